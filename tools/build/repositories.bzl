@@ -18,13 +18,30 @@ def _conda_impl(ctx):
 
 _conda_repository = repository_rule(implementation = _conda_impl)
 
+def _link_conda_cuda_headers(ctx, home):
+    """Joins conda-forge's two folders of headers: CUDA's, and the one with cuDNN's and NCCL's."""
+    headers = {}
+    for folder, prefixes in [("targets/x86_64-linux/include", ("",)), ("include", ("cudnn", "nccl"))]:
+        path = ctx.path(home + "/" + folder)
+        for entry in path.readdir() if path.exists else []:
+            # The environment's other headers would compete with those of environment.yml.
+            if entry.basename.startswith(prefixes):
+                headers[entry.basename] = entry
+    for name, entry in headers.items():
+        ctx.symlink(entry, "include/" + name)
+
 def _cuda_impl(ctx):
     home = ctx.getenv("CUDA_HOME") or "/usr/local/cuda"
 
     # An older toolkit, or one laid out otherwise, counts as none.
-    if ctx.path(home + "/bin/nvcc").exists and ctx.path(home + "/lib64/libcudart.so.13").exists:
+    has_nvcc = ctx.path(home + "/bin/nvcc").exists
+    libraries = home + "/lib64"
+    if has_nvcc and ctx.path(libraries + "/libcudart.so.13").exists:
         ctx.symlink(home + "/include", "include")
-    ctx.template("BUILD", Label("//tools/build:cuda.BUILD"), {"%{home}": home})
+    elif has_nvcc and ctx.path(home + "/conda-meta").exists and ctx.path(home + "/lib/libcudart.so.13").exists:
+        libraries = home + "/lib"
+        _link_conda_cuda_headers(ctx, home)
+    ctx.template("BUILD", Label("//tools/build:cuda.BUILD"), {"%{libraries}": libraries})
     ctx.file("config.bzl", "CUDA_HOME = %r\n" % home)
 
 _cuda_repository = repository_rule(implementation = _cuda_impl, local = True)
