@@ -24,7 +24,16 @@ import torch
 import transformers
 import workloads
 from shaped_links import INTERFACE, MAX_HOSTS, SWITCH_ADDRESS, Network, shaped_network
-from support import build_shoal, cores, describe_machine, positive, ratios, run_together, spread
+from support import (
+    bench,
+    build_shoal,
+    cores,
+    describe_machine,
+    positive,
+    ratios,
+    run_together,
+    spread,
+)
 from workloads import Shape, Workload
 
 # Batch size, warm-up, timed steps and repeats that take a few minutes on two cores.
@@ -35,14 +44,6 @@ DEFAULTS = {
     ("full", "base"): (8, 2, 2, 2),
     ("convnet", None): (128, 10, 100, 3),
 }
-
-
-def bench(shoal: Path, config: Path, shape: Shape) -> Any:
-    """The one point of a `shoal bench`."""
-    with tempfile.TemporaryDirectory(dir=config.parent) as output:
-        counts = [f"--warm-up={shape.warm_up}", f"--steps={shape.steps}", "--repeats=1"]
-        run_together([[shoal, "bench", config, *counts, f"--output={output}"]])
-        return json.loads((Path(output) / "bench.json").read_text())["points"][0]
 
 
 def rate_on_links(shoal: Path, config: Path, shape: Shape, network: Network) -> float:
@@ -104,7 +105,7 @@ def compare(options: argparse.Namespace, folder: Path, network: Network | None) 
         if network:
             rates["Shoal"].append(rate_on_links(shoal, config, shape, network))
         else:
-            points.append(bench(shoal, config, shape))
+            points.append(bench(shoal, config, shape.warm_up, shape.steps))
             rates["Shoal"].append(points[-1]["samples_per_second"]["median"])
             if "warning" in points[-1]:
                 print(f"  (Shoal: {points[-1]['warning']})")

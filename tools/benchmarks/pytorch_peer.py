@@ -57,6 +57,16 @@ def load_model(bert: str | None) -> Any:
     )
 
 
+def make_optimizer(model: Any, steps: int, lr: float = LR) -> tuple[Any, Any]:
+    """Fused AdamW and its scheduler, with Shoal's defaults."""
+    groups = [
+        {"params": [p for p in model.parameters() if p.ndim > 1], "weight_decay": 0.01},
+        {"params": [p for p in model.parameters() if p.ndim == 1], "weight_decay": 0},
+    ]
+    optimizer = torch.optim.AdamW(groups, lr=lr, fused=True)
+    return optimizer, torch.optim.lr_scheduler.LinearLR(optimizer, 1, 0, steps)
+
+
 def train(
     rank: Rank,
     batches: str,
@@ -79,12 +89,7 @@ def train(
             model.register_comm_hook(
                 None, lambda state, bucket: default_hooks.bf16_compress_hook(state, bucket)
             )
-    groups = [
-        {"params": [p for p in model.parameters() if p.ndim > 1], "weight_decay": 0.01},
-        {"params": [p for p in model.parameters() if p.ndim == 1], "weight_decay": 0},
-    ]
-    optimizer = torch.optim.AdamW(groups, lr=LR, fused=True)
-    scheduler = torch.optim.lr_scheduler.LinearLR(optimizer, 1, 0, len(steps))
+    optimizer, scheduler = make_optimizer(model, len(steps))
 
     def run(some_steps: list[Any]) -> float:
         for step in some_steps:

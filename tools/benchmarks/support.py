@@ -60,15 +60,19 @@ def cores() -> int:
     return len(os.sched_getaffinity(0))
 
 
-def describe_machine(shoal: Path) -> str:
+def describe_host() -> str:
     lines = Path("/proc/cpuinfo").read_text().splitlines()
     names = (line.partition(": ")[2] for line in lines if line.startswith("model name"))
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    version = subprocess.check_output([shoal, "--version"], text=True, timeout=60).strip()
     return (
         f"{next(names, 'unknown CPU')}, {cores()} cores, {memory / 2**30:.0f} GiB, "
-        f"Linux {os.uname().release}; {version}"
+        f"Linux {os.uname().release}"
     )
+
+
+def describe_machine(shoal: Path) -> str:
+    version = subprocess.check_output([shoal, "--version"], text=True, timeout=60).strip()
+    return f"{describe_host()}; {version}"
 
 
 def spread(values: list[float], digits: int) -> str:
@@ -109,6 +113,16 @@ def run_together(commands: Sequence[Sequence[str | Path]]) -> list[str]:
             if status:
                 raise SystemExit(f"{outputs[-1]}status {status}: {' '.join(map(str, command))}")
         return outputs
+
+
+def bench(
+    shoal: Path, config: Path, warm_up: int, steps: int, *arguments: str, prefix: Sequence[str] = ()
+) -> Any:
+    """The one point of a `shoal bench`, whose command begins with prefix."""
+    with tempfile.TemporaryDirectory(dir=config.parent) as output:
+        flags = [f"--warm-up={warm_up}", f"--steps={steps}", "--repeats=1", f"--output={output}"]
+        run_together([[*prefix, shoal, "bench", config, *arguments, *flags]])
+        return json.loads((Path(output) / "bench.json").read_text())["points"][0]
 
 
 def memory(pid: int, field: str) -> int:
@@ -153,15 +167,25 @@ def random_text_job(
 
 
 class Job:
-    """`shoal train` on the CPU, in a new folder under parent. Leaving the `with` block stops it."""
+    """`shoal train`, in a new folder under parent. Leaving the `with` block stops it.
 
-    def __init__(self, shoal: Path, parent: Path, config: dict[str, Any]) -> None:
+    Its command begins with prefix.
+    """
+
+    def __init__(
+        self,
+        shoal: Path,
+        parent: Path,
+        config: dict[str, Any],
+        overrides: Sequence[str] = ("cluster.device=cpu",),
+        prefix: Sequence[str] = (),
+    ) -> None:
         folder = Path(tempfile.mkdtemp(dir=parent))
         self.run_dir = folder / "run"
         self._output = folder / "output.txt"
         (folder / "job.yaml").write_text(json.dumps({**config, "output_dir": str(self.run_dir)}))
         with self._output.open("w") as output:
-            command = [str(shoal), "train", str(folder / "job.yaml"), "cluster.device=cpu"]
+            command = [*prefix, str(shoal), "train", str(folder / "job.yaml"), *overrides]
             self.process = subprocess.Popen(command, stdout=output, stderr=output)
 
     def __enter__(self) -> "Job":

@@ -1,0 +1,28 @@
+"""Runs a command that may hang, and may start others."""
+
+import contextlib
+import os
+import signal
+import subprocess
+from collections.abc import Sequence
+from pathlib import Path
+
+TIME_TO_DIE_S = 5
+
+
+def run(command: Sequence[str | Path], seconds: float, log: Path) -> int | None:
+    """Returns its exit status, or None if it ran out of time. Ends whatever it leaves behind."""
+    with log.open("w") as output:
+        process = subprocess.Popen(
+            command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, start_new_session=True
+        )
+    try:
+        return process.wait(seconds)
+    except subprocess.TimeoutExpired:
+        return None
+    finally:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        # A process that is stuck inside the driver may outlive even that.
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            process.wait(TIME_TO_DIE_S)

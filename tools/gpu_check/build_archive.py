@@ -1,0 +1,112 @@
+"""Builds the relocatable archive that checks Shoal on a machine with a GPU."""
+
+import argparse
+import lzma
+import shutil
+import subprocess
+import sys
+import tarfile
+import tempfile
+from pathlib import Path
+
+import relocate
+import tiny_data
+
+ROOT = Path(__file__).resolve().parents[2]
+FOLDER = "shoal-gpu-check"
+MAX_MIB = 48
+BUILD_DEADLINE_S = 3600
+PROGRAMS = ["bin/shoal", "bin/shoal-server", "bin/shoal-worker"]
+PLUGIN = "lib/libshoal_cuda.so"
+BUILDERS = {"build_archive.py", "relocate.py"}
+FROM_BENCHMARKS = ["pytorch_peer.py", "support.py"]
+
+
+def output_of(*command: str | Path) -> str:
+    return subprocess.check_output(command, text=True, cwd=ROOT, timeout=BUILD_DEADLINE_S).strip()
+
+
+def build() -> None:
+    command = [ROOT / "tools/bazel", "build", "--show_result=0"]
+    command += ["//tools:programs", "//tools:cuda_plugin"]
+    print("Building the programs and the CUDA plug-in", file=sys.stderr)
+    result = subprocess.run(
+        list(map(str, command)), cwd=ROOT, capture_output=True, text=True, timeout=BUILD_DEADLINE_S
+    )
+    if "is incompatible and cannot be built" in result.stderr:
+        raise SystemExit(
+            "error: the plug-in needs a CUDA 13 toolkit with cuDNN and NCCL; "
+            "without one, set CUDA_HOME=$(tools/environment cuda)"
+        )
+    if result.returncode != 0:
+        raise SystemExit(f"{result.stderr}error: the build failed")
+
+
+def revision() -> str:
+    if not (ROOT / ".git").exists() or not shutil.which("git"):
+        return "unknown"
+    return output_of("git", "describe", "--always", "--dirty")
+
+
+def assemble(folder: Path) -> None:
+    for name in ["bin", "lib", "python", "data"]:
+        (folder / name).mkdir(parents=True)
+    binaries = [folder / name for name in [*PROGRAMS, PLUGIN]]
+    for binary in binaries:
+        shutil.copyfile(ROOT / "bazel-bin/tools" / binary.relative_to(folder), binary)
+        binary.chmod(0o755)
+    environment = Path(output_of(ROOT / "tools/environment", "build"))
+    relocate.bundle(binaries, environment / "lib", folder / "lib")
+
+    here = Path(__file__).parent
+    scripts = [path for path in here.glob("*.py") if path.name not in BUILDERS]
+    for script in scripts + [ROOT / "tools/benchmarks" / name for name in FROM_BENCHMARKS]:
+        shutil.copy(script, folder / "python")
+    shutil.copy(here / "run", folder)
+    shutil.copy(ROOT / "docs/gpu-check.md", folder / "README.md")
+    (folder / "REVISION").write_text(revision() + "\n")
+    tiny_data.write(folder / "data")
+
+
+def without_owner(entry: tarfile.TarInfo) -> tarfile.TarInfo:
+    return entry.replace(uid=0, gid=0, uname="", gname="", deep=False)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="tools/gpu-check", description=__doc__)
+    parser.add_argument("file", type=Path, metavar="FILE.tar.xz")
+    parser.add_argument(
+        "--level", type=int, choices=range(10), default=6, help="of xz (default: %(default)s)"
+    )
+    options = parser.parse_args()
+    file: Path = options.file
+    if not file.name.endswith(".tar.xz") or file.is_dir():
+        parser.error(f"{file} must be a file whose name ends in .tar.xz")
+    if not file.parent.is_dir():
+        parser.error(f"{file.parent} is not a folder")
+
+    build()
+    # Beside the result, so that it appears whole or not at all.
+    with tempfile.TemporaryDirectory(dir=file.parent) as scratch:
+        folder, packed = Path(scratch) / FOLDER, Path(scratch) / file.name
+        assemble(folder)
+        print("Compressing", file=sys.stderr)
+        with (
+            lzma.open(packed, "w", preset=options.level) as stream,
+            tarfile.open(fileobj=stream, mode="w") as archive,
+        ):
+            archive.add(folder, FOLDER, filter=without_owner)
+        size = packed.stat().st_size / 2**20
+        if size >= MAX_MIB:
+            raise SystemExit(
+                f"error: the archive would take {size:.1f} MiB, and must stay under {MAX_MIB} MiB"
+            )
+        packed.replace(file)
+    print(f"{file}: {size:.1f} MiB. Unpack it anywhere and start {FOLDER}/run.")
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except (OSError, subprocess.SubprocessError) as error:
+        sys.exit(f"error: {error}")

@@ -1,0 +1,120 @@
+"""BERT in PyTorch alone, doing no more work than Shoal's does."""
+
+import dataclasses
+import json
+import struct
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+from torch.nn import functional
+
+EPS = 1e-12
+
+
+@dataclasses.dataclass
+class Sizes:
+    """BERT-base's by default, under the names of config.json."""
+
+    vocab_size: int = 30522
+    hidden_size: int = 768
+    num_hidden_layers: int = 12
+    num_attention_heads: int = 12
+    intermediate_size: int = 3072
+    max_position_embeddings: int = 512
+
+
+class Layer(nn.Module):  # type: ignore[misc]
+    def __init__(self, sizes: Sizes, dropout: float) -> None:
+        super().__init__()
+        hidden = sizes.hidden_size
+        self.heads, self.dropout = sizes.num_attention_heads, dropout
+        self.qkv = nn.Linear(hidden, 3 * hidden)
+        self.mix = nn.Linear(hidden, hidden)
+        self.mix_norm = nn.LayerNorm(hidden, EPS)
+        self.up = nn.Linear(hidden, sizes.intermediate_size)
+        self.down = nn.Linear(sizes.intermediate_size, hidden)
+        self.down_norm = nn.LayerNorm(hidden, EPS)
+
+    def forward(self, x: Any, mask: Any, wanted: Any) -> Any:
+        """After attention, goes on with only the positions in wanted, if that is not None."""
+        qkv = self.qkv(x).unflatten(2, (3, self.heads, -1)).unbind(2)
+        context = functional.scaled_dot_product_attention(
+            *(part.transpose(1, 2) for part in qkv), attn_mask=mask, dropout_p=self.dropout
+        )
+        context = context.transpose(1, 2).flatten(2)
+        if wanted is not None:
+            index = wanted[:, :, None].expand(-1, -1, x.shape[2])
+            x, context = x.gather(1, index), context.gather(1, index)
+        x = self.mix_norm(x + functional.dropout(self.mix(context), self.dropout))
+        y = self.down(functional.gelu(self.up(x)))
+        return self.down_norm(x + functional.dropout(y, self.dropout))
+
+
+class Bert(nn.Module):  # type: ignore[misc]
+    """A classifier of so many classes; with None, a masked language model. Always in training."""
+
+    def __init__(self, sizes: Sizes, classes: int | None, dropout: float) -> None:
+        super().__init__()
+        hidden = sizes.hidden_size
+        self.dropout = dropout
+        self.word = nn.Embedding(sizes.vocab_size, hidden)
+        self.position = nn.Embedding(sizes.max_position_embeddings, hidden)
+        self.token_type = nn.Embedding(2, hidden)
+        self.norm = nn.LayerNorm(hidden, EPS)
+        self.layers = nn.ModuleList(Layer(sizes, dropout) for _ in range(sizes.num_hidden_layers))
+        self.dense = nn.Linear(hidden, hidden)
+        self.dense_norm = None if classes else nn.LayerNorm(hidden, EPS)
+        self.decoder = nn.Linear(hidden, classes or sizes.vocab_size)
+        if not classes:
+            self.decoder.weight = self.word.weight
+        for weight in self.parameters():
+            if weight.ndim > 1:
+                nn.init.normal_(weight, std=0.02)
+
+    def forward(self, ids: Any, wanted: Any, labels: Any, mask: Any = None) -> Any:
+        """The mean loss at the positions in wanted, which has the shape of labels.
+
+        Where there is padding, mask is [samples, 1, 1, length] and false on it.
+        """
+        x = self.word(ids) + (self.position.weight[: ids.shape[1]] + self.token_type.weight[0])
+        x = functional.dropout(self.norm(x), self.dropout)
+        for index, layer in enumerate(self.layers, 1):
+            x = layer(x, mask, wanted if index == len(self.layers) else None)
+        if self.dense_norm is None:
+            x = functional.dropout(torch.tanh(self.dense(x)), self.dropout)
+        else:
+            x = self.dense_norm(functional.gelu(self.dense(x)))
+        return functional.cross_entropy(self.decoder(x).flatten(0, 1), labels.flatten())
+
+    def load_classifier(self, file: Path) -> None:
+        """From fp32 safetensors with transformers' names."""
+        content = bytearray(file.read_bytes())
+        start = 8 + struct.unpack_from("<Q", content)[0]
+        values = torch.frombuffer(content, dtype=torch.uint8, offset=start)
+        stored = {
+            name: values[slice(*entry["data_offsets"])].view(torch.float32).view(entry["shape"])
+            for name, entry in json.loads(content[8:start]).items()
+        }
+        tables = ["word", "position", "token_type"]
+        sources = {name: [f"bert.embeddings.{name}_embeddings"] for name in tables}
+        sources["norm"] = ["bert.embeddings.LayerNorm"]
+        sources |= {"dense": ["bert.pooler.dense"], "decoder": ["classifier"]}
+        in_layer = {
+            "qkv": [f"attention.self.{name}" for name in ["query", "key", "value"]],
+            "mix": ["attention.output.dense"],
+            "mix_norm": ["attention.output.LayerNorm"],
+            "up": ["intermediate.dense"],
+            "down": ["output.dense"],
+            "down_norm": ["output.LayerNorm"],
+        }
+        for index in range(len(self.layers)):
+            for ours, theirs in in_layer.items():
+                names = [f"bert.encoder.layer.{index}.{name}" for name in theirs]
+                sources[f"layers.{index}.{ours}"] = names
+        state = {}
+        for name in self.state_dict():
+            module, _, kind = name.rpartition(".")
+            state[name] = torch.cat([stored[f"{source}.{kind}"] for source in sources[module]])
+        self.load_state_dict(state)
