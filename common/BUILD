@@ -3,6 +3,7 @@ package(default_visibility = ["//visibility:public"])
 cc_library(
     name = "config",
     hdrs = ["config.h"],
+    deps = [":precision"],
 )
 
 cc_library(
@@ -145,4 +146,9 @@ cc_library(
     srcs = ["shared_segment.cc"],
     hdrs = ["shared_segment.h"],
     deps = ["@conda//:absl"],
+)
+
+cc_library(
+    name = "precision",
+    hdrs = ["precision.h"],
 )

@@ -10,6 +10,8 @@
 #include <string_view>
 #include <vector>
 
+#include "common/precision.h"
+
 namespace shoal {
 
 enum class TaskKind {
@@ -89,6 +91,10 @@ struct DataConfig {
 struct TrainConfig {
   int64_t global_batch_size = 32;
   std::optional<int64_t> micro_batch_size;  // Always set if `deterministic` is.
+  std::optional<Precision> precision;       // Unset until the first worker has chosen.
+  double loss_scale = 1024;                 // Of fp16, at the start.
+  int64_t loss_scale_growth_steps = 1000;   // Applied steps in a row that double the scale.
+  bool recompute_activations = false;
   bool deterministic = false;
   std::optional<double> epochs;
   std::optional<int64_t> max_steps;
@@ -129,7 +135,7 @@ struct ClusterConfig {
   std::optional<int64_t> gpus_per_worker;
   int64_t replicas = 1;
   DeviceKind device = DeviceKind::kAuto;
-  WireFormat wire = WireFormat::kFp32;
+  std::optional<WireFormat> wire;  // See Config::WireFor.
   Transport transport = Transport::kAuto;
   std::optional<int64_t> connections;  // From a worker to each server.
   int64_t max_lease_failures = 4;
@@ -169,6 +175,12 @@ struct Config {
 
   // Where each key that was set was set: "job.yaml:12" or "command line".
   std::map<std::string, std::string, std::less<>> origins;
+
+  // cluster.wire, in a job of that precision. Only bf16 rounds the weights that far anyway.
+  WireFormat WireFor(Precision precision) const {
+    const bool narrow = precision == Precision::kBf16 && !train.deterministic;
+    return cluster.wire.value_or(narrow ? WireFormat::kBf16 : WireFormat::kFp32);
+  }
 
   // How a message about `key` begins: "job.yaml:12: data.text", or "data.text" for a default.
   std::string Place(std::string_view key) const {

@@ -12,12 +12,15 @@ cc_library(
 
 cc_library(
     name = "device",
+    srcs = ["device.cc"],
     hdrs = [
         "device.h",
         "device_group.h",
         "dropout.h",
         "fixed_point_sum.h",
         "flat_range.h",
+        "flow.h",
+        "values.h",
     ],
     deps = [
         "//common:philox",
@@ -27,10 +30,7 @@ cc_library(
 
 cc_library(
     name = "model",
-    hdrs = [
-        "flow.h",
-        "model.h",
-    ],
+    hdrs = ["model.h"],
     deps = [
         ":batch",
         ":device",
@@ -44,6 +44,7 @@ cc_library(
     name = "arena",
     hdrs = ["arena.h"],
     visibility = ["//models:__subpackages__"],
+    deps = [":device"],
 )
 
 cc_library(

@@ -4,6 +4,8 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "models/values.h"
+
 namespace shoal {
 
 // Cuts a workspace into buffers. An arena over no workspace hands out null pointers and only
@@ -12,8 +14,8 @@ class Arena {
  public:
   static constexpr size_t kAlignment = 256;
 
-  Arena() = default;
-  explicit Arena(std::byte* workspace) : workspace_(workspace) {}
+  explicit Arena(Element element, std::byte* workspace = nullptr)
+      : element_(element), workspace_(workspace) {}
 
   // Room for a [rows, columns] matrix with undefined content.
   template <typename T>
@@ -23,10 +25,17 @@ class Arena {
     return reinterpret_cast<T*>(start);
   }
 
+  // Likewise for activations or their gradients.
+  Values TakeValues(int64_t rows, int64_t columns) {
+    return {Take<std::byte>(rows, columns * BytesOf(element_)), element_};
+  }
+
+  Element element() const { return element_; }
   size_t used() const { return used_; }
 
  private:
-  std::byte* workspace_ = nullptr;
+  Element element_;
+  std::byte* workspace_;
   size_t used_ = 0;
 };
 

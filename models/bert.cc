@@ -33,10 +33,10 @@ class Bert final : public Model {
     encoder_.InitializeWeights(parameters_, seed, weights);
   }
 
-  size_t WorkspaceBytes(int samples, int tokens) const override {
+  size_t WorkspaceBytes(int samples, int tokens, Storage storage) const override {
     const TextSize size = {samples, tokens, reads_targets() ? tokens : 0};
-    Arena arena;
-    LayOut(size, arena);
+    Arena arena(storage.element);
+    LayOut(size, storage, arena);
     for (const std::unique_ptr<Head>& head : heads_) head->Measure(size, arena);
     return arena.used();
   }
@@ -60,14 +60,15 @@ class Bert final : public Model {
   void Run(const Batch& batch, const Pass& pass, Outputs& outputs) const override {
     const TextSize size = SizeOf(batch);
     CHECK_LE(size.targets, size.tokens);
-    Arena arena(pass.workspace);
-    Buffers buffers = LayOut(size, arena);
+    Arena arena(pass.storage.element, pass.workspace);
+    Buffers buffers = LayOut(size, pass.storage, arena);
     buffers.text.Load(batch, pass);
     const BertEncoder::Call call = {pass, batch, buffers.text,
                                     buffers.text.Select(wanted_, hidden_), buffers.encoder};
-    const float* const encoded = encoder_.Forward(call);
+    const ConstValues encoded = encoder_.Forward(call);
     int64_t offset = 0;
     for (const std::unique_ptr<Head>& head : heads_) {
+      const ProfileRange range(*pass.device, "head");
       const TokenMatrix matrix = buffers.text.Select(head->wanted(), hidden_).matrix;
       head->Run({pass, batch, buffers.text, matrix, encoded + offset, buffers.d_encoded + offset,
                  outputs},
@@ -81,7 +82,7 @@ class Bert final : public Model {
   struct Buffers {
     PackedText text;
     BertEncoder::Buffers encoder;
-    float* d_encoded;
+    Values d_encoded;
   };
 
   std::unique_ptr<Head> MakeHead(const BertConfig& config, BertHead head, int classes) {
@@ -110,10 +111,10 @@ class Bert final : public Model {
             reads_targets() ? static_cast<int>(batch.target_tokens.size()) : 0};
   }
 
-  Buffers LayOut(TextSize size, Arena& arena) const {
+  Buffers LayOut(TextSize size, Storage storage, Arena& arena) const {
     return {.text = PackedText(size, arena),
-            .encoder = encoder_.LayOut(size, wanted_, arena),
-            .d_encoded = arena.Take<float>(size.Rows(wanted_), hidden_)};
+            .encoder = encoder_.LayOut(size, wanted_, storage.recompute, arena),
+            .d_encoded = arena.TakeValues(size.Rows(wanted_), hidden_)};
   }
 
   int hidden_;

@@ -10,8 +10,8 @@
 namespace shoal {
 namespace {
 
-size_t LayerBytes(const BertConfig& config, int64_t rows) {
-  Arena arena;
+size_t LayerBytes(const BertConfig& config, int64_t rows, Element element) {
+  Arena arena(element);
   [[maybe_unused]] const BertLayer::Activations activations(config, rows, arena);
   return arena.used();
 }
@@ -22,6 +22,12 @@ constexpr int kSharedSlots = 2;
 int SlotOf(int layer, int idle_layers) {
   if (layer < idle_layers) return layer % kSharedSlots;
   return std::min(idle_layers, kSharedSlots) + layer - idle_layers;
+}
+
+// Each output is as well aligned as in a slot, since libraries choose their kernels by that.
+int64_t OutputStride(int64_t rows, int hidden) {
+  constexpr auto kGrain = static_cast<int64_t>(Arena::kAlignment);
+  return (rows * hidden + kGrain - 1) / kGrain * kGrain;
 }
 
 TensorPlace AddEmbeddings(const std::string& kind, int rows, int hidden,
@@ -61,7 +67,8 @@ void BertEncoder::InitializeWeights(const ParameterList& parameters, uint64_t se
   }
 }
 
-BertEncoder::Buffers BertEncoder::LayOut(TextSize size, WantedTokens wanted, Arena& arena) const {
+BertEncoder::Buffers BertEncoder::LayOut(TextSize size, WantedTokens wanted, bool recompute,
+                                         Arena& arena) const {
   const int hidden = config_.hidden_size;
   const int64_t rows = std::max<int64_t>(size.tokens, size.Rows(wanted));
   const int64_t gathered_rows = wanted == WantedTokens::kAll ? 0 : size.Rows(wanted);
@@ -69,27 +76,31 @@ BertEncoder::Buffers BertEncoder::LayOut(TextSize size, WantedTokens wanted, Are
       std::ranges::partition_point(layers_, std::not_fn(&BertLayer::needs_backward)) -
       layers_.begin());
   const int slots = std::min(idle_layers, kSharedSlots) + config_.num_hidden_layers - idle_layers;
-  const size_t layer_bytes = LayerBytes(config_, rows);
+  const size_t layer_bytes = LayerBytes(config_, rows, arena.element());
   return {.rows = rows,
           .idle_layers = idle_layers,
-          .embedding_norm = {arena.Take<float>(rows, hidden), arena.Take<float>(rows)},
-          .embedded = arena.Take<float>(rows, hidden),
-          .d_hidden = arena.Take<float>(rows, hidden),
+          .embedding_norm = {arena.TakeValues(rows, hidden), arena.Take<float>(rows)},
+          .embedded = arena.TakeValues(rows, hidden),
+          .d_hidden = arena.TakeValues(rows, hidden),
           .scratch = BertLayer::Scratch(config_, rows, gathered_rows, arena),
           .layer_bytes = layer_bytes,
-          .layers = arena.Take<std::byte>(slots, layer_bytes)};
+          .layers = arena.Take<std::byte>(recompute ? 1 : slots, layer_bytes),
+          .outputs = recompute ? arena.TakeValues(slots, OutputStride(rows, hidden)) : Values()};
 }
 
-const float* BertEncoder::Forward(const Call& call) const {
+ConstValues BertEncoder::Forward(const Call& call) const {
   EmbeddingsForward(call);
   const int count = config_.num_hidden_layers;
   for (int i = 0; i < count; ++i) layers_[i].Forward(LayerCall(call, i));
   return ActivationsOf(call, count - 1).output;
 }
 
-void BertEncoder::Backward(const Call& call, float* d_output) const {
-  float* const d_hidden = call.wanted.tokens == nullptr ? d_output : call.buffers.d_hidden;
+void BertEncoder::Backward(const Call& call, Values d_output) const {
+  const Values d_hidden = call.wanted.tokens == nullptr ? d_output : call.buffers.d_hidden;
   for (int i = config_.num_hidden_layers - 1; i >= call.buffers.idle_layers; --i) {
+    if (call.buffers.outputs && &layers_[i] != &layers_.back()) {
+      layers_[i].Forward(LayerCall(call, i));
+    }
     layers_[i].Backward(LayerCall(call, i), d_output, d_hidden);
     d_output = d_hidden;
   }
@@ -116,13 +127,13 @@ void BertEncoder::EmbeddingsForward(const Call& call) const {
   Device& device = *pass.device;
   const Buffers& buffers = call.buffers;
   const TokenMatrix matrix = call.text.AllTokens(config_.hidden_size);
-  float* const sum = buffers.embedding_norm.normalized;
-  const auto gather = [&](const TensorPlace& table, const int32_t* indices, WriteMode mode) {
-    device.GatherRows(matrix.rows, matrix.columns, table.In(pass), indices, mode, sum);
-  };
-  gather(word_embeddings_, call.text.token_ids(), WriteMode::kSet);
-  gather(type_embeddings_, call.text.token_types(), WriteMode::kAdd);
-  gather(position_embeddings_, matrix.positions, WriteMode::kAdd);
+  const Values sum = buffers.embedding_norm.normalized;
+  const ProfileRange range(device, "embeddings forward");
+  device.SumRows(matrix.rows, matrix.columns,
+                 {Lookup{word_embeddings_.In(pass), call.text.token_ids()},
+                  Lookup{type_embeddings_.In(pass), call.text.token_types()},
+                  Lookup{position_embeddings_.In(pass), matrix.positions}},
+                 sum);
   // Here, unlike in the layers, dropout follows normalisation.
   device.LayerNormForward(matrix, sum, Dropout{}, nullptr, embedding_norm_.In(pass),
                           config_.layer_norm_eps, buffers.embedding_norm, buffers.embedded);
@@ -130,10 +141,11 @@ void BertEncoder::EmbeddingsForward(const Call& call) const {
   if (dropout.rate > 0) device.ApplyDropout(matrix, dropout, buffers.embedded, buffers.embedded);
 }
 
-void BertEncoder::EmbeddingsBackward(const Call& call, float* gradient) const {
+void BertEncoder::EmbeddingsBackward(const Call& call, Values gradient) const {
   const Pass& pass = call.pass;
   Device& device = *pass.device;
   const TokenMatrix matrix = call.text.AllTokens(config_.hidden_size);
+  const ProfileRange range(device, "embeddings backward");
   const Dropout dropout = DropoutFor(pass, config_.hidden_dropout_prob, kEmbeddingSite);
   if (dropout.rate > 0) device.ApplyDropout(matrix, dropout, gradient, gradient);
   device.LayerNormBackward(matrix, Dropout{}, embedding_norm_.weight.In(pass),
@@ -156,8 +168,15 @@ void BertEncoder::EmbeddingsBackward(const Call& call, float* gradient) const {
 
 BertLayer::Activations BertEncoder::ActivationsOf(const Call& call, int layer) const {
   const int idle_layers = call.pass.trains() ? call.buffers.idle_layers : config_.num_hidden_layers;
-  Arena arena(call.buffers.layers + SlotOf(layer, idle_layers) * call.buffers.layer_bytes);
-  return {config_, call.buffers.rows, arena};
+  const Buffers& buffers = call.buffers;
+  const int slot = SlotOf(layer, idle_layers);
+  Arena arena(call.pass.storage.element,
+              buffers.layers + (buffers.outputs ? 0 : slot) * buffers.layer_bytes);
+  BertLayer::Activations activations(config_, buffers.rows, arena);
+  if (buffers.outputs) {
+    activations.output = buffers.outputs + slot * OutputStride(buffers.rows, config_.hidden_size);
+  }
+  return activations;
 }
 
 BertLayer::Call BertEncoder::LayerCall(const Call& call, int layer) const {

@@ -25,11 +25,14 @@ class BertEncoder {
     int64_t rows;     // Of every matrix: enough for all tokens, and for the wanted ones.
     int idle_layers;  // How many of the lowest the backward pass does not reach.
     LayerNormState embedding_norm;
-    float* embedded;
-    float* d_hidden;
+    Values embedded;
+    Values d_hidden;
     BertLayer::Scratch scratch;
     size_t layer_bytes;
     std::byte* layers;  // Slots for BertLayer::Activations, `layer_bytes` apart.
+    // Null unless activations are recomputed. All layers then share one slot, but for their
+    // outputs, which lie here.
+    Values outputs;
   };
 
   struct Call {
@@ -49,22 +52,22 @@ class BertEncoder {
 
   const TensorPlace& word_embeddings() const { return word_embeddings_; }
 
-  Buffers LayOut(TextSize size, WantedTokens wanted, Arena& arena) const;
+  Buffers LayOut(TextSize size, WantedTokens wanted, bool recompute, Arena& arena) const;
 
   // Returns [wanted rows, hidden_size].
-  const float* Forward(const Call& call) const;
+  ConstValues Forward(const Call& call) const;
 
   // Overwrites `d_output`, the gradient of what Forward returned, and goes down as far as the
   // lowest tensor that trains. If none does, `d_output` is not read. The tensors after the
   // encoder's must have their gradient, which is released along with the layers'.
-  void Backward(const Call& call, float* d_output) const;
+  void Backward(const Call& call, Values d_output) const;
 
   // As Model::TrainingFlops, if Forward returns `wanted_rows` rows.
   double TrainingFlops(const Batch& batch, int wanted_rows) const;
 
  private:
   void EmbeddingsForward(const Call& call) const;
-  void EmbeddingsBackward(const Call& call, float* gradient) const;
+  void EmbeddingsBackward(const Call& call, Values gradient) const;
   BertLayer::Activations ActivationsOf(const Call& call, int layer) const;
   BertLayer::Call LayerCall(const Call& call, int layer) const;
 

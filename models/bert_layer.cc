@@ -31,7 +31,7 @@ void ClearFrozenThirds(const Pass& pass, const TensorPlace& three) {
 }
 
 // Returns the wanted rows of `all`, gathered into `buffer` if they are not all of them.
-const float* Select(Device& device, const TokenSelection& wanted, const float* all, float* buffer) {
+ConstValues Select(Device& device, const TokenSelection& wanted, ConstValues all, Values buffer) {
   if (wanted.tokens == nullptr) return all;
   device.GatherRows(wanted.matrix.rows, wanted.matrix.columns, all, wanted.tokens, WriteMode::kSet,
                     buffer);
@@ -39,8 +39,8 @@ const float* Select(Device& device, const TokenSelection& wanted, const float* a
 }
 
 // The backward pass of a Select that gathered.
-void Spread(Device& device, const TokenSelection& wanted, int tokens, const float* d_wanted,
-            float* d_all) {
+void Spread(Device& device, const TokenSelection& wanted, int tokens, ConstValues d_wanted,
+            Values d_all) {
   device.Zero(d_all, int64_t{tokens} * wanted.matrix.columns);
   device.ScatterAddRows(wanted.matrix.rows, wanted.matrix.columns, d_wanted, wanted.tokens, d_all);
 }
@@ -48,24 +48,24 @@ void Spread(Device& device, const TokenSelection& wanted, int tokens, const floa
 }  // namespace
 
 BertLayer::Activations::Activations(const BertConfig& config, int64_t tokens, Arena& arena)
-    : qkv(arena.Take<float>(tokens, 3 * config.hidden_size)),
-      attention{arena.Take<float>(tokens, config.hidden_size),
+    : qkv(arena.TakeValues(tokens, 3 * config.hidden_size)),
+      attention{arena.TakeValues(tokens, config.hidden_size),
                 arena.Take<float>(tokens, config.num_attention_heads)},
-      attention_norm{arena.Take<float>(tokens, config.hidden_size), arena.Take<float>(tokens)},
-      attended(arena.Take<float>(tokens, config.hidden_size)),
-      expanded(arena.Take<float>(tokens, config.intermediate_size)),
-      activated(arena.Take<float>(tokens, config.intermediate_size)),
-      output_norm{arena.Take<float>(tokens, config.hidden_size), arena.Take<float>(tokens)},
-      output(arena.Take<float>(tokens, config.hidden_size)) {}
+      attention_norm{arena.TakeValues(tokens, config.hidden_size), arena.Take<float>(tokens)},
+      attended(arena.TakeValues(tokens, config.hidden_size)),
+      expanded(arena.TakeValues(tokens, config.intermediate_size)),
+      activated(arena.TakeValues(tokens, config.intermediate_size)),
+      output_norm{arena.TakeValues(tokens, config.hidden_size), arena.Take<float>(tokens)},
+      output(arena.TakeValues(tokens, config.hidden_size)) {}
 
 BertLayer::Scratch::Scratch(const BertConfig& config, int64_t tokens, int64_t wanted_rows,
                             Arena& arena)
-    : wanted_input(arena.Take<float>(wanted_rows, config.hidden_size)),
-      wanted_context(arena.Take<float>(wanted_rows, config.hidden_size)),
-      d_narrow(arena.Take<float>(tokens, config.hidden_size)),
-      d_context(arena.Take<float>(tokens, config.hidden_size)),
-      d_wide(
-          arena.Take<float>(tokens, std::max(config.intermediate_size, 3 * config.hidden_size))) {}
+    : wanted_input(arena.TakeValues(wanted_rows, config.hidden_size)),
+      wanted_context(arena.TakeValues(wanted_rows, config.hidden_size)),
+      d_narrow(arena.TakeValues(tokens, config.hidden_size)),
+      d_context(arena.TakeValues(tokens, config.hidden_size)),
+      d_wide(arena.TakeValues(tokens, std::max(config.intermediate_size, 3 * config.hidden_size))) {
+}
 
 BertLayer::BertLayer(const BertConfig& config, int index, ParameterList& parameters)
     : config_(config), index_(index) {
@@ -89,30 +89,32 @@ void BertLayer::Forward(const Call& call) const {
   const int hidden = config_.hidden_size;
   const int intermediate = config_.intermediate_size;
 
-  device.LinearForward({attention.tokens, hidden, 3 * hidden}, call.input, qkv_.In(pass),
+  const ProfileRange range(device, "layer forward");
+  device.LinearForward({attention.tokens, hidden, 3 * hidden}, call.input, qkv_.LinearIn(pass),
                        saved.qkv);
   device.AttentionForward(attention, saved.qkv, DropoutAt(call, kProbabilitySite), saved.attention);
-  const float* input = Select(device, call.wanted, call.input, call.scratch.wanted_input);
-  const float* context =
+  ConstValues input = Select(device, call.wanted, call.input, call.scratch.wanted_input);
+  ConstValues context =
       Select(device, call.wanted, saved.attention.context, call.scratch.wanted_context);
-  device.LinearForward({matrix.rows, hidden, hidden}, context, attention_output_.In(pass),
+  device.LinearForward({matrix.rows, hidden, hidden}, context, attention_output_.LinearIn(pass),
                        saved.attention_norm.normalized);
   device.LayerNormForward(matrix, saved.attention_norm.normalized,
                           DropoutAt(call, kAttentionOutputSite), input, attention_norm_.In(pass),
                           config_.layer_norm_eps, saved.attention_norm, saved.attended);
 
   device.LinearActivationForward({matrix.rows, hidden, intermediate}, saved.attended,
-                                 expansion_.In(pass), config_.hidden_act, saved.expanded,
+                                 expansion_.LinearIn(pass), config_.hidden_act, saved.expanded,
                                  saved.activated);
-  device.LinearForward({matrix.rows, intermediate, hidden}, saved.activated, contraction_.In(pass),
-                       saved.output_norm.normalized);
+  device.LinearForward({matrix.rows, intermediate, hidden}, saved.activated,
+                       contraction_.LinearIn(pass), saved.output_norm.normalized);
   device.LayerNormForward(
       matrix, saved.output_norm.normalized, DropoutAt(call, kFeedForwardOutputSite), saved.attended,
       output_norm_.In(pass), config_.layer_norm_eps, saved.output_norm, saved.output);
 }
 
 // The gradient follows the residual path down the layer, and each branch adds to it.
-void BertLayer::Backward(const Call& call, float* d_output, float* d_input) const {
+void BertLayer::Backward(const Call& call, Values d_output, Values d_input) const {
+  const ProfileRange range(*call.pass.device, "layer backward");
   if (FeedForwardBackward(call, d_output)) {
     expansion_.weight.ReleaseFromHere(call.pass);
     AttentionBackward(call, d_output, d_input);
@@ -132,7 +134,7 @@ double BertLayer::TrainingFlops(int tokens, int wanted_rows, double token_pairs)
          LinearFlops({wanted_rows, intermediate, hidden}, contraction_);
 }
 
-bool BertLayer::FeedForwardBackward(const Call& call, float* d_output) const {
+bool BertLayer::FeedForwardBackward(const Call& call, Values d_output) const {
   const Pass& pass = call.pass;
   Device& device = *pass.device;
   const Activations& saved = call.activations;
@@ -148,13 +150,20 @@ bool BertLayer::FeedForwardBackward(const Call& call, float* d_output) const {
   device.LinearBackwardWeights(contraction, saved.activated, scratch.d_narrow,
                                contraction_.GradientIn(pass));
   if (!contraction_.trains_before()) return false;
-  device.LinearActivationBackward(contraction, scratch.d_narrow, contraction_.weight.In(pass),
-                                  config_.hidden_act, saved.expanded, scratch.d_wide);
-  return LinearBackward(pass, {matrix.rows, hidden, intermediate}, expansion_, saved.attended,
-                        scratch.d_wide, WriteMode::kAdd, d_output);
+  const AffineGradient d_expansion = expansion_.GradientIn(pass);
+  device.LinearActivationBackward(contraction, scratch.d_narrow, contraction_.weight.MatrixIn(pass),
+                                  config_.hidden_act, saved.expanded, scratch.d_wide,
+                                  d_expansion.bias);
+  const LinearShape expansion = {matrix.rows, hidden, intermediate};
+  device.LinearBackwardWeights(expansion, saved.attended, scratch.d_wide,
+                               {d_expansion.weight, nullptr});
+  if (!expansion_.trains_before()) return false;
+  device.LinearBackwardInput(expansion, scratch.d_wide, expansion_.weight.MatrixIn(pass),
+                             WriteMode::kAdd, d_output);
+  return true;
 }
 
-void BertLayer::AttentionBackward(const Call& call, float* d_attended, float* d_input) const {
+void BertLayer::AttentionBackward(const Call& call, Values d_attended, Values d_input) const {
   const Pass& pass = call.pass;
   Device& device = *pass.device;
   const Activations& saved = call.activations;

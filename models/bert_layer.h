@@ -33,14 +33,14 @@ class BertLayer {
   struct Activations {
     Activations(const BertConfig& config, int64_t tokens, Arena& arena);
 
-    float* qkv;
+    Values qkv;
     AttentionState attention;
     LayerNormState attention_norm;
-    float* attended;
-    float* expanded;
-    float* activated;
+    Values attended;
+    Values expanded;
+    Values activated;
     LayerNormState output_norm;
-    float* output;
+    Values output;
   };
 
   // Shared by all layers. The `wanted` buffers must be left alone between the two passes of a layer
@@ -48,18 +48,18 @@ class BertLayer {
   struct Scratch {
     Scratch(const BertConfig& config, int64_t tokens, int64_t wanted_rows, Arena& arena);
 
-    float* wanted_input;
-    float* wanted_context;
-    float* d_narrow;  // [tokens, hidden_size]
-    float* d_context;
-    float* d_wide;  // Holds d_expanded, then d_qkv.
+    Values wanted_input;
+    Values wanted_context;
+    Values d_narrow;  // [tokens, hidden_size]
+    Values d_context;
+    Values d_wide;  // Holds d_expanded, then d_qkv.
   };
 
   struct Call {
     const Pass& pass;
     const PackedText& text;
     TokenSelection wanted;
-    const float* input;  // [tokens, hidden_size]
+    ConstValues input;  // [tokens, hidden_size]
     Activations activations;
     const Scratch& scratch;
   };
@@ -76,7 +76,7 @@ class BertLayer {
   // Overwrites `d_output` and, if a tensor below the layer trains, sets `d_input`. They must be the
   // same buffer if all rows are wanted, and apart otherwise. Releases the gradient from this
   // layer's on, so all later tensors must have theirs.
-  void Backward(const Call& call, float* d_output, float* d_input) const;
+  void Backward(const Call& call, Values d_output, Values d_input) const;
 
   // As Model::TrainingFlops. `token_pairs` is the sum of the squares of the samples' lengths.
   double TrainingFlops(int tokens, int wanted_rows, double token_pairs) const;
@@ -84,8 +84,8 @@ class BertLayer {
  private:
   // The halves of Backward. The first turns `d_output` into the gradient of `attended`, or returns
   // false if nothing needs that.
-  bool FeedForwardBackward(const Call& call, float* d_output) const;
-  void AttentionBackward(const Call& call, float* d_attended, float* d_input) const;
+  bool FeedForwardBackward(const Call& call, Values d_output) const;
+  void AttentionBackward(const Call& call, Values d_attended, Values d_input) const;
   AttentionShape AttentionOf(const Call& call) const;
   Dropout DropoutAt(const Call& call, BertDropoutSite site) const;
 

@@ -19,8 +19,8 @@ int64_t ElementsPerImage(ImageShape shape) {
   return int64_t{shape.height} * shape.width * shape.channels;
 }
 
-float* TakeImages(ImageShape shape, Arena& arena) {
-  return arena.Take<float>(shape.count, ElementsPerImage(shape));
+Values TakeImages(ImageShape shape, Arena& arena) {
+  return arena.TakeValues(shape.count, ElementsPerImage(shape));
 }
 
 // Convolution, ReLU and pooling within one pass. ReLU commutes with a maximum, so it runs after
@@ -38,17 +38,17 @@ class Stage {
     const ImageShape convolved = shape_.output();
     return {convolved.count, convolved.height / 2, convolved.width / 2, convolved.channels};
   }
-  const float* output() const { return output_; }
-  float* d_output() const { return d_output_; }
+  ConstValues output() const { return output_; }
+  Values d_output() const { return d_output_; }
 
-  void Forward(const Pass& pass, const AffinePlace& layer, const float* x) const {
+  void Forward(const Pass& pass, const AffinePlace& layer, ConstValues x) const {
     pass.device->ConvolutionForward(shape_, x, layer.In(pass), convolved_);
     pass.device->MaxPoolForward(shape_.output(), convolved_, output_);
     pass.device->ActivationForward(Activation::kRelu, output_size(), output_, output_);
   }
 
   // Overwrites d_output(). Sets `d_x` only if a tensor before the layer trains.
-  void Backward(const Pass& pass, const AffinePlace& layer, const float* x, float* d_x) const {
+  void Backward(const Pass& pass, const AffinePlace& layer, ConstValues x, Values d_x) const {
     Device& device = *pass.device;
     // ReLU's output is positive just where its input was, so it can stand in for it.
     device.ActivationBackward(Activation::kRelu, output_size(), output_, d_output_);
@@ -70,10 +70,10 @@ class Stage {
   int64_t output_size() const { return shape_.input.count * ElementsPerImage(output_shape()); }
 
   ConvolutionShape shape_;
-  float* convolved_;
-  float* d_convolved_;
-  float* output_;
-  float* d_output_;
+  Values convolved_;
+  Values d_convolved_;
+  Values output_;
+  Values d_output_;
 };
 
 // The dense layer's weight is stored for channels-first features, but images are channels-last. A
@@ -83,7 +83,7 @@ class Convnet final : public Model {
   Convnet(const ConvnetConfig& config, int classes) : config_(config), classes_(classes) {
     CHECK_GE(config.height, ConvnetConfig::kMinImageSize);
     CHECK_GE(config.width, ConvnetConfig::kMinImageSize);
-    Arena arena;
+    Arena arena(Element::kFp32);
     features_ = static_cast<int>(ElementsPerImage(LayOut(1, arena).second.output_shape()));
     conv1_ = AddAffine("conv1", {kFirstFilters, config.channels, kKernel, kKernel}, parameters_);
     conv2_ = AddAffine("conv2", {kSecondFilters, kFirstFilters, kKernel, kKernel}, parameters_);
@@ -111,23 +111,29 @@ class Convnet final : public Model {
     }
   }
 
-  size_t WorkspaceBytes(int samples, int /*tokens*/) const override {
-    Arena arena;
+  size_t WorkspaceBytes(int samples, int /*tokens*/, Storage storage) const override {
+    Arena arena(storage.element);
     LayOut(samples, arena);
     return arena.used();
   }
 
   double TrainingFlops(const Batch& batch) const override {
-    Arena arena;
+    Arena arena(Element::kFp32);
     const Buffers buffers = LayOut(batch.size(), arena);
     return buffers.first.TrainingFlops(conv1_) + buffers.second.TrainingFlops(conv2_) +
            LinearFlops({batch.size(), features_, classes_}, fc_);
   }
 
   void Run(const Batch& batch, const Pass& pass, Outputs& outputs) const override {
-    Arena arena(pass.workspace);
+    Arena arena(pass.storage.element, pass.workspace);
     const Buffers buffers = LayOut(batch.size(), arena);
-    Upload(pass, batch.pixels, batch.size() * ElementsPerImage(InputShape(1)), buffers.pixels);
+    const int64_t pixels = batch.size() * ElementsPerImage(InputShape(1));
+    if (pass.storage.element == Element::kFp32) {
+      Upload(pass, batch.pixels, pixels, buffers.pixels.floats());
+    } else {
+      Upload(pass, batch.pixels, pixels, buffers.exact_pixels);
+      pass.device->Convert(pixels, buffers.exact_pixels, buffers.pixels);
+    }
     Upload(pass, batch.labels, batch.size(), buffers.labels);
     const LinearShape dense = {batch.size(), features_, classes_};
     Forward(pass, dense, buffers);
@@ -143,13 +149,14 @@ class Convnet final : public Model {
   struct Buffers {
     Stage first;
     Stage second;
-    float* pixels;
+    Values pixels;
+    float* exact_pixels;  // Only if those are not fp32.
     int32_t* labels;
     int32_t* places;
-    float* fc_weight;  // Channels-last, like its gradient.
+    Values fc_weight;  // Channels-last, like its gradient.
     float* d_fc_weight;
     float* logits;
-    float* d_logits;
+    Values d_logits;
     float* losses;
   };
 
@@ -165,12 +172,14 @@ class Convnet final : public Model {
     return {.first = first,
             .second = second,
             .pixels = TakeImages(input, arena),
+            .exact_pixels = arena.Take<float>(arena.element() == Element::kFp32 ? 0 : samples,
+                                              ElementsPerImage(input)),
             .labels = arena.Take<int32_t>(samples),
             .places = arena.Take<int32_t>(features),
-            .fc_weight = arena.Take<float>(classes_, features),
+            .fc_weight = arena.TakeValues(classes_, features),
             .d_fc_weight = arena.Take<float>(classes_, features),
             .logits = arena.Take<float>(samples, classes_),
-            .d_logits = arena.Take<float>(samples, classes_),
+            .d_logits = arena.TakeValues(samples, classes_),
             .losses = arena.Take<float>(samples)};
   }
 
@@ -182,7 +191,7 @@ class Convnet final : public Model {
     pass.device->LinearForward(dense, buffers.second.output(),
                                {buffers.fc_weight, fc_.bias.In(pass)}, buffers.logits);
     pass.device->CrossEntropy(dense.rows, classes_, buffers.logits, buffers.labels, buffers.losses,
-                              pass.trains() ? buffers.d_logits : nullptr);
+                              LossGradientFor(pass, buffers.d_logits));
   }
 
   void Backward(const Pass& pass, LinearShape dense, const Buffers& buffers) const {
@@ -206,8 +215,8 @@ class Convnet final : public Model {
   }
 
   // to[class][i] = (or +=) from[class][places[i]]
-  void Reorder(const Pass& pass, const int32_t* places, const float* from, WriteMode mode,
-               float* to) const {
+  void Reorder(const Pass& pass, const int32_t* places, ConstValues from, WriteMode mode,
+               Values to) const {
     for (int64_t row = 0; row < classes_; ++row) {
       pass.device->GatherRows(features_, 1, from + row * features_, places, mode,
                               to + row * features_);

@@ -5,9 +5,13 @@
 // PyTorch's layout. Every extent is at least 1. Buffers do not overlap unless a comment allows it.
 // A backward operation ADDS to gradients of weights and SETS gradients of activations, unless its
 // comment says otherwise. `d_x` is the gradient of `x`.
+//
+// The Values of one call all have the same element, unless a comment allows others. The CPU has
+// only fp32. Whatever the element, arithmetic is in fp32 and each result is rounded once.
 #ifndef MODELS_DEVICE_H_
 #define MODELS_DEVICE_H_
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -17,6 +21,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "models/dropout.h"
+#include "models/values.h"
 
 namespace shoal {
 
@@ -30,6 +35,28 @@ struct WeightAndBias {
 };
 using Affine = WeightAndBias<const float>;
 using AffineGradient = WeightAndBias<float>;  // Either may be null, and is then not computed.
+
+struct LinearLayer {
+  ConstValues weight;  // [outputs, inputs], with the element of the layer's input.
+  ConstValues bias;    // With the element of its output.
+};
+
+// Rows of a table of weights, by index.
+struct Lookup {
+  const float* table;
+  const int32_t* indices;
+};
+
+// Where a loss is to write its gradient, times `factor`. Null if that is not wanted.
+struct LossGradient {
+  // NOLINTBEGIN(google-explicit-constructor)
+  LossGradient(float* floats) : d_logits(floats) {}
+  LossGradient(Values values, float times) : d_logits(values), factor(times) {}
+  // NOLINTEND(google-explicit-constructor)
+
+  Values d_logits;
+  float factor = 1;
+};
 
 // A [rows, columns] matrix of which each row is one token of one sample.
 struct TokenMatrix {
@@ -67,14 +94,32 @@ struct AttentionShape {
 
 // What attention's forward pass writes and its backward pass reads.
 struct AttentionState {
-  float* context;      // [tokens, heads, head_size]
+  Values context;      // [tokens, heads, head_size]
   float* log_sum_exp;  // [tokens, heads] Of the scaled scores; probabilities are recomputed.
 };
 
 // What layer normalisation's forward pass writes and its backward pass reads.
 struct LayerNormState {
-  float* normalized;         // [rows, columns] Before weight and bias.
+  Values normalized;         // [rows, columns] Before weight and bias.
   float* inverse_deviation;  // [rows]
+};
+
+// A linear layer as wide as a vocabulary, and the cross-entropy of its logits.
+struct Decoding {
+  // Tensor cores are fastest on rows of whole 16-byte words.
+  static constexpr int Padded(int outputs) { return (outputs + 7) / 8 * 8; }
+
+  LinearShape shape;
+  ConstValues x;
+  LinearLayer layer;
+  const int32_t* labels;
+  Values logits;  // Room for [rows, Padded(outputs)], which is left undefined.
+  float* losses;
+  // Given this, the call evaluates: it sets it as ArgMax does, and ignores the rest.
+  int32_t* choices = nullptr;
+  float factor = 1;  // As in LossGradient.
+  AffineGradient d_layer = {};
+  Values d_x;  // May be null, or `x`.
 };
 
 struct ImageShape {
@@ -96,7 +141,8 @@ struct ConvolutionShape {
 };
 
 // Operations run in the order of their calls, but may return before they have run. The first
-// failure is kept and returned by Synchronize. One thread uses a device at a time.
+// failure is kept and returned by Synchronize. One thread uses a device at a time. Operations that
+// are not pure are built from the others, in fp32, for a device that does not fuse them.
 class Device {
  public:
   virtual ~Device() = default;
@@ -110,98 +156,117 @@ class Device {
   virtual void CopyToDevice(const void* host, size_t bytes, void* destination) = 0;
   // `host` holds the bytes after the next Synchronize, and must live until then.
   virtual void CopyToHost(const void* source, size_t bytes, void* host) = 0;
-  virtual void Zero(float* x, int64_t count) = 0;
+  virtual void Zero(Values x, int64_t count) = 0;
+  // Rounds to the nearest, between any two elements.
+  virtual void Convert(int64_t count, ConstValues from, Values to) = 0;
   // Waits for everything called so far.
   virtual absl::Status Synchronize() = 0;
 
-  // y[r] = (or +=) table[indices[r]], for `rows` rows of `columns`.
-  virtual void GatherRows(int rows, int columns, const float* table, const int32_t* indices,
-                          WriteMode mode, float* y) = 0;
-  // table[indices[r]] += x[r]. Indices may repeat; rows are then added in a fixed order.
-  virtual void ScatterAddRows(int rows, int columns, const float* x, const int32_t* indices,
-                              float* table) = 0;
+  // See ProfileRange.
+  virtual void BeginRange(const char* /*name*/) {}
+  virtual void EndRange() {}
+
+  // y[r] = (or +=) table[indices[r]], for `rows` rows of `columns`. The table may be fp32.
+  virtual void GatherRows(int rows, int columns, ConstValues table, const int32_t* indices,
+                          WriteMode mode, Values y) = 0;
+  // y[r] = the sum of each lookup's table[indices[r]].
+  virtual void SumRows(int rows, int columns, const std::array<Lookup, 3>& lookups, Values y);
+  // table[indices[r]] += x[r]. Indices may repeat; rows are then added in a fixed order. The table
+  // may be fp32.
+  virtual void ScatterAddRows(int rows, int columns, ConstValues x, const int32_t* indices,
+                              Values table) = 0;
 
   // x *= factor
   virtual void Scale(int64_t count, float factor, float* x) = 0;
 
-  // y = x * weight^T + bias, where weight is [outputs, inputs].
-  virtual void LinearForward(LinearShape shape, const float* x, Affine layer, float* y) = 0;
-  virtual void LinearBackwardInput(LinearShape shape, const float* d_y, const float* weight,
-                                   WriteMode mode, float* d_x) = 0;
-  virtual void LinearBackwardWeights(LinearShape shape, const float* x, const float* d_y,
+  // y = x * weight^T + bias. `y` may be fp32.
+  virtual void LinearForward(LinearShape shape, ConstValues x, LinearLayer layer, Values y) = 0;
+  virtual void LinearBackwardInput(LinearShape shape, ConstValues d_y, ConstValues weight,
+                                   WriteMode mode, Values d_x) = 0;
+  // `x` is read only for the weight's gradient.
+  virtual void LinearBackwardWeights(LinearShape shape, ConstValues x, ConstValues d_y,
                                      AffineGradient d_layer) = 0;
 
   // `y` may be `x`.
-  virtual void ActivationForward(Activation activation, int64_t count, const float* x,
-                                 float* y) = 0;
+  virtual void ActivationForward(Activation activation, int64_t count, ConstValues x, Values y) = 0;
   // Turns `gradient` from d_y into d_x in place.
-  virtual void ActivationBackward(Activation activation, int64_t count, const float* x,
-                                  float* gradient) = 0;
+  virtual void ActivationBackward(Activation activation, int64_t count, ConstValues x,
+                                  Values gradient) = 0;
 
   // A linear layer and the activation after it: `before` is what LinearForward gives.
-  virtual void LinearActivationForward(LinearShape shape, const float* x, Affine layer,
-                                       Activation activation, float* before, float* after) {
-    LinearForward(shape, x, layer, before);
-    ActivationForward(activation, int64_t{shape.rows} * shape.outputs, before, after);
-  }
-  // Back through a linear layer and the activation that made its input out of `before`.
-  virtual void LinearActivationBackward(LinearShape shape, const float* d_y, const float* weight,
-                                        Activation activation, const float* before,
-                                        float* d_before) {
-    LinearBackwardInput(shape, d_y, weight, WriteMode::kSet, d_before);
-    ActivationBackward(activation, int64_t{shape.rows} * shape.inputs, before, d_before);
-  }
+  virtual void LinearActivationForward(LinearShape shape, ConstValues x, LinearLayer layer,
+                                       Activation activation, Values before, Values after);
+  // Back through a linear layer and the activation that made its input out of `before`. Unless it
+  // is null, `d_bias` is the gradient of a bias that went into `before`.
+  virtual void LinearActivationBackward(LinearShape shape, ConstValues d_y, ConstValues weight,
+                                        Activation activation, ConstValues before, Values d_before,
+                                        float* d_bias);
 
   // y = x * Dropout::Factor, which is also its own backward pass. `y` may be `x`.
-  virtual void ApplyDropout(TokenMatrix matrix, Dropout dropout, const float* x, float* y) = 0;
+  virtual void ApplyDropout(TokenMatrix matrix, Dropout dropout, ConstValues x, Values y) = 0;
 
   // y = LayerNorm(dropout(x) + residual) over each row. `residual` may be null, and
   // `state.normalized` may be `x`.
-  virtual void LayerNormForward(TokenMatrix matrix, const float* x, Dropout dropout,
-                                const float* residual, Affine layer, float epsilon,
-                                LayerNormState state, float* y) = 0;
+  virtual void LayerNormForward(TokenMatrix matrix, ConstValues x, Dropout dropout,
+                                ConstValues residual, Affine layer, float epsilon,
+                                LayerNormState state, Values y) = 0;
   // Turns `gradient` from d_y into the gradient of the sum, which is d_residual, in place. Unless
   // `d_x` is null, sets it to that times Dropout::Factor.
   virtual void LayerNormBackward(TokenMatrix matrix, Dropout dropout, const float* weight,
-                                 LayerNormState state, float* gradient, float* d_x,
+                                 LayerNormState state, Values gradient, Values d_x,
                                  AffineGradient d_layer) = 0;
 
   // context = dropout(softmax(q * k^T / sqrt(head_size))) * v, for each sequence and head. `qkv` is
   // [tokens, 3, heads, head_size]: query, key, value.
-  virtual void AttentionForward(AttentionShape shape, const float* qkv, Dropout dropout,
+  virtual void AttentionForward(AttentionShape shape, ConstValues qkv, Dropout dropout,
                                 AttentionState state) = 0;
-  virtual void AttentionBackward(AttentionShape shape, const float* qkv, Dropout dropout,
-                                 AttentionState state, const float* d_context, float* d_qkv) = 0;
+  virtual void AttentionBackward(AttentionShape shape, ConstValues qkv, Dropout dropout,
+                                 AttentionState state, ConstValues d_context, Values d_qkv) = 0;
 
-  virtual void ConvolutionForward(ConvolutionShape shape, const float* x, Affine layer,
-                                  float* y) = 0;
-  virtual void ConvolutionBackwardInput(ConvolutionShape shape, const float* d_y,
-                                        const float* weight, float* d_x) = 0;
-  virtual void ConvolutionBackwardWeights(ConvolutionShape shape, const float* x, const float* d_y,
+  // These round the weight to the images' element.
+  virtual void ConvolutionForward(ConvolutionShape shape, ConstValues x, Affine layer,
+                                  Values y) = 0;
+  virtual void ConvolutionBackwardInput(ConvolutionShape shape, ConstValues d_y,
+                                        const float* weight, Values d_x) = 0;
+  virtual void ConvolutionBackwardWeights(ConvolutionShape shape, ConstValues x, ConstValues d_y,
                                           AffineGradient d_layer) = 0;
 
   // 2x2 windows with stride 2; an odd last row or column is left out. `input` is the shape of `x`,
   // at least 2x2. The gradient goes to the first largest element of a window, in row-major order.
-  virtual void MaxPoolForward(ImageShape input, const float* x, float* y) = 0;
-  virtual void MaxPoolBackward(ImageShape input, const float* x, const float* d_y, float* d_x) = 0;
+  virtual void MaxPoolForward(ImageShape input, ConstValues x, Values y) = 0;
+  virtual void MaxPoolBackward(ImageShape input, ConstValues x, ConstValues d_y, Values d_x) = 0;
 
-  // The next three set a loss for each row or sequence and, unless `d_logits` is null, that loss's
-  // gradient. `d_logits` may be `logits`.
+  // The next three set a loss for each row or sequence. An fp32 gradient may overwrite `logits`.
 
   // losses = -log softmax(logits)[label]
   virtual void CrossEntropy(int rows, int classes, const float* logits, const int32_t* labels,
-                            float* losses, float* d_logits) = 0;
+                            float* losses, LossGradient gradient) = 0;
   // The mean of the cross-entropies of the two columns of `logits`, [tokens, 2], each over one
   // sequence's tokens. `offsets` is as in AttentionShape; `labels`, [sequences, 2], are positions
   // within the sequence.
   virtual void SpanCrossEntropy(int sequences, const int32_t* offsets, const float* logits,
-                                const int32_t* labels, float* losses, float* d_logits) = 0;
+                                const int32_t* labels, float* losses, LossGradient gradient) = 0;
   // The mean over the columns. `values` has the shape of `logits`.
   virtual void MeanValueLoss(ValueLoss loss, int rows, int columns, const float* logits,
-                             const float* values, float* losses, float* d_logits) = 0;
+                             const float* values, float* losses, LossGradient gradient) = 0;
 
   // choices = the first column that holds the row's largest value. NaN counts as minus infinity.
   virtual void ArgMax(int rows, int columns, const float* x, int32_t* choices) = 0;
+
+  // Both passes at once, so that the logits need not be kept.
+  virtual void Decode(const Decoding& call);
+};
+
+// Names, for a profiler, the operations that are called during its life. `name` is a literal.
+class ProfileRange {
+ public:
+  ProfileRange(Device& device, const char* name) : device_(device) { device.BeginRange(name); }
+  ProfileRange(const ProfileRange&) = delete;
+  ProfileRange& operator=(const ProfileRange&) = delete;
+  ~ProfileRange() { device_.EndRange(); }
+
+ private:
+  Device& device_;
 };
 
 }  // namespace shoal

@@ -12,6 +12,7 @@
 #include "models/device.h"
 #include "models/fixed_point_sum.h"
 #include "models/flat_range.h"
+#include "models/flow.h"
 
 namespace shoal {
 
@@ -53,20 +54,39 @@ class DeviceGroup {
   // The workspace that suits one micro-batch on one device, where the job does not set its size.
   virtual size_t PreferredWorkspaceBytes() const { return size_t{2} << 30; }
 
-  // In the memory of device `index`.
+  // Of the activations.
+  virtual Element element() const { return Element::kFp32; }
+
+  // In the memory of device `index`. The rounded weights are in element(), and null if that is
+  // fp32.
+  virtual const void* rounded_weights(int /*index*/) { return nullptr; }
   virtual const float* weights(int index) = 0;
   virtual float* gradient(int index) = 0;
 
   virtual absl::Span<float> host_weights() = 0;
   virtual absl::Span<const float> host_gradient() = 0;
 
-  // Gives every device the content of host_weights(), which may be rewritten once each device has
-  // been synchronised.
-  virtual absl::Status UploadWeights() = 0;
+  // A lease is Begin, the passes, BeginSum and FinishSum if the gradient is wanted, and Finish.
 
-  // Waits for all devices and leaves the sum of their gradients in the summed range of
+  // `host` says when host_weights() may be read, of which only `changed` may differ from what the
+  // leases before read. It is told how much of host_gradient() is final. It must last until Finish.
+  virtual void Begin(Flow& host, FlatRange changed) = 0;
+  // For the passes of device `index`, of which only the last may release. May be null.
+  virtual Flow* flow(int index) = 0;
+
+  // Together they leave `factor` times the sum of the devices' gradients in the summed range of
   // host_gradient(). The rest of that, and the devices' own gradients, are undefined afterwards.
-  virtual absl::Status SumGradients() = 0;
+  // The first does what can be done beside the passes, and returns when those have ended. `factor`
+  // is 1 unless element() is fp16.
+  virtual absl::Status BeginSum(float /*factor*/) { return absl::OkStatus(); }
+  virtual absl::Status FinishSum() = 0;
+
+  // Waits for all devices, even after a failure. None uses host memory afterwards.
+  virtual absl::Status Finish() {
+    absl::Status status;
+    for (int index = 0; index < size(); ++index) status.Update(device(index).Synchronize());
+    return status;
+  }
 };
 
 }  // namespace shoal

@@ -16,36 +16,36 @@ class CountingDevice final : public Device {
  public:
   double flops() const { return flops_; }
 
-  void LinearForward(LinearShape shape, const float* /*x*/, Affine /*layer*/,
-                     float* /*y*/) override {
+  void LinearForward(LinearShape shape, ConstValues /*x*/, LinearLayer /*layer*/,
+                     Values /*y*/) override {
     Count(shape);
   }
-  void LinearBackwardInput(LinearShape shape, const float* /*d_y*/, const float* /*weight*/,
-                           WriteMode /*mode*/, float* /*d_x*/) override {
+  void LinearBackwardInput(LinearShape shape, ConstValues /*d_y*/, ConstValues /*weight*/,
+                           WriteMode /*mode*/, Values /*d_x*/) override {
     Count(shape);
   }
-  void LinearBackwardWeights(LinearShape shape, const float* /*x*/, const float* /*d_y*/,
+  void LinearBackwardWeights(LinearShape shape, ConstValues /*x*/, ConstValues /*d_y*/,
                              AffineGradient d_layer) override {
     if (d_layer.weight != nullptr) Count(shape);
   }
-  void AttentionForward(AttentionShape shape, const float* /*qkv*/, Dropout /*dropout*/,
+  void AttentionForward(AttentionShape shape, ConstValues /*qkv*/, Dropout /*dropout*/,
                         AttentionState /*state*/) override {
     Count(shape, /*products=*/2);
   }
-  void AttentionBackward(AttentionShape shape, const float* /*qkv*/, Dropout /*dropout*/,
-                         AttentionState /*state*/, const float* /*d_context*/,
-                         float* /*d_qkv*/) override {
+  void AttentionBackward(AttentionShape shape, ConstValues /*qkv*/, Dropout /*dropout*/,
+                         AttentionState /*state*/, ConstValues /*d_context*/,
+                         Values /*d_qkv*/) override {
     Count(shape, /*products=*/4);
   }
-  void ConvolutionForward(ConvolutionShape shape, const float* /*x*/, Affine /*layer*/,
-                          float* /*y*/) override {
+  void ConvolutionForward(ConvolutionShape shape, ConstValues /*x*/, Affine /*layer*/,
+                          Values /*y*/) override {
     Count(shape);
   }
-  void ConvolutionBackwardInput(ConvolutionShape shape, const float* /*d_y*/,
-                                const float* /*weight*/, float* /*d_x*/) override {
+  void ConvolutionBackwardInput(ConvolutionShape shape, ConstValues /*d_y*/,
+                                const float* /*weight*/, Values /*d_x*/) override {
     Count(shape);
   }
-  void ConvolutionBackwardWeights(ConvolutionShape shape, const float* /*x*/, const float* /*d_y*/,
+  void ConvolutionBackwardWeights(ConvolutionShape shape, ConstValues /*x*/, ConstValues /*d_y*/,
                                   AffineGradient d_layer) override {
     if (d_layer.weight != nullptr) Count(shape);
   }
@@ -61,34 +61,37 @@ class CountingDevice final : public Device {
   }
   absl::Status Synchronize() override { return absl::OkStatus(); }
   void CopyToHost(const void* /*source*/, size_t /*bytes*/, void* /*host*/) override {}
-  void Zero(float* /*x*/, int64_t /*count*/) override {}
-  void GatherRows(int /*rows*/, int /*columns*/, const float* /*table*/, const int32_t* /*indices*/,
-                  WriteMode /*mode*/, float* /*y*/) override {}
-  void ScatterAddRows(int /*rows*/, int /*columns*/, const float* /*x*/, const int32_t* /*indices*/,
-                      float* /*table*/) override {}
+  void Zero(Values /*x*/, int64_t /*count*/) override {}
+  void Convert(int64_t /*count*/, ConstValues /*from*/, Values /*to*/) override {}
+  void GatherRows(int /*rows*/, int /*columns*/, ConstValues /*table*/, const int32_t* /*indices*/,
+                  WriteMode /*mode*/, Values /*y*/) override {}
+  void ScatterAddRows(int /*rows*/, int /*columns*/, ConstValues /*x*/, const int32_t* /*indices*/,
+                      Values /*table*/) override {}
   void Scale(int64_t /*count*/, float /*factor*/, float* /*x*/) override {}
-  void ActivationForward(Activation /*activation*/, int64_t /*count*/, const float* /*x*/,
-                         float* /*y*/) override {}
-  void ActivationBackward(Activation /*activation*/, int64_t /*count*/, const float* /*x*/,
-                          float* /*gradient*/) override {}
-  void ApplyDropout(TokenMatrix /*matrix*/, Dropout /*dropout*/, const float* /*x*/,
-                    float* /*y*/) override {}
-  void LayerNormForward(TokenMatrix /*matrix*/, const float* /*x*/, Dropout /*dropout*/,
-                        const float* /*residual*/, Affine /*layer*/, float /*epsilon*/,
-                        LayerNormState /*state*/, float* /*y*/) override {}
+  void ActivationForward(Activation /*activation*/, int64_t /*count*/, ConstValues /*x*/,
+                         Values /*y*/) override {}
+  void ActivationBackward(Activation /*activation*/, int64_t /*count*/, ConstValues /*x*/,
+                          Values /*gradient*/) override {}
+  void ApplyDropout(TokenMatrix /*matrix*/, Dropout /*dropout*/, ConstValues /*x*/,
+                    Values /*y*/) override {}
+  void LayerNormForward(TokenMatrix /*matrix*/, ConstValues /*x*/, Dropout /*dropout*/,
+                        ConstValues /*residual*/, Affine /*layer*/, float /*epsilon*/,
+                        LayerNormState /*state*/, Values /*y*/) override {}
   void LayerNormBackward(TokenMatrix /*matrix*/, Dropout /*dropout*/, const float* /*weight*/,
-                         LayerNormState /*state*/, float* /*gradient*/, float* /*d_x*/,
+                         LayerNormState /*state*/, Values /*gradient*/, Values /*d_x*/,
                          AffineGradient /*d_layer*/) override {}
-  void MaxPoolForward(ImageShape /*input*/, const float* /*x*/, float* /*y*/) override {}
-  void MaxPoolBackward(ImageShape /*input*/, const float* /*x*/, const float* /*d_y*/,
-                       float* /*d_x*/) override {}
+  void MaxPoolForward(ImageShape /*input*/, ConstValues /*x*/, Values /*y*/) override {}
+  void MaxPoolBackward(ImageShape /*input*/, ConstValues /*x*/, ConstValues /*d_y*/,
+                       Values /*d_x*/) override {}
   void CrossEntropy(int /*rows*/, int /*classes*/, const float* /*logits*/,
-                    const int32_t* /*labels*/, float* /*losses*/, float* /*d_logits*/) override {}
+                    const int32_t* /*labels*/, float* /*losses*/,
+                    LossGradient /*gradient*/) override {}
   void SpanCrossEntropy(int /*sequences*/, const int32_t* /*offsets*/, const float* /*logits*/,
                         const int32_t* /*labels*/, float* /*losses*/,
-                        float* /*d_logits*/) override {}
+                        LossGradient /*gradient*/) override {}
   void MeanValueLoss(ValueLoss /*loss*/, int /*rows*/, int /*columns*/, const float* /*logits*/,
-                     const float* /*values*/, float* /*losses*/, float* /*d_logits*/) override {}
+                     const float* /*values*/, float* /*losses*/,
+                     LossGradient /*gradient*/) override {}
   void ArgMax(int /*rows*/, int /*columns*/, const float* /*x*/, int32_t* /*choices*/) override {}
 
  private:
@@ -113,7 +116,7 @@ TEST(FlopsTest, EqualWhatAPassAsksOfItsDevice) {
     const Model& model = *test.model;
     const std::vector<float> weights(model.parameters().total_size());
     std::vector<float> gradient(weights.size());
-    std::vector<std::byte> workspace(model.WorkspaceBytes(test.batch.size(), test.tokens()));
+    std::vector<std::byte> workspace(model.WorkspaceBytes(test.batch.size(), test.tokens(), {}));
     CountingDevice device;
     Outputs outputs;
     model.Run(test.batch, {&device, weights.data(), gradient.data(), workspace.data()}, outputs);

@@ -12,11 +12,20 @@ class Flow {
  public:
   virtual ~Flow() = default;
 
-  // Returns once these weights may be read. Cheap if they were awaited before.
+  // Operations that are called after this may read these weights. Cheap if they were awaited
+  // before.
   virtual void AwaitWeights(FlatRange range) = 0;
 
-  // The gradient from `begin` to the end of the flat space will not be written again.
+  // The gradient from `begin` to the end of the flat space will not be written by any
+  // operation that is called after this.
   virtual void Release(int64_t begin) = 0;
+};
+
+// Stands for a host whose weights are all in place, and that waits for no gradient.
+class IdleFlow final : public Flow {
+ public:
+  void AwaitWeights(FlatRange /*range*/) override {}
+  void Release(int64_t /*begin*/) override {}
 };
 
 }  // namespace shoal

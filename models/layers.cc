@@ -16,11 +16,11 @@ AffinePlace AddAffine(const std::string& name, const std::vector<int64_t>& weigh
           .bias = AddTensor(name + ".bias", {weight_shape.front()}, parameters)};
 }
 
-bool LinearBackward(const Pass& pass, LinearShape shape, const AffinePlace& layer, const float* x,
-                    const float* d_y, WriteMode mode, float* d_x) {
+bool LinearBackward(const Pass& pass, LinearShape shape, const AffinePlace& layer, ConstValues x,
+                    ConstValues d_y, WriteMode mode, Values d_x) {
   pass.device->LinearBackwardWeights(shape, x, d_y, layer.GradientIn(pass));
   if (!layer.trains_before()) return false;
-  pass.device->LinearBackwardInput(shape, d_y, layer.weight.In(pass), mode, d_x);
+  pass.device->LinearBackwardInput(shape, d_y, layer.weight.MatrixIn(pass), mode, d_x);
   return true;
 }
 

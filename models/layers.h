@@ -29,6 +29,14 @@ struct TensorPlace {
     if (pass.flow != nullptr) pass.flow->AwaitWeights(range);
     return pass.weights + range.begin;
   }
+  // Likewise in `element`, which is fp32 or that of the pass.
+  ConstValues In(const Pass& pass, Element element) const {
+    const float* const exact = In(pass);
+    if (element == Element::kFp32) return exact;
+    return ConstValues(pass.rounded_weights, element) + range.begin;
+  }
+  // For a product with activations.
+  ConstValues MatrixIn(const Pass& pass) const { return In(pass, pass.storage.element); }
   // Null if all of it is frozen.
   float* GradientIn(const Pass& pass) const {
     return trains() ? pass.gradient + range.begin : nullptr;
@@ -48,6 +56,13 @@ struct AffinePlace {
   bool trains_here_or_before() const { return bias.trains_here_or_before(); }
 
   Affine In(const Pass& pass) const { return {weight.In(pass), bias.In(pass)}; }
+  LinearLayer LinearIn(const Pass& pass) const {
+    return {weight.MatrixIn(pass), bias.MatrixIn(pass)};
+  }
+  // For a layer that gives logits, which are fp32 in any precision: 16 bits would tie scores.
+  LinearLayer ClassifierIn(const Pass& pass) const {
+    return {weight.MatrixIn(pass), bias.In(pass)};
+  }
   AffineGradient GradientIn(const Pass& pass) const {
     return {weight.GradientIn(pass), bias.GradientIn(pass)};
   }
@@ -64,8 +79,8 @@ AffinePlace AddAffine(const std::string& name, const std::vector<int64_t>& weigh
 
 // Both halves of a linear layer's backward pass, or what the trained tensors need of them. `mode`
 // applies to `d_x`. Returns false, having left `d_x` alone, if nothing before the layer trains.
-bool LinearBackward(const Pass& pass, LinearShape shape, const AffinePlace& layer, const float* x,
-                    const float* d_y, WriteMode mode, float* d_x);
+bool LinearBackward(const Pass& pass, LinearShape shape, const AffinePlace& layer, ConstValues x,
+                    ConstValues d_y, WriteMode mode, Values d_x);
 
 // How many products of the forward pass's size a training pass does for a linear layer or a
 // convolution: that one, and one for each gradient that is needed.
@@ -76,6 +91,11 @@ double LinearFlops(LinearShape shape, const AffinePlace& layer);
 
 // Off when the pass evaluates. `site` is Dropout::site.
 Dropout DropoutFor(const Pass& pass, float rate, uint32_t site);
+
+// Where a loss that counts `weight` times is to write its gradient. Nowhere if the pass evaluates.
+inline LossGradient LossGradientFor(const Pass& pass, Values d_logits, float weight = 1) {
+  return {pass.trains() ? d_logits : Values(), weight * pass.loss_scale};
+}
 
 // `host` must have `count` elements.
 template <typename T>

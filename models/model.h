@@ -15,6 +15,14 @@
 
 namespace shoal {
 
+// How a pass keeps its activations.
+struct Storage {
+  Element element = Element::kFp32;
+  // Keeps less, and computes the rest again in the backward pass, to the same bits. A model with
+  // little to gain may ignore it.
+  bool recompute = false;
+};
+
 // Where one micro-batch runs. The pointers are the device's.
 struct Pass {
   Device* device;
@@ -25,6 +33,9 @@ struct Pass {
   int64_t step = 0;
   float second_loss_weight = 1;  // Of each of Outputs::second_losses, in the gradient.
   Flow* flow = nullptr;          // Null if all weights are in place and nobody waits.
+  Storage storage;
+  const void* rounded_weights = nullptr;  // `weights` in storage.element, unless that is fp32.
+  float loss_scale = 1;                   // Multiplies the gradient, but not the losses.
 
   bool trains() const { return gradient != nullptr; }
 };
@@ -52,7 +63,7 @@ class Model {
   virtual void InitializeWeights(uint64_t seed, absl::Span<float> weights) const = 0;
 
   // Enough for a pass over at most `samples` samples with at most `tokens` tokens among them.
-  virtual size_t WorkspaceBytes(int samples, int tokens) const = 0;
+  virtual size_t WorkspaceBytes(int samples, int tokens, Storage storage) const = 0;
 
   virtual std::optional<LookupTable> lookup_table() const { return std::nullopt; }
 

@@ -85,7 +85,7 @@ TEST(BertTest, HasTheTensorsOfTransformers) {
 TEST(BertTest, TheWorkspaceHoldsNoLogitsForEveryToken) {
   constexpr int kTokens = 64 * 512;
   const auto bytes = [](BertHead head) {
-    return MakeBert({}, head, 2)->WorkspaceBytes(64, kTokens);
+    return MakeBert({}, head, 2)->WorkspaceBytes(64, kTokens, {});
   };
   const size_t logits = sizeof(float) * kTokens * BertConfig().vocab_size;
   EXPECT_LT(bytes(BertHead::kPretraining) - bytes(BertHead::kClassification), logits / 4);
@@ -93,10 +93,10 @@ TEST(BertTest, TheWorkspaceHoldsNoLogitsForEveryToken) {
 
 TEST(BertTest, FrozenLayersKeepNoActivations) {
   const std::unique_ptr<Model> model = MakeBert({}, BertHead::kSpans, 0);
-  const size_t bytes = model->WorkspaceBytes(4, 4 * 512);
+  const size_t bytes = model->WorkspaceBytes(4, 4 * 512, {});
   const std::vector<Parameter>& tensors = model->parameters().tensors();
   for (size_t i = 0; !tensors[i].name.starts_with("bert.encoder.layer.11."); ++i) model->Freeze(i);
-  EXPECT_LT(model->WorkspaceBytes(4, 4 * 512), bytes / 3);
+  EXPECT_LT(model->WorkspaceBytes(4, 4 * 512, {}), bytes / 3);
 }
 
 TEST(BertTest, BaseHasItsKnownSizeAndDecaysOnlyMatrices) {
@@ -107,7 +107,7 @@ TEST(BertTest, BaseHasItsKnownSizeAndDecaysOnlyMatrices) {
         tensor.name.ends_with(".bias") || tensor.name.find("LayerNorm") != std::string::npos;
     EXPECT_EQ(tensor.decays, !exempt) << tensor.name;
   }
-  EXPECT_LT(model->WorkspaceBytes(4, 4 * 512), 1'400'000'000);
+  EXPECT_LT(model->WorkspaceBytes(4, 4 * 512, {}), 1'400'000'000);
 }
 
 TEST(BertTest, StartsAsTransformersDoes) {

@@ -112,7 +112,7 @@ absl::Status RunFirstServer(const Config& config, const ServerOptions& options) 
     recorder =
         std::make_unique<ScoringRecorder>(directory, console, address, job, options.result_path);
   }
-  Coordinator coordinator(config, coordinating, *recorder, archive);
+  Coordinator coordinator(directory.config(), coordinating, *recorder, archive);
 
   const std::jthread shard_thread([shard = std::move(shard)](const std::stop_token& stop) {
     // Its outcome reaches the coordinator as a message.

@@ -156,7 +156,11 @@ def main() -> int:
     cpp = [file for file in files if file.endswith((".cc", ".h", ".cu", ".cuh"))]
     starlark = [file for file in files if file.endswith(("BUILD", "WORKSPACE", ".bzl"))]
     python = [file for file in files if file.endswith(".py")]
-    python_source = [file for file in python if not file.startswith("tests/")]
+    python_source = [
+        file
+        for file in python
+        if not file.startswith("tests/") and not Path(file).name.startswith("test_")
+    ]
     fix = options.fix
     results = [
         passes("clang-format", ["-i"] if fix else ["--dry-run", "-Werror"], cpp),

@@ -31,15 +31,15 @@ class StepLoop : private Exchange {
   absl::Status Run(DeviceRequest request, int cpu_threads) {
     if (request.kind == DeviceKind::kAuto) request.kind = config_.cluster.device;
     ASSIGN_OR_RETURN(const DeviceChoice choice, ChooseDevice(request));
+    ASSIGN_OR_RETURN(const Precision precision, ChoosePrecision(config_, choice));
     RETURN_IF_ERROR(BlameJob(Load()));
-    ASSIGN_OR_RETURN(devices_, OpenDevices(choice, cpu_threads, DeterministicMicroBatches()));
+    ASSIGN_OR_RETURN(devices_,
+                     OpenDevices(choice, precision, cpu_threads, DeterministicMicroBatches()));
     SharePushMemory();
     unused_rows_.emplace(*task_.model);
-    ASSIGN_OR_RETURN(engine_,
-                     Engine::Create(*task_.model, *devices_,
-                                    {static_cast<uint64_t>(config_.seed),
-                                     config_.train.micro_batch_size, config_.train.deterministic}));
+    ASSIGN_OR_RETURN(engine_, Engine::Create(*task_.model, *devices_, EngineOptions()));
     Offer offer = MakeOffer(choice);
+    offer.precision = precision;
     for (const std::string& note : offer.notes) Log(note);
     client_.MakeOffer(
         std::move(offer), engine_->weights(),
@@ -81,6 +81,16 @@ class StepLoop : private Exchange {
       eval_targets_ += task_.eval->Targets(sample, 0);
     }
     return absl::OkStatus();
+  }
+
+  Engine::Options EngineOptions() const {
+    const bool reads_text = config_.model.type == ModelType::kBert;
+    return {.seed = static_cast<uint64_t>(config_.seed),
+            .micro_batch_size = config_.train.micro_batch_size,
+            .deterministic = config_.train.deterministic,
+            .recompute = config_.train.recompute_activations,
+            .frozen_weights_stay = true,
+            .max_tokens = reads_text ? static_cast<int>(config_.data.max_length) : 1};
   }
 
   int64_t eval_rows() const { return task_.scorer ? task_.scorer->rows() : 0; }
@@ -208,7 +218,7 @@ class StepLoop : private Exchange {
     std::ranges::transform(unused_, unused.begin(),
                            [](FlatRange range) { return Stretch{range.begin, range.end}; });
     client_.PullWeights(std::move(unused));
-    const Whole whole{lease.total, TargetsOfStep(lease)};
+    const Whole whole{lease.total, TargetsOfStep(lease), static_cast<float>(lease.loss_scale)};
     std::vector<uint16_t> coming_lengths = ComingLengths(lease);
     preparing.reset();
 

@@ -25,6 +25,7 @@ void AdaptToScoring(Config& config) {
   config.optimizer = {};
   config.train = {
       .micro_batch_size = config.train.micro_batch_size.value_or(kScoringMicroBatchSize),
+      .precision = config.train.precision,
       .deterministic = true};
   config.cluster.mode = Mode::kSync;
   config.cluster.wire = WireFormat::kFp32;

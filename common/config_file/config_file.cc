@@ -28,12 +28,16 @@ constexpr std::string_view kCommandLine = "command line";
 constexpr std::string_view kModelConfig = "model.config";
 
 // What other trainers call our keys.
-constexpr std::array<std::pair<std::string_view, std::string_view>, 9> kOtherNames = {{
+constexpr std::array<std::pair<std::string_view, std::string_view>, 13> kOtherNames = {{
     {"batch_size", "train.global_batch_size"},
+    {"bf16", "train.precision"},
+    {"fp16", "train.precision"},
+    {"gradient_checkpointing", "train.recompute_activations"},
     {"learning_rate", "optimizer.lr"},
     {"max_grad_norm", "optimizer.clip_norm"},
     {"max_seq_length", "data.max_length"},
     {"metric_for_best_model", "train.best_metric"},
+    {"mixed_precision", "train.precision"},
     {"mlm_probability", "data.mask_probability"},
     {"num_train_epochs", "train.epochs"},
     {"per_device_train_batch_size", "train.global_batch_size"},
@@ -199,6 +203,10 @@ absl::Status Apply(const std::string& name, const YAML::Node& value, Config& con
 // Resets the keys that shape the result only in a mode that `config` does not use.
 Config WithoutIdleKeys(Config config) {
   if (!config.train.deterministic) config.train.micro_batch_size.reset();
+  if (config.train.precision != Precision::kFp16) {
+    config.train.loss_scale = TrainConfig().loss_scale;
+    config.train.loss_scale_growth_steps = TrainConfig().loss_scale_growth_steps;
+  }
   if (config.cluster.mode == Mode::kSync) {
     config.cluster.max_staleness = ClusterConfig().max_staleness;
     config.cluster.scale_lr_by_staleness = false;
@@ -258,6 +266,16 @@ std::string ConfigYaml(const Config& config) {
                     value.empty() ? ":" : ": ", value, "\n");
   }
   return yaml;
+}
+
+Config WithResolvedKeysOf(const Config& earlier, Config config) {
+  if (!config.train.precision) config.train.precision = earlier.train.precision;
+  if (config.cluster.wire || !config.train.precision) return config;
+  const bool same_arithmetic = config.train.precision == earlier.train.precision &&
+                               config.train.deterministic == earlier.train.deterministic;
+  config.cluster.wire =
+      same_arithmetic ? earlier.cluster.wire : config.WireFor(*config.train.precision);
+  return config;
 }
 
 std::vector<ConfigDifference> ResultDifferences(const Config& before, const Config& after) {

@@ -31,6 +31,9 @@ std::string TaskName(TaskKind task);
 // Every key with its value, defaults included. ParseConfig gives `config` back, but for origins.
 std::string ConfigYaml(const Config& config);
 
+// `config`, with the precision and the wire that an `earlier` run of it had where it says `auto`.
+Config WithResolvedKeysOf(const Config& earlier, Config config);
+
 struct ConfigDifference {
   std::string key;
   std::string before;

@@ -124,6 +124,26 @@ TEST(ConfigFile, TheMicroBatchShapesTheResultOnlyIfDeterministic) {
   EXPECT_THAT(Error(deterministic, {"cluster.wire=bf16"}), HasSubstr("needs exact sums"));
 }
 
+TEST(ConfigFile, TheLossScaleIsAPowerOfTwoAndShapesOnlyFp16) {
+  EXPECT_THAT(Error("train: {loss_scale: 1000}"), HasSubstr("expected a power of two"));
+  EXPECT_THAT(Error("train: {precision: int8}"), HasSubstr("fp32, tf32, bf16, fp16"));
+  EXPECT_THAT(Error("train: {fp16: true}"), HasSubstr("train.precision"));
+  for (const std::string precision : {"bf16", "fp16"}) {
+    const std::string job = "train: {precision: " + precision + "}";
+    const Config other = Parsed(job, {"train.loss_scale=2", "train.recompute_activations=true"});
+    EXPECT_EQ(ResultDifferences(Parsed(job), other).size(), precision == "fp16" ? 1 : 0);
+  }
+}
+
+TEST(ConfigFile, AutoKeepsWhatAnEarlierRunResolved) {
+  const Config earlier = Parsed("", {"train.precision=fp32", "cluster.wire=fp32"});
+  EXPECT_THAT(ResultDifferences(earlier, WithResolvedKeysOf(earlier, Parsed(""))),
+              testing::IsEmpty());
+  const Config changed = WithResolvedKeysOf(earlier, Parsed("", {"train.precision=bf16"}));
+  EXPECT_EQ(changed.train.precision, Precision::kBf16);
+  EXPECT_EQ(changed.cluster.wire, WireFormat::kBf16);
+}
+
 TEST(ConfigFile, AnyTextSurvivesWritingAndReading) {
   std::mt19937 random(1);
   const std::vector<std::string> pieces = {"a",  " ",  "#", ": ", "\"", "\\",

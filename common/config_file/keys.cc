@@ -1,5 +1,6 @@
 #include "common/config_file/keys.h"
 
+#include <cmath>
 #include <limits>
 
 #include "absl/strings/str_cat.h"
@@ -32,13 +33,6 @@ ConfigKey MakeKey(std::string_view name, Field field, bool shapes_result, const 
 // A key is named after its field.
 #define KEY(field, ...) \
   MakeKey(#field, [](auto& config) -> auto& { return config.field; }, __VA_ARGS__)
-
-// A key all of whose values mean the same thing, the last one, so that Config has no field for it.
-ConfigKey Fixed(std::string_view name, const std::vector<std::string>& values) {
-  return {name, kShapesSpeed, false,
-          [values](const YAML::Node& node, Config&) { return OneOf(values).read(node).status(); },
-          [values](const Config&) { return values.back(); }};
-}
 
 bool IsNoLocalPath(const std::string& text) {
   return !text.starts_with('.') && !text.starts_with('~') && !text.starts_with('/') &&
@@ -106,14 +100,14 @@ Kind<std::array<double, 2>> Betas() {
           [list](const std::array<double, 2>& betas) { return list.write({betas[0], betas[1]}); }};
 }
 
-// `auto` follows the precision, which is fp32.
-Kind<WireFormat> Wire() {
-  const Kind<int> names = OneOf({"fp32", "bf16", "auto"});
-  return {[names](const YAML::Node& node) -> absl::StatusOr<WireFormat> {
-            ASSIGN_OR_RETURN(const int index, names.read(node));
-            return index == 1 ? WireFormat::kBf16 : WireFormat::kFp32;
+Kind<double> LossScale() {
+  const Kind<double> number = Number(1, 1 << 24);
+  return {[number](const YAML::Node& node) -> absl::StatusOr<double> {
+            ASSIGN_OR_RETURN(const double value, number.read(node));
+            if (value == std::exp2(std::ilogb(value))) return value;
+            return Expected("a power of two, such as 1024", node);
           },
-          [names](const WireFormat& format) { return names.write(static_cast<int>(format)); }};
+          number.write};
 }
 
 absl::StatusOr<ParameterGroup> ReadGroup(const YAML::Node& node) {
@@ -197,7 +191,11 @@ std::vector<ConfigKey> MakeKeys() {
       KEY(train.micro_batch_size, kShapesResult, Optional(count)),
       KEY(train.epochs, kShapesResult, Optional(Number(0, kLarge, Ends::kAboveMin))),
       KEY(train.max_steps, kShapesResult, Optional(count)),
-      Fixed("train.precision", {"auto", "fp32"}),
+      KEY(train.precision, kShapesResult,
+          Optional(Choice<Precision>({kPrecisionNames.begin(), kPrecisionNames.end()}))),
+      KEY(train.loss_scale, kShapesResult, LossScale()),
+      KEY(train.loss_scale_growth_steps, kShapesResult, count),
+      KEY(train.recompute_activations, kShapesSpeed, Flag()),
       KEY(train.deterministic, kShapesResult, Flag()),
       KEY(train.eval_every_steps, kShapesSpeed, Optional(count)),
       KEY(train.best_metric, kShapesResult, Text()),
@@ -227,7 +225,7 @@ std::vector<ConfigKey> MakeKeys() {
       KEY(cluster.gpus_per_worker, kShapesSpeed, Optional(Integer(1, 64))),
       KEY(cluster.replicas, kShapesSpeed, Integer(1, 2)),
       KEY(cluster.device, kShapesSpeed, Choice<DeviceKind>({"auto", "cpu", "cuda"})),
-      KEY(cluster.wire, kShapesResult, Wire()),
+      KEY(cluster.wire, kShapesResult, Optional(Choice<WireFormat>({"fp32", "bf16"}))),
       KEY(cluster.transport, kShapesSpeed, Choice<Transport>({"auto", "tcp"})),
       KEY(cluster.connections, kShapesSpeed, Optional(Integer(1, 16))),
       KEY(cluster.max_lease_failures, kShapesSpeed, count),

@@ -77,6 +77,7 @@ struct Offer {
   DeviceKind device = DeviceKind::kCpu;
   std::string hardware;
   std::vector<std::string> notes;
+  Precision precision = Precision::kFp32;
 };
 
 enum class LeaseKind { kInitialize, kTrain, kEvaluate };
@@ -91,6 +92,7 @@ struct Lease {
   int64_t begin = 0;
   int64_t end = 0;
   int64_t total = 0;
+  double loss_scale = 1;  // See ps/coordinator/loss_scale.h.
 
   int64_t size() const { return end - begin; }
   // Version v of the weights is what step v leaves. This lease is over once they are newer than:
@@ -135,11 +137,13 @@ struct WorkerOrder {
 
 // What a job has come to so far.
 struct Position {
-  int64_t step = 0;     // The last one committed.
-  int64_t updates = 0;  // Steps that were applied rather than skipped: Adam's count.
-  int64_t skipped_in_a_row = 0;
-  int64_t samples = 0;  // In applied steps.
-  double seconds = 0;   // Of training, without start-up and evaluation.
+  int64_t step = 0;              // The last one committed.
+  int64_t updates = 0;           // Steps that were applied rather than skipped: Adam's count.
+  int64_t skipped_in_a_row = 0;  // Not counting those that lowered the loss scale.
+  int64_t samples = 0;           // In applied steps.
+  double seconds = 0;            // Of training, without start-up and evaluation.
+  double loss_scale = 0;         // 0 until a step has been computed in fp16.
+  int64_t steps_at_loss_scale = 0;
 };
 
 // The one decision about a step. Only this changes weights.

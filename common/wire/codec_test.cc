@@ -17,7 +17,7 @@ std::vector<Body> Bodies() {
   parameters.Add("a.weight", {2, 3}, true);
   parameters.Add("a.bias", {2}, false);
   parameters.Freeze(1);
-  const Commit commit{{5, 4, 1, 64, 2.5}, true, 0.5, 0.001, {0.5, 1}};
+  const Commit commit{{5, 4, 1, 64, 2.5, 512, 3}, true, 0.5, 0.001, {0.5, 1}};
   const Scores scores{{{"f1", {0.5, 2}}}, 3, {{"yes", {3, 2, 1}}}, "yes", {1}, {2}, "{}\n"};
   const ShardSum sum{{1.0, 2.0}, 3, std::vector<TensorNorms>{{1, 2, 3, 4}}};
   const auto values = std::make_shared<std::vector<float>>(3, 1.5F);
@@ -29,7 +29,7 @@ std::vector<Body> Bodies() {
           Rejoin{},
           Stop{absl::InvalidArgumentError("no")},
           Goodbye{absl::InternalError("oops"), true},
-          Offer{manifest, DeviceKind::kCuda, "gpu", {"one", "two"}},
+          Offer{manifest, DeviceKind::kCuda, "gpu", {"one", "two"}, Precision::kBf16},
           WorkerReport{4, LeaseResult{kLease, true, {1.5, 2}, 0.25, scores, {7, 512}}, true},
           WorkerOrder{9, true, kLease, 3, 1024, {{5, "a:1"}, {6, "b:2"}}},
           ShardSetup{parameters, 1, {{5, "a:1"}, {6, "b:2"}}, commit, {6, 5}},

@@ -78,12 +78,13 @@ Manifest Read(wire::Manifest::Reader in) {
 }
 
 Lease Read(wire::Lease::Reader in) {
-  const Lease lease{in.getTerm(), FromWire(in.getKind(), LeaseKind::kEvaluate),
-                    in.getStep(), in.getBegin(),
-                    in.getEnd(),  in.getTotal()};
+  const Lease lease{in.getTerm(),     FromWire(in.getKind(), LeaseKind::kEvaluate),
+                    in.getStep(),     in.getBegin(),
+                    in.getEnd(),      in.getTotal(),
+                    in.getLossScale()};
   Require(lease.step >= (lease.kind == LeaseKind::kTrain ? 1 : 0) && lease.step <= INT32_MAX &&
               0 <= lease.begin && lease.begin < lease.end && lease.end <= lease.total &&
-              lease.total <= INT32_MAX,
+              lease.total <= INT32_MAX && lease.loss_scale > 0 && lease.loss_scale <= INT32_MAX,
           "bad lease");
   return lease;
 }
@@ -92,6 +93,7 @@ Offer Read(wire::Offer::Reader in) {
   Offer offer{Read(in.getManifest()), FromWire(in.getDevice(), DeviceKind::kCuda),
               Read(in.getHardware())};
   for (const capnp::Text::Reader note : in.getNotes()) offer.notes.push_back(Read(note));
+  offer.precision = FromWire(in.getPrecision(), Precision::kFp16);
   return offer;
 }
 
@@ -140,7 +142,8 @@ WorkerOrder Read(wire::WorkerOrder::Reader in) {
 
 Commit Read(wire::Commit::Reader in) {
   Require(0 <= in.getStep() && in.getStep() <= INT32_MAX, "bad step");
-  return {{in.getStep(), in.getUpdates(), in.getSkippedInARow(), in.getSamples(), in.getSeconds()},
+  return {{in.getStep(), in.getUpdates(), in.getSkippedInARow(), in.getSamples(), in.getSeconds(),
+           in.getLossScale(), in.getStepsAtLossScale()},
           in.getApply(),
           in.getGradientScale(),
           in.getLr(),

@@ -59,6 +59,7 @@ void Fill(wire::Lease::Builder out, const Lease& lease) {
   out.setBegin(lease.begin);
   out.setEnd(lease.end);
   out.setTotal(lease.total);
+  out.setLossScale(lease.loss_scale);
 }
 
 void Fill(wire::Scores::Builder out, const Scores& scores) {
@@ -98,6 +99,8 @@ void Fill(wire::Commit::Builder out, const Commit& commit) {
   out.setSkippedInARow(commit.position.skipped_in_a_row);
   out.setSamples(commit.position.samples);
   out.setSeconds(commit.position.seconds);
+  out.setLossScale(commit.position.loss_scale);
+  out.setStepsAtLossScale(commit.position.steps_at_loss_scale);
   out.setApply(commit.apply);
   out.setGradientScale(commit.gradient_scale);
   out.setLr(commit.lr);
@@ -191,6 +194,7 @@ struct BodyWriter {
     auto out = header.initOffer();
     Fill(out.initManifest(), offer.manifest);
     out.setDevice(ToWire<wire::DeviceKind>(offer.device));
+    out.setPrecision(ToWire<wire::Precision>(offer.precision));
     out.setHardware(Text(offer.hardware));
     auto notes = out.initNotes(offer.notes.size());
     for (unsigned i = 0; const std::string& note : offer.notes) notes.set(i++, Text(note));

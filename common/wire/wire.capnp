@@ -122,11 +122,20 @@ enum DeviceKind {
   cuda @3;
 }
 
+enum Precision {
+  invalid @0;
+  fp32 @1;
+  tf32 @2;
+  bf16 @3;
+  fp16 @4;
+}
+
 struct Offer {
   manifest @0 :Manifest;
   device @1 :DeviceKind;
   hardware @2 :Text;
   notes @3 :List(Text);
+  precision @4 :Precision;
 }
 
 enum LeaseKind {
@@ -143,6 +152,7 @@ struct Lease {
   begin @3 :Int64;
   end @4 :Int64;
   total @5 :Int64;
+  lossScale @6 :Float64;
 }
 
 struct Mean {
@@ -208,6 +218,8 @@ struct Commit {
   gradientScale @6 :Float64;
   lr @7 :Float64;
   trustRatios @8 :List(Float64);
+  lossScale @9 :Float64;
+  stepsAtLossScale @10 :Int64;
 }
 
 struct ShardSetup {

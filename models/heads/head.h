@@ -18,8 +18,8 @@ class Head {
     const Batch& batch;
     const PackedText& text;
     TokenMatrix matrix;  // The wanted tokens, and the shape of `x` and `d_x`.
-    const float* x;
-    float* d_x;
+    ConstValues x;
+    Values d_x;
     Outputs& outputs;
   };
 

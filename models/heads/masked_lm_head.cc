@@ -37,13 +37,14 @@ class MaskedLmHead final : public Head {
     const int64_t count = int64_t{rows} * hidden;
 
     Upload(pass, call.batch.labels, rows, buffers.labels);
-    device.LinearForward(shape, call.x, dense_.In(pass), buffers.projected);
+    device.LinearForward(shape, call.x, dense_.LinearIn(pass), buffers.projected);
     device.ActivationForward(config_.hidden_act, count, buffers.projected, buffers.norm.normalized);
     device.LayerNormForward(call.matrix, buffers.norm.normalized, Dropout{}, nullptr,
                             norm_.In(pass), config_.layer_norm_eps, buffers.norm,
                             buffers.transformed);
-    for (int first = 0; first < rows; first += block_rows()) {
-      Decode(pass, buffers, first, std::min(block_rows(), rows - first));
+    const int block_rows = BlockRows(arena.element());
+    for (int first = 0; first < rows; first += block_rows) {
+      Decode(pass, buffers, first, std::min(block_rows, rows - first));
     }
     Download(pass, buffers.losses, rows, call.outputs.losses);
     if (!pass.trains()) return Download(pass, buffers.choices, rows, call.outputs.choices);
@@ -58,47 +59,46 @@ class MaskedLmHead final : public Head {
  private:
   struct Buffers {
     int32_t* labels;
-    float* projected;
+    Values projected;
     LayerNormState norm;
-    float* transformed;  // In training, Decode turns it into its gradient.
-    float* logits;       // Of one block of rows. Likewise.
+    Values transformed;  // In training, Decode turns it into its gradient.
+    Values logits;       // Of one block of rows.
     float* losses;
     int32_t* choices;
   };
 
   // So that a block's logits take the room of the word embeddings, which each block has to read.
-  int block_rows() const { return config_.hidden_size; }
+  // Tensor cores do so much more for each byte read that they need longer blocks.
+  int BlockRows(Element element) const {
+    return config_.hidden_size * (element == Element::kFp32 ? 1 : 4);
+  }
 
   Buffers LayOut(TextSize size, Arena& arena) const {
     const int rows = size.targets;
     const int hidden = config_.hidden_size;
     return {.labels = arena.Take<int32_t>(rows),
-            .projected = arena.Take<float>(rows, hidden),
-            .norm = {arena.Take<float>(rows, hidden), arena.Take<float>(rows)},
-            .transformed = arena.Take<float>(rows, hidden),
-            .logits = arena.Take<float>(std::min(rows, block_rows()), config_.vocab_size),
+            .projected = arena.TakeValues(rows, hidden),
+            .norm = {arena.TakeValues(rows, hidden), arena.Take<float>(rows)},
+            .transformed = arena.TakeValues(rows, hidden),
+            .logits = arena.TakeValues(std::min(rows, BlockRows(arena.element())),
+                                       Decoding::Padded(config_.vocab_size)),
             .losses = arena.Take<float>(rows),
             .choices = arena.Take<int32_t>(rows)};
   }
 
   // Both passes of the decoder and the loss for one block of rows, whose logits are then given up.
   void Decode(const Pass& pass, const Buffers& buffers, int64_t first, int rows) const {
-    Device& device = *pass.device;
-    const LinearShape shape = {rows, config_.hidden_size, config_.vocab_size};
-    float* const x = buffers.transformed + first * shape.inputs;
-    device.LinearForward(shape, x, decoder_.In(pass), buffers.logits);
-    device.CrossEntropy(rows, shape.outputs, buffers.logits, buffers.labels + first,
-                        buffers.losses + first, pass.trains() ? buffers.logits : nullptr);
-    if (!pass.trains()) {
-      return device.ArgMax(rows, shape.outputs, buffers.logits, buffers.choices + first);
-    }
-
-    // Not LinearBackward, which would take the weight's place for the layer's.
-    device.LinearBackwardWeights(shape, x, buffers.logits, decoder_.GradientIn(pass));
-    if (norm_.trains_here_or_before()) {
-      device.LinearBackwardInput(shape, buffers.logits, decoder_.weight.In(pass), WriteMode::kSet,
-                                 x);
-    }
+    const Values x = buffers.transformed + first * config_.hidden_size;
+    pass.device->Decode({.shape = {rows, config_.hidden_size, config_.vocab_size},
+                         .x = x,
+                         .layer = decoder_.LinearIn(pass),
+                         .labels = buffers.labels + first,
+                         .logits = buffers.logits,
+                         .losses = buffers.losses + first,
+                         .choices = pass.trains() ? nullptr : buffers.choices + first,
+                         .factor = pass.loss_scale,
+                         .d_layer = pass.trains() ? decoder_.GradientIn(pass) : AffineGradient{},
+                         .d_x = norm_.trains_here_or_before() ? x : Values()});
   }
 
   BertConfig config_;

@@ -35,21 +35,21 @@ class PooledHead final : public Head {
     const int64_t pooled_size = int64_t{rows} * hidden_;
     const int64_t logits_size = int64_t{rows} * classes_;
     const Dropout dropout = DropoutFor(pass, dropout_rate_, kHeadSite);
-    const auto apply_dropout = [&](float* x) {
+    const auto apply_dropout = [&](Values x) {
       if (dropout.rate > 0) device.ApplyDropout(call.matrix, dropout, x, x);
     };
 
-    device.LinearForward(pooler_shape, call.x, pooler_.In(pass), buffers.projected);
+    device.LinearForward(pooler_shape, call.x, pooler_.LinearIn(pass), buffers.projected);
     device.ActivationForward(Activation::kTanh, pooled_size, buffers.projected, buffers.pooled);
     apply_dropout(buffers.pooled);
-    device.LinearForward(classifier_shape, buffers.pooled, classifier_.In(pass), buffers.logits);
+    device.LinearForward(classifier_shape, buffers.pooled, classifier_.ClassifierIn(pass),
+                         buffers.logits);
     ComputeLosses(call, buffers);
     Download(pass, buffers.losses, rows,
              next_sentence() ? call.outputs.second_losses : call.outputs.losses);
     if (!pass.trains()) return Download(pass, buffers.logits, logits_size, call.outputs.logits);
 
-    if (next_sentence()) device.Scale(logits_size, pass.second_loss_weight, buffers.logits);
-    if (!LinearBackward(pass, classifier_shape, classifier_, buffers.pooled, buffers.logits,
+    if (!LinearBackward(pass, classifier_shape, classifier_, buffers.pooled, buffers.d_logits,
                         WriteMode::kSet, buffers.d_pooled)) {
       return;
     }
@@ -63,10 +63,11 @@ class PooledHead final : public Head {
   struct Buffers {
     int32_t* labels;
     float* values;
-    float* projected;
-    float* pooled;
-    float* d_pooled;
-    float* logits;  // In training, the loss turns them into their gradient.
+    Values projected;
+    Values pooled;
+    Values d_pooled;
+    float* logits;
+    Values d_logits;
     float* losses;
   };
 
@@ -75,17 +76,19 @@ class PooledHead final : public Head {
   Buffers LayOut(TextSize size, Arena& arena) const {
     return {.labels = arena.Take<int32_t>(size.samples),
             .values = arena.Take<float>(size.samples, classes_),
-            .projected = arena.Take<float>(size.samples, hidden_),
-            .pooled = arena.Take<float>(size.samples, hidden_),
-            .d_pooled = arena.Take<float>(size.samples, hidden_),
+            .projected = arena.TakeValues(size.samples, hidden_),
+            .pooled = arena.TakeValues(size.samples, hidden_),
+            .d_pooled = arena.TakeValues(size.samples, hidden_),
             .logits = arena.Take<float>(size.samples, classes_),
+            .d_logits = arena.TakeValues(size.samples, classes_),
             .losses = arena.Take<float>(size.samples)};
   }
 
   void ComputeLosses(const Call& call, const Buffers& buffers) const {
     const Pass& pass = call.pass;
     const int rows = call.matrix.rows;
-    float* const d_logits = pass.trains() ? buffers.logits : nullptr;
+    const LossGradient d_logits =
+        LossGradientFor(pass, buffers.d_logits, next_sentence() ? pass.second_loss_weight : 1);
     if (loss_ == PooledLoss::kCrossEntropy || next_sentence()) {
       Upload(pass, next_sentence() ? call.batch.next_sentence : call.batch.labels, rows,
              buffers.labels);

@@ -28,12 +28,12 @@ class SpanHead final : public Head {
     const LinearShape shape = {size.tokens, hidden_, kSpanEnds};
 
     Upload(pass, call.batch.labels, int64_t{size.samples} * kSpanEnds, buffers.labels);
-    device.LinearForward(shape, call.x, dense_.In(pass), buffers.logits);
+    device.LinearForward(shape, call.x, dense_.ClassifierIn(pass), buffers.logits);
     device.SpanCrossEntropy(size.samples, call.text.offsets(), buffers.logits, buffers.labels,
-                            buffers.losses, pass.trains() ? buffers.logits : nullptr);
+                            buffers.losses, LossGradientFor(pass, buffers.d_logits));
     Download(pass, buffers.losses, size.samples, call.outputs.losses);
     if (pass.trains()) {
-      LinearBackward(pass, shape, dense_, call.x, buffers.logits, WriteMode::kSet, call.d_x);
+      LinearBackward(pass, shape, dense_, call.x, buffers.d_logits, WriteMode::kSet, call.d_x);
     } else {
       Download(pass, buffers.logits, int64_t{size.tokens} * kSpanEnds, call.outputs.logits);
     }
@@ -42,13 +42,15 @@ class SpanHead final : public Head {
  private:
   struct Buffers {
     int32_t* labels;
-    float* logits;  // In training, the loss turns them into their gradient.
+    float* logits;
+    Values d_logits;
     float* losses;
   };
 
   static Buffers LayOut(TextSize size, Arena& arena) {
     return {.labels = arena.Take<int32_t>(size.samples, kSpanEnds),
             .logits = arena.Take<float>(size.tokens, kSpanEnds),
+            .d_logits = arena.TakeValues(size.tokens, kSpanEnds),
             .losses = arena.Take<float>(size.samples)};
   }
 

@@ -31,13 +31,13 @@ class TokenHead final : public Head {
 
     Upload(pass, call.batch.labels, rows, buffers.labels);
     device.ApplyDropout(call.matrix, dropout, call.x, buffers.dropped);
-    device.LinearForward(shape, buffers.dropped, classifier_.In(pass), buffers.logits);
+    device.LinearForward(shape, buffers.dropped, classifier_.ClassifierIn(pass), buffers.logits);
     device.CrossEntropy(rows, classes_, buffers.logits, buffers.labels, buffers.losses,
-                        pass.trains() ? buffers.logits : nullptr);
+                        LossGradientFor(pass, buffers.d_logits));
     Download(pass, buffers.losses, rows, call.outputs.losses);
     if (!pass.trains()) {
       Download(pass, buffers.logits, int64_t{rows} * classes_, call.outputs.logits);
-    } else if (LinearBackward(pass, shape, classifier_, buffers.dropped, buffers.logits,
+    } else if (LinearBackward(pass, shape, classifier_, buffers.dropped, buffers.d_logits,
                               WriteMode::kSet, call.d_x)) {
       device.ApplyDropout(call.matrix, dropout, call.d_x, call.d_x);
     }
@@ -46,15 +46,17 @@ class TokenHead final : public Head {
  private:
   struct Buffers {
     int32_t* labels;
-    float* dropped;
-    float* logits;  // In training, the loss turns them into their gradient.
+    Values dropped;
+    float* logits;
+    Values d_logits;
     float* losses;
   };
 
   Buffers LayOut(TextSize size, Arena& arena) const {
     return {.labels = arena.Take<int32_t>(size.targets),
-            .dropped = arena.Take<float>(size.targets, hidden_),
+            .dropped = arena.TakeValues(size.targets, hidden_),
             .logits = arena.Take<float>(size.targets, classes_),
+            .d_logits = arena.TakeValues(size.targets, classes_),
             .losses = arena.Take<float>(size.targets)};
   }
 

@@ -74,6 +74,8 @@ std::string IndexJson(const Index& index) {
                      {"skipped_in_a_row", commit.position.skipped_in_a_row},
                      {"samples", commit.position.samples},
                      {"seconds", commit.position.seconds},
+                     {"loss_scale", commit.position.loss_scale},
+                     {"steps_at_loss_scale", commit.position.steps_at_loss_scale},
                      {"applied", commit.apply},
                      {"gradient_scale", commit.gradient_scale},
                      {"lr", commit.lr},
@@ -99,8 +101,13 @@ absl::StatusOr<Index> ParseIndex(std::string_view text, const std::string& path)
     }
     absl::StatusOr<Config> config = ParseConfig(FromBase64(json.at("config")), path);
     if (!config.ok()) return absl::DataLossError(config.status().message());
-    const Position position{json.at("step"), json.at("updates"), json.at("skipped_in_a_row"),
-                            json.at("samples"), json.at("seconds")};
+    const Position position{json.at("step"),
+                            json.at("updates"),
+                            json.at("skipped_in_a_row"),
+                            json.at("samples"),
+                            json.at("seconds"),
+                            json.value("loss_scale", 0.0),
+                            json.value("steps_at_loss_scale", int64_t{0})};
     return Index{*std::move(config),
                  ReadManifest(json),
                  {position, json.at("applied"), json.at("gradient_scale"), json.at("lr"),

@@ -48,6 +48,7 @@ cc_library(
     srcs = ["decision.cc"],
     hdrs = ["decision.h"],
     deps = [
+        ":loss_scale",
         ":recorder",
         "//common:config",
         "//common:tally",
@@ -118,6 +119,7 @@ cc_library(
         ":decision",
         ":job",
         ":lease_table",
+        ":loss_scale",
         ":placement",
         ":recorder",
         ":roster",
@@ -196,3 +198,13 @@ cc_library(
     "lease_table",
     "placement",
 ]]
+
+cc_library(
+    name = "loss_scale",
+    srcs = ["loss_scale.cc"],
+    hdrs = ["loss_scale.h"],
+    deps = [
+        "//common:config",
+        "//common/protocol:messages",
+    ],
+)

@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "ps/coordinator/loss_scale.h"
 #include "ps/optimizer/optimizer.h"
 #include "ps/optimizer/schedule.h"
 
@@ -27,12 +28,14 @@ double TotalSquaredNorm(absl::Span<const ShardSum> sums) {
 }  // namespace
 
 StepRecord Decide(const Config& config, int64_t total_steps, const Position& position,
-                  int64_t samples, const Tally& tally, absl::Span<const ShardSum> sums) {
+                  int64_t samples, const Tally& tally, absl::Span<const ShardSum> sums,
+                  double loss_scale) {
   const auto count = static_cast<double>(tally.count);
   StepRecord record{.commit = {position},
                     .loss = tally.mean_loss(),
                     .grad_norm = std::sqrt(TotalSquaredNorm(sums)) / count,
-                    .samples = samples};
+                    .samples = samples,
+                    .loss_scale = loss_scale};
   for (const ShardSum& sum : sums) {
     record.staleness = std::max(record.staleness, position.step - sum.oldest_read);
   }
@@ -40,8 +43,9 @@ StepRecord Decide(const Config& config, int64_t total_steps, const Position& pos
   Commit& commit = record.commit;
   ++commit.position.step;
   commit.apply = std::isfinite(record.loss) && std::isfinite(record.grad_norm);
+  record.overflowed = UpdateLossScale(config, loss_scale, commit.apply, commit.position);
   if (!commit.apply) {
-    ++commit.position.skipped_in_a_row;
+    if (!record.overflowed) ++commit.position.skipped_in_a_row;
     return record;
   }
   ++commit.position.updates;

@@ -48,5 +48,41 @@ TEST(Decide, ANonFiniteStepUsesUpItsNumberButNotAdamsCount) {
   }
 }
 
+// Of an fp16 job whose scale may double after two steps.
+Position After(const Position& before, double used, bool finite) {
+  Config config;
+  config.train = {.precision = Precision::kFp16, .loss_scale = 64, .loss_scale_growth_steps = 2};
+  return Decide(config, 100, before, 2, {3, 2}, {{{finite ? 1 : INFINITY}}}, used).commit.position;
+}
+
+TEST(LossScale, HalvesAtAnOverflowAndDoublesAfterEnoughSteps) {
+  Position position;
+  double scale = 64;
+  for (const auto& [finite, expected] : {std::pair(true, 64),
+                                         {false, 32},
+                                         {true, 32},
+                                         {true, 64},
+                                         {true, 64},
+                                         {true, 128},
+                                         {false, 64},
+                                         {false, 32}}) {
+    position = After(position, scale, finite);
+    scale = position.loss_scale;
+    EXPECT_EQ(scale, expected) << "step " << position.step;
+    EXPECT_EQ(position.skipped_in_a_row, 0);
+  }
+}
+
+TEST(LossScale, AsyncStepsThatOverflowedTogetherLowerItOnce) {
+  EXPECT_EQ(After(After({}, 64, false), 64, false).loss_scale, 32);
+}
+
+TEST(LossScale, HasEndsAndAtTheLowerOneSkipsCount) {
+  const Position lowest = After({.loss_scale = 0x1p-4}, 0x1p-4, false);
+  EXPECT_EQ(lowest.loss_scale, 0x1p-4);
+  EXPECT_EQ(lowest.skipped_in_a_row, 1);
+  EXPECT_EQ(After({.loss_scale = 32768, .steps_at_loss_scale = 1}, 32768, true).loss_scale, 32768);
+}
+
 }  // namespace
 }  // namespace shoal

@@ -48,6 +48,8 @@ absl::StatusOr<Job> Job::Resolve(Config config, const Offer& first) {
   RETURN_IF_ERROR(Optimizer::Create(config, manifest.parameters).status());
   ASSIGN_OR_RETURN(StepPlan plan, StepPlan::Create(config, manifest.train_samples));
   config.cluster.device = first.device;
+  config.train.precision = config.train.precision.value_or(first.precision);
+  config.cluster.wire = config.WireFor(*config.train.precision);
   if (!manifest.revision.empty()) config.model.revision = manifest.revision;
   return Job{std::move(config), manifest, std::move(plan), ChunkLayout(manifest.parameters)};
 }
@@ -58,6 +60,11 @@ absl::Status Job::Check(const Offer& offer) const {
     return absl::InvalidArgumentError(
         absl::StrCat("the job runs on ", config.cluster.device == DeviceKind::kCpu ? "cpu" : "cuda",
                      ", and it has ", offer.hardware));
+  }
+  if (offer.precision != config.train.precision) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        "another worker has meanwhile settled the job on ", NameOf(*config.train.precision),
+        ", and it chose ", NameOf(offer.precision), "; start it again, or set train.precision"));
   }
   if (const auto tensor = FirstDifference(manifest.parameters, theirs.parameters)) {
     return absl::InvalidArgumentError("its model is not the job's, from tensor " + *tensor);
@@ -110,10 +117,11 @@ absl::Status Job::CheckContinues(const Manifest& earlier,
 std::vector<std::string> Job::Description() const {
   const ClusterConfig& cluster = config.cluster;
   const CheckpointConfig& checkpoint = config.checkpoint;
-  const std::string servers =
-      absl::StrCat("Servers: ", Counted(manifest.parameters.total_size(), "parameter"), " in ",
-                   Counted(layout.chunks(), "chunk"), " on ", Counted(cluster.servers, "server"),
-                   cluster.replicas > 1 ? ", with a second copy" : "", "; fp32");
+  const std::string servers = absl::StrCat(
+      "Servers: ", Counted(manifest.parameters.total_size(), "parameter"), " in ",
+      Counted(layout.chunks(), "chunk"), " on ", Counted(cluster.servers, "server"),
+      cluster.replicas > 1 ? ", with a second copy" : "", "; ", NameOf(*config.train.precision),
+      cluster.wire == WireFormat::kBf16 ? ", bf16 on the wire" : "");
   if (config.purpose != Purpose::kTrain) return {servers};
   return {absl::StrCat(
               servers, config.optimizer.type == OptimizerType::kLamb ? "; LAMB; " : "; AdamW; ",

@@ -16,7 +16,7 @@ namespace shoal {
 
 // A config together with what the first worker found when it read the model and the data.
 struct Job {
-  Config config;  // With the device and the model's revision resolved.
+  Config config;  // With the device, precision, wire and the model's revision resolved.
   Manifest manifest;
   StepPlan plan;
   ChunkLayout layout;

@@ -19,6 +19,8 @@ struct StepRecord {
   int64_t samples = 0;
   int workers = 0;
   int64_t staleness = 0;
+  double loss_scale = 1;    // That it was computed with.
+  bool overflowed = false;  // It was skipped, and the scale lowered.
 };
 
 // Where the coordinator's results go: the seam between it and the files. A failure ends the job.
@@ -28,7 +30,7 @@ class Recorder {
 
   virtual void OnMembers(const std::vector<ProcessEntry>& servers,
                          const std::vector<ProcessEntry>& workers) = 0;
-  // The first worker has told what the job is. `config` now has its device and revision.
+  // The first worker has told what the job is. `config` now has its device, precision and revision.
   virtual absl::Status OnResolved(const Config& config, const Manifest& manifest,
                                   int64_t total_steps) = 0;
   // Training starts, or goes on after a failure, from `position`. Later steps, and the evaluation

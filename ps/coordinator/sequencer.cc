@@ -6,6 +6,7 @@
 #include "common/status_macros.h"
 #include "common/text.h"
 #include "ps/coordinator/decision.h"
+#include "ps/coordinator/loss_scale.h"
 
 namespace shoal {
 namespace {
@@ -42,7 +43,7 @@ absl::Status Sequencer::CloseRound(const Roster& roster, absl::Time now) {
 absl::Status Sequencer::CloseStep(const LeaseTable::FinishedRound& round,
                                   absl::Span<const ShardSum> sums, absl::Time now) {
   StepRecord record = Decide(job_.config, job_.plan.total_steps(), last_commit_.position,
-                             round.whole.total, round.tally, sums);
+                             round.whole.total, round.tally, sums, round.whole.loss_scale);
   record.workers = round.workers;
   if (!AddTrustRatios(job_.config, job_.manifest.parameters, sums, record.commit)) {
     undecided_ = std::move(record);
@@ -66,9 +67,14 @@ absl::Status Sequencer::CommitStep(StepRecord record, absl::Time now) {
   if (position.skipped_in_a_row < job_.config.train.max_skipped_steps && !never_applied) {
     return absl::OkStatus();
   }
+  const int64_t skipped = never_applied ? position.step : position.skipped_in_a_row;
   return absl::AbortedError(absl::StrCat(
-      "the loss or gradient was not finite in ", Counted(position.skipped_in_a_row, "step"),
-      " in a row, up to step ", position.step, "; lower optimizer.lr, or check the weights"));
+      "the loss or gradient was not finite in ", Counted(skipped, "step"), " in a row, up to step ",
+      position.step, "; lower ", record.overflowed ? "train.loss_scale or " : "",
+      "optimizer.lr, or check the weights",
+      job_.config.train.precision == Precision::kFp16
+          ? "; values over 65504 need a train.precision other than fp16"
+          : ""));
 }
 
 void Sequencer::OpenRounds(absl::Time now) {
@@ -88,7 +94,8 @@ void Sequencer::OpenRounds(absl::Time now) {
     }
     if (leases_.empty()) timed_since_ = now;
     const int64_t samples = job_.plan.StepSize(++opened_);
-    leases_.Open({term_, LeaseKind::kTrain, opened_, 0, samples, samples});
+    leases_.Open({term_, LeaseKind::kTrain, opened_, 0, samples, samples,
+                  LossScaleAt(job_.config, last_commit_.position)});
   }
 }
 

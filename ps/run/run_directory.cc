@@ -97,7 +97,7 @@ absl::StatusOr<RunDirectory> RunDirectory::Claim(const Config& config,
   absl::StatusOr<Descriptor> lock = Descriptor::Open(path + "/.lock", O_RDWR | O_CREAT);
   if (!lock.ok()) return Refusal(config, lock.status().message());
   if (!TakeLock(*lock)) return Refusal(config, path + " is in use by a running job");
-  RunDirectory directory(path, *std::move(lock));
+  RunDirectory directory(config, *std::move(lock));
 
   ASSIGN_OR_RETURN(std::optional<Index> earlier, EarlierJob(path));
   if (earlier && config.purpose != Purpose::kTrain) {
@@ -115,7 +115,10 @@ absl::StatusOr<RunDirectory> RunDirectory::Claim(const Config& config,
   }
   if (const auto cluster = ReadClusterFile(path)) directory.earlier_state_ = cluster->state;
   if (earlier) {
-    RETURN_IF_ERROR(CheckChanges(earlier->config, config, allowed_changes));
+    directory.config_ = WithResolvedKeysOf(earlier->config, config);
+    // A wire that only follows another key's change is no change of its own.
+    if (!config.cluster.wire) earlier->config.cluster.wire = directory.config_.cluster.wire;
+    RETURN_IF_ERROR(CheckChanges(earlier->config, directory.config_, allowed_changes));
     directory.changes_job_ = !allowed_changes.empty();
     if (PathExists(directory.Path("model")) && CheckpointSteps(path).empty() &&
         directory.earlier_state_ != JobState::kRunning && !directory.IsDone()) {
@@ -138,7 +141,7 @@ bool RunDirectory::IsDone() const {
 }
 
 std::string RunDirectory::Path(std::string_view name) const {
-  return absl::StrCat(path_, "/", name);
+  return absl::StrCat(path(), "/", name);
 }
 
 absl::Status RunDirectory::WriteJob(const Config& config, const Manifest& manifest) const {

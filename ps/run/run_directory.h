@@ -28,7 +28,10 @@ class RunDirectory {
   static absl::StatusOr<RunDirectory> Claim(const Config& config,
                                             const std::vector<std::string>& allowed_changes);
 
-  const std::string& path() const { return path_; }
+  // What was claimed for, with what an earlier run made of its `auto` values.
+  const Config& config() const { return config_; }
+
+  const std::string& path() const { return config_.output_dir; }
   std::string Path(std::string_view name) const;
 
   // Of the job that this run goes on with.
@@ -44,10 +47,10 @@ class RunDirectory {
   absl::Status WriteJob(const Config& config, const Manifest& manifest) const;
 
  private:
-  RunDirectory(std::string path, Descriptor lock)
-      : path_(std::move(path)), lock_(std::move(lock)) {}
+  RunDirectory(Config config, Descriptor lock)
+      : config_(std::move(config)), lock_(std::move(lock)) {}
 
-  std::string path_;
+  Config config_;
   Descriptor lock_;
   std::optional<Manifest> earlier_manifest_;
   std::optional<JobState> earlier_state_;

@@ -82,19 +82,25 @@ void RunRecorder::OnStep(const StepRecord& record) {
     WarnOnFailure(directory_.WriteJob(config_, manifest_));
   }
   const int64_t step = record.commit.position.step;
+  if (record.overflowed) {
+    return console_.Say(absl::StrCat("step ", step,
+                                     " skipped: fp16 overflowed; the loss scale is now ",
+                                     absl::StrFormat("%.10g", record.commit.position.loss_scale)));
+  }
   if (!record.commit.apply) {
     return console_.Say(absl::StrCat("step ", step, " skipped: not finite (loss ", record.loss,
                                      ", gradient norm ", record.grad_norm, ")"));
   }
   console_.ShowStep(record, total_steps_);
-  const Json line = {{"step", step},
-                     {"loss", record.loss},
-                     {"lr", record.commit.lr},
-                     {"grad_norm", record.grad_norm},
-                     {"samples", record.samples},
-                     {"workers", record.workers},
-                     {"staleness", record.staleness},
-                     {"time", UnixSeconds()}};
+  Json line = {{"step", step},
+               {"loss", record.loss},
+               {"lr", record.commit.lr},
+               {"grad_norm", record.grad_norm},
+               {"samples", record.samples},
+               {"workers", record.workers},
+               {"staleness", record.staleness},
+               {"time", UnixSeconds()}};
+  if (config_.train.precision == Precision::kFp16) line["loss_scale"] = record.loss_scale;
   WarnOnFailure(metrics_->Append(line.dump() + "\n"));
 }
 
@@ -170,6 +176,7 @@ absl::Status RunRecorder::WriteSummary(const Position& position) const {
       {"samples_per_second", static_cast<double>(position.samples) / position.seconds},
       {"staleness_histogram", StalenessHistogram(metrics_->path())},
       {"parameters", manifest_.parameters.total_size()},
+      {"precision", NameOf(*config_.train.precision)},
       {"hardware",
        {{"servers", cluster_.servers.size()}, {"workers", most_workers_}, {"devices", hardware_}}},
       {"versions", {{"shoal", kVersion}, {"compiler", __VERSION__}}},

@@ -24,11 +24,14 @@ cc_library(
         "cublas_lt.cc",
         "cudnn.cc",
         "nccl.cc",
+        "numbers.cc",
+        "numbers.h",
         "runtime.cc",
     ],
     hdrs = [
         "device_code.h",
         "pointer_arguments.h",
+        "wmma.h",
     ],
     visibility = ["//worker/cuda/kernels:__pkg__"],
     deps = [
@@ -36,6 +39,7 @@ cc_library(
         ":machine",
         ":memory",
         ":streams",
+        "//models:device",
         "@cuda//:headers",
     ],
     alwayslink = True,
@@ -102,6 +106,7 @@ cc_library(
 cc_test(
     name = "operations_test",
     srcs = ["operations_test.cc"],
+    shard_count = 2,
     deps = [
         ":scoped_variable",
         "//worker/cpu:cpu_device",
@@ -154,6 +159,18 @@ cc_test(
         ":machine",
         ":memory",
         ":scoped_variable",
+        "//worker/cuda:buckets",
+        "//worker/cuda:cuda_device_group",
+        "//worker/cuda/kernels:emulated",
+        "@conda//:gtest_main",
+    ],
+)
+
+cc_test(
+    name = "device_test",
+    size = "small",
+    srcs = ["device_test.cc"],
+    deps = [
         "//worker/cuda:cuda_device_group",
         "//worker/cuda:matmul",
         "//worker/cuda:staging",

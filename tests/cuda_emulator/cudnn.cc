@@ -1,6 +1,7 @@
-// Stand-ins for cuDNN's convolutions: channels-last fp32 cross-correlation with stride 1 and no
-// padding, by the deterministic algorithms that the manual lists for that layout. As on hardware,
-// operands are rounded to TF32 unless that is forbidden.
+// Stand-ins for cuDNN's convolutions: channels-last cross-correlation with stride 1 and no padding,
+// by the deterministic algorithms that the manual lists for that layout. As on hardware, operands
+// are cut to TF32 unless that is forbidden. What cuDNN offers in 16 bits depends on its version, so
+// here it refuses bf16 with an odd number of channels.
 #include <cudnn.h>
 
 #include <array>
@@ -10,6 +11,7 @@
 #include "tests/cuda_emulator/guarded_buffer.h"
 #include "tests/cuda_emulator/machine.h"
 #include "tests/cuda_emulator/memory.h"
+#include "tests/cuda_emulator/numbers.h"
 #include "tests/cuda_emulator/streams.h"
 
 namespace emulator = shoal::emulator;
@@ -29,6 +31,7 @@ struct cudnnTensorStruct {
   int c = 0;
   int h = 0;
   int w = 0;
+  cudaDataType type = CUDA_R_32F;
 };
 
 struct cudnnFilterStruct : cudnnTensorStruct {};
@@ -53,9 +56,11 @@ struct Problem {
   cudnnStatus_t Check() const {
     const auto& [x, w, y] = shapes;
     if (!convolution.set || y.size() <= 0 || x.n != y.n || x.c != w.c || w.n != y.c ||
-        y.h != x.h - w.h + 1 || y.w != x.w - w.w + 1) {
+        y.h != x.h - w.h + 1 || y.w != x.w - w.w + 1 || x.type != w.type || x.type != y.type) {
       return CUDNN_STATUS_BAD_PARAM;
     }
+    if (x.type == CUDA_R_16BF && (!emulator::HasAmpere() || x.c % 2 != 0))
+      return CUDNN_STATUS_NOT_SUPPORTED;
     return known_algorithm ? CUDNN_STATUS_SUCCESS : CUDNN_STATUS_NOT_SUPPORTED;
   }
 };
@@ -78,10 +83,11 @@ std::vector<double> Convolve(const Problem& problem, const std::array<const void
   const int first = (result + 1) % 3;
   const int second = (result + 2) % 3;
   const auto read = [&](int factor) {
-    const auto* start = static_cast<const float*>(data[factor]);
-    std::vector<float> values(start, start + problem.shapes[factor].size());
-    if (problem.convolution.math != CUDNN_FMA_MATH) {
-      for (float& value : values) value = emulator::RoundToTf32(value);
+    std::vector<float> values(problem.shapes[factor].size());
+    for (int64_t i = 0; i < std::ssize(values); ++i)
+      values[i] = emulator::Read(problem.shapes[factor].type, data[factor], i);
+    if (problem.convolution.math != CUDNN_FMA_MATH && emulator::HasAmpere()) {
+      for (float& value : values) value = emulator::CutToTf32(value);
     }
     return values;
   };
@@ -125,17 +131,21 @@ cudnnStatus_t Queue(const Call& call, const Problem& problem,
   if (call.workspace_bytes < kWorkspaceBytes) return CUDNN_STATUS_BAD_PARAM;
   emulator::RequireMemory(gpu, call.workspace, call.workspace_bytes, 16, "cuDNN's workspace");
   for (const Factor factor : {kX, kW, kY}) {
-    emulator::RequireMemory(gpu, data[factor], problem.shapes[factor].size() * sizeof(float), 16,
-                            "a tensor of a convolution");
+    emulator::RequireMemory(
+        gpu, data[factor],
+        problem.shapes[factor].size() * emulator::BytesOf(problem.shapes[factor].type), 16,
+        "a tensor of a convolution");
   }
   const float alpha = *static_cast<const float*>(call.alpha);
   const float beta = *static_cast<const float*>(call.beta);
   emulator::Enqueue(call.handle->stream, "a convolution", [=] {
     emulator::Poison({static_cast<std::byte*>(call.workspace), kWorkspaceBytes});
-    auto* out = static_cast<float*>(const_cast<void*>(data[result]));
-    for (const double sum : Convolve(problem, data, result)) {
-      *out = static_cast<float>(alpha * sum + (beta == 0 ? 0 : beta * *out));
-      ++out;
+    void* const out = const_cast<void*>(data[result]);
+    const cudaDataType type = problem.shapes[result].type;
+    const std::vector<double> sums = Convolve(problem, data, result);
+    for (int64_t i = 0; i < std::ssize(sums); ++i) {
+      const float kept = beta == 0 ? 0 : beta * emulator::Read(type, out, i);
+      emulator::Write(static_cast<float>(alpha * sums[i] + kept), type, out, i);
     }
   });
   return CUDNN_STATUS_SUCCESS;
@@ -148,8 +158,11 @@ cudnnStatus_t WorkspaceSize(const Problem& problem, size_t* bytes) {
 
 cudnnStatus_t SetShape(cudnnTensorStruct& tensor, cudnnTensorFormat_t format, cudnnDataType_t type,
                        cudnnTensorStruct shape) {
-  emulator::Require(format == CUDNN_TENSOR_NHWC && type == CUDNN_DATA_FLOAT,
-                    "only channels-last fp32 tensors are emulated");
+  emulator::Require(format == CUDNN_TENSOR_NHWC, "only channels-last tensors are emulated");
+  if (type == CUDNN_DATA_BFLOAT16) shape.type = CUDA_R_16BF;
+  if (type == CUDNN_DATA_HALF) shape.type = CUDA_R_16F;
+  emulator::Require(type == CUDNN_DATA_FLOAT || shape.type != CUDA_R_32F,
+                    "this type is not emulated");
   if (shape.n < 1 || shape.c < 1 || shape.h < 1 || shape.w < 1) return CUDNN_STATUS_BAD_PARAM;
   if (shape.size() > INT32_MAX) return CUDNN_STATUS_NOT_SUPPORTED;
   tensor = shape;
@@ -169,6 +182,8 @@ cudnnStatus_t Destroy(T* handle) {
 }
 
 }  // namespace
+
+size_t cudnnGetVersion() { return CUDNN_VERSION; }
 
 const char* cudnnGetErrorString(cudnnStatus_t status) {
   return status == CUDNN_STATUS_BAD_PARAM ? "CUDNN_STATUS_BAD_PARAM" : "CUDNN_STATUS_NOT_SUPPORTED";

@@ -26,15 +26,16 @@ class DeterministicTest : public testing::Test {
   const emulator::ScopedVariable gpus_ = emulator::WithGpus(3);
 };
 
-void ExpectEqualBits(const Problem& problem) {
-  const StepSum expected =
-      Trainer(problem, MakeCudaDeviceGroup({0}).value(), kOptions).TrainInLeases(kSamples, {7});
+void ExpectEqualBits(const Problem& problem, Precision precision = Precision::kFp32) {
+  const StepSum expected = Trainer(problem, MakeCudaDeviceGroup({0}, precision).value(), kOptions)
+                               .TrainInLeases(kSamples, {7});
   const auto order = emulator::WithOrder("reverse");
   for (const std::vector<int>& ordinals : {std::vector{1}, {2, 0}, {0, 1, 2}}) {
-    Trainer trainer(problem, MakeCudaDeviceGroup(ordinals).value(), kOptions);
+    Trainer trainer(problem, MakeCudaDeviceGroup(ordinals, precision).value(), kOptions);
     EXPECT_TRUE(trainer.TrainInLeases(kSamples, {7}) == expected) << ordinals.size() << " GPUs";
     EXPECT_TRUE(trainer.TrainInLeases(kSamples, {2, 5}) == expected) << ordinals.size() << " GPUs";
   }
+  if (precision != Precision::kFp32) return;
 
   Trainer plain(problem, MakeCudaDeviceGroup({0, 1}).value(), {.seed = kOptions.seed});
   const Tally tally = plain.Train(kSamples);
@@ -46,6 +47,15 @@ void ExpectEqualBits(const Problem& problem) {
 
 TEST_F(DeterministicTest, BertIgnoresGpusAndLeases) {
   ExpectEqualBits(BertProblem(TinyBert(0.2F)));
+}
+
+TEST_F(DeterministicTest, FusedAttentionIgnoresGpusAndLeases) {
+  BertConfig config = TinyBert(0.2F);
+  config.hidden_size = 32;
+  config.num_attention_heads = 1;
+  config.num_hidden_layers = 1;
+  ExpectEqualBits(BertProblem(config, BertHead::kMaskedLm), Precision::kBf16);
+  ExpectEqualBits(BertProblem(config), Precision::kFp16);
 }
 
 // The sums, in integers and in floats, then begin and end within the flat space.

@@ -7,7 +7,7 @@
 #define __shared__ static_assert(false, "use SharedMemory(), which can be poisoned and guarded");
 #define __launch_bounds__(...)
 
-#include <cuda_runtime_api.h>
+#include <cuda_runtime.h>
 
 #include <bit>
 #include <cmath>
@@ -15,11 +15,16 @@
 #include <vector>
 
 #include "tests/cuda_emulator/grid.h"
+#include "tests/cuda_emulator/machine.h"
 #include "tests/cuda_emulator/pointer_arguments.h"
+#include "tests/cuda_emulator/wmma.h"
 
 using std::isnan;
 inline int min(int a, int b) { return a < b ? a : b; }
 inline int __ffs(int bits) { return __builtin_ffs(bits); }
+inline uint32_t __float_as_uint(float value) { return std::bit_cast<uint32_t>(value); }
+inline float __uint_as_float(uint32_t bits) { return std::bit_cast<float>(bits); }
+inline void __trap() { shoal::emulator::Die("a kernel trapped"); }
 
 inline void* EmulatedSharedMemory() { return shoal::emulator::BlockSharedMemory(); }
 
@@ -48,9 +53,10 @@ inline float __shfl_xor_sync(unsigned mask, float value, int lane_mask) {
 // NOLINTEND(bugprone-reserved-identifier,google-global-names-in-headers)
 
 // Takes the place of the template in cuda_runtime.h, which forgets the kernel's type.
+#define cudaLaunchKernelEx EmulatedLaunchKernel
 template <typename... Parameters, typename... Arguments>
-cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(Parameters...),
-                               Arguments... arguments) {
+cudaError_t EmulatedLaunchKernel(const cudaLaunchConfig_t* config, void (*kernel)(Parameters...),
+                                 Arguments... arguments) {
   static_assert((sizeof(Parameters) + ... + 0) <= 4096, "too many bytes of kernel parameters");
   return [&](Parameters... copies) {
     std::vector<shoal::emulator::PointerArgument> pointers;

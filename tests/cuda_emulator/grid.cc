@@ -118,7 +118,7 @@ void RunGrid(const cudaLaunchConfig_t& config, const std::function<void()>& body
     pool[i]->index = IndexIn(config.blockDim, i);
     pool[i]->lane = static_cast<int>(i % kWarpSize);
   }
-  const GuardedBuffer shared(config.dynamicSmemBytes, /*alignment=*/16);
+  const GuardedBuffer shared(config.dynamicSmemBytes, /*alignment=*/32);
   launch = {.body = &body, .reverse = NextOrderIsReverse(), .shared = shared.bytes()};
   gridDim = config.gridDim;
   blockDim = config.blockDim;
@@ -147,6 +147,7 @@ cudaError_t LaunchGrid(const cudaLaunchConfig_t& config, std::span<const Pointer
     if (address == nullptr) continue;
     RequireMemory(CurrentGpu(), address, 0, alignment, "a kernel's argument");
   }
+  NoteLaunch(CurrentGpu());
   Enqueue(config.stream, "a kernel", [config, body = std::move(thread)] { RunGrid(config, body); });
   return cudaSuccess;
 }

@@ -1,9 +1,11 @@
-// The group of GPUs, and what the CUDA device does besides arithmetic: copies, memory and failures.
+// The group of GPUs: how weights and gradients move, and how it fails.
+#include <algorithm>
 #include <cmath>
 #include <cstdlib>
 #include <iostream>
 #include <memory>
 #include <numeric>
+#include <random>
 #include <string_view>
 #include <thread>
 #include <vector>
@@ -13,9 +15,8 @@
 #include "tests/cuda_emulator/machine.h"
 #include "tests/cuda_emulator/memory.h"
 #include "tests/cuda_emulator/scoped_variable.h"
+#include "worker/cuda/buckets.h"
 #include "worker/cuda/cuda_device_group.h"
-#include "worker/cuda/matmul.h"
-#include "worker/cuda/staging.h"
 
 namespace shoal {
 namespace {
@@ -29,31 +30,102 @@ constexpr absl::Duration kShortTimeout = absl::Seconds(2);
 
 float* Floats(const DeviceMemory& memory) { return reinterpret_cast<float*>(memory.get()); }
 
-// Device i's gradient becomes i + 1 times its weights, by work that is still queued at the sum.
-void ExpectStepsSum(const std::vector<int>& ordinals) {
-  const auto group = MakeCudaDeviceGroup(ordinals).value();
+// Weights exist only once they are awaited, and the gradient is read the moment it is released.
+class StrictHost final : public Flow {
+ public:
+  StrictHost(DeviceGroup& group, float first_weight) : group_(group), first_weight_(first_weight) {
+    std::ranges::fill(group.host_weights(), NAN);
+  }
+
+  void AwaitWeights(FlatRange range) override {
+    awaited += range.size();
+    std::iota(group_.host_weights().begin(), group_.host_weights().begin() + range.end,
+              first_weight_);
+  }
+  void Release(int64_t begin) override {
+    const auto part = group_.host_gradient().subspan(begin, first_released - begin);
+    std::ranges::copy(part, gradient.begin() + begin);
+    first_released = begin;
+  }
+
+  int64_t awaited = 0;
+  int64_t first_released = kCount;
+  std::vector<float> gradient = std::vector<float>(kCount, NAN);
+
+ private:
+  DeviceGroup& group_;
+  float first_weight_;
+};
+
+// Device i's gradient becomes i + 1 times its weights, a stretch at a time, as in a backward pass.
+void QueuePasses(DeviceGroup& group) {
+  constexpr int kStretch = 91;
+  for (int i = 0; i < group.size(); ++i) {
+    for (int begin = kCount - kStretch; begin >= 0; begin -= kStretch) {
+      group.flow(i)->AwaitWeights({begin, begin + kStretch});
+      const Values rounded(const_cast<void*>(group.rounded_weights(i)), group.element());
+      group.device(i).Convert(kStretch, (rounded ? ConstValues(rounded) : group.weights(i)) + begin,
+                              group.gradient(i) + begin);
+      group.device(i).Scale(kStretch, static_cast<float>(i + 1), group.gradient(i) + begin);
+      group.flow(i)->Release(begin);
+    }
+  }
+}
+
+absl::Status RunLease(DeviceGroup& group, Flow& host, FlatRange changed = {0, kCount},
+                      float factor = 1) {
+  group.Begin(host, changed);
+  QueuePasses(group);
+  absl::Status status = group.BeginSum(factor);
+  if (status.ok()) status = group.FinishSum();
+  status.Update(group.Finish());
+  return status;
+}
+
+std::unique_ptr<DeviceGroup> Open(const std::vector<int>& ordinals,
+                                  Precision precision = Precision::kFp32,
+                                  FlatRange summed = {0, kCount}) {
+  auto group = MakeCudaDeviceGroup(ordinals, precision, kShortTimeout).value();
+  EXPECT_EQ(group->AllocateParameters(kCount, summed), absl::OkStatus());
+  return group;
+}
+
+void ExpectStepsSum(const std::vector<int>& ordinals, Precision precision = Precision::kFp32,
+                    FlatRange summed = {0, kCount}) {
+  const auto group = Open(ordinals, precision, summed);
   const int size = group->size();
   ASSERT_EQ(size, std::ssize(ordinals));
-  ASSERT_EQ(group->AllocateParameters(kCount, {0, kCount}), absl::OkStatus());
-  std::vector<DeviceMemory> zeros;
-  zeros.reserve(size);
-  for (int i = 0; i < size; ++i) zeros.push_back(group->device(i).Allocate(sizeof(float)).value());
-
+  const float factor = precision == Precision::kFp16 ? 0.25F : 1;
+  const int multiple = size * (size + 1) / 2;
   for (const float first : {1.0F, -500.0F}) {
-    std::iota(group->host_weights().begin(), group->host_weights().end(), first);
-    ASSERT_EQ(group->UploadWeights(), absl::OkStatus());
-    for (int i = 0; i < size; ++i) {
-      Device& device = group->device(i);
-      device.Zero(Floats(zeros[i]), 1);
-      device.Zero(group->gradient(i), kCount);
-      for (int times = 0; times <= i; ++times) {
-        device.GatherRows(1, kCount, group->weights(i), reinterpret_cast<int32_t*>(zeros[i].get()),
-                          WriteMode::kAdd, group->gradient(i));
+    StrictHost host(*group, first);
+    ASSERT_EQ(RunLease(*group, host, {0, kCount}, factor), absl::OkStatus());
+    EXPECT_EQ(host.awaited, kCount) << "each weight is copied in once";
+    for (int64_t i = summed.begin; i < summed.end; ++i) {
+      ASSERT_EQ(host.gradient[i], (first + i) * multiple * factor) << i;
+    }
+  }
+}
+
+TEST(BucketsTest, PartsAreEqualAndCoverTheRangeOnce) {
+  std::mt19937 random(1);
+  for (int trial = 0; trial < 500; ++trial) {
+    const int gpus = 1 + static_cast<int>(random() % 8);
+    const auto begin = static_cast<int64_t>(random() % 5000);
+    const FlatRange range = {begin,
+                             begin + 1 + static_cast<int64_t>(random() >> (random() % 29 + 3))};
+    const Buckets buckets(range, gpus);
+    int64_t next = range.begin;
+    for (int bucket = 0; bucket < buckets.size(); ++bucket) {
+      ASSERT_EQ(buckets.Whole(bucket).size() % gpus, 0);
+      ASSERT_LE(buckets.Whole(bucket).end, range.end + Buckets::Padding(gpus));
+      ASSERT_GT(buckets.Content(bucket).size(), 0);
+      for (int gpu = 0; gpu < gpus; ++gpu) {
+        ASSERT_EQ(buckets.Part(bucket, gpu).begin, next);
+        next = buckets.Part(bucket, gpu).end;
       }
     }
-    ASSERT_EQ(group->SumGradients(), absl::OkStatus());
-    const int multiple = size * (size + 1) / 2;
-    for (int i = 0; i < kCount; ++i) ASSERT_EQ(group->host_gradient()[i], (first + i) * multiple);
+    ASSERT_EQ(next, range.end);
   }
 }
 
@@ -62,9 +134,52 @@ TEST(GroupTest, SumsTheGradientsOfOneTwoAndThreeGpus) {
   const size_t allocations = emulator::AllocationCount();
   for (const std::vector<int>& ordinals : {std::vector{0}, {2}, {0, 1}, {2, 0}, {0, 1, 2}}) {
     ExpectStepsSum(ordinals);
+    ExpectStepsSum(ordinals, Precision::kFp16, {333, 770});
   }
   EXPECT_EQ(emulator::AllocationCount(), allocations);
   EXPECT_NE(std::getenv("NCCL_SOCKET_IFNAME"), nullptr);
+}
+
+// Emulated streams run no further than a wait needs, so what BeginSum releases left before the
+// passes had ended.
+TEST(GroupTest, TransfersRunBesideThePasses) {
+  const auto gpus = WithGpus(2);
+  const auto group = Open({0, 1});
+  StrictHost host(*group, 1);
+  group->Begin(host, {0, kCount});
+  group->flow(0)->AwaitWeights({0, 1});
+  EXPECT_LT(host.awaited, kCount / 4);
+  QueuePasses(*group);
+  EXPECT_EQ(host.first_released, kCount);
+  ASSERT_EQ(group->BeginSum(1), absl::OkStatus());
+  EXPECT_LT(host.first_released, kCount);
+  EXPECT_EQ(host.gradient.back(), 3 * kCount);
+}
+
+TEST(GroupTest, CopiesOnlyTheWeightsThatMayHaveChanged) {
+  const auto group = Open({0});
+  StrictHost first(*group, 1);
+  ASSERT_EQ(RunLease(*group, first, {900, kCount}), absl::OkStatus());
+  EXPECT_EQ(first.awaited, kCount);
+  StrictHost second(*group, 2);
+  ASSERT_EQ(RunLease(*group, second, {900, kCount}), absl::OkStatus());
+  EXPECT_LT(second.awaited, kCount / 4);
+  EXPECT_EQ(second.gradient[0], 1);
+  EXPECT_EQ(second.gradient[900], 902);
+}
+
+TEST(GroupTest, CopiesTheGradientIntoOfferedMemoryIfThatCanBePinned) {
+  std::vector<float> offered(kCount);
+  for (const std::string_view name : {std::string_view(), emulator::kNoPinning}) {
+    const auto fault = WithFault(name);
+    const auto group = MakeCudaDeviceGroup({0}).value();
+    group->OfferPushMemory(reinterpret_cast<std::byte*>(offered.data()), /*fixed_point=*/false);
+    ASSERT_EQ(group->AllocateParameters(kCount, {0, kCount}), absl::OkStatus());
+    StrictHost host(*group, 1);
+    ASSERT_EQ(RunLease(*group, host), absl::OkStatus());
+    EXPECT_EQ(group->host_gradient().data() == offered.data(), name.empty());
+    EXPECT_EQ(host.gradient.back(), kCount);
+  }
 }
 
 TEST(GroupTest, AllocatesNoGradientsIfNothingIsSummed) {
@@ -105,13 +220,28 @@ TEST(GroupTest, RefusesToOpenIfNcclAddsWrongly) {
 
 absl::Status SumWithFault(std::string_view name) {
   const auto gpus = WithGpus(3);
-  const auto group = MakeCudaDeviceGroup({0, 1, 2}, kShortTimeout).value();
-  EXPECT_EQ(group->AllocateParameters(kCount, {0, kCount}), absl::OkStatus());
+  const auto group = Open({0, 1, 2});
   const auto fault = WithFault(name);
-  const absl::Status status = group->SumGradients();
+  StrictHost host(*group, 1);
+  const absl::Status status = RunLease(*group, host);
   EXPECT_FALSE(group->device(2).Synchronize().ok());
-  EXPECT_FALSE(group->SumGradients().ok());
+  EXPECT_FALSE(RunLease(*group, host).ok());
+  EXPECT_EQ(host.first_released, kCount);
   return status;
+}
+
+// The first GPU is stuck in NCCL, and must not wait out its deadline.
+TEST(GroupTest, NamesTheGpuThatCrashed) {
+  EXPECT_EQ(SumWithFault(emulator::kCrash).message(),
+            "cuda:2: work on the GPU failed: an illegal memory access was encountered");
+}
+
+TEST(GroupTest, ReleasesNothingAfterALaunchHasFailed) {
+  const auto group = Open({0});
+  group->device(0).Scale(/*count=*/0, 1, group->gradient(0));
+  StrictHost host(*group, 1);
+  EXPECT_THAT(RunLease(*group, host).message(), HasSubstr("cuda:0: Scale failed"));
+  EXPECT_EQ(host.first_released, kCount);
 }
 
 TEST(GroupTest, ReportsAnErrorThatOneRankOfNcclSees) {
@@ -125,120 +255,15 @@ TEST(GroupTest, GivesUpOnASumThatHangs) {
 // In a process of its own, since what a hung GPU holds is leaked on purpose.
 TEST(GroupDeathTest, GivesUpOnAGpuThatHangsAndStillCloses) {
   const auto hang = [] {
-    auto group = MakeCudaDeviceGroup({0}, kShortTimeout).value();
+    auto group = Open({0});
     const auto fault = WithFault(emulator::kHang);
-    absl::Status status = group->AllocateParameters(kCount, {0, kCount});
-    status.Update(group->SumGradients());
+    IdleFlow host;
+    const absl::Status status = RunLease(*group, host);
     group.reset();
     std::cerr << status;
     std::_Exit(0);
   };
   EXPECT_EXIT(hang(), testing::ExitedWithCode(0), "cuda:0: the GPU did not finish within 2s");
-}
-
-class DeviceTest : public testing::Test {
- protected:
-  Device& device() { return group_->device(0); }
-
- private:
-  const std::unique_ptr<DeviceGroup> group_ = MakeCudaDeviceGroup({0}).value();
-};
-
-TEST_F(DeviceTest, CopiesMoreThanItsPinnedPagesHold) {
-  std::vector<int32_t> values(Staging::kPages * Staging::kPageBytes / 3 + 1);
-  const size_t bytes = values.size() * sizeof(int32_t);
-  const DeviceMemory memory = device().Allocate(bytes).value();
-  std::vector<std::vector<int32_t>> copies(2, values);
-  for (int round = 0; round < 2; ++round) {
-    std::iota(values.begin(), values.end(), round);
-    device().CopyToDevice(values.data(), bytes, memory.get());
-    device().CopyToHost(memory.get(), bytes, copies[round].data());
-  }
-  ASSERT_EQ(device().Synchronize(), absl::OkStatus());
-  for (int round = 0; round < 2; ++round) {
-    std::iota(values.begin(), values.end(), round);
-    EXPECT_TRUE(copies[round] == values);
-  }
-}
-
-TEST_F(DeviceTest, GoesOnAfterRunningOutOfMemory) {
-  const absl::Status status = device().Allocate(size_t{1} << 40).status();
-  EXPECT_EQ(status, absl::ResourceExhaustedError(
-                        "allocating 1048576.0 MiB of GPU memory for cuda:0 failed: out of memory"));
-  EXPECT_TRUE(device().Allocate(1).ok());
-  EXPECT_EQ(device().Synchronize(), absl::OkStatus());
-}
-
-TEST_F(DeviceTest, KeepsTheFirstFailureAndThenWritesNothing) {
-  const DeviceMemory x = device().Allocate(sizeof(float)).value();
-  float host = 7;
-  device().CopyToHost(x.get(), sizeof(host), &host);
-  device().ActivationForward(Activation::kRelu, /*count=*/0, Floats(x), Floats(x));
-  device().ActivationBackward(Activation::kRelu, /*count=*/0, Floats(x), Floats(x));
-  for (int i = 0; i < 2; ++i) {
-    EXPECT_THAT(device().Synchronize().message(), HasSubstr("cuda:0: ActivationForward failed"));
-  }
-  EXPECT_EQ(host, 7);
-}
-
-// Or else a step that went wrong would be applied rather than skipped.
-TEST_F(DeviceTest, ReluAndPoolingKeepANan) {
-  const DeviceMemory memory = device().Allocate(5 * sizeof(float)).value();
-  for (int place = 0; place < 4; ++place) {
-    std::vector<float> x = {1, 2, 3, 4};
-    x[place] = NAN;
-    float y = 0;
-    device().CopyToDevice(x.data(), 4 * sizeof(float), memory.get());
-    device().ActivationForward(Activation::kRelu, 4, Floats(memory), Floats(memory));
-    device().MaxPoolForward({1, 2, 2, 1}, Floats(memory), Floats(memory) + 4);
-    device().CopyToHost(Floats(memory) + 4, sizeof(y), &y);
-    ASSERT_EQ(device().Synchronize(), absl::OkStatus());
-    EXPECT_TRUE(std::isnan(y));
-  }
-}
-
-TEST_F(DeviceTest, LossesKeepANanAndArgMaxPassesOverIt) {
-  struct Memory {
-    float logits[4] = {NAN, 1, 2, 2};
-    float values[4] = {};
-    int32_t offsets[2] = {0, 2};
-    int32_t labels[2] = {1, 1};
-    float losses[4] = {};
-    int32_t choice = -1;
-  } host;
-  const DeviceMemory memory = device().Allocate(sizeof(host)).value();
-  auto* const gpu = reinterpret_cast<Memory*>(memory.get());
-  device().CopyToDevice(&host, sizeof(host), gpu);
-  device().CrossEntropy(1, 4, gpu->logits, gpu->labels, &gpu->losses[0], nullptr);
-  device().SpanCrossEntropy(1, gpu->offsets, gpu->logits, gpu->labels, &gpu->losses[1], nullptr);
-  device().MeanValueLoss(ValueLoss::kBinaryCrossEntropy, 1, 4, gpu->logits, gpu->values,
-                         &gpu->losses[2], nullptr);
-  device().MeanValueLoss(ValueLoss::kSquaredError, 1, 4, gpu->logits, gpu->values, &gpu->losses[3],
-                         nullptr);
-  device().ArgMax(1, 4, gpu->logits, &gpu->choice);
-  device().CopyToHost(gpu, sizeof(host), &host);
-  ASSERT_EQ(device().Synchronize(), absl::OkStatus());
-  for (const float loss : host.losses) EXPECT_TRUE(std::isnan(loss));
-  EXPECT_EQ(host.choice, 2);
-}
-
-TEST(MatmulTest, ReusesPlansAndBoundsTheirNumber) {
-  constexpr int kMaxRows = Matmul::kMaxPlans + 10;
-  const auto stream = Stream::Create(0, absl::Minutes(1)).value();
-  const DeviceMemory in = stream->Allocate(kMaxRows * sizeof(float)).value();
-  const DeviceMemory out = stream->Allocate(kMaxRows * sizeof(float)).value();
-  Matmul matmul(*stream);
-  ASSERT_EQ(matmul.Open(), absl::OkStatus());
-  const auto multiply = [&](int rows) {
-    return matmul.Multiply({rows, 1, 1}, Floats(in), Floats(in), WriteMode::kSet, Floats(out));
-  };
-  for (const int rows : {1, 2, 1, 2}) ASSERT_EQ(multiply(rows), absl::OkStatus());
-  EXPECT_EQ(matmul.plan_count(), 2);
-  for (int rows = 1; rows <= kMaxRows; ++rows) {
-    ASSERT_EQ(multiply(rows), absl::OkStatus());
-    ASSERT_LE(matmul.plan_count(), Matmul::kMaxPlans);
-  }
-  EXPECT_EQ(stream->Wait(), absl::OkStatus());
 }
 
 }  // namespace

@@ -1,11 +1,11 @@
 #include "tests/cuda_emulator/machine.h"
 
-#include <bit>
 #include <cstdint>
 #include <cstdio>
 #include <cstdlib>
 
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
 #include "common/philox.h"
 
 namespace shoal::emulator {
@@ -16,16 +16,33 @@ std::string_view Setting(const char* name) {
   return value == nullptr ? "" : value;
 }
 
+int Count(const char* name, int fallback) {
+  const std::string_view text = Setting(name);
+  int count = fallback;
+  if (!text.empty() && !(absl::SimpleAtoi(text, &count) && count >= 0)) {
+    Die(absl::StrCat(name, " is not a count"));
+  }
+  return count;
+}
+
+bool MayCrash(int gpu) { return HasFault(kCrash) && gpu == GpuCount() - 1; }
+
+int launches_towards_crash = 0;
+
 }  // namespace
 
 bool HasFault(std::string_view fault) { return Setting("SHOAL_EMULATED_FAULT") == fault; }
+int GpuCount() { return Count("SHOAL_EMULATED_GPUS", 1); }
+bool HasAmpere() { return Setting("SHOAL_EMULATED_MODEL") != "t4"; }
+size_t BytesOfGpu() { return static_cast<size_t>(Count("SHOAL_EMULATED_MIB", 8192)) << 20; }
 
-int GpuCount() {
-  const std::string_view text = Setting("SHOAL_EMULATED_GPUS");
-  int count = 1;
-  Require(text.empty() || (absl::SimpleAtoi(text, &count) && count >= 0),
-          "SHOAL_EMULATED_GPUS is not a count");
-  return count;
+void NoteLaunch(int gpu) {
+  if (!HasFault(kCrash)) launches_towards_crash = 0;
+  if (MayCrash(gpu)) ++launches_towards_crash;
+}
+
+bool HasCrashed(int gpu) {
+  return MayCrash(gpu) && launches_towards_crash >= Count("SHOAL_EMULATED_CRASH_AT", 1);
 }
 
 bool NextOrderIsReverse() {
@@ -50,10 +67,6 @@ std::unique_lock<std::recursive_mutex> Lock() {
 void Die(std::string_view message) {
   std::fprintf(stderr, "CUDA emulator: %.*s\n", static_cast<int>(message.size()), message.data());
   std::abort();
-}
-
-float RoundToTf32(float value) {
-  return std::bit_cast<float>((std::bit_cast<uint32_t>(value) + 0x1000) & ~uint32_t{0x1FFF});
 }
 
 }  // namespace shoal::emulator

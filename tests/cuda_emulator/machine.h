@@ -2,6 +2,8 @@
 // another process, and are read at each use, so that a test can change them:
 //
 //   SHOAL_EMULATED_GPUS   How many GPUs there are; 1 if unset.
+//   SHOAL_EMULATED_MODEL  t4 for compute capability 7.5; 8.0 if unset.
+//   SHOAL_EMULATED_MIB    The memory of each; 8192 if unset.
 //   SHOAL_EMULATED_ORDER  The order in which blocks, warps and lanes run: forward or reverse. If
 //                         unset, each launch draws one.
 //   SHOAL_EMULATED_FAULT  One of the faults below.
@@ -11,6 +13,7 @@
 #ifndef TESTS_CUDA_EMULATOR_MACHINE_H_
 #define TESTS_CUDA_EMULATOR_MACHINE_H_
 
+#include <cstddef>
 #include <mutex>
 #include <string_view>
 
@@ -24,9 +27,19 @@ inline constexpr std::string_view kTf32 = "tf32";       // cuBLASLt rounds its o
 inline constexpr std::string_view kNcclError = "nccl_error";  // A sum hangs, and NCCL says so.
 inline constexpr std::string_view kNcclHang = "nccl_hang";    // A sum hangs silently.
 inline constexpr std::string_view kNcclWrongSum = "nccl_wrong_sum";
+inline constexpr std::string_view kNoPinning = "no_pinning";  // cudaHostRegister fails.
+// From the launch that SHOAL_EMULATED_CRASH_AT counts, or the next if that is unset, the last GPU
+// does nothing and its streams report an illegal address.
+inline constexpr std::string_view kCrash = "crash";
 
 bool HasFault(std::string_view fault);
 int GpuCount();
+// Compute capability 8.0, which brings bf16 and TF32.
+bool HasAmpere();
+size_t BytesOfGpu();
+// Counts a launch on `gpu`, for kCrash.
+void NoteLaunch(int gpu);
+bool HasCrashed(int gpu);
 // Asked once for each launch.
 bool NextOrderIsReverse();
 
@@ -40,9 +53,6 @@ int& CurrentGpu();
 inline void Require(bool condition, std::string_view message) {
   if (!condition) Die(message);
 }
-
-// Keeps the 10 bits of mantissa that a tensor core reads.
-float RoundToTf32(float value);
 
 }  // namespace shoal::emulator
 

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 #include <cstdint>
 #include <iterator>
@@ -17,6 +18,8 @@
 namespace shoal::emulator {
 namespace {
 
+constexpr size_t kPinnableBytes = size_t{8} << 30;
+
 struct Allocation {
   int place;
   std::unique_ptr<GuardedBuffer> buffer;
@@ -28,6 +31,12 @@ struct sigaction earlier_fault_action;
 std::map<uintptr_t, Allocation>& Allocations() {
   static auto& allocations = *new std::map<uintptr_t, Allocation>;
   return allocations;
+}
+
+// Sizes by address.
+std::map<uintptr_t, size_t>& Registrations() {
+  static auto& registrations = *new std::map<uintptr_t, size_t>;
+  return registrations;
 }
 
 bool IsOpen(int place) { return place == kHost || place == running_place; }
@@ -56,11 +65,7 @@ bool InstallFaultAction() {
 
 void* Allocate(int place, size_t bytes) {
   [[maybe_unused]] static const bool kInstalled = InstallFaultAction();
-  size_t available = kBytesPerPlace;
-  for (const auto& [address, allocation] : Allocations()) {
-    if (allocation.place == place) available -= allocation.buffer->bytes().size();
-  }
-  if (bytes > available) return nullptr;
+  if (bytes > FreeBytes(place)) return nullptr;
   auto buffer = std::make_unique<GuardedBuffer>(bytes, /*alignment=*/256);
   buffer->SetAccessible(IsOpen(place));
   void* address = buffer->bytes().data();
@@ -76,11 +81,32 @@ int PlaceOf(const void* address) {
 
 void Free(void* address) { Allocations().erase(reinterpret_cast<uintptr_t>(address)); }
 
-size_t AllocationCount() { return Allocations().size(); }
+size_t AllocationCount() { return Allocations().size() + Registrations().size(); }
+
+size_t FreeBytes(int place) {
+  size_t bytes = place == kHost ? kPinnableBytes : BytesOfGpu();
+  for (const auto& [address, allocation] : Allocations()) {
+    if (allocation.place == place) bytes -= std::min(bytes, allocation.buffer->bytes().size());
+  }
+  return bytes;
+}
+
+void Register(const void* address, size_t bytes) {
+  Require(Registrations().emplace(reinterpret_cast<uintptr_t>(address), bytes).second,
+          "memory was registered twice");
+}
+
+void Unregister(const void* address) {
+  Require(Registrations().erase(reinterpret_cast<uintptr_t>(address)) == 1,
+          "memory was not registered");
+}
 
 void RequireMemory(int place, const void* address, size_t bytes, size_t alignment,
                    std::string_view user) {
   const auto start = reinterpret_cast<uintptr_t>(address);
+  for (const auto& [first, size] : Registrations()) {
+    if (place == kHost && first <= start && start + bytes <= first + size) return;
+  }
   auto found = Allocations().upper_bound(start);
   found = found == Allocations().begin() ? Allocations().end() : std::prev(found);
   if (found == Allocations().end() || found->second.place != place ||

@@ -11,14 +11,17 @@ namespace shoal::emulator {
 // A `place` is a GPU's ordinal or this, which for memory means pinned.
 inline constexpr int kHost = -1;
 
-inline constexpr size_t kBytesPerPlace = size_t{8} << 30;
-
 // Aligned to 256 bytes and poisoned. Null if `place` is full.
 void* Allocate(int place, size_t bytes);
 // Dies unless `address` came from Allocate.
 int PlaceOf(const void* address);
 void Free(void* address);
 size_t AllocationCount();
+size_t FreeBytes(int place);
+
+// Makes ordinary host memory count as pinned, and undoes that.
+void Register(const void* address, size_t bytes);
+void Unregister(const void* address);
 
 // Dies, naming `user`, unless the bytes lie in one allocation of `place` and are so aligned.
 void RequireMemory(int place, const void* address, size_t bytes, size_t alignment,

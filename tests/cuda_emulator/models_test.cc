@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 #include <memory>
+#include <string>
 #include <string_view>
 #include <tuple>
 #include <vector>
@@ -30,15 +31,18 @@ struct Results {
 };
 
 Results RunPass(const Model& model, const Batch& batch, bool train,
-                const std::unique_ptr<DeviceGroup>& group) {
+                const std::unique_ptr<DeviceGroup>& group, bool recompute = false) {
   const int64_t count = model.parameters().total_size();
   CHECK_OK(group->AllocateParameters(count, {0, count}));
   model.InitializeWeights(/*seed=*/5, group->host_weights());
-  CHECK_OK(group->UploadWeights());
   Device& device = group->device(0);
+  const Storage storage = {group->element(), recompute};
+  const float loss_scale = storage.element == Element::kFp16 ? 256 : 1;
   const int tokens = static_cast<int>(batch.token_ids.size());
   const DeviceMemory workspace =
-      device.Allocate(model.WorkspaceBytes(batch.size(), tokens)).value();
+      device.Allocate(model.WorkspaceBytes(batch.size(), tokens, storage)).value();
+  IdleFlow host;
+  group->Begin(host, {0, count});
   device.Zero(group->gradient(0), count);
   Results results;
   model.Run(batch,
@@ -48,42 +52,75 @@ Results RunPass(const Model& model, const Batch& batch, bool train,
              .workspace = workspace.get(),
              .seed = 11,
              .step = 3,
-             .second_loss_weight = 2.5F},
+             .second_loss_weight = 2.5F,
+             .flow = group->flow(0),
+             .storage = storage,
+             .rounded_weights = group->rounded_weights(0),
+             .loss_scale = loss_scale},
             results.outputs);
-  CHECK_OK(group->SumGradients());
+  CHECK_OK(group->BeginSum(1 / loss_scale));
+  CHECK_OK(group->FinishSum());
+  CHECK_OK(group->Finish());
   results.gradient.assign(group->host_gradient().begin(), group->host_gradient().end());
   return results;
 }
 
-Results RunOnGpu(const Model& model, const Batch& batch, bool train, std::string_view order) {
-  const auto scoped_order = emulator::WithOrder(order);
-  return RunPass(model, batch, train, MakeCudaDeviceGroup({0}).value());
-}
+class ModelsTest : public testing::TestWithParam<Precision> {
+ protected:
+  static Results RunOnGpu(const Model& model, const Batch& batch, bool train,
+                          std::string_view order, bool recompute) {
+    const auto scoped_order = emulator::WithOrder(order);
+    return RunPass(model, batch, train, MakeCudaDeviceGroup({0}, GetParam()).value(), recompute);
+  }
 
-void ExpectSameAsCpu(const Model& model, const Batch& batch) {
-  for (const bool train : {true, false}) {
-    const Results cpu = RunPass(model, batch, train, MakeCpuDeviceGroup(1));
-    const Results gpu = RunOnGpu(model, batch, train, "forward");
-    EXPECT_TRUE(gpu.Fields() == RunOnGpu(model, batch, train, "reverse").Fields())
-        << "the order changed some bits";
-    for (const auto array : {&Outputs::losses, &Outputs::second_losses, &Outputs::logits}) {
-      EXPECT_EQ(CompareValues(cpu.outputs.*array, gpu.outputs.*array, kComparisonTolerance),
-                absl::OkStatus());
-    }
-    EXPECT_EQ(cpu.outputs.choices, gpu.outputs.choices);
-    EXPECT_EQ(std::ranges::any_of(gpu.gradient, [](float x) { return x != 0; }), train);
-    EXPECT_EQ(CompareValues(cpu.gradient, gpu.gradient, kComparisonTolerance), absl::OkStatus());
-    for (const Parameter& tensor : model.parameters().tensors()) {
-      // Its gradient is rounding alone, with no scale.
-      if (SoftmaxIgnores(tensor, model)) continue;
-      const auto part = [&](const Results& results) {
-        return absl::MakeSpan(results.gradient).subspan(tensor.offset, tensor.size);
-      };
-      EXPECT_EQ(CompareValues(part(cpu), part(gpu), kComparisonTolerance), absl::OkStatus())
-          << tensor.name;
+  // Independent roundings add up as the root of their number; docs/cuda.md counts those on the way
+  // to a loss, and a gradient has twice as many.
+  //
+  // That count holds neither for a single tensor, whose terms may cancel, nor where rounding flips
+  // a ReLU or a maximum: fp32 misses it there too once the weights are off by one rounding. A share
+  // u of flipped terms moves a sum by the root of u, so those must agree in half of the digits.
+  static void ExpectSameAsCpu(const Model& model, const Batch& batch, int layers,
+                              bool smooth = true) {
+    const bool exact = GetParam() == Precision::kFp32;
+    const float tolerance =
+        kComparisonTolerance + std::sqrt(2.0F * (14 * layers + 8)) * RoundoffOf(GetParam());
+    const float half_digits = exact ? tolerance : std::sqrt(tolerance);
+    for (const bool train : {true, false}) {
+      const Results cpu = RunPass(model, batch, train, MakeCpuDeviceGroup(1));
+      const Results gpu = RunOnGpu(model, batch, train, "forward", /*recompute=*/false);
+      EXPECT_TRUE(gpu.Fields() ==
+                  RunOnGpu(model, batch, train, "reverse", /*recompute=*/true).Fields())
+          << "the order of threads or recomputing changed some bits";
+      for (const auto array : {&Outputs::losses, &Outputs::second_losses, &Outputs::logits}) {
+        EXPECT_EQ(CompareValues(cpu.outputs.*array, gpu.outputs.*array, tolerance),
+                  absl::OkStatus());
+      }
+      EXPECT_TRUE(!exact || cpu.outputs.choices == gpu.outputs.choices);
+      EXPECT_EQ(std::ranges::any_of(gpu.gradient, [](float x) { return x != 0; }), train);
+      if (!train) continue;
+      EXPECT_LE(RelativeDistance(gpu.gradient, cpu.gradient), smooth ? tolerance : half_digits);
+      EXPECT_TRUE(exact ||
+                  RelativeDistance(gpu.gradient, cpu.gradient) > RoundoffOf(GetParam()) / 16)
+          << "it computed in fp32";
+      for (const Parameter& tensor : model.parameters().tensors()) {
+        // Its gradient is rounding alone, with no scale.
+        if (SoftmaxIgnores(tensor, model)) continue;
+        const auto part = [&](const Results& results) {
+          return absl::MakeSpan(results.gradient).subspan(tensor.offset, tensor.size);
+        };
+        EXPECT_EQ(CompareValues(part(cpu), part(gpu), half_digits), absl::OkStatus())
+            << tensor.name;
+      }
     }
   }
-}
+};
+
+INSTANTIATE_TEST_SUITE_P(Precisions, ModelsTest,
+                         testing::Values(Precision::kFp32, Precision::kTf32, Precision::kBf16,
+                                         Precision::kFp16),
+                         [](const testing::TestParamInfo<Precision>& info) {
+                           return std::string(NameOf(info.param));
+                         });
 
 Batch TextBatch(const std::vector<int>& lengths, int vocabulary, int classes) {
   Batch batch = {.offsets = {0}};
@@ -99,19 +136,19 @@ Batch TextBatch(const std::vector<int>& lengths, int vocabulary, int classes) {
   return batch;
 }
 
-TEST(ModelsTest, Bert) {
+TEST_P(ModelsTest, Bert) {
   const BertConfig config = {.vocab_size = 128,
                              .hidden_size = 32,
                              .num_hidden_layers = 2,
-                             .num_attention_heads = 2,
+                             .num_attention_heads = 1,
                              .intermediate_size = 64,
                              .max_position_embeddings = 40,
                              .initializer_range = 0.2F};
   ExpectSameAsCpu(*MakeBert(config, BertHead::kClassification, 2),
-                  TextBatch({9, 1, 40, 17}, 128, 2));
+                  TextBatch({9, 1, 40, 17}, 128, 2), 2);
 }
 
-TEST(ModelsTest, BertWhoseTensorsAreMisaligned) {
+TEST_P(ModelsTest, BertWhoseTensorsAreMisaligned) {
   const BertConfig config = {.vocab_size = 31,
                              .hidden_size = 15,
                              .num_hidden_layers = 1,
@@ -120,26 +157,26 @@ TEST(ModelsTest, BertWhoseTensorsAreMisaligned) {
                              .max_position_embeddings = 13,
                              .hidden_act = Activation::kGeluTanh,
                              .initializer_range = 0.2F};
-  ExpectSameAsCpu(*MakeBert(config, BertHead::kClassification, 3), TextBatch({13, 2, 5}, 31, 3));
+  ExpectSameAsCpu(*MakeBert(config, BertHead::kClassification, 3), TextBatch({13, 2, 5}, 31, 3), 1);
 }
 
-TEST(ModelsTest, EveryHead) {
+TEST_P(ModelsTest, EveryHead) {
   BertConfig config = TinyBert(0.2F);
   config.num_hidden_layers = 1;
   for (const BertHead head : kAllHeads) {
     SCOPED_TRACE(static_cast<int>(head));
     const Problem problem = BertProblem(config, head);
-    ExpectSameAsCpu(*problem.model, problem.data.BatchOf({7, 0, 12, 5, 1001}));
+    ExpectSameAsCpu(*problem.model, problem.data.BatchOf({7, 0, 12, 5, 1001}), 1);
   }
 }
 
-TEST(ModelsTest, Convnet) {
+TEST_P(ModelsTest, Convnet) {
   const ConvnetConfig config = {.height = 21, .width = 17, .channels = 3};
   Batch batch = {.samples = {4, 9, 2}, .labels = {6, 0, 3}};
   for (int i = 0; i < batch.size() * config.height * config.width * config.channels; ++i) {
     batch.pixels.push_back(std::abs(std::sin(static_cast<float>(i * i % 1009))));
   }
-  ExpectSameAsCpu(*MakeConvnet(config, 7), batch);
+  ExpectSameAsCpu(*MakeConvnet(config, 7), batch, 1, /*smooth=*/false);
 }
 
 }  // namespace

@@ -32,8 +32,11 @@ struct ncclComm {
 
 namespace {
 
-// One rank's call of ncclReduce.
+enum class Collective { kReduce, kReduceScatter, kAllGather };
+
+// One rank's call. `count` is that of the smaller buffer.
 struct Part {
+  Collective collective;
   ncclComm communicator;
   const void* send;
   void* receive;
@@ -43,7 +46,7 @@ struct Part {
   emulator::Point start;
 };
 
-struct Reduction {
+struct Operation {
   std::vector<Part> parts;  // By rank.
   bool done = false;
 };
@@ -51,34 +54,55 @@ struct Reduction {
 thread_local int group_depth = 0;
 thread_local std::vector<Part> grouped_parts;
 
+// Gives `receiver` the sum of all ranks' inputs, from the element `first` on.
 template <typename T>
-void Sum(const std::vector<Part>& parts, const Part& root) {
-  std::vector<T> sums(root.count);
+void Sum(const std::vector<Part>& parts, size_t first, const Part& receiver) {
+  std::vector<T> sums(receiver.count);
   for (const Part& part : parts) {
     emulator::RunOn(part.communicator.gpu);
-    for (size_t i = 0; i < sums.size(); ++i) sums[i] += static_cast<const T*>(part.send)[i];
+    for (size_t i = 0; i < sums.size(); ++i) sums[i] += static_cast<const T*>(part.send)[first + i];
   }
   if (emulator::HasFault(emulator::kNcclWrongSum)) sums.back() = 0;
-  emulator::RunOn(root.communicator.gpu);
-  std::ranges::copy(sums, static_cast<T*>(root.receive));
+  emulator::RunOn(receiver.communicator.gpu);
+  std::ranges::copy(sums, static_cast<T*>(receiver.receive));
+}
+
+template <typename T>
+void Perform(const std::vector<Part>& parts) {
+  const Part& first = parts.front();
+  if (first.collective == Collective::kReduce) return Sum<T>(parts, 0, parts[first.root]);
+  std::vector<T> gathered;
+  for (const Part& part : parts) {
+    if (first.collective == Collective::kReduceScatter) {
+      Sum<T>(parts, part.communicator.rank * part.count, part);
+      continue;
+    }
+    emulator::RunOn(part.communicator.gpu);
+    gathered.insert(gathered.end(), static_cast<const T*>(part.send),
+                    static_cast<const T*>(part.send) + part.count);
+  }
+  for (const Part& part : parts) {
+    emulator::RunOn(part.communicator.gpu);
+    std::ranges::copy(gathered, static_cast<T*>(part.receive));
+  }
 }
 
 // Tried by each rank's stream. The first to get here brings the others along and does it all.
-bool Attempt(Reduction& reduction) {
-  const Part& root = reduction.parts[reduction.parts.front().root];
-  Clique& clique = *root.communicator.clique;
-  if (reduction.done || clique.aborted) return true;
+bool Attempt(Operation& queued) {
+  const Part& first = queued.parts.front();
+  Clique& clique = *first.communicator.clique;
+  if (queued.done || clique.aborted) return true;
   if (emulator::HasFault(emulator::kNcclError)) clique.async_error = ncclSystemError;
   if (clique.async_error != ncclSuccess || emulator::HasFault(emulator::kNcclHang)) return false;
-  for (const Part& part : reduction.parts) {
-    if (!emulator::Reach(part.start)) return false;
+  for (const Part& part : queued.parts) {
+    if (emulator::HasCrashed(part.communicator.gpu) || !emulator::Reach(part.start)) return false;
   }
-  if (root.type == ncclInt64) {
-    Sum<int64_t>(reduction.parts, root);
+  if (first.type == ncclInt64) {
+    Perform<int64_t>(queued.parts);
   } else {
-    Sum<float>(reduction.parts, root);
+    Perform<float>(queued.parts);
   }
-  reduction.done = true;
+  queued.done = true;
   return true;
 }
 
@@ -91,19 +115,55 @@ void Queue(std::vector<Part> parts) {
     const Part& part = parts[rank];
     emulator::Require(part.communicator.clique == first.communicator.clique &&
                           part.communicator.rank == rank && part.count == first.count &&
-                          part.type == first.type && part.root == first.root,
+                          part.collective == first.collective && part.type == first.type &&
+                          part.root == first.root,
                       "the ranks of a group disagree");
   }
-  const auto reduction = std::make_shared<Reduction>(Reduction{std::move(parts)});
-  for (Part& part : reduction->parts) {
+  const auto queued = std::make_shared<Operation>(Operation{std::move(parts)});
+  for (Part& part : queued->parts) {
     // The work is queued when the group ends, not when it was called for.
     part.start = emulator::EndOf(part.start.stream);
-    emulator::EnqueueBlocking(part.start.stream, "ncclReduce",
-                              [reduction] { return Attempt(*reduction); });
+    emulator::EnqueueBlocking(part.start.stream, "an operation of NCCL",
+                              [queued] { return Attempt(*queued); });
   }
 }
 
+ncclResult_t Call(const Part& part, ncclRedOp_t operation) {
+  const auto lock = emulator::Lock();
+  const auto& [clique, rank, gpu] = part.communicator;
+  emulator::Require((part.type == ncclFloat32 || part.type == ncclInt64) && operation == ncclSum,
+                    "only fp32 and int64 sums are emulated");
+  emulator::Require(group_depth > 0, "a thread that drives several ranks must group its calls");
+  if (part.root < 0 || part.root >= clique->size) return ncclInvalidArgument;
+  emulator::Require(emulator::GpuOf(part.start.stream) == gpu,
+                    "a rank was given another GPU's stream");
+  const size_t element = part.type == ncclInt64 ? sizeof(int64_t) : sizeof(float);
+  const size_t bytes = part.count * element;
+  const bool scatters = part.collective == Collective::kReduceScatter;
+  const bool gathers = part.collective == Collective::kAllGather;
+  emulator::RequireMemory(gpu, part.send, bytes * (scatters ? clique->size : 1), element,
+                          "NCCL's input");
+  if (scatters || gathers || rank == part.root) {
+    emulator::RequireMemory(gpu, part.receive, bytes * (gathers ? clique->size : 1), element,
+                            "NCCL's output");
+  }
+  if (scatters || gathers) {
+    const auto whole = reinterpret_cast<uintptr_t>(scatters ? part.send : part.receive);
+    const auto own = reinterpret_cast<uintptr_t>(scatters ? part.receive : part.send);
+    emulator::Require(
+        own == whole + rank * bytes || own + bytes <= whole || own >= whole + clique->size * bytes,
+        "NCCL's buffers overlap, but not at the rank's own part");
+  }
+  grouped_parts.push_back(part);
+  return ncclSuccess;
+}
+
 }  // namespace
+
+ncclResult_t ncclGetVersion(int* version) {
+  *version = NCCL_VERSION_CODE;
+  return ncclSuccess;
+}
 
 const char* ncclGetErrorString(ncclResult_t result) {
   return result == ncclSystemError ? "unhandled system error" : "invalid usage";
@@ -160,19 +220,19 @@ ncclResult_t ncclGroupEnd() {
 ncclResult_t ncclReduce(const void* send, void* receive, size_t count, ncclDataType_t type,
                         ncclRedOp_t operation, int root, ncclComm_t communicator,
                         cudaStream_t stream) {
-  const auto lock = emulator::Lock();
-  emulator::Require((type == ncclFloat32 || type == ncclInt64) && operation == ncclSum,
-                    "only fp32 and int64 sums are emulated");
-  emulator::Require(group_depth > 0, "a thread that drives several ranks must group its calls");
-  if (root < 0 || root >= communicator->clique->size) return ncclInvalidArgument;
-  const int gpu = communicator->gpu;
-  emulator::Require(emulator::GpuOf(stream) == gpu, "a rank was given another GPU's stream");
-  const size_t element = type == ncclInt64 ? sizeof(int64_t) : sizeof(float);
-  const size_t bytes = count * element;
-  emulator::RequireMemory(gpu, send, bytes, element, "ncclReduce's input");
-  if (communicator->rank == root) {
-    emulator::RequireMemory(gpu, receive, bytes, element, "ncclReduce's output");
-  }
-  grouped_parts.push_back({*communicator, send, receive, count, type, root, {stream}});
-  return ncclSuccess;
+  return Call({Collective::kReduce, *communicator, send, receive, count, type, root, {stream}},
+              operation);
+}
+
+ncclResult_t ncclReduceScatter(const void* send, void* receive, size_t count, ncclDataType_t type,
+                               ncclRedOp_t operation, ncclComm_t communicator,
+                               cudaStream_t stream) {
+  return Call({Collective::kReduceScatter, *communicator, send, receive, count, type, 0, {stream}},
+              operation);
+}
+
+ncclResult_t ncclAllGather(const void* send, void* receive, size_t count, ncclDataType_t type,
+                           ncclComm_t communicator, cudaStream_t stream) {
+  return Call({Collective::kAllGather, *communicator, send, receive, count, type, 0, {stream}},
+              ncclSum);
 }

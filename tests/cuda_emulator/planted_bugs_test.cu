@@ -47,6 +47,23 @@ __global__ void PartialBarrierKernel(unsigned threads) {
   if (threadIdx.x < threads) __syncthreads();
 }
 
+// Each lane writes half a row of ones, and the warp squares the matrix.
+__global__ void SquareKernel(bool barrier, int offset, float* result) {
+  namespace wmma = nvcuda::wmma;
+  if (Warp() != 0) return;
+  __half* const matrix = &SharedMemory<__half>() + offset;
+  for (int i = 0; i < 8; ++i) matrix[Lane() * 8 + i] = 1.0F;
+  if (barrier) __syncwarp();
+  wmma::fragment<wmma::matrix_a, 16, 16, 16, __half, wmma::row_major> left;
+  wmma::fragment<wmma::matrix_b, 16, 16, 16, __half, wmma::row_major> right;
+  wmma::fragment<wmma::accumulator, 16, 16, 16, float> sums;
+  wmma::load_matrix_sync(left, matrix, 16);
+  wmma::load_matrix_sync(right, matrix, 16);
+  wmma::fill_fragment(sums, 0.0F);
+  wmma::mma_sync(sums, left, right, sums);
+  wmma::store_matrix_sync(result, sums, 16, wmma::mem_row_major);
+}
+
 class Gpu {
  public:
   explicit Gpu(int ordinal = 0) : stream_(Stream::Create(ordinal, absl::Minutes(1)).value()) {}
@@ -121,6 +138,19 @@ TEST(PlantedBugDeathTest, BarrierThatSomeThreadsSkip) {
   EXPECT_DEATH(gpu.Run(PartialBarrierKernel, 1), "lanes of a warp did not all reach");
 }
 
+TEST(PlantedBugDeathTest, TensorCoresReadTooEarlyOrOffAlignment) {
+  Gpu gpu;
+  float* result = gpu.Allocate(256);
+  const auto square = [&](bool barrier, int offset) {
+    CHECK(Launch(SquareKernel, {dim3(1), 1024}, gpu.stream(), barrier, offset, result) ==
+          cudaSuccess);
+    return gpu.Download(result, 256);
+  };
+  EXPECT_THAT(square(true, 16), Each(16));
+  EXPECT_THAT(square(false, 16), testing::Contains(IsNan()));
+  EXPECT_DEATH(square(true, 8), "not aligned to 32 bytes");
+}
+
 TEST(PlantedBugTest, MissingStreamWait) {
   for (const bool wait : {true, false}) {
     Gpu producer;
@@ -140,30 +170,28 @@ TEST(PlantedBugTest, MissingStreamWait) {
 cublasStatus_t Multiply(Gpu& gpu, int n, int k, const float* a, const float* b, float* d,
                         bool swap_layouts = false) {
   cublasLtHandle_t handle = nullptr;
-  cublasLtMatmulDesc_t operation = nullptr;
-  cublasLtMatmulPreference_t preference = nullptr;
-  cublasLtMatrixLayout_t a_layout = nullptr;
-  cublasLtMatrixLayout_t b_layout = nullptr;
-  cublasLtMatrixLayout_t d_layout = nullptr;
+  cublasLtMatmulDescOpaque_t operation = {};
+  cublasLtMatmulPreferenceOpaque_t preference = {};
+  std::array<cublasLtMatrixLayoutOpaque_t, 3> layouts = {};
+  auto* a_layout = layouts.data();
+  auto* b_layout = &layouts[1];
+  auto* d_layout = &layouts[2];
   cublasLtCreate(&handle);
-  cublasLtMatmulDescCreate(&operation, CUBLAS_COMPUTE_32F, CUDA_R_32F);
-  cublasLtMatmulPreferenceCreate(&preference);
-  cublasLtMatrixLayoutCreate(&a_layout, CUDA_R_32F, 2, k, 2);
-  cublasLtMatrixLayoutCreate(&b_layout, CUDA_R_32F, k, n, k);
-  cublasLtMatrixLayoutCreate(&d_layout, CUDA_R_32F, 2, n, 2);
+  cublasLtMatmulDescInit(&operation, CUBLAS_COMPUTE_32F, CUDA_R_32F);
+  cublasLtMatmulPreferenceInit(&preference);
+  cublasLtMatrixLayoutInit(a_layout, CUDA_R_32F, 2, k, 2);
+  cublasLtMatrixLayoutInit(b_layout, CUDA_R_32F, k, n, k);
+  cublasLtMatrixLayoutInit(d_layout, CUDA_R_32F, 2, n, 2);
   cublasLtMatmulHeuristicResult_t best = {};
   int found = 0;
-  cublasLtMatmulAlgoGetHeuristic(handle, operation, a_layout, b_layout, d_layout, d_layout,
-                                 preference, 1, &best, &found);
+  cublasLtMatmulAlgoGetHeuristic(handle, &operation, a_layout, b_layout, d_layout, d_layout,
+                                 &preference, 1, &best, &found);
   if (swap_layouts) std::swap(a_layout, b_layout);
   const float alpha = 1;
   const float beta = 0;
   const cublasStatus_t status =
-      cublasLtMatmul(handle, operation, &alpha, a, a_layout, b, b_layout, &beta, d, d_layout, d,
+      cublasLtMatmul(handle, &operation, &alpha, a, a_layout, b, b_layout, &beta, d, d_layout, d,
                      d_layout, &best.algo, nullptr, 0, gpu.stream());
-  for (auto* layout : {a_layout, b_layout, d_layout}) cublasLtMatrixLayoutDestroy(layout);
-  cublasLtMatmulPreferenceDestroy(preference);
-  cublasLtMatmulDescDestroy(operation);
   cublasLtDestroy(handle);
   return status;
 }

@@ -45,7 +45,7 @@ TEST_F(PluginTest, OpensAllGpusOnAnyThread) {
   EXPECT_EQ(choice.kind, DeviceKind::kCuda);
   EXPECT_EQ(choice.reason, "found Emulated GPU (cuda:0), Emulated GPU (cuda:1)");
   const auto open = [&] {
-    const auto group = OpenDevices(choice, 1);
+    const auto group = OpenDevices(choice, Precision::kBf16, 1);
     ASSERT_EQ(group.status(), absl::OkStatus());
     ASSERT_EQ((*group)->size(), 2);
     EXPECT_EQ((*group)->device(1).Description(), "Emulated GPU (cuda:1)");
@@ -64,9 +64,16 @@ TEST_F(PluginTest, TakesTheGpusThatWereNamed) {
 
 TEST_F(PluginTest, RefusesAGpuThatDiffersFromTheCpu) {
   const auto fault = WithFault(emulator::kTf32);
-  EXPECT_THAT(OpenDevices(Choose("cuda").value(), 1).status().message(),
+  EXPECT_THAT(OpenDevices(Choose("cuda").value(), Precision::kFp32, 1).status().message(),
               AllOf(HasSubstr("Emulated GPU (cuda:0) failed its check against the CPU"),
                     HasSubstr("y of LinearForward")));
+}
+
+TEST_F(PluginTest, AT4ComputesInFp16) {
+  const ScopedVariable model("SHOAL_EMULATED_MODEL", "t4");
+  const DeviceChoice choice = Choose("auto").value();
+  ASSERT_EQ(ChoosePrecision({}, choice).value(), Precision::kFp16);
+  EXPECT_EQ(OpenDevices(choice, Precision::kFp16, 1).status(), absl::OkStatus());
 }
 
 TEST_F(PluginTest, ExplainsNoGpu) {

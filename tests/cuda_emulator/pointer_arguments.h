@@ -7,6 +7,7 @@
 #include <type_traits>
 #include <vector>
 
+#include "models/values.h"
 #include "tests/cuda_emulator/grid.h"
 
 namespace shoal::emulator {
@@ -44,6 +45,8 @@ template <typename T>
 void FindPointers(const T& value, std::vector<PointerArgument>& pointers) {
   if constexpr (std::is_pointer_v<T>) {
     pointers.push_back({value, alignof(std::remove_pointer_t<T>)});
+  } else if constexpr (std::is_same_v<T, Values> || std::is_same_v<T, ConstValues>) {
+    pointers.push_back({value.data(), static_cast<size_t>(shoal::BytesOf(value.element()))});
   } else if constexpr (std::is_class_v<T> && alignof(T) >= alignof(void*)) {
     static_assert(std::is_aggregate_v<T>, "a kernel's argument must be a plain struct");
     size_t offset = 0;

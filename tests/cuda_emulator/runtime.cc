@@ -35,6 +35,11 @@ cudaError_t FreeIn(bool pinned, void* address) {
   return cudaSuccess;
 }
 
+cudaError_t StateOf(int gpu, emulator::Point point) {
+  if (emulator::HasCrashed(gpu)) return cudaErrorIllegalAddress;
+  return emulator::Query(point) ? cudaSuccess : cudaErrorNotReady;
+}
+
 }  // namespace
 
 const char* cudaGetErrorString(cudaError_t error) {
@@ -49,6 +54,8 @@ const char* cudaGetErrorString(cudaError_t error) {
       return "invalid device ordinal";
     case cudaErrorInvalidResourceHandle:
       return "invalid resource handle";
+    case cudaErrorIllegalAddress:
+      return "an illegal memory access was encountered";
     default:
       return "unrecognized error code";
   }
@@ -61,6 +68,11 @@ cudaError_t cudaDriverGetVersion(int* version) {
   *version = CUDART_VERSION;
   if (emulator::HasFault(emulator::kNoDriver)) *version = 0;
   if (emulator::HasFault(emulator::kOldDriver)) *version = 12040;
+  return cudaSuccess;
+}
+
+cudaError_t cudaRuntimeGetVersion(int* version) {
+  *version = CUDART_VERSION;
   return cudaSuccess;
 }
 
@@ -77,9 +89,10 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int gpu) {
   if (!Exists(gpu)) return cudaErrorInvalidDevice;
   *properties = {};
   std::snprintf(properties->name, sizeof(properties->name), "Emulated GPU");
-  properties->major = 7;
-  properties->minor = gpu == 0 && emulator::HasFault(emulator::kOldGpu) ? 0 : 5;
-  properties->totalGlobalMem = emulator::kBytesPerPlace;
+  const bool old = gpu == 0 && emulator::HasFault(emulator::kOldGpu);
+  properties->major = old || !emulator::HasAmpere() ? 7 : 8;
+  properties->minor = old || emulator::HasAmpere() ? 0 : 5;
+  properties->totalGlobalMem = emulator::BytesOfGpu();
   return cudaSuccess;
 }
 
@@ -96,6 +109,27 @@ cudaError_t cudaMalloc(void** address, size_t bytes) {
 cudaError_t cudaHostAlloc(void** address, size_t bytes, unsigned flags) {
   emulator::Require(flags == cudaHostAllocPortable, "only portable pinned memory is emulated");
   return AllocateIn(emulator::kHost, bytes, address);
+}
+
+cudaError_t cudaHostRegister(void* address, size_t bytes, unsigned flags) {
+  const auto lock = emulator::Lock();
+  emulator::Require(flags == cudaHostRegisterPortable, "only portable pinned memory is emulated");
+  if (emulator::HasFault(emulator::kNoPinning)) return cudaErrorInvalidValue;
+  emulator::Register(address, bytes);
+  return cudaSuccess;
+}
+
+cudaError_t cudaHostUnregister(void* address) {
+  const auto lock = emulator::Lock();
+  emulator::Unregister(address);
+  return cudaSuccess;
+}
+
+cudaError_t cudaMemGetInfo(size_t* free, size_t* total) {
+  const auto lock = emulator::Lock();
+  *free = emulator::FreeBytes(emulator::CurrentGpu());
+  *total = emulator::BytesOfGpu();
+  return cudaSuccess;
 }
 
 cudaError_t cudaFree(void* address) { return FreeIn(/*pinned=*/false, address); }
@@ -123,7 +157,7 @@ cudaError_t cudaMemsetAsync(void* address, int value, size_t bytes, cudaStream_t
   return cudaSuccess;
 }
 
-cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned flags) {
+cudaError_t cudaStreamCreateWithPriority(cudaStream_t* stream, unsigned flags, int /*priority*/) {
   const auto lock = emulator::Lock();
   emulator::Require(flags == cudaStreamNonBlocking, "only non-blocking streams are emulated");
   *stream = emulator::CreateStream(emulator::CurrentGpu());
@@ -138,8 +172,7 @@ cudaError_t cudaStreamDestroy(cudaStream_t stream) {
 
 cudaError_t cudaStreamQuery(cudaStream_t stream) {
   const auto lock = emulator::Lock();
-  emulator::GpuOf(stream);
-  return emulator::Query(emulator::EndOf(stream)) ? cudaSuccess : cudaErrorNotReady;
+  return StateOf(emulator::GpuOf(stream), emulator::EndOf(stream));
 }
 
 cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned /*flags*/) {
@@ -170,6 +203,5 @@ cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
 
 cudaError_t cudaEventQuery(cudaEvent_t event) {
   const auto lock = emulator::Lock();
-  const bool done = event->point.stream == nullptr || emulator::Query(event->point);
-  return done ? cudaSuccess : cudaErrorNotReady;
+  return event->point.stream == nullptr ? cudaSuccess : StateOf(event->gpu, event->point);
 }

@@ -71,6 +71,10 @@ Point EndOf(cudaStream_t stream) { return {stream, stream->finished + stream->qu
 
 bool Reach(Point point) {
   CUstream_st& stream = *point.stream;
+  // A crash ends all work of its GPU.
+  if (HasCrashed(stream.gpu) && !stream.running) {
+    stream.finished += std::exchange(stream.queue, {}).size();
+  }
   if (stream.finished >= point.operations) return true;
   // A running stream is waiting, through others, for itself.
   if (stream.running || HasFault(kHang)) return false;

@@ -16,6 +16,7 @@ load("//tools/build:pytest.bzl", "pytest_test")
     "chaos",
     "checkpoints",
     "data_path",
+    "doctor",
     "errors",
     "pretraining",
     "processes",
@@ -24,3 +25,17 @@ load("//tools/build:pytest.bzl", "pytest_test")
     "training",
     "workers",
 ]]
+
+# Apart from the rest, which need no CUDA toolkit.
+pytest_test(
+    name = "gpus_test",
+    size = "large",
+    src = "test_gpus.py",
+    data = [
+        "conftest.py",
+        "//tests:harness.py",
+        "//tests/cuda_emulator:libshoal_cuda_emulated.so",
+        "//tools:programs",
+    ],
+    tags = ["processes"],
+)

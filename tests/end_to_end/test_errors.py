@@ -23,6 +23,7 @@ def error_of(process, status=2):
         ("model.config.hidden_size=33", "hidden_size"),
         ("optimizer.groups=[{match: 'head.*'}]", '"head.*" matches no tensor'),
         ("cluster.device=cuda", "device cuda was asked for, but"),
+        ("train.precision=bf16", "command line: train.precision is bf16, which needs a GPU"),
         ("output_dir=train.tsv", "train.tsv"),
         ("cluster.replicas=2", "needs at least 2 in"),
         ("--allow-change=optimizer.rate", "unknown key"),

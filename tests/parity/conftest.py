@@ -15,6 +15,8 @@ os.environ["HF_HUB_DISABLE_PROGRESS_BARS"] = "1"
 pytest.register_assert_rewrite("tests.parity.outcome", "tests.parity.scoring")
 
 from tests.parity.outcome import Outcome  # noqa: E402
+from tests.parity.pretraining_job import PretrainingJob  # noqa: E402
+from tests.parity.task_jobs import JOBS  # noqa: E402
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD_DEADLINE_S = 3600
@@ -65,13 +67,25 @@ def shoal(programs, tmp_path):
 
 
 @pytest.fixture
+def make_job(request, tmp_path):
+    def make(task, **settings):
+        job_class, own_settings = JOBS[task]
+        if job_class is PretrainingJob:
+            settings["samples_tool"] = request.getfixturevalue("samples_tool")
+        return job_class(tmp_path, **own_settings, **settings)
+
+    return make
+
+
+@pytest.fixture
 def train_on_gpus(shoal, two_emulated_gpus):
-    def train(job, *overrides, name="gpus"):
+    def train(job, *overrides, name="gpus", gpus=2):
         config = shoal.write_config(job.config)
-        cluster = ["cluster.device=cuda", "cluster.servers=2"]
-        run = shoal.train(config, *cluster, *overrides, name=name, environment=two_emulated_gpus)
+        cluster = ["cluster.device=cuda", "cluster.servers=2", "train.precision=fp32"]
+        environment = two_emulated_gpus | {"SHOAL_EMULATED_GPUS": str(gpus)}
+        run = shoal.train(config, *cluster, *overrides, name=name, environment=environment)
         (devices,) = run.json("summary.json")["hardware"]["devices"]
-        assert devices.lower().count("emulated") == 2
+        assert devices.lower().count("emulated") == gpus
         return Outcome.of(run)
 
     return train

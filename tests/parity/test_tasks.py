@@ -4,20 +4,9 @@ import pytest
 import torch
 
 from tests.parity import reference
-from tests.parity.answering_job import AnsweringJob
 from tests.parity.outcome import WEIGHT_CHANGE_TOLERANCE, Difference, Outcome
-from tests.parity.pretraining_job import PretrainingJob
-from tests.parity.table_jobs import MultiLabelJob, RegressionJob
-from tests.parity.tagging_job import TaggingJob
+from tests.parity.task_jobs import JOBS
 
-JOBS = {
-    "multi_label": (MultiLabelJob, {}),
-    "regression": (RegressionJob, {}),
-    "token_classification": (TaggingJob, {}),
-    "question_answering": (AnsweringJob, {"version": "v2.0"}),
-    "masked_lm": (PretrainingJob, {"next_sentence": False}),
-    "next_sentence": (PretrainingJob, {"next_sentence": True}),
-}
 FROZEN = {
     "lower_half": ("regression", ["bert.embeddings.*", "bert.encoder.layer.0.*"]),
     "all_but_the_head": ("token_classification", ["bert.*"]),
@@ -27,17 +16,6 @@ FROZEN = {
 }
 each_task = pytest.mark.parametrize("task", JOBS)
 each_freeze = pytest.mark.parametrize(("task", "patterns"), FROZEN.values(), ids=FROZEN)
-
-
-@pytest.fixture
-def make_job(request, tmp_path):
-    def make(task, **settings):
-        job_class, own_settings = JOBS[task]
-        if job_class is PretrainingJob:
-            settings["samples_tool"] = request.getfixturevalue("samples_tool")
-        return job_class(tmp_path, **own_settings, **settings)
-
-    return make
 
 
 @pytest.fixture

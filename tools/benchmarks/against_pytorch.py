@@ -77,6 +77,7 @@ def compare(options: argparse.Namespace, folder: Path, network: Network | None) 
     workload = make_workload(options, shape, folder)
     cluster = {"workers": shape.workers, "device": options.device, "wire": options.wire}
     config = folder / "job.yaml"
+    workload.config["train"]["precision"] = "fp32"  # As the peer's.
     config.write_text(json.dumps(workload.config | {"cluster": cluster | {"gpus_per_worker": 1}}))
     shoal = build_shoal(folder, cuda=options.device == "cuda")
     peer_settings = {

@@ -22,6 +22,16 @@ _NVCC_FLAGS = [
     "-Xcompiler=-fPIC,-Wall,-Wextra,-Werror",
 ]
 
+_RUN_NVCC = """
+notes=$1
+shift
+if ! "$@" --keep --keep-dir "$notes" 2>"$notes/ptxas.txt"; then
+  cat "$notes/ptxas.txt" >&2
+  exit 1
+fi
+find "$notes" -type f ! -name ptxas.txt ! -name '*.ptx' -delete
+"""
+
 def _cuda_object_impl(ctx):
     headers = cc_common.merge_compilation_contexts(
         compilation_contexts = [dep[CcInfo].compilation_context for dep in ctx.attr.deps],
@@ -37,17 +47,20 @@ def _cuda_object_impl(ctx):
     arguments.add_all(_NVCC_FLAGS + _ARCHITECTURES)
     arguments.add_all(headers.quote_includes, format_each = "-I%s")
     arguments.add_all(headers.system_includes, before_each = "-isystem")
-    arguments.add_all(["-c", unit, "-o", output])
-    ctx.actions.run(
-        executable = CUDA_HOME + "/bin/nvcc",
-        arguments = [arguments],
+    arguments.add_all(["-Xptxas=-v", "-c", unit, "-o", output])
+
+    # What the compiler made on its way, for tests of the very code that is shipped.
+    notes = ctx.actions.declare_directory(ctx.label.name + ".notes")
+    ctx.actions.run_shell(
+        command = _RUN_NVCC,
+        arguments = [notes.path, CUDA_HOME + "/bin/nvcc", arguments],
         inputs = depset([unit] + ctx.files.srcs, transitive = [headers.headers]),
-        outputs = [output],
+        outputs = [output, notes],
         use_default_shell_env = True,
         mnemonic = "Nvcc",
         progress_message = "Compiling %{label} with nvcc",
     )
-    return [DefaultInfo(files = depset([output]))]
+    return [DefaultInfo(files = depset([output])), OutputGroupInfo(notes = depset([notes]))]
 
 _cuda_object = rule(
     implementation = _cuda_object_impl,
@@ -62,11 +75,12 @@ def cuda_library(name, srcs, deps):
     """Compiles .cu files with nvcc and links NVIDIA's libraries.
 
     Args:
-      name: The library's name.
+      name: The library's name. `name`_notes is a folder with the PTX and ptxas's report.
       srcs: The .cu files. They are compiled as one, so even their private names must differ.
       deps: The cc_library targets that hold their headers.
     """
     _cuda_object(name = name + "_object", srcs = srcs, deps = deps + ["@cuda//:headers"])
+    native.filegroup(name = name + "_notes", srcs = [name + "_object"], output_group = "notes")
     native.cc_library(
         name = name,
         srcs = [name + "_object"],
@@ -98,7 +112,8 @@ def emulated_cuda_library(name, srcs, deps):
         testonly = True,
         srcs = [source + ".emulated.cc" for source in srcs],
         textual_hdrs = srcs,
-        copts = ["-Wno-unknown-pragmas"],
+        # As nvcc does, lets kernels read memory in wider words than it was declared with.
+        copts = ["-Wno-unknown-pragmas", "-fno-strict-aliasing"],
         deps = deps + ["//tests/cuda_emulator"],
         alwayslink = True,
     )

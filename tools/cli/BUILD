@@ -100,6 +100,7 @@ cc_binary(
     srcs = [
         "bench.cc",
         "commands.h",
+        "doctor.cc",
         "export.cc",
         "main.cc",
         "prepare.cc",
@@ -129,9 +130,11 @@ cc_binary(
         "//ps/run:run_directory",
         "//tools/cli/bench:options",
         "//tools/cli/bench:sweep",
+        "//worker/devices:examination",
         "//worker/task",
         "@conda//:absl",
         "@conda//:json",
+        "@conda//:zmq",
     ],
 )
 

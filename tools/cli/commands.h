@@ -14,6 +14,7 @@ Command StatusCommand();
 Command ScaleCommand();
 Command ExportCommand();
 Command BenchCommand();
+Command DoctorCommand();
 
 }  // namespace shoal
 

@@ -40,6 +40,10 @@ absl::Status Launch(Config config, const Arguments& for_server) {
   const absl::StatusOr<DeviceChoice> device = ChooseDevice({config.cluster.device});
   if (config.cluster.workers > 0) {
     RETURN_IF_ERROR(device.status());
+    ASSIGN_OR_RETURN(const std::optional<Index> earlier, EarlierJob(config.output_dir));
+    RETURN_IF_ERROR(
+        ChoosePrecision(earlier ? WithResolvedKeysOf(earlier->config, config) : config, *device)
+            .status());
     // Here rather than in the workers, so that it happens once and its progress is seen.
     ASSIGN_OR_RETURN(const std::string revision, FetchForJob(config));
     if (!revision.empty()) command.push_back("model.revision=" + revision);

@@ -25,6 +25,7 @@ constexpr std::string_view kUsage = R"(Usage: shoal COMMAND ...
   shoal scale RUN_DIR --workers N      grow or shrink the workers of a running `train`
   shoal export RUN_DIR --output DIR    a model from a checkpoint, also mid-run
   shoal bench CONFIG --sweep KEY=a,b,c rates, memory and step time at each value
+  shoal doctor                         CPU, GPUs and libraries, and a check of the kernels
   shoal server ...                     run one server (shoal-server)
   shoal worker ...                     run one worker (shoal-worker)
 
@@ -45,7 +46,7 @@ int Main(int argc, char** argv) {
   const std::string name = argc > 1 ? argv[1] : "";
   for (const Command& command :
        {TrainCommand(), EvalCommand(), PredictCommand(), PrepareCommand(), StatusCommand(),
-        ScaleCommand(), ExportCommand(), BenchCommand()}) {
+        ScaleCommand(), ExportCommand(), BenchCommand(), DoctorCommand()}) {
     if (command.name == "shoal " + name) return RunCommand(command, argc - 1, argv + 1);
   }
   if (name == "server" || name == "worker") {

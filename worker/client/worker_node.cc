@@ -294,7 +294,7 @@ void WorkerNode::EndLease() {
 
 // Evaluations read the weights as they are, and so score the model that is exported.
 WireFormat WorkerNode::format() const {
-  return work_->trains() ? config()->cluster.wire : WireFormat::kFp32;
+  return work_->trains() ? config()->WireFor(offer_->precision) : WireFormat::kFp32;
 }
 
 Transfer WorkerNode::MakeTransfer() const {

@@ -67,6 +67,7 @@ cc_library(
         "transpose-inl.h",
         "vectors-inl.h",
     ],
+    visibility = ["//worker/devices:__pkg__"],
     deps = [
         ":memory",
         ":threads",

@@ -156,7 +156,7 @@ void HeadForward(const Head& head, const float* qkv, const Dropout& dropout, Att
                  const Buffers& buffers) {
   const auto [query, key, spread_value] = head.InQkv(qkv);
   const Rows<const float> value = Compact(head, spread_value, buffers, 0);
-  const Rows<float> context = head.In(state.context, head.shape.head_size);
+  const Rows<float> context = head.In(state.context.floats(), head.shape.head_size);
   const Rows<float> log_sum_exp = head.In(state.log_sum_exp, 1);
   const float scale = head.scale();
   Transpose(head, key, buffers.keys);

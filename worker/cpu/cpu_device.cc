@@ -37,112 +37,122 @@ class CpuDevice final : public Device {
   void CopyToHost(const void* source, size_t bytes, void* host) override {
     std::memcpy(host, source, bytes);
   }
-  void Zero(float* x, int64_t count) override {
+  void Zero(Values x, int64_t count) override {
     threads_.Split(count, 1, count, [x](int64_t begin, int64_t end) {
-      std::memset(x + begin, 0, (end - begin) * sizeof(float));
+      std::memset(x.floats() + begin, 0, (end - begin) * sizeof(float));
     });
+  }
+  void Convert(int64_t count, ConstValues from, Values to) override {
+    std::copy_n(from.floats(), count, to.floats());
   }
   absl::Status Synchronize() override { return status_; }
 
-  void GatherRows(int rows, int columns, const float* table, const int32_t* indices, WriteMode mode,
-                  float* y) override {
-    cpu::GatherRows(threads_, rows, columns, table, indices, mode, y);
+  void GatherRows(int rows, int columns, ConstValues table, const int32_t* indices, WriteMode mode,
+                  Values y) override {
+    cpu::GatherRows(threads_, rows, columns, table.floats(), indices, mode, y.floats());
   }
-  void ScatterAddRows(int rows, int columns, const float* x, const int32_t* indices,
-                      float* table) override {
-    cpu::ScatterAddRows(threads_, rows, columns, x, indices, table);
+  void ScatterAddRows(int rows, int columns, ConstValues x, const int32_t* indices,
+                      Values table) override {
+    cpu::ScatterAddRows(threads_, rows, columns, x.floats(), indices, table.floats());
   }
 
   void Scale(int64_t count, float factor, float* x) override {
     for (int64_t i = 0; i < count; ++i) x[i] *= factor;
   }
 
-  void LinearForward(LinearShape shape, const float* x, Affine layer, float* y) override {
-    status_.Update(cpu::LinearForward(threads_, shape, x, layer, y));
+  void LinearForward(LinearShape shape, ConstValues x, LinearLayer layer, Values y) override {
+    status_.Update(cpu::LinearForward(threads_, shape, x.floats(), InFloats(layer), y.floats()));
   }
-  void LinearBackwardInput(LinearShape shape, const float* d_y, const float* weight, WriteMode mode,
-                           float* d_x) override {
-    status_.Update(cpu::LinearBackwardInput(threads_, shape, d_y, weight, mode, d_x));
+  void LinearBackwardInput(LinearShape shape, ConstValues d_y, ConstValues weight, WriteMode mode,
+                           Values d_x) override {
+    status_.Update(cpu::LinearBackwardInput(threads_, shape, d_y.floats(), weight.floats(), mode,
+                                            d_x.floats()));
   }
-  void LinearBackwardWeights(LinearShape shape, const float* x, const float* d_y,
+  void LinearBackwardWeights(LinearShape shape, ConstValues x, ConstValues d_y,
                              AffineGradient d_layer) override {
-    status_.Update(cpu::LinearBackwardWeights(threads_, shape, x, d_y, d_layer));
+    status_.Update(cpu::LinearBackwardWeights(threads_, shape, x.floats(), d_y.floats(), d_layer));
   }
 
-  void ActivationForward(Activation activation, int64_t count, const float* x, float* y) override {
-    cpu::ActivationForward(threads_, activation, count, x, y);
+  void ActivationForward(Activation activation, int64_t count, ConstValues x, Values y) override {
+    cpu::ActivationForward(threads_, activation, count, x.floats(), y.floats());
   }
-  void ActivationBackward(Activation activation, int64_t count, const float* x,
-                          float* gradient) override {
-    cpu::ActivationBackward(threads_, activation, count, x, gradient);
-  }
-
-  void LinearActivationForward(LinearShape shape, const float* x, Affine layer,
-                               Activation activation, float* before, float* after) override {
-    status_.Update(
-        cpu::LinearActivationForward(threads_, shape, x, layer, activation, before, after));
-  }
-  void LinearActivationBackward(LinearShape shape, const float* d_y, const float* weight,
-                                Activation activation, const float* before,
-                                float* d_before) override {
-    status_.Update(
-        cpu::LinearActivationBackward(threads_, shape, d_y, weight, activation, before, d_before));
+  void ActivationBackward(Activation activation, int64_t count, ConstValues x,
+                          Values gradient) override {
+    cpu::ActivationBackward(threads_, activation, count, x.floats(), gradient.floats());
   }
 
-  void ApplyDropout(TokenMatrix matrix, Dropout dropout, const float* x, float* y) override {
-    cpu::ApplyDropout(threads_, matrix, dropout, x, y);
+  void LinearActivationForward(LinearShape shape, ConstValues x, LinearLayer layer,
+                               Activation activation, Values before, Values after) override {
+    status_.Update(cpu::LinearActivationForward(threads_, shape, x.floats(), InFloats(layer),
+                                                activation, before.floats(), after.floats()));
+  }
+  void LinearActivationBackward(LinearShape shape, ConstValues d_y, ConstValues weight,
+                                Activation activation, ConstValues before, Values d_before,
+                                float* d_bias) override {
+    status_.Update(cpu::LinearActivationBackward(threads_, shape, d_y.floats(), weight.floats(),
+                                                 activation, before.floats(), d_before.floats()));
+    cpu::AddColumnSums(threads_, shape.rows, shape.inputs, d_before.floats(), nullptr, d_bias);
   }
 
-  void LayerNormForward(TokenMatrix matrix, const float* x, Dropout dropout, const float* residual,
-                        Affine layer, float epsilon, LayerNormState state, float* y) override {
-    cpu::LayerNormForward(threads_, matrix, x, dropout, residual, layer, epsilon, state, y);
+  void ApplyDropout(TokenMatrix matrix, Dropout dropout, ConstValues x, Values y) override {
+    cpu::ApplyDropout(threads_, matrix, dropout, x.floats(), y.floats());
+  }
+
+  void LayerNormForward(TokenMatrix matrix, ConstValues x, Dropout dropout, ConstValues residual,
+                        Affine layer, float epsilon, LayerNormState state, Values y) override {
+    cpu::LayerNormForward(threads_, matrix, x.floats(), dropout, residual.floats(), layer, epsilon,
+                          state, y.floats());
   }
   void LayerNormBackward(TokenMatrix matrix, Dropout dropout, const float* weight,
-                         LayerNormState state, float* gradient, float* d_x,
+                         LayerNormState state, Values gradient, Values d_x,
                          AffineGradient d_layer) override {
-    cpu::LayerNormBackward(threads_, matrix, dropout, weight, state, gradient, d_x, d_layer);
+    cpu::LayerNormBackward(threads_, matrix, dropout, weight, state, gradient.floats(),
+                           d_x.floats(), d_layer);
   }
 
-  void AttentionForward(AttentionShape shape, const float* qkv, Dropout dropout,
+  void AttentionForward(AttentionShape shape, ConstValues qkv, Dropout dropout,
                         AttentionState state) override {
-    status_.Update(cpu::AttentionForward(threads_, scratch_, shape, qkv, dropout, state));
+    status_.Update(cpu::AttentionForward(threads_, scratch_, shape, qkv.floats(), dropout, state));
   }
-  void AttentionBackward(AttentionShape shape, const float* qkv, Dropout dropout,
-                         AttentionState state, const float* d_context, float* d_qkv) override {
-    status_.Update(
-        cpu::AttentionBackward(threads_, scratch_, shape, qkv, dropout, state, d_context, d_qkv));
+  void AttentionBackward(AttentionShape shape, ConstValues qkv, Dropout dropout,
+                         AttentionState state, ConstValues d_context, Values d_qkv) override {
+    status_.Update(cpu::AttentionBackward(threads_, scratch_, shape, qkv.floats(), dropout, state,
+                                          d_context.floats(), d_qkv.floats()));
   }
 
-  void ConvolutionForward(ConvolutionShape shape, const float* x, Affine layer, float* y) override {
-    status_.Update(convolutions_.Forward(shape, x, layer, y));
+  void ConvolutionForward(ConvolutionShape shape, ConstValues x, Affine layer, Values y) override {
+    status_.Update(convolutions_.Forward(shape, x.floats(), layer, y.floats()));
   }
-  void ConvolutionBackwardInput(ConvolutionShape shape, const float* d_y, const float* weight,
-                                float* d_x) override {
-    status_.Update(convolutions_.BackwardInput(shape, d_y, weight, d_x));
+  void ConvolutionBackwardInput(ConvolutionShape shape, ConstValues d_y, const float* weight,
+                                Values d_x) override {
+    status_.Update(convolutions_.BackwardInput(shape, d_y.floats(), weight, d_x.floats()));
   }
-  void ConvolutionBackwardWeights(ConvolutionShape shape, const float* x, const float* d_y,
+  void ConvolutionBackwardWeights(ConvolutionShape shape, ConstValues x, ConstValues d_y,
                                   AffineGradient d_layer) override {
-    status_.Update(convolutions_.BackwardWeights(shape, x, d_y, d_layer));
+    status_.Update(convolutions_.BackwardWeights(shape, x.floats(), d_y.floats(), d_layer));
   }
 
-  void MaxPoolForward(ImageShape input, const float* x, float* y) override {
-    cpu::MaxPoolForward(threads_, input, x, y);
+  void MaxPoolForward(ImageShape input, ConstValues x, Values y) override {
+    cpu::MaxPoolForward(threads_, input, x.floats(), y.floats());
   }
-  void MaxPoolBackward(ImageShape input, const float* x, const float* d_y, float* d_x) override {
-    cpu::MaxPoolBackward(threads_, input, x, d_y, d_x);
+  void MaxPoolBackward(ImageShape input, ConstValues x, ConstValues d_y, Values d_x) override {
+    cpu::MaxPoolBackward(threads_, input, x.floats(), d_y.floats(), d_x.floats());
   }
 
   void CrossEntropy(int rows, int classes, const float* logits, const int32_t* labels,
-                    float* losses, float* d_logits) override {
-    cpu::CrossEntropy(threads_, rows, classes, logits, labels, losses, d_logits);
+                    float* losses, LossGradient gradient) override {
+    cpu::CrossEntropy(threads_, rows, classes, logits, labels, losses, gradient.d_logits.floats());
+    ApplyFactor(int64_t{rows} * classes, gradient);
   }
   void SpanCrossEntropy(int sequences, const int32_t* offsets, const float* logits,
-                        const int32_t* labels, float* losses, float* d_logits) override {
-    cpu::SpanCrossEntropy(sequences, offsets, logits, labels, losses, d_logits);
+                        const int32_t* labels, float* losses, LossGradient gradient) override {
+    cpu::SpanCrossEntropy(sequences, offsets, logits, labels, losses, gradient.d_logits.floats());
+    ApplyFactor(int64_t{2} * offsets[sequences], gradient);
   }
   void MeanValueLoss(ValueLoss loss, int rows, int columns, const float* logits,
-                     const float* values, float* losses, float* d_logits) override {
-    cpu::MeanValueLoss(loss, rows, columns, logits, values, losses, d_logits);
+                     const float* values, float* losses, LossGradient gradient) override {
+    cpu::MeanValueLoss(loss, rows, columns, logits, values, losses, gradient.d_logits.floats());
+    ApplyFactor(int64_t{rows} * columns, gradient);
   }
 
   void ArgMax(int rows, int columns, const float* x, int32_t* choices) override {
@@ -150,6 +160,14 @@ class CpuDevice final : public Device {
   }
 
  private:
+  static Affine InFloats(LinearLayer layer) { return {layer.weight.floats(), layer.bias.floats()}; }
+
+  void ApplyFactor(int64_t count, LossGradient gradient) {
+    if (gradient.d_logits && gradient.factor != 1) {
+      Scale(count, gradient.factor, gradient.d_logits.floats());
+    }
+  }
+
   cpu::Threads threads_;
   cpu::Scratch scratch_;
   cpu::Convolutions convolutions_;
@@ -228,13 +246,18 @@ class CpuDeviceGroup final : public DeviceGroup {
     return {gradient(0), gradients_ == nullptr ? 0 : count_};
   }
 
-  absl::Status UploadWeights() override { return absl::OkStatus(); }
-  absl::Status SumGradients() override {
+  // A single device works in the host's buffers, so the host's flow is its own.
+  void Begin(Flow& host, FlatRange /*changed*/) override {
+    flow_ = size() == 1 ? &host : nullptr;
+    if (flow_ == nullptr) host.AwaitWeights({0, static_cast<int64_t>(count_)});
+  }
+  Flow* flow(int /*index*/) override { return flow_; }
+
+  absl::Status FinishSum() override {
     float* const sum = gradient(0) + summed_.begin;
     for (int index = 1; index < size(); ++index) {
       std::transform(sum, sum + summed_.size(), gradient(index) + summed_.begin, sum, std::plus());
     }
-    for (CpuDevice& device : devices_) RETURN_IF_ERROR(device.Synchronize());
     return absl::OkStatus();
   }
 
@@ -250,6 +273,7 @@ class CpuDeviceGroup final : public DeviceGroup {
   DeviceMemory gradients_;
   size_t count_ = 0;
   FlatRange summed_;
+  Flow* flow_ = nullptr;
 };
 
 }  // namespace

@@ -34,7 +34,7 @@ TEST(CpuDeviceTest, KeepsTheFirstFailureOfItsLibrary) {
   // Kernels larger than their images.
   device->ConvolutionForward({{1, 2, 2, 1}, 1, 5}, input.data(), layer, output.data());
   device->ConvolutionForward({{1, 2, 2, 1}, 1, 7}, input.data(), layer, output.data());
-  device->LinearForward({1, 1, 1}, input.data(), layer, output.data());
+  device->LinearForward({1, 1, 1}, input.data(), {layer.weight, layer.bias}, output.data());
   EXPECT_THAT(device->Synchronize().message(), testing::HasSubstr("5x5"));
   EXPECT_FALSE(device->Synchronize().ok());
 }

@@ -31,7 +31,7 @@ Floats InitialWeights(const Model& model) {
 Floats RunPass(const ModelCase& test, const Floats& weights, float* gradient, Flow* flow) {
   const std::unique_ptr<Device> device = MakeCpuDevice(1);
   const DeviceMemory workspace =
-      device->Allocate(test.model->WorkspaceBytes(test.batch.size(), test.tokens())).value();
+      device->Allocate(test.model->WorkspaceBytes(test.batch.size(), test.tokens(), {})).value();
   Outputs outputs;
   test.model->Run(test.batch,
                   {.device = device.get(),

@@ -10,6 +10,11 @@ namespace shoal::cpu {
 
 std::vector<int64_t> AvailableTargets() { return hwy::SupportedAndGeneratedTargets(); }
 
+void UsePlainestKernels(bool plainest) {
+  hwy::SetSupportedTargetsForTest(0);
+  if (plainest) hwy::SetSupportedTargetsForTest(AvailableTargets().back());
+}
+
 std::string ProcessorDescription() {
   std::array<char, 100> name = {};
   const bool named = hwy::platform::GetCpuString(name.data());

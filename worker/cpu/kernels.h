@@ -18,6 +18,8 @@ namespace shoal::cpu {
 // instruction_set.cc
 // The Highway targets that are compiled in and that this machine has, the chosen one first.
 std::vector<int64_t> AvailableTargets();
+// Makes the whole process take the last of those, or the first again. No kernel may be running.
+void UsePlainestKernels(bool plainest);
 // For people: "AMD EPYC, AVX2".
 std::string ProcessorDescription();
 

@@ -89,17 +89,17 @@ void ForwardKernel(Threads threads, TokenMatrix matrix, const float* x, Dropout 
                    const float* residual, Affine layer, float epsilon, LayerNormState state,
                    float* y) {
   ForEachRow(threads, matrix, [&](int64_t r, int64_t offset) HWY_ATTR {
-    DropRow(matrix, dropout, r, x + offset, state.normalized + offset);
+    DropRow(matrix, dropout, r, x + offset, state.normalized.floats() + offset);
     state.inverse_deviation[r] =
         NormalizeRow(matrix.columns, residual == nullptr ? nullptr : residual + offset, layer,
-                     epsilon, state.normalized + offset, y + offset);
+                     epsilon, state.normalized.floats() + offset, y + offset);
   });
 }
 
 void BackwardKernel(Threads threads, TokenMatrix matrix, Dropout dropout, const float* weight,
                     LayerNormState state, float* gradient, float* d_x) {
   ForEachRow(threads, matrix, [&](int64_t r, int64_t offset) HWY_ATTR {
-    NormalizeRowBackward(matrix.columns, weight, state.normalized + offset,
+    NormalizeRowBackward(matrix.columns, weight, state.normalized.floats() + offset,
                          state.inverse_deviation[r], gradient + offset);
     if (d_x != nullptr) DropRow(matrix, dropout, r, gradient + offset, d_x + offset);
   });
@@ -129,7 +129,8 @@ void LayerNormForward(Threads threads, TokenMatrix matrix, const float* x, Dropo
 
 void LayerNormBackward(Threads threads, TokenMatrix matrix, Dropout dropout, const float* weight,
                        LayerNormState state, float* gradient, float* d_x, AffineGradient d_layer) {
-  AddColumnSums(threads, matrix.rows, matrix.columns, gradient, state.normalized, d_layer.weight);
+  AddColumnSums(threads, matrix.rows, matrix.columns, gradient, state.normalized.floats(),
+                d_layer.weight);
   AddColumnSums(threads, matrix.rows, matrix.columns, gradient, nullptr, d_layer.bias);
   HWY_DYNAMIC_DISPATCH(BackwardKernel)(threads, matrix, dropout, weight, state, gradient, d_x);
 }

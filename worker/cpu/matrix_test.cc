@@ -113,11 +113,15 @@ TEST_P(MatrixTest, FusingAnActivationChangesNoBit) {
 
       Floats d_x = Unset(rows * inputs);
       Floats expected_d_x = d_x;
+      Floats d_bias = Random(inputs);
+      Floats expected_d_bias = d_bias;
       device().LinearActivationBackward(shape, d_y.data(), weight.data(), activation, x.data(),
-                                        d_x.data());
+                                        d_x.data(), d_bias.data());
       device().Device::LinearActivationBackward(shape, d_y.data(), weight.data(), activation,
-                                                x.data(), expected_d_x.data());
+                                                x.data(), expected_d_x.data(),
+                                                expected_d_bias.data());
       EXPECT_EQ(d_x, expected_d_x);
+      EXPECT_EQ(d_bias, expected_d_bias);
     }
   }
 }

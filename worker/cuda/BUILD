@@ -39,13 +39,15 @@ cc_library(
     srcs = ["cuda_device_group.cc"],
     hdrs = ["cuda_device_group.h"],
     deps = [
-        ":communicator",
         ":cuda_device",
-        ":errors",
         ":fixed_point_sum",
-        ":stream",
+        ":gpu_streams",
+        ":gradient_sum",
+        ":weight_feed",
+        "//common:precision",
         "//common:status_macros",
         "//models:device",
+        "//worker/devices:elements",
         "@conda//:absl",
     ],
 )
@@ -54,12 +56,31 @@ cc_library(
     name = "cuda_device",
     srcs = ["cuda_device.cc"],
     hdrs = ["cuda_device.h"],
+    linkopts = ["-ldl"],  # For NVTX.
     deps = [
+        ":attention",
         ":convolution",
         ":errors",
         ":matmul",
         ":staging",
         ":stream",
+        "//common:precision",
+        "//common:status_macros",
+        "//models:device",
+        "//worker/cuda/kernels",
+        "@conda//:absl",
+        "@cuda//:headers",
+    ],
+)
+
+cc_library(
+    name = "weight_feed",
+    srcs = ["weight_feed.cc"],
+    hdrs = ["weight_feed.h"],
+    deps = [
+        ":buckets",
+        ":flat_buffers",
+        ":gpu_streams",
         "//common:status_macros",
         "//models:device",
         "//worker/cuda/kernels",
@@ -68,16 +89,62 @@ cc_library(
 )
 
 cc_library(
+    name = "gradient_sum",
+    srcs = ["gradient_sum.cc"],
+    hdrs = ["gradient_sum.h"],
+    deps = [
+        ":buckets",
+        ":flat_buffers",
+        ":gpu_streams",
+        "//common:status_macros",
+        "//models:device",
+        "//worker/cuda/kernels",
+        "@conda//:absl",
+    ],
+)
+
+cc_library(
+    name = "flat_buffers",
+    srcs = ["flat_buffers.cc"],
+    hdrs = ["flat_buffers.h"],
+    deps = [
+        ":buckets",
+        ":gpu_streams",
+        "//common:status_macros",
+        "@conda//:absl",
+    ],
+)
+
+cc_library(
+    name = "buckets",
+    hdrs = ["buckets.h"],
+    deps = [
+        "//models:device",
+    ],
+)
+
+cc_library(
     name = "fixed_point_sum",
     srcs = ["fixed_point_sum.cc"],
     hdrs = ["fixed_point_sum.h"],
     deps = [
-        ":communicator",
-        ":errors",
-        ":stream",
+        ":gpu_streams",
         "//common:status_macros",
         "//models:device",
         "//worker/cuda/kernels",
+        "@conda//:absl",
+    ],
+)
+
+cc_library(
+    name = "gpu_streams",
+    srcs = ["gpu_streams.cc"],
+    hdrs = ["gpu_streams.h"],
+    deps = [
+        ":communicator",
+        ":stream",
+        "//common:status_macros",
+        "//models:device",
         "@conda//:absl",
     ],
 )
@@ -88,10 +155,24 @@ cc_library(
     hdrs = ["communicator.h"],
     deps = [
         ":errors",
-        ":stream",
         "//common:status_macros",
+        "//models:device",
         "@conda//:absl",
         "@cuda//:headers",
+    ],
+)
+
+cc_library(
+    name = "attention",
+    srcs = ["attention.cc"],
+    hdrs = ["attention.h"],
+    deps = [
+        ":errors",
+        ":stream",
+        "//common:status_macros",
+        "//models:device",
+        "//worker/cuda/kernels",
+        "@conda//:absl",
     ],
 )
 
@@ -116,11 +197,11 @@ cc_library(
     srcs = ["matmul.cc"],
     hdrs = ["matmul.h"],
     deps = [
-        ":descriptor",
         ":errors",
         ":stream",
         "//common:status_macros",
         "//models:device",
+        "//worker/cuda/kernels",
         "@conda//:absl",
         "@cuda//:headers",
     ],

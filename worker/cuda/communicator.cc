@@ -42,65 +42,54 @@ absl::StatusOr<std::vector<ncclComm_t>> StartRanks(const std::vector<int>& ordin
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Communicator>> Communicator::Create(std::vector<Stream*> streams,
+absl::StatusOr<std::unique_ptr<Communicator>> Communicator::Create(const std::vector<int>& ordinals,
                                                                    absl::Duration timeout) {
   // NCCL listens on a socket even when all ranks share a process.
   setenv("NCCL_SOCKET_IFNAME", "lo", /*replace=*/0);
   // Connects the GPUs now, under the deadline, rather than in the first sum.
   setenv("NCCL_RUNTIME_CONNECT", "0", /*replace=*/0);
-  std::vector<int> ordinals;
-  ordinals.reserve(streams.size());
-  for (const Stream* stream : streams) ordinals.push_back(stream->ordinal());
   auto started = CallWithin(timeout, [ordinals] { return StartRanks(ordinals); });
   if (!started.has_value()) {
     return absl::DeadlineExceededError(
         absl::StrCat("NCCL did not start within ", absl::FormatDuration(timeout)));
   }
   ASSIGN_OR_RETURN(std::vector<ncclComm_t> ranks, *std::move(started));
-  return std::unique_ptr<Communicator>(
-      new Communicator(std::move(streams), std::move(ranks), timeout));
+  return std::unique_ptr<Communicator>(new Communicator(std::move(ranks), timeout));
 }
-
-Communicator::Communicator(std::vector<Stream*> streams, std::vector<ncclComm_t> ranks,
-                           absl::Duration timeout)
-    : streams_(std::move(streams)), ranks_(std::move(ranks)), timeout_(timeout) {}
 
 Communicator::~Communicator() { Close(ncclCommDestroy); }
 
-absl::Status Communicator::SumIntoFirst(absl::Span<float* const> buffers, int64_t count) {
-  return Sum([&](size_t rank) { return buffers[rank]; }, count, ncclFloat32);
+absl::Status Communicator::ReduceScatter(Streams streams, Buffers<float> buffers, FlatRange range) {
+  const int64_t part = range.size() / std::ssize(ranks_);
+  return ForEachRank("ncclReduceScatter", [&](int64_t rank) {
+    float* const whole = buffers[rank] + range.begin;
+    return ncclReduceScatter(whole, whole + rank * part, part, ncclFloat32, ncclSum, ranks_[rank],
+                             streams[rank]);
+  });
 }
 
-absl::Status Communicator::SumIntoFirst(absl::Span<int64_t* const> buffers, int64_t count) {
-  return Sum([&](size_t rank) { return buffers[rank]; }, count, ncclInt64);
+absl::Status Communicator::AllGather(Streams streams, Buffers<float> buffers, FlatRange range) {
+  const int64_t part = range.size() / std::ssize(ranks_);
+  return ForEachRank("ncclAllGather", [&](int64_t rank) {
+    float* const whole = buffers[rank] + range.begin;
+    return ncclAllGather(whole + rank * part, whole, part, ncclFloat32, ranks_[rank],
+                         streams[rank]);
+  });
 }
 
-absl::Status Communicator::Sum(absl::FunctionRef<void*(size_t)> buffer, int64_t count,
-                               ncclDataType_t type) {
-  // The others would wait for ever for a GPU that has failed.
-  for (const Stream* stream : streams_) RETURN_IF_ERROR(stream->status());
-
-  absl::Status status = QueueSum(buffer, count, type);
-  for (Stream* stream : streams_) {
-    if (status.ok()) status = stream->Wait([this] { return AsyncError(); });
-  }
-  if (status.ok()) status = AsyncError();
-  if (!status.ok()) {
-    for (Stream* stream : streams_) stream->Record(status);
-    Close(ncclCommAbort);
-  }
-  return status;
+absl::Status Communicator::SumIntoFirst(Streams streams, Buffers<int64_t> buffers, int64_t count) {
+  return ForEachRank("ncclReduce", [&](int64_t rank) {
+    return ncclReduce(buffers[rank], buffers[rank], count, ncclInt64, ncclSum, /*root=*/0,
+                      ranks_[rank], streams[rank]);
+  });
 }
 
-absl::Status Communicator::QueueSum(absl::FunctionRef<void*(size_t)> buffer, int64_t count,
-                                    ncclDataType_t type) {
+absl::Status Communicator::ForEachRank(std::string_view name,
+                                       absl::FunctionRef<ncclResult_t(int64_t)> call) {
   RETURN_IF_ERROR(ToStatus(ncclGroupStart(), "ncclGroupStart"));
   absl::Status status;
-  for (size_t rank = 0; rank < ranks_.size(); ++rank) {
-    status.Update(ToStatus(ncclReduce(buffer(rank), buffer(rank), count, type, ncclSum,
-                                      /*root=*/0, ranks_[rank], streams_[rank]->handle()),
-                           "ncclReduce"));
-  }
+  for (int64_t rank = 0; rank < std::ssize(ranks_); ++rank)
+    status.Update(ToStatus(call(rank), name));
   status.Update(ToStatus(ncclGroupEnd(), "ncclGroupEnd"));
   return status;
 }
@@ -109,7 +98,7 @@ absl::Status Communicator::AsyncError() const {
   for (ncclComm_t rank : ranks_) {
     ncclResult_t error = ncclSuccess;
     RETURN_IF_ERROR(ToStatus(ncclCommGetAsyncError(rank, &error), "ncclCommGetAsyncError"));
-    RETURN_IF_ERROR(ToStatus(error, "NCCL's sum across GPUs"));
+    RETURN_IF_ERROR(ToStatus(error, "NCCL's transfer between the GPUs"));
   }
   return absl::OkStatus();
 }

@@ -1,10 +1,13 @@
 #include "worker/cuda/cuda_device.h"
 
+#include <nvtx3/nvToolsExt.h>
+
+#include <array>
 #include <string>
-#include <string_view>
 
 #include "absl/strings/str_cat.h"
 #include "common/status_macros.h"
+#include "worker/cuda/attention.h"
 #include "worker/cuda/convolution.h"
 #include "worker/cuda/errors.h"
 #include "worker/cuda/kernels/kernels.h"
@@ -16,9 +19,20 @@ namespace {
 
 int64_t Pixels(ImageShape shape) { return int64_t{shape.count} * shape.height * shape.width; }
 
+// Calls visit(first output, outputs, first weight) for as many of a layer's outputs as fill 16-byte
+// words, and for the rest. cuBLASLt's fastest kernels take only the former, and BERT has 30,522.
+template <typename Visit>
+void ForEachPart(LinearShape shape, const Visit& visit) {
+  const int whole = shape.outputs / Decoding::Padded(1) * Decoding::Padded(1);
+  if (whole > 0) visit(0, whole, 0);
+  if (whole < shape.outputs) visit(whole, shape.outputs - whole, int64_t{whole} * shape.inputs);
+}
+
 class CudaDevice final : public Device {
  public:
-  explicit CudaDevice(Stream& stream) : stream_(stream) {}
+  CudaDevice(Stream& stream, bool tf32)
+      : stream_(stream), matmul_(stream, tf32), convolution_(stream, tf32) {}
+  ~CudaDevice() override { stream_.FreeRetired(); }
 
   absl::Status Open() {
     stream_.Run([&] {
@@ -44,146 +58,193 @@ class CudaDevice final : public Device {
     stream_.Run([&] { return staging_.CopyToHost(source, bytes, host); });
   }
 
-  void Zero(float* x, int64_t count) override {
-    stream_.Run([&] {
-      return ToStatus(cudaMemsetAsync(x, 0, count * sizeof(float), stream_.handle()), "Zero");
+  void Zero(Values x, int64_t count) override {
+    stream_.Queue("Zero", [&](cudaStream_t stream) {
+      return cudaMemsetAsync(x.data(), 0, count * BytesOf(x.element()), stream);
     });
+  }
+
+  void Convert(int64_t count, ConstValues from, Values to) override {
+    stream_.Queue("Convert", kernels::Convert, count, from, to);
   }
 
   absl::Status Synchronize() override {
     RETURN_IF_ERROR(stream_.Wait());
     staging_.Finish();
+    stream_.FreeRetired();
     return absl::OkStatus();
   }
 
-  void GatherRows(int rows, int columns, const float* table, const int32_t* indices, WriteMode mode,
-                  float* y) override {
-    Launch("GatherRows", kernels::GatherRows, rows, columns, table, indices, mode, y);
+  void BeginRange(const char* name) override { nvtxRangePushA(name); }
+  void EndRange() override { nvtxRangePop(); }
+
+  void GatherRows(int rows, int columns, ConstValues table, const int32_t* indices, WriteMode mode,
+                  Values y) override {
+    stream_.Queue("GatherRows", kernels::GatherRows, rows, columns, table, indices, mode, y);
   }
 
-  void ScatterAddRows(int rows, int columns, const float* x, const int32_t* indices,
-                      float* table) override {
-    Launch("ScatterAddRows", kernels::ScatterAddRows, rows, columns, x, indices, table);
+  void SumRows(int rows, int columns, const std::array<Lookup, 3>& lookups, Values y) override {
+    stream_.Queue("SumRows", kernels::SumRows, rows, columns, lookups, y);
+  }
+
+  void ScatterAddRows(int rows, int columns, ConstValues x, const int32_t* indices,
+                      Values table) override {
+    stream_.Queue("ScatterAddRows", kernels::ScatterAddRows, rows, columns, x, indices,
+                  ReserveScratch(kernels::ScatterScratch(rows, columns)), table);
   }
 
   void Scale(int64_t count, float factor, float* x) override {
-    Launch("Scale", kernels::Scale, count, factor, x);
+    stream_.Queue("Scale", kernels::Scale, count, factor, x);
   }
 
-  void LinearForward(LinearShape shape, const float* x, Affine layer, float* y) override {
+  void LinearForward(LinearShape shape, ConstValues x, LinearLayer layer, Values y) override {
     Multiply({.m = shape.rows, .n = shape.outputs, .k = shape.inputs, .transpose_b = true}, x,
-             layer.weight, WriteMode::kSet, y);
-    Launch("AddBias", kernels::AddBias, shape.rows, shape.outputs, layer.bias, y);
+             layer.weight, WriteMode::kSet, y, layer.bias);
   }
 
-  void LinearBackwardInput(LinearShape shape, const float* d_y, const float* weight, WriteMode mode,
-                           float* d_x) override {
+  void LinearBackwardInput(LinearShape shape, ConstValues d_y, ConstValues weight, WriteMode mode,
+                           Values d_x) override {
     Multiply({.m = shape.rows, .n = shape.inputs, .k = shape.outputs}, d_y, weight, mode, d_x);
   }
 
-  void LinearBackwardWeights(LinearShape shape, const float* x, const float* d_y,
+  void LinearBackwardWeights(LinearShape shape, ConstValues x, ConstValues d_y,
                              AffineGradient d_layer) override {
     if (d_layer.weight != nullptr) {
       Multiply({.m = shape.outputs, .n = shape.inputs, .k = shape.rows, .transpose_a = true}, d_y,
                x, WriteMode::kAdd, d_layer.weight);
     }
-    AddColumnSums(shape.rows, shape.outputs, d_y, nullptr, d_layer.bias);
+    AddColumnSums(shape.rows, shape.outputs, shape.outputs, d_y, d_layer.bias);
   }
 
-  void ActivationForward(Activation activation, int64_t count, const float* x, float* y) override {
-    Launch("ActivationForward", kernels::ActivationForward, activation, count, x, y);
+  void ActivationForward(Activation activation, int64_t count, ConstValues x, Values y) override {
+    stream_.Queue("ActivationForward", kernels::ActivationForward, activation, count, x, y);
   }
 
-  void ActivationBackward(Activation activation, int64_t count, const float* x,
-                          float* gradient) override {
-    Launch("ActivationBackward", kernels::ActivationBackward, activation, count, x, gradient);
+  void ActivationBackward(Activation activation, int64_t count, ConstValues x,
+                          Values gradient) override {
+    stream_.Queue("ActivationBackward", kernels::ActivationBackward, activation, count, x,
+                  gradient);
   }
 
-  void ApplyDropout(TokenMatrix matrix, Dropout dropout, const float* x, float* y) override {
-    if (dropout.rate == 0 && x == y) return;
-    Launch("ApplyDropout", kernels::ApplyDropout, matrix, dropout, x, y);
+  void LinearActivationBackward(LinearShape shape, ConstValues d_y, ConstValues weight,
+                                Activation activation, ConstValues before, Values d_before,
+                                float* d_bias) override {
+    LinearBackwardInput(shape, d_y, weight, WriteMode::kSet, d_before);
+    stream_.Queue("BiasActivationBackward", kernels::BiasActivationBackward, activation, shape.rows,
+                  shape.inputs, before, d_before,
+                  ReserveScratch(kernels::ColumnSumScratch(shape.rows, shape.inputs)), d_bias);
   }
 
-  void LayerNormForward(TokenMatrix matrix, const float* x, Dropout dropout, const float* residual,
-                        Affine layer, float epsilon, LayerNormState state, float* y) override {
-    Launch("LayerNormForward", kernels::LayerNormForward, matrix, x, dropout, residual, layer,
-           epsilon, state, y);
+  void ApplyDropout(TokenMatrix matrix, Dropout dropout, ConstValues x, Values y) override {
+    if (dropout.rate == 0 && x.data() == y.data()) return;
+    stream_.Queue("ApplyDropout", kernels::ApplyDropout, matrix, dropout, x, y);
+  }
+
+  void LayerNormForward(TokenMatrix matrix, ConstValues x, Dropout dropout, ConstValues residual,
+                        Affine layer, float epsilon, LayerNormState state, Values y) override {
+    stream_.Queue("LayerNormForward", kernels::LayerNormForward, matrix, x, dropout, residual,
+                  layer, epsilon, state, y);
   }
 
   void LayerNormBackward(TokenMatrix matrix, Dropout dropout, const float* weight,
-                         LayerNormState state, float* gradient, float* d_x,
+                         LayerNormState state, Values gradient, Values d_x,
                          AffineGradient d_layer) override {
-    // First, while `gradient` is still d_y.
-    AddColumnSums(matrix.rows, matrix.columns, gradient, state.normalized, d_layer.weight);
-    AddColumnSums(matrix.rows, matrix.columns, gradient, nullptr, d_layer.bias);
-    Launch("LayerNormBackward", kernels::LayerNormBackwardInput, matrix, dropout, weight, state,
-           gradient, d_x);
+    stream_.Queue("LayerNormBackward", kernels::LayerNormBackward, matrix, dropout, weight, state,
+                  gradient, d_x,
+                  ReserveScratch(kernels::LayerNormScratch(matrix.rows, matrix.columns)), d_layer);
   }
 
-  void AttentionForward(AttentionShape shape, const float* qkv, Dropout dropout,
+  void AttentionForward(AttentionShape shape, ConstValues qkv, Dropout dropout,
                         AttentionState state) override {
-    Launch("AttentionForward", kernels::AttentionForward, shape, qkv, dropout, state);
+    stream_.Run([&] { return attention_.Forward(shape, qkv, dropout, state); });
   }
 
-  void AttentionBackward(AttentionShape shape, const float* qkv, Dropout dropout,
-                         AttentionState state, const float* d_context, float* d_qkv) override {
-    Launch("AttentionBackward", kernels::AttentionBackward, shape, qkv, dropout, state, d_context,
-           ReserveScratch(int64_t{shape.tokens} * shape.heads), d_qkv);
+  void AttentionBackward(AttentionShape shape, ConstValues qkv, Dropout dropout,
+                         AttentionState state, ConstValues d_context, Values d_qkv) override {
+    stream_.Run([&] { return attention_.Backward(shape, qkv, dropout, state, d_context, d_qkv); });
   }
 
-  void ConvolutionForward(ConvolutionShape shape, const float* x, Affine layer, float* y) override {
+  void ConvolutionForward(ConvolutionShape shape, ConstValues x, Affine layer, Values y) override {
     stream_.Run([&] { return convolution_.Forward(shape, x, layer.weight, y); });
-    Launch("AddBias", kernels::AddBias, Pixels(shape.output()), shape.filters, layer.bias, y);
+    stream_.Queue("AddBias", kernels::AddBias, Pixels(shape.output()), shape.filters, shape.filters,
+                  layer.bias, y);
   }
 
-  void ConvolutionBackwardInput(ConvolutionShape shape, const float* d_y, const float* weight,
-                                float* d_x) override {
+  void ConvolutionBackwardInput(ConvolutionShape shape, ConstValues d_y, const float* weight,
+                                Values d_x) override {
     stream_.Run([&] { return convolution_.BackwardInput(shape, d_y, weight, d_x); });
   }
 
-  void ConvolutionBackwardWeights(ConvolutionShape shape, const float* x, const float* d_y,
+  void ConvolutionBackwardWeights(ConvolutionShape shape, ConstValues x, ConstValues d_y,
                                   AffineGradient d_layer) override {
     if (d_layer.weight != nullptr) {
       stream_.Run([&] { return convolution_.BackwardWeights(shape, x, d_y, d_layer.weight); });
     }
-    AddColumnSums(Pixels(shape.output()), shape.filters, d_y, nullptr, d_layer.bias);
+    AddColumnSums(Pixels(shape.output()), shape.filters, shape.filters, d_y, d_layer.bias);
   }
 
-  void MaxPoolForward(ImageShape input, const float* x, float* y) override {
-    Launch("MaxPoolForward", kernels::MaxPoolForward, input, x, y);
+  void MaxPoolForward(ImageShape input, ConstValues x, Values y) override {
+    stream_.Queue("MaxPoolForward", kernels::MaxPoolForward, input, x, y);
   }
 
-  void MaxPoolBackward(ImageShape input, const float* x, const float* d_y, float* d_x) override {
-    Launch("MaxPoolBackward", kernels::MaxPoolBackward, input, x, d_y, d_x);
+  void MaxPoolBackward(ImageShape input, ConstValues x, ConstValues d_y, Values d_x) override {
+    stream_.Queue("MaxPoolBackward", kernels::MaxPoolBackward, input, x, d_y, d_x);
   }
 
   void CrossEntropy(int rows, int classes, const float* logits, const int32_t* labels,
-                    float* losses, float* d_logits) override {
-    Launch("CrossEntropy", kernels::CrossEntropy, rows, classes, logits, labels, losses, d_logits);
+                    float* losses, LossGradient gradient) override {
+    stream_.Queue("CrossEntropy", kernels::CrossEntropy, rows, classes, classes, logits, labels,
+                  losses, gradient);
   }
 
   void SpanCrossEntropy(int sequences, const int32_t* offsets, const float* logits,
-                        const int32_t* labels, float* losses, float* d_logits) override {
-    Launch("SpanCrossEntropy", kernels::SpanCrossEntropy, sequences, offsets, logits, labels,
-           losses, d_logits);
+                        const int32_t* labels, float* losses, LossGradient gradient) override {
+    stream_.Queue("SpanCrossEntropy", kernels::SpanCrossEntropy, sequences, offsets, logits, labels,
+                  losses, gradient);
   }
 
   void MeanValueLoss(ValueLoss loss, int rows, int columns, const float* logits,
-                     const float* values, float* losses, float* d_logits) override {
-    Launch("MeanValueLoss", kernels::MeanValueLoss, loss, rows, columns, logits, values, losses,
-           d_logits);
+                     const float* values, float* losses, LossGradient gradient) override {
+    stream_.Queue("MeanValueLoss", kernels::MeanValueLoss, loss, rows, columns, logits, values,
+                  losses, gradient);
   }
 
   void ArgMax(int rows, int columns, const float* x, int32_t* choices) override {
-    Launch("ArgMax", kernels::ArgMax, rows, columns, x, choices);
+    stream_.Queue("ArgMax", kernels::ArgMax, rows, columns, columns, x, choices);
+  }
+
+  void Decode(const Decoding& call) override {
+    const auto [rows, inputs, outputs] = call.shape;
+    const int stride = Decoding::Padded(outputs);
+    const bool trains = call.choices == nullptr;
+    ForEachPart(call.shape, [&](int first, int count, int64_t first_weight) {
+      Multiply({.m = rows, .n = count, .k = inputs, .transpose_b = true, .c_stride = stride},
+               call.x, call.layer.weight + first_weight, WriteMode::kSet, call.logits + first,
+               call.layer.bias + first);
+    });
+    stream_.Queue("CrossEntropy", kernels::CrossEntropy, rows, outputs, stride, call.logits,
+                  call.labels, call.losses,
+                  LossGradient(trains ? call.logits : Values(), call.factor));
+    if (!trains) {
+      return stream_.Queue("ArgMax", kernels::ArgMax, rows, outputs, stride, call.logits,
+                           call.choices);
+    }
+    AddColumnSums(rows, outputs, stride, call.logits, call.d_layer.bias);
+    ForEachPart(call.shape, [&](int first, int count, int64_t first_weight) {
+      if (call.d_layer.weight == nullptr) return;
+      Multiply({.m = count, .n = inputs, .k = rows, .transpose_a = true, .a_stride = stride},
+               call.logits + first, call.x, WriteMode::kAdd, call.d_layer.weight + first_weight);
+    });
+    // Last, since it may overwrite `x`.
+    ForEachPart(call.shape, [&](int first, int count, int64_t first_weight) {
+      if (!call.d_x) return;
+      Multiply({.m = rows, .n = inputs, .k = count, .a_stride = stride}, call.logits + first,
+               call.layer.weight + first_weight, first == 0 ? WriteMode::kSet : WriteMode::kAdd,
+               call.d_x);
+    });
   }
 
  private:
-  template <typename Function, typename... Arguments>
-  void Launch(std::string_view name, Function function, Arguments... arguments) {
-    stream_.Run([&] { return ToStatus(function(stream_.handle(), arguments...), name); });
-  }
-
   // Null after a failure, when nothing is launched any more.
   float* ReserveScratch(int64_t count) {
     const absl::StatusOr<float*> scratch = scratch_.Reserve(count);
@@ -191,28 +252,30 @@ class CudaDevice final : public Device {
     return scratch.value_or(nullptr);
   }
 
-  void Multiply(Product product, const float* a, const float* b, WriteMode mode, float* c) {
-    stream_.Run([&] { return matmul_.Multiply(product, a, b, mode, c); });
+  void Multiply(Product product, ConstValues a, ConstValues b, WriteMode mode, Values c,
+                ConstValues bias = {}) {
+    stream_.Run([&] { return matmul_.Multiply(product, a, b, mode, c, bias); });
   }
 
-  void AddColumnSums(int64_t rows, int columns, const float* x, const float* factors, float* sums) {
+  void AddColumnSums(int64_t rows, int columns, int stride, ConstValues x, float* sums) {
     if (sums == nullptr) return;
-    Launch("AddColumnSums", kernels::AddColumnSums, rows, columns, x, factors,
-           ReserveScratch(kernels::ColumnSumScratch(columns)), sums);
+    stream_.Queue("AddColumnSums", kernels::AddColumnSums, rows, columns, stride, x,
+                  ReserveScratch(kernels::ColumnSumScratch(rows, columns)), sums);
   }
 
   Stream& stream_;
   std::string description_;
   Staging staging_{stream_};
-  Matmul matmul_{stream_};
-  Convolution convolution_{stream_};
+  Matmul matmul_;
+  Convolution convolution_;
+  Attention attention_{stream_};
   Scratch scratch_{stream_};
 };
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Device>> MakeCudaDevice(Stream& stream) {
-  auto device = std::make_unique<CudaDevice>(stream);
+absl::StatusOr<std::unique_ptr<Device>> MakeCudaDevice(Stream& stream, Precision precision) {
+  auto device = std::make_unique<CudaDevice>(stream, precision == Precision::kTf32);
   RETURN_IF_ERROR(device->Open());
   return device;
 }

@@ -4,14 +4,17 @@
 #include <memory>
 
 #include "absl/status/statusor.h"
+#include "common/precision.h"
 #include "models/device.h"
 #include "worker/cuda/stream.h"
 
 namespace shoal {
 
 // The Device that queues its operations on `stream`, which must outlive it. After a failure it does
-// nothing more, and writes to no host buffer.
-absl::StatusOr<std::unique_ptr<Device>> MakeCudaDevice(Stream& stream);
+// nothing more, and writes to no host buffer. It takes Values of any element that the GPU has;
+// `precision` only says whether products of fp32 use TF32.
+absl::StatusOr<std::unique_ptr<Device>> MakeCudaDevice(Stream& stream,
+                                                       Precision precision = Precision::kFp32);
 
 }  // namespace shoal
 

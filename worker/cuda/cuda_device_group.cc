@@ -1,166 +1,153 @@
 #include "worker/cuda/cuda_device_group.h"
 
 #include <algorithm>
-#include <cstring>
+#include <deque>
 #include <numeric>
-#include <tuple>
 #include <utility>
 
 #include "absl/log/check.h"
 #include "common/status_macros.h"
-#include "worker/cuda/communicator.h"
 #include "worker/cuda/cuda_device.h"
-#include "worker/cuda/errors.h"
 #include "worker/cuda/fixed_point_sum.h"
-#include "worker/cuda/stream.h"
+#include "worker/cuda/gpu_streams.h"
+#include "worker/cuda/gradient_sum.h"
+#include "worker/cuda/weight_feed.h"
+#include "worker/devices/elements.h"
 
 namespace shoal {
 namespace {
 
-float* Floats(const Owned<std::byte>& memory) { return reinterpret_cast<float*>(memory.get()); }
+// Holds tens of thousands of tokens of BERT-base, beyond which products get no faster.
+constexpr size_t kMaxWorkspaceBytes = size_t{8} << 30;
 
 class CudaDeviceGroup final : public DeviceGroup {
  public:
-  ~CudaDeviceGroup() override {
-    // Every GPU uses the host buffers, but their deleters wait for the first alone.
-    if (std::ranges::all_of(gpus_, [](Member& gpu) { return gpu.stream->Settle(); })) return;
-    std::ignore = host_weights_.release();
-    std::ignore = host_gradient_.release();
-  }
+  CudaDeviceGroup(std::unique_ptr<GpuStreams> streams, Precision precision)
+      : streams_(std::move(streams)), precision_(precision) {}
+  ~CudaDeviceGroup() override { streams_->Settle(); }
 
-  absl::Status Open(const std::vector<int>& ordinals, absl::Duration timeout) {
-    for (const int ordinal : ordinals) {
-      Member gpu;
-      ASSIGN_OR_RETURN(gpu.stream, Stream::Create(ordinal, timeout));
-      ASSIGN_OR_RETURN(gpu.device, MakeCudaDevice(*gpu.stream));
-      gpus_.push_back(std::move(gpu));
+  absl::Status Open() {
+    for (int gpu = 0; gpu < size(); ++gpu) {
+      ASSIGN_OR_RETURN(devices_.emplace_back(), MakeCudaDevice(streams_->compute(gpu), precision_));
+      flows_.emplace_back(*this, gpu);
     }
-    if (size() == 1) return absl::OkStatus();
-    ASSIGN_OR_RETURN(communicator_, Communicator::Create(streams(), timeout));
-    return CheckSum();
+    return size() == 1 ? absl::OkStatus() : CheckCollectives();
   }
 
-  int size() const override { return static_cast<int>(gpus_.size()); }
-  Device& device(int index) override { return *gpus_[index].device; }
+  int size() const override { return streams_->size(); }
+  Device& device(int index) override { return *devices_[index]; }
+  Element element() const override { return ElementOf(precision_); }
 
   absl::StatusOr<std::unique_ptr<FixedPointSum>> MakeFixedPointSum(int64_t count,
                                                                    FlatRange summed) override {
-    return MakeCudaFixedPointSum(count, summed, streams(), communicator_.get());
+    return MakeCudaFixedPointSum(count, summed, *streams_);
+  }
+
+  void OfferPushMemory(std::byte* memory, bool fixed_point) override {
+    if (!fixed_point) offered_ = memory;
   }
 
   absl::Status AllocateParameters(int64_t count, FlatRange summed) override {
-    CHECK(count_ == 0);
-    count_ = count;
-    summed_ = summed;
-    for (Member& gpu : gpus_) {
-      ASSIGN_OR_RETURN(gpu.weights, gpu.device->Allocate(bytes()));
+    CHECK(feed_ == nullptr);
+    ASSIGN_OR_RETURN(feed_, WeightFeed::Create(*streams_, count, element()));
+    if (summed.size() > 0) {
+      ASSIGN_OR_RETURN(sum_, GradientSum::Create(*streams_, count, summed, offered_));
     }
-    RETURN_IF_ERROR(AllocateHostBuffer(host_weights_));
-    if (summed.size() == 0) return absl::OkStatus();
-    for (Member& gpu : gpus_) {
-      ASSIGN_OR_RETURN(gpu.gradient, gpu.device->Allocate(bytes()));
-      summed_parts_.push_back(Floats(gpu.gradient) + summed.begin);
-    }
-    return AllocateHostBuffer(host_gradient_);
+    return absl::OkStatus();
   }
 
-  const float* weights(int index) override { return Floats(gpus_[index].weights); }
-  float* gradient(int index) override { return Floats(gpus_[index].gradient); }
-  absl::Span<float> host_weights() override { return {Floats(host_weights_), count_}; }
+  // The rest of what is free is for scratch memory and for kernels that the libraries load later.
+  size_t PreferredWorkspaceBytes() const override {
+    size_t bytes = kMaxWorkspaceBytes;
+    for (int gpu = 0; gpu < size(); ++gpu) {
+      bytes = std::min(bytes, streams_->compute(gpu).FreeBytes().value_or(0) / 4 * 3);
+    }
+    return bytes;
+  }
+
+  const void* rounded_weights(int index) override { return feed_->rounded(index); }
+  const float* weights(int index) override { return feed_->weights(index); }
+  float* gradient(int index) override { return sum_ ? sum_->gradient(index) : nullptr; }
+  absl::Span<float> host_weights() override { return feed_->host(); }
   absl::Span<const float> host_gradient() override {
-    return {Floats(host_gradient_), host_gradient_ == nullptr ? 0 : count_};
+    return sum_ ? sum_->host() : absl::Span<const float>();
   }
 
-  absl::Status UploadWeights() override {
-    for (Member& gpu : gpus_) {
-      gpu.stream->Run([&] {
-        return ToStatus(cudaMemcpyAsync(gpu.weights.get(), host_weights_.get(), bytes(),
-                                        cudaMemcpyHostToDevice, gpu.stream->handle()),
-                        "copying the weights to the GPU");
-      });
-      RETURN_IF_ERROR(gpu.stream->status());
-    }
-    return absl::OkStatus();
+  void Begin(Flow& host, FlatRange changed) override {
+    feed_->Begin(host, changed);
+    if (sum_) sum_->Begin(host);
   }
+  Flow* flow(int index) override { return &flows_[index]; }
+  absl::Status BeginSum(float factor) override { return sum_->BeginSum(factor); }
+  absl::Status FinishSum() override { return sum_->FinishSum(); }
 
-  absl::Status SumGradients() override {
-    if (communicator_ != nullptr) {
-      RETURN_IF_ERROR(communicator_->SumIntoFirst(summed_parts_, summed_.size()));
+  absl::Status Finish() override {
+    if (const absl::Status status = streams_->Wait(); !status.ok()) {
+      streams_->Settle();
+      return status;
     }
-    Stream& first = *gpus_.front().stream;
-    first.Run([&] {
-      return ToStatus(
-          cudaMemcpyAsync(Floats(host_gradient_) + summed_.begin, summed_parts_.front(),
-                          summed_.size() * sizeof(float), cudaMemcpyDeviceToHost, first.handle()),
-          "copying the gradient from the GPU");
-    });
-    for (Member& gpu : gpus_) RETURN_IF_ERROR(gpu.device->Synchronize());
-    return absl::OkStatus();
+    return DeviceGroup::Finish();
   }
 
  private:
-  struct Member {
-    std::unique_ptr<Stream> stream;  // First, so that it outlives the rest.
-    std::unique_ptr<Device> device;
-    DeviceMemory weights;
-    DeviceMemory gradient;
+  class GpuFlow final : public Flow {
+   public:
+    GpuFlow(CudaDeviceGroup& group, int gpu) : group_(group), gpu_(gpu) {}
+
+    void AwaitWeights(FlatRange range) override { group_.feed_->Await(gpu_, range.end); }
+    void Release(int64_t begin) override { group_.sum_->Release(gpu_, begin); }
+
+   private:
+    CudaDeviceGroup& group_;
+    int gpu_;
   };
-
-  size_t bytes() const { return count_ * sizeof(float); }
-
-  absl::Status AllocateHostBuffer(Owned<std::byte>& buffer) {
-    ASSIGN_OR_RETURN(buffer, gpus_.front().stream->AllocatePinned(bytes()));
-    std::memset(buffer.get(), 0, bytes());
-    return absl::OkStatus();
-  }
-
-  std::vector<Stream*> streams() const {
-    std::vector<Stream*> streams;
-    streams.reserve(gpus_.size());
-    for (const Member& gpu : gpus_) streams.push_back(gpu.stream.get());
-    return streams;
-  }
 
   // Where PCIe is set up wrongly, transfers between GPUs can hang or bring other bytes. The values
   // are whole numbers, so their sum is exact in any order.
-  absl::Status CheckSum() {
-    constexpr size_t kCount = 4099;
-    std::vector<float> values(kCount);
-    std::vector<float> expected(kCount);
-    std::vector<DeviceMemory> memory;
-    std::vector<float*> buffers;
-    for (int index = 0; index < size(); ++index) {
-      ASSIGN_OR_RETURN(memory.emplace_back(), device(index).Allocate(kCount * sizeof(float)));
-      buffers.push_back(Floats(memory.back()));
-      std::iota(values.begin(), values.end(), static_cast<float>(index + 1));
+  absl::Status CheckCollectives() {
+    const int64_t count = int64_t{1031} * size();
+    const size_t bytes = count * sizeof(float);
+    std::vector<float> values(count);
+    std::vector<float> expected(count);
+    ASSIGN_OR_RETURN(const FlatBuffers buffers, FlatBuffers::Allocate(*streams_, count));
+    for (int gpu = 0; gpu < size(); ++gpu) {
+      std::iota(values.begin(), values.end(), static_cast<float>(gpu + 1));
       std::ranges::transform(values, expected, expected.begin(), std::plus());
-      device(index).CopyToDevice(values.data(), kCount * sizeof(float), buffers.back());
+      device(gpu).CopyToDevice(values.data(), bytes, buffers.gpus()[gpu]);
     }
-    RETURN_IF_ERROR(communicator_->SumIntoFirst(buffers, kCount));
-    device(0).CopyToHost(buffers.front(), kCount * sizeof(float), values.data());
-    RETURN_IF_ERROR(device(0).Synchronize());
-    if (values == expected) return absl::OkStatus();
-    return absl::InternalError(
-        "NCCL's sum across the GPUs is wrong; NCCL_P2P_DISABLE=1 avoids direct transfers between "
-        "them");
+    RETURN_IF_ERROR(Finish());
+    streams_->ReduceScatter(buffers.gpus(), {0, count});
+    streams_->AllGather(buffers.gpus(), {0, count});
+    RETURN_IF_ERROR(Finish());
+    for (int gpu = 0; gpu < size(); ++gpu) {
+      device(gpu).CopyToHost(buffers.gpus()[gpu], bytes, values.data());
+      RETURN_IF_ERROR(device(gpu).Synchronize());
+      if (values == expected) continue;
+      return absl::InternalError(
+          "NCCL's sum across the GPUs is wrong; NCCL_P2P_DISABLE=1 avoids direct transfers between "
+          "them");
+    }
+    return absl::OkStatus();
   }
 
-  std::vector<Member> gpus_;
-  std::unique_ptr<Communicator> communicator_;  // Null for one GPU.
-  size_t count_ = 0;
-  FlatRange summed_;
-  std::vector<float*> summed_parts_;  // Of each GPU's gradient.
-  Owned<std::byte> host_weights_;
-  Owned<std::byte> host_gradient_;
+  std::unique_ptr<GpuStreams> streams_;  // First, so that it outlives the rest.
+  Precision precision_;
+  std::vector<std::unique_ptr<Device>> devices_;
+  std::deque<GpuFlow> flows_;
+  std::byte* offered_ = nullptr;
+  std::unique_ptr<WeightFeed> feed_;
+  std::unique_ptr<GradientSum> sum_;  // Null if there are no gradients.
 };
 
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<DeviceGroup>> MakeCudaDeviceGroup(const std::vector<int>& ordinals,
+                                                                 Precision precision,
                                                                  absl::Duration timeout) {
   CHECK(!ordinals.empty());
-  auto group = std::make_unique<CudaDeviceGroup>();
-  RETURN_IF_ERROR(group->Open(ordinals, timeout));
+  ASSIGN_OR_RETURN(std::unique_ptr<GpuStreams> streams, GpuStreams::Create(ordinals, timeout));
+  auto group = std::make_unique<CudaDeviceGroup>(std::move(streams), precision);
+  RETURN_IF_ERROR(group->Open());
   return group;
 }
 

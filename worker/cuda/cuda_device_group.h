@@ -6,6 +6,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
+#include "common/precision.h"
 #include "models/device_group.h"
 
 namespace shoal {
@@ -13,7 +14,8 @@ namespace shoal {
 // Opens one or more different GPUs. With several, starts NCCL and checks that it adds correctly.
 // The host buffers are pinned. Each wait for a GPU gives up after `timeout`.
 absl::StatusOr<std::unique_ptr<DeviceGroup>> MakeCudaDeviceGroup(
-    const std::vector<int>& ordinals, absl::Duration timeout = absl::Minutes(5));
+    const std::vector<int>& ordinals, Precision precision = Precision::kFp32,
+    absl::Duration timeout = absl::Minutes(5));
 
 }  // namespace shoal
 

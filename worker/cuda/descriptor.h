@@ -5,7 +5,7 @@
 
 namespace shoal {
 
-// Owns a descriptor of cuBLASLt or cuDNN. These live on the host and are read only during a call,
+// Owns a descriptor of cuDNN. These live on the host and are read only during a call,
 // so they may be destroyed while the work that they described is still queued.
 template <typename Handle, auto kDestroy>
 class Descriptor {

@@ -1,10 +1,9 @@
 #include "worker/cuda/fixed_point_sum.h"
 
-#include <utility>
+#include <vector>
 
 #include "absl/log/check.h"
 #include "common/status_macros.h"
-#include "worker/cuda/errors.h"
 #include "worker/cuda/kernels/kernels.h"
 
 namespace shoal {
@@ -14,51 +13,40 @@ namespace {
 // That travels with the rest, so one reduction and one copy bring both.
 class CudaFixedPointSum final : public FixedPointSum {
  public:
-  CudaFixedPointSum(size_t count, FlatRange summed, std::vector<Stream*> streams,
-                    Communicator* communicator)
-      : count_(count), summed_(summed), streams_(std::move(streams)), communicator_(communicator) {}
+  CudaFixedPointSum(size_t count, FlatRange summed, GpuStreams& streams)
+      : count_(count), summed_(summed), streams_(streams) {}
 
   absl::Status Allocate() {
-    for (Stream* stream : streams_) {
-      ASSIGN_OR_RETURN(memory_.emplace_back(), stream->Allocate(bytes()));
+    for (int gpu = 0; gpu < streams_.size(); ++gpu) {
+      ASSIGN_OR_RETURN(memory_.emplace_back(), streams_.compute(gpu).Allocate(bytes()));
       sums_.push_back(reinterpret_cast<int64_t*>(memory_.back().get()));
     }
-    ASSIGN_OR_RETURN(host_, streams_.front()->AllocatePinned((count_ + 1) * sizeof(int64_t)));
+    ASSIGN_OR_RETURN(host_, streams_.compute(0).AllocatePinned((count_ + 1) * sizeof(int64_t)));
     return absl::OkStatus();
   }
 
   void Clear() override {
-    for (size_t i = 0; i < streams_.size(); ++i) {
-      streams_[i]->Run([&] {
-        return ToStatus(cudaMemsetAsync(sums_[i], 0, bytes(), streams_[i]->handle()),
-                        "clearing the fixed-point sum");
+    for (int gpu = 0; gpu < streams_.size(); ++gpu) {
+      streams_.compute(gpu).Queue("clearing the fixed-point sum", [&](cudaStream_t stream) {
+        return cudaMemsetAsync(sums_[gpu], 0, bytes(), stream);
       });
     }
   }
 
   void Add(absl::Span<const float* const> gradients, float limit) override {
-    CHECK_LE(gradients.size(), streams_.size());
-    for (size_t i = 0; i < gradients.size(); ++i) {
-      streams_[i]->Run([&] {
-        return ToStatus(
-            kernels::AddRounded(streams_[i]->handle(), summed_.size(), gradients[i] + summed_.begin,
-                                limit, sums_[i], sums_[i] + summed_.size()),
-            "AddRounded");
-      });
+    CHECK_LE(std::ssize(gradients), streams_.size());
+    for (int gpu = 0; gpu < std::ssize(gradients); ++gpu) {
+      streams_.compute(gpu).Queue("AddRounded", kernels::AddRounded, summed_.size(),
+                                  gradients[gpu] + summed_.begin, limit, sums_[gpu],
+                                  sums_[gpu] + summed_.size());
     }
   }
 
   absl::StatusOr<bool> Finish() override {
-    if (communicator_ != nullptr) {
-      RETURN_IF_ERROR(communicator_->SumIntoFirst(sums_, summed_.size() + 1));
-    }
-    Stream& first = *streams_.front();
-    first.Run([&] {
-      return ToStatus(cudaMemcpyAsync(host() + summed_.begin, sums_.front(), bytes(),
-                                      cudaMemcpyDeviceToHost, first.handle()),
-                      "copying the fixed-point sum from the GPU");
-    });
-    RETURN_IF_ERROR(first.Wait());
+    streams_.SumIntoFirst(sums_, summed_.size() + 1);
+    streams_.compute(0).Copy("copying the fixed-point sum from the GPU", sums_.front(), bytes(),
+                             cudaMemcpyDeviceToHost, host() + summed_.begin);
+    RETURN_IF_ERROR(streams_.Wait());
     return host()[summed_.end] == 0;
   }
 
@@ -70,8 +58,7 @@ class CudaFixedPointSum final : public FixedPointSum {
 
   size_t count_;
   FlatRange summed_;
-  std::vector<Stream*> streams_;
-  Communicator* communicator_;
+  GpuStreams& streams_;
   std::vector<DeviceMemory> memory_;
   std::vector<int64_t*> sums_;
   Owned<std::byte> host_;
@@ -81,9 +68,8 @@ class CudaFixedPointSum final : public FixedPointSum {
 
 absl::StatusOr<std::unique_ptr<FixedPointSum>> MakeCudaFixedPointSum(int64_t count,
                                                                      FlatRange summed,
-                                                                     std::vector<Stream*> streams,
-                                                                     Communicator* communicator) {
-  auto sum = std::make_unique<CudaFixedPointSum>(count, summed, std::move(streams), communicator);
+                                                                     GpuStreams& streams) {
+  auto sum = std::make_unique<CudaFixedPointSum>(count, summed, streams);
   RETURN_IF_ERROR(sum->Allocate());
   return sum;
 }

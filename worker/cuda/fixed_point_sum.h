@@ -3,22 +3,19 @@
 
 #include <cstdint>
 #include <memory>
-#include <vector>
 
 #include "absl/status/statusor.h"
 #include "models/fixed_point_sum.h"
 #include "models/flat_range.h"
-#include "worker/cuda/communicator.h"
-#include "worker/cuda/stream.h"
+#include "worker/cuda/gpu_streams.h"
 
 namespace shoal {
 
-// As DeviceGroup::MakeFixedPointSum. Each GPU keeps its own part until Finish. `communicator` joins
-// `streams`, and is null if there is only one. Both must outlive the result.
+// As DeviceGroup::MakeFixedPointSum. Each GPU keeps its own part until Finish. `streams` must
+// outlive the result.
 absl::StatusOr<std::unique_ptr<FixedPointSum>> MakeCudaFixedPointSum(int64_t count,
                                                                      FlatRange summed,
-                                                                     std::vector<Stream*> streams,
-                                                                     Communicator* communicator);
+                                                                     GpuStreams& streams);
 
 }  // namespace shoal
 

@@ -2,12 +2,15 @@
 // for c^T = b^T * a^T: its operand A is our b, and its operand B is our a.
 #include "worker/cuda/matmul.h"
 
+#include <algorithm>
 #include <bit>
+#include <climits>
 #include <utility>
 
 #include "absl/strings/str_format.h"
 #include "common/status_macros.h"
 #include "worker/cuda/errors.h"
+#include "worker/cuda/kernels/kernels.h"
 
 namespace shoal {
 namespace {
@@ -15,27 +18,42 @@ namespace {
 constexpr uint64_t kWorkspaceBytes = uint64_t{32} << 20;  // What NVIDIA advises from Hopper on.
 constexpr uintptr_t kFullAlignment = 256;
 
-uint32_t AlignmentOf(const float* pointer) {
-  return uint32_t{1} << std::countr_zero(reinterpret_cast<uintptr_t>(pointer) | kFullAlignment);
+uint32_t AlignmentOf(ConstValues values) {
+  return uint32_t{1} << std::countr_zero(reinterpret_cast<uintptr_t>(values.data()) |
+                                         kFullAlignment);
+}
+
+cudaDataType TypeOf(Element element) {
+  if (element == Element::kFp32) return CUDA_R_32F;
+  return element == Element::kBf16 ? CUDA_R_16BF : CUDA_R_16F;
+}
+
+// Rounds the tokens up, by less than an eighth.
+Product Bucketed(Product product) {
+  int& tokens = product.transpose_a ? product.k : product.m;
+  const int64_t step = std::max(1U, std::bit_floor<unsigned>(tokens) / 8);
+  tokens = static_cast<int>(std::min<int64_t>((tokens + step - 1) / step * step, INT_MAX));
+  return product;
 }
 
 // Describes the storage of a row-major [rows, columns] operand.
-absl::Status CreateLayout(int rows, int columns, bool transposed, cublasLtMatrixLayout_t* layout) {
-  if (transposed) std::swap(rows, columns);
-  const int contiguous = columns;
-  const int strided = rows;
-  return ToStatus(cublasLtMatrixLayoutCreate(layout, CUDA_R_32F, contiguous, strided, contiguous),
-                  "cublasLtMatrixLayoutCreate");
-}
-
-absl::Status SetTransposed(cublasLtMatmulDesc_t operation, cublasLtMatmulDescAttributes_t operand,
-                           bool transposed) {
-  const int32_t value = transposed ? CUBLAS_OP_T : CUBLAS_OP_N;
-  return ToStatus(cublasLtMatmulDescSetAttribute(operation, operand, &value, sizeof(value)),
-                  "cublasLtMatmulDescSetAttribute");
+absl::Status DescribeMatrix(Element element, int rows, int columns, bool transposed, int stride,
+                            cublasLtMatrixLayout_t layout) {
+  const int contiguous = transposed ? rows : columns;
+  const int strided = transposed ? columns : rows;
+  return ToStatus(cublasLtMatrixLayoutInit(layout, TypeOf(element), contiguous, strided,
+                                           std::max(stride, contiguous)),
+                  "cublasLtMatrixLayoutInit");
 }
 
 }  // namespace
+
+struct Matmul::Descriptors {
+  cublasLtMatmulDescOpaque_t operation;
+  cublasLtMatrixLayoutOpaque_t a;
+  cublasLtMatrixLayoutOpaque_t b;
+  cublasLtMatrixLayoutOpaque_t c;
+};
 
 absl::Status Matmul::Open() {
   cublasLtHandle_t handle = nullptr;
@@ -45,65 +63,115 @@ absl::Status Matmul::Open() {
   return absl::OkStatus();
 }
 
-absl::Status Matmul::Multiply(Product product, const float* a, const float* b, WriteMode mode,
-                              float* c) {
-  const Key key = {product, AlignmentOf(a), AlignmentOf(b), AlignmentOf(c)};
-  auto found = plans_.find(key);
-  if (found == plans_.end()) {
-    ASSIGN_OR_RETURN(Plan made, MakePlan(key));
-    if (plans_.size() >= kMaxPlans) plans_.clear();
-    found = plans_.emplace(key, std::move(made)).first;
+absl::Status Matmul::Multiply(Product product, ConstValues a, ConstValues b, WriteMode mode,
+                              Values c, ConstValues bias) {
+  Key key = {
+      product, a.element(), c.element(), {AlignmentOf(a), AlignmentOf(b), AlignmentOf(c)}, 0};
+  Descriptors d = {};
+  Plan plan;
+  // cuBLASLt has no epilogue for a result that is wider than the operands, nor for every shape.
+  if (bias && key.operands == key.result) {
+    key.bias_alignment = AlignmentOf(bias);
+    ASSIGN_OR_RETURN(plan, Prepare(key, bias.data(), d));
   }
-  const Plan& plan = found->second;
+  if (!plan) {
+    key.bias_alignment = 0;
+    ASSIGN_OR_RETURN(plan, Prepare(key, nullptr, d));
+  }
+  if (!plan) {
+    return absl::InternalError(absl::StrFormat("cuBLASLt has no algorithm for %dx%d times %dx%d",
+                                               product.m, product.k, product.k, product.n));
+  }
   const float alpha = 1;
   const float beta = mode == WriteMode::kAdd ? 1 : 0;
-  return ToStatus(
-      cublasLtMatmul(handle_.get(), plan.operation.get(), &alpha, b, plan.b.get(), a, plan.a.get(),
-                     &beta, c, plan.c.get(), c, plan.c.get(), &plan.algorithm, workspace_.get(),
-                     kWorkspaceBytes, stream_.handle()),
-      "cublasLtMatmul");
+  RETURN_IF_ERROR(
+      ToStatus(cublasLtMatmul(handle_.get(), &d.operation, &alpha, b.data(), &d.b, a.data(), &d.a,
+                              &beta, c.data(), &d.c, c.data(), &d.c, &*plan, workspace_.get(),
+                              kWorkspaceBytes, stream_.handle()),
+               "cublasLtMatmul"));
+  if (!bias || key.bias_alignment != 0) return absl::OkStatus();
+  return ToStatus(kernels::AddBias(stream_.handle(), product.m, product.n,
+                                   std::max(product.c_stride, product.n), bias, c),
+                  "AddBias");
 }
 
-absl::StatusOr<Matmul::Plan> Matmul::MakePlan(const Key& key) const {
-  const auto [m, n, k, transpose_a, transpose_b] = key.product;
-  Plan plan;
-  RETURN_IF_ERROR(
-      ToStatus(cublasLtMatmulDescCreate(plan.operation.out(), CUBLAS_COMPUTE_32F, CUDA_R_32F),
-               "cublasLtMatmulDescCreate"));
-  RETURN_IF_ERROR(SetTransposed(plan.operation.get(), CUBLASLT_MATMUL_DESC_TRANSA, transpose_b));
-  RETURN_IF_ERROR(SetTransposed(plan.operation.get(), CUBLASLT_MATMUL_DESC_TRANSB, transpose_a));
-  RETURN_IF_ERROR(CreateLayout(m, k, transpose_a, plan.a.out()));
-  RETURN_IF_ERROR(CreateLayout(k, n, transpose_b, plan.b.out()));
-  RETURN_IF_ERROR(CreateLayout(m, n, /*transposed=*/false, plan.c.out()));
-  RETURN_IF_ERROR(ChooseAlgorithm(key, plan));
-  return plan;
+absl::StatusOr<Matmul::Plan> Matmul::Prepare(const Key& key, const void* bias,
+                                             Descriptors& descriptors) {
+  RETURN_IF_ERROR(Describe(key, bias, descriptors));
+  Key bucket = key;
+  bucket.product = Bucketed(key.product);
+  ASSIGN_OR_RETURN(Plan plan, CachedPlan(bucket, bias));
+  if (bucket == key) return plan;
+  cublasLtMatmulHeuristicResult_t needs = {};
+  if (plan &&
+      cublasLtMatmulAlgoCheck(handle_.get(), &descriptors.operation, &descriptors.b, &descriptors.a,
+                              &descriptors.c, &descriptors.c, &*plan,
+                              &needs) == CUBLAS_STATUS_SUCCESS &&
+      needs.workspaceSize <= kWorkspaceBytes) {
+    return plan;
+  }
+  return CachedPlan(key, bias);
 }
 
-absl::Status Matmul::ChooseAlgorithm(const Key& key, Plan& plan) const {
-  Descriptor<cublasLtMatmulPreference_t, cublasLtMatmulPreferenceDestroy> preference;
+absl::StatusOr<Matmul::Plan> Matmul::CachedPlan(const Key& key, const void* bias) {
+  if (const auto found = plans_.find(key); found != plans_.end()) return found->second;
+  ASSIGN_OR_RETURN(const Plan plan, MakePlan(key, bias));
+  if (plans_.size() >= kMaxPlans) plans_.clear();
+  return plans_[key] = plan;
+}
+
+absl::StatusOr<Matmul::Plan> Matmul::MakePlan(const Key& key, const void* bias) const {
+  Descriptors d = {};
+  RETURN_IF_ERROR(Describe(key, bias, d));
+  cublasLtMatmulPreferenceOpaque_t preference = {};
   RETURN_IF_ERROR(
-      ToStatus(cublasLtMatmulPreferenceCreate(preference.out()), "cublasLtMatmulPreferenceCreate"));
+      ToStatus(cublasLtMatmulPreferenceInit(&preference), "cublasLtMatmulPreferenceInit"));
   const auto prefer = [&](cublasLtMatmulPreferenceAttributes_t attribute, auto value) {
     return ToStatus(
-        cublasLtMatmulPreferenceSetAttribute(preference.get(), attribute, &value, sizeof(value)),
+        cublasLtMatmulPreferenceSetAttribute(&preference, attribute, &value, sizeof(value)),
         "cublasLtMatmulPreferenceSetAttribute");
   };
+  const auto [a_alignment, b_alignment, c_alignment] = key.alignments;
   RETURN_IF_ERROR(prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, kWorkspaceBytes));
-  RETURN_IF_ERROR(prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, key.b_alignment));
-  RETURN_IF_ERROR(prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, key.a_alignment));
-  RETURN_IF_ERROR(prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, key.c_alignment));
-  RETURN_IF_ERROR(prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, key.c_alignment));
+  RETURN_IF_ERROR(prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, b_alignment));
+  RETURN_IF_ERROR(prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, a_alignment));
+  RETURN_IF_ERROR(prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, c_alignment));
+  RETURN_IF_ERROR(prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, c_alignment));
+  // The other schemes add the parts of a split sum in the result's element.
+  RETURN_IF_ERROR(prefer(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
+                         uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE}));
 
   cublasLtMatmulHeuristicResult_t best = {};
   int found = 0;
-  cublasStatus_t code = cublasLtMatmulAlgoGetHeuristic(
-      handle_.get(), plan.operation.get(), plan.b.get(), plan.a.get(), plan.c.get(), plan.c.get(),
-      preference.get(), 1, &best, &found);
-  if (code == CUBLAS_STATUS_SUCCESS) code = found > 0 ? best.state : CUBLAS_STATUS_NOT_SUPPORTED;
-  plan.algorithm = best.algo;
-  const Product& product = key.product;
-  return ToStatus(code, absl::StrFormat("finding a cuBLASLt algorithm for %dx%d times %dx%d",
-                                        product.m, product.k, product.k, product.n));
+  const cublasStatus_t code = cublasLtMatmulAlgoGetHeuristic(
+      handle_.get(), &d.operation, &d.b, &d.a, &d.c, &d.c, &preference, 1, &best, &found);
+  if (code == CUBLAS_STATUS_NOT_SUPPORTED) return Plan();
+  RETURN_IF_ERROR(ToStatus(code, "cublasLtMatmulAlgoGetHeuristic"));
+  return found > 0 && best.state == CUBLAS_STATUS_SUCCESS ? Plan(best.algo) : Plan();
+}
+
+absl::Status Matmul::Describe(const Key& key, const void* bias, Descriptors& descriptors) const {
+  const auto [m, n, k, transpose_a, transpose_b, a_stride, c_stride] = key.product;
+  const bool rounds = tf32_ && key.operands == Element::kFp32;
+  RETURN_IF_ERROR(
+      ToStatus(cublasLtMatmulDescInit(&descriptors.operation,
+                                      rounds ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F,
+                                      CUDA_R_32F),
+               "cublasLtMatmulDescInit"));
+  const auto set = [&](cublasLtMatmulDescAttributes_t attribute, auto value) {
+    return ToStatus(cublasLtMatmulDescSetAttribute(&descriptors.operation, attribute,
+                                                   static_cast<const void*>(&value), sizeof(value)),
+                    "cublasLtMatmulDescSetAttribute");
+  };
+  if (transpose_b) RETURN_IF_ERROR(set(CUBLASLT_MATMUL_DESC_TRANSA, int32_t{CUBLAS_OP_T}));
+  if (transpose_a) RETURN_IF_ERROR(set(CUBLASLT_MATMUL_DESC_TRANSB, int32_t{CUBLAS_OP_T}));
+  if (bias != nullptr) {
+    RETURN_IF_ERROR(set(CUBLASLT_MATMUL_DESC_EPILOGUE, uint32_t{CUBLASLT_EPILOGUE_BIAS}));
+    RETURN_IF_ERROR(set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias));
+  }
+  RETURN_IF_ERROR(DescribeMatrix(key.operands, m, k, transpose_a, a_stride, &descriptors.a));
+  RETURN_IF_ERROR(DescribeMatrix(key.operands, k, n, transpose_b, 0, &descriptors.b));
+  return DescribeMatrix(key.result, m, n, /*transposed=*/false, c_stride, &descriptors.c);
 }
 
 }  // namespace shoal

@@ -1,6 +1,7 @@
 #include <cuda_runtime_api.h>
 
 #include <memory>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -39,7 +40,10 @@ absl::StatusOr<std::vector<Gpu>> ListGpus() {
     cudaDeviceProp properties = {};
     RETURN_IF_ERROR(
         ToStatus(cudaGetDeviceProperties(&properties, ordinal), "cudaGetDeviceProperties"));
-    gpus[ordinal].name = properties.name;
+    gpus[ordinal] = {.name = properties.name,
+                     .capability = absl::StrFormat("%d.%d", properties.major, properties.minor),
+                     .memory_bytes = static_cast<int64_t>(properties.totalGlobalMem),
+                     .has_bf16_and_tf32 = properties.major >= 8};
     if (std::pair(properties.major, properties.minor) < std::pair(kMinMajor, kMinMinor)) {
       gpus[ordinal].obstacle =
           absl::StrFormat("is too old: it has compute capability %d.%d, and Shoal needs %d.%d",
@@ -49,14 +53,36 @@ absl::StatusOr<std::vector<Gpu>> ListGpus() {
   return gpus;
 }
 
-absl::StatusOr<std::unique_ptr<DeviceGroup>> Open(const std::vector<int>& ordinals) {
-  return MakeCudaDeviceGroup(ordinals);
+absl::StatusOr<std::unique_ptr<DeviceGroup>> Open(const std::vector<int>& ordinals,
+                                                  Precision precision) {
+  return MakeCudaDeviceGroup(ordinals, precision);
+}
+
+// NVIDIA writes a version as one number, in which the major and the minor count so much.
+std::string Dotted(size_t version, size_t major, size_t minor) {
+  return absl::StrFormat("%d.%d.%d", version / major, version % major / minor, version % minor);
+}
+
+LibraryVersions ListLibraries() {
+  int driver = 0;
+  int runtime = 0;
+  int nccl = 0;
+  cudaDriverGetVersion(&driver);
+  cudaRuntimeGetVersion(&runtime);
+  ncclGetVersion(&nccl);
+  LibraryVersions versions = {{"cuBLASLt", Dotted(cublasLtGetVersion(), 10000, 100)},
+                              {"cuDNN", Dotted(cudnnGetVersion(), 10000, 100)},
+                              {"NCCL", Dotted(nccl, 10000, 100)}};
+  if (runtime > 0) versions["CUDA runtime"] = Dotted(runtime, 1000, 10);
+  if (driver > 0) versions["CUDA driver"] = Dotted(driver, 1000, 10);
+  return versions;
 }
 
 }  // namespace
 
 extern "C" const CudaPlugin* ShoalCudaPlugin(int version) {
-  static constexpr CudaPlugin kPlugin = {.list_gpus = ListGpus, .open = Open};
+  static constexpr CudaPlugin kPlugin = {
+      .list_gpus = ListGpus, .list_libraries = ListLibraries, .open = Open};
   return version == kCudaPluginVersion ? &kPlugin : nullptr;
 }
 

@@ -18,7 +18,8 @@ TEST(PluginTest, PassesTheSelfCheckOrSaysWhyThereIsNoGpu) {
   const DeviceChoice choice = ChooseDevice({}).value();
   std::cout << choice.reason << "\n";
   if (choice.kind == DeviceKind::kCuda) {
-    EXPECT_EQ(OpenDevices(choice, 1).status(), absl::OkStatus());
+    EXPECT_EQ(OpenDevices(choice, ChoosePrecision({}, choice).value(), 1).status(),
+              absl::OkStatus());
   } else {
     EXPECT_THAT(choice.reason,
                 AnyOf("no NVIDIA driver was found", "no GPU is visible", HasSubstr("is too old")));

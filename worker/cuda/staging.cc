@@ -11,10 +11,7 @@ namespace shoal {
 absl::Status Staging::Open() {
   for (Page& page : pages_) {
     ASSIGN_OR_RETURN(page.memory, stream_.AllocatePinned(kPageBytes));
-    cudaEvent_t event = nullptr;
-    RETURN_IF_ERROR(
-        ToStatus(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "cudaEventCreate"));
-    page.copied = stream_.Own(event, cudaEventDestroy);
+    ASSIGN_OR_RETURN(page.copied, stream_.MakeEvent());
   }
   return absl::OkStatus();
 }
@@ -52,10 +49,10 @@ void Staging::Finish() {
 
 absl::StatusOr<absl::Span<std::byte>> Staging::Take(size_t bytes) {
   if (pages_[current_].used == kPageBytes) {
-    RETURN_IF_ERROR(ToStatus(cudaEventRecord(pages_[current_].copied.get(), stream_.handle()),
-                             "cudaEventRecord"));
+    stream_.Mark(pages_[current_].copied);
+    RETURN_IF_ERROR(stream_.status());
     current_ = (current_ + 1) % kPages;
-    if (pages_[current_].used > 0) RETURN_IF_ERROR(stream_.WaitFor(pages_[current_].copied.get()));
+    if (pages_[current_].used > 0) RETURN_IF_ERROR(stream_.WaitFor(pages_[current_].copied));
     Empty(pages_[current_]);
   }
   Page& page = pages_[current_];

@@ -41,7 +41,7 @@ class Staging {
   };
   struct Page {
     Owned<std::byte> memory;
-    Owned<CUevent_st> copied;  // Recorded when the page is full.
+    Event copied;  // Marked when the page is full.
     size_t used = 0;
     std::vector<Download> downloads;
   };

@@ -5,6 +5,7 @@ cc_library(
     srcs = ["device_choice.cc"],
     hdrs = ["device_choice.h"],
     deps = [
+        ":cuda_plugin",
         ":plugin_loader",
         ":self_check",
         "//common:config",
@@ -20,6 +21,7 @@ cc_library(
     name = "cuda_plugin",
     hdrs = ["cuda_plugin.h"],
     deps = [
+        "//common:precision",
         "//models:device",
         "@conda//:absl",
     ],
@@ -41,14 +43,45 @@ cc_library(
 )
 
 cc_library(
+    name = "elements",
+    hdrs = ["elements.h"],
+    deps = [
+        "//common:precision",
+        "//models:device",
+    ],
+)
+
+cc_library(
+    name = "examination",
+    srcs = ["examination.cc"],
+    hdrs = ["examination.h"],
+    deps = [
+        ":cases",
+        ":comparison",
+        ":cuda_plugin",
+        ":device_choice",
+        ":plugin_loader",
+        ":self_check",
+        "//common:status_macros",
+        "//common:text",
+        "//worker/cpu:cpu_device",
+        "//worker/cpu:kernels",
+        "@conda//:absl",
+        "@conda//:dnnl",
+    ],
+)
+
+cc_library(
     name = "comparison",
     srcs = ["comparison.cc"],
     hdrs = ["comparison.h"],
     deps = [
+        ":elements",
         "//common:philox",
         "//common:status_macros",
         "//models:device",
         "@conda//:absl",
+        "@conda//:hwy",
     ],
 )
 
@@ -56,10 +89,14 @@ cc_library(
     name = "cases",
     srcs = [
         "case_inputs.h",
+        "case_lists.cc",
         "cases.cc",
         "loss_cases.cc",
     ],
-    hdrs = ["cases.h"],
+    hdrs = [
+        "case_lists.h",
+        "cases.h",
+    ],
     deps = [
         ":comparison",
         "//models:device",

@@ -1,6 +1,7 @@
 #include "worker/devices/cases.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstdint>
 #include <functional>
@@ -43,7 +44,7 @@ std::string Describe(ImageShape shape) {
 
 Case ZeroCase(int count) {
   const auto run = [=](Trial& trial) {
-    float* x = trial.InOut("x of Zero", count + 2);
+    const Values x = trial.InOut("x of Zero", count + 2);
     trial.Run([&](Device& device) { device.Zero(x + 1, count); });
   };
   return {absl::StrCat("zeroing ", count), run};
@@ -52,15 +53,24 @@ Case ZeroCase(int count) {
 Case RowsCase(int rows, int columns, int table_rows) {
   const auto run = [=](Trial& trial) {
     const int32_t* indices = trial.Indices(Scattered(rows, table_rows));
-    const float* table = trial.Input(table_rows * columns);
-    const float* x = trial.Input(rows * columns);
-    float* set = trial.Output("y of GatherRows", rows * columns);
-    float* added = trial.InOut("y of GatherRows, adding", rows * columns);
-    float* sums = trial.InOut("table of ScatterAddRows", table_rows * columns);
+    const ConstValues table = trial.Input(table_rows * columns);
+    const ConstValues x = trial.Input(rows * columns);
+    const Values set = trial.Output("y of GatherRows", rows * columns);
+    const Values added = trial.InOut("y of GatherRows, adding", rows * columns);
+    const Values sums = trial.InOut("table of ScatterAddRows", table_rows * columns);
+    float* wide_sums = trial.FloatInOut("fp32 table of ScatterAddRows", table_rows * columns);
+    std::array<Lookup, 3> lookups = {};
+    for (int i = 0; i < 3; ++i) {
+      const int size = (table_rows + i) / (i + 1);
+      lookups[i] = {trial.FloatInput(size * columns), trial.Indices(Scattered(rows, size))};
+    }
+    const Values summed = trial.Output("y of SumRows", rows * columns);
     trial.Run([&](Device& device) {
       device.GatherRows(rows, columns, table, indices, WriteMode::kSet, set);
       device.GatherRows(rows, columns, table, indices, WriteMode::kAdd, added);
       device.ScatterAddRows(rows, columns, x, indices, sums);
+      device.ScatterAddRows(rows, columns, x, indices, wide_sums);
+      device.SumRows(rows, columns, lookups, summed);
     });
   };
   return {absl::StrFormat("%d rows of a %dx%d table", rows, table_rows, columns), run};
@@ -68,26 +78,52 @@ Case RowsCase(int rows, int columns, int table_rows) {
 
 Case ScaleCase(int count) {
   const auto run = [=](Trial& trial) {
-    float* x = trial.InOut("x of Scale", count + 2);
+    float* x = trial.FloatInOut("x of Scale", count + 2);
     trial.Run([&](Device& device) { device.Scale(count, -1.7F, x + 1); });
   };
   return {absl::StrCat("scaling ", count), run};
 }
 
+Case ConvertCase(int count) {
+  const auto run = [=](Trial& trial) {
+    const float* x = trial.FloatInput(count);
+    const Values narrow = trial.Output("to of Convert", count);
+    float* wide = trial.FloatOutput("fp32 to of Convert", count);
+    trial.Run([&](Device& device) {
+      device.Convert(count, x, narrow);
+      device.Convert(count, narrow, wide);
+    });
+  };
+  return {absl::StrCat("converting ", count), run};
+}
+
 Case LinearCase(LinearShape shape) {
   const auto run = [=](Trial& trial) {
     const auto [rows, inputs, outputs] = shape;
-    const float* x = trial.Input(rows * inputs);
-    const Affine layer = {trial.Input(outputs * inputs), trial.Input(outputs)};
-    const float* d_y = trial.Input(rows * outputs);
-    float* y = trial.Output("y of LinearForward", rows * outputs);
-    float* d_x = trial.Output("d_x of LinearBackwardInput", rows * inputs);
-    float* d_x_added = trial.InOut("d_x of LinearBackwardInput, adding", rows * inputs);
+    const ConstValues x = trial.Input(rows * inputs);
+    const LinearLayer layer = {trial.Input(outputs * inputs), trial.Input(outputs)};
+    const ConstValues d_y = trial.Input(rows * outputs);
+    const Values y = trial.Output("y of LinearForward", rows * outputs);
+    const Values d_x = trial.Output("d_x of LinearBackwardInput", rows * inputs);
+    const Values d_x_added = trial.InOut("d_x of LinearBackwardInput, adding", rows * inputs);
     const AffineGradient d_layer = {
-        trial.InOut("d_weight of LinearBackwardWeights", outputs * inputs),
-        trial.InOut("d_bias of LinearBackwardWeights", outputs)};
+        trial.FloatInOut("d_weight of LinearBackwardWeights", outputs * inputs),
+        trial.FloatInOut("d_bias of LinearBackwardWeights", outputs)};
+    const LinearLayer classifier = {layer.weight, trial.FloatInput(outputs)};
+    float* logits = trial.FloatOutput("fp32 y of LinearForward", rows * outputs);
+    const Values before = trial.Output("before of LinearActivationForward", rows * outputs);
+    const Values after = trial.Output("after of LinearActivationForward", rows * outputs);
+    const Values d_before = trial.Output("d_before of LinearActivationBackward", rows * inputs);
+    float* d_bias =
+        trial.AfterRounding(trial.FloatInOut("d_bias of LinearActivationBackward", inputs));
     trial.Run([&](Device& device) {
       device.LinearForward(shape, x, layer, y);
+      device.LinearForward(shape, x, classifier, logits);
+      device.LinearActivationForward(shape, x, layer, Activation::kGelu, before, after);
+      for (float* const wanted : {d_bias, static_cast<float*>(nullptr)}) {
+        device.LinearActivationBackward(shape, d_y, layer.weight, Activation::kGelu, x, d_before,
+                                        wanted);
+      }
       device.LinearBackwardInput(shape, d_y, layer.weight, WriteMode::kSet, d_x);
       device.LinearBackwardInput(shape, d_y, layer.weight, WriteMode::kAdd, d_x_added);
       ForEachPart(d_layer,
@@ -103,10 +139,10 @@ Case ActivationCase(Activation activation, int count) {
     // Wide enough to tell the two forms of GELU apart, and with ReLU's corner among them.
     std::vector<float> values = trial.Random(count, 4);
     values.back() = 0;
-    const float* x = trial.Input(std::move(values));
-    float* y = trial.Output("y of ActivationForward", count);
-    float* in_place = trial.InOut("y of ActivationForward, in place", count, 30);
-    float* gradient = trial.InOut("gradient of ActivationBackward", count);
+    const ConstValues x = trial.Input(std::move(values));
+    const Values y = trial.Output("y of ActivationForward", count);
+    const Values in_place = trial.InOut("y of ActivationForward, in place", count, 30);
+    const Values gradient = trial.InOut("gradient of ActivationBackward", count);
     trial.Run([&](Device& device) {
       device.ActivationForward(activation, count, x, y);
       device.ActivationForward(activation, count, in_place, in_place);
@@ -119,9 +155,9 @@ Case ActivationCase(Activation activation, int count) {
 Case DropoutCase(int rows, int columns, float rate) {
   const auto run = [=](Trial& trial) {
     const TokenMatrix matrix = MakeTokenMatrix(trial, rows, columns);
-    const float* x = trial.Input(rows * columns);
-    float* y = trial.Output("y of ApplyDropout", rows * columns);
-    float* in_place = trial.InOut("y of ApplyDropout, in place", rows * columns);
+    const ConstValues x = trial.Input(rows * columns);
+    const Values y = trial.Output("y of ApplyDropout", rows * columns);
+    const Values in_place = trial.InOut("y of ApplyDropout, in place", rows * columns);
     trial.Run([&](Device& device) {
       device.ApplyDropout(matrix, MakeDropout(rate), x, y);
       device.ApplyDropout(matrix, MakeDropout(rate), in_place, in_place);
@@ -137,18 +173,20 @@ Case LayerNormCase(int rows, int columns, float rate) {
     const int count = rows * columns;
     const TokenMatrix matrix = MakeTokenMatrix(trial, rows, columns);
     const Dropout dropout = MakeDropout(rate);
-    const Affine layer = {trial.Input(columns), trial.Input(columns)};
+    const Affine layer = {trial.FloatInput(columns), trial.FloatInput(columns)};
     for (const bool with_residual : {true, false}) {
-      const float* residual = with_residual ? trial.Input(count) : nullptr;
-      const LayerNormState state = {trial.InOut("normalized of LayerNormForward", count),
-                                    trial.Output("inverse_deviation of LayerNormForward", rows)};
-      const float* x = with_residual ? trial.Input(count) : state.normalized;
-      float* y = trial.Output("y of LayerNormForward", count);
-      float* gradient = trial.InOut("gradient of LayerNormBackward", count);
-      float* d_x = with_residual ? trial.Output("d_x of LayerNormBackward", count) : nullptr;
-      float* frozen = trial.InOut("gradient of LayerNormBackward, with no d_layer", count);
-      const AffineGradient d_layer = {trial.InOut("d_weight of LayerNormBackward", columns),
-                                      trial.InOut("d_bias of LayerNormBackward", columns)};
+      const ConstValues residual = with_residual ? trial.Input(count) : ConstValues();
+      const LayerNormState state = {
+          trial.InOut("normalized of LayerNormForward", count),
+          trial.FloatOutput("inverse_deviation of LayerNormForward", rows)};
+      const ConstValues x = with_residual ? trial.Input(count) : ConstValues(state.normalized);
+      const Values y = trial.Output("y of LayerNormForward", count);
+      const Values gradient = trial.InOut("gradient of LayerNormBackward", count);
+      const Values d_x = with_residual ? trial.Output("d_x of LayerNormBackward", count) : Values();
+      const Values frozen = trial.InOut("gradient of LayerNormBackward, with no d_layer", count);
+      const AffineGradient d_layer = {
+          trial.AfterRounding(trial.FloatInOut("d_weight of LayerNormBackward", columns)),
+          trial.FloatInOut("d_bias of LayerNormBackward", columns)};
       trial.Run([&](Device& device) {
         device.LayerNormForward(matrix, x, dropout, residual, layer, kEpsilon, state, y);
         device.LayerNormBackward(matrix, dropout, layer.weight, state, gradient, d_x, d_layer);
@@ -171,12 +209,12 @@ Case AttentionCase(const std::vector<int>& lengths, int heads, int head_size, fl
                                   .offsets = trial.Indices(offsets),
                                   .samples = trial.Indices(Scattered(sequences, 100'000))};
     const int count = shape.tokens * heads * head_size;
-    const float* qkv = trial.Input(3 * count, 2);
-    const float* d_context = trial.Input(count);
+    const ConstValues qkv = trial.Input(3 * count, 2);
+    const ConstValues d_context = trial.Input(count);
     const AttentionState state = {
         trial.Output("context of AttentionForward", count),
-        trial.Output("log_sum_exp of AttentionForward", shape.tokens * heads)};
-    float* d_qkv = trial.Output("d_qkv of AttentionBackward", 3 * count);
+        trial.FloatOutput("log_sum_exp of AttentionForward", shape.tokens * heads)};
+    const Values d_qkv = trial.Output("d_qkv of AttentionBackward", 3 * count);
     trial.Run([&](Device& device) {
       device.AttentionForward(shape, qkv, MakeDropout(rate), state);
       device.AttentionBackward(shape, qkv, MakeDropout(rate), state, d_context, d_qkv);
@@ -190,14 +228,14 @@ Case AttentionCase(const std::vector<int>& lengths, int heads, int head_size, fl
 Case ConvolutionCase(ConvolutionShape shape) {
   const auto run = [=](Trial& trial) {
     const int weights = shape.filters * shape.input.channels * shape.kernel * shape.kernel;
-    const float* x = trial.Input(Elements(shape.input));
-    const Affine layer = {trial.Input(weights), trial.Input(shape.filters)};
-    const float* d_y = trial.Input(Elements(shape.output()));
-    float* y = trial.Output("y of ConvolutionForward", Elements(shape.output()));
-    float* d_x = trial.Output("d_x of ConvolutionBackwardInput", Elements(shape.input));
+    const ConstValues x = trial.Input(Elements(shape.input));
+    const Affine layer = {trial.FloatInput(weights), trial.FloatInput(shape.filters)};
+    const ConstValues d_y = trial.Input(Elements(shape.output()));
+    const Values y = trial.Output("y of ConvolutionForward", Elements(shape.output()));
+    const Values d_x = trial.Output("d_x of ConvolutionBackwardInput", Elements(shape.input));
     const AffineGradient d_layer = {
-        trial.InOut("d_weight of ConvolutionBackwardWeights", weights),
-        trial.InOut("d_bias of ConvolutionBackwardWeights", shape.filters)};
+        trial.FloatInOut("d_weight of ConvolutionBackwardWeights", weights),
+        trial.FloatInOut("d_bias of ConvolutionBackwardWeights", shape.filters)};
     trial.Run([&](Device& device) {
       device.ConvolutionForward(shape, x, layer, y);
       device.ConvolutionBackwardInput(shape, d_y, layer.weight, d_x);
@@ -216,10 +254,10 @@ Case MaxPoolCase(ImageShape input) {
     const ImageShape output = {input.count, input.height / 2, input.width / 2, input.channels};
     std::vector<float> values = trial.Random(Elements(input), 3);
     for (float& value : values) value = std::floor(value);
-    const float* x = trial.Input(std::move(values));
-    const float* d_y = trial.Input(Elements(output));
-    float* y = trial.Output("y of MaxPoolForward", Elements(output));
-    float* d_x = trial.Output("d_x of MaxPoolBackward", Elements(input));
+    const ConstValues x = trial.Input(std::move(values));
+    const ConstValues d_y = trial.Input(Elements(output));
+    const Values y = trial.Output("y of MaxPoolForward", Elements(output));
+    const Values d_x = trial.Output("d_x of MaxPoolBackward", Elements(input));
     trial.Run([&](Device& device) {
       device.MaxPoolForward(input, x, y);
       device.MaxPoolBackward(input, x, d_y, d_x);

@@ -13,6 +13,7 @@ Case ZeroCase(int count);
 // Indices repeat if `table_rows` is small.
 Case RowsCase(int rows, int columns, int table_rows);
 Case ScaleCase(int count);
+Case ConvertCase(int count);
 Case LinearCase(LinearShape shape);
 Case ActivationCase(Activation activation, int count);
 Case DropoutCase(int rows, int columns, float rate);
@@ -22,6 +23,7 @@ Case ConvolutionCase(ConvolutionShape shape);
 // Many windows hold ties.
 Case MaxPoolCase(ImageShape input);
 Case CrossEntropyCase(int rows, int classes);
+Case DecodeCase(int rows, int outputs);
 Case SpanCrossEntropyCase(const std::vector<int>& lengths);
 Case ValueLossCase(ValueLoss loss, int rows, int columns);
 // Rows hold ties.

@@ -11,12 +11,23 @@
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
 #include "models/device.h"
+#include "worker/devices/elements.h"
 
 namespace shoal {
 
 // How far two results may differ, as a share of the largest magnitude in the tensor. Summing in
 // another order costs a few units of fp32's 1.2e-7; TF32 would cost about 3e-4.
 inline constexpr float kComparisonTolerance = 2e-5F;
+
+// The same for a result that went through the elements or products of `precision`. The longest
+// chain, in attention's backward pass, rounds four times.
+constexpr float ToleranceOf(Precision precision) {
+  return kComparisonTolerance + 4 * RoundoffOf(precision);
+}
+
+// The same for an fp32 sum of 16-bit numbers or their products. Tensor cores cut off their partial
+// sums, which adds up over many rows; one rounding to fp16 would still cost more.
+inline constexpr float kWideSumTolerance = 1e-4F;
 
 // One run of a case on one device. Each tensor is an allocation of its own, and random contents
 // depend only on the order of the calls. A tensor's `name` should name the operation that writes
@@ -26,41 +37,62 @@ class Trial {
   struct Tensor {
     std::string name;
     std::vector<float> values;
+    float tolerance;
   };
 
-  // Tensors start `offset` elements after an aligned address.
-  Trial(Device& device, int offset) : device_(device), offset_(offset) {}
+  struct Options {
+    // All contents start as numbers that its element holds exactly.
+    Precision precision = Precision::kFp32;
+    int offset = 0;  // Tensors start so many elements after an aligned address.
+  };
+
+  // Values are stored as `element`, which is fp32 or that of the precision.
+  Trial(Device& device, Element element, Options options)
+      : device_(device), element_(element), options_(options) {}
 
   // Uniform in [-scale, scale). Compared too, so a device may not change its inputs.
-  const float* Input(int64_t count, float scale = 1);
-  const float* Input(std::vector<float> values);
-  // Not compared. To check indices that an operation writes, gather by them.
-  int32_t* Indices(const std::vector<int32_t>& values);
+  ConstValues Input(int64_t count, float scale = 1) { return Input(Random(count, scale)); }
+  ConstValues Input(std::vector<float> values);
   // Starts as NaN, for an operation to set.
-  float* Output(std::string name, int64_t count);
+  Values Output(std::string name, int64_t count);
   // Starts as an Input does, for an operation to change or add to.
-  float* InOut(std::string name, int64_t count, float scale = 1);
+  Values InOut(std::string name, int64_t count, float scale = 1);
+
+  // The same, in fp32 whatever the element.
+  const float* FloatInput(int64_t count, float scale = 1) {
+    return FloatInput(Random(count, scale));
+  }
+  const float* FloatInput(std::vector<float> values);
+  float* FloatOutput(std::string name, int64_t count);
+  float* FloatInOut(std::string name, int64_t count, float scale = 1);
+  // Says of one of these that it is computed from Values that the device has rounded.
+  float* AfterRounding(float* tensor);
+
+  // These two are not compared. To check indices that an operation writes, gather by them.
+  int32_t* Indices(const std::vector<int32_t>& values);
+  Values Room(int64_t count);
 
   std::vector<float> Random(int64_t count, float scale);
 
   // Calls `operations` unless a tensor could not be allocated.
   void Run(const std::function<void(Device&)>& operations);
 
-  // Waits for the device and returns every float tensor, in the order of creation.
+  // Waits for the device and returns every tensor that is compared, in the order of creation.
   absl::StatusOr<std::vector<Tensor>> Finish() &&;
 
  private:
   template <typename T>
   T* Upload(const std::vector<T>& values);
-  float* AddTensor(std::string name, std::vector<float> values);
+  Values AddTensor(std::string name, std::vector<float> values, bool always_fp32);
 
   Device& device_;
-  int offset_;
+  Element element_;
+  Options options_;
   uint32_t draws_ = 0;
   absl::Status status_;
   std::vector<DeviceMemory> memory_;
   std::vector<Tensor> tensors_;
-  std::vector<const float*> addresses_;  // Of tensors_, on the device.
+  std::vector<Values> addresses_;  // Of tensors_, on the device.
 };
 
 struct Case {
@@ -72,9 +104,10 @@ struct Case {
 absl::Status CompareValues(absl::Span<const float> expected, absl::Span<const float> actual,
                            float tolerance);
 
-// Fails with the name of the first tensor in which `candidate` differs from `reference`.
+// Fails with the name of the first tensor in which `candidate` differs from `reference`, which
+// computes in fp32.
 absl::Status CompareDevices(const Case& test_case, Device& reference, Device& candidate,
-                            int offset = 0);
+                            Trial::Options options = {});
 
 }  // namespace shoal
 

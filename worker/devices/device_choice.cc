@@ -37,6 +37,7 @@ absl::StatusOr<DeviceChoice> ChooseGpus(const std::vector<int>& wanted) {
     const std::string name = absl::StrCat(gpu.name, " (cuda:", ordinal, ")");
     if (gpu.obstacle.empty()) {
       choice.gpus.push_back(ordinal);
+      choice.details.push_back(gpu);
       names.push_back(name);
     } else {
       obstacles.push_back(absl::StrCat(name, " ", gpu.obstacle));
@@ -83,18 +84,45 @@ absl::StatusOr<DeviceChoice> ChooseDevice(const DeviceRequest& request) {
   return absl::InvalidArgumentError(absl::StrCat("device cuda was asked for, but ", reason));
 }
 
+absl::StatusOr<Precision> ChoosePrecision(const Config& config, const DeviceChoice& choice) {
+  const bool on_cpu = choice.kind == DeviceKind::kCpu;
+  const auto first_without = [&](Precision precision) {
+    return std::ranges::find_if(choice.details,
+                                [&](const Gpu& gpu) { return !gpu.Has(precision); });
+  };
+  if (!config.train.precision) {
+    if (on_cpu) return Precision::kFp32;
+    return first_without(Precision::kBf16) == choice.details.end() ? Precision::kBf16
+                                                                   : Precision::kFp16;
+  }
+  const Precision precision = *config.train.precision;
+  const auto refuse = [&](std::string_view why) {
+    return absl::InvalidArgumentError(absl::StrCat(config.Place("train.precision"), " is ",
+                                                   NameOf(precision), ", which needs ", why));
+  };
+  if (on_cpu && precision != Precision::kFp32) {
+    return refuse(absl::StrCat("a GPU, but ", choice.reason, "; the CPU computes in fp32"));
+  }
+  if (const auto gpu = first_without(precision); gpu != choice.details.end()) {
+    return refuse(absl::StrCat("compute capability 8.0, but ", gpu->name,
+                               " (cuda:", choice.gpus[gpu - choice.details.begin()], ") has ",
+                               gpu->capability, "; it computes in fp16 or fp32"));
+  }
+  return precision;
+}
+
 absl::StatusOr<std::unique_ptr<DeviceGroup>> OpenDevices(
-    const DeviceChoice& choice, int cpu_threads,
+    const DeviceChoice& choice, Precision precision, int cpu_threads,
     std::optional<int64_t> deterministic_micro_batches) {
   if (choice.kind == DeviceKind::kCpu) {
     if (!deterministic_micro_batches.has_value()) return MakeCpuDeviceGroup(cpu_threads);
     return MakeDeterministicCpuDeviceGroup(cpu_threads, *deterministic_micro_batches);
   }
   ASSIGN_OR_RETURN(const CudaPlugin* plugin, LoadCudaPlugin());
-  ASSIGN_OR_RETURN(std::unique_ptr<DeviceGroup> group, plugin->open(choice.gpus));
+  ASSIGN_OR_RETURN(std::unique_ptr<DeviceGroup> group, plugin->open(choice.gpus, precision));
   const std::unique_ptr<Device> cpu = MakeCpuDevice(/*threads=*/1);
   for (int index = 0; index < group->size(); ++index) {
-    RETURN_IF_ERROR(SelfCheck(*cpu, group->device(index)));
+    RETURN_IF_ERROR(SelfCheck(*cpu, group->device(index), precision));
   }
   if (deterministic_micro_batches.has_value()) RETURN_IF_ERROR(CheckFixedPointSum(*group));
   return group;

@@ -12,6 +12,7 @@
 #include "absl/status/statusor.h"
 #include "common/config.h"
 #include "models/device_group.h"
+#include "worker/devices/cuda_plugin.h"
 
 namespace shoal {
 
@@ -27,6 +28,7 @@ struct DeviceChoice {
   DeviceKind kind = DeviceKind::kCpu;  // Never kAuto.
   std::vector<int> gpus;               // Not empty for kCuda.
   std::string reason;                  // For people: "no NVIDIA driver was found".
+  std::vector<Gpu> details;            // Of `gpus`.
 };
 
 // Looks at the machine without taking a GPU. Asking for a GPU that is not there is InvalidArgument.
@@ -34,11 +36,14 @@ struct DeviceChoice {
 // is not loaded if the CPU was asked for.
 absl::StatusOr<DeviceChoice> ChooseDevice(const DeviceRequest& request);
 
+// train.precision, or what `auto` means for the choice. InvalidArgument if that does not have it.
+absl::StatusOr<Precision> ChoosePrecision(const Config& config, const DeviceChoice& choice);
+
 // Opens what was chosen. Each GPU must first give the CPU's results on a small input. A
 // deterministic job gives the number of micro-batches in its largest step, and gets devices whose
 // results do not depend on `cpu_threads`.
 absl::StatusOr<std::unique_ptr<DeviceGroup>> OpenDevices(
-    const DeviceChoice& choice, int cpu_threads,
+    const DeviceChoice& choice, Precision precision, int cpu_threads,
     std::optional<int64_t> deterministic_micro_batches = std::nullopt);
 
 }  // namespace shoal

@@ -45,7 +45,28 @@ TEST(DeviceChoiceTest, RefusesMalformedRequests) {
 TEST(DeviceChoiceTest, OpensTheCpu) {
   const DeviceChoice choice = ChooseDevice({.kind = DeviceKind::kCpu}).value();
   EXPECT_EQ(choice.kind, DeviceKind::kCpu);
-  EXPECT_EQ(OpenDevices(choice, 1).value()->size(), 1);
+  EXPECT_EQ(OpenDevices(choice, Precision::kFp32, 1).value()->size(), 1);
+}
+
+TEST(DeviceChoiceTest, AutoIsTheFastestPrecisionThatAllDevicesHave) {
+  const Gpu t4 = {.name = "T4", .capability = "7.5"};
+  const Gpu h100 = {.name = "H100", .capability = "9.0", .has_bf16_and_tf32 = true};
+  const DeviceChoice cpu = {.reason = "no GPU is visible"};
+  const DeviceChoice mixed = {DeviceKind::kCuda, {0, 3}, "", {h100, t4}};
+  Config config;
+  EXPECT_EQ(ChoosePrecision(config, cpu).value(), Precision::kFp32);
+  EXPECT_EQ(ChoosePrecision(config, {DeviceKind::kCuda, {0}, "", {h100}}).value(),
+            Precision::kBf16);
+  EXPECT_EQ(ChoosePrecision(config, mixed).value(), Precision::kFp16);
+
+  config.train.precision = Precision::kTf32;
+  EXPECT_EQ(
+      ChoosePrecision(config, mixed).status(),
+      absl::InvalidArgumentError("train.precision is tf32, which needs compute capability 8.0, but "
+                                 "T4 (cuda:3) has 7.5; it computes in fp16 or fp32"));
+  EXPECT_EQ(ChoosePrecision(config, cpu).status(),
+            absl::InvalidArgumentError("train.precision is tf32, which needs a GPU, but no GPU is "
+                                       "visible; the CPU computes in fp32"));
 }
 
 TEST(DeviceChoiceTest, ExplainsAPluginThatIsAbsent) {

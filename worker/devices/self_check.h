@@ -2,14 +2,15 @@
 #define WORKER_DEVICES_SELF_CHECK_H_
 
 #include "absl/status/status.h"
+#include "common/precision.h"
 #include "models/device.h"
 #include "models/device_group.h"
 
 namespace shoal {
 
 // Runs every operation on both devices, on small inputs. Fails, naming `gpu` and the operation, if
-// they differ.
-absl::Status SelfCheck(Device& cpu, Device& gpu);
+// they differ by more than the precision of `gpu` explains.
+absl::Status SelfCheck(Device& cpu, Device& gpu, Precision precision);
 
 // Fails unless the group's FixedPointSum rounds and adds known numbers exactly, and notices on each
 // device an element that it must leave out.

@@ -5,6 +5,7 @@ cc_library(
     visibility = ["//:worker_and_up"],
     deps = [
         ":micro_batches",
+        ":workspace",
         "//common:fixed_point",
         "//common:status_macros",
         "//common:tally",
@@ -81,6 +82,17 @@ cc_library(
         "//models:device",
         "//models:model",
         "//worker/data:dataset",
+        "@conda//:absl",
+    ],
+)
+
+cc_library(
+    name = "workspace",
+    srcs = ["workspace.cc"],
+    hdrs = ["workspace.h"],
+    deps = [
+        "//common:status_macros",
+        "//models:device",
         "@conda//:absl",
     ],
 )

@@ -109,7 +109,7 @@ class EchoModel final : public Model {
   void InitializeWeights(uint64_t /*seed*/, absl::Span<float> weights) const override {
     std::ranges::fill(weights, 0);
   }
-  size_t WorkspaceBytes(int samples, int /*tokens*/) const override {
+  size_t WorkspaceBytes(int samples, int /*tokens*/, Storage /*storage*/) const override {
     return samples * sizeof(float);
   }
   void Run(const Batch& batch, const Pass& pass, Outputs& outputs) const override {

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 #include <numeric>
+#include <string>
 #include <utility>
 
 #include "absl/log/check.h"
@@ -45,21 +46,16 @@ Whole Completed(Whole whole, const Dataset& data, absl::Span<const int32_t> samp
   return whole;
 }
 
-// Awaits weights for every micro-batch, but releases only the last one's gradient.
-class ExchangeFlow final : public Flow {
+// For a pass after which its device adds to the gradient again.
+class WithholdingFlow final : public Flow {
  public:
-  explicit ExchangeFlow(Exchange& exchange) : exchange_(exchange) {}
+  explicit WithholdingFlow(Flow* flow) : flow_(flow) {}
 
-  void AwaitWeights(FlatRange range) override { lost = !exchange_.AwaitWeights(range.end); }
-  void Release(int64_t begin) override {
-    if (releases) exchange_.Release(begin);
-  }
-
-  bool releases = false;
-  bool lost = false;
+  void AwaitWeights(FlatRange range) override { flow_->AwaitWeights(range); }
+  void Release(int64_t /*begin*/) override {}
 
  private:
-  Exchange& exchange_;
+  Flow* flow_;
 };
 
 // Keeps the arrays' capacity.
@@ -75,18 +71,26 @@ void Append(const std::vector<T>& part, std::vector<T>& all) {
   all.insert(all.end(), part.begin(), part.end());
 }
 
-// Adds what a user can do about a lack of memory.
-absl::Status WithAdvice(const absl::Status& status, const MicroBatch& largest) {
-  if (!absl::IsResourceExhausted(status)) return status;
-  return absl::ResourceExhaustedError(absl::StrCat(
-      "no memory for a micro-batch of ", Counted(largest.samples, "sample"), " (", status.message(),
-      "); ",
-      largest.samples > 1 ? "set a lower train.micro_batch_size"
-                          : "train.micro_batch_size can go no lower, so use smaller samples, a "
-                            "smaller model or a device with more memory"));
-}
-
 }  // namespace
+
+// An Exchange, or the lack of one, as a DeviceGroup sees it.
+class Engine::HostFlow final : public Flow {
+ public:
+  explicit HostFlow(Exchange* exchange) : exchange_(exchange) {}
+
+  void AwaitWeights(FlatRange range) override {
+    if (exchange_ != nullptr) lost_ = !exchange_->AwaitWeights(range.end);
+  }
+  void Release(int64_t begin) override {
+    if (exchange_ != nullptr) exchange_->Release(begin);
+  }
+
+  bool lost() const { return lost_; }
+
+ private:
+  Exchange* exchange_;
+  bool lost_ = false;
+};
 
 absl::StatusOr<std::unique_ptr<Engine>> Engine::Create(const Model& model, DeviceGroup& devices,
                                                        const Options& options) {
@@ -120,7 +124,11 @@ Engine::Engine(const Model& model, DeviceGroup& devices, const Options& options,
       options_(options),
       trained_(trained),
       sum_(std::move(sum)),
-      workspaces_(devices.size()) {}
+      storage_{devices.element(), options.recompute},
+      workspace_budget_(devices.PreferredWorkspaceBytes()),
+      changing_{0, model.parameters().total_size()} {
+  for (int i = 0; i < devices.size(); ++i) seats_.push_back({Workspace(devices.device(i))});
+}
 
 absl::Span<float> Engine::weights() { return devices_.host_weights(); }
 
@@ -149,12 +157,8 @@ double Engine::tokens() const { return std::accumulate(lengths_.begin(), lengths
 
 double Engine::flops() const {
   double flops = 0;
-  for (const Workspace& workspace : workspaces_) flops += workspace.flops;
+  for (const Seat& seat : seats_) flops += seat.flops;
   return flops;
-}
-
-bool Engine::streams() const {
-  return devices_.ComputesInHostMemory() && devices_.size() == 1 && !options_.deterministic;
 }
 
 absl::StatusOr<Tally> Engine::Evaluate(const Dataset& data, absl::Span<const int32_t> samples,
@@ -171,22 +175,18 @@ absl::StatusOr<Tally> Engine::Evaluate(const Dataset& data, absl::Span<const int
 
 absl::StatusOr<Tally> Engine::Run(const Work& work) {
   RETURN_IF_ERROR(Plan(work));
-  RETURN_IF_ERROR(GrowWorkspaces());
   if (parts_.size() < plan_.size()) parts_.resize(plan_.size());
-  for (Workspace& workspace : workspaces_) workspace.flops = 0;
-  if (work.exchange != nullptr && !streams() &&
-      !work.exchange->AwaitWeights(std::ssize(weights()))) {
-    return Tally();
-  }
-  absl::Status status = devices_.UploadWeights();
-  absl::StatusOr<bool> complete = false;
-  if (status.ok()) {
-    complete = options_.deterministic ? ComputeInFixedPoint(work) : ComputeInFloats(work);
-    status = complete.status();
-  }
+  for (Seat& seat : seats_) seat.flops = 0;
+  HostFlow host(work.exchange);
+  devices_.Begin(host, changing_);
+  const absl::StatusOr<bool> complete =
+      options_.deterministic ? ComputeInFixedPoint(work, host) : ComputeInFloats(work, host);
+  absl::Status status = complete.status();
   // Even after a failure: no device may be left using host memory that the next call changes.
-  for (int i = 0; i < devices_.size(); ++i) status.Update(devices_.device(i).Synchronize());
-  if (!status.ok()) return WithAdvice(status, std::ranges::max(plan_, {}, &MicroBatch::samples));
+  status.Update(devices_.Finish());
+  if (!status.ok()) return Explain({std::ranges::max(plan_, {}, &MicroBatch::samples), status});
+  if (host.lost()) return Tally();
+  if (options_.frozen_weights_stay) changing_ = trained_;
   Tally tally = Count(work);
   if (!*complete) tally.loss_sum = std::numeric_limits<double>::quiet_NaN();
   return tally;
@@ -197,73 +197,91 @@ absl::Status Engine::Plan(const Work& work) {
   for (const int32_t sample : work.samples) {
     lengths_.push_back(work.data.Tokens(sample, work.epoch));
   }
-  if (options_.deterministic) {
-    if (PlanFixedMicroBatches(lengths_, work.runs, devices_.size(), *options_.micro_batch_size,
-                              plan_)) {
-      return absl::OkStatus();
-    }
-    return WithAdvice(absl::ResourceExhaustedError("too many tokens"), plan_.back());
-  }
-  const size_t budget = devices_.PreferredWorkspaceBytes();
+  const std::optional<int64_t> size = options_.micro_batch_size;
   const auto fits = [&](int count, int tokens) {
-    return options_.micro_batch_size.has_value() ? count <= *options_.micro_batch_size
-                                                 : model_.WorkspaceBytes(count, tokens) <= budget;
+    return size ? count <= *size
+                : model_.WorkspaceBytes(count, tokens, storage_) <= workspace_budget_;
   };
-  PlanMicroBatches(lengths_, devices_.size(), fits, plan_);
-  return absl::OkStatus();
+  while (true) {
+    if (!options_.deterministic) {
+      PlanMicroBatches(lengths_, devices_.size(), fits, plan_);
+    } else if (!PlanFixedMicroBatches(lengths_, work.runs, devices_.size(), *size, plan_)) {
+      return Explain({plan_.back(), absl::ResourceExhaustedError("too many tokens")});
+    }
+    const std::optional<Shortage> shortage = ReserveWorkspaces();
+    if (!shortage) return absl::OkStatus();
+    const auto& [micro_batch, cause] = *shortage;
+    if (size || micro_batch.samples == 1 || !absl::IsResourceExhausted(cause)) {
+      return Explain(*shortage);
+    }
+    // Another process has taken memory that was free when the budget was set.
+    workspace_budget_ =
+        model_.WorkspaceBytes(micro_batch.samples, micro_batch.tokens, storage_) / 2;
+  }
 }
 
-absl::Status Engine::GrowWorkspaces() {
+std::optional<Engine::Shortage> Engine::ReserveWorkspaces() {
   for (const MicroBatch& micro_batch : plan_) {
-    Workspace& workspace = workspaces_[micro_batch.device];
-    const size_t needed = model_.WorkspaceBytes(micro_batch.samples, micro_batch.tokens);
-    if (needed <= workspace.bytes) continue;
-    workspace.memory.reset();
-    workspace.bytes = 0;
-    Device& device = devices_.device(micro_batch.device);
-    // Token counts vary, and with no room to spare each new record would allocate again.
-    size_t bytes = needed + needed / 4;
-    absl::StatusOr<DeviceMemory> memory = device.Allocate(bytes);
-    if (!memory.ok()) {
-      bytes = needed;
-      memory = device.Allocate(bytes);
-    }
-    if (!memory.ok()) return WithAdvice(memory.status(), micro_batch);
-    workspace.memory = *std::move(memory);
-    workspace.bytes = bytes;
+    absl::Status status = seats_[micro_batch.device].workspace.Reserve(
+        model_.WorkspaceBytes(micro_batch.samples, micro_batch.tokens, storage_),
+        workspace_budget_);
+    if (!status.ok()) return Shortage{micro_batch, std::move(status)};
   }
-  return absl::OkStatus();
+  return std::nullopt;
 }
 
-absl::StatusOr<bool> Engine::ComputeInFloats(const Work& work) {
-  const bool trains = work.step.has_value();
-  if (work.exchange != nullptr && streams()) {
-    ZeroGradient(0, work.exchange->unused());
-    ExchangeFlow flow(*work.exchange);
-    for (size_t i = 0; i < plan_.size() && !flow.lost; ++i) {
-      flow.releases = i + 1 == plan_.size();
-      Queue(work, i, &flow);
-    }
-    return true;
+// Adds what a user can do about a lack of memory, and leaves other failures as they are.
+absl::Status Engine::Explain(const Shortage& shortage) {
+  const auto& [micro_batch, cause] = shortage;
+  if (!absl::IsResourceExhausted(cause)) return cause;
+  const int length = std::max(options_.max_tokens, std::ranges::max(lengths_));
+  const int fitting = seats_[micro_batch.device].workspace.LargestThatFits(
+      std::min(micro_batch.samples, std::numeric_limits<int>::max() / length),
+      [&](int samples) { return model_.WorkspaceBytes(samples, samples * length, storage_); });
+  std::string advice = "set a lower train.micro_batch_size";
+  if (fitting > 0) absl::StrAppend(&advice, ": ", fitting, " fits");
+  if (micro_batch.samples == 1) {
+    advice = absl::StrCat("train.micro_batch_size can go no lower, so use ",
+                          options_.recompute ? "" : "train.recompute_activations, ",
+                          "smaller samples, a smaller model or a device with more memory");
   }
-  for (int i = 0; trains && i < devices_.size(); ++i) ZeroGradient(i);
-  for (size_t i = 0; i < plan_.size(); ++i) Queue(work, i);
-  if (!trains) return true;
-  // Or else the devices' last passes would count as reducing.
-  for (int i = 0; i < devices_.size(); ++i) RETURN_IF_ERROR(devices_.device(i).Synchronize());
+  return absl::ResourceExhaustedError(absl::StrCat("no memory for a micro-batch of ",
+                                                   Counted(micro_batch.samples, "sample"), " (",
+                                                   cause.message(), "); ", advice));
+}
+
+absl::StatusOr<bool> Engine::ComputeInFloats(const Work& work, const HostFlow& host) {
+  const bool trains = work.step.has_value();
+  // Elsewhere one large clearing is faster than many small ones.
+  const bool spares_unused =
+      work.exchange != nullptr && devices_.ComputesInHostMemory() && devices_.size() == 1;
+  for (int i = 0; trains && i < devices_.size(); ++i) {
+    ZeroGradient(i, spares_unused ? work.exchange->unused() : absl::Span<const FlatRange>());
+  }
+  for (size_t i = 0; i < plan_.size() && !host.lost(); ++i) {
+    // The plan is ordered by turn, so a device's next micro-batch is near.
+    const auto later = absl::MakeConstSpan(plan_).subspan(i + 1, 2 * devices_.size());
+    Queue(work, i,
+          /*releases=*/std::ranges::count(later, plan_[i].device, &MicroBatch::device) == 0);
+  }
+  if (!trains || host.lost()) return true;
+  RETURN_IF_ERROR(devices_.BeginSum(1 / work.whole.loss_scale));
   const TraceSpan span("reduce", *work.step);
-  RETURN_IF_ERROR(devices_.SumGradients());
+  RETURN_IF_ERROR(devices_.FinishSum());
   return true;
 }
 
-absl::StatusOr<bool> Engine::ComputeInFixedPoint(const Work& work) {
+absl::StatusOr<bool> Engine::ComputeInFixedPoint(const Work& work, const HostFlow& host) {
   const bool trains = work.step.has_value();
   if (trains) sum_->Clear();
-  for (size_t first = 0; first < plan_.size(); first += devices_.size()) {
+  for (size_t first = 0; first < plan_.size() && !host.lost(); first += devices_.size()) {
     const auto turn = absl::MakeConstSpan(plan_).subspan(first, devices_.size());
     RETURN_IF_ERROR(devices_.ForEachDevice(static_cast<int>(turn.size()), [&](int device) {
       if (trains) ZeroGradient(device);
       Queue(work, first + device);
+      if (work.whole.loss_scale == 1) return;
+      devices_.device(device).Scale(trained_.size(), 1 / work.whole.loss_scale,
+                                    devices_.gradient(device) + trained_.begin);
     }));
     if (!trains) continue;
     const TraceSpan span("reduce", *work.step);
@@ -288,28 +306,34 @@ void Engine::ZeroGradient(int device, absl::Span<const FlatRange> unused) {
   zero_until(trained_.end);
 }
 
-void Engine::Queue(const Work& work, size_t index, Flow* flow) {
+void Engine::Queue(const Work& work, size_t index, bool releases) {
   const MicroBatch& micro_batch = plan_[index];
   const int device = micro_batch.device;
-  Workspace& workspace = workspaces_[device];
-  Batch& batch = workspace.batch;
+  Seat& seat = seats_[device];
+  Batch& batch = seat.batch;
   {
     const TraceSpan span("data", work.step.value_or(0));
     work.data.Fill(work.samples.subspan(micro_batch.first, micro_batch.samples), work.epoch, batch);
   }
-  if (work.step) workspace.flops += model_.TrainingFlops(batch);
+  if (work.step) seat.flops += model_.TrainingFlops(batch);
   // The workspace was sized by what Dataset::Tokens said.
   CHECK_LE(std::ssize(batch.token_ids), micro_batch.tokens);
   Clear(parts_[index]);
+  Flow* const flow = devices_.flow(device);
+  WithholdingFlow withholding(flow);
+  const ProfileRange range(devices_.device(device), "micro-batch");
   model_.Run(batch,
              {.device = &devices_.device(device),
               .weights = devices_.weights(device),
               .gradient = work.step.has_value() ? devices_.gradient(device) : nullptr,
-              .workspace = workspace.memory.get(),
+              .workspace = seat.workspace.memory(),
               .seed = options_.seed,
               .step = work.step.value_or(0),
               .second_loss_weight = static_cast<float>(work.second_loss_weight()),
-              .flow = flow},
+              .flow = releases || flow == nullptr ? flow : &withholding,
+              .storage = storage_,
+              .rounded_weights = devices_.rounded_weights(device),
+              .loss_scale = work.whole.loss_scale},
              parts_[index]);
 }
 

@@ -16,13 +16,15 @@
 #include "models/outputs.h"
 #include "worker/data/dataset.h"
 #include "worker/engine/micro_batches.h"
+#include "worker/engine/workspace.h"
 
 namespace shoal {
 
 // The step, or the evaluation data, that a lease is part of. Zeros: the lease is all of it.
 struct Whole {
   int64_t samples = 0;
-  int64_t targets = 0;  // Only next-sentence prediction needs it.
+  int64_t targets = 0;   // Only next-sentence prediction needs it.
+  float loss_scale = 1;  // Is on the gradient only within the devices.
 };
 
 // The other end of a lease's weights and gradient.
@@ -56,6 +58,9 @@ class Engine {
     uint64_t seed = 0;
     std::optional<int64_t> micro_batch_size;  // Unset: what suits the device.
     bool deterministic = false;               // Needs a micro_batch_size.
+    bool recompute = false;                   // See Storage.
+    bool frozen_weights_stay = false;         // From the first lease on, so devices copy them once.
+    int max_tokens = 1;                       // Of a sample; for advice on memory.
   };
 
   // `model` and `devices` must outlive the engine, which allocates the group's parameters. If
@@ -90,9 +95,9 @@ class Engine {
   double flops() const;
 
  private:
-  struct Workspace {
-    DeviceMemory memory;
-    size_t bytes = 0;
+  // What belongs to one device.
+  struct Seat {
+    Workspace workspace;
     Batch batch;
     double flops = 0;
   };
@@ -111,20 +116,27 @@ class Engine {
     }
   };
 
+  struct Shortage {
+    MicroBatch micro_batch;
+    absl::Status cause;
+  };
+
+  class HostFlow;
+
   Engine(const Model& model, DeviceGroup& devices, const Options& options, FlatRange trained,
          std::unique_ptr<FixedPointSum> sum);
 
   absl::StatusOr<Tally> Run(const Work& work);
   absl::Status Plan(const Work& work);
-  absl::Status GrowWorkspaces();
+  // Of the first micro-batch in the plan that gets none, if one does not.
+  std::optional<Shortage> ReserveWorkspaces();
+  absl::Status Explain(const Shortage& shortage);
   // These two follow the plan, and say whether the gradient's sum is complete.
-  absl::StatusOr<bool> ComputeInFloats(const Work& work);
-  absl::StatusOr<bool> ComputeInFixedPoint(const Work& work);
+  absl::StatusOr<bool> ComputeInFloats(const Work& work, const HostFlow& host);
+  absl::StatusOr<bool> ComputeInFixedPoint(const Work& work, const HostFlow& host);
   void ZeroGradient(int device, absl::Span<const FlatRange> unused = {});
-  // Whether weights may arrive, and the gradient leave, during a pass.
-  bool streams() const;
   // Of plan_[index]. Calls for different devices may overlap.
-  void Queue(const Work& work, size_t index, Flow* flow = nullptr);
+  void Queue(const Work& work, size_t index, bool releases = false);
   Tally Count(const Work& work) const;
   void JoinParts();
 
@@ -133,7 +145,10 @@ class Engine {
   Options options_;
   FlatRange trained_;                   // From the first tensor that trains to the last.
   std::unique_ptr<FixedPointSum> sum_;  // Null unless deterministic and something trains.
-  std::vector<Workspace> workspaces_;   // One for each device.
+  Storage storage_;
+  size_t workspace_budget_;  // Where the job does not set the micro-batch size.
+  FlatRange changing_;       // The weights that may differ from those of the last lease.
+  std::vector<Seat> seats_;
   Outputs outputs_;
 
   // Of the lease at hand. They are members so that a steady step allocates nothing.

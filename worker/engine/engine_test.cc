@@ -53,7 +53,7 @@ void ExpectGroupingChangesNothing(const Problem& problem, int count) {
   expect_same(MakeCpuDeviceGroup(3), std::nullopt);
   expect_same(MakeCpuDeviceGroup(1), 1);
   expect_same(MakeSeparateDevices(3, kPlenty), 2);
-  expect_same(MakeSeparateDevices(2, problem.model->WorkspaceBytes(3, 14)), std::nullopt);
+  expect_same(MakeSeparateDevices(2, problem.model->WorkspaceBytes(3, 14, {})), std::nullopt);
   expect_same(MakeSeparateDevices(16, 0), std::nullopt);
 
   // Nor does the division of a step into leases.
@@ -80,6 +80,19 @@ TEST(EngineTest, GroupingChangesNothingForThousandsOfTokens) {
 
 TEST(EngineTest, GroupingChangesNothingForTheConvnet) {
   ExpectGroupingChangesNothing(ConvnetProblem({}), 13);
+}
+
+TEST(EngineTest, RecomputingSavesMemoryAndChangesNoBit) {
+  for (const BertHead head : kAllHeads) {
+    const Problem problem = BertProblem(TinyBert(0.2F), head);
+    Trainer keeping(problem, MakeCpuDeviceGroup(1));
+    Trainer recomputing(problem, MakeCpuDeviceGroup(1), {.recompute = true});
+    EXPECT_EQ(recomputing.Train(Samples(9)), keeping.Train(Samples(9)));
+    EXPECT_EQ(recomputing.gradient(), keeping.gradient());
+  }
+  const auto base = MakeBert({}, BertHead::kClassification, 2);
+  EXPECT_LT(base->WorkspaceBytes(32, 4096, {.recompute = true}),
+            base->WorkspaceBytes(32, 4096, {}) / 4);
 }
 
 TEST(EngineTest, DropoutFollowsSeedAndStep) {
@@ -129,14 +142,14 @@ class WatchedModel final : public Model {
   void InitializeWeights(uint64_t /*seed*/, absl::Span<float> weights) const override {
     weights[0] = 0;
   }
-  size_t WorkspaceBytes(int samples, int /*tokens*/) const override {
+  size_t WorkspaceBytes(int samples, int /*tokens*/, Storage /*storage*/) const override {
     return samples * bytes_per_sample_;
   }
   void Run(const Batch& batch, const Pass& pass, Outputs& /*outputs*/) const override {
     sizes.push_back(batch.size());
     auto* const workspace = reinterpret_cast<float*>(pass.workspace);
     first_floats.push_back(workspace[0]);
-    pass.device->Zero(workspace, WorkspaceBytes(batch.size(), 0) / sizeof(float));
+    pass.device->Zero(workspace, WorkspaceBytes(batch.size(), 0, {}) / sizeof(float));
     workspace[0] = static_cast<float>(sizes.size());
   }
 

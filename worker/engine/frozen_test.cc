@@ -35,7 +35,7 @@ std::vector<T> ZeroAtFrozen(std::vector<T> gradient, const Model& model) {
 std::vector<float> GradientOfPass(const Problem& problem, absl::Span<const float> weights) {
   const Batch batch = problem.data.BatchOf(Samples(5));
   const std::unique_ptr<Device> device = MakeCpuDevice(1);
-  const size_t bytes = problem.model->WorkspaceBytes(batch.size(), batch.offsets.back());
+  const size_t bytes = problem.model->WorkspaceBytes(batch.size(), batch.offsets.back(), {});
   const DeviceMemory workspace = device->Allocate(bytes).value();
   std::fill_n(workspace.get(), bytes, std::byte{0xFF});  // NaN.
   std::vector<float> gradient(weights.size());

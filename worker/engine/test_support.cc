@@ -39,12 +39,13 @@ class SeparateDevices final : public DeviceGroup {
   absl::Span<float> host_weights() override { return absl::MakeSpan(weights_); }
   absl::Span<const float> host_gradient() override { return gradient_; }
 
-  absl::Status UploadWeights() override {
+  void Begin(Flow& host, FlatRange /*changed*/) override {
+    host.AwaitWeights({0, std::ssize(weights_)});
     for (Member& member : members_) member.weights = weights_;
-    return absl::OkStatus();
   }
+  Flow* flow(int /*index*/) override { return nullptr; }
 
-  absl::Status SumGradients() override {
+  absl::Status FinishSum() override {
     std::fill(gradient_.begin() + summed_.begin, gradient_.begin() + summed_.end, 0);
     for (Member& member : members_) {
       for (int64_t i = summed_.begin; i < summed_.end; ++i) {

@@ -1,4 +1,5 @@
 load("//tools/build:cuda.bzl", "cuda_library", "emulated_cuda_library")
+load("//tools/build:pytest.bzl", "pytest_test")
 
 package(default_visibility = [
     "//tests/cuda_emulator:__pkg__",
@@ -36,4 +37,12 @@ emulated_cuda_library(
     name = "emulated",
     srcs = KERNELS,
     deps = [":device_headers"],
+)
+
+pytest_test(
+    name = "compiled_test",
+    size = "small",
+    src = "test_compiled.py",
+    data = [":compiled_notes"],
+    tags = ["processes"],
 )

@@ -1,5 +1,6 @@
 #include "worker/cuda/kernels/kernels.h"
 #include "worker/cuda/kernels/launch.cuh"
+#include "worker/cuda/kernels/octets.cuh"
 
 namespace shoal::kernels {
 namespace {
@@ -11,11 +12,15 @@ struct Candidate {
 using Candidates = Candidate[kThreads];
 
 // A block takes a row. Each thread finds the best of its columns, and the first picks among those.
-__global__ void ArgMaxKernel(int columns, const float* x, int32_t* choices) {
-  const float* row = x + int64_t{blockIdx.x} * columns;
+__global__ void ArgMaxKernel(int columns, int64_t stride, ConstValues x, int32_t* choices) {
+  const ConstValues row = x + blockIdx.x * stride;
   Candidate best = {-INFINITY, 0};
-  for (int c = Thread(); c < columns; c += kThreads) {
-    if (row[c] > best.value) best = {row[c], c};
+  for (int first = Thread() * kOctet; first < columns; first += kThreads * kOctet) {
+    const Octet octet = Load(row + first, columns - first);
+#pragma unroll
+    for (int i = 0; i < kOctet; ++i) {
+      if (first + i < columns && octet[i] > best.value) best = {octet[i], first + i};
+    }
   }
   Candidates& candidates = SharedMemory<Candidates>();
   candidates[Thread()] = best;
@@ -31,8 +36,10 @@ __global__ void ArgMaxKernel(int columns, const float* x, int32_t* choices) {
 
 }  // namespace
 
-cudaError_t ArgMax(cudaStream_t stream, int rows, int columns, const float* x, int32_t* choices) {
-  return Launch(ArgMaxKernel, {dim3(rows), sizeof(Candidates)}, stream, columns, x, choices);
+cudaError_t ArgMax(cudaStream_t stream, int rows, int columns, int64_t stride, ConstValues x,
+                   int32_t* choices) {
+  return Launch(ArgMaxKernel, {dim3(rows), sizeof(Candidates)}, stream, columns, stride, x,
+                choices);
 }
 
 }  // namespace shoal::kernels

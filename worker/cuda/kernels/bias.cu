@@ -1,71 +1,79 @@
-#include <algorithm>
-
+#include "worker/cuda/kernels/column_sums.cuh"
 #include "worker/cuda/kernels/kernels.h"
 #include "worker/cuda/kernels/launch.cuh"
+#include "worker/cuda/kernels/octets.cuh"
 
 namespace shoal::kernels {
 namespace {
 
-constexpr int64_t kMinRowsPerSlice = 64;
-constexpr int64_t kMaxSlices = 256;
+// Few columns a block, so that even a narrow matrix makes many blocks with short loops.
+constexpr int kSliceColumns = 8;
+using ThreadSums = float[kThreads];
 
-using WarpSums = float[kWarps][kLanes];
-
-__global__ void AddBiasKernel(int64_t rows, int columns, const float* bias, float* y) {
-  const int64_t row = WarpRow();
-  if (row >= rows) return;
-  for (int column = Lane(); column < columns; column += kLanes) {
-    y[row * columns + column] += bias[column];
-  }
+__global__ void AddBiasKernel(int64_t rows, int columns, int64_t stride, ConstValues bias,
+                              Values y) {
+  ForEachOctet(rows, columns, [&](int64_t row, int column) {
+    const Values place = y + (row * stride + column);
+    Octet sums = Load(place, columns - column);
+    Add(Load(bias + column, columns - column), sums);
+    Store(sums, place, columns - column);
+  });
 }
 
-// A block takes kLanes columns of one slice of the rows, and writes their sums to
-// sums[slice, column]. Its warps take turns at the rows.
-__global__ void ColumnSumKernel(int64_t rows, int columns, const float* x, const float* factors,
-                                WriteMode mode, float* sums) {
-  const int column = static_cast<int>(blockIdx.x) * kLanes + Lane();
-  const int64_t slice = blockIdx.y;
-  const int64_t slices = gridDim.y;
+__global__ void AddSlicesKernel(int slices, int columns, int64_t stride, const float* partials,
+                                float* sums) {
+  const int column = static_cast<int>(blockIdx.x) * kSliceColumns + Thread() % kSliceColumns;
   float sum = 0;
   if (column < columns) {
-    for (int64_t row = slice * kWarps + Warp(); row < rows; row += slices * kWarps) {
-      const int64_t i = row * columns + column;
-      sum += factors == nullptr ? x[i] : x[i] * factors[i];
+#pragma unroll 8
+    for (int slice = Thread() / kSliceColumns; slice < slices; slice += kThreads / kSliceColumns) {
+      sum += partials[slice * stride + column];
     }
   }
-  WarpSums& warp_sums = SharedMemory<WarpSums>();
-  warp_sums[Warp()][Lane()] = sum;
+  ThreadSums& shared = SharedMemory<ThreadSums>();
+  shared[Thread()] = sum;
   __syncthreads();
-  if (Warp() != 0 || column >= columns) return;
-  for (int warp = 1; warp < kWarps; ++warp) sum += warp_sums[warp][Lane()];
-  float& result = sums[slice * columns + column];
-  result = mode == WriteMode::kAdd ? result + sum : sum;
+  if (Thread() >= kSliceColumns || column >= columns) return;
+  for (int other = Thread() + kSliceColumns; other < kThreads; other += kSliceColumns) {
+    sum += shared[other];
+  }
+  sums[column] += sum;
 }
 
-Grid ColumnSumGrid(int columns, int64_t slices) {
-  return {dim3(DivideRoundingUp(columns, kLanes), slices), sizeof(WarpSums)};
-}
+template <typename T>
+struct StoredRows {
+  const T* x;
+  int64_t stride;
+
+  __device__ Octet operator()(int64_t row, int column, int count) const {
+    return Load(x + row * stride + column, count);
+  }
+};
 
 }  // namespace
 
-cudaError_t AddBias(cudaStream_t stream, int64_t rows, int columns, const float* bias, float* y) {
-  return Launch(AddBiasKernel, WarpPerRow(rows), stream, rows, columns, bias, y);
+cudaError_t AddBias(cudaStream_t stream, int64_t rows, int columns, int64_t stride,
+                    ConstValues bias, Values y) {
+  return Launch(AddBiasKernel, ThreadPerOctet(rows, columns), stream, rows, columns, stride, bias,
+                y);
 }
 
-int64_t ColumnSumScratch(int columns) { return kMaxSlices * columns; }
+cudaError_t AddSlices(cudaStream_t stream, int slices, int columns, int64_t stride,
+                      const float* partials, float* sums) {
+  if (sums == nullptr) return cudaSuccess;
+  const Grid grid = {dim3(DivideRoundingUp(columns, kSliceColumns)), sizeof(ThreadSums)};
+  return Launch(AddSlicesKernel, grid, stream, slices, columns, stride, partials, sums);
+}
 
-cudaError_t AddColumnSums(cudaStream_t stream, int64_t rows, int columns, const float* x,
-                          const float* factors, float* scratch, float* sums) {
-  const int64_t slices = std::min(DivideRoundingUp(rows, kMinRowsPerSlice), kMaxSlices);
-  if (slices == 1) {
-    return Launch(ColumnSumKernel, ColumnSumGrid(columns, 1), stream, rows, columns, x, factors,
-                  WriteMode::kAdd, sums);
-  }
-  const cudaError_t error = Launch(ColumnSumKernel, ColumnSumGrid(columns, slices), stream, rows,
-                                   columns, x, factors, WriteMode::kSet, scratch);
-  if (error != cudaSuccess) return error;
-  return Launch(ColumnSumKernel, ColumnSumGrid(columns, 1), stream, slices, columns, scratch,
-                nullptr, WriteMode::kAdd, sums);
+int64_t ColumnSumScratch(int64_t rows, int columns) {
+  return int64_t{SliceColumns(rows, columns).slices} * columns;
+}
+
+cudaError_t AddColumnSums(cudaStream_t stream, int64_t rows, int columns, int64_t stride,
+                          ConstValues x, float* scratch, float* sums) {
+  return WithType(x, [&]<typename T>(const T* typed) {
+    return LaunchColumnSums(stream, rows, columns, StoredRows<T>{typed, stride}, scratch, sums);
+  });
 }
 
 }  // namespace shoal::kernels

@@ -1,66 +1,95 @@
 // A block takes a row or a sequence, since a row may be as wide as a vocabulary.
+#include <cfloat>
+
 #include "worker/cuda/kernels/kernels.h"
 #include "worker/cuda/kernels/launch.cuh"
+#include "worker/cuda/kernels/octets.cuh"
 
 namespace shoal::kernels {
 namespace {
 
-// Returns the loss of `count` logits that lie `stride` apart, and sets its gradient times `factor`.
-// The whole block must call it. `d_logits` may be `logits`: all read the label's before the first
-// barrier, and each of the others has one reader, which is its writer.
-__device__ float BlockCrossEntropy(int count, int64_t stride, const float* logits, int label,
-                                   float factor, float* d_logits) {
-  const float labelled = logits[label * stride];
-  float largest = -INFINITY;
-  for (int c = Thread(); c < count; c += kThreads) largest = fmaxf(largest, logits[c * stride]);
-  largest = BlockMax(largest);
-  float sum = 0;
-  for (int c = Thread(); c < count; c += kThreads) sum += expf(logits[c * stride] - largest);
-  sum = BlockSum(sum);
-  for (int c = Thread(); d_logits != nullptr && c < count; c += kThreads) {
-    const float probability = expf(logits[c * stride] - largest) / sum;
-    d_logits[c * stride] = factor * (probability - (c == label ? 1.0F : 0.0F));
-  }
-  return logf(sum) - (labelled - largest);
-}
+// In both kernels the gradient may overwrite the logits: all threads read the label's before the
+// first barrier, and each of the others has one reader, which is its writer.
 
-__global__ void CrossEntropyKernel(int classes, const float* logits, const int32_t* labels,
-                                   float* losses, float* d_logits) {
-  const int64_t row = blockIdx.x;
-  const int64_t first = row * classes;
-  const float loss = BlockCrossEntropy(classes, 1, logits + first, labels[row], 1,
-                                       d_logits == nullptr ? nullptr : d_logits + first);
-  if (Thread() == 0) losses[row] = loss;
+// Reads the row twice: for a running maximum and sum, and then for the gradient.
+__global__ void CrossEntropyKernel(int classes, int64_t stride, ConstValues logits,
+                                   const int32_t* labels, float* losses, Values d_logits,
+                                   float factor) {
+  const int64_t start = blockIdx.x * stride;
+  const int label = labels[blockIdx.x];
+  const float labelled = Get(logits, start + label);
+  float own_largest = -FLT_MAX;
+  float own_sum = 0;
+  for (int first = Thread() * kOctet; first < classes; first += kThreads * kOctet) {
+    Octet octet = Load(logits + (start + first), classes - first);
+    const float before = own_largest;
+#pragma unroll
+    for (int i = 0; i < kOctet; ++i) {
+      if (first + i >= classes) octet[i] = -INFINITY;
+      own_largest = fmaxf(own_largest, octet[i]);
+    }
+    own_sum *= expf(before - own_largest);
+#pragma unroll
+    for (int i = 0; i < kOctet; ++i) own_sum += expf(octet[i] - own_largest);
+  }
+  const float largest = BlockMax(own_largest);
+  const float sum = BlockSum(own_sum * expf(own_largest - largest));
+  if (Thread() == 0) losses[blockIdx.x] = logf(sum) - (labelled - largest);
+  if (!d_logits) return;
+
+  const float inverse_sum = 1 / sum;
+  for (int first = Thread() * kOctet; first < classes; first += kThreads * kOctet) {
+    Octet octet = Load(logits + (start + first), classes - first);
+#pragma unroll
+    for (int i = 0; i < kOctet; ++i) {
+      const float probability = expf(octet[i] - largest) * inverse_sum;
+      octet[i] = factor * (probability - (first + i == label ? 1.0F : 0.0F));
+    }
+    Store(octet, d_logits + (start + first), classes - first);
+  }
 }
 
 __global__ void SpanCrossEntropyKernel(const int32_t* offsets, const float* logits,
-                                       const int32_t* labels, float* losses, float* d_logits) {
+                                       const int32_t* labels, float* losses, Values d_logits,
+                                       float factor) {
   constexpr int64_t kEnds = 2;
   constexpr float kShare = 0.5F;
   const int64_t sequence = blockIdx.x;
   const int length = offsets[sequence + 1] - offsets[sequence];
   float loss = 0;
   for (int end = 0; end < kEnds; ++end) {
-    const int64_t first = offsets[sequence] * kEnds + end;
-    loss += BlockCrossEntropy(length, kEnds, logits + first, labels[sequence * kEnds + end], kShare,
-                              d_logits == nullptr ? nullptr : d_logits + first);
+    const auto place = [&](int token) { return (offsets[sequence] + token) * kEnds + end; };
+    const int label = labels[sequence * kEnds + end];
+    const float labelled = logits[place(label)];
+    float largest = -INFINITY;
+    for (int t = Thread(); t < length; t += kThreads) largest = fmaxf(largest, logits[place(t)]);
+    largest = BlockMax(largest);
+    float sum = 0;
+    for (int t = Thread(); t < length; t += kThreads) sum += expf(logits[place(t)] - largest);
+    sum = BlockSum(sum);
+    loss += logf(sum) - (labelled - largest);
+    for (int t = Thread(); d_logits && t < length; t += kThreads) {
+      const float probability = expf(logits[place(t)] - largest) / sum;
+      Set(d_logits, place(t), factor * kShare * (probability - (t == label ? 1.0F : 0.0F)));
+    }
   }
   if (Thread() == 0) losses[sequence] = kShare * loss;
 }
 
 }  // namespace
 
-cudaError_t CrossEntropy(cudaStream_t stream, int rows, int classes, const float* logits,
-                         const int32_t* labels, float* losses, float* d_logits) {
-  return Launch(CrossEntropyKernel, {dim3(rows), sizeof(WarpResults)}, stream, classes, logits,
-                labels, losses, d_logits);
+cudaError_t CrossEntropy(cudaStream_t stream, int rows, int classes, int64_t stride,
+                         ConstValues logits, const int32_t* labels, float* losses,
+                         LossGradient gradient) {
+  return Launch(CrossEntropyKernel, {dim3(rows), sizeof(WarpResults)}, stream, classes, stride,
+                logits, labels, losses, gradient.d_logits, gradient.factor);
 }
 
 cudaError_t SpanCrossEntropy(cudaStream_t stream, int sequences, const int32_t* offsets,
                              const float* logits, const int32_t* labels, float* losses,
-                             float* d_logits) {
+                             LossGradient gradient) {
   return Launch(SpanCrossEntropyKernel, {dim3(sequences), sizeof(WarpResults)}, stream, offsets,
-                logits, labels, losses, d_logits);
+                logits, labels, losses, gradient.d_logits, gradient.factor);
 }
 
 }  // namespace shoal::kernels

@@ -1,24 +1,25 @@
 #include "worker/cuda/kernels/dropout.cuh"
 #include "worker/cuda/kernels/kernels.h"
 #include "worker/cuda/kernels/launch.cuh"
+#include "worker/cuda/kernels/octets.cuh"
 
 namespace shoal::kernels {
 namespace {
 
-__global__ void DropoutKernel(TokenMatrix matrix, Dropout dropout, const float* x, float* y) {
-  const int64_t row = WarpRow();
-  if (row >= matrix.rows) return;
-  for (int column = Lane(); column < matrix.columns; column += kLanes) {
+__global__ void DropoutKernel(TokenMatrix matrix, Dropout dropout, ConstValues x, Values y) {
+  ForEachOctet(matrix.rows, matrix.columns, [&](int64_t row, int column) {
     const int64_t i = row * matrix.columns + column;
-    y[i] = x[i] * DropoutFactor(dropout, matrix, row, column);
-  }
+    const int count = matrix.columns - column;
+    Store(Times(Load(x + i, count), DropoutFactors(dropout, matrix, row, column)), y + i, count);
+  });
 }
 
 }  // namespace
 
-cudaError_t ApplyDropout(cudaStream_t stream, TokenMatrix matrix, Dropout dropout, const float* x,
-                         float* y) {
-  return Launch(DropoutKernel, WarpPerRow(matrix.rows), stream, matrix, dropout, x, y);
+cudaError_t ApplyDropout(cudaStream_t stream, TokenMatrix matrix, Dropout dropout, ConstValues x,
+                         Values y) {
+  return Launch(DropoutKernel, ThreadPerOctet(matrix.rows, matrix.columns), stream, matrix, dropout,
+                x, y);
 }
 
 }  // namespace shoal::kernels

@@ -6,19 +6,32 @@
 #include <cstdint>
 
 #include "models/device.h"
+#include "worker/cuda/kernels/octets.cuh"
 
 namespace shoal::kernels {
 
-// Dropout::Factor, with no random numbers drawn when dropout is off.
-__device__ inline float DropoutFactor(const Dropout& dropout, uint32_t sample, uint32_t row,
-                                      uint32_t column) {
-  return dropout.rate == 0 ? 1 : dropout.Factor(sample, row, column);
+static_assert(Dropout::kColumnsPerBlock == kOctet);
+
+// Dropout::Factor of the octet at `column`, a multiple of its size. Draws no random numbers when
+// dropout is off.
+__device__ inline Octet DropoutFactors(const Dropout& dropout, uint32_t sample, uint32_t row,
+                                       uint32_t column) {
+  if (dropout.rate == 0) return Filled(1);
+  const PhiloxBlock block = Philox(dropout.key, dropout.Counter(sample, row, column));
+  Octet factors;
+#pragma unroll
+  for (int i = 0; i < kOctet; ++i) {
+    factors[i] =
+        (block[i / 2] >> (i % 2 * 16) & 0xFFFF) >= dropout.threshold() ? dropout.scale() : 0;
+  }
+  return factors;
 }
 
 // Reads the matrix's samples and positions only when dropout is on.
-__device__ inline float DropoutFactor(const Dropout& dropout, const TokenMatrix& matrix,
-                                      int64_t row, int column) {
-  return dropout.rate == 0 ? 1 : dropout.Factor(matrix.samples[row], matrix.positions[row], column);
+__device__ inline Octet DropoutFactors(const Dropout& dropout, const TokenMatrix& matrix,
+                                       int64_t row, int column) {
+  if (dropout.rate == 0) return Filled(1);
+  return DropoutFactors(dropout, matrix.samples[row], matrix.positions[row], column);
 }
 
 }  // namespace shoal::kernels

@@ -1,85 +1,112 @@
 // Our own kernels. Each function queues its work on `stream`, whose GPU must be the current one,
 // and returns whether it could. One named after an operation of Device has that operation's
 // contract. No kernel uses atomics, so the same inputs give the same bits.
+//
+// A `stride` is the distance between rows, in elements. A `scratch` holds as many floats as the
+// function beside it says, and is aligned to 16 bytes.
 #ifndef WORKER_CUDA_KERNELS_KERNELS_H_
 #define WORKER_CUDA_KERNELS_KERNELS_H_
 
 #include <cuda_runtime_api.h>
 
+#include <array>
 #include <cstdint>
+#include <initializer_list>
 
 #include "models/device.h"
 
 namespace shoal::kernels {
 
 // rows.cu
-cudaError_t GatherRows(cudaStream_t stream, int rows, int columns, const float* table,
-                       const int32_t* indices, WriteMode mode, float* y);
-cudaError_t ScatterAddRows(cudaStream_t stream, int rows, int columns, const float* x,
-                           const int32_t* indices, float* table);
+cudaError_t GatherRows(cudaStream_t stream, int rows, int columns, ConstValues table,
+                       const int32_t* indices, WriteMode mode, Values y);
+cudaError_t SumRows(cudaStream_t stream, int rows, int columns,
+                    const std::array<Lookup, 3>& lookups, Values y);
+cudaError_t ScatterAddRows(cudaStream_t stream, int rows, int columns, ConstValues x,
+                           const int32_t* indices, float* scratch, Values table);
+int64_t ScatterScratch(int rows, int columns);
 
 // scale.cu
 cudaError_t Scale(cudaStream_t stream, int64_t count, float factor, float* x);
+cudaError_t Convert(cudaStream_t stream, int64_t count, ConstValues from, Values to);
 
 // bias.cu
-// y[r] += bias, for each row.
-cudaError_t AddBias(cudaStream_t stream, int64_t rows, int columns, const float* bias, float* y);
-// sums[c] += the sum over r of x[r, c], each times factors[r, c] unless `factors` is null.
-// `scratch` holds ColumnSumScratch(columns) floats.
-cudaError_t AddColumnSums(cudaStream_t stream, int64_t rows, int columns, const float* x,
-                          const float* factors, float* scratch, float* sums);
-int64_t ColumnSumScratch(int columns);
+// y[r] += bias, for each row. The two may have any elements.
+cudaError_t AddBias(cudaStream_t stream, int64_t rows, int columns, int64_t stride,
+                    ConstValues bias, Values y);
+// sums[c] += the sum over r of x[r, c].
+cudaError_t AddColumnSums(cudaStream_t stream, int64_t rows, int columns, int64_t stride,
+                          ConstValues x, float* scratch, float* sums);
+int64_t ColumnSumScratch(int64_t rows, int columns);
 
 // activation.cu
 cudaError_t ActivationForward(cudaStream_t stream, Activation activation, int64_t count,
-                              const float* x, float* y);
+                              ConstValues x, Values y);
 cudaError_t ActivationBackward(cudaStream_t stream, Activation activation, int64_t count,
-                               const float* x, float* gradient);
+                               ConstValues x, Values gradient);
+// ActivationBackward and then AddColumnSums, in one pass. `d_bias` may be null.
+cudaError_t BiasActivationBackward(cudaStream_t stream, Activation activation, int rows,
+                                   int columns, ConstValues x, Values gradient, float* scratch,
+                                   float* d_bias);
 
 // dropout.cu
-cudaError_t ApplyDropout(cudaStream_t stream, TokenMatrix matrix, Dropout dropout, const float* x,
-                         float* y);
+cudaError_t ApplyDropout(cudaStream_t stream, TokenMatrix matrix, Dropout dropout, ConstValues x,
+                         Values y);
 
 // layer_norm.cu
-cudaError_t LayerNormForward(cudaStream_t stream, TokenMatrix matrix, const float* x,
-                             Dropout dropout, const float* residual, Affine layer, float epsilon,
-                             LayerNormState state, float* y);
-// Device::LayerNormBackward without the gradients of weight and bias, which are column sums.
-cudaError_t LayerNormBackwardInput(cudaStream_t stream, TokenMatrix matrix, Dropout dropout,
-                                   const float* weight, LayerNormState state, float* gradient,
-                                   float* d_x);
+cudaError_t LayerNormForward(cudaStream_t stream, TokenMatrix matrix, ConstValues x,
+                             Dropout dropout, ConstValues residual, Affine layer, float epsilon,
+                             LayerNormState state, Values y);
+cudaError_t LayerNormBackward(cudaStream_t stream, TokenMatrix matrix, Dropout dropout,
+                              const float* weight, LayerNormState state, Values gradient,
+                              Values d_x, float* scratch, AffineGradient d_layer);
+int64_t LayerNormScratch(int rows, int columns);
 
-// attention.cu
-cudaError_t AttentionForward(cudaStream_t stream, AttentionShape shape, const float* qkv,
-                             Dropout dropout, AttentionState state);
-// `scratch` holds tokens * heads floats.
-cudaError_t AttentionBackward(cudaStream_t stream, AttentionShape shape, const float* qkv,
-                              Dropout dropout, AttentionState state, const float* d_context,
-                              float* scratch, float* d_qkv);
+// For both kinds of attention, `scratch` holds tokens * heads floats.
+
+// fused_attention.cu
+// Whether the next two take this shape and these tensors, which are all of a call's Values.
+bool CanFuseAttention(AttentionShape shape, std::initializer_list<ConstValues> tensors);
+cudaError_t FusedAttentionForward(cudaStream_t stream, AttentionShape shape, ConstValues qkv,
+                                  Dropout dropout, AttentionState state);
+cudaError_t FusedAttentionBackward(cudaStream_t stream, AttentionShape shape, ConstValues qkv,
+                                   Dropout dropout, AttentionState state, ConstValues d_context,
+                                   float* scratch, Values d_qkv);
+
+// plain_attention.cu. The context is fp32.
+cudaError_t PlainAttentionForward(cudaStream_t stream, AttentionShape shape, const float* qkv,
+                                  Dropout dropout, AttentionState state);
+cudaError_t PlainAttentionBackward(cudaStream_t stream, AttentionShape shape, const float* qkv,
+                                   Dropout dropout, AttentionState state, const float* d_context,
+                                   float* scratch, float* d_qkv);
 
 // transpose.cu
 // y[m, c, r] = (or +=) x[m, r, c], for each of `matrices`.
 cudaError_t Transpose(cudaStream_t stream, int matrices, int rows, int columns, const float* x,
-                      WriteMode mode, float* y);
+                      WriteMode mode, Values y);
 
 // max_pool.cu
-cudaError_t MaxPoolForward(cudaStream_t stream, ImageShape input, const float* x, float* y);
-cudaError_t MaxPoolBackward(cudaStream_t stream, ImageShape input, const float* x, const float* d_y,
-                            float* d_x);
+cudaError_t MaxPoolForward(cudaStream_t stream, ImageShape input, ConstValues x, Values y);
+cudaError_t MaxPoolBackward(cudaStream_t stream, ImageShape input, ConstValues x, ConstValues d_y,
+                            Values d_x);
 
 // cross_entropy.cu
-cudaError_t CrossEntropy(cudaStream_t stream, int rows, int classes, const float* logits,
-                         const int32_t* labels, float* losses, float* d_logits);
+// The gradient has the same stride, and may overwrite logits of its own element.
+cudaError_t CrossEntropy(cudaStream_t stream, int rows, int classes, int64_t stride,
+                         ConstValues logits, const int32_t* labels, float* losses,
+                         LossGradient gradient);
 cudaError_t SpanCrossEntropy(cudaStream_t stream, int sequences, const int32_t* offsets,
                              const float* logits, const int32_t* labels, float* losses,
-                             float* d_logits);
+                             LossGradient gradient);
 
 // value_loss.cu
 cudaError_t MeanValueLoss(cudaStream_t stream, ValueLoss loss, int rows, int columns,
-                          const float* logits, const float* values, float* losses, float* d_logits);
+                          const float* logits, const float* values, float* losses,
+                          LossGradient gradient);
 
 // arg_max.cu
-cudaError_t ArgMax(cudaStream_t stream, int rows, int columns, const float* x, int32_t* choices);
+cudaError_t ArgMax(cudaStream_t stream, int rows, int columns, int64_t stride, ConstValues x,
+                   int32_t* choices);
 
 // fixed_point.cu
 // FixedPointSum::Add for one gradient. Sets `*left_out` to 1 if it leaves out an element.

@@ -68,7 +68,7 @@ __device__ inline float WarpMax(float value) {
 template <typename T>
 __device__ T& SharedMemory() {
 #ifdef __CUDACC__
-  extern __shared__ __align__(16) unsigned char shared_bytes[];
+  extern __shared__ __align__(32) unsigned char shared_bytes[];
   return *reinterpret_cast<T*>(shared_bytes);
 #else
   return *static_cast<T*>(EmulatedSharedMemory());

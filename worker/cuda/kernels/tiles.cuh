@@ -1,4 +1,4 @@
-// The two products that attention is made of, for tiles of 32 rows of any width.
+// The two products that plain attention is made of, for tiles of 32 rows of any width.
 //
 // A block holds a 32x32 matrix in registers: a warp has kRowsPerWarp neighbouring rows of it, and a
 // lane has one column of those. All threads of the block must call these functions.
@@ -8,6 +8,7 @@
 #include <array>
 #include <cstdint>
 
+#include "worker/cuda/kernels/attention_head.cuh"
 #include "worker/cuda/kernels/launch.cuh"
 
 namespace shoal::kernels {
@@ -18,21 +19,6 @@ inline constexpr int kRowsPerWarp = kTile / kWarps;
 // One thread's part of the block's matrix. Element i is at row TileRow(i) and column Lane().
 using Fragment = std::array<float, kRowsPerWarp>;
 __device__ inline int TileRow(int i) { return Warp() * kRowsPerWarp + i; }
-
-// Rows in global memory.
-template <typename Float>
-struct Rows {
-  Float* first;
-  int64_t stride;
-  int count;
-  int width;
-
-  // At most kTile rows from `start` on.
-  __device__ Rows Tile(int start) const {
-    return {first + start * stride, stride, min(count - start, kTile), width};
-  }
-  __device__ Float& at(int row, int column) const { return first[row * stride + column]; }
-};
 
 // The shared memory that a kernel using this file must be launched with.
 struct TileMemory {

@@ -1,25 +1,26 @@
 #include "worker/cuda/kernels/kernels.h"
 #include "worker/cuda/kernels/launch.cuh"
+#include "worker/cuda/kernels/octets.cuh"
 
 namespace shoal::kernels {
 namespace {
 
 // For convolution filters, which are too small to be worth tiling.
 __global__ void TransposeKernel(int64_t count, int rows, int columns, const float* x,
-                                WriteMode mode, float* y) {
+                                WriteMode mode, Values y) {
   for (int64_t i = FirstElement(); i < count; i += ElementStride()) {
     const int64_t row = i % rows;
     const int64_t column = i / rows % columns;
     const int64_t matrix = i / rows / columns;
     const float value = x[(matrix * rows + row) * columns + column];
-    y[i] = mode == WriteMode::kAdd ? y[i] + value : value;
+    Set(y, i, mode == WriteMode::kAdd ? Get(y, i) + value : value);
   }
 }
 
 }  // namespace
 
 cudaError_t Transpose(cudaStream_t stream, int matrices, int rows, int columns, const float* x,
-                      WriteMode mode, float* y) {
+                      WriteMode mode, Values y) {
   const int64_t count = int64_t{matrices} * rows * columns;
   return Launch(TransposeKernel, ThreadPerElement(count), stream, count, rows, columns, x, mode, y);
 }

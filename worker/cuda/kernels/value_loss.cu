@@ -1,12 +1,14 @@
 #include "worker/cuda/kernels/kernels.h"
 #include "worker/cuda/kernels/launch.cuh"
+#include "worker/cuda/kernels/octets.cuh"
 
 namespace shoal::kernels {
 namespace {
 
 // A warp takes a row.
 __global__ void MeanValueLossKernel(ValueLoss loss, int rows, int columns, const float* logits,
-                                    const float* values, float* losses, float* d_logits) {
+                                    const float* values, float* losses, Values d_logits,
+                                    float factor) {
   const int64_t row = WarpRow();
   if (row >= rows) return;
   float sum = 0;
@@ -17,7 +19,7 @@ __global__ void MeanValueLossKernel(ValueLoss loss, int rows, int columns, const
     const bool squared = loss == ValueLoss::kSquaredError;
     sum += squared ? (x - y) * (x - y) : fmaxf(x, 0) - x * y + log1pf(expf(-fabsf(x)));
     const float slope = squared ? 2 * (x - y) : 1 / (1 + expf(-x)) - y;
-    if (d_logits != nullptr) d_logits[i] = slope / columns;
+    if (d_logits) Set(d_logits, i, factor * slope / columns);
   }
   sum = WarpSum(sum);
   if (Lane() == 0) losses[row] = sum / columns;
@@ -27,9 +29,9 @@ __global__ void MeanValueLossKernel(ValueLoss loss, int rows, int columns, const
 
 cudaError_t MeanValueLoss(cudaStream_t stream, ValueLoss loss, int rows, int columns,
                           const float* logits, const float* values, float* losses,
-                          float* d_logits) {
+                          LossGradient gradient) {
   return Launch(MeanValueLossKernel, WarpPerRow(rows), stream, loss, rows, columns, logits, values,
-                losses, d_logits);
+                losses, gradient.d_logits, gradient.factor);
 }
 
 }  // namespace shoal::kernels

@@ -1,7 +1,9 @@
+// Attention in fp32, for any head size.
+//
 // A block owns one tile of tokens of one head of one sequence, and walks over all tiles of that
 // sequence. Scores exist a tile at a time and are recomputed for each use, so memory is linear in
 // the length and every output has one writer.
-#include "worker/cuda/kernels/dropout.cuh"
+#include "worker/cuda/kernels/attention_head.cuh"
 #include "worker/cuda/kernels/kernels.h"
 #include "worker/cuda/kernels/launch.cuh"
 #include "worker/cuda/kernels/tiles.cuh"
@@ -9,60 +11,13 @@
 namespace shoal::kernels {
 namespace {
 
-enum class Part { kQuery, kKey, kValue };
-
-Grid BlockPerTile(const AttentionShape& shape) {
-  return {dim3(shape.sequences, shape.heads, DivideRoundingUp(shape.max_length, kTile)),
-          sizeof(TileMemory)};
+Grid PlainGrid(const AttentionShape& shape) {
+  return {BlockPerTile(shape, kTile), sizeof(TileMemory)};
 }
 
-// The head and sequence of a block of BlockPerTile, and their rows in each kind of tensor.
-class Head {
- public:
-  __device__ explicit Head(const AttentionShape& shape)
-      : heads_(shape.heads),
-        size_(shape.head_size),
-        first_token_(shape.offsets[blockIdx.x]),
-        length_(shape.offsets[blockIdx.x + 1] - first_token_),
-        sample_(shape.samples[blockIdx.x]) {}
-
-  __device__ int length() const { return length_; }
-  __device__ float scale() const { return 1 / sqrtf(static_cast<float>(size_)); }
-
-  // Where the block's own tile starts. In a short sequence that may be past the end.
-  __device__ static int OwnStart() { return static_cast<int>(blockIdx.z) * kTile; }
-
-  template <typename Float>
-  __device__ Rows<Float> InQkv(Float* qkv, Part part) const {
-    const int64_t width = int64_t{heads_} * size_;
-    return RowsOf(qkv + static_cast<int>(part) * width, 3 * width, size_);
-  }
-  template <typename Float>
-  __device__ Rows<Float> InContext(Float* context) const {
-    return RowsOf(context, int64_t{heads_} * size_, size_);
-  }
-  // For a tensor of [tokens, heads].
-  template <typename Float>
-  __device__ Float& OfQuery(Float* values, int query) const {
-    return RowsOf(values, heads_, 1).at(query, 0);
-  }
-
-  __device__ float Factor(const Dropout& dropout, int query, int key) const {
-    return DropoutFactor(dropout, sample_, Dropout::AttentionRow(blockIdx.y, query), key);
-  }
-
- private:
-  template <typename Float>
-  __device__ Rows<Float> RowsOf(Float* tensor, int64_t stride, int width) const {
-    return {tensor + first_token_ * stride + int64_t{blockIdx.y} * width, stride, length_, width};
-  }
-
-  int heads_;
-  int size_;
-  int first_token_;
-  int length_;
-  int sample_;
-};
+__device__ float DropoutFactor(const Dropout& dropout, const Head& head, int query, int key) {
+  return dropout.rate == 0 ? 1 : dropout.Factor(head.sample(), Head::DropoutRow(query), key);
+}
 
 // For each of the warp's queries; the same in all lanes.
 __device__ Fragment LogSumExp(Rows<const float> queries, Rows<const float> keys, float scale) {
@@ -72,7 +27,7 @@ __device__ Fragment LogSumExp(Rows<const float> queries, Rows<const float> keys,
 #pragma unroll
   for (int i = 0; i < kRowsPerWarp; ++i) largest[i] = -INFINITY;
   for (int start = 0; start < keys.count; start += kTile) {
-    const Fragment dots = Dots(queries, keys.Tile(start));
+    const Fragment dots = Dots(queries, keys.Part(start, kTile));
     if (start + Lane() >= keys.count) continue;
 #pragma unroll
     for (int i = 0; i < kRowsPerWarp; ++i) {
@@ -93,11 +48,11 @@ __device__ Fragment LogSumExp(Rows<const float> queries, Rows<const float> keys,
 
 __global__ void AttentionForwardKernel(AttentionShape shape, const float* qkv, Dropout dropout,
                                        AttentionState state) {
-  const Head head(shape);
-  const int own = Head::OwnStart();
+  const Head head(shape, kTile);
+  const int own = head.own_start();
   if (own >= head.length()) return;
   const float scale = head.scale();
-  const Rows<const float> queries = head.InQkv(qkv, Part::kQuery).Tile(own);
+  const Rows<const float> queries = head.InQkv(qkv, Part::kQuery).Part(own, kTile);
   const Rows<const float> keys = head.InQkv(qkv, Part::kKey);
 
   const Fragment log_sum_exp = LogSumExp(queries, keys, scale);
@@ -109,17 +64,17 @@ __global__ void AttentionForwardKernel(AttentionShape shape, const float* qkv, D
   }
 
   for (int start = 0; start < head.length(); start += kTile) {
-    const Fragment dots = Dots(queries, keys.Tile(start));
+    const Fragment dots = Dots(queries, keys.Part(start, kTile));
     Fragment kept = {};
 #pragma unroll
     for (int i = 0; i < kRowsPerWarp; ++i) {
       const int query = own + TileRow(i);
       const int key = start + Lane();
       if (query >= head.length() || key >= head.length()) continue;
-      kept[i] = expf(dots[i] * scale - log_sum_exp[i]) * head.Factor(dropout, query, key);
+      kept[i] = expf(dots[i] * scale - log_sum_exp[i]) * DropoutFactor(dropout, head, query, key);
     }
-    Multiply(kept, head.InQkv(qkv, Part::kValue).Tile(start), /*add=*/start > 0,
-             head.InContext(state.context).Tile(own));
+    Multiply(kept, head.InQkv(qkv, Part::kValue).Part(start, kTile), /*add=*/start > 0,
+             head.InContext(state.context.floats()).Part(own, kTile));
   }
 }
 
@@ -145,18 +100,19 @@ __global__ void AttentionBackwardKernel(AttentionShape shape, const float* qkv, 
                                         const float* d_context, float* d_qkv) {
   constexpr Part kOwn = kOwnsKeys ? Part::kKey : Part::kQuery;
   constexpr Part kOther = kOwnsKeys ? Part::kQuery : Part::kKey;
-  const Head head(shape);
-  const int own = Head::OwnStart();
+  const Head head(shape, kTile);
+  const int own = head.own_start();
   if (own >= head.length()) return;
   const float scale = head.scale();
   const Rows<const float> values = head.InQkv(qkv, Part::kValue);
   const Rows<const float> d_contexts = head.InContext(d_context);
 
   for (int start = 0; start < head.length(); start += kTile) {
-    const Rows<const float> others = head.InQkv(qkv, kOther).Tile(start);
-    const Fragment dots = Dots(head.InQkv(qkv, kOwn).Tile(own), others);
-    const Fragment d_kept = kOwnsKeys ? Dots(values.Tile(own), d_contexts.Tile(start))
-                                      : Dots(d_contexts.Tile(own), values.Tile(start));
+    const Rows<const float> others = head.InQkv(qkv, kOther).Part(start, kTile);
+    const Fragment dots = Dots(head.InQkv(qkv, kOwn).Part(own, kTile), others);
+    const Fragment d_kept = kOwnsKeys
+                                ? Dots(values.Part(own, kTile), d_contexts.Part(start, kTile))
+                                : Dots(d_contexts.Part(own, kTile), values.Part(start, kTile));
     Fragment kept = {};
     Fragment d_dots = {};
 #pragma unroll
@@ -165,36 +121,37 @@ __global__ void AttentionBackwardKernel(AttentionShape shape, const float* qkv, 
       const int key = kOwnsKeys ? own + TileRow(i) : start + Lane();
       if (query >= head.length() || key >= head.length()) continue;
       const float probability = expf(dots[i] * scale - head.OfQuery(log_sum_exp, query));
-      const float factor = head.Factor(dropout, query, key);
+      const float factor = DropoutFactor(dropout, head, query, key);
       kept[i] = probability * factor;
       d_dots[i] = probability * (d_kept[i] * factor - head.OfQuery(means, query)) * scale;
     }
     const bool add = start > 0;
-    Multiply(d_dots, others, add, head.InQkv(d_qkv, kOwn).Tile(own));
+    Multiply(d_dots, others, add, head.InQkv(d_qkv, kOwn).Part(own, kTile));
     if (kOwnsKeys) {
-      Multiply(kept, d_contexts.Tile(start), add, head.InQkv(d_qkv, Part::kValue).Tile(own));
+      Multiply(kept, d_contexts.Part(start, kTile), add,
+               head.InQkv(d_qkv, Part::kValue).Part(own, kTile));
     }
   }
 }
 
 }  // namespace
 
-cudaError_t AttentionForward(cudaStream_t stream, AttentionShape shape, const float* qkv,
-                             Dropout dropout, AttentionState state) {
-  return Launch(AttentionForwardKernel, BlockPerTile(shape), stream, shape, qkv, dropout, state);
+cudaError_t PlainAttentionForward(cudaStream_t stream, AttentionShape shape, const float* qkv,
+                                  Dropout dropout, AttentionState state) {
+  return Launch(AttentionForwardKernel, PlainGrid(shape), stream, shape, qkv, dropout, state);
 }
 
-cudaError_t AttentionBackward(cudaStream_t stream, AttentionShape shape, const float* qkv,
-                              Dropout dropout, AttentionState state, const float* d_context,
-                              float* scratch, float* d_qkv) {
+cudaError_t PlainAttentionBackward(cudaStream_t stream, AttentionShape shape, const float* qkv,
+                                   Dropout dropout, AttentionState state, const float* d_context,
+                                   float* scratch, float* d_qkv) {
   const int64_t rows = int64_t{shape.tokens} * shape.heads;
   cudaError_t error = Launch(MeanGradientKernel, WarpPerRow(rows), stream, rows, shape.head_size,
-                             state.context, d_context, scratch);
+                             state.context.floats(), d_context, scratch);
   if (error != cudaSuccess) return error;
-  error = Launch(AttentionBackwardKernel<false>, BlockPerTile(shape), stream, shape, qkv, dropout,
+  error = Launch(AttentionBackwardKernel<false>, PlainGrid(shape), stream, shape, qkv, dropout,
                  state.log_sum_exp, scratch, d_context, d_qkv);
   if (error != cudaSuccess) return error;
-  return Launch(AttentionBackwardKernel<true>, BlockPerTile(shape), stream, shape, qkv, dropout,
+  return Launch(AttentionBackwardKernel<true>, PlainGrid(shape), stream, shape, qkv, dropout,
                 state.log_sum_exp, scratch, d_context, d_qkv);
 }
 

@@ -1,0 +1,131 @@
+"""Whole jobs on emulated GPUs: precision, the loss scale, memory and failures."""
+
+import itertools
+import json
+import re
+from pathlib import Path
+
+import pytest
+
+from tests.harness import ENDLESS, read_tensors
+
+PLUGIN = Path("tests/cuda_emulator/libshoal_cuda_emulated.so").absolute()
+ON_GPUS = ["cluster.device=cuda", "train.global_batch_size=4", "data.eval="]
+TOO_HIGH = ["train.precision=fp16", f"train.loss_scale={2**19}"]
+
+
+def emulated(gpus=1, **settings):
+    named = {f"SHOAL_EMULATED_{name.upper()}": str(value) for name, value in settings.items()}
+    return {"SHOAL_CUDA_PLUGIN": str(PLUGIN), "SHOAL_EMULATED_GPUS": str(gpus), **named}
+
+
+def stored(run, step):
+    """Weights and optimizer state, from all files of a checkpoint."""
+    folder = run.path / f"checkpoints/step-{step}"
+    names = ["weights", "first_moment", "second_moment"]
+    return {name: read_tensors(folder / f"{name}.safetensors") for name in names}
+
+
+@pytest.mark.parametrize("gpus", [1, 2, 3])
+def test_an_overflow_skips_the_step_on_all_shards_and_halves_the_scale(shoal, gpus):
+    settings = ["cluster.servers=3", "train.max_steps=8", "checkpoint.every_steps=1"]
+    settings += ["checkpoint.keep=100", *ON_GPUS, *TOO_HIGH]
+    train = shoal.start("train", shoal.text_job(), *settings, environment=emulated(gpus))
+    skips = re.findall(
+        r"step (\d+) skipped: fp16 overflowed; the loss scale is now (\d+)", train.wait()
+    )
+    run = shoal.run()
+    first = run.metrics()[0]
+    assert first["step"] >= 3
+    assert skips[: first["step"] - 1] == [
+        (str(step), str(2**19 >> step)) for step in range(1, first["step"])
+    ]
+    assert first["loss_scale"] == 2**19 >> (first["step"] - 1)
+    assert stored(run, 1) == stored(run, first["step"] - 1) != stored(run, 8)
+    assert not any(map(any, stored(run, 1)["first_moment"].values()))
+    assert any(map(any, stored(run, 8)["first_moment"].values()))
+
+
+def test_fp16_gives_equal_bits_on_any_cluster_and_across_a_resume(shoal):
+    config = shoal.text_job()
+    settings = [*ON_GPUS, *TOO_HIGH, "train.deterministic=true", "train.micro_batch_size=1"]
+    settings += ["train.loss_scale_growth_steps=2", "optimizer.schedule=constant"]
+    calm = shoal.train(config, *settings, "train.max_steps=14", name="calm", environment=emulated())
+    scales = [line["loss_scale"] for line in calm.metrics()]
+    assert any(later > earlier for earlier, later in itertools.pairwise(scales))
+
+    shoal.train(config, *settings, "train.max_steps=7", environment=emulated(3))
+    longer = ["train.max_steps=14", "--allow-change=train.max_steps", "cluster.servers=2"]
+    run = shoal.train(config, *settings, *longer, "cluster.workers=2", environment=emulated(2))
+    assert [line["loss_scale"] for line in run.metrics()] == scales
+    assert run.weights() == calm.weights()
+
+
+def test_auto_is_resolved_once_for_the_job(shoal):
+    config = shoal.text_job()
+
+    def precision(name, *overrides, **machine):
+        run = shoal.train(config, *ON_GPUS, *overrides, name=name, environment=emulated(**machine))
+        return run.json("summary.json")["precision"]
+
+    longer = ["train.max_steps=2", "--allow-change=train.max_steps"]
+    assert precision("old", "train.max_steps=1", model="t4") == "fp16"
+    assert precision("old", *longer) == "fp16"
+    assert precision("new", "train.max_steps=1") == "bf16"
+    refused = shoal.start(
+        "train", config, *ON_GPUS, "output_dir=new", *longer, environment=emulated(model="t4")
+    )
+    assert "train.precision is bf16, which needs compute capability 8.0" in refused.wait(2)
+
+
+def test_a_model_is_scored_in_16_bits(shoal):
+    config = shoal.text_job()
+    run = shoal.train(config, "train.max_steps=40")
+    shoal.start("eval", config, "cluster.device=cuda", environment=emulated(2)).wait()
+    expected = run.json("summary.json")["eval"]
+    assert run.json("eval.json")["loss"] == pytest.approx(expected["loss"], abs=6 * 2**-8)
+    assert run.json("eval.json")["loss"] != expected["loss"]
+
+
+def test_too_little_memory_names_a_size_that_fits_and_auto_finds_one(shoal):
+    # Beside cuBLASLt's workspace this leaves 2 MiB.
+    small = emulated(mib=34)
+    job = [shoal.text_job(), *ON_GPUS, "train.global_batch_size=100", "train.max_steps=1"]
+    job += ["model.config.intermediate_size=512", "train.precision=fp32"]
+    output = shoal.start("train", *job, "train.micro_batch_size=100", environment=small).wait(1)
+    (fitting,) = set(re.findall(r"set a lower train.micro_batch_size: (\d+) fits", output))
+    given = shoal.train(*job, f"train.micro_batch_size={fitting}", name="given", environment=small)
+    auto = shoal.train(*job, name="auto", environment=small)
+    assert auto.losses() == pytest.approx(given.losses(), abs=1e-5)
+
+
+@pytest.mark.parametrize("gpus", [1, 2])
+def test_a_cuda_error_ends_its_worker_and_the_job_goes_on(shoal, gpus):
+    job = [shoal.text_job(), *ON_GPUS, *ENDLESS]
+    train = shoal.start("train", *job, environment=emulated())
+    run = shoal.run()
+    run.wait_for_step(1)
+    doomed = shoal.start(
+        "worker", "--join", run, environment=emulated(gpus, fault="crash", crash_at=600)
+    )
+    message = f"cuda:{gpus - 1}: work on the GPU failed: an illegal memory access was encountered"
+    assert message in doomed.wait(1)
+    run.wait_for_progress()
+    assert message in train.stop()
+    assert run.shared_a_step()
+    assert [line["step"] for line in run.metrics()] == list(range(1, len(run.metrics()) + 1))
+
+
+def test_the_doctor_checks_each_precision_that_a_gpu_has(shoal):
+    report = json.loads(shoal.start("doctor", "--json", environment=emulated(2, model="t4")).wait())
+    assert [gpu["precisions"] for gpu in report["gpus"]] == [["fp32", "fp16"]] * 2
+    assert [check["name"] for check in report["checks"] if check["passed"]][1:] == [
+        *(f"cuda:{gpu} in {name} against the CPU" for gpu in [0, 1] for name in ["fp32", "fp16"]),
+        "NCCL's sums across 2 GPUs",
+    ]
+
+
+def test_the_doctor_names_what_is_wrong_and_goes_on(shoal):
+    output = shoal.start("doctor", environment=emulated(fault="tf32")).wait(1)
+    assert "FAILED: cuda:0 in fp32 against the CPU\n  y of LinearForward" in output
+    assert "passed: cuda:0 in bf16" in output

@@ -1,0 +1,57 @@
+"""Every task in every precision against the CPU, with each pair of task, precision and 1 to 3 GPUs.
+
+docs/cuda.md derives the tolerances.
+"""
+
+import math
+
+import pytest
+
+from tests.parity.jobs import BertJob, ConvnetJob
+from tests.parity.outcome import LOSS_TOLERANCE, Outcome
+from tests.parity.task_jobs import JOBS
+
+ROUNDINGS_TO_LOSS = 14 * 2 + 8
+TOLERANCES = {
+    "fp32": LOSS_TOLERANCE,
+    "tf32": math.sqrt(ROUNDINGS_TO_LOSS) * 2**-10,
+    "bf16": math.sqrt(ROUNDINGS_TO_LOSS) * 2**-8,
+    "fp16": math.sqrt(ROUNDINGS_TO_LOSS) * 2**-11,
+}
+TASKS = ["classification", *JOBS, "convnet"]
+
+
+def loss_error(outcome, reference):
+    losses = reference.column("loss")
+    return ((outcome.column("loss") - losses).abs() / losses.clamp(min=1)).max().item()
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_gpus_follow_the_cpu(shoal, make_job, train_on_gpus, record_property, task):
+    # The same few rows in each step, so that the loss falls by far more than any tolerance.
+    size = {"rows": 5, "batch": 5}
+    if task == "convnet":
+        job = ConvnetJob(shoal.folder, seed=0, side=20, **size)
+        settings = []
+    else:
+        size |= {"steps": 5, "lr": 5e-3}
+        job = BertJob(shoal.folder, **size) if task == "classification" else make_job(task, **size)
+        # One head of 32, which the 16-bit precisions give to the fused kernels.
+        settings = ["model.dropout=0.1", "model.config.num_attention_heads=1"]
+    config = shoal.write_config(job.config)
+    cpu = Outcome.of(shoal.train(config, *settings))
+    idle = Outcome.of(shoal.train(config, *settings, "optimizer.lr=1e-12", name="idle"))
+    assert loss_error(idle, cpu) > 3 * max(TOLERANCES.values())
+
+    for index, (precision, tolerance) in enumerate(TOLERANCES.items()):
+        gpus = 1 + (index + TASKS.index(task)) % 3
+        outcome = train_on_gpus(
+            job, *settings, f"train.precision={precision}", name=precision, gpus=gpus
+        )
+        assert shoal.run(precision).json("summary.json")["precision"] == precision
+        assert outcome.column("step").tolist() == cpu.column("step").tolist()
+        loss = loss_error(outcome, cpu)
+        norm = abs(outcome.steps[0]["grad_norm"] / cpu.steps[0]["grad_norm"] - 1)
+        record_property(f"{precision} on {gpus}", f"loss {loss:.1e}, first grad_norm {norm:.1e}")
+        assert loss <= tolerance, precision
+        assert norm <= math.sqrt(2) * tolerance, precision
