@@ -13,6 +13,7 @@ dependencies:
   - capnproto=1.5.0
   - cppzmq=4.11.0
   - libabseil=20260107.1
+  - libcrc32c=1.1.2
   - libcurl=8.23.0
   - libhwy=1.4.0
   - libutf8proc=2.11.3
@@ -20,6 +21,7 @@ dependencies:
   - nlohmann_json=3.12.0
   - onednn=3.13.4=omp_*
   - openssl=3.6.5
+  - prometheus-cpp=1.3.0
   - xxhash=0.8.3
   - yaml-cpp=0.8.0
   - zeromq=4.3.5
