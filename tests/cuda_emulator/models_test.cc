@@ -30,11 +30,25 @@ struct Results {
   }
 };
 
+// Rounding could flip a ReLU or a maximum, and so move a gradient by far more than itself. With
+// pixels of 0 or 1 and few weights, all of one size, convolutions are exact in every precision.
+void MakeConvolutionsExact(const Model& model, absl::Span<float> weights) {
+  for (const Parameter& tensor : model.parameters().tensors()) {
+    if (!tensor.name.starts_with("conv")) continue;
+    const absl::Span<float> values = weights.subspan(tensor.offset, tensor.size);
+    const float largest = std::ranges::max(values);
+    for (float& value : values) {
+      value = std::abs(value) < 0.85F * largest ? 0 : std::copysign(0.25F, value);
+    }
+  }
+}
+
 Results RunPass(const Model& model, const Batch& batch, bool train,
                 const std::unique_ptr<DeviceGroup>& group, bool recompute = false) {
   const int64_t count = model.parameters().total_size();
   CHECK_OK(group->AllocateParameters(count, {0, count}));
   model.InitializeWeights(/*seed=*/5, group->host_weights());
+  MakeConvolutionsExact(model, group->host_weights());
   Device& device = group->device(0);
   const Storage storage = {group->element(), recompute};
   const float loss_scale = storage.element == Element::kFp16 ? 256 : 1;
@@ -76,11 +90,9 @@ class ModelsTest : public testing::TestWithParam<Precision> {
   // Independent roundings add up as the root of their number; docs/cuda.md counts those on the way
   // to a loss, and a gradient has twice as many.
   //
-  // That count holds neither for a single tensor, whose terms may cancel, nor where rounding flips
-  // a ReLU or a maximum: fp32 misses it there too once the weights are off by one rounding. A share
-  // u of flipped terms moves a sum by the root of u, so those must agree in half of the digits.
-  static void ExpectSameAsCpu(const Model& model, const Batch& batch, int layers,
-                              bool smooth = true) {
+  // That count does not hold for a single tensor, whose terms may cancel: fp32 misses it there too
+  // once the weights are off by one rounding. Those must agree in half of the digits.
+  static void ExpectSameAsCpu(const Model& model, const Batch& batch, int layers) {
     const bool exact = GetParam() == Precision::kFp32;
     const float tolerance =
         kComparisonTolerance + std::sqrt(2.0F * (14 * layers + 8)) * RoundoffOf(GetParam());
@@ -98,7 +110,7 @@ class ModelsTest : public testing::TestWithParam<Precision> {
       EXPECT_TRUE(!exact || cpu.outputs.choices == gpu.outputs.choices);
       EXPECT_EQ(std::ranges::any_of(gpu.gradient, [](float x) { return x != 0; }), train);
       if (!train) continue;
-      EXPECT_LE(RelativeDistance(gpu.gradient, cpu.gradient), smooth ? tolerance : half_digits);
+      EXPECT_LE(RelativeDistance(gpu.gradient, cpu.gradient), tolerance);
       EXPECT_TRUE(exact ||
                   RelativeDistance(gpu.gradient, cpu.gradient) > RoundoffOf(GetParam()) / 16)
           << "it computed in fp32";
@@ -174,9 +186,9 @@ TEST_P(ModelsTest, Convnet) {
   const ConvnetConfig config = {.height = 21, .width = 17, .channels = 3};
   Batch batch = {.samples = {4, 9, 2}, .labels = {6, 0, 3}};
   for (int i = 0; i < batch.size() * config.height * config.width * config.channels; ++i) {
-    batch.pixels.push_back(std::abs(std::sin(static_cast<float>(i * i % 1009))));
+    batch.pixels.push_back(static_cast<float>(i * i % 1009 % 2));
   }
-  ExpectSameAsCpu(*MakeConvnet(config, 7), batch, 1, /*smooth=*/false);
+  ExpectSameAsCpu(*MakeConvnet(config, 7), batch, 1);
 }
 
 }  // namespace

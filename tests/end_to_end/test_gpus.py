@@ -1,6 +1,5 @@
 """Whole jobs on emulated GPUs: precision, the loss scale, memory and failures."""
 
-import itertools
 import json
 import re
 from pathlib import Path
@@ -46,13 +45,15 @@ def test_an_overflow_skips_the_step_on_all_shards_and_halves_the_scale(shoal, gp
     assert any(map(any, stored(run, 8)["first_moment"].values()))
 
 
-def test_fp16_gives_equal_bits_on_any_cluster_and_across_a_resume(shoal):
+@pytest.mark.parametrize(("start", "end"), [(2**19, 2**16), (2**4, 2**10)])
+def test_fp16_gives_equal_bits_on_any_cluster_and_across_a_resume(shoal, start, end):
     config = shoal.text_job()
-    settings = [*ON_GPUS, *TOO_HIGH, "train.deterministic=true", "train.micro_batch_size=1"]
+    settings = [*ON_GPUS, "train.precision=fp16", f"train.loss_scale={start}"]
+    settings += ["train.deterministic=true", "train.micro_batch_size=1"]
     settings += ["train.loss_scale_growth_steps=2", "optimizer.schedule=constant"]
     calm = shoal.train(config, *settings, "train.max_steps=14", name="calm", environment=emulated())
     scales = [line["loss_scale"] for line in calm.metrics()]
-    assert any(later > earlier for earlier, later in itertools.pairwise(scales))
+    assert scales[0] != scales[-1] == end
 
     shoal.train(config, *settings, "train.max_steps=7", environment=emulated(3))
     longer = ["train.max_steps=14", "--allow-change=train.max_steps", "cluster.servers=2"]

@@ -34,7 +34,7 @@ def test_gpus_follow_the_cpu(shoal, make_job, train_on_gpus, record_property, ta
         job = ConvnetJob(shoal.folder, seed=0, side=20, **size)
         settings = []
     else:
-        size |= {"steps": 5, "lr": 5e-3}
+        size |= {"steps": 10 if task == "classification" else 5, "lr": 5e-3}
         job = BertJob(shoal.folder, **size) if task == "classification" else make_job(task, **size)
         # One head of 32, which the 16-bit precisions give to the fused kernels.
         settings = ["model.dropout=0.1", "model.config.num_attention_heads=1"]
@@ -54,4 +54,7 @@ def test_gpus_follow_the_cpu(shoal, make_job, train_on_gpus, record_property, ta
         norm = abs(outcome.steps[0]["grad_norm"] / cpu.steps[0]["grad_norm"] - 1)
         record_property(f"{precision} on {gpus}", f"loss {loss:.1e}, first grad_norm {norm:.1e}")
         assert loss <= tolerance, precision
-        assert norm <= math.sqrt(2) * tolerance, precision
+        # The estimate does not cover a ReLU or a maximum that flips. The emulator's models_test
+        # holds the convnet's whole gradient to it, on inputs where none can.
+        if task != "convnet" or precision == "fp32":
+            assert norm <= math.sqrt(2) * tolerance, precision
