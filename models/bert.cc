@@ -18,6 +18,7 @@ class Bert final : public Model {
  public:
   Bert(const BertConfig& config, BertHead head, int classes)
       : hidden_(config.hidden_size),
+        head_size_(config.hidden_size / config.num_attention_heads),
         has_decoder_(head == BertHead::kMaskedLm || head == BertHead::kPretraining),
         encoder_(config, parameters_) {
     heads_.push_back(MakeHead(config, head, classes));
@@ -39,6 +40,13 @@ class Bert final : public Model {
     LayOut(size, storage, arena);
     for (const std::unique_ptr<Head>& head : heads_) head->Measure(size, arena);
     return arena.used();
+  }
+
+  // Only two sizes of head have fused attention. The others copy queries, keys, values and context,
+  // and their gradients.
+  size_t WidenedBytes(int /*samples*/, int tokens, Storage storage) const override {
+    if (storage.element == Element::kFp32 || head_size_ == 32 || head_size_ == 64) return 0;
+    return sizeof(float) * 8 * tokens * hidden_;
   }
 
   std::optional<LookupTable> lookup_table() const override {
@@ -118,6 +126,7 @@ class Bert final : public Model {
   }
 
   int hidden_;
+  int head_size_;
   bool has_decoder_;  // Which multiplies by all of the word embeddings.
   BertEncoder encoder_;
   std::vector<std::unique_ptr<Head>> heads_;

@@ -117,6 +117,13 @@ class Convnet final : public Model {
     return arena.used();
   }
 
+  // A convolution's input and output, of which the first stage has the larger.
+  size_t WidenedBytes(int samples, int /*tokens*/, Storage storage) const override {
+    if (storage.element == Element::kFp32) return 0;
+    return sizeof(float) * samples * config_.height * config_.width *
+           (config_.channels + kFirstFilters);
+  }
+
   double TrainingFlops(const Batch& batch) const override {
     Arena arena(Element::kFp32);
     const Buffers buffers = LayOut(batch.size(), arena);

@@ -65,6 +65,11 @@ class Model {
   // Enough for a pass over at most `samples` samples with at most `tokens` tokens among them.
   virtual size_t WorkspaceBytes(int samples, int tokens, Storage storage) const = 0;
 
+  // What a GPU takes besides, for fp32 copies where it has no 16-bit form of an operation.
+  virtual size_t WidenedBytes(int /*samples*/, int /*tokens*/, Storage /*storage*/) const {
+    return 0;
+  }
+
   virtual std::optional<LookupTable> lookup_table() const { return std::nullopt; }
 
   // Twice the multiply-adds that a training pass really does in products, attention and

@@ -165,7 +165,8 @@ Kind<double> Number(double min, double max, Ends ends) {
             }
             return Expected(
                 absl::StrCat("a number ", ends == Ends::kAboveMin ? "above " : "of at least ", min,
-                             ends == Ends::kBelowMax ? " and below " : " and at most ", max),
+                             ends == Ends::kBelowMax ? " and below " : " and at most ",
+                             absl::StrFormat("%.10g", max)),
                 node);
           },
           NumberText};

@@ -128,8 +128,9 @@ struct Problem {
 
   // By the manual's table of types, and the rule above.
   bool IsSupported() const {
-    if (a.type != b.type || c.type != d.type || (d.type != a.type && d.type != CUDA_R_32F))
+    if (a.type != b.type || c.type != d.type || (d.type != a.type && d.type != CUDA_R_32F)) {
       return false;
+    }
     if (a.type == CUDA_R_16BF && !emulator::HasAmpere()) return false;
     if (settings.tf32 && a.type != CUDA_R_32F) return false;
     return !has_bias() || (d.type == a.type && d.rows % 2 == 0);

@@ -59,8 +59,9 @@ struct Problem {
         y.h != x.h - w.h + 1 || y.w != x.w - w.w + 1 || x.type != w.type || x.type != y.type) {
       return CUDNN_STATUS_BAD_PARAM;
     }
-    if (x.type == CUDA_R_16BF && (!emulator::HasAmpere() || x.c % 2 != 0))
+    if (x.type == CUDA_R_16BF && (!emulator::HasAmpere() || x.c % 2 != 0)) {
       return CUDNN_STATUS_NOT_SUPPORTED;
+    }
     return known_algorithm ? CUDNN_STATUS_SUCCESS : CUDNN_STATUS_NOT_SUPPORTED;
   }
 };
@@ -84,8 +85,9 @@ std::vector<double> Convolve(const Problem& problem, const std::array<const void
   const int second = (result + 2) % 3;
   const auto read = [&](int factor) {
     std::vector<float> values(problem.shapes[factor].size());
-    for (int64_t i = 0; i < std::ssize(values); ++i)
+    for (int64_t i = 0; i < std::ssize(values); ++i) {
       values[i] = emulator::Read(problem.shapes[factor].type, data[factor], i);
+    }
     if (problem.convolution.math != CUDNN_FMA_MATH && emulator::HasAmpere()) {
       for (float& value : values) value = emulator::CutToTf32(value);
     }

@@ -146,8 +146,9 @@ class MatmulTest : public testing::Test {
 TEST_F(MatmulTest, OnePlanServesABucketOfTokenCounts) {
   for (int tokens = 2050; tokens <= 2304; tokens += 2) ASSERT_EQ(PlansAfter({tokens, 1, 1}), 1);
   EXPECT_EQ(PlansAfter({2306, 1, 1}), 2);
-  for (const int tokens : {2050, 2304})
+  for (const int tokens : {2050, 2304}) {
     EXPECT_EQ(PlansAfter({1, 1, tokens, /*transpose_a=*/true}), 3);
+  }
   // The emulated library refuses the bucket's algorithm for an odd count.
   EXPECT_EQ(PlansAfter({2051, 1, 1}), 4);
   EXPECT_EQ(PlansAfter({2051, 1, 1}), 4);

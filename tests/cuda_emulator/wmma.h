@@ -104,8 +104,9 @@ void mma_sync(EmulatedSums& result, const fragment<matrix_a, 16, 16, 16, T, Left
               const EmulatedSums& before) {
   for (int i = 0; i < EmulatedSums::num_elements; ++i) {
     float sum = 0;
-    for (int k = 0; k < shoal::emulator::kFragmentSide; ++k)
+    for (int k = 0; k < shoal::emulator::kFragmentSide; ++k) {
       sum += left.lines[i % 2][k] * right.lines[i / 2][k];
+    }
     result.x[i] = before.x[i] + sum;
   }
 }

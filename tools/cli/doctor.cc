@@ -104,8 +104,9 @@ absl::Status Run(const Arguments& arguments) {
         {{"name", check.name}, {"passed", check.passed}, {"detail", check.detail}});
     if (!as_json) PrintCheck(check);
   });
-  if (as_json)
+  if (as_json) {
     std::cout << report.dump(2, ' ', false, Json::error_handler_t::replace) << "\n" << std::flush;
+  }
   return failed == 0 ? absl::OkStatus() : absl::InternalError(Counted(failed, "check") + " failed");
 }
 

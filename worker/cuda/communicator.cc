@@ -88,8 +88,9 @@ absl::Status Communicator::ForEachRank(std::string_view name,
                                        absl::FunctionRef<ncclResult_t(int64_t)> call) {
   RETURN_IF_ERROR(ToStatus(ncclGroupStart(), "ncclGroupStart"));
   absl::Status status;
-  for (int64_t rank = 0; rank < std::ssize(ranks_); ++rank)
+  for (int64_t rank = 0; rank < std::ssize(ranks_); ++rank) {
     status.Update(ToStatus(call(rank), name));
+  }
   status.Update(ToStatus(ncclGroupEnd(), "ncclGroupEnd"));
   return status;
 }

@@ -61,8 +61,9 @@ void GradientSum::Queue(int bucket, float factor) {
     Stream& stream = streams_.transfer(gpu);
     if (const FlatRange part = buckets_.Part(bucket, gpu); part.size() > 0) {
       float* const sums = gradient(gpu) + part.begin;
-      if (factor != 1)
+      if (factor != 1) {
         stream.Queue("removing the loss scale", kernels::Scale, part.size(), factor, sums);
+      }
       stream.Copy("copying the gradient from the GPU", sums, part.size() * sizeof(float),
                   cudaMemcpyDeviceToHost, buffers_.host().data() + part.begin);
     }

@@ -136,7 +136,10 @@ absl::StatusOr<Matmul::Plan> Matmul::MakePlan(const Key& key, const void* bias) 
   RETURN_IF_ERROR(prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, b_alignment));
   RETURN_IF_ERROR(prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, a_alignment));
   RETURN_IF_ERROR(prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, c_alignment));
-  RETURN_IF_ERROR(prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, c_alignment));
+  // The bias has no preference of its own, and is read as the result is written.
+  RETURN_IF_ERROR(
+      prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES,
+             key.bias_alignment > 0 ? std::min(c_alignment, key.bias_alignment) : c_alignment));
   // The other schemes add the parts of a split sum in the result's element.
   RETURN_IF_ERROR(prefer(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
                          uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE}));

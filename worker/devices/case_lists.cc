@@ -14,8 +14,9 @@ void AddElementwise(std::vector<Case>& cases) {
     cases.insert(cases.end(), {ZeroCase(count), ScaleCase(count), ConvertCase(count)});
   }
   for (const Activation activation : kActivations) {
-    for (const int count : {2, 3, 129, kVocabulary})
+    for (const int count : {2, 3, 129, kVocabulary}) {
       cases.push_back(ActivationCase(activation, count));
+    }
   }
   for (const float rate : {0.0F, 0.1F, 0.9F}) {
     for (const int columns : {1, 2, 3, 67}) cases.push_back(DropoutCase(13, columns, rate));
@@ -52,8 +53,9 @@ void AddRowwise(std::vector<Case>& cases) {
                              RowsCase(261, 5, 400), RowsCase(33, 129, 7),
                              RowsCase(3, kVocabulary, 2), RowsCase(8200, 1, 3)});
   for (const float rate : {0.0F, 0.25F}) {
-    for (const int columns : {2, 3, 32, 33, 768, 769, 1024, 1025})
+    for (const int columns : {2, 3, 32, 33, 768, 769, 1024, 1025}) {
       cases.push_back(LayerNormCase(6, columns, rate));
+    }
     cases.insert(cases.end(), {LayerNormCase(1, kVocabulary, rate), LayerNormCase(131, 5, rate)});
   }
   for (const ImageShape shape :
@@ -118,8 +120,9 @@ std::vector<Case> QuickCases() {
 
 std::vector<Case> ThoroughCases() {
   std::vector<Case> cases;
-  for (const auto add : {AddElementwise, AddProducts, AddRowwise, AddAttention, AddLosses})
+  for (const auto add : {AddElementwise, AddProducts, AddRowwise, AddAttention, AddLosses}) {
     add(cases);
+  }
   return cases;
 }
 

@@ -29,8 +29,9 @@ CheckResult Compare(const std::string& name, bool thorough,
          ++offset) {
       ++count;
       const absl::Status status = compare(test_case, offset);
-      if (!status.ok())
+      if (!status.ok()) {
         failures.push_back(absl::StrCat(status.message(), offset > 0 ? " (misaligned)" : ""));
+      }
     }
   }
   if (failures.empty()) return {name, true, Counted(count, "case")};

@@ -184,7 +184,9 @@ absl::StatusOr<Tally> Engine::Run(const Work& work) {
   absl::Status status = complete.status();
   // Even after a failure: no device may be left using host memory that the next call changes.
   status.Update(devices_.Finish());
-  if (!status.ok()) return Explain({std::ranges::max(plan_, {}, &MicroBatch::samples), status});
+  if (!status.ok()) {
+    return Explain({std::ranges::max(plan_, {}, &MicroBatch::samples), status, /*in_pass=*/true});
+  }
   if (host.lost()) return Tally();
   if (options_.frozen_weights_stay) changing_ = trained_;
   Tally tally = Count(work);
@@ -199,8 +201,7 @@ absl::Status Engine::Plan(const Work& work) {
   }
   const std::optional<int64_t> size = options_.micro_batch_size;
   const auto fits = [&](int count, int tokens) {
-    return size ? count <= *size
-                : model_.WorkspaceBytes(count, tokens, storage_) <= workspace_budget_;
+    return size ? count <= *size : BytesFor(count, tokens) <= workspace_budget_;
   };
   while (true) {
     if (!options_.deterministic) {
@@ -210,13 +211,12 @@ absl::Status Engine::Plan(const Work& work) {
     }
     const std::optional<Shortage> shortage = ReserveWorkspaces();
     if (!shortage) return absl::OkStatus();
-    const auto& [micro_batch, cause] = *shortage;
+    const auto& [micro_batch, cause, in_pass] = *shortage;
     if (size || micro_batch.samples == 1 || !absl::IsResourceExhausted(cause)) {
       return Explain(*shortage);
     }
     // Another process has taken memory that was free when the budget was set.
-    workspace_budget_ =
-        model_.WorkspaceBytes(micro_batch.samples, micro_batch.tokens, storage_) / 2;
+    workspace_budget_ = BytesFor(micro_batch.samples, micro_batch.tokens) / 2;
   }
 }
 
@@ -230,14 +230,24 @@ std::optional<Engine::Shortage> Engine::ReserveWorkspaces() {
   return std::nullopt;
 }
 
+size_t Engine::BytesFor(int samples, int tokens) const {
+  return model_.WorkspaceBytes(samples, tokens, storage_) +
+         model_.WidenedBytes(samples, tokens, storage_);
+}
+
 // Adds what a user can do about a lack of memory, and leaves other failures as they are.
 absl::Status Engine::Explain(const Shortage& shortage) {
-  const auto& [micro_batch, cause] = shortage;
+  const auto& [micro_batch, cause, in_pass] = shortage;
   if (!absl::IsResourceExhausted(cause)) return cause;
   const int length = std::max(options_.max_tokens, std::ranges::max(lengths_));
-  const int fitting = seats_[micro_batch.device].workspace.LargestThatFits(
-      std::min(micro_batch.samples, std::numeric_limits<int>::max() / length),
-      [&](int samples) { return model_.WorkspaceBytes(samples, samples * length, storage_); });
+  const int too_many = std::min(micro_batch.samples, std::numeric_limits<int>::max() / length);
+  const auto bytes_for = [&](int samples) { return BytesFor(samples, samples * length); };
+  int fitting = 0;
+  if (in_pass) {
+    while (fitting + 1 < too_many && bytes_for(fitting + 1) <= workspace_budget_) ++fitting;
+  } else {
+    fitting = seats_[micro_batch.device].workspace.LargestThatFits(too_many, bytes_for);
+  }
   std::string advice = "set a lower train.micro_batch_size";
   if (fitting > 0) absl::StrAppend(&advice, ": ", fitting, " fits");
   if (micro_batch.samples == 1) {

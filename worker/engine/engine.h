@@ -119,6 +119,7 @@ class Engine {
   struct Shortage {
     MicroBatch micro_batch;
     absl::Status cause;
+    bool in_pass = false;  // Then the device has failed, and takes no more trials.
   };
 
   class HostFlow;
@@ -130,6 +131,7 @@ class Engine {
   absl::Status Plan(const Work& work);
   // Of the first micro-batch in the plan that gets none, if one does not.
   std::optional<Shortage> ReserveWorkspaces();
+  size_t BytesFor(int samples, int tokens) const;
   absl::Status Explain(const Shortage& shortage);
   // These two follow the plan, and say whether the gradient's sum is complete.
   absl::StatusOr<bool> ComputeInFloats(const Work& work, const HostFlow& host);
