@@ -35,6 +35,7 @@ enum class Mode { kSync, kAsync };
 enum class DeviceKind { kAuto, kCpu, kCuda };
 enum class WireFormat { kFp32, kBf16 };
 enum class Transport { kAuto, kTcp };
+enum class Security { kNone, kToken, kEncrypted };
 
 // What a job is for. The other two have no steps: they run `model.pretrained` once over the
 // evaluation data, which for a prediction is its input and needs no labels.
@@ -138,6 +139,8 @@ struct ClusterConfig {
   std::optional<WireFormat> wire;  // See Config::WireFor.
   Transport transport = Transport::kAuto;
   std::optional<int64_t> connections;  // From a worker to each server.
+  std::string interface;
+  std::optional<Security> security;
   int64_t max_lease_failures = 4;
   double worker_timeout_s = 10;
   double server_timeout_s = 30;

@@ -51,7 +51,8 @@ std::shared_ptr<SharedSegment> SharedSegment::Create(size_t bytes) {
   const auto descriptor = static_cast<int>(
       syscall(SYS_memfd_create, Label(token).c_str(), kCloseOnExecAndAllowSealing));
   if (descriptor < 0) return nullptr;
-  const bool sealed = ftruncate(descriptor, static_cast<off_t>(bytes)) == 0 &&
+  const bool sealed = fchmod(descriptor, S_IRUSR | S_IWUSR) == 0 &&
+                      ftruncate(descriptor, static_cast<off_t>(bytes)) == 0 &&
                       fcntl(descriptor, kAddSeals, kSizeSeals) == 0;
   const auto mapped =
       sealed ? Map(descriptor, bytes, PROT_READ | PROT_WRITE) : absl::Span<std::byte>();

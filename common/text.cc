@@ -2,6 +2,7 @@
 
 #include <utf8proc.h>
 
+#include <algorithm>
 #include <cmath>
 
 #include "absl/strings/escaping.h"
@@ -13,6 +14,13 @@ namespace shoal {
 std::string Printable(std::string_view text) {
   std::string result;
   while (!text.empty()) {
+    // How a job key begins. One can get into a message as a mistaken argument or file.
+    if (constexpr std::string_view kKey = "shoal-key-1:"; text.starts_with(kKey)) {
+      absl::StrAppend(&result, "(a job key)");
+      text.remove_prefix(
+          std::min(text.size(), text.find_first_not_of("0123456789abcdefABCDEF", kKey.size())));
+      continue;
+    }
     utf8proc_int32_t code_point;
     const utf8proc_ssize_t length = utf8proc_iterate(
         reinterpret_cast<const utf8proc_uint8_t*>(text.data()), std::ssize(text), &code_point);

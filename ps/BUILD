@@ -4,12 +4,16 @@ cc_library(
     hdrs = ["server.h"],
     visibility = ["//:tools_and_up"],
     deps = [
+        ":addresses",
+        ":protection",
         "//common:config",
         "//common:status_macros",
         "//common/config_file",
+        "//common/monitor:vitals",
         "//common/process",
         "//common/trace",
         "//common/transport:address",
+        "//common/transport:afterwards",
         "//common/transport:join_target",
         "//common/transport:network",
         "//common/transport:node_loop",
@@ -34,8 +38,35 @@ cc_binary(
         ":server",
         "//common:status_macros",
         "//common/config_file",
+        "//common/monitor:metrics_server",
         "//common/process",
         "//common/process:arguments",
+        "@conda//:absl",
+    ],
+)
+
+cc_library(
+    name = "addresses",
+    srcs = ["addresses.cc"],
+    hdrs = ["addresses.h"],
+    deps = [
+        "//common:config",
+        "//common:status_macros",
+        "//common/protocol:messages",
+        "//common/transport:address",
+        "@conda//:absl",
+    ],
+)
+
+cc_library(
+    name = "protection",
+    srcs = ["protection.cc"],
+    hdrs = ["protection.h"],
+    deps = [
+        "//common:config",
+        "//common:status_macros",
+        "//common/process",
+        "//common/transport:job_key",
         "@conda//:absl",
     ],
 )

@@ -1,7 +1,10 @@
 // shoal-server
 
+#include <algorithm>
+
 #include "absl/strings/str_cat.h"
 #include "common/config_file/config_file.h"
+#include "common/monitor/metrics_server.h"
 #include "common/process/arguments.h"
 #include "common/process/process.h"
 #include "common/status_macros.h"
@@ -19,6 +22,12 @@ Holds a shard of a job's weights and updates it. Processes may start in any orde
   --listen HOST:PORT   where to listen; port 0 picks a free one. Default: 127.0.0.1:0, or with
                        --join, this machine's address on the way to the coordinator
   --advertise HOST     the name by which others reach this machine, if not that one
+  --key-file FILE      the job's key (default: $SHOAL_KEY_FILE, or the one that RUN_DIR names)
+  --make-key           if no key is given, keep one in output_dir/job.key, as `shoal train` does
+  --metrics [HOST:]PORT   serve /metrics and /healthz; on loopback unless HOST is given
+  --name NAME          shown for this process by `shoal status --json`
+  --follow             with --join RUN_DIR: when the job stops, wait for it to resume
+  --idle-when-done     likewise, and once the job is done wait for a signal rather than exit
   --allow-change KEY   resume although this key, which alters the result, has changed
   --evaluate FILE      rather than train, score model.pretrained on the evaluation data into FILE
   --predict FILE       rather than train, write its predictions for data.eval to FILE
@@ -28,16 +37,24 @@ Holds a shard of a job's weights and updates it. Processes may start in any orde
 )";
 
 absl::StatusOr<ServerOptions> ReadOptions(const Arguments& arguments) {
-  ServerOptions options{.advertise = arguments.Flag("advertise").value_or("")};
-  if (!options.advertise.empty() && !Address::Parse(Address{options.advertise}.ToString()).ok()) {
-    return absl::InvalidArgumentError("--advertise: expected a host name or number, with no port");
+  ServerOptions options{.key = {KeyFileFlag(arguments), arguments.Flag("make-key").has_value()},
+                        .labels = {arguments.Flag("name").value_or("")},
+                        .idle_when_done = arguments.Flag("idle-when-done").has_value()};
+  if (const std::string host = arguments.Flag("advertise").value_or(""); !host.empty()) {
+    const absl::StatusOr<Address> address =
+        Address::Parse(host.starts_with('[') ? host + ":0" : Address{host}.ToString());
+    if (!address.ok() || address->IsWildcard() || std::ranges::count(host, ':') == 1) {
+      return absl::InvalidArgumentError(
+          "--advertise: expected a host name or number, with no port");
+    }
+    options.addresses.advertise = address->host;
   }
   if (const auto listen = arguments.Flag("listen")) {
     const absl::StatusOr<Address> address = Address::Parse(*listen);
     if (!address.ok()) {
       return absl::InvalidArgumentError(absl::StrCat("--listen: ", address.status().message()));
     }
-    options.listen = *address;
+    options.addresses.listen = *address;
   }
   for (const auto& [flag, key] : arguments.flags) {
     if (flag != "allow-change") continue;
@@ -54,16 +71,22 @@ absl::StatusOr<ServerOptions> ReadOptions(const Arguments& arguments) {
 }
 
 absl::Status Run(const Arguments& arguments) {
-  ASSIGN_OR_RETURN(const ServerOptions options, ReadOptions(arguments));
+  ASSIGN_OR_RETURN(ServerOptions options, ReadOptions(arguments));
   const std::vector<std::string>& words = arguments.positional;
   const std::optional<std::string> join = arguments.Flag("join");
   if (join.has_value() != words.empty()) {
     return absl::InvalidArgumentError("give either a CONFIG or --join; see shoal-server --help");
   }
+  if (arguments.Flag(join ? "make-key" : "follow")) {
+    return absl::InvalidArgumentError(
+        "--make-key is for the first server, and --follow for those that join");
+  }
   CatchStopSignals();
+  ASSIGN_OR_RETURN(options.labels.metrics, ServeMetricsIfAsked(arguments));
   if (join) {
-    ASSIGN_OR_RETURN(const JoinTarget target, JoinTarget::Parse(*join));
-    return RunJoiningServer(target, options);
+    ASSIGN_OR_RETURN(const JoinTarget target, JoinTarget::Parse(*join, options.key.file));
+    ASSIGN_OR_RETURN(const Afterwards afterwards, Afterwards::FromFlags(arguments, target));
+    return RunJoiningServer(target, options, afterwards);
   }
   const Purpose purpose = arguments.Flag("evaluate")  ? Purpose::kEvaluate
                           : arguments.Flag("predict") ? Purpose::kPredict
@@ -78,10 +101,11 @@ absl::Status Run(const Arguments& arguments) {
 
 int main(int argc, char** argv) {
   shoal::InitProcess();
-  return shoal::RunCommand(
-      {"shoal-server",
-       shoal::kUsage,
-       {"advertise", "allow-change", "evaluate", "join", "listen", "predict", "threads", "wait"},
-       shoal::Run},
-      argc, argv);
+  return shoal::RunCommand({"shoal-server",
+                            shoal::kUsage,
+                            {"advertise", "allow-change", "evaluate", "join", "key-file", "listen",
+                             "metrics", "name", "predict", "threads", "wait"},
+                            shoal::Run,
+                            {"follow", "idle-when-done", "make-key"}},
+                           argc, argv);
 }

@@ -2,12 +2,15 @@
 
 #include <xxhash.h>
 
+#include <algorithm>
 #include <memory>
+#include <mutex>
 #include <thread>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "common/config_file/config_file.h"
+#include "common/monitor/vitals.h"
 #include "common/process/process.h"
 #include "common/status_macros.h"
 #include "common/trace/trace.h"
@@ -25,44 +28,87 @@
 namespace shoal {
 namespace {
 
-constexpr std::string_view kLoopback = "127.0.0.1";
-
-Address Advertised(Address bound, const ServerOptions& options) {
-  if (!options.advertise.empty()) return {options.advertise, bound.port};
-  if (bound.IsWildcard()) bound.host = HostName();
-  return bound;
-}
-
 // A shard's node and its sockets.
 struct ShardServer {
-  static absl::StatusOr<ShardServer> Open(const Address& listen, const Address& coordinator,
+  static absl::StatusOr<ShardServer> Open(const Address& coordinator,
                                           const ServerOptions& options) {
     const PeerId id = RandomId();
     ASSIGN_OR_RETURN(std::unique_ptr<Network> network, Network::Create(id));
-    ASSIGN_OR_RETURN(const Address bound, network->Listen(listen));
-    auto node = std::make_unique<ShardNode>(
-        id, MakeHello(Role::kServer, Advertised(bound, options).ToString()), options.join_timeout,
-        options.threads);
+    auto node = std::make_unique<ShardNode>(id, MakeHello(Role::kServer, options.labels),
+                                            options.join_timeout, options.threads);
     node->SetCoordinator(coordinator.ToString());
     return ShardServer{std::move(network), std::move(node)};
   }
 
+  absl::Status Listen(const ShardAddresses& addresses, const Access& access) {
+    if (port == 0) {
+      network->SetAccess(access);
+      ASSIGN_OR_RETURN(const Address bound, network->Listen(addresses.listen));
+      port = bound.port;
+    }
+    node->Advertise(Address{addresses.advertised_host, port}.ToString());
+    return absl::OkStatus();
+  }
+
+  // Only the coordinator's first answer says how to listen. And a server that has reached it on
+  // its own machine needs another address if it moves.
+  absl::Status FollowCoordinator(const AddressFlags& flags) {
+    const bool first_time = port == 0;
+    if (!node->config() || !(first_time || on_wildcard) ||
+        std::exchange(followed, node->coordinator()) == node->coordinator()) {
+      return absl::OkStatus();
+    }
+    const absl::StatusOr<ShardAddresses> addresses =
+        ShardAddresses::Choose(*node->config(), node->access(), flags, followed);
+    if (!addresses.ok()) return first_time ? addresses.status() : absl::OkStatus();
+    if (first_time) on_wildcard = addresses->listen.IsWildcard();
+    if (first_time && node->access().security == Security::kNone &&
+        !addresses->listen.IsLoopback()) {
+      RETURN_IF_ERROR(CheckMayListenWithoutKey(*node->config()));
+    }
+    return Listen(*addresses, node->access());
+  }
+
   absl::Status Run(NodeLoop::Hooks hooks) const {
-    hooks.received = [this] {
+    hooks.received = [this, also = std::move(hooks.received)] {
       if (node->config()) StartTrace(*node->config(), "server");
+      if (also) also();
     };
     return NodeLoop(*node, *network, std::move(hooks)).Run();
   }
 
   std::unique_ptr<Network> network;
   std::unique_ptr<ShardNode> node;
+  int port = 0;
+  bool on_wildcard = false;
+  std::string followed;  // The coordinator's address from which ours was worked out.
+};
+
+// The shard's thread may not use the console, so its notes wait here.
+class NoteQueue {
+ public:
+  void Add(std::string_view note) {
+    const std::scoped_lock lock(mutex_);
+    notes_.emplace_back(note);
+  }
+
+  std::vector<std::string> Take() {
+    const std::scoped_lock lock(mutex_);
+    return std::exchange(notes_, {});
+  }
+
+ private:
+  std::mutex mutex_;
+  std::vector<std::string> notes_;
 };
 
 Coordinator::Options CoordinatorOptions(const RunDirectory& directory, const DiskArchive& archive,
-                                        PeerId first_server, const ServerOptions& options) {
+                                        PeerId first_server, const ServerOptions& options,
+                                        bool key_is_new) {
   Terms terms = archive.LoadTerms();
-  // The members of a coordinator that died are still waiting, and have this config.
-  const bool takes_over = terms.job != 0 && directory.earlier_state() == JobState::kRunning;
+  // The members of a coordinator that died are still waiting, and have this config and key.
+  const bool takes_over =
+      terms.job != 0 && !key_is_new && directory.earlier_state() == JobState::kRunning;
   if (!takes_over) terms.job = RandomId();
   return {
       std::string(kVersion),   first_server,      terms, takes_over, directory.earlier_manifest(),
@@ -74,57 +120,80 @@ uint64_t ConfigHash(const Config& config) {
   return XXH3_64bits(yaml.data(), yaml.size());
 }
 
-}  // namespace
-
-absl::Status RunFirstServer(const Config& config, const ServerOptions& options) {
+absl::Status Coordinate(const Config& config, const ServerOptions& options) {
+  ASSIGN_OR_RETURN(const FirstServerAddresses addresses,
+                   FirstServerAddresses::Choose(config, options.addresses));
+  ASSIGN_OR_RETURN(const Protection protection,
+                   Protection::Choose(config, options.key, addresses.on_loopback()));
   ASSIGN_OR_RETURN(const std::unique_ptr<Network> network, Network::Create(kCoordinator));
-  ASSIGN_OR_RETURN(const Address bound,
-                   network->Listen(options.listen.value_or(Address{std::string(kLoopback)})));
+  network->SetKey(protection.key);
+  ASSIGN_OR_RETURN(const Address bound, network->Listen(addresses.coordinator));
   ASSIGN_OR_RETURN(const RunDirectory directory,
                    RunDirectory::Claim(config, options.allowed_changes));
   ASSIGN_OR_RETURN(LineFile log, LineFile::Open(directory.Path("logs/server-0.log")));
   Console console(std::move(log));
-  if (directory.IsDone() && CheckpointSteps(directory.path()).empty()) {
+  if (directory.IsDone() && (options.idle_when_done || CheckpointSteps(directory.path()).empty())) {
     console.Say("the job in output_dir is done already");
     return absl::OkStatus();
   }
-  const std::string address = Advertised(bound, options).ToString();
+  RETURN_IF_ERROR(protection.Save(directory.path()));
+  const std::string address = Address{addresses.advertised_coordinator_host, bound.port}.ToString();
+  const std::string& interface = config.cluster.interface;
   console.Say(absl::StrCat("Coordinator: listening on ", address,
-                           bound.IsLoopback()
-                               ? " (this machine only)"
-                               : "; anyone who can reach it can join and read the job",
-                           "; no encryption"));
+                           bound.IsLoopback()   ? " (this machine only)"
+                           : bound.IsWildcard() ? " (and every interface)"
+                                                : "",
+                           interface.empty() ? "" : "; servers use the interface ", interface));
+  console.Say("Security: " + protection.Describe(directory.path(), addresses.on_loopback()));
 
   StartTrace(config, "server");
 
   // The shard has its own thread and port, so that no update or transfer delays a heartbeat.
-  const Address self = bound.IsWildcard() ? Address{std::string(kLoopback), bound.port} : bound;
-  ASSIGN_OR_RETURN(ShardServer shard, ShardServer::Open({bound.host}, self, options));
+  ASSIGN_OR_RETURN(
+      ShardServer shard,
+      ShardServer::Open(bound.IsWildcard() ? Address{"127.0.0.1", bound.port} : bound, options));
   auto say = [&console](std::string_view note) { console.Say(note); };
   DiskArchive archive(directory.path(), ConfigHash(config), say);
-  const Coordinator::Options coordinating =
-      CoordinatorOptions(directory, archive, shard.node->id(), options);
+  Coordinator::Options coordinating =
+      CoordinatorOptions(directory, archive, shard.node->id(), options, protection.key_is_new);
   const uint64_t job = coordinating.terms.job;
+  coordinating.advertised_host = addresses.advertised_coordinator_host;
+  coordinating.access = {protection.security,
+                         protection.security == Security::kToken ? protection.key->Token(job) : "",
+                         bound.host, MachineName()};
+  network->SetAccess(coordinating.access);
+  shard.network->SetKey(protection.key);
+  RETURN_IF_ERROR(
+      shard.Listen({{addresses.shard_host}, addresses.advertised_shard_host}, coordinating.access));
+
+  const ClusterFile cluster{.address = address,
+                            .job = job,
+                            .other_addresses = addresses.Others(bound.port),
+                            .key_file = protection.key_file};
   std::unique_ptr<FolderRecorder> recorder;
   if (config.purpose == Purpose::kTrain) {
-    recorder = std::make_unique<RunRecorder>(directory, console, address, job);
+    recorder = std::make_unique<RunRecorder>(directory, console, cluster);
   } else {
-    recorder =
-        std::make_unique<ScoringRecorder>(directory, console, address, job, options.result_path);
+    recorder = std::make_unique<ScoringRecorder>(directory, console, cluster, options.result_path);
   }
   Coordinator coordinator(directory.config(), coordinating, *recorder, archive);
 
-  const std::jthread shard_thread([shard = std::move(shard)](const std::stop_token& stop) {
-    // Its outcome reaches the coordinator as a message.
-    shard
-        .Run({.poll =
-                  [&] {
-                    if (stop.stop_requested()) shard.node->Leave(absl::OkStatus());
-                  }})
-        .IgnoreError();
-  });
-  NodeLoop loop(coordinator, *network, {say, [&] {
+  NoteQueue shard_notes;
+  const std::jthread shard_thread(
+      [shard = std::move(shard), &shard_notes](const std::stop_token& stop) {
+        // Its outcome reaches the coordinator as a message, and so does all that the node has to
+        // say.
+        shard
+            .Run({.log_network = [&](std::string_view note) { shard_notes.Add(note); },
+                  .poll =
+                      [&] {
+                        if (stop.stop_requested()) shard.node->Leave(absl::OkStatus());
+                      }})
+            .IgnoreError();
+      });
+  NodeLoop loop(coordinator, *network, {say, say, [&] {
                                           if (StopSignal() != 0) coordinator.Interrupt();
+                                          std::ranges::for_each(shard_notes.Take(), say);
                                           console.Flush();
                                         }});
   absl::Status outcome = loop.Run();
@@ -137,15 +206,42 @@ absl::Status RunFirstServer(const Config& config, const ServerOptions& options) 
   return outcome;
 }
 
-absl::Status RunJoiningServer(const JoinTarget& target, const ServerOptions& options) {
+// Sets `was_member` once the coordinator has answered.
+absl::Status Serve(const JoinTarget& target, const ServerOptions& options, bool& was_member) {
   ASSIGN_OR_RETURN(const std::optional<Address> coordinator, target.Await(options.join_timeout));
   if (!coordinator) return absl::OkStatus();
-  Address listen = options.listen.value_or(Address());
-  if (!options.listen) {
-    ASSIGN_OR_RETURN(listen.host, LocalHostToward(*coordinator));
-  }
-  ASSIGN_OR_RETURN(const ShardServer shard, ShardServer::Open(listen, *coordinator, options));
-  return shard.Run(target.HooksFor(*shard.node));
+  ASSIGN_OR_RETURN(ShardServer shard, ShardServer::Open(*coordinator, options));
+  auto follow = [&] {
+    was_member = shard.node->config().has_value();
+    if (const absl::Status status = shard.FollowCoordinator(options.addresses); !status.ok()) {
+      shard.node->Leave(status);
+    }
+  };
+  NodeLoop::Hooks hooks = target.HooksFor(*shard.node, *shard.network);
+  hooks.received = follow;
+  hooks.poll = [&, seek = std::move(hooks.poll)] {
+    seek();
+    follow();
+    if (const Shard* copy = shard.node->copy(0); copy != nullptr && copy->version() >= 0) {
+      SetVital(Vital::kStep, static_cast<double>(copy->version()));
+    }
+  };
+  return shard.Run(std::move(hooks));
+}
+
+}  // namespace
+
+absl::Status RunFirstServer(const Config& config, const ServerOptions& options) {
+  RETURN_IF_ERROR(Coordinate(config, options));
+  if (options.idle_when_done) IdleUntilSignal([] { return false; });
+  return absl::OkStatus();
+}
+
+absl::Status RunJoiningServer(const JoinTarget& target, const ServerOptions& options,
+                              const Afterwards& afterwards) {
+  bool was_member = false;
+  absl::Status outcome = Serve(target, options, was_member);
+  return afterwards.Proceed(std::move(outcome), was_member);
 }
 
 }  // namespace shoal

@@ -2,21 +2,24 @@
 #ifndef PS_SERVER_H_
 #define PS_SERVER_H_
 
-#include <optional>
 #include <string>
 #include <vector>
 
 #include "absl/status/status.h"
 #include "absl/time/time.h"
 #include "common/config.h"
-#include "common/transport/address.h"
+#include "common/transport/afterwards.h"
 #include "common/transport/join_target.h"
+#include "ps/addresses.h"
+#include "ps/protection.h"
 
 namespace shoal {
 
 struct ServerOptions {
-  std::optional<Address> listen;
-  std::string advertise;  // The host by which others reach this one; empty for the obvious one.
+  AddressFlags addresses;
+  KeyFlags key;  // For the first server.
+  Labels labels;
+  bool idle_when_done = false;  // Likewise.
   int threads = 1;
   absl::Duration join_timeout;
   std::vector<std::string> allowed_changes;  // Config keys; see RunDirectory::Claim.
@@ -27,7 +30,8 @@ struct ServerOptions {
 absl::Status RunFirstServer(const Config& config, const ServerOptions& options);
 
 // Holds a shard of another server's job, until that ends.
-absl::Status RunJoiningServer(const JoinTarget& target, const ServerOptions& options);
+absl::Status RunJoiningServer(const JoinTarget& target, const ServerOptions& options,
+                              const Afterwards& afterwards);
 
 }  // namespace shoal
 

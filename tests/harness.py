@@ -6,9 +6,11 @@ import math
 import os
 import random
 import signal
+import socket
 import struct
 import subprocess
 import time
+import urllib.request
 from pathlib import Path
 
 DEADLINE_S = 240
@@ -31,6 +33,24 @@ def wait_for(condition, what):
         assert time.monotonic() < deadline, f"timed out waiting for {what}"
         time.sleep(0.01)
     return value
+
+
+def free_address():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return f"127.0.0.1:{probe.getsockname()[1]}"
+
+
+def fetch(address, page):
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with direct.open(f"http://{address}/{page}", timeout=30) as answer:
+        return answer.read().decode()
+
+
+def scrape(address):
+    """Returns the values of a /metrics page, by name with any labels."""
+    lines = [line for line in fetch(address, "metrics").splitlines() if not line.startswith("#")]
+    return {name: float(value) for name, value in (line.rsplit(" ", 1) for line in lines)}
 
 
 def is_alive(pid):
@@ -181,9 +201,11 @@ class Shoal:
                 os.killpg(process.pid, signal.SIGKILL)
                 process.popen.wait()
 
-    def start(self, *arguments, environment=None):
+    def start(self, *arguments, environment=None, prefix=()):
+        return self.spawn([*prefix, self.programs / "shoal", *map(str, arguments)], environment)
+
+    def spawn(self, command, environment=None):
         output = self.folder / f"output-{len(self.processes)}.txt"
-        command = [self.programs / "shoal", *map(str, arguments)]
         self.processes.append(Process(command, output, environment or {}))
         return self.processes[-1]
 

@@ -9,9 +9,13 @@ cc_binary(
     deps = [
         "//common:status_macros",
         "//common:step_plan",
+        "//common/monitor:metrics_server",
+        "//common/monitor:vitals",
         "//common/process",
         "//common/process:arguments",
         "//common/trace",
+        "//common/transport:address",
+        "//common/transport:afterwards",
         "//worker/client",
         "//worker/cpu:idle_threads",
         "//worker/devices:device_choice",

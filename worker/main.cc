@@ -2,9 +2,11 @@
 
 #include <cstdlib>
 
+#include "common/monitor/metrics_server.h"
 #include "common/process/arguments.h"
 #include "common/process/process.h"
 #include "common/status_macros.h"
+#include "common/transport/afterwards.h"
 #include "worker/client/client.h"
 #include "worker/cpu/idle_threads.h"
 #include "worker/devices/device_choice.h"
@@ -21,6 +23,11 @@ servers do.
   --device DEVICE   auto, cpu, cuda or cuda:0,1 (default: auto, which follows the job)
   --threads N       for the CPU (default: all cores)
   --wait SECONDS    how long to wait for the coordinator (default: 600)
+  --key-file FILE   the job's key (default: $SHOAL_KEY_FILE, or the one that RUN_DIR names)
+  --metrics [HOST:]PORT   serve /metrics and /healthz; on loopback unless HOST is given
+  --name NAME       shown for this process by `shoal status --json`
+  --follow          with RUN_DIR: when the job stops, wait for it to resume, and join it again
+  --idle-when-done  likewise, and once the job is done wait for a signal rather than exit
   --help, --version
 )";
 
@@ -29,7 +36,8 @@ absl::Status Run(const Arguments& arguments) {
   if (!join || !arguments.positional.empty()) {
     return absl::InvalidArgumentError("give --join and no config; see shoal-worker --help");
   }
-  ASSIGN_OR_RETURN(const JoinTarget target, JoinTarget::Parse(*join));
+  ASSIGN_OR_RETURN(const JoinTarget target, JoinTarget::Parse(*join, KeyFileFlag(arguments)));
+  ASSIGN_OR_RETURN(const Afterwards afterwards, Afterwards::FromFlags(arguments, target));
   ASSIGN_OR_RETURN(const int threads, ThreadsFlag(arguments));
   ASSIGN_OR_RETURN(const absl::Duration join_timeout, WaitFlag(arguments));
   ASSIGN_OR_RETURN(const DeviceRequest request,
@@ -38,11 +46,16 @@ absl::Status Run(const Arguments& arguments) {
   if (request.kind == DeviceKind::kCuda) RETURN_IF_ERROR(ChooseDevice(request).status());
 
   CatchStopSignals();
+  Labels labels{arguments.Flag("name").value_or("")};
+  ASSIGN_OR_RETURN(labels.metrics, ServeMetricsIfAsked(arguments));
   // This thread may be minutes from the end of a download or a lease when the job ends.
-  auto exit_at_once = [](const absl::Status& outcome) { std::_Exit(Conclude(outcome)); };
+  auto exit_at_once = [&](const absl::Status& outcome, bool was_member) {
+    std::_Exit(Conclude(afterwards.Proceed(outcome, was_member)));
+  };
   ASSIGN_OR_RETURN(const std::unique_ptr<Client> client,
-                   Client::Join(target, {join_timeout, exit_at_once}));
-  return client ? RunWorker(*client, request, threads) : absl::OkStatus();
+                   Client::Join(target, {join_timeout, exit_at_once, labels}));
+  return client ? RunWorker(*client, request, threads)
+                : afterwards.Proceed(absl::OkStatus(), /*was_member=*/false);
 }
 
 }  // namespace
@@ -51,7 +64,10 @@ absl::Status Run(const Arguments& arguments) {
 int main(int argc, char** argv) {
   shoal::RestartUnlessIdleThreadsSleep(argv);
   shoal::InitProcess();
-  return shoal::RunCommand(
-      {"shoal-worker", shoal::kUsage, {"device", "join", "threads", "wait"}, shoal::Run}, argc,
-      argv);
+  return shoal::RunCommand({"shoal-worker",
+                            shoal::kUsage,
+                            {"device", "join", "key-file", "metrics", "name", "threads", "wait"},
+                            shoal::Run,
+                            {"follow", "idle-when-done"}},
+                           argc, argv);
 }

@@ -9,10 +9,13 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "absl/time/clock.h"
+#include "common/monitor/vitals.h"
 #include "common/process/process.h"
 #include "common/status_macros.h"
 #include "common/step_plan.h"
 #include "common/trace/trace.h"
+#include "common/transport/address.h"
 #include "worker/engine/engine.h"
 #include "worker/engine/micro_batches.h"
 #include "worker/engine/unused_rows.h"
@@ -23,6 +26,14 @@ namespace {
 
 // Of the predictions in one lease's result.
 constexpr int64_t kResultBytes = 4 << 20;
+
+void ReportVitals(const Lease& lease, const Tally& tally, absl::Duration time) {
+  const auto samples = static_cast<double>(lease.size());
+  SetVital(Vital::kStep, static_cast<double>(lease.step));
+  if (tally.count > 0) SetVital(Vital::kLoss, tally.loss_sum / static_cast<double>(tally.count));
+  SetVital(Vital::kSamplesPerSecond, samples / absl::ToDoubleSeconds(time));
+  AddToVital(Vital::kSamples, samples);
+}
 
 class StepLoop : private Exchange {
  public:
@@ -70,7 +81,12 @@ class StepLoop : private Exchange {
 
   absl::Status BlameJob(absl::Status status) {
     blames_job_ = !status.ok();
-    return status;
+    if (status.ok() || client_.access().machine == MachineName()) return status;
+    return {
+        status.code(),
+        absl::StrCat(
+            status.message(), " (on ", MachineName(),
+            "; the data and any local model must be on a file system that every worker shares)")};
   }
 
   absl::Status Load() {
@@ -208,6 +224,7 @@ class StepLoop : private Exchange {
   }
 
   absl::Status Train(const Lease& lease) {
+    const absl::Time began = absl::Now();
     std::optional<TraceSpan> span(std::in_place, "compute", lease.step);
     // All this is done while the servers apply the step before.
     std::optional<TraceSpan> preparing(std::in_place, "data", lease.step);
@@ -229,6 +246,7 @@ class StepLoop : private Exchange {
     span->Count("tokens", engine_->tokens());
     span->Count("flops", engine_->flops());
     span.reset();
+    ReportVitals(lease, tally, absl::Now() - began);
     client_.FinishLease(tally,
                         config_.train.deterministic ? FlatValues(engine_->fixed_point_gradient())
                                                     : FlatValues(engine_->gradient()),

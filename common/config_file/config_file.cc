@@ -23,7 +23,6 @@ namespace shoal {
 namespace {
 
 constexpr int64_t kMaxConfigBytes = 1 << 20;
-constexpr std::string_view kCommandLine = "command line";
 // Its fields are set one by one, so that each has its own place and can be overridden alone.
 constexpr std::string_view kModelConfig = "model.config";
 

@@ -11,6 +11,9 @@
 
 namespace shoal {
 
+// The origin of an override.
+inline constexpr std::string_view kCommandLine = "command line";
+
 // Reads the file at `path`, then `overrides`, each of which is KEY=VALUE. The file may have any
 // encoding that TextDecoder knows. For a purpose other than
 // training, the keys that only training reads take the values that suit it.

@@ -86,6 +86,10 @@ absl::StatusOr<absl::Duration> WaitFlag(const Arguments& arguments) {
   return absl::Seconds(seconds);
 }
 
+std::string KeyFileFlag(const Arguments& arguments) {
+  return arguments.Flag("key-file").value_or(EnvironmentVariable("SHOAL_KEY_FILE"));
+}
+
 int RunCommand(const Command& command, int argc, char** argv) {
   try {
     return Conclude(Run(command, argc, argv));

@@ -27,6 +27,8 @@ struct Arguments {
 // The flags that servers and workers share, with their defaults: all cores, and ten minutes.
 absl::StatusOr<int> ThreadsFlag(const Arguments& arguments);
 absl::StatusOr<absl::Duration> WaitFlag(const Arguments& arguments);
+// From --key-file, else SHOAL_KEY_FILE; else empty.
+std::string KeyFileFlag(const Arguments& arguments);
 
 struct Command {
   std::string_view name;  // As users type it.

@@ -3,21 +3,31 @@
 #include <malloc.h>
 #include <sched.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
+#include <cerrno>
 #include <csignal>
 #include <cstdio>
+#include <cstdlib>
+#include <filesystem>
 #include <fstream>
 #include <thread>
+#include <vector>
 
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
 #include "absl/time/clock.h"
 #include "absl/time/time.h"
 #include "common/text.h"
 
 namespace shoal {
 namespace {
+
+constexpr std::array kStopSignals = {SIGINT, SIGTERM, SIGHUP, SIGUSR1};
 
 std::atomic<int> stop_signal = 0;
 std::atomic<int> stop_signal_count = 0;
@@ -40,7 +50,7 @@ void InitProcess() {
 }
 
 void CatchStopSignals() {
-  for (const int number : {SIGINT, SIGTERM, SIGHUP}) {
+  for (const int number : kStopSignals) {
     struct sigaction action = {};
     sigaction(number, nullptr, &action);
     if (number == SIGHUP && action.sa_handler == SIG_IGN) continue;
@@ -55,6 +65,26 @@ void CatchStopSignals() {
 
 int StopSignal() { return stop_signal; }
 int StopSignalCount() { return stop_signal_count; }
+
+absl::Status RestartProcess() {
+  std::vector<std::string> words;
+  std::ifstream command_line("/proc/self/cmdline");
+  for (std::string word; std::getline(command_line, word, '\0');) words.push_back(word);
+  std::vector<char*> argv(words.size() + 1);
+  std::ranges::transform(words, argv.begin(), [](std::string& word) { return word.data(); });
+  std::error_code ignored;
+  // The kernel marks a program that has been replaced since it started, as by a build.
+  const std::string program(absl::StripSuffix(
+      std::filesystem::read_symlink("/proc/self/exe", ignored).native(), " (deleted)"));
+  // A signal that was only noted from here on would be forgotten.
+  for (const int number : kStopSignals) {
+    if (std::signal(number, SIG_DFL) == SIG_IGN) std::signal(number, SIG_IGN);
+  }
+  if (StopSignal() != 0) return absl::OkStatus();
+  execv(program.c_str(), argv.data());
+  return absl::UnavailableError(
+      absl::StrCat(program, ": cannot run it again: ", std::generic_category().message(errno)));
+}
 
 std::string LogLine(std::string_view line) {
   return absl::StrCat(absl::FormatTime("%H:%M:%S ", absl::Now(), absl::LocalTimeZone()),
@@ -83,7 +113,16 @@ int AvailableCores() {
   if (int64_t quota, period; limit >> quota >> period && period > 0) {
     cores = std::min(cores, (quota + period - 1) / period);
   }
+  // Not every cluster confines its jobs.
+  if (int64_t given; absl::SimpleAtoi(EnvironmentVariable("SLURM_CPUS_ON_NODE"), &given)) {
+    cores = std::min(cores, given);
+  }
   return static_cast<int>(std::max<int64_t>(cores, 1));
+}
+
+std::string EnvironmentVariable(const char* name) {
+  const char* value = std::getenv(name);
+  return value == nullptr ? "" : value;
 }
 
 }  // namespace shoal

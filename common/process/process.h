@@ -15,13 +15,17 @@ inline constexpr std::string_view kVersion = "0.1.0";
 // Call first in main.
 void InitProcess();
 
-// From now on SIGINT, SIGTERM and SIGHUP only set StopSignal. Under nohup, SIGHUP stays ignored.
+// From now on SIGINT, SIGTERM, SIGHUP and SIGUSR1 only set StopSignal. Under nohup, SIGHUP stays
+// ignored.
 void CatchStopSignals();
 
 // The last such signal, or 0.
 int StopSignal();
 // How many have come.
 int StopSignalCount();
+
+// Replaces this process with a new run of its command line. Returns if a stop signal has come.
+absl::Status RestartProcess();
 
 // `line`, made printable, after the time of day and before a line break.
 std::string LogLine(std::string_view line);
@@ -36,8 +40,12 @@ int Conclude(const absl::Status& outcome);
 // What Conclude prints before an error's message.
 inline constexpr std::string_view kErrorPrefix = "error: ";
 
-// The cores that this process may use, given its affinity mask and its control group's quota.
+// The cores that this process may use, given its affinity mask, its control group's quota and what
+// Slurm gave it.
 int AvailableCores();
+
+// Empty if it is not set.
+std::string EnvironmentVariable(const char* name);
 
 }  // namespace shoal
 

@@ -12,6 +12,12 @@ Member::Member(PeerId id, Hello hello, absl::Duration join_timeout)
 
 void Member::SetCoordinator(const std::string& address) { routes_[kCoordinator] = address; }
 
+void Member::Advertise(const std::string& address) {
+  if (std::exchange(hello_.address, address) == address) return;
+  hello_.unproven = true;
+  if (config_ && !welcome_) Send(kCoordinator, hello_);
+}
+
 void Member::Leave(const absl::Status& reason, bool blames_job) {
   if (outcome()) return;
   Send(kCoordinator, Goodbye{reason, blames_job});
@@ -39,6 +45,10 @@ void Member::OnMessage(const Message& message) {
     End(clean ? absl::OkStatus() : stop->outcome);
     return;
   }
+  if (const auto* probe = std::get_if<Probe>(&message.body)) {
+    if (probe->server == id() && std::exchange(hello_.unproven, false)) Send(kCoordinator, hello_);
+    return;
+  }
   const auto* welcome = std::get_if<Welcome>(&message.body);
   if (!ours && (config_ || welcome == nullptr)) return;
   last_heard_ = awake();
@@ -53,7 +63,7 @@ void Member::OnMessage(const Message& message) {
 }
 
 void Member::Accept(const Welcome& welcome, uint64_t job) {
-  if (std::exchange(welcome_, true)) return;
+  if (welcome_) return;
   job_ = job;
   if (!config_) {
     absl::StatusOr<Config> config =
@@ -61,7 +71,14 @@ void Member::Accept(const Welcome& welcome, uint64_t job) {
     if (!config.ok()) return Leave(config.status());
     config->origins = welcome.origins;
     config_ = *std::move(config);
+    access_ = welcome.access;
   }
+  if (welcome.access.security != access_.security || welcome.access.token != access_.token) {
+    return Leave(absl::AbortedError(
+        "the job has come back with another key or cluster.security; start this process again"));
+  }
+  if (hello_.role == Role::kServer && (hello_.address.empty() || hello_.unproven)) return;
+  welcome_ = true;
   Say(absl::StrCat("joined the job at ", routes_[kCoordinator]));
   OnWelcome();
   Report();

@@ -18,6 +18,11 @@ class Member : public Node {
   // Where the coordinator is believed to be. May be changed at any time.
   void SetCoordinator(const std::string& address);
 
+  const std::string& coordinator() const { return routes().at(kCoordinator); }
+
+  // For a server: from now on it claims to listen at `address`, and joins once that is proven.
+  void Advertise(const std::string& address);
+
   // Until it has joined one, it joins only this job; 0 is any.
   void ExpectJob(uint64_t job) {
     if (!config_) job_ = job;
@@ -28,6 +33,9 @@ class Member : public Node {
 
   // Set once the coordinator has sent it, and never changed.
   const std::optional<Config>& config() const { return config_; }
+
+  // Comes with the config.
+  const Access& access() const { return access_; }
 
   // Ends with `reason` as the outcome, and tells the coordinator. See Goodbye.
   void Leave(const absl::Status& reason, bool blames_job = false);
@@ -56,6 +64,7 @@ class Member : public Node {
   Hello hello_;
   absl::Duration join_timeout_;
   std::optional<Config> config_;
+  Access access_;
   bool welcome_ = false;
   bool said_waiting_ = false;
   absl::Duration last_heard_;

@@ -34,13 +34,32 @@ struct Hello {
   std::string version;
   std::string host;
   int64_t pid = 0;
-  std::string address;  // Where a server's shard listens.
+  // Where a server's shard listens. Empty asks only for the Welcome, which says how to listen. A
+  // wildcard host stands for the one through which a peer has reached the coordinator.
+  std::string address;
+  bool unproven = false;  // No Probe has come through that address yet.
+  std::string name;       // From whoever started the process.
+  std::string metrics;    // Where it serves them, if it does.
+};
+
+// What a member must know to reach the servers, or to be one.
+struct Access {
+  Security security = Security::kNone;
+  std::string token;        // Admits to the servers under Security::kToken.
+  std::string listen_host;  // The coordinator's, as a number.
+  std::string machine;      // The coordinator's Hello::host.
 };
 
 struct Welcome {
   std::string config_yaml;
   std::map<std::string, std::string, std::less<>> origins;  // Config::origins.
   Purpose purpose = Purpose::kTrain;
+  Access access;
+};
+
+// Sent to the address that a server advertises, to see that it leads there.
+struct Probe {
+  PeerId server = 0;
 };
 
 // The coordinator does not know the sender, who should say Hello again.
@@ -291,7 +310,7 @@ struct StatusReply {
 
 using Body = std::variant<Hello, Welcome, Rejoin, Stop, Goodbye, Offer, WorkerReport, WorkerOrder,
                           ShardSetup, ShardReport, ShardOrder, Pull, Weights, Push, PushAck,
-                          FetchState, ChunkState, StatusRequest, StatusReply>;
+                          FetchState, ChunkState, StatusRequest, StatusReply, Probe>;
 
 // Null if the message has none.
 template <typename AnyBody>

@@ -7,6 +7,7 @@ cc_library(
         "//common:config",
         "//common:files",
         "//common:status_macros",
+        "//common/monitor:vitals",
         "//common/process",
         "@conda//:absl",
         "@conda//:json",

@@ -16,6 +16,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/time/clock.h"
 #include "common/files.h"
+#include "common/monitor/vitals.h"
 #include "common/process/process.h"
 #include "common/status_macros.h"
 
@@ -128,17 +129,17 @@ absl::Status PublishTrace(const Config& config) {
 }
 
 TraceSpan::TraceSpan(const char* name, int64_t step, const char* track)
-    : track_(track), step_(step) {
+    : name_(name), track_(track), step_(step) {
   const TraceFile* file = trace_file;
-  if (file == nullptr || !file->Covers(step)) return;
-  name_ = name;
-  began_us_ = absl::ToUnixMicros(absl::Now());
+  recording_ = file != nullptr && file->Covers(step);
+  if (recording_ || TimingPhases()) began_us_ = absl::ToUnixMicros(absl::Now());
 }
 
 TraceSpan::~TraceSpan() {
-  if (!recording()) return;
+  if (began_us_ == 0) return;
   try {
-    trace_file.load()->Write(name_, track_, step_, began_us_, counts_);
+    if (TimingPhases()) AddPhaseTime(name_, absl::Now() - absl::FromUnixMicros(began_us_));
+    if (recording_) trace_file.load()->Write(name_, track_, step_, began_us_, counts_);
   } catch (const std::exception&) {
     return;  // For lack of memory. A missing span must not end the job.
   }

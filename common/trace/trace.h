@@ -20,8 +20,8 @@ void StartTrace(const Config& config, std::string_view role);
 // they hold no span of the traced steps.
 absl::Status PublishTrace(const Config& config);
 
-// The time from its construction to its destruction. Outside the traced steps it costs a
-// comparison. Names are literals.
+// The time from its construction to its destruction. It also counts toward the process's time by
+// phase, if that is kept; else outside the traced steps it costs a comparison. Names are literals.
 class TraceSpan {
  public:
   // Spans that share a track must nest. By default each thread is a track.
@@ -30,14 +30,15 @@ class TraceSpan {
   TraceSpan& operator=(const TraceSpan&) = delete;
   ~TraceSpan();
 
-  bool recording() const { return name_ != nullptr; }
+  bool recording() const { return recording_; }
   void Count(const char* name, double value);
 
  private:
-  const char* name_ = nullptr;
+  const char* name_;
   const char* track_;
   int64_t step_;
-  int64_t began_us_ = 0;
+  bool recording_ = false;
+  int64_t began_us_ = 0;  // 0 if nobody wants its time.
   std::string counts_;
 };
 

@@ -7,6 +7,7 @@ cc_library(
     deps = [
         "//common:status_macros",
         "//common:text",
+        "//common/process",
         "@conda//:absl",
     ],
 )
@@ -17,8 +18,13 @@ cc_library(
     hdrs = ["network.h"],
     deps = [
         ":address",
+        ":complaints",
+        ":connection",
+        ":job_key",
+        ":listener",
         ":shared_links",
         "//common:status_macros",
+        "//common/monitor:vitals",
         "//common/process",
         "//common/protocol:messages",
         "//common/protocol:node",
@@ -34,7 +40,7 @@ cc_library(
     hdrs = ["node_loop.h"],
     deps = [
         ":network",
-        "//common:status_macros",
+        "//common/monitor:vitals",
         "//common/protocol:node",
         "@conda//:absl",
     ],
@@ -59,6 +65,8 @@ cc_library(
     deps = [
         ":address",
         ":cluster_file",
+        ":job_key",
+        ":network",
         ":node_loop",
         "//common:files",
         "//common:status_macros",
@@ -99,5 +107,88 @@ cc_test(
         ":shared_links",
         "@conda//:absl",
         "@conda//:gtest_main",
+    ],
+)
+
+cc_library(
+    name = "job_key",
+    srcs = ["job_key.cc"],
+    hdrs = ["job_key.h"],
+    deps = [
+        "//common:files",
+        "@conda//:absl",
+        "@conda//:crypto",
+        "@conda//:zmq",
+    ],
+)
+
+cc_library(
+    name = "sockets",
+    srcs = ["sockets.cc"],
+    hdrs = ["sockets.h"],
+    deps = [
+        ":job_key",
+        "@conda//:absl",
+        "@conda//:zmq",
+    ],
+)
+
+cc_library(
+    name = "listener",
+    srcs = ["listener.cc"],
+    hdrs = ["listener.h"],
+    deps = [
+        ":address",
+        ":sockets",
+        "@conda//:absl",
+        "@conda//:crypto",
+        "@conda//:zmq",
+    ],
+)
+
+cc_library(
+    name = "connection",
+    srcs = ["connection.cc"],
+    hdrs = ["connection.h"],
+    deps = [
+        ":address",
+        ":sockets",
+        "@conda//:absl",
+        "@conda//:zmq",
+    ],
+)
+
+cc_library(
+    name = "complaints",
+    srcs = ["complaints.cc"],
+    hdrs = ["complaints.h"],
+    deps = ["@conda//:absl"],
+)
+
+cc_library(
+    name = "afterwards",
+    srcs = ["afterwards.cc"],
+    hdrs = ["afterwards.h"],
+    deps = [
+        ":join_target",
+        "//common/process",
+        "//common/process:arguments",
+        "@conda//:absl",
+    ],
+)
+
+cc_test(
+    name = "security_test",
+    size = "small",
+    srcs = ["security_test.cc"],
+    deps = [
+        ":network",
+        ":sockets",
+        "//common:files",
+        "//common/monitor:vitals",
+        "//common/wire:codec",
+        "@conda//:absl",
+        "@conda//:gtest_main",
+        "@conda//:zmq",
     ],
 )

@@ -1,6 +1,10 @@
 #include "common/transport/address.h"
 
+#include <ifaddrs.h>
+#include <net/if.h>
 #include <netdb.h>
+#include <netinet/in.h>
+#include <poll.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -8,6 +12,7 @@
 #include <array>
 #include <cerrno>
 #include <cstring>
+#include <set>
 #include <system_error>
 
 #include "absl/cleanup/cleanup.h"
@@ -15,6 +20,8 @@
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "common/process/process.h"
 #include "common/status_macros.h"
 #include "common/text.h"
 
@@ -52,6 +59,33 @@ absl::StatusOr<SocketAddress> LookUp(const Address& address) {
   return result;
 }
 
+struct InterfaceAddress {
+  std::string interface;
+  Address address;
+};
+
+// IPv4 first. Leaves out link-local ones, which mean nothing on another machine.
+std::vector<InterfaceAddress> InterfaceAddresses() {
+  std::vector<InterfaceAddress> found;
+  ifaddrs* first = nullptr;
+  if (getifaddrs(&first) != 0) return found;
+  for (const int family : {AF_INET, AF_INET6}) {
+    for (const ifaddrs* entry = first; entry != nullptr; entry = entry->ifa_next) {
+      if (entry->ifa_addr == nullptr || entry->ifa_addr->sa_family != family ||
+          (entry->ifa_flags & IFF_UP) == 0) {
+        continue;
+      }
+      SocketAddress address;
+      address.size = family == AF_INET ? sizeof(sockaddr_in) : sizeof(sockaddr_in6);
+      std::memcpy(&address.storage, entry->ifa_addr, address.size);
+      const std::string host = address.NumericHost();
+      if (!absl::StrContains(host, '%')) found.push_back({entry->ifa_name, {host}});
+    }
+  }
+  freeifaddrs(first);
+  return found;
+}
+
 }  // namespace
 
 absl::StatusOr<Address> Address::Parse(std::string_view text) {
@@ -60,7 +94,7 @@ absl::StatusOr<Address> Address::Parse(std::string_view text) {
   const bool bracketed = host.starts_with('[') && host.ends_with(']');
   if (bracketed) host = host.substr(1, host.size() - 2);
   const bool plain = std::ranges::all_of(host, [bracketed](char c) {
-    return absl::ascii_isalnum(c) || absl::StrContains(bracketed ? ".:%" : ".-_", c);
+    return absl::ascii_isalnum(c) || absl::StrContains(bracketed ? ".:%-_" : ".-_", c);
   });
   int port;
   if (colon == std::string_view::npos || host.empty() || !plain ||
@@ -96,6 +130,44 @@ absl::StatusOr<std::string> LocalHostToward(const Address& peer) {
                                                std::generic_category().message(errno)));
   }
   return local.NumericHost();
+}
+
+std::optional<unsigned char> FirstByteFrom(const Address& peer) {
+  absl::StatusOr<SocketAddress> remote = LookUp(peer);
+  if (!remote.ok()) return std::nullopt;
+  const int probe =
+      socket(remote->storage.ss_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+  const absl::Cleanup closer = [probe] { close(probe); };
+  if (connect(probe, remote->get(), remote->size) != 0 && errno != EINPROGRESS) return std::nullopt;
+  pollfd readable = {probe, POLLIN};
+  unsigned char byte;
+  if (poll(&readable, 1, /*timeout=*/1000) != 1 || read(probe, &byte, 1) != 1) return std::nullopt;
+  return byte;
+}
+
+absl::StatusOr<std::string> HostOfInterface(const std::string& name) {
+  std::set<std::string> others;
+  for (const auto& [interface, address] : InterfaceAddresses()) {
+    if (interface == name) return address.host;
+    others.insert(interface);
+  }
+  return absl::InvalidArgumentError(absl::StrCat(MachineName(), " has no interface ", Quoted(name),
+                                                 " that is up and has an address; it has ",
+                                                 absl::StrJoin(others, ", ")));
+}
+
+std::vector<std::string> LocalHosts(bool with_ipv6) {
+  std::vector<std::string> hosts;
+  for (const auto& [interface, address] : InterfaceAddresses()) {
+    if (!address.IsLoopback() && (with_ipv6 || !address.IsIpv6())) hosts.push_back(address.host);
+  }
+  hosts.emplace_back("127.0.0.1");
+  return hosts;
+}
+
+std::string MachineName() {
+  const std::string node = EnvironmentVariable("SLURMD_NODENAME");
+  return node.empty() ? HostName() : node;
 }
 
 std::string HostName() {

@@ -1,8 +1,10 @@
 #ifndef COMMON_TRANSPORT_ADDRESS_H_
 #define COMMON_TRANSPORT_ADDRESS_H_
 
+#include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/statusor.h"
 
@@ -17,6 +19,8 @@ struct Address {
 
   std::string ToString() const;
 
+  bool operator==(const Address&) const = default;
+
   bool IsIpv6() const;
   // These two look at the text, so resolve a name first.
   bool IsLoopback() const;
@@ -29,7 +33,19 @@ absl::StatusOr<Address> Resolve(const Address& address);
 // This machine's own address on the route to `peer`. Sends nothing.
 absl::StatusOr<std::string> LocalHostToward(const Address& peer);
 
+// Connects, and returns the first byte that the listener sends unasked. Waits a second at most.
+std::optional<unsigned char> FirstByteFrom(const Address& peer);
+
+// The address of a network interface, IPv4 if it has one. The error lists those that there are.
+absl::StatusOr<std::string> HostOfInterface(const std::string& name);
+
+// The addresses of all interfaces that are up, loopback last.
+std::vector<std::string> LocalHosts(bool with_ipv6);
+
 std::string HostName();
+
+// What tells this machine from the others of a job: its name in Slurm, or else HostName.
+std::string MachineName();
 
 }  // namespace shoal
 

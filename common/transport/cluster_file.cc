@@ -28,6 +28,7 @@ Json ToJson(const std::vector<ProcessEntry>& processes) {
     Json& entry = list.emplace_back(Json{{"pid", process.pid}, {"host", process.host}});
     if (!process.address.empty()) entry["address"] = process.address;
     if (!process.hardware.empty()) entry["hardware"] = process.hardware;
+    if (!process.metrics.empty()) entry["metrics"] = process.metrics;
   }
   return list;
 }
@@ -36,7 +37,7 @@ std::vector<ProcessEntry> FromJson(const Json& list) {
   std::vector<ProcessEntry> processes;
   for (const Json& entry : list) {
     processes.push_back({entry.at("pid"), entry.at("host"), entry.value("address", ""),
-                         entry.value("hardware", "")});
+                         entry.value("hardware", ""), entry.value("metrics", "")});
   }
   return processes;
 }
@@ -47,6 +48,8 @@ std::string_view JobStateName(JobState state) { return kStateNames[static_cast<i
 
 absl::Status WriteClusterFile(const std::string& run_dir, const ClusterFile& cluster) {
   const Json json = {{"address", cluster.address},
+                     {"other_addresses", cluster.other_addresses},
+                     {"key_file", cluster.key_file.empty() ? Json() : Json(cluster.key_file)},
                      {"job", absl::StrCat(absl::Hex(cluster.job))},
                      {"state", JobStateName(cluster.state)},
                      {"servers", ToJson(cluster.servers)},
@@ -70,8 +73,14 @@ std::optional<ClusterFile> ReadClusterFile(const std::string& run_dir) {
     if (state == kStateNames.end() || !absl::SimpleHexAtoi(json.value("job", "0"), &job)) {
       return std::nullopt;
     }
-    return ClusterFile{json.at("address"), job, static_cast<JobState>(state - kStateNames.begin()),
-                       FromJson(json.at("servers")), FromJson(json.at("workers"))};
+    const Json key_file = json.value("key_file", Json());
+    return ClusterFile{json.at("address"),
+                       job,
+                       static_cast<JobState>(state - kStateNames.begin()),
+                       FromJson(json.at("servers")),
+                       FromJson(json.at("workers")),
+                       json.value("other_addresses", std::vector<std::string>()),
+                       key_file.is_null() ? "" : key_file.get<std::string>()};
   } catch (const Json::exception&) {
     return std::nullopt;
   }

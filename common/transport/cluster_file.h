@@ -20,6 +20,7 @@ struct ProcessEntry {
   std::string host;
   std::string address;   // Of a server.
   std::string hardware;  // Of a worker.
+  std::string metrics;   // Where it serves them, if it does.
 };
 
 struct ClusterFile {
@@ -28,6 +29,9 @@ struct ClusterFile {
   JobState state = JobState::kRunning;
   std::vector<ProcessEntry> servers;  // The coordinating one first.
   std::vector<ProcessEntry> workers;
+  // Of the coordinator, for those whom `address` does not take there.
+  std::vector<std::string> other_addresses;
+  std::string key_file;  // Absolute, or within the run's folder. Empty if the job has no key.
 };
 
 absl::Status WriteClusterFile(const std::string& run_dir, const ClusterFile& cluster);

@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include <algorithm>
+#include <filesystem>
 #include <utility>
 
 #include "absl/strings/match.h"
@@ -13,9 +15,66 @@
 #include "common/text.h"
 
 namespace shoal {
+namespace {
 
-absl::StatusOr<JoinTarget> JoinTarget::Parse(const std::string& text) {
+// Keeps a member pointed at its coordinator.
+class Seeker {
+ public:
+  Seeker(JoinTarget target, Member& member, Network& network)
+      : target_(std::move(target)), member_(member), network_(network) {}
+
+  void operator()() {
+    if (StopSignal() != 0) member_.Interrupt();
+    if (!member_.seeking()) {
+      proven_ = member_.coordinator();
+      since_ = absl::Now();
+      return;
+    }
+    const JoinTarget::Sighting sighting = target_.Look();
+    if (!sighting.addresses.empty()) Aim(sighting);
+    // A member that has been in the job missed its end; any other may be early for a resume.
+    const bool over = member_.config()
+                          ? sighting.state.value_or(JobState::kRunning) != JobState::kRunning
+                          : sighting.state == JobState::kFinished;
+    if (!over) return;
+    Log(sighting.state == JobState::kFinished ? "the job is done" : "the job has ended");
+    member_.Leave(absl::OkStatus());
+  }
+
+ private:
+  void Aim(const JoinTarget::Sighting& sighting) {
+    if (!member_.config()) {
+      absl::Status hopeless = sighting.key.status();
+      if (!target_.knows_key()) hopeless.Update(network_.Refusal());
+      if (!hopeless.ok()) return member_.Leave(hopeless);
+    }
+    if (sighting.key.ok()) network_.SetKey(*sighting.key);
+    member_.ExpectJob(sighting.job);
+    if (std::exchange(addresses_, sighting.addresses) != sighting.addresses) since_ = absl::Now();
+    const bool proven = std::ranges::count(addresses_, proven_, &Address::ToString) > 0;
+    member_.SetCoordinator(proven ? proven_
+                                  : sighting.AddressAfter(absl::Now() - since_).ToString());
+  }
+
+  JoinTarget target_;
+  Member& member_;
+  Network& network_;
+  std::vector<Address> addresses_;
+  absl::Time since_;    // When the search among those began.
+  std::string proven_;  // The last address that answered.
+};
+
+}  // namespace
+
+const Address& JoinTarget::Sighting::AddressAfter(absl::Duration time) const {
+  return addresses[absl::AbsDuration(time) / kTimePerAddress % addresses.size()];
+}
+
+absl::StatusOr<JoinTarget> JoinTarget::Parse(const std::string& text, const std::string& key_file) {
   JoinTarget target;
+  if (!key_file.empty()) {
+    ASSIGN_OR_RETURN(target.key_, JobKey::Read(key_file));
+  }
   // A folder may be yet to appear, but a URL, a bare port or a bare IP address is a mistyped
   // address.
   const bool mistyped =
@@ -38,12 +97,24 @@ absl::StatusOr<JoinTarget> JoinTarget::Parse(const std::string& text) {
 }
 
 JoinTarget::Sighting JoinTarget::Look() const {
-  if (address_) return {address_};
+  if (address_) return {.addresses = {*address_}, .key = key_};
   const std::optional<ClusterFile> cluster = ReadClusterFile(run_dir_);
   if (!cluster) return {};
-  const absl::StatusOr<Address> address = Address::Parse(cluster->address);
-  const bool running = cluster->state == JobState::kRunning && address.ok();
-  return {running ? std::optional(*address) : std::nullopt, cluster->state, cluster->job};
+  Sighting sighting{.state = cluster->state, .job = cluster->job};
+  if (cluster->state != JobState::kRunning) return sighting;
+  std::vector<std::string> texts = cluster->other_addresses;
+  texts.insert(texts.begin(), cluster->address);
+  for (const std::string& text : texts) {
+    if (const absl::StatusOr<Address> address = Address::Parse(text); address.ok()) {
+      sighting.addresses.push_back(*address);
+    }
+  }
+  if (key_ || cluster->key_file.empty()) {
+    sighting.key = key_;
+  } else {
+    sighting.key = JobKey::Read(std::filesystem::path(run_dir_) / cluster->key_file);
+  }
+  return sighting;
 }
 
 absl::StatusOr<std::optional<Address>> JoinTarget::Await(absl::Duration timeout) const {
@@ -52,7 +123,8 @@ absl::StatusOr<std::optional<Address>> JoinTarget::Await(absl::Duration timeout)
     const Sighting sighting = Look();
     const bool finished = sighting.state == JobState::kFinished;
     if (finished) Log("the job is done");
-    if (finished || sighting.address) return sighting.address;
+    if (finished) return std::nullopt;
+    if (!sighting.addresses.empty()) return sighting.addresses.front();
     if (waited >= timeout) {
       return absl::DeadlineExceededError(absl::StrCat("no running job appeared in ", run_dir_,
                                                       "/cluster.json within ",
@@ -64,35 +136,29 @@ absl::StatusOr<std::optional<Address>> JoinTarget::Await(absl::Duration timeout)
                        sighting.state
                            ? absl::StrCat("; the last one has ", JobStateName(*sighting.state))
                            : ""));
+      if (!IsDirectory(run_dir_)) {
+        Log(absl::StrCat(MachineName(),
+                         " has no such folder yet; if the job runs on another machine, the folder "
+                         "must be on a shared file system"));
+      }
     }
     absl::SleepFor(kPause);
   }
   return std::nullopt;
 }
 
-NodeLoop::Hooks JoinTarget::HooksFor(Member& member) const {
+NodeLoop::Hooks JoinTarget::HooksFor(Member& member, Network& network) const {
   member.ExpectJob(Look().job);
-  return {Log, [target = *this, &member] {
-            if (StopSignal() != 0) member.Interrupt();
-            if (!member.seeking()) return;
-            const Sighting sighting = target.Look();
-            if (sighting.address) {
-              member.SetCoordinator(sighting.address->ToString());
-              member.ExpectJob(sighting.job);
-            }
-            // A member that has been in the job missed its end; any other may be early for a
-            // resume.
-            const bool over =
-                member.config() ? sighting.state.value_or(JobState::kRunning) != JobState::kRunning
-                                : sighting.state == JobState::kFinished;
-            if (!over) return;
-            Log(sighting.state == JobState::kFinished ? "the job is done" : "the job has ended");
-            member.Leave(absl::OkStatus());
-          }};
+  return {Log, Log, Seeker(*this, member, network)};
 }
 
-Hello MakeHello(Role role, std::string address) {
-  return {role, std::string(kVersion), HostName(), getpid(), std::move(address)};
+Hello MakeHello(Role role, const Labels& labels) {
+  return {.role = role,
+          .version = std::string(kVersion),
+          .host = MachineName(),
+          .pid = getpid(),
+          .name = labels.name,
+          .metrics = labels.metrics};
 }
 
 }  // namespace shoal

@@ -3,43 +3,66 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "common/protocol/member.h"
 #include "common/transport/address.h"
 #include "common/transport/cluster_file.h"
+#include "common/transport/job_key.h"
+#include "common/transport/network.h"
 #include "common/transport/node_loop.h"
 
 namespace shoal {
 
-// What --join names: the coordinator's address, or a run's folder, in which that address may appear
-// later and may change.
+// How long each of a coordinator's addresses is tried before the next.
+inline constexpr absl::Duration kTimePerAddress = absl::Seconds(2);
+
+// What --join names: the coordinator's address, or a run's folder, in which that address and the
+// job's key may appear later and may change.
 class JoinTarget {
  public:
-  static absl::StatusOr<JoinTarget> Parse(const std::string& text);
+  struct Sighting {
+    std::vector<Address> addresses;  // Of a job that seems to be running, the likeliest first.
+    std::optional<JobState> state;   // If a run's folder tells it.
+    uint64_t job = 0;                // Likewise.
+    absl::StatusOr<std::optional<JobKey>> key = std::nullopt;
+
+    // The one to try after `time` without an answer.
+    const Address& AddressAfter(absl::Duration time) const;
+  };
+
+  // The key in `key_file`, unless that is empty, stands in for the one that a folder names.
+  static absl::StatusOr<JoinTarget> Parse(const std::string& text,
+                                          const std::string& key_file = "");
+
+  bool is_folder() const { return !address_; }
+  // Whether a refusal can only mean that another job has taken the address.
+  bool knows_key() const { return is_folder() && !key_; }
+
+  Sighting Look() const;
 
   // Waits for an address to try. Nothing if the job has finished or a stop signal came.
   absl::StatusOr<std::optional<Address>> Await(absl::Duration timeout) const;
 
   // The hooks of a member's loop: they log, pass on a stop signal, and look for the coordinator
-  // again while it is silent. `member` must outlive them.
-  NodeLoop::Hooks HooksFor(Member& member) const;
-
-  struct Sighting {
-    std::optional<Address> address;  // Of a job that seems to be running.
-    std::optional<JobState> state;   // If a run's folder tells it.
-    uint64_t job = 0;                // Likewise.
-  };
-  Sighting Look() const;
+  // and its key while it is silent. `member` and `network` must outlive them.
+  NodeLoop::Hooks HooksFor(Member& member, Network& network) const;
 
  private:
   std::optional<Address> address_;
   std::string run_dir_;
+  std::optional<JobKey> key_;
 };
 
-// How this process introduces itself. `address` is for servers.
-Hello MakeHello(Role role, std::string address = "");
+// What others are told of a process besides its machine and id. See Hello.
+struct Labels {
+  std::string name;
+  std::string metrics;
+};
+
+Hello MakeHello(Role role, const Labels& labels);
 
 }  // namespace shoal
 

@@ -5,39 +5,41 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <cstring>
 #include <map>
-#include <optional>
 #include <random>
 #include <utility>
 #include <zmq.hpp>
 
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
+#include "common/monitor/vitals.h"
 #include "common/process/process.h"
 #include "common/status_macros.h"
+#include "common/transport/complaints.h"
+#include "common/transport/connection.h"
+#include "common/transport/listener.h"
 #include "common/transport/shared_links.h"
 #include "common/wire/codec.h"
 
 namespace shoal {
 namespace {
 
-constexpr int kClosingLingerMs = 200;
-constexpr int kMaxSockets = 16384;
+constexpr int kMaxSockets = 32768;
 // From each socket in one Receive, so that a busy one starves neither the others nor the clock.
 constexpr int kMaxBurst = 16;
 constexpr int kRemoteConnections = 4;
 constexpr size_t kMaxConnections = 16;
 constexpr int kMaxIoThreads = 4;
+constexpr absl::Duration kTendInterval = absl::Milliseconds(100);
 constexpr absl::Duration kSweepInterval = absl::Seconds(1);
 constexpr absl::Duration kForgetCallerAfter = absl::Minutes(1);
 
 // A peer's connections.
-template <typename Connection>
+template <typename Each>
 struct Rotation {
-  Connection& Next() { return connections[turns++ % connections.size()]; }
+  Each& Next() { return connections[turns++ % connections.size()]; }
 
-  std::vector<Connection> connections;
+  std::vector<Each> connections;
   size_t turns = 0;
 };
 
@@ -45,29 +47,6 @@ struct Rotation {
 std::string RoutingId(PeerId peer, int connection = 0) {
   return connection == 0 ? absl::StrCat(absl::Hex(peer))
                          : absl::StrCat(absl::Hex(peer), ".", connection);
-}
-
-// Returns 0 or the error. Signals are no error: the call does not block.
-int SendFrame(zmq::socket_t& socket, zmq::message_t frame, bool more) {
-  const int flags = ZMQ_DONTWAIT | (more ? ZMQ_SNDMORE : 0);
-  while (zmq_msg_send(frame.handle(), socket.handle(), flags) < 0) {
-    if (errno != EINTR) return errno;
-  }
-  return 0;
-}
-
-// Empty if no message is waiting.
-std::vector<zmq::message_t> ReceiveFrames(zmq::socket_t& socket) {
-  std::vector<zmq::message_t> frames;
-  while (frames.empty() || frames.back().more()) {
-    zmq::message_t frame;
-    if (zmq_msg_recv(frame.handle(), socket.handle(), ZMQ_DONTWAIT) >= 0) {
-      frames.push_back(std::move(frame));
-    } else if (errno != EINTR) {
-      return {};
-    }
-  }
-  return frames;
 }
 
 zmq::message_t Lend(const Payload& payload) {
@@ -87,6 +66,16 @@ Payload Adopt(zmq::message_t frame) {
   return {copy, absl::MakeConstSpan(*copy)};
 }
 
+std::string WithoutWildcard(const std::string& text, const Routes& routes) {
+  absl::StatusOr<Address> address = Address::Parse(text);
+  if (!address.ok() || !address->IsWildcard()) return text;
+  const auto coordinator = routes.find(kCoordinator);
+  const Address own{"127.0.0.1"};
+  address->host =
+      (coordinator == routes.end() ? own : Address::Parse(coordinator->second).value_or(own)).host;
+  return address->ToString();
+}
+
 }  // namespace
 
 PeerId RandomId() {
@@ -95,14 +84,20 @@ PeerId RandomId() {
 }
 
 struct Network::Sockets {
+  struct Route : Rotation<Connection> {
+    std::string address;
+    Credential credential;
+  };
+  struct Caller {
+    Rotation<std::string> routing_ids;
+    absl::Time last_heard;
+  };
+
   ~Sockets() { close(wake_descriptor); }
 
-  zmq::socket_t Open(zmq::socket_type type, const Address& address) {
-    zmq::socket_t socket(context, type);
-    socket.set(zmq::sockopt::linger, kClosingLingerMs);
-    socket.set(zmq::sockopt::maxmsgsize, kMaxFrameBytes);
-    socket.set(zmq::sockopt::ipv6, address.IsIpv6());
-    return socket;
+  Credential CredentialOf(PeerId listener_id) const {
+    if (listener_id == kCoordinator || access.security == Security::kEncrypted) return {key};
+    return {std::nullopt, access.token};
   }
 
   // Remembers the further connections on which a peer has called.
@@ -117,7 +112,70 @@ struct Network::Sockets {
     }
   }
 
-  void Sweep(absl::Time now) {
+  // `route` is the peer that the frames came from, or 0 if they came to the listener.
+  absl::StatusOr<Message> Unpack(std::vector<zmq::message_t> frames, PeerId route, absl::Time now,
+                                 Sharing& sharing) {
+    const size_t header = route == 0 ? 1 : 0;  // After the routing id.
+    if (frames.size() <= header || frames.size() > header + 2) {
+      return absl::DataLossError("bad message: too many frames");
+    }
+    Payload payload = frames.size() > header + 1 ? Adopt(std::move(frames.back())) : Payload();
+    AddToVital(Vital::kReceivedBytes, static_cast<double>(frames[header].size() + payload.size()));
+    ASSIGN_OR_RETURN(Message message,
+                     Decode(frames[header].to_string_view(), std::move(payload), &sharing));
+    message.to = self;
+    const std::string_view routing_id = frames[0].to_string_view();
+    // Orders come only over the route to the coordinator, so a token does not let one give any.
+    const bool genuine =
+        route != 0
+            ? message.from == route
+            : routing_id.substr(0, routing_id.find('.')) == RoutingId(message.from) &&
+                  (message.from != kCoordinator || std::holds_alternative<Probe>(message.body));
+    if (!genuine) return absl::DataLossError("bad message: not from the sender that it names");
+    if (route == 0) NoteCaller(message.from, routing_id, now);
+    return message;
+  }
+
+  void Drain(zmq::socket_t& socket, PeerId route, absl::Time now, std::vector<Message>& messages) {
+    for (int burst = 0; burst < kMaxBurst; ++burst) {
+      std::vector<zmq::message_t> frames = ReceiveFrames(socket);
+      if (frames.empty()) return;
+      Sharing sharing;
+      absl::StatusOr<Message> message = Unpack(std::move(frames), route, now, sharing);
+      if (!message.ok()) {
+        AddToVital(Vital::kBadMessages, 1);
+        complaints.Add("dropped", absl::StrCat("dropped a ", message.status().message()), now);
+      } else if (std::holds_alternative<Probe>(message->body) ||
+                 shared_links.Resolve(sharing, now, *message)) {
+        messages.push_back(*std::move(message));
+      }
+    }
+  }
+
+  void Tend(absl::Time now) {
+    if (absl::AbsDuration(now - tended_at) < kTendInterval) return;
+    tended_at = now;
+    AddToVital(Vital::kSharedBytes,
+               static_cast<double>(shared_links.shared_bytes() - counted_bytes));
+    counted_bytes = shared_links.shared_bytes();
+    for (auto& [peer, route] : routes) {
+      for (Connection& connection : route.connections) {
+        const std::string before = connection.trouble();
+        connection.Tend(now);
+        const std::string& trouble = connection.trouble();
+        if (!trouble.empty() && (trouble != before || !connection.refused())) {
+          complaints.Add(route.address, trouble, now);
+        }
+      }
+    }
+    for (const std::string& cause :
+         listener ? listener->TakeRefusals() : std::vector<std::string>()) {
+      AddToVital(Vital::kRefusedConnections, 1);
+      complaints.Add(
+          cause,
+          absl::StrCat("refused a connection to port ", listener->address().port, ": ", cause),
+          now);
+    }
     if (absl::AbsDuration(now - swept_at) < kSweepInterval) return;
     swept_at = now;
     shared_links.Sweep(now);
@@ -126,20 +184,20 @@ struct Network::Sockets {
     });
   }
 
-  struct Caller {
-    Rotation<std::string> routing_ids;
-    absl::Time last_heard;
-  };
-
   PeerId self;
   int wake_descriptor = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
   zmq::context_t context{std::clamp(AvailableCores() / 2, 1, kMaxIoThreads), kMaxSockets};
-  zmq::socket_t listener;
-  Routes routes;
+  std::optional<JobKey> key;
+  Access access;
+  std::optional<Listener> listener;
+  std::optional<Routes> routes_wanted;  // Unset after a change of credentials.
   std::optional<int> connections_wanted;
-  std::map<PeerId, Rotation<zmq::socket_t>> connections;  // For each route.
-  std::map<PeerId, Caller> callers;                       // Only those with several connections.
+  std::map<PeerId, Route> routes;
+  std::map<PeerId, Caller> callers;  // Only those with several connections.
   SharedLinks shared_links;
+  int64_t counted_bytes = 0;  // Of those shared.
+  Complaints complaints;
+  absl::Time tended_at;
   absl::Time swept_at;
 };
 
@@ -158,24 +216,27 @@ Network::Network(std::unique_ptr<Sockets> sockets) : sockets_(std::move(sockets)
 Network::~Network() = default;
 
 void Network::Close() {
-  sockets_->connections.clear();
-  sockets_->listener.close();
+  sockets_->routes.clear();
+  sockets_->listener.reset();
   sockets_->context.close();
 }
 
+void Network::SetKey(std::optional<JobKey> key) {
+  if (key != sockets_->key) sockets_->routes_wanted.reset();
+  sockets_->key = std::move(key);
+}
+
+void Network::SetAccess(const Access& access) {
+  sockets_->access = access;
+  sockets_->routes_wanted.reset();
+}
+
 absl::StatusOr<Address> Network::Listen(const Address& address) {
-  ASSIGN_OR_RETURN(Address bound, Resolve(address));
+  ASSIGN_OR_RETURN(const Address number, Resolve(address));
   try {
-    zmq::socket_t listener = sockets_->Open(zmq::socket_type::router, bound);
-    listener.set(zmq::sockopt::router_mandatory,
-                 true);  // Tells a closed connection from a full one.
-    listener.set(zmq::sockopt::router_handover, true);  // A reconnecting peer keeps its id.
-    listener.set(zmq::sockopt::backlog, 1024);
-    listener.bind("tcp://" + bound.ToString());
-    const std::string endpoint = listener.get(zmq::sockopt::last_endpoint);
-    bound.port = std::stoi(endpoint.substr(endpoint.rfind(':') + 1));
-    sockets_->listener = std::move(listener);
-    return bound;
+    return sockets_->listener
+        .emplace(sockets_->context, number, sockets_->CredentialOf(sockets_->self))
+        .address();
   } catch (const zmq::error_t& error) {
     return absl::UnavailableError(absl::StrCat(
         "cannot listen on ", address.ToString(), ": ", error.what(),
@@ -185,91 +246,93 @@ absl::StatusOr<Address> Network::Listen(const Address& address) {
 
 void Network::SetConnections(int count) { sockets_->connections_wanted = count; }
 
-absl::Status Network::SetRoutes(const Routes& routes) {
-  if (routes == sockets_->routes) return absl::OkStatus();
-  for (const auto& [peer, address] : std::exchange(sockets_->routes, routes)) {
-    if (routes.contains(peer) && routes.at(peer) == address) continue;
-    if (auto dropped = sockets_->connections.extract(peer)) {
-      for (zmq::socket_t& socket : dropped.mapped().connections) {
-        socket.set(zmq::sockopt::linger, 0);
-      }
+void Network::SetRoutes(const Routes& routes) {
+  if (routes == sockets_->routes_wanted) return;
+  sockets_->routes_wanted = routes;
+  std::erase_if(sockets_->routes, [&](auto& entry) {
+    auto& [peer, route] = entry;
+    if (routes.contains(peer) && route.address == WithoutWildcard(routes.at(peer), routes) &&
+        route.credential == sockets_->CredentialOf(peer)) {
+      return false;
+    }
+    for (Connection& connection : route.connections) connection.Abandon();
+    return true;
+  });
+  for (const auto& [peer, address] : routes) {
+    const auto [entry, is_new] = sockets_->routes.try_emplace(peer);
+    if (!is_new) continue;
+    Sockets::Route& route = entry->second;
+    route.address = WithoutWildcard(address, routes);
+    route.credential = sockets_->CredentialOf(peer);
+    const int usual =
+        Address::Parse(route.address).value_or(Address()).IsLoopback() ? 1 : kRemoteConnections;
+    const bool control = peer == kCoordinator || sockets_->self == kCoordinator;
+    for (int i = 0; i < (control ? 1 : sockets_->connections_wanted.value_or(usual)); ++i) {
+      route.connections.emplace_back(
+          sockets_->context,
+          Connection::Plan{route.address, RoutingId(sockets_->self, i), route.credential},
+          absl::Now());
     }
   }
-  for (const auto& [peer, text] : routes) {
-    if (sockets_->connections.contains(peer)) continue;
-    ASSIGN_OR_RETURN(const Address address, Address::Parse(text));
-    const int usual = address.IsLoopback() ? 1 : kRemoteConnections;
-    const int count = peer == kCoordinator ? 1 : sockets_->connections_wanted.value_or(usual);
-    try {
-      for (int i = 0; i < count; ++i) {
-        zmq::socket_t socket = sockets_->Open(zmq::socket_type::dealer, address);
-        socket.set(zmq::sockopt::routing_id, RoutingId(sockets_->self, i));
-        socket.connect("tcp://" + address.ToString());
-        sockets_->connections[peer].connections.push_back(std::move(socket));
-      }
-    } catch (const zmq::error_t& error) {
-      return absl::UnavailableError(absl::StrCat("cannot connect to ", text, ": ", error.what()));
-    }
-  }
-  return absl::OkStatus();
 }
 
 bool Network::Send(const Message& message) {
-  const auto connection = sockets_->connections.find(message.to);
-  const bool routed = connection != sockets_->connections.end();
-  zmq::socket_t& socket = routed ? connection->second.Next() : sockets_->listener;
-  if (!socket) return true;
-  if (!routed) {
+  zmq::socket_t* socket = nullptr;
+  if (const auto route = sockets_->routes.find(message.to); route != sockets_->routes.end()) {
+    socket = route->second.Next().socket();
+  } else if (sockets_->listener) {
+    socket = &sockets_->listener->socket();
     const auto caller = sockets_->callers.find(message.to);
     const std::string routing_id = caller == sockets_->callers.end()
                                        ? RoutingId(message.to)
                                        : caller->second.routing_ids.Next();
-    const int error = SendFrame(socket, zmq::message_t(routing_id), true);
+    const int error = SendFrame(*socket, zmq::message_t(routing_id), true);
     if (error != 0) return error != EHOSTUNREACH;
   }
+  if (socket == nullptr) return true;
   // Once a message's first frame is queued, so are the rest.
   const Frames frames = Encode(message, sockets_->shared_links.Describe(message));
   const bool has_payload = frames.payload.size() > 0;
-  if (SendFrame(socket, zmq::message_t(frames.header), has_payload) == 0 && has_payload) {
-    SendFrame(socket, Lend(frames.payload), false);
-  }
+  if (SendFrame(*socket, zmq::message_t(frames.header), has_payload) != 0) return true;
+  if (has_payload) SendFrame(*socket, Lend(frames.payload), false);
+  AddToVital(Vital::kSentBytes, static_cast<double>(frames.header.size() + frames.payload.size()));
   return true;
 }
 
 std::vector<Message> Network::Receive(absl::Duration timeout) {
-  std::vector<zmq::socket_t*> sockets;
-  if (sockets_->listener) sockets.push_back(&sockets_->listener);
-  for (auto& [peer, route] : sockets_->connections) {
-    for (zmq::socket_t& socket : route.connections) sockets.push_back(&socket);
-  }
-  std::vector<zmq_pollitem_t> items;
-  items.reserve(sockets.size() + 1);
-  for (zmq::socket_t* socket : sockets) items.push_back({socket->handle(), 0, ZMQ_POLLIN, 0});
-  items.push_back({nullptr, sockets_->wake_descriptor, ZMQ_POLLIN, 0});
-
-  const int ready = zmq_poll(items.data(), std::ssize(items), absl::ToInt64Milliseconds(timeout));
-  const absl::Time now = absl::Now();
-  sockets_->Sweep(now);
-  if (ready <= 0) return {};
-  std::vector<Message> messages;
-  if (eventfd_t count; items.back().revents != 0) eventfd_read(sockets_->wake_descriptor, &count);
-  for (size_t i = 0; i < sockets.size(); ++i) {
-    const size_t header = sockets[i] == &sockets_->listener ? 1 : 0;  // After the routing id.
-    for (int burst = 0; items[i].revents != 0 && burst < kMaxBurst; ++burst) {
-      std::vector<zmq::message_t> frames = ReceiveFrames(*sockets[i]);
-      if (frames.size() <= header) break;
-      Sharing sharing;
-      absl::StatusOr<Message> message = Decode(
-          frames[header].to_string_view(),
-          frames.size() > header + 1 ? Adopt(std::move(frames[header + 1])) : Payload(), &sharing);
-      if (!message.ok()) continue;
-      message->to = sockets_->self;
-      if (header > 0) sockets_->NoteCaller(message->from, frames[0].to_string_view(), now);
-      if (!sockets_->shared_links.Resolve(sharing, now, *message)) continue;
-      messages.push_back(*std::move(message));
+  sockets_->Tend(absl::Now());
+  std::optional<Listener>& listener = sockets_->listener;
+  std::vector<std::pair<zmq::socket_t*, PeerId>> sources;
+  if (listener) sources.emplace_back(&listener->socket(), 0);
+  for (auto& [peer, route] : sockets_->routes) {
+    for (Connection& connection : route.connections) {
+      if (connection.socket() != nullptr) sources.emplace_back(connection.socket(), peer);
     }
   }
+  std::vector<zmq_pollitem_t> items;
+  items.reserve(sources.size() + 2);
+  for (const auto& [socket, peer] : sources) items.push_back({socket->handle(), 0, ZMQ_POLLIN, 0});
+  if (listener) items.push_back({listener->applications().handle(), 0, ZMQ_POLLIN, 0});
+  items.push_back({nullptr, sockets_->wake_descriptor, ZMQ_POLLIN, 0});
+
+  if (zmq_poll(items.data(), std::ssize(items), absl::ToInt64Milliseconds(timeout)) <= 0) return {};
+  if (eventfd_t count; items.back().revents != 0) eventfd_read(sockets_->wake_descriptor, &count);
+  if (listener && items[sources.size()].revents != 0) listener->Judge();
+  const absl::Time now = absl::Now();
+  std::vector<Message> messages;
+  for (size_t i = 0; i < sources.size(); ++i) {
+    if (items[i].revents != 0) sockets_->Drain(*sources[i].first, sources[i].second, now, messages);
+  }
   return messages;
+}
+
+std::vector<std::string> Network::TakeNotes() { return sockets_->complaints.Take(); }
+
+absl::Status Network::Refusal() const {
+  const auto route = sockets_->routes.find(kCoordinator);
+  if (route == sockets_->routes.end()) return absl::OkStatus();
+  const Connection& connection = route->second.connections.front();
+  return connection.refused() ? absl::InvalidArgumentError(connection.trouble()) : absl::OkStatus();
 }
 
 int64_t Network::shared_bytes() const { return sockets_->shared_links.shared_bytes(); }

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -11,6 +12,7 @@
 #include "common/protocol/messages.h"
 #include "common/protocol/node.h"
 #include "common/transport/address.h"
+#include "common/transport/job_key.h"
 
 namespace shoal {
 
@@ -21,9 +23,6 @@ PeerId RandomId();
 // stays there if its receiver can map it. One thread uses a network, but for Wake.
 class Network {
  public:
-  // A peer that sends a larger frame is disconnected.
-  static constexpr int64_t kMaxFrameBytes = 128 << 20;
-
   static absl::StatusOr<std::unique_ptr<Network>> Create(PeerId self);
 
   ~Network();
@@ -31,25 +30,37 @@ class Network {
   // Gives queued messages a moment to leave, and lets go of every payload. Only Wake may follow.
   void Close();
 
-  // Returns the address that it took, with its host as a number and port 0 replaced. Call once.
+  // The first guards the coordinator's socket; the second says what guards the other servers'.
+  // Routes follow a change at the next SetRoutes.
+  void SetKey(std::optional<JobKey> key);
+  void SetAccess(const Access& access);
+
+  // Returns the address that it took, with its host as a number and port 0 replaced. Call once,
+  // after the two above.
   absl::StatusOr<Address> Listen(const Address& address);
 
   // How many connections each later route to a server gets; its messages take them in turn. By
   // default four, since one seldom fills a fast link, and one over loopback.
   void SetConnections(int count);
 
-  // Connects and disconnects as needed. Messages queued for a dropped route are let go.
-  absl::Status SetRoutes(const Routes& routes);
+  // Connects and disconnects as needed. Messages queued for a dropped route are let go. A wildcard
+  // host stands for that of the route to the coordinator, or without one for this machine.
+  void SetRoutes(const Routes& routes);
 
   // Queues `message` without copying its payload, or drops it if the queue is full. Never blocks.
   // False only if its receiver had connected to us and is gone.
   bool Send(const Message& message);
 
   // Waits until there are messages, Wake is called, a signal arrives or `timeout` passes. Drops
-  // what cannot be decoded.
+  // and counts what cannot be decoded, or is not from whom it claims to be.
   std::vector<Message> Receive(absl::Duration timeout);
 
   void Wake();
+
+  // Lines for the log about refusals and dropped messages, at most one of a kind every few seconds.
+  std::vector<std::string> TakeNotes();
+  // Why the coordinator will not have our key, or lack of one. OK unless that is so.
+  absl::Status Refusal() const;
 
   // Of the payloads sent or received through shared memory.
   int64_t shared_bytes() const;

@@ -26,7 +26,7 @@ class NetworkTest : public testing::Test {
  protected:
   void SetUp() override {
     address_ = *server_->Listen({"localhost", 0});
-    ASSERT_TRUE(client_->SetRoutes({{kCoordinator, address_.ToString()}}).ok());
+    client_->SetRoutes({{kCoordinator, address_.ToString()}});
   }
 
   std::unique_ptr<Network> server_ = *Network::Create(kCoordinator);
@@ -59,6 +59,17 @@ TEST_F(NetworkTest, AClosedConnectionIsNoticedBySending) {
     server_->Receive(absl::Milliseconds(10));
   }
   EXPECT_FALSE(server_->Send(reply));
+}
+
+TEST_F(NetworkTest, ARouteMayBeAName) {
+  client_->SetRoutes({{kCoordinator, Address{"localhost", address_.port}.ToString()}});
+  std::vector<Message> messages;
+  for (int i = 0; i < kPatience && messages.empty(); ++i) {
+    client_->Send({kClient, kCoordinator, 1, 1, Rejoin{}});
+    client_->Receive(absl::ZeroDuration());
+    messages = server_->Receive(absl::Milliseconds(10));
+  }
+  EXPECT_FALSE(messages.empty());
 }
 
 TEST_F(NetworkTest, ABusyPortIsNamed) {

@@ -4,7 +4,7 @@
 #include <new>
 #include <utility>
 
-#include "common/status_macros.h"
+#include "common/monitor/vitals.h"
 
 namespace shoal {
 namespace {
@@ -24,30 +24,31 @@ NodeLoop::NodeLoop(Node& node, Network& network, Hooks hooks)
 }
 
 absl::Status NodeLoop::Run() {
+  const Pulse pulse;
   absl::Time next_poll = absl::InfinitePast();
   for (std::vector<Message> messages;; messages = network_.Receive(kTickInterval)) {
     const std::scoped_lock lock(mutex_);
     absl::Time now = SteadyNow();
-    if (hooks_.poll && now >= next_poll) {
+    if (now >= next_poll) {
       next_poll = now + kPollInterval;
-      hooks_.poll();
+      pulse.Beat();
+      if (hooks_.poll) hooks_.poll();
     }
-    absl::Status status;
     try {
       node_.Tick(now);
-      status = Flush();
+      Flush();
       for (Message& message : messages) {
         node_.Receive(std::exchange(message, {}));  // Frees its payload at once.
         if (hooks_.received) hooks_.received();
         // A backlog of slow messages must not silence the heartbeat.
         if (SteadyNow() - now > kTickInterval) node_.Tick(now = SteadyNow());
-        status.Update(Flush());
+        Flush();
       }
     } catch (const std::bad_alloc&) {
       node_.OutOfMemory();
-      status.Update(Flush());
+      Flush();
     }
-    outcome_ = status.ok() ? node_.outcome() : status;
+    outcome_ = node_.outcome();
     // Tested here, so that the waiting thread does not wake for every chunk of a transfer.
     if (outcome_ || (awaited_ != nullptr && (*awaited_)())) {
       awaited_ = nullptr;
@@ -57,17 +58,19 @@ absl::Status NodeLoop::Run() {
   }
 }
 
-absl::Status NodeLoop::Flush() {
-  RETURN_IF_ERROR(network_.SetRoutes(node_.routes()));
+void NodeLoop::Flush() {
+  network_.SetRoutes(node_.routes());
   for (auto messages = node_.TakeMessages(); !messages.empty(); messages = node_.TakeMessages()) {
     for (const Message& message : messages) {
       if (!network_.Send(message)) node_.PeerLost(message.to);
     }
   }
+  for (const std::string& note : network_.TakeNotes()) {
+    if (hooks_.log_network) hooks_.log_network(note);
+  }
   for (const std::string& note : node_.TakeNotes()) {
     if (hooks_.log) hooks_.log(note);
   }
-  return absl::OkStatus();
 }
 
 void NodeLoop::Call(const std::function<void()>& action) {

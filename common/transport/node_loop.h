@@ -17,8 +17,9 @@ namespace shoal {
 class NodeLoop {
  public:
   struct Hooks {
-    // Gets the node's notes. Unset drops them.
+    // These get the node's and the network's notes. Unset drops them.
     std::function<void(std::string_view)> log;
+    std::function<void(std::string_view)> log_network;
     // Runs a few times a second, and may use the node.
     std::function<void()> poll;
     // Runs after each message that the node was given, and may use the node.
@@ -39,7 +40,7 @@ class NodeLoop {
   std::optional<absl::Status> Await(const std::function<bool()>& condition);
 
  private:
-  absl::Status Flush();
+  void Flush();
 
   Node& node_;
   Network& network_;

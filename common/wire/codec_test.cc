@@ -24,8 +24,11 @@ std::vector<Body> Bodies() {
   const Payload payload(values, absl::MakeConstSpan(*values));
   const Manifest manifest{parameters, 7, 8, 9, 10, "rev", {{"vocab.txt", std::string("a\0b", 3)}},
                           11};
-  return {Hello{Role::kServer, "1.0", "host", 7, "host:1"},
-          Welcome{"seed: 1", {{"seed", "job.yaml:1"}}, Purpose::kPredict},
+  return {Hello{Role::kServer, "1.0", "host", 7, "host:1", true, "server-1", "host:2"},
+          Welcome{"seed: 1",
+                  {{"seed", "job.yaml:1"}},
+                  Purpose::kPredict,
+                  {Security::kToken, "token", "::", "node1"}},
           Rejoin{},
           Stop{absl::InvalidArgumentError("no")},
           Goodbye{absl::InternalError("oops"), true},
@@ -45,7 +48,8 @@ std::vector<Body> Bodies() {
           FetchState{3, 4},
           ChunkState{3, 4, payload},
           StatusRequest{},
-          StatusReply{"{}"}};
+          StatusReply{"{}"},
+          Probe{5}};
 }
 
 TEST(Codec, EveryKindOfMessageSurvivesAtAnyAlignment) {

@@ -60,6 +60,13 @@ ParameterList Read(capnp::List<wire::Parameter>::Reader in) {
   return parameters;
 }
 
+Access Read(wire::Access::Reader in) {
+  constexpr size_t kMaxTokenBytes = 255;  // ZeroMQ's limit on a password.
+  Require(in.getToken().size() <= kMaxTokenBytes, "bad token");
+  return {FromWire(in.getSecurity(), Security::kEncrypted), Read(in.getToken()),
+          Read(in.getListenHost()), Read(in.getMachine())};
+}
+
 Manifest Read(wire::Manifest::Reader in) {
   Manifest manifest{Read(in.getParameters()),
                     in.getTrainSamples(),
@@ -214,14 +221,22 @@ Body ReadBody(wire::Header::Reader header, Payload payload) {
   switch (header.which()) {
     case wire::Header::HELLO: {
       const auto in = header.getHello();
-      return Hello{FromWire(in.getRole(), Role::kWorker), Read(in.getVersion()), Read(in.getHost()),
-                   in.getPid(), Read(in.getAddress())};
+      return Hello{FromWire(in.getRole(), Role::kWorker),
+                   Read(in.getVersion()),
+                   Read(in.getHost()),
+                   in.getPid(),
+                   Read(in.getAddress()),
+                   in.getUnproven(),
+                   Read(in.getName()),
+                   Read(in.getMetrics())};
     }
     case wire::Header::WELCOME: {
       const auto in = header.getWelcome();
       return Welcome{Read(in.getConfigYaml()), Entries<decltype(Welcome::origins)>(in.getOrigins()),
-                     FromWire(in.getPurpose(), Purpose::kPredict)};
+                     FromWire(in.getPurpose(), Purpose::kPredict), Read(in.getAccess())};
     }
+    case wire::Header::PROBE:
+      return Probe{header.getProbe()};
     case wire::Header::REJOIN:
       return Rejoin{};
     case wire::Header::STOP:

@@ -176,13 +176,22 @@ struct BodyWriter {
     out.setHost(Text(hello.host));
     out.setPid(hello.pid);
     out.setAddress(Text(hello.address));
+    out.setUnproven(hello.unproven);
+    out.setName(Text(hello.name));
+    out.setMetrics(Text(hello.metrics));
   }
   void operator()(const Welcome& welcome) {
     auto out = header.initWelcome();
     out.setConfigYaml(Text(welcome.config_yaml));
     Fill(out.initOrigins(welcome.origins.size()), welcome.origins);
     out.setPurpose(ToWire<wire::Purpose>(welcome.purpose));
+    auto access = out.initAccess();
+    access.setSecurity(ToWire<wire::Security>(welcome.access.security));
+    access.setToken(Text(welcome.access.token));
+    access.setListenHost(Text(welcome.access.listen_host));
+    access.setMachine(Text(welcome.access.machine));
   }
+  void operator()(const Probe& probe) { header.setProbe(probe.server); }
   void operator()(const Rejoin& /*rejoin*/) { header.setRejoin(); }
   void operator()(const Stop& stop) { Fill(header.initStop().initOutcome(), stop.outcome); }
   void operator()(const Goodbye& goodbye) {

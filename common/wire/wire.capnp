@@ -30,6 +30,7 @@ struct Header {
     chunkState @20 :ChunkVersion;  # Followed by a payload frame.
     statusRequest @21 :Void;
     statusReply @22 :Text;
+    probe @24 :UInt64;
   }
   sharing @23 :Sharing;
 }
@@ -80,6 +81,23 @@ struct Hello {
   host @2 :Text;
   pid @3 :Int64;
   address @4 :Text;
+  unproven @5 :Bool;
+  name @6 :Text;
+  metrics @7 :Text;
+}
+
+enum Security {
+  invalid @0;
+  none @1;
+  token @2;
+  encrypted @3;
+}
+
+struct Access {
+  security @0 :Security;
+  token @1 :Text;
+  listenHost @2 :Text;
+  machine @3 :Text;
 }
 
 enum Purpose {
@@ -93,6 +111,7 @@ struct Welcome {
   configYaml @0 :Text;
   origins @1 :List(Entry);
   purpose @2 :Purpose;
+  access @3 :Access;
 }
 
 struct Stop {

@@ -181,6 +181,7 @@ cc_library(
         "//common:text",
         "//common/config_file",
         "//common/protocol:node",
+        "//common/transport:address",
         "@conda//:absl",
     ],
 )

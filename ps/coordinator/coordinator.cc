@@ -5,10 +5,12 @@
 #include <utility>
 #include <vector>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "common/config_file/config_file.h"
 #include "common/status_macros.h"
 #include "common/text.h"
+#include "common/transport/address.h"
 #include "ps/coordinator/status.h"
 
 namespace shoal {
@@ -20,6 +22,17 @@ constexpr absl::Duration kFirstReminder = absl::Seconds(1);
 constexpr absl::Duration kReminderInterval = absl::Minutes(1);
 // What all workers together may have under way with a server.
 constexpr int64_t kServerCreditBytes = 32 << 20;
+
+constexpr absl::Duration kAddressTestTime = absl::Seconds(10);
+
+// Messages to the server itself go back along its own connection, so its address gets another id.
+PeerId TestRoute(PeerId server) { return ~server; }
+
+std::string ShownAddress(const std::string& advertised, const std::string& coordinator_host) {
+  const absl::StatusOr<Address> address = Address::Parse(advertised);
+  if (!address.ok() || !address->IsWildcard()) return advertised;
+  return Address{coordinator_host, address->port}.ToString();
+}
 
 LeaseTable::Options LeaseOptions(const Config& config) {
   return {config.train.deterministic ? *config.train.micro_batch_size : 1,
@@ -74,22 +87,42 @@ void Coordinator::OnMessage(const Message& message) {
 
 void Coordinator::Greet(PeerId id, const Hello& hello) {
   if (ended()) return Send(id, Stop{*director_.conclusion()});
-  const Peer peer{hello, awake()};
+  Peer peer{hello, awake()};
+  peer.shown_address = ShownAddress(hello.address, options_.advertised_host);
   if (hello.version != options_.version) {
     return Refuse(id, peer,
                   absl::InvalidArgumentError(absl::StrCat(
                       "it is Shoal ", hello.version, ", and the job runs ", options_.version)));
   }
-  if (!welcome_) welcome_ = {ConfigYaml(config()), config().origins, config().purpose};
+  if (!welcome_) {
+    welcome_ = {ConfigYaml(config()), config().origins, config().purpose, options_.access};
+  }
   Send(id, *welcome_);
-  if (roster_.Find(id) != nullptr) return;
+  if (roster_.Find(id) != nullptr || (peer.is_server() && hello.address.empty())) return;
+  if (peer.is_server() && hello.unproven) return TestAddress(id, peer);
   roster_.Add(id, peer);
   if (!peer.is_server()) return;
   if (std::ssize(roster_.servers()) > config().cluster.servers) {
     Say(peer.Name() + " joined as a spare");
+  } else if (id != options_.first_server) {
+    Say(absl::StrCat(peer.Name(), " joined, at ", peer.shown_address));
   }
   RecordMembers();
   Instruct(id);
+}
+
+void Coordinator::TestAddress(PeerId id, const Peer& server) {
+  const absl::Duration began = address_tests_.try_emplace(id, awake()).first->second;
+  if (awake() - began <= kAddressTestTime) {
+    routes_[TestRoute(id)] = server.hello.address;
+    return Send(TestRoute(id), Probe{id});
+  }
+  const absl::Status unreachable = absl::UnavailableError(
+      absl::StrCat("the coordinator cannot reach it at ", server.shown_address,
+                   "; give it --advertise, set cluster.interface, or open that port"));
+  if (id != options_.first_server) return Refuse(id, server, unreachable);
+  director_.Conclude(
+      absl::UnavailableError(absl::StrCat("the first server's shard: ", unreachable.message())));
 }
 
 void Coordinator::Hear(PeerId id, Peer& peer, const Message& message) {
@@ -179,8 +212,12 @@ void Coordinator::Remove(PeerId id, const std::string& what_happened, bool faile
   if (director_.conclusion()) return;
   RecordMembers();
   if (!suspect || (suspect->failures < 2 && config().cluster.max_lease_failures > 1)) return;
-  const std::string account = absl::StrCat(Counted(suspect->failures, "worker"), " died on ",
-                                           resolved_->Describe(suspect->lease));
+  // Then the samples are beside the point, and would bury the advice.
+  const bool out_of_memory = absl::StrContains(what_happened, "no memory for a micro-batch");
+  const std::string account =
+      absl::StrCat(Counted(suspect->failures, "worker"), " died on ",
+                   out_of_memory ? absl::StrCat("step ", suspect->lease.step)
+                                 : resolved_->Describe(suspect->lease));
   if (suspect->failures < config().cluster.max_lease_failures) return Say(account);
   director_.Conclude(absl::AbortedError(
       absl::StrCat(account, " (cluster.max_lease_failures); the last one ", what_happened)));
@@ -210,6 +247,12 @@ std::string Coordinator::Vacancy() const {
 }
 
 void Coordinator::CheckDeadlines() {
+  std::erase_if(address_tests_, [this](const auto& test) {
+    const auto [server, began] = test;
+    const bool over = roster_.Find(server) != nullptr || awake() - began > 2 * kAddressTestTime;
+    if (over) routes_.erase(TestRoute(server));
+    return over;
+  });
   const ClusterConfig& cluster = config().cluster;
   std::vector<std::pair<PeerId, double>> silent;
   for (const auto& [id, peer] : roster_.peers()) {

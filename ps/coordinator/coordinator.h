@@ -2,6 +2,7 @@
 #define PS_COORDINATOR_COORDINATOR_H_
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -37,6 +38,8 @@ class Coordinator : public Node, private Director::Stage {
     // Members that saw this in the run's folder have left already, so the job does not wait for
     // them.
     bool was_finished = false;
+    Access access;
+    std::string advertised_host;  // The coordinator's.
   };
 
   // `recorder` and `archive` must outlive the coordinator.
@@ -58,6 +61,7 @@ class Coordinator : public Node, private Director::Stage {
 
   void Advance();
   void Greet(PeerId id, const Hello& hello);
+  void TestAddress(PeerId id, const Peer& server);
   void Hear(PeerId id, Peer& peer, const Message& message);
   absl::Status Resolve(const Offer& first);
   void Admit(PeerId id, Peer& worker, const Offer& offer);
@@ -80,6 +84,7 @@ class Coordinator : public Node, private Director::Stage {
   std::optional<Welcome> welcome_;
 
   Roster roster_;
+  std::map<PeerId, absl::Duration> address_tests_;  // When each server's began.
   LeaseTable leases_;
   Director director_;
   uint64_t order_sequence_ = 0;

@@ -100,6 +100,11 @@ void Director::Gather() {
 void Director::Place(Placement placement) {
   last_commit_ = placement.start;
   placement_ = std::move(placement);
+  if (!winding_up() &&
+      CopiesShareAHost(job_->config.cluster, context_.roster.Fenced(terms_.newest), *placement_)) {
+    context_.stage.Announce(
+        "WARNING: a shard has both its copies on one host; spread the servers more evenly");
+  }
   Enter(Phase::kFilling);
   InstructServers();
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <functional>
 #include <map>
+#include <tuple>
 
 namespace shoal {
 namespace {
@@ -12,11 +13,41 @@ bool CanReach(const CopyState& copy, int64_t version) {
          (copy.version == version - 1 && copy.version >= 0 && copy.summed);
 }
 
-void FillVacancies(absl::Span<const Candidate> candidates, Placement& placement) {
+std::optional<std::string> HostIn(int slot, absl::Span<const Candidate> candidates,
+                                  const Placement& placement) {
+  const int slots = static_cast<int>(placement.slots.size());
+  const auto found =
+      std::ranges::find(candidates, placement.slots[(slot + slots) % slots], &Candidate::id);
+  return found == candidates.end() ? std::nullopt : std::optional(found->host);
+}
+
+// A slot's neighbours in the ring hold the other copies of its two shards.
+void FillVacancies(const ClusterConfig& cluster, absl::Span<const Candidate> candidates,
+                   Placement& placement) {
+  std::vector<const Candidate*> free;
+  std::map<std::string, int> free_on_host;
   for (const Candidate& candidate : candidates) {
-    const auto vacancy = std::ranges::find(placement.slots, 0);
-    if (vacancy == placement.slots.end()) return;
-    if (placement.SlotOf(candidate.id) < 0) *vacancy = candidate.id;
+    if (placement.SlotOf(candidate.id) >= 0) continue;
+    free.push_back(&candidate);
+    ++free_on_host[candidate.host];
+  }
+  for (int slot = 0; slot < std::ssize(placement.slots) && !free.empty(); ++slot) {
+    if (placement.slots[slot] != 0) continue;
+    const auto before = HostIn(slot - 1, candidates, placement);
+    const auto after = HostIn(slot + 1, candidates, placement);
+    const auto first = HostIn(0, candidates, placement);
+    // The most crowded host goes first, or its servers would be left side by side at the end. So
+    // does that of slot 0, beside which the ring closes.
+    auto drawbacks = [&](const Candidate* candidate) {
+      const std::string& host = candidate->host;
+      return std::tuple((host == before ? 1 : 0) + (host == after ? 1 : 0), -free_on_host[host],
+                        host != first);
+    };
+    const auto chosen =
+        cluster.replicas > 1 ? std::ranges::min_element(free, {}, drawbacks) : free.begin();
+    placement.slots[slot] = (*chosen)->id;
+    --free_on_host[(*chosen)->host];
+    free.erase(chosen);
   }
 }
 
@@ -65,6 +96,15 @@ int Placement::SlotOf(PeerId server) const {
   return found == slots.end() ? -1 : static_cast<int>(found - slots.begin());
 }
 
+bool CopiesShareAHost(const ClusterConfig& cluster, absl::Span<const Candidate> candidates,
+                      const Placement& placement) {
+  int shared = 0;
+  for (int slot = 0; slot < cluster.servers; ++slot) {
+    if (HostIn(slot, candidates, placement) == HostIn(slot + 1, candidates, placement)) ++shared;
+  }
+  return cluster.replicas > 1 && 0 < shared && shared < cluster.servers;
+}
+
 std::optional<Placement> PlaceOnSurvivors(const ClusterConfig& cluster,
                                           absl::Span<const Candidate> candidates,
                                           uint64_t live_term, const Commit& decided) {
@@ -81,7 +121,7 @@ std::optional<Placement> PlaceOnSurvivors(const ClusterConfig& cluster,
   }
   for (const auto& [step, commit] : commits) {
     if (std::optional<Placement> placement = PlaceAt(commit, cluster, survivors)) {
-      FillVacancies(candidates, *placement);
+      FillVacancies(cluster, candidates, *placement);
       return placement;
     }
   }
@@ -92,7 +132,7 @@ Placement PlaceAfresh(const ClusterConfig& cluster, absl::Span<const Candidate> 
                       const std::optional<Commit>& checkpoint) {
   const int slots = static_cast<int>(cluster.servers);
   Placement placement{checkpoint.value_or(Commit()), std::vector<PeerId>(slots)};
-  FillVacancies(candidates, placement);
+  FillVacancies(cluster, candidates, placement);
   for (int slot = 0; slot < slots; ++slot) {
     auto& sources = placement.sources.emplace_back(cluster.replicas, checkpoint ? kCoordinator : 0);
     // Workers push the initial weights to primaries only.

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "absl/types/span.h"
@@ -16,6 +17,7 @@ namespace shoal {
 struct Candidate {
   PeerId id;
   ShardReport report;
+  std::string host;
 };
 
 struct Placement {
@@ -29,7 +31,12 @@ struct Placement {
   int SlotOf(PeerId server) const;
 };
 
-// In both, earlier candidates are preferred, and those left over are spares.
+// Whether a shard has both its copies on one host, although the servers are on several.
+bool CopiesShareAHost(const ClusterConfig& cluster, absl::Span<const Candidate> candidates,
+                      const Placement& placement);
+
+// In both, a vacant slot goes to a candidate that keeps each shard's copies on different hosts, and
+// among those to the earliest. Those left over are spares.
 
 // Goes on from the newest version of which every shard has a copy, finishing a commit that only
 // some have applied. Nothing if there is no such version. `decided` is the coordinator's own last

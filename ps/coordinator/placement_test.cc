@@ -3,6 +3,10 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <algorithm>
+#include <map>
+#include <random>
+
 namespace shoal {
 namespace {
 
@@ -50,6 +54,34 @@ TEST(Placement, AFreshStartFillsBackupsFromPrimariesOrAllFromTheCheckpoint) {
   EXPECT_EQ(initial.SlotOf(8), -1);
   EXPECT_THAT(PlaceAfresh(kCluster, servers, Commit{{9}}).sources[0],
               ElementsAre(kCoordinator, kCoordinator));
+}
+
+TEST(Placement, CopiesGoToDifferentHostsWheneverThatCanBeDone) {
+  std::mt19937 random(1);
+  int possible = 0;
+  for (int trial = 0; trial < 2000; ++trial) {
+    const ClusterConfig cluster = {.servers = 2 + trial % 11, .replicas = 2};
+    std::vector<Candidate> servers;
+    std::map<std::string, int> on_host;
+    int most = 0;
+    for (PeerId id = 2; std::ssize(servers) < cluster.servers; ++id) {
+      servers.push_back({id, {}, std::to_string(random() % (2 + trial % 4))});
+      most = std::max(most, ++on_host[servers.back().host]);
+    }
+    const bool can = 2 * int64_t{most} <= cluster.servers;
+    possible += can ? 1 : 0;
+    EXPECT_EQ(CopiesShareAHost(cluster, servers, PlaceAfresh(cluster, servers, std::nullopt)),
+              !can && on_host.size() > 1)
+        << trial;
+  }
+  EXPECT_GT(possible, 500);
+}
+
+TEST(Placement, TheSpareThatReplacesAServerIsNotOnANeighboursHost) {
+  std::vector<Candidate> servers = {Survivor(1, 7), Survivor(2, 7), {kNew, {}, "b"}, {21, {}, "a"}};
+  servers[0].host = "b";
+  servers[1].host = "c";
+  EXPECT_THAT(Place(servers)->slots, ElementsAre(21, 11, 12));
 }
 
 }  // namespace

@@ -32,7 +32,7 @@ std::vector<Candidate> Roster::Fenced(uint64_t term) const {
   std::vector<Candidate> fenced;
   for (const PeerId id : servers_) {
     if (const Peer& server = peers_.at(id); server.term == term) {
-      fenced.push_back({id, server.report});
+      fenced.push_back({id, server.report, server.hello.host});
     }
   }
   return fenced;
@@ -77,8 +77,8 @@ std::optional<std::vector<ShardSum>> Roster::Sums(absl::Span<const PeerId> slots
 std::vector<ProcessEntry> Roster::Entries(Role role) const {
   std::vector<ProcessEntry> entries;
   auto add = [&](const Peer& peer) {
-    entries.push_back(
-        {peer.hello.pid, peer.hello.host, peer.hello.address, peer.hardware.value_or("")});
+    entries.push_back({peer.hello.pid, peer.hello.host, peer.shown_address,
+                       peer.hardware.value_or(""), peer.hello.metrics});
   };
   if (role == Role::kServer) {
     for (const PeerId id : servers_) add(peers_.at(id));

@@ -22,6 +22,7 @@ struct Peer {
   uint64_t term = 0;
   // Of a server.
   ShardReport report;
+  std::string shown_address;  // With no wildcard.
   // Of a worker.
   std::optional<std::string> hardware;  // Once its offer has been accepted.
   bool transferring = false;

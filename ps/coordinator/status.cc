@@ -10,6 +10,7 @@ using Json = nlohmann::ordered_json;
 Json Entry(const Peer& peer, absl::Duration now) {
   return {{"pid", peer.hello.pid},
           {"host", peer.hello.host},
+          {"name", peer.hello.name.empty() ? Json() : Json(peer.hello.name)},
           {"silent_seconds", absl::ToDoubleSeconds(now - peer.last_heard)}};
 }
 
@@ -33,7 +34,7 @@ std::string StatusJson(const JobView& view) {
     const Peer& server = view.roster.peers().at(id);
     const int slot = view.placement ? view.placement->SlotOf(id) : -1;
     Json& entry = servers.emplace_back(Entry(server, view.now));
-    entry["address"] = server.hello.address;
+    entry["address"] = server.shown_address;
     entry["shard"] = slot < 0 ? Json() : Json(slot);
     const bool behind = slot < 0 ? !view.placement && server.term != view.term
                                  : !view.roster.AllReached({id}, view.term, step) ||

@@ -64,12 +64,14 @@ cc_library(
     deps = [
         ":best_model",
         ":evaluation",
+        ":event_log",
         ":folder_recorder",
         ":line_file",
         ":model_writer",
         "//common:files",
         "//common:status_macros",
         "//common:text",
+        "//common/monitor:vitals",
         "//common/process",
         "@conda//:absl",
         "@conda//:json",
@@ -83,6 +85,7 @@ cc_library(
     deps = [
         ":console",
         ":run_directory",
+        "//common/monitor:vitals",
         "//common/transport:cluster_file",
         "//ps/coordinator:recorder",
         "@conda//:absl",
@@ -130,5 +133,19 @@ cc_library(
         "//common:status_macros",
         "//common:text",
         "@conda//:absl",
+    ],
+)
+
+cc_library(
+    name = "event_log",
+    srcs = ["event_log.cc"],
+    hdrs = ["event_log.h"],
+    deps = [
+        ":line_file",
+        "//common:files",
+        "//common:status_macros",
+        "@conda//:absl",
+        "@conda//:crc32c",
+        "@conda//:json",
     ],
 )

@@ -5,12 +5,12 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
+#include "common/monitor/vitals.h"
 
 namespace shoal {
 
-FolderRecorder::FolderRecorder(const RunDirectory& directory, Console& console, std::string address,
-                               uint64_t job)
-    : directory_(directory), console_(console), cluster_{std::move(address), job} {}
+FolderRecorder::FolderRecorder(const RunDirectory& directory, Console& console, ClusterFile cluster)
+    : directory_(directory), console_(console), cluster_(std::move(cluster)) {}
 
 void FolderRecorder::WarnOnFailure(const absl::Status& status) {
   if (status.ok() || absl::Now() - warned_at_ < absl::Minutes(1)) return;
@@ -22,6 +22,8 @@ void FolderRecorder::OnMembers(const std::vector<ProcessEntry>& servers,
                                const std::vector<ProcessEntry>& workers) {
   cluster_.servers = servers;
   cluster_.workers = workers;
+  SetVital(Vital::kServers, static_cast<double>(servers.size()));
+  SetVital(Vital::kWorkers, static_cast<double>(workers.size()));
   for (const ProcessEntry& worker : workers) hardware_.insert(worker.hardware);
   most_workers_ = std::max(most_workers_, workers.size());
   WarnOnFailure(WriteClusterFile(directory_.path(), cluster_));

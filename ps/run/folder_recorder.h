@@ -18,9 +18,8 @@ namespace shoal {
 // What the recorders of all jobs share: a folder with its cluster.json, and a console.
 class FolderRecorder : public Recorder {
  public:
-  // `address` is where the coordinator can be reached. The references must outlive the recorder.
-  FolderRecorder(const RunDirectory& directory, Console& console, std::string address,
-                 uint64_t job);
+  // `cluster` says how to reach the job. The references must outlive the recorder.
+  FolderRecorder(const RunDirectory& directory, Console& console, ClusterFile cluster);
 
   void OnMembers(const std::vector<ProcessEntry>& servers,
                  const std::vector<ProcessEntry>& workers) override;

@@ -10,6 +10,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/time/clock.h"
 #include "common/files.h"
+#include "common/monitor/vitals.h"
 #include "common/process/process.h"
 #include "common/status_macros.h"
 #include "common/text.h"
@@ -74,7 +75,43 @@ absl::Status RunRecorder::OnStart(const Position& position) {
   new_best_step_.reset();
   if (position.step < total_steps_) std::remove(directory_.Path("summary.json").c_str());
   RETURN_IF_ERROR(Rewind(metrics_, directory_.Path("metrics.jsonl"), position.step));
-  return Rewind(evaluations_, directory_.Path("evaluations.jsonl"), position.step - 1);
+  RETURN_IF_ERROR(Rewind(evaluations_, directory_.Path("evaluations.jsonl"), position.step - 1));
+  WarnOnFailure(BeginEvents(position.step));
+  SetVital(Vital::kStep, static_cast<double>(position.step));
+  seconds_before_ = position.seconds;
+  return absl::OkStatus();
+}
+
+// The evaluation after `step` will come again, so that step is voided too, and its line repeated.
+// A folder without events gets all the lines.
+absl::Status RunRecorder::BeginEvents(int64_t step) {
+  const std::string folder = directory_.Path("tensorboard");
+  const int64_t first_step = IsDirectory(folder) ? step : 0;
+  events_.reset();
+  ASSIGN_OR_RETURN(events_, EventLog::Begin(folder, first_step, UnixSeconds()));
+  for (const auto& [section, file] :
+       {std::pair("train", &*metrics_), std::pair("eval", &*evaluations_)}) {
+    std::ifstream lines(file->path());
+    for (std::string text; std::getline(lines, text);) {
+      if (Field(text, "step").value_or(-1) < first_step) continue;
+      const Json line = Json::parse(text);
+      if (line.value("time", Json()).is_number()) RETURN_IF_ERROR(events_->Add(section, line));
+    }
+  }
+  return absl::OkStatus();
+}
+
+void RunRecorder::ReportVitals(const StepRecord& record) {
+  const Position& position = record.commit.position;
+  const double seconds = position.seconds - std::exchange(seconds_before_, position.seconds);
+  const auto samples = static_cast<double>(record.samples);
+  SetVital(Vital::kStep, static_cast<double>(position.step));
+  SetVital(Vital::kLoss, record.loss);
+  SetVital(Vital::kLearningRate, record.commit.lr);
+  SetVital(Vital::kGradientNorm, record.grad_norm);
+  SetVital(Vital::kStaleness, static_cast<double>(record.staleness));
+  if (seconds > 0) SetVital(Vital::kSamplesPerSecond, samples / seconds);
+  AddToVital(Vital::kSamples, samples);
 }
 
 void RunRecorder::OnStep(const StepRecord& record) {
@@ -102,6 +139,8 @@ void RunRecorder::OnStep(const StepRecord& record) {
                {"time", UnixSeconds()}};
   if (config_.train.precision == Precision::kFp16) line["loss_scale"] = record.loss_scale;
   WarnOnFailure(metrics_->Append(line.dump() + "\n"));
+  if (events_) WarnOnFailure(events_->Add("train", line));
+  ReportVitals(record);
 }
 
 absl::Status RunRecorder::OnRows(int64_t end, std::string_view /*predictions*/) {
@@ -118,6 +157,7 @@ void RunRecorder::OnEvaluation(int64_t step, const Tally& tally, const Scores& s
   line.update(last_evaluation_);
   line["time"] = UnixSeconds();
   WarnOnFailure(evaluations_->Append(line.dump() + "\n"));
+  if (events_) WarnOnFailure(events_->Add("eval", line));
 }
 
 const BestModel::Entry* RunRecorder::best() const {

@@ -9,6 +9,7 @@
 #include "absl/status/status.h"
 #include "ps/run/best_model.h"
 #include "ps/run/evaluation.h"
+#include "ps/run/event_log.h"
 #include "ps/run/folder_recorder.h"
 #include "ps/run/line_file.h"
 #include "ps/run/model_writer.h"
@@ -35,6 +36,8 @@ class RunRecorder : public FolderRecorder {
  private:
   // Null unless the job exports its best model, and has one.
   const BestModel::Entry* best() const;
+  absl::Status BeginEvents(int64_t step);
+  void ReportVitals(const StepRecord& record);
   absl::Status WriteSummary(const Position& position) const;
 
   Config config_;
@@ -43,6 +46,8 @@ class RunRecorder : public FolderRecorder {
   int64_t total_steps_ = 0;
   std::optional<LineFile> metrics_;
   std::optional<LineFile> evaluations_;
+  std::optional<EventLog> events_;
+  double seconds_before_ = 0;  // Of training, up to the last step.
   Evaluation last_evaluation_;
   std::optional<BestModel> best_model_;
   std::optional<int64_t> new_best_step_;  // That of last_evaluation_, until its weights are saved.

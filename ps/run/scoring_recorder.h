@@ -17,9 +17,9 @@ namespace shoal {
 // all. Such a job has no steps, and exports nothing.
 class ScoringRecorder : public FolderRecorder {
  public:
-  ScoringRecorder(const RunDirectory& directory, Console& console, std::string address,
-                  uint64_t job, std::string result_path)
-      : FolderRecorder(directory, console, std::move(address), job),
+  ScoringRecorder(const RunDirectory& directory, Console& console, ClusterFile cluster,
+                  std::string result_path)
+      : FolderRecorder(directory, console, std::move(cluster)),
         result_path_(std::move(result_path)) {}
 
   absl::Status OnResolved(const Config& config, const Manifest& manifest,

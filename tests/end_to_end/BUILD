@@ -18,6 +18,8 @@ load("//tools/build:pytest.bzl", "pytest_test")
     "data_path",
     "doctor",
     "errors",
+    "keys",
+    "metrics",
     "pretraining",
     "processes",
     "scoring",

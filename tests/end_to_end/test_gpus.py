@@ -79,6 +79,14 @@ def test_auto_is_resolved_once_for_the_job(shoal):
     assert "train.precision is bf16, which needs compute capability 8.0" in refused.wait(2)
 
 
+def test_a_model_from_a_gpu_is_scored_on_a_cpu_with_its_own_config(shoal):
+    run = shoal.train(shoal.text_job(), *ON_GPUS, "train.max_steps=1", environment=emulated())
+    job = [run.path / "config.yaml", "cluster.device=cpu"]
+    shoal.start("eval", *job, "data.eval=dev.tsv").wait()
+    assert run.json("eval.json")["samples"] == 37
+    assert "give --allow-change train.precision" in shoal.start("train", *job).wait(2)
+
+
 def test_a_model_is_scored_in_16_bits(shoal):
     config = shoal.text_job()
     run = shoal.train(config, "train.max_steps=40")
@@ -88,16 +96,28 @@ def test_a_model_is_scored_in_16_bits(shoal):
     assert run.json("eval.json")["loss"] != expected["loss"]
 
 
-def test_too_little_memory_names_a_size_that_fits_and_auto_finds_one(shoal):
-    # Beside cuBLASLt's workspace this leaves 2 MiB.
-    small = emulated(mib=34)
+WIDENED_ATTENTION = ["train.recompute_activations=true", "model.config.hidden_size=64"]
+WIDENED_ATTENTION += ["model.config.num_attention_heads=4", "model.config.intermediate_size=256"]
+
+
+# cuBLASLt's workspace takes 32 MiB.
+@pytest.mark.parametrize(
+    ("mib", "model", "tolerance"),
+    [
+        (34, ["model.config.intermediate_size=512", "train.precision=fp32"], 1e-5),
+        (36, WIDENED_ATTENTION, 2**-8),
+    ],
+)
+def test_too_little_memory_names_a_size_that_fits_and_auto_finds_one(shoal, mib, model, tolerance):
+    small = emulated(mib=mib)
     job = [shoal.text_job(), *ON_GPUS, "train.global_batch_size=100", "train.max_steps=1"]
-    job += ["model.config.intermediate_size=512", "train.precision=fp32"]
+    job += model
     output = shoal.start("train", *job, "train.micro_batch_size=100", environment=small).wait(1)
+    assert "4 workers died on step 1 (" in output
     (fitting,) = set(re.findall(r"set a lower train.micro_batch_size: (\d+) fits", output))
     given = shoal.train(*job, f"train.micro_batch_size={fitting}", name="given", environment=small)
     auto = shoal.train(*job, name="auto", environment=small)
-    assert auto.losses() == pytest.approx(given.losses(), abs=1e-5)
+    assert auto.losses() == pytest.approx(given.losses(), abs=tolerance)
 
 
 @pytest.mark.parametrize("gpus", [1, 2])

@@ -8,13 +8,7 @@ import subprocess
 
 import pytest
 
-from tests.harness import ENDLESS, is_alive, wait_for
-
-
-def free_address():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return f"127.0.0.1:{probe.getsockname()[1]}"
+from tests.harness import ENDLESS, free_address, is_alive, wait_for
 
 
 def start_endless(shoal):
@@ -40,7 +34,7 @@ def test_processes_start_in_any_order(shoal, by_folder):
 
 
 @pytest.mark.parametrize("whole_group", [False, True])
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGUSR1])
 def test_a_signal_checkpoints_and_stops_every_process(shoal, number, whole_group):
     train, run, pids = start_endless(shoal)
     (os.killpg if whole_group else os.kill)(train.pid, number)
@@ -48,6 +42,46 @@ def test_a_signal_checkpoints_and_stops_every_process(shoal, number, whole_group
     assert not any(map(is_alive, pids))
     assert run.json("cluster.json")["state"] == "stopped"
     assert run.checkpoints() == run.steps()[-1:]
+
+
+def test_followers_wait_out_a_stop_and_leave_when_the_job_is_done(shoal):
+    job = ["train", shoal.text_job(), "cluster.workers=0", "optimizer.schedule=constant"]
+    run = shoal.run()
+    worker = shoal.start("worker", "--join", run, "--follow")
+    train = shoal.start(*job, *ENDLESS)
+    run.wait_for_progress()
+    train.stop()
+    worker.wait_for_output("the last one has stopped")
+    end = run.steps()[-1] + 5
+    shoal.start(*job, f"train.max_steps={end}", "--allow-change=train.max_steps").wait()
+    worker.wait()
+    assert run.steps() == list(range(1, end + 1))
+    assert "need --join RUN_DIR" in shoal.start("worker", "--join", "a:1", "--follow").wait(2)
+
+
+def test_an_idle_worker_wakes_when_a_finished_job_is_made_longer(shoal):
+    job = ["train", shoal.text_job(), "cluster.workers=0", "--allow-change=train.max_steps"]
+    worker = shoal.start("worker", "--join", shoal.run(), "--idle-when-done")
+    shoal.start(*job, "train.max_steps=3").wait()
+    worker.wait_for_output("idling")
+    shoal.start(*job, "train.max_steps=6").wait()
+    assert shoal.run().steps() == [1, 2, 3, 4, 5, 6]
+
+
+def test_a_server_that_cannot_be_reached_where_it_says_is_refused(shoal):
+    train, run = shoal.start_endless()
+    server = shoal.start("server", "--join", run, "--advertise", "127.0.0.2")
+    assert "the coordinator cannot reach it at 127.0.0.2:" in server.wait(1)
+    train.wait_for_output("cannot reach it at 127.0.0.2:")
+    assert len(run.pids("servers")) == 2
+    run.wait_for_progress()
+
+
+def test_an_interface_is_picked_by_name(shoal):
+    train = shoal.start("train", shoal.text_job(), "cluster.interface=lo", "cluster.servers=2")
+    assert "servers use the interface lo" in train.wait()
+    absent = shoal.start("train", "job.yaml", "cluster.interface=ib9", "output_dir=other")
+    assert 'has no interface "ib9" that is up' in absent.wait(2)
 
 
 def test_no_process_outlives_a_killed_train(shoal):

@@ -2,11 +2,10 @@
 
 import os
 import shutil
-import subprocess
-from pathlib import Path
 
 import pytest
 
+from tests.building import ROOT, build, copy_programs, emulated_gpus
 from tests.harness import Shoal
 
 # Before transformers is imported, which reads them once.
@@ -18,39 +17,15 @@ from tests.parity.outcome import Outcome  # noqa: E402
 from tests.parity.pretraining_job import PretrainingJob  # noqa: E402
 from tests.parity.task_jobs import JOBS  # noqa: E402
 
-ROOT = Path(__file__).resolve().parents[2]
-BUILD_DEADLINE_S = 3600
-
-
-def build(target):
-    command = [ROOT / "tools/bazel", "build", target]
-    return subprocess.run(command, capture_output=True, text=True, timeout=BUILD_DEADLINE_S)
-
 
 @pytest.fixture(scope="session")
 def programs(tmp_path_factory):
-    """A copy of the programs, so that a build during the tests does not swap them."""
-    result = build("//tools:programs")
-    assert result.returncode == 0, result.stderr
-    return shutil.copytree(
-        ROOT / "bazel-bin/tools/bin",
-        tmp_path_factory.mktemp("programs"),
-        dirs_exist_ok=True,
-    )
+    return copy_programs(tmp_path_factory.mktemp("programs"))
 
 
 @pytest.fixture(scope="session")
 def two_emulated_gpus(tmp_path_factory):
-    """The environment in which a worker finds them."""
-    result = build("//tests/cuda_emulator:libshoal_cuda_emulated.so")
-    if "is incompatible and cannot be built" in result.stderr:
-        pytest.skip("the CUDA emulator needs a CUDA toolkit's headers; set CUDA_HOME to one")
-    assert result.returncode == 0, result.stderr
-    plugin = shutil.copy(
-        ROOT / "bazel-bin/tests/cuda_emulator/libshoal_cuda_emulated.so",
-        tmp_path_factory.mktemp("plugin"),
-    )
-    return {"SHOAL_CUDA_PLUGIN": str(plugin), "SHOAL_EMULATED_GPUS": "2"}
+    return emulated_gpus(tmp_path_factory.mktemp("plugin"), 2)
 
 
 @pytest.fixture(scope="session")

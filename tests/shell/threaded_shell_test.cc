@@ -66,7 +66,7 @@ TEST_P(ThreadedShell, TrainsWithReplicasAndCheckpointsWhileAWorkerLeaves) {
   config.cluster = {
       .mode = GetParam(), .servers = 2, .workers = 3, .replicas = 2, .wait_timeout_s = 120};
   config.checkpoint.every_steps = 3;
-  const ServerOptions options{.threads = 2, .join_timeout = kPatience};
+  const ServerOptions options{.key = {.make = true}, .threads = 2, .join_timeout = kPatience};
   const JoinTarget target = *JoinTarget::Parse(config.output_dir);
 
   std::vector<std::future<absl::Status>> processes;
@@ -74,7 +74,7 @@ TEST_P(ThreadedShell, TrainsWithReplicasAndCheckpointsWhileAWorkerLeaves) {
     processes.push_back(std::async(std::launch::async, call...));
   };
   start(RunFirstServer, config, options);
-  start(RunJoiningServer, target, options);
+  start(RunJoiningServer, target, options, Afterwards());
   for (const int leases : {3, 1000, 1000}) start(Work, target, leases);
   for (auto& process : processes) EXPECT_EQ(process.get(), absl::OkStatus());
 

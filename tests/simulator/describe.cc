@@ -18,6 +18,7 @@ std::string Text(const Lease& lease) {
 
 std::string Text(const Hello&) { return "Hello"; }
 std::string Text(const Welcome&) { return "Welcome"; }
+std::string Text(const Probe&) { return "Probe"; }
 std::string Text(const Rejoin&) { return "Rejoin"; }
 std::string Text(const Stop& stop) { return "Stop " + stop.outcome.ToString(); }
 std::string Text(const Goodbye& goodbye) { return "Goodbye " + goodbye.reason.ToString(); }

@@ -50,6 +50,7 @@ def rate_on_links(shoal: Path, config: Path, shape: Shape, network: Network) -> 
     """With the server at the switch, and a worker on each host."""
     with tempfile.TemporaryDirectory(dir=config.parent) as run:
         server = [f"output_dir={run}", "cluster.transport=tcp", f"--listen={SWITCH_ADDRESS}:0"]
+        server.append("cluster.security=none")  # As with Gloo.
         worker = [f"--join={run}", f"--threads={max(1, cores() // shape.workers)}"]
         run_together(
             [

@@ -26,6 +26,7 @@ cc_library(
     srcs = ["resources.cc"],
     hdrs = ["resources.h"],
     deps = [
+        ":slurm",
         "//common:config",
         "//common:text",
         "@conda//:absl",
@@ -49,6 +50,7 @@ cc_library(
     hdrs = ["status_client.h"],
     deps = [
         "//common:status_macros",
+        "//common/transport:join_target",
         "//common/transport:network",
         "@conda//:absl",
     ],
@@ -60,7 +62,6 @@ cc_library(
     hdrs = ["job_watch.h"],
     deps = [
         ":status_client",
-        "//common/transport:address",
         "//common/transport:cluster_file",
         "@conda//:absl",
         "@conda//:json",
@@ -68,9 +69,9 @@ cc_library(
 )
 
 cc_library(
-    name = "local_job",
-    srcs = ["local_job.cc"],
-    hdrs = ["local_job.h"],
+    name = "supervisor",
+    srcs = ["supervisor.cc"],
+    hdrs = ["supervisor.h"],
     deps = [
         ":job_watch",
         ":post",
@@ -102,6 +103,7 @@ cc_binary(
         "commands.h",
         "doctor.cc",
         "export.cc",
+        "keygen.cc",
         "main.cc",
         "prepare.cc",
         "scale.cc",
@@ -124,6 +126,7 @@ cc_binary(
         "//common/process",
         "//common/process:arguments",
         "//common/transport:cluster_file",
+        "//common/transport:job_key",
         "//common/transport:join_target",
         "//ps/checkpoint",
         "//ps/run:model_writer",
@@ -143,16 +146,34 @@ cc_library(
     srcs = ["launch.cc"],
     hdrs = ["launch.h"],
     deps = [
-        ":local_job",
         ":resources",
+        ":slurm",
+        ":supervisor",
         "//common:config",
+        "//common:files",
         "//common:status_macros",
+        "//common:text",
         "//common/config_file",
+        "//common/monitor:metrics_server",
         "//common/process",
         "//common/process:arguments",
         "//ps/run:run_directory",
         "//worker/devices:device_choice",
         "//worker/task",
+        "@conda//:absl",
+    ],
+)
+
+cc_library(
+    name = "slurm",
+    srcs = ["slurm.cc"],
+    hdrs = ["slurm.h"],
+    visibility = ["//tools/cli/bench:__pkg__"],
+    deps = [
+        ":child",
+        "//common:status_macros",
+        "//common:text",
+        "//common/process",
         "@conda//:absl",
     ],
 )

@@ -14,7 +14,7 @@ and where a step's time goes, as a table, bench.json and SVG plots. A point that
 its reason. The config's output_dir, length of training, evaluation and checkpoints are not used.
 
   --sweep KEY=a,b,c      any key of the config; give the flag once for each key
-  --gpus 1,2,4,8         sweep the number of GPUs
+  --gpus 1,2,4,8         sweep the number of GPUs; in a Slurm allocation, over its nodes
   --scaling strong|weak  over GPUs or cluster.workers: keep the global batch (the default), or
                          multiply it by their number
   --scale-lr             with weak scaling, multiply optimizer.lr too

@@ -108,6 +108,11 @@ std::string Child::Ending() const {
   }
   if (const absl::StatusOr<MappedFile> log = MappedFile::Open(log_path_); log.ok()) {
     std::string_view line = absl::StripTrailingAsciiWhitespace(log->bytes());
+    // srun adds lines of its own.
+    for (size_t last; (last = line.rfind('\n')) != std::string_view::npos &&
+                      line.substr(last + 1).starts_with("srun: ");) {
+      line = line.substr(0, last);
+    }
     line = line.substr(line.rfind('\n') + 1);
     if (line.starts_with(kErrorPrefix)) {
       return absl::StrCat("failed: ", line.substr(kErrorPrefix.size()));

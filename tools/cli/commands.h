@@ -15,6 +15,7 @@ Command ScaleCommand();
 Command ExportCommand();
 Command BenchCommand();
 Command DoctorCommand();
+Command KeygenCommand();
 
 }  // namespace shoal
 

@@ -1,9 +1,9 @@
 #include "tools/cli/job_watch.h"
 
 #include <algorithm>
+#include <filesystem>
 #include <nlohmann/json.hpp>
 
-#include "common/transport/address.h"
 #include "common/transport/cluster_file.h"
 
 namespace shoal {
@@ -22,20 +22,25 @@ std::optional<ClusterFile> ClusterOf(const std::string& run_dir, pid_t coordinat
 
 void JobWatch::Update(pid_t coordinator, absl::Duration now) {
   if (std::exchange(coordinator_, coordinator) != coordinator) {
-    address_.clear();
+    sighting_.reset();
     report_.reset();
     answered_at_ = now;
   }
-  if (address_.empty()) {
+  if (!sighting_) {
     const std::optional<ClusterFile> cluster = ClusterOf(run_dir_, coordinator_);
     if (!cluster || cluster->state != JobState::kRunning) return;
-    address_ = cluster->address;
-    job_ = cluster->job;
+    const absl::StatusOr<JoinTarget> folder = JoinTarget::Parse(run_dir_);
+    JoinTarget::Sighting sighting = folder.ok() ? folder->Look() : JoinTarget::Sighting();
+    if (sighting.addresses.empty() || !sighting.key.ok()) return;
+    // The last is this machine's own, whatever it advertises.
+    sighting.addresses = {sighting.addresses.back()};
+    sighting_ = std::move(sighting);
+    if (!cluster->key_file.empty()) key_file_ = std::filesystem::path(run_dir_) / cluster->key_file;
     report_ = Report();
   }
   if (now - asked_at_ < kAskInterval) return;
   asked_at_ = now;
-  if (const std::optional<std::string> answer = client_.Ask(address_, job_, absl::ZeroDuration())) {
+  if (const std::optional<std::string> answer = client_.Ask(*sighting_, absl::ZeroDuration())) {
     answered_at_ = now;
     Read(*answer);
   }
@@ -47,7 +52,9 @@ void JobWatch::Read(const std::string& json) {
     Report report{.ending = status.at("phase") == "ending",
                   .has_workers = !status.at("workers").empty()};
     for (const nlohmann::json& server : status.at("servers")) {
-      if (server.at("host") == HostName()) report.servers.insert(server.at("pid").get<pid_t>());
+      if (server.at("name").is_string()) {
+        report.servers.insert(server.at("name").get<std::string>());
+      }
     }
     furthest_step_ = std::max(furthest_step_, status.at("step").get<int64_t>());
     report_ = std::move(report);

@@ -20,7 +20,7 @@ class JobWatch {
  public:
   struct Report {
     bool ending = false;
-    std::set<pid_t> servers;
+    std::set<std::string> servers;  // By name.
     bool has_workers = false;
   };
 
@@ -34,7 +34,9 @@ class JobWatch {
   const std::optional<Report>& report() const { return report_; }
   // The furthest that the job has ever been, which a replay does not change.
   int64_t furthest_step() const { return furthest_step_; }
-  bool has_address() const { return !address_.empty(); }
+  bool has_address() const { return sighting_.has_value(); }
+  // Once it has an address. Empty if the job has no key.
+  const std::string& key_file() const { return key_file_; }
   // Since the coordinator started or last answered.
   absl::Duration Silence(absl::Duration now) const { return now - answered_at_; }
   // Whether the coordinator has written its last word, after which it answers no more.
@@ -46,8 +48,8 @@ class JobWatch {
   std::string run_dir_;
   StatusClient client_;
   pid_t coordinator_ = 0;
-  std::string address_;
-  uint64_t job_ = 0;
+  std::optional<JoinTarget::Sighting> sighting_;
+  std::string key_file_;
   absl::Duration asked_at_;
   absl::Duration answered_at_;
   std::optional<Report> report_;

@@ -19,9 +19,13 @@ absl::StatusOr<Config> ConfigOf(const std::vector<std::string>& words,
 // the one that it began with, even if the hub has moved on.
 absl::StatusOr<std::string> FetchForJob(Config& config);
 
-// Runs a job on this machine. `for_server` are the first server's flags, and the words that give
-// `config`. If the job fails, this ends the process with its exit status.
-absl::Status Launch(Config config, const Arguments& for_server);
+// `own`, and the flags that Launch takes from every command.
+std::vector<std::string> WithLaunchFlags(std::vector<std::string> own);
+
+// Runs a job on this machine, or on the nodes that Slurm has given us. `for_server` are the first
+// server's flags, or --requeue, and the words that give `config`. If the job fails, this ends the
+// process with its exit status.
+absl::Status Launch(Config config, Arguments for_server);
 
 }  // namespace shoal
 

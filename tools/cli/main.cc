@@ -26,6 +26,7 @@ constexpr std::string_view kUsage = R"(Usage: shoal COMMAND ...
   shoal export RUN_DIR --output DIR    a model from a checkpoint, also mid-run
   shoal bench CONFIG --sweep KEY=a,b,c rates, memory and step time at each value
   shoal doctor                         CPU, GPUs and libraries, and a check of the kernels
+  shoal keygen FILE                    a job key, for processes that are started by hand
   shoal server ...                     run one server (shoal-server)
   shoal worker ...                     run one worker (shoal-worker)
 
@@ -46,7 +47,7 @@ int Main(int argc, char** argv) {
   const std::string name = argc > 1 ? argv[1] : "";
   for (const Command& command :
        {TrainCommand(), EvalCommand(), PredictCommand(), PrepareCommand(), StatusCommand(),
-        ScaleCommand(), ExportCommand(), BenchCommand(), DoctorCommand()}) {
+        ScaleCommand(), ExportCommand(), BenchCommand(), DoctorCommand(), KeygenCommand()}) {
     if (command.name == "shoal " + name) return RunCommand(command, argc - 1, argv + 1);
   }
   if (name == "server" || name == "worker") {

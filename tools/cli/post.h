@@ -13,7 +13,7 @@
 
 namespace shoal {
 
-// A place in a local job that one process after another fills.
+// A place in a supervised job that one process after another fills.
 class Post {
  public:
   // See Child::Start.

@@ -20,8 +20,8 @@ int64_t ShareSize(int64_t total, int64_t takers, int64_t index) {
 
 }  // namespace
 
-absl::StatusOr<Resources> Resources::Create(const Config& config, int cores,
-                                            std::vector<int> gpus) {
+absl::StatusOr<Resources> Resources::Create(const Config& config, int cores, std::vector<int> gpus,
+                                            std::optional<Allocation> allocation) {
   if (!gpus.empty() && config.cluster.gpus_per_worker.value_or(1) > std::ssize(gpus)) {
     return absl::InvalidArgumentError(absl::StrCat(
         config.Place("cluster.gpus_per_worker"), " is ", *config.cluster.gpus_per_worker,
@@ -29,22 +29,32 @@ absl::StatusOr<Resources> Resources::Create(const Config& config, int cores,
   }
   Resources resources;
   resources.cluster_ = config.cluster;
-  resources.cores_ = cores;
+  resources.cores_ = allocation ? allocation->cores : std::vector{cores};
+  resources.allocation_ = std::move(allocation);
   resources.gpus_ = std::move(gpus);
   return resources;
 }
 
+Resources::Seat Resources::SeatOf(int index, int64_t count) const {
+  const int64_t nodes = std::ssize(cores_);
+  return {index / nodes, std::max<int64_t>(1, (count - NodeOf(index) + nodes - 1) / nodes)};
+}
+
 std::vector<std::string> Resources::ServerFlags(int index) const {
-  return {absl::StrCat("--threads=", ShareSize(cores_, cluster_.servers, index))};
+  const Seat seat = SeatOf(index, cluster_.servers);
+  return {absl::StrCat("--threads=", ShareSize(cores_[NodeOf(index)], seat.takers, seat.index))};
 }
 
 std::vector<std::string> Resources::WorkerFlags(int index, int workers) const {
-  std::vector<std::string> flags = {absl::StrCat("--threads=", ShareSize(cores_, workers, index))};
+  const Seat seat = SeatOf(index, workers);
+  std::vector<std::string> flags = {
+      absl::StrCat("--threads=", ShareSize(cores_[NodeOf(index)], seat.takers, seat.index))};
   if (gpus_.empty()) return flags;
   const int64_t total = std::ssize(gpus_);
-  const int64_t count = cluster_.gpus_per_worker.value_or(ShareSize(total, workers, index));
+  const int64_t count =
+      cluster_.gpus_per_worker.value_or(ShareSize(total, seat.takers, seat.index));
   const int64_t first =
-      cluster_.gpus_per_worker ? index * count : ShareBegin(total, workers, index);
+      cluster_.gpus_per_worker ? seat.index * count : ShareBegin(total, seat.takers, seat.index);
   // With all of them, the worker makes the same choice itself, and can say why.
   if (count == total) return flags;
   std::vector<int> own;

@@ -31,5 +31,21 @@ TEST(Resources, WorkersSplitTheGpus) {
               testing::HasSubstr("this machine has 3 GPUs"));
 }
 
+TEST(Resources, ProcessesTakeTheNodesInTurnAndShareTheirOwn) {
+  const Resources resources = *Resources::Create(Cluster(), 1, {0, 1}, Allocation{"7", {8, 6}});
+  EXPECT_EQ(resources.NodeOf(2), 0);
+  EXPECT_THAT(resources.ServerFlags(1), ElementsAre("--threads=6"));
+  EXPECT_THAT(resources.ServerFlags(2), ElementsAre("--threads=4"));
+  EXPECT_THAT(resources.WorkerFlags(1, 3), ElementsAre("--threads=6"));
+  EXPECT_THAT(resources.WorkerFlags(2, 3), ElementsAre("--threads=4", "--device=cuda:1"));
+}
+
+TEST(Allocation, ReadsSlurmsListOfCores) {
+  EXPECT_THAT(*ParseCoresPerNode("16(x2),8"), ElementsAre(16, 16, 8));
+  for (const char* text : {"", "0", "4(x0)", "4(x99999999)", "four", "4,"}) {
+    EXPECT_FALSE(ParseCoresPerNode(text).ok()) << text;
+  }
+}
+
 }  // namespace
 }  // namespace shoal

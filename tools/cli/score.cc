@@ -24,7 +24,7 @@ Scores a trained model on data.eval, or on the part that data.eval_fraction hold
 job's workers, and writes output_dir/eval.json.
 
   --model DIR          the model (default: output_dir/model, else model.pretrained)
-  --listen HOST:PORT, --advertise HOST   as for shoal train
+  --listen, --advertise, --key-file, --metrics   as for shoal train
 )";
 
 constexpr std::string_view kPredictUsage =
@@ -34,7 +34,7 @@ Runs a trained model over all the job's workers, and writes one line of JSON for
 input, in its order. The input is read as the job's data is, and needs no labels.
 
   --model DIR          the model (default: output_dir/model, else model.pretrained)
-  --listen HOST:PORT, --advertise HOST   as for shoal train
+  --listen, --advertise, --key-file, --metrics   as for shoal train
 )";
 
 // Other settings than the run's would hold out rows that its model was trained on.
@@ -95,7 +95,7 @@ absl::Status Score(const Arguments& arguments, std::vector<std::string> words, c
   ASSIGN_OR_RETURN(Config job, ConfigOf(words, config.purpose));
 
   Arguments for_server{std::move(words)};
-  for (const char* flag : {"listen", "advertise"}) {
+  for (const std::string& flag : WithLaunchFlags({})) {
     if (const auto value = arguments.Flag(flag)) for_server.flags.emplace(flag, *value);
   }
   for_server.flags.emplace(config.purpose == Purpose::kEvaluate ? "evaluate" : "predict",
@@ -162,13 +162,10 @@ absl::Status Predict(const Arguments& arguments) {
 
 }  // namespace
 
-Command EvalCommand() {
-  return {"shoal eval", kEvalUsage, {"advertise", "listen", "model"}, Evaluate};
-}
+Command EvalCommand() { return {"shoal eval", kEvalUsage, WithLaunchFlags({"model"}), Evaluate}; }
 
 Command PredictCommand() {
-  return {
-      "shoal predict", kPredictUsage, {"advertise", "input", "listen", "model", "output"}, Predict};
+  return {"shoal predict", kPredictUsage, WithLaunchFlags({"input", "model", "output"}), Predict};
 }
 
 }  // namespace shoal

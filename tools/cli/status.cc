@@ -5,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "absl/time/clock.h"
 #include "common/status_macros.h"
 #include "common/text.h"
 #include "common/transport/join_target.h"
@@ -20,9 +21,11 @@ using Json = nlohmann::ordered_json;
 constexpr std::string_view kUsage = R"(Usage: shoal status RUN_DIR|HOST:PORT [--json]
 
 Shows a job's step, rate and time left, each server and worker, and who is being waited for.
+
+  --key-file FILE   the job's key (default: $SHOAL_KEY_FILE, or the one that RUN_DIR names)
 )";
 
-constexpr int kAttempts = 5;
+constexpr absl::Duration kPatience = absl::Seconds(5);
 
 // For a job that has ended, from its files.
 Json Remains(const std::string& run_dir, JobState state) {
@@ -40,24 +43,29 @@ Json Remains(const std::string& run_dir, JobState state) {
           {"workers", Json::array()}};
 }
 
-absl::StatusOr<Json> Fetch(const std::string& name) {
-  ASSIGN_OR_RETURN(const JoinTarget target, JoinTarget::Parse(name));
+absl::StatusOr<Json> Fetch(const std::string& name, const std::string& key_file) {
+  ASSIGN_OR_RETURN(const JoinTarget target, JoinTarget::Parse(name, key_file));
   ASSIGN_OR_RETURN(StatusClient client, StatusClient::Create());
-  std::string address;
-  for (int attempt = 0; attempt < kAttempts; ++attempt) {
+  for (const absl::Time began = absl::Now();;) {
     const JoinTarget::Sighting sighting = target.Look();
-    if (!sighting.address && sighting.state) return Remains(name, *sighting.state);
-    if (!sighting.address) {
+    if (sighting.addresses.empty()) {
+      if (sighting.state) return Remains(name, *sighting.state);
       return absl::InvalidArgumentError(name + " is not a run's folder: it has no cluster.json");
     }
-    address = sighting.address->ToString();
-    if (const auto answer = client.Ask(address, sighting.job, absl::Seconds(1))) {
+    RETURN_IF_ERROR(sighting.key.status());
+    if (const auto answer = client.Ask(sighting, absl::Milliseconds(250))) {
       return Json::parse(*answer);
     }
+    if (!target.knows_key()) RETURN_IF_ERROR(client.Refusal());
+    const absl::Duration patience =
+        kPatience + kTimePerAddress * (std::ssize(sighting.addresses) - 1);
+    if (absl::Now() - began > patience) {
+      return absl::DeadlineExceededError(absl::StrCat(
+          "no answer from the job's coordinator at ", sighting.addresses.front().ToString(),
+          " for ", absl::ToInt64Seconds(patience),
+          " s; it has died, is frozen, or is out of reach"));
+    }
   }
-  return absl::DeadlineExceededError(
-      absl::StrCat("no answer from the job's coordinator at ", address, " for ", kAttempts,
-                   " s; it has died, is frozen, or is out of reach"));
 }
 
 std::string Name(std::string_view role, const Json& entry) {
@@ -115,7 +123,7 @@ absl::Status Run(const Arguments& arguments) {
     return absl::InvalidArgumentError("give a RUN_DIR or HOST:PORT; see shoal status --help");
   }
   try {
-    ASSIGN_OR_RETURN(const Json status, Fetch(arguments.positional[0]));
+    ASSIGN_OR_RETURN(const Json status, Fetch(arguments.positional[0], KeyFileFlag(arguments)));
     if (arguments.Flag("json")) {
       std::cout << status.dump(2) << "\n";
     } else {
@@ -129,6 +137,6 @@ absl::Status Run(const Arguments& arguments) {
 
 }  // namespace
 
-Command StatusCommand() { return {"shoal status", kUsage, {}, Run, {"json"}}; }
+Command StatusCommand() { return {"shoal status", kUsage, {"key-file"}, Run, {"json"}}; }
 
 }  // namespace shoal

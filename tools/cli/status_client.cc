@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "absl/time/clock.h"
 #include "common/status_macros.h"
 
 namespace shoal {
@@ -12,15 +13,23 @@ absl::StatusOr<StatusClient> StatusClient::Create() {
   return client;
 }
 
-std::optional<std::string> StatusClient::Ask(const std::string& address, uint64_t job,
+std::optional<std::string> StatusClient::Ask(const JoinTarget::Sighting& sighting,
                                              absl::Duration timeout) {
-  if (!network_->SetRoutes({{kCoordinator, address}}).ok()) return std::nullopt;
+  if (std::exchange(addresses_, sighting.addresses) != sighting.addresses) {
+    since_ = absl::Now();
+    proven_.reset();
+  }
+  const Address address = proven_.value_or(sighting.AddressAfter(absl::Now() - since_));
+  network_->SetKey(*sighting.key);
+  network_->SetRoutes({{kCoordinator, address.ToString()}});
   network_->Send({id_, kCoordinator, 0, 0, StatusRequest{}});
   std::optional<std::string> answer;
   for (Message& message : network_->Receive(timeout)) {
-    if (job != 0 && message.job != job) continue;
+    if (sighting.job != 0 && message.job != sighting.job) continue;
     if (auto* reply = std::get_if<StatusReply>(&message.body)) answer = std::move(reply->json);
   }
+  network_->TakeNotes();
+  if (answer) proven_ = address;
   return answer;
 }
 

@@ -4,9 +4,11 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
+#include "common/transport/join_target.h"
 #include "common/transport/network.h"
 
 namespace shoal {
@@ -16,14 +18,18 @@ class StatusClient {
  public:
   static absl::StatusOr<StatusClient> Create();
 
-  // Asks the one at `address`, and waits up to `timeout` for an answer to this or an earlier
-  // question.
-  // Unless `job` is 0, the answer of any other job is none.
-  std::optional<std::string> Ask(const std::string& address, uint64_t job, absl::Duration timeout);
+  // Asks the job of `sighting`, which has an address and a key that could be read, and waits up to
+  // `timeout` for an answer to this or an earlier question. Repeated calls try each address.
+  std::optional<std::string> Ask(const JoinTarget::Sighting& sighting, absl::Duration timeout);
+
+  absl::Status Refusal() const { return network_->Refusal(); }
 
  private:
   PeerId id_ = RandomId();
   std::unique_ptr<Network> network_;
+  std::vector<Address> addresses_;
+  absl::Time since_;  // When the search among those began.
+  std::optional<Address> proven_;
 };
 
 }  // namespace shoal

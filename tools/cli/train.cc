@@ -9,14 +9,19 @@ namespace {
 
 constexpr std::string_view kUsage = R"(Usage: shoal train CONFIG [KEY=VALUE ...]
 
-Starts the job's servers and workers on this machine, shows progress, evaluates, and exports the
-model to output_dir/model. KEY=VALUE overrides any key of the config, such as train.max_steps=20.
+Starts the job's servers and workers, shows progress, evaluates, and exports the model to
+output_dir/model. They run on this machine, or in a Slurm allocation on all its nodes. KEY=VALUE
+overrides any key of the config, such as train.max_steps=20.
 If output_dir holds a checkpoint of the job, it resumes. Ctrl-C stops with a checkpoint.
 
   --allow-change KEY   resume although this key, which alters the result, has changed
   --listen HOST:PORT   where the coordinator listens, so that other machines can join
-                       (default: 127.0.0.1:0, this machine only)
+                       (default: 127.0.0.1:0, this machine only; over several nodes, 0.0.0.0:0)
   --advertise HOST     the name by which they reach this machine, if not that one
+  --key-file FILE      the job's key (default: $SHOAL_KEY_FILE, or a new one in output_dir/job.key)
+  --metrics [HOST:]PORT   serve /metrics and /healthz; on loopback unless HOST is given. The other
+                       processes take free ports, which cluster.json lists
+  --requeue            in a Slurm batch job: on SIGUSR1, checkpoint and go back into the queue
   --help, --version
 
 Exit status: 0 done; 2 bad config or input; 1 failure at run time; 128 + N stopped by signal N.
@@ -30,7 +35,7 @@ absl::Status Train(const Arguments& arguments) {
 }  // namespace
 
 Command TrainCommand() {
-  return {"shoal train", kUsage, {"advertise", "allow-change", "listen"}, Train};
+  return {"shoal train", kUsage, WithLaunchFlags({"allow-change"}), Train, {"requeue"}};
 }
 
 }  // namespace shoal

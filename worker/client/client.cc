@@ -23,17 +23,21 @@ absl::StatusOr<std::unique_ptr<Client>> Client::Join(const JoinTarget& target, O
     return nullptr;
   }
   StartTrace(client->config(), "worker");
-  if (const std::optional<int64_t> count = client->config().cluster.connections) {
-    client->loop_->Call([&] { client->network_->SetConnections(static_cast<int>(*count)); });
-  }
+  client->loop_->Call([&] {
+    client->network_->SetAccess(client->access());
+    if (const std::optional<int64_t> count = client->config().cluster.connections) {
+      client->network_->SetConnections(static_cast<int>(*count));
+    }
+  });
   return client;
 }
 
 Client::Client(PeerId id, std::unique_ptr<Network> network, const JoinTarget& target,
                const Address& coordinator, Options options)
-    : network_(std::move(network)), node_(id, MakeHello(Role::kWorker), options.join_timeout) {
+    : network_(std::move(network)),
+      node_(id, MakeHello(Role::kWorker, options.labels), options.join_timeout) {
   node_.SetCoordinator(coordinator.ToString());
-  loop_.emplace(node_, *network_, target.HooksFor(node_));
+  loop_.emplace(node_, *network_, target.HooksFor(node_, *network_));
   thread_ = std::jthread([this, on_end = std::move(options.on_end)] {
     const absl::Status outcome = loop_->Run();
     network_->Close();
@@ -41,7 +45,7 @@ Client::Client(PeerId id, std::unique_ptr<Network> network, const JoinTarget& ta
       Log(absl::StrCat("pulled ", node_.bytes_pulled(), " bytes, pushed ", node_.bytes_pushed(),
                        "; ", network_->shared_bytes(), " went through shared memory"));
     }
-    if (on_end) on_end(outcome);
+    if (on_end) on_end(outcome, node_.config().has_value());
   });
 }
 

@@ -28,8 +28,9 @@ class Client {
   struct Options {
     absl::Duration join_timeout;
     // Runs on the client's thread when the worker's part in the job has ended and its last messages
-    // have left, whatever the computing thread is busy with.
-    std::function<void(const absl::Status& outcome)> on_end;
+    // have left, whatever the computing thread is busy with. See Afterwards::Proceed.
+    std::function<void(const absl::Status& outcome, bool was_member)> on_end;
+    Labels labels;
   };
 
   // Waits for the job's config. Null if the job is done already, or a stop signal came.
@@ -39,6 +40,8 @@ class Client {
   ~Client();
 
   const Config& config() const { return *node_.config(); }
+
+  const Access& access() const { return node_.access(); }
 
   // Zeroed memory in which servers of this machine can read gradients, and which lives as long as
   // the client. Null if the job or the system will not have it. Call at most once, before

@@ -124,6 +124,7 @@ cc_library(
         "//common:files",
         "//common:status_macros",
         "//common/process",
+        "//tools/cli:slurm",
         "//worker/devices:device_choice",
         "//worker/task",
         "@conda//:absl",

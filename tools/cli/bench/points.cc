@@ -32,9 +32,13 @@ std::vector<std::string> Overrides(const Options& options, const Point& point) {
   return overrides;
 }
 
-// Keeps cluster.gpus_per_worker if that is set, and else the number of workers.
-absl::Status DealGpus(bool workers_are_swept, Point& point) {
-  const ClusterConfig& cluster = point.config.cluster;
+// Keeps cluster.gpus_per_worker if that is set, and else the number of workers, unless that leaves
+// a worker with more than a node has.
+absl::Status DealGpus(bool workers_are_swept, const Gpus& gpus, Point& point) {
+  ClusterConfig& cluster = point.config.cluster;
+  if (gpus.nodes > 1 && gpus.per_node > 0 && !workers_are_swept) {
+    cluster.workers = std::max<int64_t>(cluster.workers, (point.scale - 1) / gpus.per_node + 1);
+  }
   const int64_t workers = cluster.gpus_per_worker && !workers_are_swept
                               ? std::max<int64_t>(1, point.scale / *cluster.gpus_per_worker)
                               : cluster.workers;
@@ -54,7 +58,7 @@ bool SweepsGpus(const Options& options) {
   return options.scales() && options.axes.back().key == kGpusAxis;
 }
 
-absl::Status Resolve(const Options& options, Point& point) {
+absl::Status Resolve(const Options& options, const Gpus& gpus, Point& point) {
   point.overrides = Overrides(options, point);
   ASSIGN_OR_RETURN(point.config, LoadConfig(options.config_path, point.overrides));
   const Config& config = point.config;
@@ -66,7 +70,7 @@ absl::Status Resolve(const Options& options, Point& point) {
   point.scale = std::stoi(point.values.back());  // ReadOptions has checked it.
   if (SweepsGpus(options)) {
     RETURN_IF_ERROR(
-        DealGpus(std::ranges::count(options.axes, kWorkersAxis, &Axis::key) > 0, point));
+        DealGpus(std::ranges::count(options.axes, kWorkersAxis, &Axis::key) > 0, gpus, point));
   }
   if (options.weak_scaling) {
     point.overrides.push_back(
@@ -97,7 +101,7 @@ absl::Status CheckEveryValueRuns(const Options& options, const std::vector<Point
 
 }  // namespace
 
-absl::StatusOr<std::vector<Point>> PlanPoints(const Options& options, int gpus) {
+absl::StatusOr<std::vector<Point>> PlanPoints(const Options& options, const Gpus& gpus) {
   std::vector<Point> points(1);
   for (const Axis& axis : options.axes) {
     if (points.size() * axis.values.size() > kMaxPoints) {
@@ -110,13 +114,16 @@ absl::StatusOr<std::vector<Point>> PlanPoints(const Options& options, int gpus) 
       }
     }
   }
-  for (Point& point : points) point.refusal = Resolve(options, point);
+  for (Point& point : points) point.refusal = Resolve(options, gpus, point);
   RETURN_IF_ERROR(CheckEveryValueRuns(options, points));
   for (Point& point : points) {
     // `train` would let the workers share GPUs, and the row would claim more than it had.
-    if (SweepsGpus(options) && point.scale > gpus) {
+    if (const int total = gpus.per_node * gpus.nodes; SweepsGpus(options) && point.scale > total) {
       point.refusal.Update(absl::InvalidArgumentError(
-          absl::StrCat("needs ", Counted(point.scale, "GPU"), "; this machine has ", gpus)));
+          absl::StrCat("needs ", Counted(point.scale, "GPU"),
+                       gpus.nodes == 1 ? "; this machine has "
+                                       : absl::StrCat("; the ", gpus.nodes, " nodes have "),
+                       total)));
     }
   }
   return points;

@@ -20,10 +20,15 @@ struct Point {
   absl::Status refusal;  // Why it cannot run.
 };
 
+struct Gpus {
+  int per_node = 0;
+  int nodes = 1;
+};
+
 // Every combination of the axes' values, the last axis varying fastest. A combination that makes no
 // valid config, or needs more than `gpus`, is a refused point; but a value that is in no valid
 // config at all is an InvalidArgument.
-absl::StatusOr<std::vector<Point>> PlanPoints(const Options& options, int gpus);
+absl::StatusOr<std::vector<Point>> PlanPoints(const Options& options, const Gpus& gpus);
 
 // "data.max_length=128 cluster.workers=2", of the first `axes` axes. Printable.
 std::string Label(const Options& options, const Point& point, size_t axes);

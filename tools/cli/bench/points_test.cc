@@ -16,7 +16,8 @@ namespace {
 using Flags = decltype(Arguments::flags);
 using Words = std::vector<std::string>;
 
-absl::StatusOr<std::vector<Point>> Plan(Flags flags, Words words = {}, int gpus = 0) {
+absl::StatusOr<std::vector<Point>> Plan(Flags flags, Words words = {}, int gpus = 0,
+                                        int nodes = 1) {
   const std::string path = testing::TempDir() + "/job.yaml";
   RETURN_IF_ERROR(
       WriteFileAtomically(path,
@@ -25,7 +26,7 @@ absl::StatusOr<std::vector<Point>> Plan(Flags flags, Words words = {}, int gpus 
                           "optimizer: {lr: 0.25}\n"));
   words.insert(words.begin(), path);
   ASSIGN_OR_RETURN(const Options options, ReadOptions({std::move(words), std::move(flags)}));
-  return PlanPoints(options, gpus);
+  return PlanPoints(options, {gpus, nodes});
 }
 
 TEST(Options, CommasInsideListsAndQuotesDoNotSplit) {
@@ -73,6 +74,15 @@ TEST(Points, GpusAreDealtToWorkersAndNeverShared) {
   const auto both = Plan({{"gpus", "1,2"}, {"sweep", "cluster.workers=1,2"}}, {}, 4).value();
   EXPECT_FALSE(both[2].refusal.ok());
   EXPECT_EQ(both[3].config.cluster.gpus_per_worker, 1);
+}
+
+TEST(Points, GpusFillOneNodeBeforeTheNext) {
+  const auto points = Plan({{"gpus", "1,4,8,16"}}, {}, 4, 2).value();
+  for (const auto [index, workers, each] : {std::array{0, 1, 1}, {1, 1, 4}, {2, 2, 4}}) {
+    EXPECT_EQ(points[index].config.cluster.workers, workers);
+    EXPECT_EQ(points[index].config.cluster.gpus_per_worker, each);
+  }
+  EXPECT_EQ(points[3].refusal.message(), "needs 16 GPUs; the 2 nodes have 8");
 }
 
 TEST(Points, ABadCombinationOfGoodValuesIsARefusedPoint) {

@@ -15,6 +15,7 @@
 #include "tools/cli/bench/report.h"
 #include "tools/cli/bench/synthetic.h"
 #include "tools/cli/bench/trial.h"
+#include "tools/cli/slurm.h"
 #include "worker/devices/device_choice.h"
 #include "worker/task/task.h"
 
@@ -25,10 +26,11 @@ std::string Now(std::string_view format) {
   return absl::FormatTime(format, absl::Now(), absl::LocalTimeZone());
 }
 
-absl::StatusOr<int> CountGpus(const Options& options) {
-  if (std::ranges::count(options.axes, kGpusAxis, &Axis::key) == 0) return 0;
+absl::StatusOr<Gpus> CountGpus(const Options& options) {
+  if (std::ranges::count(options.axes, kGpusAxis, &Axis::key) == 0) return Gpus();
+  ASSIGN_OR_RETURN(const std::optional<Allocation> allocation, Allocation::FromEnvironment());
   ASSIGN_OR_RETURN(const DeviceChoice choice, ChooseDevice({DeviceKind::kCuda}));
-  return static_cast<int>(choice.gpus.size());
+  return Gpus{static_cast<int>(choice.gpus.size()), allocation ? allocation->nodes() : 1};
 }
 
 // Returns the absolute path of a folder in which everything is ours to replace.
@@ -84,7 +86,7 @@ absl::Status RunTrials(Report& report, const std::string& folder) {
 }  // namespace
 
 absl::Status RunSweep(const Options& options) {
-  ASSIGN_OR_RETURN(const int gpus, CountGpus(options));
+  ASSIGN_OR_RETURN(const Gpus gpus, CountGpus(options));
   ASSIGN_OR_RETURN(const std::vector<Point> points, PlanPoints(options, gpus));
   Report report{options, ThisMachine(), Now("%Y-%m-%dT%H:%M:%S%Ez")};
   for (const Point& point : points) {

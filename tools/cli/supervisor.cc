@@ -1,4 +1,4 @@
-#include "tools/cli/local_job.h"
+#include "tools/cli/supervisor.h"
 
 #include <algorithm>
 #include <csignal>
@@ -27,11 +27,15 @@ absl::Status About(std::string_view role, const absl::Status& status) {
                      : absl::Status(status.code(), absl::StrCat(role, " ", status.message()));
 }
 
-class LocalJob {
+std::string NameOf(std::string_view role, int index) { return absl::StrCat(role, "-", index); }
+
+class Supervisor {
  public:
-  LocalJob(const Config& config, const Resources& resources, Post coordinator, StatusClient client)
+  Supervisor(const Config& config, const Resources& resources,
+             std::vector<std::string> member_flags, Post coordinator, StatusClient client)
       : config_(config),
         resources_(resources),
+        member_flags_(std::move(member_flags)),
         coordinator_(std::move(coordinator)),
         watch_(config.output_dir, std::move(client)) {}
 
@@ -75,9 +79,9 @@ class LocalJob {
       Scale(static_cast<int>(config_.cluster.workers));
     }
     if (const std::optional<int> workers = TakeScaleRequest(config_.output_dir)) Scale(*workers);
-    for (Post& server : servers_) {
+    for (int index = 1; Post& server : servers_) {
       RETURN_IF_ERROR(About("server", server.Fill(watch_.furthest_step(), clock_)));
-      ReplaceIfDropped(server.child());
+      ReplaceIfDropped(server.child(), NameOf("server", index++));
     }
     return KeepWorkers();
   }
@@ -108,10 +112,10 @@ class LocalJob {
   }
 
   // A frozen server does not end by itself, and the job cannot go on until it has been replaced.
-  void ReplaceIfDropped(Child& server) {
+  void ReplaceIfDropped(Child& server, const std::string& name) {
     if (watch_.Silence(clock_) > kGrace / 2) return;  // The report is too old to judge by.
     Sighting& sighting = sightings_.try_emplace(server.pid(), clock_).first->second;
-    if (watch_.report()->servers.contains(server.pid())) sighting = {clock_, true};
+    if (watch_.report()->servers.contains(name)) sighting = {clock_, true};
     if (clock_ - sighting.at >
         kGrace + (sighting.was_member ? absl::ZeroDuration() : server_timeout())) {
       KillSilent(server);
@@ -147,7 +151,7 @@ class LocalJob {
     while (std::ssize(workers_) > count) {
       Post leaver = std::move(workers_.extract(std::prev(workers_.end())).mapped());
       if (!leaver.Running()) continue;
-      leaver.child().Signal(SIGTERM);
+      leaver.child().Signal(resources_.allocation() ? SIGUSR1 : SIGTERM);
       departing_.push_back(std::move(leaver.child()));
     }
     for (int index = 0; std::ssize(workers_) < count; ++index) {
@@ -156,9 +160,16 @@ class LocalJob {
   }
 
   Post MakePost(const std::string& role, int index, std::vector<std::string> command) const {
-    command.insert(command.begin(), {ProgramPath("shoal-" + role), "--join=" + config_.output_dir});
-    return {std::move(command),
-            absl::StrCat(config_.output_dir, "/logs/", role, "-", index, ".log")};
+    const std::string name = NameOf(role, index);
+    command.insert(command.begin(), {ProgramPath("shoal-" + role), "--join=" + config_.output_dir,
+                                     "--name=" + name});
+    command.insert(command.end(), member_flags_.begin(), member_flags_.end());
+    if (const std::optional<Allocation>& allocation = resources_.allocation()) {
+      // Given by name, a key that the node cannot see is an error at once, and not a long wait.
+      if (!watch_.key_file().empty()) command.push_back("--key-file=" + watch_.key_file());
+      command = allocation->Step(resources_.NodeOf(index), name, command);
+    }
+    return {std::move(command), absl::StrCat(config_.output_dir, "/logs/", name, ".log")};
   }
 
   // Gives the first server the time for a checkpoint, and the others a moment to follow it.
@@ -210,6 +221,7 @@ class LocalJob {
 
   const Config& config_;
   const Resources& resources_;
+  std::vector<std::string> member_flags_;
   Post coordinator_;
   JobWatch watch_;
   bool staffed_ = false;
@@ -226,14 +238,17 @@ class LocalJob {
 
 }  // namespace
 
-absl::StatusOr<int> RunLocalJob(const Config& config,
-                                const std::vector<std::string>& server_arguments,
-                                const Resources& resources) {
+absl::StatusOr<int> SuperviseJob(const Config& config,
+                                 const std::vector<std::string>& server_arguments,
+                                 const std::vector<std::string>& member_flags,
+                                 const Resources& resources) {
   std::vector<std::string> command = resources.ServerFlags(0);
   command.insert(command.begin(), ProgramPath("shoal-server"));
   command.insert(command.end(), server_arguments.begin(), server_arguments.end());
   ASSIGN_OR_RETURN(StatusClient client, StatusClient::Create());
-  return LocalJob(config, resources, Post(std::move(command), ""), std::move(client)).Run();
+  return Supervisor(config, resources, member_flags, Post(std::move(command), ""),
+                    std::move(client))
+      .Run();
 }
 
 }  // namespace shoal

@@ -1,0 +1,48 @@
+// Where servers listen, and what they tell others. docs/networking.md gives the rules.
+#ifndef PS_ADDRESSES_H_
+#define PS_ADDRESSES_H_
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "common/config.h"
+#include "common/protocol/messages.h"
+#include "common/transport/address.h"
+
+namespace shoal {
+
+struct AddressFlags {
+  std::optional<Address> listen;
+  std::string advertise;  // A host; empty for the obvious one.
+};
+
+// Every host to listen on is a number.
+struct FirstServerAddresses {
+  Address coordinator;
+  std::string shard_host;
+  std::string advertised_coordinator_host;
+  std::string advertised_shard_host;  // May be a wildcard; see Hello::address.
+
+  static absl::StatusOr<FirstServerAddresses> Choose(const Config& config,
+                                                     const AddressFlags& flags);
+
+  bool on_loopback() const { return coordinator.IsLoopback() && Address{shard_host}.IsLoopback(); }
+  // By which the coordinator may be reached, besides the advertised one.
+  std::vector<std::string> Others(int port) const;
+};
+
+struct ShardAddresses {
+  Address listen;
+  std::string advertised_host;
+
+  // For a server that has reached its coordinator at `coordinator`.
+  static absl::StatusOr<ShardAddresses> Choose(const Config& config, const Access& access,
+                                               const AddressFlags& flags,
+                                               const std::string& coordinator);
+};
+
+}  // namespace shoal
+
+#endif  // PS_ADDRESSES_H_

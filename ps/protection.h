@@ -1,0 +1,42 @@
+#ifndef PS_PROTECTION_H_
+#define PS_PROTECTION_H_
+
+#include <optional>
+#include <string>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "common/config.h"
+#include "common/transport/job_key.h"
+
+namespace shoal {
+
+struct KeyFlags {
+  std::string file;   // Empty if none was given.
+  bool make = false;  // Then use the one in output_dir, or make it.
+};
+
+// How a job keeps strangers out. docs/security.md gives the rules.
+struct Protection {
+  Security security = Security::kNone;
+  std::optional<JobKey> key;
+  std::string key_file;  // As in ClusterFile.
+  bool key_is_new = false;
+
+  // Writes nothing.
+  static absl::StatusOr<Protection> Choose(const Config& config, const KeyFlags& flags,
+                                           bool on_loopback);
+
+  // Writes a new key into a folder that has been claimed.
+  absl::Status Save(const std::string& run_dir) const;
+
+  // For people.
+  std::string Describe(const std::string& run_dir, bool on_loopback) const;
+};
+
+// Fails if a job without a key may not be reached from other machines.
+absl::Status CheckMayListenWithoutKey(const Config& config);
+
+}  // namespace shoal
+
+#endif  // PS_PROTECTION_H_

@@ -1,0 +1,178 @@
+"""The shipped sbatch files under a real Slurm."""
+
+import json
+import os
+import signal
+from pathlib import Path
+
+import pytest
+
+from tests.building import ROOT, emulated_gpus
+from tests.cluster.slurm_cluster import slurm_cluster
+from tests.harness import ENDLESS, wait_for
+
+# The nodes are one small machine.
+SMALL = "--cpus-per-task=1"
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    with slurm_cluster(tmp_path_factory.mktemp("slurm")) as slurm:
+        yield slurm
+
+
+@pytest.fixture
+def slurm(cluster):
+    yield cluster
+    cluster.cancel_all()
+
+
+@pytest.fixture
+def submit(shoal, slurm):
+    def run(name, *arguments, options=(), environment=None):
+        script = ROOT / f"tools/deploy/slurm/{name}.sbatch"
+        variables = {"SHOAL": str(shoal.programs / "shoal"), **(environment or {})}
+        command = ["sbatch", "--parsable", SMALL, *options, script, *arguments]
+        return slurm(*command, folder=shoal.folder, environment=variables)
+
+    return run
+
+
+def hosts(run, role):
+    return [entry["host"] for entry in run.json("cluster.json")[role]]
+
+
+def variable(pid, name):
+    entries = Path(f"/proc/{pid}/environ").read_text().split("\0")
+    return dict(entry.split("=", 1) for entry in entries if entry)[name]
+
+
+@pytest.mark.parametrize(("name", "gpus"), [("one-gpu", 1), ("one-node", 4)])
+def test_one_node_trains(shoal, slurm, submit, name, gpus):
+    settings = [
+        "cluster.device=cuda",
+        "train.max_steps=3",
+        "train.global_batch_size=4",
+        "data.eval=",
+    ]
+    job = submit(name, shoal.text_job(), *settings, environment=emulated_gpus(shoal.folder, gpus))
+    slurm.wait_for(job, "COMPLETED")
+    (device,) = shoal.run().json("summary.json")["hardware"]["devices"]
+    assert device.count(" + ") == gpus - 1
+    assert shoal.run().steps() == [1, 2, 3]
+
+
+@pytest.mark.parametrize(
+    "gpus", ["--gres=gpu:2", "--gpus-per-task=2", "--gpus-per-node=2", "--gpus=24"]
+)
+def test_each_node_gets_a_server_and_a_worker_with_its_gpus_and_cores(shoal, slurm, submit, gpus):
+    options = ["--nodes=3", "--cpus-per-task=2", "--gres=none", gpus]
+    submit("many-nodes", shoal.text_job(), *ENDLESS, options=options)
+    run = shoal.run()
+    workers = run.wait_for_members("workers", 3)
+    run.wait_for_progress()
+    assert sorted(hosts(run, "servers")) == sorted(hosts(run, "workers")) == ["n1", "n2", "n3"]
+    counts = {len(variable(pid, "CUDA_VISIBLE_DEVICES").split(",")) for pid in workers}
+    assert counts == {8 if gpus == "--gpus=24" else 2}
+    assert all("2 threads" in entry["hardware"] for entry in run.json("cluster.json")["workers"])
+
+
+def test_gpus_that_are_spread_unevenly_are_refused(shoal, slurm, submit):
+    job = submit("many-nodes", shoal.text_job(), options=["--nodes=2", "--gres=none", "--gpus=3"])
+    slurm.wait_for(job, "FAILED")
+    assert "ask with --gpus-per-node" in (shoal.folder / f"slurm-{job}.out").read_text()
+
+
+def test_copies_go_to_different_nodes_and_lost_processes_come_back(shoal, slurm, submit):
+    settings = [*ENDLESS, "cluster.servers=4", "cluster.replicas=2", "cluster.server_timeout_s=5"]
+    submit("many-nodes", shoal.text_job(), *settings, options=["--nodes=2"])
+    run = shoal.run()
+    workers = run.wait_for_members("workers", 2)
+    run.wait_for_progress()
+    status = json.loads(slurm(shoal.programs / "shoal", "status", run, "--json"))
+    ring = [
+        server["host"] for server in sorted(status["servers"], key=lambda entry: entry["shard"])
+    ]
+    assert ring in (["n1", "n2"] * 2, ["n2", "n1"] * 2)
+
+    frozen = run.pids("servers")[1]
+    os.kill(frozen, signal.SIGSTOP)
+    os.kill(workers[0], signal.SIGKILL)
+    run.wait_for_members("servers", 4, without=[frozen])
+    run.wait_for_members("workers", 2, without=workers[:1])
+    run.wait_for_progress()
+    slurm(shoal.programs / "shoal", "scale", run, "--workers=1")
+    run.wait_for_members("workers", 1)
+    assert " left\n" in (run.path / "logs/server-0.log").read_text()
+
+
+@pytest.mark.parametrize("how", ["time limit", "scontrol requeue"])
+def test_array_workers_join_survive_scancel_and_follow_a_requeue(shoal, slurm, submit, how):
+    settings = [shoal.text_job(), "train.deterministic=true", "train.max_steps=3000", ENDLESS[1]]
+    calm = shoal.train(*settings, name="calm")
+    run = shoal.run()
+    array = submit("workers", run, options=["--array=1-3", "--nodelist=n3"])
+    job = submit("many-nodes", *settings, options=["--nodes=2", "--exclude=n3"])
+    run.wait_for_members("workers", 5)
+    slurm("scancel", f"{array}_2")
+    run.wait_for_members("workers", 4)
+    run.wait_for_progress()
+    followers = {
+        entry["pid"] for entry in run.json("cluster.json")["workers"] if entry["host"] == "n3"
+    }
+    assert (hosts(run, "servers")[0], len(followers)) == ("n1", 2)
+
+    if how == "time limit":
+        slurm("scontrol", "update", f"JobId={job}", "TimeLimit=5")
+    else:
+        slurm("scontrol", "requeue", job)
+    slurm.wait_for(job, "PENDING")
+    stopped_at = run.steps()[-1]
+    assert run.checkpoints() == [stopped_at]
+    # Slurm refuses to start a job again within the second in which it ended.
+    again = ["ExcNodeList=n1", "TimeLimit=60", "StartTime=now+3"]
+    slurm("scontrol", "update", f"JobId={job}", *again)
+    run.wait_for_progress()
+    assert hosts(run, "servers")[0] == "n2"
+    wait_for(lambda: followers <= set(run.pids("workers")), "the array's workers")
+
+    for each in (job, f"{array}_1", f"{array}_3"):
+        slurm.wait_for(each, "COMPLETED")
+    output = (shoal.folder / f"slurm-{job}.out").read_text()
+    assert f"resuming from the checkpoint of step {stopped_at}" in output
+    assert run.steps() == calm.steps()
+    assert run.weights() == calm.weights()
+
+
+def test_bench_sweeps_gpus_across_nodes(shoal, slurm):
+    bench = [shoal.programs / "shoal", "bench", shoal.text_job(), "train.global_batch_size=8"]
+    bench += ["--gpus=1,2,4,8", "--steps=2", "--warm-up=1", "--repeats=1", "--output=bench"]
+    options = [
+        "--wait",
+        "--nodes=2",
+        "--gres=gpu:2",
+        "--mem=1G",
+        f"--wrap={' '.join(map(str, bench))}",
+    ]
+    slurm("sbatch", *options, folder=shoal.folder, environment=emulated_gpus(shoal.folder, 2))
+    places = [hosts(shoal.run(f"bench/points/{point}/run"), "workers") for point in (1, 2, 3)]
+    assert list(map(sorted, places)) == [["n1"], ["n1"], ["n1", "n2"]]
+    assert "needs 8 GPUs; the 2 nodes have 4" in (shoal.folder / "bench/bench.txt").read_text()
+    assert list(shoal.folder.glob("bench/speed*.svg"))
+
+
+def test_a_node_that_cannot_see_the_folder_says_so_at_once(shoal, slurm, submit):
+    # This srun gives its steps an empty file system in the folder's place.
+    (shoal.folder / "run").mkdir()
+    hide = shoal.folder / "bin/srun"
+    hide.parent.mkdir()
+    hide.write_text(
+        "#!/bin/bash\nfor i in $(seq $#); do [[ ${!i} == /*/shoal-* ]] && break; done\n"
+        f'exec /usr/bin/srun "${{@:1:i-1}}" unshare -m sh -c \'mount -t tmpfs none {shoal.run()}; '
+        'exec "$@"\' sh "${@:i}"\n'
+    )
+    hide.chmod(0o755)
+    path = {"PATH": f"{hide.parent}:{os.environ['PATH']}"}
+    job = submit("many-nodes", shoal.text_job(), options=["--nodes=2"], environment=path)
+    slurm.wait_for(job, "FAILED")
+    assert "must be on a shared file system" in (shoal.folder / f"slurm-{job}.out").read_text()

@@ -1,0 +1,34 @@
+#include <iostream>
+
+#include "common/files.h"
+#include "common/status_macros.h"
+#include "common/text.h"
+#include "common/transport/job_key.h"
+#include "tools/cli/commands.h"
+
+namespace shoal {
+namespace {
+
+constexpr std::string_view kUsage = R"(Usage: shoal keygen FILE
+
+Writes a new job key to FILE, which only you can read. Whoever has the key can join a job that uses
+it. Give it to each process with --key-file FILE, or in SHOAL_KEY_FILE.
+)";
+
+absl::Status Run(const Arguments& arguments) {
+  if (arguments.positional.size() != 1) {
+    return absl::InvalidArgumentError("give a FILE; see shoal keygen --help");
+  }
+  const std::string& path = arguments.positional[0];
+  if (PathExists(path)) return absl::InvalidArgumentError(path + " exists, and is left as it is");
+  ASSIGN_OR_RETURN(const JobKey key, JobKey::Generate());
+  RETURN_IF_ERROR(key.Write(path));
+  std::cout << "the key is in " << Printable(path) << "\n";
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+Command KeygenCommand() { return {"shoal keygen", kUsage, {}, Run}; }
+
+}  // namespace shoal

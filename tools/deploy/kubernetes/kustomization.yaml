@@ -1,0 +1,17 @@
+# kubectl apply -k FOLDER, after `shoal keygen FOLDER/job.key`. See docs/kubernetes.md.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - volume.yaml
+  - servers.yaml
+  - workers.yaml
+images:
+  - name: shoal
+    newName: shoal  # Your copy of the image that the Dockerfile builds.
+    newTag: 0.1.0
+configMapGenerator:
+  - name: shoal-config
+    files: [job.yaml]
+secretGenerator:
+  - name: shoal-key
+    files: [job.key]

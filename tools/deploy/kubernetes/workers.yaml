@@ -1,0 +1,64 @@
+# kubectl scale deployment shoal-worker --replicas N
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: shoal-worker
+spec:
+  replicas: 2
+  selector:
+    matchLabels: &labels
+      app.kubernetes.io/name: shoal
+      app.kubernetes.io/component: worker
+  template:
+    metadata:
+      labels: *labels
+      annotations:
+        prometheus.io/scrape: "true"
+        prometheus.io/port: "9400"
+    spec:
+      # On SIGTERM a worker hands its lease back and exits at once.
+      terminationGracePeriodSeconds: 30
+      automountServiceAccountToken: false
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 1000
+        runAsGroup: 1000
+        fsGroup: 1000
+        fsGroupChangePolicy: OnRootMismatch
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: worker
+          image: shoal
+          command:
+            - shoal-worker
+            - --join=/shared/run
+            - --wait=86400
+            - --name=$(POD_NAME)
+            - --metrics=0.0.0.0:9400
+            - --idle-when-done
+          env:
+            - name: POD_NAME
+              valueFrom: {fieldRef: {fieldPath: metadata.name}}
+            - {name: SHOAL_KEY_FILE, value: /etc/shoal/key/job.key}
+            - {name: XDG_CACHE_HOME, value: /shared/cache}
+            - {name: HF_HOME, value: /shared/cache/huggingface}
+          ports:
+            - {name: metrics, containerPort: 9400}
+          readinessProbe: &probe
+            httpGet: {path: /healthz, port: metrics}
+            timeoutSeconds: 5
+          livenessProbe: *probe
+          resources:
+            requests: {cpu: "4", memory: 8Gi}
+            limits: {nvidia.com/gpu: 1}
+          securityContext:
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: shared, mountPath: /shared}
+            - {name: key, mountPath: /etc/shoal/key, readOnly: true}
+      volumes:
+        - name: shared
+          persistentVolumeClaim: {claimName: shoal-shared}
+        - name: key
+          secret: {secretName: shoal-key, defaultMode: 288}  # 0440
