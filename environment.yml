@@ -13,7 +13,6 @@ dependencies:
   - capnproto=1.5.0
   - cppzmq=4.11.0
   - libabseil=20260107.1
-  - libcrc32c=1.1.2
   - libcurl=8.23.0
   - libhwy=1.4.0
   - libutf8proc=2.11.3

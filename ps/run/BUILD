@@ -145,7 +145,6 @@ cc_library(
         "//common:files",
         "//common:status_macros",
         "@conda//:absl",
-        "@conda//:crc32c",
         "@conda//:json",
     ],
 )

@@ -1,11 +1,10 @@
 #include "ps/run/event_log.h"
 
-#include <crc32c/crc32c.h>
-
 #include <algorithm>
 #include <bit>
 #include <filesystem>
 
+#include "absl/crc/crc32c.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
@@ -55,7 +54,8 @@ std::string BytesField(int field, std::string_view value) {
 }
 
 std::string WithChecksum(const std::string& bytes) {
-  return bytes + LittleEndian<uint32_t>(std::rotr(crc32c::Crc32c(bytes), 15) + 0xa282ead8);
+  const auto crc = static_cast<uint32_t>(absl::ComputeCrc32c(bytes));
+  return bytes + LittleEndian<uint32_t>(std::rotr(crc, 15) + 0xa282ead8);
 }
 
 std::string Record(double time, int64_t step, const std::string& content) {

@@ -13,7 +13,6 @@ filegroup(
 LIBRARIES = {
     "absl": ("absl/**", "%{absl}"),
     "capnp": ("capnp/**/*.h kj/**", "-lcapnp -lkj"),
-    "crc32c": ("crc32c/**", "-lcrc32c"),
     "crypto": ("openssl/**", "-lcrypto"),
     "curl": ("curl/**", "-lcurl"),
     "dnnl": ("dnnl* oneapi/**", "-ldnnl"),

@@ -8,7 +8,7 @@ resources:
 images:
   - name: shoal
     newName: shoal  # Your copy of the image that the Dockerfile builds.
-    newTag: 0.1.0
+    newTag: 0.2.0
 configMapGenerator:
   - name: shoal-config
     files: [job.yaml]
