@@ -67,6 +67,7 @@ cc_library(
     deps = [
         ":config",
         ":scores",
+        "@conda//:absl",
     ],
 )
 

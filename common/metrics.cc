@@ -5,6 +5,8 @@
 #include <map>
 #include <numeric>
 
+#include "absl/numeric/int128.h"
+
 namespace shoal {
 namespace {
 
@@ -48,14 +50,15 @@ Counts Total(const Scores& scores) {
 
 double Matthews(const Scores& scores) {
   const Counts total = Total(scores);
-  // Exact, since there are under 2^31 rows.
-  int64_t covariance = total.correct * total.actual;
-  int64_t actual_variance = total.actual * total.actual;
-  int64_t predicted_variance = actual_variance;
+  // Exact, whatever counts a worker has sent.
+  using Wide = absl::int128;
+  Wide covariance = Wide(total.correct) * total.actual;
+  Wide actual_variance = Wide(total.actual) * total.actual;
+  Wide predicted_variance = actual_variance;
   for (const auto& [name, counts] : scores.classes) {
-    covariance -= counts.actual * counts.predicted;
-    actual_variance -= counts.actual * counts.actual;
-    predicted_variance -= counts.predicted * counts.predicted;
+    covariance -= Wide(counts.actual) * counts.predicted;
+    actual_variance -= Wide(counts.actual) * counts.actual;
+    predicted_variance -= Wide(counts.predicted) * counts.predicted;
   }
   const double scale =
       std::sqrt(static_cast<double>(actual_variance) * static_cast<double>(predicted_variance));

@@ -78,3 +78,9 @@ cc_test(
         "@conda//:gtest_main",
     ],
 )
+
+cc_library(
+    name = "limits",
+    hdrs = ["limits.h"],
+    deps = [":messages"],
+)

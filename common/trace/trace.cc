@@ -110,9 +110,10 @@ absl::Status PublishTrace(const Config& config) {
     std::string text;
     for (std::string line; std::getline(events, line);) {
       // A killed process may have left half a line, and the job before a resume other steps.
-      const Json event = Json::parse(line, nullptr, /*allow_exceptions=*/false);
+      // Not an ordered object, which copies its members as it grows, by a recursion of any depth.
+      const auto event = nlohmann::json::parse(line, nullptr, /*allow_exceptions=*/false);
       if (!event.is_object()) continue;
-      if (const Json::json_pointer step("/args/step"); event.contains(step)) {
+      if (const nlohmann::json::json_pointer step("/args/step"); event.contains(step)) {
         if (!event[step].is_number_integer() || !Covers(config.trace, event[step])) continue;
         has_spans = true;
       }

@@ -3,6 +3,7 @@ load("//tools/build:capnp.bzl", "capnp_library")
 capnp_library(
     name = "schema",
     src = "wire.capnp",
+    visibility = ["//tests/fuzz:__pkg__"],
 )
 
 cc_library(
@@ -17,6 +18,7 @@ cc_library(
         ":schema",
         "//common:files",
         "//common:shared_segment",
+        "//common/protocol:limits",
         "//common/protocol:messages",
         "@conda//:absl",
         "@conda//:capnp",

@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "common/files.h"
+#include "common/protocol/limits.h"
 #include "common/wire/codec.h"
 #include "common/wire/wire.capnp.h"
 
@@ -57,6 +58,7 @@ ParameterList Read(capnp::List<wire::Parameter>::Reader in) {
     if (tensor.getFrozen()) parameters.Freeze(parameters.tensors().size() - 1);
   }
   Require(parameters.total_size() > 0, "no parameters");
+  Require(parameters.total_size() <= kMaxModelParameters, "too many parameters");
   return parameters;
 }
 
@@ -121,6 +123,25 @@ Scores Read(wire::Scores::Reader in) {
   return scores;
 }
 
+// The coordinator adds up a round's counts, and divides by the time.
+void CheckMeasures(const LeaseResult& result) {
+  constexpr int64_t kMostPerSample = 1 << 24;
+  const int64_t most = result.lease.size() * kMostPerSample;
+  auto require_count = [](int64_t count, int64_t limit) {
+    Require(0 <= count && count <= limit, "bad count");
+  };
+  require_count(result.tally.count, most);
+  for (const auto& [name, mean] : result.scores.means) require_count(mean.count, most);
+  for (int64_t left = most; const auto& [name, counts] : result.scores.classes) {
+    for (const int64_t count : {counts.actual, counts.predicted, counts.correct}) {
+      require_count(count, left);
+      left -= count;
+    }
+  }
+  const double seconds = result.compute_seconds;
+  Require(seconds == 0 || (1e-10 <= seconds && seconds <= 1e10), "bad time");
+}
+
 WorkerReport Read(wire::WorkerReport::Reader in) {
   WorkerReport report{in.getPlacementTerm(), std::nullopt, in.getTransferring()};
   if (!in.hasLastResult()) return report;
@@ -131,6 +152,7 @@ WorkerReport Read(wire::WorkerReport::Reader in) {
                         result.getComputeSeconds(),
                         Read(result.getScores()),
                         Numbers<uint16_t>(result.getComingLengths())};
+  CheckMeasures(*report.last_result);
   return report;
 }
 
@@ -148,16 +170,16 @@ WorkerOrder Read(wire::WorkerOrder::Reader in) {
 }
 
 Commit Read(wire::Commit::Reader in) {
-  Require(0 <= in.getStep() && in.getStep() <= INT32_MAX, "bad step");
-  return {{in.getStep(), in.getUpdates(), in.getSkippedInARow(), in.getSamples(), in.getSeconds(),
-           in.getLossScale(), in.getStepsAtLossScale()},
-          in.getApply(),
-          in.getGradientScale(),
-          in.getLr(),
+  const Position position{
+      in.getStep(),    in.getUpdates(),   in.getSkippedInARow(),   in.getSamples(),
+      in.getSeconds(), in.getLossScale(), in.getStepsAtLossScale()};
+  Require(IsPossible(position), "bad position");
+  return {position, in.getApply(), in.getGradientScale(), in.getLr(),
           Numbers<double>(in.getTrustRatios())};
 }
 
 ShardSum Read(wire::ShardSum::Reader in) {
+  Require(IsStepCount(in.getOldestRead()), "bad version");
   ShardSum sum{Numbers<double>(in.getSquaredNorms()), in.getOldestRead()};
   if (!in.hasTensorNorms()) return sum;
   std::vector<TensorNorms>& list = sum.tensor_norms.emplace();
@@ -265,6 +287,7 @@ Body ReadBody(wire::Header::Reader header, Payload payload) {
     }
     case wire::Header::PUSH: {
       const auto in = header.getPush();
+      Require(IsStepCount(in.getVersion()), "bad version");
       return Push{Read(in.getLease()), in.getChunk(), in.getVersion(), std::move(payload),
                   Read(in.getPacking())};
     }

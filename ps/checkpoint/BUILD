@@ -8,6 +8,7 @@ cc_library(
         "//common:config",
         "//common:files",
         "//common/config_file",
+        "//common/protocol:limits",
         "//common/protocol:messages",
         "@conda//:absl",
         "@conda//:json",

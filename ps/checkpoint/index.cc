@@ -8,11 +8,14 @@
 #include "absl/strings/str_cat.h"
 #include "common/config_file/config_file.h"
 #include "common/files.h"
+#include "common/protocol/limits.h"
 
 namespace shoal {
 namespace {
 
-using Json = nlohmann::ordered_json;
+using OrderedJson = nlohmann::ordered_json;
+// For reading. As an ordered object grows it copies its members, by a recursion of any depth.
+using Json = nlohmann::json;
 
 // As text, because many JSON readers round 64-bit numbers.
 std::string Hex(uint64_t value) { return absl::StrCat(absl::Hex(value, absl::kZeroPad16)); }
@@ -46,6 +49,9 @@ Manifest ReadManifest(const Json& json) {
     }
   }
   if (manifest.parameters.total_size() == 0) throw std::invalid_argument("no parameters");
+  if (manifest.parameters.total_size() > kMaxModelParameters) {
+    throw std::invalid_argument("too many parameters");
+  }
   for (const auto& [name, content] : json.at("export_files").items()) {
     if (!IsPlainFileName(name)) throw std::invalid_argument("bad file name");
     manifest.export_files[name] = FromBase64(content);
@@ -57,38 +63,38 @@ Manifest ReadManifest(const Json& json) {
 
 std::string IndexJson(const Index& index) {
   const auto& [config, manifest, commit] = index;
-  Json parameters = Json::array();
+  OrderedJson parameters = OrderedJson::array();
   for (const Parameter& tensor : manifest.parameters.tensors()) {
     parameters.push_back({{"name", tensor.name},
                           {"shape", tensor.shape},
                           {"decays", tensor.decays},
                           {"frozen", tensor.frozen}});
   }
-  Json files = Json::object();
+  OrderedJson files = OrderedJson::object();
   for (const auto& [name, content] : manifest.export_files) {
     files[name] = absl::Base64Escape(content);
   }
-  const Json json = {{"format", kCheckpointFormat},
-                     {"step", commit.position.step},
-                     {"updates", commit.position.updates},
-                     {"skipped_in_a_row", commit.position.skipped_in_a_row},
-                     {"samples", commit.position.samples},
-                     {"seconds", commit.position.seconds},
-                     {"loss_scale", commit.position.loss_scale},
-                     {"steps_at_loss_scale", commit.position.steps_at_loss_scale},
-                     {"applied", commit.apply},
-                     {"gradient_scale", commit.gradient_scale},
-                     {"lr", commit.lr},
-                     {"trust_ratios", commit.trust_ratios},
-                     {"train_samples", manifest.train_samples},
-                     {"eval_samples", manifest.eval_samples},
-                     {"train_fingerprint", Hex(manifest.train_fingerprint)},
-                     {"eval_fingerprint", Hex(manifest.eval_fingerprint)},
-                     {"revision", manifest.revision},
-                     {"parameters", parameters},
-                     {"config", absl::Base64Escape(ConfigYaml(config))},
-                     {"export_files", files}};
-  return json.dump(1, ' ', false, Json::error_handler_t::replace) + "\n";
+  const OrderedJson json = {{"format", kCheckpointFormat},
+                            {"step", commit.position.step},
+                            {"updates", commit.position.updates},
+                            {"skipped_in_a_row", commit.position.skipped_in_a_row},
+                            {"samples", commit.position.samples},
+                            {"seconds", commit.position.seconds},
+                            {"loss_scale", commit.position.loss_scale},
+                            {"steps_at_loss_scale", commit.position.steps_at_loss_scale},
+                            {"applied", commit.apply},
+                            {"gradient_scale", commit.gradient_scale},
+                            {"lr", commit.lr},
+                            {"trust_ratios", commit.trust_ratios},
+                            {"train_samples", manifest.train_samples},
+                            {"eval_samples", manifest.eval_samples},
+                            {"train_fingerprint", Hex(manifest.train_fingerprint)},
+                            {"eval_fingerprint", Hex(manifest.eval_fingerprint)},
+                            {"revision", manifest.revision},
+                            {"parameters", parameters},
+                            {"config", absl::Base64Escape(ConfigYaml(config))},
+                            {"export_files", files}};
+  return json.dump(1, ' ', false, OrderedJson::error_handler_t::replace) + "\n";
 }
 
 absl::StatusOr<Index> ParseIndex(std::string_view text, const std::string& path) {
@@ -108,6 +114,7 @@ absl::StatusOr<Index> ParseIndex(std::string_view text, const std::string& path)
                             json.at("seconds"),
                             json.value("loss_scale", 0.0),
                             json.value("steps_at_loss_scale", int64_t{0})};
+    if (!IsPossible(position)) throw std::invalid_argument("a count is out of range");
     return Index{*std::move(config),
                  ReadManifest(json),
                  {position, json.at("applied"), json.at("gradient_scale"), json.at("lr"),

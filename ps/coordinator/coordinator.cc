@@ -90,6 +90,8 @@ void Coordinator::Greet(PeerId id, const Hello& hello) {
   Peer peer{hello, awake()};
   peer.shown_address = ShownAddress(hello.address, options_.advertised_host);
   if (hello.version != options_.version) {
+    // A process keeps its version, and leases and slots may rest on this member.
+    if (roster_.Find(id) != nullptr) return;
     return Refuse(id, peer,
                   absl::InvalidArgumentError(absl::StrCat(
                       "it is Shoal ", hello.version, ", and the job runs ", options_.version)));

@@ -65,6 +65,8 @@ void ShardNode::Fence(uint64_t term) {
 
 void ShardNode::SetUp(const ShardSetup& setup) {
   const Config& job = *config();
+  // A copy that is kept has its chunks by this number.
+  if (std::ssize(setup.servers) != job.cluster.servers) return;
   const absl::StatusOr<Optimizer> optimizer = Optimizer::Create(job, setup.parameters);
   if (!optimizer.ok()) return Leave(optimizer.status());
   const int slots = static_cast<int>(setup.servers.size());

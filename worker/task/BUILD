@@ -4,6 +4,10 @@ cc_library(
     name = "bert_settings",
     srcs = ["bert_settings.cc"],
     hdrs = ["bert_settings.h"],
+    visibility = [
+        "//tests/fuzz:__pkg__",
+        "//worker/task:__subpackages__",
+    ],
     deps = [
         ":model_config",
         "//common:config",
@@ -73,6 +77,10 @@ cc_library(
     name = "model_config",
     srcs = ["model_config.cc"],
     hdrs = ["model_config.h"],
+    visibility = [
+        "//tests/fuzz:__pkg__",
+        "//worker/task:__subpackages__",
+    ],
     deps = [
         "//common:status_macros",
         "//worker/data/files:input_error",
@@ -136,6 +144,10 @@ cc_library(
     name = "weight_files",
     srcs = ["weight_files.cc"],
     hdrs = ["weight_files.h"],
+    visibility = [
+        "//tests/fuzz:__pkg__",
+        "//worker/task:__subpackages__",
+    ],
     deps = [
         "//common:status_macros",
         "//common/safetensors:reader",

@@ -55,6 +55,10 @@ cc_library(
     name = "question_reader",
     srcs = ["question_reader.cc"],
     hdrs = ["question_reader.h"],
+    visibility = [
+        "//tests/fuzz:__pkg__",
+        "//worker:__subpackages__",
+    ],
     deps = [
         ":questions",
         ":stated_answers",

@@ -32,6 +32,10 @@ cc_library(
     name = "entities",
     srcs = ["entities.cc"],
     hdrs = ["entities.h"],
+    visibility = [
+        "//tests/fuzz:__pkg__",
+        "//worker:__subpackages__",
+    ],
     deps = [
         "//worker/data/files:utf8",
         "@conda//:absl",
@@ -42,6 +46,10 @@ cc_library(
     name = "sentence_reader",
     srcs = ["sentence_reader.cc"],
     hdrs = ["sentence_reader.h"],
+    visibility = [
+        "//tests/fuzz:__pkg__",
+        "//worker:__subpackages__",
+    ],
     deps = [
         ":conll",
         ":sentences",

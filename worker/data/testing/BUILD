@@ -5,6 +5,10 @@ cc_library(
     testonly = True,
     srcs = ["fixtures.cc"],
     hdrs = ["fixtures.h"],
+    visibility = [
+        "//tests/fuzz:__pkg__",
+        "//worker:__subpackages__",
+    ],
     deps = [
         "@conda//:absl",
         "@conda//:gtest_main",

@@ -22,6 +22,10 @@ cc_library(
     name = "table_labels",
     srcs = ["table_labels.cc"],
     hdrs = ["table_labels.h"],
+    visibility = [
+        "//tests/fuzz:__pkg__",
+        "//worker/task:__pkg__",
+    ],
     deps = [
         ":flag_columns",
         "//common:config",

@@ -1,0 +1,27 @@
+// What a message or a checkpoint may claim. No real job comes near these, and within them no sum
+// overflows and no table is huge.
+#ifndef COMMON_PROTOCOL_LIMITS_H_
+#define COMMON_PROTOCOL_LIMITS_H_
+
+#include <cstdint>
+
+#include "common/protocol/messages.h"
+
+namespace shoal {
+
+// Whoever hears of a model builds its table of chunks, which for this one takes 6 MiB.
+inline constexpr int64_t kMaxModelParameters = int64_t{1} << 36;
+
+// Steps, and so versions, or a number of them.
+inline bool IsStepCount(int64_t steps) { return 0 <= steps && steps <= INT32_MAX; }
+
+inline bool IsPossible(const Position& position) {
+  return IsStepCount(position.step) && IsStepCount(position.updates) &&
+         IsStepCount(position.skipped_in_a_row) && IsStepCount(position.steps_at_loss_scale) &&
+         0 <= position.samples && position.samples <= int64_t{1} << 62 &&
+         0 <= position.loss_scale && position.loss_scale <= INT32_MAX;
+}
+
+}  // namespace shoal
+
+#endif  // COMMON_PROTOCOL_LIMITS_H_

@@ -1,0 +1,208 @@
+// What describes a job: its config, and the files in its folder.
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/log/check.h"
+#include "absl/strings/escaping.h"
+#include "absl/strings/str_cat.h"
+#include "common/config_file/config_file.h"
+#include "common/files.h"
+#include "common/safetensors/reader.h"
+#include "common/safetensors/writer.h"
+#include "common/status_macros.h"
+#include "common/trace/trace.h"
+#include "common/transport/address.h"
+#include "common/transport/cluster_file.h"
+#include "common/transport/job_key.h"
+#include "common/wire/codec.h"
+#include "ps/checkpoint/checkpoint.h"
+#include "ps/checkpoint/disk_archive.h"
+#include "ps/run/best_model.h"
+#include "tests/fuzz/parsers.h"
+#include "worker/data/testing/fixtures.h"
+
+namespace shoal::fuzz {
+namespace {
+
+constexpr std::string_view kLeastConfig = "output_dir: /run\ndata:\n  train: /train.tsv\n";
+
+// The file, then an override in each further part.
+absl::Status ConfigFile(std::string_view input) {
+  const auto purpose = static_cast<Purpose>(TakeByte(input) % 3);
+  const ScratchFolder folder;
+  const std::string path = folder.Write("job.yaml", TakePart(input));
+  std::vector<std::string> overrides;
+  while (!input.empty()) overrides.emplace_back(TakePart(input));
+  const absl::StatusOr<Config> config = LoadConfig(path, overrides, purpose);
+  RETURN_IF_ERROR(BlamesInput(config.status()));
+  // Members and checkpoints get the config in this form.
+  const std::string yaml = ConfigYaml(*config);
+  const absl::StatusOr<Config> again = ParseConfig(yaml, "again", {}, purpose);
+  CHECK_OK(again);
+  CHECK_EQ(ConfigYaml(*again), yaml);
+  return absl::OkStatus();
+}
+
+std::vector<std::string> ConfigSeeds() {
+  const std::string train(1, static_cast<char>(Purpose::kTrain));
+  const std::string evaluate(1, static_cast<char>(Purpose::kEvaluate));
+  return {
+      train + ConfigYaml(ParseConfig(kLeastConfig, "seed").value()),
+      train + Parts({kLeastConfig, "optimizer.lr=1e-3", "data.text=[a, b]", "data.id=#"}),
+      evaluate + Parts({kLeastConfig, "data={eval_fraction: '0,1'}", "model.config.x=[1, {a: b}]"}),
+      train + "output_dir: ~/r\r\ndata:\r\n\ttrain: &a t\r\n\teval: *a # note\r\n\tlabels: [x, y]",
+      train + Utf16(u"\uFEFFoutput_dir: é\ndata.train: \"\\u00e9\"\n---\nseed: 65,536\n"),
+      absl::StrCat(train, kLeastConfig, "model.config: {hidden_size: 8, a: [true, ~, 1e-3, 'x']}\n",
+                   "optimizer:\n  betas: 0.9, 0.99\n  groups:\n  - {match: '*', lr_scale: 2}\n"),
+  };
+}
+
+absl::Status Cluster(std::string_view input) {
+  const ScratchFolder folder;
+  folder.Write("cluster.json", input);
+  const std::optional<ClusterFile> cluster = ReadClusterFile(folder.path());
+  if (!cluster) return absl::DataLossError("not one of ours");
+  CHECK_OK(WriteClusterFile(folder.path(), *cluster));
+  CHECK_EQ(ReadClusterFile(folder.path()).value().job, cluster->job);
+  return absl::OkStatus();
+}
+
+std::string ClusterSeed() {
+  const ScratchFolder folder;
+  CHECK_OK(WriteClusterFile(folder.path(), {.address = "host:1",
+                                            .job = 7,
+                                            .servers = {{1, "host", "host:2"}},
+                                            .workers = {{2, "host", "", "cpu", "host:3"}},
+                                            .other_addresses = {"other:1"},
+                                            .key_file = "key"}));
+  return ReadFile(folder.path() + "/cluster.json", 1 << 20).value();
+}
+
+ParameterList SeedParameters() {
+  ParameterList parameters;
+  parameters.Add("weight", {2, 3}, /*decays=*/true);
+  parameters.Add("bias", {2}, /*decays=*/false);
+  parameters.Freeze(1);
+  return parameters;
+}
+
+// With the right checksums, which would otherwise turn nearly every input away.
+absl::Status CheckpointIndex(std::string_view input) {
+  const ScratchFolder folder;
+  folder.Write(kIndexFile, input);
+  std::string checksums = ChecksumLine(folder.path(), kIndexFile).value();
+  for (const std::string_view name : kArrayFiles) {
+    folder.Write(name, std::string(1024, '\0'));
+    checksums += ChecksumLine(folder.path(), name).value();
+  }
+  folder.Write(kChecksumFile, checksums);
+  ASSIGN_OR_RETURN(const Checkpoint checkpoint, Checkpoint::Open(folder.path()));
+  const ChunkLayout& layout = checkpoint.layout();
+  for (int chunk = 0; chunk < layout.chunks(); ++chunk) {
+    std::vector<float> values(layout.Size(chunk));
+    CHECK_OK(checkpoint.Read(chunk, layout.StateArrays(chunk) - 1, absl::MakeSpan(values)));
+  }
+  // A resume sends both to the servers, which would drop what is out of range for ever.
+  const Index& index = checkpoint.index();
+  CHECK_OK(Decode(
+      Encode({.from = kCoordinator,
+              .body = ShardSetup{.parameters = index.manifest.parameters, .start = index.commit}})
+          .header,
+      {}));
+  return absl::OkStatus();
+}
+
+std::string IndexSeed() {
+  std::string json = IndexJson({ParseConfig(kLeastConfig, "seed").value(),
+                                {.parameters = SeedParameters(), .export_files = {{"a.txt", "a"}}},
+                                {.position = {.step = 3}, .trust_ratios = {1, 2}}});
+  // Most edits would otherwise fall into the config's defaults.
+  constexpr std::string_view kKey = R"("config": ")";
+  const size_t begin = json.find(kKey) + kKey.size();
+  return json.replace(begin, json.find('"', begin) - begin, absl::Base64Escape(kLeastConfig));
+}
+
+absl::Status TermFile(std::string_view input) {
+  const ScratchFolder folder;
+  folder.Write(".term", input);
+  const Terms terms = DiskArchive(folder.path(), /*config_hash=*/9, nullptr).LoadTerms();
+  return terms.job != 0 ? absl::OkStatus() : absl::DataLossError("not of this job");
+}
+
+absl::Status BestRecord(std::string_view input) {
+  const ScratchFolder folder;
+  folder.Write("best/step-2/evaluation.json", input);
+  const BestModel best({.output_dir = folder.path(), .train = {.best_metric = "f1"}}, {}, 10);
+  if (!best.best()) return absl::DataLossError("not of this job");
+  CHECK(!best.IsBeatenBy(best.best()->evaluation));
+  return absl::OkStatus();
+}
+
+absl::Status TraceEvents(std::string_view input) {
+  const ScratchFolder folder;
+  folder.Write("trace/worker", input);
+  return PublishTrace({.output_dir = folder.path(), .trace = {.steps = 2}});
+}
+
+absl::Status Safetensors(std::string_view input) {
+  const ScratchFolder folder;
+  // Seldom would an edit of the header and one of its length agree.
+  const std::string_view header = TakePart(input);
+  const uint64_t length = header.size();
+  const std::string_view prefix(reinterpret_cast<const char*>(&length), sizeof(length));
+  const absl::StatusOr<SafetensorsFile> file = SafetensorsFile::Open(folder.Write(
+      "model.safetensors", absl::StrCat(header.starts_with('{') ? prefix : "", header, input)));
+  RETURN_IF_ERROR(BlamesInput(file.status()));
+  for (const auto& [name, tensor] : file->tensors()) {
+    if (!tensor.IsFloat()) continue;
+    size_t count = 1;
+    for (const int64_t extent : tensor.shape) count *= extent;
+    std::vector<float> values(count);
+    tensor.ReadFloats(absl::MakeSpan(values));
+  }
+  return absl::OkStatus();
+}
+
+std::vector<std::string> SafetensorsSeeds() {
+  return {SafetensorsHeader(SeedParameters()) + std::string(32, 'x'),
+          Parts({R"({"a":{"dtype":"F16","shape":[2],"data_offsets":[0,4]},)"
+                 R"("b":{"dtype":"BF16","shape":[1,2],"data_offsets":[4,8]},)"
+                 R"("c":{"dtype":"I64","shape":[],"data_offsets":[8,16]}})",
+                 "0123456789abcdef"})};
+}
+
+// The text alone: no name is looked up.
+absl::Status AddressText(std::string_view input) {
+  const absl::StatusOr<Address> address = Address::Parse(input);
+  RETURN_IF_ERROR(BlamesInput(address.status()));
+  const absl::StatusOr<Address> again = Address::Parse(address->ToString());
+  CHECK_OK(again);
+  CHECK(again->host == address->host && again->port == address->port);
+  return absl::OkStatus();
+}
+
+absl::Status KeyFile(std::string_view input) {
+  return BlamesInput(JobKey::Parse(input, "key").status());
+}
+
+}  // namespace
+
+const std::vector<Parser>& Parsers() {
+  static const auto* const parsers = new std::vector<Parser>{
+      {"config", ConfigFile, ConfigSeeds()},
+      {"cluster", Cluster, {ClusterSeed()}},
+      {"checkpoint", CheckpointIndex, {IndexSeed()}},
+      {"term", TermFile, {"   7    3    2    9\n"}},
+      {"best",
+       BestRecord,
+       {R"({"step": 2, "metric": "f1", "data": "0000000000000000", "eval": {"f1": 0.5}})"}},
+      {"trace", TraceEvents, {"{\"ph\":\"M\"}\n{\"ph\":\"X\",\"args\":{\"step\":5}}\n{\"ph"}},
+      {"safetensors", Safetensors, SafetensorsSeeds()},
+      {"address", AddressText, {"node-1.example:7000", "[fe80::1%eth0]:0"}},
+      {"key", KeyFile, {"\uFEFFshoal-key-1:" + std::string(64, 'a') + "\r\n"}},
+  };
+  return *parsers;
+}
+
+}  // namespace shoal::fuzz

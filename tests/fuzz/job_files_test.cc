@@ -1,0 +1,33 @@
+// Files that once crashed a parser, or got past it.
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <string>
+#include <string_view>
+
+#include "absl/strings/str_replace.h"
+#include "tests/fuzz/parsers.h"
+
+namespace shoal::fuzz {
+namespace {
+
+absl::StatusCode CodeOfIndexWith(std::string_view before, std::string_view after) {
+  const std::string& seed = std::ranges::find(Parsers(), "checkpoint", &Parser::name)->seeds[0];
+  return Parse("checkpoint", absl::StrReplaceAll(seed, {{before, after}})).code();
+}
+
+TEST(JobFiles, AnIndexThatServersWouldRefuseIsDamaged) {
+  EXPECT_EQ(CodeOfIndexWith(R"("step": 3)", R"("step": -3)"), absl::StatusCode::kDataLoss);
+  EXPECT_EQ(CodeOfIndexWith(R"("step": 3)", R"("step": 3000000000)"), absl::StatusCode::kDataLoss);
+  EXPECT_EQ(CodeOfIndexWith(R"("updates": 0)", R"("updates": 9223372036854775807)"),
+            absl::StatusCode::kDataLoss);
+}
+
+TEST(JobFiles, DeepNestingDoesNotOverflowTheStack) {
+  const std::string deep = std::string(400'000, '[') + std::string(400'000, ']');
+  EXPECT_EQ(CodeOfIndexWith(R"("step": 3)", R"("step": )" + deep), absl::StatusCode::kDataLoss);
+  EXPECT_EQ(Parse("trace", R"({"x":)" + deep + R"(,"args":{"step":5}})"), absl::OkStatus());
+}
+
+}  // namespace
+}  // namespace shoal::fuzz

@@ -1,0 +1,294 @@
+#include "tests/fuzz/live_job.h"
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <string_view>
+#include <utility>
+#include <variant>
+
+#include "absl/log/check.h"
+#include "absl/strings/str_cat.h"
+#include "common/config_file/config_file.h"
+#include "common/metrics.h"
+#include "ps/coordinator/coordinator.h"
+#include "ps/shard/shard_node.h"
+#include "worker/client/worker_node.h"
+
+namespace shoal::fuzz {
+namespace {
+
+// Short, because each member parses it.
+constexpr std::string_view kEveryJob =
+    "output_dir: /r\ndata: {train: /t, eval: /e}\ntrain.max_steps: 2\n"
+    "cluster: {servers: 2, workers: 2, transport: tcp, worker_timeout_s: 1}\n";
+
+struct Variant {
+  std::string_view yaml;
+  bool resumes = false;
+  Purpose purpose = Purpose::kTrain;
+};
+constexpr std::array<Variant, LiveJob::kVariants> kVariantList = {{
+    {"cluster.replicas: 2\ncheckpoint.every_steps: 1\noptimizer.type: lamb"},
+    {"cluster.mode: async\ncluster.wire: bf16\ntrain.precision: fp16\ntask: regression"},
+    {"train.deterministic: true"},
+    {"cluster.replicas: 2", /*resumes=*/true},
+    {"train.micro_batch_size: 2", /*resumes=*/false, Purpose::kEvaluate},
+}};
+
+constexpr absl::Duration kTick = absl::Milliseconds(500);
+constexpr absl::Duration kMessageTime = absl::Microseconds(100);
+constexpr absl::Duration kJoinTimeout = absl::Minutes(1);
+constexpr int64_t kTrainSamples = 40;
+constexpr int64_t kEvalSamples = 4;
+
+// A frozen chunk, and two that are trained if the job trains.
+Manifest ManifestFor(Purpose purpose) {
+  Manifest manifest{.train_samples = kTrainSamples, .eval_samples = kEvalSamples};
+  manifest.parameters.Add("frozen", {4}, /*decays=*/true);
+  manifest.parameters.Add("weight", {7, 10}, /*decays=*/true);
+  manifest.parameters.Add("bias", {2}, /*decays=*/false);
+  for (size_t i = 0; i < (purpose == Purpose::kTrain ? 1 : 3); ++i) manifest.parameters.Freeze(i);
+  return manifest;
+}
+
+Hello HelloOf(Role role, PeerId id) {
+  return {role, "fuzz", "host", static_cast<int64_t>(id), absl::StrCat("host:", id)};
+}
+
+}  // namespace
+
+// Keeps nothing, but CHECKs what the real recorders and archive rely on.
+class LiveJob::Disk : public Recorder, public Archive {
+ public:
+  Disk(bool resumes, const Manifest& manifest) : parameters_(manifest.parameters) {
+    if (resumes) newest_ = Commit{.position = {.step = 1, .updates = 1}};
+  }
+
+  void OnMembers(const std::vector<ProcessEntry>& /*servers*/,
+                 const std::vector<ProcessEntry>& /*workers*/) override {}
+  absl::Status OnResolved(const Config& config, const Manifest& manifest,
+                          int64_t /*total_steps*/) override {
+    config_ = config;
+    parameters_ = manifest.parameters;
+    return absl::OkStatus();
+  }
+  absl::Status OnStart(const Position& /*position*/) override { return absl::OkStatus(); }
+  void OnStep(const StepRecord& /*record*/) override {}
+  absl::Status OnRows(int64_t /*end*/, std::string_view /*predictions*/) override {
+    return absl::OkStatus();
+  }
+  void OnEvaluation(int64_t /*step*/, const Tally& /*tally*/, const Scores& scores) override {
+    CHECK(!ComputeMetrics(config_, scores).empty());
+  }
+  bool WantsWeights(bool last) const override { return last; }
+  absl::Status OnWeights(int64_t offset, const Payload& values) override {
+    CHECK(offset >= 0 && offset + std::ssize(values.As<float>()) <= parameters_.total_size());
+    return absl::OkStatus();
+  }
+  absl::Status OnAllWeights() override { return absl::OkStatus(); }
+  absl::Status OnFinished(const Position& /*position*/) override { return absl::OkStatus(); }
+
+  absl::Status SaveTerms(const Terms& /*terms*/) override { return absl::OkStatus(); }
+  absl::StatusOr<std::optional<Commit>> OpenNewest() override { return newest_; }
+  absl::StatusOr<Payload> Read(int chunk) override {
+    const ChunkLayout layout(parameters_);
+    const auto state =
+        std::make_shared<std::vector<float>>(layout.StateArrays(chunk) * layout.Size(chunk), 1);
+    return Payload(state, absl::MakeConstSpan(*state));
+  }
+  void BeginSave(const Config& /*config*/, const Manifest& /*manifest*/,
+                 const Commit& commit) override {
+    saving_ = commit;
+    outcome_.reset();
+  }
+  void Save(int chunk, const Payload& state) override {
+    CHECK(ChunkLayout(parameters_).FitsState(chunk, state.size()));
+  }
+  void EndSave(bool whole) override {
+    if (whole) newest_ = saving_;
+    outcome_ = whole ? absl::OkStatus() : absl::CancelledError();
+  }
+  bool Backlogged() override { return false; }
+  std::optional<absl::Status> SaveOutcome() override { return outcome_; }
+
+ private:
+  Config config_;
+  ParameterList parameters_;
+  std::optional<Commit> newest_;
+  Commit saving_;
+  std::optional<absl::Status> outcome_;
+};
+
+// With a step loop that takes no time. Each call gets one stage further, so that messages arrive in
+// every stage.
+class LiveJob::Worker : public WorkerNode {
+ public:
+  static constexpr int kStages = 3;  // Of a lease.
+
+  explicit Worker(PeerId id) : WorkerNode(id, HelloOf(Role::kWorker, id), kJoinTimeout) {}
+
+  void Continue() {
+    if (!config() || outcome()) return;
+    if (weights_.empty()) return Load();
+    if (computing_) return Finish();
+    if (lease_) return Pull();
+    lease_ = TakeLease();
+    if (!lease_) return;
+    computing_ = lease_->kind == LeaseKind::kInitialize;
+    if (computing_) return;
+    if (lease_->kind == LeaseKind::kTrain && config()->purpose != Purpose::kTrain) {
+      return Leave(absl::InternalError("the lease does not fit the data"));
+    }
+    PullWeights(lease_->kind == LeaseKind::kTrain ? std::vector<Stretch>{{10, 20}}
+                                                  : std::vector<Stretch>());
+  }
+
+ private:
+  void Load() {
+    const Manifest manifest = ManifestFor(config()->purpose);
+    weights_.resize(manifest.parameters.total_size());
+    floats_.assign(weights_.size(), 1);
+    integers_.assign(weights_.size(), 1 << 20);
+    MakeOffer({.manifest = manifest,
+               .notes = {"a note"},
+               .precision = config()->train.precision.value_or(Precision::kFp32)},
+              absl::MakeSpan(weights_), WeightsAccess::kCopy, nullptr);
+  }
+
+  void Pull() {
+    const std::optional<int64_t> ready = WeightsReady(std::ssize(weights_));
+    if (ready == kLost) {
+      lease_.reset();
+      return EndLostLease();
+    }
+    computing_ = ready.has_value();
+    if (computing_ && lease_->kind == LeaseKind::kTrain) Release(Values(), 60);
+  }
+
+  void Finish() {
+    const Tally tally{1, lease_->size()};
+    if (lease_->kind == LeaseKind::kEvaluate) {
+      FinishEvaluation(tally, {.means = {{"accuracy", {1, 2}}},
+                               .class_count = 2,
+                               .classes = {{"no", {1, 2, 1}}, {"yes", {1, 0, 0}}},
+                               .positive_class = "yes",
+                               .predicted = {1, 2},
+                               .actual = {1, 3}});
+    } else {
+      FinishLease(tally, Values(), {3, 9});
+    }
+    computing_ = false;
+    lease_.reset();
+  }
+
+  FlatValues Values() const {
+    if (config()->train.deterministic && lease_->kind == LeaseKind::kTrain) {
+      return absl::MakeConstSpan(integers_);
+    }
+    return absl::MakeConstSpan(floats_);
+  }
+
+  std::vector<float> weights_;
+  std::vector<float> floats_;
+  std::vector<int64_t> integers_;
+  std::optional<Lease> lease_;
+  bool computing_ = false;
+};
+
+LiveJob::LiveJob(int variant) : yaml_(absl::StrCat(kEveryJob, kVariantList[variant].yaml)) {
+  const auto& [yaml, resumes, purpose] = kVariantList[variant];
+  Coordinator::Options options{.version = "fuzz", .first_server = kFirstServer, .terms = {7}};
+  if (resumes) options.earlier_manifest = ManifestFor(purpose);
+  disk_ = std::make_unique<Disk>(resumes, ManifestFor(purpose));
+  nodes_.push_back(std::make_unique<Coordinator>(ParseConfig(yaml_, "job", {}, purpose).value(),
+                                                 options, *disk_, *disk_));
+  for (PeerId id = kFirstServer; id <= kLastPeer; ++id) {
+    std::unique_ptr<Member> member;
+    if (id < kFirstWorker) {
+      member = std::make_unique<ShardNode>(id, HelloOf(Role::kServer, id), kJoinTimeout, 1);
+    } else {
+      member = std::make_unique<Worker>(id);
+    }
+    member->SetCoordinator("host:1");
+    if (id == kFirstWorker - 1) member->Advertise("other:4");
+    nodes_.push_back(std::move(member));
+  }
+  Tick();
+}
+
+LiveJob::~LiveJob() = default;
+
+Node* LiveJob::Find(PeerId id) {
+  Node* const node = kCoordinator <= id && id <= kLastPeer ? nodes_[id - 1].get() : nullptr;
+  return node != nullptr && !node->outcome() ? node : nullptr;
+}
+
+void LiveJob::Flush(Node& node) {
+  if (node.id() >= kFirstWorker) static_cast<Worker&>(node).Continue();
+  for (Message& message : node.TakeMessages()) {
+    if (auto* welcome = std::get_if<Welcome>(&message.body)) welcome->config_yaml = yaml_;
+    queue_.push_back(std::move(message));
+  }
+  node.TakeNotes();
+}
+
+void LiveJob::Tick() {
+  now_ += kTick;
+  for (PeerId id = kCoordinator; id <= kLastPeer; ++id) {
+    if (Node* node = Find(id)) {
+      node->Tick(now_);
+      Flush(*node);
+    }
+  }
+}
+
+void LiveJob::Deliver(const Message& message) {
+  now_ += kMessageTime;
+  // A probe goes by the address that a server claims, for which the coordinator makes up an id.
+  if (Node* receiver = Find(std::min(message.to, ~message.to))) {
+    receiver->Tick(now_);
+    receiver->Receive(message);
+    Flush(*receiver);
+  } else if (Node* sender = Find(message.from); sender && !sender->routes().contains(message.to)) {
+    sender->PeerLost(message.to);
+    Flush(*sender);
+  }
+}
+
+void LiveJob::Kill(PeerId member) {
+  if (member != kCoordinator && Find(member)) killed_.push_back(std::move(nodes_[member - 1]));
+}
+
+void LiveJob::Interrupt(PeerId peer) {
+  if (Node* node = Find(peer)) {
+    node->Interrupt();
+    Flush(*node);
+  }
+}
+
+std::optional<Message> LiveJob::Intercept(std::optional<size_t> kind) {
+  while (Find(kCoordinator) && messages_left_ > 0 && ticks_left_ > 0) {
+    for (PeerId id = kFirstWorker; id <= kLastPeer && queue_.empty(); ++id) {
+      for (int stage = 0; stage < Worker::kStages && Find(id); ++stage) Flush(*Find(id));
+    }
+    if (queue_.empty()) {
+      --ticks_left_;
+      Tick();
+      continue;
+    }
+    --messages_left_;
+    Message message = std::move(queue_.front());
+    queue_.pop_front();
+    if (!kind || message.body.index() == *kind) return message;
+    Deliver(message);
+  }
+  return std::nullopt;
+}
+
+absl::Status LiveJob::Finish() {
+  Intercept(std::variant_npos);
+  return nodes_[0]->outcome().value_or(absl::DeadlineExceededError("the job has stalled"));
+}
+
+}  // namespace shoal::fuzz

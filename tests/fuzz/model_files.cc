@@ -1,0 +1,208 @@
+// What comes with a model, and the two binary formats of data.
+#include <cstddef>
+#include <cstring>
+#include <initializer_list>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/log/check.h"
+#include "common/files.h"
+#include "common/status_macros.h"
+#include "tests/fuzz/parsers.h"
+#include "worker/data/corpus/token_file.h"
+#include "worker/data/fingerprint.h"
+#include "worker/data/hub/model_folder.h"
+#include "worker/data/images/idx.h"
+#include "worker/data/testing/fixtures.h"
+#include "worker/data/tokenizer/spec_reader.h"
+#include "worker/data/tokenizer/spec_writer.h"
+#include "worker/data/tokenizer/tokenizer.h"
+#include "worker/task/bert_settings.h"
+#include "worker/task/model_config.h"
+#include "worker/task/weight_files.h"
+
+namespace shoal::fuzz {
+namespace {
+
+constexpr std::string_view kVocabulary =
+    "[PAD]\n[UNK]\n[CLS]\n[SEP]\n[MASK]\na\n##b\ncafe\n,\n中\nᄒ\n##ᅡ\n";
+constexpr std::string_view kText = "Ab, CAFÉ\u0301 中文 하 [MASK]<new> İx\u00AD\tab";
+constexpr uint64_t kTokenFileKey = 7;
+
+const TokenizerSpec& SeedSpec() {
+  static const auto* const spec = [] {
+    const ScratchFolder folder;
+    return new TokenizerSpec(
+        ReadTokenizerFile(folder.Write("vocab.txt", kVocabulary), std::nullopt).value().spec);
+  }();
+  return *spec;
+}
+
+void CheckTokens(const Tokenizer& tokenizer, int32_t size, std::string_view text) {
+  const auto [ids, offsets] = tokenizer.TokenizeWithOffsets(text);
+  CHECK(ids == tokenizer.Tokenize(text));
+  CHECK_EQ(ids.size(), offsets.size());
+  for (const int32_t id : ids) CHECK(0 <= id && id < size);
+  for (TextRange last; const TextRange range : offsets) {
+    CHECK(last.begin <= range.begin && last.end <= range.end);
+    CHECK(range.begin < range.end && range.end <= std::ssize(text));
+    last = range;
+  }
+  CHECK_LE(tokenizer.Encode(text, text.substr(text.size() / 2), 8).ids.size(), 8U);
+}
+
+// A text, then each of `names` that is not empty.
+absl::Status TokenizerFolder(std::string_view input, std::initializer_list<const char*> names) {
+  const std::string_view text = TakePart(input);
+  const ScratchFolder scratch;
+  for (const char* name : names) {
+    if (const std::string_view file = TakePart(input); !file.empty()) scratch.Write(name, file);
+  }
+  LocalFolder folder(scratch.path());
+  const absl::StatusOr<LoadedTokenizer> loaded = ReadTokenizer(folder, std::nullopt);
+  RETURN_IF_ERROR(BlamesInput(loaded.status()));
+  const TokenizerSpec& spec = loaded->spec;
+  // An id near the limit is fine, but slow.
+  if (spec.size() > 1000) return absl::OkStatus();
+  const Tokenizer tokenizer(spec);
+  CheckTokens(tokenizer, spec.size(), text);
+
+  // An exported model must read text as it did in training.
+  for (const auto& [name, content] : TokenizerFiles(spec, 512)) {
+    scratch.Write("export/" + name, content);
+  }
+  LocalFolder exported(scratch.path() + "/export");
+  const absl::StatusOr<LoadedTokenizer> again = ReadTokenizer(exported, std::nullopt);
+  CHECK_OK(again);
+  CHECK(Tokenizer(again->spec).Tokenize(text) == tokenizer.Tokenize(text));
+  return absl::OkStatus();
+}
+
+absl::Status VocabTxt(std::string_view input) {
+  return TokenizerFolder(input, {"vocab.txt", "added_tokens.json", "special_tokens_map.json",
+                                 "tokenizer_config.json"});
+}
+
+absl::Status TokenizerJson(std::string_view input) {
+  return TokenizerFolder(input, {"tokenizer.json", "tokenizer_config.json"});
+}
+
+std::vector<std::string> VocabSeeds() {
+  return {Parts({kText, kVocabulary}),
+          Parts({kText, kVocabulary, R"({"<new>": 12})",
+                 R"({"unk_token": {"content": "[UNK]"}, "additional_special_tokens": ["a"]})",
+                 R"({"do_lower_case": false, "strip_accents": true, "added_tokens_decoder": )"
+                 R"({"13": {"content": "İx", "single_word": true, "normalized": true}}})"})};
+}
+
+std::vector<std::string> TokenizerJsonSeeds() {
+  auto files = TokenizerFiles(SeedSpec(), 512);
+  return {Parts({kText, Json::parse(files["tokenizer.json"]).dump(),
+                 Json::parse(files["tokenizer_config.json"]).dump()}),
+          Parts({kText, R"({"model": {"vocab": {"[UNK]": 0, "[CLS]": 1, "[SEP]": 2, "a": 4}}, )"
+                        R"("added_tokens": [{"id": 5, "content": "<new>", "special": false}]})"})};
+}
+
+// Any bytes, with and without lower-casing.
+absl::Status Text(std::string_view input) {
+  static const auto* const tokenizers = [] {
+    TokenizerSpec spec = SeedSpec();
+    spec.added.push_back({.content = "<new>", .id = 5, .single_word = true});
+    auto* both = new std::vector{Tokenizer(spec)};
+    spec.normalizer.lowercase = false;
+    both->emplace_back(spec);
+    return both;
+  }();
+  for (const Tokenizer& tokenizer : *tokenizers) CheckTokens(tokenizer, SeedSpec().size(), input);
+  return absl::OkStatus();
+}
+
+absl::Status ReadBertConfig(const std::string& path) {
+  ASSIGN_OR_RETURN(const ModelConfigFile file, ReadModelConfig(path, "bert"));
+  const std::vector<std::string> classes = ClassNamesIn(file.fields);
+  ASSIGN_OR_RETURN(const BertSettings settings, ResolveBertSettings({}, file, SeedSpec()));
+  CHECK_EQ(settings.bert.hidden_size % settings.bert.num_attention_heads, 0);
+  CHECK(ClassNamesIn(Json::parse(ClassifierConfigText(settings.fields, classes))) == classes);
+  return absl::OkStatus();
+}
+
+absl::Status ConfigJson(std::string_view input) {
+  const ScratchFolder folder;
+  return BlamesInput(ReadBertConfig(folder.Write("config.json", input)));
+}
+
+absl::Status ShardIndex(std::string_view input) {
+  const ScratchFolder scratch;
+  scratch.Write("model.safetensors.index.json", input);
+  scratch.Write("a.safetensors", std::string_view("\2\0\0\0\0\0\0\0{}", 10));
+  LocalFolder folder(scratch.path());
+  return BlamesInput(OpenWeightFiles(folder).status());
+}
+
+// The images, then the labels if there are any.
+absl::Status Idx(std::string_view input) {
+  const std::string pixels(TakePart(input));
+  const absl::StatusOr<LabeledImages> images =
+      ParseIdx({"images", input.empty() ? "" : "labels"}, pixels, std::string(input));
+  RETURN_IF_ERROR(BlamesInput(images.status()));
+  const auto [height, width, channels] = images->shape;
+  CHECK(!images->labels.empty());
+  CHECK_EQ(images->pixels.size(), images->labels.size() * height * width * channels);
+  return absl::OkStatus();
+}
+
+// An odd first byte mends the checksums, which would otherwise turn nearly every input away.
+absl::Status Tokens(std::string_view input) {
+  const bool mends = TakeByte(input) % 2 == 1;
+  std::string bytes(input);
+  auto mend = [&](size_t begin, size_t end) {
+    const uint64_t checksum = FingerprintOf(input.substr(begin, end - begin));
+    std::memcpy(&bytes[end], &checksum, sizeof(checksum));
+  };
+  if (mends && bytes.size() >= sizeof(TokenFileHeader) + sizeof(uint64_t)) {
+    mend(0, offsetof(TokenFileHeader, checksum));
+    mend(sizeof(TokenFileHeader), bytes.size() - sizeof(uint64_t));
+  }
+  const ScratchFolder folder;
+  ASSIGN_OR_RETURN(const TokenFile file,
+                   TokenFile::Open(folder.Write("tokens", bytes), kTokenFileKey, SeedSpec()));
+  // AddressSanitizer does not see a read past the end of a mapped file.
+  CHECK_LE(sizeof(TokenFileHeader) + file.header().ids * file.header().id_bytes, bytes.size());
+  for (int64_t i = 0; i < file.header().ids; ++i) CHECK_LT(file.At(i), SeedSpec().size());
+  return absl::OkStatus();
+}
+
+std::vector<std::string> TokensSeeds() {
+  const ScratchFolder folder;
+  const std::string path = folder.path() + "/tokens";
+  TokenFileWriter writer = TokenFileWriter::Create(path, kTokenFileKey, SeedSpec()).value();
+  CHECK_OK(writer.Append({5, 6, 3, 7, 1}));
+  CHECK_OK(writer.Publish(/*documents=*/2, /*unknown=*/1));
+  const std::string bytes = ReadFile(path, 1 << 20).value();
+  return {'\0' + bytes, '\1' + bytes};
+}
+
+}  // namespace
+
+const std::vector<Parser>& Parsers() {
+  static const auto* const parsers = new std::vector<Parser>{
+      {"vocab", VocabTxt, VocabSeeds()},
+      {"tokenizer", TokenizerJson, TokenizerJsonSeeds()},
+      {"text", Text, {std::string(kText)}},
+      {"config",
+       ConfigJson,
+       {R"({"model_type": "bert", "hidden_size": 8, "num_attention_heads": 2, "vocab_size": 12, )"
+        R"("hidden_act": "relu", "layer_norm_eps": "1e-12", "pad_token_id": 0, )"
+        R"("is_decoder": false, "id2label": {"0": "no", "1": 1}})"}},
+      {"shards", ShardIndex, {R"({"weight_map": {"weight": "a.safetensors"}})"}},
+      {"idx",
+       Idx,
+       {Parts({IdxBytes({2, 1, 3}, "abcdef"), IdxBytes({2}, "\1\2")}),
+        IdxBytes({1, 2, 1, 3}, "abcdef")}},
+      {"tokens", Tokens, TokensSeeds()},
+  };
+  return *parsers;
+}
+
+}  // namespace shoal::fuzz

@@ -1,0 +1,181 @@
+// What a peer can send: the decoder alone, and then what it lets through in a live job.
+#include <array>
+#include <memory>
+#include <optional>
+#include <random>
+#include <set>
+#include <variant>
+
+#include "absl/log/check.h"
+#include "common/protocol/packing.h"
+#include "common/status_macros.h"
+#include "common/transport/shared_links.h"
+#include "common/wire/codec.h"
+#include "tests/fuzz/edit.h"
+#include "tests/fuzz/live_job.h"
+#include "tests/fuzz/parsers.h"
+
+namespace shoal::fuzz {
+namespace {
+
+constexpr size_t kKinds = std::variant_size_v<Body>;
+
+Payload PayloadFrom(std::string_view bytes) {
+  const auto copy = std::make_shared<std::vector<char>>(bytes.begin(), bytes.end());
+  return {copy, absl::MakeConstSpan(*copy)};
+}
+
+void CheckPacking(const Packing& packing) {
+  constexpr int64_t kSize = 64;
+  if (!Suits(packing, kSize)) return;
+  const Payload packed = Pack(packing, PayloadFrom(std::string(kSize * sizeof(float), '\0')));
+  CHECK_EQ(packed.size(), PackedBytes(packing, kSize));
+  std::vector<float> chunk(kSize);
+  Unpack(packing, packed, absl::MakeSpan(chunk));
+}
+
+// Whatever segment the header names, it gets one of this process.
+void CheckReference(Sharing sharing, Message message) {
+  static const auto* const segment = new std::shared_ptr(SharedSegment::Create(4096));
+  static auto* const links = new SharedLinks();
+  if (!sharing.segment || !*segment) return;
+  sharing.segment = (*segment)->name();
+  message.from = LiveJob::kFirstWorker;
+  if (!links->Resolve(sharing, absl::UnixEpoch(), message) || !sharing.reference) return;
+  const Payload& payload = *PayloadOf(message.body);
+  CHECK_LE(sharing.reference->offset + payload.size(), (*segment)->bytes().size());
+  CHECK(payload.bytes().find_first_not_of('\0') == std::string_view::npos);
+  CHECK_EQ(payload.Intact(), sharing.reference->stamp_value == 0);
+}
+
+absl::Status Header(std::string_view input) {
+  Sharing sharing;
+  ASSIGN_OR_RETURN(const Message message, Decode(input, {}, &sharing));
+  const std::string header = Encode(message, sharing).header;
+  Sharing sharing_again;
+  const absl::StatusOr<Message> again = Decode(header, {}, &sharing_again);
+  CHECK_OK(again);
+  CHECK(Encode(*again, sharing_again).header == header);
+  if (const auto* pull = std::get_if<Pull>(&message.body)) CheckPacking(pull->packing);
+  CheckReference(sharing, message);
+  return absl::OkStatus();
+}
+
+// What is done with a message that was caught, and with its edited copy.
+enum Deed { kPass, kReplace, kPrecede, kFollow, kKeep, kToPeer, kKill, kInterrupt };
+// Those that cut a job short are rare.
+constexpr std::array<Deed, 32> kDeeds = [] {
+  std::array<Deed, 32> deeds = {kPass, kKill, kInterrupt, kToPeer, kToPeer};
+  for (int i = 5; i < 32; ++i) deeds[i] = static_cast<Deed>(kReplace + i % 4);
+  return deeds;
+}();
+
+std::optional<Message> Edited(const Message& message, int edits, std::string_view& input) {
+  Frames frames = Encode(message);
+  std::string payload(frames.payload.bytes());
+  for (int i = 0; i < edits; ++i) {
+    const uint8_t place = TakeByte(input);
+    Edit(place, TakeByte(input), frames.header, payload);
+  }
+  absl::StatusOr<Message> edited = Decode(frames.header, PayloadFrom(payload));
+  if (!edited.ok()) return std::nullopt;
+  edited->to = message.to;
+  return *std::move(edited);
+}
+
+// A made-up message would seldom get past the job's id, term and lease. So an input is a script
+// that catches the job's own messages and changes them. After the job's variant, each act has a
+// byte for the kind of message to catch, or else any; for how many of those to let pass first; for
+// its deed, and whether it has a second edit; and for a peer. Then come two for each edit.
+absl::Status Script(std::string_view input) {
+  LiveJob job(TakeByte(input) % LiveJob::kVariants);
+  std::vector<Message> kept;
+  while (!input.empty()) {
+    std::optional<size_t> kind = TakeByte(input);
+    if (*kind >= kKinds) kind.reset();
+    std::optional<Message> caught = job.Intercept(kind);
+    for (int passed = TakeByte(input) % (kind ? 32 : 4); passed > 0 && caught; --passed) {
+      job.Deliver(*caught);
+      caught = job.Intercept(kind);
+    }
+    if (!caught) break;
+    const uint8_t deed_byte = TakeByte(input);
+    const Deed deed = kDeeds[deed_byte % kDeeds.size()];
+    const uint8_t peer_byte = TakeByte(input);
+    const PeerId peer = 1 + peer_byte % LiveJob::kLastPeer;
+    std::optional<Message> edited = Edited(*caught, deed_byte < 192 ? 1 : 2, input);
+    if (deed == kKill) job.Kill(peer);
+    if (deed == kInterrupt) job.Interrupt(peer);
+    if (deed != kReplace && deed != kPrecede) job.Deliver(*caught);
+    if (edited) {
+      if (deed == kToPeer) edited->to = peer;
+      if (deed == kKeep) kept.push_back(*edited);
+      if (deed == kReplace || deed == kPrecede || deed == kFollow || deed == kToPeer) {
+        job.Deliver(*edited);
+      }
+    }
+    if (deed == kPrecede || (deed == kReplace && !edited)) job.Deliver(*caught);
+    // Now and then, one from long ago.
+    if (peer_byte >= 192 && !kept.empty()) job.Deliver(kept[peer_byte % kept.size()]);
+  }
+  job.Deliver({LiveJob::kFirstWorker, kCoordinator, 0, 0, StatusRequest{}});
+  return job.Finish();
+}
+
+// One message of each kind and size that the jobs send, and those that they do not.
+std::vector<std::string> HeaderSeeds() {
+  std::vector<std::string> seeds;
+  std::set<std::pair<size_t, size_t>> seen;
+  auto add = [&](const Message& message, const Sharing& sharing = {}) {
+    std::string header = Encode(message, sharing).header;
+    if (seen.emplace(message.body.index(), header.size()).second) seeds.push_back(header);
+  };
+  add({1, 0, 7, 1, Weights{}}, {1, SegmentName{1, 3, 5}, Sharing::Reference{64, 256, 8, 1}});
+  add({1, 0, 7, 1, ChunkState{}}, {1, SegmentName{1, 3, 5}, Sharing::Reference{64, 256}});
+  for (const Body& body : {Body(Rejoin{}), Body(StatusRequest{}), Body(StatusReply{"{}"})}) {
+    add({1, 0, 7, 1, body});
+  }
+  for (size_t kind = 0; kind < kKinds; ++kind) {
+    LiveJob job(0);
+    while (const std::optional<Message> message = job.Intercept(kind)) {
+      add(*message);
+      job.Deliver(*message);
+    }
+  }
+  return seeds;
+}
+
+// Their acts do nothing but lose a server, a worker or nobody. Their other bytes are random, so
+// that a mutation which shifts them makes a whole script of lies.
+std::vector<std::string> ScriptSeeds() {
+  std::mt19937 random(1);
+  auto any = [&random] { return static_cast<char>(kKinds + random() % (256 - kKinds)); };
+  std::vector<std::string> seeds;
+  for (char variant = 0; variant < LiveJob::kVariants; ++variant) {
+    for (const char victim : {0, 3, 6}) {
+      std::string& seed = seeds.emplace_back(1, variant);
+      for (int act = 0; act < 100; ++act) {
+        const bool kills = victim != 0 && act == 25;
+        seed += {any(),
+                 any(),
+                 static_cast<char>(kDeeds.size() + (kills ? 1 : 0)),
+                 kills ? static_cast<char>(victim - 1) : any(),
+                 any(),
+                 any()};
+      }
+    }
+  }
+  return seeds;
+}
+
+}  // namespace
+
+const std::vector<Parser>& Parsers() {
+  static const auto* const parsers = new std::vector<Parser>{
+      {"header", Header, HeaderSeeds()},
+      {"script", Script, ScriptSeeds()},
+  };
+  return *parsers;
+}
+
+}  // namespace shoal::fuzz

@@ -1,0 +1,84 @@
+// Messages that once crashed a node, or overflowed in it.
+#include <gtest/gtest.h>
+
+#include <cstdint>
+#include <limits>
+#include <variant>
+
+#include "common/wire/codec.h"
+#include "tests/fuzz/live_job.h"
+
+namespace shoal::fuzz {
+namespace {
+
+constexpr Lease kLease = {1, LeaseKind::kTrain, 1, 0, 8, 32};
+
+template <typename Kind>
+Message Catch(LiveJob& job) {
+  return job.Intercept(Body(Kind{}).index()).value();
+}
+
+bool Decodes(const Body& body) { return Decode(Encode({2, 1, 7, 1, body}).header, {}).ok(); }
+
+bool Decodes(const LeaseResult& result) { return Decodes(WorkerReport{1, result}); }
+
+TEST(Wire, AMembersHelloOfAnotherVersionIsDropped) {
+  for (const PeerId member : {LiveJob::kFirstServer, LiveJob::kFirstWorker}) {
+    LiveJob job(0);
+    job.Deliver(Catch<Pull>(job));
+    job.Deliver({member, kCoordinator, 0, 0, Hello{Role::kWorker, "another"}});
+    EXPECT_EQ(job.Finish(), absl::OkStatus()) << member;
+  }
+}
+
+TEST(Wire, ASetupThatKeepsACopyAmongAnotherNumberOfServersIsDropped) {
+  LiveJob job(0);
+  job.Deliver(Catch<Pull>(job));
+  job.Kill(LiveJob::kFirstServer + 1);
+  Message message = Catch<ShardSetup>(job);
+  auto& setup = std::get<ShardSetup>(message.body);
+  ASSERT_EQ(setup.sources.at(0), message.to);
+  setup.servers.push_back({});
+  job.Deliver(message);
+  EXPECT_EQ(job.Finish(), absl::OkStatus());
+}
+
+TEST(Wire, CountsThatWouldOverflowASumAreRefused) {
+  EXPECT_TRUE(Decodes(LeaseResult{kLease, false, {1, 8'000'000}}));
+  for (const int64_t count : {int64_t{-1}, INT64_MIN, INT64_MAX}) {
+    EXPECT_FALSE(Decodes(LeaseResult{.lease = kLease, .tally = {1, count}}));
+    EXPECT_FALSE(Decodes(LeaseResult{.lease = kLease, .scores = {.means = {{"f1", {1, count}}}}}));
+    EXPECT_FALSE(Decodes(LeaseResult{.lease = kLease, .scores = {.classes = {{"a", {count}}}}}));
+    EXPECT_FALSE(Decodes(Push{kLease, 0, count}));
+    EXPECT_FALSE(Decodes(ShardReport{.sum = ShardSum{{}, count}}));
+    for (int64_t Position::* field :
+         {&Position::step, &Position::updates, &Position::samples, &Position::skipped_in_a_row,
+          &Position::steps_at_loss_scale}) {
+      ShardReport report;
+      report.last_commit.position.*field = count;
+      EXPECT_FALSE(Decodes(report));
+    }
+  }
+}
+
+TEST(Wire, ATimeThatWouldMakeASpeedOverflowIsRefused) {
+  using Double = std::numeric_limits<double>;
+  for (const double seconds : {0.0, 1e-9, 86400.0}) {
+    EXPECT_TRUE(Decodes(LeaseResult{.lease = kLease, .compute_seconds = seconds})) << seconds;
+  }
+  for (const double seconds : {-1.0, Double::min(), Double::max(), Double::quiet_NaN()}) {
+    EXPECT_FALSE(Decodes(LeaseResult{.lease = kLease, .compute_seconds = seconds})) << seconds;
+  }
+}
+
+TEST(Wire, AModelWhoseTableOfChunksWouldBeHugeIsRefused) {
+  for (const int bits : {34, 39}) {
+    ParameterList parameters;
+    parameters.Add("weight", {int64_t{1} << bits}, /*decays=*/true);
+    EXPECT_EQ(Decodes(Offer{{parameters}}), bits == 34);
+    EXPECT_EQ(Decodes(ShardSetup{parameters}), bits == 34);
+  }
+}
+
+}  // namespace
+}  // namespace shoal::fuzz
