@@ -153,3 +153,10 @@ cc_library(
     name = "precision",
     hdrs = ["precision.h"],
 )
+
+cc_library(
+    name = "json_depth",
+    srcs = ["json_depth.cc"],
+    hdrs = ["json_depth.h"],
+    deps = ["@conda//:json"],
+)

@@ -53,6 +53,7 @@ cc_library(
     deps = [
         "//common:descriptor",
         "//common:files",
+        "//common:json_depth",
         "@conda//:absl",
         "@conda//:json",
     ],

@@ -10,6 +10,7 @@
 #include "absl/strings/str_cat.h"
 #include "common/descriptor.h"
 #include "common/files.h"
+#include "common/json_depth.h"
 
 namespace shoal {
 namespace {
@@ -67,7 +68,7 @@ std::optional<ClusterFile> ReadClusterFile(const std::string& run_dir) {
   const absl::StatusOr<std::string> text = ReadFile(PathIn(run_dir), kMaxBytes);
   if (!text.ok()) return std::nullopt;
   try {
-    const Json json = Json::parse(*text);
+    const Json json = ParseOrderedJson(*text);
     const auto* state = std::ranges::find(kStateNames, json.at("state").get<std::string>());
     uint64_t job;
     if (state == kStateNames.end() || !absl::SimpleHexAtoi(json.value("job", "0"), &job)) {

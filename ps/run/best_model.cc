@@ -7,6 +7,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "common/files.h"
+#include "common/json_depth.h"
 #include "common/metrics.h"
 #include "common/status_macros.h"
 
@@ -35,8 +36,8 @@ BestModel::BestModel(const Config& config, const Manifest& manifest, int64_t tot
       metric_(config.train.best_metric),
       data_(absl::StrCat(absl::Hex(manifest.eval_fingerprint, absl::kZeroPad16))) {
   for (const std::string& folder : StepFolders(root_)) {
-    Json record = Json::parse(ReadFile(absl::StrCat(folder, kRecordFile), 1 << 20).value_or(""),
-                              nullptr, /*allow_exceptions=*/false);
+    Json record =
+        ParseOrderedJson(ReadFile(absl::StrCat(folder, kRecordFile), 1 << 20).value_or(""));
     if (!record.is_object() || record["metric"] != metric_ || record["data"] != data_ ||
         !record["step"].is_number_integer()) {
       continue;

@@ -10,6 +10,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/time/clock.h"
 #include "common/files.h"
+#include "common/json_depth.h"
 #include "common/monitor/vitals.h"
 #include "common/process/process.h"
 #include "common/status_macros.h"
@@ -24,7 +25,7 @@ double UnixSeconds() { return absl::ToDoubleSeconds(absl::Now() - absl::UnixEpoc
 
 // The whole number under `key` in one of our own lines.
 std::optional<int64_t> Field(std::string_view line, const char* key) {
-  const Json json = Json::parse(line, nullptr, /*allow_exceptions=*/false);
+  const Json json = ParseOrderedJson(line);
   const auto found = json.find(key);
   if (found == json.end() || !found->is_number_integer()) return std::nullopt;
   return found->get<int64_t>();
@@ -94,7 +95,7 @@ absl::Status RunRecorder::BeginEvents(int64_t step) {
     std::ifstream lines(file->path());
     for (std::string text; std::getline(lines, text);) {
       if (Field(text, "step").value_or(-1) < first_step) continue;
-      const Json line = Json::parse(text);
+      const Json line = ParseOrderedJson(text);
       if (line.value("time", Json()).is_number()) RETURN_IF_ERROR(events_->Add(section, line));
     }
   }

@@ -79,7 +79,8 @@ void AddField(DynamicStruct::Builder parent, capnp::StructSchema::Field field, u
 }
 
 void AddStruct(DynamicStruct::Builder parent, uint8_t how, Edits& edits) {
-  for (const auto field : parent.getSchema().getNonUnionFields()) {
+  const capnp::StructSchema::FieldSubset fields = parent.getSchema().getNonUnionFields();
+  for (const auto field : fields) {
     // A live job has no shared memory.
     if (field.getProto().getName() != "sharing") AddField(parent, field, how, edits);
   }

@@ -119,6 +119,7 @@ cc_binary(
         ":status_client",
         "//common:chunk_layout",
         "//common:files",
+        "//common:json_depth",
         "//common:status_macros",
         "//common:step_plan",
         "//common:text",

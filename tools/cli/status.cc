@@ -6,6 +6,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/time/clock.h"
+#include "common/json_depth.h"
 #include "common/status_macros.h"
 #include "common/text.h"
 #include "common/transport/join_target.h"
@@ -32,7 +33,7 @@ Json Remains(const std::string& run_dir, JobState state) {
   std::ifstream metrics(run_dir + "/metrics.jsonl");
   std::string last;
   for (std::string line; std::getline(metrics, line);) last = std::move(line);
-  const Json line = Json::parse(last, nullptr, /*allow_exceptions=*/false);
+  const Json line = ParseOrderedJson(last);
   const std::vector<int64_t> checkpoints = CheckpointSteps(run_dir);
   const int64_t saved = checkpoints.empty() ? 0 : checkpoints[0];
   return {{"state", JobStateName(state)},
@@ -54,7 +55,9 @@ absl::StatusOr<Json> Fetch(const std::string& name, const std::string& key_file)
     }
     RETURN_IF_ERROR(sighting.key.status());
     if (const auto answer = client.Ask(sighting, absl::Milliseconds(250))) {
-      return Json::parse(*answer);
+      Json status = ParseOrderedJson(*answer);
+      if (status.is_object()) return status;
+      return absl::DataLossError("the job's status is not a JSON object");
     }
     if (!target.knows_key()) RETURN_IF_ERROR(client.Refusal());
     const absl::Duration patience =

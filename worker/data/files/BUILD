@@ -27,6 +27,7 @@ cc_library(
     deps = [
         ":input_error",
         ":text_file",
+        "//common:json_depth",
         "//common:status_macros",
         "@conda//:absl",
         "@conda//:json",
@@ -125,6 +126,7 @@ cc_library(
     deps = [
         ":input_error",
         ":json_file",
+        "//common:json_depth",
         "//common:status_macros",
         "@conda//:absl",
     ],

@@ -1,21 +1,12 @@
 #include "worker/data/files/json_file.h"
 
-#include <algorithm>
-
+#include "common/json_depth.h"
 #include "common/status_macros.h"
 #include "worker/data/files/input_error.h"
 #include "worker/data/files/text_file.h"
 
 namespace shoal {
 namespace {
-
-// The library parses any depth, but copies and prints by recursion.
-bool DeeperThan(const Json& value, int depth) {
-  if (!value.is_structured()) return false;
-  return depth == 0 || std::any_of(value.begin(), value.end(), [depth](const Json& item) {
-           return DeeperThan(item, depth - 1);
-         });
-}
 
 // The library's message without its code, position and echo of the input.
 std::string Reason(std::string_view message) {
@@ -30,7 +21,7 @@ absl::StatusOr<Json> Parse(std::string_view text, std::string_view path, int64_t
                            std::string_view place) {
   try {
     Json value = Json::parse(text, nullptr, /*allow_exceptions=*/true, /*ignore_comments=*/true);
-    if (!DeeperThan(value, kMaxJsonDepth)) return value;
+    if (!IsTooDeep(value)) return value;
     return InputError(place, "is nested more than ", kMaxJsonDepth, " levels deep");
   } catch (const Json::parse_error& error) {
     return InputError(FileLine(path, first_line - 1 + LineAt(text, error.byte - 1)),

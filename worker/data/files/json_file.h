@@ -13,7 +13,6 @@ namespace shoal {
 using Json = nlohmann::json;
 
 inline constexpr int64_t kMaxJsonFileBytes = 32 << 20;
-inline constexpr int kMaxJsonDepth = 64;
 
 // Parses JSON, allowing comments. Errors begin with `place` and the line.
 absl::StatusOr<Json> ParseJson(std::string_view text, std::string_view place);

@@ -7,6 +7,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
+#include "common/json_depth.h"
 #include "common/status_macros.h"
 #include "worker/data/files/input_error.h"
 
