@@ -115,7 +115,7 @@ absl::Status TableFile(std::string_view input) {
 
 std::vector<std::string> TableSeeds() {
   return {
-      Seed(kUsual, "text\tlabel\ngood\tx\n\"bad\ty\nfine\tX \n"),
+      Seed(kUsual, "text\tlabel\ngood\tx\n\"bad\ty\nfine\tx \n"),
       Seed(kUsual, "A title\n\nid,text,label\r\n1,\"a, \"\"b\"\"\nc\",1.0\r\n2,d,0\r\n,,\r\n"),
       Seed(kUsual, "{\"text\": \"a\", \"label\": true}\n{\"text\": 5, \"label\": 0, \"id\": 1}"),
       Seed(kUsual, R"([{"text": "\u00e9", "label": "x"}, {"text": "b", "label": "y"}])"),

@@ -54,7 +54,7 @@ std::vector<std::string> ConfigSeeds() {
       train + "output_dir: ~/r\r\ndata:\r\n\ttrain: &a t\r\n\teval: *a # note\r\n\tlabels: [x, y]",
       train + Utf16(u"\uFEFFoutput_dir: é\ndata.train: \"\\u00e9\"\n---\nseed: 65,536\n"),
       absl::StrCat(train, kLeastConfig, "model.config: {hidden_size: 8, a: [true, ~, 1e-3, 'x']}\n",
-                   "optimizer:\n  betas: 0.9, 0.99\n  groups:\n  - {match: '*', lr_scale: 2}\n"),
+                   "optimizer:\n  betas: [0.9, 0.99]\n  groups:\n  - {match: '*', lr_scale: 2}\n"),
   };
 }
 

@@ -12,6 +12,7 @@ namespace shoal::fuzz {
 namespace {
 
 constexpr Lease kLease = {1, LeaseKind::kTrain, 1, 0, 8, 32};
+constexpr Lease kScored = {1, LeaseKind::kEvaluate, 1, 0, 8, 32};
 
 template <typename Kind>
 Message Catch(LiveJob& job) {
@@ -47,8 +48,8 @@ TEST(Wire, CountsThatWouldOverflowASumAreRefused) {
   EXPECT_TRUE(Decodes(LeaseResult{kLease, false, {1, 8'000'000}}));
   for (const int64_t count : {int64_t{-1}, INT64_MIN, INT64_MAX}) {
     EXPECT_FALSE(Decodes(LeaseResult{.lease = kLease, .tally = {1, count}}));
-    EXPECT_FALSE(Decodes(LeaseResult{.lease = kLease, .scores = {.means = {{"f1", {1, count}}}}}));
-    EXPECT_FALSE(Decodes(LeaseResult{.lease = kLease, .scores = {.classes = {{"a", {count}}}}}));
+    EXPECT_FALSE(Decodes(LeaseResult{.lease = kScored, .scores = {.means = {{"f1", {1, count}}}}}));
+    EXPECT_FALSE(Decodes(LeaseResult{.lease = kScored, .scores = {.classes = {{"a", {count}}}}}));
     EXPECT_FALSE(Decodes(Push{kLease, 0, count}));
     EXPECT_FALSE(Decodes(ShardReport{.sum = ShardSum{{}, count}}));
     for (int64_t Position::* field :
