@@ -226,8 +226,8 @@ class Shoal:
         run.wait_for_members("workers", workers)
         return train, run
 
-    def status(self, target):
-        return json.loads(self.start("status", target, "--json").wait())
+    def status(self, target, *flags):
+        return json.loads(self.start("status", target, "--json", *flags).wait())
 
     def write_config(self, config, name="job.yaml"):
         path = self.folder / name

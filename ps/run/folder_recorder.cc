@@ -13,8 +13,11 @@ FolderRecorder::FolderRecorder(const RunDirectory& directory, Console& console, 
     : directory_(directory), console_(console), cluster_(std::move(cluster)) {}
 
 void FolderRecorder::WarnOnFailure(const absl::Status& status) {
-  if (status.ok() || absl::Now() - warned_at_ < absl::Minutes(1)) return;
-  warned_at_ = absl::Now();
+  if (status.ok()) return;
+  const absl::Time now = absl::Now();
+  std::erase_if(warned_at_,
+                [now](const auto& entry) { return now - entry.second > absl::Minutes(1); });
+  if (!warned_at_.emplace(status.message(), now).second) return;
   console_.Say(absl::StrCat("WARNING: ", status.message()));
 }
 

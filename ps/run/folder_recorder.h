@@ -2,6 +2,7 @@
 #define PS_RUN_FOLDER_RECORDER_H_
 
 #include <cstdint>
+#include <map>
 #include <set>
 #include <string>
 #include <vector>
@@ -39,7 +40,7 @@ class FolderRecorder : public Recorder {
   size_t most_workers_ = 0;
 
  private:
-  absl::Time warned_at_ = absl::InfinitePast();
+  std::map<std::string, absl::Time> warned_at_;  // By message, so that one hides no other.
 };
 
 }  // namespace shoal

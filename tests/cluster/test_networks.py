@@ -3,12 +3,10 @@
 import pytest
 
 from tests.cluster.hosts import hosts_on_a_switch
+from tests.harness import ENDLESS, read_weights
 
-EXACT = ["train.deterministic=true", "cluster.transport=tcp", "train.eval_every_steps=100000"]
-
-
-def export(run):
-    return (run.path / "model/model.safetensors").read_bytes()
+# With a constant rate, a run's steps do not depend on how many are to follow.
+EXACT = ["train.deterministic=true", "cluster.transport=tcp", "optimizer.schedule=constant"]
 
 
 def start_by_hand(shoal, hosts, *settings):
@@ -25,9 +23,9 @@ def start_by_hand(shoal, hosts, *settings):
 
 @pytest.mark.parametrize(("security", "replicas"), [("encrypted", 1), ("token", 2)])
 def test_partitions_loss_and_decoys_change_no_bit(shoal, security, replicas):
-    job = [shoal.text_job(), *EXACT, "train.max_steps=1200", "checkpoint.every_steps=20"]
-    calm = shoal.train(*job, name="calm")
+    exact = [shoal.text_job(), *EXACT, *ENDLESS]
     run = shoal.run()
+    job = [*exact, "checkpoint.every_steps=20"]
     job += [f"cluster.security={security}", f"cluster.replicas={replicas}", "--listen=0.0.0.0:0"]
     job += ["cluster.worker_timeout_s=3", "cluster.server_timeout_s=5"]
     with hosts_on_a_switch(4) as hosts:
@@ -47,12 +45,12 @@ def test_partitions_loss_and_decoys_change_no_bit(shoal, security, replicas):
         for host in hosts:
             host.drop("numgen random mod 100 < 10")
         run.wait_for_progress(10)
-        assert len(run.metrics()) < 1200
         assert all(host.heal() > 0 for host in hosts)
-        for process in (first, *members):
-            process.wait()
+        first.stop()
+    shoal.start("export", run, "--output=exported").wait()
+    calm = shoal.train(*exact, f"train.max_steps={run.checkpoints()[-1]}", name="calm")
     assert run.steps() == calm.steps()
-    assert export(run) == export(calm)
+    assert read_weights(shoal.folder / "exported") == calm.weights()
 
 
 @pytest.mark.parametrize(

@@ -108,8 +108,10 @@ def test_copies_go_to_different_nodes_and_lost_processes_come_back(shoal, slurm,
 
 @pytest.mark.parametrize("how", ["time limit", "scontrol requeue"])
 def test_array_workers_join_survive_scancel_and_follow_a_requeue(shoal, slurm, submit, how):
-    settings = [shoal.text_job(), "train.deterministic=true", "train.max_steps=3000", ENDLESS[1]]
-    calm = shoal.train(*settings, name="calm")
+    config = json.loads(shoal.text_job().read_text())
+    config["train"] |= {"deterministic": True, "max_steps": 10**6, "eval_every_steps": 10**6}
+    config["optimizer"]["schedule"] = "constant"  # So that its end can be set later.
+    settings = [shoal.write_config(config), "--allow-change=train.max_steps"]
     run = shoal.run()
     array = submit("workers", run, options=["--array=1-3", "--nodelist=n3"])
     job = submit("many-nodes", *settings, options=["--nodes=2", "--exclude=n3"])
@@ -122,22 +124,33 @@ def test_array_workers_join_survive_scancel_and_follow_a_requeue(shoal, slurm, s
     }
     assert (hosts(run, "servers")[0], len(followers)) == ("n1", 2)
 
+    def requeued():
+        slurm.wait_for(job, "PENDING")
+        assert run.checkpoints()[-1] == run.steps()[-1]
+        return run.steps()[-1]
+
+    def release():
+        # Slurm refuses to start a job again within the second in which it ended.
+        again = ["ExcNodeList=n1", "TimeLimit=60", "StartTime=now+3"]
+        slurm("scontrol", "update", f"JobId={job}", *again)
+
     if how == "time limit":
         slurm("scontrol", "update", f"JobId={job}", "TimeLimit=5")
     else:
         slurm("scontrol", "requeue", job)
-    slurm.wait_for(job, "PENDING")
-    stopped_at = run.steps()[-1]
-    assert run.checkpoints() == [stopped_at]
-    # Slurm refuses to start a job again within the second in which it ended.
-    again = ["ExcNodeList=n1", "TimeLimit=60", "StartTime=now+3"]
-    slurm("scontrol", "update", f"JobId={job}", *again)
+    stopped_at = requeued()
+    release()
     run.wait_for_progress()
     assert hosts(run, "servers")[0] == "n2"
     wait_for(lambda: followers <= set(run.pids("workers")), "the array's workers")
 
+    slurm("scontrol", "requeue", job)
+    config["train"]["max_steps"] = requeued() + 50
+    shoal.write_config(config)
+    release()
     for each in (job, f"{array}_1", f"{array}_3"):
         slurm.wait_for(each, "COMPLETED")
+    calm = shoal.train(settings[0], name="calm")
     output = (shoal.folder / f"slurm-{job}.out").read_text()
     assert f"resuming from the checkpoint of step {stopped_at}" in output
     assert run.steps() == calm.steps()

@@ -62,7 +62,7 @@ def test_scale_grows_shrinks_and_pauses(shoal):
 
 def test_status_tells_of_a_running_job_and_of_one_that_ended(shoal):
     train, run = shoal.start_endless()
-    status = shoal.status(run.json("cluster.json")["address"])
+    status = shoal.status(run.json("cluster.json")["address"], f"--key-file={run}/job.key")
     assert (status["state"], status["total_steps"]) == ("running", 1000000)
     assert status["step"] >= 3
     assert status["samples_per_second"] > 0
