@@ -15,6 +15,8 @@ dependencies:
   - libabseil=20260107.1
   - libcurl=8.23.0
   - libhwy=1.4.0
+  - libjpeg-turbo=3.2.0
+  - libpng=1.6.59
   - libutf8proc=2.11.3
   - libzip=1.12.1
   - nlohmann_json=3.12.0

@@ -30,7 +30,7 @@ struct ChunkRange {
 // Cuts the flat parameter space into chunks, the unit of transfer and of update. The cut follows
 // the model alone, so sums over chunks are the same for any number of servers. Chunks are dealt out
 // in turn, which spreads each layer over all shards. A chunk is trained or frozen as a whole, and
-// the trained ones are numbered first.
+// the trained ones are numbered first. Running statistics share no chunk with weights.
 class ChunkLayout {
  public:
   static constexpr int64_t kMaxChunkSize = int64_t{1} << 18;  // A mebibyte of fp32.
@@ -49,6 +49,7 @@ class ChunkLayout {
   bool Contains(int chunk) const { return 0 <= chunk && chunk < chunks(); }
   int64_t Offset(int chunk) const { return chunks_[chunk].offset; }
   int64_t Size(int chunk) const { return chunks_[chunk].size; }
+  bool HoldsStatistics(int chunk) const { return chunks_[chunk].statistics; }
 
   int StateArrays(int chunk) const { return trained_.Contains(chunk) ? kTrainedArrays : 1; }
   // Where an array of the chunk's state begins: weights lie in the flat space, and moments in that
@@ -73,6 +74,7 @@ class ChunkLayout {
     int64_t offset;
     int64_t size;
     int64_t offset_in_range;  // The sizes of the earlier chunks of its kind, added up.
+    bool statistics;
   };
 
   ChunkRange Cut(const ParameterList& parameters, bool frozen);

@@ -23,13 +23,26 @@ enum class TaskKind {
   kQuestionAnswering,
   kPretraining,
 };
-enum class ModelType { kBert, kConvnet };
-enum class DataFormat { kAuto, kTsv, kIdx, kCsv, kJsonLines, kConll, kSquad, kText };
+enum class ModelType { kBert, kConvnet, kMobileNetV2, kResNet50, kResNet101, kResNet101V2 };
+enum class DataFormat {
+  kAuto,
+  kTsv,
+  kIdx,
+  kCsv,
+  kJsonLines,
+  kConll,
+  kSquad,
+  kText,
+  kCifar,
+  kPictures
+};
+enum class Crop { kCenter, kShifted, kResized };
+enum class Interpolation { kBilinear, kBicubic };
 enum class Delimiter { kTab, kComma, kSemicolon };
 enum class DecimalMark { kPoint, kComma };
 enum class Quoting { kNone, kCsv };
 enum class TextEncoding { kUtf8, kUtf16, kWindows1252 };
-enum class OptimizerType { kAdamw, kLamb };
+enum class OptimizerType { kAdamw, kLamb, kSgd };
 enum class Schedule { kLinear, kConstant, kCosine, kPolynomial };
 enum class Mode { kSync, kAsync };
 enum class DeviceKind { kAuto, kCpu, kCuda };
@@ -40,6 +53,11 @@ enum class Security { kNone, kToken, kEncrypted };
 // What a job is for. The other two have no steps: they run `model.pretrained` once over the
 // evaluation data, which for a prediction is its input and needs no labels.
 enum class Purpose { kTrain, kEvaluate, kPredict };
+
+// Also for what a pretrained model's config.json says of its images.
+inline constexpr int kMaxImageSize = 2048;
+inline constexpr double kMinCenterFraction = 0.1;
+inline constexpr double kMinImageDeviation = 1e-3;
 
 // In every section, an empty string or optional means unset, or `auto`. Paths are absolute.
 
@@ -52,7 +70,11 @@ struct ModelConfig {
   std::string vocab;  // A vocab.txt or a folder with a tokenizer, or else a hub name.
   std::optional<bool> lowercase;
   std::optional<double> dropout;
-  std::vector<std::string> freeze;  // Patterns of tensor names.
+  std::vector<std::string> freeze;   // Patterns of tensor names.
+  double batch_norm_momentum = 0.1;  // A step's share in the running statistics.
+
+  bool reads_images() const { return type != ModelType::kBert; }
+  bool has_batch_norm() const { return reads_images() && type != ModelType::kConvnet; }
 };
 
 struct DataConfig {
@@ -87,16 +109,28 @@ struct DataConfig {
 
   double mask_probability = 0.15;  // pretraining
   bool next_sentence = false;
+
+  // image_classification. What is unset follows the pretrained model, or else the model's type.
+  std::optional<int64_t> image_size;
+  std::optional<double> center_fraction;  // Of the shorter side, that a centred crop keeps.
+  std::optional<Interpolation> interpolation;
+  std::vector<double> mean;  // One for all channels, or one for each.
+  std::vector<double> std;
+  Crop crop = Crop::kCenter;  // These three apply to training alone.
+  double min_crop_area = 0.08;
+  bool flip = false;
+  bool skip_broken_images = false;
 };
 
 struct TrainConfig {
   int64_t global_batch_size = 32;
-  std::optional<int64_t> micro_batch_size;  // Always set if `deterministic` is.
+  std::optional<int64_t> micro_batch_size;  // Always set if Config::fixes_micro_batches.
   std::optional<Precision> precision;       // Unset until the first worker has chosen.
   double loss_scale = 1024;                 // Of fp16, at the start.
   int64_t loss_scale_growth_steps = 1000;   // Applied steps in a row that double the scale.
   bool recompute_activations = false;
   bool deterministic = false;
+  double label_smoothing = 0;
   std::optional<double> epochs;
   std::optional<int64_t> max_steps;
   std::optional<int64_t> eval_every_steps;
@@ -115,6 +149,8 @@ struct OptimizerConfig {
   double lr = 2e-5;
   std::array<double, 2> betas = {0.9, 0.999};
   double eps = 1e-8;
+  double momentum = 0;  // Of SGD.
+  bool nesterov = false;
   double weight_decay = 0.01;
   std::optional<std::vector<std::string>> no_decay;
   std::vector<ParameterGroup> groups;
@@ -178,6 +214,12 @@ struct Config {
 
   // Where each key that was set was set: "job.yaml:12" or "command line".
   std::map<std::string, std::string, std::less<>> origins;
+
+  // Whether the result depends on how a step is cut into micro-batches, so that the job fixes that.
+  bool fixes_micro_batches() const { return train.deterministic || model.has_batch_norm(); }
+
+  // What leases begin at multiples of.
+  int64_t lease_grain() const { return fixes_micro_batches() ? *train.micro_batch_size : 1; }
 
   // cluster.wire, in a job of that precision. Only bf16 rounds the weights that far anyway.
   WireFormat WireFor(Precision precision) const {

@@ -127,8 +127,14 @@ void AddCorrelations(const Scores& scores, Values& values) {
 std::vector<std::string> MetricNames(const Config& config) {
   switch (config.task) {
     case TaskKind::kClassification:
-    case TaskKind::kImageClassification:
-      return {"accuracy", "f1", "matthews", "precision", "recall", "micro_f1", "macro_f1"};
+    case TaskKind::kImageClassification: {
+      std::vector<std::string> names = {"accuracy", "f1",       "matthews", "precision",
+                                        "recall",   "micro_f1", "macro_f1"};
+      if (config.task == TaskKind::kClassification) return names;
+      names.emplace(config.model.has_batch_norm() ? names.begin() + 1 : names.end(),
+                    "top5_accuracy");
+      return names;
+    }
     case TaskKind::kMultiLabel:
       return {"micro_f1", "macro_f1", "accuracy", "precision", "recall", "f1"};
     case TaskKind::kRegression:

@@ -18,7 +18,8 @@ struct Metric {
 
 // The job's metrics but for the loss, the most telling first. Workers give these as Scores::means:
 //
-//   classification, image_classification   accuracy; with `classes`, of rows
+//   classification                         accuracy; with `classes`, of rows
+//   image_classification                   those, and top5_accuracy
 //   multi_label                            accuracy (all of a row's labels); `classes`, of labels
 //   token_classification                   accuracy (of words); `classes`, of entities
 //   question_answering                     exact_match, f1

@@ -19,6 +19,9 @@ struct Parameter {
   int64_t offset = 0;          // In the flat space.
   int64_t size = 0;
   bool frozen = false;  // Keeps its initial values, and has no gradient or optimizer state.
+  // A running statistic of batch norm. In the place of a gradient, workers' pushes add up to the
+  // step's own value of it, towards which the servers move it.
+  bool statistic = false;
 
   bool operator==(const Parameter&) const = default;
 };
@@ -43,6 +46,7 @@ class ParameterList {
     return std::exchange(total_size_, total_size_ + size);
   }
 
+  void MarkStatistic(size_t index) { tensors_[index].statistic = true; }
   void Freeze(size_t index) { tensors_[index].frozen = true; }
 
   // Whether any of the flat space from `begin` to `end` belongs to a tensor that is not frozen.

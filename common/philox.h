@@ -42,6 +42,7 @@ enum class RandomPurpose : uint32_t {
   kMaskedTokens = 6,
   kSentencePairs = 7,
   kNextSentence = 8,
+  kAugmentation = 9,
 };
 
 constexpr PhiloxKey KeyFor(uint64_t seed, RandomPurpose purpose) {

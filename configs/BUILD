@@ -1,6 +1,9 @@
 filegroup(
     name = "configs",
-    srcs = glob(["*.yaml"]),
+    srcs = glob([
+        "*.yaml",
+        "study/*.yaml",
+    ]),
     visibility = ["//tests:__subpackages__"],
 )
 

@@ -3,6 +3,10 @@ package(default_visibility = ["//:models_and_up"])
 cc_library(
     name = "batch",
     hdrs = ["batch.h"],
+    deps = [
+        ":pixel_scale",
+        "@conda//:absl",
+    ],
 )
 
 cc_library(
@@ -14,15 +18,18 @@ cc_library(
     name = "device",
     srcs = ["device.cc"],
     hdrs = [
+        "batch_norm_math.h",
         "device.h",
         "device_group.h",
         "dropout.h",
         "fixed_point_sum.h",
         "flat_range.h",
         "flow.h",
+        "image_shapes.h",
         "values.h",
     ],
     deps = [
+        ":pixel_scale",
         "//common:philox",
         "@conda//:absl",
     ],
@@ -169,6 +176,7 @@ cc_library(
         ":bert",
         ":convnet",
         ":model",
+        "//models/vision:image_classifier",
     ],
 )
 
@@ -181,4 +189,9 @@ cc_test(
         ":test_cases",
         "@conda//:gtest_main",
     ],
+)
+
+cc_library(
+    name = "pixel_scale",
+    hdrs = ["pixel_scale.h"],
 )

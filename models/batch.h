@@ -4,6 +4,9 @@
 #include <cstdint>
 #include <vector>
 
+#include "absl/status/status.h"
+#include "models/pixel_scale.h"
+
 namespace shoal {
 
 // One micro-batch in host memory. Reusing one keeps its capacity, so a steady step allocates
@@ -27,7 +30,11 @@ struct Batch {
   std::vector<int32_t> token_ids;    // [tokens]
   std::vector<int32_t> token_types;  // [tokens]
 
-  std::vector<float> pixels;  // [size, height, width, channels], in [0, 1].
+  std::vector<uint8_t> pixels;  // [size, height, width, channels]
+  PixelScale pixel_scale;
+
+  // Not OK if a file that was checked cannot be read after all. The rest is then undefined.
+  absl::Status failure;
 
   int size() const { return static_cast<int>(samples.size()); }
 };

@@ -43,7 +43,7 @@ class Stage {
 
   void Forward(const Pass& pass, const AffinePlace& layer, ConstValues x) const {
     pass.device->ConvolutionForward(shape_, x, layer.In(pass), convolved_);
-    pass.device->MaxPoolForward(shape_.output(), convolved_, output_);
+    pass.device->MaxPoolForward({shape_.output()}, convolved_, output_);
     pass.device->ActivationForward(Activation::kRelu, output_size(), output_, output_);
   }
 
@@ -52,10 +52,11 @@ class Stage {
     Device& device = *pass.device;
     // ReLU's output is positive just where its input was, so it can stand in for it.
     device.ActivationBackward(Activation::kRelu, output_size(), output_, d_output_);
-    device.MaxPoolBackward(shape_.output(), convolved_, d_output_, d_convolved_);
+    device.MaxPoolBackward({shape_.output()}, convolved_, d_output_, d_convolved_);
     device.ConvolutionBackwardWeights(shape_, x, d_convolved_, layer.GradientIn(pass));
     if (layer.trains_before()) {
-      device.ConvolutionBackwardInput(shape_, d_convolved_, layer.weight.In(pass), d_x);
+      device.ConvolutionBackwardInput(shape_, d_convolved_, layer.weight.In(pass), WriteMode::kSet,
+                                      d_x);
     }
     layer.weight.ReleaseFromHere(pass);
   }
@@ -134,13 +135,7 @@ class Convnet final : public Model {
   void Run(const Batch& batch, const Pass& pass, Outputs& outputs) const override {
     Arena arena(pass.storage.element, pass.workspace);
     const Buffers buffers = LayOut(batch.size(), arena);
-    const int64_t pixels = batch.size() * ElementsPerImage(InputShape(1));
-    if (pass.storage.element == Element::kFp32) {
-      Upload(pass, batch.pixels, pixels, buffers.pixels.floats());
-    } else {
-      Upload(pass, batch.pixels, pixels, buffers.exact_pixels);
-      pass.device->Convert(pixels, buffers.exact_pixels, buffers.pixels);
-    }
+    UploadPixels(pass, batch, InputShape(batch.size()), buffers.bytes, buffers.pixels);
     Upload(pass, batch.labels, batch.size(), buffers.labels);
     const LinearShape dense = {batch.size(), features_, classes_};
     Forward(pass, dense, buffers);
@@ -157,7 +152,7 @@ class Convnet final : public Model {
     Stage first;
     Stage second;
     Values pixels;
-    float* exact_pixels;  // Only if those are not fp32.
+    uint8_t* bytes;
     int32_t* labels;
     int32_t* places;
     Values fc_weight;  // Channels-last, like its gradient.
@@ -179,8 +174,7 @@ class Convnet final : public Model {
     return {.first = first,
             .second = second,
             .pixels = TakeImages(input, arena),
-            .exact_pixels = arena.Take<float>(arena.element() == Element::kFp32 ? 0 : samples,
-                                              ElementsPerImage(input)),
+            .bytes = arena.Take<uint8_t>(input.elements()),
             .labels = arena.Take<int32_t>(samples),
             .places = arena.Take<int32_t>(features),
             .fc_weight = arena.TakeValues(classes_, features),

@@ -15,12 +15,15 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <limits>
 #include <memory>
 #include <string>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "models/dropout.h"
+#include "models/image_shapes.h"
+#include "models/pixel_scale.h"
 #include "models/values.h"
 
 namespace shoal {
@@ -51,11 +54,15 @@ struct Lookup {
 struct LossGradient {
   // NOLINTBEGIN(google-explicit-constructor)
   LossGradient(float* floats) : d_logits(floats) {}
-  LossGradient(Values values, float times) : d_logits(values), factor(times) {}
+  LossGradient(Values values, float times, float smoothed = 0)
+      : d_logits(values), factor(times), smoothing(smoothed) {}
   // NOLINTEND(google-explicit-constructor)
 
   Values d_logits;
   float factor = 1;
+  // For CrossEntropy alone: the share of each label that is spread over all classes, in the losses
+  // too.
+  float smoothing = 0;
 };
 
 // A [rows, columns] matrix of which each row is one token of one sample.
@@ -122,22 +129,33 @@ struct Decoding {
   Values d_x;  // May be null, or `x`.
 };
 
-struct ImageShape {
-  int count;
-  int height;
-  int width;
-  int channels;
+// What a value is clamped to. A gradient passes only strictly between the ends.
+struct Clamp {
+  float low = -std::numeric_limits<float>::infinity();
+  float high = std::numeric_limits<float>::infinity();
+
+  bool operator==(const Clamp&) const = default;
+};
+inline constexpr Clamp kRelu = {.low = 0};
+inline constexpr Clamp kRelu6 = {.low = 0, .high = 6};
+
+// One number for each channel.
+template <typename Float>
+struct MeanAndVariance {
+  Float* mean;
+  Float* variance;
 };
 
-// A square kernel with stride 1 and no padding. Weights are [filters, channels, kernel, kernel].
-struct ConvolutionShape {
-  ImageShape input;
-  int filters;
-  int kernel;
+// clamp((x - mean) / sqrt(variance + epsilon) * weight + bias + residual), in each channel.
+struct BatchNorm {
+  static constexpr float kEpsilon = 1e-5F;
 
-  ImageShape output() const {
-    return {input.count, input.height - kernel + 1, input.width - kernel + 1, filters};
-  }
+  ImageShape shape;
+  ConstValues x;
+  MeanAndVariance<const float> statistics;
+  bool statistics_are_of_x;  // So that the gradient goes through them too.
+  Affine layer;
+  Clamp clamp;
 };
 
 // Operations run in the order of their calls, but may return before they have run. The first
@@ -178,6 +196,9 @@ class Device {
 
   // x *= factor
   virtual void Scale(int64_t count, float factor, float* x) = 0;
+
+  // y += x
+  virtual void Add(int64_t count, ConstValues x, Values y) = 0;
 
   // y = x * weight^T + bias. `y` may be fp32.
   virtual void LinearForward(LinearShape shape, ConstValues x, LinearLayer layer, Values y) = 0;
@@ -223,18 +244,36 @@ class Device {
   virtual void AttentionBackward(AttentionShape shape, ConstValues qkv, Dropout dropout,
                                  AttentionState state, ConstValues d_context, Values d_qkv) = 0;
 
-  // These round the weight to the images' element.
+  virtual void ScalePixels(ImageShape shape, const uint8_t* bytes, const PixelScale& scale,
+                           Values y) = 0;
+
+  // These round the weight to the images' element. The bias may be null.
   virtual void ConvolutionForward(ConvolutionShape shape, ConstValues x, Affine layer,
                                   Values y) = 0;
   virtual void ConvolutionBackwardInput(ConvolutionShape shape, ConstValues d_y,
-                                        const float* weight, Values d_x) = 0;
+                                        const float* weight, WriteMode mode, Values d_x) = 0;
   virtual void ConvolutionBackwardWeights(ConvolutionShape shape, ConstValues x, ConstValues d_y,
                                           AffineGradient d_layer) = 0;
 
-  // 2x2 windows with stride 2; an odd last row or column is left out. `input` is the shape of `x`,
-  // at least 2x2. The gradient goes to the first largest element of a window, in row-major order.
-  virtual void MaxPoolForward(ImageShape input, ConstValues x, Values y) = 0;
-  virtual void MaxPoolBackward(ImageShape input, ConstValues x, ConstValues d_y, Values d_x) = 0;
+  // Sets `statistics` to each channel's mean and biased variance. Adds `share` times the mean and
+  // the unbiased variance to `sums`, of which either may be null.
+  virtual void BatchStatistics(ImageShape shape, ConstValues x, MeanAndVariance<float> statistics,
+                               float share, MeanAndVariance<float> sums) = 0;
+  // `residual` may be null.
+  virtual void BatchNormForward(const BatchNorm& norm, ConstValues residual, Values y) = 0;
+  // `gradient` is d_y. Give `y` if the forward pass had both a residual and a clamp: `gradient`
+  // then turns into d_residual, which without a clamp it is already. `d_x` may be null or
+  // `gradient`.
+  virtual void BatchNormBackward(const BatchNorm& norm, ConstValues y, Values gradient, Values d_x,
+                                 AffineGradient d_layer) = 0;
+
+  // The gradient goes to the first largest element of a window, in row-major order.
+  virtual void MaxPoolForward(PoolShape shape, ConstValues x, Values y) = 0;
+  virtual void MaxPoolBackward(PoolShape shape, ConstValues x, ConstValues d_y, Values d_x) = 0;
+
+  // Over each whole image: `y` is [count, channels].
+  virtual void AveragePoolForward(ImageShape input, ConstValues x, Values y) = 0;
+  virtual void AveragePoolBackward(ImageShape input, ConstValues d_y, Values d_x) = 0;
 
   // The next three set a loss for each row or sequence. An fp32 gradient may overwrite `logits`.
 

@@ -42,7 +42,8 @@ class CountingDevice final : public Device {
     Count(shape);
   }
   void ConvolutionBackwardInput(ConvolutionShape shape, ConstValues /*d_y*/,
-                                const float* /*weight*/, Values /*d_x*/) override {
+                                const float* /*weight*/, WriteMode /*mode*/,
+                                Values /*d_x*/) override {
     Count(shape);
   }
   void ConvolutionBackwardWeights(ConvolutionShape shape, ConstValues /*x*/, ConstValues /*d_y*/,
@@ -80,9 +81,21 @@ class CountingDevice final : public Device {
   void LayerNormBackward(TokenMatrix /*matrix*/, Dropout /*dropout*/, const float* /*weight*/,
                          LayerNormState /*state*/, Values /*gradient*/, Values /*d_x*/,
                          AffineGradient /*d_layer*/) override {}
-  void MaxPoolForward(ImageShape /*input*/, ConstValues /*x*/, Values /*y*/) override {}
-  void MaxPoolBackward(ImageShape /*input*/, ConstValues /*x*/, ConstValues /*d_y*/,
+  void MaxPoolForward(PoolShape /*shape*/, ConstValues /*x*/, Values /*y*/) override {}
+  void MaxPoolBackward(PoolShape /*shape*/, ConstValues /*x*/, ConstValues /*d_y*/,
                        Values /*d_x*/) override {}
+  void ScalePixels(ImageShape /*shape*/, const uint8_t* /*bytes*/, const PixelScale& /*scale*/,
+                   Values /*y*/) override {}
+  void AveragePoolForward(ImageShape /*input*/, ConstValues /*x*/, Values /*y*/) override {}
+  void AveragePoolBackward(ImageShape /*input*/, ConstValues /*d_y*/, Values /*d_x*/) override {}
+  void Add(int64_t /*count*/, ConstValues /*x*/, Values /*y*/) override {}
+  void BatchStatistics(ImageShape /*shape*/, ConstValues /*x*/,
+                       MeanAndVariance<float> /*statistics*/, float /*share*/,
+                       MeanAndVariance<float> /*sums*/) override {}
+  void BatchNormForward(const BatchNorm& /*norm*/, ConstValues /*residual*/,
+                        Values /*y*/) override {}
+  void BatchNormBackward(const BatchNorm& /*norm*/, ConstValues /*y*/, Values /*gradient*/,
+                         Values /*d_x*/, AffineGradient /*d_layer*/) override {}
   void CrossEntropy(int /*rows*/, int /*classes*/, const float* /*logits*/,
                     const int32_t* /*labels*/, float* /*losses*/,
                     LossGradient /*gradient*/) override {}
@@ -99,7 +112,7 @@ class CountingDevice final : public Device {
   void Count(ConvolutionShape shape) {
     const ImageShape output = shape.output();
     Count(LinearShape{output.count * output.height * output.width,
-                      shape.kernel * shape.kernel * shape.input.channels, shape.filters});
+                      shape.kernel * shape.kernel * shape.filter_channels(), shape.filters});
   }
   void Count(AttentionShape shape, int products) {
     for (int i = 0; i < shape.sequences; ++i) {

@@ -94,7 +94,8 @@ Dropout DropoutFor(const Pass& pass, float rate, uint32_t site);
 
 // Where a loss that counts `weight` times is to write its gradient. Nowhere if the pass evaluates.
 inline LossGradient LossGradientFor(const Pass& pass, Values d_logits, float weight = 1) {
-  return {pass.trains() ? d_logits : Values(), weight * pass.loss_scale};
+  return {pass.trains() ? d_logits : Values(), weight * pass.loss_scale,
+          pass.trains() ? pass.label_smoothing : 0};
 }
 
 // `host` must have `count` elements.
@@ -103,6 +104,10 @@ void Upload(const Pass& pass, const std::vector<T>& host, int64_t count, T* dest
   CHECK_EQ(std::ssize(host), count) << "a batch does not fit its model";
   pass.device->CopyToDevice(host.data(), host.size() * sizeof(T), destination);
 }
+
+// The batch's images, of `shape`. They travel as bytes, for which `room` is.
+void UploadPixels(const Pass& pass, const Batch& batch, ImageShape shape, uint8_t* room,
+                  Values destination);
 
 // `host` is sized now, and filled as Device::CopyToHost says.
 template <typename T>

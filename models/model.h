@@ -36,6 +36,8 @@ struct Pass {
   Storage storage;
   const void* rounded_weights = nullptr;  // `weights` in storage.element, unless that is fp32.
   float loss_scale = 1;                   // Multiplies the gradient, but not the losses.
+  float label_smoothing = 0;              // Of a classifier's loss in training.
+  float share_of_step = 1;                // The batch's, in the step's running statistics.
 
   bool trains() const { return gradient != nullptr; }
 };
@@ -78,7 +80,8 @@ class Model {
 
   // Queues the forward pass over a batch that is not empty and, when training, adds the gradient
   // of the SUM of its losses to `pass.gradient`; where that is zero at a frozen tensor, it stays
-  // zero. Sizes the arrays of `outputs` that it has something for, which in training are only the
+  // zero. At a running statistic it adds the batch's own, times share_of_step and loss_scale.
+  // Sizes the arrays of `outputs` that it has something for, which in training are only the
   // losses. They are filled once the device has been synchronised, and must be left alone till
   // then.
   virtual void Run(const Batch& batch, const Pass& pass, Outputs& outputs) const = 0;

@@ -1,6 +1,5 @@
 #include "models/test_cases.h"
 
-#include <cmath>
 #include <cstddef>
 #include <functional>
 #include <utility>
@@ -39,7 +38,7 @@ Batch TextFor(BertHead head) {
 Batch Images(const ConvnetConfig& config) {
   Batch batch = {.samples = {3, 1}, .labels = {2, 0}};
   for (int i = 0; i < batch.size() * config.height * config.width * config.channels; ++i) {
-    batch.pixels.push_back(std::abs(std::sin(static_cast<float>(i))));
+    batch.pixels.push_back(i * i % 251);
   }
   return batch;
 }
@@ -60,6 +59,12 @@ void AddCases(const std::string& name, const std::function<std::unique_ptr<Model
 
 }  // namespace
 
+std::vector<ImageClassifierConfig> TinyImageClassifiers() {
+  return {{.family = ImageFamily::kMobileNetV2, .depths = {1, 2}, .image_size = 7, .dropout = 0.2F},
+          {.family = ImageFamily::kResNet, .depths = {2}, .image_size = 7},
+          {.family = ImageFamily::kPreactivationResNet, .depths = {2}, .image_size = 7}};
+}
+
 std::vector<ModelCase> AllModelCases() {
   std::vector<ModelCase> cases;
   for (const BertHead head :
@@ -71,6 +76,12 @@ std::vector<ModelCase> AllModelCases() {
   }
   constexpr ConvnetConfig kConvnet = {.height = 16, .width = 21, .channels = 2};
   AddCases("convnet", [&] { return MakeConvnet(kConvnet, kClasses); }, Images(kConvnet), cases);
+  for (const ImageClassifierConfig& config : TinyImageClassifiers()) {
+    AddCases(
+        "image family " + std::to_string(static_cast<int>(config.family)),
+        [&] { return MakeImageClassifier(config, kClasses); },
+        Images({config.image_size, config.image_size, ImageClassifierConfig::kChannels}), cases);
+  }
   return cases;
 }
 

@@ -11,6 +11,7 @@ import struct
 import subprocess
 import time
 import urllib.request
+import zlib
 from pathlib import Path
 
 DEADLINE_S = 240
@@ -68,6 +69,33 @@ def write_texts(path, rows, seed):
         label, words = generator.choice([("low", WORDS[:30]), ("high", WORDS[30:])])
         lines.append(" ".join(generator.choices(words, k=generator.randint(1, 9))) + "\t" + label)
     path.write_text("\n".join(lines) + "\n")
+
+
+def png_bytes(width, pixels):
+    """Of RGB bytes."""
+
+    def chunk(content):
+        return (
+            struct.pack(">I", len(content) - 4) + content + struct.pack(">I", zlib.crc32(content))
+        )
+
+    rows = [b"\0" + pixels[at : at + 3 * width] for at in range(0, len(pixels), 3 * width)]
+    header = b"IHDR" + struct.pack(">2I5B", width, len(rows), 8, 2, 0, 0, 0)
+    parts = [header, b"IDAT" + zlib.compress(b"".join(rows)), b"IEND"]
+    return b"\x89PNG\r\n\x1a\n" + b"".join(map(chunk, parts))
+
+
+def write_pictures(folder, count, seed):
+    """Writes noise of many sizes, in which the colour that names its class is the strongest."""
+    generator = random.Random(seed)
+    for number in range(count):
+        height, width, channel = generator.randint(9, 30), generator.randint(9, 30), number % 3
+        values = (
+            generator.randrange(128) + 127 * (i % 3 == channel) for i in range(height * width * 3)
+        )
+        path = folder / ["red", "green", "blue"][channel] / f"{number}.png"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(png_bytes(width, bytes(values)))
 
 
 def read_weights(folder):
@@ -251,6 +279,22 @@ class Shoal:
                 },
                 "train": {"global_batch_size": 16},
                 "optimizer": {"lr": 0.003},
+                "cluster": {"device": "cpu"},
+            }
+        )
+
+    def picture_job(self, kind="mobilenet_v2", depths=(1, 2)):
+        """Writes a job with batch norm and augmentation, whose output_dir is self.run()."""
+        write_pictures(self.folder / "pictures/train", 50, seed=1)
+        write_pictures(self.folder / "pictures/val", 12, seed=2)
+        data = {"train": "pictures", "eval": "pictures", "cache_dir": "cache"}
+        return self.write_config(
+            {
+                "output_dir": "run",
+                "model": {"type": kind, "config": {"depths": depths} if depths else {}},
+                "data": data | {"image_size": 16, "crop": "resized", "flip": True},
+                "train": {"global_batch_size": 16, "micro_batch_size": 4, "label_smoothing": 0.1},
+                "optimizer": {"type": "sgd", "lr": 0.05, "momentum": 0.9, "schedule": "constant"},
                 "cluster": {"device": "cpu"},
             }
         )

@@ -37,15 +37,16 @@ void ReportVitals(const Lease& lease, const Tally& tally, absl::Duration time) {
 
 class StepLoop : private Exchange {
  public:
-  explicit StepLoop(Client& client) : client_(client), config_(client.config()) {}
+  StepLoop(Client& client, int cpu_threads)
+      : client_(client), config_(client.config()), cpu_threads_(cpu_threads) {}
 
-  absl::Status Run(DeviceRequest request, int cpu_threads) {
+  absl::Status Run(DeviceRequest request) {
     if (request.kind == DeviceKind::kAuto) request.kind = config_.cluster.device;
     ASSIGN_OR_RETURN(const DeviceChoice choice, ChooseDevice(request));
     ASSIGN_OR_RETURN(const Precision precision, ChoosePrecision(config_, choice));
     RETURN_IF_ERROR(BlameJob(Load()));
     ASSIGN_OR_RETURN(devices_,
-                     OpenDevices(choice, precision, cpu_threads, DeterministicMicroBatches()));
+                     OpenDevices(choice, precision, cpu_threads_, DeterministicMicroBatches()));
     SharePushMemory();
     unused_rows_.emplace(*task_.model);
     ASSIGN_OR_RETURN(engine_, Engine::Create(*task_.model, *devices_, EngineOptions()));
@@ -100,13 +101,14 @@ class StepLoop : private Exchange {
   }
 
   Engine::Options EngineOptions() const {
-    const bool reads_text = config_.model.type == ModelType::kBert;
-    return {.seed = static_cast<uint64_t>(config_.seed),
-            .micro_batch_size = config_.train.micro_batch_size,
-            .deterministic = config_.train.deterministic,
-            .recompute = config_.train.recompute_activations,
-            .frozen_weights_stay = true,
-            .max_tokens = reads_text ? static_cast<int>(config_.data.max_length) : 1};
+    return {
+        .seed = static_cast<uint64_t>(config_.seed),
+        .micro_batch_size = config_.train.micro_batch_size,
+        .deterministic = config_.train.deterministic,
+        .recompute = config_.train.recompute_activations,
+        .frozen_weights_stay = true,
+        .max_tokens = config_.model.reads_images() ? 1 : static_cast<int>(config_.data.max_length),
+        .label_smoothing = static_cast<float>(config_.train.label_smoothing)};
   }
 
   int64_t eval_rows() const { return task_.scorer ? task_.scorer->rows() : 0; }
@@ -167,11 +169,9 @@ class StepLoop : private Exchange {
     if (lease.total != (trains ? plan_->StepSize(lease.step) : eval_rows())) {
       return absl::InternalError("the coordinator gave a lease that does not fit the data");
     }
-    if (config_.train.deterministic) {
-      const int64_t size = *config_.train.micro_batch_size;
-      if (lease.begin % size != 0 || (lease.end % size != 0 && lease.end != lease.total)) {
-        return absl::InternalError("the coordinator gave a lease that cuts through a micro-batch");
-      }
+    const int64_t grain = config_.lease_grain();
+    if (lease.begin % grain != 0 || (lease.end % grain != 0 && lease.end != lease.total)) {
+      return absl::InternalError("the coordinator gave a lease that cuts through a micro-batch");
     }
     return trains ? Train(lease) : Evaluate(lease);
   }
@@ -182,9 +182,9 @@ class StepLoop : private Exchange {
     const Scorer& scorer = *task_.scorer;
     std::vector<int32_t> samples(scorer.FirstSample(lease.end) - scorer.FirstSample(lease.begin));
     std::iota(samples.begin(), samples.end(), scorer.FirstSample(lease.begin));
+    task_.eval->ReadAhead({{samples}}, cpu_threads_);
     // No micro-batch may span a row at which another lease could have begun.
-    const int64_t grain =
-        config_.train.deterministic ? *config_.train.micro_batch_size : lease.size();
+    const int64_t grain = config_.fixes_micro_batches() ? config_.lease_grain() : lease.size();
     std::vector<int64_t> runs;
     for (int64_t row = lease.begin; row < lease.end; row += grain) {
       runs.push_back(scorer.FirstSample(std::min(row + grain, lease.end)) -
@@ -210,14 +210,19 @@ class StepLoop : private Exchange {
     return targets;
   }
 
+  // The samples in the lease's place in a later step; none if that has no such place.
+  std::vector<int32_t> SamplesAt(const Lease& lease, int64_t step) const {
+    const int64_t end =
+        step > plan_->total_steps() ? 0 : std::min(lease.end, plan_->StepSize(step));
+    return lease.begin < end ? plan_->Samples(step, lease.begin, end) : std::vector<int32_t>();
+  }
+
   // See LeaseResult::coming_lengths.
   std::vector<uint16_t> ComingLengths(const Lease& lease) const {
     const int64_t step = lease.step + config_.cluster.staleness_bound() + 1;
     std::vector<uint16_t> lengths;
-    if (config_.model.type != ModelType::kBert || step > plan_->total_steps()) return lengths;
-    const int64_t end = std::min(lease.end, plan_->StepSize(step));
-    if (end <= lease.begin) return lengths;
-    for (const int32_t sample : plan_->Samples(step, lease.begin, end)) {
+    if (config_.model.reads_images()) return lengths;
+    for (const int32_t sample : SamplesAt(lease, step)) {
       lengths.push_back(static_cast<uint16_t>(task_.train->Tokens(sample, plan_->Epoch(step))));
     }
     return lengths;
@@ -230,6 +235,12 @@ class StepLoop : private Exchange {
     std::optional<TraceSpan> preparing(std::in_place, "data", lease.step);
     const int64_t epoch = plan_->Epoch(lease.step);
     const std::vector<int32_t> samples = plan_->Samples(lease.step, lease.begin, lease.end);
+    if (config_.model.reads_images()) {
+      // The next lease is likeliest to have this one's place.
+      const std::vector<int32_t> next = SamplesAt(lease, lease.step + 1);
+      task_.train->ReadAhead({{samples, epoch}, {next, plan_->Epoch(lease.step + 1)}},
+                             cpu_threads_);
+    }
     unused_ = unused_rows_->Find(*task_.train, samples, epoch);
     std::vector<Stretch> unused(unused_.size());
     std::ranges::transform(unused_, unused.begin(),
@@ -261,6 +272,7 @@ class StepLoop : private Exchange {
 
   Client& client_;
   const Config& config_;
+  int cpu_threads_;
   bool blames_job_ = false;
   Task task_;
   std::optional<StepPlan> plan_;
@@ -274,10 +286,10 @@ class StepLoop : private Exchange {
 }  // namespace
 
 absl::Status RunWorker(Client& client, DeviceRequest request, int cpu_threads) {
-  StepLoop loop(client);
+  StepLoop loop(client, cpu_threads);
   absl::Status outcome;
   try {
-    outcome = loop.Run(std::move(request), cpu_threads);
+    outcome = loop.Run(std::move(request));
   } catch (const std::bad_alloc&) {
     outcome = absl::ResourceExhaustedError("out of memory");
   }

@@ -65,11 +65,28 @@ absl::Status CheckBestMetric(const Config& config) {
                  TaskNames()[static_cast<int>(config.task)], ": ", absl::StrJoin(names, ", "));
 }
 
+absl::Status CheckLabelSmoothing(const Config& config) {
+  using enum TaskKind;
+  if (config.train.label_smoothing == 0 || config.task == kClassification ||
+      config.task == kImageClassification || config.task == kTokenClassification) {
+    return absl::OkStatus();
+  }
+  return Invalid(config.Place("train.label_smoothing"),
+                 " needs task classification, image_classification or token_classification");
+}
+
 absl::Status CheckOptimizer(const Config& config) {
   const OptimizerConfig& optimizer = config.optimizer;
   if (optimizer.warmup_steps.value_or(0) > 0 && optimizer.warmup_ratio.value_or(0) > 0) {
     return Invalid(config.Place("optimizer.warmup_steps"), " and ",
                    config.Place("optimizer.warmup_ratio"), " are both set; set one to 0");
+  }
+  if (optimizer.type != OptimizerType::kSgd && (optimizer.momentum > 0 || optimizer.nesterov)) {
+    return Invalid(config.Place(optimizer.nesterov ? "optimizer.nesterov" : "optimizer.momentum"),
+                   " needs optimizer.type sgd; the others take optimizer.betas");
+  }
+  if (optimizer.nesterov && optimizer.momentum == 0) {
+    return Invalid(config.Place("optimizer.nesterov"), " needs optimizer.momentum, such as 0.9");
   }
   if (optimizer.schedule == Schedule::kPolynomial && optimizer.lr_end > optimizer.lr) {
     return Invalid(config.Place("optimizer.lr_end"), " (", optimizer.lr_end,
@@ -81,12 +98,16 @@ absl::Status CheckOptimizer(const Config& config) {
 }  // namespace
 
 void ResolveDependentKeys(Config& config) {
-  if (config.model.type == ModelType::kConvnet && !config.origins.contains("task")) {
+  if (config.model.reads_images() && !config.origins.contains("task")) {
     config.task = TaskKind::kImageClassification;
   }
   if (config.data.eval_fraction == 0) config.data.eval_fraction.reset();
   if (config.purpose != Purpose::kTrain) AdaptToScoring(config);
   TrainConfig& train = config.train;
+  if (config.model.has_batch_norm() && !train.micro_batch_size) {
+    // Fewer samples would make the statistics noisy.
+    train.micro_batch_size = std::min<int64_t>(train.global_batch_size, 32);
+  }
   if (train.deterministic && !train.micro_batch_size) {
     // Enough micro-batches to keep four workers busy.
     train.micro_batch_size = std::min<int64_t>((train.global_batch_size + 3) / 4, 32);
@@ -100,6 +121,7 @@ absl::Status CheckCombination(const Config& config, std::string_view source) {
     return Invalid(config.Place("model.revision"), " is set, but model.pretrained is not");
   }
   RETURN_IF_ERROR(CheckBestMetric(config));
+  RETURN_IF_ERROR(CheckLabelSmoothing(config));
   RETURN_IF_ERROR(CheckOptimizer(config));
   if (config.train.deterministic && config.cluster.staleness_bound() > 0) {
     return Invalid(config.Place("train.deterministic"), " needs sync mode, but ",

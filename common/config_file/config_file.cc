@@ -27,11 +27,14 @@ constexpr int64_t kMaxConfigBytes = 1 << 20;
 constexpr std::string_view kModelConfig = "model.config";
 
 // What other trainers call our keys.
-constexpr std::array<std::pair<std::string_view, std::string_view>, 13> kOtherNames = {{
+constexpr std::array<std::pair<std::string_view, std::string_view>, 16> kOtherNames = {{
     {"batch_size", "train.global_batch_size"},
     {"bf16", "train.precision"},
+    {"crop_pct", "data.center_fraction"},
     {"fp16", "train.precision"},
     {"gradient_checkpointing", "train.recompute_activations"},
+    {"img_size", "data.image_size"},
+    {"label_smoothing_factor", "train.label_smoothing"},
     {"learning_rate", "optimizer.lr"},
     {"max_grad_norm", "optimizer.clip_norm"},
     {"max_seq_length", "data.max_length"},
@@ -201,7 +204,7 @@ absl::Status Apply(const std::string& name, const YAML::Node& value, Config& con
 
 // Resets the keys that shape the result only in a mode that `config` does not use.
 Config WithoutIdleKeys(Config config) {
-  if (!config.train.deterministic) config.train.micro_batch_size.reset();
+  if (!config.fixes_micro_batches()) config.train.micro_batch_size.reset();
   if (config.train.precision != Precision::kFp16) {
     config.train.loss_scale = TrainConfig().loss_scale;
     config.train.loss_scale_growth_steps = TrainConfig().loss_scale_growth_steps;
@@ -251,6 +254,8 @@ absl::Status CheckKeyName(std::string_view name) {
 }
 
 std::string TaskName(TaskKind task) { return TaskNames()[static_cast<int>(task)]; }
+
+std::string ModelTypeName(ModelType type) { return ModelTypeNames()[static_cast<int>(type)]; }
 
 std::string ConfigYaml(const Config& config) {
   std::string yaml;

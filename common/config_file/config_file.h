@@ -30,6 +30,7 @@ absl::Status CheckKeyName(std::string_view name);
 
 // As the key `task` spells it.
 std::string TaskName(TaskKind task);
+std::string ModelTypeName(ModelType type);
 
 // Every key with its value, defaults included. ParseConfig gives `config` back, but for origins.
 std::string ConfigYaml(const Config& config);

@@ -148,7 +148,7 @@ std::vector<ConfigKey> MakeKeys() {
       KEY(seed, kShapesResult, Integer(0, std::numeric_limits<int64_t>::max())),
       KEY(task, kShapesResult, Choice<TaskKind>(TaskNames())),
 
-      KEY(model.type, kShapesResult, Choice<ModelType>({"bert", "convnet"})),
+      KEY(model.type, kShapesResult, Choice<ModelType>(ModelTypeNames())),
       KEY(model.pretrained, kShapesResult, PathOrName(IsNoLocalPath)),
       KEY(model.revision, kShapesResult, Text()),
       ModelFields(),
@@ -156,6 +156,7 @@ std::vector<ConfigKey> MakeKeys() {
       KEY(model.lowercase, kShapesResult, Optional(Flag())),
       KEY(model.dropout, kShapesResult, Optional(Number(0, 1, Ends::kBelowMax))),
       KEY(model.freeze, kShapesResult, List(Text())),
+      KEY(model.batch_norm_momentum, kShapesResult, Number(0, 1, Ends::kAboveMin)),
 
       KEY(data.train, kShapesResult, PathOrName(IsDatasetName)),
       KEY(data.eval, kShapesSpeed, PathOrName(IsDatasetName)),
@@ -166,7 +167,8 @@ std::vector<ConfigKey> MakeKeys() {
       Labels(),
       KEY(data.id, kShapesSpeed, Text()),
       KEY(data.format, kShapesResult,
-          Choice<DataFormat>({"auto", "tsv", "idx", "csv", "jsonl", "conll", "squad", "text"})),
+          Choice<DataFormat>({"auto", "tsv", "idx", "csv", "jsonl", "conll", "squad", "text",
+                              "cifar", "pictures"})),
       KEY(data.delimiter, kShapesResult,
           Optional(Choice<Delimiter>({"tab", "comma", "semicolon"}))),
       KEY(data.decimal, kShapesResult, Optional(Choice<DecimalMark>({"point", "comma"}))),
@@ -186,6 +188,16 @@ std::vector<ConfigKey> MakeKeys() {
       KEY(data.no_answer_threshold, kShapesSpeed, Number(-kLarge, kLarge)),
       KEY(data.mask_probability, kShapesResult, Number(0, 1, Ends::kAboveMin)),
       KEY(data.next_sentence, kShapesResult, Flag()),
+      KEY(data.image_size, kShapesResult, Optional(Integer(1, kMaxImageSize))),
+      KEY(data.center_fraction, kShapesResult, Optional(Number(kMinCenterFraction, 1))),
+      KEY(data.interpolation, kShapesResult,
+          Optional(Choice<Interpolation>({"bilinear", "bicubic"}))),
+      KEY(data.mean, kShapesResult, List(Number(0, 1))),
+      KEY(data.std, kShapesResult, List(Number(kMinImageDeviation, 1))),
+      KEY(data.crop, kShapesResult, Choice<Crop>({"center", "shifted", "resized"})),
+      KEY(data.min_crop_area, kShapesResult, Number(0, 1, Ends::kAboveMin)),
+      KEY(data.flip, kShapesResult, Flag()),
+      KEY(data.skip_broken_images, kShapesSpeed, Flag()),
 
       KEY(train.global_batch_size, kShapesResult, count),
       KEY(train.micro_batch_size, kShapesResult, Optional(count)),
@@ -197,14 +209,17 @@ std::vector<ConfigKey> MakeKeys() {
       KEY(train.loss_scale_growth_steps, kShapesResult, count),
       KEY(train.recompute_activations, kShapesSpeed, Flag()),
       KEY(train.deterministic, kShapesResult, Flag()),
+      KEY(train.label_smoothing, kShapesResult, Number(0, 1, Ends::kBelowMax)),
       KEY(train.eval_every_steps, kShapesSpeed, Optional(count)),
       KEY(train.best_metric, kShapesResult, Text()),
       KEY(train.max_skipped_steps, kShapesSpeed, count),
 
-      KEY(optimizer.type, kShapesResult, Choice<OptimizerType>({"adamw", "lamb"})),
+      KEY(optimizer.type, kShapesResult, Choice<OptimizerType>({"adamw", "lamb", "sgd"})),
       KEY(optimizer.lr, kShapesResult, amount),
       KEY(optimizer.betas, kShapesResult, Betas()),
       KEY(optimizer.eps, kShapesResult, Number(1e-30, 1)),
+      KEY(optimizer.momentum, kShapesResult, Number(0, 1, Ends::kBelowMax)),
+      KEY(optimizer.nesterov, kShapesResult, Flag()),
       KEY(optimizer.weight_decay, kShapesResult, amount),
       KEY(optimizer.no_decay, kShapesResult, Optional(List(Text()))),
       KEY(optimizer.groups, kShapesResult, List(Kind<ParameterGroup>{ReadGroup, WriteGroup})),
@@ -251,6 +266,10 @@ std::vector<ConfigKey> MakeKeys() {
 std::vector<std::string> TaskNames() {
   return {"classification",       "image_classification", "multi_label", "regression",
           "token_classification", "question_answering",   "pretraining"};
+}
+
+std::vector<std::string> ModelTypeNames() {
+  return {"bert", "convnet", "mobilenet_v2", "resnet50", "resnet101", "resnet101_v2"};
 }
 
 const std::vector<ConfigKey>& ConfigKeys() {

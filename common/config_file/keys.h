@@ -25,6 +25,8 @@ struct ConfigKey {
 
 // In the order of TaskKind.
 std::vector<std::string> TaskNames();
+// In the order of ModelType.
+std::vector<std::string> ModelTypeNames();
 
 // In the order in which a config is written; the keys of a section stand together.
 const std::vector<ConfigKey>& ConfigKeys();

@@ -55,6 +55,7 @@ ParameterList Read(capnp::List<wire::Parameter>::Reader in) {
     std::vector<int64_t> shape = Numbers<int64_t>(tensor.getShape());
     Require(parameters.HasRoomFor(shape), "bad tensor shape");
     parameters.Add(Read(tensor.getName()), std::move(shape), tensor.getDecays());
+    if (tensor.getStatistic()) parameters.MarkStatistic(parameters.tensors().size() - 1);
     if (tensor.getFrozen()) parameters.Freeze(parameters.tensors().size() - 1);
   }
   Require(parameters.total_size() > 0, "no parameters");

@@ -37,6 +37,7 @@ void Fill(capnp::List<wire::Parameter>::Builder out, const ParameterList& parame
     out[i].setName(Text(tensor.name));
     out[i].setShape(Numbers(tensor.shape));
     out[i].setFrozen(tensor.frozen);
+    out[i].setStatistic(tensor.statistic);
     out[i++].setDecays(tensor.decays);
   }
 }

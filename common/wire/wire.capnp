@@ -67,6 +67,7 @@ struct Parameter {
   shape @1 :List(Int64);
   decays @2 :Bool;
   frozen @3 :Bool;
+  statistic @4 :Bool;
 }
 
 enum Role {

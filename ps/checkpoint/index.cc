@@ -44,9 +44,9 @@ Manifest ReadManifest(const Json& json) {
     const std::vector<int64_t> shape = tensor.at("shape");
     if (!manifest.parameters.HasRoomFor(shape)) throw std::invalid_argument("bad tensor shape");
     manifest.parameters.Add(tensor.at("name"), shape, tensor.at("decays"));
-    if (tensor.value("frozen", false)) {
-      manifest.parameters.Freeze(manifest.parameters.tensors().size() - 1);
-    }
+    const size_t last = manifest.parameters.tensors().size() - 1;
+    if (tensor.value("frozen", false)) manifest.parameters.Freeze(last);
+    if (tensor.value("statistic", false)) manifest.parameters.MarkStatistic(last);
   }
   if (manifest.parameters.total_size() == 0) throw std::invalid_argument("no parameters");
   if (manifest.parameters.total_size() > kMaxModelParameters) {
@@ -68,7 +68,8 @@ std::string IndexJson(const Index& index) {
     parameters.push_back({{"name", tensor.name},
                           {"shape", tensor.shape},
                           {"decays", tensor.decays},
-                          {"frozen", tensor.frozen}});
+                          {"frozen", tensor.frozen},
+                          {"statistic", tensor.statistic}});
   }
   OrderedJson files = OrderedJson::object();
   for (const auto& [name, content] : manifest.export_files) {

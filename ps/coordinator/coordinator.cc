@@ -35,8 +35,7 @@ std::string ShownAddress(const std::string& advertised, const std::string& coord
 }
 
 LeaseTable::Options LeaseOptions(const Config& config) {
-  return {config.train.deterministic ? *config.train.micro_batch_size : 1,
-          config.cluster.staleness_bound() + 1};
+  return {config.lease_grain(), config.cluster.staleness_bound() + 1};
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "ps/coordinator/job.h"
 
 #include <algorithm>
+#include <array>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -123,14 +124,20 @@ std::vector<std::string> Job::Description() const {
       cluster.replicas > 1 ? ", with a second copy" : "", "; ", NameOf(*config.train.precision),
       cluster.wire == WireFormat::kBf16 ? ", bf16 on the wire" : "");
   if (config.purpose != Purpose::kTrain) return {servers};
+  constexpr std::array kOptimizers = {"AdamW", "LAMB", "SGD"};
   return {absl::StrCat(
-              servers, config.optimizer.type == OptimizerType::kLamb ? "; LAMB; " : "; AdamW; ",
+              servers, "; ", kOptimizers[static_cast<int>(config.optimizer.type)], "; ",
               cluster.mode == Mode::kSync
                   ? "sync"
                   : absl::StrCat("async, up to ", Counted(cluster.max_staleness, "step"), " stale"),
-              config.train.deterministic ? absl::StrCat("; deterministic, in micro-batches of ",
-                                                        *config.train.micro_batch_size)
-                                         : ""),
+              config.train.deterministic ? "; deterministic" : "",
+              config.fixes_micro_batches()
+                  ? absl::StrCat(
+                        ", in micro-batches of ", config.lease_grain(), ", so at most ",
+                        Counted((config.train.global_batch_size - 1) / config.lease_grain() + 1,
+                                "device"),
+                        " can work on a step")
+                  : ""),
           absl::StrCat("Plan: ", plan.description(), "; a checkpoint every ",
                        checkpoint.every_steps ? Counted(*checkpoint.every_steps, "step")
                                               : absl::StrCat(checkpoint.every_seconds, " s"))};

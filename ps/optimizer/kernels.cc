@@ -102,6 +102,20 @@ void AdamwUpdate(AdamwCoefficients c, absl::Span<const float> gradient,
   });
 }
 
+void SgdUpdate(SgdCoefficients c, absl::Span<const float> gradient, AdamwArrays<const float> before,
+               AdamwArrays<float> after) {
+  const Floats d;
+  ForEachVector(gradient.size(), [&](auto load, auto store) HWY_ATTR {
+    const auto w = load(before.weights);
+    const auto g = hn::MulAdd(w, hn::Set(d, c.weight_decay),
+                              hn::Mul(load(gradient.data()), hn::Set(d, c.gradient_scale)));
+    const auto buffer = hn::MulAdd(load(before.first_moment), hn::Set(d, c.momentum), g);
+    const auto direction = c.nesterov ? hn::MulAdd(buffer, hn::Set(d, c.momentum), g) : buffer;
+    store(hn::NegMulAdd(hn::Set(d, c.lr), direction, w), after.weights);
+    store(buffer, after.first_moment);
+  });
+}
+
 SquaredNorms MeasureUpdate(AdamwCoefficients c, float weight_decay,
                            absl::Span<const float> gradient, AdamwArrays<const float> before) {
   const Floats d;
@@ -157,6 +171,7 @@ HWY_EXPORT(AddIntegers);
 HWY_EXPORT(FixedPointToFloats);
 HWY_EXPORT(SquaredNorm);
 HWY_EXPORT(AdamwUpdate);
+HWY_EXPORT(SgdUpdate);
 HWY_EXPORT(MeasureUpdate);
 
 void AddInto(absl::Span<const float> values, absl::Span<float> sum) {
@@ -180,6 +195,12 @@ void AdamwUpdate(const AdamwCoefficients& coefficients, absl::Span<const float> 
                  AdamwArrays<const float> before, AdamwArrays<float> after) {
   [[maybe_unused]] const FlushSubnormals flush;
   HWY_DYNAMIC_DISPATCH(AdamwUpdate)(coefficients, gradient, before, after);
+}
+
+void SgdUpdate(const SgdCoefficients& coefficients, absl::Span<const float> gradient,
+               AdamwArrays<const float> before, AdamwArrays<float> after) {
+  [[maybe_unused]] const FlushSubnormals flush;
+  HWY_DYNAMIC_DISPATCH(SgdUpdate)(coefficients, gradient, before, after);
 }
 
 SquaredNorms MeasureUpdate(const AdamwCoefficients& coefficients, float weight_decay,

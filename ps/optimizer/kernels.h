@@ -47,6 +47,20 @@ struct AdamwArrays {
 void AdamwUpdate(const AdamwCoefficients& coefficients, absl::Span<const float> gradient,
                  AdamwArrays<const float> before, AdamwArrays<float> after);
 
+// The scalars of one SGD update of one tensor.
+struct SgdCoefficients {
+  float gradient_scale;
+  float weight_decay;  // Its share of the weights is added to the gradient.
+  float momentum;
+  bool nesterov;
+  float lr;
+};
+
+// Likewise as PyTorch's SGD without dampening. The first moment is its momentum buffer, and the
+// second is not touched.
+void SgdUpdate(const SgdCoefficients& coefficients, absl::Span<const float> gradient,
+               AdamwArrays<const float> before, AdamwArrays<float> after);
+
 struct SquaredNorms {
   double weights = 0;
   double direction = 0;

@@ -14,6 +14,20 @@ AdamwArrays<Float> From(int64_t first, AdamwArrays<Float> arrays) {
   return {arrays.weights + first, arrays.first_moment + first, arrays.second_moment + first};
 }
 
+// For an array that an update has no use for.
+void Carry(const float* before, int64_t size, float* after) {
+  if (before != after) std::copy_n(before, size, after);
+}
+
+void MoveStatistics(float momentum, absl::Span<const float> of_step,
+                    AdamwArrays<const float> before, AdamwArrays<float> after) {
+  for (size_t i = 0; i < of_step.size(); ++i) {
+    after.weights[i] = (1 - momentum) * before.weights[i] + momentum * of_step[i];
+  }
+  Carry(before.first_moment, std::ssize(of_step), after.first_moment);
+  Carry(before.second_moment, std::ssize(of_step), after.second_moment);
+}
+
 }  // namespace
 
 absl::StatusOr<Optimizer> Optimizer::Create(const Config& config, const ParameterList& parameters) {
@@ -28,6 +42,7 @@ absl::StatusOr<Optimizer> Optimizer::Create(const Config& config, const Paramete
 
   Optimizer optimizer;
   optimizer.config_ = settings;
+  optimizer.statistics_momentum_ = static_cast<float>(config.model.batch_norm_momentum);
   for (const Parameter& tensor : tensors) {
     auto matches = [&](const std::string& pattern) { return Matches(pattern, tensor); };
     const bool decays =
@@ -36,7 +51,7 @@ absl::StatusOr<Optimizer> Optimizer::Create(const Config& config, const Paramete
     const ParameterGroup group = found == settings.groups.end() ? ParameterGroup() : *found;
     optimizer.tensors_.push_back({tensor.offset + tensor.size, group.lr_scale,
                                   decays ? group.weight_decay.value_or(settings.weight_decay) : 0,
-                                  decays});
+                                  decays, tensor.statistic});
   }
   return optimizer;
 }
@@ -69,9 +84,22 @@ void Optimizer::Update(const Commit& commit, int64_t offset, absl::Span<const fl
                        AdamwArrays<const float> before, AdamwArrays<float> after) const {
   ForEachPart(offset, std::ssize(gradient_sum), [&](size_t index, int64_t first, int64_t size) {
     const Tensor& tensor = tensors_[index];
+    const absl::Span<const float> sum = gradient_sum.subspan(first, size);
+    const AdamwArrays<const float> from = From(first, before);
+    const AdamwArrays<float> to = From(first, after);
+    if (tensor.statistic) return MoveStatistics(statistics_momentum_, sum, from, to);
     const double trust = index < commit.trust_ratios.size() ? commit.trust_ratios[index] : 1;
-    AdamwUpdate(Coefficients(commit, commit.lr * tensor.lr_scale * trust, tensor),
-                gradient_sum.subspan(first, size), From(first, before), From(first, after));
+    const double lr = commit.lr * tensor.lr_scale * trust;
+    if (config_.type != OptimizerType::kSgd) {
+      return AdamwUpdate(Coefficients(commit, lr, tensor), sum, from, to);
+    }
+    SgdUpdate({.gradient_scale = static_cast<float>(commit.gradient_scale),
+               .weight_decay = static_cast<float>(tensor.weight_decay),
+               .momentum = static_cast<float>(config_.momentum),
+               .nesterov = config_.nesterov,
+               .lr = static_cast<float>(lr)},
+              sum, from, to);
+    Carry(from.second_moment, size, to.second_moment);
   });
 }
 
@@ -81,7 +109,7 @@ std::vector<TensorNorms> Optimizer::Measure(const Commit& proposal, int chunk, i
   std::vector<TensorNorms> parts;
   ForEachPart(offset, std::ssize(gradient_sum), [&](size_t index, int64_t first, int64_t size) {
     const Tensor& tensor = tensors_[index];
-    if (!tensor.decays) return;
+    if (!tensor.decays || tensor.statistic) return;
     const SquaredNorms norms =
         MeasureUpdate(Coefficients(proposal, 1, tensor), static_cast<float>(tensor.weight_decay),
                       gradient_sum.subspan(first, size), From(first, before));

@@ -13,8 +13,9 @@
 
 namespace shoal {
 
-// AdamW with each tensor's rate and decay, and LAMB, which is AdamW with one more factor on each
-// tensor's rate. It holds no state of the training, and is thread-safe.
+// AdamW or SGD with each tensor's rate and decay, and LAMB, which is AdamW with one more factor on
+// each tensor's rate. It also moves running statistics. It holds no state of the training, and is
+// thread-safe.
 class Optimizer {
  public:
   // A name pattern of the config that matches no tensor is InvalidArgument.
@@ -37,6 +38,7 @@ class Optimizer {
     double lr_scale;
     double weight_decay;
     bool decays;
+    bool statistic;
   };
 
   // Calls visit(tensor's index, first, size) for each tensor's part of a stretch.
@@ -45,6 +47,7 @@ class Optimizer {
   AdamwCoefficients Coefficients(const Commit& commit, double lr, const Tensor& tensor) const;
 
   OptimizerConfig config_;
+  float statistics_momentum_ = 0;
   std::vector<Tensor> tensors_;
 };
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cmath>
 #include <thread>
 #include <utility>
 
@@ -98,7 +99,14 @@ bool Shard::summed() const {
 }
 
 ShardSum Shard::Summary() const {
-  return trained_chunks_ == 0 ? ShardSum{{}, version_} : open_steps_.at(version_ + 1).summary();
+  if (trained_chunks_ == 0) return {{}, version_};
+  ShardSum sum = open_steps_.at(version_ + 1).summary();
+  for (int index = 0; index < trained_chunks_; ++index) {
+    // Statistics are no part of the gradient's norm, but must be finite too.
+    double& norm = sum.squared_norms[index];
+    if (layout_.HoldsStatistics(ChunkAt(index)) && std::isfinite(norm)) norm = 0;
+  }
+  return sum;
 }
 
 Payload Shard::Sum(int chunk) const {

@@ -174,6 +174,24 @@ def test_bench_sweeps_gpus_across_nodes(shoal, slurm):
     assert list(shoal.folder.glob("bench/speed*.svg"))
 
 
+def test_the_study_draws_three_curves(shoal, slurm, submit):
+    small = [
+        "data.image_size=32",
+        "train.global_batch_size=4",
+        "train.micro_batch_size=4",
+        "cluster.device=cpu",
+    ]
+    brief = ["--steps=2", "--warm-up=1", "--repeats=1", "--output=study"]
+    variables = {"STUDY": str(ROOT / "configs/study"), "SCALE": "--sweep=cluster.workers=1,2"}
+    slurm.wait_for(submit("study", *small, *brief, environment=variables), "COMPLETED")
+    points = json.loads((shoal.folder / "study/bench.json").read_text())["points"]
+    assert [point["state"] for point in points] == ["measured"] * 6
+    plot = (shoal.folder / "study/speed_up.svg").read_text()
+    for number, name in [(2, "convnet"), (4, "mobilenet_v2"), (6, "resnet101_v2")]:
+        assert sorted(hosts(shoal.run(f"study/points/{number}/run"), "workers")) == ["n1", "n2"]
+        assert f"config={name}" in plot
+
+
 def test_a_node_that_cannot_see_the_folder_says_so_at_once(shoal, slurm, submit):
     # This srun gives its steps an empty file system in the folder's place.
     (shoal.folder / "run").mkdir()

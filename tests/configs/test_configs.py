@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.harness import VOCABULARY, Shoal
+from tests.harness import VOCABULARY, Shoal, write_pictures
 
 sys.path.append(str(Path("tools/fetcher").absolute()))
 from catalog import DATA_SETS
@@ -102,7 +102,12 @@ def run(shoal, command, name, *overrides):
 
 def test_every_config_is_tested():
     recipe = {f"bert-{size}-phase{phase}" for size in SIZES for phase in [1, 2]}
-    assert {path.stem for path in CONFIGS.glob("*.yaml")} == {*LAYOUTS, *recipe, "quickstart"}
+    assert {path.stem for path in CONFIGS.glob("*.yaml")} == {
+        *LAYOUTS,
+        *recipe,
+        "pictures",
+        "quickstart",
+    }
     assert LAYOUTS.keys() == DATA_SETS.keys()
 
 
@@ -127,6 +132,33 @@ def test_the_quickstart_trains(shoal):
     labels.write_bytes(struct.pack(">2I", 0x801, 4) + bytes(range(4)))
     run(shoal, "train", "quickstart", f"data.train={images}", f"data.eval={images}", *BRIEF)
     assert shoal.run("runs/quickstart").steps() == [1, 2]
+
+
+def test_the_config_for_pictures_trains(shoal):
+    write_pictures(shoal.folder / "data/pictures", 12, seed=1)
+    run(
+        shoal,
+        "train",
+        "pictures",
+        "model.pretrained=",
+        "model.config.depths=[1]",
+        "data.image_size=16",
+        *BRIEF,
+    )
+    assert shoal.run("runs/pictures").json("summary.json")["eval"]["samples"] in range(1, 6)
+
+
+@pytest.mark.parametrize("name", sorted(path.stem for path in CONFIGS.glob("study/*.yaml")))
+def test_a_config_of_the_study_trains_on_cifars_files(shoal, name):
+    folder = shoal.folder / "data/cifar-10-batches-bin"
+    folder.mkdir(parents=True)
+    for file in ("data_batch_1", "data_batch_2", "test_batch"):
+        (folder / f"{file}.bin").write_bytes(b"".join(bytes([label]) * 3073 for label in range(10)))
+    (folder / "batches.meta.txt").write_text("\n".join("abcdefghij") + "\n\n")
+    shallow = [] if name == "convnet" else ["model.config.depths=[1]"]
+    output = run(shoal, "train", f"study/{name}", "data.image_size=32", *shallow, *BRIEF)
+    assert "Training data: 20 images" in output
+    assert shoal.run(f"runs/cifar10-{name}").json("model/config.json")["id2label"]["9"] == "j"
 
 
 @pytest.mark.parametrize("size", SIZES)

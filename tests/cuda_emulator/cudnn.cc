@@ -1,4 +1,4 @@
-// Stand-ins for cuDNN's convolutions: channels-last cross-correlation with stride 1 and no padding,
+// Stand-ins for cuDNN's convolutions: channels-last cross-correlation without dilation,
 // by the deterministic algorithms that the manual lists for that layout. As on hardware, operands
 // are cut to TF32 unless that is forbidden. What cuDNN offers in 16 bits depends on its version, so
 // here it refuses bf16 with an odd number of channels.
@@ -38,6 +38,11 @@ struct cudnnFilterStruct : cudnnTensorStruct {};
 
 struct cudnnConvolutionStruct {
   bool set = false;
+  int pad_h = 0;
+  int pad_w = 0;
+  int stride_h = 1;
+  int stride_w = 1;
+  int groups = 1;
   cudnnMathType_t math = CUDNN_DEFAULT_MATH;
 };
 
@@ -55,8 +60,10 @@ struct Problem {
 
   cudnnStatus_t Check() const {
     const auto& [x, w, y] = shapes;
-    if (!convolution.set || y.size() <= 0 || x.n != y.n || x.c != w.c || w.n != y.c ||
-        y.h != x.h - w.h + 1 || y.w != x.w - w.w + 1 || x.type != w.type || x.type != y.type) {
+    const cudnnConvolutionStruct& c = convolution;
+    if (!c.set || y.size() <= 0 || x.n != y.n || x.c != w.c * c.groups || w.n != y.c ||
+        w.n % c.groups != 0 || y.h != 1 + (x.h + 2 * c.pad_h - w.h) / c.stride_h ||
+        y.w != 1 + (x.w + 2 * c.pad_w - w.w) / c.stride_w || x.type != w.type || x.type != y.type) {
       return CUDNN_STATUS_BAD_PARAM;
     }
     if (x.type == CUDA_R_16BF && (!emulator::HasAmpere() || x.c % 2 != 0)) {
@@ -96,17 +103,21 @@ std::vector<double> Convolve(const Problem& problem, const std::array<const void
   const std::vector<float> left = read(first);
   const std::vector<float> right = read(second);
   std::vector<double> sums(problem.shapes[result].size());
-  // A row of a filter meets a run of neighbouring elements of x.
-  const int run = w.w * w.c;
+  const cudnnConvolutionStruct& c = problem.convolution;
   constexpr std::array<int, 3> kSteps = {1, 1, 0};
   for (int64_t i = 0; i < y.size(); ++i) {
     const int filter = static_cast<int>(i % y.c);
     const int column = static_cast<int>(i / y.c % y.w);
     const int row = static_cast<int>(i / y.c / y.w % y.h);
     const int image = static_cast<int>(i / y.c / y.w / y.h);
-    for (int r = 0; r < w.h; ++r) {
-      const std::array<int64_t, 3> at = {x.Index(image, row + r, column), w.Index(filter, r, 0), i};
-      for (int k = 0; k < run; ++k) {
+    const int first_channel = filter / (w.n / c.groups) * w.c;
+    for (int tap = 0; tap < w.h * w.w; ++tap) {
+      const int x_row = row * c.stride_h - c.pad_h + tap / w.w;
+      const int x_column = column * c.stride_w - c.pad_w + tap % w.w;
+      if (x_row < 0 || x_row >= x.h || x_column < 0 || x_column >= x.w) continue;
+      const std::array<int64_t, 3> at = {x.Index(image, x_row, x_column) + first_channel,
+                                         w.Index(filter, tap / w.w, tap % w.w), i};
+      for (int k = 0; k < w.c; ++k) {
         sums[at[result] + k * kSteps[result]] +=
             left[at[first] + k * kSteps[first]] * right[at[second] + k * kSteps[second]];
       }
@@ -231,11 +242,17 @@ cudnnStatus_t cudnnSetConvolution2dDescriptor(cudnnConvolutionDescriptor_t convo
                                               int pad_w, int u, int v, int dilation_h,
                                               int dilation_w, cudnnConvolutionMode_t mode,
                                               cudnnDataType_t type) {
-  emulator::Require(pad_h == 0 && pad_w == 0 && u == 1 && v == 1 && dilation_h == 1 &&
-                        dilation_w == 1 && mode == CUDNN_CROSS_CORRELATION &&
+  emulator::Require(dilation_h == 1 && dilation_w == 1 && mode == CUDNN_CROSS_CORRELATION &&
                         type == CUDNN_DATA_FLOAT,
                     "this kind of convolution is not emulated");
-  convolution->set = true;
+  if (pad_h < 0 || pad_w < 0 || u < 1 || v < 1) return CUDNN_STATUS_BAD_PARAM;
+  *convolution = {true, pad_h, pad_w, u, v, convolution->groups, convolution->math};
+  return CUDNN_STATUS_SUCCESS;
+}
+
+cudnnStatus_t cudnnSetConvolutionGroupCount(cudnnConvolutionDescriptor_t convolution, int groups) {
+  if (groups < 1) return CUDNN_STATUS_BAD_PARAM;
+  convolution->groups = groups;
   return CUDNN_STATUS_SUCCESS;
 }
 

@@ -73,7 +73,7 @@ TEST_F(DeviceTest, ReluAndPoolingKeepANan) {
     float y = 0;
     device().CopyToDevice(x.data(), 4 * sizeof(float), memory.get());
     device().ActivationForward(Activation::kRelu, 4, Floats(memory), Floats(memory));
-    device().MaxPoolForward({1, 2, 2, 1}, Floats(memory), Floats(memory) + 4);
+    device().MaxPoolForward({{1, 2, 2, 1}}, Floats(memory), Floats(memory) + 4);
     device().CopyToHost(Floats(memory) + 4, sizeof(y), &y);
     ASSERT_EQ(device().Synchronize(), absl::OkStatus());
     EXPECT_TRUE(std::isnan(y));

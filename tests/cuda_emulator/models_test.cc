@@ -186,7 +186,7 @@ TEST_P(ModelsTest, Convnet) {
   const ConvnetConfig config = {.height = 21, .width = 17, .channels = 3};
   Batch batch = {.samples = {4, 9, 2}, .labels = {6, 0, 3}};
   for (int i = 0; i < batch.size() * config.height * config.width * config.channels; ++i) {
-    batch.pixels.push_back(static_cast<float>(i * i % 1009 % 2));
+    batch.pixels.push_back(i * i % 1009 % 2 * 255);
   }
   ExpectSameAsCpu(*MakeConvnet(config, 7), batch, 1);
 }

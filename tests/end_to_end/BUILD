@@ -18,6 +18,7 @@ load("//tools/build:pytest.bzl", "pytest_test")
     "data_path",
     "doctor",
     "errors",
+    "images",
     "keys",
     "metrics",
     "pretraining",

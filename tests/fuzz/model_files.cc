@@ -13,8 +13,12 @@
 #include "worker/data/corpus/token_file.h"
 #include "worker/data/fingerprint.h"
 #include "worker/data/hub/model_folder.h"
+#include "worker/data/images/cifar.h"
 #include "worker/data/images/idx.h"
+#include "worker/data/images/image_transform.h"
+#include "worker/data/images/picture.h"
 #include "worker/data/testing/fixtures.h"
+#include "worker/data/testing/pictures.h"
 #include "worker/data/tokenizer/spec_reader.h"
 #include "worker/data/tokenizer/spec_writer.h"
 #include "worker/data/tokenizer/tokenizer.h"
@@ -152,6 +156,36 @@ absl::Status Idx(std::string_view input) {
   return absl::OkStatus();
 }
 
+absl::Status Picture(std::string_view input) {
+  absl::StatusOr<Image> image = DecodePicture(input, "picture", /*max_pixels=*/1 << 14);
+  RETURN_IF_ERROR(BlamesInput(image.status()));
+  CHECK_EQ(std::ssize(image->pixels), image->shape.bytes());
+  const ImageTransform transform = {
+      .shape = {5, 5, 3},
+      .augmentation = {.crop = static_cast<Crop>(input.size() % 3), .min_crop_area = 0.1}};
+  CHECK_EQ(std::ssize(transform.Apply(*std::move(image), 0, 0).pixels), transform.shape.bytes());
+  return absl::OkStatus();
+}
+
+std::vector<std::string> PictureSeeds() {
+  const std::string turned("II*\0\x08\0\0\0\1\0\x12\1\3\0\1\0\0\0\6\0\0\0", 22);
+  const auto plain = [](int channels) {
+    return Image{{3, 2, channels}, std::string(size_t{6} * channels, 'x')};
+  };
+  return {PngBytes(plain(2)), PngBytes(plain(3), /*interlaced=*/true), JpegBytes(plain(1), turned),
+          JpegBytes(plain(3), turned, /*progressive=*/true), JpegBytes(plain(4))};
+}
+
+// Records are longer than inputs, so the first byte adds the zeros of up to two images.
+absl::Status Cifar(std::string_view input) {
+  const size_t size = size_t{3072} * (TakeByte(input) % 3);
+  LabeledImages images;
+  RETURN_IF_ERROR(
+      BlamesInput(ParseCifar(std::string(input) + std::string(size, 0), "train.bin", images)));
+  CHECK_EQ(images.pixels.size(), images.labels.size() * images.shape.bytes());
+  return absl::OkStatus();
+}
+
 // An odd first byte mends the checksums, which would otherwise turn nearly every input away.
 absl::Status Tokens(std::string_view input) {
   const bool mends = TakeByte(input) % 2 == 1;
@@ -200,6 +234,8 @@ const std::vector<Parser>& Parsers() {
        Idx,
        {Parts({IdxBytes({2, 1, 3}, "abcdef"), IdxBytes({2}, "\1\2")}),
         IdxBytes({1, 2, 1, 3}, "abcdef")}},
+      {"picture", Picture, PictureSeeds()},
+      {"cifar", Cifar, {"\1\7", "\2abc\1"}},
       {"tokens", Tokens, TokensSeeds()},
   };
   return *parsers;

@@ -80,6 +80,9 @@ def make_optimizer(model, settings):
         lr = settings["lr"] * group.get("lr_scale", 1)
         groups.append({"params": [weight], "lr": lr, "weight_decay": decay, "adaptive": not exempt})
     shared = {"lr": settings["lr"], "betas": tuple(settings["betas"]), "eps": settings["eps"]}
+    if settings["type"] == "sgd":
+        extras = {key: settings[key] for key in ("momentum", "nesterov") if key in settings}
+        return torch.optim.SGD(groups, lr=settings["lr"], **extras)
     if settings["type"] == "lamb":
         return Lamb(groups, {**shared, "bias_correction": settings["bias_correction"]})
     if settings["bias_correction"]:

@@ -25,6 +25,9 @@ SETTINGS = {
     "no_bias_correction": {"bias_correction": False, "eps": 1e-6},
     "betas_and_eps": {"betas": [0.8, 0.95], "eps": 1e-4},
     "no_clipping": {"clip_norm": 0},
+    "sgd": {"type": "sgd", "lr": 0.1},
+    "sgd_momentum": {"type": "sgd", "lr": 0.03, "momentum": 0.9, "groups": GROUPS},
+    "sgd_nesterov": {"type": "sgd", "lr": 0.03, "momentum": 0.9, "nesterov": True},
 }
 
 

@@ -6,7 +6,9 @@ docs/cuda.md derives the tolerances.
 import math
 
 import pytest
+import torch
 
+from tests.parity.image_job import ImageJob
 from tests.parity.jobs import BertJob, ConvnetJob
 from tests.parity.outcome import LOSS_TOLERANCE, Outcome
 from tests.parity.task_jobs import JOBS
@@ -58,3 +60,30 @@ def test_gpus_follow_the_cpu(shoal, make_job, train_on_gpus, record_property, ta
         # holds the convnet's whole gradient to it, on inputs where none can.
         if task != "convnet" or precision == "fp32":
             assert norm <= math.sqrt(2) * tolerance, precision
+
+
+# At most ten convolutions, each of which rounds its weight, its output and that of its norm.
+NETWORKS = {"mobilenet_v2": [1, 2], "resnet50": [2], "resnet101_v2": [2]}
+
+
+@pytest.mark.parametrize("kind", NETWORKS)
+def test_networks_with_batch_norm_follow_the_cpu(shoal, train_on_gpus, record_property, kind):
+    job = ImageJob(
+        shoal.folder, kind, NETWORKS[kind], side=16, rows=8, micro_batch_size=4, max_steps=3
+    )
+    job.config["optimizer"]["lr"] = 0.02
+    settings = ["model.dropout=0.1", "train.label_smoothing=0.1"]
+    cpu = Outcome.of(shoal.train(shoal.write_config(job.config), *settings))
+    assert cpu.steps[0]["loss"] - cpu.steps[-1]["loss"] > 3 * max(TOLERANCES.values())
+
+    def statistics(outcome):
+        return torch.cat([value for name, value in outcome.weights.items() if "running" in name])
+
+    for index, (precision, tolerance) in enumerate(TOLERANCES.items()):
+        gpus = 1 + (index + list(NETWORKS).index(kind)) % 3
+        options = [f"train.precision={precision}", f"train.deterministic={index % 2 == 1}"]
+        outcome = train_on_gpus(job, *settings, *options, name=precision, gpus=gpus)
+        loss = loss_error(outcome, cpu)
+        drift = (statistics(outcome) - statistics(cpu)).norm() / statistics(cpu).norm()
+        record_property(f"{precision} on {gpus}", f"loss {loss:.1e}, statistics {drift:.1e}")
+        assert max(loss, drift) <= tolerance, precision

@@ -1,4 +1,4 @@
-# For tests/parity/pretraining_job.py.
+# For tests/parity.
 cc_binary(
     name = "samples",
     testonly = True,

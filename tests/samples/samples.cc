@@ -23,9 +23,13 @@ namespace {
 void Print(const Dataset& data, const std::vector<int32_t>& samples, int64_t epoch) {
   Batch batch;
   data.Fill(samples, epoch, batch);
-  const Json line = {{"offsets", batch.offsets},         {"token_ids", batch.token_ids},
-                     {"token_types", batch.token_types}, {"target_tokens", batch.target_tokens},
-                     {"labels", batch.labels},           {"next_sentence", batch.next_sentence}};
+  const Json line = {{"offsets", batch.offsets},
+                     {"token_ids", batch.token_ids},
+                     {"token_types", batch.token_types},
+                     {"target_tokens", batch.target_tokens},
+                     {"labels", batch.labels},
+                     {"next_sentence", batch.next_sentence},
+                     {"pixels", batch.pixels}};
   std::cout << line.dump() << "\n";
 }
 

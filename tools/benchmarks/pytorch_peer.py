@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from support import DEADLINE_S, cores, run_together
+from support import DEADLINE_S, cores, memory, run_together
 from torch import distributed, nn
 from torch.distributed.algorithms.ddp_comm_hooks import default_hooks
 
@@ -106,6 +106,35 @@ def train(
     return sum(len(batch["labels"]) for step in steps[warm_up:] for batch in step) / seconds
 
 
+def train_images(
+    rank: Rank, network: str, batch_size: int, size: int, warm_up: int, steps: int
+) -> list[float]:
+    """Samples a second and peak bytes, in channels last with fused SGD, on a ready batch."""
+    if network == "resnet101_v2":
+        import timm
+
+        model = timm.create_model("resnetv2_101", num_classes=10, zero_init_last=False)
+    else:
+        import torchvision
+
+        model = torchvision.models.get_model(network, num_classes=10)
+    model = model.to(memory_format=torch.channels_last)
+    images = torch.randn(batch_size, 3, size, size).to(memory_format=torch.channels_last)
+    labels = torch.randint(10, (batch_size,))
+    optimizer = torch.optim.SGD(
+        model.parameters(), lr=LR, momentum=0.9, weight_decay=5e-4, fused=True
+    )
+    times = []
+    for _ in range(warm_up + steps):
+        nn.functional.cross_entropy(model(images), labels).backward()
+        optimizer.step()
+        optimizer.zero_grad()
+        times.append(rank.now())
+    # Without the libraries' pages, which `shoal bench` leaves out too.
+    peak = memory(os.getpid(), "VmHWM") - memory(os.getpid(), "RssFile")
+    return [steps * batch_size / (times[-1] - times[warm_up - 1]), peak]
+
+
 def exchange(rank: Rank, parameters: int, warm_up: int, steps: int) -> list[float]:
     """The seconds of each step: all-reduce, unless it is alone, then clip and fused AdamW."""
     weights = [nn.Parameter(part) for part in torch.randn(parameters).split(BUCKET_VALUES)]
@@ -175,6 +204,7 @@ def run_rank(folder: Path, job: dict[str, Any], index: int) -> None:
         )
     functions: dict[str, Callable[..., Any]] = {
         "train": train,
+        "train_images": train_images,
         "exchange": exchange,
         "sgemm": sgemm,
     }

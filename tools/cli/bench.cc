@@ -7,11 +7,12 @@ namespace shoal {
 namespace {
 
 constexpr std::string_view kUsage =
-    R"(Usage: shoal bench CONFIG [KEY=VALUE ...] [--sweep KEY=a,b,c ...]
+    R"(Usage: shoal bench CONFIG [CONFIG.yaml ...] [KEY=VALUE ...] [--sweep KEY=a,b,c ...]
 
 Trains for a few steps at every combination of the swept values, and reports rates, memory, speed-up
 and where a step's time goes, as a table, bench.json and SVG plots. A point that fails is a row with
 its reason. The config's output_dir, length of training, evaluation and checkpoints are not used.
+Several configs are swept like the values of a key.
 
   --sweep KEY=a,b,c      any key of the config; give the flag once for each key
   --gpus 1,2,4,8         sweep the number of GPUs; in a Slurm allocation, over its nodes

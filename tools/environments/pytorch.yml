@@ -10,4 +10,6 @@ dependencies:
   - scikit-learn=1.9.1
   - scipy=1.18.1
   - seqeval=1.2.2
+  - timm=1.0.27
+  - torchvision=0.28.0=cpu*
   - transformers=5.16.1

@@ -10,6 +10,7 @@ cc_library(
         ":linear",
         ":losses",
         ":memory",
+        ":pixels",
         ":threads",
         "//common:status_macros",
         "//common:text",
@@ -54,6 +55,7 @@ cc_library(
     srcs = [
         "activation.cc",
         "attention.cc",
+        "batch_norm.cc",
         "instruction_set.cc",
         "layer_norm.cc",
         "pooling.cc",
@@ -125,6 +127,7 @@ cc_library(
     hdrs = ["convolution.h"],
     deps = [
         ":kernels",
+        ":linear",
         ":memory",
         ":threads",
         "//common:status_macros",
@@ -198,5 +201,15 @@ cc_test(
     deps = [
         ":idle_threads",
         "@conda//:gtest_main",
+    ],
+)
+
+cc_library(
+    name = "pixels",
+    srcs = ["pixels.cc"],
+    hdrs = ["pixels.h"],
+    deps = [
+        ":threads",
+        "//models:device",
     ],
 )

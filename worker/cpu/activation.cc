@@ -100,16 +100,33 @@ void BackwardKernel(Threads threads, Activation activation, int64_t count, const
 }
 
 void CrossEntropyKernel(Threads threads, int rows, int classes, const float* logits,
-                        const int32_t* labels, float* losses, float* d_logits) {
+                        const int32_t* labels, float smoothing, float* losses, float* d_logits) {
+  const float spread = smoothing / static_cast<float>(classes);
   threads.Split(rows, 1, int64_t{rows} * classes, [&](int64_t begin, int64_t end) HWY_ATTR {
     for (int64_t r = begin; r < end; ++r) {
       const float* const row = logits + r * classes;
       float* const d_row = d_logits == nullptr ? nullptr : d_logits + r * classes;
       const float labelled = row[labels[r]];  // Before `d_row` may overwrite it.
+      Vector leads = Splat(0);
+      if (smoothing > 0) {
+        ForEachVector(0, classes, [&](auto at) HWY_ATTR {
+          leads = hn::Add(leads, hn::Sub(Splat(labelled), at.LoadOr(labelled, row)));
+        });
+      }
       const SoftmaxTotal total = Softmax(classes, 1, row, d_row);
-      losses[r] = (total.largest - labelled) + total.log_sum;
-      if (d_row != nullptr) d_row[labels[r]] -= 1;
+      losses[r] = (total.largest - labelled) + total.log_sum + spread * SumOf(leads);
+      if (d_row == nullptr) continue;
+      const float at_label = (d_row[labels[r]] - 1) + (smoothing - spread);
+      for (int c = 0; smoothing > 0 && c < classes; ++c) d_row[c] -= spread;
+      d_row[labels[r]] = at_label;
     }
+  });
+}
+
+void AddKernel(Threads threads, int64_t count, const float* x, float* y) {
+  threads.Split(count, kLanes, count, [&](int64_t begin, int64_t end) HWY_ATTR {
+    ForEachVector(begin, end,
+                  [&](auto at) HWY_ATTR { at.Store(hn::Add(at.Load(x), at.Load(y)), y); });
   });
 }
 
@@ -123,6 +140,7 @@ namespace shoal::cpu {
 HWY_EXPORT(ForwardKernel);
 HWY_EXPORT(BackwardKernel);
 HWY_EXPORT(CrossEntropyKernel);
+HWY_EXPORT(AddKernel);
 
 void ActivationForward(Threads threads, Activation activation, int64_t count, const float* x,
                        float* y) {
@@ -135,9 +153,13 @@ void ActivationBackward(Threads threads, Activation activation, int64_t count, c
 }
 
 void CrossEntropy(Threads threads, int rows, int classes, const float* logits,
-                  const int32_t* labels, float* losses, float* d_logits) {
-  HWY_DYNAMIC_DISPATCH(CrossEntropyKernel)(threads, rows, classes, logits, labels, losses,
-                                           d_logits);
+                  const int32_t* labels, float smoothing, float* losses, float* d_logits) {
+  HWY_DYNAMIC_DISPATCH(CrossEntropyKernel)(threads, rows, classes, logits, labels, smoothing,
+                                           losses, d_logits);
+}
+
+void Add(Threads threads, int64_t count, const float* x, float* y) {
+  HWY_DYNAMIC_DISPATCH(AddKernel)(threads, count, x, y);
 }
 
 }  // namespace shoal::cpu

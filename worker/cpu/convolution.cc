@@ -12,6 +12,7 @@
 #include "common/status_macros.h"
 #include "oneapi/dnnl/dnnl.hpp"
 #include "worker/cpu/kernels.h"
+#include "worker/cpu/linear.h"
 
 namespace shoal::cpu {
 namespace {
@@ -19,7 +20,7 @@ namespace {
 using Layout = dnnl::memory::desc;
 using Tag = dnnl::memory::format_tag;
 
-enum class Direction { kForward, kBackwardInput, kBackwardWeights };
+enum class Direction { kForward, kForwardWithBias, kBackwardInput, kBackwardWeights };
 
 Layout FloatLayout(const dnnl::memory::dims& dims, Tag tag) {
   return {dims, dnnl::memory::data_type::f32, tag};
@@ -29,8 +30,14 @@ Layout ImageLayout(ImageShape shape) {
   return FloatLayout({shape.count, shape.channels, shape.height, shape.width}, Tag::nhwc);
 }
 
-Layout WeightLayout(ConvolutionShape shape, Tag tag) {
-  return FloatLayout({shape.filters, shape.input.channels, shape.kernel, shape.kernel}, tag);
+// As PyTorch stores them, or else as oneDNN likes.
+Layout WeightLayout(ConvolutionShape shape, bool stored) {
+  if (shape.depthwise) {
+    return FloatLayout({shape.filters, 1, 1, shape.kernel, shape.kernel},
+                       stored ? Tag::goihw : Tag::any);
+  }
+  return FloatLayout({shape.filters, shape.input.channels, shape.kernel, shape.kernel},
+                     stored ? Tag::oihw : Tag::any);
 }
 
 // oneDNN's own scratchpad belongs to the thread that made a primitive, and a device may move.
@@ -93,16 +100,17 @@ Operation MakeReorder(const dnnl::engine& engine, const Layout& from, const Layo
 Plan MakePlan(const dnnl::engine& engine, Direction direction, ConvolutionShape shape) {
   const Layout x = ImageLayout(shape.input);
   const Layout y = ImageLayout(shape.output());
-  const Layout any = WeightLayout(shape, Tag::any);
-  const Layout stored = WeightLayout(shape, Tag::oihw);
-  const Layout bias = FloatLayout({shape.filters}, Tag::a);
-  const dnnl::memory::dims stride = {1, 1};
-  const dnnl::memory::dims padding = {0, 0};
+  const Layout any = WeightLayout(shape, /*stored=*/false);
+  const Layout stored = WeightLayout(shape, /*stored=*/true);
+  const Layout bias =
+      direction == Direction::kForwardWithBias ? FloatLayout({shape.filters}, Tag::a) : Layout();
+  const dnnl::memory::dims stride = {shape.stride, shape.stride};
+  const dnnl::memory::dims padding = {shape.padding, shape.padding};
   constexpr auto kDirect = dnnl::algorithm::convolution_direct;
   const dnnl::convolution_forward::primitive_desc forward(engine, dnnl::prop_kind::forward_training,
                                                           kDirect, x, any, bias, y, stride, padding,
                                                           padding, WithOurScratchpad());
-  if (direction == Direction::kForward) {
+  if (direction == Direction::kForward || direction == Direction::kForwardWithBias) {
     return {{forward, {DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_BIAS, DNNL_ARG_DST}},
             MakeReorder(engine, stored, forward.weights_desc(), WriteMode::kSet),
             forward.weights_desc().get_size()};
@@ -179,9 +187,16 @@ class Convolutions::Plans {
   static constexpr size_t kMaxPlans = 512;
 
   const Plan& PlanFor(Direction direction, ConvolutionShape shape) {
-    const std::array key = {
-        static_cast<int>(direction), shape.input.count, shape.input.height, shape.input.width,
-        shape.input.channels,        shape.filters,     shape.kernel};
+    const std::array key = {static_cast<int>(direction),
+                            shape.input.count,
+                            shape.input.height,
+                            shape.input.width,
+                            shape.input.channels,
+                            shape.filters,
+                            shape.kernel,
+                            shape.stride,
+                            shape.padding,
+                            shape.filter_channels()};
     if (const auto found = plans_.find(key); found != plans_.end()) return found->second;
     if (!stream_) {
       engine_ = dnnl::engine(dnnl::engine::kind::cpu, 0);
@@ -195,7 +210,7 @@ class Convolutions::Plans {
   Scratch& scratch_;
   dnnl::engine engine_;
   dnnl::stream stream_;
-  std::map<std::array<int, 7>, Plan> plans_;
+  std::map<std::array<int, 10>, Plan> plans_;
 };
 
 Convolutions::Convolutions(Threads threads, Scratch& scratch)
@@ -204,21 +219,36 @@ Convolutions::Convolutions(Threads threads, Scratch& scratch)
 Convolutions::~Convolutions() = default;
 
 absl::Status Convolutions::Forward(ConvolutionShape shape, const float* x, Affine layer, float* y) {
-  return plans_->Run(Direction::kForward, shape, [&](const Call& call) {
-    call.Reorder(layer.weight, call.weights);
-    call.Convolve({{DNNL_ARG_SRC, x},
-                   {DNNL_ARG_WEIGHTS, call.weights},
-                   {DNNL_ARG_BIAS, layer.bias},
-                   {DNNL_ARG_DST, y}});
-  });
+  return plans_->Run(layer.bias == nullptr ? Direction::kForward : Direction::kForwardWithBias,
+                     shape, [&](const Call& call) {
+                       call.Reorder(layer.weight, call.weights);
+                       call.Convolve({{DNNL_ARG_SRC, x},
+                                      {DNNL_ARG_WEIGHTS, call.weights},
+                                      {DNNL_ARG_BIAS, layer.bias},
+                                      {DNNL_ARG_DST, y}});
+                     });
 }
 
 absl::Status Convolutions::BackwardInput(ConvolutionShape shape, const float* d_y,
-                                         const float* weight, float* d_x) {
+                                         const float* weight, WriteMode mode, float* d_x) {
+  const int64_t elements = shape.input.elements();
+  float* result = d_x;
+  // oneDNN's backward convolution cannot add.
+  if (mode == WriteMode::kAdd) {
+    if (shape.pointwise() && std::in_range<int>(shape.input.pixels())) {
+      return LinearBackwardInput(
+          plans_->threads(),
+          {static_cast<int>(shape.input.pixels()), shape.input.channels, shape.filters}, d_y,
+          weight, mode, d_x);
+    }
+    ASSIGN_OR_RETURN(std::byte* const room, addend_.Reserve(elements * sizeof(float)));
+    result = reinterpret_cast<float*>(room);
+  }
   return plans_->Run(Direction::kBackwardInput, shape, [&](const Call& call) {
     call.Reorder(weight, call.weights);
     call.Convolve(
-        {{DNNL_ARG_DIFF_DST, d_y}, {DNNL_ARG_WEIGHTS, call.weights}, {DNNL_ARG_DIFF_SRC, d_x}});
+        {{DNNL_ARG_DIFF_DST, d_y}, {DNNL_ARG_WEIGHTS, call.weights}, {DNNL_ARG_DIFF_SRC, result}});
+    if (result != d_x) Add(plans_->threads(), elements, result, d_x);
   });
 }
 

@@ -20,7 +20,7 @@ class Convolutions {
 
   absl::Status Forward(ConvolutionShape shape, const float* x, Affine layer, float* y);
   absl::Status BackwardInput(ConvolutionShape shape, const float* d_y, const float* weight,
-                             float* d_x);
+                             WriteMode mode, float* d_x);
   absl::Status BackwardWeights(ConvolutionShape shape, const float* x, const float* d_y,
                                AffineGradient d_layer);
 
@@ -28,6 +28,7 @@ class Convolutions {
   class Plans;
 
   std::unique_ptr<Plans> plans_;
+  Scratch addend_;
 };
 
 }  // namespace shoal::cpu

@@ -17,6 +17,7 @@
 #include "worker/cpu/linear.h"
 #include "worker/cpu/losses.h"
 #include "worker/cpu/memory.h"
+#include "worker/cpu/pixels.h"
 #include "worker/cpu/threads.h"
 
 namespace shoal {
@@ -58,6 +59,10 @@ class CpuDevice final : public Device {
 
   void Scale(int64_t count, float factor, float* x) override {
     for (int64_t i = 0; i < count; ++i) x[i] *= factor;
+  }
+
+  void Add(int64_t count, ConstValues x, Values y) override {
+    cpu::Add(threads_, count, x.floats(), y.floats());
   }
 
   void LinearForward(LinearShape shape, ConstValues x, LinearLayer layer, Values y) override {
@@ -120,28 +125,54 @@ class CpuDevice final : public Device {
                                           d_context.floats(), d_qkv.floats()));
   }
 
+  void ScalePixels(ImageShape shape, const uint8_t* bytes, const PixelScale& scale,
+                   Values y) override {
+    cpu::ScalePixels(threads_, shape, bytes, scale, y.floats());
+  }
+
   void ConvolutionForward(ConvolutionShape shape, ConstValues x, Affine layer, Values y) override {
     status_.Update(convolutions_.Forward(shape, x.floats(), layer, y.floats()));
   }
   void ConvolutionBackwardInput(ConvolutionShape shape, ConstValues d_y, const float* weight,
-                                Values d_x) override {
-    status_.Update(convolutions_.BackwardInput(shape, d_y.floats(), weight, d_x.floats()));
+                                WriteMode mode, Values d_x) override {
+    status_.Update(convolutions_.BackwardInput(shape, d_y.floats(), weight, mode, d_x.floats()));
   }
   void ConvolutionBackwardWeights(ConvolutionShape shape, ConstValues x, ConstValues d_y,
                                   AffineGradient d_layer) override {
     status_.Update(convolutions_.BackwardWeights(shape, x.floats(), d_y.floats(), d_layer));
   }
 
-  void MaxPoolForward(ImageShape input, ConstValues x, Values y) override {
-    cpu::MaxPoolForward(threads_, input, x.floats(), y.floats());
+  void BatchStatistics(ImageShape shape, ConstValues x, MeanAndVariance<float> statistics,
+                       float share, MeanAndVariance<float> sums) override {
+    status_.Update(
+        cpu::BatchStatistics(threads_, scratch_, shape, x.floats(), statistics, share, sums));
   }
-  void MaxPoolBackward(ImageShape input, ConstValues x, ConstValues d_y, Values d_x) override {
-    cpu::MaxPoolBackward(threads_, input, x.floats(), d_y.floats(), d_x.floats());
+  void BatchNormForward(const BatchNorm& norm, ConstValues residual, Values y) override {
+    status_.Update(cpu::BatchNormForward(threads_, scratch_, norm, residual.floats(), y.floats()));
+  }
+  void BatchNormBackward(const BatchNorm& norm, ConstValues y, Values gradient, Values d_x,
+                         AffineGradient d_layer) override {
+    status_.Update(cpu::BatchNormBackward(threads_, scratch_, norm, y.floats(), gradient.floats(),
+                                          d_x.floats(), d_layer));
+  }
+
+  void MaxPoolForward(PoolShape shape, ConstValues x, Values y) override {
+    cpu::MaxPoolForward(threads_, shape, x.floats(), y.floats());
+  }
+  void MaxPoolBackward(PoolShape shape, ConstValues x, ConstValues d_y, Values d_x) override {
+    cpu::MaxPoolBackward(threads_, shape, x.floats(), d_y.floats(), d_x.floats());
+  }
+  void AveragePoolForward(ImageShape input, ConstValues x, Values y) override {
+    cpu::AveragePoolForward(threads_, input, x.floats(), y.floats());
+  }
+  void AveragePoolBackward(ImageShape input, ConstValues d_y, Values d_x) override {
+    cpu::AveragePoolBackward(threads_, input, d_y.floats(), d_x.floats());
   }
 
   void CrossEntropy(int rows, int classes, const float* logits, const int32_t* labels,
                     float* losses, LossGradient gradient) override {
-    cpu::CrossEntropy(threads_, rows, classes, logits, labels, losses, gradient.d_logits.floats());
+    cpu::CrossEntropy(threads_, rows, classes, logits, labels, gradient.smoothing, losses,
+                      gradient.d_logits.floats());
     ApplyFactor(int64_t{rows} * classes, gradient);
   }
   void SpanCrossEntropy(int sequences, const int32_t* offsets, const float* logits,

@@ -68,7 +68,8 @@ TEST_P(ImageTest, ConvolutionMatchesItsDefinition) {
     device().ConvolutionForward(shape, x.data(), {weight.data(), bias.data()}, y.data());
     EXPECT_TRUE(Close(y, expected_y));
     Floats d_x = Unset(SizeOf(shape.input));
-    device().ConvolutionBackwardInput(shape, d_y.data(), weight.data(), d_x.data());
+    device().ConvolutionBackwardInput(shape, d_y.data(), weight.data(), WriteMode::kSet,
+                                      d_x.data());
     EXPECT_TRUE(Close(d_x, expected_d_x));
     device().ConvolutionBackwardWeights(shape, x.data(), d_y.data(),
                                         {d_weight.data(), d_bias.data()});
@@ -100,10 +101,10 @@ TEST_P(ImageTest, PoolingGivesTheGradientToTheFirstLargest) {
     }
 
     Floats y = Unset(SizeOf(output));
-    device().MaxPoolForward(input, x.data(), y.data());
+    device().MaxPoolForward({input}, x.data(), y.data());
     EXPECT_EQ(y, expected_y);
     Floats d_x = Unset(SizeOf(input));
-    device().MaxPoolBackward(input, x.data(), d_y.data(), d_x.data());
+    device().MaxPoolBackward({input}, x.data(), d_y.data(), d_x.data());
     EXPECT_EQ(d_x, expected_d_x);
   }
 }
@@ -113,7 +114,7 @@ TEST_P(ImageTest, PoolingKeepsNaN) {
     Floats x = {1, 2, 3, 4};
     x[i] = std::numeric_limits<float>::quiet_NaN();
     float y = 0;
-    device().MaxPoolForward({1, 2, 2, 1}, x.data(), &y);
+    device().MaxPoolForward({{1, 2, 2, 1}}, x.data(), &y);
     EXPECT_TRUE(std::isnan(y)) << i;
   }
 }

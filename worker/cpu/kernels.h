@@ -39,7 +39,8 @@ void ActivationForward(Threads threads, Activation activation, int64_t count, co
 void ActivationBackward(Threads threads, Activation activation, int64_t count, const float* x,
                         float* gradient);
 void CrossEntropy(Threads threads, int rows, int classes, const float* logits,
-                  const int32_t* labels, float* losses, float* d_logits);
+                  const int32_t* labels, float smoothing, float* losses, float* d_logits);
+void Add(Threads threads, int64_t count, const float* x, float* y);
 
 // layer_norm.cc
 void ApplyDropout(Threads threads, TokenMatrix matrix, Dropout dropout, const float* x, float* y);
@@ -56,10 +57,21 @@ absl::Status AttentionBackward(Threads threads, Scratch& scratch, AttentionShape
                                const float* qkv, Dropout dropout, AttentionState state,
                                const float* d_context, float* d_qkv);
 
+// batch_norm.cc. These fail only if `scratch` cannot grow.
+absl::Status BatchStatistics(Threads threads, Scratch& scratch, ImageShape shape, const float* x,
+                             MeanAndVariance<float> statistics, float share,
+                             MeanAndVariance<float> sums);
+absl::Status BatchNormForward(Threads threads, Scratch& scratch, const BatchNorm& norm,
+                              const float* residual, float* y);
+absl::Status BatchNormBackward(Threads threads, Scratch& scratch, const BatchNorm& norm,
+                               const float* y, float* gradient, float* d_x, AffineGradient d_layer);
+
 // pooling.cc
-void MaxPoolForward(Threads threads, ImageShape input, const float* x, float* y);
-void MaxPoolBackward(Threads threads, ImageShape input, const float* x, const float* d_y,
+void MaxPoolForward(Threads threads, PoolShape shape, const float* x, float* y);
+void MaxPoolBackward(Threads threads, PoolShape shape, const float* x, const float* d_y,
                      float* d_x);
+void AveragePoolForward(Threads threads, ImageShape input, const float* x, float* y);
+void AveragePoolBackward(Threads threads, ImageShape input, const float* d_y, float* d_x);
 
 }  // namespace shoal::cpu
 

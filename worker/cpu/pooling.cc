@@ -22,79 +22,115 @@ HWY_INLINE Vector Larger(Vector earlier, Vector later) {
   return hn::IfThenElse(Beats(later, earlier), later, earlier);
 }
 
-// Where a window's upper and lower left pixels are in the input, and its pixel in the output.
+// The part of a window that lies within its image.
 struct Window {
-  int64_t upper;
-  int64_t lower;
+  int64_t corner;  // Its first element in the input.
+  int rows;
+  int columns;
   int64_t output;
 };
 
-template <typename Body>
-HWY_INLINE void ForEachWindow(ImageShape input, int64_t image, const Body& body) {
-  const int64_t line = int64_t{input.width} * input.channels;
-  int64_t output = image * (input.height / 2) * (input.width / 2) * input.channels;
-  for (int y = 0; y + 1 < input.height; y += 2) {
-    for (int x = 0; x + 1 < input.width; x += 2, output += input.channels) {
-      const int64_t upper = (image * input.height + y) * line + int64_t{x} * input.channels;
-      body(Window{upper, upper + line, output});
+// Calls visit(its number, its first element) for each of a window's pixels, in row-major order.
+template <typename Visit>
+HWY_INLINE void ForEachPixel(const ImageShape& input, const Window& window, const Visit& visit) {
+  for (int row = 0, number = 0; row < window.rows; ++row) {
+    for (int column = 0; column < window.columns; ++column) {
+      visit(number++, window.corner + (int64_t{row} * input.width + column) * input.channels);
     }
   }
 }
 
-int64_t ElementsPerImage(ImageShape shape) {
-  return int64_t{shape.height} * shape.width * shape.channels;
-}
-
-void PoolImage(ImageShape input, int64_t image, const float* x, float* y) {
-  const int right = input.channels;
-  ForEachWindow(input, image, [&](Window window) HWY_ATTR {
-    ForEachVector(0, input.channels, [&](auto at) HWY_ATTR {
-      const Vector upper = Larger(at.Load(x + window.upper), at.Load(x + window.upper + right));
-      const Vector lower = Larger(at.Load(x + window.lower), at.Load(x + window.lower + right));
-      at.Store(Larger(upper, lower), y + window.output);
-    });
-  });
-}
-
-void PoolImageBackward(ImageShape input, int64_t image, const float* x, const float* d_y,
-                       float* d_x) {
-  if (input.height % 2 != 0 || input.width % 2 != 0) {
-    std::fill_n(d_x + image * ElementsPerImage(input), ElementsPerImage(input), 0.0F);
+template <typename Body>
+HWY_INLINE void ForEachWindow(const PoolShape& shape, int64_t image, const Body& body) {
+  const auto [input, side, stride, padding] = shape;
+  const ImageShape output = shape.output();
+  int64_t at = image * output.height * output.width * output.channels;
+  for (int y = 0; y < output.height; ++y) {
+    const int top = std::max(y * stride - padding, 0);
+    const int rows = std::min(y * stride - padding + side, input.height) - top;
+    for (int x = 0; x < output.width; ++x, at += input.channels) {
+      const int left = std::max(x * stride - padding, 0);
+      const int columns = std::min(x * stride - padding + side, input.width) - left;
+      const int64_t corner = ((image * input.height + top) * input.width + left) * input.channels;
+      // With constant bounds the compiler unrolls the usual windows.
+      if (rows == 2 && columns == 2) {
+        body(Window{corner, 2, 2, at});
+      } else if (rows == 3 && columns == 3) {
+        body(Window{corner, 3, 3, at});
+      } else {
+        body(Window{corner, rows, columns, at});
+      }
+    }
   }
-  const int right = input.channels;
-  ForEachWindow(input, image, [&](Window window) HWY_ATTR {
-    ForEachVector(0, input.channels, [&](auto at) HWY_ATTR {
-      const Vector upper_left = at.Load(x + window.upper);
-      const Vector upper_right = at.Load(x + window.upper + right);
-      const Vector lower_left = at.Load(x + window.lower);
-      const Vector lower_right = at.Load(x + window.lower + right);
-      const auto lower_wins =
-          Beats(Larger(lower_left, lower_right), Larger(upper_left, upper_right));
-      const auto upper_right_wins = Beats(upper_right, upper_left);
-      const auto lower_right_wins = Beats(lower_right, lower_left);
-      const Vector gradient = at.Load(d_y + window.output);
-      const Vector upper = hn::IfThenZeroElse(lower_wins, gradient);
-      const Vector lower = hn::IfThenElseZero(lower_wins, gradient);
-      at.Store(hn::IfThenZeroElse(upper_right_wins, upper), d_x + window.upper);
-      at.Store(hn::IfThenElseZero(upper_right_wins, upper), d_x + window.upper + right);
-      at.Store(hn::IfThenZeroElse(lower_right_wins, lower), d_x + window.lower);
-      at.Store(hn::IfThenElseZero(lower_right_wins, lower), d_x + window.lower + right);
+}
+
+// Calls body(image, where its elements begin) for all of them.
+template <typename Body>
+void ForEachImage(Threads threads, ImageShape shape, const Body& body) {
+  threads.Split(shape.count, 1, shape.elements(), [&](int64_t begin, int64_t end) HWY_ATTR {
+    for (int64_t image = begin; image < end; ++image)
+      body(image, image * (shape.elements() / shape.count));
+  });
+}
+
+void MaxForwardKernel(Threads threads, PoolShape shape, const float* x, float* y) {
+  ForEachImage(threads, shape.input, [=](int64_t image, int64_t /*first*/) HWY_ATTR {
+    ForEachWindow(shape, image, [=](Window window) HWY_ATTR {
+      ForEachVector(0, shape.input.channels, [=](auto at) HWY_ATTR {
+        Vector largest = at.Load(x + window.corner);
+        ForEachPixel(shape.input, window, [&](int /*number*/, int64_t pixel) HWY_ATTR {
+          largest = Larger(largest, at.Load(x + pixel));
+        });
+        at.Store(largest, y + window.output);
+      });
     });
   });
 }
 
-void ForwardKernel(Threads threads, ImageShape input, const float* x, float* y) {
-  const int64_t work = input.count * ElementsPerImage(input);
-  threads.Split(input.count, 1, work, [&](int64_t begin, int64_t end) {
-    for (int64_t image = begin; image < end; ++image) PoolImage(input, image, x, y);
+void MaxBackwardKernel(Threads threads, PoolShape shape, const float* x, const float* d_y,
+                       float* d_x) {
+  ForEachImage(threads, shape.input, [=](int64_t image, int64_t first) HWY_ATTR {
+    std::fill_n(d_x + first, shape.input.elements() / shape.input.count, 0.0F);
+    ForEachWindow(shape, image, [=](Window window) HWY_ATTR {
+      ForEachVector(0, shape.input.channels, [=](auto at) HWY_ATTR {
+        Vector largest = at.Load(x + window.corner);
+        Vector winner = Splat(0);
+        ForEachPixel(shape.input, window, [&](int number, int64_t pixel) HWY_ATTR {
+          const Vector value = at.Load(x + pixel);
+          winner = hn::IfThenElse(Beats(value, largest), Splat(static_cast<float>(number)), winner);
+          largest = Larger(largest, value);
+        });
+        const Vector gradient = at.Load(d_y + window.output);
+        ForEachPixel(shape.input, window, [&](int number, int64_t pixel) HWY_ATTR {
+          const auto won = hn::Eq(winner, Splat(static_cast<float>(number)));
+          at.Store(hn::Add(at.Load(d_x + pixel), hn::IfThenElseZero(won, gradient)), d_x + pixel);
+        });
+      });
+    });
   });
 }
 
-void BackwardKernel(Threads threads, ImageShape input, const float* x, const float* d_y,
-                    float* d_x) {
-  const int64_t work = input.count * ElementsPerImage(input);
-  threads.Split(input.count, 1, work, [&](int64_t begin, int64_t end) {
-    for (int64_t image = begin; image < end; ++image) PoolImageBackward(input, image, x, d_y, d_x);
+void AverageForwardKernel(Threads threads, ImageShape input, const float* x, float* y) {
+  const int64_t area = input.pixels() / input.count;
+  ForEachImage(threads, input, [=](int64_t image, int64_t first) HWY_ATTR {
+    ForEachVector(0, input.channels, [=](auto at) HWY_ATTR {
+      Vector sum = Splat(0);
+      for (int64_t pixel = 0; pixel < area; ++pixel)
+        sum = hn::Add(sum, at.Load(x + first + pixel * input.channels));
+      at.Store(hn::Div(sum, Splat(static_cast<float>(area))), y + image * input.channels);
+    });
+  });
+}
+
+void AverageBackwardKernel(Threads threads, ImageShape input, const float* d_y, float* d_x) {
+  const int64_t area = input.pixels() / input.count;
+  ForEachImage(threads, input, [=](int64_t image, int64_t first) HWY_ATTR {
+    ForEachVector(0, input.channels, [=](auto at) HWY_ATTR {
+      const Vector share =
+          hn::Div(at.Load(d_y + image * input.channels), Splat(static_cast<float>(area)));
+      for (int64_t pixel = 0; pixel < area; ++pixel)
+        at.Store(share, d_x + first + pixel * input.channels);
+    });
   });
 }
 
@@ -105,16 +141,26 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace shoal::cpu {
 
-HWY_EXPORT(ForwardKernel);
-HWY_EXPORT(BackwardKernel);
+HWY_EXPORT(MaxForwardKernel);
+HWY_EXPORT(MaxBackwardKernel);
+HWY_EXPORT(AverageForwardKernel);
+HWY_EXPORT(AverageBackwardKernel);
 
-void MaxPoolForward(Threads threads, ImageShape input, const float* x, float* y) {
-  HWY_DYNAMIC_DISPATCH(ForwardKernel)(threads, input, x, y);
+void MaxPoolForward(Threads threads, PoolShape shape, const float* x, float* y) {
+  HWY_DYNAMIC_DISPATCH(MaxForwardKernel)(threads, shape, x, y);
 }
 
-void MaxPoolBackward(Threads threads, ImageShape input, const float* x, const float* d_y,
+void MaxPoolBackward(Threads threads, PoolShape shape, const float* x, const float* d_y,
                      float* d_x) {
-  HWY_DYNAMIC_DISPATCH(BackwardKernel)(threads, input, x, d_y, d_x);
+  HWY_DYNAMIC_DISPATCH(MaxBackwardKernel)(threads, shape, x, d_y, d_x);
+}
+
+void AveragePoolForward(Threads threads, ImageShape input, const float* x, float* y) {
+  HWY_DYNAMIC_DISPATCH(AverageForwardKernel)(threads, input, x, y);
+}
+
+void AveragePoolBackward(Threads threads, ImageShape input, const float* d_y, float* d_x) {
+  HWY_DYNAMIC_DISPATCH(AverageBackwardKernel)(threads, input, d_y, d_x);
 }
 
 }  // namespace shoal::cpu

@@ -28,14 +28,6 @@ struct Descriptors {
   Descriptor<cudnnConvolutionDescriptor_t, cudnnDestroyConvolutionDescriptor> operation;
 };
 
-size_t Elements(ImageShape shape) {
-  return int64_t{shape.count} * shape.height * shape.width * shape.channels;
-}
-
-size_t Weights(ConvolutionShape shape) {
-  return Elements({shape.filters, shape.kernel, shape.kernel, shape.input.channels});
-}
-
 // cuDNN picks a kernel before it sees the pointers, and some of them load 16 bytes at a time.
 bool IsUsable(ConstValues images, Element element) {
   return images.element() == element && reinterpret_cast<uintptr_t>(images.data()) % 16 == 0;
@@ -50,7 +42,7 @@ absl::StatusOr<Values> Room(size_t count, Element element, Scratch& scratch) {
 absl::StatusOr<Values> Writable(ImageShape shape, Values images, Element element,
                                 Scratch& scratch) {
   if (IsUsable(images, element)) return images;
-  return Room(Elements(shape), element, scratch);
+  return Room(shape.elements(), element, scratch);
 }
 
 cudnnDataType_t TypeOf(Element element) {
@@ -75,15 +67,18 @@ absl::StatusOr<Descriptors> Describe(ConvolutionShape shape, Element element,
       ToStatus(cudnnCreateFilterDescriptor(d.filter.out()), "cudnnCreateFilterDescriptor"));
   RETURN_IF_ERROR(ToStatus(
       cudnnSetFilter4dDescriptor(d.filter.get(), TypeOf(element), CUDNN_TENSOR_NHWC, shape.filters,
-                                 shape.input.channels, shape.kernel, shape.kernel),
+                                 shape.filter_channels(), shape.kernel, shape.kernel),
       "cudnnSetFilter4dDescriptor"));
   RETURN_IF_ERROR(ToStatus(cudnnCreateConvolutionDescriptor(d.operation.out()),
                            "cudnnCreateConvolutionDescriptor"));
-  RETURN_IF_ERROR(
-      ToStatus(cudnnSetConvolution2dDescriptor(d.operation.get(), /*pad_h=*/0, /*pad_w=*/0, /*u=*/1,
-                                               /*v=*/1, /*dilation_h=*/1, /*dilation_w=*/1,
-                                               CUDNN_CROSS_CORRELATION, CUDNN_DATA_FLOAT),
-               "cudnnSetConvolution2dDescriptor"));
+  RETURN_IF_ERROR(ToStatus(
+      cudnnSetConvolution2dDescriptor(d.operation.get(), shape.padding, shape.padding, shape.stride,
+                                      shape.stride, /*dilation_h=*/1, /*dilation_w=*/1,
+                                      CUDNN_CROSS_CORRELATION, CUDNN_DATA_FLOAT),
+      "cudnnSetConvolution2dDescriptor"));
+  RETURN_IF_ERROR(ToStatus(
+      cudnnSetConvolutionGroupCount(d.operation.get(), shape.depthwise ? shape.filters : 1),
+      "cudnnSetConvolutionGroupCount"));
   RETURN_IF_ERROR(ToStatus(cudnnSetConvolutionMathType(d.operation.get(), math),
                            "cudnnSetConvolutionMathType"));
   return d;
@@ -117,7 +112,7 @@ absl::Status Convolution::Forward(ConvolutionShape shape, ConstValues x, const f
 }
 
 absl::Status Convolution::BackwardInput(ConvolutionShape shape, ConstValues d_y,
-                                        const float* weight, Values d_x) {
+                                        const float* weight, WriteMode mode, Values d_x) {
   const auto query = [&](const Setup& s, size_t* bytes) {
     return cudnnGetConvolutionBackwardDataWorkspaceSize(handle_.get(), s.filter.get(), s.y.get(),
                                                         s.operation.get(), s.x.get(),
@@ -127,10 +122,12 @@ absl::Status Convolution::BackwardInput(ConvolutionShape shape, ConstValues d_y,
   ASSIGN_OR_RETURN(const Values filter, ChannelsLast(shape, weight, s.element));
   ASSIGN_OR_RETURN(d_y, Readable(shape.output(), d_y, s.element, output_));
   ASSIGN_OR_RETURN(const Values result, Writable(shape.input, d_x, s.element, input_));
+  const bool adds = mode == WriteMode::kAdd;
+  if (adds) RETURN_IF_ERROR(Copy(shape.input, d_x, result));
   RETURN_IF_ERROR(ToStatus(cudnnConvolutionBackwardData(
                                handle_.get(), &kOne, s.filter.get(), filter.data(), s.y.get(),
                                d_y.data(), s.operation.get(), kBackwardInputAlgorithm, s.workspace,
-                               s.workspace_bytes, &kZero, s.x.get(), result.data()),
+                               s.workspace_bytes, adds ? &kOne : &kZero, s.x.get(), result.data()),
                            "cudnnConvolutionBackwardData"));
   return Copy(shape.input, result, d_x);
 }
@@ -144,7 +141,7 @@ absl::Status Convolution::BackwardWeights(ConvolutionShape shape, ConstValues x,
                                                           kBackwardWeightsAlgorithm, bytes);
   };
   ASSIGN_OR_RETURN(const Setup s, SetUp(shape, x.element(), Element::kFp32, query));
-  ASSIGN_OR_RETURN(float* d_filter, filter_.Reserve(Weights(shape)));
+  ASSIGN_OR_RETURN(float* d_filter, filter_.Reserve(shape.weights()));
   ASSIGN_OR_RETURN(x, Readable(shape.input, x, s.element, input_));
   ASSIGN_OR_RETURN(d_y, Readable(shape.output(), d_y, s.element, output_));
   RETURN_IF_ERROR(ToStatus(cudnnConvolutionBackwardFilter(
@@ -153,7 +150,7 @@ absl::Status Convolution::BackwardWeights(ConvolutionShape shape, ConstValues x,
                                s.workspace_bytes, &kZero, s.filter.get(), d_filter),
                            "cudnnConvolutionBackwardFilter"));
   return ToStatus(kernels::Transpose(stream_.handle(), shape.filters, shape.kernel * shape.kernel,
-                                     shape.input.channels, d_filter, WriteMode::kAdd, d_weight),
+                                     shape.filter_channels(), d_filter, WriteMode::kAdd, d_weight),
                   "transposing filters");
 }
 
@@ -182,9 +179,9 @@ absl::StatusOr<Convolution::Setup> Convolution::SetUp(ConvolutionShape shape, El
 
 absl::StatusOr<Values> Convolution::ChannelsLast(ConvolutionShape shape, const float* weight,
                                                  Element element) {
-  ASSIGN_OR_RETURN(const Values filter, Room(Weights(shape), element, filter_));
+  ASSIGN_OR_RETURN(const Values filter, Room(shape.weights(), element, filter_));
   RETURN_IF_ERROR(
-      ToStatus(kernels::Transpose(stream_.handle(), shape.filters, shape.input.channels,
+      ToStatus(kernels::Transpose(stream_.handle(), shape.filters, shape.filter_channels(),
                                   shape.kernel * shape.kernel, weight, WriteMode::kSet, filter),
                "transposing filters"));
   return filter;
@@ -193,16 +190,15 @@ absl::StatusOr<Values> Convolution::ChannelsLast(ConvolutionShape shape, const f
 absl::StatusOr<ConstValues> Convolution::Readable(ImageShape shape, ConstValues images,
                                                   Element element, Scratch& scratch) {
   if (IsUsable(images, element)) return images;
-  ASSIGN_OR_RETURN(const Values copy, Room(Elements(shape), element, scratch));
+  ASSIGN_OR_RETURN(const Values copy, Room(shape.elements(), element, scratch));
   RETURN_IF_ERROR(Copy(shape, images, copy));
   return ConstValues(copy);
 }
 
 absl::Status Convolution::Copy(ImageShape shape, ConstValues from, Values to) {
   if (from.data() == to.data()) return absl::OkStatus();
-  return ToStatus(
-      kernels::Convert(stream_.handle(), static_cast<int64_t>(Elements(shape)), from, to),
-      "converting images");
+  return ToStatus(kernels::Convert(stream_.handle(), shape.elements(), from, to),
+                  "converting images");
 }
 
 }  // namespace shoal

@@ -22,7 +22,7 @@ class Convolution {
 
   absl::Status Forward(ConvolutionShape shape, ConstValues x, const float* weight, Values y);
   absl::Status BackwardInput(ConvolutionShape shape, ConstValues d_y, const float* weight,
-                             Values d_x);
+                             WriteMode mode, Values d_x);
   // Adds to `d_weight`.
   absl::Status BackwardWeights(ConvolutionShape shape, ConstValues x, ConstValues d_y,
                                float* d_weight);

@@ -3,7 +3,9 @@
 #include <nvtx3/nvToolsExt.h>
 
 #include <array>
+#include <optional>
 #include <string>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "common/status_macros.h"
@@ -17,7 +19,12 @@
 namespace shoal {
 namespace {
 
-int64_t Pixels(ImageShape shape) { return int64_t{shape.count} * shape.height * shape.width; }
+// Pointwise convolutions go to cuBLASLt, which gives an fp32 gradient from 16-bit images and needs
+// no filters transposed.
+std::optional<LinearShape> AsLinear(ConvolutionShape shape) {
+  if (!shape.pointwise() || !std::in_range<int>(shape.input.pixels())) return std::nullopt;
+  return LinearShape{static_cast<int>(shape.input.pixels()), shape.input.channels, shape.filters};
+}
 
 // Calls visit(first output, outputs, first weight) for as many of a layer's outputs as fill 16-byte
 // words, and for the rest. cuBLASLt's fastest kernels take only the former, and BERT has 30,522.
@@ -97,6 +104,10 @@ class CudaDevice final : public Device {
     stream_.Queue("Scale", kernels::Scale, count, factor, x);
   }
 
+  void Add(int64_t count, ConstValues x, Values y) override {
+    stream_.Queue("Add", kernels::AddValues, count, x, y);
+  }
+
   void LinearForward(LinearShape shape, ConstValues x, LinearLayer layer, Values y) override {
     Multiply({.m = shape.rows, .n = shape.outputs, .k = shape.inputs, .transpose_b = true}, x,
              layer.weight, WriteMode::kSet, y, layer.bias);
@@ -164,31 +175,73 @@ class CudaDevice final : public Device {
     stream_.Run([&] { return attention_.Backward(shape, qkv, dropout, state, d_context, d_qkv); });
   }
 
+  void ScalePixels(ImageShape shape, const uint8_t* bytes, const PixelScale& scale,
+                   Values y) override {
+    stream_.Queue("ScalePixels", kernels::ScalePixels, shape, bytes, scale, y);
+  }
+
   void ConvolutionForward(ConvolutionShape shape, ConstValues x, Affine layer, Values y) override {
-    stream_.Run([&] { return convolution_.Forward(shape, x, layer.weight, y); });
-    stream_.Queue("AddBias", kernels::AddBias, Pixels(shape.output()), shape.filters, shape.filters,
-                  layer.bias, y);
+    if (const std::optional<LinearShape> linear = AsLinear(shape)) {
+      LinearForward(*linear, x, {Rounded(shape.weights(), layer.weight, x.element())}, y);
+    } else {
+      stream_.Run([&] { return convolution_.Forward(shape, x, layer.weight, y); });
+    }
+    if (layer.bias == nullptr) return;
+    stream_.Queue("AddBias", kernels::AddBias, shape.output().pixels(), shape.filters,
+                  shape.filters, layer.bias, y);
   }
 
   void ConvolutionBackwardInput(ConvolutionShape shape, ConstValues d_y, const float* weight,
-                                Values d_x) override {
-    stream_.Run([&] { return convolution_.BackwardInput(shape, d_y, weight, d_x); });
+                                WriteMode mode, Values d_x) override {
+    if (const std::optional<LinearShape> linear = AsLinear(shape)) {
+      return LinearBackwardInput(*linear, d_y, Rounded(shape.weights(), weight, d_y.element()),
+                                 mode, d_x);
+    }
+    stream_.Run([&] { return convolution_.BackwardInput(shape, d_y, weight, mode, d_x); });
   }
 
   void ConvolutionBackwardWeights(ConvolutionShape shape, ConstValues x, ConstValues d_y,
                                   AffineGradient d_layer) override {
+    if (const std::optional<LinearShape> linear = AsLinear(shape)) {
+      return LinearBackwardWeights(*linear, x, d_y, d_layer);
+    }
     if (d_layer.weight != nullptr) {
       stream_.Run([&] { return convolution_.BackwardWeights(shape, x, d_y, d_layer.weight); });
     }
-    AddColumnSums(Pixels(shape.output()), shape.filters, shape.filters, d_y, d_layer.bias);
+    AddColumnSums(shape.output().pixels(), shape.filters, shape.filters, d_y, d_layer.bias);
   }
 
-  void MaxPoolForward(ImageShape input, ConstValues x, Values y) override {
-    stream_.Queue("MaxPoolForward", kernels::MaxPoolForward, input, x, y);
+  void BatchStatistics(ImageShape shape, ConstValues x, MeanAndVariance<float> statistics,
+                       float share, MeanAndVariance<float> sums) override {
+    stream_.Queue("BatchStatistics", kernels::BatchStatistics, shape, x,
+                  ReserveScratch(kernels::BatchNormScratch(shape)), statistics, share, sums);
   }
 
-  void MaxPoolBackward(ImageShape input, ConstValues x, ConstValues d_y, Values d_x) override {
-    stream_.Queue("MaxPoolBackward", kernels::MaxPoolBackward, input, x, d_y, d_x);
+  void BatchNormForward(const BatchNorm& norm, ConstValues residual, Values y) override {
+    stream_.Queue("BatchNormForward", kernels::BatchNormForward, norm, residual, y);
+  }
+
+  void BatchNormBackward(const BatchNorm& norm, ConstValues y, Values gradient, Values d_x,
+                         AffineGradient d_layer) override {
+    stream_.Queue("BatchNormBackward", kernels::BatchNormBackward, norm, y, gradient, d_x,
+                  ReserveScratch(kernels::BatchNormScratch(norm.shape)), d_layer);
+  }
+
+  void MaxPoolForward(PoolShape shape, ConstValues x, Values y) override {
+    stream_.Queue("MaxPoolForward", kernels::MaxPoolForward, shape, x, y);
+  }
+
+  void MaxPoolBackward(PoolShape shape, ConstValues x, ConstValues d_y, Values d_x) override {
+    stream_.Queue("MaxPoolBackward", kernels::MaxPoolBackward, shape, x, d_y,
+                  ReserveScratch(kernels::MaxPoolScratch(shape)), d_x);
+  }
+
+  void AveragePoolForward(ImageShape input, ConstValues x, Values y) override {
+    stream_.Queue("AveragePoolForward", kernels::AveragePoolForward, input, x, y);
+  }
+
+  void AveragePoolBackward(ImageShape input, ConstValues d_y, Values d_x) override {
+    stream_.Queue("AveragePoolBackward", kernels::AveragePoolBackward, input, d_y, d_x);
   }
 
   void CrossEntropy(int rows, int classes, const float* logits, const int32_t* labels,
@@ -250,6 +303,14 @@ class CudaDevice final : public Device {
     const absl::StatusOr<float*> scratch = scratch_.Reserve(count);
     stream_.Record(scratch.status());
     return scratch.value_or(nullptr);
+  }
+
+  // Good until the scratch memory is next reserved.
+  ConstValues Rounded(int64_t count, const float* weights, Element element) {
+    if (element == Element::kFp32) return weights;
+    const Values rounded(ReserveScratch((count + 1) / 2), element);
+    Convert(count, weights, rounded);
+    return rounded;
   }
 
   void Multiply(Product product, ConstValues a, ConstValues b, WriteMode mode, Values c,

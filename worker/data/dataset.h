@@ -8,8 +8,14 @@
 
 namespace shoal {
 
-// Samples that were read and checked when the data set was loaded, so that reading one cannot
-// fail. Immutable, and so safe to share between threads.
+// Samples of one epoch, in the order in which they will be read.
+struct SampleRun {
+  absl::Span<const int32_t> samples;
+  int64_t epoch = 0;
+};
+
+// Samples that were read and checked when the data set was loaded, so that reading one fails only
+// if its file has changed since: see Batch::failure. Safe to share between threads.
 class Dataset {
  public:
   virtual ~Dataset() = default;
@@ -26,6 +32,10 @@ class Dataset {
 
   // Replaces the content of `batch` with `samples`, in that order.
   virtual void Fill(absl::Span<const int32_t> samples, int64_t epoch, Batch& batch) const = 0;
+
+  // Lets it prepare samples on up to `threads` of its own, and drop what it prepared for an earlier
+  // call that is not among these. It changes nothing but the speed of Fill.
+  virtual void ReadAhead(absl::Span<const SampleRun> /*coming*/, int /*threads*/) const {}
 
   // A hash of what the model would see, by which workers with other data are told apart.
   virtual uint64_t Fingerprint() const = 0;

@@ -91,6 +91,7 @@ cc_library(
         "case_inputs.h",
         "case_lists.cc",
         "cases.cc",
+        "image_cases.cc",
         "loss_cases.cc",
     ],
     hdrs = [

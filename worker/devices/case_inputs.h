@@ -1,10 +1,13 @@
-// Indices that the cases of cases.h share.
+// What the cases of cases.h share.
 #ifndef WORKER_DEVICES_CASE_INPUTS_H_
 #define WORKER_DEVICES_CASE_INPUTS_H_
 
 #include <cstdint>
+#include <functional>
 #include <numeric>
 #include <vector>
+
+#include "models/device.h"
 
 namespace shoal {
 
@@ -20,6 +23,14 @@ inline std::vector<int32_t> OffsetsOf(const std::vector<int>& lengths) {
   std::vector<int32_t> offsets(lengths.size() + 1);
   std::partial_sum(lengths.begin(), lengths.end(), offsets.begin() + 1);
   return offsets;
+}
+
+// Calls `backward` with both of a layer's gradients, and with each alone.
+inline void ForEachPart(AffineGradient d_layer,
+                        const std::function<void(AffineGradient)>& backward) {
+  backward(d_layer);
+  backward({d_layer.weight, nullptr});
+  backward({nullptr, d_layer.bias});
 }
 
 }  // namespace shoal

@@ -40,12 +40,6 @@ void AddProducts(std::vector<Case>& cases) {
     cases.push_back(LinearCase(shape));
   }
   for (const int outputs : {1, 7, 8, 131, kVocabulary}) cases.push_back(DecodeCase(5, outputs));
-  cases.insert(cases.end(),
-               {ConvolutionCase({.input = {1, 1, 1, 1}, .filters = 1, .kernel = 1}),
-                ConvolutionCase({.input = {3, 5, 5, 2}, .filters = 3, .kernel = 5}),
-                ConvolutionCase({.input = {2, 7, 10, 3}, .filters = 5, .kernel = 2}),
-                ConvolutionCase({.input = {2, 28, 28, 1}, .filters = 32, .kernel = 5}),
-                ConvolutionCase({.input = {1, 7, 6, 32}, .filters = 64, .kernel = 5})});
 }
 
 void AddRowwise(std::vector<Case>& cases) {
@@ -58,9 +52,36 @@ void AddRowwise(std::vector<Case>& cases) {
     }
     cases.insert(cases.end(), {LayerNormCase(1, kVocabulary, rate), LayerNormCase(131, 5, rate)});
   }
+}
+
+void AddImages(std::vector<Case>& cases) {
+  for (const int channels : {1, 2, 3, 4}) cases.push_back(PixelsCase({3, 5, 41, channels}));
+  for (const ConvolutionShape shape :
+       {ConvolutionShape{.input = {1, 1, 1, 1}, .filters = 1, .kernel = 1},
+        {.input = {3, 5, 5, 2}, .filters = 3, .kernel = 5},
+        {.input = {2, 7, 10, 3}, .filters = 5, .kernel = 2},
+        {.input = {2, 28, 28, 1}, .filters = 32, .kernel = 5},
+        {.input = {1, 7, 6, 32}, .filters = 64, .kernel = 5},
+        {.input = {2, 9, 12, 3}, .filters = 16, .kernel = 7, .stride = 2, .padding = 3},
+        {.input = {2, 1, 1, 8}, .filters = 8, .kernel = 3, .padding = 1},
+        {.input = {2, 6, 5, 16}, .filters = 24, .kernel = 1, .stride = 2},
+        {.input = {3, 3, 5, 24}, .filters = 13, .kernel = 1}}) {
+    cases.push_back(ConvolutionCase(shape));
+  }
+  for (const int stride : {1, 2}) {
+    for (const ImageShape input : {ImageShape{2, 1, 2, 3}, {2, 8, 7, 24}}) {
+      cases.push_back(ConvolutionCase({input, input.channels, 3, stride, 1, /*depthwise=*/true}));
+    }
+  }
   for (const ImageShape shape :
        {ImageShape{1, 2, 2, 1}, {2, 3, 3, 2}, {3, 7, 4, 3}, {2, 4, 9, 33}}) {
-    cases.push_back(MaxPoolCase(shape));
+    cases.insert(cases.end(), {PoolingCase({shape}), PoolingCase({shape, 3, 2, 1})});
+  }
+  for (const ImageShape shape :
+       {ImageShape{1, 1, 1, 1}, {3, 2, 1, 264}, {2, 5, 7, 19}, {3, 41, 37, 8}}) {
+    cases.insert(cases.end(),
+                 {BatchNormCase(shape, kRelu, true), BatchNormCase(shape, kRelu6, false),
+                  BatchNormCase(shape, {}, true)});
   }
 }
 
@@ -106,7 +127,16 @@ std::vector<Case> QuickCases() {
       AttentionCase({2, 19}, 2, 64, 0.3F),
       ConvolutionCase({.input = {2, 9, 8, 1}, .filters = 8, .kernel = 5}),
       ConvolutionCase({.input = {2, 6, 7, 8}, .filters = 16, .kernel = 5}),
-      MaxPoolCase({2, 5, 7, 3}),
+      ConvolutionCase({.input = {2, 5, 6, 8},
+                       .filters = 8,
+                       .kernel = 3,
+                       .stride = 2,
+                       .padding = 1,
+                       .depthwise = true}),
+      BatchNormCase({2, 3, 5, 11}, kRelu, /*with_residual=*/true),
+      BatchNormCase({2, 3, 3, 16}, kRelu6, /*with_residual=*/false),
+      PoolingCase({.input = {2, 5, 7, 3}, .window = 3, .stride = 2, .padding = 1}),
+      PixelsCase({2, 5, 7, 3}),
       CrossEntropyCase(7, 145),
       DecodeCase(7, 146),
       SpanCrossEntropyCase({1, 135, 6}),
@@ -120,7 +150,8 @@ std::vector<Case> QuickCases() {
 
 std::vector<Case> ThoroughCases() {
   std::vector<Case> cases;
-  for (const auto add : {AddElementwise, AddProducts, AddRowwise, AddAttention, AddLosses}) {
+  for (const auto add :
+       {AddElementwise, AddProducts, AddRowwise, AddImages, AddAttention, AddLosses}) {
     add(cases);
   }
   return cases;

@@ -25,21 +25,6 @@ TokenMatrix MakeTokenMatrix(Trial& trial, int rows, int columns) {
           trial.Indices(Scattered(rows, 512))};
 }
 
-// Calls `backward` with both of a layer's gradients, and with each alone.
-void ForEachPart(AffineGradient d_layer, const std::function<void(AffineGradient)>& backward) {
-  backward(d_layer);
-  backward({d_layer.weight, nullptr});
-  backward({nullptr, d_layer.bias});
-}
-
-int64_t Elements(ImageShape shape) {
-  return int64_t{shape.count} * shape.height * shape.width * shape.channels;
-}
-
-std::string Describe(ImageShape shape) {
-  return absl::StrFormat("%dx%dx%dx%d", shape.count, shape.height, shape.width, shape.channels);
-}
-
 }  // namespace
 
 Case ZeroCase(int count) {
@@ -79,9 +64,14 @@ Case RowsCase(int rows, int columns, int table_rows) {
 Case ScaleCase(int count) {
   const auto run = [=](Trial& trial) {
     float* x = trial.FloatInOut("x of Scale", count + 2);
-    trial.Run([&](Device& device) { device.Scale(count, -1.7F, x + 1); });
+    const ConstValues terms = trial.Input(count);
+    const Values sums = trial.InOut("y of Add", count + 2);
+    trial.Run([&](Device& device) {
+      device.Scale(count, -1.7F, x + 1);
+      device.Add(count, terms, sums + 1);
+    });
   };
-  return {absl::StrCat("scaling ", count), run};
+  return {absl::StrCat("scaling and adding ", count), run};
 }
 
 Case ConvertCase(int count) {
@@ -223,47 +213,6 @@ Case AttentionCase(const std::vector<int>& lengths, int heads, int head_size, fl
   return {absl::StrFormat("attention over lengths %s, %d heads of %d, dropout %g",
                           absl::StrJoin(lengths, " "), heads, head_size, rate),
           run};
-}
-
-Case ConvolutionCase(ConvolutionShape shape) {
-  const auto run = [=](Trial& trial) {
-    const int weights = shape.filters * shape.input.channels * shape.kernel * shape.kernel;
-    const ConstValues x = trial.Input(Elements(shape.input));
-    const Affine layer = {trial.FloatInput(weights), trial.FloatInput(shape.filters)};
-    const ConstValues d_y = trial.Input(Elements(shape.output()));
-    const Values y = trial.Output("y of ConvolutionForward", Elements(shape.output()));
-    const Values d_x = trial.Output("d_x of ConvolutionBackwardInput", Elements(shape.input));
-    const AffineGradient d_layer = {
-        trial.FloatInOut("d_weight of ConvolutionBackwardWeights", weights),
-        trial.FloatInOut("d_bias of ConvolutionBackwardWeights", shape.filters)};
-    trial.Run([&](Device& device) {
-      device.ConvolutionForward(shape, x, layer, y);
-      device.ConvolutionBackwardInput(shape, d_y, layer.weight, d_x);
-      ForEachPart(d_layer, [&](AffineGradient part) {
-        device.ConvolutionBackwardWeights(shape, x, d_y, part);
-      });
-    });
-  };
-  return {absl::StrFormat("convolution of %s by %d filters of side %d", Describe(shape.input),
-                          shape.filters, shape.kernel),
-          run};
-}
-
-Case MaxPoolCase(ImageShape input) {
-  const auto run = [=](Trial& trial) {
-    const ImageShape output = {input.count, input.height / 2, input.width / 2, input.channels};
-    std::vector<float> values = trial.Random(Elements(input), 3);
-    for (float& value : values) value = std::floor(value);
-    const ConstValues x = trial.Input(std::move(values));
-    const ConstValues d_y = trial.Input(Elements(output));
-    const Values y = trial.Output("y of MaxPoolForward", Elements(output));
-    const Values d_x = trial.Output("d_x of MaxPoolBackward", Elements(input));
-    trial.Run([&](Device& device) {
-      device.MaxPoolForward(input, x, y);
-      device.MaxPoolBackward(input, x, d_y, d_x);
-    });
-  };
-  return {absl::StrCat("max-pool of ", Describe(input)), run};
 }
 
 }  // namespace shoal

@@ -19,9 +19,11 @@ Case ActivationCase(Activation activation, int count);
 Case DropoutCase(int rows, int columns, float rate);
 Case LayerNormCase(int rows, int columns, float rate);
 Case AttentionCase(const std::vector<int>& lengths, int heads, int head_size, float rate);
+Case PixelsCase(ImageShape shape);
 Case ConvolutionCase(ConvolutionShape shape);
+Case BatchNormCase(ImageShape shape, Clamp clamp, bool with_residual);
 // Many windows hold ties.
-Case MaxPoolCase(ImageShape input);
+Case PoolingCase(PoolShape shape);
 Case CrossEntropyCase(int rows, int classes);
 Case DecodeCase(int rows, int outputs);
 Case SpanCrossEntropyCase(const std::vector<int>& lengths);

@@ -30,7 +30,7 @@ void TryLoss(Trial& trial, const std::string& name, int rows, int64_t count, con
   const float* large_logits = trial.FloatInput(count, 200);
   float* large_losses = trial.FloatOutput("losses of " + name + ", with no gradient", rows);
   trial.Run([&](Device& device) {
-    loss(device, logits, losses, {d_logits, kFactor});
+    loss(device, logits, losses, {d_logits, kFactor, /*smoothed=*/0.2F});
     loss(device, in_place, in_place_losses, in_place);
     loss(device, large_logits, large_losses, nullptr);
   });

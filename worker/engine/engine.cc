@@ -35,6 +35,11 @@ FlatRange TrainedRange(const ParameterList& parameters) {
   return range;
 }
 
+bool FixesMicroBatches(const Model& model, const Engine::Options& options) {
+  return options.deterministic ||
+         std::ranges::any_of(model.parameters().tensors(), &Parameter::statistic);
+}
+
 // Puts the lease's own counts in the place of zeros.
 Whole Completed(Whole whole, const Dataset& data, absl::Span<const int32_t> samples,
                 int64_t epoch) {
@@ -98,7 +103,7 @@ absl::StatusOr<std::unique_ptr<Engine>> Engine::Create(const Model& model, Devic
     return absl::InvalidArgumentError(
         absl::StrCat("train.micro_batch_size must be at least 1, not ", *options.micro_batch_size));
   }
-  CHECK(!options.deterministic || options.micro_batch_size.has_value());
+  CHECK(!FixesMicroBatches(model, options) || options.micro_batch_size.has_value());
   const int64_t count = model.parameters().total_size();
   const FlatRange trained = TrainedRange(model.parameters());
   std::unique_ptr<FixedPointSum> sum;
@@ -204,7 +209,7 @@ absl::Status Engine::Plan(const Work& work) {
     return size ? count <= *size : BytesFor(count, tokens) <= workspace_budget_;
   };
   while (true) {
-    if (!options_.deterministic) {
+    if (!FixesMicroBatches(model_, options_)) {
       PlanMicroBatches(lengths_, devices_.size(), fits, plan_);
     } else if (!PlanFixedMicroBatches(lengths_, work.runs, devices_.size(), *size, plan_)) {
       return Explain({plan_.back(), absl::ResourceExhaustedError("too many tokens")});
@@ -273,6 +278,7 @@ absl::StatusOr<bool> Engine::ComputeInFloats(const Work& work, const HostFlow& h
     const auto later = absl::MakeConstSpan(plan_).subspan(i + 1, 2 * devices_.size());
     Queue(work, i,
           /*releases=*/std::ranges::count(later, plan_[i].device, &MicroBatch::device) == 0);
+    RETURN_IF_ERROR(seats_[plan_[i].device].batch.failure);
   }
   if (!trains || host.lost()) return true;
   RETURN_IF_ERROR(devices_.BeginSum(1 / work.whole.loss_scale));
@@ -293,6 +299,7 @@ absl::StatusOr<bool> Engine::ComputeInFixedPoint(const Work& work, const HostFlo
       devices_.device(device).Scale(trained_.size(), 1 / work.whole.loss_scale,
                                     devices_.gradient(device) + trained_.begin);
     }));
+    for (const MicroBatch& done : turn) RETURN_IF_ERROR(seats_[done.device].batch.failure);
     if (!trains) continue;
     const TraceSpan span("reduce", *work.step);
     gradients_.clear();
@@ -325,6 +332,7 @@ void Engine::Queue(const Work& work, size_t index, bool releases) {
     const TraceSpan span("data", work.step.value_or(0));
     work.data.Fill(work.samples.subspan(micro_batch.first, micro_batch.samples), work.epoch, batch);
   }
+  if (!batch.failure.ok()) return;
   if (work.step) seat.flops += model_.TrainingFlops(batch);
   // The workspace was sized by what Dataset::Tokens said.
   CHECK_LE(std::ssize(batch.token_ids), micro_batch.tokens);
@@ -343,7 +351,10 @@ void Engine::Queue(const Work& work, size_t index, bool releases) {
               .flow = releases || flow == nullptr ? flow : &withholding,
               .storage = storage_,
               .rounded_weights = devices_.rounded_weights(device),
-              .loss_scale = work.whole.loss_scale},
+              .loss_scale = work.whole.loss_scale,
+              .label_smoothing = options_.label_smoothing,
+              .share_of_step =
+                  static_cast<float>(micro_batch.samples) / static_cast<float>(work.whole.samples)},
              parts_[index]);
 }
 

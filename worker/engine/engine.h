@@ -44,9 +44,10 @@ class Exchange {
 // Computes leases: cuts their samples into micro-batches and spreads these over a worker's devices.
 // How it cuts and spreads changes nothing but rounding. One thread uses it at a time.
 //
-// A deterministic engine cuts a lease at every multiple of the micro-batch size and adds in fixed
-// point. Leases that begin at such multiples of their step then add up to the same bits however the
-// step was divided, provided that the devices' results do not follow a thread count.
+// A deterministic engine, and one whose model has batch norm, cuts a lease at every multiple of the
+// micro-batch size. The former also adds in fixed point. Leases that begin at such multiples of
+// their step then add up to the same bits however the step was divided, provided that the devices'
+// results do not follow a thread count.
 //
 // A sample's next-sentence loss counts whole.targets / whole.samples times, in tally and gradient.
 // Dividing by the whole's targets then gives the mean masked-LM loss plus the mean of that loss.
@@ -57,10 +58,11 @@ class Engine {
   struct Options {
     uint64_t seed = 0;
     std::optional<int64_t> micro_batch_size;  // Unset: what suits the device.
-    bool deterministic = false;               // Needs a micro_batch_size.
+    bool deterministic = false;               // Needs a micro_batch_size, as batch norm does.
     bool recompute = false;                   // See Storage.
     bool frozen_weights_stay = false;         // From the first lease on, so devices copy them once.
     int max_tokens = 1;                       // Of a sample; for advice on memory.
+    float label_smoothing = 0;
   };
 
   // `model` and `devices` must outlive the engine, which allocates the group's parameters. If
@@ -137,7 +139,8 @@ class Engine {
   absl::StatusOr<bool> ComputeInFloats(const Work& work, const HostFlow& host);
   absl::StatusOr<bool> ComputeInFixedPoint(const Work& work, const HostFlow& host);
   void ZeroGradient(int device, absl::Span<const FlatRange> unused = {});
-  // Of plan_[index]. Calls for different devices may overlap.
+  // Of plan_[index]. Calls for different devices may overlap. If the batch cannot be read it
+  // queues nothing, and nothing more may be queued, since that could release part of a gradient.
   void Queue(const Work& work, size_t index, bool releases = false);
   Tally Count(const Work& work) const;
   void JoinParts();

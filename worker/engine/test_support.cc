@@ -106,9 +106,7 @@ void RandomDataset::Fill(absl::Span<const int32_t> samples, int64_t epoch, Batch
       batch.token_ids.push_back(static_cast<int32_t>(generator() % kVocabulary));
       batch.token_types.push_back(2 * i > length ? 1 : 0);
     }
-    for (int i = 0; i < pixels_; ++i) {
-      batch.pixels.push_back(std::uniform_real_distribution<float>()(generator));
-    }
+    for (int i = 0; i < pixels_; ++i) batch.pixels.push_back(generator() >> 24);
     AddTargets(sample, length, generator, batch);
     batch.offsets.push_back(batch.offsets.back() + length);
   }

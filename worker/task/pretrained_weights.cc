@@ -21,6 +21,10 @@ constexpr std::pair<const char*, const char*> kTiedNames[] = {
 // The same for every spelling of a tensor's name.
 std::string Key(std::string_view name, const LoadingRules& rules) {
   absl::ConsumePrefix(&name, rules.base);
+  const std::string_view layer = name.substr(0, name.rfind('.'));
+  if (const auto alias = rules.layer_aliases.find(layer); alias != rules.layer_aliases.end()) {
+    return absl::StrCat(alias->second, name.substr(layer.size()));
+  }
   if (absl::ConsumeSuffix(&name, "LayerNorm.gamma")) return absl::StrCat(name, "LayerNorm.weight");
   if (absl::ConsumeSuffix(&name, "LayerNorm.beta")) return absl::StrCat(name, "LayerNorm.bias");
   return std::string(name);
@@ -44,6 +48,7 @@ absl::StatusOr<PretrainedWeights> PretrainedWeights::Match(std::vector<Safetenso
   std::map<std::string, Source> stored;
   for (const SafetensorsFile& file : weights.files_) {
     for (const auto& [name, tensor] : file.tensors()) {
+      if (name.ends_with(".num_batches_tracked")) continue;  // PyTorch's batch norm counts steps.
       const auto [other, is_new] = stored.emplace(Key(name, rules), Source{&file, &name, &tensor});
       if (is_new) continue;
       return InputError(file.path(), "tensor ", Quoted(name), " is also stored as ",
@@ -55,6 +60,8 @@ absl::StatusOr<PretrainedWeights> PretrainedWeights::Match(std::vector<Safetenso
     stored.emplace(ours, stored.extract(twin).mapped());
   }
 
+  weights.has_head_ = !rules.new_head;
+  if (rules.new_head) weights.other_head_ = " (the stored head is for other classes)";
   for (const Parameter& parameter : parameters.tensors()) {
     if (!Under(rules.head, parameter)) continue;
     const auto source = stored.find(Key(parameter.name, rules));
@@ -97,7 +104,15 @@ absl::StatusOr<PretrainedWeights> PretrainedWeights::Match(std::vector<Safetenso
   if (!missing.empty()) {
     return InputError(weights.files_.front().path(), "lacks ", Counted(missing.size(), "tensor"),
                       " of the model: ", Listed(missing, 3),
-                      stored.empty() ? "" : "; it has others: " + Listed(weights.unused_, 3));
+                      stored.empty() ? "" : "; it has others: " + Listed(weights.unused_, 3),
+                      rules.uses_all ? "; is model.type right?" : "");
+  }
+  std::erase_if(stored, [&](const auto& entry) { return entry.first.starts_with(rules.head); });
+  if (rules.uses_all && !stored.empty()) {
+    const Source& extra = stored.begin()->second;
+    return InputError(extra.file->path(), "has ", Counted(stored.size(), "tensor"),
+                      " that the model lacks, such as ", Quoted(*extra.name),
+                      "; is model.type right?");
   }
   return weights;
 }

@@ -1,6 +1,7 @@
 #ifndef WORKER_TASK_PRETRAINED_WEIGHTS_H_
 #define WORKER_TASK_PRETRAINED_WEIGHTS_H_
 
+#include <map>
 #include <string>
 #include <utility>
 #include <vector>
@@ -17,7 +18,11 @@ namespace shoal {
 struct LoadingRules {
   std::string base;                   // A prefix that stored names may lack.
   std::vector<std::string> optional;  // Tensors with these prefixes may be missing.
-  std::string head;  // These may be missing or have another shape, and then all are new.
+  std::string head;       // These may be missing or have another shape, and then all are new.
+  bool new_head = false;  // They are new in any case.
+  bool uses_all = false;  // Any other stored tensor that the model lacks is an error.
+  // Other names for layers: for what comes before a name's last dot.
+  std::map<std::string, std::string, std::less<>> layer_aliases;
 };
 
 // The stored tensor for each of a model's parameters that has one. Immutable.

@@ -33,7 +33,7 @@ Loader LoaderOf(TaskKind task) {
   using enum DataFormat;
   switch (task) {
     case TaskKind::kImageClassification:
-      return {LoadImageTask, {kIdx}, "idx"};
+      return {LoadImageTask, {kIdx, kCifar, kPictures}, "idx, cifar or pictures"};
     case TaskKind::kTokenClassification:
       return {LoadTaggingTask, {kConll, kJsonLines}, "conll or jsonl"};
     case TaskKind::kQuestionAnswering:
@@ -51,10 +51,11 @@ Loader LoaderOf(TaskKind task) {
 absl::Status CheckPartsFit(const Config& config) {
   const bool images = config.task == TaskKind::kImageClassification;
   const std::string task = TaskName(config.task);
-  if (images != (config.model.type == ModelType::kConvnet)) {
+  if (images != config.model.reads_images()) {
     return InputError(config.Place(config.origins.contains("task") ? "task" : "model.type"),
-                      "task ", task, " needs model.type ", images ? "convnet" : "bert",
-                      "; model.type ", images ? "bert" : "convnet", " needs ",
+                      "task ", task, " needs model.type ",
+                      images ? "convnet, or another for images" : "bert", "; model.type ",
+                      ModelTypeName(config.model.type), " needs ",
                       images ? "a task on text" : "task image_classification");
   }
   const Loader loader = LoaderOf(config.task);
@@ -67,7 +68,7 @@ absl::Status CheckPartsFit(const Config& config) {
   }
   if (!images && (config.data.train == kFashionMnist || config.data.eval == kFashionMnist)) {
     return InputError(config.Place(config.data.train == kFashionMnist ? "data.train" : "data.eval"),
-                      "fashion_mnist needs task image_classification and model.type convnet");
+                      "fashion_mnist needs task image_classification and a model.type for images");
   }
   return absl::OkStatus();
 }

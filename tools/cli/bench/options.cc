@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "common/status_macros.h"
@@ -53,8 +54,11 @@ absl::Status AddAxis(std::string_view flag, Axis axis, std::vector<Axis>& axes) 
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::vector<Axis>> ReadAxes(const Arguments& arguments) {
+absl::StatusOr<std::vector<Axis>> ReadAxes(const Arguments& arguments,
+                                           const std::vector<std::string>& configs) {
   std::vector<Axis> axes;
+  if (configs.size() > 1)
+    RETURN_IF_ERROR(AddAxis("CONFIG", {std::string(kConfigAxis), configs}, axes));
   for (const auto& [flag, text] : arguments.flags) {
     if (flag != "sweep") continue;
     const size_t equals = text.find('=');
@@ -63,6 +67,7 @@ absl::StatusOr<std::vector<Axis>> ReadAxes(const Arguments& arguments) {
     }
     const std::string key = text.substr(0, equals);
     if (key == kGpusAxis) return Invalid("--sweep: gpus is no key; use --gpus");
+    if (key == kConfigAxis) return Invalid("--sweep: config is no key; name several CONFIGs");
     if (std::ranges::count(kReservedKeys, key) > 0 ||
         (key == "data.train" && arguments.Flag("synthetic"))) {
       return Invalid("--sweep: bench sets ", key, " itself; see shoal bench --help");
@@ -97,12 +102,16 @@ absl::Status ReadScaling(const Arguments& arguments, Options& options) {
 absl::StatusOr<Options> ReadOptions(const Arguments& arguments) {
   const std::vector<std::string>& words = arguments.positional;
   if (words.empty()) return Invalid("give a CONFIG; see shoal bench --help");
+  const auto first_override =
+      std::find_if(words.begin() + 1, words.end(), [](const std::string& word) {
+        return absl::StrContains(word, '=') || !(word.ends_with(".yaml") || word.ends_with(".yml"));
+      });
   Options options{.config_path = words[0],
-                  .overrides = {words.begin() + 1, words.end()},
+                  .overrides = {first_override, words.end()},
                   .synthetic = arguments.Flag("synthetic").has_value(),
                   .output = arguments.Flag("output").value_or("")};
   if (arguments.Flag("output") == "") return Invalid("--output: expected a folder");
-  ASSIGN_OR_RETURN(options.axes, ReadAxes(arguments));
+  ASSIGN_OR_RETURN(options.axes, ReadAxes(arguments, {words.begin(), first_override}));
   RETURN_IF_ERROR(ReadScaling(arguments, options));
   ASSIGN_OR_RETURN(options.steps, arguments.IntegerFlag("steps", options.steps, 1, kMaxSteps));
   ASSIGN_OR_RETURN(options.warm_up,

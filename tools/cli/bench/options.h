@@ -11,11 +11,12 @@
 
 namespace shoal::bench {
 
+inline constexpr std::string_view kConfigAxis = "config";
 inline constexpr std::string_view kGpusAxis = "gpus";
 inline constexpr std::string_view kWorkersAxis = "cluster.workers";
 
 struct Axis {
-  std::string key;                  // A config key, or kGpusAxis.
+  std::string key;                  // A config key, kConfigAxis or kGpusAxis.
   std::vector<std::string> values;  // At least one, all different.
 
   // Whether its values are amounts of hardware, by which a speed-up can be judged.
@@ -23,7 +24,7 @@ struct Axis {
 };
 
 struct Options {
-  std::string config_path;
+  std::string config_path;  // The first, if there are several.
   std::vector<std::string> overrides;
   // The last is the one that is plotted: GPUs, else workers, else the first that was given.
   std::vector<Axis> axes;

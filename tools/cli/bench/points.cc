@@ -1,6 +1,7 @@
 #include "tools/cli/bench/points.h"
 
 #include <algorithm>
+#include <filesystem>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -18,6 +19,7 @@ std::vector<std::string> Overrides(const Options& options, const Point& point) {
   std::vector<std::string> overrides = options.overrides;
   for (size_t i = 0; i < options.axes.size(); ++i) {
     const std::string& key = options.axes[i].key;
+    if (key == kConfigAxis) continue;
     overrides.push_back(key == kGpusAxis ? "cluster.device=cuda" : key + "=" + point.values[i]);
   }
   overrides.insert(overrides.end(),
@@ -59,8 +61,11 @@ bool SweepsGpus(const Options& options) {
 }
 
 absl::Status Resolve(const Options& options, const Gpus& gpus, Point& point) {
+  const auto configs = std::ranges::find(options.axes, kConfigAxis, &Axis::key);
+  point.config_path = configs == options.axes.end() ? options.config_path
+                                                    : point.values[configs - options.axes.begin()];
   point.overrides = Overrides(options, point);
-  ASSIGN_OR_RETURN(point.config, LoadConfig(options.config_path, point.overrides));
+  ASSIGN_OR_RETURN(point.config, LoadConfig(point.config_path, point.overrides));
   const Config& config = point.config;
   if (config.cluster.workers == 0) {
     return absl::InvalidArgumentError(config.Place("cluster.workers") +
@@ -76,11 +81,15 @@ absl::Status Resolve(const Options& options, const Gpus& gpus, Point& point) {
     point.overrides.push_back(
         absl::StrCat("train.global_batch_size=", config.train.global_batch_size * point.scale));
   }
+  if (options.weak_scaling && config.model.has_batch_norm()) {
+    point.overrides.push_back(
+        absl::StrCat("train.micro_batch_size=", *config.train.micro_batch_size));
+  }
   if (options.scale_lr) {
     point.overrides.push_back(
         absl::StrFormat("optimizer.lr=%.15g", config.optimizer.lr * point.scale));
   }
-  ASSIGN_OR_RETURN(point.config, LoadConfig(options.config_path, point.overrides));
+  ASSIGN_OR_RETURN(point.config, LoadConfig(point.config_path, point.overrides));
   return absl::OkStatus();
 }
 
@@ -97,6 +106,12 @@ absl::Status CheckEveryValueRuns(const Options& options, const std::vector<Point
     }
   }
   return absl::OkStatus();
+}
+
+// A config's file name without its extension, unless another has the same.
+std::string ShortName(const Axis& configs, const std::string& path) {
+  const auto stem = [](const std::string& of) { return std::filesystem::path(of).stem().string(); };
+  return std::ranges::count(configs.values, stem(path), stem) == 1 ? stem(path) : path;
 }
 
 }  // namespace
@@ -132,7 +147,9 @@ absl::StatusOr<std::vector<Point>> PlanPoints(const Options& options, const Gpus
 std::string Label(const Options& options, const Point& point, size_t axes) {
   std::string label;
   for (size_t i = 0; i < axes; ++i) {
-    absl::StrAppend(&label, i == 0 ? "" : " ", options.axes[i].key, "=", point.values[i]);
+    const Axis& axis = options.axes[i];
+    absl::StrAppend(&label, i == 0 ? "" : " ", axis.key, "=",
+                    axis.key == kConfigAxis ? ShortName(axis, point.values[i]) : point.values[i]);
   }
   return Printable(label);
 }

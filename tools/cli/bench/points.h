@@ -15,6 +15,7 @@ struct Point {
   std::vector<std::string> values;  // One for each axis.
   int scale = 1;                    // Its GPUs or workers, if the last axis counts those.
   // For `shoal train`. A run adds its output_dir, and any synthetic data.
+  std::string config_path;
   std::vector<std::string> overrides;
   Config config;         // What they give, unless it is refused.
   absl::Status refusal;  // Why it cannot run.

@@ -91,7 +91,8 @@ std::vector<std::string> Report::Devices() const {
 
 std::vector<std::string> Report::Caption() const {
   std::vector<std::string> job = options.overrides;
-  job.insert(job.begin(), options.config_path);
+  const bool one_config = std::ranges::count(options.axes, kConfigAxis, &Axis::key) == 0;
+  job.insert(job.begin(), one_config ? options.config_path : "Several configs");
   std::string method =
       absl::StrCat(options.synthetic ? "Synthetic" : "Real", " data; ",
                    Counted(options.steps, "step"), " after ", options.warm_up,

@@ -23,7 +23,6 @@ using Words = std::vector<std::string>;
 
 constexpr int kBertVocabulary = 30522;
 constexpr int kMaxVocabulary = 1'000'000;
-constexpr int kImageSide = 28;
 constexpr int kImageClasses = 10;
 // In tokens or pixels. A run that needs more than the first goes through its data several times.
 constexpr int64_t kUsualSize = 2'000'000;
@@ -144,14 +143,22 @@ std::string RandomIdx(const std::vector<int64_t>& shape, int limit, std::mt19937
   return bytes;
 }
 
+// Like Fashion-MNIST's, or like CIFAR's for a job that reads those or colour.
+std::vector<int64_t> ImageExtents(const Config& config) {
+  const bool colour = config.model.has_batch_norm() || config.data.format == DataFormat::kCifar ||
+                      config.data.format == DataFormat::kPictures || config.data.mean.size() == 3;
+  return colour ? std::vector<int64_t>{32, 32, 3} : std::vector<int64_t>{28, 28};
+}
+
 absl::Status WriteImages(const Config& config, int64_t rows, const std::string& folder,
                          Words& overrides) {
   std::mt19937 random(config.seed);
   const std::string images = folder + "/train-images-idx3-ubyte";
+  std::vector<int64_t> shape = ImageExtents(config);
+  shape.insert(shape.begin(), rows);
   overrides.insert(overrides.end(),
                    {"data.train=" + images, "data.labels=[a, b, c, d, e, f, g, h, i, j]"});
-  RETURN_IF_ERROR(WriteFileAtomically(
-      images, RandomIdx({rows, kImageSide, kImageSide}, 256, random), /*sync=*/false));
+  RETURN_IF_ERROR(WriteFileAtomically(images, RandomIdx(shape, 256, random), /*sync=*/false));
   return WriteFileAtomically(folder + "/train-labels-idx1-ubyte",
                              RandomIdx({rows}, kImageClasses, random), /*sync=*/false);
 }
@@ -171,7 +178,7 @@ absl::Status WriteTexts(const Config& config, int64_t rows, const std::string& f
 }  // namespace
 
 absl::Status FetchForSyntheticData(const Config& config) {
-  if (config.model.type != ModelType::kBert || MakesUpVocabulary(config.model)) {
+  if (config.model.reads_images() || MakesUpVocabulary(config.model)) {
     return absl::OkStatus();
   }
   return FetchInputs(Probe(config, config.data.train)).status();
@@ -181,7 +188,7 @@ absl::StatusOr<Words> WriteSyntheticData(const Config& config, const std::string
   const bool images = config.task == TaskKind::kImageClassification;
   const int64_t batch = config.train.global_batch_size;
   const int64_t batch_size =
-      batch * (images ? int64_t{kImageSide} * kImageSide : config.data.max_length);
+      batch * (images ? ImageExtents(config)[0] * ImageExtents(config)[1] : config.data.max_length);
   if (batch_size > kMaxSize) {
     return absl::InvalidArgumentError(absl::StrCat(
         "--synthetic: a batch would have ", Counted(batch_size, images ? "pixel" : "token"),

@@ -90,7 +90,7 @@ absl::StatusOr<Measurement> RunIn(const Options& options, const Point& point,
     }
   };
 
-  std::vector<std::string> command = {ProgramPath("shoal"), "train", "--", options.config_path};
+  std::vector<std::string> command = {ProgramPath("shoal"), "train", "--", point.config_path};
   command.insert(command.end(), point.overrides.begin(), point.overrides.end());
   command.push_back("output_dir=" + folder + "/run");
   if (options.synthetic) {

@@ -22,15 +22,14 @@ struct ColumnSlicing {
   int slices;
 };
 
-inline ColumnSlicing SliceColumns(int64_t rows, int columns) {
+inline ColumnSlicing SliceColumns(int64_t rows, int columns, int64_t max_slices = 512) {
   constexpr int64_t kBlocksThatFillAGpu = 2048;
-  constexpr int64_t kMaxSlices = 512;
   constexpr int64_t kMinRowsPerThread = 8;
   const int64_t octets = DivideRoundingUp(columns, kOctet);
   const auto lanes = static_cast<int>(std::min<uint64_t>(std::bit_ceil<uint64_t>(octets), kLanes));
   const int64_t blocks = DivideRoundingUp(octets, lanes);
   const int64_t slices = std::min({DivideRoundingUp(rows, kThreads / lanes * kMinRowsPerThread),
-                                   DivideRoundingUp(kBlocksThatFillAGpu, blocks), kMaxSlices});
+                                   DivideRoundingUp(kBlocksThatFillAGpu, blocks), max_slices});
   return {lanes, static_cast<int>(blocks), static_cast<int>(slices)};
 }
 

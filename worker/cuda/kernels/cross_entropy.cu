@@ -14,17 +14,19 @@ namespace {
 // Reads the row twice: for a running maximum and sum, and then for the gradient.
 __global__ void CrossEntropyKernel(int classes, int64_t stride, ConstValues logits,
                                    const int32_t* labels, float* losses, Values d_logits,
-                                   float factor) {
+                                   float factor, float smoothing) {
   const int64_t start = blockIdx.x * stride;
   const int label = labels[blockIdx.x];
   const float labelled = Get(logits, start + label);
   float own_largest = -FLT_MAX;
   float own_sum = 0;
+  float own_leads = 0;
   for (int first = Thread() * kOctet; first < classes; first += kThreads * kOctet) {
     Octet octet = Load(logits + (start + first), classes - first);
     const float before = own_largest;
 #pragma unroll
     for (int i = 0; i < kOctet; ++i) {
+      own_leads += first + i < classes ? labelled - octet[i] : 0;
       if (first + i >= classes) octet[i] = -INFINITY;
       own_largest = fmaxf(own_largest, octet[i]);
     }
@@ -34,7 +36,9 @@ __global__ void CrossEntropyKernel(int classes, int64_t stride, ConstValues logi
   }
   const float largest = BlockMax(own_largest);
   const float sum = BlockSum(own_sum * expf(own_largest - largest));
-  if (Thread() == 0) losses[blockIdx.x] = logf(sum) - (labelled - largest);
+  const float spread = smoothing / static_cast<float>(classes);
+  const float smoothed = smoothing > 0 ? spread * BlockSum(own_leads) : 0;
+  if (Thread() == 0) losses[blockIdx.x] = logf(sum) - (labelled - largest) + smoothed;
   if (!d_logits) return;
 
   const float inverse_sum = 1 / sum;
@@ -43,7 +47,8 @@ __global__ void CrossEntropyKernel(int classes, int64_t stride, ConstValues logi
 #pragma unroll
     for (int i = 0; i < kOctet; ++i) {
       const float probability = expf(octet[i] - largest) * inverse_sum;
-      octet[i] = factor * (probability - (first + i == label ? 1.0F : 0.0F));
+      octet[i] = factor * (first + i == label ? (probability - 1) + (smoothing - spread)
+                                              : probability - spread);
     }
     Store(octet, d_logits + (start + first), classes - first);
   }
@@ -82,7 +87,7 @@ cudaError_t CrossEntropy(cudaStream_t stream, int rows, int classes, int64_t str
                          ConstValues logits, const int32_t* labels, float* losses,
                          LossGradient gradient) {
   return Launch(CrossEntropyKernel, {dim3(rows), sizeof(WarpResults)}, stream, classes, stride,
-                logits, labels, losses, gradient.d_logits, gradient.factor);
+                logits, labels, losses, gradient.d_logits, gradient.factor, gradient.smoothing);
 }
 
 cudaError_t SpanCrossEntropy(cudaStream_t stream, int sequences, const int32_t* offsets,

@@ -29,6 +29,9 @@ int64_t ScatterScratch(int rows, int columns);
 // scale.cu
 cudaError_t Scale(cudaStream_t stream, int64_t count, float factor, float* x);
 cudaError_t Convert(cudaStream_t stream, int64_t count, ConstValues from, Values to);
+cudaError_t AddValues(cudaStream_t stream, int64_t count, ConstValues x, Values y);
+cudaError_t ScalePixels(cudaStream_t stream, ImageShape shape, const uint8_t* bytes,
+                        const PixelScale& scale, Values y);
 
 // bias.cu
 // y[r] += bias, for each row. The two may have any elements.
@@ -85,10 +88,23 @@ cudaError_t PlainAttentionBackward(cudaStream_t stream, AttentionShape shape, co
 cudaError_t Transpose(cudaStream_t stream, int matrices, int rows, int columns, const float* x,
                       WriteMode mode, Values y);
 
-// max_pool.cu
-cudaError_t MaxPoolForward(cudaStream_t stream, ImageShape input, ConstValues x, Values y);
-cudaError_t MaxPoolBackward(cudaStream_t stream, ImageShape input, ConstValues x, ConstValues d_y,
-                            Values d_x);
+// batch_norm.cu
+cudaError_t BatchStatistics(cudaStream_t stream, ImageShape shape, ConstValues x, float* scratch,
+                            MeanAndVariance<float> statistics, float share,
+                            MeanAndVariance<float> sums);
+cudaError_t BatchNormForward(cudaStream_t stream, const BatchNorm& norm, ConstValues residual,
+                             Values y);
+cudaError_t BatchNormBackward(cudaStream_t stream, const BatchNorm& norm, ConstValues y,
+                              Values gradient, Values d_x, float* scratch, AffineGradient d_layer);
+int64_t BatchNormScratch(ImageShape shape);
+
+// pooling.cu
+cudaError_t MaxPoolForward(cudaStream_t stream, PoolShape shape, ConstValues x, Values y);
+cudaError_t MaxPoolBackward(cudaStream_t stream, PoolShape shape, ConstValues x, ConstValues d_y,
+                            float* scratch, Values d_x);
+int64_t MaxPoolScratch(PoolShape shape);
+cudaError_t AveragePoolForward(cudaStream_t stream, ImageShape input, ConstValues x, Values y);
+cudaError_t AveragePoolBackward(cudaStream_t stream, ImageShape input, ConstValues d_y, Values d_x);
 
 // cross_entropy.cu
 // The gradient has the same stride, and may overwrite logits of its own element.

@@ -56,9 +56,13 @@ std::string SystemCaFile() {
   return "";
 }
 
+std::string UserCacheFolder() { return PathVariable({"XDG_CACHE_HOME"}, Home() + "/.cache"); }
+
 }  // namespace
 
-std::string UserCacheFolder() { return PathVariable({"XDG_CACHE_HOME"}, Home() + "/.cache"); }
+std::string DataCacheFolder(const std::string& cache_dir) {
+  return cache_dir.empty() ? UserCacheFolder() + "/shoal" : cache_dir;
+}
 
 HttpOptions HttpOptionsFromEnvironment() {
   HttpOptions options;

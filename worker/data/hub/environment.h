@@ -15,8 +15,8 @@ struct HubSettings {
   HttpOptions http;
 };
 
-// $XDG_CACHE_HOME, or else ~/.cache.
-std::string UserCacheFolder();
+// `cache_dir`, the config's, unless that is empty; else `shoal` in $XDG_CACHE_HOME or ~/.cache.
+std::string DataCacheFolder(const std::string& cache_dir);
 
 // The certificates that the usual variables name, or else the system's. No token.
 HttpOptions HttpOptionsFromEnvironment();

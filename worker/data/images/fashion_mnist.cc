@@ -53,8 +53,7 @@ absl::StatusOr<std::string> Fetch(const PublishedIdx& source, const PublishedIdx
 
 PublishedIdx FashionMnist(const std::string& cache_dir, Split split) {
   PublishedIdx source = {
-      .cache_folder = absl::StrCat(cache_dir.empty() ? UserCacheFolder() + "/shoal" : cache_dir,
-                                   "/", kFashionMnist),
+      .cache_folder = absl::StrCat(DataCacheFolder(cache_dir), "/", kFashionMnist),
       .system_folder = "/usr/share/datasets/fashion-mnist",
       .url = "http://fashion-mnist.s3-website.eu-central-1.amazonaws.com"};
   if (split == Split::kTrain) {

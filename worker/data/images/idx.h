@@ -6,31 +6,13 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
+#include "worker/data/images/image.h"
 
 namespace shoal {
-
-enum class Split { kTrain, kTest };
 
 struct IdxFiles {
   std::string images;
   std::string labels;  // Empty for images that have none.
-};
-
-struct ImageSize {
-  int height = 0;
-  int width = 0;
-  int channels = 0;
-
-  bool operator==(const ImageSize&) const = default;
-};
-
-struct LabeledImages {
-  static constexpr int kMaxSide = 4096;
-  static constexpr int kMaxChannels = 4;
-
-  ImageSize shape;
-  std::string pixels;  // [images, height, width, channels] Unsigned bytes.
-  std::string labels;  // [images] Unsigned bytes; zeros without a labels file. At least one.
 };
 
 // `path` is an images file, whose labels file has "labels" and "idx1" in its name where that has

@@ -2,31 +2,36 @@
 #define WORKER_DATA_IMAGES_IMAGE_DATASET_H_
 
 #include <cstdint>
-#include <string>
-#include <utility>
+#include <memory>
 #include <vector>
 
 #include "worker/data/dataset.h"
-#include "worker/data/images/idx.h"
+#include "worker/data/images/image_queue.h"
+#include "worker/data/images/image_store.h"
+#include "worker/data/images/image_transform.h"
 
 namespace shoal {
 
-// Images of one shape, kept as bytes and divided by 255 when a batch is filled.
 class ImageDataset final : public Dataset {
  public:
-  // `pixels` is laid out as in LabeledImages, with one image for each class in `labels`.
-  ImageDataset(ImageSize shape, std::string pixels, std::vector<int32_t> labels)
-      : shape_(shape), pixels_(std::move(pixels)), labels_(std::move(labels)) {}
+  // `labels` has a class for each image. `reads_ahead` is for images that need decoding or
+  // resampling; without it no threads are started.
+  ImageDataset(std::shared_ptr<const ImageStore> store, std::vector<int32_t> labels,
+               ImageTransform transform, bool reads_ahead);
 
   int64_t size() const override { return std::ssize(labels_); }
   int Tokens(int32_t /*sample*/, int64_t /*epoch*/) const override { return 1; }
   void Fill(absl::Span<const int32_t> samples, int64_t epoch, Batch& batch) const override;
+  void ReadAhead(absl::Span<const SampleRun> coming, int threads) const override;
   uint64_t Fingerprint() const override;
 
  private:
-  ImageSize shape_;
-  std::string pixels_;
+  absl::StatusOr<Image> Make(ImageQueue::Key key) const;
+
+  std::shared_ptr<const ImageStore> store_;
   std::vector<int32_t> labels_;
+  ImageTransform transform_;
+  std::unique_ptr<ImageQueue> queue_;  // Last, since its threads read the rest. May be null.
 };
 
 }  // namespace shoal

@@ -3,6 +3,7 @@
 #include <string>
 
 #include "common/files.h"
+#include "worker/data/fingerprint.h"
 #include "worker/data/hub/digest.h"
 #include "worker/data/images/fashion_mnist.h"
 #include "worker/data/images/idx.h"
@@ -51,16 +52,23 @@ TEST(IdxTest, RefusesWhatDoesNotAddUp) {
               IsBadInput("type 13"));
 }
 
-TEST(ImageDatasetTest, ScalesPixelsAndKeepsTheOrderAsked) {
-  const ImageDataset dataset({1, 2, 1}, std::string("\x00\xFF\x33\x80", 4), {5, 7});
+TEST(ImageDatasetTest, KeepsTheOrderAsked) {
+  const auto of_shape = [](ImageSize shape) {
+    return ImageDataset(StoreOfPixels(shape, std::string("\x00\xFF\x33\x80", 4)), {5, 7}, {shape},
+                        /*reads_ahead=*/false);
+  };
+  const ImageDataset dataset = of_shape({1, 2, 1});
   Batch batch;
   dataset.Fill({0}, 0, batch);
   dataset.Fill({1, 0}, 0, batch);
   EXPECT_THAT(batch.samples, ElementsAre(1, 0));
   EXPECT_THAT(batch.labels, ElementsAre(7, 5));
-  EXPECT_THAT(batch.pixels, ElementsAre(0.2F, 128.0F / 255, 0, 1));
-  EXPECT_NE(dataset.Fingerprint(),
-            ImageDataset({2, 1, 1}, std::string("\x00\xFF\x33\x80", 4), {5, 7}).Fingerprint());
+  EXPECT_THAT(batch.pixels, ElementsAre(0x33, 0x80, 0, 0xFF));
+  EXPECT_NE(dataset.Fingerprint(), of_shape({2, 1, 1}).Fingerprint());
+  // Checkpoints hold it.
+  EXPECT_EQ(
+      dataset.Fingerprint(),
+      FingerprintOf(std::array{1, 2, 1}, std::string("\x00\xFF\x33\x80", 4), std::array{5, 7}));
 }
 
 class PublishedIdxTest : public testing::Test {

@@ -109,6 +109,15 @@ class ClassScorer final : public RowScorer {
     return static_cast<int>(std::max_element(logits.begin(), logits.end()) - logits.begin());
   }
 
+  // How many classes come before `index`. As in Highest, the first of equals does.
+  static int Rank(Logits logits, int index) {
+    int rank = 0;
+    for (int other = 0; other < std::ssize(logits); ++other) {
+      if (other < index ? !(logits[other] < logits[index]) : logits[other] > logits[index]) ++rank;
+    }
+    return rank;
+  }
+
   Scores NoScores() const override {
     return {.class_count = width(), .positive_class = width() == 2 ? Name(1) : ""};
   }
@@ -117,6 +126,9 @@ class ClassScorer final : public RowScorer {
     const int actual = labels().Class(row);
     const int predicted = Highest(logits);
     scores.AddTerm("accuracy", predicted == actual ? 1 : 0);
+    if (labels().task() == TaskKind::kImageClassification) {
+      scores.AddTerm("top5_accuracy", Rank(logits, actual) < 5 ? 1 : 0);
+    }
     ++scores.classes[Name(actual)].actual;
     ++scores.classes[Name(predicted)].predicted;
     if (predicted == actual) ++scores.classes[Name(actual)].correct;

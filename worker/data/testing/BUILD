@@ -24,3 +24,16 @@ cc_library(
     hdrs = ["mock_http_server.h"],
     deps = ["@conda//:absl"],
 )
+
+cc_library(
+    name = "pictures",
+    testonly = True,
+    srcs = ["pictures.cc"],
+    hdrs = ["pictures.h"],
+    visibility = ["//:worker_and_up"],
+    deps = [
+        "//worker/data/images:image",
+        "@conda//:jpeg",
+        "@conda//:png",
+    ],
+)

@@ -1,95 +1,198 @@
 #include "worker/task/image/image_set.h"
 
-#include <cstring>
-#include <optional>
+#include <algorithm>
+#include <map>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "common/files.h"
+#include "common/process/process.h"
 #include "common/status_macros.h"
 #include "common/text.h"
+#include "worker/data/files/input_error.h"
+#include "worker/data/files/json_string.h"
 #include "worker/data/hub/environment.h"
+#include "worker/data/images/cifar.h"
 #include "worker/data/images/fashion_mnist.h"
-#include "worker/data/images/image_dataset.h"
+#include "worker/data/images/idx.h"
+#include "worker/data/images/picture.h"
+#include "worker/data/images/picture_check.h"
+#include "worker/data/images/picture_list.h"
 
 namespace shoal {
 namespace {
 
-std::string LabelOf(const ImageSet& set, size_t image) {
-  return absl::StrCat(int{static_cast<uint8_t>(set.images.labels[image])});
+constexpr size_t kMostNamedAsBroken = 10;
+
+struct Request {
+  Request(const Config& job, Split wanted)
+      : config(job),
+        split(wanted),
+        labeled(job.purpose != Purpose::kPredict),
+        path(split == Split::kTrain ? job.data.train : job.data.eval),
+        place(labeled ? job.Place(split == Split::kTrain ? "data.train" : "data.eval")
+                      : "--input") {}
+
+  const Config& config;
+  Split split;
+  bool labeled;
+  std::string path;
+  std::string place;
+};
+
+absl::StatusOr<IdxFiles> FindIdx(const Request& request) {
+  if (request.path == kFashionMnist) {
+    return FetchPublishedIdx(FashionMnist(request.config.data.cache_dir, request.split),
+                             HttpOptionsFromEnvironment());
+  }
+  return (request.labeled ? FindIdxFiles : FindIdxImages)(request.path, request.split,
+                                                          request.place);
 }
 
-std::string PlaceOf(const ImageSet& set, size_t image) {
-  return absl::StrCat(set.files.labels, ": image ", image + 1);
+// What is plainly none of the others is IDX, whose files may have any name.
+DataFormat FormatOf(const Request& request) {
+  const std::string& path = request.path;
+  if (path == kFashionMnist) return DataFormat::kIdx;
+  // A prediction's input need not be like the job's data.
+  if (request.labeled && request.config.data.format != DataFormat::kAuto)
+    return request.config.data.format;
+  if (LooksLikeCifar(path)) return DataFormat::kCifar;
+  if (IsPictureName(path)) return DataFormat::kPictures;
+  const absl::StatusOr<IdxFiles> idx = FindIdx(request);
+  if (idx.ok()) return IsPictureName(idx->images) ? DataFormat::kPictures : DataFormat::kIdx;
+  if (PathExists(path) && !IsDirectory(path)) return DataFormat::kIdx;
+  const absl::StatusOr<PictureList> list = ListPictures(path, request.place);
+  const bool has_idx = list.ok() && list->paths.empty() &&
+                       std::ranges::any_of(list->others, [](const std::string& file) {
+                         return file.find("images", file.rfind('/')) != std::string::npos;
+                       });
+  return has_idx ? DataFormat::kIdx : DataFormat::kPictures;
+}
+
+ImageSet SetOfPixels(const Request& request, LabeledImages images, const std::string& labels_path) {
+  ImageSet set = {.size = std::ssize(images.labels),
+                  .store = StoreOfPixels(images.shape, std::move(images.pixels)),
+                  .shape = images.shape};
+  std::map<uint8_t, int32_t> indices;
+  for (int64_t image = 0; request.labeled && image < set.size; ++image) {
+    const auto [label, is_new] = indices.emplace(images.labels[image], set.labels.size());
+    if (is_new)
+      set.labels.push_back(
+          {absl::StrCat(int{label->first}), absl::StrCat(labels_path, ": image ", image + 1)});
+    set.label_of.push_back(label->second);
+  }
+  return set;
+}
+
+absl::StatusOr<ImageSet> ReadIdxSet(const Request& request) {
+  const bool published = request.path == kFashionMnist;
+  ASSIGN_OR_RETURN(const IdxFiles files, FindIdx(request));
+  ASSIGN_OR_RETURN(
+      LabeledImages images,
+      published
+          ? ReadPublishedIdx(FashionMnist(request.config.data.cache_dir, request.split), files)
+          : ReadIdx(files));
+  ImageSet set = SetOfPixels(request, std::move(images), files.labels);
+  set.source = files.images;
+  set.format = "IDX";
+  if (published) set.published_classes = FashionMnistClasses();
+  return set;
+}
+
+absl::StatusOr<ImageSet> ReadCifarSet(const Request& request) {
+  ASSIGN_OR_RETURN(CifarImages cifar, ReadCifar(request.path, request.split, request.place));
+  ImageSet set = SetOfPixels(request, std::move(cifar.images), request.path);
+  set.source = request.path;
+  set.format = "CIFAR";
+  set.published_classes = std::move(cifar.class_names);
+  return set;
+}
+
+// Those that the job can use, if they are whole.
+absl::StatusOr<PictureList> FindPictures(const Request& request) {
+  std::string source = request.path;
+  if (request.labeled) {
+    ASSIGN_OR_RETURN(source, FolderOfSplit(source, request.split, request.place));
+  }
+  ASSIGN_OR_RETURN(PictureList all, ListPictures(source, request.place));
+  if (all.paths.empty()) {
+    return InputError(
+        request.place, Printable(source), " has no JPEG or PNG pictures, and no file named like ",
+        request.split == Split::kTrain ? "train" : "t10k", "-images-idx3-ubyte or like CIFAR's");
+  }
+  if (!request.labeled) return all;
+  PictureList list = {.source = source, .others = std::move(all.others)};
+  for (size_t i = 0; i < all.paths.size(); ++i) {
+    (all.folders[i].empty() ? list.others : list.paths).push_back(std::move(all.paths[i]));
+    if (!all.folders[i].empty()) list.folders.push_back(std::move(all.folders[i]));
+  }
+  if (!list.paths.empty()) return list;
+  return InputError(request.place, "the pictures in ", Printable(source),
+                    " have no classes; put those of each class in a folder of its name");
+}
+
+absl::StatusOr<ImageSet> ReadPictureSet(const Request& request) {
+  ASSIGN_OR_RETURN(const PictureList list, FindPictures(request));
+  const DataConfig& data = request.config.data;
+  const std::vector<absl::StatusOr<uint64_t>> checks =
+      CheckPictures(list.paths, {.cache_folder = DataCacheFolder(data.cache_dir) + "/pictures",
+                                 .threads = AvailableCores(),
+                                 .stop_at_broken = !data.skip_broken_images});
+  ImageSet set = {.source = list.source, .format = "JPEG or PNG"};
+  std::vector<PictureFile> files;
+  std::map<std::string, int32_t> indices;
+  for (size_t i = 0; i < checks.size(); ++i) {
+    const absl::Status& fault = checks[i].status();
+    if (absl::IsResourceExhausted(fault)) return fault;
+    if (!fault.ok() && !data.skip_broken_images) {
+      return absl::InvalidArgumentError(
+          absl::StrCat(fault.message(), "; remove it, or set data.skip_broken_images"));
+    }
+    if (!fault.ok()) {
+      if (set.notes.size() < kMostNamedAsBroken)
+        set.notes.push_back(absl::StrCat("Skipped ", fault.message()));
+      continue;
+    }
+    files.push_back({list.paths[i], *checks[i]});
+    set.hashes.push_back(*checks[i]);
+    if (!request.labeled) {
+      set.ids.push_back(JsonString(list.paths[i]));
+      continue;
+    }
+    const auto [label, is_new] = indices.emplace(list.folders[i], set.labels.size());
+    if (is_new) set.labels.push_back({list.folders[i], list.paths[i]});
+    set.label_of.push_back(label->second);
+  }
+  if (files.empty())
+    return InputError(request.place,
+                      "no picture can be read; the first: ", checks[0].status().message());
+  set.size = std::ssize(files);
+  set.store = StoreOfFiles(std::move(files));
+  if (const int64_t broken = std::ssize(checks) - set.size; broken > 0) {
+    set.notes.push_back(absl::StrCat("Skipped in all: ", Counted(broken, "broken image")));
+  }
+  if (!list.others.empty()) {
+    set.notes.push_back(absl::StrCat("Not pictures", request.labeled ? " of a class" : "",
+                                     ", so passed over: ", Counted(std::ssize(list.others), "file"),
+                                     ", such as ", Printable(list.others.front())));
+  }
+  return set;
 }
 
 }  // namespace
 
-const std::string& ImageDataName(const Config& config, Split split) {
-  return split == Split::kTrain ? config.data.train : config.data.eval;
-}
-
-absl::StatusOr<IdxFiles> FetchImages(const Config& config, Split split) {
-  const std::string& name = ImageDataName(config, split);
-  if (name == kFashionMnist) {
-    return FetchPublishedIdx(FashionMnist(config.data.cache_dir, split),
-                             HttpOptionsFromEnvironment());
-  }
-  if (config.purpose == Purpose::kPredict) return FindIdxImages(name, split, "--input");
-  return FindIdxFiles(name, split,
-                      config.Place(split == Split::kTrain ? "data.train" : "data.eval"));
+absl::Status FetchImages(const Config& config, Split split) {
+  const Request request(config, split);
+  const DataFormat format = FormatOf(request);
+  if (format == DataFormat::kPictures) return ReadPictureSet(request).status();
+  return format == DataFormat::kIdx ? FindIdx(request).status() : absl::OkStatus();
 }
 
 absl::StatusOr<ImageSet> ReadImages(const Config& config, Split split) {
-  ImageSet set;
-  ASSIGN_OR_RETURN(set.files, FetchImages(config, split));
-  ASSIGN_OR_RETURN(set.images,
-                   ImageDataName(config, split) == kFashionMnist
-                       ? ReadPublishedIdx(FashionMnist(config.data.cache_dir, split), set.files)
-                       : ReadIdx(set.files));
-  if (config.purpose == Purpose::kPredict) set.files.labels.clear();
-  return set;
-}
-
-SeenLabels LabelsIn(const ImageSet& set) {
-  SeenLabels labels;
-  for (size_t image = 0; image < set.images.labels.size(); ++image) {
-    const std::string label = LabelOf(set, image);
-    if (!labels.contains(label)) labels.emplace(label, PlaceOf(set, image));
-  }
-  return labels;
-}
-
-absl::StatusOr<RowLabels> ClassesOfImages(const ImageSet& set, const Classes& classes) {
-  RowLabels labels(TaskKind::kImageClassification, classes.size());
-  for (size_t image = 0; image < set.images.labels.size(); ++image) {
-    if (set.files.labels.empty()) {
-      labels.AddUnlabeled();
-    } else if (const std::optional<int32_t> index = classes.Find(LabelOf(set, image))) {
-      labels.AddClass(*index);
-    } else {
-      return classes.Unknown(LabelOf(set, image), PlaceOf(set, image));
-    }
-  }
-  return labels;
-}
-
-std::unique_ptr<Dataset> MakeImageDataset(std::string_view title, ImageSet set,
-                                          const std::vector<int32_t>& images,
-                                          const RowLabels& labels,
-                                          std::vector<std::string>& notes) {
-  std::string& pixels = set.images.pixels;
-  const size_t image_bytes = pixels.size() / set.images.labels.size();
-  std::vector<int32_t> classes(images.size());
-  for (size_t kept = 0; kept < images.size(); ++kept) {
-    std::memmove(&pixels[kept * image_bytes], &pixels[images[kept] * image_bytes], image_bytes);
-    classes[kept] = labels.Class(images[kept]);
-  }
-  pixels.resize(images.size() * image_bytes);
-  pixels.shrink_to_fit();
-  notes.push_back(absl::StrCat(title, ": ", Counted(std::ssize(images), "image"), " of ",
-                               DescribeImages(set.images.shape), ", IDX, from ",
-                               Printable(set.files.images)));
-  return std::make_unique<ImageDataset>(set.images.shape, std::move(pixels), std::move(classes));
+  const Request request(config, split);
+  const DataFormat format = FormatOf(request);
+  if (format == DataFormat::kPictures) return ReadPictureSet(request);
+  return format == DataFormat::kCifar ? ReadCifarSet(request) : ReadIdxSet(request);
 }
 
 std::string DescribeImages(const ImageSize& shape) {

@@ -4,39 +4,43 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "common/config.h"
-#include "worker/data/classes.h"
-#include "worker/data/dataset.h"
-#include "worker/data/images/idx.h"
-#include "worker/data/labels/row_labels.h"
+#include "worker/data/images/image.h"
+#include "worker/data/images/image_store.h"
 
 namespace shoal {
 
 struct ImageSet {
-  IdxFiles files;  // A prediction's input has no labels file.
-  LabeledImages images;
+  struct Label {
+    std::string name;
+    std::string place;  // Where it first appears.
+  };
+
+  std::string source;  // A path.
+  std::string format;  // For people.
+  int64_t size = 0;    // At least 1.
+  std::shared_ptr<const ImageStore> store;
+  std::optional<ImageSize> shape;  // Unless each has its own.
+
+  // A prediction's input has neither.
+  std::vector<Label> labels;
+  std::vector<int32_t> label_of;  // For each image, among those.
+
+  std::vector<std::string> published_classes;  // What its numbered labels stand for, if it says.
+  std::vector<std::string> ids;                // As JSON. Only of pictures to predict.
+  std::vector<uint64_t> hashes;                // Only of pictures.
+  std::vector<std::string> notes;              // On what was left out.
 };
 
-const std::string& ImageDataName(const Config& config, Split split);
-
-// Finds the files, or downloads them.
-absl::StatusOr<IdxFiles> FetchImages(const Config& config, Split split);
+// Does what is slow and can be shared: downloads, and checks pictures.
+absl::Status FetchImages(const Config& config, Split split);
 
 absl::StatusOr<ImageSet> ReadImages(const Config& config, Split split);
-
-SeenLabels LabelsIn(const ImageSet& set);
-
-absl::StatusOr<RowLabels> ClassesOfImages(const ImageSet& set, const Classes& classes);
-
-// Of those of the set's `images`, which rise. `labels` are the whole set's.
-std::unique_ptr<Dataset> MakeImageDataset(std::string_view title, ImageSet set,
-                                          const std::vector<int32_t>& images,
-                                          const RowLabels& labels, std::vector<std::string>& notes);
 
 // "28x28 with 1 channel".
 std::string DescribeImages(const ImageSize& shape);

@@ -7,17 +7,17 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "common/philox.h"
 #include "common/status_macros.h"
 #include "models/convnet.h"
 #include "worker/data/classes.h"
 #include "worker/data/files/input_error.h"
-#include "worker/data/hub/hub.h"
-#include "worker/data/images/fashion_mnist.h"
+#include "worker/data/images/image_dataset.h"
 #include "worker/data/labels/row_scorer.h"
 #include "worker/data/labels/row_split.h"
+#include "worker/task/image/image_input.h"
+#include "worker/task/image/image_network.h"
 #include "worker/task/image/image_set.h"
-#include "worker/task/initial_weights.h"
-#include "worker/task/model_config.h"
 #include "worker/task/weight_files.h"
 
 namespace shoal {
@@ -27,140 +27,160 @@ bool ReadsTrainData(const Config& config) {
   return config.purpose == Purpose::kTrain || config.data.eval_fraction;
 }
 
-struct ConvnetSource {
-  std::unique_ptr<ModelFolder> pretrained;  // Null for random weights.
-  std::vector<std::string> class_names;
-  std::optional<ImageSize> shape;  // Of the images that it was trained on, if it says.
-};
-
-std::optional<ImageSize> ImageSizeIn(const Json& fields) {
-  ImageSize shape;
-  for (const auto& [key, extent] : {std::pair("image_height", &shape.height),
-                                    {"image_width", &shape.width},
-                                    {"num_channels", &shape.channels}}) {
-    if (!Member(fields, key).is_number_integer()) return std::nullopt;
-    *extent = Member(fields, key).get<int>();
-  }
-  return shape;
-}
-
-absl::StatusOr<ConvnetSource> OpenConvnetSource(const Config& config) {
-  if (!config.model.config.empty() || !config.model.vocab.empty()) {
-    return InputError(config.Place(config.model.vocab.empty() ? "model.config" : "model.vocab"),
-                      "applies to BERT only, and model.type is convnet");
-  }
-  ConvnetSource source;
-  if (config.model.pretrained.empty()) return source;
-  ASSIGN_OR_RETURN(source.pretrained,
-                   OpenModelFolder(config.model.pretrained, config.model.revision,
-                                   config.Place("model.pretrained"), HubSettingsFromEnvironment()));
-  // The tensors' shapes say all that the network needs, so a folder may do without.
-  ASSIGN_OR_RETURN(const std::optional<std::string> path, source.pretrained->Find("config.json"));
-  if (path) {
-    ASSIGN_OR_RETURN(const ModelConfigFile file, ReadModelConfig(*path, "convnet"));
-    source.class_names = ClassNamesIn(file.fields);
-    source.shape = ImageSizeIn(file.fields);
-  }
-  return source;
-}
-
-absl::Status CheckShape(const Config& config, const ConvnetSource& source, const ImageSet& set) {
-  const ImageSize shape = set.images.shape;
-  if (std::min(shape.height, shape.width) < ConvnetConfig::kMinImageSize) {
-    return InputError(set.files.images, "its images are ", DescribeImages(shape),
+// The convnet takes arrays of images as they are unless it is given a size. `whose` input it is.
+absl::Status CheckConvnetFits(const Config& config, const ImageSet& set, ImageSize input,
+                              std::string_view whose) {
+  if (config.model.has_batch_norm()) return absl::OkStatus();
+  if (std::min(input.height, input.width) < ConvnetConfig::kMinImageSize) {
+    return InputError(config.data.image_size ? config.Place("data.image_size") : set.source,
+                      "its images are ", DescribeImages(input),
                       "; the convnet needs sides of at least ", ConvnetConfig::kMinImageSize);
   }
-  if (config.purpose != Purpose::kTrain && source.shape.value_or(shape) != shape) {
-    return InputError(set.files.images, "its images are ", DescribeImages(shape),
-                      ", but the model's are ", DescribeImages(*source.shape));
+  const bool converts = input.channels % 2 == 1 && (!set.shape || config.data.image_size);
+  const bool resizes = set.shape && set.shape->channels == input.channels && config.data.image_size;
+  if (converts || resizes || set.shape == input) return absl::OkStatus();
+  return InputError(set.source, "its images are ",
+                    set.shape ? DescribeImages(*set.shape) : "pictures", ", but ", whose, " are ",
+                    DescribeImages(input));
+}
+
+absl::StatusOr<Classes> ChooseClasses(const Config& config, const ImageModelSource& source,
+                                      const ImageSet& set) {
+  SeenLabels seen;
+  for (const ImageSet::Label& label : set.labels) seen.emplace(label.name, label.place);
+  const bool takes_published = !set.published_classes.empty() &&
+                               (source.class_names.empty() || (config.model.has_batch_norm() &&
+                                                               config.purpose == Purpose::kTrain));
+  return Classes::Choose(config, seen,
+                         takes_published ? set.published_classes : source.class_names);
+}
+
+absl::StatusOr<RowLabels> ClassesOfImages(const ImageSet& set, const Classes& classes) {
+  std::vector<int32_t> class_of;
+  for (const auto& [name, place] : set.labels) {
+    const std::optional<int32_t> index = classes.Find(name);
+    if (!index) return classes.Unknown(name, place);
+    class_of.push_back(*index);
   }
-  return absl::OkStatus();
+  RowLabels labels(TaskKind::kImageClassification, classes.size());
+  for (const int32_t label : set.label_of) labels.AddClass(class_of[label]);
+  while (labels.rows() < set.size) labels.AddUnlabeled();
+  return labels;
 }
 
-void SetEval(std::string_view title, ImageSet set, const std::vector<int32_t>& images,
-             const RowLabels& labels, const Classes& classes, Task& task) {
-  task.scorer = MakeRowScorer({labels.Subset(images), classes.names()});
-  task.eval = MakeImageDataset(title, std::move(set), images, labels, task.notes);
+// Folders grow, so a picture is held out by its content rather than by its place. That also keeps
+// copies on one side.
+absl::StatusOr<RowSplit> SplitImages(const Config& config, const ImageSet& set) {
+  if (!config.data.eval_fraction || set.hashes.empty()) return SplitRows(config, set.size, "image");
+  const PhiloxKey key = KeyFor(config.seed, RandomPurpose::kHoldout);
+  std::vector<double> draws(set.size);
+  std::ranges::transform(set.hashes, draws.begin(), [key](uint64_t hash) {
+    return Philox(key, {static_cast<uint32_t>(hash), static_cast<uint32_t>(hash >> 32), 0, 0})[0] *
+           0x1p-32;
+  });
+  const auto [lowest, highest] = std::ranges::minmax(draws);
+  if (lowest == highest)
+    return InputError(config.Place("data.eval_fraction"), "needs two pictures that differ");
+  RowSplit split;
+  for (int32_t image = 0; image < set.size; ++image) {
+    const double draw = draws[image];
+    const bool held = draw == lowest || (draw < *config.data.eval_fraction && draw < highest);
+    (held ? split.eval : split.train).push_back(image);
+  }
+  return split;
 }
 
-absl::Status AddTrainImages(const Config& config, ImageSet set, const Classes& classes,
-                            Task& task) {
-  ASSIGN_OR_RETURN(const RowLabels labels, ClassesOfImages(set, classes));
-  ASSIGN_OR_RETURN(const RowSplit split, SplitRows(config, labels.rows(), "image"));
-  if (split.eval.empty()) {
-    task.train = MakeImageDataset("Training data", std::move(set), split.train, labels, task.notes);
+// Puts sets of images into a task.
+class DataBuilder {
+ public:
+  DataBuilder(const Config& config, const Classes& classes, const ImageTransform& input, Task& task)
+      : config_(config), classes_(classes), input_(input), task_(task) {}
+
+  absl::Status Add(const ImageSet& set, Split split) {
+    ASSIGN_OR_RETURN(const RowLabels labels, ClassesOfImages(set, classes_));
+    if (split == Split::kTest) {
+      SetEval(config_.purpose == Purpose::kPredict ? "Input" : "Evaluation data", set,
+              AllRows(set.size), labels);
+    } else {
+      ASSIGN_OR_RETURN(const RowSplit rows, SplitImages(config_, set));
+      if (config_.purpose == Purpose::kTrain)
+        task_.train = MakeDataset("Training data", set, rows.train, labels, Augmented());
+      if (!rows.eval.empty()) SetEval("Evaluation data, held out", set, rows.eval, labels);
+    }
+    task_.notes.insert(task_.notes.end(), set.notes.begin(), set.notes.end());
     return absl::OkStatus();
   }
-  if (config.purpose == Purpose::kTrain) {
-    task.train = MakeImageDataset("Training data", set, split.train, labels, task.notes);
-  }
-  SetEval("Evaluation data, held out", std::move(set), split.eval, labels, classes, task);
-  return absl::OkStatus();
-}
 
-absl::Status AddEvalImages(const Config& config, ImageSet set, const Classes& classes, Task& task) {
-  ASSIGN_OR_RETURN(const RowLabels labels, ClassesOfImages(set, classes));
-  SetEval(config.purpose == Purpose::kPredict ? "Input" : "Evaluation data", std::move(set),
-          AllRows(labels.rows()), labels, classes, task);
-  return absl::OkStatus();
-}
+ private:
+  ImageTransform Augmented() const {
+    ImageTransform transform = input_;
+    const DataConfig& data = config_.data;
+    transform.augmentation = {static_cast<uint64_t>(config_.seed), data.crop, data.min_crop_area,
+                              data.flip};
+    return transform;
+  }
+
+  void SetEval(std::string_view title, const ImageSet& set, const std::vector<int32_t>& images,
+               const RowLabels& labels) {
+    task_.scorer = MakeRowScorer({labels.Subset(images), classes_.names(), set.ids});
+    task_.eval = MakeDataset(title, set, images, labels, input_);
+  }
+
+  // `labels` are the whole set's.
+  std::unique_ptr<Dataset> MakeDataset(std::string_view title, const ImageSet& set,
+                                       const std::vector<int32_t>& images, const RowLabels& labels,
+                                       const ImageTransform& transform) {
+    task_.notes.push_back(absl::StrCat(title, ": ", Counted(std::ssize(images), "image"),
+                                       set.shape ? " of " + DescribeImages(*set.shape) : "", ", ",
+                                       set.format, ", from ", Printable(set.source)));
+    std::vector<int32_t> classes(images.size());
+    std::ranges::transform(images, classes.begin(),
+                           [&](int32_t image) { return labels.Class(image); });
+    return std::make_unique<ImageDataset>(
+        std::ssize(images) == set.size ? set.store : set.store->Subset(images), std::move(classes),
+        transform,
+        /*reads_ahead=*/!set.shape || !transform.Keeps(*set.shape));
+  }
+
+  const Config& config_;
+  const Classes& classes_;
+  const ImageTransform& input_;
+  Task& task_;
+};
 
 }  // namespace
 
 absl::StatusOr<std::string> FetchImageInputs(const Config& config) {
-  ASSIGN_OR_RETURN(const ConvnetSource source, OpenConvnetSource(config));
-  if (ReadsTrainData(config)) RETURN_IF_ERROR(FetchImages(config, Split::kTrain).status());
-  if (!config.data.eval.empty()) RETURN_IF_ERROR(FetchImages(config, Split::kTest).status());
+  ASSIGN_OR_RETURN(const ImageModelSource source, OpenImageModelSource(config));
+  if (ReadsTrainData(config)) RETURN_IF_ERROR(FetchImages(config, Split::kTrain));
+  if (!config.data.eval.empty()) RETURN_IF_ERROR(FetchImages(config, Split::kTest));
   if (source.pretrained == nullptr) return "";
   RETURN_IF_ERROR(OpenWeightFiles(*source.pretrained).status());
   return source.pretrained->commit();
 }
 
 absl::StatusOr<Task> LoadImageTask(const Config& config) {
-  ASSIGN_OR_RETURN(const ConvnetSource source, OpenConvnetSource(config));
-  if (!config.data.id.empty()) return InputError(config.Place("data.id"), "IDX files have no ids");
+  ASSIGN_OR_RETURN(const ImageModelSource source, OpenImageModelSource(config));
+  if (!config.data.id.empty())
+    return InputError(config.Place("data.id"),
+                      "images have no columns; a picture's id is its path");
   const Split first_split = ReadsTrainData(config) ? Split::kTrain : Split::kTest;
-  ASSIGN_OR_RETURN(ImageSet first, ReadImages(config, first_split));
-  RETURN_IF_ERROR(CheckShape(config, source, first));
-  const ImageSize shape = first.images.shape;
-  const bool published_names =
-      source.class_names.empty() && ImageDataName(config, first_split) == kFashionMnist;
-  ASSIGN_OR_RETURN(const Classes classes,
-                   Classes::Choose(config, LabelsIn(first),
-                                   published_names ? FashionMnistClasses() : source.class_names));
+  ASSIGN_OR_RETURN(const ImageSet first, ReadImages(config, first_split));
+  ASSIGN_OR_RETURN(const ImageTransform input, ChooseImageInput(config, source.file, first.shape));
+  RETURN_IF_ERROR(CheckConvnetFits(config, first, input.shape, "the model's"));
+  ASSIGN_OR_RETURN(const Classes classes, ChooseClasses(config, source, first));
 
   Task task;
-  if (first_split == Split::kTest) {
-    RETURN_IF_ERROR(AddEvalImages(config, std::move(first), classes, task));
-  } else {
-    RETURN_IF_ERROR(AddTrainImages(config, std::move(first), classes, task));
-  }
+  DataBuilder data(config, classes, input, task);
+  RETURN_IF_ERROR(data.Add(first, first_split));
   if (first_split == Split::kTrain && !config.data.eval.empty()) {
-    ASSIGN_OR_RETURN(ImageSet eval, ReadImages(config, Split::kTest));
-    if (eval.images.shape != shape) {
-      return InputError(eval.files.images, "its images are ", DescribeImages(eval.images.shape),
-                        ", but the training images are ", DescribeImages(shape));
-    }
-    RETURN_IF_ERROR(AddEvalImages(config, std::move(eval), classes, task));
+    ASSIGN_OR_RETURN(const ImageSet eval, ReadImages(config, Split::kTest));
+    RETURN_IF_ERROR(CheckConvnetFits(config, eval, input.shape, "the training images"));
+    RETURN_IF_ERROR(data.Add(eval, Split::kTest));
   }
   task.notes.push_back(classes.Note());
-
-  task.model = MakeConvnet(
-      {.height = shape.height, .width = shape.width, .channels = shape.channels}, classes.size());
-  task.notes.push_back(absl::StrCat("Model: convnet, ",
-                                    Counted(task.model->parameters().total_size(), "parameter")));
-  RETURN_IF_ERROR(
-      SetInitialWeights({.seed = static_cast<uint64_t>(config.seed),
-                         .folder = source.pretrained.get(),
-                         .rules = {.head = "fc."},
-                         .head_has_other_classes = classes.DifferFrom(source.class_names),
-                         .needs_head = config.purpose != Purpose::kTrain},
-                        task));
-  task.export_files["config.json"] = ClassifierConfigText({{"model_type", "convnet"},
-                                                           {"image_height", shape.height},
-                                                           {"image_width", shape.width},
-                                                           {"num_channels", shape.channels}},
-                                                          classes.names());
+  task.notes.push_back(DescribeImageInput(input));
+  RETURN_IF_ERROR(AddImageNetwork(config, source, input, classes, task));
   return task;
 }
 

@@ -2,7 +2,6 @@
 
 #include <gmock/gmock.h>
 
-#include <cmath>
 #include <set>
 
 #include "worker/data/labels/row_split.h"
@@ -45,7 +44,7 @@ TEST_F(ImageTaskTest, HoldsOutImagesWithTheirLabels) {
     Batch batch;
     side->Fill(AllRows(side->size()), 0, batch);
     for (int row = 0; row < batch.size(); ++row) {
-      const int64_t image = std::llround(255 * batch.pixels[row * kSide * kSide]);
+      const int64_t image = batch.pixels[row * kSide * kSide];
       EXPECT_EQ(batch.labels[row], image % 2);
       seen.insert(image);
     }

@@ -63,11 +63,9 @@ absl::StatusOr<Corpus> ListCorpus(const Config& config, std::string_view key,
 absl::StatusOr<std::shared_ptr<const TokenFile>> Open(const Config& config, const Corpus& corpus,
                                                       Inputs& inputs) {
   if (corpus.paths.empty()) return nullptr;
-  const std::string& cache_dir = config.data.cache_dir;
-  const CacheOptions options = {
-      .folder = (cache_dir.empty() ? UserCacheFolder() + "/shoal" : cache_dir) + "/corpora",
-      .threads = AvailableCores(),
-      .terminal = isatty(STDERR_FILENO) != 0};
+  const CacheOptions options = {.folder = DataCacheFolder(config.data.cache_dir) + "/corpora",
+                                .threads = AvailableCores(),
+                                .terminal = isatty(STDERR_FILENO) != 0};
   ASSIGN_OR_RETURN(TokenFile file, OpenCorpus(corpus, inputs.source.tokenizer.spec, options));
   const TokenFileHeader& header = file.header();
   const int64_t tokens = header.ids - (header.documents - 1);

@@ -1,0 +1,25 @@
+# The convnet on CIFAR-10, with 128 images a device: one of the three networks
+# of the scaling study in docs/images.md, which also says how to fetch the data.
+output_dir: runs/cifar10-convnet
+model:
+  type: convnet
+data:
+  train: data/cifar-10-batches-bin
+  eval: data/cifar-10-batches-bin
+  format: cifar
+  image_size: 32
+  crop: shifted
+  flip: true
+train:
+  global_batch_size: 128
+  micro_batch_size: 128
+  epochs: 30
+optimizer:
+  type: sgd
+  lr: 0.03
+  momentum: 0.9
+  nesterov: true
+  weight_decay: 5.0e-4
+  clip_norm: 0
+  schedule: cosine
+  warmup_ratio: 0.03

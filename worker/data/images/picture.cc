@@ -1,0 +1,41 @@
+#include "worker/data/images/picture.h"
+
+#include <algorithm>
+#include <array>
+#include <string>
+
+#include "absl/strings/match.h"
+#include "worker/data/files/input_error.h"
+#include "worker/data/images/decoders.h"
+
+namespace shoal {
+
+bool IsPictureName(std::string_view path) {
+  constexpr std::array kExtensions = {".jpg", ".jpeg", ".jpe",  ".jfif", ".png", ".avif",
+                                      ".bmp", ".gif",  ".heic", ".heif", ".jxl", ".pgm",
+                                      ".ppm", ".tif",  ".tiff", ".webp"};
+  return std::ranges::any_of(kExtensions,
+                             [&](const char* end) { return absl::EndsWithIgnoreCase(path, end); });
+}
+
+absl::Status CheckPixels(int64_t height, int64_t width, int64_t max_pixels) {
+  if (height * width <= max_pixels) return absl::OkStatus();
+  return absl::InvalidArgumentError(absl::StrCat(
+      "it is ", width, " wide and ", height, " high; the limit is ", Counted(max_pixels, "pixel")));
+}
+
+absl::StatusOr<Image> DecodePicture(std::string_view bytes, std::string_view path,
+                                    int64_t max_pixels) {
+  if (bytes.empty()) return InputError(path, "is empty");
+  const bool jpeg = bytes.starts_with("\xFF\xD8");
+  if (!jpeg && !bytes.starts_with("\x89PNG")) {
+    return InputError(path,
+                      "is neither JPEG nor PNG, which are the kinds of picture that are read");
+  }
+  absl::StatusOr<Image> image = (jpeg ? DecodeJpeg : DecodePng)(bytes, max_pixels);
+  if (image.ok()) return image;
+  return InputError(path, "cannot be read as a ", jpeg ? "JPEG" : "PNG", ": ",
+                    Printable(image.status().message()));
+}
+
+}  // namespace shoal

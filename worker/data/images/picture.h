@@ -1,0 +1,25 @@
+// Picture files.
+#ifndef WORKER_DATA_IMAGES_PICTURE_H_
+#define WORKER_DATA_IMAGES_PICTURE_H_
+
+#include <cstdint>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+#include "worker/data/images/image.h"
+
+namespace shoal {
+
+inline constexpr int64_t kMaxPictureBytes = 256 << 20;
+inline constexpr int64_t kMaxPicturePixels = 128'000'000;
+
+// Whether a file's extension, in any case, is that of a picture, even of a kind that is not read.
+bool IsPictureName(std::string_view path);
+
+// A JPEG or a PNG, whatever its name, upright and in 8 bits. Errors begin with `path`.
+absl::StatusOr<Image> DecodePicture(std::string_view bytes, std::string_view path,
+                                    int64_t max_pixels = kMaxPicturePixels);
+
+}  // namespace shoal
+
+#endif  // WORKER_DATA_IMAGES_PICTURE_H_

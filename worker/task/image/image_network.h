@@ -1,0 +1,33 @@
+// The network that `model.type` names, for images.
+#ifndef WORKER_TASK_IMAGE_IMAGE_NETWORK_H_
+#define WORKER_TASK_IMAGE_IMAGE_NETWORK_H_
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "common/config.h"
+#include "worker/data/classes.h"
+#include "worker/data/hub/model_folder.h"
+#include "worker/data/images/image_transform.h"
+#include "worker/task/model_config.h"
+#include "worker/task/task.h"
+
+namespace shoal {
+
+struct ImageModelSource {
+  std::unique_ptr<ModelFolder> pretrained;  // Null for random weights.
+  ModelConfigFile file;  // The tensors' shapes say all that is needed, so a folder may do without.
+  std::vector<std::string> class_names;
+};
+
+absl::StatusOr<ImageModelSource> OpenImageModelSource(const Config& config);
+
+// Sets the task's model, initial weights and exported files.
+absl::Status AddImageNetwork(const Config& config, const ImageModelSource& source,
+                             const ImageTransform& input, const Classes& classes, Task& task);
+
+}  // namespace shoal
+
+#endif  // WORKER_TASK_IMAGE_IMAGE_NETWORK_H_
