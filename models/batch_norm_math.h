@@ -46,8 +46,9 @@ constexpr NormGradientTerms FinishNormGradient(const BatchNorm& norm, int channe
                                                double inverse_deviation, double sum,
                                                double products, AffineGradient d_layer) {
   if (d_layer.bias != nullptr) d_layer.bias[channel] += static_cast<float>(sum);
-  if (d_layer.weight != nullptr)
+  if (d_layer.weight != nullptr) {
     d_layer.weight[channel] += static_cast<float>(products * inverse_deviation);
+  }
   if (!norm.statistics_are_of_x) return {0, 0};
   const auto count = static_cast<double>(norm.shape.pixels());
   return {static_cast<float>(sum / count),

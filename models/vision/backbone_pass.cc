@@ -43,8 +43,9 @@ BackbonePass::BackbonePass(const Backbone& backbone, const Pass* pass, bool trai
     if (!trains || !need[maps]) continue;
     states_[maps].needs_gradient = true;
     states_[maps].read_again = ClampsASum(layer);
-    if (layer.kind != Kind::kConvolution || layer.weight.trains())
+    if (layer.kind != Kind::kConvolution || layer.weight.trains()) {
       states_[layer.input].read_again = true;
+    }
   }
   states_[Backbone::kPixels].values = TakeRoomFor(Backbone::kPixels);
 }
@@ -68,8 +69,9 @@ bool BackbonePass::Keeps(Maps maps) const {
 ConstValues BackbonePass::Forward() {
   for (Maps maps = 1; maps <= backbone_.last(); ++maps) {
     const ImageLayer& layer = backbone_[maps];
-    if (pass_ != nullptr && layer.kind == Kind::kNorm && MovesStatistics(layer))
+    if (pass_ != nullptr && layer.kind == Kind::kNorm && MovesStatistics(layer)) {
       TakeStatistics(layer);
+    }
     Compute(maps);
     for (const Maps read : {layer.input, layer.residual.value_or(layer.input)}) {
       if (states_[read].last_reader == maps && !Keeps(read)) Free(states_[read].values);
@@ -87,8 +89,9 @@ void BackbonePass::Compute(Maps maps) {
   const ConstValues residual = layer.residual ? ValuesOf(*layer.residual) : Values();
   const Values y = ValuesOf(maps);
   if (layer.kind == Kind::kNorm) return device.BatchNormForward(NormOf(layer), residual, y);
-  if (layer.kind == Kind::kMaxPool)
+  if (layer.kind == Kind::kMaxPool) {
     return device.MaxPoolForward(backbone_.PoolOf(layer, images_), x, y);
+  }
   device.ConvolutionForward(backbone_.ConvolutionOf(layer, images_), x,
                             {layer.weight.In(*pass_), nullptr}, y);
   if (residual) device.Add(images_ * layer.shape.elements(), residual, y);

@@ -66,8 +66,9 @@ Maps InvertedResidual(const Block& block, Maps x, Backbone& net) {
   int part = 0;
   const auto next_name = [&] { return absl::StrCat(block.name, "conv.", part++); };
   Maps y = x;
-  if (block.inner != net[x].shape.channels)
+  if (block.inner != net[x].shape.channels) {
     y = ConvolveAndClamp(next_name(), y, {block.inner}, net);
+  }
   Backbone::Convolution depthwise = block.spatial();
   depthwise.depthwise = true;
   y = ConvolveAndClamp(next_name(), y, depthwise, net);

@@ -60,8 +60,9 @@ class ImageClassifier final : public Model {
   size_t WidenedBytes(int samples, int /*tokens*/, Storage storage) const override {
     if (storage.element == Element::kFp32) return 0;
     int64_t largest = 0;
-    for (const ImageLayer& layer : backbone_.layers())
+    for (const ImageLayer& layer : backbone_.layers()) {
       largest = std::max(largest, layer.shape.elements());
+    }
     return 2 * sizeof(float) * samples * largest;
   }
 
@@ -93,8 +94,9 @@ class ImageClassifier final : public Model {
     device.CrossEntropy(count, classes_, buffers.logits, buffers.labels, buffers.losses,
                         LossGradientFor(pass, buffers.d_logits));
     Download(pass, buffers.losses, count, outputs.losses);
-    if (!pass.trains())
+    if (!pass.trains()) {
       return Download(pass, buffers.logits, int64_t{count} * classes_, outputs.logits);
+    }
 
     LinearBackward(pass, dense, head_, buffers.pooled, buffers.d_logits, WriteMode::kSet,
                    buffers.d_pooled);

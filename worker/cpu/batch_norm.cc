@@ -106,8 +106,9 @@ float InverseDeviation(const BatchNorm& norm, int channel) {
 
 absl::StatusOr<Channels> ChannelsWithScale(Scratch& scratch, const BatchNorm& norm) {
   ASSIGN_OR_RETURN(const Channels channels, Channels::In(scratch, norm.shape));
-  for (int c = 0; c < norm.shape.channels; ++c)
+  for (int c = 0; c < norm.shape.channels; ++c) {
     channels.scale[c] = norm.layer.weight[c] * InverseDeviation(norm, c);
+  }
   return channels;
 }
 
@@ -149,8 +150,9 @@ absl::Status StatisticsKernel(Threads threads, Scratch& scratch, ImageShape shap
   float* const guess = statistics.mean;
   ForEachVector(0, shape.channels, [&](auto at) HWY_ATTR {
     Vector sum = Splat(0);
-    for (int i = 0; i < kGuessPixels; ++i)
+    for (int i = 0; i < kGuessPixels; ++i) {
       sum = hn::Add(sum, at.Load(x + GuessPixel(i, shape.pixels()) * shape.channels));
+    }
     at.Store(hn::Div(sum, Splat(kGuessPixels)), guess);
   });
   SumOverPixels(threads, shape, channels,

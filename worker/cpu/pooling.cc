@@ -68,8 +68,9 @@ HWY_INLINE void ForEachWindow(const PoolShape& shape, int64_t image, const Body&
 template <typename Body>
 void ForEachImage(Threads threads, ImageShape shape, const Body& body) {
   threads.Split(shape.count, 1, shape.elements(), [&](int64_t begin, int64_t end) HWY_ATTR {
-    for (int64_t image = begin; image < end; ++image)
+    for (int64_t image = begin; image < end; ++image) {
       body(image, image * (shape.elements() / shape.count));
+    }
   });
 }
 
@@ -115,8 +116,9 @@ void AverageForwardKernel(Threads threads, ImageShape input, const float* x, flo
   ForEachImage(threads, input, [=](int64_t image, int64_t first) HWY_ATTR {
     ForEachVector(0, input.channels, [=](auto at) HWY_ATTR {
       Vector sum = Splat(0);
-      for (int64_t pixel = 0; pixel < area; ++pixel)
+      for (int64_t pixel = 0; pixel < area; ++pixel) {
         sum = hn::Add(sum, at.Load(x + first + pixel * input.channels));
+      }
       at.Store(hn::Div(sum, Splat(static_cast<float>(area))), y + image * input.channels);
     });
   });
@@ -128,8 +130,9 @@ void AverageBackwardKernel(Threads threads, ImageShape input, const float* d_y, 
     ForEachVector(0, input.channels, [=](auto at) HWY_ATTR {
       const Vector share =
           hn::Div(at.Load(d_y + image * input.channels), Splat(static_cast<float>(area)));
-      for (int64_t pixel = 0; pixel < area; ++pixel)
+      for (int64_t pixel = 0; pixel < area; ++pixel) {
         at.Store(share, d_x + first + pixel * input.channels);
+      }
     });
   });
 }

@@ -57,8 +57,9 @@ absl::Status AddAxis(std::string_view flag, Axis axis, std::vector<Axis>& axes) 
 absl::StatusOr<std::vector<Axis>> ReadAxes(const Arguments& arguments,
                                            const std::vector<std::string>& configs) {
   std::vector<Axis> axes;
-  if (configs.size() > 1)
+  if (configs.size() > 1) {
     RETURN_IF_ERROR(AddAxis("CONFIG", {std::string(kConfigAxis), configs}, axes));
+  }
   for (const auto& [flag, text] : arguments.flags) {
     if (flag != "sweep") continue;
     const size_t equals = text.find('=');

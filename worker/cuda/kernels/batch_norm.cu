@@ -50,8 +50,9 @@ struct ImagePart {
 __device__ float SumOfSlices(const float* partials, int slices, int channels, int channel,
                              int which) {
   float sum = 0;
-  for (int64_t slice = Lane(); slice < slices; slice += kLanes)
+  for (int64_t slice = Lane(); slice < slices; slice += kLanes) {
     sum += partials[(2 * slice + which) * channels + channel];
+  }
   return WarpSum(sum);
 }
 

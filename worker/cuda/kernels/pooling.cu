@@ -85,8 +85,9 @@ __global__ void AveragePoolKernel(ImageShape input, ConstValues x, Values y) {
   ForEachOctet(input.count, input.channels, [&](int64_t image, int channel) {
     const int count = input.channels - channel;
     Octet sums = {};
-    for (int i = 0; i < area; ++i)
+    for (int i = 0; i < area; ++i) {
       Add(Load(x + ((image * area + i) * input.channels + channel), count), sums);
+    }
     Store(Times(sums, Filled(1 / static_cast<float>(area))), y + (image * input.channels + channel),
           count);
   });

@@ -98,8 +98,9 @@ absl::Status ParseCifar(std::string_view bytes, const std::string& path, Labeled
                         label_bytes == 1 ? 10 : 100);
     }
     images.labels += static_cast<char>(label);
-    for (size_t i = 0; i < kImageBytes; ++i)
+    for (size_t i = 0; i < kImageBytes; ++i) {
       images.pixels[next++] = bytes[label_bytes + i % 3 * kPlaneBytes + i / 3];
+    }
   }
   return absl::OkStatus();
 }

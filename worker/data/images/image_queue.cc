@@ -35,8 +35,9 @@ absl::StatusOr<Image> ImageQueue::Take(Key key) {
     };
     mutex_.AwaitWithTimeout(absl::Condition(&is_not_being_made), kPatience);
     if (auto made = begun_.extract(key); made && made.mapped()) return *std::move(made.mapped());
-    if (const auto place = std::ranges::find(waiting_, key); place != waiting_.end())
+    if (const auto place = std::ranges::find(waiting_, key); place != waiting_.end()) {
       waiting_.erase(place);
+    }
   }
   return make_(key);
 }
@@ -58,8 +59,9 @@ void ImageQueue::Work() {
       image = absl::InternalError("out of memory while decoding an image");
     }
     const absl::MutexLock lock(mutex_);
-    if (const auto found = begun_.find(key); found != begun_.end())
+    if (const auto found = begun_.find(key); found != begun_.end()) {
       found->second = std::move(image);
+    }
   }
 }
 

@@ -22,8 +22,9 @@ class PixelStore final : public ImageStore {
   std::unique_ptr<ImageStore> Subset(absl::Span<const int32_t> indices) const override {
     std::string pixels;
     pixels.reserve(indices.size() * shape_.bytes());
-    for (const int32_t index : indices)
+    for (const int32_t index : indices) {
       pixels.append(pixels_, index * shape_.bytes(), shape_.bytes());
+    }
     return StoreOfPixels(shape_, std::move(pixels));
   }
 

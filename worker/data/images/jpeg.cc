@@ -129,8 +129,9 @@ absl::StatusOr<Image> DecodeJpeg(std::string_view bytes, int64_t max_pixels) {
   jpeg_decompress_struct& info = decoder.info;
   RETURN_IF_ERROR(decoder.ReadHeader(bytes));
   RETURN_IF_ERROR(CheckPixels(info.image_height, info.image_width, max_pixels));
-  if (info.out_color_space == JCS_UNKNOWN)
+  if (info.out_color_space == JCS_UNKNOWN) {
     return absl::InvalidArgumentError("its colours are of no known kind");
+  }
   RETURN_IF_ERROR(decoder.Try([&] { jpeg_start_decompress(&info); }));
   Image image = {{static_cast<int>(info.output_height), static_cast<int>(info.output_width),
                   info.output_components}};

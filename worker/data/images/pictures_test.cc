@@ -193,8 +193,9 @@ TEST(ImageQueueTest, GivesWhatIsAskedForWhateverWasExpected) {
   std::vector<ImageQueue::Key> keys(100);
   for (int i = 0; i < 100; ++i) keys[i] = {i, 0};
   queue.Expect(keys, 3);
-  for (const ImageQueue::Key& key : keys)
+  for (const ImageQueue::Key& key : keys) {
     EXPECT_EQ(queue.Take(key).value().shape.height, key.first);
+  }
   EXPECT_EQ(made, 100);
 
   std::mt19937 random(1);

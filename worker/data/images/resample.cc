@@ -42,8 +42,9 @@ std::vector<Taps> TapsOf(const Stretching& side, Interpolation interpolation) {
     const int begin = std::max(0, static_cast<int>(std::floor(center - reach + 0.5)));
     const int end = std::min(side.size, static_cast<int>(std::floor(center + reach + 0.5)));
     exact.clear();
-    for (int x = begin; x < end; ++x)
+    for (int x = begin; x < end; ++x) {
       exact.push_back(Filter(interpolation, (x - center + 0.5) / widening));
+    }
     const double total = std::accumulate(exact.begin(), exact.end(), 0.0);
     all[i].first = side.first + begin;
     all[i].weights.reserve(exact.size());
@@ -108,8 +109,9 @@ Image WithChannels(Image image, int channels) {
     const auto* const pixel = reinterpret_cast<const uint8_t*>(&image.pixels[at]);
     const int alpha = given % 2 == 0 ? pixel[given - 1] : 255;
     std::array<int, 3> rgb;
-    for (int c = 0; c < 3; ++c)
+    for (int c = 0; c < 3; ++c) {
       rgb[c] = (pixel[given < 3 ? 0 : c] * alpha + 255 * (255 - alpha) + 127) / 255;
+    }
     if (channels == 1) rgb[0] = (299 * rgb[0] + 587 * rgb[1] + 114 * rgb[2] + 500) / 1000;
     for (int c = 0; c < channels; ++c) result.pixels += static_cast<char>(rgb[c]);
   }

@@ -54,9 +54,10 @@ absl::Status ApplyStated(const Config& config, const ModelConfigFile& file, Imag
       fits = AreWithin(value, key == "std" ? kMinImageDeviation : 0, 1);
       if (fits) value.get_to(key == "std" ? input.std : input.mean);
     }
-    if (!fits)
+    if (!fits) {
       return InputError(file.path, kSection, ".", key, " is ", ShowJson(value),
                         ", which is not supported");
+    }
   }
   return absl::OkStatus();
 }

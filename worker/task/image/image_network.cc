@@ -40,8 +40,9 @@ absl::StatusOr<ImageClassifierConfig> ChooseNetwork(const Config& config,
   std::string place = file.path + ": depths";
   for (const auto& [key, text] : config.model.config) {
     place = config.Place("model.config." + key);
-    if (key != "depths")
+    if (key != "depths") {
       return InputError(place, "is no setting of this model, which has only depths");
+    }
     ASSIGN_OR_RETURN(depths, ParseJson(text, place));
   }
   if (depths.is_null()) return network;
@@ -104,8 +105,9 @@ absl::StatusOr<std::vector<std::string>> NumberedClasses(ModelType type, ModelFo
   int64_t count = 0;
   for (const SafetensorsFile& file : files) {
     for (const auto& [name, tensor] : file.tensors()) {
-      if ((name.ends_with(head) || name == "classifier.bias") && tensor.shape.size() == 1)
+      if ((name.ends_with(head) || name == "classifier.bias") && tensor.shape.size() == 1) {
         count = tensor.shape[0];
+      }
     }
   }
   std::vector<std::string> names(std::min<int64_t>(count, Classes::kMaxClasses));
@@ -159,8 +161,9 @@ absl::Status AddImageNetwork(const Config& config, const ImageModelSource& sourc
                     .head = absl::StrCat(HeadName(network.family), "."),
                     .new_head = origin.head_has_other_classes && !origin.needs_head,
                     .uses_all = true};
-    if (network.family == ImageFamily::kMobileNetV2)
+    if (network.family == ImageFamily::kMobileNetV2) {
       origin.rules.layer_aliases = TimmMobileNetLayers(network.depths);
+    }
   } else {
     task.model =
         MakeConvnet({input.shape.height, input.shape.width, input.shape.channels}, classes.size());

@@ -54,8 +54,9 @@ DataFormat FormatOf(const Request& request) {
   const std::string& path = request.path;
   if (path == kFashionMnist) return DataFormat::kIdx;
   // A prediction's input need not be like the job's data.
-  if (request.labeled && request.config.data.format != DataFormat::kAuto)
+  if (request.labeled && request.config.data.format != DataFormat::kAuto) {
     return request.config.data.format;
+  }
   if (LooksLikeCifar(path)) return DataFormat::kCifar;
   if (IsPictureName(path)) return DataFormat::kPictures;
   const absl::StatusOr<IdxFiles> idx = FindIdx(request);
@@ -76,9 +77,10 @@ ImageSet SetOfPixels(const Request& request, LabeledImages images, const std::st
   std::map<uint8_t, int32_t> indices;
   for (int64_t image = 0; request.labeled && image < set.size; ++image) {
     const auto [label, is_new] = indices.emplace(images.labels[image], set.labels.size());
-    if (is_new)
+    if (is_new) {
       set.labels.push_back(
           {absl::StrCat(int{label->first}), absl::StrCat(labels_path, ": image ", image + 1)});
+    }
     set.label_of.push_back(label->second);
   }
   return set;
@@ -149,8 +151,9 @@ absl::StatusOr<ImageSet> ReadPictureSet(const Request& request) {
           absl::StrCat(fault.message(), "; remove it, or set data.skip_broken_images"));
     }
     if (!fault.ok()) {
-      if (set.notes.size() < kMostNamedAsBroken)
+      if (set.notes.size() < kMostNamedAsBroken) {
         set.notes.push_back(absl::StrCat("Skipped ", fault.message()));
+      }
       continue;
     }
     files.push_back({list.paths[i], *checks[i]});
@@ -163,9 +166,10 @@ absl::StatusOr<ImageSet> ReadPictureSet(const Request& request) {
     if (is_new) set.labels.push_back({list.folders[i], list.paths[i]});
     set.label_of.push_back(label->second);
   }
-  if (files.empty())
+  if (files.empty()) {
     return InputError(request.place,
                       "no picture can be read; the first: ", checks[0].status().message());
+  }
   set.size = std::ssize(files);
   set.store = StoreOfFiles(std::move(files));
   if (const int64_t broken = std::ssize(checks) - set.size; broken > 0) {

@@ -79,8 +79,9 @@ absl::StatusOr<RowSplit> SplitImages(const Config& config, const ImageSet& set) 
            0x1p-32;
   });
   const auto [lowest, highest] = std::ranges::minmax(draws);
-  if (lowest == highest)
+  if (lowest == highest) {
     return InputError(config.Place("data.eval_fraction"), "needs two pictures that differ");
+  }
   RowSplit split;
   for (int32_t image = 0; image < set.size; ++image) {
     const double draw = draws[image];
@@ -103,8 +104,9 @@ class DataBuilder {
               AllRows(set.size), labels);
     } else {
       ASSIGN_OR_RETURN(const RowSplit rows, SplitImages(config_, set));
-      if (config_.purpose == Purpose::kTrain)
+      if (config_.purpose == Purpose::kTrain) {
         task_.train = MakeDataset("Training data", set, rows.train, labels, Augmented());
+      }
       if (!rows.eval.empty()) SetEval("Evaluation data, held out", set, rows.eval, labels);
     }
     task_.notes.insert(task_.notes.end(), set.notes.begin(), set.notes.end());
@@ -161,9 +163,10 @@ absl::StatusOr<std::string> FetchImageInputs(const Config& config) {
 
 absl::StatusOr<Task> LoadImageTask(const Config& config) {
   ASSIGN_OR_RETURN(const ImageModelSource source, OpenImageModelSource(config));
-  if (!config.data.id.empty())
+  if (!config.data.id.empty()) {
     return InputError(config.Place("data.id"),
                       "images have no columns; a picture's id is its path");
+  }
   const Split first_split = ReadsTrainData(config) ? Split::kTrain : Split::kTest;
   ASSIGN_OR_RETURN(const ImageSet first, ReadImages(config, first_split));
   ASSIGN_OR_RETURN(const ImageTransform input, ChooseImageInput(config, source.file, first.shape));
