@@ -12,6 +12,8 @@ import os
 import re
 import subprocess
 import sys
+import tempfile
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -19,6 +21,7 @@ ROOT = Path(__file__).resolve().parent.parent
 LINTERS = Path(sys.prefix) / "bin"
 PASSED = Path(sys.prefix) / "clang-tidy-passed"
 RECORD = ROOT / "tools/clang-tidy-passed.txt"
+COMMON_HEADERS = "tools/build/common_headers.h"
 INCLUDE = re.compile(r'^#(?:include|define HWY_TARGET_INCLUDE) "([^"]+)"', re.MULTILINE)
 GCC_ONLY_FLAGS = {"-fno-canonical-system-headers", "-Wno-free-nonheap-object", "-Werror"}
 # These warnings ask for rule sets that would have to be downloaded; Bazel 7 has them built in.
@@ -97,6 +100,27 @@ def pass_marker(file: str, command: list[str]) -> Path:
     return PASSED / digest.hexdigest()[:20]
 
 
+def shared_flags(command: list[str]) -> tuple[str, ...]:
+    """The flags that a file must have in common with a precompiled header to use it."""
+    flags = re.sub(r"(-frandom-seed=|-iquote\0)[^\0]*\0", "", "\0".join(command[2:]))
+    return tuple(flags.split("\0"))
+
+
+def use_precompiled_headers(commands: list[list[str]], folder: str) -> None:
+    """Extends the commands that have common flags. Parsing libraries is half of a file's time."""
+    flags_of = [shared_flags(command) for command in commands]
+    for number, (flags, uses) in enumerate(Counter(flags_of).items()):
+        has_libraries = any(flag.endswith("/conda/include") for flag in flags)
+        if uses < 8 or not has_libraries:
+            continue
+        compiled = f"{folder}/{number}.pch"
+        options = ["-w", "-fpch-instantiate-templates", "-x", "c++-header", "-o", compiled]
+        output_of(str(LINTERS / "clang++-22"), *flags, *options, COMMON_HEADERS)
+        for command, own in zip(commands, flags_of, strict=True):
+            if own == flags:
+                command += ["-include-pch", compiled]
+
+
 def clang_tidy(file: str, command: list[str], marker: Path) -> bool:
     result = subprocess.run(
         [str(LINTERS / "clang-tidy"), "--quiet", "--config-file=.clang-tidy", *command],
@@ -126,7 +150,9 @@ def passes_clang_tidy(files: list[str], lint_all: bool, record: bool) -> bool:
         if lint_all or not (marker.exists() or marker.name in recorded):
             jobs.append((file, commands[file], marker))
     print(f"clang-tidy: {len(jobs)} of {len(sources)} files to check", flush=True)
-    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+    cores = len(os.sched_getaffinity(0))
+    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(cores) as pool:
+        use_precompiled_headers([command for _, command, _ in jobs], folder)
         results = list(pool.map(lambda job: clang_tidy(*job), jobs))
     if record and all(results):
         RECORD.write_text("".join(f"{marker.name}\n" for marker in markers))
