@@ -133,7 +133,7 @@ def test_a_cuda_error_ends_its_worker_and_the_job_goes_on(shoal, gpus):
     assert message in doomed.wait(1)
     run.wait_for_progress()
     assert message in train.stop()
-    assert run.shared_a_step()
+    assert run.steps() == list(range(1, len(run.steps()) + 1))
     assert [line["step"] for line in run.metrics()] == list(range(1, len(run.metrics()) + 1))
 
 

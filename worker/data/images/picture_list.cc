@@ -102,14 +102,14 @@ absl::StatusOr<std::string> FolderOfSplit(const std::string& path, Split split,
   const std::string train = FirstNamed(folders, {"train", "training"});
   if (train.empty()) return path;
   ASSIGN_OR_RETURN(const std::vector<fs::directory_entry> inside, VisibleIn(train, place));
-  if (std::ranges::none_of(inside, [](const fs::path& entry) { return IsDirectory(entry); }) ||
-      std::ranges::any_of(inside,
-                          [](const fs::path& entry) { return IsPictureName(entry.string()); })) {
+  if (std::ranges::none_of(inside, [](const fs::path& entry) { return IsDirectory(entry); })) {
     return path;
   }
   const std::string eval =
       FirstNamed(folders, {"val", "valid", "validation", "dev", "eval", "test", "testing"});
   if (eval.empty() && folders.size() > 1) {
+    const auto is_picture = [](const fs::path& entry) { return IsPictureName(entry.string()); };
+    if (std::ranges::any_of(inside, is_picture)) return path;
     return InputError(place, Printable(train),
                       " may be a split or a class; name it instead, or put a picture directly in "
                       "it if it is a class");
