@@ -93,11 +93,12 @@ absl::Status TokenizerJson(std::string_view input) {
 }
 
 std::vector<std::string> VocabSeeds() {
+  const char* config = R"({"do_lower_case": false, "strip_accents": true, "added_tokens_decoder": )"
+                       R"({"13": {"content": "İx", "single_word": true, "normalized": true}}})";
   return {Parts({kText, kVocabulary}),
           Parts({kText, kVocabulary, R"({"<new>": 12})",
                  R"({"unk_token": {"content": "[UNK]"}, "additional_special_tokens": ["a"]})",
-                 R"({"do_lower_case": false, "strip_accents": true, "added_tokens_decoder": )"
-                 R"({"13": {"content": "İx", "single_word": true, "normalized": true}}})"})};
+                 config})};
 }
 
 std::vector<std::string> TokenizerJsonSeeds() {

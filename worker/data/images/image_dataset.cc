@@ -1,6 +1,6 @@
 #include "worker/data/images/image_dataset.h"
 
-#include <cstring>
+#include <algorithm>
 #include <utility>
 
 #include "common/status_macros.h"
@@ -46,15 +46,14 @@ void ImageDataset::Fill(absl::Span<const int32_t> samples, int64_t epoch, Batch&
   batch.token_types.clear();
   batch.pixels.resize(samples.size() * transform_.shape.bytes());
   batch.pixel_scale = transform_.Scale();
-  uint8_t* next = batch.pixels.data();
+  char* next = reinterpret_cast<char*>(batch.pixels.data());
   for (const int32_t sample : samples) {
     batch.labels.push_back(labels_[sample]);
     const absl::StatusOr<Image> image =
         queue_ ? queue_->Take({sample, epoch}) : Make({sample, epoch});
     batch.failure = image.status();
     if (!image.ok()) return;
-    std::memcpy(next, image->pixels.data(), image->pixels.size());
-    next += image->pixels.size();
+    next = std::ranges::copy(image->pixels, next).out;
   }
 }
 
