@@ -197,8 +197,9 @@ absl::StatusOr<Settings> ReadOverride(const std::string& text) {
 
 absl::Status Apply(const std::string& name, const YAML::Node& value, Config& config) {
   if (!IsInside(name, kModelConfig)) return FindKey(name)->read(value, config);
-  ASSIGN_OR_RETURN(config.model.config[name.substr(kModelConfig.size() + 1)],
-                   config_value::Json().read(value));
+  const std::string field = name.substr(kModelConfig.size() + 1);
+  RETURN_IF_ERROR(config_value::CheckNameFits(field));
+  ASSIGN_OR_RETURN(config.model.config[field], config_value::Json().read(value));
   return absl::OkStatus();
 }
 

@@ -93,6 +93,7 @@ absl::StatusOr<std::string> JsonText(const YAML::Node& node, int& budget) {
   RETURN_IF_ERROR(CheckKeysDiffer(node));
   std::vector<std::string> items;
   for (const auto& item : node) {
+    if (node.IsMap()) RETURN_IF_ERROR(CheckNameFits(item.first.Scalar()));
     ASSIGN_OR_RETURN(const std::string value,
                      JsonText(node.IsMap() ? item.second : YAML::Node(item), budget));
     items.push_back(node.IsMap() ? InQuotes(item.first.Scalar()) + ": " + value : value);
@@ -109,6 +110,11 @@ absl::Status Expected(std::string_view what, const YAML::Node& node) {
                             : node.IsMap()      ? "a mapping"
                                                 : "an empty value";
   return absl::InvalidArgumentError(absl::StrCat("expected ", what, ", not ", found));
+}
+
+absl::Status CheckNameFits(const std::string& name) {
+  if (InQuotes(name).size() <= 1000) return absl::OkStatus();
+  return absl::InvalidArgumentError("has a name of more than 1,000 bytes, as YAML writes it");
 }
 
 absl::Status CheckKeysDiffer(const YAML::Node& node) {

@@ -34,6 +34,9 @@ absl::Status Expected(std::string_view what, const YAML::Node& node);
 // Fails if `node` is a mapping that has a key twice.
 absl::Status CheckKeysDiffer(const YAML::Node& node);
 
+// For names that users choose: YAML cannot read a key of over 1,024 characters back.
+absl::Status CheckNameFits(const std::string& name);
+
 // The items of a list, or the value itself if it is not a list.
 std::vector<YAML::Node> Items(const YAML::Node& node);
 

@@ -23,6 +23,18 @@ TEST(JobFiles, AnIndexThatServersWouldRefuseIsDamaged) {
             absl::StatusCode::kDataLoss);
 }
 
+TEST(JobFiles, ANameThatYamlCouldNotReadBackIsRefused) {
+  const auto code_with = [](const std::string& fields) {
+    const std::string job = "output_dir: /run\ndata: {train: /a.tsv}\nmodel:\n  config: ";
+    return Parse("config", static_cast<char>(0) + job + fields).code();
+  };
+  const std::string longest(998, 'a');
+  EXPECT_EQ(code_with("{" + longest + ": {" + longest + ": 1}}"), absl::StatusCode::kOk);
+  const std::string too_long = "? " + std::string(1100, 'a') + " : 1";
+  EXPECT_EQ(code_with("{" + too_long + "}"), absl::StatusCode::kInvalidArgument);
+  EXPECT_EQ(code_with("{a: {" + too_long + "}}"), absl::StatusCode::kInvalidArgument);
+}
+
 TEST(JobFiles, DeepNestingDoesNotOverflowTheStack) {
   const std::string deep = std::string(400'000, '[') + std::string(400'000, ']');
   EXPECT_EQ(CodeOfIndexWith(R"("step": 3)", R"("step": )" + deep), absl::StatusCode::kDataLoss);
