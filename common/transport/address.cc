@@ -93,8 +93,9 @@ absl::StatusOr<Address> Address::Parse(std::string_view text) {
   std::string_view host = text.substr(0, colon);
   const bool bracketed = host.starts_with('[') && host.ends_with(']');
   if (bracketed) host = host.substr(1, host.size() - 2);
-  const bool plain = std::ranges::all_of(host, [bracketed](char c) {
-    return absl::ascii_isalnum(c) || absl::StrContains(bracketed ? ".:%-_" : ".-_", c);
+  const bool ipv6 = bracketed && absl::StrContains(host, ':');
+  const bool plain = std::ranges::all_of(host, [ipv6](char c) {
+    return absl::ascii_isalnum(c) || absl::StrContains(ipv6 ? ".:%-_" : ".-_", c);
   });
   int port;
   if (colon == std::string_view::npos || host.empty() || !plain ||

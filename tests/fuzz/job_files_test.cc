@@ -35,6 +35,11 @@ TEST(JobFiles, ANameThatYamlCouldNotReadBackIsRefused) {
   EXPECT_EQ(code_with("{a: {" + too_long + "}}"), absl::StatusCode::kInvalidArgument);
 }
 
+TEST(JobFiles, OnlyIpv6HasAZone) {
+  EXPECT_EQ(Parse("address", "[fe80::1%eth0]:0").code(), absl::StatusCode::kOk);
+  EXPECT_EQ(Parse("address", "[fe8%eth0]:0").code(), absl::StatusCode::kInvalidArgument);
+}
+
 TEST(JobFiles, DeepNestingDoesNotOverflowTheStack) {
   const std::string deep = std::string(400'000, '[') + std::string(400'000, ']');
   EXPECT_EQ(CodeOfIndexWith(R"("step": 3)", R"("step": )" + deep), absl::StatusCode::kDataLoss);
