@@ -8,6 +8,7 @@ dependencies:
   - bazel=7.7.1
   - openjdk=21
   - gxx_linux-64=14.4.0
+  - patchelf=0.19.2
   - sysroot_linux-64=2.28
   # Libraries
   - capnproto=1.5.0

@@ -160,3 +160,8 @@ cc_library(
     hdrs = ["json_depth.h"],
     deps = ["@conda//:json"],
 )
+
+cc_library(
+    name = "installation",
+    hdrs = ["installation.h"],
+)

@@ -23,7 +23,15 @@ enum class TaskKind {
   kQuestionAnswering,
   kPretraining,
 };
-enum class ModelType { kBert, kConvnet, kMobileNetV2, kResNet50, kResNet101, kResNet101V2 };
+enum class ModelType {
+  kBert,
+  kConvnet,
+  kMobileNetV2,
+  kResNet50,
+  kResNet101,
+  kResNet101V2,
+  kExternal
+};
 enum class DataFormat {
   kAuto,
   kTsv,
@@ -73,7 +81,9 @@ struct ModelConfig {
   std::vector<std::string> freeze;   // Patterns of tensor names.
   double batch_norm_momentum = 0.1;  // A step's share in the running statistics.
 
-  bool reads_images() const { return type != ModelType::kBert; }
+  // The model and the data belong to the user's script.
+  bool is_external() const { return type == ModelType::kExternal; }
+  bool reads_images() const { return type != ModelType::kBert && !is_external(); }
   bool has_batch_norm() const { return reads_images() && type != ModelType::kConvnet; }
 };
 
@@ -216,7 +226,9 @@ struct Config {
   std::map<std::string, std::string, std::less<>> origins;
 
   // Whether the result depends on how a step is cut into micro-batches, so that the job fixes that.
-  bool fixes_micro_batches() const { return train.deterministic || model.has_batch_norm(); }
+  bool fixes_micro_batches() const {
+    return train.deterministic || model.has_batch_norm() || model.is_external();
+  }
 
   // What leases begin at multiples of.
   int64_t lease_grain() const { return fixes_micro_batches() ? *train.micro_batch_size : 1; }

@@ -11,11 +11,12 @@
 
 namespace shoal {
 
-absl::StatusOr<Descriptor> Descriptor::Open(const std::string& path, int flags, std::string name) {
+absl::StatusOr<Descriptor> Descriptor::Open(const std::string& path, int flags, std::string name,
+                                            unsigned mode) {
   if (name.empty()) name = path;
   Descriptor file(std::move(name), -1);
   // Non-blocking, because opening a pipe that has nobody at its other end would wait for ever.
-  file.number_ = open(path.c_str(), flags | O_CLOEXEC | O_NONBLOCK, 0666);
+  file.number_ = open(path.c_str(), flags | O_CLOEXEC | O_NONBLOCK, mode);
   if (file.number_ < 0) return file.Failure((flags & O_ACCMODE) == O_RDONLY ? "read" : "write");
   return file;
 }

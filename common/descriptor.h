@@ -15,8 +15,10 @@ namespace shoal {
 // An open file or folder. Every error is Unavailable, and names the path and the system's reason.
 class Descriptor {
  public:
-  // `flags` are those of open(2). `name` stands for the path in messages, if it is given.
-  static absl::StatusOr<Descriptor> Open(const std::string& path, int flags, std::string name = "");
+  // `flags` and `mode` are those of open(2). `name` stands for the path in messages, if it is
+  // given.
+  static absl::StatusOr<Descriptor> Open(const std::string& path, int flags, std::string name = "",
+                                         unsigned mode = 0666);
 
   Descriptor(Descriptor&& other) noexcept { *this = std::move(other); }
   Descriptor& operator=(Descriptor&& other) noexcept;

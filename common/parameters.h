@@ -4,13 +4,28 @@
 #define COMMON_PARAMETERS_H_
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
 namespace shoal {
+
+// What an export holds a tensor as. In the flat space all are fp32.
+enum class ExportType { kF32, kI64, kI32, kI16, kI8, kU8, kBool };
+// As safetensors spells them.
+inline constexpr std::array<std::string_view, 7> kExportTypeNames = {"F32", "I64", "I32", "I16",
+                                                                     "I8",  "U8",  "BOOL"};
+
+inline std::optional<ExportType> ExportTypeNamed(std::string_view name) {
+  const auto* found = std::ranges::find(kExportTypeNames, name);
+  if (found == kExportTypeNames.end()) return std::nullopt;
+  return static_cast<ExportType>(found - kExportTypeNames.begin());
+}
 
 struct Parameter {
   std::string name;            // As in PyTorch's state dict.
@@ -20,8 +35,11 @@ struct Parameter {
   int64_t size = 0;
   bool frozen = false;  // Keeps its initial values, and has no gradient or optimizer state.
   // A running statistic of batch norm. In the place of a gradient, workers' pushes add up to the
-  // step's own value of it, towards which the servers move it.
+  // step's own value of it, towards which the servers move it. In an external model it is any
+  // buffer, and the pushes add up to its change.
   bool statistic = false;
+  ExportType export_type = ExportType::kF32;
+  std::vector<std::string> aliases;  // Further names in an export, of a tied tensor.
 
   bool operator==(const Parameter&) const = default;
 };
@@ -48,6 +66,10 @@ class ParameterList {
 
   void MarkStatistic(size_t index) { tensors_[index].statistic = true; }
   void Freeze(size_t index) { tensors_[index].frozen = true; }
+  void ExportAs(size_t index, ExportType type, std::vector<std::string> aliases) {
+    tensors_[index].export_type = type;
+    tensors_[index].aliases = std::move(aliases);
+  }
 
   // Whether any of the flat space from `begin` to `end` belongs to a tensor that is not frozen.
   bool Trains(int64_t begin, int64_t end) const {

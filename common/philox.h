@@ -43,6 +43,7 @@ enum class RandomPurpose : uint32_t {
   kSentencePairs = 7,
   kNextSentence = 8,
   kAugmentation = 9,
+  kExternalSeeds = 10,
 };
 
 constexpr PhiloxKey KeyFor(uint64_t seed, RandomPurpose purpose) {

@@ -1,6 +1,7 @@
 #ifndef COMMON_TALLY_H_
 #define COMMON_TALLY_H_
 
+#include <cmath>
 #include <cstdint>
 
 namespace shoal {
@@ -21,6 +22,13 @@ struct Tally {
 
   bool operator==(const Tally&) const = default;
 };
+
+// Rounds to 24 bits, and to a multiple of 2^-24. Doubles add such numbers exactly as long as the
+// sum is below 2^29, or below 2^29 times the smallest of them, as with the large losses of a
+// regression.
+inline double RoundForExactSums(double loss) {
+  return std::rint(double{static_cast<float>(loss)} * 0x1p24) / 0x1p24;
+}
 
 }  // namespace shoal
 

@@ -4,11 +4,11 @@ filegroup(
         "*.yaml",
         "study/*.yaml",
     ]),
-    visibility = ["//tests:__subpackages__"],
+    visibility = ["//:tools_and_up"],
 )
 
 filegroup(
     name = "bench",
     srcs = glob(["bench/*.yaml"]),
-    visibility = ["//tests:__subpackages__"],
+    visibility = ["//:tools_and_up"],
 )

@@ -1,7 +1,7 @@
 # Fine-tunes BERT-base on the Corpus of Linguistic Acceptability (Warstadt, Singh and Bowman 2018),
 # as GLUE has it.
 #
-#   tools/fetch cola
+#   shoal fetch cola
 output_dir: runs/cola
 task: classification
 model:

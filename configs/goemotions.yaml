@@ -1,7 +1,7 @@
 # Fine-tunes BERT-base on GoEmotions (Demszky et al. 2020): Reddit comments, each with one or more
 # of 28 labels.
 #
-#   tools/fetch goemotions
+#   shoal fetch goemotions
 output_dir: runs/goemotions
 task: multi_label
 model:

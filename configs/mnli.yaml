@@ -1,7 +1,7 @@
 # Fine-tunes BERT-base on Multi-Genre Natural Language Inference (Williams, Nangia and Bowman 2018),
 # as GLUE has it. data.eval=data/mnli/dev_mismatched.tsv scores the genres that training lacks.
 #
-#   tools/fetch mnli
+#   shoal fetch mnli
 output_dir: runs/mnli
 task: classification
 model:

@@ -1,7 +1,7 @@
 # Fine-tunes BERT-base on the Microsoft Research Paraphrase Corpus (Dolan and Brockett 2005), with
 # GLUE's split.
 #
-#   tools/fetch mrpc
+#   shoal fetch mrpc
 output_dir: runs/mrpc
 task: classification
 model:

@@ -1,6 +1,6 @@
 # Fine-tunes ResNet-50 on your own pictures, which lie in a folder for each class:
 #
-#   shoal train configs/pictures.yaml data.train=FOLDER
+#   shoal train pictures data.train=FOLDER
 output_dir: runs/pictures
 model:
   type: resnet50

@@ -1,7 +1,7 @@
 # Fine-tunes BERT-base on GLUE's Question Natural Language Inference, which is made from SQuAD
 # (Rajpurkar et al. 2016).
 #
-#   tools/fetch qnli
+#   shoal fetch qnli
 output_dir: runs/qnli
 task: classification
 model:

@@ -1,6 +1,6 @@
 # Fine-tunes BERT-base on Quora Question Pairs (Iyer, Dandekar and Csernai 2017), as GLUE has it.
 #
-#   tools/fetch qqp
+#   shoal fetch qqp
 output_dir: runs/qqp
 task: classification
 model:

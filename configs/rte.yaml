@@ -1,7 +1,7 @@
 # Fine-tunes BERT-base on the Recognising Textual Entailment challenges 1, 2, 3 and 5,
 # as GLUE has them.
 #
-#   tools/fetch rte
+#   shoal fetch rte
 output_dir: runs/rte
 task: classification
 model:

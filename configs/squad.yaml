@@ -1,6 +1,6 @@
 # Fine-tunes BERT-base on the Stanford Question Answering Dataset 1.1 (Rajpurkar et al. 2016).
 #
-#   tools/fetch squad
+#   shoal fetch squad
 output_dir: runs/squad
 task: question_answering
 model:

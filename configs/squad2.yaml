@@ -1,7 +1,7 @@
 # Fine-tunes BERT-base on the Stanford Question Answering Dataset 2.0 (Rajpurkar, Jia and Liang
 # 2018), where some questions have no answer.
 #
-#   tools/fetch squad2
+#   shoal fetch squad2
 output_dir: runs/squad2
 task: question_answering
 model:

@@ -1,6 +1,6 @@
 # Fine-tunes BERT-base on the Stanford Sentiment Treebank (Socher et al. 2013), as GLUE has it.
 #
-#   tools/fetch sst2
+#   shoal fetch sst2
 output_dir: runs/sst2
 task: classification
 model:

@@ -1,7 +1,7 @@
 # Fine-tunes BERT-base on the Semantic Textual Similarity Benchmark (Cer et al. 2017),
 # as GLUE has it.
 #
-#   tools/fetch stsb
+#   shoal fetch stsb
 output_dir: runs/stsb
 task: regression
 model:

@@ -1,7 +1,7 @@
 # Pre-trains a two-layer BERT from random weights on WikiText-2 (Merity et al. 2016). It is small
 # enough to watch the loss fall on a laptop.
 #
-#   tools/fetch wikitext2
+#   shoal fetch wikitext2
 output_dir: runs/wikitext2
 task: pretraining
 model:

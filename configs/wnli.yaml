@@ -1,7 +1,7 @@
 # Fine-tunes BERT-base on GLUE's recast of the Winograd Schema Challenge (Levesque, Davis and
 # Morgenstern 2011).
 #
-#   tools/fetch wnli
+#   shoal fetch wnli
 output_dir: runs/wnli
 task: classification
 model:

@@ -1,6 +1,6 @@
 # Fine-tunes BERT-base on the emerging and rare entities of WNUT-17 (Derczynski et al. 2017).
 #
-#   tools/fetch wnut17
+#   shoal fetch wnut17
 output_dir: runs/wnut17
 task: token_classification
 model:

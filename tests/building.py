@@ -16,10 +16,15 @@ def build(target):
 
 
 def copy_programs(folder):
-    """A copy, so that a build during the tests does not swap them."""
-    result = build("//tools:programs")
-    assert result.returncode == 0, result.stderr
-    return shutil.copytree(ROOT / "bazel-bin/tools/bin", folder, dirs_exist_ok=True)
+    """Returns bin/ of a copy, so that a build during the tests does not swap them."""
+    for target in ["//tools:programs", "//tools:python"]:
+        result = build(target)
+        assert result.returncode == 0, result.stderr
+    for name in ["bin", "python", "share"]:
+        shutil.copytree(ROOT / "bazel-bin/tools" / name, folder / name)
+    for copied in folder.glob("**/"):
+        copied.chmod(0o755)
+    return folder / "bin"
 
 
 def emulated_gpus(folder, count):

@@ -1,9 +1,36 @@
-# The programs find each other, and the CUDA plug-in, by this layout: bin/ and lib/.
+# The programs find each other and their files by this layout: bin/, lib/, share/ and python/.
+
+load("//tools/packaging:layout.bzl", "copy_under", "python_package")
 
 package(default_visibility = ["//:tools_and_up"])
 
-genrule(
+filegroup(
     name = "programs",
+    srcs = [
+        ":binaries",
+        ":share",
+    ],
+)
+
+copy_under(
+    name = "share",
+    srcs = [
+        "fashion-mnist",
+        "//configs",
+        "//configs:bench",
+        "//tools/fetcher:sources",
+    ],
+    folder = "share/shoal",
+)
+
+python_package(
+    name = "python",
+    srcs = ["//worker/python:sources"],
+    library = "//worker/python:libshoal_client.so",
+)
+
+genrule(
+    name = "binaries",
     srcs = [
         "//ps:shoal-server",
         "//tools/cli:shoal",

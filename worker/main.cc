@@ -10,15 +10,17 @@
 #include "worker/client/client.h"
 #include "worker/cpu/idle_threads.h"
 #include "worker/devices/device_choice.h"
+#include "worker/script/script_worker.h"
 #include "worker/step_loop.h"
 
 namespace shoal {
 namespace {
 
-constexpr std::string_view kUsage = R"(Usage: shoal-worker --join HOST:PORT|RUN_DIR
+constexpr std::string_view kUsage = R"(Usage: shoal-worker --join HOST:PORT|RUN_DIR [-- COMMAND ...]
 
 Computes gradients for a job, whose config it gets from the coordinator. It may start before the
-servers do.
+servers do. With model.type external, COMMAND is the script that has the model, such as
+`python train.py`, and shoal.join in it follows these flags.
 
   --device DEVICE   auto, cpu, cuda or cuda:0,1 (default: auto, which follows the job)
   --threads N       for the CPU (default: all cores)
@@ -33,7 +35,7 @@ servers do.
 
 absl::Status Run(const Arguments& arguments) {
   const std::optional<std::string> join = arguments.Flag("join");
-  if (!join || !arguments.positional.empty()) {
+  if (!join || arguments.positional.size() > arguments.after_dashes) {
     return absl::InvalidArgumentError("give --join and no config; see shoal-worker --help");
   }
   ASSIGN_OR_RETURN(const JoinTarget target, JoinTarget::Parse(*join, KeyFileFlag(arguments)));
@@ -42,6 +44,7 @@ absl::Status Run(const Arguments& arguments) {
   ASSIGN_OR_RETURN(const absl::Duration join_timeout, WaitFlag(arguments));
   ASSIGN_OR_RETURN(const DeviceRequest request,
                    ParseDeviceRequest(arguments.Flag("device").value_or("auto")));
+  if (arguments.after_dashes > 0) return RunScriptAsWorker(arguments, target, afterwards, request);
   // Better said now than after waiting for the coordinator.
   if (request.kind == DeviceKind::kCuda) RETURN_IF_ERROR(ChooseDevice(request).status());
 

@@ -9,8 +9,6 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "absl/time/clock.h"
-#include "common/monitor/vitals.h"
 #include "common/process/process.h"
 #include "common/status_macros.h"
 #include "common/step_plan.h"
@@ -27,20 +25,17 @@ namespace {
 // Of the predictions in one lease's result.
 constexpr int64_t kResultBytes = 4 << 20;
 
-void ReportVitals(const Lease& lease, const Tally& tally, absl::Duration time) {
-  const auto samples = static_cast<double>(lease.size());
-  SetVital(Vital::kStep, static_cast<double>(lease.step));
-  if (tally.count > 0) SetVital(Vital::kLoss, tally.loss_sum / static_cast<double>(tally.count));
-  SetVital(Vital::kSamplesPerSecond, samples / absl::ToDoubleSeconds(time));
-  AddToVital(Vital::kSamples, samples);
-}
-
 class StepLoop : private Exchange {
  public:
   StepLoop(Client& client, int cpu_threads)
       : client_(client), config_(client.config()), cpu_threads_(cpu_threads) {}
 
   absl::Status Run(DeviceRequest request) {
+    if (config_.model.is_external()) {
+      return absl::InvalidArgumentError(
+          "the job's model.type is external; add the command that has the model, as in "
+          "`-- python train.py`");
+    }
     if (request.kind == DeviceKind::kAuto) request.kind = config_.cluster.device;
     ASSIGN_OR_RETURN(const DeviceChoice choice, ChooseDevice(request));
     ASSIGN_OR_RETURN(const Precision precision, ChoosePrecision(config_, choice));
@@ -229,7 +224,6 @@ class StepLoop : private Exchange {
   }
 
   absl::Status Train(const Lease& lease) {
-    const absl::Time began = absl::Now();
     std::optional<TraceSpan> span(std::in_place, "compute", lease.step);
     // All this is done while the servers apply the step before.
     std::optional<TraceSpan> preparing(std::in_place, "data", lease.step);
@@ -257,7 +251,6 @@ class StepLoop : private Exchange {
     span->Count("tokens", engine_->tokens());
     span->Count("flops", engine_->flops());
     span.reset();
-    ReportVitals(lease, tally, absl::Now() - began);
     client_.FinishLease(tally,
                         config_.train.deterministic ? FlatValues(engine_->fixed_point_gradient())
                                                     : FlatValues(engine_->gradient()),

@@ -8,6 +8,8 @@ cc_library(
         "config_file.cc",
         "keys.cc",
         "keys.h",
+        "shipped.cc",
+        "shipped.h",
         "values.cc",
         "values.h",
         "yaml_text.cc",
@@ -17,6 +19,7 @@ cc_library(
     deps = [
         "//common:config",
         "//common:files",
+        "//common:installation",
         "//common:metrics",
         "//common:status_macros",
         "//common:text",

@@ -56,7 +56,33 @@ absl::Status CheckData(const Config& config, std::string_view source) {
   return Invalid(config.Place("train.best_metric"), " needs data.eval or data.eval_fraction");
 }
 
+bool NeedsBuiltInModel(std::string_view key) {
+  if (key.starts_with("model.")) return key != "model.type" && key != "model.freeze";
+  if (key.starts_with("data.")) return key != "data.shuffle";
+  return key == "task" || key == "train.label_smoothing" || key == "train.recompute_activations";
+}
+
+absl::Status CheckExternal(const Config& config) {
+  if (config.purpose != Purpose::kTrain) {
+    return Invalid(config.Place("model.type"),
+                   " is external, and only the script that has the model can run it");
+  }
+  // By value, since a run's config.yaml lists every key.
+  const Config defaults;
+  for (const ConfigKey& key : ConfigKeys()) {
+    if (NeedsBuiltInModel(key.name) && key.write(config) != key.write(defaults)) {
+      return Invalid(config.Place(key.name),
+                     " has no effect with model.type external, where the script has the model and "
+                     "the data; remove it");
+    }
+  }
+  if (config.cluster.gpus_per_worker.value_or(1) == 1) return absl::OkStatus();
+  return Invalid(config.Place("cluster.gpus_per_worker"),
+                 ": with model.type external each worker has one GPU; set cluster.workers instead");
+}
+
 absl::Status CheckBestMetric(const Config& config) {
+  if (config.model.is_external()) return absl::OkStatus();  // The script names its metrics.
   const std::string& name = config.train.best_metric;
   std::vector<std::string> names = MetricNames(config);
   names.emplace_back("loss");
@@ -108,7 +134,7 @@ void ResolveDependentKeys(Config& config) {
     // Fewer samples would make the statistics noisy.
     train.micro_batch_size = std::min<int64_t>(train.global_batch_size, 32);
   }
-  if (train.deterministic && !train.micro_batch_size) {
+  if (config.fixes_micro_batches() && !train.micro_batch_size) {
     // Enough micro-batches to keep four workers busy.
     train.micro_batch_size = std::min<int64_t>((train.global_batch_size + 3) / 4, 32);
   }
@@ -116,7 +142,7 @@ void ResolveDependentKeys(Config& config) {
 
 absl::Status CheckCombination(const Config& config, std::string_view source) {
   if (config.output_dir.empty()) return Invalid(Printable(source), ": output_dir is not set");
-  RETURN_IF_ERROR(CheckData(config, source));
+  RETURN_IF_ERROR(config.model.is_external() ? CheckExternal(config) : CheckData(config, source));
   if (!config.model.revision.empty() && config.model.pretrained.empty()) {
     return Invalid(config.Place("model.revision"), " is set, but model.pretrained is not");
   }

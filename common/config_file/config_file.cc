@@ -12,6 +12,7 @@
 #include "absl/strings/str_cat.h"
 #include "common/config_file/combinations.h"
 #include "common/config_file/keys.h"
+#include "common/config_file/shipped.h"
 #include "common/config_file/values.h"
 #include "common/config_file/yaml_text.h"
 #include "common/encoding/text_decoder.h"
@@ -219,8 +220,9 @@ Config WithoutIdleKeys(Config config) {
 
 }  // namespace
 
-absl::StatusOr<Config> LoadConfig(const std::string& path,
+absl::StatusOr<Config> LoadConfig(const std::string& name,
                                   const std::vector<std::string>& overrides, Purpose purpose) {
+  ASSIGN_OR_RETURN(const std::string path, FindConfig(name));
   ASSIGN_OR_RETURN(const std::string bytes, ReadFile(path, kMaxConfigBytes));
   std::string yaml;
   RETURN_IF_ERROR(TextDecoder(path, std::nullopt).Decode(bytes, /*last=*/true, yaml).status());

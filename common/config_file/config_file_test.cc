@@ -31,6 +31,20 @@ std::string Error(std::string_view extra, const std::vector<std::string>& overri
   return std::string(status.message());
 }
 
+TEST(ConfigFile, AnExternalModelNeedsNoDataAndRefusesKeysThatWouldDoNothing) {
+  constexpr std::string_view kJob = "output_dir: /out\nmodel: {type: external}\n";
+  const absl::StatusOr<Config> config = ParseConfig(kJob, "job.yaml", {"train.best_metric=bleu"});
+  ASSERT_TRUE(config.ok()) << config.status();
+  EXPECT_EQ(config->lease_grain(), 8);
+  EXPECT_TRUE(ParseConfig(ConfigYaml(*config), "copy").ok());
+  for (const std::string key : {"data.train", "model.pretrained"}) {
+    EXPECT_THAT(ParseConfig(kJob, "job.yaml", {key + "=x"}).status().message(),
+                HasSubstr(key + " has no effect with model.type external"));
+  }
+  EXPECT_THAT(ParseConfig(kJob, "job.yaml", {}, Purpose::kPredict).status().message(),
+              HasSubstr("job.yaml:2: model.type is external"));
+}
+
 TEST(ConfigFile, ReadsValuesOfEveryKind) {
   const Config config = Parsed(R"(  text: sentence
   labels: [no, "yes", 3]

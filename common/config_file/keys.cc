@@ -269,7 +269,7 @@ std::vector<std::string> TaskNames() {
 }
 
 std::vector<std::string> ModelTypeNames() {
-  return {"bert", "convnet", "mobilenet_v2", "resnet50", "resnet101", "resnet101_v2"};
+  return {"bert", "convnet", "mobilenet_v2", "resnet50", "resnet101", "resnet101_v2", "external"};
 }
 
 const std::vector<ConfigKey>& ConfigKeys() {

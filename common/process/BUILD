@@ -21,3 +21,15 @@ cc_library(
         "@conda//:absl",
     ],
 )
+
+cc_library(
+    name = "child",
+    srcs = ["child.cc"],
+    hdrs = ["child.h"],
+    deps = [
+        ":process",
+        "//common:files",
+        "//common:text",
+        "@conda//:absl",
+    ],
+)

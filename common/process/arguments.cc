@@ -45,6 +45,7 @@ absl::StatusOr<Arguments> Parse(const Command& command, int argc, char** argv) {
     }
   }
   arguments.positional.insert(arguments.positional.end(), argv + optind, argv + argc);
+  arguments.after_dashes = argc - optind;
   return arguments;
 }
 

@@ -18,6 +18,7 @@ namespace shoal {
 struct Arguments {
   std::vector<std::string> positional;
   std::multimap<std::string, std::string, std::less<>> flags;  // Without their dashes.
+  size_t after_dashes = 0;  // How many of the positional words followed a `--`.
 
   // The last value given.
   std::optional<std::string> Flag(std::string_view name) const;

@@ -22,6 +22,17 @@ inline bool IsPossible(const Position& position) {
          0 <= position.loss_scale && position.loss_scale <= INT32_MAX;
 }
 
+inline bool IsPossible(const Commit& commit) {
+  for (int before = -1; const Idleness& idle : commit.idle) {
+    if (idle.tensor <= before || idle.missed_updates < 1 ||
+        idle.missed_updates > commit.position.updates) {
+      return false;
+    }
+    before = idle.tensor;
+  }
+  return IsPossible(commit.position);
+}
+
 }  // namespace shoal
 
 #endif  // COMMON_PROTOCOL_LIMITS_H_

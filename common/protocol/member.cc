@@ -38,6 +38,7 @@ void Member::OnMessage(const Message& message) {
     return;
   }
   if (const auto* stop = std::get_if<Stop>(&message.body)) {
+    stop_ = *stop;
     Send(kCoordinator, Goodbye{});
     // Being stopped or let go is no failure of this process.
     const bool clean = stop->outcome.ok() || absl::IsCancelled(stop->outcome);

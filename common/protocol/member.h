@@ -37,6 +37,9 @@ class Member : public Node {
   // Comes with the config.
   const Access& access() const { return access_; }
 
+  // The coordinator's last word, if that is what ended this member.
+  const std::optional<Stop>& stop() const { return stop_; }
+
   // Ends with `reason` as the outcome, and tells the coordinator. See Goodbye.
   void Leave(const absl::Status& reason, bool blames_job = false);
 
@@ -65,6 +68,7 @@ class Member : public Node {
   absl::Duration join_timeout_;
   std::optional<Config> config_;
   Access access_;
+  std::optional<Stop> stop_;
   bool welcome_ = false;
   bool said_waiting_ = false;
   absl::Duration last_heard_;

@@ -68,6 +68,7 @@ struct Rejoin {};
 // The receiver's part in the job is over: it is done (OK), it failed, or the receiver is refused.
 struct Stop {
   absl::Status outcome;
+  bool elected = false;  // True for one of the workers that have collected the final weights.
 };
 
 struct Goodbye {
@@ -99,11 +100,11 @@ struct Offer {
   Precision precision = Precision::kFp32;
 };
 
-enum class LeaseKind { kInitialize, kTrain, kEvaluate };
+enum class LeaseKind { kInitialize, kTrain, kEvaluate, kCollect };
 
 // Samples [begin, end) of a round of `total`: a step, or the evaluation after a step. A lease is
 // never cut again, so it is the same lease whoever runs it and however often. The initial weights
-// are a round of one.
+// are a round of one. So are the final weights of an external model, which every worker collects.
 struct Lease {
   uint64_t term = 0;
   LeaseKind kind = LeaseKind::kTrain;
@@ -130,6 +131,7 @@ struct LeaseResult {
   // The tokens of the samples from lease.begin on in the step that this one's commit opens, by
   // which its leases are cut. Empty where all samples cost the same.
   std::vector<uint16_t> coming_lengths;
+  std::vector<int> unused_tensors;  // Rising: those that its loss did not depend on.
 };
 
 struct WorkerReport {
@@ -165,6 +167,16 @@ struct Position {
   int64_t steps_at_loss_scale = 0;
 };
 
+// A tensor that some step's loss did not depend on. As in PyTorch, the update leaves it and its
+// moments alone, and does not count towards its bias correction.
+struct Idleness {
+  int tensor = 0;
+  int64_t missed_updates = 0;
+  bool now = false;  // This commit is one of them.
+
+  bool operator==(const Idleness&) const = default;
+};
+
 // The one decision about a step. Only this changes weights.
 struct Commit {
   Position position;          // After the step.
@@ -172,6 +184,7 @@ struct Commit {
   double gradient_scale = 0;  // Turns the sum into the clipped mean.
   double lr = 0;
   std::vector<double> trust_ratios;  // LAMB's factor on the rate, by tensor. Else empty.
+  std::vector<Idleness> idle;        // By rising tensor.
 };
 
 // The server in slot k holds shard k, to which workers push. With two replicas it also holds the

@@ -14,6 +14,8 @@ class Afterwards {
  public:
   static absl::StatusOr<Afterwards> FromFlags(const Arguments& arguments, const JoinTarget& target);
 
+  bool follows() const { return follows_; }
+
   // Returns the outcome to exit with, or starts the process anew, which frees all that it held.
   // `was_member` says whether the coordinator had answered.
   absl::Status Proceed(absl::Status outcome, bool was_member) const;

@@ -30,6 +30,7 @@ Json ToJson(const std::vector<ProcessEntry>& processes) {
     if (!process.address.empty()) entry["address"] = process.address;
     if (!process.hardware.empty()) entry["hardware"] = process.hardware;
     if (!process.metrics.empty()) entry["metrics"] = process.metrics;
+    if (!process.name.empty()) entry["name"] = process.name;
   }
   return list;
 }
@@ -38,7 +39,8 @@ std::vector<ProcessEntry> FromJson(const Json& list) {
   std::vector<ProcessEntry> processes;
   for (const Json& entry : list) {
     processes.push_back({entry.at("pid"), entry.at("host"), entry.value("address", ""),
-                         entry.value("hardware", ""), entry.value("metrics", "")});
+                         entry.value("hardware", ""), entry.value("metrics", ""),
+                         entry.value("name", "")});
   }
   return processes;
 }

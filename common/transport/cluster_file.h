@@ -21,6 +21,7 @@ struct ProcessEntry {
   std::string address;   // Of a server.
   std::string hardware;  // Of a worker.
   std::string metrics;   // Where it serves them, if it does.
+  std::string name;      // From --name.
 };
 
 struct ClusterFile {

@@ -117,9 +117,11 @@ JoinTarget::Sighting JoinTarget::Look() const {
   return sighting;
 }
 
-absl::StatusOr<std::optional<Address>> JoinTarget::Await(absl::Duration timeout) const {
+absl::StatusOr<std::optional<Address>> JoinTarget::Await(
+    absl::Duration timeout, const std::function<bool()>& interrupted) const {
   constexpr absl::Duration kPause = absl::Milliseconds(50);
-  for (absl::Duration waited; StopSignal() == 0; waited += kPause) {
+  for (absl::Duration waited; StopSignal() == 0 && !(interrupted && interrupted());
+       waited += kPause) {
     const Sighting sighting = Look();
     const bool finished = sighting.state == JobState::kFinished;
     if (finished) Log("the job is done");

@@ -1,6 +1,7 @@
 #ifndef COMMON_TRANSPORT_JOIN_TARGET_H_
 #define COMMON_TRANSPORT_JOIN_TARGET_H_
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -43,8 +44,10 @@ class JoinTarget {
 
   Sighting Look() const;
 
-  // Waits for an address to try. Nothing if the job has finished or a stop signal came.
-  absl::StatusOr<std::optional<Address>> Await(absl::Duration timeout) const;
+  // Waits for an address to try. Nothing if the job has finished, a stop signal came, or
+  // `interrupted`, if given, says so.
+  absl::StatusOr<std::optional<Address>> Await(
+      absl::Duration timeout, const std::function<bool()>& interrupted = nullptr) const;
 
   // The hooks of a member's loop: they log, pass on a stop signal, and look for the coordinator
   // and its key while it is silent. `member` and `network` must outlive them.

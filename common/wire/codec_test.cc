@@ -17,39 +17,41 @@ std::vector<Body> Bodies() {
   parameters.Add("a.weight", {2, 3}, true);
   parameters.Add("a.bias", {2}, false);
   parameters.Freeze(1);
-  const Commit commit{{5, 4, 1, 64, 2.5, 512, 3}, true, 0.5, 0.001, {0.5, 1}};
+  parameters.ExportAs(1, ExportType::kI64, {"b.bias"});
+  const Commit commit{{5, 4, 1, 64, 2.5, 512, 3}, true, 0.5, 0.001, {0.5, 1}, {{1, 2, true}}};
   const Scores scores{{{"f1", {0.5, 2}}}, 3, {{"yes", {3, 2, 1}}}, "yes", {1}, {2}, "{}\n"};
   const ShardSum sum{{1.0, 2.0}, 3, std::vector<TensorNorms>{{1, 2, 3, 4}}};
   const auto values = std::make_shared<std::vector<float>>(3, 1.5F);
   const Payload payload(values, absl::MakeConstSpan(*values));
   const Manifest manifest{parameters, 7, 8, 9, 10, "rev", {{"vocab.txt", std::string("a\0b", 3)}},
                           11};
-  return {Hello{Role::kServer, "1.0", "host", 7, "host:1", true, "server-1", "host:2"},
-          Welcome{"seed: 1",
-                  {{"seed", "job.yaml:1"}},
-                  Purpose::kPredict,
-                  {Security::kToken, "token", "::", "node1"}},
-          Rejoin{},
-          Stop{absl::InvalidArgumentError("no")},
-          Goodbye{absl::InternalError("oops"), true},
-          Offer{manifest, DeviceKind::kCuda, "gpu", {"one", "two"}, Precision::kBf16},
-          WorkerReport{4, LeaseResult{kLease, true, {1.5, 2}, 0.25, scores, {7, 512}}, true},
-          WorkerOrder{9, true, kLease, 3, 1024, {{5, "a:1"}, {6, "b:2"}}},
-          ShardSetup{parameters, 1, {{5, "a:1"}, {6, "b:2"}}, commit, {6, 5}},
-          ShardReport{8, 2, 1, {{4, true}}, commit, sum, true},
-          ShardOrder{7, commit, Hold{5, 2}, commit},
-          Pull{3, 4},
-          Weights{3, 4, payload},
-          Push{kLease, 3, 2, payload},
-          Pull{3, 4, {WireFormat::kBf16, {{{0, 2}, {5, 9}}}}},
-          Weights{3, 4, payload, {WireFormat::kBf16}},
-          Push{kLease, 3, 2, {}, {.parts = std::vector<Stretch>()}},
-          PushAck{kLease, 3, 2},
-          FetchState{3, 4},
-          ChunkState{3, 4, payload},
-          StatusRequest{},
-          StatusReply{"{}"},
-          Probe{5}};
+  return {
+      Hello{Role::kServer, "1.0", "host", 7, "host:1", true, "server-1", "host:2"},
+      Welcome{"seed: 1",
+              {{"seed", "job.yaml:1"}},
+              Purpose::kPredict,
+              {Security::kToken, "token", "::", "node1"}},
+      Rejoin{},
+      Stop{absl::InvalidArgumentError("no"), true},
+      Goodbye{absl::InternalError("oops"), true},
+      Offer{manifest, DeviceKind::kCuda, "gpu", {"one", "two"}, Precision::kBf16},
+      WorkerReport{4, LeaseResult{kLease, true, {1.5, 2}, 0.25, scores, {7, 512}, {0, 1}}, true},
+      WorkerOrder{9, true, kLease, 3, 1024, {{5, "a:1"}, {6, "b:2"}}},
+      ShardSetup{parameters, 1, {{5, "a:1"}, {6, "b:2"}}, commit, {6, 5}},
+      ShardReport{8, 2, 1, {{4, true}}, commit, sum, true},
+      ShardOrder{7, commit, Hold{5, 2}, commit},
+      Pull{3, 4},
+      Weights{3, 4, payload},
+      Push{kLease, 3, 2, payload},
+      Pull{3, 4, {WireFormat::kBf16, {{{0, 2}, {5, 9}}}}},
+      Weights{3, 4, payload, {WireFormat::kBf16}},
+      Push{kLease, 3, 2, {}, {.parts = std::vector<Stretch>()}},
+      PushAck{kLease, 3, 2},
+      FetchState{3, 4},
+      ChunkState{3, 4, payload},
+      StatusRequest{},
+      StatusReply{"{}"},
+      Probe{5}};
 }
 
 TEST(Codec, EveryKindOfMessageSurvivesAtAnyAlignment) {
@@ -67,6 +69,21 @@ TEST(Codec, EveryKindOfMessageSurvivesAtAnyAlignment) {
     kinds.insert(body.index());
   }
   EXPECT_EQ(kinds.size(), std::variant_size_v<Body>);
+}
+
+TEST(Codec, TensorNumbersMustRise) {
+  const auto decodes = [](const Body& body) {
+    return Decode(Encode({1, 2, 3, 4, body}).header, {}).ok();
+  };
+  for (const std::vector<int>& tensors : {std::vector{-1}, {1, 1}, {2, 1}, {1, 2}}) {
+    Commit commit{{5, 4}};
+    for (const int tensor : tensors) commit.idle.push_back({tensor, 1});
+    const bool rises = tensors == std::vector{1, 2};
+    EXPECT_EQ(decodes(ShardOrder{7, commit}), rises);
+    EXPECT_EQ(decodes(WorkerReport{4, LeaseResult{.lease = kLease, .unused_tensors = tensors}}),
+              rises);
+  }
+  EXPECT_FALSE(decodes(ShardOrder{7, Commit{.position = {5, 4}, .idle = {{0, 5}}}}));
 }
 
 TEST(Codec, AShardWithNoTensorsStillAnswersAProposal) {

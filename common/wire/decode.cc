@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <functional>
 #include <stdexcept>
 
 #include "absl/strings/str_cat.h"
@@ -55,8 +56,13 @@ ParameterList Read(capnp::List<wire::Parameter>::Reader in) {
     std::vector<int64_t> shape = Numbers<int64_t>(tensor.getShape());
     Require(parameters.HasRoomFor(shape), "bad tensor shape");
     parameters.Add(Read(tensor.getName()), std::move(shape), tensor.getDecays());
-    if (tensor.getStatistic()) parameters.MarkStatistic(parameters.tensors().size() - 1);
-    if (tensor.getFrozen()) parameters.Freeze(parameters.tensors().size() - 1);
+    const size_t last = parameters.tensors().size() - 1;
+    if (tensor.getStatistic()) parameters.MarkStatistic(last);
+    if (tensor.getFrozen()) parameters.Freeze(last);
+    std::vector<std::string> aliases;
+    for (const capnp::Text::Reader alias : tensor.getAliases()) aliases.push_back(Read(alias));
+    parameters.ExportAs(last, FromWire(tensor.getExportType(), ExportType::kBool),
+                        std::move(aliases));
   }
   Require(parameters.total_size() > 0, "no parameters");
   Require(parameters.total_size() <= kMaxModelParameters, "too many parameters");
@@ -88,7 +94,7 @@ Manifest Read(wire::Manifest::Reader in) {
 }
 
 Lease Read(wire::Lease::Reader in) {
-  const Lease lease{in.getTerm(),     FromWire(in.getKind(), LeaseKind::kEvaluate),
+  const Lease lease{in.getTerm(),     FromWire(in.getKind(), LeaseKind::kCollect),
                     in.getStep(),     in.getBegin(),
                     in.getEnd(),      in.getTotal(),
                     in.getLossScale()};
@@ -152,7 +158,12 @@ WorkerReport Read(wire::WorkerReport::Reader in) {
                         {result.getLossSum(), result.getCount()},
                         result.getComputeSeconds(),
                         Read(result.getScores()),
-                        Numbers<uint16_t>(result.getComingLengths())};
+                        Numbers<uint16_t>(result.getComingLengths()),
+                        Numbers<int>(result.getUnusedTensors())};
+  const std::vector<int>& unused = report.last_result->unused_tensors;
+  Require(std::ranges::adjacent_find(unused, std::greater_equal()) == unused.end() &&
+              (unused.empty() || unused.front() >= 0),
+          "bad tensor numbers");
   CheckMeasures(*report.last_result);
   return report;
 }
@@ -174,9 +185,13 @@ Commit Read(wire::Commit::Reader in) {
   const Position position{
       in.getStep(),    in.getUpdates(),   in.getSkippedInARow(),   in.getSamples(),
       in.getSeconds(), in.getLossScale(), in.getStepsAtLossScale()};
-  Require(IsPossible(position), "bad position");
-  return {position, in.getApply(), in.getGradientScale(), in.getLr(),
-          Numbers<double>(in.getTrustRatios())};
+  Commit commit{position, in.getApply(), in.getGradientScale(), in.getLr(),
+                Numbers<double>(in.getTrustRatios())};
+  for (const auto idle : in.getIdle()) {
+    commit.idle.push_back({idle.getTensor(), idle.getMissedUpdates(), idle.getNow()});
+  }
+  Require(IsPossible(commit), "bad position");
+  return commit;
 }
 
 ShardSum Read(wire::ShardSum::Reader in) {
@@ -263,7 +278,7 @@ Body ReadBody(wire::Header::Reader header, Payload payload) {
     case wire::Header::REJOIN:
       return Rejoin{};
     case wire::Header::STOP:
-      return Stop{Read(header.getStop().getOutcome())};
+      return Stop{Read(header.getStop().getOutcome()), header.getStop().getElected()};
     case wire::Header::GOODBYE:
       return Goodbye{Read(header.getGoodbye().getReason()), header.getGoodbye().getBlamesJob()};
     case wire::Header::OFFER:

@@ -38,6 +38,9 @@ void Fill(capnp::List<wire::Parameter>::Builder out, const ParameterList& parame
     out[i].setShape(Numbers(tensor.shape));
     out[i].setFrozen(tensor.frozen);
     out[i].setStatistic(tensor.statistic);
+    out[i].setExportType(ToWire<wire::ExportType>(tensor.export_type));
+    auto aliases = out[i].initAliases(tensor.aliases.size());
+    for (unsigned j = 0; const std::string& alias : tensor.aliases) aliases.set(j++, Text(alias));
     out[i++].setDecays(tensor.decays);
   }
 }
@@ -92,6 +95,7 @@ void Fill(wire::LeaseResult::Builder out, const LeaseResult& result) {
   out.setComputeSeconds(result.compute_seconds);
   out.setAbandoned(result.abandoned);
   out.setComingLengths(Numbers(result.coming_lengths));
+  out.setUnusedTensors(Numbers(result.unused_tensors));
 }
 
 void Fill(wire::Commit::Builder out, const Commit& commit) {
@@ -106,6 +110,12 @@ void Fill(wire::Commit::Builder out, const Commit& commit) {
   out.setGradientScale(commit.gradient_scale);
   out.setLr(commit.lr);
   out.setTrustRatios(Numbers(commit.trust_ratios));
+  auto list = out.initIdle(commit.idle.size());
+  for (unsigned i = 0; const Idleness& idle : commit.idle) {
+    list[i].setTensor(idle.tensor);
+    list[i].setMissedUpdates(idle.missed_updates);
+    list[i++].setNow(idle.now);
+  }
 }
 
 void Fill(wire::ShardSum::Builder out, const ShardSum& sum) {
@@ -194,7 +204,11 @@ struct BodyWriter {
   }
   void operator()(const Probe& probe) { header.setProbe(probe.server); }
   void operator()(const Rejoin& /*rejoin*/) { header.setRejoin(); }
-  void operator()(const Stop& stop) { Fill(header.initStop().initOutcome(), stop.outcome); }
+  void operator()(const Stop& stop) {
+    auto out = header.initStop();
+    Fill(out.initOutcome(), stop.outcome);
+    out.setElected(stop.elected);
+  }
   void operator()(const Goodbye& goodbye) {
     auto out = header.initGoodbye();
     Fill(out.initReason(), goodbye.reason);

@@ -62,12 +62,25 @@ struct Entry {
   value @1 :Data;
 }
 
+enum ExportType {
+  invalid @0;
+  f32 @1;
+  i64 @2;
+  i32 @3;
+  i16 @4;
+  i8 @5;
+  u8 @6;
+  bool @7;
+}
+
 struct Parameter {
   name @0 :Text;
   shape @1 :List(Int64);
   decays @2 :Bool;
   frozen @3 :Bool;
   statistic @4 :Bool;
+  exportType @5 :ExportType = f32;
+  aliases @6 :List(Text);
 }
 
 enum Role {
@@ -117,6 +130,7 @@ struct Welcome {
 
 struct Stop {
   outcome @0 :Status;
+  elected @1 :Bool;
 }
 
 struct Goodbye {
@@ -163,6 +177,7 @@ enum LeaseKind {
   initialize @1;
   train @2;
   evaluate @3;
+  collect @4;
 }
 
 struct Lease {
@@ -206,6 +221,7 @@ struct LeaseResult {
   computeSeconds @4 :Float64;
   abandoned @5 :Bool;
   comingLengths @6 :List(UInt16);
+  unusedTensors @7 :List(Int32);
 }
 
 struct WorkerReport {
@@ -228,6 +244,12 @@ struct WorkerOrder {
   servers @5 :List(Endpoint);
 }
 
+struct Idleness {
+  tensor @0 :Int32;
+  missedUpdates @1 :Int64;
+  now @2 :Bool;
+}
+
 struct Commit {
   step @0 :Int64;
   updates @1 :Int64;
@@ -240,6 +262,7 @@ struct Commit {
   trustRatios @8 :List(Float64);
   lossScale @9 :Float64;
   stepsAtLossScale @10 :Int64;
+  idle @11 :List(Idleness);
 }
 
 struct ShardSetup {

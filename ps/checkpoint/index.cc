@@ -47,6 +47,9 @@ Manifest ReadManifest(const Json& json) {
     const size_t last = manifest.parameters.tensors().size() - 1;
     if (tensor.value("frozen", false)) manifest.parameters.Freeze(last);
     if (tensor.value("statistic", false)) manifest.parameters.MarkStatistic(last);
+    const std::optional<ExportType> type = ExportTypeNamed(tensor.value("export_type", "F32"));
+    if (!type) throw std::invalid_argument("bad export type");
+    manifest.parameters.ExportAs(last, *type, tensor.value("aliases", std::vector<std::string>()));
   }
   if (manifest.parameters.total_size() == 0) throw std::invalid_argument("no parameters");
   if (manifest.parameters.total_size() > kMaxModelParameters) {
@@ -70,6 +73,14 @@ std::string IndexJson(const Index& index) {
                           {"decays", tensor.decays},
                           {"frozen", tensor.frozen},
                           {"statistic", tensor.statistic}});
+    if (tensor.export_type != ExportType::kF32) {
+      parameters.back()["export_type"] = kExportTypeNames[static_cast<int>(tensor.export_type)];
+    }
+    if (!tensor.aliases.empty()) parameters.back()["aliases"] = tensor.aliases;
+  }
+  OrderedJson idle = OrderedJson::array();
+  for (const auto& [tensor, missed_updates, now] : commit.idle) {
+    idle.push_back({{"tensor", tensor}, {"missed_updates", missed_updates}, {"now", now}});
   }
   OrderedJson files = OrderedJson::object();
   for (const auto& [name, content] : manifest.export_files) {
@@ -87,6 +98,7 @@ std::string IndexJson(const Index& index) {
                             {"gradient_scale", commit.gradient_scale},
                             {"lr", commit.lr},
                             {"trust_ratios", commit.trust_ratios},
+                            {"idle", idle},
                             {"train_samples", manifest.train_samples},
                             {"eval_samples", manifest.eval_samples},
                             {"train_fingerprint", Hex(manifest.train_fingerprint)},
@@ -115,11 +127,15 @@ absl::StatusOr<Index> ParseIndex(std::string_view text, const std::string& path)
                             json.at("seconds"),
                             json.value("loss_scale", 0.0),
                             json.value("steps_at_loss_scale", int64_t{0})};
-    if (!IsPossible(position)) throw std::invalid_argument("a count is out of range");
-    return Index{*std::move(config),
-                 ReadManifest(json),
-                 {position, json.at("applied"), json.at("gradient_scale"), json.at("lr"),
-                  json.value("trust_ratios", std::vector<double>())}};
+    Commit commit{position, json.at("applied"), json.at("gradient_scale"), json.at("lr"),
+                  json.value("trust_ratios", std::vector<double>())};
+    if (json.contains("idle")) {
+      for (const Json& idle : json.at("idle")) {
+        commit.idle.push_back({idle.at("tensor"), idle.at("missed_updates"), idle.at("now")});
+      }
+    }
+    if (!IsPossible(commit)) throw std::invalid_argument("a count is out of range");
+    return Index{*std::move(config), ReadManifest(json), std::move(commit)};
   } catch (const std::exception& error) {
     return absl::DataLossError(absl::StrCat(path, ": ", error.what()));
   }

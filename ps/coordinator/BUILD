@@ -61,11 +61,16 @@ cc_library(
 
 cc_library(
     name = "job",
-    srcs = ["job.cc"],
+    srcs = [
+        "job.cc",
+        "model_difference.cc",
+        "model_difference.h",
+    ],
     hdrs = ["job.h"],
     deps = [
         "//common:chunk_layout",
         "//common:config",
+        "//common:parameters",
         "//common:status_macros",
         "//common:step_plan",
         "//common:text",

@@ -35,7 +35,9 @@ std::string ShownAddress(const std::string& advertised, const std::string& coord
 }
 
 LeaseTable::Options LeaseOptions(const Config& config) {
-  return {config.lease_grain(), config.cluster.staleness_bound() + 1};
+  // A script's evaluation takes any time, and may write files.
+  return {config.lease_grain(), config.cluster.staleness_bound() + 1,
+          absl::Seconds(config.model.is_external() ? config.cluster.wait_timeout_s : 0)};
 }
 
 }  // namespace
@@ -62,6 +64,10 @@ void Coordinator::Advance() {
   if (!ended()) return;
   if (!ended_at_) {
     ended_at_ = awake();
+    if (director_.final_lease() && director_.conclusion()->ok()) {
+      const std::vector<PeerId> collectors = roster_.Collectors(*director_.final_lease());
+      if (!collectors.empty()) elected_ = collectors.front();
+    }
     for (const auto& [id, peer] : roster_.peers()) Instruct(id);
   }
   if (roster_.peers().empty() || awake() - *ended_at_ > kEndGrace) End(*director_.conclusion());
@@ -85,7 +91,7 @@ void Coordinator::OnMessage(const Message& message) {
 }
 
 void Coordinator::Greet(PeerId id, const Hello& hello) {
-  if (ended()) return Send(id, Stop{*director_.conclusion()});
+  if (ended()) return Send(id, Stop{*director_.conclusion(), id == elected_});
   Peer peer{hello, awake()};
   peer.shown_address = ShownAddress(hello.address, options_.advertised_host);
   if (hello.version != options_.version) {
@@ -145,13 +151,23 @@ void Coordinator::Hear(PeerId id, Peer& peer, const Message& message) {
     } else if (const auto* report = std::get_if<WorkerReport>(&message.body)) {
       peer.term = std::max(peer.term, report->placement_term);
       peer.transferring = report->transferring;
-      if (report->last_result) leases_.Finish(id, *report->last_result, awake());
+      if (report->last_result) TakeResult(id, peer, *report->last_result);
     }
   } else if (const auto* report = std::get_if<ShardReport>(&message.body)) {
     if (report->sequence > peer.report.sequence) peer.report = *report;
     peer.term = term_;
   } else {
     director_.OnTransfer(message);
+  }
+}
+
+void Coordinator::TakeResult(PeerId id, Peer& worker, const LeaseResult& result) {
+  if (result.lease == director_.final_lease()) {
+    if (!result.abandoned) worker.collected = result.lease;
+  } else if (result.unused_tensors.empty() ||
+             (resolved_ && result.unused_tensors.back() <
+                               std::ssize(resolved_->manifest.parameters.tensors()))) {
+    leases_.Finish(id, result, awake());
   }
 }
 
@@ -179,6 +195,7 @@ void Coordinator::Admit(PeerId id, Peer& worker, const Offer& offer) {
   }
   worker.hardware = offer.hardware;
   leases_.AddWorker(id);
+  ++worker_joins_;
   Say(absl::StrCat(worker.Name(), " joined: ", offer.hardware));
   RecordMembers();
   Instruct(id);
@@ -242,7 +259,9 @@ std::string Coordinator::Vacancy() const {
   if (const int64_t missing = config().cluster.servers - servers; missing > 0) {
     return Counted(missing, "more server") + " to join";
   }
-  if (leases_.workers() > 0 || director_.phase() == Director::Phase::kExporting) return "";
+  const bool needs_none =
+      director_.phase() == Director::Phase::kExporting && !director_.final_lease();
+  if (leases_.workers() > 0 || needs_none) return "";
   return std::ssize(roster_.peers()) > servers ? "a worker to read the model and the data"
                                                : "a worker to join";
 }
@@ -287,11 +306,14 @@ void Coordinator::EnterTerm(uint64_t term) {
 }
 
 void Coordinator::Instruct(PeerId member) {
-  if (ended()) return Send(member, Stop{*director_.conclusion()});
+  if (ended()) return Send(member, Stop{*director_.conclusion(), member == elected_});
   const Peer& peer = *roster_.Find(member);
   const std::optional<Placement>& placement = director_.placement();
   if (!peer.is_server()) {
     WorkerOrder order{++order_sequence_, peer.hardware.has_value(), leases_.LeaseOf(member)};
+    if (order.admitted && placement && director_.final_lease()) {
+      order.lease = director_.final_lease();
+    }
     if (order.lease) {
       order.min_version = director_.last_commit().position.step;
       order.credit_bytes = std::min(kPeerCreditBytes, kServerCreditBytes / leases_.workers());
@@ -317,7 +339,8 @@ std::string Coordinator::Status() const {
   return StatusJson(
       {director_.conclusion() ? kPhases.back() : kPhases[static_cast<int>(director_.phase())],
        resolved_, director_.placement(), roster_, leases_, director_.last_commit().position, term_,
-       director_.checkpoint_step(), director_.seconds_per_step(), Vacancy(), awake()});
+       director_.checkpoint_step(), director_.seconds_per_step(), Vacancy(), awake(), worker_joins_,
+       director_.final_lease()});
 }
 
 }  // namespace shoal

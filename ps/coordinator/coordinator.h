@@ -63,6 +63,7 @@ class Coordinator : public Node, private Director::Stage {
   void Greet(PeerId id, const Hello& hello);
   void TestAddress(PeerId id, const Peer& server);
   void Hear(PeerId id, Peer& peer, const Message& message);
+  void TakeResult(PeerId id, Peer& worker, const LeaseResult& result);
   absl::Status Resolve(const Offer& first);
   void Admit(PeerId id, Peer& worker, const Offer& offer);
   void Refuse(PeerId id, const Peer& peer, const absl::Status& reason);
@@ -88,9 +89,11 @@ class Coordinator : public Node, private Director::Stage {
   LeaseTable leases_;
   Director director_;
   uint64_t order_sequence_ = 0;
+  int64_t worker_joins_ = 0;
   absl::Duration staffed_at_;  // When the job last had no vacancy.
   absl::Duration reminded_at_ = -absl::InfiniteDuration();
   std::optional<absl::Duration> ended_at_;
+  std::optional<PeerId> elected_;  // See Stop.
 };
 
 }  // namespace shoal

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <utility>
 #include <vector>
 
@@ -57,6 +58,21 @@ StepRecord Decide(const Config& config, int64_t total_steps, const Position& pos
   commit.lr = LearningRate(config.optimizer, commit.position.step, total_steps);
   if (config.cluster.scale_lr_by_staleness) commit.lr /= static_cast<double>(1 + record.staleness);
   return record;
+}
+
+std::vector<Idleness> CountIdleness(const Commit& before, absl::Span<const int> unused) {
+  std::map<int, Idleness> by_tensor;
+  for (const Idleness& idle : before.idle) {
+    by_tensor[idle.tensor] = {idle.tensor, idle.missed_updates};
+  }
+  for (const int tensor : unused) {
+    Idleness& idle = by_tensor[tensor];
+    idle = {tensor, idle.missed_updates + 1, /*now=*/true};
+  }
+  std::vector<Idleness> all;
+  all.reserve(by_tensor.size());
+  for (const auto& [tensor, idle] : by_tensor) all.push_back(idle);
+  return all;
 }
 
 bool AddTrustRatios(const Config& config, const ParameterList& parameters,

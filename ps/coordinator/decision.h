@@ -2,6 +2,7 @@
 #define PS_COORDINATOR_DECISION_H_
 
 #include <cstdint>
+#include <vector>
 
 #include "absl/types/span.h"
 #include "common/config.h"
@@ -18,6 +19,10 @@ namespace shoal {
 StepRecord Decide(const Config& config, int64_t total_steps, const Position& position,
                   int64_t samples, const Tally& tally, absl::Span<const ShardSum> sums,
                   double loss_scale = 1);
+
+// Commit::idle for the commit after `before`. `unused` are the tensors that its update leaves out,
+// rising.
+std::vector<Idleness> CountIdleness(const Commit& before, absl::Span<const int> unused);
 
 // Completes a commit that Decide gave, if it applies LAMB. False, changing nothing, until every
 // shard has measured what it would do.

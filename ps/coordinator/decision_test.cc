@@ -33,6 +33,12 @@ TEST(Decide, ClipsTheMeanGradientByItsNormOverAllShards) {
   EXPECT_EQ(DecideWith(0).commit.gradient_scale, 0.5);
 }
 
+TEST(CountIdleness, RemembersTheUpdatesThatEachTensorHasMissed) {
+  const Commit before{.idle = {{1, 2, true}, {4, 1, false}}};
+  EXPECT_EQ(CountIdleness(before, {0, 4}),
+            (std::vector<Idleness>{{0, 1, true}, {1, 2, false}, {4, 2, true}}));
+}
+
 TEST(Decide, StalenessCountsFromTheOldestReadAndMayLowerTheRate) {
   const StepRecord record = DecideWith(1, 3, 20, 1);
   EXPECT_EQ(record.staleness, 3);

@@ -43,6 +43,7 @@ void Director::BeginTerm() {
   placement_.reset();
   sequencer_.reset();
   export_.reset();
+  if (!conclusion_) final_lease_.reset();
   context_.leases.Clear();
   Enter(Phase::kGathering);
   ++terms_.newest;
@@ -165,7 +166,22 @@ void Director::CloseRound() {
 }
 
 void Director::Finish() {
-  if (Export()) Conclude(context_.recorder.OnFinished(last_commit_.position));
+  if (Export() && HandOut()) Conclude(context_.recorder.OnFinished(last_commit_.position));
+}
+
+bool Director::HandOut() {
+  if (!job_->config.model.is_external()) return true;
+  const Roster& roster = context_.roster;
+  if (!final_lease_) {
+    final_lease_ = {terms_.newest, LeaseKind::kCollect, step(), 0, 1, 1};
+    for (const auto& [id, peer] : roster.peers()) context_.stage.Instruct(id);
+  }
+  const size_t collectors = roster.Collectors(*final_lease_).size();
+  // The script's last lines need one worker. The others are waited for only so long after it.
+  if (collectors == 0) phase_began_ = awake_;
+  return collectors > 0 &&
+         (collectors == roster.peers().size() - roster.servers().size() ||
+          awake_ - phase_began_ > absl::Seconds(job_->config.cluster.reconnect_timeout_s));
 }
 
 void Director::StartExportIfWanted(bool last) {

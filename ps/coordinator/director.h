@@ -71,6 +71,8 @@ class Director {
   std::optional<Commit> proposal() const {
     return sequencer_ ? sequencer_->proposal() : std::nullopt;
   }
+  // What each worker of an external model is given once that has been exported.
+  const std::optional<Lease>& final_lease() const { return final_lease_; }
   int64_t checkpoint_step() const { return checkpoint_step_; }
   double seconds_per_step() const { return sequencer_ ? sequencer_->seconds_per_step() : 0; }
 
@@ -82,6 +84,8 @@ class Director {
   void Train();
   void CloseRound();
   void Finish();
+  // Whether the workers have the final weights, if they need them.
+  bool HandOut();
   void StartExportIfWanted(bool last);
   // Whether the job can go on: no export is under way, and none has failed.
   bool Export();
@@ -119,6 +123,7 @@ class Director {
   std::optional<Placement> placement_;  // From kFilling on.
   std::optional<Sequencer> sequencer_;  // From kTraining on.
   std::optional<Transfer> export_;      // Of the current weights; no step is committed meanwhile.
+  std::optional<Lease> final_lease_;
 
   std::optional<Saver> saver_;
   int64_t checkpoint_step_ = 0;

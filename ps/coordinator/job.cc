@@ -8,6 +8,7 @@
 #include "absl/strings/str_join.h"
 #include "common/status_macros.h"
 #include "common/text.h"
+#include "ps/coordinator/model_difference.h"
 #include "ps/optimizer/optimizer.h"
 
 namespace shoal {
@@ -20,12 +21,8 @@ absl::Status OtherData(std::string_view key, int64_t theirs, int64_t ours) {
                      : absl::StrCat("it has ", Counted(theirs, "sample"), " and the job ", ours)));
 }
 
-// The name of the first tensor in which two lists differ.
-std::optional<std::string> FirstDifference(const ParameterList& a, const ParameterList& b) {
-  const auto [in_a, in_b] = std::ranges::mismatch(a.tensors(), b.tensors());
-  if (in_a != a.tensors().end()) return in_a->name;
-  if (in_b != b.tensors().end()) return in_b->name;
-  return std::nullopt;
+std::string_view TrainingDataName(const Config& config) {
+  return config.model.is_external() ? "data set" : "data.train";
 }
 
 bool ShapesMeaning(const std::string& key) {
@@ -67,15 +64,21 @@ absl::Status Job::Check(const Offer& offer) const {
         "another worker has meanwhile settled the job on ", NameOf(*config.train.precision),
         ", and it chose ", NameOf(offer.precision), "; start it again, or set train.precision"));
   }
-  if (const auto tensor = FirstDifference(manifest.parameters, theirs.parameters)) {
-    return absl::InvalidArgumentError("its model is not the job's, from tensor " + *tensor);
+  if (const auto difference = FirstDifference(manifest.parameters, theirs.parameters)) {
+    return absl::InvalidArgumentError("its model is not the job's, from " + *difference);
   }
   if (theirs.revision != manifest.revision) {
     return absl::InvalidArgumentError(absl::StrCat(
         "it has revision ", theirs.revision, " of the model, and the job ", manifest.revision));
   }
   if (!SameTrainingData(theirs, manifest)) {
-    return OtherData("data.train", theirs.train_samples, manifest.train_samples);
+    return OtherData(TrainingDataName(config), theirs.train_samples, manifest.train_samples);
+  }
+  if (config.model.is_external() && theirs.eval_samples != manifest.eval_samples) {
+    return absl::InvalidArgumentError(
+        manifest.eval_samples > 0
+            ? "it has no evaluate callback, and the job's first worker had one"
+            : "it has an evaluate callback, and the job's first worker had none");
   }
   if (theirs.eval_samples != manifest.eval_samples ||
       theirs.eval_fingerprint != manifest.eval_fingerprint) {
@@ -92,11 +95,10 @@ bool Job::EvaluatesAfter(int64_t step) const {
 
 absl::Status Job::CheckContinues(const Manifest& earlier,
                                  const std::vector<std::string>& allowed_changes) const {
-  if (const auto tensor = FirstDifference(manifest.parameters, earlier.parameters)) {
-    return absl::InvalidArgumentError(
-        absl::StrCat(config.output_dir,
-                     " holds a run of another model, or with another model.freeze, from tensor ",
-                     *tensor, "; choose another output_dir"));
+  if (const auto difference = FirstDifference(earlier.parameters, manifest.parameters)) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        config.output_dir, " holds a run of another model, or with another model.freeze, from ",
+        *difference, "; choose another output_dir"));
   }
   if (SameTrainingData(manifest, earlier)) return absl::OkStatus();
   if (std::ranges::any_of(allowed_changes, ShapesSamples)) {
@@ -109,6 +111,12 @@ absl::Status Job::CheckContinues(const Manifest& earlier,
         config.Place("data.train"), ": its classes are not those that the run in ",
         config.output_dir,
         " has learnt; list them in that order in data.labels, and --allow-change data.labels"));
+  }
+  if (config.model.is_external()) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("num_samples is ", manifest.train_samples, ", and was ", earlier.train_samples,
+                     " when the run in ", config.output_dir,
+                     " began; choose another output_dir, or go on with --allow-change data.train"));
   }
   return absl::InvalidArgumentError(absl::StrCat(
       config.Place("data.train"), ": its samples have changed since the run in ", config.output_dir,
@@ -146,6 +154,9 @@ std::vector<std::string> Job::Description() const {
 std::string Job::Describe(const Lease& lease) const {
   constexpr int64_t kMostListed = 64;
   if (lease.kind == LeaseKind::kInitialize) return "the initial weights";
+  if (lease.kind == LeaseKind::kEvaluate && config.model.is_external()) {
+    return absl::StrCat("the evaluation after step ", lease.step);
+  }
   if (lease.kind == LeaseKind::kEvaluate) {
     return absl::StrCat(
         "rows ", lease.begin, " to ", lease.end - 1,
@@ -156,7 +167,7 @@ std::string Job::Describe(const Lease& lease) const {
       plan.Samples(lease.step, lease.begin, std::min(lease.end, lease.begin + kMostListed));
   std::ranges::sort(samples);
   return absl::StrCat(
-      "these samples of data.train in step ", lease.step,
+      "these samples", config.model.is_external() ? "" : " of data.train", " in step ", lease.step,
       ", counted from 0: ", absl::StrJoin(samples, ", "),
       lease.size() > kMostListed ? absl::StrCat(" and ", lease.size() - kMostListed, " more") : "");
 }

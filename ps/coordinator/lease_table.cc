@@ -128,7 +128,11 @@ void LeaseTable::RunAgain(absl::Duration now) {
       if (piece.tally) continue;
       if (piece.holders > 0) {
         // Speeds are those of training, so an evaluation would often look overdue.
-        if (round.whole.kind == LeaseKind::kEvaluate && round.leased < round.whole.total) continue;
+        if (round.whole.kind == LeaseKind::kEvaluate &&
+            (round.leased < round.whole.total ||
+             now - piece.given_at < options_.evaluation_patience)) {
+          continue;
+        }
         const double speed = piece.speed > 0 ? piece.speed : SpeedOf(fastest_idle());
         const absl::Duration expected =
             speed > 0 ? absl::Seconds(piece.work / speed) + usual_overhead_ : kUnmeasuredLeaseTime;
@@ -246,6 +250,10 @@ void LeaseTable::Finish(PeerId id, const LeaseResult& result, absl::Duration now
   piece->tally = result.tally;
   piece->scores = result.scores;
   auto& round = const_cast<Round&>(*RoundOf(result.lease));
+  if (round.finished == 0) round.unused_tensors = result.unused_tensors;
+  std::erase_if(round.unused_tensors, [&](int tensor) {
+    return !std::ranges::binary_search(result.unused_tensors, tensor);
+  });
   round.finished += result.lease.size();
   round.finishers.insert(id);
   if (result.lease.kind != LeaseKind::kTrain) return;
@@ -279,7 +287,8 @@ std::optional<LeaseTable::FinishedRound> LeaseTable::Finished() const {
     return std::nullopt;
   }
   const Round& round = rounds_.front();
-  FinishedRound finished{round.whole, {}, static_cast<int>(round.finishers.size())};
+  FinishedRound finished{
+      round.whole, {}, static_cast<int>(round.finishers.size()), round.unused_tensors};
   for (const auto& [begin, piece] : round.pieces) finished.tally += *piece.tally;
   return finished;
 }

@@ -23,11 +23,14 @@ class LeaseTable {
   struct Options {
     int64_t grain = 1;       // Leases begin at multiples of this.
     int64_t open_steps = 1;  // How many steps may be under way at once.
+    // How long an evaluation is left to its first worker, however slow that looks.
+    absl::Duration evaluation_patience;
   };
   struct FinishedRound {
     Lease whole;
     Tally tally;
-    int workers;  // Whose results counted.
+    int workers;                      // Whose results counted.
+    std::vector<int> unused_tensors;  // By all its leases.
   };
   struct Suspect {
     Lease lease;
@@ -97,6 +100,7 @@ class LeaseTable {
     int64_t finished = 0;
     std::map<int64_t, Piece> pieces;  // By first sample, the order in which tallies are added.
     std::set<PeerId> finishers;
+    std::vector<int> unused_tensors;  // By all that have finished.
   };
 
   const Round* RoundOf(const Lease& lease) const;

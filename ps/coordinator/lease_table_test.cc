@@ -38,6 +38,15 @@ class LeaseTableTest : public testing::Test {
   absl::Duration now_;
 };
 
+TEST_F(LeaseTableTest, ATensorIsUnusedOnlyIfNoLeaseOfTheStepUsedIt) {
+  Measure({10, 10});
+  Open(120);
+  ASSERT_EQ(table_.Assign(now_).size(), 2);
+  table_.Finish(2, {.lease = *table_.LeaseOf(2), .unused_tensors = {0, 2, 5}}, now_);
+  table_.Finish(3, {.lease = *table_.LeaseOf(3), .unused_tensors = {1, 2, 5, 6}}, now_);
+  EXPECT_THAT(table_.Finished()->unused_tensors, ElementsAre(2, 5));
+}
+
 TEST_F(LeaseTableTest, LeasesFollowMeasuredSpeedInWholeGrains) {
   table_ = LeaseTable({.grain = 10});
   Measure({10, 30});

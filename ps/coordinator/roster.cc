@@ -74,11 +74,19 @@ std::optional<std::vector<ShardSum>> Roster::Sums(absl::Span<const PeerId> slots
   return sums;
 }
 
+std::vector<PeerId> Roster::Collectors(const Lease& lease) const {
+  std::vector<PeerId> collectors;
+  for (const auto& [id, peer] : peers_) {
+    if (peer.collected == lease) collectors.push_back(id);
+  }
+  return collectors;
+}
+
 std::vector<ProcessEntry> Roster::Entries(Role role) const {
   std::vector<ProcessEntry> entries;
   auto add = [&](const Peer& peer) {
     entries.push_back({peer.hello.pid, peer.hello.host, peer.shown_address,
-                       peer.hardware.value_or(""), peer.hello.metrics});
+                       peer.hardware.value_or(""), peer.hello.metrics, peer.hello.name});
   };
   if (role == Role::kServer) {
     for (const PeerId id : servers_) add(peers_.at(id));

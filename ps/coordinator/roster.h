@@ -26,6 +26,7 @@ struct Peer {
   // Of a worker.
   std::optional<std::string> hardware;  // Once its offer has been accepted.
   bool transferring = false;
+  std::optional<Lease> collected;  // The last lease of final weights that it has finished.
 
   bool is_server() const { return hello.role == Role::kServer; }
   // For people: "worker 1234 on node7".
@@ -55,6 +56,9 @@ class Roster {
   bool AllReached(absl::Span<const PeerId> slots, uint64_t term, int64_t version) const;
   // The sums of the step after `version`, if each has reported its own.
   std::optional<std::vector<ShardSum>> Sums(absl::Span<const PeerId> slots, int64_t version) const;
+
+  // The workers that have finished `lease`, which is one that collects.
+  std::vector<PeerId> Collectors(const Lease& lease) const;
 
   std::vector<ProcessEntry> Entries(Role role) const;
 

@@ -45,6 +45,8 @@ absl::Status Sequencer::CloseStep(const LeaseTable::FinishedRound& round,
   StepRecord record = Decide(job_.config, job_.plan.total_steps(), last_commit_.position,
                              round.whole.total, round.tally, sums, round.whole.loss_scale);
   record.workers = round.workers;
+  record.commit.idle =
+      CountIdleness(last_commit_, record.commit.apply ? round.unused_tensors : std::vector<int>());
   if (!AddTrustRatios(job_.config, job_.manifest.parameters, sums, record.commit)) {
     undecided_ = std::move(record);
     return absl::OkStatus();

@@ -52,7 +52,8 @@ std::string StatusJson(const JobView& view) {
     entry["hardware"] = worker.hardware ? Json(*worker.hardware) : Json();
     entry["samples_per_second"] = worker.hardware ? view.leases.SpeedOf(id) : 0;
     entry["lease"] = LeaseJson(view.leases.LeaseOf(id));
-    if (view.leases.Awaits(id)) awaited.push_back(worker.Name());
+    const bool to_collect = view.final_lease && worker.collected != view.final_lease;
+    if (view.leases.Awaits(id) || to_collect) awaited.push_back(worker.Name());
   }
 
   Json status = {{"state", "running"},
@@ -65,7 +66,8 @@ std::string StatusJson(const JobView& view) {
                  {"term", view.term},
                  {"awaited", awaited},
                  {"servers", servers},
-                 {"workers", workers}};
+                 {"workers", workers},
+                 {"worker_joins", view.worker_joins}};
   if (view.job) {
     const StepPlan& plan = view.job->plan;
     status["total_steps"] = plan.total_steps();

@@ -28,6 +28,8 @@ struct JobView {
   double seconds_per_step;
   std::string vacancy;  // Who is needed and not there; else empty.
   absl::Duration now;
+  int64_t worker_joins;  // Since this coordinator started.
+  std::optional<Lease> final_lease;
 };
 
 // docs/running.md gives the fields.

@@ -19,13 +19,19 @@ void Carry(const float* before, int64_t size, float* after) {
   if (before != after) std::copy_n(before, size, after);
 }
 
-void MoveStatistics(float momentum, absl::Span<const float> of_step,
+void MoveStatistics(float kept, float taken, absl::Span<const float> of_step,
                     AdamwArrays<const float> before, AdamwArrays<float> after) {
   for (size_t i = 0; i < of_step.size(); ++i) {
-    after.weights[i] = (1 - momentum) * before.weights[i] + momentum * of_step[i];
+    after.weights[i] = kept * before.weights[i] + taken * of_step[i];
   }
   Carry(before.first_moment, std::ssize(of_step), after.first_moment);
   Carry(before.second_moment, std::ssize(of_step), after.second_moment);
+}
+
+Idleness IdlenessOf(const Commit& commit, size_t index) {
+  const auto tensor = static_cast<int>(index);
+  const auto found = std::ranges::lower_bound(commit.idle, tensor, {}, &Idleness::tensor);
+  return found != commit.idle.end() && found->tensor == tensor ? *found : Idleness{tensor};
 }
 
 }  // namespace
@@ -42,7 +48,10 @@ absl::StatusOr<Optimizer> Optimizer::Create(const Config& config, const Paramete
 
   Optimizer optimizer;
   optimizer.config_ = settings;
-  optimizer.statistics_momentum_ = static_cast<float>(config.model.batch_norm_momentum);
+  if (!config.model.is_external()) {
+    optimizer.statistics_taken_ = static_cast<float>(config.model.batch_norm_momentum);
+    optimizer.statistics_kept_ = 1 - optimizer.statistics_taken_;
+  }
   for (const Parameter& tensor : tensors) {
     auto matches = [&](const std::string& pattern) { return Matches(pattern, tensor); };
     const bool decays =
@@ -56,11 +65,12 @@ absl::StatusOr<Optimizer> Optimizer::Create(const Config& config, const Paramete
   return optimizer;
 }
 
-AdamwCoefficients Optimizer::Coefficients(const Commit& commit, double lr,
-                                          const Tensor& tensor) const {
+AdamwCoefficients Optimizer::Coefficients(const Commit& commit, double lr, size_t index) const {
+  const Tensor& tensor = tensors_[index];
+  const int64_t updates = commit.position.updates - IdlenessOf(commit, index).missed_updates;
   const auto [beta1, beta2] = config_.betas;
   auto correction = [&](double beta) {
-    return config_.bias_correction ? 1 - std::pow(beta, commit.position.updates) : 1;
+    return config_.bias_correction ? 1 - std::pow(beta, updates) : 1;
   };
   return {.gradient_scale = static_cast<float>(commit.gradient_scale),
           .decay = static_cast<float>(1 - lr * tensor.weight_decay),
@@ -87,11 +97,18 @@ void Optimizer::Update(const Commit& commit, int64_t offset, absl::Span<const fl
     const absl::Span<const float> sum = gradient_sum.subspan(first, size);
     const AdamwArrays<const float> from = From(first, before);
     const AdamwArrays<float> to = From(first, after);
-    if (tensor.statistic) return MoveStatistics(statistics_momentum_, sum, from, to);
+    if (tensor.statistic) {
+      return MoveStatistics(statistics_kept_, statistics_taken_, sum, from, to);
+    }
+    if (IdlenessOf(commit, index).now) {
+      Carry(from.weights, size, to.weights);
+      Carry(from.first_moment, size, to.first_moment);
+      return Carry(from.second_moment, size, to.second_moment);
+    }
     const double trust = index < commit.trust_ratios.size() ? commit.trust_ratios[index] : 1;
     const double lr = commit.lr * tensor.lr_scale * trust;
     if (config_.type != OptimizerType::kSgd) {
-      return AdamwUpdate(Coefficients(commit, lr, tensor), sum, from, to);
+      return AdamwUpdate(Coefficients(commit, lr, index), sum, from, to);
     }
     SgdUpdate({.gradient_scale = static_cast<float>(commit.gradient_scale),
                .weight_decay = static_cast<float>(tensor.weight_decay),
@@ -109,9 +126,9 @@ std::vector<TensorNorms> Optimizer::Measure(const Commit& proposal, int chunk, i
   std::vector<TensorNorms> parts;
   ForEachPart(offset, std::ssize(gradient_sum), [&](size_t index, int64_t first, int64_t size) {
     const Tensor& tensor = tensors_[index];
-    if (!tensor.decays || tensor.statistic) return;
+    if (!tensor.decays || tensor.statistic || IdlenessOf(proposal, index).now) return;
     const SquaredNorms norms =
-        MeasureUpdate(Coefficients(proposal, 1, tensor), static_cast<float>(tensor.weight_decay),
+        MeasureUpdate(Coefficients(proposal, 1, index), static_cast<float>(tensor.weight_decay),
                       gradient_sum.subspan(first, size), From(first, before));
     parts.push_back({chunk, static_cast<int>(index), norms.weights, norms.direction});
   });

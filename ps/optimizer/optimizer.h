@@ -44,10 +44,12 @@ class Optimizer {
   // Calls visit(tensor's index, first, size) for each tensor's part of a stretch.
   template <typename Visit>
   void ForEachPart(int64_t offset, int64_t size, const Visit& visit) const;
-  AdamwCoefficients Coefficients(const Commit& commit, double lr, const Tensor& tensor) const;
+  AdamwCoefficients Coefficients(const Commit& commit, double lr, size_t index) const;
 
   OptimizerConfig config_;
-  float statistics_momentum_ = 0;
+  // The factors on a statistic, and on the sum that was pushed for it.
+  float statistics_kept_ = 1;
+  float statistics_taken_ = 1;
   std::vector<Tensor> tensors_;
 };
 

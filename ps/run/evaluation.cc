@@ -8,6 +8,11 @@ namespace shoal {
 
 Evaluation MakeEvaluation(const Config& config, int64_t rows, const Tally& tally,
                           const Scores& scores) {
+  if (config.model.is_external()) {
+    Evaluation evaluation = Evaluation::object();
+    for (const auto& [name, mean] : scores.means) evaluation[Printable(name)] = mean.sum;
+    return evaluation;
+  }
   Evaluation evaluation = {{"samples", rows}, {"loss", tally.mean_loss()}};
   for (const auto& [name, value] : ComputeMetrics(config, scores)) evaluation[name] = value;
   return evaluation;
@@ -16,6 +21,13 @@ Evaluation MakeEvaluation(const Config& config, int64_t rows, const Tally& tally
 std::string Describe(const Config& config, const Evaluation& evaluation) {
   constexpr int kMostShown = 3;
   std::string line;
+  if (config.model.is_external()) {
+    for (const auto& [name, value] : evaluation.items()) {
+      absl::StrAppendFormat(&line, "%s%s %.5g", line.empty() ? "" : ", ", name,
+                            value.get<double>());
+    }
+    return line.empty() ? "no results" : line;
+  }
   for (int rank = 0; const std::string& name : MetricNames(config)) {
     if (rank++ >= kMostShown && name != config.train.best_metric) continue;
     absl::StrAppendFormat(&line, "%s %.4f, ", name, evaluation[name].get<double>());

@@ -12,6 +12,7 @@
 namespace shoal {
 
 // An evaluation as the run's files give it: `samples`, `loss`, and then the task's metrics.
+// For an external model, it is whatever the script's callback returned.
 using Evaluation = nlohmann::ordered_json;
 
 Evaluation MakeEvaluation(const Config& config, int64_t rows, const Tally& tally,

@@ -11,6 +11,7 @@
 #include "absl/types/span.h"
 #include "common/files.h"
 #include "common/protocol/messages.h"
+#include "common/safetensors/writer.h"
 
 namespace shoal {
 
@@ -31,9 +32,14 @@ class ModelWriter {
   absl::Status Publish();
 
  private:
+  // Gives each name of each tensor its place in the data.
+  std::vector<SafetensorsEntry> Place();
+
   std::vector<AtomicFile> files_;  // The weights are last.
+  std::vector<Parameter> tensors_;
+  std::vector<std::vector<int64_t>> places_;  // By tensor and name, in bytes.
   int64_t data_offset_ = 0;
-  int64_t parameters_ = 0;
+  int64_t data_bytes_ = 0;
 };
 
 }  // namespace shoal

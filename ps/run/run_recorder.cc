@@ -145,7 +145,7 @@ void RunRecorder::OnStep(const StepRecord& record) {
 }
 
 absl::Status RunRecorder::OnRows(int64_t end, std::string_view /*predictions*/) {
-  console_.ShowRows(end, manifest_.eval_samples);
+  if (!config_.model.is_external()) console_.ShowRows(end, manifest_.eval_samples);
   return absl::OkStatus();
 }
 

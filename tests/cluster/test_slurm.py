@@ -2,7 +2,9 @@
 
 import json
 import os
+import re
 import signal
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -10,6 +12,7 @@ import pytest
 from tests.building import ROOT, emulated_gpus
 from tests.cluster.slurm_cluster import slurm_cluster
 from tests.harness import ENDLESS, wait_for
+from tests.scripts.job import CONFIG, SCRIPT
 
 # The nodes are one small machine.
 SMALL = "--cpus-per-task=1"
@@ -75,6 +78,34 @@ def test_each_node_gets_a_server_and_a_worker_with_its_gpus_and_cores(shoal, slu
     counts = {len(variable(pid, "CUDA_VISIBLE_DEVICES").split(",")) for pid in workers}
     assert counts == {8 if gpus == "--gpus=24" else 2}
     assert all("2 threads" in entry["hardware"] for entry in run.json("cluster.json")["workers"])
+
+
+def test_a_script_trains_on_three_nodes_with_kills_as_plain_pytorch_does(shoal, slurm, submit):
+    pytorch = subprocess.check_output([ROOT / "tools/environment", "pytorch"], text=True).strip()
+    python = f"{pytorch}/bin/python"
+    script = [python, SCRIPT, "gpt2", "--together=3", "--die-at", "5", "10", "15"]
+    options = ["--nodes=3", "--gres=none"]
+    job = submit("many-nodes", shoal.write_config(CONFIG), "--", *script, options=options)
+    slurm.wait_for(job, "COMPLETED")
+    run = shoal.run()
+    log = (run.path / "logs/server-0.log").read_text()
+    assert set(re.findall(r"worker \d+ on (\w+) joined", log)) == {"n1", "n2", "n3"}
+    assert len(list(run.path.glob("notes/*.death"))) == 3
+    assert len(list(run.path.glob("notes/*.main"))) == 1
+    shoal.spawn(
+        ["env", "-C", ROOT, python, "-B", "-m", "tests.scripts.peer", run.path, "gpt2"]
+    ).wait()
+
+
+def test_array_workers_run_a_script(shoal, slurm, submit):
+    pytorch = subprocess.check_output([ROOT / "tools/environment", "pytorch"], text=True).strip()
+    script = ["--", f"{pytorch}/bin/python", SCRIPT, "medley", "--together=2"]
+    array = submit("workers", shoal.run(), *script, options=["--array=1-2"])
+    job = submit("one-gpu", shoal.write_config(CONFIG), "cluster.workers=0", "cluster.servers=1")
+    for each in (job, f"{array}_1", f"{array}_2"):
+        slurm.wait_for(each, "COMPLETED")
+    assert shoal.run().steps() == list(range(1, 22))
+    assert len(list(shoal.run().path.glob("notes/*.main"))) == 1
 
 
 def test_gpus_that_are_spread_unevenly_are_refused(shoal, slurm, submit):
@@ -182,7 +213,7 @@ def test_the_study_draws_three_curves(shoal, slurm, submit):
         "cluster.device=cpu",
     ]
     brief = ["--steps=2", "--warm-up=1", "--repeats=1", "--output=study"]
-    variables = {"STUDY": str(ROOT / "configs/study"), "SCALE": "--sweep=cluster.workers=1,2"}
+    variables = {"SCALE": "--sweep=cluster.workers=1,2"}
     slurm.wait_for(submit("study", *small, *brief, environment=variables), "COMPLETED")
     points = json.loads((shoal.folder / "study/bench.json").read_text())["points"]
     assert [point["state"] for point in points] == ["measured"] * 6

@@ -97,7 +97,15 @@ def real_data(tmp_path):
 
 
 def run(shoal, command, name, *overrides):
-    return shoal.start(command, CONFIGS / f"{name}.yaml", "data.cache_dir=cache", *overrides).wait()
+    return shoal.start(command, name, "data.cache_dir=cache", *overrides).wait()
+
+
+def test_an_unknown_name_gets_the_list_and_a_file_comes_first(shoal):
+    output = shoal.start("train", "quickstar").wait(2)
+    assert "neither a file nor a shipped config" in output
+    assert ", quickstart, " in output
+    (shoal.folder / "quickstart").write_text("own_key: 1\n")
+    assert "own_key" in shoal.start("train", "quickstart").wait(2)
 
 
 def test_every_config_is_tested():
@@ -122,7 +130,7 @@ def test_a_config_trains_on_the_files_that_fetch_leaves(shoal, name):
     summary = shoal.run(f"runs/{name}").json("summary.json")
     assert summary["steps"] == 2
     assert summary["eval"]["loss"] > 0
-    assert f"#   tools/fetch {name}\n" in (CONFIGS / f"{name}.yaml").read_text()
+    assert f"#   shoal fetch {name}\n" in (CONFIGS / f"{name}.yaml").read_text()
 
 
 def test_the_quickstart_trains(shoal):

@@ -25,13 +25,24 @@ def build(target: str) -> None:
     subprocess.run(command, check=True, timeout=DEADLINE_S)
 
 
-def build_shoal(folder: Path, *, cuda: bool = False) -> Path:
+def copy_folder(source: Path, target: Path) -> None:
+    """Bazel makes some folders read-only, which would keep a copy from being removed."""
+    shutil.copytree(source, target)
+    for folder in target.glob("**/"):
+        folder.chmod(0o755)
+
+
+def build_shoal(folder: Path, *, cuda: bool = False, python: bool = False) -> Path:
     """Builds the programs and returns a copy of `shoal` in folder, safe from later builds."""
     if cuda:
         build("//tools:cuda_plugin")
         (folder / "lib").mkdir()
         shutil.copy(ROOT / "bazel-bin/tools/lib/libshoal_cuda.so", folder / "lib")
+    if python:
+        build("//tools:python")
+        copy_folder(ROOT / "bazel-bin/tools/python", folder / "python")
     build("//tools:programs")
+    copy_folder(ROOT / "bazel-bin/tools/share", folder / "share")
     programs = folder / "bin"
     programs.mkdir()
     for program in (ROOT / "bazel-bin/tools/bin").iterdir():

@@ -1,22 +1,10 @@
 cc_library(
-    name = "child",
-    srcs = ["child.cc"],
-    hdrs = ["child.h"],
-    visibility = ["//tools/cli/bench:__pkg__"],
-    deps = [
-        "//common:files",
-        "//common/process",
-        "@conda//:absl",
-    ],
-)
-
-cc_library(
     name = "post",
     srcs = ["post.cc"],
     hdrs = ["post.h"],
     deps = [
-        ":child",
         "//common:status_macros",
+        "//common/process:child",
         "@conda//:absl",
     ],
 )
@@ -74,6 +62,7 @@ cc_library(
     hdrs = ["supervisor.h"],
     deps = [
         ":job_watch",
+        ":log_echo",
         ":post",
         ":resources",
         ":scale_request",
@@ -113,12 +102,12 @@ cc_binary(
     ],
     visibility = ["//:tools_and_up"],
     deps = [
-        ":child",
         ":launch",
         ":scale_request",
         ":status_client",
         "//common:chunk_layout",
         "//common:files",
+        "//common:installation",
         "//common:json_depth",
         "//common:status_macros",
         "//common:step_plan",
@@ -126,6 +115,7 @@ cc_binary(
         "//common/config_file",
         "//common/process",
         "//common/process:arguments",
+        "//common/process:child",
         "//common/transport:cluster_file",
         "//common/transport:job_key",
         "//common/transport:join_target",
@@ -147,6 +137,7 @@ cc_library(
     srcs = ["launch.cc"],
     hdrs = ["launch.h"],
     deps = [
+        ":gpu_count",
         ":resources",
         ":slurm",
         ":supervisor",
@@ -158,6 +149,7 @@ cc_library(
         "//common/monitor:metrics_server",
         "//common/process",
         "//common/process:arguments",
+        "//common/process:child",
         "//ps/run:run_directory",
         "//worker/devices:device_choice",
         "//worker/task",
@@ -171,10 +163,37 @@ cc_library(
     hdrs = ["slurm.h"],
     visibility = ["//tools/cli/bench:__pkg__"],
     deps = [
-        ":child",
         "//common:status_macros",
         "//common:text",
         "//common/process",
+        "//common/process:child",
         "@conda//:absl",
+    ],
+)
+
+cc_library(
+    name = "gpu_count",
+    srcs = ["gpu_count.cc"],
+    hdrs = ["gpu_count.h"],
+    linkopts = ["-ldl"],
+)
+
+cc_library(
+    name = "log_echo",
+    srcs = ["log_echo.cc"],
+    hdrs = ["log_echo.h"],
+    deps = [
+        "//common:text",
+        "@conda//:absl",
+    ],
+)
+
+cc_test(
+    name = "log_echo_test",
+    size = "small",
+    srcs = ["log_echo_test.cc"],
+    deps = [
+        ":log_echo",
+        "@conda//:gtest_main",
     ],
 )

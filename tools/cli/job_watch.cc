@@ -57,7 +57,9 @@ void JobWatch::Read(const std::string& json) {
       }
     }
     furthest_step_ = std::max(furthest_step_, status.at("step").get<int64_t>());
+    if (status.at("worker_joins").get<int64_t>() > 0) anyone_joined_ = true;
     report_ = std::move(report);
+    ++reports_;
   } catch (const nlohmann::json::exception&) {
     report_.reset();
   }

@@ -34,6 +34,9 @@ class JobWatch {
   const std::optional<Report>& report() const { return report_; }
   // The furthest that the job has ever been, which a replay does not change.
   int64_t furthest_step() const { return furthest_step_; }
+  // Whether any worker has ever been admitted.
+  bool anyone_joined() const { return anyone_joined_; }
+  int64_t reports() const { return reports_; }
   bool has_address() const { return sighting_.has_value(); }
   // Once it has an address. Empty if the job has no key.
   const std::string& key_file() const { return key_file_; }
@@ -54,6 +57,8 @@ class JobWatch {
   absl::Duration answered_at_;
   std::optional<Report> report_;
   int64_t furthest_step_ = 0;
+  bool anyone_joined_ = false;
+  int64_t reports_ = 0;
 };
 
 }  // namespace shoal

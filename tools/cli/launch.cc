@@ -3,16 +3,19 @@
 #include <algorithm>
 #include <csignal>
 #include <cstdlib>
+#include <numeric>
 #include <optional>
 
 #include "absl/strings/str_cat.h"
 #include "common/config_file/config_file.h"
 #include "common/files.h"
 #include "common/monitor/metrics_server.h"
+#include "common/process/child.h"
 #include "common/process/process.h"
 #include "common/status_macros.h"
 #include "common/text.h"
 #include "ps/run/run_directory.h"
+#include "tools/cli/gpu_count.h"
 #include "tools/cli/resources.h"
 #include "tools/cli/slurm.h"
 #include "tools/cli/supervisor.h"
@@ -89,6 +92,45 @@ absl::Status CheckDevice(const Config& config, const absl::StatusOr<DeviceChoice
                    "train.precision"));
 }
 
+// The next two return the GPUs that the workers of a node share, and do what is done best before
+// any has started.
+absl::StatusOr<std::vector<int>> PrepareBuiltIn(Config& config, bool computes_here,
+                                                Arguments& for_server) {
+  // With no workers of its own, this machine need not have the job's device or its data.
+  const absl::StatusOr<DeviceChoice> device = ChooseDevice({config.cluster.device});
+  if (config.cluster.workers > 0) {
+    if (computes_here) RETURN_IF_ERROR(CheckDevice(config, device, for_server));
+    // Here rather than in the workers, so that it happens once and its progress is seen.
+    ASSIGN_OR_RETURN(const std::string revision, FetchForJob(config));
+    if (!revision.empty()) for_server.positional.push_back("model.revision=" + revision);
+  }
+  return computes_here && device.ok() ? device->gpus : std::vector<int>();
+}
+
+absl::StatusOr<std::vector<int>> PrepareExternal(Config& config,
+                                                 const std::optional<Allocation>& allocation,
+                                                 const std::vector<std::string>& script,
+                                                 Arguments& for_server) {
+  if (script.empty() && config.cluster.workers > 0) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        config.Place("model.type"),
+        " is external; add the command that has the model, as in `-- python train.py`, or set "
+        "cluster.workers=0 and start the workers yourself"));
+  }
+  const bool computes_here = !allocation || allocation->on_a_node;
+  if (computes_here && !script.empty()) RETURN_IF_ERROR(FindProgram(script.front()).status());
+  config.cluster.gpus_per_worker = 1;
+  if (config.cluster.device == DeviceKind::kCpu) return std::vector<int>();
+  std::vector<int> gpus(computes_here ? CountGpus() : allocation->gpus_per_node);
+  std::iota(gpus.begin(), gpus.end(), 0);
+  if (!gpus.empty() && !config.origins.contains("cluster.workers")) {
+    config.cluster.workers = std::ssize(gpus) * (allocation ? allocation->nodes() : 1);
+    for_server.positional.push_back(absl::StrCat("cluster.workers=", config.cluster.workers));
+    Log(absl::StrCat("Workers: ", config.cluster.workers, ", one for each GPU"));
+  }
+  return gpus;
+}
+
 std::vector<std::string> ServerArguments(const Arguments& for_server) {
   std::vector<std::string> words = {"--make-key", "--name=server-0"};
   for (const auto& [name, value] : for_server.flags) {
@@ -120,36 +162,37 @@ std::vector<std::string> WithLaunchFlags(std::vector<std::string> own) {
   return own;
 }
 
-absl::Status Launch(Config config, Arguments for_server) {
+absl::Status Launch(Config config, Arguments for_server, const std::vector<std::string>& script) {
+  const bool external = config.model.is_external();
+  if (!external && !script.empty()) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("the command ", Quoted(script.front()), " needs model.type external, but ",
+                     config.Place("model.type"), " is ", ModelTypeName(config.model.type)));
+  }
   const bool requeues = for_server.flags.erase("requeue") > 0;
   if (requeues && EnvironmentVariable("SLURM_JOB_ID").empty()) {
     return absl::InvalidArgumentError(
         "--requeue is for a Slurm batch job, and SLURM_JOB_ID is not set");
   }
   ASSIGN_OR_RETURN(const std::optional<Allocation> allocation, Allocation::FromEnvironment());
+  std::vector<int> gpus;
+  if (external) {
+    ASSIGN_OR_RETURN(gpus, PrepareExternal(config, allocation, script, for_server));
+  }
   if (allocation) Spread(*allocation, config, for_server);
   WarnIfFolderWasLeftBehind(config);
   ASSIGN_OR_RETURN(const std::vector<std::string> member_flags,
                    MemberFlags(for_server, allocation.has_value()));
-
-  // With no workers of its own, this machine need not have the job's device or its data.
-  const absl::StatusOr<DeviceChoice> device = ChooseDevice({config.cluster.device});
-  const bool computes_here = !allocation || allocation->on_a_node;
-  if (config.cluster.workers > 0) {
-    if (computes_here) RETURN_IF_ERROR(CheckDevice(config, device, for_server));
-    // Here rather than in the workers, so that it happens once and its progress is seen.
-    ASSIGN_OR_RETURN(const std::string revision, FetchForJob(config));
-    if (!revision.empty()) for_server.positional.push_back("model.revision=" + revision);
+  if (!external) {
+    ASSIGN_OR_RETURN(gpus,
+                     PrepareBuiltIn(config, !allocation || allocation->on_a_node, for_server));
   }
-  ASSIGN_OR_RETURN(
-      const Resources resources,
-      Resources::Create(config, AvailableCores(),
-                        computes_here && device.ok() ? device->gpus : std::vector<int>(),
-                        allocation));
+  ASSIGN_OR_RETURN(const Resources resources,
+                   Resources::Create(config, AvailableCores(), std::move(gpus), allocation));
 
   CatchStopSignals();
-  ASSIGN_OR_RETURN(const int exit_status,
-                   SuperviseJob(config, ServerArguments(for_server), member_flags, resources));
+  ASSIGN_OR_RETURN(const int exit_status, SuperviseJob(config, ServerArguments(for_server),
+                                                       member_flags, script, resources));
   if (requeues && exit_status == 128 + SIGUSR1) RETURN_IF_ERROR(RequeueJob());
   // The first server has said why.
   if (exit_status != 0) std::exit(exit_status);

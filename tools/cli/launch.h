@@ -24,8 +24,9 @@ std::vector<std::string> WithLaunchFlags(std::vector<std::string> own);
 
 // Runs a job on this machine, or on the nodes that Slurm has given us. `for_server` are the first
 // server's flags, or --requeue, and the words that give `config`. If the job fails, this ends the
-// process with its exit status.
-absl::Status Launch(Config config, Arguments for_server);
+// process with its exit status. `script` is the command of an external model's workers.
+absl::Status Launch(Config config, Arguments for_server,
+                    const std::vector<std::string>& script = {});
 
 }  // namespace shoal
 

@@ -6,10 +6,12 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "common/installation.h"
 #include "common/process/arguments.h"
+#include "common/process/child.h"
 #include "common/process/process.h"
+#include "common/status_macros.h"
 #include "common/text.h"
-#include "tools/cli/child.h"
 #include "tools/cli/commands.h"
 
 namespace shoal {
@@ -18,9 +20,11 @@ namespace {
 constexpr std::string_view kUsage = R"(Usage: shoal COMMAND ...
 
   shoal train CONFIG [KEY=VALUE ...]   start servers and workers, show progress, evaluate, export
+  shoal train CONFIG -- python train.py   the same, for a PyTorch model of your own
   shoal eval CONFIG [KEY=VALUE ...]    score a trained model over all workers
   shoal predict CONFIG --input FILE --output FILE.jsonl   one line for each row, in order
   shoal prepare CONFIG [KEY=VALUE ...] download, tokenise and check, ahead of time
+  shoal fetch NAME ...                 the data of shipped configs, into data/NAME
   shoal status RUN_DIR|HOST:PORT       step, rate, time left, each process, who is awaited
   shoal scale RUN_DIR --workers N      grow or shrink the workers of a running `train`
   shoal export RUN_DIR --output DIR    a model from a checkpoint, also mid-run
@@ -40,6 +44,12 @@ absl::Status NoSuchCommand(const Arguments& arguments) {
       "; see shoal --help"));
 }
 
+absl::Status Fetch(std::vector<std::string> words) {
+  ASSIGN_OR_RETURN(const std::string python, FindProgram("python3"));
+  words.insert(words.begin(), {python, "-B", InstalledPath("share/shoal/tools/fetcher/fetch.py")});
+  return Execute(words);
+}
+
 int Main(int argc, char** argv) {
   // For the workers, whose OpenMP reads it as they load. By default its idle threads spin for
   // milliseconds, on the very cores that the servers then need.
@@ -50,6 +60,7 @@ int Main(int argc, char** argv) {
         ScaleCommand(), ExportCommand(), BenchCommand(), DoctorCommand(), KeygenCommand()}) {
     if (command.name == "shoal " + name) return RunCommand(command, argc - 1, argv + 1);
   }
+  if (name == "fetch") return Conclude(Fetch({argv + 2, argv + argc}));
   if (name == "server" || name == "worker") {
     std::vector<std::string> command(argv + 1, argv + argc);
     command[0] = ProgramPath("shoal-" + name);

@@ -9,7 +9,7 @@
 
 #include "absl/status/status.h"
 #include "absl/time/time.h"
-#include "tools/cli/child.h"
+#include "common/process/child.h"
 
 namespace shoal {
 

@@ -1,31 +1,21 @@
 #include "tools/cli/slurm.h"
 
-#include <unistd.h>
-
-#include <algorithm>
-
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "absl/time/clock.h"
+#include "common/process/child.h"
 #include "common/process/process.h"
 #include "common/status_macros.h"
 #include "common/text.h"
-#include "tools/cli/child.h"
 
 namespace shoal {
 namespace {
 
 constexpr int kMaxNodes = 65536;
+constexpr int kMaxGpusPerNode = 64;
 constexpr absl::Duration kRequeueTimeout = absl::Minutes(1);
-
-bool IsOnPath(std::string_view program) {
-  const std::vector<std::string> folders = absl::StrSplit(EnvironmentVariable("PATH"), ':');
-  return std::ranges::any_of(folders, [program](const std::string& folder) {
-    return access(absl::StrCat(folder, "/", program).c_str(), X_OK) == 0;
-  });
-}
 
 // A step inherits a job's --gpus whole, which no single node can meet.
 absl::StatusOr<int> GpusToAskFor(int nodes) {
@@ -75,7 +65,12 @@ absl::StatusOr<std::optional<Allocation>> Allocation::FromEnvironment() {
   ASSIGN_OR_RETURN(allocation.cores, ParseCoresPerNode(cores));
   if (allocation.nodes() == 1 && allocation.on_a_node) return std::nullopt;
   ASSIGN_OR_RETURN(allocation.gpus_to_ask_for, GpusToAskFor(allocation.nodes()));
-  if (IsOnPath("srun")) return allocation;
+  const std::string each = EnvironmentVariable("SLURM_GPUS_PER_NODE");  // [TYPE:]COUNT
+  if (!absl::SimpleAtoi(each.substr(each.rfind(':') + 1), &allocation.gpus_per_node) ||
+      allocation.gpus_per_node < 0 || allocation.gpus_per_node > kMaxGpusPerNode) {
+    allocation.gpus_per_node = 0;
+  }
+  if (FindProgram("srun").ok()) return allocation;
   return absl::FailedPreconditionError(
       absl::StrCat("Slurm job ", allocation.job, " has ", Counted(allocation.nodes(), "node"),
                    ", but srun is not on the PATH; unset SLURM_JOB_ID to use only this machine"));

@@ -17,6 +17,7 @@ struct Allocation {
   std::vector<int> cores;   // Of each node.
   bool on_a_node = true;    // False in the shell that salloc opens on a login node.
   int gpus_to_ask_for = 0;  // For each step, where it would not inherit those of its node.
+  int gpus_per_node = 0;    // If the job was asked for in that way.
 
   // Nothing outside Slurm, and nothing if this machine is all that we may use.
   static absl::StatusOr<std::optional<Allocation>> FromEnvironment();

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <iostream>
 #include <map>
 #include <optional>
 #include <utility>
@@ -10,7 +11,9 @@
 #include "absl/time/clock.h"
 #include "common/process/process.h"
 #include "common/status_macros.h"
+#include "common/transport/cluster_file.h"
 #include "tools/cli/job_watch.h"
+#include "tools/cli/log_echo.h"
 #include "tools/cli/post.h"
 #include "tools/cli/scale_request.h"
 #include "tools/cli/status_client.h"
@@ -27,15 +30,24 @@ absl::Status About(std::string_view role, const absl::Status& status) {
                      : absl::Status(status.code(), absl::StrCat(role, " ", status.message()));
 }
 
+// It would do the same again.
+absl::Status NeverJoined(const Child& script) {
+  return {
+      script.exit_status() == 2 ? absl::StatusCode::kInvalidArgument : absl::StatusCode::kAborted,
+      absl::StrCat(script.pid(), " never got into the job with shoal.join, and ", script.Ending())};
+}
+
 std::string NameOf(std::string_view role, int index) { return absl::StrCat(role, "-", index); }
 
 class Supervisor {
  public:
   Supervisor(const Config& config, const Resources& resources,
-             std::vector<std::string> member_flags, Post coordinator, StatusClient client)
+             std::vector<std::string> member_flags, std::vector<std::string> script,
+             Post coordinator, StatusClient client)
       : config_(config),
         resources_(resources),
         member_flags_(std::move(member_flags)),
+        script_(std::move(script)),
         coordinator_(std::move(coordinator)),
         watch_(config.output_dir, std::move(client)) {}
 
@@ -48,6 +60,8 @@ class Supervisor {
     }
     if (!coordinator_.started()) return failure.ok() ? absl::CancelledError("stopped") : failure;
     failure.Update(Stop());
+    if (failure.ok() && !script_.empty() && first().exit_status() == 0) failure = AwaitScripts();
+    Echo();
     RETURN_IF_ERROR(failure);
     return first().exit_status();
   }
@@ -64,6 +78,11 @@ class Supervisor {
   void Pause() {
     absl::SleepFor(kPause);
     clock_ += kPause;
+    Echo();
+  }
+
+  void Echo() {
+    for (auto& [name, echo] : echoes_) std::cout << echo.TakeLines() << std::flush;
   }
 
   absl::Status Supervise() {
@@ -133,9 +152,20 @@ class Supervisor {
   absl::Status KeepWorkers() {
     std::erase_if(workers_, [&](auto& entry) {
       Post& worker = entry.second;
+      const bool ended = worker.started() && !worker.Running();
+      const bool never_joined =
+          ended && !script_.empty() && !watch_.anyone_joined() && !worker.child().killed();
+      // Only a report from after its end can tell.
+      if (never_joined &&
+          watch_.reports() <
+              reports_at_end_.try_emplace(worker.child().pid(), watch_.reports()).first->second +
+                  2) {
+        return false;
+      }
       // One that was asked to leave stays away.
-      if (worker.started() && !worker.Running() && worker.child().exit_status() == 0) return true;
-      const absl::Status filled = worker.Fill(watch_.furthest_step(), clock_);
+      if (ended && !never_joined && worker.child().exit_status() == 0) return true;
+      const absl::Status filled =
+          never_joined ? NeverJoined(worker.child()) : worker.Fill(watch_.furthest_step(), clock_);
       if (!filled.ok() && ++workers_given_up_ == workers_wanted_) workers_failure_ = filled;
       return !filled.ok();
     });
@@ -159,17 +189,44 @@ class Supervisor {
     }
   }
 
-  Post MakePost(const std::string& role, int index, std::vector<std::string> command) const {
+  Post MakePost(const std::string& role, int index, std::vector<std::string> command) {
     const std::string name = NameOf(role, index);
     command.insert(command.begin(), {ProgramPath("shoal-" + role), "--join=" + config_.output_dir,
                                      "--name=" + name});
     command.insert(command.end(), member_flags_.begin(), member_flags_.end());
-    if (const std::optional<Allocation>& allocation = resources_.allocation()) {
-      // Given by name, a key that the node cannot see is an error at once, and not a long wait.
-      if (!watch_.key_file().empty()) command.push_back("--key-file=" + watch_.key_file());
-      command = allocation->Step(resources_.NodeOf(index), name, command);
+    const std::optional<Allocation>& allocation = resources_.allocation();
+    // Given by name, a key that the node cannot see is an error at once, and not a long wait.
+    if (allocation && !watch_.key_file().empty()) {
+      command.push_back("--key-file=" + watch_.key_file());
     }
-    return {std::move(command), absl::StrCat(config_.output_dir, "/logs/", name, ".log")};
+    std::string log = absl::StrCat(config_.output_dir, "/logs/", name, ".log");
+    if (role == "worker" && !script_.empty()) {
+      command.emplace_back("--");
+      command.insert(command.end(), script_.begin(), script_.end());
+      echoes_.try_emplace(name, log, name);
+    }
+    if (allocation) command = allocation->Step(resources_.NodeOf(index), name, command);
+    return {std::move(command), std::move(log)};
+  }
+
+  // Those that were in the job at its end go on after their loops.
+  absl::Status AwaitScripts() {
+    const absl::Duration deadline = clock_ + absl::Seconds(config_.cluster.wait_timeout_s);
+    absl::Status failure;
+    for (const ProcessEntry& member :
+         ReadClusterFile(config_.output_dir).value_or(ClusterFile()).workers) {
+      const auto ours = std::ranges::find(
+          workers_, member.name, [](const auto& entry) { return NameOf("worker", entry.first); });
+      if (ours == workers_.end() || !ours->second.started()) continue;
+      Child& script = ours->second.child();
+      while (script.Running() && StopSignal() == 0 && clock_ < deadline) Pause();
+      if (StopSignal() != 0) return absl::CancelledError("stopped after the export");
+      if (!script.Running() && script.exit_status() == 0) continue;
+      failure.Update(absl::AbortedError(absl::StrCat(
+          "the model is exported, but after its loop ", member.name, " ",
+          script.Running() ? "did not end (cluster.wait_timeout_s)" : script.Ending())));
+    }
+    return failure;
   }
 
   // Gives the first server the time for a checkpoint, and the others a moment to follow it.
@@ -222,14 +279,17 @@ class Supervisor {
   const Config& config_;
   const Resources& resources_;
   std::vector<std::string> member_flags_;
+  std::vector<std::string> script_;
+  std::map<std::string, LogEcho> echoes_;  // Of the scripts, by name.
   Post coordinator_;
   JobWatch watch_;
   bool staffed_ = false;
   absl::Duration clock_;
   pid_t last_killed_ = 0;
   std::vector<Post> servers_;
-  std::map<pid_t, Sighting> sightings_;  // Of servers, since the coordinator started.
-  std::map<int, Post> workers_;          // By the number of their log.
+  std::map<pid_t, Sighting> sightings_;      // Of servers, since the coordinator started.
+  std::map<int, Post> workers_;              // By the number of their log.
+  std::map<pid_t, int64_t> reports_at_end_;  // JobWatch::reports, when a script was found ended.
   std::vector<Child> departing_;
   int workers_wanted_ = 0;
   int workers_given_up_ = 0;
@@ -241,12 +301,13 @@ class Supervisor {
 absl::StatusOr<int> SuperviseJob(const Config& config,
                                  const std::vector<std::string>& server_arguments,
                                  const std::vector<std::string>& member_flags,
+                                 const std::vector<std::string>& script,
                                  const Resources& resources) {
   std::vector<std::string> command = resources.ServerFlags(0);
   command.insert(command.begin(), ProgramPath("shoal-server"));
   command.insert(command.end(), server_arguments.begin(), server_arguments.end());
   ASSIGN_OR_RETURN(StatusClient client, StatusClient::Create());
-  return Supervisor(config, resources, member_flags, Post(std::move(command), ""),
+  return Supervisor(config, resources, member_flags, script, Post(std::move(command), ""),
                     std::move(client))
       .Run();
 }

@@ -1,5 +1,7 @@
 #include <utility>
 
+#include "absl/strings/match.h"
+#include "common/files.h"
 #include "common/status_macros.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/launch.h"
@@ -7,12 +9,16 @@
 namespace shoal {
 namespace {
 
-constexpr std::string_view kUsage = R"(Usage: shoal train CONFIG [KEY=VALUE ...]
+constexpr std::string_view kUsage = R"(Usage: shoal train CONFIG [KEY=VALUE ...] [-- COMMAND ...]
 
 Starts the job's servers and workers, shows progress, evaluates, and exports the model to
 output_dir/model. They run on this machine, or in a Slurm allocation on all its nodes. KEY=VALUE
 overrides any key of the config, such as train.max_steps=20.
 If output_dir holds a checkpoint of the job, it resumes. Ctrl-C stops with a checkpoint.
+
+CONFIG is a file, or the name of a shipped config, such as quickstart. With model.type external,
+COMMAND, such as `python train.py`, is started as each worker: one for each GPU, unless
+cluster.workers is set.
 
   --allow-change KEY   resume although this key, which alters the result, has changed
   --listen HOST:PORT   where the coordinator listens, so that other machines can join
@@ -27,9 +33,23 @@ If output_dir holds a checkpoint of the job, it resumes. Ctrl-C stops with a che
 Exit status: 0 done; 2 bad config or input; 1 failure at run time; 128 + N stopped by signal N.
 )";
 
-absl::Status Train(const Arguments& arguments) {
+// A `--` may also stand before the config or an override that begins with a dash.
+std::vector<std::string> TakeScript(Arguments& arguments) {
+  std::vector<std::string>& words = arguments.positional;
+  const auto first = words.end() - static_cast<ptrdiff_t>(arguments.after_dashes);
+  if (first == words.begin() || first == words.end() ||
+      (absl::StrContains(*first, '=') && !PathExists(*first))) {
+    return {};
+  }
+  std::vector<std::string> script(first, words.end());
+  words.erase(first, words.end());
+  return script;
+}
+
+absl::Status Train(Arguments arguments) {
+  const std::vector<std::string> script = TakeScript(arguments);
   ASSIGN_OR_RETURN(Config config, ConfigOf(arguments.positional));
-  return Launch(std::move(config), arguments);
+  return Launch(std::move(config), std::move(arguments), script);
 }
 
 }  // namespace

@@ -8,7 +8,7 @@ COPY . .
 RUN CUDA_HOME=$(tools/environment cuda) && export CUDA_HOME \
  && tools/bazel build //tools:programs //tools:cuda_plugin \
  && mkdir -p /image/opt/shoal \
- && cp -rL bazel-bin/tools/bin bazel-bin/tools/lib /image/opt/shoal \
+ && cp -rL bazel-bin/tools/bin bazel-bin/tools/lib bazel-bin/tools/share /image/opt/shoal \
  && cp -a --parents "$(tools/environment build)"/lib/*.so* "$CUDA_HOME"/lib/*.so* \
       "$CUDA_HOME"/targets/x86_64-linux/lib/*.so* /image
 

@@ -1,6 +1,5 @@
-# For //tests/fetch; users run tools/fetch.
 filegroup(
     name = "sources",
     srcs = glob(["*.py"]),
-    visibility = ["//tests:__subpackages__"],
+    visibility = ["//:tools_and_up"],
 )

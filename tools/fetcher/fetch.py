@@ -1,4 +1,4 @@
-"""Fetches the data of configs/NAME.yaml from its publisher into data/NAME/, and checks it.
+"""Fetches the data of the shipped config NAME from its publisher into data/NAME/, and checks it.
 
 Files that are there and pass their check are kept. docs/recipes.md credits each data set.
 """
@@ -62,7 +62,7 @@ def fetch(files: list[File], folder: Path, mirror: str | None, timeout_s: float)
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(prog="tools/fetch", description=__doc__)
+    parser = argparse.ArgumentParser(prog="shoal fetch", description=__doc__)
     parser.add_argument(
         "names", nargs="+", choices=DATA_SETS, metavar="NAME", help=", ".join(DATA_SETS)
     )
@@ -84,7 +84,7 @@ def main() -> int:
         for name in options.names:
             fetch(DATA_SETS[name], options.into / name, options.mirror, options.timeout)
     except FetchError as error:
-        print(f"tools/fetch: {error}", file=sys.stderr)
+        print(f"error: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 128 + signal.SIGINT

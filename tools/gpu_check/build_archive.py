@@ -18,7 +18,6 @@ MAX_MIB = 48
 BUILD_DEADLINE_S = 3600
 PROGRAMS = ["bin/shoal", "bin/shoal-server", "bin/shoal-worker"]
 PLUGIN = "lib/libshoal_cuda.so"
-BUILDERS = {"build_archive.py", "relocate.py"}
 FROM_BENCHMARKS = ["pytorch_peer.py", "support.py"]
 
 
@@ -55,11 +54,10 @@ def assemble(folder: Path) -> None:
     for binary in binaries:
         shutil.copyfile(ROOT / "bazel-bin/tools" / binary.relative_to(folder), binary)
         binary.chmod(0o755)
-    environment = Path(output_of(ROOT / "tools/environment", "build"))
-    relocate.bundle(binaries, environment / "lib", folder / "lib")
+    relocate.bundle(binaries, folder / "lib")
 
     here = Path(__file__).parent
-    scripts = [path for path in here.glob("*.py") if path.name not in BUILDERS]
+    scripts = [path for path in here.glob("*.py") if path.name != Path(__file__).name]
     for script in scripts + [ROOT / "tools/benchmarks" / name for name in FROM_BENCHMARKS]:
         shutil.copy(script, folder / "python")
     shutil.copy(here / "run", folder)

@@ -3,6 +3,7 @@ package(default_visibility = ["//:worker_and_up"])
 cc_library(
     name = "worker_node",
     srcs = [
+        "chunk_format.h",
         "overlay.cc",
         "puller.cc",
         "pusher.cc",
@@ -16,6 +17,7 @@ cc_library(
     ],
     deps = [
         "//common:chunk_layout",
+        "//common:config",
         "//common:shared_segment",
         "//common/protocol:member",
         "//common/protocol:packing",
@@ -34,6 +36,7 @@ cc_library(
         "//common:config",
         "//common:shared_segment",
         "//common:status_macros",
+        "//common/monitor:vitals",
         "//common/process",
         "//common/protocol:messages",
         "//common/trace",

@@ -3,14 +3,28 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "absl/time/clock.h"
+#include "common/monitor/vitals.h"
 #include "common/process/process.h"
 #include "common/status_macros.h"
 #include "common/trace/trace.h"
 
 namespace shoal {
+namespace {
+
+void ReportVitals(const Lease& lease, const Tally& tally, absl::Duration time) {
+  const auto samples = static_cast<double>(lease.size());
+  SetVital(Vital::kStep, static_cast<double>(lease.step));
+  if (tally.count > 0) SetVital(Vital::kLoss, tally.loss_sum / static_cast<double>(tally.count));
+  SetVital(Vital::kSamplesPerSecond, samples / absl::ToDoubleSeconds(time));
+  AddToVital(Vital::kSamples, samples);
+}
+
+}  // namespace
 
 absl::StatusOr<std::unique_ptr<Client>> Client::Join(const JoinTarget& target, Options options) {
-  ASSIGN_OR_RETURN(const std::optional<Address> coordinator, target.Await(options.join_timeout));
+  ASSIGN_OR_RETURN(const std::optional<Address> coordinator,
+                   target.Await(options.join_timeout, options.interrupted));
   if (!coordinator) return nullptr;
   const PeerId id = RandomId();
   ASSIGN_OR_RETURN(std::unique_ptr<Network> network, Network::Create(id));
@@ -37,7 +51,15 @@ Client::Client(PeerId id, std::unique_ptr<Network> network, const JoinTarget& ta
     : network_(std::move(network)),
       node_(id, MakeHello(Role::kWorker, options.labels), options.join_timeout) {
   node_.SetCoordinator(coordinator.ToString());
-  loop_.emplace(node_, *network_, target.HooksFor(node_, *network_));
+  NodeLoop::Hooks hooks = target.HooksFor(node_, *network_);
+  if (options.interrupted) {
+    hooks.poll = [this, interrupted = std::move(options.interrupted),
+                  seek = std::move(hooks.poll)] {
+      if (interrupted()) node_.Interrupt();
+      seek();
+    };
+  }
+  loop_.emplace(node_, *network_, std::move(hooks));
   thread_ = std::jthread([this, on_end = std::move(options.on_end)] {
     const absl::Status outcome = loop_->Run();
     network_->Close();
@@ -64,6 +86,7 @@ absl::StatusOr<std::optional<Lease>> Client::NextLease() {
   weights_ready_ = 0;
   const std::optional<absl::Status> outcome =
       loop_->Await([&] { return (lease_ = node_.TakeLease()).has_value(); });
+  lease_began_ = absl::Now();
   if (!outcome) return lease_;
   RETURN_IF_ERROR(*outcome);
   return std::nullopt;
@@ -84,13 +107,22 @@ bool Client::AwaitWeights(int64_t end) {
   return weights_ready_ != WorkerNode::kLost;
 }
 
+int64_t Client::OldestRead() {
+  int64_t version = 0;
+  loop_->Call([&] { version = node_.oldest_read(); });
+  return version;
+}
+
 void Client::Release(FlatValues values, int64_t begin) {
   loop_->Call([&] { node_.Release(values, begin); });
 }
 
 void Client::FinishLease(const Tally& tally, FlatValues values,
-                         std::vector<uint16_t> coming_lengths) {
-  loop_->Call([&] { node_.FinishLease(tally, values, std::move(coming_lengths)); });
+                         std::vector<uint16_t> coming_lengths, std::vector<int> unused_tensors) {
+  if (lease_->kind == LeaseKind::kTrain) ReportVitals(*lease_, tally, absl::Now() - lease_began_);
+  loop_->Call([&] {
+    node_.FinishLease(tally, values, std::move(coming_lengths), std::move(unused_tensors));
+  });
 }
 
 void Client::EndLostLease() {

@@ -31,6 +31,8 @@ class Client {
     // have left, whatever the computing thread is busy with. See Afterwards::Proceed.
     std::function<void(const absl::Status& outcome, bool was_member)> on_end;
     Labels labels;
+    // For an owner that handles signals itself. Polled on any thread; true acts as a stop signal.
+    std::function<bool()> interrupted;
   };
 
   // Waits for the job's config. Null if the job is done already, or a stop signal came.
@@ -48,6 +50,9 @@ class Client {
   // MakeOffer.
   std::byte* SharePushMemory(size_t bytes);
 
+  // Once the client has ended. See Member.
+  const std::optional<Stop>& stop() const { return node_.stop(); }
+
   // See WorkerNode for the rest.
   void MakeOffer(Offer offer, absl::Span<float> weights,
                  WeightsAccess access = WeightsAccess::kCopy);
@@ -56,9 +61,11 @@ class Client {
   void PullWeights(std::vector<Stretch> unused);
   // Waits until the flat space may be read up to `end`. False if the lease is lost.
   bool AwaitWeights(int64_t end);
+  // Once all weights have come: the oldest version among them.
+  int64_t OldestRead();
   void Release(FlatValues values, int64_t begin);
-  void FinishLease(const Tally& tally, FlatValues values,
-                   std::vector<uint16_t> coming_lengths = {});
+  void FinishLease(const Tally& tally, FlatValues values, std::vector<uint16_t> coming_lengths = {},
+                   std::vector<int> unused_tensors = {});
   void FinishEvaluation(const Tally& tally, Scores scores);
   void EndLostLease();
 
@@ -71,7 +78,8 @@ class Client {
 
   std::shared_ptr<SharedSegment> push_segment_;
   std::optional<Lease> lease_;  // The computing thread's.
-  int64_t weights_ready_ = 0;   // For that lease, as far as that thread knows.
+  absl::Time lease_began_;
+  int64_t weights_ready_ = 0;  // For that lease, as far as that thread knows.
 
   std::unique_ptr<Network> network_;
   WorkerNode node_;

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "common/protocol/packing.h"
+#include "worker/client/chunk_format.h"
 
 namespace shoal {
 
@@ -23,13 +24,14 @@ void Puller::Begin(const Wish& wish, Transfer transfer, absl::Duration now) {
   torn_.clear();
   for (int chunk = chunks_.begin; chunk < chunks_.end; ++chunk) {
     Chunk& state = At(chunk);
-    if (state.held_version == wish.newest_version && state.packing.format == wish.format &&
+    const WireFormat format = FormatOf(layout_, chunk, wish.format);
+    if (state.held_version == wish.newest_version && state.packing.format == format &&
         state.in_place.Intact()) {
       continue;
     }
     const int64_t offset = layout_.Offset(chunk);
     const int64_t size = layout_.Size(chunk);
-    state = {{wish.format, UsedParts({offset, offset + size}, wish.unused)}};
+    state = {{format, UsedParts({offset, offset + size}, wish.unused)}};
     const auto bytes = static_cast<int64_t>(PackedBytes(state.packing, size));
     if (bytes > 0) transfer_->Add(chunk, bytes, now);
   }

@@ -4,6 +4,7 @@
 
 #include "common/protocol/packing.h"
 #include "common/shared_segment.h"
+#include "worker/client/chunk_format.h"
 
 namespace shoal {
 
@@ -21,7 +22,8 @@ Pusher::Pusher(const ChunkLayout& layout, const ChunkRange& chunks, Cargo cargo,
 
 Packing Pusher::PackingOf(int chunk) const {
   const int64_t offset = layout_.Offset(chunk);
-  return {cargo_.format, UsedParts({offset, offset + layout_.Size(chunk)}, cargo_.unused)};
+  return {FormatOf(layout_, chunk, cargo_.format),
+          UsedParts({offset, offset + layout_.Size(chunk)}, cargo_.unused)};
 }
 
 size_t Pusher::value_bytes() const {

@@ -257,9 +257,11 @@ void WorkerNode::EndComputing(const Tally& tally) {
 }
 
 void WorkerNode::FinishLease(const Tally& tally, FlatValues values,
-                             std::vector<uint16_t> coming_lengths) {
+                             std::vector<uint16_t> coming_lengths,
+                             std::vector<int> unused_tensors) {
   EndComputing(tally);
   work_->result.coming_lengths = std::move(coming_lengths);
+  work_->result.unused_tensors = std::move(unused_tensors);
   Release(values, 0);
 }
 

@@ -56,11 +56,15 @@ class WorkerNode : public Member {
   // is final. It is sent without a copy, so it must stay as it is until the next lease.
   void Release(FlatValues values, int64_t begin);
 
-  // Releases all. See LeaseResult for `coming_lengths`.
-  void FinishLease(const Tally& tally, FlatValues values,
-                   std::vector<uint16_t> coming_lengths = {});
+  // Releases all. See LeaseResult for the last two.
+  void FinishLease(const Tally& tally, FlatValues values, std::vector<uint16_t> coming_lengths = {},
+                   std::vector<int> unused_tensors = {});
+  // Also ends a lease that only collects.
   void FinishEvaluation(const Tally& tally, Scores scores);
   void EndLostLease();
+
+  // Of the lease at hand, once its weights have come. Weights that a new term has voided are 0.
+  int64_t oldest_read() const { return trained_ ? trained_->oldest_read() : 0; }
 
   // Of weights and gradients.
   int64_t bytes_pulled() const { return bytes_pulled_; }

@@ -36,6 +36,7 @@ cc_library(
     deps = [
         ":cuda_plugin",
         "//common:files",
+        "//common:installation",
         "//common:status_macros",
         "//common:text",
         "@conda//:absl",

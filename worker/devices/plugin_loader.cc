@@ -3,14 +3,13 @@
 #include <dlfcn.h>
 
 #include <cstdlib>
-#include <filesystem>
 #include <string>
 #include <string_view>
-#include <system_error>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "common/files.h"
+#include "common/installation.h"
 #include "common/status_macros.h"
 #include "common/text.h"
 
@@ -30,9 +29,7 @@ absl::StatusOr<std::string> FindPlugin() {
   if (dlopen("libcuda.so.1", RTLD_LAZY | RTLD_LOCAL) == nullptr) {
     return absl::NotFoundError("no NVIDIA driver was found");
   }
-  std::error_code error;
-  const std::filesystem::path executable = std::filesystem::read_symlink("/proc/self/exe", error);
-  std::string path = executable.parent_path().parent_path() / "lib/libshoal_cuda.so";
+  std::string path = InstalledPath("lib/libshoal_cuda.so");
   if (!PathExists(path)) {
     return absl::NotFoundError(
         absl::StrCat("the CUDA plug-in ", Printable(path),

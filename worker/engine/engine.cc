@@ -18,13 +18,6 @@
 namespace shoal {
 namespace {
 
-// Rounds to 24 bits, and to a multiple of 2^-24. Doubles add such numbers exactly as long as the
-// sum is below 2^29, or below 2^29 times the smallest of them, as with the large losses of a
-// regression.
-double RoundForExactSums(double loss) {
-  return std::rint(double{static_cast<float>(loss)} * 0x1p24) / 0x1p24;
-}
-
 FlatRange TrainedRange(const ParameterList& parameters) {
   FlatRange range;
   for (const Parameter& tensor : parameters.tensors()) {

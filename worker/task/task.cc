@@ -49,6 +49,10 @@ Loader LoaderOf(TaskKind task) {
 }
 
 absl::Status CheckPartsFit(const Config& config) {
+  if (config.model.is_external()) {
+    return InputError(config.Place("model.type"),
+                      "is external, so only its script can read the model and the data");
+  }
   const bool images = config.task == TaskKind::kImageClassification;
   const std::string task = TaskName(config.task);
   if (images != config.model.reads_images()) {

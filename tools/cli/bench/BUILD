@@ -83,7 +83,7 @@ cc_library(
         "//common:files",
         "//common:status_macros",
         "//common/process",
-        "//tools/cli:child",
+        "//common/process:child",
         "@conda//:absl",
     ],
 )

@@ -105,7 +105,10 @@ absl::StatusOr<Options> ReadOptions(const Arguments& arguments) {
   if (words.empty()) return Invalid("give a CONFIG; see shoal bench --help");
   const auto first_override =
       std::find_if(words.begin() + 1, words.end(), [](const std::string& word) {
-        return absl::StrContains(word, '=') || !(word.ends_with(".yaml") || word.ends_with(".yml"));
+        // A shipped config's name has no dot, and most keys that lack their value have one.
+        const bool names_config =
+            word.ends_with(".yaml") || word.ends_with(".yml") || !absl::StrContains(word, '.');
+        return absl::StrContains(word, '=') || !names_config;
       });
   Options options{.config_path = words[0],
                   .overrides = {first_override, words.end()},

@@ -67,6 +67,10 @@ absl::Status Resolve(const Options& options, const Gpus& gpus, Point& point) {
   point.overrides = Overrides(options, point);
   ASSIGN_OR_RETURN(point.config, LoadConfig(point.config_path, point.overrides));
   const Config& config = point.config;
+  if (config.model.is_external()) {
+    return absl::InvalidArgumentError(config.Place("model.type") +
+                                      " is external, but bench measures built-in models");
+  }
   if (config.cluster.workers == 0) {
     return absl::InvalidArgumentError(config.Place("cluster.workers") +
                                       " is 0, but bench measures the workers that it starts");

@@ -15,12 +15,12 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "common/files.h"
+#include "common/process/child.h"
 #include "common/process/process.h"
 #include "common/status_macros.h"
 #include "tools/cli/bench/machine.h"
 #include "tools/cli/bench/run_files.h"
 #include "tools/cli/bench/synthetic.h"
-#include "tools/cli/child.h"
 
 namespace shoal::bench {
 namespace {

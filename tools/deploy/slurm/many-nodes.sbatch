@@ -1,7 +1,7 @@
 #!/bin/bash
 # Trains with a server and a worker on each node. output_dir must be on a shared file system.
 #
-#   sbatch many-nodes.sbatch CONFIG [KEY=VALUE ...]
+#   sbatch many-nodes.sbatch CONFIG [KEY=VALUE ...] [-- python train.py]
 #
 # Options given to sbatch override those below. SHOAL names the program if it is not on the PATH.
 #SBATCH --job-name=shoal

@@ -1,7 +1,7 @@
 #!/bin/bash
 # Trains on one GPU.
 #
-#   sbatch one-gpu.sbatch CONFIG [KEY=VALUE ...]
+#   sbatch one-gpu.sbatch CONFIG [KEY=VALUE ...] [-- python train.py]
 #
 # Options given to sbatch override those below. SHOAL names the program if it is not on the PATH.
 #SBATCH --job-name=shoal

@@ -1,7 +1,7 @@
 #!/bin/bash
-# Trains on the GPUs of one node, which one worker drives.
+# Trains on the GPUs of one node, with one worker for a built-in model, or a script on each GPU.
 #
-#   sbatch one-node.sbatch CONFIG [KEY=VALUE ...]
+#   sbatch one-node.sbatch CONFIG [KEY=VALUE ...] [-- python train.py]
 #
 # Options given to sbatch override those below. SHOAL names the program if it is not on the PATH.
 #SBATCH --job-name=shoal
@@ -16,4 +16,4 @@
 
 # Five minutes before the time limit, SIGUSR1 makes it checkpoint and go back into the queue. With
 # exec, Slurm's signals reach Shoal and not a shell. It listens for workers.sbatch, with a key.
-exec "${SHOAL:-shoal}" train --requeue --listen 0.0.0.0:0 "$1" cluster.workers=1 "${@:2}"
+exec "${SHOAL:-shoal}" train --requeue --listen 0.0.0.0:0 "$1" cluster.workers= "${@:2}"

@@ -1,7 +1,7 @@
 #!/bin/bash
 # Adds workers that may be preempted or cancelled at any time to a job that other nodes can reach.
 #
-#   sbatch workers.sbatch RUN_DIR [WORKER FLAGS ...]
+#   sbatch workers.sbatch RUN_DIR [WORKER FLAGS ...] [-- python train.py]
 #
 # Options given to sbatch override those below. SHOAL names the program if it is not on the PATH.
 #SBATCH --job-name=shoal-workers

@@ -7,7 +7,9 @@ cc_library(
     deps = [
         ":idx",
         "//common:files",
+        "//common:installation",
         "//common:status_macros",
+        "//common/process:child",
         "//worker/data/files:input_error",
         "//worker/data/files:unpack",
         "//worker/data/hub:digest",

@@ -4,7 +4,10 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
+#include "absl/time/clock.h"
 #include "common/files.h"
+#include "common/installation.h"
+#include "common/process/child.h"
 #include "common/status_macros.h"
 #include "worker/data/files/input_error.h"
 #include "worker/data/files/unpack.h"
@@ -26,6 +29,13 @@ absl::StatusOr<std::string> ReadChecked(const std::string& path, const Published
                    "; delete the file to have it fetched again"));
 }
 
+// Whether it worked shows in the cache. The command has deadlines of its own.
+void RunFallback(const std::vector<std::string>& command) {
+  if (command.empty()) return;
+  absl::StatusOr<Child> child = Child::Start(command, "");
+  while (child.ok() && child->Running()) absl::SleepFor(absl::Milliseconds(50));
+}
+
 absl::StatusOr<std::string> Fetch(const PublishedIdx& source, const PublishedIdx::File& file,
                                   const HttpOptions& http) {
   for (const std::string& folder : {source.cache_folder, source.system_folder}) {
@@ -44,7 +54,8 @@ absl::StatusOr<std::string> Fetch(const PublishedIdx& source, const PublishedIdx
        .max_bytes = kMaxBytes,
        .is_intact = [&file](const std::string& got) { return ReadChecked(got, file).ok(); }},
       http);
-  if (status.ok()) return path;
+  if (!status.ok()) RunFallback(source.fallback_command);
+  if (PathExists(path)) return path;
   return absl::UnavailableError(absl::StrCat(status.message(), "; or put the file into ",
                                              Printable(source.cache_folder), " by hand"));
 }
@@ -55,7 +66,9 @@ PublishedIdx FashionMnist(const std::string& cache_dir, Split split) {
   PublishedIdx source = {
       .cache_folder = absl::StrCat(DataCacheFolder(cache_dir), "/", kFashionMnist),
       .system_folder = "/usr/share/datasets/fashion-mnist",
-      .url = "http://fashion-mnist.s3-website.eu-central-1.amazonaws.com"};
+      .url = "http://fashion-mnist.s3-website.eu-central-1.amazonaws.com",
+      .fallback_command = {InstalledPath("share/shoal/tools/fashion-mnist"),
+                           DataCacheFolder(cache_dir)}};
   if (split == Split::kTrain) {
     source.images = {"train-images-idx3-ubyte.gz",
                      "c59f468a2f672dc815687fe0f83887768d799fd8a3f3276145d20f83aa44d888"};

@@ -24,6 +24,8 @@ struct PublishedIdx {
   std::string cache_folder;   // Looked in first, and where downloads go.
   std::string system_folder;  // Looked in second.
   std::string url;            // Of the publisher's folder.
+  // If the publisher cannot be reached, and this program exists, it may fill the cache folder.
+  std::vector<std::string> fallback_command;
   File images;
   File labels;
 };

@@ -1,5 +1,5 @@
-#ifndef TOOLS_CLI_CHILD_H_
-#define TOOLS_CLI_CHILD_H_
+#ifndef COMMON_PROCESS_CHILD_H_
+#define COMMON_PROCESS_CHILD_H_
 
 #include <sys/types.h>
 
@@ -13,6 +13,9 @@ namespace shoal {
 
 // The path of another Shoal program, which stands beside this one.
 std::string ProgramPath(const std::string& name);
+
+// The path of the program that a shell would run for `name`. InvalidArgument if there is none.
+absl::StatusOr<std::string> FindProgram(const std::string& name);
 
 // Replaces this process with `command`; returns only if that fails.
 absl::Status Execute(const std::vector<std::string>& command);
@@ -52,4 +55,4 @@ class Child {
 
 }  // namespace shoal
 
-#endif  // TOOLS_CLI_CHILD_H_
+#endif  // COMMON_PROCESS_CHILD_H_

@@ -1,4 +1,4 @@
-#include "tools/cli/child.h"
+#include "common/process/child.h"
 
 #include <fcntl.h>
 #include <sys/prctl.h>
@@ -13,9 +13,12 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
 #include "common/files.h"
 #include "common/process/process.h"
+#include "common/text.h"
 
 namespace shoal {
 namespace {
@@ -38,6 +41,22 @@ std::vector<char*> ArgumentVector(const std::vector<std::string>& command) {
 std::string ProgramPath(const std::string& name) {
   std::error_code ignored;
   return std::filesystem::read_symlink("/proc/self/exe", ignored).parent_path() / name;
+}
+
+absl::StatusOr<std::string> FindProgram(const std::string& name) {
+  const auto runs = [](const std::string& path) {
+    return access(path.c_str(), X_OK) == 0 && !IsDirectory(path);
+  };
+  if (absl::StrContains(name, '/')) {
+    if (runs(name)) return name;
+  } else {
+    for (const std::string_view folder : absl::StrSplit(EnvironmentVariable("PATH"), ':')) {
+      if (std::string path = std::filesystem::path(folder) / name; runs(path)) return path;
+    }
+  }
+  return absl::InvalidArgumentError(absl::StrCat(
+      Quoted(name), PathExists(name) ? " is not an executable program; name its interpreter first"
+                                     : " is no program on the PATH"));
 }
 
 absl::Status Execute(const std::vector<std::string>& command) {

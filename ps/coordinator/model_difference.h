@@ -1,0 +1,17 @@
+#ifndef PS_COORDINATOR_MODEL_DIFFERENCE_H_
+#define PS_COORDINATOR_MODEL_DIFFERENCE_H_
+
+#include <optional>
+#include <string>
+
+#include "common/parameters.h"
+
+namespace shoal {
+
+// For people, how `found` first differs from `expected`: "tensor head.bias, which is missing".
+std::optional<std::string> FirstDifference(const ParameterList& expected,
+                                           const ParameterList& found);
+
+}  // namespace shoal
+
+#endif  // PS_COORDINATOR_MODEL_DIFFERENCE_H_

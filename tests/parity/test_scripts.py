@@ -1,0 +1,105 @@
+"""Models that train through the Python package, against plain PyTorch on the same batches."""
+
+import sys
+
+import pytest
+import torch
+from safetensors.torch import load_file
+
+from tests.scripts import peer
+from tests.scripts.job import CONFIG, SCRIPT
+from tests.scripts.subjects import SUBJECTS
+
+# Batch norm then sees what it sees in a plain loop.
+WHOLE_STEPS = "train.micro_batch_size=24"
+
+
+def train(shoal, subject, *overrides, workers=1, deaths=(), name="run"):
+    script = [sys.executable, SCRIPT, subject, f"--together={workers}", "--die-at", *deaths]
+    config = shoal.write_config(CONFIG)
+    run = shoal.train(config, f"cluster.workers={workers}", *overrides, "--", *script, name=name)
+    assert run.steps() == list(range(1, 22))
+    assert len(list(run.path.glob("notes/*.death"))) == len(deaths)
+    assert workers == 1 or run.shared_a_step()
+    return run
+
+
+def exported(run):
+    return load_file(run.path / "model/model.safetensors")
+
+
+def assert_scripts_end_with_the_export(run, subject):
+    (main,) = run.path.glob("notes/*.main")
+    for path in [main, *run.path.glob("notes/*.other")]:
+        torch.testing.assert_close(dict(torch.load(path)), exported(run), rtol=0, atol=0)
+    SUBJECTS[subject]().model.load_state_dict(exported(run), strict=True)
+
+
+@pytest.mark.parametrize(("workers", "deaths"), [(1, [8]), (3, [5, 10, 15])])
+def test_gpt2_with_kills(shoal, workers, deaths, record_property):
+    run = train(shoal, "gpt2", workers=workers, deaths=deaths)
+    difference = peer.difference(run, "gpt2")
+    record_property("difference", difference)
+    difference.assert_small()
+    peer.difference(run, "gpt2", no_decay=["*.bias"]).assert_noticed()
+    assert_scripts_end_with_the_export(run, "gpt2")
+
+
+@pytest.mark.parametrize("changes", [{}, {"type": "sgd", "momentum": 0.9}], ids=["adamw", "sgd"])
+def test_buffers_and_frozen_and_unused_parameters(shoal, changes, record_property):
+    settings = [f"optimizer.{key}={value}" for key, value in changes.items()]
+    run = train(shoal, "medley", WHOLE_STEPS, *settings)
+    difference = peer.difference(run, "medley", **changes)
+    record_property("difference", difference)
+    difference.assert_small()
+    assert_scripts_end_with_the_export(run, "medley")
+    weights, initial = exported(run), SUBJECTS["medley"]().model.state_dict()
+    assert weights["norm.num_batches_tracked"].item() == 21
+    for name in ["frozen.weight", "never.weight", "allowed", "mask"]:
+        torch.testing.assert_close(weights[name], initial[name], rtol=0, atol=0)
+
+
+@pytest.mark.parametrize(
+    ("precision", "dtype", "scale"), [("bf16", torch.bfloat16, 1), ("fp16", torch.float16, 64)]
+)
+def test_autocast(shoal, precision, dtype, scale, record_property):
+    settings = [f"train.precision={precision}", "train.loss_scale=64", "cluster.wire=fp32"]
+    run = train(shoal, "medley", WHOLE_STEPS, *settings)
+    difference = peer.difference(run, "medley", dtype, scale)
+    without = peer.difference(run, "medley")
+    record_property("difference", difference)
+    record_property("from fp32", without)
+    difference.assert_small()
+    assert difference.loss < without.loss
+
+
+def test_a_deterministic_job_has_the_same_bits_after_any_kills(shoal):
+    calm = train(shoal, "medley", "train.deterministic=true", name="calm")
+    run = train(shoal, "medley", "train.deterministic=true", workers=3, deaths=[4, 9])
+    torch.testing.assert_close(exported(run), exported(calm), rtol=0, atol=0)
+    assert run.losses() == calm.losses()
+    assert exported(run)["norm.num_batches_tracked"].item() == 21
+
+
+def test_async_uses_each_sample_once_and_learns(shoal):
+    run = train(shoal, "medley", "cluster.mode=async", "optimizer.lr=0.03", workers=3)
+    assert len(peer.noted_steps(run)) == 21
+    assert max(line["staleness"] for line in run.metrics()) > 0
+    assert run.losses()[-1] < 0.8 * run.losses()[0]
+    assert_scripts_end_with_the_export(run, "medley")
+
+
+def test_a_stopped_job_resumes_to_the_same_result(shoal, record_property):
+    words = ["train", shoal.write_config(CONFIG), WHOLE_STEPS, "--", sys.executable, SCRIPT]
+    first = shoal.start(*words, "medley", "--die-at", 7)
+    run = shoal.run()
+    run.wait_for_step(6)
+    first.stop()
+    assert 6 <= run.checkpoints()[-1] < 21
+    shoal.start(*words, "medley").wait()
+    difference = peer.difference(run, "medley")
+    record_property("difference", difference)
+    difference.assert_small()
+    shoal.start("export", run, "--output", "again").wait()
+    again = load_file(shoal.folder / "again/model.safetensors")
+    torch.testing.assert_close(again, exported(run), rtol=0, atol=0)

@@ -1,0 +1,1 @@
+{ global: ShoalOpen; ShoalClose; ShoalInterrupt; ShoalCall; local: *; };

@@ -1,0 +1,109 @@
+#ifndef WORKER_PYTHON_EXTERNAL_WORKER_H_
+#define WORKER_PYTHON_EXTERNAL_WORKER_H_
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/types/span.h"
+#include "common/step_plan.h"
+#include "common/trace/trace.h"
+#include "worker/client/client.h"
+#include "worker/python/initial_weights.h"
+
+namespace shoal {
+
+// A worker whose model is its owner's. It turns leases into micro-batches with their samples and
+// seeds, and deals with those that only move weights. One thread uses it at a time.
+//
+// The owner calls Join, MakeOffer, and then Next and the matching Finish until Next gives an end.
+class ExternalWorker {
+ public:
+  struct Target {
+    std::string join;  // As shoal-worker's flags.
+    std::string key_file;
+    Labels labels;
+    absl::Duration timeout;
+  };
+  struct Model {
+    ParameterList parameters;
+    int64_t samples = 0;
+    bool evaluates = false;
+    DeviceKind device = DeviceKind::kCpu;
+    std::string hardware;
+  };
+  struct MicroBatch {
+    int64_t step = 0;
+    int64_t epoch = 0;
+    int64_t position = 0;  // Of its first sample in the step.
+    uint64_t seed = 0;
+    std::vector<int32_t> samples;
+  };
+  struct Assignment {
+    // With kStopped, the job or this worker's part in it has ended, and the weights are undefined.
+    enum class Kind { kTrain, kEvaluate, kFinished, kStopped };
+
+    Kind kind = Kind::kStopped;
+    Lease lease;
+    uint64_t seed = 0;      // For what is no micro-batch.
+    int64_t staleness = 0;  // Of the weights.
+    std::vector<MicroBatch> batches;
+    std::vector<MicroBatch> likely_next;  // Those in the same place in the next step.
+    bool elected = false;                 // See Stop.
+  };
+
+  // Waits for the job's config. False if the job is done already, or on Interrupt.
+  absl::StatusOr<bool> Join(const Target& target);
+  const Config& config() const { return client_->config(); }
+
+  // `weights` is the model's flat space, with its initial values. It must last until Leave.
+  absl::Status MakeOffer(Model model, absl::Span<float> weights);
+  // As offered, and with model.freeze applied.
+  const ParameterList& parameters() const { return parameters_; }
+  int64_t total_steps() const { return plan_->total_steps(); }
+  // The flat space of what is pushed: int64_t in a deterministic job, else float. It lasts as long
+  // as the worker, and may be written between Next and FinishTraining.
+  std::byte* gradient() const { return gradient_; }
+
+  // Waits until there is something to do and the weights for it are in place.
+  absl::StatusOr<Assignment> Next();
+  // `batches` has one tally for each micro-batch. See LeaseResult for `unused_tensors`.
+  void FinishTraining(absl::Span<const Tally> batches, std::vector<int> unused_tensors);
+  void FinishEvaluation(const std::map<std::string, double>& results);
+
+  // From any thread, at any time: leaves as on a stop signal, which soon ends any wait.
+  void Interrupt() { interrupted_ = true; }
+  // Any lease goes to another worker. A `reason` that is not OK counts against that lease.
+  void Leave(const absl::Status& reason);
+
+ private:
+  absl::Status Freeze(ParameterList& parameters) const;
+  // False if the lease was lost, and has been ended.
+  bool Pull();
+  absl::StatusOr<Assignment> Assign(const Lease& lease);
+  Assignment End();
+  uint64_t SeedOf(int64_t step, int64_t position) const;
+  std::vector<MicroBatch> Cut(const Lease& place, int64_t step) const;
+
+  std::atomic<bool> interrupted_ = false;
+  ParameterList parameters_;
+  absl::Span<float> weights_;
+  std::optional<InitialWeights> initial_weights_;
+  bool overwritten_ = false;        // The initial weights are in `weights_` no longer.
+  std::optional<Lease> collected_;  // While `weights_` are those of this lease.
+  std::optional<StepPlan> plan_;
+  std::unique_ptr<std::byte[]> private_gradient_;
+  std::byte* gradient_ = nullptr;
+  std::optional<TraceSpan> compute_span_;
+  std::unique_ptr<Client> client_;  // Last, since it uses the others until it is destroyed.
+};
+
+}  // namespace shoal
+
+#endif  // WORKER_PYTHON_EXTERNAL_WORKER_H_

@@ -1,0 +1,34 @@
+#ifndef WORKER_PYTHON_INITIAL_WEIGHTS_H_
+#define WORKER_PYTHON_INITIAL_WEIGHTS_H_
+
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "absl/types/span.h"
+#include "common/descriptor.h"
+#include "common/parameters.h"
+
+namespace shoal {
+
+// A copy of the tensors that training will overwrite, in a nameless file under $TMPDIR. A job that
+// loses a shard before its first checkpoint starts again from these, which a script cannot be asked
+// to make a second time.
+class InitialWeights {
+ public:
+  // `weights` is the flat space, and must outlive the object. A failure shows only in Restore,
+  // since few jobs come to need it.
+  InitialWeights(const ParameterList& parameters, absl::Span<float> weights);
+
+  absl::Status Restore() const;
+
+ private:
+  absl::StatusOr<Descriptor> Save() const;
+
+  std::vector<absl::Span<char>> tensors_;
+  absl::StatusOr<Descriptor> file_;
+};
+
+}  // namespace shoal
+
+#endif  // WORKER_PYTHON_INITIAL_WEIGHTS_H_

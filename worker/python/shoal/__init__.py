@@ -1,0 +1,23 @@
+"""Trains any PyTorch model on Shoal's parameter servers. Start with `shoal.join`."""
+
+import importlib
+from typing import TYPE_CHECKING
+
+from shoal._errors import Error, Stopped
+
+if TYPE_CHECKING:
+    from shoal._batch import Batch
+    from shoal._job import Job
+    from shoal._joining import join
+
+__all__ = ["Batch", "Error", "Job", "Stopped", "join"]
+
+# Imported on first use, so that the package's commands start at once and need no PyTorch.
+_HOMES = {"Batch": "shoal._batch", "Job": "shoal._job", "join": "shoal._joining"}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'shoal' has no attribute {name!r}")
+        return getattr(importlib.import_module(_HOMES[name]), name)

@@ -1,0 +1,37 @@
+"""A micro-batch, and the random numbers that go with it."""
+
+import dataclasses
+import random
+import sys
+from typing import Any
+
+import torch
+
+
+@dataclasses.dataclass(frozen=True)
+class Batch:
+    """One micro-batch. All but `data` follows from the job alone, whoever computes it."""
+
+    indices: list[int]
+    """Its samples, each below `num_samples`."""
+    step: int
+    """From 1."""
+    epoch: int
+    """From 0."""
+    position: int
+    """Of its first sample among those of the step."""
+    seed: int
+    """What the generators were seeded with, as by `torch.manual_seed(seed)`."""
+    data: Any = None
+    """What `load` returned for `indices`, if `shoal.join` was given one."""
+
+
+def seed_generators(seed: int, device: torch.device | None = None) -> None:
+    """Seeds Python's, NumPy's, and PyTorch's for the CPU and for device."""
+    random.seed(seed)
+    if numpy := sys.modules.get("numpy"):
+        numpy.random.seed(seed % 2**32)
+    # torch.manual_seed would take a stack trace for each kind of device that is not in use.
+    torch.default_generator.manual_seed(seed)
+    if device is not None and device.type == "cuda":
+        torch.cuda.manual_seed_all(seed)

@@ -1,0 +1,92 @@
+"""Loads the data of micro-batches ahead of their turn."""
+
+import concurrent.futures
+import ctypes
+import multiprocessing
+import os
+import signal
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+
+from shoal._batch import Batch, seed_generators
+from shoal._errors import Error
+
+Load = Callable[[list[int]], Any]
+
+_BATCHES_PER_PROCESS = 2
+_PR_SET_PDEATHSIG = 1
+# Keeps what loading draws apart from what the model draws.
+_SEED_MASK = 0x5DEECE66D
+
+_load_of_process: Load
+
+
+def _seeded(load: Load, batch: Batch) -> Any:
+    seed_generators(batch.seed ^ _SEED_MASK)
+    return load(batch.indices)
+
+
+def _prepare_process(load: Load, parent: int) -> None:
+    global _load_of_process
+    _load_of_process = load
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    if os.getppid() != parent:
+        os._exit(0)
+    # These reach the whole process group, and the parent decides what follows.
+    for number in (signal.SIGINT, signal.SIGHUP, signal.SIGUSR1):
+        signal.signal(number, signal.SIG_IGN)
+    torch.set_num_threads(1)
+
+
+def _load_in_process(batch: Batch) -> Any:
+    return _seeded(_load_of_process, batch)
+
+
+class Loader:
+    """Runs `load` in forked processes, or with none of them in this one, to the same result.
+
+    Processes, because threads would share the generators that augmentation draws from.
+    """
+
+    def __init__(self, load: Load, processes: int) -> None:
+        self._load = load
+        self._depth = _BATCHES_PER_PROCESS * processes
+        self._pending: dict[tuple[int, int], concurrent.futures.Future[Any]] = {}
+        self._pool = None
+        self._processes: set[multiprocessing.process.BaseProcess] = set()
+        if processes:
+            others = set(multiprocessing.active_children())
+            self._pool = concurrent.futures.ProcessPoolExecutor(
+                processes,
+                multiprocessing.get_context("fork"),
+                _prepare_process,
+                (load, os.getpid()),
+            )
+            # The first task forks them all, which must come before the client has sockets.
+            self._pool.submit(int)
+            self._processes = set(multiprocessing.active_children()) - others
+
+    def take(self, batches: Sequence[Batch], timeout: float) -> Any:
+        """Returns the data of the first, and begins with those that are expected to follow."""
+        if self._pool is None:
+            return _seeded(self._load, batches[0])
+        earlier, self._pending = self._pending, {}
+        for batch in batches[: 1 + self._depth]:
+            key = batch.step, batch.position
+            future = earlier.pop(key, None) or self._pool.submit(_load_in_process, batch)
+            self._pending[key] = future
+        for future in earlier.values():
+            future.cancel()
+        wanted = self._pending.pop((batches[0].step, batches[0].position))
+        if not concurrent.futures.wait([wanted], timeout).done:
+            raise Error(f"load took more than {timeout:g} s (cluster.wait_timeout_s)")
+        return wanted.result()
+
+    def close(self) -> None:
+        # Killed, since a load that hangs would keep this process from ending.
+        for process in self._processes:
+            process.kill()
+        if self._pool is not None:
+            self._pool.shutdown(wait=False)

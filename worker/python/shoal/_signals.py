@@ -1,0 +1,36 @@
+"""Turns the signals by which schedulers ask a process to leave into an exception."""
+
+import contextlib
+import os
+import signal
+import threading
+from collections.abc import Iterator
+
+from shoal._errors import Stopped
+
+
+@contextlib.contextmanager
+def leaving_on_signals() -> Iterator[None]:
+    """Leaves alone any that the script handles or ignores. Ctrl-C is Python's own."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    process = os.getpid()
+    numbers = [signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1]
+    numbers = [number for number in numbers if signal.getsignal(number) == signal.SIG_DFL]
+
+    def leave(number: int, frame: object) -> None:
+        if os.getpid() == process:
+            raise Stopped
+        # A forked child, such as a DataLoader's.
+        signal.signal(number, signal.SIG_DFL)
+        signal.raise_signal(number)
+
+    for number in numbers:
+        signal.signal(number, leave)
+    try:
+        yield
+    finally:
+        for number in numbers:
+            if signal.getsignal(number) is leave:
+                signal.signal(number, signal.SIG_DFL)

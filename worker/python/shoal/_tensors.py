@@ -1,0 +1,110 @@
+"""Finds the tensors of a model that a job holds."""
+
+import dataclasses
+import re
+from collections.abc import Iterator
+
+import torch
+
+_WHOLE_TYPES = {
+    torch.int64: "I64",
+    torch.int32: "I32",
+    torch.int16: "I16",
+    torch.int8: "I8",
+    torch.uint8: "U8",
+    torch.bool: "BOOL",
+}
+_LARGEST_EXACT = 2**24  # In the fp32 of the servers.
+
+
+@dataclasses.dataclass
+class Slot:
+    """A parameter or a persistent buffer, under all its names."""
+
+    names: list[str]
+    module: torch.nn.Module
+    attribute: str
+    is_buffer: bool
+    frozen: bool
+
+    @property
+    def tensor(self) -> torch.Tensor:
+        # Looked up each time, since a forward pass may put a new tensor in a buffer's place.
+        return getattr(self.module, self.attribute)
+
+    def description(self) -> dict[str, object]:
+        normalises = re.search("Norm(?![a-z])", type(self.module).__name__)
+        return {
+            "name": self.names[0],
+            "aliases": self.names[1:],
+            "shape": list(self.tensor.shape),
+            "type": _WHOLE_TYPES.get(self.tensor.dtype, "F32"),
+            "decays": not normalises and "bias" not in self.attribute,
+            "buffer": self.is_buffer,
+            "frozen": self.frozen,
+        }
+
+
+def unwrapped(model: torch.nn.Module) -> torch.nn.Module:
+    if not isinstance(model, torch.nn.Module):
+        raise TypeError(f"model must be a torch.nn.Module, not {type(model).__name__}")
+    if isinstance(model, torch.nn.parallel.DistributedDataParallel | torch.nn.DataParallel):
+        raise ValueError(f"give shoal.join the model itself, without {type(model).__name__}")
+    return getattr(model, "_orig_mod", model)  # Of torch.compile.
+
+
+def _fault(tensor: torch.Tensor) -> str | None:
+    if torch.nn.parameter.is_lazy(tensor):
+        return "has no shape yet; run one forward pass before shoal.join"
+    if tensor.is_meta:
+        return "is on the meta device, and so has no values"
+    if tensor.layout != torch.strided:
+        return "is sparse"
+    if tensor.is_floating_point() or tensor.numel() == 0:
+        return None
+    if tensor.dtype not in _WHOLE_TYPES:
+        return f"has the type {tensor.dtype}, which a job cannot hold"
+    if tensor.double().abs().max() > _LARGEST_EXACT:
+        return (
+            "has whole numbers beyond 2**24; if it is constant, register it with persistent=False"
+        )
+    return None
+
+
+def _own_tensors(module: torch.nn.Module) -> Iterator[tuple[str, torch.Tensor, bool]]:
+    yield from ((name, tensor, False) for name, tensor in module.named_parameters(recurse=False))
+    yield from ((name, tensor, True) for name, tensor in module.named_buffers(recurse=False))
+
+
+def _check_ties(slots: list[Slot]) -> None:
+    first_at: dict[tuple[torch.device, int], Slot] = {}
+    for slot in slots:
+        other = first_at.setdefault((slot.tensor.device, slot.tensor.data_ptr()), slot)
+        if other is not slot and not (slot.frozen and other.frozen):
+            raise ValueError(
+                f"{slot.names[0]} and {other.names[0]} are two parameters over the same memory; "
+                "to tie them, assign one parameter to both"
+            )
+
+
+def find_slots(model: torch.nn.Module) -> list[Slot]:
+    """Parameters first, and then buffers, so that each kind lies together in the flat space."""
+    stored: dict[int, list[str]] = {}
+    for name, value in model.state_dict(keep_vars=True).items():
+        stored.setdefault(id(value), []).append(name)
+    slots: dict[int, Slot] = {}
+    for prefix, module in model.named_modules():
+        for attribute, tensor, is_buffer in _own_tensors(module):
+            if id(tensor) in slots or (is_buffer and id(tensor) not in stored):
+                continue
+            names = stored.get(id(tensor), [f"{prefix}.{attribute}".lstrip(".")])
+            if fault := _fault(tensor):
+                raise ValueError(f"tensor {names[0]} {fault}")
+            if tensor.numel() > 0:
+                frozen = not is_buffer and not tensor.requires_grad
+                slots[id(tensor)] = Slot(names, module, attribute, is_buffer, frozen)
+    parameters = [slot for slot in slots.values() if not slot.is_buffer]
+    if all(slot.frozen for slot in parameters):
+        raise ValueError("the model has no parameter that requires a gradient")
+    _check_ties(parameters)
+    return parameters + [slot for slot in slots.values() if slot.is_buffer]

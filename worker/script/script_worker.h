@@ -1,0 +1,19 @@
+#ifndef WORKER_SCRIPT_SCRIPT_WORKER_H_
+#define WORKER_SCRIPT_SCRIPT_WORKER_H_
+
+#include "absl/status/status.h"
+#include "common/process/arguments.h"
+#include "common/transport/afterwards.h"
+#include "common/transport/join_target.h"
+#include "worker/devices/device_choice.h"
+
+namespace shoal {
+
+// `shoal-worker FLAGS -- COMMAND`: turns the flags into the environment that shoal.join reads, and
+// becomes the command. To follow a job across its stops, it stays as the command's parent instead.
+absl::Status RunScriptAsWorker(const Arguments& arguments, const JoinTarget& target,
+                               const Afterwards& afterwards, const DeviceRequest& request);
+
+}  // namespace shoal
+
+#endif  // WORKER_SCRIPT_SCRIPT_WORKER_H_
