@@ -96,7 +96,7 @@ def test_the_wheel_runs_the_quickstart(elsewhere, wheel, tmp_path):
     programs = install(wheel, tmp_path)
     assert_runs_the_quickstart(elsewhere, programs, tmp_path)
     for name in ["shoal-server", "shoal-worker"]:
-        assert f"Usage: {name}" in elsewhere(programs / name, "--help", folder=tmp_path)
+        assert f"{name} --join" in elsewhere(programs / name, "--help", folder=tmp_path)
 
 
 def test_the_wheel_runs_a_script(elsewhere, wheel, tmp_path):

@@ -6,6 +6,7 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
+from tests.parity.outcome import LOSS_TOLERANCE, WEIGHT_CHANGE_TOLERANCE
 from tests.scripts import peer
 from tests.scripts.job import CONFIG, SCRIPT
 from tests.scripts.subjects import SUBJECTS
@@ -69,8 +70,11 @@ def test_autocast(shoal, precision, dtype, scale, record_property):
     without = peer.difference(run, "medley")
     record_property("difference", difference)
     record_property("from fp32", without)
-    difference.assert_small()
-    assert difference.loss < without.loss
+    assert difference.loss <= LOSS_TOLERANCE
+    assert difference.weight_change <= WEIGHT_CHANGE_TOLERANCE
+    # The last bit of an fp32 weight can move a 16-bit gradient to its neighbour.
+    assert difference.grad_norm <= torch.finfo(dtype).eps
+    assert 3 * difference.weight_change < without.weight_change
 
 
 def test_a_deterministic_job_has_the_same_bits_after_any_kills(shoal):

@@ -82,6 +82,8 @@ class Supervisor {
   }
 
   void Echo() {
+    // Ctrl-C reaches the scripts too, whose tracebacks would bury the word on the checkpoint.
+    if (StopSignal() != 0) return;
     for (auto& [name, echo] : echoes_) std::cout << echo.TakeLines() << std::flush;
   }
 
