@@ -235,7 +235,9 @@ struct Config {
 
   // cluster.wire, in a job of that precision. Only bf16 rounds the weights that far anyway.
   WireFormat WireFor(Precision precision) const {
-    const bool narrow = precision == Precision::kBf16 && !train.deterministic;
+    // A script's autocast reads some weights in fp32.
+    const bool narrow =
+        precision == Precision::kBf16 && !train.deterministic && !model.is_external();
     return cluster.wire.value_or(narrow ? WireFormat::kBf16 : WireFormat::kFp32);
   }
 

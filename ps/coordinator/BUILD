@@ -203,6 +203,7 @@ cc_library(
     "decision",
     "lease_table",
     "placement",
+    "roster",
 ]]
 
 cc_library(

@@ -18,6 +18,8 @@ namespace {
 
 // How long an ended job waits for its members to leave.
 constexpr absl::Duration kEndGrace = absl::Seconds(3);
+// A script joins only once it has imported PyTorch and made its model.
+constexpr absl::Duration kScriptStartTime = absl::Minutes(10);
 constexpr absl::Duration kFirstReminder = absl::Seconds(1);
 constexpr absl::Duration kReminderInterval = absl::Minutes(1);
 // What all workers together may have under way with a server.
@@ -284,11 +286,13 @@ void Coordinator::CheckDeadlines() {
   }
 
   const std::string vacancy = Vacancy();
+  const bool expects_scripts = config().model.is_external() && cluster.workers > 0;
   if (vacancy.empty()) {
     staffed_at_ = awake();
     reminded_at_ = -absl::InfiniteDuration();
   } else if (options_.was_finished && !offered_ &&
-             roster_.peers().size() == roster_.servers().size() && awake() > kEndGrace) {
+             roster_.peers().size() == roster_.servers().size() &&
+             awake() > (expects_scripts ? kScriptStartTime : kEndGrace)) {
     Say("the job in output_dir is done already");
     director_.Conclude(absl::OkStatus(), /*checkpoint=*/false);
   } else if (awake() - staffed_at_ > absl::Seconds(cluster.wait_timeout_s)) {

@@ -43,6 +43,11 @@ StepRecord Decide(const Config& config, int64_t total_steps, const Position& pos
 
   Commit& commit = record.commit;
   ++commit.position.step;
+  record.empty = tally.count == 0;
+  if (record.empty) {
+    commit.apply = false;
+    return record;
+  }
   commit.apply = std::isfinite(record.loss) && std::isfinite(record.grad_norm);
   record.overflowed = UpdateLossScale(config, loss_scale, commit.apply, commit.position);
   if (!commit.apply) {

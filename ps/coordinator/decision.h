@@ -14,8 +14,8 @@ namespace shoal {
 
 // Decides the step after `position`, which has `samples` samples, from the tally of its leases and
 // the sums of all shards in their order: clips by the global norm, or skips the step if its loss or
-// gradient is not finite. `loss_scale` is that of its leases. Leaves out what the arithmetic does
-// not give: workers and seconds.
+// gradient is not finite, or if it has counted nothing. `loss_scale` is that of its leases. Leaves
+// out what the arithmetic does not give: workers and seconds.
 StepRecord Decide(const Config& config, int64_t total_steps, const Position& position,
                   int64_t samples, const Tally& tally, absl::Span<const ShardSum> sums,
                   double loss_scale = 1);

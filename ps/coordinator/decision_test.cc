@@ -54,6 +54,18 @@ TEST(Decide, ANonFiniteStepUsesUpItsNumberButNotAdamsCount) {
   }
 }
 
+TEST(Decide, AStepThatCountsNothingIsSkippedAndIsNoFault) {
+  Config config;
+  config.train.precision = Precision::kFp16;
+  const StepRecord record =
+      Decide(config, 10, {.step = 4, .loss_scale = 64}, 2, {0, 0}, {{{0}, 4}}, 64);
+  EXPECT_TRUE(record.empty);
+  EXPECT_FALSE(record.commit.apply);
+  const Position& after = record.commit.position;
+  EXPECT_EQ(std::tuple(after.step, after.updates, after.skipped_in_a_row, after.loss_scale),
+            std::tuple(5, 0, 0, 64));
+}
+
 // Of an fp16 job whose scale may double after two steps.
 Position After(const Position& before, double used, bool finite) {
   Config config;

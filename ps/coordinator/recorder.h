@@ -21,6 +21,7 @@ struct StepRecord {
   int64_t staleness = 0;
   double loss_scale = 1;    // That it was computed with.
   bool overflowed = false;  // It was skipped, and the scale lowered.
+  bool empty = false;       // It was skipped because its counts add up to 0.
 };
 
 // Where the coordinator's results go: the seam between it and the files. A failure ends the job.

@@ -1,6 +1,7 @@
 #include "ps/coordinator/roster.h"
 
 #include <algorithm>
+#include <functional>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -79,6 +80,12 @@ std::vector<PeerId> Roster::Collectors(const Lease& lease) const {
   for (const auto& [id, peer] : peers_) {
     if (peer.collected == lease) collectors.push_back(id);
   }
+  const auto first = peers_.find(first_server_);
+  std::ranges::stable_sort(collectors, std::greater(), [&](PeerId id) {
+    const Hello& hello = peers_.at(id).hello;
+    return std::pair(hello.name.starts_with("worker-"),
+                     first != peers_.end() && hello.host == first->second.hello.host);
+  });
   return collectors;
 }
 

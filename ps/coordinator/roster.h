@@ -57,7 +57,8 @@ class Roster {
   // The sums of the step after `version`, if each has reported its own.
   std::optional<std::vector<ShardSum>> Sums(absl::Span<const PeerId> slots, int64_t version) const;
 
-  // The workers that have finished `lease`, which is one that collects.
+  // The workers that have finished `lease`, which is one that collects. First come those that
+  // `shoal train` has started, since it waits for them, and then those beside the first server.
   std::vector<PeerId> Collectors(const Lease& lease) const;
 
   std::vector<ProcessEntry> Entries(Role role) const;

@@ -69,6 +69,9 @@ absl::Status Sequencer::CommitStep(StepRecord record, absl::Time now) {
   if (position.skipped_in_a_row < job_.config.train.max_skipped_steps && !never_applied) {
     return absl::OkStatus();
   }
+  if (record.empty && position.skipped_in_a_row == 0) {
+    return absl::AbortedError("no step was applied; give job.backward a count above 0");
+  }
   const int64_t skipped = never_applied ? position.step : position.skipped_in_a_row;
   return absl::AbortedError(absl::StrCat(
       "the loss or gradient was not finite in ", Counted(skipped, "step"), " in a row, up to step ",

@@ -20,12 +20,12 @@ int64_t BytesOf(ExportType type) {
   return kBytes[static_cast<int>(type)];
 }
 
-// The low bytes of the nearest whole numbers.
+// The low bytes of the nearest whole numbers. Stale steps may take a flag below 0.
 std::string AsWholeNumbers(absl::Span<const float> values, ExportType type) {
   std::string bytes(values.size() * BytesOf(type), '\0');
   for (size_t i = 0; i < values.size(); ++i) {
     int64_t number = std::llrint(values[i]);
-    if (type == ExportType::kBool) number = number == 0 ? 0 : 1;
+    if (type == ExportType::kBool) number = number > 0 ? 1 : 0;
     std::memcpy(&bytes[i * BytesOf(type)], &number, BytesOf(type));
   }
   return bytes;

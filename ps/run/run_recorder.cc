@@ -120,6 +120,7 @@ void RunRecorder::OnStep(const StepRecord& record) {
     WarnOnFailure(directory_.WriteJob(config_, manifest_));
   }
   const int64_t step = record.commit.position.step;
+  if (record.empty) return console_.Say(absl::StrCat("step ", step, " skipped: its count is 0"));
   if (record.overflowed) {
     return console_.Say(absl::StrCat("step ", step,
                                      " skipped: fp16 overflowed; the loss scale is now ",

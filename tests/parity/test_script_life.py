@@ -257,6 +257,98 @@ def test_mistakes_in_the_loop_are_named(shoal, config, join):
         assert words in output
 
 
+def test_changes_that_would_be_lost_are_named(shoal, config, join):
+    shoal.start("train", config, *ENDLESS, "cluster.max_lease_failures=100")
+    body = """
+        for mistake in [
+            lambda: model.teacher.data.mul_(0.999),
+            lambda: model.least.fill_(3),
+            lambda: model.grows.resize_(2),
+        ]:
+            model.teacher = torch.nn.Parameter(torch.ones(100, 100), requires_grad=False)
+            model.register_buffer("least", torch.tensor(torch.inf))
+            model.register_buffer("grows", torch.empty(0))
+            try:
+                with shoal.join(model, 16) as job:
+                    for batch in job:
+                        mistake()
+                        train(job, batch)
+            except shoal.Error as error:
+                print(error)
+    """
+    output = join(body).wait()
+    for words in ["frozen parameter teacher", "buffer least has changed", "grows was empty"]:
+        assert words in output
+    assert shoal.run().steps() == []
+
+
+def test_steps_that_count_nothing_are_skipped_without_fault(shoal, config, script):
+    body = """
+        with shoal.join(model, 16) as job:
+            for batch in job:
+                if job.step in map(int, sys.argv[1:]):
+                    train(job, batch)
+                else:
+                    job.backward(torch.zeros(()), count=0)
+    """
+    words = ["train", config, "train.max_skipped_steps=2"]
+    assert "step 2 skipped: its count is 0" in shoal.start(*words, *script(body), 1, 5).wait()
+    assert shoal.run().steps() == [1, 5]
+    assert "a count above 0" in shoal.start(*words, "output_dir=none", *script(body)).wait(1)
+
+
+def test_stale_steps_that_clear_a_flag_leave_it_clear(shoal, config, script):
+    body = """
+        model.register_buffer("first", torch.tensor(True))
+        Path(f"{os.getpid()}.here").touch()
+        while len(list(Path().glob("*.here"))) < 3:
+            time.sleep(0.01)
+        with shoal.join(model, 16) as job:
+            for batch in job:
+                model.first.fill_(False)
+                time.sleep(0.1)
+                train(job, batch)
+        assert not model.first
+    """
+    settings = ["cluster.mode=async", "cluster.workers=3", "train.micro_batch_size=8"]
+    run = shoal.train(config, *settings, *script(body))
+    assert not load_file(run.path / "model/model.safetensors")["first"]
+
+
+def test_a_finished_job_runs_the_code_after_the_loop_again(shoal, config, script):
+    shoal.start("train", config, *script("loop()\nraise OSError('full')")).wait(1)
+    body = """
+        time.sleep(4)  # Longer than a finished job waits for a built-in worker.
+        assert loop().is_main
+        torch.save(model.state_dict(), "last.pt")
+    """
+    shoal.start("train", config, *script(body)).wait()
+    exported = load_file(shoal.run().path / "model/model.safetensors")
+    torch.testing.assert_close(dict(torch.load(shoal.folder / "last.pt")), exported, rtol=0, atol=0)
+    assert shoal.run().steps() == [1, 2, 3, 4, 5, 6]
+
+
+def test_a_script_ends_though_a_loader_was_writing(shoal, config, join):
+    shoal.start("train", config, *ENDLESS)
+    body = """
+        import multiprocessing.connection
+        def load(indices):
+            if not Path("loaded").exists():
+                return Path("loaded").touch()
+            def send_half(connection, data):
+                os.write(connection.fileno(), data[: len(data) // 2])
+                Path("half").touch()
+                time.sleep(3600)
+            multiprocessing.connection.Connection._send = send_half
+        with shoal.join(model, 16, load=load, loaders=1) as job:
+            for batch in job:
+                while not Path("half").exists():
+                    time.sleep(0.01)
+                sys.exit(7)
+    """
+    assert "Traceback" not in join(body).wait(7)
+
+
 def test_the_command_and_the_config_must_agree(shoal, config):
     assert "-- python train.py" in shoal.start("train", config).wait(2)
     assert "no-such-program" in shoal.start("train", config, "--", "no-such-program").wait(2)

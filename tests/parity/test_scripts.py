@@ -64,7 +64,7 @@ def test_buffers_and_frozen_and_unused_parameters(shoal, changes, record_propert
     ("precision", "dtype", "scale"), [("bf16", torch.bfloat16, 1), ("fp16", torch.float16, 64)]
 )
 def test_autocast(shoal, precision, dtype, scale, record_property):
-    settings = [f"train.precision={precision}", "train.loss_scale=64", "cluster.wire=fp32"]
+    settings = [f"train.precision={precision}", "train.loss_scale=64"]
     run = train(shoal, "medley", WHOLE_STEPS, *settings)
     difference = peer.difference(run, "medley", dtype, scale)
     without = peer.difference(run, "medley")

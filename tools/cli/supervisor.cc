@@ -37,6 +37,7 @@ absl::Status NeverJoined(const Child& script) {
       absl::StrCat(script.pid(), " never got into the job with shoal.join, and ", script.Ending())};
 }
 
+// Roster::Collectors knows our workers by these names.
 std::string NameOf(std::string_view role, int index) { return absl::StrCat(role, "-", index); }
 
 class Supervisor {

@@ -1,5 +1,7 @@
 """The data sets, where their publishers serve them, and how to know that a file is whole."""
 
+from __future__ import annotations
+
 import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass

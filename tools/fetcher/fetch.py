@@ -3,6 +3,8 @@
 Files that are there and pass their check are kept. docs/recipes.md credits each data set.
 """
 
+from __future__ import annotations
+
 import argparse
 import functools
 import os

@@ -18,6 +18,7 @@ from shoal._evaluation import Evaluate, run_evaluation
 from shoal._gradients import Sums
 from shoal._loading import Loader
 from shoal._native import Client
+from shoal._watch import Watch
 from shoal._weights import Weights
 
 _MAX_COUNT_PER_SAMPLE = 2**24
@@ -41,6 +42,7 @@ class Parts:
     model: torch.nn.Module
     weights: Weights
     sums: Sums
+    watch: Watch
     loader: Loader | None
     evaluate: Evaluate | None
     precision: str
@@ -143,6 +145,7 @@ class Job:
         while (lease := parts.client.wait("next"))["kind"] != "stopped":
             self.step = lease["step"]
             parts.weights.apply(lease["term"])
+            parts.watch.look(lease["term"])
             if lease["kind"] == "train":
                 yield from self._train(parts, lease)
                 continue
@@ -183,6 +186,7 @@ class Job:
             if name := parts.sums.stray_gradient():
                 raise Error(f"{name} got a gradient outside job.backward, which would be lost")
             parts.sums.add_changes(parts.weights.buffers, share, lease["staleness"])
+        parts.watch.check()
         unused = parts.sums.finish()
         overflowed = parts.sums.take_overflow()
         tallies = [

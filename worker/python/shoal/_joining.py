@@ -15,7 +15,8 @@ from shoal._job import Job, Parts, failure_text
 from shoal._loading import Load, Loader
 from shoal._native import Client
 from shoal._signals import leaving_on_signals
-from shoal._tensors import find_slots, unwrapped
+from shoal._tensors import find_empty, find_slots, unwrapped
+from shoal._watch import Watch
 from shoal._weights import Weights
 
 _MAX_SAMPLES = 2**31 - 1
@@ -117,6 +118,7 @@ def join(
             model=model,
             weights=weights,
             sums=sums,
+            watch=Watch(slots, find_empty(inner)),
             loader=loader,
             evaluate=evaluate,
             precision=settings["precision"],

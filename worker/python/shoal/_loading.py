@@ -89,4 +89,7 @@ class Loader:
         for process in self._processes:
             process.kill()
         if self._pool is not None:
+            # Or the pool's thread, which Python awaits at exit, would wait for ever for the rest of
+            # a result that was half written.
+            self._pool._result_queue._writer.close()  # type: ignore[attr-defined]
             self._pool.shutdown(wait=False)

@@ -87,8 +87,7 @@ def _check_ties(slots: list[Slot]) -> None:
             )
 
 
-def find_slots(model: torch.nn.Module) -> list[Slot]:
-    """Parameters first, and then buffers, so that each kind lies together in the flat space."""
+def _all_slots(model: torch.nn.Module) -> list[Slot]:
     stored: dict[int, list[str]] = {}
     for name, value in model.state_dict(keep_vars=True).items():
         stored.setdefault(id(value), []).append(name)
@@ -100,11 +99,21 @@ def find_slots(model: torch.nn.Module) -> list[Slot]:
             names = stored.get(id(tensor), [f"{prefix}.{attribute}".lstrip(".")])
             if fault := _fault(tensor):
                 raise ValueError(f"tensor {names[0]} {fault}")
-            if tensor.numel() > 0:
-                frozen = not is_buffer and not tensor.requires_grad
-                slots[id(tensor)] = Slot(names, module, attribute, is_buffer, frozen)
-    parameters = [slot for slot in slots.values() if not slot.is_buffer]
+            frozen = not is_buffer and not tensor.requires_grad
+            slots[id(tensor)] = Slot(names, module, attribute, is_buffer, frozen)
+    return list(slots.values())
+
+
+def find_empty(model: torch.nn.Module) -> list[Slot]:
+    """Those with no elements, which a job does not hold."""
+    return [slot for slot in _all_slots(model) if slot.tensor.numel() == 0]
+
+
+def find_slots(model: torch.nn.Module) -> list[Slot]:
+    """Parameters first, and then buffers, so that each kind lies together in the flat space."""
+    slots = [slot for slot in _all_slots(model) if slot.tensor.numel() > 0]
+    parameters = [slot for slot in slots if not slot.is_buffer]
     if all(slot.frozen for slot in parameters):
         raise ValueError("the model has no parameter that requires a gradient")
     _check_ties(parameters)
-    return parameters + [slot for slot in slots.values() if slot.is_buffer]
+    return parameters + [slot for slot in slots if slot.is_buffer]

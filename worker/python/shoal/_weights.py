@@ -54,6 +54,8 @@ class Weights:
                 raise ValueError(f"tensor {slot.names[0]} has changed its shape since shoal.join")
             if slot.is_buffer:
                 values = view if tensor.is_floating_point() else view.round()
+                if tensor.dtype == torch.bool:
+                    values = values > 0  # Stale steps that all clear a flag take it below 0.
                 self._buffers[index] = values.to(tensor.device, tensor.dtype)
             elif tensor.data_ptr() != view.data_ptr() and (not slot.frozen or term != self._term):
                 tensor.detach().copy_(view)
