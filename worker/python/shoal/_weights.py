@@ -1,5 +1,6 @@
 """Keeps a model's tensors equal to the flat space into which the client pulls."""
 
+import contextlib
 import ctypes
 import mmap
 from typing import Any
@@ -27,6 +28,8 @@ class Weights:
         self.size = sum(slot.tensor.numel() for slot in slots)
         self._slots = slots
         self._memory = mmap.mmap(-1, 4 * self.size, flags=mmap.MAP_PRIVATE)
+        with contextlib.suppress(OSError):  # A kernel may have no huge pages.
+            self._memory.madvise(mmap.MADV_HUGEPAGE)
         self._views = views_of(self._memory, torch.float32, slots)
         self._buffers: dict[int, torch.Tensor] = {}
         self._term = 0
