@@ -36,7 +36,8 @@ servers do. With model.type external, COMMAND is the script that has the model, 
 absl::Status Run(const Arguments& arguments) {
   const std::optional<std::string> join = arguments.Flag("join");
   if (!join || arguments.positional.size() > arguments.after_dashes) {
-    return absl::InvalidArgumentError("give --join and no config; see shoal-worker --help");
+    return absl::InvalidArgumentError(
+        "give --join and no config, and put -- before a script's command; see shoal-worker --help");
   }
   ASSIGN_OR_RETURN(const JoinTarget target, JoinTarget::Parse(*join, KeyFileFlag(arguments)));
   ASSIGN_OR_RETURN(const Afterwards afterwards, Afterwards::FromFlags(arguments, target));

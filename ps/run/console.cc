@@ -38,6 +38,8 @@ size_t TerminalWidth() {
 
 }  // namespace
 
+std::string_view LiveLineEraser() { return IsTerminal() ? "\r\033[K" : ""; }
+
 void Console::Window::Add(const StepRecord& record) {
   loss_sum += record.loss * static_cast<double>(record.samples);
   samples += record.samples;
@@ -47,11 +49,12 @@ void Console::Window::Add(const StepRecord& record) {
 std::string Console::Window::Close(const StepRecord& last, int64_t total_steps, absl::Time now) {
   const Position& position = last.commit.position;
   const double seconds = position.seconds - seconds_before;
-  const std::string line = absl::StrFormat(
+  std::string line = absl::StrFormat(
       "step %d/%d  loss %#.4g  %.1f samples/s  %s left", position.step, total_steps,
       loss_sum / static_cast<double>(samples), static_cast<double>(samples) / seconds,
       Clock(seconds / static_cast<double>(steps) *
             static_cast<double>(total_steps - position.step)));
+  if (steps > 1) absl::StrAppend(&line, "  (mean of ", steps, " steps)");
   *this = {.began = now, .seconds_before = position.seconds};
   return line;
 }
@@ -85,7 +88,7 @@ void Console::LogOnly(std::string_view line) {
 
 void Console::Redraw(std::string_view above) {
   const std::string text =
-      terminal_ ? absl::StrCat("\r\033[K", above, live_line_.substr(0, TerminalWidth()))
+      terminal_ ? absl::StrCat(LiveLineEraser(), above, live_line_.substr(0, TerminalWidth()))
                 : std::string(above);
   // What is dropped here is still in the log.
   if (unread_.size() < kMostUnread && (unread_.empty() || !above.empty())) unread_ += text;

@@ -11,6 +11,10 @@
 
 namespace shoal {
 
+// What another process writes first, so that its lines do not run into a console's live one. Empty
+// unless standard output is a terminal.
+std::string_view LiveLineEraser();
+
 // What the job's owner sees on standard output, and the first server's log. On a terminal the last
 // line shows live progress; anywhere else progress is a plain line every few seconds. It
 // never waits for its reader until it is destroyed: a paused terminal must not pause the job.

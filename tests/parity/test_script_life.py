@@ -257,6 +257,34 @@ def test_mistakes_in_the_loop_are_named(shoal, config, join):
         assert words in output
 
 
+def test_a_mean_loss_gets_a_warning(shoal, config, join):
+    shoal.start("train", config, *ENDLESS)
+    body = """
+        import warnings
+        import torch.nn.functional as F
+        labels = torch.zeros(len(x), dtype=torch.long)
+        cases = [
+            (lambda y: y.mean(), 2),
+            (lambda y: y.mean(0).mean(0), 2),
+            (lambda y: F.cross_entropy(y, labels), 2),
+            (lambda y: F.mse_loss(y, y.detach() + 1), 2),
+            (lambda y: y.mean(), 1),
+            (lambda y: y.mean() * 2, 2),
+            (lambda y: y.mean(1).sum(), 2),
+            (lambda y: F.cross_entropy(y, labels, reduction="sum"), 2),
+        ]
+        warned = []
+        with shoal.join(model, 16) as job:
+            for (loss, count), batch in zip(cases, job):
+                with warnings.catch_warnings(record=True) as caught:
+                    warnings.simplefilter("always")
+                    job.backward(loss(model(x)), count)
+                warned.append(sum("is a mean" in str(warning.message) for warning in caught))
+        print(warned)
+    """
+    assert "[1, 1, 1, 1, 0, 0, 0, 0]" in join(body).wait()
+
+
 def test_changes_that_would_be_lost_are_named(shoal, config, join):
     shoal.start("train", config, *ENDLESS, "cluster.max_lease_failures=100")
     body = """
@@ -352,6 +380,8 @@ def test_a_script_ends_though_a_loader_was_writing(shoal, config, join):
 def test_the_command_and_the_config_must_agree(shoal, config):
     assert "-- python train.py" in shoal.start("train", config).wait(2)
     assert "no-such-program" in shoal.start("train", config, "--", "no-such-program").wait(2)
+    no_dashes = shoal.start("train", config, "python", "mine.py")
+    assert "CONFIG -- python" in no_dashes.wait(2)
     built_in = shoal.start("train", shoal.text_job(), "--", sys.executable)
     assert "needs model.type external" in built_in.wait(2)
 

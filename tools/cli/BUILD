@@ -71,6 +71,7 @@ cc_library(
         "//common:status_macros",
         "//common/process",
         "//common/transport:cluster_file",
+        "//ps/run:console",
         "@conda//:absl",
     ],
 )

@@ -25,8 +25,9 @@ job may be running. Files that DIR already has are never replaced.
 absl::StatusOr<Checkpoint> Choose(const std::string& run_dir, int64_t step) {
   const std::vector<int64_t> steps = CheckpointSteps(run_dir);
   if (steps.empty()) {
-    return absl::InvalidArgumentError(CheckpointsFolder(run_dir) +
-                                      " has no checkpoint; RUN_DIR is a job's output_dir");
+    return absl::InvalidArgumentError(
+        CheckpointsFolder(run_dir) +
+        " has no checkpoint: the job has made none yet, or RUN_DIR is not its output_dir");
   }
   if (step > 0 && std::ranges::count(steps, step) == 0) {
     return absl::InvalidArgumentError(absl::StrCat(run_dir, " has no checkpoint of step ", step,

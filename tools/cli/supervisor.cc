@@ -12,6 +12,7 @@
 #include "common/process/process.h"
 #include "common/status_macros.h"
 #include "common/transport/cluster_file.h"
+#include "ps/run/console.h"
 #include "tools/cli/job_watch.h"
 #include "tools/cli/log_echo.h"
 #include "tools/cli/post.h"
@@ -85,7 +86,9 @@ class Supervisor {
   void Echo() {
     // Ctrl-C reaches the scripts too, whose tracebacks would bury the word on the checkpoint.
     if (StopSignal() != 0) return;
-    for (auto& [name, echo] : echoes_) std::cout << echo.TakeLines() << std::flush;
+    std::string lines;
+    for (auto& [name, echo] : echoes_) lines += echo.TakeLines();
+    if (!lines.empty()) std::cout << LiveLineEraser() << lines << std::flush;
   }
 
   absl::Status Supervise() {

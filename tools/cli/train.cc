@@ -1,8 +1,11 @@
+#include <algorithm>
 #include <utility>
 
 #include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
 #include "common/files.h"
 #include "common/status_macros.h"
+#include "common/text.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/launch.h"
 
@@ -48,6 +51,16 @@ std::vector<std::string> TakeScript(Arguments& arguments) {
 
 absl::Status Train(Arguments arguments) {
   const std::vector<std::string> script = TakeScript(arguments);
+  const std::vector<std::string>& words = arguments.positional;
+  const auto is_stray = [](const std::string& word) { return !absl::StrContains(word, '='); };
+  if (!words.empty()) {
+    if (const auto stray = std::find_if(words.begin() + 1, words.end(), is_stray);
+        stray != words.end()) {
+      return absl::InvalidArgumentError(
+          absl::StrCat("expected KEY=VALUE, not ", Quoted(*stray),
+                       "; a script is started with: shoal train CONFIG -- python train.py"));
+    }
+  }
   ASSIGN_OR_RETURN(Config config, ConfigOf(arguments.positional));
   return Launch(std::move(config), std::move(arguments), script);
 }

@@ -78,11 +78,11 @@ class PublishedIdxTest : public testing::Test {
     return MockHttpServer::Reply{.body =
                                      Gzipped(request.path == "/i.gz" ? TwoImages() : TwoLabels())};
   }};
-  PublishedIdx source_ = {folder_.path() + "/cache",
-                          folder_.path() + "/system",
-                          publisher_.url(),
-                          {"i.gz", Sha256Hex(TwoImages())},
-                          {"l.gz", Sha256Hex(TwoLabels())}};
+  PublishedIdx source_ = {.cache_folder = folder_.path() + "/cache",
+                          .system_folder = folder_.path() + "/system",
+                          .url = publisher_.url(),
+                          .images = {"i.gz", Sha256Hex(TwoImages())},
+                          .labels = {"l.gz", Sha256Hex(TwoLabels())}};
   HttpOptions http_ = {.first_pause = absl::ZeroDuration()};
 };
 
@@ -101,6 +101,15 @@ TEST_F(PublishedIdxTest, KeepsNoDownloadWithAnotherChecksum) {
   source_.images.sha256 = Sha256Hex("other");
   EXPECT_THAT(FetchPublishedIdx(source_, http_), IsUnavailable("checksum"));
   EXPECT_FALSE(PathExists(source_.cache_folder + "/i.gz"));
+}
+
+TEST_F(PublishedIdxTest, TakesWhatTheFallbackBringsIfTheDownloadFails) {
+  const std::string others = IdxBytes({2, 1, 3}, "ghijkl");
+  source_.images.sha256 = Sha256Hex(others);
+  source_.fallback_command = {"/bin/cp", folder_.Write("i.gz", Gzipped(others)),
+                              source_.cache_folder};
+  const IdxFiles files = FetchPublishedIdx(source_, http_).value();
+  EXPECT_EQ(ReadPublishedIdx(source_, files).value().pixels, "ghijkl");
 }
 
 TEST_F(PublishedIdxTest, RefusesACachedFileThatChanged) {

@@ -1,5 +1,6 @@
 #include "worker/data/table/delimited.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "absl/strings/match.h"
@@ -19,12 +20,15 @@ struct Reading {
 };
 
 absl::Status WrongWidth(const std::string& path, const RowReader& reader, int64_t first_line,
-                        int columns, char separator) {
+                        int columns, char separator, Quoting quoting) {
   const int64_t cells = std::ssize(reader.cells());
+  const auto opens_quote = [](std::string_view cell) { return cell.starts_with('"'); };
   std::string hint;
   if (cells == 1) hint = "; it reads " + Quoted(reader.cells().front());
   if (columns == 1) {
     hint = absl::StrCat("; if that is a title, set data.skip_lines: ", first_line);
+  } else if (quoting == Quoting::kNone && std::ranges::any_of(reader.cells(), opens_quote)) {
+    hint = "; its quotes were read as text: if they enclose cells, set data.quoting to csv";
   } else if (cells > columns && separator != '\t') {
     hint = absl::StrCat("; a cell that holds a ", separator == ',' ? "comma" : "semicolon",
                         " must be in double quotes");
@@ -45,7 +49,8 @@ Reading Read(const std::string& path, std::string_view text, const Layout& layou
       first_line = reader.line();
       required = reader.FilledCells();
     } else if (std::ssize(reader.cells()) < required || reader.FilledCells() > table.columns()) {
-      reading.status = WrongWidth(path, reader, first_line, table.columns(), layout.separator);
+      reading.status =
+          WrongWidth(path, reader, first_line, table.columns(), layout.separator, quoting);
     } else if (layout.separator == RowReader::kNoSeparator) {
       for (int64_t above = reader.blanks_before(); above > 0; --above) {
         table.AddRow(reader.line() - above, {""});

@@ -270,6 +270,13 @@ TEST_F(LabeledTableTest, GuessesAHeaderFromTheLabels) {
   EXPECT_EQ(Read(unclear).value().size(), 4);
 }
 
+TEST_F(LabeledTableTest, BlamesTheQuotingThatSplitsAQuotedCell) {
+  config_.data.quoting = Quoting::kNone;
+  for (const char* content : {"text,label\n\"a, b\",0\n", "text\tlabel\n\"a\tb\"\t0\n"}) {
+    EXPECT_THAT(Read(content), IsBadInput("set data.quoting to csv"));
+  }
+}
+
 TEST_F(LabeledTableTest, ErrorsNameTheFileAndLine) {
   EXPECT_THAT(Read("text\tlabel\n\n\"a\nb\"\t0\nc\n"),
               IsBadInput("t.tsv:5: the row has 1 column,"));

@@ -5,6 +5,7 @@ import contextlib
 import dataclasses
 import math
 import operator
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from types import TracebackType
@@ -23,6 +24,7 @@ from shoal._weights import Weights
 
 _MAX_COUNT_PER_SAMPLE = 2**24
 _MAX_REASON_LENGTH = 1000
+_MEAN = 1  # Autograd's number for reduction="mean".
 
 
 def failure_text(error: BaseException | None) -> str:
@@ -32,6 +34,13 @@ def failure_text(error: BaseException | None) -> str:
         if isinstance(error, Exception)
         else ""
     )
+
+
+def _is_mean(loss: torch.Tensor) -> bool:
+    """Whether its last operation took one, itself or as a loss function's reduction."""
+    node = loss.grad_fn
+    reduction = getattr(node, "_saved_reduction", None)
+    return node is not None and (node.name().startswith("MeanBackward") or reduction == _MEAN)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -123,6 +132,12 @@ class Job:
             raise TypeError(f"count must be a whole number, not {count!r}") from error
         if not 0 <= count <= _MAX_COUNT_PER_SAMPLE * len(self._batch.indices):
             raise ValueError(f"count must be from 0 to 2**24 for each sample, not {count}")
+        if count > 1 and _is_mean(loss):
+            warnings.warn(
+                "this loss is a mean, and will be divided by the count again; give job.backward "
+                "the sum, or the mean times the count",
+                stacklevel=2,
+            )
         sums = self._parts.sums
         if name := sums.stray_gradient():
             raise Error(f"{name} has a gradient already; call job.backward, not loss.backward")

@@ -55,6 +55,8 @@ class Client:
         except BaseException:
             _library().ShoalInterrupt(self._handle)
             raise
+        if isinstance(error := future.exception(), Error):
+            raise error.with_traceback(None)  # The other thread's frames would bury the message.
         return future.result()
 
     def leave(self, reason: str) -> None:
