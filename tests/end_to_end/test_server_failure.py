@@ -14,6 +14,14 @@ def assert_each_step_once(run):
     assert steps == list(range(1, len(steps) + 1))
 
 
+def surely_applied(run):
+    """The lines whose steps outlive the coordinator.
+
+    It logs a step before it sends the commit, so the newest may not have been applied anywhere.
+    """
+    return run.metrics()[:-1]
+
+
 @pytest.mark.parametrize("server", [0, 1])
 def test_with_one_copy_the_job_replays_from_its_checkpoint(shoal, server):
     train, run = shoal.start_endless("checkpoint.every_steps=40")
@@ -31,8 +39,8 @@ def test_with_one_copy_the_job_replays_from_its_checkpoint(shoal, server):
 
 def test_with_two_copies_killing_each_server_in_turn_replays_no_step(shoal):
     train, run = shoal.start_endless("cluster.replicas=2", servers=3)
-    for victim in run.pids("servers"):
-        applied = run.metrics()
+    for place, victim in enumerate(run.pids("servers")):
+        applied = surely_applied(run) if place == 0 else run.metrics()
         os.kill(victim, signal.SIGKILL)
         run.wait_for_members("servers", 3, without=[victim])
         run.wait_for_progress()
@@ -57,7 +65,7 @@ def test_train_replaces_a_frozen_server(shoal, server):
 
 def test_a_stop_saves_from_the_second_copy_if_the_first_server_is_frozen(shoal):
     train, run = shoal.start_endless("cluster.replicas=2", "cluster.server_timeout_s=3")
-    applied = len(run.steps())
+    applied = len(surely_applied(run))
     os.kill(run.pids("servers")[0], signal.SIGSTOP)
     assert "which has fallen silent" in train.stop()
     assert run.checkpoints()[-1] >= applied
@@ -85,7 +93,7 @@ def test_by_hand_a_spare_steps_in_and_a_first_server_comes_back(shoal):
     spare.wait_for_output("holding shard 1")
     run.wait_for_progress()
 
-    applied = run.metrics()
+    applied = surely_applied(run)
     os.kill(first.pid, signal.SIGKILL)
     worker.wait_for_output("waiting for the coordinator")
     again = shoal.start("server", *job)
