@@ -83,7 +83,7 @@ def test_only_glibc_and_nvidias_libraries_come_from_outside(archive):
             assert path.startswith(str(archive)) != bool(outside), f"{binary}: {name} is {path}"
 
     # Nor is any looked for in the build's folders, NVIDIA's included.
-    patchelf = Path(output_of(ROOT / "tools/environment", "archive")) / "bin/patchelf"
+    patchelf = Path(output_of(ROOT / "tools/environment", "build")) / "bin/patchelf"
     for file in [*archive.glob("bin/*"), *archive.glob("lib/*")]:
         assert output_of(patchelf, "--print-rpath", file) in ["$ORIGIN", "$ORIGIN/../lib"], file
 
