@@ -12,6 +12,7 @@ from torchvision.models import MobileNetV2, ResNet
 from torchvision.models.resnet import Bottleneck
 
 from tests.parity.jobs import Job
+from tests.parity.kinks import move_clear_of_kinks
 from tests.parity.outcome import Outcome
 
 CLASSES = 7
@@ -73,7 +74,8 @@ class ImageJob(Job):
         self.model = make_network(kind, depths or DEPTHS[kind])
         self.imitate_training(side)
         (folder / "initial").mkdir(parents=True)
-        save_file(self.model.state_dict(), folder / "initial/model.safetensors")
+        self.weights_file = folder / "initial/model.safetensors"
+        save_file(self.model.state_dict(), self.weights_file)
 
         pixels = torch.randint(256, (rows, side, side, 3), dtype=torch.uint8)
         labels = torch.randperm(max(rows, CLASSES))[:rows] % CLASSES
@@ -120,11 +122,20 @@ class ImageJob(Job):
             norm.momentum = 1
         self.model.train()(torch.randn(16, 3, side, side))
 
+    def in_its_mode(self, model):
+        return model.train("*.running_*" not in self.config["model"].get("freeze", []))
+
+    def clear_of_kinks(self):
+        """Returns the job, changed so that rounding flips no ReLU in one step on all its images."""
+        images = torch.stack([image for image, _ in self.samples])
+        move_clear_of_kinks(self.in_its_mode(self.model), images)
+        save_file(self.model.state_dict(), self.weights_file)
+        return self
+
     def train_in_pytorch(self):
         """Returns the Outcome, computed in fp64."""
-        model = copy.deepcopy(self.model).double()
+        model = self.in_its_mode(copy.deepcopy(self.model).double())
         settings, train = self.config["optimizer"], self.config["train"]
-        model.train("*.running_*" not in self.config["model"].get("freeze", []))
         decay = settings["weight_decay"]
         groups = [{"params": [p], "weight_decay": decay * (p.ndim > 1)} for p in model.parameters()]
         extras = {key: settings[key] for key in ("momentum", "nesterov") if key in settings}

@@ -1,7 +1,8 @@
 """MobileNetV2 and the ResNets against torchvision and timm, on the CPU and on emulated GPUs.
 
-Rounding can flip a ReLU, which moves a gradient by far more than itself, in PyTorch too. So the
-median of three seeds is judged.
+Rounding can flip a ReLU or a maximum, which moves a gradient by far more than itself, in PyTorch
+too. Jobs of one step keep their ReLUs from flipping. For the rest, the median of three seeds is
+judged.
 """
 
 import collections
@@ -50,7 +51,7 @@ def errors_by_part(outcome, expected, initial):
 
 def median_errors(train, jobs):
     runs = []
-    for seed, job in enumerate(jobs):
+    for seed, job in enumerate(map(ImageJob.clear_of_kinks, jobs)):
         outcome, expected = train(job, name=f"run-{seed}"), job.train_in_pytorch()
         errors = errors_by_part(outcome, expected, state_of(job.model))
         for name in ("loss", "grad_norm"):
@@ -149,7 +150,7 @@ def test_timms_mobilenet_is_loaded_by_its_own_names(shoal):
     job = ImageJob(shoal.folder / "job", "mobilenet_v2")
     job.model = timm.create_model("mobilenetv2_100", num_classes=CLASSES)
     job.imitate_training(32)
-    save_file(job.model.state_dict(), shoal.folder / "job/initial/model.safetensors")
+    save_file(job.model.state_dict(), job.weights_file)
     run = shoal.train(shoal.write_config(in_evaluation_mode(job).config))
     (expected,) = job.train_in_pytorch().steps
     assert run.metrics()[0]["loss"] == pytest.approx(expected["loss"], rel=1e-4)
