@@ -13,6 +13,7 @@ dependencies:
   # Libraries
   - capnproto=1.5.0
   - cppzmq=4.11.0
+  - icu=78.3
   - libabseil=20260107.1
   - libcurl=8.23.0
   - libhwy=1.4.0

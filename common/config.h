@@ -42,14 +42,15 @@ enum class DataFormat {
   kSquad,
   kText,
   kCifar,
-  kPictures
+  kPictures,
+  kConllu
 };
 enum class Crop { kCenter, kShifted, kResized };
 enum class Interpolation { kBilinear, kBicubic };
 enum class Delimiter { kTab, kComma, kSemicolon };
 enum class DecimalMark { kPoint, kComma };
 enum class Quoting { kNone, kCsv };
-enum class TextEncoding { kUtf8, kUtf16, kWindows1252 };
+enum class Direction { kLower, kHigher };
 enum class OptimizerType { kAdamw, kLamb, kSgd };
 enum class Schedule { kLinear, kConstant, kCosine, kPolynomial };
 enum class Mode { kSync, kAsync };
@@ -97,14 +98,15 @@ struct DataConfig {
   std::string label_separator = ",";
   std::vector<std::string> labels;  // Class names; at most one of this and `labels_file` is set.
   std::string labels_file;
-  std::string id;  // A column that is copied into predictions.
+  std::optional<int64_t> first_label;  // The number by which the data means the first class name.
+  std::string id;                      // A column that is copied into predictions.
   DataFormat format = DataFormat::kAuto;
   std::optional<Delimiter> delimiter;
   std::optional<DecimalMark> decimal;
   std::optional<int64_t> skip_lines;  // Of a title above a table.
   std::optional<bool> header;
   std::optional<Quoting> quoting;
-  std::optional<TextEncoding> encoding;
+  std::string encoding;  // As ICU names it. Unset: UTF-8, or what a byte-order mark declares.
   std::string cache_dir;
   int64_t max_length = 128;
   bool shuffle = true;
@@ -145,13 +147,19 @@ struct TrainConfig {
   std::optional<int64_t> max_steps;
   std::optional<int64_t> eval_every_steps;
   std::string best_metric;
-  int64_t max_skipped_steps = 10;  // This many non-finite steps in a row stop the job.
+  std::optional<Direction> best_is;  // Which values of best_metric are better; set if that is.
+  // The job finishes after this many evaluations in a row without a better best_metric.
+  std::optional<int64_t> patience;
+  bool drop_last = false;              // Whether an epoch leaves out a last step that is not full.
+  int64_t max_skipped_steps = 10;      // This many non-finite steps in a row stop the job.
+  double max_skipped_fraction = 0.05;  // A greater share of non-finite steps fails the job.
 };
 
 struct ParameterGroup {
   std::string match;
   double lr_scale = 1;
   std::optional<double> weight_decay;
+  std::optional<std::array<double, 2>> clamp;  // The bounds of its values after each update.
 };
 
 struct OptimizerConfig {
@@ -169,8 +177,9 @@ struct OptimizerConfig {
   Schedule schedule = Schedule::kLinear;
   std::optional<int64_t> warmup_steps;
   std::optional<double> warmup_ratio;
-  double power = 1;      // Of the polynomial schedule.
-  double lr_end = 1e-7;  // Of the polynomial schedule.
+  double power = 1;  // Of the polynomial schedule.
+  // The last rate of the polynomial schedule (1e-7 if unset) and of the cosine one (0 if unset).
+  std::optional<double> lr_end;
 };
 
 struct ClusterConfig {
@@ -188,6 +197,9 @@ struct ClusterConfig {
   std::string interface;
   std::optional<Security> security;
   int64_t max_lease_failures = 4;
+  bool check_data = true;  // Whether a script's new worker must reproduce another worker's loss.
+  // A worker that computes one lease for longer is ended. Unset: by the time of earlier leases.
+  std::optional<double> stuck_timeout_s;
   double worker_timeout_s = 10;
   double server_timeout_s = 30;
   double reconnect_timeout_s = 300;

@@ -286,7 +286,8 @@ absl::Status RunWorker(Client& client, DeviceRequest request, int cpu_threads) {
   } catch (const std::bad_alloc&) {
     outcome = absl::ResourceExhaustedError("out of memory");
   }
-  client.Leave(outcome, loop.blames_job());  // While the buffers that it was lent still exist.
+  // The client leaves while the buffers that it was lent still exist.
+  client.Leave(outcome, loop.blames_job() ? Departure::kBadJobFiles : Departure::kOrdinary);
   return outcome;
 }
 

@@ -115,7 +115,7 @@ absl::Status CheckOptimizer(const Config& config) {
     return Invalid(config.Place("optimizer.nesterov"), " needs optimizer.momentum, such as 0.9");
   }
   if (optimizer.schedule == Schedule::kPolynomial && optimizer.lr_end > optimizer.lr) {
-    return Invalid(config.Place("optimizer.lr_end"), " (", optimizer.lr_end,
+    return Invalid(config.Place("optimizer.lr_end"), " (", *optimizer.lr_end,
                    ") is above optimizer.lr (", optimizer.lr, ")");
   }
   return absl::OkStatus();
@@ -130,6 +130,9 @@ void ResolveDependentKeys(Config& config) {
   if (config.data.eval_fraction == 0) config.data.eval_fraction.reset();
   if (config.purpose != Purpose::kTrain) AdaptToScoring(config);
   TrainConfig& train = config.train;
+  if (!train.best_metric.empty() && !train.best_is) {
+    train.best_is = train.best_metric.ends_with("loss") ? Direction::kLower : Direction::kHigher;
+  }
   if (config.model.has_batch_norm() && !train.micro_batch_size) {
     // Fewer samples would make the statistics noisy.
     train.micro_batch_size = std::min<int64_t>(train.global_batch_size, 32);

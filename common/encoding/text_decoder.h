@@ -10,9 +10,16 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "common/config.h"
 
 namespace shoal {
+
+enum class TextEncoding { kUtf8, kUtf16, kWindows1252 };
+
+inline std::optional<TextEncoding> EncodingNamed(std::string_view name) {
+  if (name.empty()) return std::nullopt;
+  if (name == "utf-8") return TextEncoding::kUtf8;
+  return name == "utf-16" ? TextEncoding::kUtf16 : TextEncoding::kWindows1252;
+}
 
 // Decodes one file, whole or piece by piece, into valid UTF-8 with no byte-order mark or NUL.
 // Without `encoding` it goes by the mark, then by the content: UTF-16, UTF-8, and else

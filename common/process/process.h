@@ -10,7 +10,7 @@
 namespace shoal {
 
 // Processes of different versions refuse to work together.
-inline constexpr std::string_view kVersion = "0.2.0";
+inline constexpr std::string_view kVersion = "0.3.0";
 
 // Call first in main.
 void InitProcess();

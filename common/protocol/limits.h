@@ -18,8 +18,9 @@ inline bool IsStepCount(int64_t steps) { return 0 <= steps && steps <= INT32_MAX
 inline bool IsPossible(const Position& position) {
   return IsStepCount(position.step) && IsStepCount(position.updates) &&
          IsStepCount(position.skipped_in_a_row) && IsStepCount(position.steps_at_loss_scale) &&
-         0 <= position.samples && position.samples <= int64_t{1} << 62 &&
-         0 <= position.loss_scale && position.loss_scale <= INT32_MAX;
+         IsStepCount(position.non_finite_steps) && 0 <= position.samples &&
+         position.samples <= int64_t{1} << 62 && 0 <= position.loss_scale &&
+         position.loss_scale <= INT32_MAX;
 }
 
 inline bool IsPossible(const Commit& commit) {

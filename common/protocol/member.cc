@@ -18,9 +18,9 @@ void Member::Advertise(const std::string& address) {
   if (config_ && !welcome_) Send(kCoordinator, hello_);
 }
 
-void Member::Leave(const absl::Status& reason, bool blames_job) {
+void Member::Leave(const absl::Status& reason, Departure departure) {
   if (outcome()) return;
-  Send(kCoordinator, Goodbye{reason, blames_job});
+  Send(kCoordinator, Goodbye{reason, departure});
   End(reason);
 }
 

@@ -41,7 +41,7 @@ class Member : public Node {
   const std::optional<Stop>& stop() const { return stop_; }
 
   // Ends with `reason` as the outcome, and tells the coordinator. See Goodbye.
-  void Leave(const absl::Status& reason, bool blames_job = false);
+  void Leave(const absl::Status& reason, Departure departure = Departure::kOrdinary);
 
   void Interrupt() override;
 

@@ -69,11 +69,23 @@ struct Rejoin {};
 struct Stop {
   absl::Status outcome;
   bool elected = false;  // True for one of the workers that have collected the final weights.
+  bool stuck = false;    // The worker's computing thread may never return, so its process must end.
+};
+
+// What a member's leaving means for the job.
+enum class Departure {
+  kOrdinary,
+  // The job's own files are at fault, so any other worker would fail too.
+  kBadJobFiles,
+  // The script does something that cannot be trained correctly, so the job ends at once.
+  kRefusedScript,
+  // The script left its loop before the job's end. The job ends if no worker remains.
+  kLeftLoop,
 };
 
 struct Goodbye {
   absl::Status reason;
-  bool blames_job = false;  // The job's own files are at fault, so any other worker would fail too.
+  Departure departure = Departure::kOrdinary;
 };
 
 // ---- Between workers and the coordinator ----
@@ -98,9 +110,14 @@ struct Offer {
   std::string hardware;
   std::vector<std::string> notes;
   Precision precision = Precision::kFp32;
+  // Names, for people, whatever decides the last bits of the worker's arithmetic, such as its
+  // instruction set. All workers of a deterministic job must have the same.
+  std::string kernels;
 };
 
-enum class LeaseKind { kInitialize, kTrain, kEvaluate, kCollect };
+// A kCheck lease is the first micro-batch of step `step` + 1, computed only for its tally, which
+// shows whether a script's new worker has the data that the others have. Nothing is pushed.
+enum class LeaseKind { kInitialize, kTrain, kEvaluate, kCollect, kCheck };
 
 // Samples [begin, end) of a round of `total`: a step, or the evaluation after a step. A lease is
 // never cut again, so it is the same lease whoever runs it and however often. The initial weights
@@ -132,6 +149,8 @@ struct LeaseResult {
   // which its leases are cut. Empty where all samples cost the same.
   std::vector<uint16_t> coming_lengths;
   std::vector<int> unused_tensors;  // Rising: those that its loss did not depend on.
+  Tally first_batch;                // A script's tally of the lease's first micro-batch.
+  bool ends_job = false;            // The script called job.stop() during the lease.
 };
 
 struct WorkerReport {
@@ -152,6 +171,7 @@ struct WorkerOrder {
   int64_t min_version = 0;        // The last step committed: the lease reads nothing older.
   int64_t credit_bytes = 0;       // How much the worker may have under way with each server.
   std::vector<Endpoint> servers;  // By shard. Empty if the worker knows them.
+  bool from_export = false;       // The lease pulls the exported weights, from the coordinator.
 };
 
 // ---- Between servers and the coordinator ----
@@ -165,6 +185,8 @@ struct Position {
   double seconds = 0;            // Of training, without start-up and evaluation.
   double loss_scale = 0;         // 0 until a step has been computed in fp16.
   int64_t steps_at_loss_scale = 0;
+  int64_t non_finite_steps = 0;  // All that skipped_in_a_row has ever counted.
+  bool last = false;             // A script has asked that the job end with this step.
 };
 
 // A tensor that some step's loss did not depend on. As in PyTorch, the update leaves it and its
@@ -313,17 +335,36 @@ struct ChunkState {
   Payload values;
 };
 
+// Follows an unanswered request for `chunk` along the same connection, so the reply comes after any
+// answer that was on its way. Only a reply that comes first shows that something was lost.
+struct Inquiry {
+  int chunk = 0;
+  uint64_t serial = 0;
+};
+
+struct InquiryReply {
+  int chunk = 0;
+  uint64_t serial = 0;
+  bool pull_waits = false;  // The shard has the sender's Pull, and will answer it when it can.
+};
+
 // ---- Between anyone and the coordinator ----
 
 struct StatusRequest {};
+
+// From `shoal stop`, which repeats it until a StatusReply says that the job is ending.
+struct StopRequest {
+  bool finish = false;  // Evaluate and export as if the last step were done.
+};
 
 struct StatusReply {
   std::string json;  // As `shoal status --json` prints it.
 };
 
-using Body = std::variant<Hello, Welcome, Rejoin, Stop, Goodbye, Offer, WorkerReport, WorkerOrder,
-                          ShardSetup, ShardReport, ShardOrder, Pull, Weights, Push, PushAck,
-                          FetchState, ChunkState, StatusRequest, StatusReply, Probe>;
+using Body =
+    std::variant<Hello, Welcome, Rejoin, Stop, Goodbye, Offer, WorkerReport, WorkerOrder,
+                 ShardSetup, ShardReport, ShardOrder, Pull, Weights, Push, PushAck, FetchState,
+                 ChunkState, StatusRequest, StatusReply, Probe, StopRequest, Inquiry, InquiryReply>;
 
 // Null if the message has none.
 template <typename AnyBody>

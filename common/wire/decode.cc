@@ -94,7 +94,7 @@ Manifest Read(wire::Manifest::Reader in) {
 }
 
 Lease Read(wire::Lease::Reader in) {
-  const Lease lease{in.getTerm(),     FromWire(in.getKind(), LeaseKind::kCollect),
+  const Lease lease{in.getTerm(),     FromWire(in.getKind(), LeaseKind::kCheck),
                     in.getStep(),     in.getBegin(),
                     in.getEnd(),      in.getTotal(),
                     in.getLossScale()};
@@ -110,6 +110,7 @@ Offer Read(wire::Offer::Reader in) {
               Read(in.getHardware())};
   for (const capnp::Text::Reader note : in.getNotes()) offer.notes.push_back(Read(note));
   offer.precision = FromWire(in.getPrecision(), Precision::kFp16);
+  offer.kernels = Read(in.getKernels());
   return offer;
 }
 
@@ -138,6 +139,7 @@ void CheckMeasures(const LeaseResult& result) {
     Require(0 <= count && count <= limit, "bad count");
   };
   require_count(result.tally.count, most);
+  require_count(result.first_batch.count, most);
   for (const auto& [name, mean] : result.scores.means) require_count(mean.count, most);
   for (int64_t left = most; const auto& [name, counts] : result.scores.classes) {
     for (const int64_t count : {counts.actual, counts.predicted, counts.correct}) {
@@ -159,7 +161,9 @@ WorkerReport Read(wire::WorkerReport::Reader in) {
                         result.getComputeSeconds(),
                         Read(result.getScores()),
                         Numbers<uint16_t>(result.getComingLengths()),
-                        Numbers<int>(result.getUnusedTensors())};
+                        Numbers<int>(result.getUnusedTensors()),
+                        {result.getFirstLossSum(), result.getFirstCount()},
+                        result.getEndsJob()};
   const std::vector<int>& unused = report.last_result->unused_tensors;
   Require(std::ranges::adjacent_find(unused, std::greater_equal()) == unused.end() &&
               (unused.empty() || unused.front() >= 0),
@@ -176,15 +180,17 @@ std::vector<Endpoint> Read(capnp::List<wire::Endpoint>::Reader in) {
 
 WorkerOrder Read(wire::WorkerOrder::Reader in) {
   WorkerOrder order{in.getSequence(),   in.getAdmitted(),    std::nullopt,
-                    in.getMinVersion(), in.getCreditBytes(), Read(in.getServers())};
+                    in.getMinVersion(), in.getCreditBytes(), Read(in.getServers()),
+                    in.getFromExport()};
   if (in.hasLease()) order.lease = Read(in.getLease());
   return order;
 }
 
 Commit Read(wire::Commit::Reader in) {
   const Position position{
-      in.getStep(),    in.getUpdates(),   in.getSkippedInARow(),   in.getSamples(),
-      in.getSeconds(), in.getLossScale(), in.getStepsAtLossScale()};
+      in.getStep(),    in.getUpdates(),   in.getSkippedInARow(),    in.getSamples(),
+      in.getSeconds(), in.getLossScale(), in.getStepsAtLossScale(), in.getNonFiniteSteps(),
+      in.getLast()};
   Commit commit{position, in.getApply(), in.getGradientScale(), in.getLr(),
                 Numbers<double>(in.getTrustRatios())};
   for (const auto idle : in.getIdle()) {
@@ -278,9 +284,11 @@ Body ReadBody(wire::Header::Reader header, Payload payload) {
     case wire::Header::REJOIN:
       return Rejoin{};
     case wire::Header::STOP:
-      return Stop{Read(header.getStop().getOutcome()), header.getStop().getElected()};
+      return Stop{Read(header.getStop().getOutcome()), header.getStop().getElected(),
+                  header.getStop().getStuck()};
     case wire::Header::GOODBYE:
-      return Goodbye{Read(header.getGoodbye().getReason()), header.getGoodbye().getBlamesJob()};
+      return Goodbye{Read(header.getGoodbye().getReason()),
+                     FromWire(header.getGoodbye().getDeparture(), Departure::kLeftLoop)};
     case wire::Header::OFFER:
       return Read(header.getOffer());
     case wire::Header::WORKER_REPORT:
@@ -317,6 +325,14 @@ Body ReadBody(wire::Header::Reader header, Payload payload) {
       const auto in = header.getChunkState();
       return ChunkState{in.getChunk(), in.getVersion(), std::move(payload)};
     }
+    case wire::Header::INQUIRY:
+      return Inquiry{header.getInquiry().getChunk(), header.getInquiry().getSerial()};
+    case wire::Header::INQUIRY_REPLY: {
+      const auto in = header.getInquiryReply();
+      return InquiryReply{in.getChunk(), in.getSerial(), in.getPullWaits()};
+    }
+    case wire::Header::STOP_REQUEST:
+      return StopRequest{header.getStopRequest()};
     case wire::Header::STATUS_REQUEST:
       return StatusRequest{};
     case wire::Header::STATUS_REPLY:

@@ -96,6 +96,9 @@ void Fill(wire::LeaseResult::Builder out, const LeaseResult& result) {
   out.setAbandoned(result.abandoned);
   out.setComingLengths(Numbers(result.coming_lengths));
   out.setUnusedTensors(Numbers(result.unused_tensors));
+  out.setFirstLossSum(result.first_batch.loss_sum);
+  out.setFirstCount(result.first_batch.count);
+  out.setEndsJob(result.ends_job);
 }
 
 void Fill(wire::Commit::Builder out, const Commit& commit) {
@@ -106,6 +109,8 @@ void Fill(wire::Commit::Builder out, const Commit& commit) {
   out.setSeconds(commit.position.seconds);
   out.setLossScale(commit.position.loss_scale);
   out.setStepsAtLossScale(commit.position.steps_at_loss_scale);
+  out.setNonFiniteSteps(commit.position.non_finite_steps);
+  out.setLast(commit.position.last);
   out.setApply(commit.apply);
   out.setGradientScale(commit.gradient_scale);
   out.setLr(commit.lr);
@@ -208,11 +213,12 @@ struct BodyWriter {
     auto out = header.initStop();
     Fill(out.initOutcome(), stop.outcome);
     out.setElected(stop.elected);
+    out.setStuck(stop.stuck);
   }
   void operator()(const Goodbye& goodbye) {
     auto out = header.initGoodbye();
     Fill(out.initReason(), goodbye.reason);
-    out.setBlamesJob(goodbye.blames_job);
+    out.setDeparture(ToWire<wire::Departure>(goodbye.departure));
   }
   void operator()(const Offer& offer) {
     auto out = header.initOffer();
@@ -220,6 +226,7 @@ struct BodyWriter {
     out.setDevice(ToWire<wire::DeviceKind>(offer.device));
     out.setPrecision(ToWire<wire::Precision>(offer.precision));
     out.setHardware(Text(offer.hardware));
+    out.setKernels(Text(offer.kernels));
     auto notes = out.initNotes(offer.notes.size());
     for (unsigned i = 0; const std::string& note : offer.notes) notes.set(i++, Text(note));
   }
@@ -236,6 +243,7 @@ struct BodyWriter {
     if (order.lease) Fill(out.initLease(), *order.lease);
     out.setMinVersion(order.min_version);
     out.setCreditBytes(order.credit_bytes);
+    out.setFromExport(order.from_export);
     Fill(out.initServers(order.servers.size()), order.servers);
   }
   void operator()(const ShardSetup& setup) {
@@ -285,6 +293,18 @@ struct BodyWriter {
   void operator()(const ChunkState& state) {
     Fill(header.initChunkState(), state.chunk, state.version);
   }
+  void operator()(const Inquiry& inquiry) {
+    auto out = header.initInquiry();
+    out.setChunk(inquiry.chunk);
+    out.setSerial(inquiry.serial);
+  }
+  void operator()(const InquiryReply& reply) {
+    auto out = header.initInquiryReply();
+    out.setChunk(reply.chunk);
+    out.setSerial(reply.serial);
+    out.setPullWaits(reply.pull_waits);
+  }
+  void operator()(const StopRequest& request) { header.setStopRequest(request.finish); }
   void operator()(const StatusRequest& /*request*/) { header.setStatusRequest(); }
   void operator()(const StatusReply& reply) { header.setStatusReply(Text(reply.json)); }
 };

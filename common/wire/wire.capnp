@@ -31,6 +31,9 @@ struct Header {
     statusRequest @21 :Void;
     statusReply @22 :Text;
     probe @24 :UInt64;
+    stopRequest @25 :Bool;
+    inquiry @26 :Inquiry;
+    inquiryReply @27 :Inquiry;
   }
   sharing @23 :Sharing;
 }
@@ -131,11 +134,20 @@ struct Welcome {
 struct Stop {
   outcome @0 :Status;
   elected @1 :Bool;
+  stuck @2 :Bool;
+}
+
+enum Departure {
+  invalid @0;
+  ordinary @1;
+  badJobFiles @2;
+  refusedScript @3;
+  leftLoop @4;
 }
 
 struct Goodbye {
   reason @0 :Status;
-  blamesJob @1 :Bool;
+  departure @1 :Departure = ordinary;
 }
 
 struct Manifest {
@@ -170,6 +182,7 @@ struct Offer {
   hardware @2 :Text;
   notes @3 :List(Text);
   precision @4 :Precision;
+  kernels @5 :Text;
 }
 
 enum LeaseKind {
@@ -178,6 +191,7 @@ enum LeaseKind {
   train @2;
   evaluate @3;
   collect @4;
+  check @5;
 }
 
 struct Lease {
@@ -222,6 +236,9 @@ struct LeaseResult {
   abandoned @5 :Bool;
   comingLengths @6 :List(UInt16);
   unusedTensors @7 :List(Int32);
+  firstLossSum @8 :Float64;
+  firstCount @9 :Int64;
+  endsJob @10 :Bool;
 }
 
 struct WorkerReport {
@@ -242,6 +259,7 @@ struct WorkerOrder {
   minVersion @3 :Int64;
   creditBytes @4 :Int64;
   servers @5 :List(Endpoint);
+  fromExport @6 :Bool;
 }
 
 struct Idleness {
@@ -263,6 +281,8 @@ struct Commit {
   lossScale @9 :Float64;
   stepsAtLossScale @10 :Int64;
   idle @11 :List(Idleness);
+  nonFiniteSteps @12 :Int64;
+  last @13 :Bool;
 }
 
 struct ShardSetup {
@@ -312,6 +332,12 @@ struct ChunkVersion {
   chunk @0 :Int32;
   version @1 :Int64;
   packing @2 :Packing;
+}
+
+struct Inquiry {
+  chunk @0 :Int32;
+  serial @1 :UInt64;
+  pullWaits @2 :Bool;
 }
 
 struct LeaseChunk {

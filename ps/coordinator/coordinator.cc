@@ -138,7 +138,7 @@ void Coordinator::Hear(PeerId id, Peer& peer, const Message& message) {
   if (const auto* goodbye = std::get_if<Goodbye>(&message.body)) {
     const absl::Status& reason = goodbye->reason;
     // Once a worker has read the job's files, another's failure to is its own.
-    if (goodbye->blames_job && !offered_) director_.Conclude(reason);
+    if (goodbye->departure == Departure::kBadJobFiles && !offered_) director_.Conclude(reason);
     // Nobody can start that one again but with the whole process.
     if (id == options_.first_server && !reason.ok()) {
       director_.Conclude(

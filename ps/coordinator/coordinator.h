@@ -40,6 +40,8 @@ class Coordinator : public Node, private Director::Stage {
     bool was_finished = false;
     Access access;
     std::string advertised_host;  // The coordinator's.
+    // How and where the run that this one goes on with has finished, if it has and is unchanged.
+    std::optional<Ending> earlier_ending;
   };
 
   // `recorder` and `archive` must outlive the coordinator.

@@ -166,7 +166,9 @@ void Director::CloseRound() {
 }
 
 void Director::Finish() {
-  if (Export() && HandOut()) Conclude(context_.recorder.OnFinished(last_commit_.position));
+  if (Export() && HandOut()) {
+    Conclude(context_.recorder.OnFinished(last_commit_.position, Ending::Cause::kPlan));
+  }
 }
 
 bool Director::HandOut() {

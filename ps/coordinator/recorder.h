@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "common/config.h"
 #include "common/protocol/messages.h"
 #include "common/transport/cluster_file.h"
@@ -24,7 +25,17 @@ struct StepRecord {
   bool empty = false;       // It was skipped because its counts add up to 0.
 };
 
-// Where the coordinator's results go: the seam between it and the files. A failure ends the job.
+// The step with which a job finishes, and why that one.
+struct Ending {
+  enum class Cause { kPlan, kPatience, kScript, kCommand };
+
+  Cause cause = Cause::kPlan;
+  int64_t step = 0;
+};
+
+// Where the coordinator's results go: the seam between it and the files. After a ResourceExhausted,
+// as for a full disk, the call is repeated later; OnWeights and OnAllWeights then start over from
+// the first weights. Any other failure ends the job.
 class Recorder {
  public:
   virtual ~Recorder() = default;
@@ -42,6 +53,9 @@ class Recorder {
   virtual absl::Status OnRows(int64_t end, std::string_view predictions) = 0;
   virtual void OnEvaluation(int64_t step, const Tally& tally, const Scores& scores) = 0;
 
+  // Whether train.patience has run out with the last evaluation, so that the job finishes there.
+  virtual bool OutOfPatience() const { return false; }
+
   // Whether the current weights are to be exported, which training then waits for. Asked after each
   // evaluation, and after the job's last round with `last`.
   virtual bool WantsWeights(bool last) const = 0;
@@ -49,7 +63,14 @@ class Recorder {
   virtual absl::Status OnWeights(int64_t offset, const Payload& values) = 0;
   virtual absl::Status OnAllWeights() = 0;
 
-  virtual absl::Status OnFinished(const Position& position) = 0;
+  // Whether the job's export will be a best model that was kept, rather than the current weights.
+  virtual bool HasBest() const { return false; }
+  // `count` fp32 values of that model, from `offset` in the flat space.
+  virtual absl::StatusOr<Payload> ReadBest(int64_t /*offset*/, int64_t /*count*/) {
+    return absl::InternalError("no best model is kept");
+  }
+
+  virtual absl::Status OnFinished(const Position& position, Ending::Cause cause) = 0;
 };
 
 }  // namespace shoal

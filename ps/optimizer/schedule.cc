@@ -19,8 +19,10 @@ double LearningRate(const OptimizerConfig& config, int64_t step, int64_t total_s
       return config.lr * (1 - progress);
     case Schedule::kCosine:
       return config.lr * (1 + std::cos(std::numbers::pi * progress)) / 2;
-    case Schedule::kPolynomial:
-      return (config.lr - config.lr_end) * std::pow(1 - progress, config.power) + config.lr_end;
+    case Schedule::kPolynomial: {
+      const double end = config.lr_end.value_or(1e-7);
+      return (config.lr - end) * std::pow(1 - progress, config.power) + end;
+    }
     case Schedule::kConstant:
       break;
   }

@@ -187,7 +187,7 @@ absl::Status RunRecorder::OnAllWeights() {
   return step ? best_model_->Accept({*step, last_evaluation_}) : absl::OkStatus();
 }
 
-absl::Status RunRecorder::OnFinished(const Position& position) {
+absl::Status RunRecorder::OnFinished(const Position& position, Ending::Cause /*cause*/) {
   if (best() != nullptr) {
     ASSIGN_OR_RETURN(ModelWriter model, ModelWriter::Create(directory_.Path("model"), manifest_));
     RETURN_IF_ERROR(model.CopyWeightsFrom(best_model_->FolderOf(best()->step)));

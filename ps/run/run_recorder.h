@@ -31,7 +31,7 @@ class RunRecorder : public FolderRecorder {
   bool WantsWeights(bool last) const override;
   absl::Status OnWeights(int64_t offset, const Payload& values) override;
   absl::Status OnAllWeights() override;
-  absl::Status OnFinished(const Position& position) override;
+  absl::Status OnFinished(const Position& position, Ending::Cause cause) override;
 
  private:
   // Null unless the job exports its best model, and has one.

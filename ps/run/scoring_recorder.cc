@@ -53,7 +53,7 @@ void ScoringRecorder::OnEvaluation(int64_t /*step*/, const Tally& tally, const S
   evaluation_ = evaluation.dump(2) + "\n";
 }
 
-absl::Status ScoringRecorder::OnFinished(const Position& /*position*/) {
+absl::Status ScoringRecorder::OnFinished(const Position& /*position*/, Ending::Cause /*cause*/) {
   RETURN_IF_ERROR(result_->Append(evaluation_));
   RETURN_IF_ERROR(result_->Publish());
   console_.Say(absl::StrCat("done: ", Counted(rows_, "row"), "; the result is in ", result_path_));

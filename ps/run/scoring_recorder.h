@@ -33,7 +33,7 @@ class ScoringRecorder : public FolderRecorder {
     return absl::OkStatus();
   }
   absl::Status OnAllWeights() override { return absl::OkStatus(); }
-  absl::Status OnFinished(const Position& position) override;
+  absl::Status OnFinished(const Position& position, Ending::Cause cause) override;
 
  private:
   std::string result_path_;

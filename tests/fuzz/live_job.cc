@@ -87,7 +87,9 @@ class LiveJob::Disk : public Recorder, public Archive {
     return absl::OkStatus();
   }
   absl::Status OnAllWeights() override { return absl::OkStatus(); }
-  absl::Status OnFinished(const Position& /*position*/) override { return absl::OkStatus(); }
+  absl::Status OnFinished(const Position& /*position*/, Ending::Cause /*cause*/) override {
+    return absl::OkStatus();
+  }
 
   absl::Status SaveTerms(const Terms& /*terms*/) override { return absl::OkStatus(); }
   absl::StatusOr<std::optional<Commit>> OpenNewest() override { return newest_; }

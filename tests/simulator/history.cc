@@ -155,7 +155,7 @@ absl::Status History::OnAllWeights() {
   return absl::OkStatus();
 }
 
-absl::Status History::OnFinished(const Position& position) {
+absl::Status History::OnFinished(const Position& position, Ending::Cause /*cause*/) {
   const StepPlan& plan = model_.plan();
   if (position.step != plan.total_steps() || last_step() != position.step ||
       exported_step_ != position.step) {

@@ -49,7 +49,7 @@ class History : public Recorder {
   bool WantsWeights(bool last) const override { return last || owed_weights_; }
   absl::Status OnWeights(int64_t offset, const Payload& values) override;
   absl::Status OnAllWeights() override;
-  absl::Status OnFinished(const Position& position) override;
+  absl::Status OnFinished(const Position& position, Ending::Cause cause) override;
 
  private:
   void CheckNothingLost(int64_t start);

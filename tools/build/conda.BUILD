@@ -18,6 +18,7 @@ LIBRARIES = {
     "dnnl": ("dnnl* oneapi/**", "-ldnnl"),
     "gtest_main": ("gtest/** gmock/**", "-lgtest_main -lgmock -lgtest"),
     "hwy": ("hwy/**", "-lhwy"),
+    "icu": ("unicode/**", "-licuuc -licudata"),
     "jpeg": ("jconfig.h jerror.h jmorecfg.h jpeglib.h", "-ljpeg"),
     "json": ("nlohmann/**", ""),
     "png": ("png.h pngconf.h pnglibconf.h", "-lpng16"),

@@ -71,7 +71,7 @@ Client::Client(PeerId id, std::unique_ptr<Network> network, const JoinTarget& ta
   });
 }
 
-Client::~Client() { Leave(absl::OkStatus(), false); }
+Client::~Client() { Leave(absl::OkStatus()); }
 
 std::byte* Client::SharePushMemory(size_t bytes) {
   if (config().cluster.transport == Transport::kAuto) push_segment_ = SharedSegment::Create(bytes);
@@ -117,6 +117,14 @@ void Client::Release(FlatValues values, int64_t begin) {
   loop_->Call([&] { node_.Release(values, begin); });
 }
 
+void Client::NoteFirstBatch(const Tally& tally) {
+  loop_->Call([&] { node_.NoteFirstBatch(tally); });
+}
+
+void Client::EndJobWithLease() {
+  loop_->Call([&] { node_.EndJobWithLease(); });
+}
+
 void Client::FinishLease(const Tally& tally, FlatValues values,
                          std::vector<uint16_t> coming_lengths, std::vector<int> unused_tensors) {
   if (lease_->kind == LeaseKind::kTrain) ReportVitals(*lease_, tally, absl::Now() - lease_began_);
@@ -133,8 +141,8 @@ void Client::FinishEvaluation(const Tally& tally, Scores scores) {
   loop_->Call([&] { node_.FinishEvaluation(tally, std::move(scores)); });
 }
 
-void Client::Leave(const absl::Status& reason, bool blames_job) {
-  loop_->Call([&] { node_.Leave(reason, blames_job); });
+void Client::Leave(const absl::Status& reason, Departure departure) {
+  loop_->Call([&] { node_.Leave(reason, departure); });
   if (thread_.joinable()) thread_.join();
   node_.ForgetWeights();
 }

@@ -64,13 +64,15 @@ class Client {
   // Once all weights have come: the oldest version among them.
   int64_t OldestRead();
   void Release(FlatValues values, int64_t begin);
+  void NoteFirstBatch(const Tally& tally);
+  void EndJobWithLease();
   void FinishLease(const Tally& tally, FlatValues values, std::vector<uint16_t> coming_lengths = {},
                    std::vector<int> unused_tensors = {});
   void FinishEvaluation(const Tally& tally, Scores scores);
   void EndLostLease();
 
   // Tells the coordinator, unless the job has ended, and waits for the client to end. See Goodbye.
-  void Leave(const absl::Status& reason, bool blames_job);
+  void Leave(const absl::Status& reason, Departure departure = Departure::kOrdinary);
 
  private:
   Client(PeerId id, std::unique_ptr<Network> network, const JoinTarget& target,

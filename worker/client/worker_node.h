@@ -56,10 +56,14 @@ class WorkerNode : public Member {
   // is final. It is sent without a copy, so it must stay as it is until the next lease.
   void Release(FlatValues values, int64_t begin);
 
+  // These two set LeaseResult::first_batch and LeaseResult::ends_job, before the lease is finished.
+  void NoteFirstBatch(const Tally& tally) { work_->result.first_batch = tally; }
+  void EndJobWithLease() { work_->result.ends_job = true; }
+
   // Releases all. See LeaseResult for the last two.
   void FinishLease(const Tally& tally, FlatValues values, std::vector<uint16_t> coming_lengths = {},
                    std::vector<int> unused_tensors = {});
-  // Also ends a lease that only collects.
+  // Also ends a lease that only collects or checks.
   void FinishEvaluation(const Tally& tally, Scores scores);
   void EndLostLease();
 

@@ -62,7 +62,7 @@ absl::Status ExternalWorker::MakeOffer(Model model, absl::Span<float> weights) {
                                                    Counted(kMaxModelParameters, "parameter")));
   }
   if (const absl::Status frozen = Freeze(model.parameters); !frozen.ok()) {
-    client_->Leave(frozen, /*blames_job=*/true);
+    client_->Leave(frozen, Departure::kBadJobFiles);
     return frozen;
   }
   ASSIGN_OR_RETURN(plan_, StepPlan::Create(config(), model.samples));
@@ -185,7 +185,7 @@ void ExternalWorker::FinishEvaluation(const std::map<std::string, double>& resul
 
 void ExternalWorker::Leave(const absl::Status& reason) {
   compute_span_.reset();
-  if (client_) client_->Leave(reason, /*blames_job=*/false);
+  if (client_) client_->Leave(reason);
   initial_weights_.reset();
 }
 

@@ -9,6 +9,7 @@
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "common/config.h"
+#include "common/encoding/text_decoder.h"
 #include "worker/data/corpus/token_file.h"
 #include "worker/data/tokenizer/spec.h"
 

@@ -9,6 +9,7 @@
 
 #include "absl/status/statusor.h"
 #include "common/config.h"
+#include "common/encoding/text_decoder.h"
 #include "common/encoding/text_decoder.h"  // IWYU pragma: export
 
 namespace shoal {

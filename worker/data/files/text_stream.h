@@ -9,6 +9,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "common/config.h"
+#include "common/encoding/text_decoder.h"
 
 namespace shoal {
 

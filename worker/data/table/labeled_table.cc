@@ -62,13 +62,13 @@ absl::StatusOr<LabeledTable> FromDelimited(const Config& config, const std::stri
       return InputError(file.table.Place(row), "the header appears again; remove this line");
     }
   }
-  file.format =
-      absl::StrCat(Setting(DescribeSeparator(layout.separator),
-                           data.delimiter || data.format == DataFormat::kTsv),
-                   ", ", Setting(DescribeEncoding(source.encoding), data.encoding.has_value()),
-                   ", ", Setting(header ? "header" : "no header", data.header.has_value()), ", ",
-                   Setting(read.quoting == Quoting::kCsv ? "CSV quoting" : "no quoting",
-                           data.quoting.has_value()));
+  file.format = absl::StrCat(
+      Setting(DescribeSeparator(layout.separator),
+              data.delimiter || data.format == DataFormat::kTsv),
+      ", ", Setting(DescribeEncoding(source.encoding), EncodingNamed(data.encoding).has_value()),
+      ", ", Setting(header ? "header" : "no header", data.header.has_value()), ", ",
+      Setting(read.quoting == Quoting::kCsv ? "CSV quoting" : "no quoting",
+              data.quoting.has_value()));
   if (layout.first_line > 1) {
     const std::string title = Counted(layout.first_line - 1, "line") + " of title skipped";
     absl::StrAppend(&file.format, ", ", Setting(title, data.skip_lines.has_value()));
@@ -95,8 +95,9 @@ absl::StatusOr<LabeledTable> FromJson(const Config& config, const JsonText& json
   return LabeledTable{
       .table = std::move(table),
       .columns = std::move(columns),
-      .format = absl::StrCat(Setting("JSON Lines", config.data.format != DataFormat::kAuto), ", ",
-                             Setting(DescribeEncoding(encoding), config.data.encoding.has_value())),
+      .format = absl::StrCat(
+          Setting("JSON Lines", config.data.format != DataFormat::kAuto), ", ",
+          Setting(DescribeEncoding(encoding), EncodingNamed(config.data.encoding).has_value())),
       .is_json = true};
 }
 
@@ -107,7 +108,7 @@ bool IsJson(const DataConfig& data, const JsonText& json) {
 
 absl::StatusOr<LabeledTable> ReadLabeledTable(const Config& config, const std::string& path) {
   ASSIGN_OR_RETURN(const TextFile source,
-                   ReadTextFile(path, kMaxDataFileBytes, config.data.encoding));
+                   ReadTextFile(path, kMaxDataFileBytes, EncodingNamed(config.data.encoding)));
   const int64_t first_line = config.data.skip_lines.value_or(0) + 1;
   const JsonText json = {path, FromLine(source.text, first_line), first_line};
   ASSIGN_OR_RETURN(LabeledTable file, IsJson(config.data, json)

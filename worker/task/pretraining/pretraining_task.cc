@@ -47,7 +47,7 @@ bool IsNamedLikeTable(const std::string& path) {
 // It has no files if `name` is empty.
 absl::StatusOr<Corpus> ListCorpus(const Config& config, std::string_view key,
                                   const std::string& name) {
-  Corpus corpus = {.name = name, .encoding = config.data.encoding};
+  Corpus corpus = {.name = name, .encoding = EncodingNamed(config.data.encoding)};
   if (name.empty()) return corpus;
   ASSIGN_OR_RETURN(corpus.paths, ListDataFiles(name, config.Place(key)));
   for (const std::string& path : corpus.paths) {
