@@ -251,6 +251,10 @@ absl::StatusOr<Config> ParseConfig(std::string_view yaml, std::string_view sourc
   return config;
 }
 
+absl::StatusOr<Config> ParseStoredConfig(std::string_view yaml, std::string_view source) {
+  return ParseConfig(yaml, source);
+}
+
 absl::Status CheckKeyName(std::string_view name) {
   if (FindKey(name) != nullptr) return absl::OkStatus();
   return Invalid("unknown key ", Quoted(name), "; the nearest is ", NearestKey(name, false));

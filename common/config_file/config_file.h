@@ -26,6 +26,10 @@ absl::StatusOr<Config> ParseConfig(std::string_view yaml, std::string_view sourc
                                    const std::vector<std::string>& overrides = {},
                                    Purpose purpose = Purpose::kTrain);
 
+// Reads a config that this or an earlier release stored with a run, with the meaning that it had
+// there, even where a new config with those keys would be refused.
+absl::StatusOr<Config> ParseStoredConfig(std::string_view yaml, std::string_view source);
+
 absl::Status CheckKeyName(std::string_view name);
 
 // As the key `task` spells it.

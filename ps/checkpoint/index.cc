@@ -118,7 +118,7 @@ absl::StatusOr<Index> ParseIndex(std::string_view text, const std::string& path)
           absl::StrCat(path, ": has format ", format, ", and this Shoal reads ", kCheckpointFormat,
                        "; use the release that wrote it, or a later one"));
     }
-    absl::StatusOr<Config> config = ParseConfig(FromBase64(json.at("config")), path);
+    absl::StatusOr<Config> config = ParseStoredConfig(FromBase64(json.at("config")), path);
     if (!config.ok()) return absl::DataLossError(config.status().message());
     const Position position{json.at("step"),
                             json.at("updates"),
