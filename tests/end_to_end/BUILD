@@ -12,21 +12,11 @@ load("//tools/build:pytest.bzl", "pytest_test")
     ] + glob(["stored/**"]),
     tags = ["processes"],
 ) for subject in [
-    "bench",
-    "chaos",
-    "checkpoints",
-    "data_path",
-    "doctor",
-    "errors",
-    "images",
-    "keys",
-    "metrics",
-    "pretraining",
-    "processes",
-    "scoring",
-    "server_failure",
-    "training",
-    "workers",
+    file.removeprefix("test_").removesuffix(".py")
+    for file in glob(
+        ["test_*.py"],
+        exclude = ["test_gpus.py"],
+    )
 ]]
 
 # Apart from the rest, which need no CUDA toolkit.
