@@ -42,6 +42,7 @@ cc_library(
     srcs = ["transfer.cc"],
     hdrs = ["transfer.h"],
     deps = [
+        ":messages",
         "//common:chunk_layout",
         "@conda//:absl",
     ],

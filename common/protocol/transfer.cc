@@ -1,13 +1,14 @@
 #include "common/protocol/transfer.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace shoal {
 namespace {
 
-// Silence more often means a slow link or a long update than a loss, so repeats back off.
-constexpr absl::Duration kFirstRetry = absl::Seconds(1);
-constexpr absl::Duration kLongestRetry = absl::Seconds(8);
+// Silence more often means a slow link or a long update than a loss, so inquiries back off.
+constexpr absl::Duration kFirstInquiry = absl::Seconds(1);
+constexpr absl::Duration kLongestInquiryInterval = absl::Seconds(8);
 // Well under the number of messages that ZeroMQ queues for a peer.
 constexpr size_t kMaxWindow = 64;
 
@@ -28,8 +29,8 @@ Transfer::Transfer(const ChunkRange& chunks, int shards, int64_t credit_bytes, a
 
 void Transfer::Lane::Hear(absl::Duration now) {
   last_answer = now;
-  retry_after = kFirstRetry;
-  retry_at = now + kFirstRetry;
+  inquiry_interval = kFirstInquiry;
+  inquire_at = now + kFirstInquiry;
 }
 
 void Transfer::Add(int chunk, int64_t bytes, absl::Duration now) {
@@ -47,23 +48,60 @@ void Transfer::DropUnsent() {
   }
 }
 
+void Transfer::Cancel() {
+  DropUnsent();
+  cancelled_ = true;
+  for (Lane& lane : lanes_) {
+    unanswered_ -= static_cast<int>(
+        std::erase_if(lane.under_way, [](const Request& request) { return request.lost; }));
+  }
+}
+
 std::vector<int> Transfer::TakeDue(absl::Duration now) {
   std::vector<int> due;
   for (Lane& lane : lanes_) {
-    if (!lane.under_way.empty() && now >= lane.retry_at) {
-      for (const Request& request : lane.under_way) due.push_back(request.chunk);
-      lane.retry_after = std::min(2 * lane.retry_after, kLongestRetry);
-      lane.retry_at = now + lane.retry_after;
+    for (Request& request : lane.under_way) {
+      if (!std::exchange(request.lost, false)) continue;
+      request.sent_at = now;
+      due.push_back(request.chunk);
     }
     for (; lane.sent < lane.queue.size() && lane.under_way.size() < kMaxWindow; ++lane.sent) {
       const Request& next = lane.queue[lane.sent];
       if (!lane.under_way.empty() && lane.bytes_under_way + next.bytes > credit_bytes_) break;
-      lane.under_way.push_back(next);
+      lane.under_way.push_back({next.chunk, next.bytes, now});
       lane.bytes_under_way += next.bytes;
       due.push_back(next.chunk);
     }
   }
   return due;
+}
+
+std::vector<Inquiry> Transfer::TakeInquiries(absl::Duration now) {
+  std::vector<Inquiry> inquiries;
+  for (Lane& lane : lanes_) {
+    if (lane.under_way.empty() || now < lane.inquire_at) continue;
+    for (const Request& request : lane.under_way) {
+      inquiries.push_back(InquiryAt(request.chunk, now));
+    }
+    lane.inquiry_interval = std::min(2 * lane.inquiry_interval, kLongestInquiryInterval);
+    lane.inquire_at = now + lane.inquiry_interval;
+  }
+  return inquiries;
+}
+
+void Transfer::OnReply(const InquiryReply& reply) {
+  Request* request = Find(reply.chunk);
+  if (request != nullptr && ShowsLoss(reply, request->sent_at)) request->lost = true;
+  if (cancelled_) Cancel();
+}
+
+void Transfer::Repeat(int chunk) {
+  if (Request* request = Find(chunk)) request->lost = true;
+}
+
+Transfer::Request* Transfer::Find(int chunk) {
+  if (!Awaits(chunk)) return nullptr;
+  return &*std::ranges::find(lanes_[LaneOf(chunk)].under_way, chunk, &Request::chunk);
 }
 
 bool Transfer::Awaits(int chunk) const {

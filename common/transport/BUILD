@@ -28,6 +28,7 @@ cc_library(
         "//common/process",
         "//common/protocol:messages",
         "//common/protocol:node",
+        "//common/protocol:transfer",
         "//common/wire:codec",
         "@conda//:absl",
         "@conda//:zmq",

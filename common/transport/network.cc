@@ -10,10 +10,12 @@
 #include <utility>
 #include <zmq.hpp>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "common/monitor/vitals.h"
 #include "common/process/process.h"
+#include "common/protocol/transfer.h"
 #include "common/status_macros.h"
 #include "common/transport/complaints.h"
 #include "common/transport/connection.h"
@@ -28,20 +30,10 @@ constexpr int kMaxSockets = 32768;
 // From each socket in one Receive, so that a busy one starves neither the others nor the clock.
 constexpr int kMaxBurst = 16;
 constexpr int kRemoteConnections = 4;
-constexpr size_t kMaxConnections = 16;
 constexpr int kMaxIoThreads = 4;
 constexpr absl::Duration kTendInterval = absl::Milliseconds(100);
 constexpr absl::Duration kSweepInterval = absl::Seconds(1);
-constexpr absl::Duration kForgetCallerAfter = absl::Minutes(1);
-
-// A peer's connections.
-template <typename Each>
-struct Rotation {
-  Each& Next() { return connections[turns++ % connections.size()]; }
-
-  std::vector<Each> connections;
-  size_t turns = 0;
-};
+constexpr absl::Duration kForgetCallerAfter = absl::Minutes(10);
 
 // As text, because ZeroMQ reserves routing ids that start with a zero byte.
 std::string RoutingId(PeerId peer, int connection = 0) {
@@ -84,12 +76,22 @@ PeerId RandomId() {
 }
 
 struct Network::Sockets {
-  struct Route : Rotation<Connection> {
+  struct Route {
+    // Chunks take the connections in turn when they are first named, and keep them.
+    Connection& For(std::optional<int> chunk) {
+      if (!chunk || connections.size() == 1) return connections.front();
+      return connections[turns.try_emplace(*chunk, turns.size()).first->second %
+                         connections.size()];
+    }
+
+    std::vector<Connection> connections;
+    absl::flat_hash_map<int, size_t> turns;  // By chunk.
     std::string address;
     Credential credential;
   };
   struct Caller {
-    Rotation<std::string> routing_ids;
+    // The routing id on which each chunk was last named, unless that was the first connection's.
+    absl::flat_hash_map<int, std::string> routing_ids;
     absl::Time last_heard;
   };
 
@@ -100,16 +102,25 @@ struct Network::Sockets {
     return {std::nullopt, access.token};
   }
 
-  // Remembers the further connections on which a peer has called.
-  void NoteCaller(PeerId peer, std::string_view routing_id, absl::Time now) {
-    if (routing_id.find('.') == std::string_view::npos) return;
-    Caller& caller = callers[peer];
-    caller.last_heard = now;
-    std::vector<std::string>& ids = caller.routing_ids.connections;
-    if (ids.empty()) ids.push_back(RoutingId(peer));
-    if (ids.size() < kMaxConnections && std::ranges::count(ids, routing_id) == 0) {
-      ids.emplace_back(routing_id);
+  // Remembers the connection on which an answer to `message` belongs.
+  void NoteCaller(const Message& message, std::string_view routing_id, absl::Time now) {
+    const std::optional<int> chunk = ChunkOf(message.body);
+    if (!chunk) return;
+    if (routing_id.find('.') != std::string_view::npos) {
+      Caller& caller = callers[message.from];
+      caller.last_heard = now;
+      caller.routing_ids[*chunk] = routing_id;
+    } else if (const auto caller = callers.find(message.from); caller != callers.end()) {
+      caller->second.routing_ids.erase(*chunk);
     }
+  }
+
+  std::string RoutingIdFor(const Message& message) const {
+    const auto caller = callers.find(message.to);
+    const std::optional<int> chunk = ChunkOf(message.body);
+    if (caller == callers.end() || !chunk) return RoutingId(message.to);
+    const auto id = caller->second.routing_ids.find(*chunk);
+    return id == caller->second.routing_ids.end() ? RoutingId(message.to) : id->second;
   }
 
   // `route` is the peer that the frames came from, or 0 if they came to the listener.
@@ -132,7 +143,7 @@ struct Network::Sockets {
             : routing_id.substr(0, routing_id.find('.')) == RoutingId(message.from) &&
                   (message.from != kCoordinator || std::holds_alternative<Probe>(message.body));
     if (!genuine) return absl::DataLossError("bad message: not from the sender that it names");
-    if (route == 0) NoteCaller(message.from, routing_id, now);
+    if (route == 0) NoteCaller(message, routing_id, now);
     return message;
   }
 
@@ -279,14 +290,10 @@ void Network::SetRoutes(const Routes& routes) {
 bool Network::Send(const Message& message) {
   zmq::socket_t* socket = nullptr;
   if (const auto route = sockets_->routes.find(message.to); route != sockets_->routes.end()) {
-    socket = route->second.Next().socket();
+    socket = route->second.For(ChunkOf(message.body)).socket();
   } else if (sockets_->listener) {
     socket = &sockets_->listener->socket();
-    const auto caller = sockets_->callers.find(message.to);
-    const std::string routing_id = caller == sockets_->callers.end()
-                                       ? RoutingId(message.to)
-                                       : caller->second.routing_ids.Next();
-    const int error = SendFrame(*socket, zmq::message_t(routing_id), true);
+    const int error = SendFrame(*socket, zmq::message_t(sockets_->RoutingIdFor(message)), true);
     if (error != 0) return error != EHOSTUNREACH;
   }
   if (socket == nullptr) return true;

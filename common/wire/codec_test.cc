@@ -32,11 +32,13 @@ std::vector<Body> Bodies() {
               Purpose::kPredict,
               {Security::kToken, "token", "::", "node1"}},
       Rejoin{},
-      Stop{absl::InvalidArgumentError("no"), true},
-      Goodbye{absl::InternalError("oops"), true},
-      Offer{manifest, DeviceKind::kCuda, "gpu", {"one", "two"}, Precision::kBf16},
-      WorkerReport{4, LeaseResult{kLease, true, {1.5, 2}, 0.25, scores, {7, 512}, {0, 1}}, true},
-      WorkerOrder{9, true, kLease, 3, 1024, {{5, "a:1"}, {6, "b:2"}}},
+      Stop{absl::InvalidArgumentError("no"), true, true},
+      Goodbye{absl::InternalError("oops"), Departure::kLeftLoop},
+      Offer{manifest, DeviceKind::kCuda, "gpu", {"one", "two"}, Precision::kBf16, "AVX2"},
+      WorkerReport{
+          4, LeaseResult{kLease, true, {1.5, 2}, 0.25, scores, {7, 512}, {0, 1}, {0.5, 1}, true},
+          true},
+      WorkerOrder{9, true, kLease, 3, 1024, {{5, "a:1"}, {6, "b:2"}}, true},
       ShardSetup{parameters, 1, {{5, "a:1"}, {6, "b:2"}}, commit, {6, 5}},
       ShardReport{8, 2, 1, {{4, true}}, commit, sum, true},
       ShardOrder{7, commit, Hold{5, 2}, commit},
@@ -51,6 +53,9 @@ std::vector<Body> Bodies() {
       ChunkState{3, 4, payload},
       StatusRequest{},
       StatusReply{"{}"},
+      StopRequest{true},
+      Inquiry{3, 9},
+      InquiryReply{3, 9, true},
       Probe{5}};
 }
 

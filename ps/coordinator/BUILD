@@ -104,11 +104,50 @@ cc_library(
 )
 
 cc_library(
+    name = "data_check",
+    srcs = ["data_check.cc"],
+    hdrs = ["data_check.h"],
+    deps = [
+        "//common:tally",
+        "//common/protocol:messages",
+        "@conda//:absl",
+    ],
+)
+
+cc_library(
+    name = "disk_wait",
+    srcs = ["disk_wait.cc"],
+    hdrs = ["disk_wait.h"],
+    deps = ["@conda//:absl"],
+)
+
+cc_library(
+    name = "due_requests",
+    hdrs = ["due_requests.h"],
+    deps = [
+        "//common/protocol:messages",
+        "//common/protocol:transfer",
+        "@conda//:absl",
+    ],
+)
+
+cc_library(
+    name = "stuck_watch",
+    srcs = ["stuck_watch.cc"],
+    hdrs = ["stuck_watch.h"],
+    deps = [
+        "//common/protocol:messages",
+        "@conda//:absl",
+    ],
+)
+
+cc_library(
     name = "saver",
     srcs = ["saver.cc"],
     hdrs = ["saver.h"],
     deps = [
         ":archive",
+        ":due_requests",
         ":job",
         "//common/protocol:messages",
         "//common/protocol:transfer",
@@ -156,6 +195,9 @@ cc_library(
     hdrs = ["director.h"],
     deps = [
         ":archive",
+        ":data_check",
+        ":disk_wait",
+        ":due_requests",
         ":job",
         ":lease_table",
         ":placement",
@@ -175,12 +217,14 @@ cc_library(
     hdrs = ["coordinator.h"],
     deps = [
         ":archive",
+        ":data_check",
         ":director",
         ":job",
         ":lease_table",
         ":recorder",
         ":roster",
         ":status",
+        ":stuck_watch",
         "//common:config",
         "//common:status_macros",
         "//common:text",
@@ -200,7 +244,9 @@ cc_library(
         "@conda//:gtest_main",
     ],
 ) for library in [
+    "data_check",
     "decision",
+    "stuck_watch",
     "lease_table",
     "placement",
     "roster",

@@ -7,11 +7,11 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "common/config_file/config_file.h"
 #include "common/status_macros.h"
 #include "common/text.h"
 #include "common/transport/address.h"
-#include "ps/coordinator/status.h"
 
 namespace shoal {
 namespace {
@@ -22,6 +22,10 @@ constexpr absl::Duration kEndGrace = absl::Seconds(3);
 constexpr absl::Duration kScriptStartTime = absl::Minutes(10);
 constexpr absl::Duration kFirstReminder = absl::Seconds(1);
 constexpr absl::Duration kReminderInterval = absl::Minutes(1);
+// A wait for members is reported after this long, or after a few of the usual steps.
+constexpr absl::Duration kFirstWaitReport = absl::Seconds(15);
+constexpr int kStepsBeforeWaitReport = 5;
+constexpr size_t kMostAwaitedNamed = 8;
 // What all workers together may have under way with a server.
 constexpr int64_t kServerCreditBytes = 32 << 20;
 
@@ -36,10 +40,23 @@ std::string ShownAddress(const std::string& advertised, const std::string& coord
   return Address{coordinator_host, address->port}.ToString();
 }
 
-LeaseTable::Options LeaseOptions(const Config& config) {
-  // A script's evaluation takes any time, and may write files.
-  return {config.lease_grain(), config.cluster.staleness_bound() + 1,
-          absl::Seconds(config.model.is_external() ? config.cluster.wait_timeout_s : 0)};
+std::optional<absl::Duration> StuckTimeout(const ClusterConfig& cluster) {
+  if (!cluster.stuck_timeout_s) return std::nullopt;
+  return absl::Seconds(*cluster.stuck_timeout_s);
+}
+
+Director::Options DirectorOptions(const Config& config, const Coordinator::Options& options) {
+  return {.terms = options.terms,
+          .survivors = options.takes_over && config.cluster.replicas > 1,
+          .goes_past_stop = !options.allowed_changes.empty(),
+          .earlier_ending = options.earlier_ending,
+          .disk_timeout = absl::Seconds(config.cluster.wait_timeout_s)};
+}
+
+// How far rounding alone can move a worker's loss from another's. Other kernels may also round the
+// products of a script's own autocast otherwise.
+double LossTolerance(const Job& job, const Offer& offer) {
+  return offer.precision == Precision::kFp32 && offer.kernels == job.kernels ? 2e-4 : 1e-2;
 }
 
 }  // namespace
@@ -50,9 +67,10 @@ Coordinator::Coordinator(Config config, Options options, Recorder& recorder, Arc
       options_(std::move(options)),
       recorder_(recorder),
       roster_(options_.first_server),
-      leases_(LeaseOptions(given_config_)),
-      director_({*this, roster_, leases_, recorder, archive}, resolved_, options_.terms,
-                options_.takes_over && given_config_.cluster.replicas > 1) {
+      leases_({given_config_.lease_grain(), given_config_.cluster.staleness_bound() + 1}),
+      stuck_watch_(StuckTimeout(given_config_.cluster)),
+      director_({*this, roster_, leases_, data_check_, recorder, archive}, resolved_,
+                DirectorOptions(given_config_, options_)) {
   job_ = options_.terms.job;
   if (!options_.earlier_manifest) return;
   // Enough to recover and to save, even while no worker is there.
@@ -77,7 +95,11 @@ void Coordinator::Advance() {
 
 void Coordinator::OnMessage(const Message& message) {
   const PeerId id = message.from;
-  if (std::holds_alternative<StatusRequest>(message.body)) return Send(id, StatusReply{Status()});
+  const auto* stop = std::get_if<StopRequest>(&message.body);
+  if (stop != nullptr) OnStopRequest(*stop);
+  if (stop != nullptr || std::holds_alternative<StatusRequest>(message.body)) {
+    return Send(id, StatusReply{StatusJson(View())});
+  }
   if (std::holds_alternative<Goodbye>(message.body) && !roster_.Find(id)) return;
   if (message.job != 0 && message.job != job_) {
     Send(id, Stop{absl::AbortedError("another run has taken over the coordinator's address")});
@@ -90,6 +112,13 @@ void Coordinator::OnMessage(const Message& message) {
     Send(id, Rejoin{});
   }
   Advance();
+}
+
+void Coordinator::OnStopRequest(const StopRequest& request) {
+  if (director_.conclusion() || (request.finish && director_.finishing())) return;
+  Say(request.finish ? "asked to finish now" : "asked to stop");
+  if (!request.finish) return Interrupt();
+  director_.FinishEarly();
 }
 
 void Coordinator::Greet(PeerId id, const Hello& hello) {
@@ -134,19 +163,41 @@ void Coordinator::TestAddress(PeerId id, const Peer& server) {
       absl::UnavailableError(absl::StrCat("the first server's shard: ", unreachable.message())));
 }
 
+void Coordinator::OnGoodbye(PeerId id, const Goodbye& goodbye) {
+  const absl::Status& reason = goodbye.reason;
+  const Departure departure = goodbye.departure;
+  // Once a worker has read the job's files, another's failure to is its own. So is the fault of a
+  // script that has not been shown to be the job's.
+  const bool job_is_at_fault =
+      (departure == Departure::kBadJobFiles && !offered_) ||
+      (departure == Departure::kRefusedScript && (!offered_ || leases_.Has(id)));
+  if (job_is_at_fault && !reason.ok()) director_.Conclude(reason);
+  // Nobody can start the first server's shard again but with the whole process.
+  if (id == options_.first_server && !reason.ok()) {
+    director_.Conclude(
+        absl::UnavailableError(absl::StrCat("the first server failed: ", reason.message())));
+  }
+  if (departure != Departure::kLeftLoop) {
+    return Remove(id, reason.ok() ? "left" : absl::StrCat("failed: ", reason.message()),
+                  !reason.ok());
+  }
+  Remove(id, "left its loop", /*failed=*/false);
+  if (leases_.workers() > 0) return;
+  director_.Conclude(absl::AbortedError(absl::StrCat(
+      "the script left its loop after step ", director_.last_commit().position.step,
+      ", before the job's end, so there is a checkpoint but no model; to end early, call "
+      "job.stop() and let the loop end by itself, rather than break, return or exit")));
+}
+
 void Coordinator::Hear(PeerId id, Peer& peer, const Message& message) {
   if (const auto* goodbye = std::get_if<Goodbye>(&message.body)) {
-    const absl::Status& reason = goodbye->reason;
-    // Once a worker has read the job's files, another's failure to is its own.
-    if (goodbye->departure == Departure::kBadJobFiles && !offered_) director_.Conclude(reason);
-    // Nobody can start that one again but with the whole process.
-    if (id == options_.first_server && !reason.ok()) {
-      director_.Conclude(
-          absl::UnavailableError(absl::StrCat("the first server failed: ", reason.message())));
-    }
-    Remove(id, reason.ok() ? "left" : absl::StrCat("failed: ", reason.message()), !reason.ok());
+    OnGoodbye(id, *goodbye);
   } else if (ended() || (peer.is_server() && message.term != term_)) {
     return;
+  } else if (const auto* inquiry = std::get_if<Inquiry>(&message.body)) {
+    // A worker's order is the answer to its offer or result, and so must come first.
+    if (!peer.is_server()) Instruct(id);
+    Send(id, InquiryReply{inquiry->chunk, inquiry->serial});
   } else if (!peer.is_server()) {
     if (const auto* offer = std::get_if<Offer>(&message.body)) {
       Admit(id, peer, *offer);
@@ -154,6 +205,8 @@ void Coordinator::Hear(PeerId id, Peer& peer, const Message& message) {
       peer.term = std::max(peer.term, report->placement_term);
       peer.transferring = report->transferring;
       if (report->last_result) TakeResult(id, peer, *report->last_result);
+    } else if (const auto* pull = std::get_if<Pull>(&message.body)) {
+      director_.OnPull(id, *pull);
     }
   } else if (const auto* report = std::get_if<ShardReport>(&message.body)) {
     if (report->sequence > peer.report.sequence) peer.report = *report;
@@ -164,12 +217,26 @@ void Coordinator::Hear(PeerId id, Peer& peer, const Message& message) {
 }
 
 void Coordinator::TakeResult(PeerId id, Peer& worker, const LeaseResult& result) {
+  if (!resolved_ || result.lease != LeaseOf(id) ||
+      (!result.unused_tensors.empty() &&
+       result.unused_tensors.back() >= std::ssize(resolved_->manifest.parameters.tensors()))) {
+    return;
+  }
+  progressed_at_ = awake();
   if (result.lease == director_.final_lease()) {
     if (!result.abandoned) worker.collected = result.lease;
-  } else if (result.unused_tensors.empty() ||
-             (resolved_ && result.unused_tensors.back() <
-                               std::ssize(resolved_->manifest.parameters.tensors()))) {
-    leases_.Finish(id, result, awake());
+    return;
+  }
+  stuck_watch_.OnResult(id, result);
+  leases_.Finish(id, result, awake());
+  data_check_.OnResult(id, result, awake());
+  for (const auto& [newcomer, verdict] : data_check_.TakeVerdicts()) {
+    if (verdict.ok()) {
+      leases_.AddWorker(newcomer, /*warm=*/true);
+    } else {
+      Refuse(newcomer, *roster_.Find(newcomer), verdict);
+      RecordMembers();
+    }
   }
 }
 
@@ -189,14 +256,17 @@ absl::Status Coordinator::Resolve(const Offer& first) {
 
 void Coordinator::Admit(PeerId id, Peer& worker, const Offer& offer) {
   if (worker.hardware || director_.conclusion()) return;
-  if (!offered_) {
-    if (const absl::Status status = Resolve(offer); !status.ok()) return director_.Conclude(status);
-  }
+  // After a failure that may pass, the worker offers again.
+  if (!offered_ && !director_.Check(Resolve(offer))) return;
   if (const absl::Status fits = resolved_->Check(offer); !fits.ok()) {
     return Refuse(id, worker, fits);
   }
   worker.hardware = offer.hardware;
-  leases_.AddWorker(id);
+  if (config().model.is_external() && config().cluster.check_data && leases_.workers() > 0) {
+    data_check_.Add(id, LossTolerance(*resolved_, offer));
+  } else {
+    leases_.AddWorker(id);
+  }
   ++worker_joins_;
   Say(absl::StrCat(worker.Name(), " joined: ", offer.hardware));
   RecordMembers();
@@ -207,7 +277,20 @@ void Coordinator::Refuse(PeerId id, const Peer& peer, const absl::Status& reason
   const std::string message = absl::StrCat(peer.Name(), " was refused: ", reason.message());
   Say(message);
   Send(id, Stop{{reason.code(), message}});
-  if (!peer.is_server()) roster_.Remove(id);
+  if (!peer.is_server()) Forget(id, /*failed=*/false);
+}
+
+std::optional<LeaseTable::Suspect> Coordinator::Forget(PeerId id, bool failed) {
+  const std::optional<LeaseTable::Suspect> suspect = leases_.RemoveWorker(id, failed);
+  data_check_.Remove(id);
+  stuck_watch_.Remove(id);
+  roster_.Remove(id);
+  // With nobody left to compare with, a newcomer stands for the job as the first worker did.
+  if (leases_.workers() == 0 && data_check_.size() > 0) {
+    leases_.AddWorker(data_check_.first());
+    data_check_.Remove(data_check_.first());
+  }
+  return suspect;
 }
 
 void Coordinator::Dismiss(PeerId server) {
@@ -226,21 +309,18 @@ void Coordinator::Remove(PeerId id, const std::string& what_happened, bool faile
   if (!director_.conclusion() || (peer->is_server() && !ended())) {
     Say(absl::StrCat(peer->Name(), " ", what_happened));
   }
-  const auto suspect = leases_.RemoveWorker(id, failed && !peer->transferring);
-  roster_.Remove(id);
+  const std::string name = peer->Name();
+  const auto suspect = Forget(id, failed && !peer->transferring);
   director_.OnServerLost(id);
   if (director_.conclusion()) return;
   RecordMembers();
-  if (!suspect || (suspect->failures < 2 && config().cluster.max_lease_failures > 1)) return;
-  // Then the samples are beside the point, and would bury the advice.
+  if (!suspect || suspect->failures < config().cluster.max_lease_failures) return;
+  // Without memory the samples are beside the point, and would bury the advice.
   const bool out_of_memory = absl::StrContains(what_happened, "no memory for a micro-batch");
-  const std::string account =
-      absl::StrCat(Counted(suspect->failures, "worker"), " died on ",
-                   out_of_memory ? absl::StrCat("step ", suspect->lease.step)
-                                 : resolved_->Describe(suspect->lease));
-  if (suspect->failures < config().cluster.max_lease_failures) return Say(account);
-  director_.Conclude(absl::AbortedError(
-      absl::StrCat(account, " (cluster.max_lease_failures); the last one ", what_happened)));
+  director_.Conclude(absl::AbortedError(absl::StrCat(
+      name, " ", what_happened, "; ", Counted(suspect->failures, "worker"), " died on ",
+      out_of_memory ? Job::Summary(suspect->lease) : resolved_->Describe(suspect->lease),
+      " (cluster.max_lease_failures)")));
 }
 
 void Coordinator::RecordMembers() {
@@ -252,6 +332,8 @@ void Coordinator::Interrupt() { director_.Conclude(absl::CancelledError("stopped
 void Coordinator::OnHeartbeat() {
   Advance();
   CheckDeadlines();
+  EndStuckWorkers();
+  ReportLongWait();
   for (const auto& [id, peer] : roster_.peers()) Instruct(id);
 }
 
@@ -304,6 +386,59 @@ void Coordinator::CheckDeadlines() {
   }
 }
 
+std::optional<Lease> Coordinator::LeaseOf(PeerId worker) const {
+  if (director_.final_lease() && director_.placement() && roster_.peers().at(worker).hardware) {
+    return director_.final_lease();
+  }
+  return data_check_.Has(worker) ? data_check_.LeaseOf(worker) : leases_.LeaseOf(worker);
+}
+
+void Coordinator::EndStuckWorkers() {
+  if (director_.conclusion()) return;
+  const std::optional<Lease>& final_lease = director_.final_lease();
+  const bool done = final_lease && !roster_.Collectors(*final_lease).empty();
+  std::vector<std::pair<PeerId, std::string>> stuck;
+  for (const auto& [id, peer] : roster_.peers()) {
+    if (peer.is_server()) continue;
+    std::optional<Lease> lease = LeaseOf(id);
+    if (peer.transferring || lease == peer.collected) lease.reset();
+    if (const auto time = stuck_watch_.Review(id, lease, done, awake())) {
+      stuck.emplace_back(
+          id, absl::StrCat("was ended, since it was stuck in ",
+                           Job::Summary(leases_.LeaseOf(id).value_or(*lease)), " for at least ",
+                           absl::ToInt64Seconds(*time), " s (cluster.stuck_timeout_s)"));
+    }
+  }
+  for (const auto& [id, what_happened] : stuck) {
+    Send(id, Stop{absl::DeadlineExceededError("this worker " + what_happened), /*elected=*/false,
+                  /*stuck=*/true});
+    Remove(id, what_happened, /*failed=*/true);
+  }
+}
+
+void Coordinator::ReportLongWait() {
+  // Waits for a vacancy and for the disk have reports of their own.
+  if (director_.conclusion() || director_.waits_for_disk() || !Vacancy().empty()) {
+    progressed_at_ = awake();
+  }
+  const absl::Duration waited = awake() - progressed_at_;
+  const absl::Duration usual = absl::Seconds(director_.seconds_per_step());
+  if (waited < std::max(kFirstWaitReport, kStepsBeforeWaitReport * usual) ||
+      awake() < next_wait_report_) {
+    return;
+  }
+  std::vector<std::string> awaited = Awaited(View());
+  if (awaited.empty()) return;
+  next_wait_report_ = awake() + kReminderInterval;
+  if (const size_t all = awaited.size(); all > kMostAwaitedNamed) {
+    awaited.resize(kMostAwaitedNamed);
+    awaited.push_back(absl::StrCat("and ", all - kMostAwaitedNamed, " more"));
+  }
+  Say(absl::StrCat("waiting for ", absl::StrJoin(awaited, ", "), ", for ",
+                   absl::ToInt64Seconds(waited), " s now, after step ",
+                   director_.last_commit().position.step));
+}
+
 void Coordinator::EnterTerm(uint64_t term) {
   term_ = term;
   for (const auto& [id, peer] : roster_.peers()) Instruct(id);
@@ -314,13 +449,12 @@ void Coordinator::Instruct(PeerId member) {
   const Peer& peer = *roster_.Find(member);
   const std::optional<Placement>& placement = director_.placement();
   if (!peer.is_server()) {
-    WorkerOrder order{++order_sequence_, peer.hardware.has_value(), leases_.LeaseOf(member)};
-    if (order.admitted && placement && director_.final_lease()) {
-      order.lease = director_.final_lease();
-    }
+    WorkerOrder order{++order_sequence_, peer.hardware.has_value(), LeaseOf(member)};
     if (order.lease) {
+      order.from_export = order.lease->kind == LeaseKind::kCollect && recorder_.HasBest();
       order.min_version = director_.last_commit().position.step;
-      order.credit_bytes = std::min(kPeerCreditBytes, kServerCreditBytes / leases_.workers());
+      order.credit_bytes =
+          std::min(kPeerCreditBytes, kServerCreditBytes / (leases_.workers() + data_check_.size()));
       if (peer.term != term_) order.servers = roster_.Endpoints(placement->slots);
     }
     Send(member, std::move(order));
@@ -337,14 +471,24 @@ void Coordinator::Instruct(PeerId member) {
   }
 }
 
-std::string Coordinator::Status() const {
+JobView Coordinator::View() const {
   constexpr std::array<std::string_view, 5> kPhases = {"gathering", "loading", "training",
                                                        "exporting", "ending"};
-  return StatusJson(
-      {director_.conclusion() ? kPhases.back() : kPhases[static_cast<int>(director_.phase())],
-       resolved_, director_.placement(), roster_, leases_, director_.last_commit().position, term_,
-       director_.checkpoint_step(), director_.seconds_per_step(), Vacancy(), awake(), worker_joins_,
-       director_.final_lease()});
+  return {director_.conclusion() ? kPhases.back() : kPhases[static_cast<int>(director_.phase())],
+          resolved_,
+          director_.placement(),
+          roster_,
+          leases_,
+          director_.last_commit().position,
+          term_,
+          director_.checkpoint_step(),
+          director_.seconds_per_step(),
+          Vacancy(),
+          awake(),
+          worker_joins_,
+          director_.final_lease(),
+          director_.finishing(),
+          director_.waits_for_disk()};
 }
 
 }  // namespace shoal

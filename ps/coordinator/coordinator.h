@@ -12,11 +12,14 @@
 #include "common/config.h"
 #include "common/protocol/node.h"
 #include "ps/coordinator/archive.h"
+#include "ps/coordinator/data_check.h"
 #include "ps/coordinator/director.h"
 #include "ps/coordinator/job.h"
 #include "ps/coordinator/lease_table.h"
 #include "ps/coordinator/recorder.h"
 #include "ps/coordinator/roster.h"
+#include "ps/coordinator/status.h"
+#include "ps/coordinator/stuck_watch.h"
 
 namespace shoal {
 
@@ -65,16 +68,23 @@ class Coordinator : public Node, private Director::Stage {
   void Greet(PeerId id, const Hello& hello);
   void TestAddress(PeerId id, const Peer& server);
   void Hear(PeerId id, Peer& peer, const Message& message);
+  void OnStopRequest(const StopRequest& request);
+  void OnGoodbye(PeerId id, const Goodbye& goodbye);
   void TakeResult(PeerId id, Peer& worker, const LeaseResult& result);
   absl::Status Resolve(const Offer& first);
   void Admit(PeerId id, Peer& worker, const Offer& offer);
   void Refuse(PeerId id, const Peer& peer, const absl::Status& reason);
   void Remove(PeerId id, const std::string& what_happened, bool failed);
+  // Takes a worker off all lists, and returns its lease if its failure makes that suspect.
+  std::optional<LeaseTable::Suspect> Forget(PeerId id, bool failed);
   void RecordMembers();
   void CheckDeadlines();
+  void EndStuckWorkers();
+  void ReportLongWait();
+  std::optional<Lease> LeaseOf(PeerId worker) const;
   // Who is needed and not there; else empty.
   std::string Vacancy() const;
-  std::string Status() const;
+  JobView View() const;
 
   const Config& config() const { return resolved_ ? resolved_->config : given_config_; }
   bool ended() const { return director_.phase() == Director::Phase::kEnded; }
@@ -88,12 +98,16 @@ class Coordinator : public Node, private Director::Stage {
 
   Roster roster_;
   std::map<PeerId, absl::Duration> address_tests_;  // When each server's began.
-  LeaseTable leases_;
+  LeaseTable leases_;     // Has the admitted workers that are trusted with samples.
+  DataCheck data_check_;  // Has the others, and is empty if leases_ has none.
+  StuckWatch stuck_watch_;
   Director director_;
   uint64_t order_sequence_ = 0;
   int64_t worker_joins_ = 0;
   absl::Duration staffed_at_;  // When the job last had no vacancy.
   absl::Duration reminded_at_ = -absl::InfiniteDuration();
+  absl::Duration progressed_at_;  // When a lease that the job needed last ended.
+  absl::Duration next_wait_report_;
   std::optional<absl::Duration> ended_at_;
   std::optional<PeerId> elected_;  // See Stop.
 };

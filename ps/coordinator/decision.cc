@@ -51,7 +51,9 @@ StepRecord Decide(const Config& config, int64_t total_steps, const Position& pos
   commit.apply = std::isfinite(record.loss) && std::isfinite(record.grad_norm);
   record.overflowed = UpdateLossScale(config, loss_scale, commit.apply, commit.position);
   if (!commit.apply) {
-    if (!record.overflowed) ++commit.position.skipped_in_a_row;
+    if (record.overflowed) return record;
+    ++commit.position.skipped_in_a_row;
+    ++commit.position.non_finite_steps;
     return record;
   }
   ++commit.position.updates;

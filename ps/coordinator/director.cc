@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "ps/coordinator/due_requests.h"
 
 namespace shoal {
 namespace {
@@ -13,12 +14,19 @@ namespace {
 constexpr absl::Duration kStartGrace = absl::Seconds(3);
 // How long a new coordinator waits for the old one's servers before it gives up their copies.
 constexpr absl::Duration kSurvivorGrace = absl::Seconds(3);
+// Another worker sends the initial weights too only if the first is slower than this.
+constexpr double kLeastInitialBytesPerSecond = 1e6;
+// Stands for the step of an early finish until training is under way and the step is known.
+constexpr int64_t kStepAtHand = -1;
 
 }  // namespace
 
-Director::Director(const Context& context, const std::optional<Job>& job, const Terms& terms,
-                   bool survivors)
-    : context_(context), job_(job), terms_(terms), expects_survivors_(survivors) {}
+Director::Director(const Context& context, const std::optional<Job>& job, const Options& options)
+    : context_(context), job_(job), options_(options), terms_(options.terms) {
+  if (options.earlier_ending && options.earlier_ending->cause != Ending::Cause::kPlan) {
+    asked_ending_ = options.earlier_ending;
+  }
+}
 
 void Director::Advance(absl::Time now, absl::Duration awake) {
   now_ = now;
@@ -30,10 +38,11 @@ void Director::Advance(absl::Time now, absl::Duration awake) {
     save_failure_ = absl::OkStatus();
   }
   if (saver_) Save();
-  if (phase_ == Phase::kGathering) Gather();
-  if (phase_ == Phase::kFilling && !winding_up()) Fill();
-  if (phase_ == Phase::kTraining && !winding_up()) Train();
-  if (phase_ == Phase::kExporting && !winding_up()) Finish();
+  auto may_go_on = [this] { return !winding_up() && disk_wait_.MayTry(awake_); };
+  if (phase_ == Phase::kGathering && (conclusion_ || disk_wait_.MayTry(awake_))) Gather();
+  if (phase_ == Phase::kFilling && may_go_on()) Fill();
+  if (phase_ == Phase::kTraining && may_go_on()) Train();
+  if (phase_ == Phase::kExporting && may_go_on()) Finish();
   if (placement_ && phase_ != Phase::kEnded && winding_up()) WindUp();
   was_winding_up_ = winding_up();
 }
@@ -45,13 +54,25 @@ void Director::BeginTerm() {
   export_.reset();
   if (!conclusion_) final_lease_.reset();
   context_.leases.Clear();
+  context_.data_check.Clear();
   Enter(Phase::kGathering);
   ++terms_.newest;
-  // Before anyone hears of it, so that a later coordinator never uses the same term.
-  if (const absl::Status saved = context_.archive.SaveTerms(terms_); !saved.ok()) {
-    return Conclude(saved, /*checkpoint=*/false);
+  SaveTerm();
+}
+
+// A term is saved before anyone hears of it, so that a later coordinator never uses the same one.
+void Director::SaveTerm() {
+  term_is_saved_ = Check(context_.archive.SaveTerms(terms_));
+  if (term_is_saved_) {
+    context_.stage.EnterTerm(terms_.newest);
+  } else if (conclusion_) {
+    if (saver_) saver_->Abandon();
+    Release();
   }
-  context_.stage.EnterTerm(terms_.newest);
+}
+
+void Director::FinishEarly() {
+  if (!asked_ending_) asked_ending_ = {Ending::Cause::kCommand, kStepAtHand};
 }
 
 void Director::OnServerLost(PeerId server) {
@@ -59,6 +80,7 @@ void Director::OnServerLost(PeerId server) {
 }
 
 void Director::Gather() {
+  if (!term_is_saved_) return SaveTerm();
   if (!job_) return Release();
   // A checkpoint that is being published may be the one to go back to.
   if (saver_) return;
@@ -69,7 +91,7 @@ void Director::Gather() {
   std::optional<Placement> placement =
       PlaceOnSurvivors(cluster, candidates, terms_.live, last_commit_);
   const bool all_heard = candidates.size() == context_.roster.servers().size() &&
-                         !(expects_survivors_ && awake_ < kSurvivorGrace);
+                         !(options_.survivors && awake_ < kSurvivorGrace);
   if (!placement && !all_heard) return;
   if (winding_up() && (!placement || placement->start.position.step <= attempted_step_)) {
     return Release();
@@ -80,8 +102,9 @@ void Director::Gather() {
     return Place(*std::move(placement));
   }
 
-  const absl::StatusOr<std::optional<Commit>> checkpoint = context_.archive.OpenNewest();
-  if (!checkpoint.ok()) return Conclude(checkpoint.status(), /*checkpoint=*/false);
+  absl::StatusOr<std::optional<Commit>> checkpoint = context_.archive.OpenNewest();
+  if (!Check(checkpoint.status())) return;
+  if (*checkpoint && options_.goes_past_stop) (*checkpoint)->position.last = false;
   checkpoint_step_ = attempted_step_ = checkpoint->value_or(Commit()).position.step;
   save_failure_ = absl::OkStatus();
   if (has_trained_ && job_->config.purpose != Purpose::kTrain) {
@@ -95,7 +118,10 @@ void Director::Gather() {
         absl::StrCat("resuming from the checkpoint of step ", checkpoint_step_));
   }
   Place(PlaceAfresh(cluster, candidates, *checkpoint));
-  if (!*checkpoint) context_.leases.Open({terms_.newest, LeaseKind::kInitialize, 0, 0, 1, 1});
+  if (*checkpoint) return;
+  const auto bytes = static_cast<double>(job_->manifest.parameters.total_size() * sizeof(float));
+  context_.leases.Open({terms_.newest, LeaseKind::kInitialize, 0, 0, 1, 1}, 1,
+                       absl::Seconds(bytes / kLeastInitialBytesPerSecond));
 }
 
 void Director::Place(Placement placement) {
@@ -119,18 +145,17 @@ void Director::Fill() {
   for (const PeerId worker : leases.Assign(awake_)) context_.stage.Instruct(worker);
   if (!context_.roster.AllReached(slots, terms_.newest, step())) return;
   // The first worker has the last word on what the job is.
-  if (!has_trained_ &&
-      (leases.workers() == 0 || (leases.workers() < job_->config.cluster.workers && step() == 0 &&
-                                 awake_ - phase_began_ < kStartGrace))) {
+  const int workers = leases.workers() + context_.data_check.size();
+  if (!has_trained_ && (workers == 0 || (workers < job_->config.cluster.workers && step() == 0 &&
+                                         awake_ - phase_began_ < kStartGrace))) {
     return;
   }
 
   if (!leases.empty()) leases.CloseOldest();
   terms_.live = terms_.newest;
-  if (!Check(context_.archive.SaveTerms(terms_)) ||
-      !Check(context_.recorder.OnStart(last_commit_.position))) {
-    return;
-  }
+  absl::Status started = context_.archive.SaveTerms(terms_);
+  if (started.ok()) started = context_.recorder.OnStart(last_commit_.position);
+  if (!Check(started)) return;
   if (!std::exchange(has_trained_, true)) attempted_at_ = awake_;
   placement_->holders = slots;
   sequencer_.emplace(*job_, terms_.newest, *placement_, leases, context_.recorder);
@@ -140,9 +165,24 @@ void Director::Fill() {
 void Director::Train() {
   if (!saver_ && CheckpointDue()) StartSave();
   if (!export_ && (!saver_ || (saver_->lets_commit() && !CheckpointDue()))) CloseRound();
-  if (!Export()) return;
-  sequencer_->OpenRounds(now_);
+  if (!disk_wait_.MayTry(awake_) || !Export()) return;
+  if (asked_ending_) {
+    // A model that no step has changed is no result.
+    if (asked_ending_->step == kStepAtHand) asked_ending_->step = std::max<int64_t>(step(), 1);
+    sequencer_->EndAt(*asked_ending_);
+  }
+  // The weights are sound, so a checkpoint lets the user go on after a look at the cause.
+  if (const absl::Status share = sequencer_->CheckSkippedShare(); !share.ok()) {
+    return Conclude(share, /*checkpoint=*/last_commit_.position.skipped_in_a_row <= 1);
+  }
+  DataCheck& check = context_.data_check;
+  sequencer_->OpenRounds(now_, /*in_lockstep=*/check.WantsStep(awake_));
   for (const PeerId worker : context_.leases.Assign(awake_)) context_.stage.Instruct(worker);
+  if (const std::optional<Lease>& fresh = sequencer_->fresh_step()) {
+    for (const PeerId worker : check.Assign(*fresh, job_->config.lease_grain(), awake_)) {
+      context_.stage.Instruct(worker);
+    }
+  }
   if (!sequencer_->done()) return;
   StartExportIfWanted(/*last=*/true);
   Enter(Phase::kExporting);
@@ -152,6 +192,7 @@ void Director::CloseRound() {
   const bool had_proposal = proposal().has_value();
   const int64_t evaluated = sequencer_->evaluated();
   const absl::Status status = sequencer_->CloseRound(context_.roster, now_);
+  if (Outwaits(disk_wait_, status, options_.disk_timeout)) return;
   // Weights that give nothing finite must not push a good checkpoint out.
   if (!status.ok()) return Conclude(status, /*checkpoint=*/false);
   if (sequencer_->last_commit().position.step != step()) {
@@ -166,8 +207,9 @@ void Director::CloseRound() {
 }
 
 void Director::Finish() {
-  if (Export() && HandOut()) {
-    Conclude(context_.recorder.OnFinished(last_commit_.position, Ending::Cause::kPlan));
+  if (!Export() || !HandOut()) return;
+  if (Check(context_.recorder.OnFinished(last_commit_.position, sequencer_->ending().cause))) {
+    Conclude(absl::OkStatus());
   }
 }
 
@@ -187,20 +229,33 @@ bool Director::HandOut() {
 }
 
 void Director::StartExportIfWanted(bool last) {
-  if (!context_.recorder.WantsWeights(last)) return;
+  if (context_.recorder.WantsWeights(last)) BeginExport();
+}
+
+void Director::BeginExport() {
   export_.emplace(job_->layout.all(), placement_->slots.size(), kPeerCreditBytes, awake_);
 }
 
 bool Director::Export() {
   if (!export_) return !conclusion_;
-  const std::vector<PeerId>& slots = placement_->slots;
-  for (const int chunk : export_->TakeDue(awake_)) {
-    context_.stage.Request(slots[ChunkLayout::ShardOf(chunk, static_cast<int>(slots.size()))],
-                           Pull{chunk, step()});
+  for (auto& [server, request] : DueRequests(*export_, placement_->slots, awake_,
+                                             [this](int chunk) { return Pull{chunk, step()}; })) {
+    context_.stage.Request(server, std::move(request));
   }
   if (!export_->done()) return false;
+  if (!Check(context_.recorder.OnAllWeights())) {
+    BeginExport();
+    return false;
+  }
   export_.reset();
-  return Check(context_.recorder.OnAllWeights());
+  return true;
+}
+
+void Director::OnPull(PeerId worker, const Pull& pull) {
+  if (!final_lease_ || !context_.recorder.HasBest() || !job_->layout.Contains(pull.chunk)) return;
+  const absl::StatusOr<Payload> values =
+      context_.recorder.ReadBest(job_->layout.Offset(pull.chunk), job_->layout.Size(pull.chunk));
+  if (Check(values.status())) context_.stage.Request(worker, Weights{pull.chunk, step(), *values});
 }
 
 void Director::OnTransfer(const Message& message) {
@@ -212,8 +267,14 @@ void Director::OnTransfer(const Message& message) {
     if (export_ && !conclusion_ && weights->version == step() &&
         layout.Fits(weights->chunk, weights->values.size(), sizeof(float)) &&
         export_->Answer(weights->chunk, awake_)) {
-      Check(context_.recorder.OnWeights(layout.Offset(weights->chunk), weights->values));
+      const absl::Status written =
+          context_.recorder.OnWeights(layout.Offset(weights->chunk), weights->values);
+      // Only a whole export ends a wait for room, since each try may get some way.
+      if (!written.ok() && !Check(written)) BeginExport();
     }
+  } else if (const auto* reply = std::get_if<InquiryReply>(&message.body)) {
+    if (saver_) saver_->OnReply(*reply);
+    if (export_) export_->OnReply(*reply);
   } else if (const auto* fetch = std::get_if<FetchState>(&message.body)) {
     if (placement_->holders.empty() && step() > 0 && layout.Contains(fetch->chunk)) {
       const absl::StatusOr<Payload> values = context_.archive.Read(fetch->chunk);
@@ -237,12 +298,19 @@ void Director::StartSave() {
 }
 
 void Director::Save() {
-  for (const auto& [server, fetch] : saver_->TakeDue(awake_)) context_.stage.Request(server, fetch);
+  for (auto& [server, request] : saver_->TakeDue(awake_)) {
+    context_.stage.Request(server, std::move(request));
+  }
   const std::optional<absl::Status> outcome = saver_->Outcome();
   if (!outcome) return;
   const int64_t saved = saver_->step();
   saver_.reset();
   if (absl::IsCancelled(*outcome)) return;
+  // Whoever asked for the end waits cluster.reconnect_timeout_s for it, and should hear the cause.
+  if (Outwaits(last_save_wait_, winding_up() ? *outcome : absl::OkStatus(),
+               absl::Seconds(job_->config.cluster.reconnect_timeout_s) / 2)) {
+    return;
+  }
   attempted_step_ = saved;
   attempted_at_ = awake_;
   save_failure_ = *outcome;
@@ -258,8 +326,9 @@ bool Director::winding_up() const {
 }
 
 void Director::WindUp() {
-  if (!saver_ && step() > attempted_step_ && !placement_->holders.empty()) StartSave();
-  if (!saver_) Release();
+  if (saver_) return;
+  if (step() <= attempted_step_ || placement_->holders.empty()) return Release();
+  if (last_save_wait_.MayTry(awake_)) StartSave();
 }
 
 void Director::Release() {
@@ -305,8 +374,14 @@ void Director::InstructServers() {
 }
 
 bool Director::Check(const absl::Status& status) {
-  if (!status.ok()) Conclude(status);
+  if (!Outwaits(disk_wait_, status, options_.disk_timeout) && !status.ok()) Conclude(status);
   return status.ok();
+}
+
+bool Director::Outwaits(DiskWait& wait, const absl::Status& status, absl::Duration limit) {
+  const bool repeats = wait.Repeats(status, awake_, limit);
+  if (std::optional<std::string> note = wait.TakeNote()) context_.stage.Announce(*std::move(note));
+  return repeats;
 }
 
 }  // namespace shoal

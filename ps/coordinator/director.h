@@ -10,6 +10,8 @@
 #include "common/protocol/messages.h"
 #include "common/protocol/transfer.h"
 #include "ps/coordinator/archive.h"
+#include "ps/coordinator/data_check.h"
+#include "ps/coordinator/disk_wait.h"
 #include "ps/coordinator/job.h"
 #include "ps/coordinator/lease_table.h"
 #include "ps/coordinator/placement.h"
@@ -40,24 +42,41 @@ class Director {
     Stage& stage;
     const Roster& roster;
     LeaseTable& leases;
+    DataCheck& data_check;
     Recorder& recorder;
     Archive& archive;
+  };
+  struct Options {
+    Terms terms;
+    bool survivors = false;  // Servers of an earlier coordinator may turn up.
+    // The job's keys were changed so that it goes on, even from where its script had stopped it.
+    bool goes_past_stop = false;
+    std::optional<Ending> earlier_ending;
+    absl::Duration disk_timeout;  // How long the job waits for room on a full disk.
   };
   enum class Phase { kGathering, kFilling, kTraining, kExporting, kEnded };
 
   // What `context` refers to, and `job`, must outlive the director. The job may be replaced by one
-  // with the same parameters for as long as no worker has been admitted. `survivors` says whether
-  // servers of an earlier coordinator may turn up.
-  Director(const Context& context, const std::optional<Job>& job, const Terms& terms,
-           bool survivors);
+  // with the same parameters for as long as no worker has been admitted.
+  Director(const Context& context, const std::optional<Job>& job, const Options& options);
 
   // Does whatever has become possible. Call first, and after every change.
   void Advance(absl::Time now, absl::Duration awake);
 
   // After it has been taken off the roster.
   void OnServerLost(PeerId server);
-  // Weights, ChunkState or FetchState, of this term.
+  // Weights, ChunkState, FetchState or InquiryReply, of this term.
   void OnTransfer(const Message& message);
+  // A worker's pull of the best model; see WorkerOrder::from_export.
+  void OnPull(PeerId worker, const Pull& pull);
+
+  // Makes the job finish, as if it were done, with the last step that has been applied.
+  void FinishEarly();
+  bool finishing() const { return asked_ending_.has_value(); }
+  // Whether `status` is OK. If not, the caller is to try again later when that may help, and
+  // otherwise the job has been concluded with it.
+  bool Check(const absl::Status& status);
+  bool waits_for_disk() const { return disk_wait_.waiting() || last_save_wait_.waiting(); }
 
   // Ends the job with `outcome`, after a checkpoint if one is wanted and can be had. Only the first
   // call counts.
@@ -78,6 +97,7 @@ class Director {
 
  private:
   void BeginTerm();
+  void SaveTerm();
   void Gather();
   void Place(Placement placement);
   void Fill();
@@ -101,14 +121,19 @@ class Director {
 
   void Enter(Phase phase);
   void InstructServers();
-  // Concludes with `status` unless it is OK.
-  bool Check(const absl::Status& status);
+  void BeginExport();
+  // Whether the failure that `wait` is given is to be outwaited. Says so in the log.
+  bool Outwaits(DiskWait& wait, const absl::Status& status, absl::Duration limit);
   int64_t step() const { return last_commit_.position.step; }
 
   Context context_;
   const std::optional<Job>& job_;
+  Options options_;
   Terms terms_;
-  bool expects_survivors_;
+  bool term_is_saved_ = false;  // Until it is, nobody hears of it.
+  DiskWait disk_wait_;
+  // By `shoal stop --finish`, or by the finished run that this one repeats. It outlasts terms.
+  std::optional<Ending> asked_ending_;
 
   absl::Time now_;
   absl::Duration awake_;
@@ -129,7 +154,8 @@ class Director {
   int64_t checkpoint_step_ = 0;
   int64_t attempted_step_ = 0;  // Of the last checkpoint that was written or failed.
   absl::Duration attempted_at_;
-  absl::Status save_failure_;  // Of that one.
+  absl::Status save_failure_;  // Why the checkpoint of attempted_step_ failed, if it did.
+  DiskWait last_save_wait_;    // For the checkpoint without which ending would lose steps.
 };
 
 }  // namespace shoal

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -39,6 +40,25 @@ bool SameTrainingData(const Manifest& a, const Manifest& b) {
   return a.train_samples == b.train_samples && a.train_fingerprint == b.train_fingerprint;
 }
 
+// The exported files name the classes and the tokens, and so say what the weights mean. Only the
+// record of the training data does not.
+bool SameMeaning(const Manifest& a, const Manifest& b) {
+  auto meaning = [](std::map<std::string, std::string> files) {
+    files.erase("trained_on.json");
+    return files;
+  };
+  return meaning(a.export_files) == meaning(b.export_files);
+}
+
+std::string DescribeBest(const TrainConfig& train) {
+  return absl::StrCat(
+      "Best model: the one with the ", train.best_is == Direction::kLower ? "lowest " : "highest ",
+      train.best_metric,
+      train.patience ? absl::StrCat("; the job ends after ", Counted(*train.patience, "evaluation"),
+                                    " without a better one")
+                     : "");
+}
+
 }  // namespace
 
 absl::StatusOr<Job> Job::Resolve(Config config, const Offer& first) {
@@ -49,7 +69,8 @@ absl::StatusOr<Job> Job::Resolve(Config config, const Offer& first) {
   config.train.precision = config.train.precision.value_or(first.precision);
   config.cluster.wire = config.WireFor(*config.train.precision);
   if (!manifest.revision.empty()) config.model.revision = manifest.revision;
-  return Job{std::move(config), manifest, std::move(plan), ChunkLayout(manifest.parameters)};
+  return Job{std::move(config), manifest, std::move(plan), ChunkLayout(manifest.parameters),
+             first.kernels};
 }
 
 absl::Status Job::Check(const Offer& offer) const {
@@ -63,6 +84,11 @@ absl::Status Job::Check(const Offer& offer) const {
     return absl::InvalidArgumentError(absl::StrCat(
         "another worker has meanwhile settled the job on ", NameOf(*config.train.precision),
         ", and it chose ", NameOf(offer.precision), "; start it again, or set train.precision"));
+  }
+  if (config.train.deterministic && config.purpose == Purpose::kTrain && offer.kernels != kernels) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("train.deterministic needs the same kernels in every worker, and it has ",
+                     offer.kernels, " where the job has ", kernels));
   }
   if (const auto difference = FirstDifference(manifest.parameters, theirs.parameters)) {
     return absl::InvalidArgumentError("its model is not the job's, from " + *difference);
@@ -101,10 +127,16 @@ absl::Status Job::CheckContinues(const Manifest& earlier,
         *difference, "; choose another output_dir"));
   }
   if (SameTrainingData(manifest, earlier)) return absl::OkStatus();
+  if (config.data.eval_fraction) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        config.Place("data.train"), ": its samples have changed since the run in ",
+        config.output_dir,
+        " began, so data.eval_fraction would hold out rows that the model was trained on; choose "
+        "another output_dir, or give data.eval in its place and go on with --allow-change "
+        "data.train --allow-change data.eval_fraction"));
+  }
   if (std::ranges::any_of(allowed_changes, ShapesSamples)) {
-    // The exported files name the classes and the tokens, and so say what the weights mean.
-    if (manifest.export_files == earlier.export_files ||
-        std::ranges::any_of(allowed_changes, ShapesMeaning)) {
+    if (SameMeaning(manifest, earlier) || std::ranges::any_of(allowed_changes, ShapesMeaning)) {
       return absl::OkStatus();
     }
     return absl::InvalidArgumentError(absl::StrCat(
@@ -133,36 +165,52 @@ std::vector<std::string> Job::Description() const {
       cluster.wire == WireFormat::kBf16 ? ", bf16 on the wire" : "");
   if (config.purpose != Purpose::kTrain) return {servers};
   constexpr std::array kOptimizers = {"AdamW", "LAMB", "SGD"};
-  return {absl::StrCat(
-              servers, "; ", kOptimizers[static_cast<int>(config.optimizer.type)], "; ",
-              cluster.mode == Mode::kSync
-                  ? "sync"
-                  : absl::StrCat("async, up to ", Counted(cluster.max_staleness, "step"), " stale"),
-              config.train.deterministic ? "; deterministic" : "",
-              config.fixes_micro_batches()
-                  ? absl::StrCat(
-                        ", in micro-batches of ", config.lease_grain(), ", so at most ",
-                        Counted((config.train.global_batch_size - 1) / config.lease_grain() + 1,
-                                "device"),
-                        " can work on a step")
-                  : ""),
-          absl::StrCat("Plan: ", plan.description(), "; a checkpoint every ",
-                       checkpoint.every_steps ? Counted(*checkpoint.every_steps, "step")
-                                              : absl::StrCat(checkpoint.every_seconds, " s"))};
+  std::vector<std::string> lines = {
+      absl::StrCat(
+          servers, "; ", kOptimizers[static_cast<int>(config.optimizer.type)], "; ",
+          cluster.mode == Mode::kSync
+              ? "sync"
+              : absl::StrCat("async, up to ", Counted(cluster.max_staleness, "step"), " stale"),
+          config.train.deterministic ? "; deterministic" : "",
+          config.fixes_micro_batches()
+              ? absl::StrCat(
+                    ", in micro-batches of ", config.lease_grain(), ", so at most ",
+                    Counted((config.train.global_batch_size - 1) / config.lease_grain() + 1,
+                            "device"),
+                    " can work on a step")
+              : ""),
+      absl::StrCat("Plan: ", plan.description(), "; a checkpoint every ",
+                   checkpoint.every_steps ? Counted(*checkpoint.every_steps, "step")
+                                          : absl::StrCat(checkpoint.every_seconds, " s"))};
+  if (!config.train.best_metric.empty()) lines.push_back(DescribeBest(config.train));
+  return lines;
+}
+
+std::string Job::Summary(const Lease& lease) {
+  switch (lease.kind) {
+    case LeaseKind::kInitialize:
+      return "the initial weights";
+    case LeaseKind::kTrain:
+      return absl::StrCat("step ", lease.step);
+    case LeaseKind::kEvaluate:
+      return absl::StrCat("the evaluation after step ", lease.step);
+    case LeaseKind::kCollect:
+      return "the final weights";
+    case LeaseKind::kCheck:
+      break;
+  }
+  return "the check of its data";
 }
 
 std::string Job::Describe(const Lease& lease) const {
   constexpr int64_t kMostListed = 64;
-  if (lease.kind == LeaseKind::kInitialize) return "the initial weights";
-  if (lease.kind == LeaseKind::kEvaluate && config.model.is_external()) {
-    return absl::StrCat("the evaluation after step ", lease.step);
-  }
-  if (lease.kind == LeaseKind::kEvaluate) {
+  if (lease.kind == LeaseKind::kEvaluate && !config.model.is_external()) {
     return absl::StrCat(
         "rows ", lease.begin, " to ", lease.end - 1,
         config.purpose == Purpose::kPredict ? " of the input" : " of the evaluation data",
         ", counted from 0");
   }
+  if (lease.kind != LeaseKind::kTrain) return Summary(lease);
   std::vector<int32_t> samples =
       plan.Samples(lease.step, lease.begin, std::min(lease.end, lease.begin + kMostListed));
   std::ranges::sort(samples);

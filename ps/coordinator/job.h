@@ -20,6 +20,7 @@ struct Job {
   Manifest manifest;
   StepPlan plan;
   ChunkLayout layout;
+  std::string kernels;  // The first worker's Offer::kernels.
 
   // Fails if the config does not fit the model or the data.
   static absl::StatusOr<Job> Resolve(Config config, const Offer& first);
@@ -36,6 +37,8 @@ struct Job {
   // For people.
   std::vector<std::string> Description() const;
   std::string Describe(const Lease& lease) const;
+  // Names only the round of `lease`.
+  static std::string Summary(const Lease& lease);
 };
 
 }  // namespace shoal

@@ -38,8 +38,8 @@ double WorkOf(absl::Span<const double> costs, int64_t begin, int64_t end) {
 
 }  // namespace
 
-void LeaseTable::AddWorker(PeerId worker) {
-  if (workers_.try_emplace(worker).second) idle_.insert(worker);
+void LeaseTable::AddWorker(PeerId worker, bool warm) {
+  if (workers_.try_emplace(worker, Worker{.pace = Pace(warm)}).second) idle_.insert(worker);
 }
 
 std::optional<LeaseTable::Suspect> LeaseTable::RemoveWorker(PeerId worker, bool failed) {
@@ -52,8 +52,8 @@ std::optional<LeaseTable::Suspect> LeaseTable::RemoveWorker(PeerId worker, bool 
   return failed ? std::optional(Suspect{piece->lease, ++piece->failures}) : std::nullopt;
 }
 
-void LeaseTable::Open(const Lease& whole, int64_t largest_lease) {
-  rounds_.push_back({whole, largest_lease});
+void LeaseTable::Open(const Lease& whole, int64_t largest_lease, absl::Duration patience) {
+  rounds_.push_back({whole, largest_lease, patience});
   opened_ = true;
   if (whole.kind != LeaseKind::kTrain) return;
   if (auto told = coming_lengths_.extract(whole.step)) {
@@ -128,11 +128,8 @@ void LeaseTable::RunAgain(absl::Duration now) {
       if (piece.tally) continue;
       if (piece.holders > 0) {
         // Speeds are those of training, so an evaluation would often look overdue.
-        if (round.whole.kind == LeaseKind::kEvaluate &&
-            (round.leased < round.whole.total ||
-             now - piece.given_at < options_.evaluation_patience)) {
-          continue;
-        }
+        if (round.whole.kind == LeaseKind::kEvaluate && round.leased < round.whole.total) continue;
+        if (now - piece.given_at < round.patience * piece.holders) continue;
         const double speed = piece.speed > 0 ? piece.speed : SpeedOf(fastest_idle());
         const absl::Duration expected =
             speed > 0 ? absl::Seconds(piece.work / speed) + usual_overhead_ : kUnmeasuredLeaseTime;
@@ -256,6 +253,7 @@ void LeaseTable::Finish(PeerId id, const LeaseResult& result, absl::Duration now
   });
   round.finished += result.lease.size();
   round.finishers.insert(id);
+  round.ends_job |= result.ends_job;
   if (result.lease.kind != LeaseKind::kTrain) return;
   NoteLengths(result);
   const absl::Duration overhead = std::clamp(turnaround - absl::Seconds(result.compute_seconds),
@@ -287,8 +285,11 @@ std::optional<LeaseTable::FinishedRound> LeaseTable::Finished() const {
     return std::nullopt;
   }
   const Round& round = rounds_.front();
-  FinishedRound finished{
-      round.whole, {}, static_cast<int>(round.finishers.size()), round.unused_tensors};
+  FinishedRound finished{round.whole,
+                         {},
+                         static_cast<int>(round.finishers.size()),
+                         round.unused_tensors,
+                         round.ends_job};
   for (const auto& [begin, piece] : round.pieces) finished.tally += *piece.tally;
   return finished;
 }

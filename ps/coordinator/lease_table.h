@@ -23,14 +23,13 @@ class LeaseTable {
   struct Options {
     int64_t grain = 1;       // Leases begin at multiples of this.
     int64_t open_steps = 1;  // How many steps may be under way at once.
-    // How long an evaluation is left to its first worker, however slow that looks.
-    absl::Duration evaluation_patience;
   };
   struct FinishedRound {
     Lease whole;
     Tally tally;
     int workers;                      // Whose results counted.
     std::vector<int> unused_tensors;  // By all its leases.
+    bool ends_job;                    // A lease's result has asked for that.
   };
   struct Suspect {
     Lease lease;
@@ -39,14 +38,17 @@ class LeaseTable {
 
   explicit LeaseTable(const Options& options) : options_(options) {}
 
-  void AddWorker(PeerId worker);
+  // A `warm` worker has computed before, so it needs no probe before it gets a share.
+  void AddWorker(PeerId worker, bool warm = false);
+  bool Has(PeerId worker) const { return workers_.contains(worker); }
   // Its lease goes, whole, to the next idle worker. If the worker `failed` on a lease that is still
   // needed, returns that, with the number of workers that have.
   std::optional<Suspect> RemoveWorker(PeerId worker, bool failed = false);
   int workers() const { return static_cast<int>(workers_.size()); }
 
   // `whole` covers all samples of the round. No lease has more than `largest_lease`, or one grain.
-  void Open(const Lease& whole, int64_t largest_lease = INT32_MAX);
+  // A lease is left to its holder for `patience`, however slow that looks.
+  void Open(const Lease& whole, int64_t largest_lease = INT32_MAX, absl::Duration patience = {});
   bool empty() const { return rounds_.empty(); }
   // Forgets every round and lease, at the end of a term.
   void Clear();
@@ -94,6 +96,7 @@ class LeaseTable {
   struct Round {
     Lease whole;
     int64_t largest_lease;
+    absl::Duration patience;
     std::vector<double> costs;  // Of each sample, with a mean of 1. Empty if they are not known.
     int64_t leased = 0;         // Samples before this one are in a piece.
     int64_t taken = 0;          // By TakeNextScores.
@@ -101,6 +104,7 @@ class LeaseTable {
     std::map<int64_t, Piece> pieces;  // By first sample, the order in which tallies are added.
     std::set<PeerId> finishers;
     std::vector<int> unused_tensors;  // By all that have finished.
+    bool ends_job = false;
   };
 
   const Round* RoundOf(const Lease& lease) const;

@@ -15,6 +15,9 @@ namespace shoal {
 // other workers' leases, for which nobody waits.
 class Pace {
  public:
+  Pace() = default;
+  explicit Pace(bool warm) : warm_(warm) {}
+
   // Training samples a second; 0 until measured.
   double speed() const { return speed_; }
   // A worker's first lease is slow, since it connects and warms up.

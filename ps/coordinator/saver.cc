@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "ps/coordinator/due_requests.h"
+
 namespace shoal {
 namespace {
 
@@ -25,14 +27,10 @@ Saver::Saver(const Job& job, const Commit& commit, std::vector<PeerId> holders, 
   archive_.BeginSave(job.config, job.manifest, commit);
 }
 
-std::vector<std::pair<PeerId, FetchState>> Saver::TakeDue(absl::Duration now) {
-  std::vector<std::pair<PeerId, FetchState>> due;
-  if (!fetching_ || archive_.Backlogged()) return due;
-  for (const int chunk : fetching_->TakeDue(now)) {
-    due.push_back(
-        {holders_[ChunkLayout::ShardOf(chunk, static_cast<int>(holders_.size()))], {chunk, step_}});
-  }
-  return due;
+std::vector<std::pair<PeerId, Body>> Saver::TakeDue(absl::Duration now) {
+  if (!fetching_ || archive_.Backlogged()) return {};
+  return DueRequests(*fetching_, holders_, now,
+                     [this](int chunk) { return FetchState{chunk, step_}; });
 }
 
 void Saver::Take(const ChunkState& state, absl::Duration now) {

@@ -27,8 +27,11 @@ class Saver {
   int64_t step() const { return step_; }
 
   // What to ask of whom now.
-  std::vector<std::pair<PeerId, FetchState>> TakeDue(absl::Duration now);
+  std::vector<std::pair<PeerId, Body>> TakeDue(absl::Duration now);
   void Take(const ChunkState& state, absl::Duration now);
+  void OnReply(const InquiryReply& reply) {
+    if (fetching_) fetching_->OnReply(reply);
+  }
 
   // What the shards must still keep.
   std::optional<Hold> hold() const;

@@ -1,5 +1,6 @@
 #include "ps/coordinator/sequencer.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -10,7 +11,14 @@
 
 namespace shoal {
 namespace {
+
 constexpr double kRecentDecay = 0.95;
+// A script's evaluation is one lease of any length, and may write files. So another worker runs it
+// too only once it has taken much longer than the earlier ones.
+constexpr absl::Duration kFirstEvaluationPatience = absl::Minutes(1);
+constexpr absl::Duration kLeastEvaluationPatience = absl::Seconds(10);
+constexpr int kTimesLongestEvaluation = 3;
+
 }  // namespace
 
 Sequencer::Sequencer(const Job& job, uint64_t term, const Placement& placement, LeaseTable& leases,
@@ -21,23 +29,54 @@ Sequencer::Sequencer(const Job& job, uint64_t term, const Placement& placement, 
       leases_(leases),
       recorder_(recorder),
       last_commit_(placement.start),
-      opened_(step()) {}
+      ending_{Ending::Cause::kPlan, job.plan.total_steps()},
+      opened_(step()) {
+  if (last_commit_.position.last) EndAt({Ending::Cause::kScript, step()});
+}
+
+void Sequencer::EndAt(const Ending& ending) {
+  // A step that has been dropped cannot be opened again in this term, since shards have its pushes.
+  const int64_t last = ending.step <= step() ? step() : std::max(ending.step, opened_);
+  if (last >= ending_.step) return;
+  ending_ = {ending.cause, last};
+  if (opened_ <= last) return;
+  // Only steps are open, since an evaluation is opened alone and after the last step opened.
+  leases_.Clear();
+  undecided_.reset();
+  fresh_step_.reset();
+  opened_ = last;
+}
+
+absl::Status Sequencer::RecordRows() {
+  while (unrecorded_rows_ || (unrecorded_rows_ = leases_.TakeNextScores())) {
+    const LeaseResult& rows = *unrecorded_rows_;
+    RETURN_IF_ERROR(recorder_.OnRows(rows.lease.end, rows.scores.predictions));
+    scores_.Append(rows.scores);
+    unrecorded_rows_.reset();
+  }
+  return absl::OkStatus();
+}
 
 absl::Status Sequencer::CloseRound(const Roster& roster, absl::Time now) {
-  while (const std::optional<LeaseResult> next = leases_.TakeNextScores()) {
-    scores_.Append(next->scores);
-    RETURN_IF_ERROR(recorder_.OnRows(next->lease.end, next->scores.predictions));
-  }
+  RETURN_IF_ERROR(RecordRows());
   const std::optional<LeaseTable::FinishedRound> round = leases_.Finished();
   if (!round) return absl::OkStatus();
   if (round->whole.kind == LeaseKind::kEvaluate) {
-    evaluated_ = round->whole.step;
-    leases_.CloseOldest();
-    recorder_.OnEvaluation(evaluated_, round->tally, std::exchange(scores_, {}));
+    CloseEvaluation(*round, now);
   } else if (const auto sums = roster.Sums(slots_, step())) {
     return CloseStep(*round, *sums, now);
   }
   return absl::OkStatus();
+}
+
+void Sequencer::CloseEvaluation(const LeaseTable::FinishedRound& round, absl::Time now) {
+  evaluated_ = round.whole.step;
+  longest_evaluation_ =
+      std::max(longest_evaluation_.value_or(absl::ZeroDuration()), now - evaluation_began_);
+  leases_.CloseOldest();
+  recorder_.OnEvaluation(evaluated_, round.tally, std::exchange(scores_, {}));
+  if (round.ends_job) EndAt({Ending::Cause::kScript, evaluated_});
+  if (recorder_.OutOfPatience()) EndAt({Ending::Cause::kPatience, evaluated_});
 }
 
 absl::Status Sequencer::CloseStep(const LeaseTable::FinishedRound& round,
@@ -45,6 +84,7 @@ absl::Status Sequencer::CloseStep(const LeaseTable::FinishedRound& round,
   StepRecord record = Decide(job_.config, job_.plan.total_steps(), last_commit_.position,
                              round.whole.total, round.tally, sums, round.whole.loss_scale);
   record.workers = round.workers;
+  record.commit.position.last = round.ends_job;
   record.commit.idle =
       CountIdleness(last_commit_, record.commit.apply ? round.unused_tensors : std::vector<int>());
   if (!AddTrustRatios(job_.config, job_.manifest.parameters, sums, record.commit)) {
@@ -63,9 +103,11 @@ absl::Status Sequencer::CommitStep(StepRecord record, absl::Time now) {
   record.commit.position.seconds += seconds;
   recorder_.OnStep(record);
   last_commit_ = record.commit;
+  fresh_step_.reset();
+  if (last_commit_.position.last) EndAt({Ending::Cause::kScript, step()});
 
   const Position& position = last_commit_.position;
-  const bool never_applied = position.updates == 0 && position.step == job_.plan.total_steps();
+  const bool never_applied = position.updates == 0 && position.step == ending_.step;
   if (position.skipped_in_a_row < job_.config.train.max_skipped_steps && !never_applied) {
     return absl::OkStatus();
   }
@@ -82,25 +124,58 @@ absl::Status Sequencer::CommitStep(StepRecord record, absl::Time now) {
           : ""));
 }
 
-void Sequencer::OpenRounds(absl::Time now) {
+absl::Status Sequencer::CheckSkippedShare() const {
+  const int64_t skipped = last_commit_.position.non_finite_steps;
+  const double fraction = job_.config.train.max_skipped_fraction;
+  if (skipped <= 1 ||
+      static_cast<double>(skipped) <= fraction * static_cast<double>(ending_.step)) {
+    return absl::OkStatus();
+  }
+  return absl::AbortedError(absl::StrCat(
+      "the loss or gradient was not finite in ", Counted(skipped, "step"), " up to step ", step(),
+      ", which is more than train.max_skipped_fraction (", fraction, ") of the job's ",
+      Counted(ending_.step, "step"),
+      "; check the data and the loss, lower optimizer.lr, or raise that key to go on"));
+}
+
+bool Sequencer::EvaluationDue() const {
+  const bool is_last = opened_ >= ending_.step && job_.manifest.eval_samples > 0;
+  return (is_last || job_.EvaluatesAfter(opened_)) && evaluated_ < opened_;
+}
+
+absl::Duration Sequencer::EvaluationPatience() const {
+  if (!job_.config.model.is_external()) return absl::ZeroDuration();
+  if (!longest_evaluation_) return kFirstEvaluationPatience;
+  return std::max(kLeastEvaluationPatience, kTimesLongestEvaluation * *longest_evaluation_);
+}
+
+void Sequencer::OpenRounds(absl::Time now, bool in_lockstep) {
   while (true) {
     // An evaluation reads exactly one version, so even async steps stop for it.
-    if (job_.EvaluatesAfter(opened_) && evaluated_ < opened_) {
+    if (EvaluationDue()) {
       const int64_t samples = job_.manifest.eval_samples;
       if (leases_.empty()) {
         leases_.Open({term_, LeaseKind::kEvaluate, opened_, 0, samples, samples},
-                     job_.manifest.eval_lease_rows);
+                     job_.manifest.eval_lease_rows, EvaluationPatience());
+        evaluation_began_ = now;
       }
       return;
     }
-    if (opened_ >= job_.plan.total_steps() ||
-        opened_ - step() > job_.config.cluster.staleness_bound()) {
-      return;
-    }
-    if (leases_.empty()) timed_since_ = now;
+    const int64_t staleness = in_lockstep ? 0 : job_.config.cluster.staleness_bound();
+    if (opened_ >= ending_.step || opened_ - step() > staleness) return;
     const int64_t samples = job_.plan.StepSize(++opened_);
-    leases_.Open({term_, LeaseKind::kTrain, opened_, 0, samples, samples,
-                  LossScaleAt(job_.config, last_commit_.position)});
+    const Lease whole{term_,
+                      LeaseKind::kTrain,
+                      opened_,
+                      0,
+                      samples,
+                      samples,
+                      LossScaleAt(job_.config, last_commit_.position)};
+    if (leases_.empty()) {
+      timed_since_ = now;
+      fresh_step_ = whole;
+    }
+    leases_.Open(whole);
   }
 }
 

@@ -25,9 +25,21 @@ class Sequencer {
   Sequencer(const Job& job, uint64_t term, const Placement& placement, LeaseTable& leases,
             Recorder& recorder);
 
-  // Closes the oldest round if it is complete. Fails after too many skipped steps.
+  // Closes the oldest round if it is complete. Fails after too many skipped steps in a row, or with
+  // the recorder's failure, after which it may be called again.
   absl::Status CloseRound(const Roster& roster, absl::Time now);
-  void OpenRounds(absl::Time now);
+  // With `in_lockstep`, even an async job opens a step only once the one before it is applied.
+  void OpenRounds(absl::Time now, bool in_lockstep);
+
+  // Makes the job finish as `ending` says, unless it finishes earlier anyway. If that step has
+  // been applied, the rounds that are open are dropped; else they are finished.
+  void EndAt(const Ending& ending);
+  const Ending& ending() const { return ending_; }
+  // Fails if so many steps were not finite that the model is not the one that the job describes.
+  absl::Status CheckSkippedShare() const;
+
+  // The next step, if it is open and all its leases read the weights that the last commit left.
+  const std::optional<Lease>& fresh_step() const { return fresh_step_; }
 
   const Commit& last_commit() const { return last_commit_; }
   // The next commit, while it waits for LAMB's norms.
@@ -36,7 +48,7 @@ class Sequencer {
   }
   // The last step that was followed by its evaluation, or -1.
   int64_t evaluated() const { return evaluated_; }
-  bool done() const { return step() >= job_.plan.total_steps() && leases_.empty(); }
+  bool done() const { return step() >= ending_.step && !EvaluationDue() && leases_.empty(); }
   // Over the last few steps; 0 before the first.
   double seconds_per_step() const {
     return recent_steps_ > 0 ? recent_seconds_ / recent_steps_ : 0;
@@ -44,6 +56,11 @@ class Sequencer {
 
  private:
   int64_t step() const { return last_commit_.position.step; }
+  // Whether the last step that was opened must be evaluated before anything else is opened.
+  bool EvaluationDue() const;
+  absl::Duration EvaluationPatience() const;
+  absl::Status RecordRows();
+  void CloseEvaluation(const LeaseTable::FinishedRound& round, absl::Time now);
   absl::Status CloseStep(const LeaseTable::FinishedRound& round, absl::Span<const ShardSum> sums,
                          absl::Time now);
   absl::Status CommitStep(StepRecord record, absl::Time now);
@@ -55,10 +72,15 @@ class Sequencer {
   Recorder& recorder_;
 
   Commit last_commit_;
+  Ending ending_;
+  std::optional<Lease> fresh_step_;
   std::optional<StepRecord> undecided_;
   int64_t opened_;  // The last step opened.
   int64_t evaluated_ = -1;
   Scores scores_;  // Of the evaluation under way.
+  std::optional<LeaseResult> unrecorded_rows_;
+  absl::Time evaluation_began_;
+  std::optional<absl::Duration> longest_evaluation_;
   absl::Time timed_since_;
   double recent_seconds_ = 0;
   double recent_steps_ = 0;

@@ -24,18 +24,14 @@ Json LeaseJson(const std::optional<Lease>& lease) {
 
 }  // namespace
 
-std::string StatusJson(const JobView& view) {
+std::vector<std::string> Awaited(const JobView& view) {
   const int64_t step = view.position.step;
-  Json awaited = Json::array();
+  std::vector<std::string> awaited;
+  if (view.waits_for_disk) awaited.emplace_back("room on the disk");
   if (!view.vacancy.empty()) awaited.push_back(view.vacancy);
-
-  Json servers = Json::array();
   for (const PeerId id : view.roster.servers()) {
     const Peer& server = view.roster.peers().at(id);
     const int slot = view.placement ? view.placement->SlotOf(id) : -1;
-    Json& entry = servers.emplace_back(Entry(server, view.now));
-    entry["address"] = server.shown_address;
-    entry["shard"] = slot < 0 ? Json() : Json(slot);
     const bool behind = slot < 0 ? !view.placement && server.term != view.term
                                  : !view.roster.AllReached({id}, view.term, step) ||
                                        (view.leases.Finished() && !server.report.sum);
@@ -44,16 +40,32 @@ std::string StatusJson(const JobView& view) {
       awaited.push_back(server.Name());
     }
   }
+  for (const auto& [id, worker] : view.roster.peers()) {
+    if (worker.is_server()) continue;
+    const bool to_collect = view.final_lease && worker.collected != view.final_lease;
+    if (view.leases.Awaits(id) || to_collect) awaited.push_back(worker.Name());
+  }
+  return awaited;
+}
+
+std::string StatusJson(const JobView& view) {
+  const int64_t step = view.position.step;
+  Json servers = Json::array();
+  for (const PeerId id : view.roster.servers()) {
+    const Peer& server = view.roster.peers().at(id);
+    const int slot = view.placement ? view.placement->SlotOf(id) : -1;
+    Json& entry = servers.emplace_back(Entry(server, view.now));
+    entry["address"] = server.shown_address;
+    entry["shard"] = slot < 0 ? Json() : Json(slot);
+  }
 
   Json workers = Json::array();
   for (const auto& [id, worker] : view.roster.peers()) {
     if (worker.is_server()) continue;
     Json& entry = workers.emplace_back(Entry(worker, view.now));
     entry["hardware"] = worker.hardware ? Json(*worker.hardware) : Json();
-    entry["samples_per_second"] = worker.hardware ? view.leases.SpeedOf(id) : 0;
+    entry["samples_per_second"] = view.leases.Has(id) ? view.leases.SpeedOf(id) : 0;
     entry["lease"] = LeaseJson(view.leases.LeaseOf(id));
-    const bool to_collect = view.final_lease && worker.collected != view.final_lease;
-    if (view.leases.Awaits(id) || to_collect) awaited.push_back(worker.Name());
   }
 
   Json status = {{"state", "running"},
@@ -64,7 +76,8 @@ std::string StatusJson(const JobView& view) {
                  {"seconds_left", {}},
                  {"checkpoint_step", view.checkpoint_step},
                  {"term", view.term},
-                 {"awaited", awaited},
+                 {"finishing", view.finishing},
+                 {"awaited", Awaited(view)},
                  {"servers", servers},
                  {"workers", workers},
                  {"worker_joins", view.worker_joins}};

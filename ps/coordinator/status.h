@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/time/time.h"
 #include "common/protocol/messages.h"
@@ -30,7 +31,12 @@ struct JobView {
   absl::Duration now;
   int64_t worker_joins;  // Since this coordinator started.
   std::optional<Lease> final_lease;
+  bool finishing;  // An early finish has been asked for.
+  bool waits_for_disk;
 };
+
+// Whom or what the job is waiting for, for people.
+std::vector<std::string> Awaited(const JobView& view);
 
 // docs/running.md gives the fields.
 std::string StatusJson(const JobView& view);

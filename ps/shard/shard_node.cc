@@ -24,9 +24,9 @@ void ShardNode::Interrupt() {
 void ShardNode::OutOfMemory() {
   copies_.clear();
   Leave(absl::ResourceExhaustedError(
-      "out of memory; a server needs 16 bytes for each parameter that "
-      "it holds, and 12 more of address space unless cluster.transport "
-      "is tcp, so use more machines or a smaller model"));
+      "out of memory; a server needs 16 bytes for each parameter that it holds, up to 24 during a "
+      "checkpoint, and 12 more of address space unless cluster.transport is tcp, so use more "
+      "machines or a smaller model"));
 }
 
 void ShardNode::OnJobMessage(const Message& message) {
@@ -42,6 +42,11 @@ void ShardNode::OnJobMessage(const Message& message) {
     if (!AnswerFetch(message.from, *fetch)) {
       waiting_fetches_[{message.from, fetch->chunk}] = *fetch;
     }
+  } else if (const auto* inquiry = std::get_if<Inquiry>(&message.body)) {
+    const std::pair request(message.from, inquiry->chunk);
+    Send(message.from,
+         InquiryReply{inquiry->chunk, inquiry->serial,
+                      waiting_pulls_.contains(request) || waiting_fetches_.contains(request)});
   } else if (placed()) {
     Serve(message);
   }
@@ -150,6 +155,10 @@ void ShardNode::Serve(const Message& message) {
     if (forwarding_ && ack->lease.step == copies_[0].shard.version() + 1) {
       forwarding_->Answer(ack->chunk, awake());
     }
+  } else if (const auto* reply = std::get_if<InquiryReply>(&message.body)) {
+    Copy* copy = CopyOf(reply->chunk);
+    if (copy != nullptr && copy->filling) copy->filling->OnReply(*reply);
+    if (forwarding_) forwarding_->OnReply(*reply);
   } else if (const auto* state = std::get_if<ChunkState>(&message.body)) {
     Copy* copy = CopyOf(state->chunk);
     if (copy != nullptr && copy->filling && copy->shard.Restore(*state)) {
@@ -189,6 +198,7 @@ void ShardNode::Advance() {
     for (const int chunk : copy.filling->TakeDue(awake())) {
       Send(copy.source, FetchState{chunk, last_commit_.position.step});
     }
+    for (const Inquiry& inquiry : copy.filling->TakeInquiries(awake())) Send(copy.source, inquiry);
     if (copy.filling->done()) copy.filling.reset();
   }
   Forward();
@@ -218,10 +228,11 @@ void ShardNode::Forward() {
     forwarding_.emplace(primary.layout().trained(), slots, kPeerCreditBytes, awake(), slot_);
   }
   const Lease whole{term_, LeaseKind::kTrain, primary.version() + 1, 0, 1, 1};
+  const PeerId backup = servers_[(slot_ + 1) % slots].id;
   for (const int chunk : forwarding_->TakeDue(awake())) {
-    Send(servers_[(slot_ + 1) % slots].id,
-         Push{whole, chunk, primary.version(), primary.Sum(chunk)});
+    Send(backup, Push{whole, chunk, primary.version(), primary.Sum(chunk)});
   }
+  for (const Inquiry& inquiry : forwarding_->TakeInquiries(awake())) Send(backup, inquiry);
 }
 
 bool ShardNode::sum_is_safe() const {

@@ -88,7 +88,9 @@ std::optional<Message> Edited(const Message& message, int edits, std::string_vie
 // byte for the kind of message to catch, or else any; for how many of those to let pass first; for
 // its deed, and whether it has a second edit; and for a peer. Then come two for each edit.
 absl::Status Script(std::string_view input) {
-  LiveJob job(TakeByte(input) % LiveJob::kVariants);
+  const uint8_t variant_byte = TakeByte(input);
+  const bool finishes_early = variant_byte >= 192;
+  LiveJob job(variant_byte % LiveJob::kVariants);
   std::vector<Message> kept;
   while (!input.empty()) {
     std::optional<size_t> kind = TakeByte(input);
@@ -119,6 +121,7 @@ absl::Status Script(std::string_view input) {
     if (peer_byte >= 192 && !kept.empty()) job.Deliver(kept[peer_byte % kept.size()]);
   }
   job.Deliver({LiveJob::kFirstWorker, kCoordinator, 0, 0, StatusRequest{}});
+  if (finishes_early) job.Deliver({LiveJob::kFirstWorker, kCoordinator, 0, 0, StopRequest{true}});
   return job.Finish();
 }
 
@@ -132,7 +135,9 @@ std::vector<std::string> HeaderSeeds() {
   };
   add({1, 0, 7, 1, Weights{}}, {1, SegmentName{1, 3, 5}, Sharing::Reference{64, 256, 8, 1}});
   add({1, 0, 7, 1, ChunkState{}}, {1, SegmentName{1, 3, 5}, Sharing::Reference{64, 256}});
-  for (const Body& body : {Body(Rejoin{}), Body(StatusRequest{}), Body(StatusReply{"{}"})}) {
+  for (const Body& body :
+       {Body(Rejoin{}), Body(StatusRequest{}), Body(StatusReply{"{}"}), Body(StopRequest{true}),
+        Body(Inquiry{1, 5}), Body(InquiryReply{1, 5})}) {
     add({1, 0, 7, 1, body});
   }
   for (size_t kind = 0; kind < kKinds; ++kind) {

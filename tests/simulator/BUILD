@@ -79,6 +79,7 @@ cc_library(
         ":scenario",
         ":toy_model",
         ":world",
+        "//common:status_macros",
         "//ps/coordinator:archive",
         "//ps/coordinator:recorder",
         "@conda//:absl",
@@ -106,6 +107,7 @@ cc_library(
     deps = [
         ":history",
         ":world",
+        "//common:status_macros",
         "//ps/coordinator:archive",
         "@conda//:absl",
     ],
@@ -130,6 +132,7 @@ cc_library(
         ":scenario",
         ":world",
         "//common/protocol:messages",
+        "//common/protocol:transfer",
         "//common/transport:shared_links",
         "@conda//:absl",
     ],
@@ -150,6 +153,18 @@ cc_library(
 )
 
 cc_library(
+    name = "repeat_checker",
+    srcs = ["repeat_checker.cc"],
+    hdrs = ["repeat_checker.h"],
+    deps = [
+        ":describe",
+        ":world",
+        "//common/protocol:messages",
+        "//common/protocol:transfer",
+    ],
+)
+
+cc_library(
     name = "cluster",
     srcs = ["cluster.cc"],
     hdrs = ["cluster.h"],
@@ -159,6 +174,7 @@ cc_library(
         ":inspector",
         ":ledger",
         ":memory_archive",
+        ":repeat_checker",
         ":toy_model",
         ":toy_worker",
         ":wire",

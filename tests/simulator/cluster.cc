@@ -19,6 +19,8 @@ namespace {
 using Kind = Process::Kind;
 
 constexpr absl::Duration kJoinTimeout = absl::Minutes(10);
+// The sender of a command, which is no process here.
+constexpr PeerId kCommand = ~PeerId{0} / 2;
 
 Hello HelloOf(Role role, PeerId id) {
   return {role, "toy", "toy", static_cast<int64_t>(id), absl::StrCat(id)};
@@ -53,7 +55,10 @@ Cluster::Cluster(World& world, const Scenario& scenario)
       inspector_(world, scenario, model_, ledger_, history_),
       archive_(world, history_, terms_),
       wire_(world, scenario, [this](Message message) { Arrive(std::move(message)); }),
-      next_servers_(config_.cluster.servers) {}
+      next_servers_(config_.cluster.servers) {
+  // A read in shared memory may be torn, and is then rightly asked for again.
+  if (scenario.lossless() && config_.cluster.transport == Transport::kTcp) repeats_.emplace(world);
+}
 
 template <typename Action>
 void Cluster::Run(Process& process, Action action, const Message* cause) {
@@ -98,7 +103,15 @@ Process& Cluster::StartServer() {
   return Start(Kind::kServer, std::move(node));
 }
 
-void Cluster::StartWorker() {
+void Cluster::AskToFinish() {
+  Process& coordinator = *by_id_[kCoordinator];
+  history_.AllowEarlyFinish();
+  Run(coordinator, [&coordinator] {
+    coordinator.node->Receive({kCommand, kCoordinator, 0, 0, StopRequest{/*finish=*/true}});
+  });
+}
+
+Process& Cluster::StartWorker() {
   const PeerId id = by_id_.size();
   auto node = std::make_unique<WorkerNode>(id, HelloOf(Role::kWorker, id), kJoinTimeout);
   node->SetCoordinator("coordinator");
@@ -109,6 +122,7 @@ void Cluster::StartWorker() {
       [this, &worker](absl::Duration delay, std::function<void()> action) {
         world_.After(delay, [this, &worker, action = std::move(action)] { Run(worker, action); });
       });
+  return worker;
 }
 
 Process& Cluster::Start(Kind kind, std::unique_ptr<Node> node) {
@@ -143,6 +157,7 @@ void Cluster::Arrive(Message message) {
   }
   if (world_.tracing()) world_.Trace(Describe(message));
   if (message.to == kCoordinator) ++coordinator_messages_;
+  if (repeats_) repeats_->OnArrived(message);
   Run(*receiver, [receiver, &message] { receiver->node->Receive(message); }, &message);
 }
 
@@ -150,7 +165,9 @@ void Cluster::Flush(Process& process, const Message* cause) {
   Node& node = *process.node;
   for (auto messages = node.TakeMessages(); !messages.empty(); messages = node.TakeMessages()) {
     for (Message& message : messages) {
+      if (message.to == kCommand) continue;
       inspector_.OnSent(message, cause);
+      if (repeats_) repeats_->OnSent(message);
       Transmit(process, std::move(message));
     }
   }
@@ -184,7 +201,8 @@ void Cluster::OnOutcome(Process& process) {
   // A stop that could not be saved says so, and the members of a stopped job may meet the next.
   const bool excused = (absl::IsUnavailable(outcome) && scenario_.hazard != Hazard::kGraceful &&
                         outcome.message().starts_with("stopped after")) ||
-                       (absl::IsAborted(outcome) && process.kind != Kind::kCoordinator);
+                       (absl::IsAborted(outcome) && process.kind != Kind::kCoordinator) ||
+                       (process.work && process.work->Deserves(outcome));
   if (!outcome.ok() && !absl::IsCancelled(outcome) && !excused) {
     world_.Fail(absl::StrCat("process ", process.id, " failed: ", outcome.ToString()));
   }

@@ -14,6 +14,7 @@
 #include "tests/simulator/inspector.h"
 #include "tests/simulator/ledger.h"
 #include "tests/simulator/memory_archive.h"
+#include "tests/simulator/repeat_checker.h"
 #include "tests/simulator/toy_model.h"
 #include "tests/simulator/toy_worker.h"
 #include "tests/simulator/wire.h"
@@ -48,7 +49,9 @@ class Cluster {
   // With its first server. It takes over from one that crashed, and else starts a new job.
   void StartCoordinator();
   Process& StartServer();
-  void StartWorker();
+  Process& StartWorker();
+  // Does what `shoal stop --finish` does.
+  void AskToFinish();
   // For the next coordinator that starts a new job.
   void ResumeOn(int64_t servers) { next_servers_ = servers; }
 
@@ -97,6 +100,7 @@ class Cluster {
   Inspector inspector_;
   MemoryArchive archive_;
   Wire wire_;
+  std::optional<RepeatChecker> repeats_;
 
   std::deque<Process> processes_;
   std::vector<Process*> by_id_ = {nullptr, nullptr};

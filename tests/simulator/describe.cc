@@ -11,7 +11,7 @@ using absl::StrAppend;
 using absl::StrCat;
 
 std::string Text(const Lease& lease) {
-  constexpr std::array kKinds = {"initialize", "train", "evaluate"};
+  constexpr std::array kKinds = {"initialize", "train", "evaluate", "collect", "check"};
   return StrCat(kKinds[static_cast<int>(lease.kind)], " ", lease.term, ".", lease.step, " [",
                 lease.begin, ",", lease.end, ")");
 }
@@ -24,6 +24,9 @@ std::string Text(const Stop& stop) { return "Stop " + stop.outcome.ToString(); }
 std::string Text(const Goodbye& goodbye) { return "Goodbye " + goodbye.reason.ToString(); }
 std::string Text(const Offer&) { return "Offer"; }
 std::string Text(const StatusRequest&) { return "StatusRequest"; }
+std::string Text(const StopRequest&) { return "StopRequest"; }
+std::string Text(const Inquiry& body) { return StrCat("Inquiry chunk ", body.chunk); }
+std::string Text(const InquiryReply& body) { return StrCat("InquiryReply chunk ", body.chunk); }
 std::string Text(const StatusReply&) { return "StatusReply"; }
 
 std::string Text(const WorkerReport& report) {

@@ -11,10 +11,8 @@ namespace {
 using Kind = Process::Kind;
 
 enum MemberFault { kCrash, kLeave, kFreeze, kPartition, kClose, kJoin, kMemberFaults };
-enum JobFault { kStop, kStopAll, kFullDisk, kDamage, kSplit, kJobFaults };
+enum JobFault { kStop, kStopAll, kFullDisk, kDamage, kSplit, kFinish, kHang, kJobFaults };
 
-// Far more than the longest job and the longest back-off need.
-constexpr absl::Duration kTimeToFinish = absl::Minutes(5);
 // A scenario's mask may leave only faults that are never possible.
 constexpr int kMostMisses = 200;
 
@@ -28,7 +26,14 @@ Faults::Faults(World& world, const Scenario& scenario, Cluster& cluster)
   for (int i = 0; i < config.workers; ++i) cluster.StartWorker();
   next_fault_at_ = world.random().Between(1, 300);
   if (faults_left_ == 0) world.After(absl::Seconds(5), [this] { Heal(); });
+  if (scenario.impostor) StartImpostor();
   Supervise();
+}
+
+// It comes once the job has its first worker, whose data is the job's by definition.
+void Faults::StartImpostor() {
+  if (cluster_.history().manifest()) return cluster_.StartWorker().work->GiveOtherData();
+  world_.After(absl::Milliseconds(10), [this] { StartImpostor(); });
 }
 
 void Faults::Strike() {
@@ -148,11 +153,25 @@ bool Faults::StrikeJob(int kind) {
     }
     return true;
   }
+  if (kind == kFinish) {
+    // A job whose steps were all skipped has no model to finish with.
+    const bool may_finish = scenario_.poisoned_steps == 0 && random.Chance(0.2);
+    if (!may_finish || cluster_.Find(kCoordinator) == nullptr) return false;
+    cluster_.AskToFinish();
+    return true;
+  }
+  if (kind == kHang) {
+    Process* worker = Pick(Kind::kWorker);
+    if (worker == nullptr) return false;
+    world_.Count("worker: hangs");
+    worker->work->Hang();
+    return true;
+  }
   if (scenario_.hazard != Hazard::kAnything) return false;
   if (kind == kFullDisk) {
     world_.Count("disk: fills up");
-    cluster_.archive().SetFull(true);
-    world_.After(random.Seconds(0.1, 3), [this] { cluster_.archive().SetFull(false); });
+    cluster_.history().SetFull(true);
+    world_.After(random.Seconds(0.1, 3), [this] { cluster_.history().SetFull(false); });
   } else if (kind == kDamage) {
     if (!cluster_.archive().DamageNewest()) return false;
     world_.Count("disk: damages a checkpoint");
@@ -214,10 +233,10 @@ void Faults::Heal() {
   cluster_.ThawAll();
   cluster_.wire().EndPartitions();
   cluster_.wire().EndWeather();
-  cluster_.archive().SetFull(false);
-  world_.After(kTimeToFinish, [this] {
+  cluster_.history().SetFull(false);
+  world_.After(scenario_.time_to_finish, [this] {
     world_.Fail(absl::StrCat("no progress: the job is at step ", cluster_.history().last_step(),
-                             ", ", absl::FormatDuration(kTimeToFinish),
+                             ", ", absl::FormatDuration(scenario_.time_to_finish),
                              " after the faults stopped"));
   });
 }

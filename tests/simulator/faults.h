@@ -31,6 +31,7 @@ class Faults {
   // Shorter or longer than `timeout`.
   absl::Duration Outage(double timeout);
   void CutOff(PeerId peer, absl::Duration duration);
+  void StartImpostor();
   void Supervise();
   void Heal();
 

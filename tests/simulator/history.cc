@@ -1,9 +1,12 @@
 #include "tests/simulator/history.h"
 
 #include <algorithm>
+#include <array>
+#include <memory>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "common/status_macros.h"
 
 namespace shoal {
 
@@ -22,12 +25,45 @@ History::History(World& world, const Scenario& scenario, const ToyModel& model, 
   }
 }
 
+absl::Status History::Write() const {
+  if (!full_) return absl::OkStatus();
+  world_.Count("disk: refuses a write");
+  return absl::ResourceExhaustedError("no space left on device");
+}
+
+absl::Status History::WriteExport() {
+  if (full_) exported_.clear();
+  return Write();
+}
+
+bool History::EvaluatesAfter(int64_t step) const {
+  const int64_t interval =
+      scenario_.config.train.eval_every_steps.value_or(model_.plan().steps_per_epoch());
+  return scenario_.eval_samples > 0 && step % interval == 0;
+}
+
+bool History::OutOfPatience() const {
+  return scenario_.patience_step > 0 && last_step() >= scenario_.patience_step;
+}
+
+int64_t History::DueLastStep() const {
+  int64_t step = 1;
+  while (
+      step < model_.plan().total_steps() && step != scenario_.stop_step &&
+      !(scenario_.patience_step > 0 && step >= scenario_.patience_step && EvaluatesAfter(step))) {
+    ++step;
+  }
+  return step;
+}
+
 absl::Status History::OnResolved(const Config&, const Manifest& manifest, int64_t) {
+  RETURN_IF_ERROR(Write());
   manifest_ = manifest;
   return absl::OkStatus();
 }
 
 absl::Status History::OnStart(const Position& position) {
+  RETURN_IF_ERROR(Write());
   const Version* start = Find(position.step);
   if (start == nullptr || start->record.commit.position.updates != position.updates) {
     world_.Fail(StrCat("the job goes on from step ", position.step, ", which is void"));
@@ -118,6 +154,7 @@ void History::CheckEpoch(int64_t last_step) {
 }
 
 absl::Status History::OnRows(int64_t end, std::string_view predictions) {
+  RETURN_IF_ERROR(Write());
   predictions_ += predictions;
   if (std::ranges::count(predictions_, '\n') != end) world_.Fail("a row is lost or comes twice");
   return absl::OkStatus();
@@ -139,6 +176,7 @@ void History::OnEvaluation(int64_t step, const Tally& tally, const Scores& score
 }
 
 absl::Status History::OnWeights(int64_t offset, const Payload& values) {
+  RETURN_IF_ERROR(WriteExport());
   const absl::Span<const float> weights = values.As<float>();
   if (!exported_.insert(offset).second ||
       !SameBits(weights, {&versions_.back().weights[offset], weights.size()})) {
@@ -148,6 +186,8 @@ absl::Status History::OnWeights(int64_t offset, const Payload& values) {
 }
 
 absl::Status History::OnAllWeights() {
+  RETURN_IF_ERROR(WriteExport());
+  if (owed_weights_ && !HasBest()) best_weights_ = versions_.back().weights;
   if (std::ssize(exported_) != model_.layout().chunks()) world_.Fail("an export lacks a chunk");
   if (std::exchange(owed_weights_, false)) world_.Count("step: exported as the best");
   exported_.clear();
@@ -155,16 +195,25 @@ absl::Status History::OnAllWeights() {
   return absl::OkStatus();
 }
 
-absl::Status History::OnFinished(const Position& position, Ending::Cause /*cause*/) {
-  const StepPlan& plan = model_.plan();
-  if (position.step != plan.total_steps() || last_step() != position.step ||
+absl::StatusOr<Payload> History::ReadBest(int64_t offset, int64_t count) {
+  const auto copy = std::make_shared<std::vector<float>>(best_weights_);
+  return Payload(copy, absl::MakeConstSpan(*copy).subspan(offset, count));
+}
+
+absl::Status History::OnFinished(const Position& position, Ending::Cause cause) {
+  RETURN_IF_ERROR(Write());
+  const bool as_asked =
+      may_finish_early_ && cause == Ending::Cause::kCommand && position.step <= DueLastStep();
+  if ((position.step != DueLastStep() && !as_asked) || last_step() != position.step ||
       exported_step_ != position.step) {
-    world_.Fail("the job finished without all its steps or all its weights");
+    world_.Fail("the job finished with another step than was due, or without all its weights");
   }
-  const int64_t interval = scenario_.config.train.eval_every_steps.value_or(plan.steps_per_epoch());
+  constexpr std::array kCauses = {"end: as planned", "end: out of patience", "end: by job.stop()",
+                                  "end: by command"};
+  world_.Count(kCauses[static_cast<int>(cause)]);
   std::set<int64_t> due;
-  for (int64_t step = 1; step <= plan.total_steps() && scenario_.eval_samples > 0; ++step) {
-    if (step % interval == 0 || step == plan.total_steps()) due.insert(step);
+  for (int64_t step = 1; step <= position.step && scenario_.eval_samples > 0; ++step) {
+    if (EvaluatesAfter(step) || step == position.step) due.insert(step);
   }
   if (evaluated_ != due) world_.Fail("the job finished with other evaluations than were due");
   finished_ = true;

@@ -34,6 +34,16 @@ class History : public Recorder {
   // What a coordinator would find in the run's folder.
   const std::optional<Manifest>& manifest() const { return manifest_; }
   bool finished() const { return finished_; }
+  const std::vector<float>& exported_weights() const {
+    return HasBest() ? best_weights_ : versions_.back().weights;
+  }
+
+  // From now on the job may finish with any step.
+  void AllowEarlyFinish() { may_finish_early_ = true; }
+  // While it is set, all that would write a file fails, and changes nothing.
+  void SetFull(bool full) { full_ = full; }
+  // The outcome of writing a file now.
+  absl::Status Write() const;
 
   // For the promise of Hazard::kOneAtATime: who has what, and who is the one that fails.
   void OnApplied(PeerId server, int64_t step) { applied_[server] = step; }
@@ -45,13 +55,21 @@ class History : public Recorder {
   void OnStep(const StepRecord& record) override;
   absl::Status OnRows(int64_t end, std::string_view predictions) override;
   void OnEvaluation(int64_t step, const Tally& tally, const Scores& scores) override;
+  bool OutOfPatience() const override;
   // With a best_metric, after every evaluation too.
   bool WantsWeights(bool last) const override { return last || owed_weights_; }
   absl::Status OnWeights(int64_t offset, const Payload& values) override;
   absl::Status OnAllWeights() override;
+  // The model of the first evaluation stays the best.
+  bool HasBest() const override { return !best_weights_.empty(); }
+  absl::StatusOr<Payload> ReadBest(int64_t offset, int64_t count) override;
   absl::Status OnFinished(const Position& position, Ending::Cause cause) override;
 
  private:
+  bool EvaluatesAfter(int64_t step) const;
+  // The job's last step unless a command ends it, whatever the cluster does.
+  int64_t DueLastStep() const;
+  absl::Status WriteExport();
   void CheckNothingLost(int64_t start);
   void CheckSamples(int64_t step, const std::vector<float>& sum);
   void CheckEpoch(int64_t last_step);
@@ -71,7 +89,10 @@ class History : public Recorder {
   bool owed_weights_ = false;
   std::set<int64_t> exported_;  // Offsets, of the export under way.
   int64_t exported_step_ = -1;
+  std::vector<float> best_weights_;
   bool finished_ = false;
+  bool may_finish_early_ = false;
+  bool full_ = false;
   std::map<PeerId, int64_t> applied_;
   PeerId victim_ = 0;
 };

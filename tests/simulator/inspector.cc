@@ -67,6 +67,13 @@ void Inspector::CheckBackedUp(PeerId server, const ShardReport& report) {
 
 void Inspector::OnRead(PeerId worker, const Lease& lease, absl::Span<const float> weights) {
   if (lease.kind == LeaseKind::kInitialize || lease.term != history_.live_term()) return;
+  if (lease.kind == LeaseKind::kCollect) {
+    if (!SameBits(weights, history_.exported_weights())) {
+      world_.Fail(StrCat("worker ", worker, " has collected other weights than the export's"));
+    }
+    return world_.Count(history_.HasBest() ? "lease: collects the best model"
+                                           : "lease: collects the last model");
+  }
   const Config& config = scenario_.config;
   const bool trains = lease.kind == LeaseKind::kTrain;
   if (trains && config.train.deterministic && lease.begin % *config.train.micro_batch_size != 0) {

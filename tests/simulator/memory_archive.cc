@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "common/status_macros.h"
 
 namespace shoal {
 
@@ -23,6 +24,7 @@ void MemoryArchive::Close() {
 
 absl::Status MemoryArchive::SaveTerms(const Terms& terms) {
   if (terms.newest < terms_.newest || terms.live < terms_.live) world_.Fail("a term went back");
+  RETURN_IF_ERROR(history_.Write());
   terms_ = terms;
   return absl::OkStatus();
 }
@@ -49,7 +51,7 @@ void MemoryArchive::BeginSave(const Config&, const Manifest& manifest, const Com
   outcome_.reset();
   ++saves_;
   writing_ = {commit, ChunkLayout(manifest.parameters)};
-  doomed_ = full_;
+  doomed_ = !history_.Write().ok();
   if (doomed_) Finish(absl::ResourceExhaustedError("no space left on device"));
 }
 

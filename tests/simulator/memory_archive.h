@@ -19,8 +19,6 @@ class MemoryArchive : public Archive {
   MemoryArchive(World& world, const History& history, Terms& terms)
       : world_(world), history_(history), terms_(terms) {}
 
-  // While it is set, checkpoints that are begun fail.
-  void SetFull(bool full) { full_ = full; }
   // False if there is no checkpoint.
   bool DamageNewest();
   // The coordinator's process has ended, and what it had not published is lost.
@@ -53,7 +51,6 @@ class MemoryArchive : public Archive {
   World& world_;
   const History& history_;
   Terms& terms_;
-  bool full_ = false;
   absl::Duration failed_at_;
   int64_t failed_step_ = 0;  // Of that save, until the coordinator ends or goes back.
   std::map<int64_t, Checkpoint> checkpoints_;

@@ -29,6 +29,7 @@ void DrawJob(Random& random, Scenario& scenario) {
     const uint64_t half = random.Bits();
     scenario.poisoned_steps = half & random.Bits() & ~uint64_t{1 << 3};
     config.train.max_skipped_steps = 100;
+    config.train.max_skipped_fraction = 1;
   }
   if (random.Chance(0.7)) {
     config.checkpoint.every_steps = random.Between(1, 8);
@@ -54,12 +55,41 @@ void DrawCluster(Random& random, Scenario& scenario) {
   // Lost heartbeats alone must not fell a server where the job promises to lose no step.
   cluster.server_timeout_s = scenario.hazard == Hazard::kAnything ? 1 : 2.5;
   cluster.max_lease_failures = 100;
+  cluster.stuck_timeout_s = 12;
   if (random.Chance(0.4)) cluster.transport = Transport::kAuto;
   scenario.spares = random.OneOf({0, 0, 1, 2});
   scenario.seconds_per_sample = random.Spread(0.0005, 0.03);
   scenario.slowest_worker = random.OneOf({1, 2, 20});
   scenario.latency = random.Seconds(0.0001, 0.01);
   scenario.tick = absl::Milliseconds(random.OneOf({50, 125, 125}));
+}
+
+// Steps before the third may all be skipped, and a job must not end with those alone.
+void DrawScriptAndEnd(Random& random, Scenario& scenario) {
+  Config& config = scenario.config;
+  if (!config.train.best_metric.empty() && random.Chance(0.3)) {
+    scenario.patience_step = random.Between(3, 20);
+  }
+  if (!random.Chance(0.3)) return;
+  config.model.type = ModelType::kExternal;
+  config.data = {};
+  config.train.micro_batch_size = random.Between(1, 4);
+  scenario.sparse = false;
+  if (random.Chance(0.5)) scenario.stop_step = random.Between(3, 20);
+}
+
+// A chunk takes longer than a transfer waits before it inquires, and its queue many times that.
+void DrawSlowLinks(Random& random, Scenario& scenario) {
+  constexpr double kChunkBytes = 256;
+  scenario.link_bytes_per_second = kChunkBytes / random.Spread(0.1, 1.5);
+  scenario.faults = 0;
+  if (random.Chance(0.7)) scenario.weather = {};
+  scenario.time_to_finish = absl::Hours(2);
+  scenario.tick = absl::Milliseconds(250);
+  scenario.config.train.max_steps = 3;
+  ClusterConfig& cluster = scenario.config.cluster;
+  cluster.worker_timeout_s = cluster.server_timeout_s = cluster.reconnect_timeout_s = 3600;
+  cluster.transport = Transport::kTcp;
 }
 
 }  // namespace
@@ -79,6 +109,7 @@ Scenario Scenario::Draw(Random& random) {
   scenario.hazard =
       random.OneOf({Hazard::kGraceful, Hazard::kOneAtATime, Hazard::kAnything, Hazard::kAnything});
   DrawJob(random, scenario);
+  DrawScriptAndEnd(random, scenario);
   DrawCluster(random, scenario);
   // Seldom, because a model with such chunks is slow.
   if (scenario.config.cluster.staleness_bound() == 0 && random.Chance(0.02)) {
@@ -97,6 +128,13 @@ Scenario Scenario::Draw(Random& random) {
   weather.most_late_s = random.Spread(0.02, harsh ? 5 : 0.3);
   scenario.faults = static_cast<int>(random.Between(0, 12));
   if (random.Chance(0.7)) scenario.fault_kinds = random.Bits();
+  if (!scenario.in_place && random.Chance(0.06)) {
+    DrawSlowLinks(random, scenario);
+  } else if (!scenario.in_place && random.Chance(0.3)) {
+    scenario.link_bytes_per_second = random.Spread(1e5, 1e7);
+  }
+  // With faults, the impostor could outlive every worker that has the job's data.
+  scenario.impostor = scenario.config.model.is_external() && scenario.lossless();
   return scenario;
 }
 
@@ -111,7 +149,8 @@ std::string Scenario::Description() const {
       in_place ? ", in place" : "", cluster.transport == Transport::kAuto ? ", shared memory" : "",
       ", parameters ", parameters, " and ", frozen, " frozen", ", steps ", *config.train.max_steps,
       " of ", config.train.global_batch_size, " from ", train_samples, ", faults ", faults, " (",
-      kHazards[static_cast<int>(hazard)], "), loss ", weather.loss);
+      kHazards[static_cast<int>(hazard)], "), loss ", weather.loss,
+      config.model.is_external() ? ", script" : "", ", link ", link_bytes_per_second);
 }
 
 }  // namespace shoal

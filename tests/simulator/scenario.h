@@ -29,6 +29,10 @@ struct Weather {
 struct Scenario {
   static Scenario Draw(Random& random);
   std::string Description() const;
+  // Whether every message arrives, once and in order, and no process fails.
+  bool lossless() const {
+    return faults == 0 && weather.loss == 0 && weather.duplication == 0 && weather.lateness == 0;
+  }
 
   Config config;
   int64_t parameters = 256;
@@ -39,16 +43,24 @@ struct Scenario {
   int64_t eval_lease_rows = 1024;
   bool in_place = false;  // Chunks are whole pages, which workers read in shared memory.
   bool sparse = false;    // A sample reads and trains only some of the parameters.
+  // A script calls job.stop() in the last micro-batch of this step; 0 is never.
+  int64_t stop_step = 0;
+  // train.patience runs out with the first evaluation from this step on; 0 is never.
+  int64_t patience_step = 0;
+  bool impostor = false;  // A script's worker with other data joins late.
 
   int spares = 0;
   double seconds_per_sample = 0.01;  // Of the fastest worker.
   double slowest_worker = 1;         // As a multiple of that.
   absl::Duration latency = absl::Microseconds(200);
+  double link_bytes_per_second = 0;  // Of each process, in each direction; 0 has no limit.
   absl::Duration tick = absl::Milliseconds(20);
 
   Hazard hazard = Hazard::kGraceful;
   Weather weather;
   int faults = 0;
+  // Far more than the job and the longest back-off need once the faults have stopped.
+  absl::Duration time_to_finish = absl::Minutes(5);
   uint64_t fault_kinds = ~uint64_t{0};  // A mask: a run with few kinds goes deeper into each.
 };
 

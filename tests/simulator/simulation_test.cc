@@ -21,11 +21,18 @@ TEST(SimulationTest, EveryInvariantHoldsThroughEveryKindOfFault) {
                            "checkpoint: lost with its process",
                            "coordinator: crashes",
                            "coordinator: freezes",
+                           "disk: refuses a write",
+                           "end: by command",
+                           "end: by job.stop()",
+                           "end: out of patience",
                            "job: is stopped",
+                           "lease: checks the data",
+                           "lease: collects the best model",
                            "lease: its weights changed in place",
                            "lease: lost while pulling",
                            "network: splits in two",
                            "payload: changed before it was read",
+                           "payload: queued for over 1 s",
                            "payload: shared",
                            "placement: from a checkpoint",
                            "placement: from surviving copies",
@@ -34,28 +41,27 @@ TEST(SimulationTest, EveryInvariantHoldsThroughEveryKindOfFault) {
                            "recovery: steps replayed",
                            "step: exported as the best",
                            "step: skipped",
-                           "step: stale"}) {
+                           "step: stale",
+                           "worker: is ended as stuck",
+                           "worker: is refused for its data"}) {
     EXPECT_GT(counts[what], 0) << what;
   }
 }
 
-// It is rare for a job to be stopped at the very step whose checkpoint has failed.
-TEST(SimulationTest, AStopTriesAFailedCheckpointAgain) {
+// It is rare for a job to be stopped at the very step whose checkpoint has failed, and rarer while
+// a server is leaving.
+TEST(SimulationTest, AStopTriesAFailedCheckpointAgainEvenIfAServerWasLeaving) {
   constexpr int kWanted = 3;
   int found = 0;
   for (uint64_t seed = 1000; seed < 5000 && found < kWanted; ++seed) {
     const Verdict verdict = Simulate(seed);
     ASSERT_EQ(verdict.failure, "");
-    if (verdict.counts.contains("checkpoint: tried again")) ++found;
+    if (verdict.counts.contains("checkpoint: tried again") &&
+        verdict.counts.contains("server: leaves")) {
+      ++found;
+    }
   }
   EXPECT_EQ(found, kWanted);
-}
-
-TEST(SimulationTest, AStopTriesAgainEvenIfAServerWasLeaving) {
-  const Verdict verdict = Simulate(9580);
-  EXPECT_EQ(verdict.failure, "");
-  EXPECT_TRUE(verdict.counts.contains("server: leaves") &&
-              verdict.counts.contains("checkpoint: failed"));
 }
 
 TEST(SimulationTest, ASeedReplaysTheRunThatItHadWithoutATrace) {

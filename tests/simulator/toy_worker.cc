@@ -13,6 +13,7 @@ constexpr size_t kPageBytes = 4096;
 ToyWorker::ToyWorker(World& world, const Scenario& scenario, const ToyModel& model,
                      Inspector& inspector, WorkerNode& node, Later later)
     : world_(world),
+      scenario_(scenario),
       model_(model),
       inspector_(inspector),
       node_(node),
@@ -52,7 +53,20 @@ void ToyWorker::Continue() {
   later_(absl::ZeroDuration(), [] {});  // To be called again.
 }
 
+bool ToyWorker::Deserves(const absl::Status& outcome) {
+  if (hangs_ && node_.stop() && node_.stop()->stuck) {
+    world_.Count("worker: is ended as stuck");
+    return true;
+  }
+  if (!has_other_data_ || !absl::IsInvalidArgument(outcome)) return false;
+  world_.Count("worker: is refused for its data");
+  return true;
+}
+
 void ToyWorker::Begin(const Lease& lease) {
+  if (has_other_data_ && lease.kind != LeaseKind::kCheck && lease.kind != LeaseKind::kCollect) {
+    world_.Fail("a worker with other data is trusted");
+  }
   std::ranges::fill(pushed_, std::byte{0xbf});
   read_.clear();
   written_from_ = std::ssize(weights_);
@@ -63,6 +77,7 @@ void ToyWorker::Begin(const Lease& lease) {
 
 void ToyWorker::Compute(const Lease& lease) {
   if (!in_place_) inspector_.OnRead(node_.id(), lease, read_);
+  if (hangs_) return;
   const double seconds = seconds_per_sample_ * static_cast<double>(lease.size());
   const absl::Duration duration = world_.random().Seconds(seconds, 1.2 * seconds);
   if (lease.kind == LeaseKind::kTrain && world_.random().Chance(0.5)) {
@@ -81,7 +96,25 @@ ToyModel::Result ToyWorker::ResultOf(const Lease& lease) {
   return model_.Compute(lease, weights_);
 }
 
+Tally ToyWorker::FirstBatch(const Lease& lease, int64_t step) const {
+  const int64_t end = std::min(lease.end, lease.begin + scenario_.config.lease_grain());
+  Tally tally =
+      model_.Compute({lease.term, LeaseKind::kTrain, step, lease.begin, end, lease.total}, weights_)
+          .tally;
+  if (has_other_data_) tally.loss_sum = 2 * tally.loss_sum + 1;
+  return tally;
+}
+
 void ToyWorker::Finish(const Lease& lease) {
+  if (lease.kind == LeaseKind::kCollect) return node_.FinishEvaluation({}, {});
+  if (lease.kind == LeaseKind::kCheck) {
+    world_.Count("lease: checks the data");
+    return node_.FinishEvaluation(FirstBatch(lease, lease.step + 1), {});
+  }
+  if (lease.kind == LeaseKind::kTrain && scenario_.config.model.is_external()) {
+    node_.NoteFirstBatch(FirstBatch(lease, lease.step));
+    if (lease.step == scenario_.stop_step && lease.end == lease.total) node_.EndJobWithLease();
+  }
   const ToyModel::Result result = ResultOf(lease);
   if (lease.kind == LeaseKind::kEvaluate) {
     return node_.FinishEvaluation(result.tally, result.scores);

@@ -32,23 +32,34 @@ class ToyWorker {
   // Call after everything that the node does.
   void Continue();
 
+  // Its next computation never ends, though its node goes on.
+  void Hang() { hangs_ = true; }
+  // Its losses are not the job's. The world fails if it is ever given samples to train on.
+  void GiveOtherData() { has_other_data_ = true; }
+  // Whether one of those two explains the failure with which it was ended.
+  bool Deserves(const absl::Status& outcome);
+
  private:
   void Begin(const Lease& lease);
   void Compute(const Lease& lease);
   // From the weights as they are now, so that one that changed unnoticed would spoil the job.
   ToyModel::Result ResultOf(const Lease& lease);
   void Finish(const Lease& lease);
+  Tally FirstBatch(const Lease& lease, int64_t step) const;
   // Writes the result from `begin` up to what was written before, in place, so that a payload that
   // still refers to the buffer would show it.
   FlatValues Write(const Lease& lease, const ToyModel::Result& result, int64_t begin);
 
   World& world_;
+  const Scenario& scenario_;
   const ToyModel& model_;
   Inspector& inspector_;
   WorkerNode& node_;
   Later later_;
   double seconds_per_sample_;
   bool offered_ = false;
+  bool hangs_ = false;
+  bool has_other_data_ = false;
 
   bool in_place_;
   std::vector<float> weights_memory_;

@@ -1,11 +1,23 @@
 #include "tests/simulator/wire.h"
 
+#include <algorithm>
 #include <memory>
 
 #include "absl/strings/str_cat.h"
+#include "common/protocol/transfer.h"
 #include "tests/simulator/describe.h"
 
 namespace shoal {
+namespace {
+
+// As in Network: one connection to the coordinator, and else several, of which a chunk keeps one.
+int ConnectionOf(const Message& message) {
+  constexpr int kConnections = 3;
+  if (message.from == kCoordinator || message.to == kCoordinator) return 0;
+  return ChunkOf(message.body).value_or(0) % kConnections;
+}
+
+}  // namespace
 
 void Wire::Send(Message message) {
   const Sharing sharing = links_[message.from].Describe(message);
@@ -26,9 +38,26 @@ void Wire::Send(Message message) {
   Launch(std::move(message), sharing);
 }
 
+absl::Duration Wire::Enqueue(const Message& message) {
+  if (bytes_per_second_ == 0) return latency_;
+  absl::Duration through = world_.now();
+  if (const Payload* payload = PayloadOf(message.body)) {
+    const absl::Duration time =
+        absl::Seconds(static_cast<double>(payload->size()) / bytes_per_second_);
+    absl::Duration& sent = sent_until_[message.from];
+    absl::Duration& received = received_until_[message.to];
+    sent = std::max(sent, world_.now()) + time;
+    through = received = std::max(received + time, sent);
+    if (through - world_.now() > absl::Seconds(1)) world_.Count("payload: queued for over 1 s");
+  }
+  absl::Duration& arrival = last_arrivals_[{message.from, message.to, ConnectionOf(message)}];
+  arrival = std::max(arrival, through + latency_);
+  return arrival - world_.now();
+}
+
 void Wire::Launch(Message message, const Sharing& sharing) {
   Random& random = world_.random();
-  absl::Duration delay = latency_;
+  absl::Duration delay = Enqueue(message);
   if (random.Chance(weather_.lateness)) {
     world_.Count("message: late");
     delay += random.Seconds(0.001, weather_.most_late_s);

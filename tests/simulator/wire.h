@@ -5,6 +5,7 @@
 #include <functional>
 #include <map>
 #include <string>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -15,9 +16,11 @@
 
 namespace shoal {
 
-// The network: it delays, loses, repeats and reorders messages. A payload stays lent while it is
-// under way, and the world fails if it changes meanwhile. What arrives is a copy,
-// unless the payload is in shared memory, where it is read as late as a real peer would.
+// The network: it delays, loses, repeats and reorders messages. Payloads queue for the sender's
+// link and then for the receiver's, and a connection keeps its order unless a message is late. A
+// payload stays lent while it is under way, and the world fails if it changes meanwhile. What
+// arrives is a copy, unless the payload is in shared memory, where it is read as late as a real
+// peer would.
 class Wire {
  public:
   // Whether a partition swallows what one peer sends to another.
@@ -26,6 +29,7 @@ class Wire {
   Wire(World& world, const Scenario& scenario, std::function<void(Message)> arrive)
       : world_(world),
         latency_(scenario.latency),
+        bytes_per_second_(scenario.link_bytes_per_second),
         weather_(scenario.weather),
         arrive_(std::move(arrive)) {}
 
@@ -42,9 +46,17 @@ class Wire {
 
  private:
   void Launch(Message message, const Sharing& sharing);
+  // How long the message takes behind all that was sent before it.
+  absl::Duration Enqueue(const Message& message);
 
   World& world_;
   absl::Duration latency_;
+  double bytes_per_second_;
+  // When each process's link will have sent, and received, what is queued for it.
+  std::map<PeerId, absl::Duration> sent_until_;
+  std::map<PeerId, absl::Duration> received_until_;
+  // When the last message arrives on each connection: by sender, receiver and number.
+  std::map<std::tuple<PeerId, PeerId, int>, absl::Duration> last_arrivals_;
   Weather weather_;
   std::function<void(Message)> arrive_;
   std::vector<std::pair<Cut, absl::Duration>> cuts_;  // With their ends.

@@ -13,6 +13,7 @@ cc_library(
         "overlay.h",
         "puller.h",
         "pusher.h",
+        "server_silence.h",
         "worker_node.h",
     ],
     deps = [

@@ -1,5 +1,6 @@
 #include "worker/client/client.h"
 
+#include <cstdlib>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -66,6 +67,11 @@ Client::Client(PeerId id, std::unique_ptr<Network> network, const JoinTarget& ta
     if (node_.bytes_pulled() > 0) {
       Log(absl::StrCat("pulled ", node_.bytes_pulled(), " bytes, pushed ", node_.bytes_pushed(),
                        "; ", network_->shared_bytes(), " went through shared memory"));
+    }
+    if (node_.stop() && node_.stop()->stuck) {
+      // The computing thread may never return, so nothing else would end the process.
+      Log(outcome.message());
+      std::_Exit(1);
     }
     if (on_end) on_end(outcome, node_.config().has_value());
   });

@@ -21,7 +21,7 @@ void Puller::Begin(const Wish& wish, Transfer transfer, absl::Duration now) {
   oldest_version_ = wish.oldest_version;
   oldest_read_ = wish.newest_version;
   answered_ = false;
-  torn_.clear();
+  cancelled_ = false;
   for (int chunk = chunks_.begin; chunk < chunks_.end; ++chunk) {
     Chunk& state = At(chunk);
     const WireFormat format = FormatOf(layout_, chunk, wish.format);
@@ -37,17 +37,27 @@ void Puller::Begin(const Wish& wish, Transfer transfer, absl::Duration now) {
   }
 }
 
+void Puller::Cancel() {
+  if (!running()) return;
+  cancelled_ = true;
+  transfer_->Cancel();
+}
+
 std::vector<Pull> Puller::TakeDue(absl::Duration now) {
   std::vector<Pull> due;
   if (!transfer_) return due;
-  for (const std::vector<int>& chunks : {std::exchange(torn_, {}), transfer_->TakeDue(now)}) {
-    for (const int chunk : chunks) due.push_back({chunk, oldest_version_, At(chunk).packing});
+  for (const int chunk : transfer_->TakeDue(now)) {
+    due.push_back({chunk, oldest_version_, At(chunk).packing});
   }
   return due;
 }
 
 int64_t Puller::Take(const Weights& weights, absl::Duration now) {
   if (!transfer_ || !transfer_->Awaits(weights.chunk)) return 0;
+  if (cancelled_) {
+    transfer_->Answer(weights.chunk, now);
+    return 0;
+  }
   Chunk& state = At(weights.chunk);
   const int64_t size = layout_.Size(weights.chunk);
   // An older version, or other parts, answer a pull for an earlier lease.
@@ -58,7 +68,7 @@ int64_t Puller::Take(const Weights& weights, absl::Duration now) {
   Store(weights);
   if (!weights.values.Intact()) {
     state.in_place = {};
-    torn_.push_back(weights.chunk);
+    transfer_->Repeat(weights.chunk);
     return 0;
   }
   transfer_->Answer(weights.chunk, now);
@@ -83,7 +93,7 @@ bool Puller::Intact() const {
 
 int64_t Puller::ready_until() const {
   if (done()) return std::ssize(weights_);
-  return transfer_ && answered_ ? layout_.Offset(transfer_->FirstUnanswered()) : 0;
+  return running() && answered_ ? layout_.Offset(transfer_->FirstUnanswered()) : 0;
 }
 
 }  // namespace shoal

@@ -33,15 +33,19 @@ class Puller {
 
   // `transfer` is empty.
   void Begin(const Wish& wish, Transfer transfer, absl::Duration now);
-  void Cancel() { transfer_.reset(); }
+  // Nothing more is stored, but answers that are on their way are still awaited.
+  void Cancel();
+  // Whether a cancelled pull has nothing left on its way. Another pull that began before then
+  // would add to the queue of a link that is too slow already.
+  bool drained() const { return !cancelled_ || transfer_->done(); }
 
   std::vector<Pull> TakeDue(absl::Duration now);
   // Stores them if they are what is waited for, and returns how many bytes that was.
   int64_t Take(const Weights& weights, absl::Duration now);
 
-  // Null unless it has been begun and not cancelled.
-  const Transfer* transfer() const { return transfer_ ? &*transfer_ : nullptr; }
-  bool done() const { return transfer_ && transfer_->done(); }
+  // Null until it has been begun.
+  Transfer* transfer() { return transfer_ ? &*transfer_ : nullptr; }
+  bool done() const { return running() && transfer_->done(); }
   // The chunks' weights before this place in the flat space have come, and stay until the next
   // Begin. 0 until a first answer has shown that the lease is still open.
   int64_t ready_until() const;
@@ -56,6 +60,7 @@ class Puller {
     Payload in_place;           // Empty if it was copied.
   };
 
+  bool running() const { return transfer_ && !cancelled_; }
   Chunk& At(int chunk) { return states_[chunk - chunks_.begin]; }
   void Store(const Weights& weights);
 
@@ -69,7 +74,7 @@ class Puller {
   int64_t oldest_version_ = 0;
   int64_t oldest_read_ = 0;
   bool answered_ = false;
-  std::vector<int> torn_;  // Changed in shared memory while they were being copied.
+  bool cancelled_ = false;
 };
 
 }  // namespace shoal

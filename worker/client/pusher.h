@@ -35,13 +35,13 @@ class Pusher {
 
   // The values from `begin` on are final.
   void Release(int64_t begin, absl::Duration now);
-  // Nothing more leaves, but what has left is repeated until it is answered.
+  // Nothing more leaves, but what has left is followed up until it is answered.
   void DropUnsent();
 
   std::vector<Push> TakeDue(absl::Duration now);
   void Acknowledge(int chunk, absl::Duration now) { transfer_.Answer(chunk, now); }
 
-  const Transfer& transfer() const { return transfer_; }
+  Transfer& transfer() { return transfer_; }
   bool done() const { return unreleased_end_ == first_chunk_ && transfer_.done(); }
 
  private:

@@ -1,5 +1,6 @@
 #include "worker/client/worker_node.h"
 
+#include <algorithm>
 #include <limits>
 #include <utility>
 
@@ -9,8 +10,8 @@
 namespace shoal {
 namespace {
 
-// An offer holds the tokenizer's files, which is too much for every heartbeat.
-constexpr absl::Duration kOfferInterval = absl::Seconds(2);
+// Stands for the chunk in an inquiry about an offer or a result.
+constexpr int kNoChunk = -1;
 
 }  // namespace
 
@@ -31,12 +32,13 @@ void WorkerNode::MakeOffer(Offer offer, absl::Span<float> weights, WeightsAccess
 void WorkerNode::ForgetWeights() {
   trained_.reset();
   frozen_.reset();
+  pulls_export_ = false;
 }
 
 void WorkerNode::OnWelcome() {
   order_.admitted = false;
   order_.lease.reset();
-  next_offer_ = awake();
+  large_message_sent_at_.reset();
 }
 
 bool WorkerNode::transferring() const {
@@ -45,23 +47,37 @@ bool WorkerNode::transferring() const {
 }
 
 void WorkerNode::Report() {
-  if (offer_ && !order_.admitted && awake() >= next_offer_) {
-    next_offer_ = awake() + kOfferInterval;
-    Send(kCoordinator, *offer_);
-  }
+  if (offer_ && !order_.admitted && TakeTurnForLargeMessage()) Send(kCoordinator, *offer_);
   reported_transferring_ = transferring();
-  const bool awaited = last_result_ && order_.lease == last_result_->lease;
+  const bool due = last_result_ && order_.lease == last_result_->lease &&
+                   (last_result_->lease.kind != LeaseKind::kEvaluate || TakeTurnForLargeMessage());
   Send(kCoordinator,
-       WorkerReport{term_, awaited ? last_result_ : std::nullopt, reported_transferring_});
+       WorkerReport{term_, due ? last_result_ : std::nullopt, reported_transferring_});
+}
+
+bool WorkerNode::TakeTurnForLargeMessage() {
+  if (large_message_sent_at_) {
+    Send(kCoordinator, InquiryAt(kNoChunk, awake()));
+    return false;
+  }
+  large_message_sent_at_ = awake();
+  return true;
 }
 
 void WorkerNode::OnJobMessage(const Message& message) {
+  if (const auto server = std::ranges::find(servers_, message.from, &Endpoint::id);
+      server != servers_.end()) {
+    silence_.Heard(static_cast<int>(server - servers_.begin()));
+  }
   if (const auto* order = std::get_if<WorkerOrder>(&message.body)) {
     if (message.from == kCoordinator) TakeOrder(*order, message.term);
+  } else if (const auto* reply = std::get_if<InquiryReply>(&message.body)) {
+    TakeReply(message.from, *reply);
   } else if (message.term != term_) {
     return;
   } else if (const auto* weights = std::get_if<Weights>(&message.body)) {
-    TakeWeights(*weights);
+    // A shard's late answer must not pass for the export, which has the same version.
+    if (!pulls_export_ || message.from == kCoordinator) TakeWeights(*weights);
   } else if (const auto* ack = std::get_if<PushAck>(&message.body)) {
     if (work_ && work_->pusher && ack->lease == work_->lease()) {
       work_->pusher->Acknowledge(ack->chunk, awake());
@@ -84,6 +100,18 @@ void WorkerNode::TakeOrder(const WorkerOrder& order, uint64_t term) {
   ForgetWeights();
   for (const Endpoint& server : std::exchange(servers_, order.servers)) routes_.erase(server.id);
   for (const Endpoint& server : servers_) routes_[server.id] = server.address;
+  silence_ = ServerSilence(static_cast<int>(servers_.size()), awake());
+}
+
+void WorkerNode::TakeReply(PeerId from, const InquiryReply& reply) {
+  if (reply.chunk != kNoChunk) {
+    for (Transfer* transfer : Transfers()) {
+      if (transfer != nullptr) transfer->OnReply(reply);
+    }
+  } else if (from == kCoordinator && large_message_sent_at_ &&
+             ShowsLoss(reply, *large_message_sent_at_)) {
+    large_message_sent_at_.reset();
+  }
 }
 
 void WorkerNode::TakeWeights(const Weights& weights) {
@@ -92,19 +120,42 @@ void WorkerNode::TakeWeights(const Weights& weights) {
   } else if (work_ && !work_->pulled && trained_) {
     if (weights.version > work_->lease().newest_version()) {
       work_->closed = true;
-    } else {
-      bytes_pulled_ += trained_->Take(weights, awake());
+      trained_->Cancel();
     }
+    bytes_pulled_ += trained_->Take(weights, awake());
   }
 }
 
 void WorkerNode::OnTick() {
   Advance();
-  for (const Transfer* transfer :
-       {frozen_ ? frozen_->transfer() : nullptr, trained_ ? trained_->transfer() : nullptr,
-        work_ && work_->pusher ? &work_->pusher->transfer() : nullptr}) {
+  if (!servers_.empty()) WatchServers();
+}
+
+std::array<Transfer*, 3> WorkerNode::Transfers() {
+  // A push that is left from an older term is for other servers.
+  const bool pushes = work_ && work_->pusher && work_->lease().term == term_;
+  return {frozen_ ? frozen_->transfer() : nullptr, trained_ ? trained_->transfer() : nullptr,
+          pushes ? &work_->pusher->transfer() : nullptr};
+}
+
+void WorkerNode::WatchServers() {
+  const std::array<Transfer*, 3> transfers = Transfers();
+  const double timeout = config()->cluster.reconnect_timeout_s;
+  auto awaited = [&](int shard) {
+    return !pulls_export_ && std::ranges::any_of(transfers, [shard](const Transfer* transfer) {
+      return transfer != nullptr && transfer->AwaitsShard(shard);
+    });
+  };
+  for (const auto& [shard, silence] : silence_.Review(awake(), awaited)) {
+    Say(absl::StrCat("cannot reach the server at ", servers_[shard].address, ": no answer for ",
+                     absl::ToInt64Seconds(silence), " s; waiting for up to ", timeout,
+                     " s (cluster.reconnect_timeout_s)"));
+  }
+  for (Transfer* transfer : transfers) {
     if (transfer == nullptr) continue;
-    const double timeout = config()->cluster.reconnect_timeout_s;
+    for (const Inquiry& inquiry : transfer->TakeInquiries(awake())) {
+      Send(ServerOf(inquiry.chunk), inquiry);
+    }
     if (const auto shard = transfer->SilentShard(awake(), absl::Seconds(timeout))) {
       Leave(absl::DeadlineExceededError(absl::StrCat("no answer from the server at ",
                                                      servers_[*shard].address, " for ", timeout,
@@ -124,7 +175,9 @@ void WorkerNode::Advance() {
     ContinuePush();
     // A shard may read a push in shared memory for as long as it has a use for it. So even a
     // dropped lease waits for its acknowledgements before the next one writes there.
-    const bool settled = work.pusher ? work.pusher->done() : work.pulled || work.lost();
+    const bool settled = work.pusher
+                             ? work.pusher->done()
+                             : (work.pulled || work.lost()) && (!trained_ || trained_->drained());
     if (work.stage == Stage::kFinishing
             ? settled
             : work.stage == Stage::kReady && (work.dropped || work.closed)) {
@@ -154,6 +207,10 @@ void WorkerNode::StartLease() {
     frozen_->Begin({0, std::numeric_limits<int64_t>::max()}, MakeTransfer(), awake());
   }
   if (!initializes && !frozen_->done()) return;
+  // What the puller holds are the last step's weights, which it would not pull again.
+  if (!initializes && std::exchange(pulls_export_, order_.from_export) != order_.from_export) {
+    trained_.emplace(layout_, layout_.trained(), weights_);
+  }
   work_ = std::make_unique<Work>(LeaseResult{*lease});
   work_->pulled = initializes;
   work_->closed = order_.min_version > lease->newest_version();
@@ -290,13 +347,17 @@ void WorkerNode::EndLease() {
   }
   if (work->dropped) return;
   last_result_ = std::move(work->result);
-  last_result_->abandoned = work->closed || work->torn;
+  // A check is compared with a step's own result, even if that step has been applied since.
+  const bool late = last_result_->lease.kind == LeaseKind::kCheck ? !work->pulled : work->closed;
+  last_result_->abandoned = late || work->torn;
+  large_message_sent_at_.reset();
   Report();
 }
 
 // Evaluations read the weights as they are, and so score the model that is exported.
 WireFormat WorkerNode::format() const {
-  return work_->trains() ? config()->WireFor(offer_->precision) : WireFormat::kFp32;
+  const bool as_in_training = work_->trains() || work_->lease().kind == LeaseKind::kCheck;
+  return as_in_training ? config()->WireFor(offer_->precision) : WireFormat::kFp32;
 }
 
 Transfer WorkerNode::MakeTransfer() const {
@@ -304,6 +365,7 @@ Transfer WorkerNode::MakeTransfer() const {
 }
 
 PeerId WorkerNode::ServerOf(int chunk) const {
+  if (pulls_export_ && layout_.trained().Contains(chunk)) return kCoordinator;
   return servers_[ChunkLayout::ShardOf(chunk, static_cast<int>(servers_.size()))].id;
 }
 

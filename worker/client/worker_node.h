@@ -1,6 +1,7 @@
 #ifndef WORKER_CLIENT_WORKER_NODE_H_
 #define WORKER_CLIENT_WORKER_NODE_H_
 
+#include <array>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -13,6 +14,7 @@
 #include "common/trace/trace.h"
 #include "worker/client/puller.h"
 #include "worker/client/pusher.h"
+#include "worker/client/server_silence.h"
 
 namespace shoal {
 
@@ -112,6 +114,11 @@ class WorkerNode : public Member {
 
   void TakeOrder(const WorkerOrder& order, uint64_t term);
   void TakeWeights(const Weights& weights);
+  void TakeReply(PeerId from, const InquiryReply& reply);
+  // Whether a message too large to repeat with every heartbeat should go to the coordinator now.
+  // While the last one may still be on its way, this inquires instead.
+  bool TakeTurnForLargeMessage();
+  void WatchServers();
   void Advance();
   void StartLease();
   void ContinuePull();
@@ -120,18 +127,23 @@ class WorkerNode : public Member {
   void CheckWeights();
   void EndLease();
   void SendPulls(Puller& puller);
+  // Any of them may be null.
+  std::array<Transfer*, 3> Transfers();
   bool transferring() const;
   WireFormat format() const;
   Transfer MakeTransfer() const;
   PeerId ServerOf(int chunk) const;
 
   std::optional<Offer> offer_;
-  absl::Duration next_offer_;
+  // When the offer or an evaluation's result left, unless it is known to be no longer on its way.
+  std::optional<absl::Duration> large_message_sent_at_;
   ChunkLayout layout_;
   absl::Span<float> weights_;
   WeightsAccess access_ = WeightsAccess::kCopy;
   const SharedSegment* push_segment_ = nullptr;
   std::vector<Endpoint> servers_;  // Of term_.
+  ServerSilence silence_;
+  bool pulls_export_ = false;  // Trained chunks come from the coordinator; see WorkerOrder.
 
   WorkerOrder order_;  // The newest.
   uint64_t order_term_ = 0;

@@ -1,0 +1,70 @@
+#ifndef PS_COORDINATOR_DATA_CHECK_H_
+#define PS_COORDINATOR_DATA_CHECK_H_
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/time/time.h"
+#include "common/protocol/messages.h"
+#include "common/tally.h"
+
+namespace shoal {
+
+// Decides whether a script's new workers have the job's data, which Shoal cannot read. A newcomer
+// computes the first micro-batch of a step, as a trusted worker does anyway, and their tallies must
+// agree. No step waits for a check. Times are Node::awake.
+class DataCheck {
+ public:
+  // `tolerance` is relative, for rounding between this worker's losses and the others'.
+  void Add(PeerId worker, double tolerance) { newcomers_[worker].tolerance = tolerance; }
+  void Remove(PeerId worker) { newcomers_.erase(worker); }
+  bool Has(PeerId worker) const { return newcomers_.contains(worker); }
+  int size() const { return static_cast<int>(newcomers_.size()); }
+  // Any newcomer; there must be one.
+  PeerId first() const { return newcomers_.begin()->first; }
+
+  // Whether a newcomer is waiting for a step to check.
+  bool WantsStep(absl::Duration now) const;
+  // Gives those newcomers the first `grain` samples of `step`, and returns them. `step` is an open
+  // round whose leases all read the version before it.
+  std::vector<PeerId> Assign(const Lease& step, int64_t grain, absl::Duration now);
+  std::optional<Lease> LeaseOf(PeerId worker) const;
+  // Forgets every lease, when their steps will never be computed.
+  void Clear();
+
+  // Takes the result of a newcomer's check, or of a trusted worker's training lease.
+  void OnResult(PeerId worker, const LeaseResult& result, absl::Duration now);
+  // The newcomers that have passed or failed since the last call. They are newcomers no more.
+  std::vector<std::pair<PeerId, absl::Status>> TakeVerdicts();
+
+ private:
+  struct Newcomer {
+    bool Idle(absl::Duration now) const { return !lease && now >= next_try; }
+
+    double tolerance = 0;
+    int agreements = 0;
+    std::optional<Lease> lease;
+    std::optional<Lease> last_lease;  // A worker does not run one lease twice in a row.
+    std::optional<Tally> own;
+    std::optional<Tally> reference;
+    absl::Duration next_try;
+    absl::Duration pause;
+  };
+
+  // Returns nothing if the newcomer needs another check.
+  static std::optional<absl::Status> Judge(Newcomer& newcomer);
+
+  std::map<PeerId, Newcomer> newcomers_;
+  Lease newest_check_;  // What the last call of Assign had to give.
+  // The newest step, as its check's lease would name it, whose first micro-batch has a result.
+  std::pair<uint64_t, int64_t> reference_term_and_version_ = {0, -1};
+  Tally reference_;
+};
+
+}  // namespace shoal
+
+#endif  // PS_COORDINATOR_DATA_CHECK_H_

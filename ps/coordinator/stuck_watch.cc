@@ -1,0 +1,65 @@
+#include "ps/coordinator/stuck_watch.h"
+
+#include <algorithm>
+
+namespace shoal {
+namespace {
+
+constexpr int kTimesLongest = 20;
+constexpr absl::Duration kLeastLimit = absl::Minutes(2);
+constexpr absl::Duration kLeastLimitWhileCold = absl::Minutes(10);
+constexpr absl::Duration kLeastLimitWhenDone = absl::Seconds(10);
+constexpr absl::Duration kUnmeasuredLimit = absl::Hours(1);
+
+LeaseKind MeasuredAs(const Lease& lease) {
+  return lease.kind == LeaseKind::kCheck ? LeaseKind::kTrain : lease.kind;
+}
+
+bool SameRound(const Lease& a, const std::optional<Lease>& b) {
+  return b && a.kind == b->kind && a.step == b->step;
+}
+
+}  // namespace
+
+void StuckWatch::OnResult(PeerId worker, const LeaseResult& result) {
+  if (result.compute_seconds == 0) return;
+  const absl::Duration taken = absl::Seconds(result.compute_seconds);
+  absl::Duration& longest = longest_per_sample_[MeasuredAs(result.lease)];
+  longest = std::max(longest, taken / result.lease.size());
+  longest_lease_ = std::max(longest_lease_, taken);
+  if (MeasuredAs(result.lease) == LeaseKind::kTrain) workers_[worker].warm = true;
+}
+
+std::optional<absl::Duration> StuckWatch::Longest(const Lease& lease) const {
+  const auto longest = longest_per_sample_.find(MeasuredAs(lease));
+  if (longest == longest_per_sample_.end()) return std::nullopt;
+  return longest->second * lease.size();
+}
+
+absl::Duration StuckWatch::Limit(const Worker& worker, bool job_done) const {
+  if (job_done) {
+    return std::min(timeout_.value_or(absl::InfiniteDuration()),
+                    kLeastLimitWhenDone + 2 * longest_lease_);
+  }
+  if (timeout_) return *timeout_;
+  const std::optional<absl::Duration> longest = Longest(*worker.lease);
+  const absl::Duration limit =
+      longest ? std::max(kTimesLongest * *longest, worker.warm ? kLeastLimit : kLeastLimitWhileCold)
+              : kUnmeasuredLimit;
+  return SameRound(*worker.lease, last_stuck_) ? limit * leniency_ : limit;
+}
+
+std::optional<absl::Duration> StuckWatch::Review(PeerId id, const std::optional<Lease>& computing,
+                                                 bool job_done, absl::Duration now) {
+  Worker& worker = workers_[id];
+  if (worker.lease != computing) {
+    worker.lease = computing;
+    worker.since = now;
+  }
+  if (!computing || now - worker.since <= Limit(worker, job_done)) return std::nullopt;
+  leniency_ = SameRound(*computing, last_stuck_) ? 2 * leniency_ : 2;
+  last_stuck_ = computing;
+  return now - worker.since;
+}
+
+}  // namespace shoal
