@@ -132,6 +132,8 @@ cc_library(
         "//worker/data/files:input_error",
         "//worker/data/images:fashion_mnist",
         "//worker/task/answering:answering_task",
+        "//worker/task/holdout:holdout_check",
+        "//worker/task/holdout:model_history",
         "//worker/task/image:image_task",
         "//worker/task/pretraining:pretraining_task",
         "//worker/task/tagging:tagging_task",

@@ -12,6 +12,8 @@
 #include "worker/data/images/fashion_mnist.h"
 #include "worker/task/answering/answering_task.h"
 #include "worker/task/bert_task.h"
+#include "worker/task/holdout/holdout_check.h"
+#include "worker/task/holdout/model_history.h"
 #include "worker/task/image/image_task.h"
 #include "worker/task/pretraining/pretraining_task.h"
 #include "worker/task/tagging/tagging_task.h"
@@ -35,7 +37,7 @@ Loader LoaderOf(TaskKind task) {
     case TaskKind::kImageClassification:
       return {LoadImageTask, {kIdx, kCifar, kPictures}, "idx, cifar or pictures"};
     case TaskKind::kTokenClassification:
-      return {LoadTaggingTask, {kConll, kJsonLines}, "conll or jsonl"};
+      return {LoadTaggingTask, {kConll, kConllu, kJsonLines}, "conll, conllu or jsonl"};
     case TaskKind::kQuestionAnswering:
       return {LoadAnsweringTask, {kSquad, kJsonLines}, "squad or jsonl"};
     case TaskKind::kPretraining:
@@ -102,16 +104,20 @@ absl::Status Freeze(const Config& config, Task& task) {
 
 absl::StatusOr<std::string> FetchInputs(const Config& config) {
   RETURN_IF_ERROR(CheckPartsFit(config));
-  if (config.task == TaskKind::kImageClassification) return FetchImageInputs(config);
-  ASSIGN_OR_RETURN(std::string revision, FetchBert(config));
+  ASSIGN_OR_RETURN(std::string revision, config.task == TaskKind::kImageClassification
+                                             ? FetchImageInputs(config)
+                                             : FetchBert(config));
+  RETURN_IF_ERROR(FetchModelHistory(config, revision));
   if (config.task == TaskKind::kPretraining) RETURN_IF_ERROR(PrepareCorpora(config));
   return revision;
 }
 
 absl::StatusOr<Task> LoadTask(const Config& config) {
   RETURN_IF_ERROR(CheckPartsFit(config));
-  ASSIGN_OR_RETURN(Task task, LoaderOf(config.task).load(config));
+  const auto load = [](const Config& job) { return LoaderOf(job.task).load(job); };
+  ASSIGN_OR_RETURN(Task task, load(config));
   RETURN_IF_ERROR(Freeze(config, task));
+  RETURN_IF_ERROR(CheckHoldout(config, load, task));
   if (config.purpose != Purpose::kTrain) task.export_files.clear();
   int64_t bytes = 0;
   for (const auto& [name, content] : task.export_files) bytes += std::ssize(content);

@@ -1,6 +1,7 @@
 package(default_visibility = [
     "//tests/fuzz:__pkg__",
     "//worker/task:__pkg__",
+    "//worker/task/holdout:__pkg__",
 ])
 
 cc_library(
