@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from tests.harness import wait_for, write_texts
+from tests.harness import ENDLESS, wait_for, write_texts
 
 THREE = ("cluster.workers=3", "cluster.servers=2")
 
@@ -127,3 +127,49 @@ def test_eval_fraction_holds_out_the_same_rows_for_train_and_eval(shoal):
     assert "other rows would be held out" in shoal.start("eval", *job, "seed=5").wait(2)
     shoal.start("eval", run.path / "config.yaml").wait()
     assert run.json("eval.json") == pytest.approx(summary["eval"], rel=1e-5)
+
+
+def test_an_unfinished_run_gives_its_newest_checkpoint(shoal, job):
+    # The second run starts from the first one's export, which therefore could be scored too.
+    job = (job, f"model.pretrained={shoal.run()}/model", "output_dir=second")
+    run = shoal.run("second")
+    train = shoal.start("train", *job, *ENDLESS)
+    run.wait_for_progress()
+    assert "no checkpoint yet" in shoal.start("eval", *job).wait(2)
+    train.stop()
+
+    def predictions(*arguments):
+        output = shoal.start("predict", *job, "--input=dev.tsv", "--output=p.jsonl", *arguments)
+        return output.wait(), (shoal.folder / "p.jsonl").read_text()
+
+    output, chosen = predictions()
+    assert "its newest checkpoint" in output
+    assert f"step {run.checkpoints()[-1]}" in output
+    shoal.start("export", run, "--output=newest").wait()
+    assert chosen == predictions("--model=newest")[1]
+    assert not list(run.path.glob("predict/model*"))
+
+
+def test_an_export_gives_way_to_the_checkpoints_of_a_longer_run(shoal, job):
+    run = shoal.run()
+    first = run.json("summary.json")["eval"]
+    longer = (*ENDLESS, "train.deterministic=true", "--allow-change=train.max_steps")
+    train = shoal.start("train", job, *longer, "checkpoint.every_steps=20")
+    wait_for(lambda: max(run.checkpoints()) > 12, "a newer checkpoint")
+    assert "its newest checkpoint" in shoal.start("eval", job).wait()
+    train.stop()
+    assert run.json("eval.json")["loss"] != pytest.approx(first["loss"], rel=1e-3)
+
+
+def test_an_unfinished_run_gives_its_best_model(shoal):
+    # The evaluation's labels are the wrong way round, so the best model is an early one.
+    job = (shoal.text_job(), "train.best_metric=loss")
+    dev = shoal.folder / "dev.tsv"
+    dev.write_text(dev.read_text().replace("low", "?").replace("high", "low").replace("?", "high"))
+    run = shoal.run()
+    train = shoal.start("train", *job, "train.max_steps=1000000", "train.eval_every_steps=4")
+    run.wait_for_step(40)
+    train.stop()
+    best = min(read_lines(run.path / "evaluations.jsonl"), key=lambda line: line["loss"])
+    assert f"best model by loss, of step {best['step']}\n" in shoal.start("eval", *job).wait()
+    assert run.json("eval.json")["loss"] == pytest.approx(best["loss"], rel=1e-5)

@@ -96,6 +96,8 @@ cc_binary(
         "keygen.cc",
         "main.cc",
         "prepare.cc",
+        "run_model.cc",
+        "run_model.h",
         "scale.cc",
         "score.cc",
         "status.cc",

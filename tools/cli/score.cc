@@ -4,14 +4,12 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "common/config_file/config_file.h"
 #include "common/files.h"
 #include "common/process/process.h"
 #include "common/status_macros.h"
-#include "ps/checkpoint/checkpoint.h"
-#include "ps/run/run_directory.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/launch.h"
+#include "tools/cli/run_model.h"
 
 namespace shoal {
 namespace {
@@ -23,7 +21,8 @@ constexpr std::string_view kEvalUsage = R"(Usage: shoal eval CONFIG [KEY=VALUE .
 Scores a trained model on data.eval, or on the part that data.eval_fraction holds out, over all the
 job's workers, and writes output_dir/eval.json.
 
-  --model DIR          the model (default: output_dir/model, else model.pretrained)
+  --model DIR          the model (default: the run's export, else its best model so far, else its
+                       newest checkpoint; model.pretrained if output_dir holds no run)
   --listen, --advertise, --key-file, --metrics   as for shoal train
 )";
 
@@ -33,46 +32,27 @@ constexpr std::string_view kPredictUsage =
 Runs a trained model over all the job's workers, and writes one line of JSON for each row of the
 input, in its order. The input is read as the job's data is, and needs no labels.
 
-  --model DIR          the model (default: output_dir/model, else model.pretrained)
+  --model DIR          the model (default: the run's export, else its best model so far, else its
+                       newest checkpoint; model.pretrained if output_dir holds no run)
   --listen, --advertise, --key-file, --metrics   as for shoal train
 )";
 
-// Other settings than the run's would hold out rows that its model was trained on.
-absl::Status CheckSameHoldout(const Config& config) {
-  if (!config.data.eval_fraction) return absl::OkStatus();
-  ASSIGN_OR_RETURN(const std::optional<Index> run, EarlierJob(config.output_dir));
-  if (!run) return absl::OkStatus();
-  for (const auto& [key, before, after] : ResultDifferences(run->config, config)) {
-    const bool packs = config.task == TaskKind::kPretraining &&
-                       (key == "data.max_length" || key == "data.next_sentence");
-    if (!packs && key != "seed" && key != "data.train" && key != "data.eval_fraction") continue;
-    return absl::InvalidArgumentError(absl::StrCat(config.Place(key), " is ", after, ", but was ",
-                                                   before, " in training, so other rows would ",
-                                                   "be held out; give ", config.output_dir,
-                                                   "/config.yaml as the CONFIG"));
-  }
-  return absl::OkStatus();
-}
-
-// The overrides that select the model.
+// The overrides that select the model for a job whose folder is `scoring_dir`.
 absl::StatusOr<std::vector<std::string>> ChooseModel(const Arguments& arguments,
-                                                     const Config& config) {
-  const std::string exported = config.output_dir + "/model";
-  const std::string model =
-      arguments.Flag("model").value_or(PathExists(exported + "/config.json") ? exported : "");
+                                                     const Config& config,
+                                                     const std::string& scoring_dir) {
+  std::string model = arguments.Flag("model").value_or("");
+  if (model.empty() && HoldsRun(config.output_dir)) {
+    ASSIGN_OR_RETURN(model, ModelOfRun(config.output_dir, scoring_dir));
+  }
   if (model.empty()) {
-    const std::string absent =
-        absl::StrCat("there is no model in ", exported,
-                     CheckpointSteps(config.output_dir).empty()
-                         ? ""
-                         : " (its run is not done; shoal export makes one from a checkpoint)");
+    const std::string absent = absl::StrCat("there is no model in ", config.output_dir, "/model");
     if (config.model.pretrained.empty()) {
       return absl::InvalidArgumentError(absent + ", and model.pretrained is not set; give --model");
     }
     Log(absent + ", so this is model.pretrained as it is");
     return std::vector<std::string>();
   }
-  if (model == exported) RETURN_IF_ERROR(CheckSameHoldout(config));
   if (PathExists(model + "/cluster.json") || PathExists(model + "/checkpoint.json")) {
     return absl::InvalidArgumentError(
         "--model: " + model + " is a run or a checkpoint; give RUN_DIR/model, or use shoal export");
@@ -89,9 +69,11 @@ absl::StatusOr<std::vector<std::string>> ChooseModel(const Arguments& arguments,
 // `words` give `config`. `name` is that of the job's folder.
 absl::Status Score(const Arguments& arguments, std::vector<std::string> words, const Config& config,
                    std::string_view name, const std::string& result_path) {
-  ASSIGN_OR_RETURN(const std::vector<std::string> model, ChooseModel(arguments, config));
+  const std::string scoring_dir = absl::StrCat(config.output_dir, "/", name);
+  ASSIGN_OR_RETURN(const std::vector<std::string> model,
+                   ChooseModel(arguments, config, scoring_dir));
   words.insert(words.end(), model.begin(), model.end());
-  words.push_back(absl::StrCat("output_dir=", config.output_dir, "/", name));
+  words.push_back("output_dir=" + scoring_dir);
   ASSIGN_OR_RETURN(Config job, ConfigOf(words, config.purpose));
 
   Arguments for_server{std::move(words)};
@@ -134,7 +116,8 @@ absl::StatusOr<std::string> CheckOutput(const std::string& output, const Argumen
   }
   // As it is written, the config names its own evaluation data in place of the input.
   const Config written = ConfigOf(arguments.positional, Purpose::kPredict).value_or(config);
-  const std::string& config_path = arguments.positional.front();
+  const std::string& named = arguments.positional.front();
+  const std::string config_path = IsDirectory(named) ? named + "/config.yaml" : named;
   if (IsOwnFile(path, config_path, config) || IsOwnFile(path, config_path, written)) {
     return absl::InvalidArgumentError(
         "--output: " + output + " is among the job's inputs or results; choose another place");

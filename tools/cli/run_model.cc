@@ -1,0 +1,170 @@
+#include "tools/cli/run_model.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "common/files.h"
+#include "common/json_depth.h"
+#include "common/process/process.h"
+#include "common/status_macros.h"
+#include "common/transport/cluster_file.h"
+#include "ps/checkpoint/checkpoint.h"
+#include "ps/run/run_directory.h"
+#include "tools/cli/commands.h"
+
+namespace shoal {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view kCopyPrefix = "model-copy-";
+constexpr int64_t kMaxSmallFileBytes = 1 << 20;
+// A running job may replace its best model while that is being copied.
+constexpr int kCopyAttempts = 10;
+
+std::vector<fs::path> Entries(const fs::path& folder) {
+  std::vector<fs::path> entries;
+  std::error_code error;
+  for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
+       entry.increment(error)) {
+    entries.push_back(entry->path());
+  }
+  return entries;
+}
+
+void RemoveFolder(const fs::path& folder) {
+  std::error_code ignored;
+  fs::remove_all(folder, ignored);
+}
+
+bool IsInState(const std::string& job_dir, JobState state) {
+  const std::optional<ClusterFile> cluster = ReadClusterFile(job_dir);
+  return cluster && cluster->state == state;
+}
+
+// Returns a path for a copy, which is removed at exit. A failed job exits without unwinding.
+std::string PlaceForCopy(const std::string& scoring_dir) {
+  struct Removal {
+    ~Removal() { RemoveFolder(folder); }
+    std::string folder;
+  };
+  // Commands that were killed have left their copies.
+  if (!IsInState(scoring_dir, JobState::kRunning)) {
+    for (const fs::path& entry : Entries(scoring_dir)) {
+      if (entry.filename().string().starts_with(kCopyPrefix)) RemoveFolder(entry);
+    }
+  }
+  static const Removal removal = {absl::StrCat(scoring_dir, "/", kCopyPrefix, getpid())};
+  RemoveFolder(removal.folder);
+  return removal.folder;
+}
+
+// A run that goes on after its end keeps its export, but removes its summary.
+bool ExportIsCurrent(const std::string& run_dir) {
+  return PathExists(run_dir + "/model/config.json") &&
+         (IsInState(run_dir, JobState::kFinished) || PathExists(run_dir + "/summary.json") ||
+          CheckpointSteps(run_dir).empty());
+}
+
+// The latest whole model in best/ that was chosen by the run's present metric and data.
+std::optional<int64_t> BestStep(const std::string& run_dir, const Index& run) {
+  const std::string data = absl::StrCat(absl::Hex(run.manifest.eval_fingerprint, absl::kZeroPad16));
+  std::optional<int64_t> best;
+  for (const fs::path& folder : Entries(run_dir + "/best")) {
+    nlohmann::ordered_json record =
+        ParseOrderedJson(ReadFile(folder / "evaluation.json", kMaxSmallFileBytes).value_or(""));
+    if (record.is_object() && record["metric"] == run.config.train.best_metric &&
+        record["data"] == data && record["step"].is_number_integer()) {
+      best = std::max(best.value_or(0), record["step"].get<int64_t>());
+    }
+  }
+  return best;
+}
+
+absl::Status CopyModel(const std::string& source, const Manifest& manifest,
+                       const std::string& target) {
+  RemoveFolder(target);
+  std::error_code error;
+  fs::create_directories(target, error);
+  if (!error) fs::copy(source, target, error);
+  if (error) {
+    return absl::UnavailableError(
+        absl::StrCat("cannot copy ", source, " to ", target, ": ", error.message()));
+  }
+  const absl::StatusOr<std::string> checksums =
+      ReadFile(absl::StrCat(target, "/", kChecksumFile), kMaxSmallFileBytes);
+  std::vector<std::string> names = {"model.safetensors"};
+  for (const auto& [name, content] : manifest.export_files) {
+    if (PathExists(absl::StrCat(target, "/", name))) names.push_back(name);
+  }
+  for (const std::string& name : names) {
+    const absl::StatusOr<std::string> line = ChecksumLine(target, name);
+    // The best models of earlier releases have no checksums.
+    if (!line.ok() || (checksums.ok() && !absl::StrContains(*checksums, *line))) {
+      return absl::InvalidArgumentError(
+          absl::StrCat(source, "/", name,
+                       " is damaged; `shoal export` gives the model of a checkpoint, for --model"));
+    }
+  }
+  return absl::OkStatus();
+}
+
+// Returns the step of the model that it copied, or nothing if the run has no best model.
+absl::StatusOr<std::optional<int64_t>> CopyBestModel(const std::string& run_dir, const Index& run,
+                                                     const std::string& target) {
+  for (int attempt = 1;; ++attempt) {
+    const std::optional<int64_t> step = BestStep(run_dir, run);
+    if (!step) return std::nullopt;
+    const absl::Status copied =
+        CopyModel(absl::StrCat(run_dir, "/best/step-", *step), run.manifest, target);
+    const bool replaced = BestStep(run_dir, run) != step;
+    if (!replaced || attempt == kCopyAttempts) {
+      RETURN_IF_ERROR(copied);
+      return step;
+    }
+  }
+}
+
+}  // namespace
+
+bool HoldsRun(const std::string& run_dir) {
+  return ReadClusterFile(run_dir) || PathExists(run_dir + "/.job.json") ||
+         PathExists(run_dir + "/model/config.json") || !CheckpointSteps(run_dir).empty();
+}
+
+absl::StatusOr<std::string> ModelOfRun(const std::string& run_dir, const std::string& scoring_dir) {
+  if (ExportIsCurrent(run_dir)) {
+    Log(absl::StrCat("Scoring the run's export, ", run_dir, "/model"));
+    return run_dir + "/model";
+  }
+  ASSIGN_OR_RETURN(const std::optional<Index> run, EarlierJob(run_dir));
+  const std::string copy = PlaceForCopy(scoring_dir);
+  const std::string_view reason =
+      IsInState(run_dir, JobState::kFinished) ? "The run has no export" : "The run is not done";
+  if (run) {
+    ASSIGN_OR_RETURN(const std::optional<int64_t> step, CopyBestModel(run_dir, *run, copy));
+    if (step) {
+      Log(absl::StrCat(reason, ", so this scores its best model by ", run->config.train.best_metric,
+                       ", of step ", *step));
+      return copy;
+    }
+  }
+  if (CheckpointSteps(run_dir).empty()) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        "the run in ", run_dir, " has no model and no checkpoint yet; let it train on, or name ",
+        "another model with --model"));
+  }
+  Log(absl::StrCat(reason, ", so this scores its newest checkpoint"));
+  RemoveFolder(copy);
+  RETURN_IF_ERROR(ExportCommand().run({.positional = {run_dir}, .flags = {{"output", copy}}}));
+  return copy;
+}
+
+}  // namespace shoal
