@@ -61,6 +61,12 @@ cc_library(
 )
 
 cc_library(
+    name = "final_rate",
+    hdrs = ["final_rate.h"],
+    deps = [":config"],
+)
+
+cc_library(
     name = "metrics",
     srcs = ["metrics.cc"],
     hdrs = ["metrics.h"],

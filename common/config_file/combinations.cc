@@ -2,22 +2,20 @@
 
 #include <algorithm>
 
-#include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
+#include "common/config_file/best_metric.h"
+#include "common/config_file/key_effects.h"
 #include "common/config_file/keys.h"
-#include "common/metrics.h"
+#include "common/config_file/values.h"
+#include "common/final_rate.h"
 #include "common/status_macros.h"
 #include "common/text.h"
 
 namespace shoal {
 namespace {
 
-constexpr int64_t kScoringMicroBatchSize = 32;
+using config_value::Invalid;
 
-template <typename... Parts>
-absl::Status Invalid(const Parts&... parts) {
-  return absl::InvalidArgumentError(absl::StrCat(parts...));
-}
+constexpr int64_t kScoringMicroBatchSize = 32;
 
 // Fixed micro-batches give the same bits on any cluster, and frozen weights need no optimizer.
 void AdaptToScoring(Config& config) {
@@ -28,6 +26,8 @@ void AdaptToScoring(Config& config) {
       .precision = config.train.precision,
       .deterministic = true};
   config.cluster.mode = Mode::kSync;
+  config.cluster.max_staleness = ClusterConfig().max_staleness;
+  config.cluster.scale_lr_by_staleness = false;
   config.cluster.wire = WireFormat::kFp32;
   config.trace = {};
   if (config.purpose == Purpose::kPredict) config.data.eval_fraction.reset();
@@ -44,9 +44,6 @@ absl::Status CheckData(const Config& config, std::string_view source) {
   }
   if (data.label.size() > 1 && config.task != TaskKind::kMultiLabel) {
     return Invalid(config.Place("data.label"), ": several columns need task multi_label");
-  }
-  if (data.next_sentence && config.task != TaskKind::kPretraining) {
-    return Invalid(config.Place("data.next_sentence"), " needs task pretraining");
   }
   if (data.eval_fraction || !data.eval.empty()) return absl::OkStatus();
   if (config.purpose == Purpose::kEvaluate) {
@@ -81,41 +78,17 @@ absl::Status CheckExternal(const Config& config) {
                  ": with model.type external each worker has one GPU; set cluster.workers instead");
 }
 
-absl::Status CheckBestMetric(const Config& config) {
-  if (config.model.is_external()) return absl::OkStatus();  // The script names its metrics.
-  const std::string& name = config.train.best_metric;
-  std::vector<std::string> names = MetricNames(config);
-  names.emplace_back("loss");
-  if (name.empty() || std::ranges::count(names, name) > 0) return absl::OkStatus();
-  return Invalid(config.Place("train.best_metric"), ": ", Quoted(name), " is not a metric of task ",
-                 TaskNames()[static_cast<int>(config.task)], ": ", absl::StrJoin(names, ", "));
-}
-
-absl::Status CheckLabelSmoothing(const Config& config) {
-  using enum TaskKind;
-  if (config.train.label_smoothing == 0 || config.task == kClassification ||
-      config.task == kImageClassification || config.task == kTokenClassification) {
-    return absl::OkStatus();
-  }
-  return Invalid(config.Place("train.label_smoothing"),
-                 " needs task classification, image_classification or token_classification");
-}
-
 absl::Status CheckOptimizer(const Config& config) {
   const OptimizerConfig& optimizer = config.optimizer;
   if (optimizer.warmup_steps.value_or(0) > 0 && optimizer.warmup_ratio.value_or(0) > 0) {
     return Invalid(config.Place("optimizer.warmup_steps"), " and ",
                    config.Place("optimizer.warmup_ratio"), " are both set; set one to 0");
   }
-  if (optimizer.type != OptimizerType::kSgd && (optimizer.momentum > 0 || optimizer.nesterov)) {
-    return Invalid(config.Place(optimizer.nesterov ? "optimizer.nesterov" : "optimizer.momentum"),
-                   " needs optimizer.type sgd; the others take optimizer.betas");
-  }
   if (optimizer.nesterov && optimizer.momentum == 0) {
     return Invalid(config.Place("optimizer.nesterov"), " needs optimizer.momentum, such as 0.9");
   }
-  if (optimizer.schedule == Schedule::kPolynomial && optimizer.lr_end > optimizer.lr) {
-    return Invalid(config.Place("optimizer.lr_end"), " (", *optimizer.lr_end,
+  if (!IsIdle(config, "optimizer.lr_end") && FinalRate(optimizer) > optimizer.lr) {
+    return Invalid(config.Place("optimizer.lr_end"), " (", FinalRate(optimizer),
                    ") is above optimizer.lr (", optimizer.lr, ")");
   }
   return absl::OkStatus();
@@ -123,16 +96,18 @@ absl::Status CheckOptimizer(const Config& config) {
 
 }  // namespace
 
-void ResolveDependentKeys(Config& config) {
+void ResolveTask(Config& config) {
   if (config.model.reads_images() && !config.origins.contains("task")) {
     config.task = TaskKind::kImageClassification;
   }
+}
+
+void ResolveDependentKeys(Config& config) {
   if (config.data.eval_fraction == 0) config.data.eval_fraction.reset();
   if (config.purpose != Purpose::kTrain) AdaptToScoring(config);
   TrainConfig& train = config.train;
-  if (!train.best_metric.empty() && !train.best_is) {
-    train.best_is = train.best_metric.ends_with("loss") ? Direction::kLower : Direction::kHigher;
-  }
+  if (!train.best_metric.empty() && !train.best_is)
+    train.best_is = KnownDirection(train.best_metric);
   if (config.model.has_batch_norm() && !train.micro_batch_size) {
     // Fewer samples would make the statistics noisy.
     train.micro_batch_size = std::min<int64_t>(train.global_batch_size, 32);
@@ -149,8 +124,8 @@ absl::Status CheckCombination(const Config& config, std::string_view source) {
   if (!config.model.revision.empty() && config.model.pretrained.empty()) {
     return Invalid(config.Place("model.revision"), " is set, but model.pretrained is not");
   }
+  RETURN_IF_ERROR(CheckIdleKeys(config));
   RETURN_IF_ERROR(CheckBestMetric(config));
-  RETURN_IF_ERROR(CheckLabelSmoothing(config));
   RETURN_IF_ERROR(CheckOptimizer(config));
   if (config.train.deterministic && config.cluster.staleness_bound() > 0) {
     return Invalid(config.Place("train.deterministic"), " needs sync mode, but ",

@@ -9,7 +9,11 @@
 
 namespace shoal {
 
-// Sets what follows from other keys and from the job's purpose. Doing so again changes nothing.
+// Sets `task` from the model's type, unless the config has that key.
+void ResolveTask(Config& config);
+
+// Sets what else follows from other keys and from the job's purpose. Doing so again changes
+// nothing.
 void ResolveDependentKeys(Config& config);
 
 // What no single key's kind can check. `source` is the config's file.

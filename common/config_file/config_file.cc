@@ -2,199 +2,35 @@
 
 #include <yaml-cpp/yaml.h>
 
-#include <algorithm>
 #include <array>
-#include <map>
-#include <numeric>
+#include <utility>
 
-#include "absl/strings/ascii.h"
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "common/config_file/best_metric.h"
 #include "common/config_file/combinations.h"
+#include "common/config_file/earlier_release.h"
+#include "common/config_file/key_effects.h"
 #include "common/config_file/keys.h"
+#include "common/config_file/settings.h"
 #include "common/config_file/shipped.h"
+#include "common/config_file/typed_paths.h"
 #include "common/config_file/values.h"
-#include "common/config_file/yaml_text.h"
 #include "common/encoding/text_decoder.h"
 #include "common/files.h"
+#include "common/final_rate.h"
 #include "common/status_macros.h"
 #include "common/text.h"
 
 namespace shoal {
 namespace {
 
+using config_value::Invalid;
+
 constexpr int64_t kMaxConfigBytes = 1 << 20;
-// Its fields are set one by one, so that each has its own place and can be overridden alone.
-constexpr std::string_view kModelConfig = "model.config";
-
-// What other trainers call our keys.
-constexpr std::array<std::pair<std::string_view, std::string_view>, 16> kOtherNames = {{
-    {"batch_size", "train.global_batch_size"},
-    {"bf16", "train.precision"},
-    {"crop_pct", "data.center_fraction"},
-    {"fp16", "train.precision"},
-    {"gradient_checkpointing", "train.recompute_activations"},
-    {"img_size", "data.image_size"},
-    {"label_smoothing_factor", "train.label_smoothing"},
-    {"learning_rate", "optimizer.lr"},
-    {"max_grad_norm", "optimizer.clip_norm"},
-    {"max_seq_length", "data.max_length"},
-    {"metric_for_best_model", "train.best_metric"},
-    {"mixed_precision", "train.precision"},
-    {"mlm_probability", "data.mask_probability"},
-    {"num_train_epochs", "train.epochs"},
-    {"per_device_train_batch_size", "train.global_batch_size"},
-    {"save_steps", "checkpoint.every_steps"},
-}};
-
-struct Setting {
-  YAML::Node value;
-  std::string origin;
-};
-using Settings = std::map<std::string, Setting, std::less<>>;
-
-template <typename... Parts>
-absl::Status Invalid(const Parts&... parts) {
-  return absl::InvalidArgumentError(absl::StrCat(parts...));
-}
-
-const ConfigKey* FindKey(std::string_view name) {
-  const auto key = std::ranges::find(ConfigKeys(), name, &ConfigKey::name);
-  return key == ConfigKeys().end() ? nullptr : &*key;
-}
-
-bool IsInside(std::string_view name, std::string_view section) {
-  return name.starts_with(section) && name.substr(section.size()).starts_with('.');
-}
-
-bool IsSection(std::string_view name) {
-  return name == kModelConfig || std::ranges::any_of(ConfigKeys(), [name](const ConfigKey& key) {
-           return IsInside(key.name, name);
-         });
-}
-
-size_t EditDistance(std::string_view a, std::string_view b) {
-  std::vector<size_t> row(b.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const char letter : a) {
-    size_t diagonal = row[0]++;
-    for (size_t j = 1; j < row.size(); ++j) {
-      const size_t replaced = diagonal + (letter == b[j - 1] ? 0 : 1);
-      diagonal = std::exchange(row[j], std::min({replaced, row[j] + 1, row[j - 1] + 1}));
-    }
-  }
-  return row.back();
-}
-
-std::string_view LastPart(std::string_view name) { return name.substr(name.rfind('.') + 1); }
-
-// Forgives a misspelling, a key in the wrong section, and a name that is part of the right one.
-std::string NearestKey(std::string_view name, bool is_mapping) {
-  const std::string wanted = absl::AsciiStrToLower(name.substr(0, 100));
-  for (const auto& [theirs, ours] : kOtherNames) {
-    if (LastPart(wanted) == theirs) return std::string(ours);
-  }
-  auto shown = [&](const ConfigKey& key) {
-    const bool wants_section = is_mapping && !absl::StrContains(wanted, '.');
-    return wants_section ? key.name.substr(0, key.name.find('.')) : key.name;
-  };
-  auto distance = [&](const ConfigKey& key) {
-    const std::string_view ours = LastPart(shown(key));
-    const std::string_view theirs = LastPart(wanted);
-    const bool partial = std::min(ours.size(), theirs.size()) >= 5 &&
-                         (absl::StrContains(ours, theirs) || absl::StrContains(theirs, ours));
-    const size_t whole = EditDistance(shown(key), wanted);
-    return std::pair(std::min({whole, EditDistance(ours, theirs) + 1, partial ? 3 : whole}), whole);
-  };
-  return std::string(shown(std::ranges::min(ConfigKeys(), {}, distance)));
-}
-
-// Walks one file, or one override, down to its keys.
-class SettingCollector {
- public:
-  explicit SettingCollector(std::string_view source) : source_(Printable(source)) {}
-
-  absl::Status AddMapping(const std::string& prefix, const YAML::Node& mapping) {
-    for (const auto& entry : mapping) {
-      const std::string& key = entry.first.Scalar();
-      const std::string origin = Origin(entry.first.Mark());
-      if (entry.second.IsNull() && absl::ascii_isdigit(key[0])) {
-        return Invalid(origin, ": inside { } a comma ends a value, so ", Quoted(key),
-                       " stands alone; write numbers with a decimal point and no commas");
-      }
-      RETURN_IF_ERROR(Add(prefix + key, entry.second, origin));
-    }
-    return absl::OkStatus();
-  }
-
-  absl::Status Add(const std::string& name, const YAML::Node& value, const std::string& origin) {
-    if (IsSection(name)) {
-      if (value.IsNull()) return absl::OkStatus();
-      if (value.IsMap()) return AddMapping(name + ".", value);
-      return Invalid(origin, ": ", name, ": ",
-                     config_value::Expected("a section of `key: value` lines", value).message());
-    }
-    if (FindKey(name) == nullptr && !IsInside(name, kModelConfig)) {
-      return Invalid(origin, ": unknown key ", Quoted(name), "; the nearest is ",
-                     NearestKey(name, value.IsMap()));
-    }
-    const auto [earlier, added] = settings_.try_emplace(name, value, origin);
-    if (added) return absl::OkStatus();
-    return Invalid(origin, ": ", Printable(name), " was already set at ", earlier->second.origin);
-  }
-
-  std::string Origin(const YAML::Mark& mark) const {
-    return source_ == kCommandLine ? source_ : absl::StrCat(source_, ":", mark.line + 1);
-  }
-
-  Settings& settings() { return settings_; }
-
- private:
-  std::string source_;
-  Settings settings_;
-};
-
-absl::StatusOr<Settings> ReadFileSettings(std::string_view text, std::string_view source) {
-  SettingCollector collector(source);
-  const auto place = [&collector](const YAML::Mark& mark) { return collector.Origin(mark); };
-  ASSIGN_OR_RETURN(const std::vector<YAML::Node> roots, LoadYamlDocuments(TidiedYaml(text), place));
-  for (const YAML::Node& root : roots) {
-    if (root.IsNull()) continue;
-    if (!root.IsMap()) {
-      return Invalid(collector.Origin(root.Mark()), ": ",
-                     config_value::Expected("`key: value` lines", root).message());
-    }
-    RETURN_IF_ERROR(collector.AddMapping("", root));
-  }
-  return std::move(collector.settings());
-}
-
-absl::StatusOr<Settings> ReadOverride(const std::string& text) {
-  const size_t equals = text.find('=');
-  if (equals == std::string::npos) {
-    return Invalid(kCommandLine, ": expected KEY=VALUE, not ", Quoted(text));
-  }
-  const std::string name = text.substr(0, equals);
-  const std::string value = text.substr(equals + 1);
-  const ConfigKey* key = FindKey(name);
-  // Outside brackets and quotes, YAML would take a column's # for a comment and a pattern's * for
-  // an alias.
-  const bool plain =
-      value.find_first_of("[{\"'") != 0 && value.find_first_of("#*&!|>%@`") != std::string::npos;
-  const bool verbatim =
-      plain || (key != nullptr && key->verbatim && !value.empty() && value != "null");
-  std::vector<YAML::Node> nodes;
-  if (!verbatim) {
-    const auto place = [&text](const YAML::Mark&) {
-      return absl::StrCat(kCommandLine, ": ", Quoted(text));
-    };
-    ASSIGN_OR_RETURN(nodes, LoadYamlDocuments(value, place));
-  }
-  if (nodes.empty()) nodes.push_back(verbatim ? YAML::Node(value) : YAML::Node());
-  SettingCollector collector(kCommandLine);
-  RETURN_IF_ERROR(collector.Add(name, nodes.front(), std::string(kCommandLine)));
-  return std::move(collector.settings());
-}
+constexpr std::string_view kFloorKey = "optimizer.lr_end";
+// Release 0.2.0 accepted any value of these fields of model.config, and ignored it.
+constexpr std::array kIgnoredModelFields = {"architectures", "dtype", "gradient_checkpointing",
+                                            "tie_word_embeddings", "torch_dtype"};
 
 absl::Status Apply(const std::string& name, const YAML::Node& value, Config& config) {
   if (!IsInside(name, kModelConfig)) return FindKey(name)->read(value, config);
@@ -204,18 +40,77 @@ absl::Status Apply(const std::string& name, const YAML::Node& value, Config& con
   return absl::OkStatus();
 }
 
-// Resets the keys that shape the result only in a mode that `config` does not use.
-Config WithoutIdleKeys(Config config) {
+// Applies every setting that can be read, and returns the error of the first that cannot.
+absl::Status ApplyAll(const Settings& settings, Config& config) {
+  absl::Status first_error;
+  for (const auto& [name, setting] : settings) {
+    if (setting.value.IsNull()) continue;  // An empty value means the default.
+    config.origins[name] = setting.origin;
+    if (const absl::Status status = Apply(name, setting.value, config); !status.ok()) {
+      first_error.Update(Invalid(Printable(config.Place(name)), ": ", status.message()));
+    }
+  }
+  return first_error;
+}
+
+bool IsSetInFile(const Config& config, std::string_view key) {
+  const auto origin = config.origins.find(key);
+  return origin != config.origins.end() && origin->second != kCommandLine;
+}
+
+// An override that replaces one of the file's choices, such as its schedule or its metric, also
+// puts aside the file's settings for that choice.
+void ResetKeysOfReplacedChoices(const Settings& file, Config& config) {
+  Config alone;
+  ApplyAll(file, alone).IgnoreError();  // An override has replaced any value that is at fault.
+  ResolveTask(alone);
+  if (!alone.train.best_metric.empty() && alone.train.best_metric != config.train.best_metric &&
+      IsSetInFile(config, "train.best_is")) {
+    config.train.best_is.reset();
+  }
+  ResetIdleKeys(config, [&](std::string_view key) {
+    return IsSetInFile(config, key) && !IsIdle(alone, key);
+  });
+}
+
+// Each release stores all its keys, and train.best_is is the first that 0.2.0 did not have.
+bool ListsKeysOfEarlierRelease(const Settings& stored) { return !stored.contains("train.best_is"); }
+
+// Release 0.2.0 accepted and stored keys without effect, and its cosine schedule had no floor.
+void ResetKeysThatEarlierReleaseIgnored(Config& config) {
+  if (config.optimizer.schedule == Schedule::kCosine && IsSetInFile(config, kFloorKey)) {
+    config.optimizer.lr_end.reset();
+  }
+  for (const char* field : kIgnoredModelFields) {
+    if (IsSetInFile(config, absl::StrCat(kModelConfig, ".", field)))
+      config.model.config.erase(field);
+  }
+  ResetIdleKeys(config, [&](std::string_view key) { return IsSetInFile(config, key); });
+}
+
+bool IsConfigOfRun(std::string_view yaml, std::string_view source) {
+  return yaml.starts_with("# The config that Shoal resolved for this run.") &&
+         (source == "config.yaml" || source.ends_with("/config.yaml"));
+}
+
+// `config` with one spelling for all the values of a key that give the same result.
+Config Canonical(Config config) {
   if (!config.fixes_micro_batches()) config.train.micro_batch_size.reset();
-  if (config.train.precision != Precision::kFp16) {
-    config.train.loss_scale = TrainConfig().loss_scale;
-    config.train.loss_scale_growth_steps = TrainConfig().loss_scale_growth_steps;
-  }
-  if (config.cluster.mode == Mode::kSync) {
-    config.cluster.max_staleness = ClusterConfig().max_staleness;
-    config.cluster.scale_lr_by_staleness = false;
-  }
-  return config;
+  OptimizerConfig& optimizer = config.optimizer;
+  if (optimizer.lr_end == DefaultFinalRate(optimizer.schedule)) optimizer.lr_end.reset();
+  if (optimizer.warmup_steps == 0) optimizer.warmup_steps.reset();
+  if (optimizer.warmup_ratio == 0) optimizer.warmup_ratio.reset();
+  return WithoutIdleKeys(std::move(config));
+}
+
+// The run's own YAML may still have what the run has ignored from the start.
+void ContinueRunOfEarlierRelease(const Config& earlier, Config& config) {
+  for (const char* field : kIgnoredModelFields) config.model.config.erase(field);
+  const std::string floor = FindKey(kFloorKey)->write(config);
+  const bool ignores_floor = config.optimizer.schedule == Schedule::kCosine &&
+                             (floor.empty() || floor == IgnoredFloor(earlier));
+  if (ignores_floor) config.optimizer.lr_end.reset();
+  MarkAsBegunUnderEarlierRelease(config, ignores_floor ? IgnoredFloor(earlier) : "");
 }
 
 }  // namespace
@@ -226,25 +121,23 @@ absl::StatusOr<Config> LoadConfig(const std::string& name,
   ASSIGN_OR_RETURN(const std::string bytes, ReadFile(path, kMaxConfigBytes));
   std::string yaml;
   RETURN_IF_ERROR(TextDecoder(path, std::nullopt).Decode(bytes, /*last=*/true, yaml).status());
-  return ParseConfig(yaml, path, overrides, purpose);
+  ASSIGN_OR_RETURN(Config config, ParseConfig(yaml, path, overrides, purpose));
+  RETURN_IF_ERROR(CheckFoldersToCreate(config));
+  return config;
 }
 
 absl::StatusOr<Config> ParseConfig(std::string_view yaml, std::string_view source,
                                    const std::vector<std::string>& overrides, Purpose purpose) {
-  ASSIGN_OR_RETURN(Settings settings, ReadFileSettings(yaml, source));
-  for (const std::string& text : overrides) {
-    ASSIGN_OR_RETURN(Settings newer, ReadOverride(text));
-    newer.merge(settings);  // Keeps what `newer` has.
-    settings.swap(newer);
-  }
+  ASSIGN_OR_RETURN(const Settings file, ReadFileSettings(yaml, source));
+  Settings settings = file;
+  for (const std::string& text : overrides) RETURN_IF_ERROR(ApplyOverride(text, settings));
   Config config;
   config.purpose = purpose;
-  for (const auto& [name, setting] : settings) {
-    if (setting.value.IsNull()) continue;  // An empty value means the default.
-    config.origins[name] = setting.origin;
-    if (const absl::Status status = Apply(name, setting.value, config); !status.ok()) {
-      return Invalid(Printable(config.Place(name)), ": ", status.message());
-    }
+  RETURN_IF_ERROR(ApplyAll(settings, config));
+  ResolveTask(config);
+  if (!overrides.empty()) ResetKeysOfReplacedChoices(file, config);
+  if (IsConfigOfRun(yaml, source) && ListsKeysOfEarlierRelease(file)) {
+    ResetKeysThatEarlierReleaseIgnored(config);
   }
   ResolveDependentKeys(config);
   RETURN_IF_ERROR(CheckCombination(config, source));
@@ -252,7 +145,23 @@ absl::StatusOr<Config> ParseConfig(std::string_view yaml, std::string_view sourc
 }
 
 absl::StatusOr<Config> ParseStoredConfig(std::string_view yaml, std::string_view source) {
-  return ParseConfig(yaml, source);
+  ASSIGN_OR_RETURN(const Settings stored, ReadFileSettings(yaml, source));
+  Config config;
+  RETURN_IF_ERROR(ApplyAll(stored, config));
+  ResolveTask(config);
+  ReadEarlierReleaseComment(yaml, config);
+  if (ListsKeysOfEarlierRelease(stored)) {
+    const bool cosine = config.optimizer.schedule == Schedule::kCosine;
+    MarkAsBegunUnderEarlierRelease(config, cosine ? FindKey(kFloorKey)->write(config) : "");
+    ResetKeysThatEarlierReleaseIgnored(config);
+    if (!config.train.best_metric.empty()) {
+      // Release 0.2.0 chose its best model so. A resume's own config must still state a guess.
+      config.train.best_is = KnownDirection(config.train.best_metric).value_or(Direction::kHigher);
+    }
+  }
+  ResolveDependentKeys(config);
+  RETURN_IF_ERROR(CheckCombination(config, source));
+  return config;
 }
 
 absl::Status CheckKeyName(std::string_view name) {
@@ -265,6 +174,8 @@ std::string TaskName(TaskKind task) { return TaskNames()[static_cast<int>(task)]
 std::string ModelTypeName(ModelType type) { return ModelTypeNames()[static_cast<int>(type)]; }
 
 std::string ConfigYaml(const Config& config) {
+  // The first worker's choice of a precision can leave keys idle, which a reader would refuse.
+  const Config effective = WithoutIdleKeys(config);
   std::string yaml;
   std::string_view open_section;
   for (const ConfigKey& key : ConfigKeys()) {
@@ -272,14 +183,15 @@ std::string ConfigYaml(const Config& config) {
     const std::string_view section = dot == std::string::npos ? "" : key.name.substr(0, dot);
     if (section != open_section) absl::StrAppend(&yaml, section, ":\n");
     open_section = section;
-    const std::string value = key.write(config);
-    absl::StrAppend(&yaml, section.empty() ? "" : "  ", LastPart(key.name),
+    const std::string value = key.write(effective);
+    absl::StrAppend(&yaml, section.empty() ? "" : "  ", key.name.substr(dot + 1),
                     value.empty() ? ":" : ": ", value, "\n");
   }
-  return yaml;
+  return yaml + EarlierReleaseComment(config);
 }
 
 Config WithResolvedKeysOf(const Config& earlier, Config config) {
+  if (BeganUnderEarlierRelease(earlier)) ContinueRunOfEarlierRelease(earlier, config);
   if (!config.train.precision) config.train.precision = earlier.train.precision;
   if (config.cluster.wire || !config.train.precision) return config;
   const bool same_arithmetic = config.train.precision == earlier.train.precision &&
@@ -290,12 +202,18 @@ Config WithResolvedKeysOf(const Config& earlier, Config config) {
 }
 
 std::vector<ConfigDifference> ResultDifferences(const Config& before, const Config& after) {
-  const Config old_job = WithoutIdleKeys(before);
-  const Config new_job = WithoutIdleKeys(after);
+  const Config old_job = Canonical(before);
+  const Config new_job = Canonical(after);
+  const bool same_metric = old_job.train.best_metric == new_job.train.best_metric;
+  const auto shapes_result = [&](const ConfigKey& key) {
+    // A key that only follows the change of another is no difference of its own.
+    if (IsIdle(new_job, key.name) || (key.name == "train.best_is" && !same_metric)) return false;
+    return key.shapes_result || (same_metric && DecidesBestModel(old_job, key.name));
+  };
   std::vector<ConfigDifference> differences;
   for (const ConfigKey& key : ConfigKeys()) {
     ConfigDifference difference{std::string(key.name), key.write(old_job), key.write(new_job)};
-    if (!key.shapes_result || difference.before == difference.after) continue;
+    if (difference.before == difference.after || !shapes_result(key)) continue;
     if (difference.before.empty()) difference.before = "unset";
     if (difference.after.empty()) difference.after = "unset";
     differences.push_back(std::move(difference));

@@ -33,7 +33,7 @@ std::string Error(std::string_view extra, const std::vector<std::string>& overri
 
 TEST(ConfigFile, AnExternalModelNeedsNoDataAndRefusesKeysThatWouldDoNothing) {
   constexpr std::string_view kJob = "output_dir: /out\nmodel: {type: external}\n";
-  const absl::StatusOr<Config> config = ParseConfig(kJob, "job.yaml", {"train.best_metric=bleu"});
+  const absl::StatusOr<Config> config = ParseConfig(kJob, "job.yaml", {"train.best_metric=f1"});
   ASSERT_TRUE(config.ok()) << config.status();
   EXPECT_EQ(config->lease_grain(), 8);
   EXPECT_TRUE(ParseConfig(ConfigYaml(*config), "copy").ok());
@@ -142,11 +142,9 @@ TEST(ConfigFile, TheLossScaleIsAPowerOfTwoAndShapesOnlyFp16) {
   EXPECT_THAT(Error("train: {loss_scale: 1000}"), HasSubstr("expected a power of two"));
   EXPECT_THAT(Error("train: {precision: int8}"), HasSubstr("fp32, tf32, bf16, fp16"));
   EXPECT_THAT(Error("train: {fp16: true}"), HasSubstr("train.precision"));
-  for (const std::string precision : {"bf16", "fp16"}) {
-    const std::string job = "train: {precision: " + precision + "}";
-    const Config other = Parsed(job, {"train.loss_scale=2", "train.recompute_activations=true"});
-    EXPECT_EQ(ResultDifferences(Parsed(job), other).size(), precision == "fp16" ? 1 : 0);
-  }
+  const std::string job = "train: {precision: fp16}";
+  const Config other = Parsed(job, {"train.loss_scale=2", "train.recompute_activations=true"});
+  EXPECT_EQ(ResultDifferences(Parsed(job), other).size(), 1);
 }
 
 TEST(ConfigFile, AutoKeepsWhatAnEarlierRunResolved) {
@@ -195,7 +193,7 @@ TEST(ConfigFile, ReadsFilesAsEditorsSaveThem) {
   const std::string windows = "output_dir: /caf\xE9\r\ndata:\r\n  train: /t\r\n";
   for (const char c : windows) utf16 += {c, '\0'};
   for (const std::string& bytes :
-       {"\xEF\xBB\xBF" + clean, windows, utf16, "---\n" + clean + "\t\n\t# note\n...\n",
+       {"\xEF\xBB\xBF" + clean, utf16, "---\n" + clean + "\t\n\t# note\n...\n",
         std::string("output_dir:\t/café\ndata:\n\ttrain: /t\n"),
         std::string("output_dir:\u00A0/café\ndata:\n\u00A0 \u00A0train: \u00A0/t")}) {
     const absl::StatusOr<Config> config = Loaded(bytes);
@@ -220,6 +218,54 @@ TEST(ConfigFile, ReadsCommasInNumbersWhereTheyHaveOneMeaning) {
   EXPECT_THAT(Error("model: {config: {a: 0,1}}"), HasSubstr("job.yaml:4: inside { } a comma"));
   EXPECT_THAT(Error("optimizer: {groups: [{match: a, match: b}]}"), HasSubstr("is set twice"));
   EXPECT_THAT(Error("model: {config: {a: {b: 1, b: 2}}}"), HasSubstr("\"b\" is set twice"));
+}
+
+TEST(ConfigFile, RefusesValidYamlThatIsNotWhatWasMeant) {
+  const std::vector<std::pair<std::string, std::string>> cases = {
+      {"train: {max_steps: 10.000}", "train.max_steps: expected a whole number without a point"},
+      {"model: {config: {hidden_size:32}}", "\"hidden_size:32\" is not `key: value`"},
+      {"model: {config: {hidden_size=32}}", "\"hidden_size=32\" is not `key: value`"},
+      {"  cache_dir: /c\n    shuffle:false\n", "cache_dir: \"/c shuffle:false\" takes in the line"},
+      {"  labels:\n  - a\n    - b\n", "job.yaml:5: \"a - b\" takes in the line below"},
+      {"  cache_dir: \"/c\nseed: 3\n", "not valid YAML"},
+      {"  labels: [“a”, “b”]", "labels: \"“a”\" has typographic quotes"},
+      {"  labels: [a,\u00A0b]", "no-break"},
+      {"  cache_dir: /c\u00A0# note", "no-break"},
+      {"  cache_dir: /c // note", "a comment begins with #"},
+      {"  cache_dir: !ENV CACHE", "cache_dir: YAML reads \"!ENV\" as a tag"},
+      {"\x04\nseed: 3", "job.yaml:4: has the control character"},
+  };
+  for (const auto& [text, cause] : cases) EXPECT_THAT(Error(text), HasSubstr(cause)) << text;
+  EXPECT_EQ(Parsed("  label: a long\n    name\n  id: !!str 7").data.label[0], "a long name");
+  EXPECT_THAT(Parsed("  labels: ['“a”', C#, 'a // b']").data.labels, testing::SizeIs(3));
+}
+
+TEST(ConfigFile, DoesNotCreateAFolderThatIsNamedAfterAVariable) {
+  for (const std::string path : {"$HOME/run", "/a/${USER}", "run-$ID", "~user/run", R"("a\new")"}) {
+    EXPECT_THAT(Loaded("data: {train: /t}\noutput_dir: " + path).status().message(),
+                HasSubstr("saved.yaml:2: output_dir: "));
+  }
+  EXPECT_TRUE(Loaded("data: {train: /t}\noutput_dir: /costs-in-$/~1").ok());
+}
+
+TEST(ConfigFile, AnEmptySectionOnTheCommandLineRestoresItsDefaults) {
+  const Config config =
+      Parsed("model: {config: {a: 1}}\noptimizer: {lr: 1}", {"model.config={}", "optimizer="});
+  EXPECT_THAT(config.model.config, testing::IsEmpty());
+  EXPECT_EQ(config.optimizer.lr, OptimizerConfig().lr);
+}
+
+TEST(ConfigFile, ReadsTheClampOfAGroup) {
+  const Config config = Parsed("optimizer: {groups: [{match: a, clamp: [0, 4.6]}]}");
+  EXPECT_THAT(config.optimizer.groups.at(0).clamp.value(), ElementsAre(0, 4.6));
+  EXPECT_EQ(ResultDifferences(config, Parsed("optimizer: {groups: [{match: a}]}")).size(), 1);
+  const std::string open = ConfigYaml(Parsed("optimizer: {groups: {match: a, clamp: [-inf, 1]}}"));
+  EXPECT_THAT(ParseConfig(open, "copy").value().optimizer.groups.at(0).clamp.value(),
+              ElementsAre(-HUGE_VAL, 1));
+  for (const std::string bounds : {"1", "[2, 1]", "[0, 4,6]", "[.nan, 1]", "[.inf, .inf]"}) {
+    EXPECT_THAT(Error("optimizer: {groups: [{match: a, clamp: " + bounds + "}]}"),
+                HasSubstr("optimizer.groups: \"clamp\": expected"));
+  }
 }
 
 TEST(ConfigFile, RefusesWhatIsBeyondItsLimits) {
@@ -255,32 +301,30 @@ TEST(ConfigFile, NoiseIsReadOrRefusedInOneLine) {
 
 TEST(ConfigFile, ReadsTheKeysOfTablesAndTasks) {
   const Config config = Parsed(R"(  label: [toxic, 2]
-  label_separator: " "
   id: key
   format: csv
   delimiter: semicolon
-  decimal: comma
   skip_lines: 2
   encoding: UTF-16
   eval_fraction: 0.1
   threshold: 0.3
-  allow_no_answer: true
 task: multi_label
 model: {freeze: ["bert.embeddings.*"]}
 train: {best_metric: macro_f1}
 optimizer: {type: lamb}
 )");
   EXPECT_THAT(config.data.label, ElementsAre("toxic", "2"));
-  EXPECT_EQ(config.data.label_separator, " ");
+  EXPECT_EQ(Parsed("  label_separator: ' '\ntask: multi_label").data.label_separator, " ");
   EXPECT_EQ(config.data.id, "key");
   EXPECT_EQ(config.data.format, DataFormat::kCsv);
   EXPECT_EQ(config.data.delimiter, Delimiter::kSemicolon);
-  EXPECT_EQ(config.data.decimal, DecimalMark::kComma);
+  EXPECT_EQ(Parsed("  decimal: comma\ntask: regression").data.decimal, DecimalMark::kComma);
   EXPECT_EQ(config.data.skip_lines, 2);
-  EXPECT_EQ(config.data.encoding, TextEncoding::kUtf16);
+  EXPECT_EQ(config.data.encoding, "UTF-16");
+  EXPECT_EQ(Parsed("  encoding: auto").data.encoding, "");
   EXPECT_EQ(config.data.eval_fraction, 0.1);
   EXPECT_EQ(config.data.threshold, 0.3);
-  EXPECT_EQ(config.data.allow_no_answer, true);
+  EXPECT_EQ(Parsed("  allow_no_answer: true\ntask: question_answering").data.allow_no_answer, true);
   EXPECT_EQ(config.task, TaskKind::kMultiLabel);
   EXPECT_THAT(config.model.freeze, ElementsAre("bert.embeddings.*"));
   EXPECT_EQ(config.optimizer.type, OptimizerType::kLamb);

@@ -1,8 +1,10 @@
 #include "common/config_file/keys.h"
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "common/config_file/values.h"
 #include "common/files.h"
@@ -20,14 +22,22 @@ constexpr double kLarge = 1e9;
 constexpr bool kShapesResult = true;
 constexpr bool kShapesSpeed = false;
 
+const Config& Defaults() {
+  static const auto* const defaults = new Config();
+  return *defaults;
+}
+
 template <typename Field, typename T>
 ConfigKey MakeKey(std::string_view name, Field field, bool shapes_result, const Kind<T>& kind) {
-  return {name, shapes_result, kind.verbatim,
+  return {name,
+          shapes_result,
+          kind.verbatim,
           [=](const YAML::Node& node, Config& config) -> absl::Status {
             ASSIGN_OR_RETURN(field(config), kind.read(node));
             return absl::OkStatus();
           },
-          [=](const Config& config) { return kind.write(field(config)); }};
+          [=](const Config& config) { return kind.write(field(config)); },
+          [=](Config& config) { field(config) = field(Defaults()); }};
 }
 
 // A key is named after its field.
@@ -43,19 +53,26 @@ bool IsDatasetName(const std::string& text) { return text == "fashion_mnist"; }
 
 // Only written here: the loader reads its fields one by one.
 ConfigKey ModelFields() {
-  return {"model.config", kShapesResult, false, nullptr, [](const Config& config) {
+  return {"model.config",
+          kShapesResult,
+          false,
+          nullptr,
+          [](const Config& config) {
             std::vector<std::string> fields;
             fields.reserve(config.model.config.size());
             for (const auto& [name, json] : config.model.config) {
               fields.push_back(absl::StrCat(Text().write(name), ": ", json));
             }
             return "{" + absl::StrJoin(fields, ", ") + "}";
-          }};
+          },
+          [](Config& config) { config.model.config.clear(); }};
 }
 
 // Class names in a list, or else the path of a file of them.
 ConfigKey Labels() {
-  return {"data.labels", kShapesResult, false,
+  return {"data.labels",
+          kShapesResult,
+          false,
           [](const YAML::Node& node, Config& config) -> absl::Status {
             if (node.IsSequence()) {
               ASSIGN_OR_RETURN(config.data.labels, List(Text()).read(node));
@@ -67,6 +84,10 @@ ConfigKey Labels() {
           [](const Config& config) {
             return config.data.labels.empty() ? Path().write(config.data.labels_file)
                                               : List(Text()).write(config.data.labels);
+          },
+          [](Config& config) {
+            config.data.labels.clear();
+            config.data.labels_file.clear();
           }};
 }
 
@@ -90,6 +111,16 @@ Kind<std::string> Separator() {
           Text().write, /*verbatim=*/true};
 }
 
+// `auto` leaves it unset.
+Kind<std::string> EncodingName() {
+  Kind<std::string> kind = Text();
+  kind.read = [](const YAML::Node& node) -> absl::StatusOr<std::string> {
+    if (IsAuto(node)) return std::string();
+    return Text().read(node);
+  };
+  return kind;
+}
+
 Kind<std::array<double, 2>> Betas() {
   const Kind<std::vector<double>> list = List(Number(0, 1, Ends::kBelowMax));
   return {[list](const YAML::Node& node) -> absl::StatusOr<std::array<double, 2>> {
@@ -110,6 +141,47 @@ Kind<double> LossScale() {
           number.write};
 }
 
+// A number that fp32 can hold, or an infinity, which leaves that side open.
+Kind<double> Bound() {
+  const Kind<double> number = Number(-1e38, 1e38);
+  return {[number](const YAML::Node& node) -> absl::StatusOr<double> {
+            const std::string text = absl::AsciiStrToLower(node.Scalar());
+            if (text == ".inf" || text == "+.inf" || text == "inf") return HUGE_VAL;
+            if (text == "-.inf" || text == "-inf") return -HUGE_VAL;
+            if (const absl::StatusOr<double> value = number.read(node); value.ok()) return *value;
+            return Expected("a number, -.inf or .inf", node);
+          },
+          [number](const double& value) -> std::string {
+            if (std::isfinite(value)) return number.write(value);
+            return value < 0 ? "-.inf" : ".inf";
+          }};
+}
+
+absl::StatusOr<std::array<double, 2>> ReadClamp(const YAML::Node& node) {
+  ASSIGN_OR_RETURN(const std::vector<double> bounds, List(Bound()).read(node));
+  if (bounds.size() != 2 || bounds[0] > bounds[1] || bounds[0] == HUGE_VAL ||
+      bounds[1] == -HUGE_VAL) {
+    return Invalid("expected a lower and an upper bound, such as [0, 4.6] or [0, .inf]");
+  }
+  return std::array{bounds[0], bounds[1]};
+}
+
+absl::Status ReadGroupField(const std::string& name, const YAML::Node& value,
+                            ParameterGroup& group) {
+  if (name == "match") {
+    ASSIGN_OR_RETURN(group.match, Text().read(value));
+  } else if (name == "lr_scale") {
+    ASSIGN_OR_RETURN(group.lr_scale, Number(0, kLarge).read(value));
+  } else if (name == "weight_decay") {
+    ASSIGN_OR_RETURN(group.weight_decay, Number(0, kLarge).read(value));
+  } else if (name == "clamp") {
+    ASSIGN_OR_RETURN(group.clamp, ReadClamp(value));
+  } else {
+    return Invalid("a group has only match, lr_scale, weight_decay and clamp");
+  }
+  return absl::OkStatus();
+}
+
 absl::StatusOr<ParameterGroup> ReadGroup(const YAML::Node& node) {
   if (!node.IsMap() || !node["match"]) {
     return absl::InvalidArgumentError(
@@ -119,14 +191,8 @@ absl::StatusOr<ParameterGroup> ReadGroup(const YAML::Node& node) {
   ParameterGroup group;
   for (const auto& field : node) {
     const std::string& name = field.first.Scalar();
-    if (name == "match") {
-      ASSIGN_OR_RETURN(group.match, Text().read(field.second));
-    } else if (name == "lr_scale") {
-      ASSIGN_OR_RETURN(group.lr_scale, Number(0, kLarge).read(field.second));
-    } else if (name == "weight_decay") {
-      ASSIGN_OR_RETURN(group.weight_decay, Number(0, kLarge).read(field.second));
-    } else {
-      return Expected("match, lr_scale or weight_decay in a group", field.first);
+    if (const absl::Status status = ReadGroupField(name, field.second, group); !status.ok()) {
+      return Invalid(Quoted(name), ": ", status.message());
     }
   }
   return group;
@@ -136,7 +202,10 @@ std::string WriteGroup(const ParameterGroup& group) {
   const Kind<double> number = Number(0, kLarge);
   return absl::StrCat(
       "{match: ", Text().write(group.match), ", lr_scale: ", number.write(group.lr_scale),
-      group.weight_decay ? ", weight_decay: " + number.write(*group.weight_decay) : "", "}");
+      group.weight_decay ? ", weight_decay: " + number.write(*group.weight_decay) : "",
+      group.clamp ? ", clamp: " + List(Bound()).write({group.clamp->front(), group.clamp->back()})
+                  : "",
+      "}");
 }
 
 std::vector<ConfigKey> MakeKeys() {
@@ -177,7 +246,7 @@ std::vector<ConfigKey> MakeKeys() {
       KEY(data.header, kShapesResult, Optional(Flag())),
       KEY(data.quoting, kShapesResult, Optional(Choice<Quoting>({"none", "csv"}))),
       // A resume compares the decoded samples, so the name need not stay the same.
-      KEY(data.encoding, kShapesSpeed, Text()),
+      KEY(data.encoding, kShapesSpeed, EncodingName()),
       KEY(data.cache_dir, kShapesSpeed, Path()),
       KEY(data.max_length, kShapesResult, Integer(3, 65535)),
       KEY(data.shuffle, kShapesResult, Flag()),
@@ -282,6 +351,11 @@ std::vector<std::string> ModelTypeNames() {
 const std::vector<ConfigKey>& ConfigKeys() {
   static const auto* const keys = new std::vector<ConfigKey>(MakeKeys());
   return *keys;
+}
+
+const ConfigKey* FindKey(std::string_view name) {
+  const auto key = std::ranges::find(ConfigKeys(), name, &ConfigKey::name);
+  return key == ConfigKeys().end() ? nullptr : &*key;
 }
 
 }  // namespace shoal

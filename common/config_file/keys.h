@@ -21,6 +21,7 @@ struct ConfigKey {
   bool verbatim;  // See config_value::Kind.
   std::function<absl::Status(const YAML::Node&, Config&)> read;
   std::function<std::string(const Config&)> write;  // Empty if unset.
+  std::function<void(Config&)> reset;               // Gives the key its default.
 };
 
 // In the order of TaskKind.
@@ -30,6 +31,9 @@ std::vector<std::string> ModelTypeNames();
 
 // In the order in which a config is written; the keys of a section stand together.
 const std::vector<ConfigKey>& ConfigKeys();
+
+// Null if there is no such key.
+const ConfigKey* FindKey(std::string_view name);
 
 }  // namespace shoal
 

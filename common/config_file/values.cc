@@ -146,6 +146,10 @@ Kind<int64_t> Integer(int64_t min, int64_t max) {
   return {[=](const YAML::Node& node) -> absl::StatusOr<int64_t> {
             int64_t value = 0;
             std::string digits = node.Scalar();
+            if (digits.ends_with(".000") && digits.size() <= 7 && digits[0] != '0') {
+              return Expected("a whole number without a point that may mark decimals or thousands",
+                              node);
+            }
             if (HasThousandsCommas(digits)) std::erase(digits, ',');
             bool whole = absl::SimpleAtoi(digits, &value);
             // Also 1e5 and 100_000, as far as a double counts exactly.

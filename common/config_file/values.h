@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "common/status_macros.h"
 
@@ -27,6 +28,11 @@ struct Kind {
   // On the command line the value is taken as typed, not as YAML: a path may hold `#` or `: `.
   bool verbatim = false;
 };
+
+template <typename... Parts>
+absl::Status Invalid(const Parts&... parts) {
+  return absl::InvalidArgumentError(absl::StrCat(parts...));
+}
 
 // "expected WHAT, not " and a description of `node`.
 absl::Status Expected(std::string_view what, const YAML::Node& node);

@@ -9,12 +9,15 @@
 #include <sstream>
 #include <utility>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "common/config_file/typing_mistakes.h"
+#include "common/status_macros.h"
 #include "common/text.h"
 
 namespace shoal {
@@ -52,6 +55,7 @@ std::string LikelyCause(std::string_view yaml) {
         {"```", "is a Markdown fence; remove it"},
         {": ,", "has a value that starts with a comma; put it in quotes"},
         {": *", "has a value that starts with *; put it in quotes"},
+        {": %", "has a value that starts with %; put it in quotes"},
         {"[*", "has a value that starts with *; put it in quotes"},
         {"[#", "has a value that starts with #; put it in quotes"}}) {
     const size_t at = yaml.find(text);
@@ -62,13 +66,17 @@ std::string LikelyCause(std::string_view yaml) {
   return "";
 }
 
-// Measures documents without building them, and keeps the first limit that they break.
-class LimitChecker final : public YAML::EventHandler {
+// Goes through documents without building them, and keeps the first limit that they break or the
+// first mistake in their typing.
+class DocumentChecker final : public YAML::EventHandler {
  public:
   struct Breach {
     YAML::Mark mark;
     std::string cause;
   };
+
+  // `yaml` is the text that is parsed, and outlives the checker.
+  explicit DocumentChecker(std::string_view yaml) : lines_(absl::StrSplit(yaml, '\n')) {}
 
   const std::optional<Breach>& breach() const { return breach_; }
 
@@ -82,10 +90,15 @@ class LimitChecker final : public YAML::EventHandler {
   void OnDocumentEnd() override {}
 
   void OnNull(const YAML::Mark& mark, YAML::anchor_t anchor) override {
-    OnScalar(mark, "", anchor, "");
+    OnScalar(mark, "!", anchor, "");
   }
-  void OnScalar(const YAML::Mark& mark, const std::string& /*tag*/, YAML::anchor_t anchor,
+  void OnScalar(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
                 const std::string& value) override {
+    const auto lines =
+        absl::MakeConstSpan(lines_).subspan(std::min<size_t>(mark.line, lines_.size()));
+    if (std::string mistake = TypingMistake(tag, value, lines); !mistake.empty()) {
+      Refuse(mark, std::move(mistake));
+    }
     sizes_[anchor] = 1 + std::ssize(value);
     Grow(mark, sizes_[anchor]);
   }
@@ -131,12 +144,27 @@ class LimitChecker final : public YAML::EventHandler {
     open_.pop_back();
   }
 
+  std::vector<std::string_view> lines_;
   std::optional<Breach> breach_;
   int documents_ = 0;
   int64_t total_ = 0;
   std::vector<std::pair<YAML::anchor_t, int64_t>> open_;  // Each with the total at its start.
   std::map<YAML::anchor_t, int64_t> sizes_;               // Of finished values.
 };
+
+// yaml-cpp takes some of these for the end of the text, or for a sign of another encoding.
+absl::Status CheckForControlCharacters(std::string_view yaml,
+                                       const std::function<std::string(const YAML::Mark&)>& place) {
+  YAML::Mark mark;
+  for (const char c : yaml) {
+    mark.line += c == '\n' ? 1 : 0;
+    if (static_cast<unsigned char>(c) >= ' ' || c == '\n' || c == '\r' || c == '\t') continue;
+    return absl::InvalidArgumentError(absl::StrCat(place(mark), ": has the control character ",
+                                                   Quoted(std::string(1, c)),
+                                                   "; save the config as plain text in UTF-8"));
+  }
+  return absl::OkStatus();
+}
 
 }  // namespace
 
@@ -156,9 +184,12 @@ std::string TidiedYaml(std::string_view text) {
 }
 
 absl::StatusOr<std::vector<YAML::Node>> LoadYamlDocuments(
-    const std::string& yaml, const std::function<std::string(const YAML::Mark&)>& place) {
-  LimitChecker checker;
-  std::optional<LimitChecker::Breach> syntax_error;
+    std::string_view text, const std::function<std::string(const YAML::Mark&)>& place) {
+  // yaml-cpp 0.8 overlooks a quote that is never closed if a line break ends the text.
+  const std::string yaml(absl::StripTrailingAsciiWhitespace(text));
+  RETURN_IF_ERROR(CheckForControlCharacters(yaml, place));
+  DocumentChecker checker(yaml);
+  std::optional<DocumentChecker::Breach> syntax_error;
   try {
     std::istringstream stream(yaml);
     YAML::Parser parser(stream);
@@ -169,7 +200,7 @@ absl::StatusOr<std::vector<YAML::Node>> LoadYamlDocuments(
     syntax_error = {error.mark,
                     absl::StrCat("not valid YAML: ", Printable(error.msg), LikelyCause(yaml))};
   }
-  const LimitChecker::Breach& fault = checker.breach() ? *checker.breach() : *syntax_error;
+  const DocumentChecker::Breach& fault = checker.breach() ? *checker.breach() : *syntax_error;
   return absl::InvalidArgumentError(absl::StrCat(place(fault.mark), ": ", fault.cause));
 }
 

@@ -17,10 +17,10 @@ namespace shoal {
 // tabs alone indent. Lines keep their numbers.
 std::string TidiedYaml(std::string_view text);
 
-// Refuses text that is not YAML, is nested too deeply, or is too large once its aliases are
-// expanded. Errors are InvalidArgument, and begin with the `place` of the fault.
+// Refuses text that is not YAML, has a TypingMistake, is nested too deeply, or is too large once
+// its aliases are expanded. Errors are InvalidArgument, and begin with the `place` of the fault.
 absl::StatusOr<std::vector<YAML::Node>> LoadYamlDocuments(
-    const std::string& yaml, const std::function<std::string(const YAML::Mark&)>& place);
+    std::string_view text, const std::function<std::string(const YAML::Mark&)>& place);
 
 }  // namespace shoal
 

@@ -18,12 +18,14 @@ constexpr int kMaxSteps = 9999;  // With the last of the warm-up, all that a tra
 constexpr int kMaxScale = 1024;
 
 // Bench sets these keys itself, so their points would all be the same.
-constexpr std::array<std::string_view, 11> kReservedKeys = {"output_dir",
+constexpr std::array<std::string_view, 13> kReservedKeys = {"output_dir",
                                                             "data.eval",
                                                             "data.eval_fraction",
                                                             "train.epochs",
                                                             "train.max_steps",
                                                             "train.best_metric",
+                                                            "train.best_is",
+                                                            "train.patience",
                                                             "train.eval_every_steps",
                                                             "checkpoint.every_steps",
                                                             "checkpoint.every_seconds",

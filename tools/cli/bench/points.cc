@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "common/config_file/config_file.h"
+#include "common/config_file/key_effects.h"
 #include "common/status_macros.h"
 #include "common/text.h"
 
@@ -22,14 +23,15 @@ std::vector<std::string> Overrides(const Options& options, const Point& point) {
     if (key == kConfigAxis) continue;
     overrides.push_back(key == kGpusAxis ? "cluster.device=cuda" : key + "=" + point.values[i]);
   }
-  overrides.insert(overrides.end(),
-                   {"output_dir=bench", "data.eval=", "data.eval_fraction=", "train.epochs=",
-                    "train.best_metric=", "train.eval_every_steps=", "checkpoint.every_steps=",
-                    "checkpoint.every_seconds=1000000000",
-                    absl::StrCat("train.max_steps=", options.warm_up + options.steps),
-                    // The update of the last warm-up step falls into the timed part.
-                    absl::StrCat("trace.first_step=", options.warm_up),
-                    absl::StrCat("trace.steps=", options.steps + 1)});
+  overrides.insert(
+      overrides.end(),
+      {"output_dir=bench", "data.eval=", "data.eval_fraction=", "train.epochs=",
+       "train.best_metric=", "train.best_is=", "train.patience=", "train.eval_every_steps=",
+       "checkpoint.every_steps=", "checkpoint.every_seconds=1000000000",
+       absl::StrCat("train.max_steps=", options.warm_up + options.steps),
+       // The update of the last warm-up step falls into the timed part.
+       absl::StrCat("trace.first_step=", options.warm_up),
+       absl::StrCat("trace.steps=", options.steps + 1)});
   if (options.synthetic) overrides.emplace_back("data.train=synthetic");
   return overrides;
 }
@@ -60,11 +62,14 @@ bool SweepsGpus(const Options& options) {
   return options.scales() && options.axes.back().key == kGpusAxis;
 }
 
-absl::Status Resolve(const Options& options, const Gpus& gpus, Point& point) {
+// `resets` are overrides that give keys their defaults at this point.
+absl::Status Resolve(const Options& options, const Gpus& gpus,
+                     const std::vector<std::string>& resets, Point& point) {
   const auto configs = std::ranges::find(options.axes, kConfigAxis, &Axis::key);
   point.config_path = configs == options.axes.end() ? options.config_path
                                                     : point.values[configs - options.axes.begin()];
   point.overrides = Overrides(options, point);
+  point.overrides.insert(point.overrides.end(), resets.begin(), resets.end());
   ASSIGN_OR_RETURN(point.config, LoadConfig(point.config_path, point.overrides));
   const Config& config = point.config;
   if (config.model.is_external()) {
@@ -95,6 +100,21 @@ absl::Status Resolve(const Options& options, const Gpus& gpus, Point& point) {
   }
   ASSIGN_OR_RETURN(point.config, LoadConfig(point.config_path, point.overrides));
   return absl::OkStatus();
+}
+
+// A key that is given for all points, such as optimizer.momentum in a sweep of optimizer.type, is
+// left out of those at which it has no effect, provided that it has one at another.
+void LeaveOutIdleKeys(const Options& options, const Gpus& gpus, std::vector<Point>& points) {
+  if (std::ranges::none_of(points, [](const Point& point) { return point.refusal.ok(); })) return;
+  for (Point& point : points) {
+    std::vector<std::string> resets;
+    while (true) {
+      const std::string_view key = RefusedIdleKey(point.refusal);
+      if (key.empty() || std::ranges::count(options.axes, key, &Axis::key) > 0) break;
+      resets.push_back(absl::StrCat(key, "="));
+      point.refusal = Resolve(options, gpus, resets, point);
+    }
+  }
 }
 
 absl::Status CheckEveryValueRuns(const Options& options, const std::vector<Point>& points) {
@@ -133,7 +153,8 @@ absl::StatusOr<std::vector<Point>> PlanPoints(const Options& options, const Gpus
       }
     }
   }
-  for (Point& point : points) point.refusal = Resolve(options, gpus, point);
+  for (Point& point : points) point.refusal = Resolve(options, gpus, {}, point);
+  LeaveOutIdleKeys(options, gpus, points);
   RETURN_IF_ERROR(CheckEveryValueRuns(options, points));
   for (Point& point : points) {
     // `train` would let the workers share GPUs, and the row would claim more than it had.

@@ -51,6 +51,15 @@ TEST(Points, TheFirstSweepVariesFastestAndNothingIsEvaluated) {
   EXPECT_EQ(config.trace.first_step + config.trace.steps - 1, 9);
 }
 
+TEST(Points, AKeyForAllPointsNeedsAnEffectAtOneOfThem) {
+  const Words momentum = {"optimizer.momentum=0.9"};
+  const auto points = Plan({{"sweep", "optimizer.type=adamw,sgd"}}, momentum).value();
+  EXPECT_EQ(points[0].refusal, absl::OkStatus());
+  EXPECT_EQ(points[0].config.optimizer.momentum, 0);
+  EXPECT_EQ(points[1].config.optimizer.momentum, 0.9);
+  EXPECT_FALSE(Plan({{"sweep", "optimizer.type=adamw,lamb"}}, momentum).ok());
+}
+
 TEST(Points, OnlyWeakScalingGrowsTheBatchAndOnRequestTheRate) {
   Flags flags = {{"sweep", "cluster.workers=1,3"}};
   EXPECT_EQ(Plan(flags).value()[1].config.train.global_batch_size, 8);

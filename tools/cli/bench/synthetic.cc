@@ -199,8 +199,9 @@ absl::StatusOr<Words> WriteSyntheticData(const Config& config, const std::string
 
   RETURN_IF_ERROR(CreateDirectories(folder));
   Words overrides = {"data.cache_dir=" + folder};
-  for (const char* key : {"text", "label", "label_separator", "labels", "id", "format", "delimiter",
-                          "decimal", "skip_lines", "header", "quoting", "encoding"}) {
+  for (const char* key :
+       {"text", "label", "label_separator", "labels", "first_label", "id", "format", "delimiter",
+        "decimal", "skip_lines", "header", "quoting", "encoding"}) {
     overrides.push_back(absl::StrCat("data.", key, "="));
   }
   RETURN_IF_ERROR((images ? WriteImages : WriteTexts)(config, rows, folder, overrides));
