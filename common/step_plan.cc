@@ -22,7 +22,14 @@ absl::StatusOr<StepPlan> StepPlan::Create(const Config& config, int64_t samples)
   StepPlan plan;
   plan.samples_ = samples;
   plan.batch_size_ = train.global_batch_size;
-  plan.steps_per_epoch_ = (samples + plan.batch_size_ - 1) / plan.batch_size_;
+  if (train.drop_last && samples < plan.batch_size_) {
+    return absl::InvalidArgumentError(
+        absl::StrCat(config.Place("train.drop_last"), " leaves no step, since the data has ",
+                     Counted(samples, "sample"), " and train.global_batch_size is ",
+                     plan.batch_size_, "; lower that, or remove train.drop_last"));
+  }
+  const int64_t left_out = train.drop_last ? samples % plan.batch_size_ : 0;
+  plan.steps_per_epoch_ = (samples - left_out + plan.batch_size_ - 1) / plan.batch_size_;
   plan.shuffle_ = config.data.shuffle;
   plan.key_ = KeyFor(config.seed, RandomPurpose::kShuffle);
 
@@ -40,10 +47,12 @@ absl::StatusOr<StepPlan> StepPlan::Create(const Config& config, int64_t samples)
     return absl::InvalidArgumentError(absl::StrCat(config.Place("train.epochs"), ": makes ", steps,
                                                    " steps; the limit is ", kMaxSteps));
   }
-  plan.description_ =
-      absl::StrCat(Counted(plan.total_steps_, "step"), ", set by ", limit, "; an epoch is ",
-                   Counted(samples, "sample"), " in ", Counted(plan.steps_per_epoch_, "step"),
-                   " of up to ", plan.batch_size_);
+  plan.description_ = absl::StrCat(Counted(plan.total_steps_, "step"), ", set by ", limit,
+                                   "; an epoch is ", Counted(samples - left_out, "sample"), " in ",
+                                   Counted(plan.steps_per_epoch_, "step"),
+                                   train.drop_last ? " of " : " of up to ", plan.batch_size_);
+  if (left_out > 0)
+    absl::StrAppend(&plan.description_, ", and train.drop_last leaves out ", left_out);
   return plan;
 }
 

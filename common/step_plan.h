@@ -13,7 +13,8 @@ namespace shoal {
 
 // Which samples each step trains on: a function of the config, the size of the data and the step
 // alone, computed in constant time a sample. Steps count from 1. An epoch uses every sample once,
-// so its last step may be short.
+// so its last step may be short. train.drop_last leaves such a step out, as PyTorch's DataLoader
+// does.
 class StepPlan {
  public:
   static constexpr int64_t kMaxSamples = INT32_MAX;

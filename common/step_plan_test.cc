@@ -48,6 +48,24 @@ TEST(StepPlan, EveryEpochUsesEverySampleOnce) {
   }
 }
 
+TEST(StepPlan, DropLastLeavesOutTheShortStepOfEachEpoch) {
+  Config config;
+  config.train.global_batch_size = 8;
+  const StepPlan whole = *StepPlan::Create(config, 33);
+  config.train.drop_last = true;
+  const StepPlan plan = *StepPlan::Create(config, 33);
+  EXPECT_EQ(plan.total_steps(), 3 * 4);
+  for (int epoch = 0; epoch < 3; ++epoch) {
+    std::vector<int32_t> expected = Epoch(whole, epoch);
+    expected.pop_back();
+    EXPECT_EQ(Epoch(plan, epoch), expected);
+  }
+  EXPECT_EQ(StepPlan::Create(config, 32)->total_steps(), 3 * 4);
+  EXPECT_EQ(StepPlan::Create(config, 8)->total_steps(), 3);
+  EXPECT_THAT(StepPlan::Create(config, 7).status().message(),
+              testing::HasSubstr("train.drop_last leaves no step"));
+}
+
 TEST(StepPlan, OrderFollowsSeedAndEpoch) {
   Config config;
   const StepPlan plan = *StepPlan::Create(config, 100);
