@@ -23,6 +23,8 @@ cc_library(
         "//common:name_pattern",
         "//common:parameters",
         "//common:status_macros",
+        "//common:text",
+        "//common/config_file:earlier_release",
         "//common/protocol:messages",
         "@conda//:absl",
     ],
@@ -32,7 +34,10 @@ cc_library(
     name = "schedule",
     srcs = ["schedule.cc"],
     hdrs = ["schedule.h"],
-    deps = ["//common:config"],
+    deps = [
+        "//common:config",
+        "//common:final_rate",
+    ],
 )
 
 cc_test(
@@ -42,6 +47,7 @@ cc_test(
     deps = [
         ":optimizer",
         ":schedule",
+        "//common/config_file:earlier_release",
         "@conda//:gtest_main",
         "@conda//:hwy",
     ],

@@ -1,4 +1,5 @@
-// The server's passes over parameters, on the best instruction set that the machine has.
+// The server's passes over parameters, on the best instruction set that the machine has. Every
+// instruction set gives the same bits.
 #ifndef PS_OPTIMIZER_KERNELS_H_
 #define PS_OPTIMIZER_KERNELS_H_
 

@@ -3,8 +3,11 @@
 #include <algorithm>
 #include <cmath>
 
+#include "absl/strings/str_cat.h"
+#include "common/config_file/earlier_release.h"
 #include "common/name_pattern.h"
 #include "common/status_macros.h"
+#include "common/text.h"
 
 namespace shoal {
 namespace {
@@ -26,6 +29,43 @@ void MoveStatistics(float kept, float taken, absl::Span<const float> of_step,
   }
   Carry(before.first_moment, std::ssize(of_step), after.first_moment);
   Carry(before.second_moment, std::ssize(of_step), after.second_moment);
+}
+
+void Clamp(std::array<double, 2> bounds, absl::Span<float> weights) {
+  const auto low = static_cast<float>(bounds[0]);
+  const auto high = static_cast<float>(bounds[1]);
+  for (float& weight : weights) weight = std::clamp(weight, low, high);
+}
+
+// What a group has been found to apply to.
+struct GroupReach {
+  bool any_tensor = false;
+  bool trained_tensor = false;
+  bool decaying_tensor = false;
+};
+
+absl::Status CheckGroupHasEffect(const Config& config, const ParameterGroup& group,
+                                 GroupReach reach) {
+  const auto refuse = [&](std::string_view what, std::string_view why) {
+    return absl::InvalidArgumentError(absl::StrCat(config.Place("optimizer.groups"), ": ", what,
+                                                   Quoted(group.match), " has no effect, ", why));
+  };
+  // The groups of such a run were accepted when it began, but none of them had a clamp.
+  if (BeganUnderEarlierRelease(config) && !group.clamp) return absl::OkStatus();
+  if (!reach.any_tensor) {
+    return refuse("the group ",
+                  "because a tensor belongs to the first group that matches it, and "
+                  "earlier groups match all of its tensors; put it before them");
+  }
+  if (group.clamp && !reach.trained_tensor) {
+    return refuse("the clamp of ", "because its tensors are frozen or are buffers; remove it");
+  }
+  if (group.weight_decay > 0 && !reach.decaying_tensor) {
+    return refuse("the weight_decay of ",
+                  "because optimizer.no_decay, by default the biases and "
+                  "the weights of norms, covers its tensors; set optimizer.no_decay without them");
+  }
+  return absl::OkStatus();
 }
 
 Idleness IdlenessOf(const Commit& commit, size_t index) {
@@ -52,6 +92,7 @@ absl::StatusOr<Optimizer> Optimizer::Create(const Config& config, const Paramete
     optimizer.statistics_taken_ = static_cast<float>(config.model.batch_norm_momentum);
     optimizer.statistics_kept_ = 1 - optimizer.statistics_taken_;
   }
+  std::vector<GroupReach> reaches(settings.groups.size());
   for (const Parameter& tensor : tensors) {
     auto matches = [&](const std::string& pattern) { return Matches(pattern, tensor); };
     const bool decays =
@@ -60,7 +101,15 @@ absl::StatusOr<Optimizer> Optimizer::Create(const Config& config, const Paramete
     const ParameterGroup group = found == settings.groups.end() ? ParameterGroup() : *found;
     optimizer.tensors_.push_back({tensor.offset + tensor.size, group.lr_scale,
                                   decays ? group.weight_decay.value_or(settings.weight_decay) : 0,
-                                  decays, tensor.statistic});
+                                  decays, tensor.statistic, group.clamp});
+    if (found == settings.groups.end()) continue;
+    GroupReach& reach = reaches[found - settings.groups.begin()];
+    reach.any_tensor = true;
+    reach.trained_tensor |= !tensor.frozen && !tensor.statistic;
+    reach.decaying_tensor |= decays;
+  }
+  for (size_t i = 0; i < reaches.size(); ++i) {
+    RETURN_IF_ERROR(CheckGroupHasEffect(config, settings.groups[i], reaches[i]));
   }
   return optimizer;
 }
@@ -100,24 +149,32 @@ void Optimizer::Update(const Commit& commit, int64_t offset, absl::Span<const fl
     if (tensor.statistic) {
       return MoveStatistics(statistics_kept_, statistics_taken_, sum, from, to);
     }
-    if (IdlenessOf(commit, index).now) {
-      Carry(from.weights, size, to.weights);
-      Carry(from.first_moment, size, to.first_moment);
-      return Carry(from.second_moment, size, to.second_moment);
-    }
-    const double trust = index < commit.trust_ratios.size() ? commit.trust_ratios[index] : 1;
-    const double lr = commit.lr * tensor.lr_scale * trust;
-    if (config_.type != OptimizerType::kSgd) {
-      return AdamwUpdate(Coefficients(commit, lr, index), sum, from, to);
-    }
-    SgdUpdate({.gradient_scale = static_cast<float>(commit.gradient_scale),
-               .weight_decay = static_cast<float>(tensor.weight_decay),
-               .momentum = static_cast<float>(config_.momentum),
-               .nesterov = config_.nesterov,
-               .lr = static_cast<float>(lr)},
-              sum, from, to);
-    Carry(from.second_moment, size, to.second_moment);
+    Step(commit, index, sum, from, to);
+    if (tensor.clamp) Clamp(*tensor.clamp, absl::MakeSpan(to.weights, size));
   });
+}
+
+void Optimizer::Step(const Commit& commit, size_t index, absl::Span<const float> gradient_sum,
+                     AdamwArrays<const float> before, AdamwArrays<float> after) const {
+  const Tensor& tensor = tensors_[index];
+  const int64_t size = std::ssize(gradient_sum);
+  if (IdlenessOf(commit, index).now) {
+    Carry(before.weights, size, after.weights);
+    Carry(before.first_moment, size, after.first_moment);
+    return Carry(before.second_moment, size, after.second_moment);
+  }
+  const double trust = index < commit.trust_ratios.size() ? commit.trust_ratios[index] : 1;
+  const double lr = commit.lr * tensor.lr_scale * trust;
+  if (config_.type != OptimizerType::kSgd) {
+    return AdamwUpdate(Coefficients(commit, lr, index), gradient_sum, before, after);
+  }
+  SgdUpdate({.gradient_scale = static_cast<float>(commit.gradient_scale),
+             .weight_decay = static_cast<float>(tensor.weight_decay),
+             .momentum = static_cast<float>(config_.momentum),
+             .nesterov = config_.nesterov,
+             .lr = static_cast<float>(lr)},
+            gradient_sum, before, after);
+  Carry(before.second_moment, size, after.second_moment);
 }
 
 std::vector<TensorNorms> Optimizer::Measure(const Commit& proposal, int chunk, int64_t offset,

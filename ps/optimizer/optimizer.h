@@ -1,7 +1,9 @@
 #ifndef PS_OPTIMIZER_OPTIMIZER_H_
 #define PS_OPTIMIZER_OPTIMIZER_H_
 
+#include <array>
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -14,11 +16,12 @@
 namespace shoal {
 
 // AdamW or SGD with each tensor's rate and decay, and LAMB, which is AdamW with one more factor on
-// each tensor's rate. It also moves running statistics. It holds no state of the training, and is
-// thread-safe.
+// each tensor's rate. It also clamps tensors and moves running statistics. It holds no state of the
+// training, and is thread-safe.
 class Optimizer {
  public:
-  // A name pattern of the config that matches no tensor is InvalidArgument.
+  // A name pattern of the config that matches no tensor is InvalidArgument, and so is a group, or a
+  // setting of one, that would have no effect.
   static absl::StatusOr<Optimizer> Create(const Config& config, const ParameterList& parameters);
 
   // Applies `commit` to the stretch of the flat space that starts at `offset` and is as long as
@@ -39,11 +42,15 @@ class Optimizer {
     double weight_decay;
     bool decays;
     bool statistic;
+    std::optional<std::array<double, 2>> clamp;
   };
 
   // Calls visit(tensor's index, first, size) for each tensor's part of a stretch.
   template <typename Visit>
   void ForEachPart(int64_t offset, int64_t size, const Visit& visit) const;
+  // Applies `commit` to a part of the trained tensor `index`, without its clamp.
+  void Step(const Commit& commit, size_t index, absl::Span<const float> gradient_sum,
+            AdamwArrays<const float> before, AdamwArrays<float> after) const;
   AdamwCoefficients Coefficients(const Commit& commit, double lr, size_t index) const;
 
   OptimizerConfig config_;

@@ -4,9 +4,11 @@
 #include <gtest/gtest.h>
 #include <hwy/targets.h>
 
+#include <algorithm>
 #include <cmath>
 #include <random>
 
+#include "common/config_file/earlier_release.h"
 #include "ps/optimizer/schedule.h"
 
 namespace shoal {
@@ -48,6 +50,61 @@ TEST_P(OnEachTarget, AddsAndTakesNormsOfAnyLength) {
     EXPECT_NEAR(SquaredNorm(values), squares, 1e-6 * squares);
     sum.back() = NAN;
     EXPECT_FALSE(std::isfinite(SquaredNorm(sum)));
+  }
+}
+
+// Every number that the kernels give for inputs of many lengths and magnitudes.
+std::vector<double> AllKernelResults() {
+  constexpr AdamwCoefficients kAdamw = {0.3F, 0.999F, 0.1F, 0.999F, 0.001F, 0.01F, 3.0F, 1e-8F};
+  constexpr SgdCoefficients kSgd = {0.3F, 0.01F, 0.9F, true, 0.1F};
+  std::vector<double> results;
+  for (const int count : {1, 7, 15, 16, 17, 41, 512, 531, 5003}) {
+    std::vector<float> gradient = RandomValues(count, 1);
+    // Some of these squares are too small for a normal float.
+    for (int i = 0; i < count; i += 3) gradient[i] = std::ldexp(gradient[i], -(i % 90));
+    std::vector<float> w = RandomValues(count, 2);
+    std::vector<float> m(count);
+    std::vector<float> v(count);
+    const AdamwArrays<const float> before = {w.data(), m.data(), v.data()};
+    const AdamwArrays<float> after = {w.data(), m.data(), v.data()};
+    for (int step = 0; step < 2; ++step) {
+      const SquaredNorms norms = MeasureUpdate(kAdamw, 0.1F, gradient, before);
+      results.insert(results.end(), {SquaredNorm(gradient), norms.weights, norms.direction});
+      AdamwUpdate(kAdamw, gradient, before, after);
+      SgdUpdate(kSgd, gradient, before, after);
+    }
+    for (const auto* array : {&w, &m, &v})
+      results.insert(results.end(), array->begin(), array->end());
+  }
+  return results;
+}
+
+TEST_P(OnEachTarget, GivesTheBitsOfTheBestInstructionSet) {
+  const std::vector<double> results = AllKernelResults();
+  hwy::SetSupportedTargetsForTest(0);
+  EXPECT_EQ(results, AllKernelResults());
+}
+
+TEST_P(OnEachTarget, RoundsAProductAndASumOnlyOnce) {
+  // The exact result lies just under a tie of floats, on which its rounding to a double would land.
+  const float factor = 1 + 0x1p-23F;
+  const float gradient = 0x1p-24F * (1 - 0x1p-23F);
+  float w = 1 + 0x1p-23F;
+  float m = 0;
+  SgdUpdate({.gradient_scale = 1, .lr = -factor}, {gradient}, {&w, &m}, {&w, &m});
+  EXPECT_EQ(w, 1 + 0x1p-23F);
+}
+
+TEST_P(OnEachTarget, AddsTheSquaresOfANormInAFixedOrder) {
+  const std::vector<float> values = RandomValues(kNormBlock - 5, 3);
+  for (size_t count = 1; count <= values.size(); count += 11) {
+    std::array<float, 16> sums = {};
+    for (size_t i = 0; i < count; ++i) sums[i % 16] = std::fma(values[i], values[i], sums[i % 16]);
+    const auto across = [&](int i) {
+      return (sums[i] + sums[i + 4]) + (sums[i + 8] + sums[i + 12]);
+    };
+    ASSERT_EQ(SquaredNorm({values.data(), count}),
+              (across(0) + across(3)) + (across(1) + across(2)));
   }
 }
 
@@ -135,6 +192,44 @@ TEST(Optimizer, WithoutBiasCorrectionTheFirstStepIsThreeTimesTheRate) {
   EXPECT_NEAR(w, 1 - 0.01 * 0.1 / std::sqrt(0.001), 1e-7);
 }
 
+TEST(Optimizer, ClampsTheTensorsOfAGroupAfterTheUpdateAndNothingElse) {
+  const std::vector<float> before = RandomValues(66, 1);
+  const std::vector<float> gradient = RandomValues(66, 2);
+  for (const auto type : {OptimizerType::kAdamw, OptimizerType::kLamb, OptimizerType::kSgd}) {
+    const auto updated = [&](std::vector<ParameterGroup> groups) {
+      const Config config = {.optimizer = {.type = type, .groups = std::move(groups)}};
+      const std::vector<float> zeros(66);
+      std::vector<float> state(3 * zeros.size());
+      Optimizer::Create(config, Parameters())
+          ->Update({{1, 1}, true, 1, 0.5}, 0, gradient, {before.data(), zeros.data(), zeros.data()},
+                   {state.data(), &state[66], &state[132]});
+      return state;
+    };
+    const std::vector<float> free = updated({});
+    std::vector<float> expected = free;
+    for (int i = 42; i < 63; ++i) expected[i] = std::clamp(free[i], -0.25F, 0.1F);
+    ASSERT_NE(expected, free);
+    EXPECT_EQ(updated({{.match = "head.weight", .clamp = std::array{-0.25, 0.1}}}), expected);
+  }
+}
+
+TEST(Optimizer, RefusesAGroupOrASettingOfOneThatWouldHaveNoEffect) {
+  ParameterList parameters = Parameters();
+  parameters.Freeze(0);
+  Config config;
+  const auto error = [&](std::vector<ParameterGroup> groups) {
+    config.optimizer.groups = std::move(groups);
+    return std::string(Optimizer::Create(config, parameters).status().message());
+  };
+  EXPECT_THAT(error({{"*", 2}, {"head.*", 10}}), testing::HasSubstr("put it before them"));
+  EXPECT_THAT(error({{"*.bias", 1, 0.1}}), testing::HasSubstr("optimizer.no_decay"));
+  EXPECT_THAT(error({{.match = "body.weight", .clamp = std::array{0.0, 1.0}}}),
+              testing::HasSubstr("frozen"));
+  EXPECT_EQ(error({{"*.bias", 1, 0}, {"head.*", 10}, {"*", 2}}), "");
+  MarkAsBegunUnderEarlierRelease(config, "");
+  EXPECT_EQ(error({{"*", 2}, {"head.*", 10}}), "");
+}
+
 TEST(Optimizer, APatternThatMatchesNothingIsAnError) {
   Config config;
   config.origins["optimizer.no_decay"] = "job.yaml:7";
@@ -150,11 +245,17 @@ TEST(Schedule, WarmsUpFromZeroAndThenDecays) {
   EXPECT_EQ(LearningRate(config, 3, 10), 1);
   EXPECT_EQ(LearningRate(config, 10, 10), 0.125);
   config.schedule = Schedule::kCosine;
-  EXPECT_DOUBLE_EQ(LearningRate(config, 7, 10), 0.5);
+  EXPECT_DOUBLE_EQ(LearningRate(config, 3, 10), 1);
+  EXPECT_DOUBLE_EQ(LearningRate(config, 7, 10), 0.6);
   config.schedule = Schedule::kPolynomial;
   EXPECT_DOUBLE_EQ(LearningRate(config, 7, 10), 0.4);
   config.schedule = Schedule::kConstant;
   EXPECT_EQ(LearningRate(config, 10, 10), 1);
+  config.lr_end.reset();
+  config.schedule = Schedule::kCosine;
+  EXPECT_DOUBLE_EQ(LearningRate(config, 7, 10), 0.5);
+  config.schedule = Schedule::kPolynomial;
+  EXPECT_DOUBLE_EQ(LearningRate(config, 7, 10), 0.25 + 0.75e-7);
 }
 
 }  // namespace

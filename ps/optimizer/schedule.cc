@@ -4,6 +4,8 @@
 #include <cmath>
 #include <numbers>
 
+#include "common/final_rate.h"
+
 namespace shoal {
 
 double LearningRate(const OptimizerConfig& config, int64_t step, int64_t total_steps) {
@@ -14,15 +16,14 @@ double LearningRate(const OptimizerConfig& config, int64_t step, int64_t total_s
                         std::ceil(total * config.warmup_ratio.value_or(0));
   if (done < warmup) return config.lr * done / warmup;
   const double progress = (done - warmup) / std::max(1.0, total - warmup);
+  const double end = FinalRate(config);
   switch (config.schedule) {
     case Schedule::kLinear:
       return config.lr * (1 - progress);
     case Schedule::kCosine:
-      return config.lr * (1 + std::cos(std::numbers::pi * progress)) / 2;
-    case Schedule::kPolynomial: {
-      const double end = config.lr_end.value_or(1e-7);
+      return (config.lr - end) * (1 + std::cos(std::numbers::pi * progress)) / 2 + end;
+    case Schedule::kPolynomial:
       return (config.lr - end) * std::pow(1 - progress, config.power) + end;
-    }
     case Schedule::kConstant:
       break;
   }
