@@ -39,6 +39,7 @@ class StepLoop : private Exchange {
     if (request.kind == DeviceKind::kAuto) request.kind = config_.cluster.device;
     ASSIGN_OR_RETURN(const DeviceChoice choice, ChooseDevice(request));
     ASSIGN_OR_RETURN(const Precision precision, ChoosePrecision(config_, choice));
+    ASSIGN_OR_RETURN(std::string kernels, DescribeKernels(config_, choice));
     RETURN_IF_ERROR(BlameJob(Load()));
     ASSIGN_OR_RETURN(devices_,
                      OpenDevices(choice, precision, cpu_threads_, DeterministicMicroBatches()));
@@ -47,6 +48,7 @@ class StepLoop : private Exchange {
     ASSIGN_OR_RETURN(engine_, Engine::Create(*task_.model, *devices_, EngineOptions()));
     Offer offer = MakeOffer(choice);
     offer.precision = precision;
+    offer.kernels = std::move(kernels);
     for (const std::string& note : offer.notes) Log(note);
     client_.MakeOffer(
         std::move(offer), engine_->weights(),

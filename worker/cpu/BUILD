@@ -99,6 +99,19 @@ cc_library(
 )
 
 cc_library(
+    name = "kernel_names",
+    srcs = ["kernel_names.cc"],
+    hdrs = ["kernel_names.h"],
+    visibility = ["//worker/devices:__pkg__"],
+    deps = [
+        ":kernels",
+        "@conda//:absl",
+        "@conda//:dnnl",
+        "@conda//:hwy",
+    ],
+)
+
+cc_library(
     name = "linear",
     srcs = ["linear.cc"],
     hdrs = ["linear.h"],

@@ -13,6 +13,7 @@ cc_library(
         "//common:text",
         "//models:device",
         "//worker/cpu:cpu_device",
+        "//worker/cpu:kernel_names",
         "@conda//:absl",
     ],
 )

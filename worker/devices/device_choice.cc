@@ -1,6 +1,7 @@
 #include "worker/devices/device_choice.h"
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include "absl/strings/numbers.h"
@@ -11,6 +12,7 @@
 #include "common/status_macros.h"
 #include "common/text.h"
 #include "worker/cpu/cpu_device.h"
+#include "worker/cpu/kernel_names.h"
 #include "worker/devices/plugin_loader.h"
 #include "worker/devices/self_check.h"
 
@@ -109,6 +111,25 @@ absl::StatusOr<Precision> ChoosePrecision(const Config& config, const DeviceChoi
                                gpu->capability, "; it computes in fp16 or fp32"));
   }
   return precision;
+}
+
+absl::StatusOr<std::string> DescribeKernels(const Config& config, const DeviceChoice& choice) {
+  if (choice.kind == DeviceKind::kCpu) return cpu::KernelNames();
+  std::set<std::string> models;
+  for (const Gpu& gpu : choice.details) models.insert(gpu.name);
+  std::string text = absl::StrJoin(models, " and ");
+  if (models.size() > 1 && config.train.deterministic && config.purpose == Purpose::kTrain) {
+    return absl::InvalidArgumentError(
+        absl::StrCat(config.Place("train.deterministic"), " needs GPUs of one model, but this ",
+                     "worker has ", text, "; choose some with CUDA_VISIBLE_DEVICES"));
+  }
+  ASSIGN_OR_RETURN(const CudaPlugin* plugin, LoadCudaPlugin());
+  LibraryVersions versions = plugin->list_libraries();
+  // The driver has no kernels of its own, and NCCL adds only integers in a deterministic job.
+  for (const char* library : {"cuBLASLt", "cuDNN"}) {
+    absl::StrAppend(&text, ", ", library, " ", versions[library]);
+  }
+  return text;
 }
 
 absl::StatusOr<std::unique_ptr<DeviceGroup>> OpenDevices(

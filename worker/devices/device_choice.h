@@ -39,6 +39,10 @@ absl::StatusOr<DeviceChoice> ChooseDevice(const DeviceRequest& request);
 // train.precision, or what `auto` means for the choice. InvalidArgument if that does not have it.
 absl::StatusOr<Precision> ChoosePrecision(const Config& config, const DeviceChoice& choice);
 
+// For people: what decides the last bits of the choice's arithmetic. GPUs of several models are
+// InvalidArgument in a deterministic training job, since any of them may get any micro-batch.
+absl::StatusOr<std::string> DescribeKernels(const Config& config, const DeviceChoice& choice);
+
 // Opens what was chosen. Each GPU must first give the CPU's results on a small input. A
 // deterministic job gives the number of micro-batches in its largest step, and gets devices whose
 // results do not depend on `cpu_threads`.

@@ -42,6 +42,17 @@ TEST(DeviceChoiceTest, RefusesMalformedRequests) {
   }
 }
 
+TEST(DeviceChoiceTest, NamesTheInstructionSetsOfTheCpu) {
+  EXPECT_THAT(DescribeKernels({}, {}).value(),
+              testing::MatchesRegex("Highway for [A-Z0-9_]+, oneDNN [0-9.]+ for [a-z0-9_]+"));
+}
+
+TEST(DeviceChoiceTest, RefusesGpusOfSeveralModelsForEqualBits) {
+  const DeviceChoice choice = {.kind = DeviceKind::kCuda, .details = {{"Tesla T4"}, {"NVIDIA L4"}}};
+  EXPECT_THAT(DescribeKernels({.train = {.deterministic = true}}, choice).status().message(),
+              HasSubstr("one model, but this worker has NVIDIA L4 and Tesla T4"));
+}
+
 TEST(DeviceChoiceTest, OpensTheCpu) {
   const DeviceChoice choice = ChooseDevice({.kind = DeviceKind::kCpu}).value();
   EXPECT_EQ(choice.kind, DeviceKind::kCpu);
