@@ -6,16 +6,22 @@ Both train the same random GPT-2 on batches of the same shape, with clipping and
 gradients in its buckets, and fused AdamW. Shoal's server shares the workers' cores. A run's rate is
 over its timed steps. Memory is the largest that a process was seen to own, which counts the shared
 memory that it has made and not what it reads of others'.
+
+With --baseline, another installation of Shoal runs in place of the run over TCP, to show what a
+change costs a script's step.
 """
 
 import argparse
 import collections
 import concurrent.futures
+import itertools
 import json
 import os
+import statistics
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 import torch
@@ -29,6 +35,7 @@ from support import (
     ratios,
     run_together,
     spread,
+    version_of,
 )
 
 WORKERS = 2
@@ -38,7 +45,12 @@ MODELS = {
     "distilgpt2": ({"n_layer": 6}, 2, 128, 8),
     "small": ({"n_layer": 4, "n_embd": 256, "n_head": 4, "vocab_size": 8192}, 8, 128, 30),
 }
-Run = collections.namedtuple("Run", ["seconds", "worker_bytes", "all_bytes"])
+Run = collections.namedtuple("Run", ["step_seconds", "worker_bytes", "all_bytes"])
+BASELINE = "The baseline"
+AVERAGES: dict[str, Callable[[list[float]], float]] = {
+    "mean": statistics.fmean,
+    "median": statistics.median,
+}
 
 
 def make_work(name: str) -> tuple[torch.nn.Module, torch.Tensor]:
@@ -97,6 +109,11 @@ def watch(peaks: dict[int, int], pids: list[int]) -> None:
     time.sleep(0.05)
 
 
+def timed_steps(times: list[float]) -> list[float]:
+    """How long each step after the warm-up took, given when each step ended."""
+    return [after - before for before, after in itertools.pairwise(times[WARM_UP - 1 :])]
+
+
 def run_shoal(shoal: Path, name: str, transport: str) -> Run:
     batch_size = MODELS[name][1]
     config = {
@@ -118,7 +135,7 @@ def run_shoal(shoal: Path, name: str, transport: str) -> Run:
         job.finish()
         times = [line["time"] for line in job.metrics()]
     total = sum(workers.values()) + sum(servers.values())
-    return Run(times[-1] - times[WARM_UP - 1], max(workers.values()), total)
+    return Run(timed_steps(times), max(workers.values()), total)
 
 
 def run_ddp(name: str) -> Run:
@@ -133,20 +150,39 @@ def run_ddp(name: str) -> Run:
             time.sleep(0.05)  # As long as the look at Shoal's servers takes.
         ranks.result()
         times = json.loads((Path(folder) / "times-0.json").read_text())
-    return Run(times[-1] - times[WARM_UP - 1], max(peaks.values()), sum(peaks.values()))
+    return Run(timed_steps(times), max(peaks.values()), sum(peaks.values()))
 
 
-def compare(shoal: Path, name: str, repeats: int) -> None:
+def columns(runs: list[Run]) -> tuple[list[float], list[float], list[float]]:
+    """Of each run: the seconds of its timed steps, a worker's memory, and all processes' memory."""
+    seconds = [sum(run.step_seconds) for run in runs]
+    return seconds, [run.worker_bytes for run in runs], [run.all_bytes for run in runs]
+
+
+def print_cost(ours: list[Run], baseline: list[Run]) -> None:
+    """A mean shows a cost that only some steps have, and a median is the steadier figure."""
+    for title, average in AVERAGES.items():
+        new, old = ([average(run.step_seconds) for run in runs] for runs in (ours, baseline))
+        costs = [100 * (ratio - 1) for ratio in ratios(new, old)]
+        print(f"  Shoal's {title} step is longer than the baseline's by {spread(costs, 1)} %")
+
+
+def compare(shoal: Path, baseline: Path | None, name: str, repeats: int) -> None:
+    contenders = [
+        ("Shoal", shoal, "auto"),
+        (BASELINE, baseline, "auto") if baseline else ("Shoal over TCP", shoal, "tcp"),
+    ]
     runs: dict[str, list[Run]] = collections.defaultdict(list)
     for _ in range(repeats):
         runs["DDP"].append(run_ddp(name))
-        runs["Shoal"].append(run_shoal(shoal, name, "auto"))
-        runs["Shoal over TCP"].append(run_shoal(shoal, name, "tcp"))
+        for kind, program, transport in contenders:
+            runs[kind].append(run_shoal(program, name, transport))
+        contenders.reverse()  # A drift of the machine then favours neither.
     _, batch_size, length, steps = MODELS[name]
     print(f"{name}: {batch_size} samples of {length} tokens a worker; {steps} steps timed")
-    ddp = [list(column) for column in zip(*runs["DDP"], strict=True)]
+    ddp = columns(runs["DDP"])
     for kind, results in runs.items():
-        seconds, worker, total = (list(column) for column in zip(*results, strict=True))
+        seconds, worker, total = columns(results)
         print(
             f"  {kind}: {spread([value / steps for value in seconds], 3)} s a step, "
             f"{spread([value / 1e6 for value in worker], 0)} MB a worker"
@@ -158,6 +194,8 @@ def compare(shoal: Path, name: str, repeats: int) -> None:
                 f"all processes' memory {spread(ratios(total, ddp[2]), 2)}",
                 flush=True,
             )
+    if baseline:
+        print_cost(runs["Shoal"], runs[BASELINE])
 
 
 def main() -> None:
@@ -166,6 +204,7 @@ def main() -> None:
     )
     parser.add_argument("--only", nargs="+", choices=MODELS, default=list(MODELS))
     parser.add_argument("--repeats", type=positive, default=3, help="(default: %(default)s)")
+    parser.add_argument("--baseline", type=Path, help="the `shoal` program of another installation")
     parser.add_argument("--shoal-worker", help=argparse.SUPPRESS)
     parser.add_argument("--ddp-rank", nargs=3, help=argparse.SUPPRESS)
     options = parser.parse_args()
@@ -177,9 +216,11 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         shoal = build_shoal(Path(folder), python=True)
         print(f"{describe_machine(shoal)}; PyTorch {torch.__version__}")
+        if options.baseline:
+            print(f"{BASELINE}: {options.baseline}, {version_of(options.baseline)}")
         print("Figures are medians, with their range.")
         for name in options.only:
-            compare(shoal, name, options.repeats)
+            compare(shoal, options.baseline, name, options.repeats)
 
 
 if __name__ == "__main__":

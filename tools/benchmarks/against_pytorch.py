@@ -23,7 +23,7 @@ import pytorch_peer
 import torch
 import transformers
 import workloads
-from shaped_links import INTERFACE, MAX_HOSTS, SWITCH_ADDRESS, Network, shaped_network
+from shaped_links import INTERFACE, MAX_HOSTS, Host, shaped_network
 from support import (
     bench,
     build_shoal,
@@ -46,16 +46,17 @@ DEFAULTS = {
 }
 
 
-def rate_on_links(shoal: Path, config: Path, shape: Shape, network: Network) -> float:
-    """With the server at the switch, and a worker on each host."""
+def rate_on_links(shoal: Path, config: Path, shape: Shape, network: list[Host]) -> float:
+    """With the server on the last host, and a worker on each of the others."""
+    *worker_hosts, server_host = network
     with tempfile.TemporaryDirectory(dir=config.parent) as run:
-        server = [f"output_dir={run}", "cluster.transport=tcp", f"--listen={SWITCH_ADDRESS}:0"]
+        server = [f"output_dir={run}", "cluster.transport=tcp", f"--listen={server_host.address}:0"]
         server.append("cluster.security=none")  # As with Gloo.
         worker = [f"--join={run}", f"--threads={max(1, cores() // shape.workers)}"]
         run_together(
             [
-                [*network.switch, str(shoal), "server", str(config), *server],
-                *([*host, str(shoal), "worker", *worker] for host in network.hosts),
+                [*server_host.prefix, str(shoal), "server", str(config), *server],
+                *([*host.prefix, str(shoal), "worker", *worker] for host in worker_hosts),
             ]
         )
         lines = (Path(run) / "metrics.jsonl").read_text().splitlines()
@@ -73,7 +74,7 @@ def make_workload(options: argparse.Namespace, shape: Shape, folder: Path) -> Wo
     return workloads.convnet(folder, shape, options.data)
 
 
-def compare(options: argparse.Namespace, folder: Path, network: Network | None) -> None:
+def compare(options: argparse.Namespace, folder: Path, network: list[Host] | None) -> None:
     shape = Shape(options.batch_size, options.warm_up, options.steps, options.workers)
     workload = make_workload(options, shape, folder)
     cluster = {"workers": shape.workers, "device": options.device, "wire": options.wire}
@@ -86,8 +87,10 @@ def compare(options: argparse.Namespace, folder: Path, network: Network | None) 
         "device": options.device,
         "warm_up": shape.warm_up,
         "bf16_hook": options.wire == "bf16",
-        "prefixes": network
-        and [[*h, "env", f"GLOO_SOCKET_IFNAME={INTERFACE}"] for h in network.hosts],
+        "prefixes": [
+            [*host.prefix, "env", f"GLOO_SOCKET_IFNAME={INTERFACE}"]
+            for host in (network or [])[: shape.workers]
+        ],
     }
 
     print(describe_machine(shoal))
@@ -98,7 +101,10 @@ def compare(options: argparse.Namespace, folder: Path, network: Network | None) 
     if shape.workers > 1:
         print(f"{shape.workers} workers against as many ranks of DDP; {options.wire} on the wire")
     if network:
-        print(f"Each on its own link of {options.link_mbit} Mb/s; Shoal's server is at the switch")
+        print(
+            f"Every process is behind its own link of {options.link_mbit} Mb/s. Shoal has "
+            f"{len(network)} links ({shape.workers} workers and a server), and DDP {shape.workers}"
+        )
     print(f"Batches of {shape.batch_size}; {shape.steps} steps timed after {shape.warm_up}")
     print("In samples a second:", flush=True)
     rates: dict[str, list[float]] = collections.defaultdict(list)
@@ -155,7 +161,9 @@ def read_options() -> argparse.Namespace:
     )
     add("--workers", type=positive, default=1, help="and ranks of DDP (default: 1, without DDP)")
     add("--device", choices=["cpu", "cuda"], default="cpu", help="cuda: a GPU each, and NCCL")
-    add("--link-mbit", type=positive, help="put each worker on its own link of this many Mb/s")
+    add(
+        "--link-mbit", type=positive, help="put every process behind its own link of this many Mb/s"
+    )
     add("--wire", choices=["fp32", "bf16"], help="for DDP, its hook (default: bf16 on such links)")
     counts = ["batch_size", "warm_up", "steps", "repeats"]
     for name in counts:
@@ -173,8 +181,8 @@ def read_options() -> argparse.Namespace:
         parser.error("sst2 needs --data, SST-2's train.tsv")
     if options.batch_size % options.workers != 0:
         parser.error("--batch-size must be a multiple of --workers")
-    if options.link_mbit and not (2 <= options.workers <= MAX_HOSTS and options.device == "cpu"):
-        parser.error(f"--link-mbit needs 2 to {MAX_HOSTS} --workers on the CPU")
+    if options.link_mbit and not (2 <= options.workers < MAX_HOSTS and options.device == "cpu"):
+        parser.error(f"--link-mbit needs 2 to {MAX_HOSTS - 1} --workers on the CPU")
     if options.device == "cuda" and torch.cuda.device_count() < options.workers:
         parser.error(f"this PyTorch sees {torch.cuda.device_count()} GPUs")
     return options
@@ -188,7 +196,7 @@ def main() -> None:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         network = None
         if options.link_mbit:
-            network = stack.enter_context(shaped_network(options.workers, options.link_mbit))
+            network = stack.enter_context(shaped_network(options.workers + 1, options.link_mbit))
         compare(options, folder, network)
 
 

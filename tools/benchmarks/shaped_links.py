@@ -1,26 +1,24 @@
 """Hosts on slow links to one switch, made of network namespaces. Needs iproute2, and no root."""
 
 import contextlib
-import dataclasses
 import os
 import select
 import shutil
 import subprocess
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from support import run_together
 
-SWITCH_ADDRESS = "10.0.0.254"
 MAX_HOSTS = 253
 INTERFACE = "eth0"
 
 
-@dataclasses.dataclass
-class Network:
-    """How a command begins that is to run at each place. Nothing here reaches the real network."""
+class Host(NamedTuple):
+    """A place behind one link. Nothing there reaches the real network."""
 
-    switch: list[str]
-    hosts: list[list[str]]
+    prefix: list[str]  # How a command begins that is to run there.
+    address: str
 
 
 def tool(name: str) -> str:
@@ -54,20 +52,19 @@ def configure(place: list[str], *lines: str) -> None:
 
 
 @contextlib.contextmanager
-def shaped_network(hosts: int, megabits: int) -> Iterator[Network]:
-    """Each host's link carries `megabits` a second each way. The switch itself has no limit."""
+def shaped_network(count: int, megabits: int) -> Iterator[list[Host]]:
+    """Yields `count` hosts, whose links each carry `megabits` a second each way.
+
+    The switch has no address, so no process can take part without being behind a link.
+    """
     # The burst holds two segments of the largest size that the kernel hands to a link.
     limit = f"root tbf rate {megabits}mbit burst 128kb latency 50ms"
     with contextlib.ExitStack() as stack:
         switch = inside(stack.enter_context(namespace([tool("unshare"), "-rn"])))
-        configure(
-            switch,
-            "ip link set dev lo up",
-            "ip link add name switch up type bridge",
-            f"ip address add {SWITCH_ADDRESS}/24 dev switch",
-        )
-        network = Network(switch, [])
-        for number in range(1, hosts + 1):
+        configure(switch, "ip link add name switch up type bridge")
+        hosts = []
+        for number in range(1, count + 1):
+            address = f"10.0.0.{number}"
             pid = stack.enter_context(namespace([*switch, tool("unshare"), "-n"]))
             configure(
                 switch,
@@ -78,9 +75,9 @@ def shaped_network(hosts: int, megabits: int) -> Iterator[Network]:
             configure(
                 inside(pid),
                 "ip link set dev lo up",
-                f"ip address add 10.0.0.{number}/24 dev {INTERFACE}",
+                f"ip address add {address}/24 dev {INTERFACE}",
                 f"ip link set dev {INTERFACE} up",
                 f"tc qdisc add dev {INTERFACE} {limit}",
             )
-            network.hosts.append(inside(pid))
-        yield network
+            hosts.append(Host(inside(pid), address))
+        yield hosts

@@ -81,9 +81,12 @@ def describe_host() -> str:
     )
 
 
+def version_of(shoal: Path) -> str:
+    return subprocess.check_output([shoal, "--version"], text=True, timeout=60).strip()
+
+
 def describe_machine(shoal: Path) -> str:
-    version = subprocess.check_output([shoal, "--version"], text=True, timeout=60).strip()
-    return f"{describe_host()}; {version}"
+    return f"{describe_host()}; {version_of(shoal)}"
 
 
 def spread(values: list[float], digits: int) -> str:
