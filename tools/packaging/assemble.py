@@ -67,7 +67,7 @@ def assemble(folder: Path) -> None:
     (folder / "lib").mkdir(parents=True)
     for name in ["bin", "share", "python", *[PLUGIN] * has_plugin]:
         copy(BUILT / name, folder / name)
-    for name in [*SHARED_SOURCES, "README.md"]:
+    for name in [*SHARED_SOURCES, "README.md", "CHANGELOG.md"]:
         copy(ROOT / name, folder / "share/shoal" / name)
     relocate.bundle(sorted((folder / "bin").iterdir()), folder / "lib")
     if has_plugin:
