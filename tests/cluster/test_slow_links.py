@@ -22,7 +22,8 @@ def limit(hosts, megabits):
 
 
 def bytes_moved(host):
-    (link,) = json.loads(subprocess.check_output([*host.prefix, *["ip", "-j", "-s", "l", "show", "eth0"]]))
+    command = [*host.prefix, "ip", "-json", "-statistics", "link", "show", "eth0"]
+    (link,) = json.loads(subprocess.check_output(command))
     return link["stats64"]["rx"]["bytes"] + link["stats64"]["tx"]["bytes"]
 
 
