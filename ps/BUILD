@@ -35,12 +35,28 @@ cc_binary(
     srcs = ["main.cc"],
     visibility = ["//:tools_and_up"],
     deps = [
+        ":resolved_config",
         ":server",
+        "//common:files",
         "//common:status_macros",
         "//common/config_file",
         "//common/monitor:metrics_server",
         "//common/process",
         "//common/process:arguments",
+        "//common/transport:afterwards",
+        "@conda//:absl",
+    ],
+)
+
+cc_library(
+    name = "resolved_config",
+    srcs = ["resolved_config.cc"],
+    hdrs = ["resolved_config.h"],
+    visibility = ["//:tools_and_up"],
+    deps = [
+        "//common:config",
+        "//common:status_macros",
+        "//common/config_file",
         "@conda//:absl",
     ],
 )

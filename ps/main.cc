@@ -1,13 +1,17 @@
 // shoal-server
 
 #include <algorithm>
+#include <cstdlib>
 
 #include "absl/strings/str_cat.h"
 #include "common/config_file/config_file.h"
+#include "common/files.h"
 #include "common/monitor/metrics_server.h"
 #include "common/process/arguments.h"
 #include "common/process/process.h"
 #include "common/status_macros.h"
+#include "common/transport/afterwards.h"
+#include "ps/resolved_config.h"
 #include "ps/server.h"
 
 namespace shoal {
@@ -27,14 +31,22 @@ Holds a shard of a job's weights and updates it. Processes may start in any orde
   --metrics [HOST:]PORT   serve /metrics and /healthz; on loopback unless HOST is given
   --name NAME          shown for this process by `shoal status --json`
   --follow             with --join RUN_DIR: when the job stops, wait for it to resume
-  --idle-when-done     likewise, and once the job is done wait for a signal rather than exit
+  --idle-when-done     likewise, and once the job is done wait for a signal rather than exit;
+                       the first server also does so after `shoal stop`
   --allow-change KEY   resume although this key, which alters the result, has changed
   --evaluate FILE      rather than train, score model.pretrained on the evaluation data into FILE
   --predict FILE       rather than train, write its predictions for data.eval to FILE
+  --resolved           CONFIG is what `shoal train` hands to its first server
   --threads N          for updates (default: all cores)
   --wait SECONDS       how long --join waits for the coordinator (default: 600)
   --help, --version
+
+The first server's exit status: 0 done; 2 bad config or input; 1 failure at run time; 3 stopped by
+`shoal stop`; 128 + N stopped by signal N.
 )";
+
+constexpr int kStoppedOnRequest = 3;
+constexpr int64_t kMaxResolvedConfigBytes = 64 << 20;
 
 absl::StatusOr<ServerOptions> ReadOptions(const Arguments& arguments) {
   ServerOptions options{.key = {KeyFileFlag(arguments), arguments.Flag("make-key").has_value()},
@@ -70,6 +82,19 @@ absl::StatusOr<ServerOptions> ReadOptions(const Arguments& arguments) {
   return options;
 }
 
+absl::StatusOr<Config> ReadConfig(const Arguments& arguments) {
+  const std::vector<std::string>& words = arguments.positional;
+  const Purpose purpose = arguments.Flag("evaluate")  ? Purpose::kEvaluate
+                          : arguments.Flag("predict") ? Purpose::kPredict
+                                                      : Purpose::kTrain;
+  if (!arguments.Flag("resolved")) {
+    return LoadConfig(words[0], {words.begin() + 1, words.end()}, purpose);
+  }
+  if (words.size() > 1) return absl::InvalidArgumentError("--resolved takes no KEY=VALUE");
+  ASSIGN_OR_RETURN(const std::string bytes, ReadFile(words[0], kMaxResolvedConfigBytes));
+  return UnpackResolvedConfig(bytes, purpose);
+}
+
 absl::Status Run(const Arguments& arguments) {
   ASSIGN_OR_RETURN(ServerOptions options, ReadOptions(arguments));
   const std::vector<std::string>& words = arguments.positional;
@@ -88,12 +113,16 @@ absl::Status Run(const Arguments& arguments) {
     ASSIGN_OR_RETURN(const Afterwards afterwards, Afterwards::FromFlags(arguments, target));
     return RunJoiningServer(target, options, afterwards);
   }
-  const Purpose purpose = arguments.Flag("evaluate")  ? Purpose::kEvaluate
-                          : arguments.Flag("predict") ? Purpose::kPredict
-                                                      : Purpose::kTrain;
-  ASSIGN_OR_RETURN(const Config config,
-                   LoadConfig(words[0], {words.begin() + 1, words.end()}, purpose));
-  return RunFirstServer(config, options);
+  ASSIGN_OR_RETURN(const Config config, ReadConfig(arguments));
+  absl::Status outcome = RunFirstServer(config, options);
+  if (!absl::IsCancelled(outcome) || StopSignal() != 0) return outcome;
+
+  // Only `shoal stop` cancels a job without a signal.
+  Conclude(outcome);
+  if (!options.idle_when_done) std::exit(kStoppedOnRequest);
+  // Whatever starts this server again after an exit would thereby resume the job.
+  IdleUntilSignal([] { return false; });
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -106,6 +135,6 @@ int main(int argc, char** argv) {
                             {"advertise", "allow-change", "evaluate", "join", "key-file", "listen",
                              "metrics", "name", "predict", "threads", "wait"},
                             shoal::Run,
-                            {"follow", "idle-when-done", "make-key"}},
+                            {"follow", "idle-when-done", "make-key", "resolved"}},
                            argc, argv);
 }

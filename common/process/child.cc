@@ -5,10 +5,12 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <csignal>
 #include <cstring>
 #include <filesystem>
+#include <fstream>
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
@@ -16,12 +18,25 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
+#include "absl/time/clock.h"
 #include "common/files.h"
 #include "common/process/process.h"
 #include "common/text.h"
 
 namespace shoal {
 namespace {
+
+// A killed process ends only once it has left the kernel, which a hung driver can prevent for good.
+constexpr absl::Duration kTimeToDie = absl::Seconds(30);
+constexpr int64_t kLogEndBytes = 1 << 20;
+
+std::string EndOfLog(const std::string& path) {
+  std::ifstream log(path, std::ios::binary | std::ios::ate);
+  const int64_t size = std::clamp<int64_t>(log.tellg(), 0, kLogEndBytes);
+  std::string end(size, '\0');
+  log.seekg(-size, std::ios::end).read(end.data(), size);
+  return end;
+}
 
 absl::Status SystemError(std::string_view path, std::string_view action) {
   return absl::UnavailableError(
@@ -65,12 +80,12 @@ absl::Status Execute(const std::vector<std::string>& command) {
 }
 
 absl::StatusOr<Child> Child::Start(const std::vector<std::string>& command,
-                                   const std::string& log_path) {
+                                   const std::string& log_path, const ChildOptions& options) {
   if (access(command[0].c_str(), X_OK) != 0) return SystemError(command[0], "run");
   int log = -1;
-  if (!log_path.empty()) {
+  if (!log_path.empty() && options.output < 0) {
     log = open(log_path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
-    if (log < 0) return SystemError(log_path, "write");
+    if (log < 0 && !options.log_is_optional) return SystemError(log_path, "write");
   }
   const absl::Cleanup closer = [log] { close(log); };
   const std::vector<char*> words = ArgumentVector(command);
@@ -81,9 +96,11 @@ absl::StatusOr<Child> Child::Start(const std::vector<std::string>& command,
 
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   if (getppid() != parent) _exit(1);  // It died before the line above.
-  if (log >= 0) {
-    dup2(log, STDOUT_FILENO);
-    dup2(log, STDERR_FILENO);
+  if (options.own_session) setsid();
+  if (options.inherited >= 0) fcntl(options.inherited, F_SETFD, 0);
+  if (const int output = log >= 0 ? log : options.output; output >= 0) {
+    dup2(output, STDOUT_FILENO);
+    dup2(output, STDERR_FILENO);
   }
   execv(words[0], words.data());
   _exit(1);
@@ -101,13 +118,24 @@ Child& Child::operator=(Child&& other) noexcept {
 Child::~Child() {
   if (!Running()) return;
   Signal(SIGKILL);
-  waitpid(pid_, nullptr, 0);
+  constexpr absl::Duration kPause = absl::Milliseconds(1);
+  for (absl::Duration waited; waited < kTimeToDie; waited += kPause) {
+    if (waitpid(pid_, nullptr, WNOHANG) != 0) return;
+    absl::SleepFor(kPause);
+  }
+  Log(absl::StrCat("process ", pid_, " was killed, but is still held in the kernel"));
 }
 
 bool Child::Running() {
   if (pid_ == 0 || wait_status_) return false;
   if (int status; waitpid(pid_, &status, WNOHANG) == pid_) wait_status_ = status;
   return !wait_status_;
+}
+
+bool Child::Suspended() {
+  siginfo_t state = {};
+  return Running() && waitid(P_PID, pid_, &state, WSTOPPED | WNOHANG | WNOWAIT) == 0 &&
+         state.si_pid == pid_;
 }
 
 void Child::Signal(int number) {
@@ -125,8 +153,8 @@ std::string Child::Ending() const {
     const int number = WTERMSIG(*wait_status_);
     return absl::StrCat("was ended by signal ", number, " (", strsignal(number), ")");
   }
-  if (const absl::StatusOr<MappedFile> log = MappedFile::Open(log_path_); log.ok()) {
-    std::string_view line = absl::StripTrailingAsciiWhitespace(log->bytes());
+  if (const std::string log = EndOfLog(log_path_); !log.empty()) {
+    std::string_view line = absl::StripTrailingAsciiWhitespace(log);
     // srun adds lines of its own.
     for (size_t last; (last = line.rfind('\n')) != std::string_view::npos &&
                       line.substr(last + 1).starts_with("srun: ");) {

@@ -20,13 +20,22 @@ absl::StatusOr<std::string> FindProgram(const std::string& name);
 // Replaces this process with `command`; returns only if that fails.
 absl::Status Execute(const std::vector<std::string>& command);
 
+struct ChildOptions {
+  // If the log cannot be opened, the output goes where ours does, and the start does not fail.
+  bool log_is_optional = false;
+  // Signals to our process group and from our terminal do not reach the child.
+  bool own_session = false;
+  int output = -1;     // A descriptor that takes the output, and whose reader writes the log.
+  int inherited = -1;  // A descriptor that the child keeps, under the same number.
+};
+
 // A process that cannot outlive this one: it is killed when the object is destroyed, and by the
 // kernel when the thread that started it ends in any other way.
 class Child {
  public:
   // Its output is added to `log_path`, or goes where ours does if that is empty.
   static absl::StatusOr<Child> Start(const std::vector<std::string>& command,
-                                     const std::string& log_path);
+                                     const std::string& log_path, const ChildOptions& options = {});
 
   Child(Child&& other) noexcept;
   Child& operator=(Child&& other) noexcept;
@@ -36,6 +45,8 @@ class Child {
 
   // Does not wait.
   bool Running();
+  // Whether a signal such as SIGSTOP has suspended it.
+  bool Suspended();
   // Does nothing to a process that has ended.
   void Signal(int number);
 

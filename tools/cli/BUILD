@@ -38,6 +38,7 @@ cc_library(
     hdrs = ["status_client.h"],
     deps = [
         "//common:status_macros",
+        "//common/protocol:messages",
         "//common/transport:join_target",
         "//common/transport:network",
         "@conda//:absl",
@@ -61,16 +62,18 @@ cc_library(
     srcs = ["supervisor.cc"],
     hdrs = ["supervisor.h"],
     deps = [
+        ":job_commands",
         ":job_watch",
-        ":log_echo",
+        ":memory_file",
+        ":orphans",
         ":post",
-        ":resources",
         ":scale_request",
         ":status_client",
-        "//common:config",
+        ":worker_pool",
         "//common:status_macros",
         "//common/process",
         "//common/transport:cluster_file",
+        "//ps:resolved_config",
         "//ps/run:console",
         "@conda//:absl",
     ],
@@ -82,6 +85,7 @@ cc_test(
     srcs = ["resources_test.cc"],
     deps = [
         ":resources",
+        ":scontrol",
         "@conda//:gtest_main",
     ],
 )
@@ -101,11 +105,13 @@ cc_binary(
         "scale.cc",
         "score.cc",
         "status.cc",
+        "stop.cc",
         "train.cc",
     ],
     visibility = ["//:tools_and_up"],
     deps = [
         ":launch",
+        ":node_metrics",
         ":scale_request",
         ":status_client",
         "//common:chunk_layout",
@@ -141,11 +147,12 @@ cc_library(
     hdrs = ["launch.h"],
     deps = [
         ":gpu_count",
+        ":job_commands",
+        ":requeue",
         ":resources",
         ":slurm",
         ":supervisor",
         "//common:config",
-        "//common:files",
         "//common:status_macros",
         "//common:text",
         "//common/config_file",
@@ -166,6 +173,7 @@ cc_library(
     hdrs = ["slurm.h"],
     visibility = ["//tools/cli/bench:__pkg__"],
     deps = [
+        ":scontrol",
         "//common:status_macros",
         "//common:text",
         "//common/process",
@@ -187,6 +195,7 @@ cc_library(
     hdrs = ["log_echo.h"],
     deps = [
         "//common:text",
+        "//common/process",
         "@conda//:absl",
     ],
 )
@@ -198,5 +207,109 @@ cc_test(
     deps = [
         ":log_echo",
         "@conda//:gtest_main",
+    ],
+)
+
+cc_library(
+    name = "job_commands",
+    srcs = ["job_commands.cc"],
+    hdrs = ["job_commands.h"],
+    deps = [
+        ":memory_file",
+        ":node_metrics",
+        ":post",
+        ":resources",
+        "//common:config",
+        "//common:descriptor",
+        "@conda//:absl",
+    ],
+)
+
+cc_library(
+    name = "memory_file",
+    srcs = ["memory_file.cc"],
+    hdrs = ["memory_file.h"],
+    deps = [
+        "//common:descriptor",
+        "//common:status_macros",
+        "@conda//:absl",
+    ],
+)
+
+cc_library(
+    name = "node_metrics",
+    srcs = ["node_metrics.cc"],
+    hdrs = ["node_metrics.h"],
+    deps = [
+        "//common/process",
+        "//common/transport:address",
+        "@conda//:absl",
+    ],
+)
+
+cc_library(
+    name = "orphans",
+    srcs = ["orphans.cc"],
+    hdrs = ["orphans.h"],
+    deps = [
+        "@conda//:absl",
+    ],
+)
+
+cc_library(
+    name = "output_relay",
+    srcs = ["output_relay.cc"],
+    hdrs = ["output_relay.h"],
+    deps = [
+        "@conda//:absl",
+    ],
+)
+
+cc_library(
+    name = "requeue",
+    srcs = ["requeue.cc"],
+    hdrs = ["requeue.h"],
+    deps = [
+        ":scontrol",
+        "//common:config",
+        "//common:files",
+        "//common:status_macros",
+        "//common/config_file",
+        "//common/process",
+        "//common/transport:address",
+        "//ps/checkpoint",
+        "//ps/run:run_directory",
+        "@conda//:absl",
+    ],
+)
+
+cc_library(
+    name = "scontrol",
+    srcs = ["scontrol.cc"],
+    hdrs = ["scontrol.h"],
+    deps = [
+        ":memory_file",
+        "//common:files",
+        "//common:status_macros",
+        "//common/process",
+        "//common/process:child",
+        "@conda//:absl",
+    ],
+)
+
+cc_library(
+    name = "worker_pool",
+    srcs = ["worker_pool.cc"],
+    hdrs = ["worker_pool.h"],
+    deps = [
+        ":job_commands",
+        ":job_watch",
+        ":log_echo",
+        ":orphans",
+        ":output_relay",
+        ":post",
+        "//common:status_macros",
+        "//common/process",
+        "@conda//:absl",
     ],
 )

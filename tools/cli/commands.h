@@ -11,6 +11,7 @@ Command EvalCommand();
 Command PredictCommand();
 Command PrepareCommand();
 Command StatusCommand();
+Command StopCommand();
 Command ScaleCommand();
 Command ExportCommand();
 Command BenchCommand();

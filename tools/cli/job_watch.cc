@@ -37,6 +37,7 @@ void JobWatch::Update(pid_t coordinator, absl::Duration now) {
     sighting_ = std::move(sighting);
     if (!cluster->key_file.empty()) key_file_ = std::filesystem::path(run_dir_) / cluster->key_file;
     report_ = Report();
+    answered_at_ = now;
   }
   if (now - asked_at_ < kAskInterval) return;
   asked_at_ = now;
@@ -50,7 +51,13 @@ void JobWatch::Read(const std::string& json) {
   try {
     const nlohmann::json status = nlohmann::json::parse(json);
     Report report{.ending = status.at("phase") == "ending",
-                  .has_workers = !status.at("workers").empty()};
+                  .has_workers = !status.at("workers").empty(),
+                  .last_worker_was_lost = status.value("last_worker_was_lost", false)};
+    for (const nlohmann::json& worker : status.at("workers")) {
+      if (!worker.at("name").is_string()) continue;
+      report.worker_silences[worker.at("name").get<std::string>()] =
+          absl::Seconds(worker.at("silent_seconds").get<double>());
+    }
     for (const nlohmann::json& server : status.at("servers")) {
       if (server.at("name").is_string()) {
         report.servers.insert(server.at("name").get<std::string>());

@@ -4,6 +4,7 @@
 #include <sys/types.h>
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <set>
 #include <string>
@@ -22,6 +23,8 @@ class JobWatch {
     bool ending = false;
     std::set<std::string> servers;  // By name.
     bool has_workers = false;
+    std::map<std::string, absl::Duration> worker_silences;  // By name.
+    bool last_worker_was_lost = false;  // The latest worker to go did not take its leave.
   };
 
   JobWatch(std::string run_dir, StatusClient client)
@@ -40,7 +43,7 @@ class JobWatch {
   bool has_address() const { return sighting_.has_value(); }
   // Once it has an address. Empty if the job has no key.
   const std::string& key_file() const { return key_file_; }
-  // Since the coordinator started or last answered.
+  // Since the coordinator started, gave its address or last answered.
   absl::Duration Silence(absl::Duration now) const { return now - answered_at_; }
   // Whether the coordinator has written its last word, after which it answers no more.
   bool HasEnded() const;

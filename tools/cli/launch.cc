@@ -5,10 +5,10 @@
 #include <cstdlib>
 #include <numeric>
 #include <optional>
+#include <thread>
 
 #include "absl/strings/str_cat.h"
 #include "common/config_file/config_file.h"
-#include "common/files.h"
 #include "common/monitor/metrics_server.h"
 #include "common/process/child.h"
 #include "common/process/process.h"
@@ -16,6 +16,8 @@
 #include "common/text.h"
 #include "ps/run/run_directory.h"
 #include "tools/cli/gpu_count.h"
+#include "tools/cli/job_commands.h"
+#include "tools/cli/requeue.h"
 #include "tools/cli/resources.h"
 #include "tools/cli/slurm.h"
 #include "tools/cli/supervisor.h"
@@ -34,7 +36,6 @@ bool IsCommanded(const Config& config, std::string_view key) {
 void Spread(const Allocation& allocation, Config& config, Arguments& for_server) {
   if (!IsCommanded(config, "cluster.workers") && config.cluster.workers > 0) {
     config.cluster.workers = std::max<int64_t>(config.cluster.workers, allocation.nodes());
-    for_server.positional.push_back(absl::StrCat("cluster.workers=", config.cluster.workers));
   }
   if (!for_server.Flag("listen") && config.cluster.interface.empty()) {
     for_server.flags.emplace("listen", LocalHosts(/*with_ipv6=*/false).size() == 1 &&
@@ -48,30 +49,29 @@ void Spread(const Allocation& allocation, Config& config, Arguments& for_server)
                    allocation.on_a_node ? "" : ", but for the first server, which runs here"));
 }
 
-void WarnIfFolderWasLeftBehind(const Config& config) {
-  if (EnvironmentVariable("SLURM_RESTART_COUNT").empty() || PathExists(config.output_dir)) return;
-  Log(absl::StrCat(
-      "WARNING: the job was requeued, but ", MachineName(), " has no ", config.output_dir,
-      ", so it starts from the beginning; output_dir must be on a shared file system"));
-}
-
-absl::StatusOr<std::vector<std::string>> MemberFlags(const Arguments& for_server,
-                                                     bool on_other_nodes) {
-  std::vector<std::string> flags;
+absl::Status AddFlags(const Arguments& for_server, JobCommands& commands) {
+  for (const auto& [name, value] : for_server.flags) {
+    commands.first_server_flags.insert(commands.first_server_flags.end(), {"--" + name, value});
+  }
+  const bool on_other_nodes = commands.resources.allocation().has_value();
+  std::vector<std::string>& flags = commands.member_flags;
   // The job is running by then, so only a node that cannot see or reach it waits at all.
   if (on_other_nodes) flags.emplace_back("--wait=60");
   if (const std::optional<std::string> metrics = for_server.Flag("metrics")) {
-    ASSIGN_OR_RETURN(const Address address, ParseMetricsAddress(*metrics));
-    const bool only_here = on_other_nodes && !address.IsLoopback() && !address.IsWildcard();
-    flags.push_back("--metrics=" + Address{only_here ? "0.0.0.0" : address.host}.ToString());
+    ASSIGN_OR_RETURN(Address address, ParseMetricsAddress(*metrics));
+    ASSIGN_OR_RETURN(address, Resolve(address));
+    if (on_other_nodes && !address.IsLoopback() && !address.IsWildcard()) {
+      commands.metrics_peer = address.host;
+    } else {
+      flags.push_back("--metrics=" + Address{address.host}.ToString());
+    }
   }
   // SHOAL_KEY_FILE would outrank the key that the run's folder names.
   flags.emplace_back("--key-file=");
-  return flags;
+  return absl::OkStatus();
 }
 
-absl::Status CheckDevice(const Config& config, const absl::StatusOr<DeviceChoice>& device,
-                         Arguments& for_server) {
+absl::Status CheckDevice(Config& config, const absl::StatusOr<DeviceChoice>& device) {
   RETURN_IF_ERROR(device.status());
   ASSIGN_OR_RETURN(const std::optional<Index> earlier, EarlierJob(config.output_dir));
   absl::Status fits =
@@ -82,7 +82,7 @@ absl::Status CheckDevice(const Config& config, const absl::StatusOr<DeviceChoice
     // A run's config.yaml names the precision that it was trained in, which its export does not
     // need.
     Log(absl::StrCat(fits.message(), ", and so does this scoring"));
-    for_server.positional.emplace_back("train.precision=auto");
+    config.train.precision.reset();
     return absl::OkStatus();
   }
   if (!earlier) return fits;
@@ -92,25 +92,41 @@ absl::Status CheckDevice(const Config& config, const absl::StatusOr<DeviceChoice
                    "train.precision"));
 }
 
+std::vector<int> FirstGpus(int count) {
+  std::vector<int> gpus(count);
+  std::iota(gpus.begin(), gpus.end(), 0);
+  return gpus;
+}
+
+std::vector<int> GpusOfLargestNode(const Allocation& allocation) {
+  return FirstGpus(allocation.gpus.empty() ? 0 : std::ranges::max(allocation.gpus));
+}
+
 // The next two return the GPUs that the workers of a node share, and do what is done best before
 // any has started.
-absl::StatusOr<std::vector<int>> PrepareBuiltIn(Config& config, bool computes_here,
-                                                Arguments& for_server) {
+absl::StatusOr<std::vector<int>> PrepareBuiltIn(Config& config,
+                                                const std::optional<Allocation>& allocation) {
+  const bool computes_here = !allocation || allocation->on_a_node;
   // With no workers of its own, this machine need not have the job's device or its data.
   const absl::StatusOr<DeviceChoice> device = ChooseDevice({config.cluster.device});
   if (config.cluster.workers > 0) {
-    if (computes_here) RETURN_IF_ERROR(CheckDevice(config, device, for_server));
+    if (computes_here) RETURN_IF_ERROR(CheckDevice(config, device));
     // Here rather than in the workers, so that it happens once and its progress is seen.
-    ASSIGN_OR_RETURN(const std::string revision, FetchForJob(config));
-    if (!revision.empty()) for_server.positional.push_back("model.revision=" + revision);
+    Config fetched = config;
+    ASSIGN_OR_RETURN(const std::string revision, FetchForJob(fetched));
+    if (!revision.empty()) {
+      config.model.revision = revision;
+      config.origins["model.revision"] = kCommandLine;
+    }
   }
-  return computes_here && device.ok() ? device->gpus : std::vector<int>();
+  if (computes_here) return device.ok() ? device->gpus : std::vector<int>();
+  return config.cluster.device == DeviceKind::kCuda ? GpusOfLargestNode(*allocation)
+                                                    : std::vector<int>();
 }
 
 absl::StatusOr<std::vector<int>> PrepareExternal(Config& config,
                                                  const std::optional<Allocation>& allocation,
-                                                 const std::vector<std::string>& script,
-                                                 Arguments& for_server) {
+                                                 const std::vector<std::string>& script) {
   if (script.empty() && config.cluster.workers > 0) {
     return absl::InvalidArgumentError(absl::StrCat(
         config.Place("model.type"),
@@ -119,26 +135,40 @@ absl::StatusOr<std::vector<int>> PrepareExternal(Config& config,
   }
   const bool computes_here = !allocation || allocation->on_a_node;
   if (computes_here && !script.empty()) RETURN_IF_ERROR(FindProgram(script.front()).status());
-  config.cluster.gpus_per_worker = 1;
   if (config.cluster.device == DeviceKind::kCpu) return std::vector<int>();
-  std::vector<int> gpus(computes_here ? CountGpus() : allocation->gpus_per_node);
-  std::iota(gpus.begin(), gpus.end(), 0);
+  std::vector<int> gpus = computes_here ? FirstGpus(CountGpus()) : GpusOfLargestNode(*allocation);
   if (!gpus.empty() && !config.origins.contains("cluster.workers")) {
-    config.cluster.workers = std::ssize(gpus) * (allocation ? allocation->nodes() : 1);
-    for_server.positional.push_back(absl::StrCat("cluster.workers=", config.cluster.workers));
+    config.cluster.workers = allocation && !allocation->gpus.empty()
+                                 ? std::reduce(allocation->gpus.begin(), allocation->gpus.end())
+                                 : std::ssize(gpus) * (allocation ? allocation->nodes() : 1);
+    // Spread leaves a number from the command line as it is.
+    config.origins["cluster.workers"] = kCommandLine;
     Log(absl::StrCat("Workers: ", config.cluster.workers, ", one for each GPU"));
   }
   return gpus;
 }
 
-std::vector<std::string> ServerArguments(const Arguments& for_server) {
-  std::vector<std::string> words = {"--make-key", "--name=server-0"};
-  for (const auto& [name, value] : for_server.flags) {
-    words.insert(words.end(), {"--" + name, value});
+std::vector<std::string> AllowedChanges(const Arguments& arguments) {
+  std::vector<std::string> keys;
+  for (const auto& [flag, key] : arguments.flags) {
+    if (flag == "allow-change") keys.push_back(key);
   }
-  words.emplace_back("--");
-  words.insert(words.end(), for_server.positional.begin(), for_server.positional.end());
-  return words;
+  return keys;
+}
+
+// Settles `config`, fetches what the job needs, and shares out the machine or the nodes.
+absl::StatusOr<Resources> Prepare(Config& config, Arguments& for_server,
+                                  const std::vector<std::string>& script) {
+  ASSIGN_OR_RETURN(const std::optional<Allocation> allocation, Allocation::FromEnvironment());
+  std::vector<int> gpus;
+  if (config.model.is_external()) {
+    ASSIGN_OR_RETURN(gpus, PrepareExternal(config, allocation, script));
+  }
+  if (allocation) Spread(*allocation, config, for_server);
+  if (!config.model.is_external()) {
+    ASSIGN_OR_RETURN(gpus, PrepareBuiltIn(config, allocation));
+  }
+  return Resources::Create(config, AvailableCores(), gpus, allocation);
 }
 
 }  // namespace
@@ -163,8 +193,7 @@ std::vector<std::string> WithLaunchFlags(std::vector<std::string> own) {
 }
 
 absl::Status Launch(Config config, Arguments for_server, const std::vector<std::string>& script) {
-  const bool external = config.model.is_external();
-  if (!external && !script.empty()) {
+  if (!config.model.is_external() && !script.empty()) {
     return absl::InvalidArgumentError(
         absl::StrCat("the command ", Quoted(script.front()), " needs model.type external, but ",
                      config.Place("model.type"), " is ", ModelTypeName(config.model.type)));
@@ -174,26 +203,23 @@ absl::Status Launch(Config config, Arguments for_server, const std::vector<std::
     return absl::InvalidArgumentError(
         "--requeue is for a Slurm batch job, and SLURM_JOB_ID is not set");
   }
-  ASSIGN_OR_RETURN(const std::optional<Allocation> allocation, Allocation::FromEnvironment());
-  std::vector<int> gpus;
-  if (external) {
-    ASSIGN_OR_RETURN(gpus, PrepareExternal(config, allocation, script, for_server));
+  if (config.purpose == Purpose::kTrain && !EnvironmentVariable("SLURM_JOB_ID").empty()) {
+    ASSIGN_OR_RETURN(config, ConfigForBatchJob(config, AllowedChanges(for_server), requeues));
   }
-  if (allocation) Spread(*allocation, config, for_server);
-  WarnIfFolderWasLeftBehind(config);
-  ASSIGN_OR_RETURN(const std::vector<std::string> member_flags,
-                   MemberFlags(for_server, allocation.has_value()));
-  if (!external) {
-    ASSIGN_OR_RETURN(gpus,
-                     PrepareBuiltIn(config, !allocation || allocation->on_a_node, for_server));
-  }
-  ASSIGN_OR_RETURN(const Resources resources,
-                   Resources::Create(config, AvailableCores(), std::move(gpus), allocation));
+  std::optional<std::jthread> early_signals;
+  if (requeues) early_signals = RequeueOnEarlySignal(config.output_dir);
+  ASSIGN_OR_RETURN(const Resources resources, Prepare(config, for_server, script));
+  JobCommands commands{.config = config, .resources = resources, .script = script};
+  RETURN_IF_ERROR(AddFlags(for_server, commands));
+  early_signals.reset();
 
   CatchStopSignals();
-  ASSIGN_OR_RETURN(const int exit_status, SuperviseJob(config, ServerArguments(for_server),
-                                                       member_flags, script, resources));
-  if (requeues && exit_status == 128 + SIGUSR1) RETURN_IF_ERROR(RequeueJob());
+  const absl::StatusOr<int> outcome = SuperviseJob(commands);
+  const bool out_of_time = outcome.ok()
+                               ? *outcome == 128 + SIGUSR1
+                               : absl::IsCancelled(outcome.status()) && StopSignal() == SIGUSR1;
+  if (requeues && out_of_time) RETURN_IF_ERROR(Requeue(config.output_dir));
+  ASSIGN_OR_RETURN(const int exit_status, outcome);
   // The first server has said why.
   if (exit_status != 0) std::exit(exit_status);
   return absl::OkStatus();

@@ -22,9 +22,9 @@ absl::StatusOr<std::string> FetchForJob(Config& config);
 // `own`, and the flags that Launch takes from every command.
 std::vector<std::string> WithLaunchFlags(std::vector<std::string> own);
 
-// Runs a job on this machine, or on the nodes that Slurm has given us. `for_server` are the first
-// server's flags, or --requeue, and the words that give `config`. If the job fails, this ends the
-// process with its exit status. `script` is the command of an external model's workers.
+// Runs a job on this machine, or on the nodes that Slurm has given us. The flags of `for_server`
+// are the first server's, or --requeue. No file is read for `config` again. If the job fails, this
+// ends the process with its exit status. `script` is the command of an external model's workers.
 absl::Status Launch(Config config, Arguments for_server,
                     const std::vector<std::string>& script = {});
 

@@ -13,6 +13,7 @@
 #include "common/status_macros.h"
 #include "common/text.h"
 #include "tools/cli/commands.h"
+#include "tools/cli/node_metrics.h"
 
 namespace shoal {
 namespace {
@@ -26,6 +27,7 @@ constexpr std::string_view kUsage = R"(Usage: shoal COMMAND ...
   shoal prepare CONFIG [KEY=VALUE ...] download, tokenise and check, ahead of time
   shoal fetch NAME ...                 the data of shipped configs, into data/NAME
   shoal status RUN_DIR|HOST:PORT       step, rate, time left, each process, who is awaited
+  shoal stop RUN_DIR|HOST:PORT [--finish]   checkpoint and stop, or evaluate and export as if done
   shoal scale RUN_DIR --workers N      grow or shrink the workers of a running `train`
   shoal export RUN_DIR --output DIR    a model from a checkpoint, also mid-run
   shoal bench CONFIG --sweep KEY=a,b,c rates, memory and step time at each value
@@ -55,15 +57,18 @@ int Main(int argc, char** argv) {
   // milliseconds, on the very cores that the servers then need.
   setenv("GOMP_SPINCOUNT", "3000", /*replace=*/0);
   const std::string name = argc > 1 ? argv[1] : "";
-  for (const Command& command :
-       {TrainCommand(), EvalCommand(), PredictCommand(), PrepareCommand(), StatusCommand(),
-        ScaleCommand(), ExportCommand(), BenchCommand(), DoctorCommand(), KeygenCommand()}) {
+  for (const Command& command : {TrainCommand(), EvalCommand(), PredictCommand(), PrepareCommand(),
+                                 StatusCommand(), StopCommand(), ScaleCommand(), ExportCommand(),
+                                 BenchCommand(), DoctorCommand(), KeygenCommand()}) {
     if (command.name == "shoal " + name) return RunCommand(command, argc - 1, argv + 1);
   }
   if (name == "fetch") return Conclude(Fetch({argv + 2, argv + argc}));
   if (name == "server" || name == "worker") {
     std::vector<std::string> command(argv + 1, argv + argc);
     command[0] = ProgramPath("shoal-" + name);
+    if (command.size() > 1 && command[1].starts_with(kMetricsToward)) {
+      command[1] = MetricsFlagToward(command[1].substr(kMetricsToward.size()));
+    }
     return Conclude(Execute(command));
   }
   return RunCommand({"shoal", kUsage, {}, NoSuchCommand}, std::min(argc, 2), argv);

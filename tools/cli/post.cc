@@ -28,7 +28,7 @@ absl::Status Post::Fill(int64_t progress, absl::Duration now) {
           absl::StrCat(account(), ", like the ", kMaxFruitlessStarts - 1, " before it"));
     }
   }
-  ASSIGN_OR_RETURN(child_, Child::Start(command_, log_path_));
+  ASSIGN_OR_RETURN(child_, Child::Start(command_, log_path_, options_));
   ended_at_.reset();
   progress_at_start_ = progress;
   return absl::OkStatus();

@@ -17,8 +17,8 @@ namespace shoal {
 class Post {
  public:
   // See Child::Start.
-  Post(std::vector<std::string> command, std::string log_path)
-      : command_(std::move(command)), log_path_(std::move(log_path)) {}
+  Post(std::vector<std::string> command, std::string log_path, const ChildOptions& options)
+      : command_(std::move(command)), log_path_(std::move(log_path)), options_(options) {}
 
   // Starts the process if there is none, or if the last has ended and a new one could do better.
   // Fails, for good, once it could not. `progress` is any number that changes when the job gets on,
@@ -29,10 +29,13 @@ class Post {
   bool Running() { return started() && child_->Running(); }
   // Once started.
   Child& child() { return *child_; }
+  // 0 until started.
+  pid_t pid() const { return child_ ? child_->pid() : 0; }
 
  private:
   std::vector<std::string> command_;
   std::string log_path_;
+  ChildOptions options_;
   std::optional<Child> child_;
   std::optional<absl::Duration> ended_at_;
   int64_t progress_at_start_ = 0;

@@ -15,30 +15,26 @@ namespace shoal {
 // update while workers wait, and the other way round, so each of the two kinds gets all the cores.
 class Resources {
  public:
-  // `cores` and `gpus` are this machine's; `gpus` is empty for a job on the CPU.
-  static absl::StatusOr<Resources> Create(const Config& config, int cores, std::vector<int> gpus,
+  // `cores` and `gpus` are this machine's; `gpus` is empty for a job on the CPU. Each node has the
+  // same GPUs, unless `allocation` counts another number for it.
+  static absl::StatusOr<Resources> Create(const Config& config, int cores,
+                                          const std::vector<int>& gpus,
                                           std::optional<Allocation> allocation = std::nullopt);
 
   const std::optional<Allocation>& allocation() const { return allocation_; }
-  // Of the server or worker with this number.
-  int NodeOf(int index) const { return index % static_cast<int>(cores_.size()); }
+  int NodeOfServer(int index) const { return index % static_cast<int>(cores_.size()); }
+  // A node with more GPUs gets more turns, and one with none gets no worker of a job on GPUs.
+  int NodeOfWorker(int index) const { return worker_nodes_[index % worker_nodes_.size()]; }
 
   std::vector<std::string> ServerFlags(int index) const;
   // For one of `workers`. They share GPUs only if there are too few.
   std::vector<std::string> WorkerFlags(int index, int workers) const;
 
  private:
-  // A process's place among those of its kind on its node.
-  struct Seat {
-    int64_t index;
-    int64_t takers;
-  };
-
-  Seat SeatOf(int index, int64_t count) const;
-
   ClusterConfig cluster_;
-  std::vector<int> cores_;  // By node.
-  std::vector<int> gpus_;   // Taken to be alike on all.
+  std::vector<int> cores_;              // By node.
+  std::vector<std::vector<int>> gpus_;  // By node.
+  std::vector<int> worker_nodes_;       // The nodes in the order in which workers take them.
   std::optional<Allocation> allocation_;
 };
 

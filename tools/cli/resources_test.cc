@@ -3,6 +3,8 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include "tools/cli/scontrol.h"
+
 namespace shoal {
 namespace {
 
@@ -33,11 +35,34 @@ TEST(Resources, WorkersSplitTheGpus) {
 
 TEST(Resources, ProcessesTakeTheNodesInTurnAndShareTheirOwn) {
   const Resources resources = *Resources::Create(Cluster(), 1, {0, 1}, Allocation{"7", {8, 6}});
-  EXPECT_EQ(resources.NodeOf(2), 0);
+  EXPECT_EQ(resources.NodeOfWorker(2), 0);
   EXPECT_THAT(resources.ServerFlags(1), ElementsAre("--threads=6"));
   EXPECT_THAT(resources.ServerFlags(2), ElementsAre("--threads=4"));
   EXPECT_THAT(resources.WorkerFlags(1, 3), ElementsAre("--threads=6"));
   EXPECT_THAT(resources.WorkerFlags(2, 3), ElementsAre("--threads=4", "--device=cuda:1"));
+}
+
+TEST(Resources, EachGpuOfUnevenNodesGetsOneOfAsManyWorkers) {
+  const Allocation allocation = {.job = "7", .cores = {4, 4, 4}, .gpus = {3, 0, 2}};
+  const Resources resources = *Resources::Create(Cluster(1), 1, {0, 1, 2}, allocation);
+  std::vector<std::string> places;
+  for (const int index : {0, 1, 2, 3, 4}) {
+    places.push_back(std::to_string(resources.NodeOfWorker(index)) +
+                     resources.WorkerFlags(index, 5).back());
+  }
+  EXPECT_THAT(places, ElementsAre("0--device=cuda:0", "2--device=cuda:0", "0--device=cuda:1",
+                                  "2--device=cuda:1", "0--device=cuda:2"));
+}
+
+TEST(Allocation, ReadsTheGpusOfEachGroupOfNodes) {
+  const std::vector<NodeGroup> groups = ParseNodeGroups(
+      "JobId=7 JobName=x\n   NumNodes=5 NumCPUs=5\n   JOB_GRES=gpu:14\n"
+      "     Nodes=n[1-2,7] CPU_IDs=0-3 Mem=1024 GRES=gpu:4(IDX:0-1,4,6)\n"
+      "     Nodes=m1 CPU_IDs=0 Mem=1 GRES=nic:9(CNT:9),gpu:a100:1(IDX:0),gpu:1g.5gb:1(IDX:3)\n"
+      "     Nodes=m2 CPU_IDs=0 Mem=1 GRES=gpumem:8(CNT:8)\n"
+      "   Comment=Nodes=n9 GRES=gpu:1\n");
+  EXPECT_THAT(groups, ElementsAre(testing::FieldsAre("n[1-2,7]", 4), testing::FieldsAre("m1", 2),
+                                  testing::FieldsAre("m2", 0)));
 }
 
 TEST(Allocation, ReadsSlurmsListOfCores) {

@@ -1,36 +1,85 @@
 #include "tools/cli/slurm.h"
 
+#include <algorithm>
+#include <array>
+
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
-#include "absl/time/clock.h"
 #include "common/process/child.h"
 #include "common/process/process.h"
 #include "common/status_macros.h"
 #include "common/text.h"
+#include "tools/cli/scontrol.h"
 
 namespace shoal {
 namespace {
 
 constexpr int kMaxNodes = 65536;
-constexpr int kMaxGpusPerNode = 64;
-constexpr absl::Duration kRequeueTimeout = absl::Minutes(1);
+// The id of the step in which salloc opens a shell on the job's first node.
+constexpr std::string_view kInteractiveStep = "4294967290";
 
-// A step inherits a job's --gpus whole, which no single node can meet.
-absl::StatusOr<int> GpusToAskFor(int nodes) {
-  const std::string asked = EnvironmentVariable("SLURM_GPUS");  // [TYPE:]COUNT
-  if (asked.empty() || nodes == 1) return 0;
-  int64_t total = 0;
-  int here = 0;
-  if (absl::SimpleAtoi(asked.substr(asked.rfind(':') + 1), &total) &&
-      absl::SimpleAtoi(EnvironmentVariable("SLURM_GPUS_ON_NODE"), &here) &&
-      total == int64_t{here} * nodes) {
-    return here;
+// srun would take what was asked for the whole job, for each of many tasks, or for the step from
+// which the job was submitted, for the wishes of our steps.
+constexpr auto kUnwantedVariables = std::to_array<std::string_view>({"SLURM_CPUS_PER_GPU",
+                                                                     "SLURM_CPUS_PER_TASK",
+                                                                     "SLURM_DISTRIBUTION",
+                                                                     "SLURM_EXACT",
+                                                                     "SLURM_EXCLUSIVE",
+                                                                     "SLURM_GPU_BIND",
+                                                                     "SLURM_GPUS",
+                                                                     "SLURM_GPUS_PER_NODE",
+                                                                     "SLURM_GPUS_PER_SOCKET",
+                                                                     "SLURM_GPUS_PER_TASK",
+                                                                     "SLURM_GRES",
+                                                                     "SLURM_LABELIO",
+                                                                     "SLURM_MEM_PER_CPU",
+                                                                     "SLURM_MEM_PER_GPU",
+                                                                     "SLURM_MEM_PER_NODE",
+                                                                     "SLURM_NTASKS_PER_CORE",
+                                                                     "SLURM_NTASKS_PER_GPU",
+                                                                     "SLURM_NTASKS_PER_NODE",
+                                                                     "SLURM_NTASKS_PER_SOCKET",
+                                                                     "SLURM_STEP_GRES",
+                                                                     "SLURM_TRES_BIND",
+                                                                     "SLURM_TRES_PER_TASK",
+                                                                     "SRUN_CPUS_PER_TASK"});
+
+// 0 if it is not set.
+int NumberIn(const char* variable) {
+  int number = 0;
+  return absl::SimpleAtoi(EnvironmentVariable(variable), &number) ? number : 0;
+}
+
+// Whether `srun -N1` runs us. A job that is submitted from within a step inherits that step's
+// variables, but sbatch and salloc set SLURM_NNODES anew, while srun sets it to the step's nodes.
+bool InStepOfOneNode() {
+  return NumberIn("SLURM_STEP_NUM_NODES") == 1 && NumberIn("SLURM_NNODES") <= 1 &&
+         EnvironmentVariable("SLURM_STEP_ID") != kInteractiveStep;
+}
+
+// The variables of the components may be those of a job from which this one was submitted.
+bool IsHeterogeneous(const std::string& job) {
+  const std::string first = EnvironmentVariable("SLURM_JOB_ID_HET_GROUP_0");
+  return NumberIn("SLURM_HET_SIZE") > 1 && (first.empty() || first == job);
+}
+
+// Only Slurm's controller knows the GPUs of every node, for every way of asking for them.
+void CountGpusOfNodes(Allocation& allocation) {
+  const absl::StatusOr<std::vector<SlurmNode>> nodes = AskForOwnNodes();
+  if (nodes.ok() && std::ssize(*nodes) == allocation.nodes()) {
+    for (const SlurmNode& node : *nodes) allocation.gpus.push_back(node.gpus);
+    allocation.on_a_node =
+        std::ranges::count(*nodes, EnvironmentVariable("SLURMD_NODENAME"), &SlurmNode::name) > 0;
+  } else {
+    const int here = std::clamp(NumberIn("SLURM_GPUS_ON_NODE"), 0, kMaxGpusPerNode);
+    allocation.gpus.assign(allocation.nodes(), here);
+    Log(absl::StrCat(
+        "Slurm: ", nodes.ok() ? "scontrol did not list the nodes" : nodes.status().message(),
+        "; each step asks for as many GPUs as SLURM_GPUS_ON_NODE says"));
   }
-  return absl::InvalidArgumentError(
-      "Slurm's --gpus does not say how many GPUs each node has; ask with --gpus-per-node or "
-      "--gres");
+  if (std::ranges::max(allocation.gpus) == 0) allocation.gpus.clear();
 }
 
 }  // namespace
@@ -54,59 +103,50 @@ absl::StatusOr<std::vector<int>> ParseCoresPerNode(std::string_view text) {
 }
 
 absl::StatusOr<std::optional<Allocation>> Allocation::FromEnvironment() {
-  Allocation allocation{.job = EnvironmentVariable("SLURM_JOB_ID"),
-                        .on_a_node = !EnvironmentVariable("SLURMD_NODENAME").empty()};
+  const std::string node = EnvironmentVariable("SLURMD_NODENAME");
+  Allocation allocation{.job = EnvironmentVariable("SLURM_JOB_ID"), .on_a_node = !node.empty()};
+  if (allocation.job.empty()) return std::nullopt;
+  if (IsHeterogeneous(allocation.job)) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        "Slurm job ", allocation.job,
+        " is heterogeneous, and only its first component would be used; ask for the nodes in one "
+        "component, or unset SLURM_HET_SIZE and start `shoal worker --join` on the others"));
+  }
   const std::string cores = EnvironmentVariable("SLURM_JOB_CPUS_PER_NODE");
-  // Whoever ran us with `srun -N1` has given us that node.
-  if (allocation.job.empty() || cores.empty() ||
-      EnvironmentVariable("SLURM_STEP_NUM_NODES") == "1") {
+  if (cores.empty()) return std::nullopt;
+  ASSIGN_OR_RETURN(allocation.cores, ParseCoresPerNode(cores));
+  if (allocation.nodes() == 1) {
+    // salloc, run within another job, leaves SLURMD_NODENAME as that job's.
+    const std::string only = EnvironmentVariable("SLURM_JOB_NODELIST");
+    if (allocation.on_a_node && (only.empty() || only == node)) return std::nullopt;
+    allocation.on_a_node = false;
+  } else if (InStepOfOneNode()) {
+    Log(absl::StrCat("Slurm: srun has given this command one of the ", allocation.nodes(),
+                     " nodes of job ", allocation.job, "; to use them all, run it without srun"));
     return std::nullopt;
   }
-  ASSIGN_OR_RETURN(allocation.cores, ParseCoresPerNode(cores));
-  if (allocation.nodes() == 1 && allocation.on_a_node) return std::nullopt;
-  ASSIGN_OR_RETURN(allocation.gpus_to_ask_for, GpusToAskFor(allocation.nodes()));
-  const std::string each = EnvironmentVariable("SLURM_GPUS_PER_NODE");  // [TYPE:]COUNT
-  if (!absl::SimpleAtoi(each.substr(each.rfind(':') + 1), &allocation.gpus_per_node) ||
-      allocation.gpus_per_node < 0 || allocation.gpus_per_node > kMaxGpusPerNode) {
-    allocation.gpus_per_node = 0;
+  if (!FindProgram("srun").ok()) {
+    return absl::FailedPreconditionError(
+        absl::StrCat("Slurm job ", allocation.job, " has ", Counted(allocation.nodes(), "node"),
+                     ", but srun is not on the PATH; unset SLURM_JOB_ID to use only this machine"));
   }
-  if (FindProgram("srun").ok()) return allocation;
-  return absl::FailedPreconditionError(
-      absl::StrCat("Slurm job ", allocation.job, " has ", Counted(allocation.nodes(), "node"),
-                   ", but srun is not on the PATH; unset SLURM_JOB_ID to use only this machine"));
+  CountGpusOfNodes(allocation);
+  return allocation;
 }
 
 std::vector<std::string> Allocation::Step(int node, const std::string& name,
                                           const std::vector<std::string>& command) const {
   std::vector<std::string> step = {"/usr/bin/env"};
-  // srun would take what was asked for the whole job, or for each of many tasks, for this step's.
-  for (const char* unwanted :
-       {"GPUS", "GPUS_PER_TASK", "TRES_PER_TASK", "CPUS_PER_TASK", "CPUS_PER_GPU",
-        "NTASKS_PER_NODE", "NTASKS_PER_GPU", "DISTRIBUTION"}) {
-    step.insert(step.end(), {"-u", absl::StrCat("SLURM_", unwanted)});
+  for (const std::string_view unwanted : kUnwantedVariables) {
+    step.insert(step.end(), {"-u", std::string(unwanted)});
   }
   step.insert(step.end(), {"srun", "--jobid=" + job, "--job-name=shoal-" + name, "--nodes=1",
                            "--ntasks=1", absl::StrCat("--relative=", node), "--overlap", "--whole",
                            "--cpu-bind=none", "--mpi=none", "--export=ALL", "--input=none"});
-  if (gpus_to_ask_for > 0) step.push_back(absl::StrCat("--gpus=", gpus_to_ask_for));
+  // Left to itself, a step gets the GPUs of one task, those of the whole job, or none.
+  if (!gpus.empty() && gpus[node] > 0) step.push_back(absl::StrCat("--gpus=", gpus[node]));
   step.insert(step.end(), command.begin(), command.end());
   return step;
-}
-
-absl::Status RequeueJob() {
-  const std::string job = EnvironmentVariable("SLURM_JOB_ID");
-  Log(absl::StrCat("requeueing Slurm job ", job, ", which will resume"));
-  ASSIGN_OR_RETURN(Child scontrol, Child::Start({"/usr/bin/env", "scontrol", "requeue", job}, ""));
-  for (const absl::Time began = absl::Now(); scontrol.Running();
-       absl::SleepFor(absl::Milliseconds(20))) {
-    if (absl::Now() - began > kRequeueTimeout) {
-      return absl::DeadlineExceededError("scontrol requeue did not answer; submit the job again");
-    }
-  }
-  // A requeue ends every process of the job, and may reach scontrol before it has returned.
-  if (scontrol.exit_status() == 0 || scontrol.killed()) return absl::OkStatus();
-  return absl::UnavailableError(
-      absl::StrCat("scontrol requeue ", scontrol.Ending(), "; submit the job again"));
 }
 
 }  // namespace shoal

@@ -6,7 +6,6 @@
 #include <string_view>
 #include <vector>
 
-#include "absl/status/status.h"
 #include "absl/status/statusor.h"
 
 namespace shoal {
@@ -14,10 +13,9 @@ namespace shoal {
 // The nodes that Slurm has given us. Node 0 is the one on which a batch script runs.
 struct Allocation {
   std::string job;
-  std::vector<int> cores;   // Of each node.
-  bool on_a_node = true;    // False in the shell that salloc opens on a login node.
-  int gpus_to_ask_for = 0;  // For each step, where it would not inherit those of its node.
-  int gpus_per_node = 0;    // If the job was asked for in that way.
+  std::vector<int> cores;  // Of each node.
+  bool on_a_node = true;   // False in the shell that salloc opens on a login node.
+  std::vector<int> gpus;   // Of each node. Empty if Slurm has given the job none.
 
   // Nothing outside Slurm, and nothing if this machine is all that we may use.
   static absl::StatusOr<std::optional<Allocation>> FromEnvironment();
@@ -32,9 +30,6 @@ struct Allocation {
 
 // Reads SLURM_JOB_CPUS_PER_NODE, such as "16(x2),8".
 absl::StatusOr<std::vector<int>> ParseCoresPerNode(std::string_view text);
-
-// Puts the batch job that we are part of back into the queue.
-absl::Status RequeueJob();
 
 }  // namespace shoal
 

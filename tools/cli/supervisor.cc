@@ -5,6 +5,7 @@
 #include <iostream>
 #include <map>
 #include <optional>
+#include <set>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -12,12 +13,15 @@
 #include "common/process/process.h"
 #include "common/status_macros.h"
 #include "common/transport/cluster_file.h"
+#include "ps/resolved_config.h"
 #include "ps/run/console.h"
 #include "tools/cli/job_watch.h"
-#include "tools/cli/log_echo.h"
+#include "tools/cli/memory_file.h"
+#include "tools/cli/orphans.h"
 #include "tools/cli/post.h"
 #include "tools/cli/scale_request.h"
 #include "tools/cli/status_client.h"
+#include "tools/cli/worker_pool.h"
 
 namespace shoal {
 namespace {
@@ -25,33 +29,25 @@ namespace {
 constexpr absl::Duration kPause = absl::Milliseconds(20);
 // How long a process has to end, or to come back, by itself.
 constexpr absl::Duration kGrace = absl::Seconds(2);
+// How long the scripts of a job that did not finish have to say why, and to end.
+constexpr absl::Duration kScriptGrace = absl::Seconds(5);
+constexpr absl::Duration kReapInterval = absl::Seconds(1);
+constexpr absl::Duration kFirstReminder = absl::Seconds(30);
+constexpr absl::Duration kReminderInterval = absl::Minutes(5);
 
 absl::Status About(std::string_view role, const absl::Status& status) {
   return status.ok() ? status
                      : absl::Status(status.code(), absl::StrCat(role, " ", status.message()));
 }
 
-// It would do the same again.
-absl::Status NeverJoined(const Child& script) {
-  return {
-      script.exit_status() == 2 ? absl::StatusCode::kInvalidArgument : absl::StatusCode::kAborted,
-      absl::StrCat(script.pid(), " never got into the job with shoal.join, and ", script.Ending())};
-}
-
-// Roster::Collectors knows our workers by these names.
-std::string NameOf(std::string_view role, int index) { return absl::StrCat(role, "-", index); }
-
 class Supervisor {
  public:
-  Supervisor(const Config& config, const Resources& resources,
-             std::vector<std::string> member_flags, std::vector<std::string> script,
-             Post coordinator, StatusClient client)
-      : config_(config),
-        resources_(resources),
-        member_flags_(std::move(member_flags)),
-        script_(std::move(script)),
-        coordinator_(std::move(coordinator)),
-        watch_(config.output_dir, std::move(client)) {}
+  Supervisor(const JobCommands& commands, const Descriptor& resolved_config, StatusClient client)
+      : commands_(commands),
+        config_(commands.config),
+        coordinator_(commands.FirstServer(resolved_config)),
+        watch_(config_.output_dir, std::move(client)),
+        workers_(commands, watch_) {}
 
   absl::StatusOr<int> Run() {
     absl::Status failure;
@@ -62,8 +58,9 @@ class Supervisor {
     }
     if (!coordinator_.started()) return failure.ok() ? absl::CancelledError("stopped") : failure;
     failure.Update(Stop());
-    if (failure.ok() && !script_.empty() && first().exit_status() == 0) failure = AwaitScripts();
-    Echo();
+    if (failure.ok() && has_scripts() && first().exit_status() == 0) failure = AwaitScripts();
+    workers_.KillAll();
+    Echo(/*all=*/true);
     RETURN_IF_ERROR(failure);
     return first().exit_status();
   }
@@ -75,19 +72,24 @@ class Supervisor {
   };
 
   Child& first() { return coordinator_.child(); }
+  bool has_scripts() const { return !commands_.script.empty(); }
 
   // The clock counts pauses, so that being suspended uses up no time.
   void Pause() {
     absl::SleepFor(kPause);
     clock_ += kPause;
-    Echo();
+    Echo(/*all=*/false);
+    if (!has_scripts() || clock_ % kReapInterval != absl::ZeroDuration()) return;
+    std::set<pid_t> started = workers_.pids();
+    started.insert(coordinator_.pid());
+    for (const Post& server : servers_) started.insert(server.pid());
+    ReapOrphans(started);
   }
 
-  void Echo() {
+  void Echo(bool all) {
     // Ctrl-C reaches the scripts too, whose tracebacks would bury the word on the checkpoint.
     if (StopSignal() != 0) return;
-    std::string lines;
-    for (auto& [name, echo] : echoes_) lines += echo.TakeLines();
+    const std::string lines = workers_.TakeOutput(clock_, all);
     if (!lines.empty()) std::cout << LiveLineEraser() << lines << std::flush;
   }
 
@@ -98,17 +100,19 @@ class Supervisor {
 
     if (!std::exchange(staffed_, true)) {
       for (int i = 1; i < config_.cluster.servers; ++i) {
-        servers_.push_back(MakePost("server", i, resources_.ServerFlags(i)));
+        servers_.push_back(commands_.Server(i, watch_.key_file()));
       }
       TakeScaleRequest(config_.output_dir);  // One for an earlier run.
-      Scale(static_cast<int>(config_.cluster.workers));
+      RETURN_IF_ERROR(workers_.Scale(static_cast<int>(config_.cluster.workers)));
     }
-    if (const std::optional<int> workers = TakeScaleRequest(config_.output_dir)) Scale(*workers);
+    if (const std::optional<int> workers = TakeScaleRequest(config_.output_dir)) {
+      RETURN_IF_ERROR(workers_.Scale(*workers));
+    }
     for (int index = 1; Post& server : servers_) {
       RETURN_IF_ERROR(About("server", server.Fill(watch_.furthest_step(), clock_)));
-      ReplaceIfDropped(server.child(), NameOf("server", index++));
+      ReplaceIfDropped(server.child(), MemberName("server", index++));
     }
-    return KeepWorkers();
+    return workers_.Keep(clock_);
   }
 
   // One that exits has said why, and ends the job; one that is killed is started again.
@@ -127,13 +131,18 @@ class Supervisor {
     if (watch_.Silence(clock_) <= server_timeout() + kGrace || watch_.HasEnded()) {
       return absl::OkStatus();
     }
-    if (!watch_.has_address()) {
-      return absl::DeadlineExceededError(
-          absl::StrCat("the first server has not written ", config_.output_dir,
-                       "/cluster.json (cluster.server_timeout_s); is the disk full?"));
+    if (watch_.has_address() || first().Suspended()) {
+      KillSilent(first());
+      return absl::OkStatus();
     }
-    KillSilent(first());
-    return absl::OkStatus();
+    // It cannot be asked before it has given its address, and may be waiting for room on the disk.
+    const std::string awaited =
+        absl::StrCat("the first server to write ", config_.output_dir, "/cluster.json");
+    Remind(awaited + "; is the disk full?");
+    if (watch_.Silence(clock_) <= wait_timeout() + kGrace) return absl::OkStatus();
+    return absl::DeadlineExceededError(absl::StrCat("waited ", config_.cluster.wait_timeout_s,
+                                                    " s for ", awaited,
+                                                    " (cluster.wait_timeout_s)"));
   }
 
   // A frozen server does not end by itself, and the job cannot go on until it has been replaced.
@@ -154,85 +163,31 @@ class Supervisor {
     server.Signal(SIGKILL);
   }
 
-  // Fails if the job would wait in vain for workers that were ours to provide.
-  absl::Status KeepWorkers() {
-    std::erase_if(workers_, [&](auto& entry) {
-      Post& worker = entry.second;
-      const bool ended = worker.started() && !worker.Running();
-      const bool never_joined =
-          ended && !script_.empty() && !watch_.anyone_joined() && !worker.child().killed();
-      // Only a report from after its end can tell.
-      if (never_joined &&
-          watch_.reports() <
-              reports_at_end_.try_emplace(worker.child().pid(), watch_.reports()).first->second +
-                  2) {
-        return false;
-      }
-      // One that was asked to leave stays away.
-      if (ended && !never_joined && worker.child().exit_status() == 0) return true;
-      const absl::Status filled =
-          never_joined ? NeverJoined(worker.child()) : worker.Fill(watch_.furthest_step(), clock_);
-      if (!filled.ok() && ++workers_given_up_ == workers_wanted_) workers_failure_ = filled;
-      return !filled.ok();
-    });
-    std::erase_if(departing_, [](Child& child) { return !child.Running(); });
-    return watch_.report()->has_workers ? absl::OkStatus()
-                                        : About("no worker is left: worker", workers_failure_);
-  }
-
-  void Scale(int count) {
-    workers_wanted_ = count;
-    workers_given_up_ = 0;
-    workers_failure_ = absl::OkStatus();
-    while (std::ssize(workers_) > count) {
-      Post leaver = std::move(workers_.extract(std::prev(workers_.end())).mapped());
-      if (!leaver.Running()) continue;
-      leaver.child().Signal(resources_.allocation() ? SIGUSR1 : SIGTERM);
-      departing_.push_back(std::move(leaver.child()));
-    }
-    for (int index = 0; std::ssize(workers_) < count; ++index) {
-      workers_.try_emplace(index, MakePost("worker", index, resources_.WorkerFlags(index, count)));
-    }
-  }
-
-  Post MakePost(const std::string& role, int index, std::vector<std::string> command) {
-    const std::string name = NameOf(role, index);
-    command.insert(command.begin(), {ProgramPath("shoal-" + role), "--join=" + config_.output_dir,
-                                     "--name=" + name});
-    command.insert(command.end(), member_flags_.begin(), member_flags_.end());
-    const std::optional<Allocation>& allocation = resources_.allocation();
-    // Given by name, a key that the node cannot see is an error at once, and not a long wait.
-    if (allocation && !watch_.key_file().empty()) {
-      command.push_back("--key-file=" + watch_.key_file());
-    }
-    std::string log = absl::StrCat(config_.output_dir, "/logs/", name, ".log");
-    if (role == "worker" && !script_.empty()) {
-      command.emplace_back("--");
-      command.insert(command.end(), script_.begin(), script_.end());
-      echoes_.try_emplace(name, log, name);
-    }
-    if (allocation) command = allocation->Step(resources_.NodeOf(index), name, command);
-    return {std::move(command), std::move(log)};
-  }
-
-  // Those that were in the job at its end go on after their loops.
+  // The scripts that were in the job at its end go on after their loops.
   absl::Status AwaitScripts() {
-    const absl::Duration deadline = clock_ + absl::Seconds(config_.cluster.wait_timeout_s);
+    const absl::Duration began = clock_;
     absl::Status failure;
     for (const ProcessEntry& member :
          ReadClusterFile(config_.output_dir).value_or(ClusterFile()).workers) {
-      const auto ours = std::ranges::find(
-          workers_, member.name, [](const auto& entry) { return NameOf("worker", entry.first); });
-      if (ours == workers_.end() || !ours->second.started()) continue;
-      Child& script = ours->second.child();
-      while (script.Running() && StopSignal() == 0 && clock_ < deadline) Pause();
+      Child* script = workers_.Find(member.name);
+      if (script == nullptr) continue;
+      while (script->Running() && StopSignal() == 0 && clock_ - began < wait_timeout()) {
+        if (clock_ - began > kFirstReminder) Remind(member.name + " to end after its loop");
+        Pause();
+      }
       if (StopSignal() != 0) return absl::CancelledError("stopped after the export");
-      if (!script.Running() && script.exit_status() == 0) continue;
+      if (!script->Running() && script->exit_status() == 0) continue;
       failure.Update(absl::AbortedError(absl::StrCat(
           "the model is exported, but after its loop ", member.name, " ",
-          script.Running() ? "did not end (cluster.wait_timeout_s)" : script.Ending())));
+          script->Running() ? "did not end (cluster.wait_timeout_s)" : script->Ending())));
     }
     return failure;
+  }
+
+  void Remind(std::string_view what) {
+    if (clock_ - reminded_at_ < kReminderInterval) return;
+    reminded_at_ = clock_;
+    Log(absl::StrCat("waiting for ", what));
   }
 
   // Gives the first server the time for a checkpoint, and the others a moment to follow it.
@@ -261,16 +216,19 @@ class Supervisor {
       if (StopSignalCount() > signals) {
         return absl::AbortedError("stopped at once, with no new checkpoint");
       }
-      if (clock_ - began > timeout) {
+      if (clock_ - began > kFirstReminder) Remind("the first server's checkpoint");
+      // A first server that answers is left to its checkpoint, however slow the link or full the
+      // disk.
+      if (std::min(clock_ - began, watch_.Silence(clock_)) > timeout ||
+          clock_ - began > timeout + wait_timeout()) {
         return absl::DeadlineExceededError(
             "the first server did not stop, and was killed (cluster.reconnect_timeout_s)");
       }
     }
-    for (const absl::Duration ended = clock_; clock_ - ended < kGrace / 2; Pause()) {
-      if (std::ranges::none_of(servers_, &Post::Running) &&
-          std::ranges::none_of(workers_, [](auto& entry) { return entry.second.Running(); })) {
-        break;
-      }
+    const bool scripts_explain = has_scripts() && StopSignal() == 0 && first().exit_status() != 0;
+    const absl::Duration grace = scripts_explain ? kScriptGrace : kGrace / 2;
+    for (const absl::Duration ended = clock_; clock_ - ended < grace; Pause()) {
+      if (std::ranges::none_of(servers_, &Post::Running) && !workers_.AnyRunning()) break;
     }
     if (!first().killed()) return absl::OkStatus();
     if (first().exit_status() == 128 + StopSignal()) {
@@ -281,41 +239,29 @@ class Supervisor {
   }
 
   absl::Duration server_timeout() const { return absl::Seconds(config_.cluster.server_timeout_s); }
+  absl::Duration wait_timeout() const { return absl::Seconds(config_.cluster.wait_timeout_s); }
 
+  const JobCommands& commands_;
   const Config& config_;
-  const Resources& resources_;
-  std::vector<std::string> member_flags_;
-  std::vector<std::string> script_;
-  std::map<std::string, LogEcho> echoes_;  // Of the scripts, by name.
   Post coordinator_;
   JobWatch watch_;
   bool staffed_ = false;
   absl::Duration clock_;
+  absl::Duration reminded_at_ = -absl::InfiniteDuration();
   pid_t last_killed_ = 0;
   std::vector<Post> servers_;
-  std::map<pid_t, Sighting> sightings_;      // Of servers, since the coordinator started.
-  std::map<int, Post> workers_;              // By the number of their log.
-  std::map<pid_t, int64_t> reports_at_end_;  // JobWatch::reports, when a script was found ended.
-  std::vector<Child> departing_;
-  int workers_wanted_ = 0;
-  int workers_given_up_ = 0;
-  absl::Status workers_failure_;  // Once all of them have been given up.
+  std::map<pid_t, Sighting> sightings_;  // Of servers, since the coordinator started.
+  WorkerPool workers_;
 };
 
 }  // namespace
 
-absl::StatusOr<int> SuperviseJob(const Config& config,
-                                 const std::vector<std::string>& server_arguments,
-                                 const std::vector<std::string>& member_flags,
-                                 const std::vector<std::string>& script,
-                                 const Resources& resources) {
-  std::vector<std::string> command = resources.ServerFlags(0);
-  command.insert(command.begin(), ProgramPath("shoal-server"));
-  command.insert(command.end(), server_arguments.begin(), server_arguments.end());
+absl::StatusOr<int> SuperviseJob(const JobCommands& commands) {
+  ASSIGN_OR_RETURN(const Descriptor resolved_config,
+                   CreateMemoryFile(PackResolvedConfig(commands.config)));
   ASSIGN_OR_RETURN(StatusClient client, StatusClient::Create());
-  return Supervisor(config, resources, member_flags, script, Post(std::move(command), ""),
-                    std::move(client))
-      .Run();
+  if (!commands.script.empty()) AdoptOrphans();
+  return Supervisor(commands, resolved_config, std::move(client)).Run();
 }
 
 }  // namespace shoal

@@ -33,7 +33,8 @@ cluster.workers is set.
   --requeue            in a Slurm batch job: on SIGUSR1, checkpoint and go back into the queue
   --help, --version
 
-Exit status: 0 done; 2 bad config or input; 1 failure at run time; 128 + N stopped by signal N.
+Exit status: 0 done; 2 bad config or input; 1 failure at run time; 3 stopped by `shoal stop`;
+128 + N stopped by signal N.
 )";
 
 // A `--` may also stand before the config or an override that begins with a dash.

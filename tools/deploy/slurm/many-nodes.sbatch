@@ -7,7 +7,7 @@
 #SBATCH --job-name=shoal
 #SBATCH --nodes=4
 #SBATCH --ntasks-per-node=1
-#SBATCH --gres=gpu:4
+#SBATCH --gpus-per-node=4
 #SBATCH --cpus-per-task=32
 #SBATCH --mem=128G
 #SBATCH --time=04:00:00

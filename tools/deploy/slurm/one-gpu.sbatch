@@ -6,7 +6,7 @@
 # Options given to sbatch override those below. SHOAL names the program if it is not on the PATH.
 #SBATCH --job-name=shoal
 #SBATCH --nodes=1
-#SBATCH --gres=gpu:1
+#SBATCH --gpus-per-node=1
 #SBATCH --cpus-per-task=8
 #SBATCH --mem=32G
 #SBATCH --time=04:00:00

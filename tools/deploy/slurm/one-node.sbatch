@@ -6,7 +6,7 @@
 # Options given to sbatch override those below. SHOAL names the program if it is not on the PATH.
 #SBATCH --job-name=shoal
 #SBATCH --nodes=1
-#SBATCH --gres=gpu:4
+#SBATCH --gpus-per-node=4
 #SBATCH --cpus-per-task=32
 #SBATCH --mem=128G
 #SBATCH --time=04:00:00

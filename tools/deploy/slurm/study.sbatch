@@ -9,7 +9,7 @@
 #SBATCH --job-name=shoal-study
 #SBATCH --nodes=2
 #SBATCH --ntasks-per-node=1
-#SBATCH --gres=gpu:4
+#SBATCH --gpus-per-node=4
 #SBATCH --cpus-per-task=32
 #SBATCH --mem=128G
 #SBATCH --time=02:00:00

@@ -7,7 +7,7 @@
 #SBATCH --job-name=shoal-workers
 #SBATCH --array=1-8
 #SBATCH --nodes=1
-#SBATCH --gres=gpu:1
+#SBATCH --gpus-per-node=1
 #SBATCH --cpus-per-task=8
 #SBATCH --mem=32G
 #SBATCH --time=04:00:00

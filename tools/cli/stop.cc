@@ -1,0 +1,155 @@
+#include <iostream>
+#include <nlohmann/json.hpp>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/time/clock.h"
+#include "common/json_depth.h"
+#include "common/process/process.h"
+#include "common/status_macros.h"
+#include "common/text.h"
+#include "common/transport/join_target.h"
+#include "ps/checkpoint/checkpoint.h"
+#include "tools/cli/commands.h"
+#include "tools/cli/status_client.h"
+
+namespace shoal {
+namespace {
+
+constexpr std::string_view kUsage = R"(Usage: shoal stop RUN_DIR|HOST:PORT [--finish]
+
+Stops a job with a checkpoint, from which the same `shoal train` resumes, and waits for its end.
+
+  --finish          end it as if its last step were done: evaluate, and export the model
+  --wait SECONDS    how long to wait for the end (default: 600)
+  --key-file FILE   the job's key (default: $SHOAL_KEY_FILE, or the one that RUN_DIR names)
+
+Exit status: 0 the checkpoint or the model is there; 2 bad input or key; 1 anything else.
+)";
+
+constexpr absl::Duration kAskInterval = absl::Milliseconds(100);
+constexpr absl::Duration kFirstAnswerTime = absl::Seconds(5);
+// Within this time `train` has replaced a first server that died or froze.
+constexpr absl::Duration kLongestSilence = absl::Minutes(1);
+// A coordinator that has told its outcome and is then silent for so long has exited.
+constexpr absl::Duration kExitTime = absl::Milliseconds(500);
+constexpr absl::Duration kReminderInterval = absl::Seconds(15);
+
+absl::Status Succeed(std::string_view line) {
+  std::cout << Printable(line) << "\n";
+  return absl::OkStatus();
+}
+
+// Reports the end of the job in a folder. `outcome` is what its coordinator said, if anything.
+absl::Status ReportState(const std::string& run_dir, JobState state, bool finish,
+                         const std::optional<absl::Status>& outcome) {
+  if (state == JobState::kFinished) return Succeed("the job is done");
+  const std::vector<int64_t> steps = CheckpointSteps(run_dir);
+  const std::string checkpoint =
+      steps.empty() ? "no checkpoint" : absl::StrCat("a checkpoint of step ", steps[0]);
+  if (state == JobState::kFailed) {
+    return absl::AbortedError(
+        absl::StrCat("the job has failed, with ", checkpoint,
+                     outcome ? absl::StrCat(": ", outcome->message())
+                             : absl::StrCat("; see ", run_dir, "/logs/server-0.log")));
+  }
+  if (!finish) return Succeed("the job has stopped, with " + checkpoint);
+  return absl::FailedPreconditionError(
+      absl::StrCat("the job has stopped, with ", checkpoint,
+                   "; resume it and then finish it, or make a model with `shoal export`"));
+}
+
+absl::Status ReportOutcome(const absl::Status& outcome, bool finish) {
+  if (outcome.ok()) return Succeed("the job is done");
+  if (absl::IsCancelled(outcome) && !finish) return Succeed(outcome.message());
+  return absl::AbortedError(absl::StrCat(
+      finish ? "the job did not finish: " : "the job has failed: ", outcome.message()));
+}
+
+// What the job is doing about the request, in words. Nothing until `json` shows that it was taken.
+absl::StatusOr<std::optional<std::string>> Awaited(const std::string& json, bool finish) {
+  try {
+    const nlohmann::ordered_json status = ParseOrderedJson(json);
+    const bool ending = status.at("phase") == "ending";
+    if (!ending && !(finish && status.value("finishing", false))) return std::nullopt;
+    const std::vector<std::string> whom = status.at("awaited");
+    return absl::StrCat(finish && !ending ? "the job to evaluate and export" : "the job to end",
+                        whom.empty() ? "" : "; it waits for ", absl::StrJoin(whom, ", "));
+  } catch (const nlohmann::json::exception& error) {
+    return absl::DataLossError(absl::StrCat("cannot read the job's status: ", error.what()));
+  }
+}
+
+// The request is repeated to the end, so that a first server that is restarted hears it too.
+absl::Status StopJob(const std::string& name, const JoinTarget& target, bool finish,
+                     absl::Duration timeout) {
+  ASSIGN_OR_RETURN(StatusClient client, StatusClient::Create());
+  client.StopWith({finish});
+  const absl::Time began = absl::Now();
+  absl::Time answered_at = began;
+  absl::Time reminded_at = absl::InfinitePast();
+  std::optional<std::string> awaited;
+  for (;;) {
+    const JoinTarget::Sighting sighting = target.Look();
+    if (sighting.state.value_or(JobState::kRunning) != JobState::kRunning) {
+      return ReportState(name, *sighting.state, finish, client.outcome());
+    }
+    if (sighting.addresses.empty() && client.job() == 0) {
+      return absl::InvalidArgumentError(name + " is not a run's folder: it has no cluster.json");
+    }
+    const absl::Time asked_at = absl::Now();
+    if (!sighting.addresses.empty()) {
+      RETURN_IF_ERROR(sighting.key.status());
+      if (const std::optional<std::string> answer = client.Ask(sighting, kAskInterval)) {
+        answered_at = absl::Now();
+        ASSIGN_OR_RETURN(awaited, Awaited(*answer, finish));
+      }
+    }
+    if (client.job() == 0 && !target.knows_key()) RETURN_IF_ERROR(client.Refusal());
+    absl::SleepFor(asked_at + kAskInterval - absl::Now());
+
+    const absl::Duration silence = absl::Now() - answered_at;
+    // A folder tells of the end itself, unless its disk is full or it has passed to a new run.
+    if (client.outcome() && silence > (target.is_folder() ? kFirstAnswerTime : kExitTime)) {
+      return ReportOutcome(*client.outcome(), finish);
+    }
+    const absl::Duration patience =
+        client.job() == 0
+            ? kFirstAnswerTime + kTimePerAddress * (std::ssize(sighting.addresses) - 1)
+            : kLongestSilence;
+    if (silence > patience) {
+      return absl::DeadlineExceededError(absl::StrCat(
+          "no answer from the coordinator of ", name, " for ", absl::ToInt64Seconds(patience),
+          " s; it has died, is frozen, or is out of reach"));
+    }
+    if (absl::Now() - began > timeout) {
+      return absl::DeadlineExceededError(absl::StrCat(
+          "waited ", absl::FormatDuration(timeout), " (--wait) for ",
+          awaited.value_or("the job to take the request"), awaited ? "; the request stands" : ""));
+    }
+    if (awaited && absl::Now() - reminded_at > kReminderInterval) {
+      reminded_at = absl::Now();
+      Log("waiting for " + *awaited);
+    }
+  }
+}
+
+absl::Status Run(const Arguments& arguments) {
+  if (arguments.positional.size() != 1) {
+    return absl::InvalidArgumentError("give a RUN_DIR or HOST:PORT; see shoal stop --help");
+  }
+  const std::string& name = arguments.positional[0];
+  ASSIGN_OR_RETURN(const absl::Duration timeout, WaitFlag(arguments));
+  ASSIGN_OR_RETURN(const JoinTarget target, JoinTarget::Parse(name, KeyFileFlag(arguments)));
+  return StopJob(name, target, arguments.Flag("finish").has_value(), timeout);
+}
+
+}  // namespace
+
+Command StopCommand() { return {"shoal stop", kUsage, {"key-file", "wait"}, Run, {"finish"}}; }
+
+}  // namespace shoal
