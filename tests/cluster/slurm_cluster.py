@@ -24,7 +24,7 @@ SlurmdPidFile={0}/%n.pid
 ProctrackType=proctrack/linuxproc
 SelectType=select/cons_tres
 SelectTypeParameters=CR_CPU_Memory
-SchedulerParameters=sched_interval=1,batch_sched_delay=0
+SchedulerParameters=sched_interval=1,bf_interval=1,batch_sched_delay=0
 SlurmdParameters=config_overrides
 GresTypes=gpu
 NodeName=n[1-3] NodeHostname=localhost Port=[17001-17003] CPUs=64 RealMemory=262144 Gres=gpu:8

@@ -65,26 +65,89 @@ def test_one_node_trains(shoal, slurm, submit, name, gpus):
     assert shoal.run().steps() == [1, 2, 3]
 
 
-@pytest.mark.parametrize(
-    "gpus", ["--gres=gpu:2", "--gpus-per-task=2", "--gpus-per-node=2", "--gpus=24"]
-)
+def gpu_counts(run):
+    """The GPUs that each worker sees, in the order of the nodes."""
+    workers = sorted(run.json("cluster.json")["workers"], key=lambda entry: entry["host"])
+    return [len(variable(entry["pid"], "CUDA_VISIBLE_DEVICES").split(",")) for entry in workers]
+
+
+def endless(shoal):
+    """A shell's command for a job that runs until it is stopped."""
+    return f"{shoal.programs}/shoal train {shoal.text_job()} {' '.join(ENDLESS)}"
+
+
+@pytest.mark.parametrize("gpus", ["--gres=gpu:2", "--gpus-per-node=2"])
 def test_each_node_gets_a_server_and_a_worker_with_its_gpus_and_cores(shoal, slurm, submit, gpus):
-    options = ["--nodes=3", "--cpus-per-task=2", "--gres=none", gpus]
+    options = ["--nodes=3", "--cpus-per-task=2", gpus]
     submit("many-nodes", shoal.text_job(), *ENDLESS, options=options)
     run = shoal.run()
-    workers = run.wait_for_members("workers", 3)
+    run.wait_for_members("workers", 3)
     run.wait_for_progress()
     assert sorted(hosts(run, "servers")) == sorted(hosts(run, "workers")) == ["n1", "n2", "n3"]
-    counts = {len(variable(pid, "CUDA_VISIBLE_DEVICES").split(",")) for pid in workers}
-    assert counts == {8 if gpus == "--gpus=24" else 2}
+    assert gpu_counts(run) == [2, 2, 2]
     assert all("2 threads" in entry["hardware"] for entry in run.json("cluster.json")["workers"])
+
+
+@pytest.mark.parametrize(
+    ("options", "counts"),
+    [
+        ("--ntasks-per-node=4 --gpus-per-task=1", [4, 4]),
+        ("--exclusive", [8, 8]),
+        ("--gpus=3", [2, 1]),
+    ],
+)
+def test_steps_get_their_nodes_gpus_however_they_were_asked_for(shoal, slurm, options, counts):
+    options = ["--nodes=2", "--mem=1G", *options.split()]
+    slurm("sbatch", *options, f"--wrap=exec {endless(shoal)}", folder=shoal.folder)
+    shoal.run().wait_for_members("workers", 2)
+    assert gpu_counts(shoal.run()) == counts
+
+
+@pytest.mark.parametrize(
+    "way",
+    [
+        "srun --mem=1G sbatch --nodes=2 --mem-per-cpu=1G --wrap",
+        "salloc --nodes=2 --mem=1G srun --interactive --preserve-env sh -c",
+    ],
+)
+def test_a_job_that_begins_within_a_step_uses_all_its_nodes(shoal, slurm, way):
+    shoal.spawn([*slurm.prefix, *way.split(), endless(shoal)], slurm.environment)
+    shoal.run().wait_for_members("workers", 2)
+    assert len(set(hosts(shoal.run(), "workers"))) == 2
+
+
+def test_a_heterogeneous_job_is_refused(shoal, slurm):
+    parts = ["--mem=1G", ":", "--mem=1G", "--nodes=2"]
+    command = ["salloc", *parts, shoal.programs / "shoal", "train", shoal.text_job()]
+    assert "is heterogeneous" in shoal.spawn([*slurm.prefix, *command], slurm.environment).wait(2)
+
+
+@pytest.mark.parametrize("options", [[], ["--full", "--signal=TERM"]])
+def test_scancel_leaves_a_checkpoint_of_the_last_step(shoal, slurm, submit, options):
+    job = submit("many-nodes", shoal.text_job(), *ENDLESS, options=["--nodes=2"])
+    run = shoal.run()
+    run.wait_for_progress()
+    slurm("scancel", *options, job)
+    wait_for(lambda: run.json("cluster.json")["state"] != "running", "the job's end")
+    assert run.checkpoints() == run.steps()[-1:]
+
+
+def test_the_last_task_of_an_array_requeues_only_itself(shoal, slurm):
+    command = f"exec {endless(shoal)} --requeue output_dir=run$SLURM_ARRAY_TASK_ID"
+    options = ["--parsable", "--array=1-2", "--mem=1G", "--requeue", f"--wrap={command}"]
+    array = slurm("sbatch", *options, folder=shoal.folder)
+    for task in ("run1", "run2"):
+        shoal.run(task).wait_for_progress()
+    slurm("scancel", "--batch", "--signal=USR1", f"{array}_2")
+    slurm.wait_for(f"{array}_2", "PENDING")
+    assert slurm.field(f"{array}_1", "Restarts") == "0"
 
 
 def test_a_script_trains_on_three_nodes_with_kills_as_plain_pytorch_does(shoal, slurm, submit):
     pytorch = subprocess.check_output([ROOT / "tools/environment", "pytorch"], text=True).strip()
     python = f"{pytorch}/bin/python"
     script = [python, SCRIPT, "gpt2", "--together=3", "--die-at", "5", "10", "15"]
-    options = ["--nodes=3", "--gres=none"]
+    options = ["--nodes=3", "--gpus-per-node=0"]
     job = submit("many-nodes", shoal.write_config(CONFIG), "--", *script, options=options)
     slurm.wait_for(job, "COMPLETED")
     run = shoal.run()
@@ -106,12 +169,6 @@ def test_array_workers_run_a_script(shoal, slurm, submit):
         slurm.wait_for(each, "COMPLETED")
     assert shoal.run().steps() == list(range(1, 22))
     assert len(list(shoal.run().path.glob("notes/*.main"))) == 1
-
-
-def test_gpus_that_are_spread_unevenly_are_refused(shoal, slurm, submit):
-    job = submit("many-nodes", shoal.text_job(), options=["--nodes=2", "--gres=none", "--gpus=3"])
-    slurm.wait_for(job, "FAILED")
-    assert "ask with --gpus-per-node" in (shoal.folder / f"slurm-{job}.out").read_text()
 
 
 def test_copies_go_to_different_nodes_and_lost_processes_come_back(shoal, slurm, submit):
