@@ -26,6 +26,7 @@ constexpr absl::Duration kReminderInterval = absl::Minutes(1);
 constexpr absl::Duration kFirstWaitReport = absl::Seconds(15);
 constexpr int kStepsBeforeWaitReport = 5;
 constexpr size_t kMostAwaitedNamed = 8;
+constexpr int kMostStopRequesters = 1024;
 // What all workers together may have under way with a server.
 constexpr int64_t kServerCreditBytes = 32 << 20;
 
@@ -89,6 +90,7 @@ void Coordinator::Advance() {
       if (!collectors.empty()) elected_ = collectors.front();
     }
     for (const auto& [id, peer] : roster_.peers()) Instruct(id);
+    for (const PeerId id : stop_requesters_) Send(id, Stop{*director_.conclusion()});
   }
   if (roster_.peers().empty() || awake() - *ended_at_ > kEndGrace) End(*director_.conclusion());
 }
@@ -96,7 +98,12 @@ void Coordinator::Advance() {
 void Coordinator::OnMessage(const Message& message) {
   const PeerId id = message.from;
   const auto* stop = std::get_if<StopRequest>(&message.body);
-  if (stop != nullptr) OnStopRequest(*stop);
+  // A request that was meant for an earlier job at this address may still be delivered.
+  if (stop != nullptr && (message.job == 0 || message.job == job_)) {
+    if (std::ssize(stop_requesters_) < kMostStopRequesters) stop_requesters_.insert(id);
+    OnStopRequest(*stop);
+    if (ended()) Send(id, Stop{*director_.conclusion()});
+  }
   if (stop != nullptr || std::holds_alternative<StatusRequest>(message.body)) {
     return Send(id, StatusReply{StatusJson(View())});
   }
@@ -299,7 +306,10 @@ void Coordinator::Dismiss(PeerId server) {
 }
 
 void Coordinator::PeerLost(PeerId peer) {
+  const Peer* lost = roster_.Find(peer);
+  const bool is_worker = lost != nullptr && !lost->is_server();
   Remove(peer, "is gone", /*failed=*/true);
+  if (is_worker) last_worker_was_lost_ = true;
   Advance();
 }
 
@@ -309,6 +319,7 @@ void Coordinator::Remove(PeerId id, const std::string& what_happened, bool faile
   if (!director_.conclusion() || (peer->is_server() && !ended())) {
     Say(absl::StrCat(peer->Name(), " ", what_happened));
   }
+  if (!peer->is_server()) last_worker_was_lost_ = false;
   const std::string name = peer->Name();
   const auto suspect = Forget(id, failed && !peer->transferring);
   director_.OnServerLost(id);
@@ -488,7 +499,8 @@ JobView Coordinator::View() const {
           worker_joins_,
           director_.final_lease(),
           director_.finishing(),
-          director_.waits_for_disk()};
+          director_.waits_for_disk(),
+          last_worker_was_lost_};
 }
 
 }  // namespace shoal

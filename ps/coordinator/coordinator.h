@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -109,7 +110,9 @@ class Coordinator : public Node, private Director::Stage {
   absl::Duration progressed_at_;  // When a lease that the job needed last ended.
   absl::Duration next_wait_report_;
   std::optional<absl::Duration> ended_at_;
-  std::optional<PeerId> elected_;  // See Stop.
+  std::optional<PeerId> elected_;     // See Stop.
+  std::set<PeerId> stop_requesters_;  // They are told how the job has ended.
+  bool last_worker_was_lost_ = false;
 };
 
 }  // namespace shoal

@@ -77,6 +77,7 @@ std::string StatusJson(const JobView& view) {
                  {"checkpoint_step", view.checkpoint_step},
                  {"term", view.term},
                  {"finishing", view.finishing},
+                 {"last_worker_was_lost", view.last_worker_was_lost},
                  {"awaited", Awaited(view)},
                  {"servers", servers},
                  {"workers", workers},

@@ -33,6 +33,7 @@ struct JobView {
   std::optional<Lease> final_lease;
   bool finishing;  // An early finish has been asked for.
   bool waits_for_disk;
+  bool last_worker_was_lost;  // The latest worker to go did so without a Goodbye.
 };
 
 // Whom or what the job is waiting for, for people.

@@ -3,6 +3,8 @@
 import os
 import signal
 
+import pytest
+
 from tests.harness import ENDLESS, free_address, is_alive
 
 
@@ -30,6 +32,20 @@ def test_a_finish_evaluates_and_exports_the_last_step(shoal):
     assert f'"step":{last},' in (run.path / "evaluations.jsonl").read_text().replace(" ", "")
     shoal.start("export", run, "--output", "copy/model").wait()
     assert shoal.run("copy").weights() == weights
+
+
+@pytest.mark.parametrize(
+    ("flags", "status", "words"), [([], 3, "with a checkpoint"), (["--finish"], 0, "is done")]
+)
+def test_an_address_and_a_key_are_enough(shoal, flags, status, words):
+    train, run = shoal.start_endless(workers=1)
+    target = [run.json("cluster.json")["address"], *flags]
+    shoal.start("keygen", "other.key").wait()
+    shoal.start("stop", *target, "--key-file=other.key").wait(2)
+    run.wait_for_progress()
+    assert words in shoal.start("stop", *target, f"--key-file={run}/job.key").wait()
+    assert run.checkpoints()[-1] == run.steps()[-1]
+    train.wait(status)
 
 
 def test_a_finish_says_what_it_waits_for_and_outlasts_the_first_server(shoal):

@@ -51,7 +51,7 @@ def test_a_refusal_ends_the_job_with_status_2(train):
     assert "mean" in output.splitlines()[-1]
 
 
-@pytest.mark.parametrize("body", ["break", "raise SystemExit(0)"])
+@pytest.mark.parametrize("body", ["break", "raise SystemExit(0)", "os._exit(0)"])
 def test_leaving_the_loop_ends_the_job_with_a_checkpoint(shoal, train, body):
     assert "job.stop()" in train(body).wait(1)
     assert shoal.run().checkpoints() == [2]
