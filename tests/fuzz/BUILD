@@ -134,7 +134,10 @@ fuzzer(
         "//worker/data/tokenizer:spec_reader",
         "//worker/data/tokenizer:spec_writer",
         "//worker/task:bert_settings",
+        "//worker/task:class_names",
         "//worker/task:model_config",
         "//worker/task:weight_files",
+        "//worker/task/image:image_input",
+        "//worker/task/image:timm_config",
     ],
 )

@@ -23,6 +23,9 @@
 #include "worker/data/tokenizer/spec_writer.h"
 #include "worker/data/tokenizer/tokenizer.h"
 #include "worker/task/bert_settings.h"
+#include "worker/task/class_names.h"
+#include "worker/task/image/image_input.h"
+#include "worker/task/image/timm_config.h"
 #include "worker/task/model_config.h"
 #include "worker/task/weight_files.h"
 
@@ -89,7 +92,7 @@ absl::Status VocabTxt(std::string_view input) {
 }
 
 absl::Status TokenizerJson(std::string_view input) {
-  return TokenizerFolder(input, {"tokenizer.json", "tokenizer_config.json"});
+  return TokenizerFolder(input, {"tokenizer.json", "tokenizer_config.json", "config.json"});
 }
 
 std::vector<std::string> VocabSeeds() {
@@ -104,8 +107,11 @@ std::vector<std::string> VocabSeeds() {
 std::vector<std::string> TokenizerJsonSeeds() {
   auto files = TokenizerFiles(SeedSpec(), 512);
   return {Parts({kText, Json::parse(files["tokenizer.json"]).dump(),
-                 Json::parse(files["tokenizer_config.json"]).dump()}),
+                 Json::parse(files["tokenizer_config.json"]).dump(), R"({"model_type": "bert"})"}),
           Parts({kText, R"({"model": {"vocab": {"[UNK]": 0, "[CLS]": 1, "[SEP]": 2, "a": 4}}, )"
+                        R"("normalizer": {"type": "BertNormalizer"}, )"
+                        R"("pre_tokenizer": {"type": "BertPreTokenizer"}, "post_processor": )"
+                        R"({"type": "BertProcessing", "cls": ["[CLS]", 1], "sep": ["[SEP]", 2]}, )"
                         R"("added_tokens": [{"id": 5, "content": "<new>", "special": false}]})"})};
 }
 
@@ -125,7 +131,7 @@ absl::Status Text(std::string_view input) {
 
 absl::Status ReadBertConfig(const std::string& path) {
   ASSIGN_OR_RETURN(const ModelConfigFile file, ReadModelConfig(path, "bert"));
-  const std::vector<std::string> classes = ClassNamesIn(file.fields);
+  const std::vector<std::string> classes = HeadNamesIn(file.fields);
   ASSIGN_OR_RETURN(const BertSettings settings, ResolveBertSettings({}, file, SeedSpec()));
   CHECK_EQ(settings.bert.hidden_size % settings.bert.num_attention_heads, 0);
   CHECK(ClassNamesIn(Json::parse(ClassifierConfigText(settings.fields, classes))) == classes);
@@ -135,6 +141,21 @@ absl::Status ReadBertConfig(const std::string& path) {
 absl::Status ConfigJson(std::string_view input) {
   const ScratchFolder folder;
   return BlamesInput(ReadBertConfig(folder.Write("config.json", input)));
+}
+
+absl::Status ReadTimmConfig(const std::string& path) {
+  const Config config = {.model = {.type = ModelType::kResNet50}};
+  ASSIGN_OR_RETURN(const ModelConfigFile file, ReadModelConfig(path, "resnet50"));
+  RETURN_IF_ERROR(ReadTimmNetwork(config, file, ImageFamily::kResNet).status());
+  ASSIGN_OR_RETURN(const ImageTransform input, ChooseImageInput(config, file, std::nullopt));
+  CHECK_GE(input.shape.height, 1);
+  CHECK_LE(MatchClasses(HeadNamesIn(file.fields), {"a", "b"}, false).rows.size(), 2U);
+  return absl::OkStatus();
+}
+
+absl::Status TimmConfig(std::string_view input) {
+  const ScratchFolder folder;
+  return BlamesInput(ReadTimmConfig(folder.Write("config.json", input)));
 }
 
 absl::Status ShardIndex(std::string_view input) {
@@ -230,6 +251,12 @@ const std::vector<Parser>& Parsers() {
        {R"({"model_type": "bert", "hidden_size": 8, "num_attention_heads": 2, "vocab_size": 12, )"
         R"("hidden_act": "relu", "layer_norm_eps": "1e-12", "pad_token_id": 0, )"
         R"("is_decoder": false, "id2label": {"0": "no", "1": 1}})"}},
+      {"timm",
+       TimmConfig,
+       {R"({"architecture": "resnet50", "label_names": ["b", "a"], "model_args": )"
+        R"({"layers": [1, 1, 1, 0], "channels": [64, 128, 256, 256], "drop_rate": 0.1}, )"
+        R"("pretrained_cfg": {"input_size": [3, 8, 8], "crop_mode": "center", "std": [1]}})",
+        R"({"architecture": "resnet50", "crop_pct": 0.9, "labels": {"0": "a", "1": "b"}})"}},
       {"shards", ShardIndex, {R"({"weight_map": {"weight": "a.safetensors"}})"}},
       {"idx",
        Idx,

@@ -51,8 +51,10 @@ def shoal_ids(binary, source, rows, max_length=NO_LIMIT, export=None):
 
 def assert_same_ids(ours, tokenizer, rows, max_length=NO_LIMIT):
     theirs = tokenizer(*map(list, zip(*rows, strict=True)), truncation=True, max_length=max_length)
+    # A model that is given no token types takes them all as 0.
+    types = theirs.get("token_type_ids") or [[0] * len(ids) for ids in theirs["input_ids"]]
     for row, (ids, first_length), their_ids, their_types in zip(
-        rows, ours, theirs["input_ids"], theirs["token_type_ids"], strict=True
+        rows, ours, theirs["input_ids"], types, strict=True
     ):
         assert ids == their_ids, ascii(row)
         assert [0] * first_length + [1] * (len(ids) - first_length) == their_types, ascii(row)
@@ -130,6 +132,44 @@ def test_added_tokens_and_export(binary, tmp_path, lowercase):
     assert_same_ids(ours, AutoTokenizer.from_pretrained(saved), rows)
     assert_same_ids(ours, AutoTokenizer.from_pretrained(export), rows)
     assert shoal_ids(binary, export, rows) == ours
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"tokenizer_class": "BertTokenizerFast"},
+        {"tokenizer_class": "DistilBertTokenizer"},
+        {"tokenizer_class": "ElectraTokenizer"},
+        {"tokenizer_class": "MobileBertTokenizer"},
+        {"tokenizer_class": "SqueezeBertTokenizer"},
+        {"tokenizer_class": "PreTrainedTokenizerFast", "do_lower_case": False},
+        {"tokenizer_class": "TokenizersBackend", "unk_token": "[MASK]"},
+        {"model_input_names": ["input_ids", "attention_mask"]},
+        {"eos_token": "aaa"},
+    ],
+    ids=str,
+)
+def test_each_accepted_class_and_setting(binary, tmp_path, settings):
+    saved, export = tmp_path / "saved", tmp_path / "export"
+    write_tokenizer(tmp_path / "old", awkward_vocabulary()).save_pretrained(saved)
+    path = saved / "tokenizer_config.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | settings))
+    (saved / "config.json").write_text('{"model_type": "bert"}')
+    export.mkdir()
+
+    rows = awkward_rows(seed=3, texts=2, count=200)
+    ours = shoal_ids(binary, saved, rows, export=export)
+    assert_same_ids(ours, AutoTokenizer.from_pretrained(saved), rows)
+    assert_same_ids(ours, AutoTokenizer.from_pretrained(export), rows)
+
+
+def test_the_older_map_of_special_tokens_outranks_the_settings(binary, tmp_path):
+    (tmp_path / "special_tokens_map.json").write_text('{"unk_token": "[MASK]"}')
+    tokenizer = write_tokenizer(
+        tmp_path, awkward_vocabulary(), do_lower_case=True, unk_token="[UNK]"
+    )
+    rows = awkward_rows(seed=4, texts=1, count=200)
+    assert_same_ids(shoal_ids(binary, tmp_path, rows), tokenizer, rows)
 
 
 def test_every_character(binary, tmp_path):

@@ -1,6 +1,21 @@
 package(default_visibility = ["//worker/task:__subpackages__"])
 
 cc_library(
+    name = "bert_head",
+    srcs = ["bert_head.cc"],
+    hdrs = ["bert_head.h"],
+    deps = [
+        ":class_names",
+        ":model_config",
+        "//common:config",
+        "//models:bert",
+        "//worker/data:classes",
+        "//worker/data/files:input_error",
+        "@conda//:absl",
+    ],
+)
+
+cc_library(
     name = "bert_settings",
     srcs = ["bert_settings.cc"],
     hdrs = ["bert_settings.h"],
@@ -26,7 +41,9 @@ cc_library(
     hdrs = ["bert_source.h"],
     deps = [
         ":bert_settings",
+        ":class_names",
         ":model_config",
+        ":vocabulary_check",
         "//common:config",
         "//common:files",
         "//common:status_macros",
@@ -43,6 +60,7 @@ cc_library(
     srcs = ["bert_task.cc"],
     hdrs = ["bert_task.h"],
     deps = [
+        ":bert_head",
         ":bert_source",
         ":initial_weights",
         ":interface",
@@ -54,6 +72,24 @@ cc_library(
         "//models:bert",
         "//worker/data/files:input_error",
         "//worker/data/tokenizer:spec_writer",
+        "@conda//:absl",
+    ],
+)
+
+cc_library(
+    name = "class_names",
+    srcs = ["class_names.cc"],
+    hdrs = ["class_names.h"],
+    visibility = [
+        "//tests/fuzz:__pkg__",
+        "//worker/task:__subpackages__",
+    ],
+    deps = [
+        "//worker/data:classes",
+        "//worker/data/files:input_error",
+        "//worker/data/files:json_file",
+        "//worker/data/files:utf8",
+        "//worker/data/labels:spelling",
         "@conda//:absl",
     ],
 )
@@ -94,6 +130,7 @@ cc_library(
     srcs = ["pretrained_weights.cc"],
     hdrs = ["pretrained_weights.h"],
     deps = [
+        ":class_names",
         "//common:parameters",
         "//common/safetensors:reader",
         "//worker/data/files:input_error",
@@ -143,6 +180,18 @@ cc_library(
 )
 
 cc_library(
+    name = "vocabulary_check",
+    srcs = ["vocabulary_check.cc"],
+    hdrs = ["vocabulary_check.h"],
+    deps = [
+        "//common:text",
+        "//worker/data/files:input_error",
+        "//worker/data/tokenizer:spec",
+        "@conda//:absl",
+    ],
+)
+
+cc_library(
     name = "weight_files",
     srcs = ["weight_files.cc"],
     hdrs = ["weight_files.h"],
@@ -158,6 +207,20 @@ cc_library(
         "//worker/data/hub:hub_cache",
         "//worker/data/hub:model_folder",
         "@conda//:absl",
+    ],
+)
+
+cc_test(
+    name = "pretrained_test",
+    size = "small",
+    srcs = ["pretrained_test.cc"],
+    deps = [
+        ":task",
+        "//worker/data/files:json_file",
+        "//worker/data/testing:fixtures",
+        "//worker/task/testing:tiny_bert",
+        "@conda//:absl",
+        "@conda//:gtest_main",
     ],
 )
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -60,20 +61,50 @@ constexpr std::pair<const char*, Activation> kActivations[] = {
     {"tanh", Activation::kTanh},
 };
 
-// Fields that change no arithmetic, so that a whole config.json may be pasted into `model.config`.
-constexpr std::string_view kWithoutEffect[] = {
-    "_name_or_path", "architectures",          "bos_token_id",        "dtype",
-    "eos_token_id",  "gradient_checkpointing", "tie_word_embeddings", "torch_dtype",
-    "use_cache",     "transformers_version"};
+// Fields that say where a config.json is from. They ask for nothing, and so may be pasted into
+// `model.config` with the rest. AddBert checks `architectures`.
+constexpr std::string_view kDescriptions[] = {"_name_or_path", "architectures",
+                                              "transformers_version"};
+
+// Fields that BERT's arithmetic does not use. Those of `model.config` go into the export.
+constexpr std::string_view kForExport[] = {"bos_token_id", "eos_token_id", "use_cache"};
 
 // Fields of which one value alone is supported.
 Json FixedFields() {
   return {{"model_type", "bert"},
           {"position_embedding_type", "absolute"},
           {"is_decoder", false},
+          {"is_causal", false},
           {"add_cross_attention", false},
+          {"auto_map", Json::object()},
+          {"per_layer_config", Json::object()},
           {"pruned_heads", Json::object()},
-          {"quantization_config", nullptr}};
+          {"quantization_config", nullptr},
+          {"transformers_weights", "model.safetensors"}};
+}
+
+// A field that `model.config` cannot change. It may only repeat what the job does.
+struct DecidedField {
+  std::string_view key;
+  bool agrees;
+  std::string_view advice;
+};
+
+std::optional<DecidedField> FindDecidedField(const Config& config, std::string_view key,
+                                             const Json& value) {
+  constexpr std::string_view kPrecision =
+      "weights are kept and exported as float32, and train.precision sets the arithmetic";
+  const DecidedField decided[] = {
+      {"dtype", value == "float32", kPrecision},
+      {"torch_dtype", value == "float32", kPrecision},
+      {"gradient_checkpointing", value == false || config.train.recompute_activations,
+       "set train.recompute_activations"},
+      {"tie_word_embeddings", value == true,
+       "only pre-training has a decoder, and that is always tied to the word embeddings"}};
+  for (const DecidedField& field : decided) {
+    if (field.key == key) return field;
+  }
+  return std::nullopt;
 }
 
 // config.json fields, each with the place that set it.
@@ -110,6 +141,9 @@ class Fields {
     }
     return absl::OkStatus();
   }
+
+  // Adds a field that only the export has.
+  void Keep(const std::string& key, const Json& value) { values_[key] = value; }
 
   bool WasSet(const std::string& key) const { return places_.contains(key); }
 
@@ -151,14 +185,20 @@ absl::Status ApplyOverrides(const Config& config, Fields& fields) {
     if (key == "num_labels" || key == "id2label" || key == "label2id") {
       return InputError(place, "the classes follow from the data; data.labels can list them");
     }
-    if (!fields.values().contains(key) && !FixedFields().contains(key) &&
-        std::ranges::count(kWithoutEffect, key) == 0) {
+    ASSIGN_OR_RETURN(const Json value, ParseJson(text, place));
+    if (const std::optional<DecidedField> decided = FindDecidedField(config, key, value)) {
+      if (decided->agrees || value.is_null()) continue;
+      return InputError(place, ShowJson(value), " has no effect; ", decided->advice);
+    }
+    if (std::ranges::count(kForExport, key) > 0) {
+      fields.Keep(key, value);
+    } else if (fields.values().contains(key) || FixedFields().contains(key)) {
+      RETURN_IF_ERROR(fields.Set(key, value, place));
+    } else if (std::ranges::count(kDescriptions, key) == 0) {
       std::vector<std::string> known;
       for (const auto& field : fields.values().items()) known.push_back(field.key());
       return InputError(place, "is not one of: ", Listed(known, known.size()));
     }
-    ASSIGN_OR_RETURN(const Json value, ParseJson(text, place));
-    RETURN_IF_ERROR(fields.Set(key, value, place));
   }
   for (const FractionField& field : kFractions) {
     if (!field.is_dropout || !config.model.dropout) continue;
@@ -213,9 +253,14 @@ absl::Status CheckInputsFit(const Config& config, const TokenizerSpec& tokenizer
     return fields.Error("vocab_size", "is too small for the tokenizer's ",
                         Counted(tokenizer.size(), "token"));
   }
-  const bool pair = config.data.text.size() == 2 || config.data.next_sentence ||
-                    config.task == TaskKind::kQuestionAnswering;
-  if (pair && bert.type_vocab_size < 2) {
+  const bool needs_types = config.data.next_sentence || config.task == TaskKind::kQuestionAnswering;
+  if (needs_types && !tokenizer.has_token_types) {
+    return InputError(config.Place(config.model.vocab.empty() ? "model.pretrained" : "model.vocab"),
+                      "its tokenizer gives no token types, which this task needs; list ",
+                      "token_type_ids under model_input_names in its tokenizer_config.json");
+  }
+  const bool pair = needs_types || config.data.text.size() == 2;
+  if (pair && tokenizer.has_token_types && bert.type_vocab_size < 2) {
     return fields.Error("type_vocab_size", "is too small for the two texts of a sample");
   }
   const int64_t length = config.data.max_length;

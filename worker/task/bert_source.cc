@@ -6,14 +6,20 @@
 #include "common/status_macros.h"
 #include "worker/data/files/input_error.h"
 #include "worker/data/hub/hub.h"
+#include "worker/task/class_names.h"
+#include "worker/task/vocabulary_check.h"
 
 namespace shoal {
 namespace {
 
+bool UsesOwnTokenizer(const ModelConfig& model) {
+  return model.vocab.empty() || model.vocab == model.pretrained;
+}
+
 absl::StatusOr<LoadedTokenizer> OpenTokenizer(const Config& config, ModelFolder* pretrained,
                                               const HubSettings& hub) {
   const ModelConfig& model = config.model;
-  if (pretrained != nullptr && (model.vocab.empty() || model.vocab == model.pretrained)) {
+  if (pretrained != nullptr && UsesOwnTokenizer(model)) {
     return ReadTokenizer(*pretrained, model.lowercase);
   }
   if (model.vocab.empty()) {
@@ -29,6 +35,15 @@ absl::StatusOr<LoadedTokenizer> OpenTokenizer(const Config& config, ModelFolder*
   return ReadTokenizer(*folder, model.lowercase);
 }
 
+absl::Status CheckGivenVocabulary(const Config& config, const BertSource& source) {
+  if (source.pretrained == nullptr || UsesOwnTokenizer(config.model)) return absl::OkStatus();
+  // A missing or unsupported tokenizer is no error here, because `model.vocab` replaces it.
+  const absl::StatusOr<LoadedTokenizer> own =
+      ReadTokenizer(*source.pretrained, source.tokenizer.spec.normalizer.lowercase);
+  return CheckVocabularyIsModels(source.tokenizer.spec, own.ok() ? &own->spec : nullptr,
+                                 source.settings.bert.vocab_size, config.Place("model.vocab"));
+}
+
 }  // namespace
 
 absl::StatusOr<BertSource> OpenBertSource(const Config& config) {
@@ -42,10 +57,12 @@ absl::StatusOr<BertSource> OpenBertSource(const Config& config) {
     ASSIGN_OR_RETURN(const std::optional<std::string> path, source.pretrained->Find("config.json"));
     if (!path) return source.pretrained->Missing("config.json");
     ASSIGN_OR_RETURN(file, ReadModelConfig(*path, "bert"));
-    source.class_names = ClassNamesIn(file.fields);
+    source.class_names =
+        config.purpose == Purpose::kTrain ? ClassNamesIn(file.fields) : HeadNamesIn(file.fields);
   }
   ASSIGN_OR_RETURN(source.tokenizer, OpenTokenizer(config, source.pretrained.get(), hub));
   ASSIGN_OR_RETURN(source.settings, ResolveBertSettings(config, file, source.tokenizer.spec));
+  RETURN_IF_ERROR(CheckGivenVocabulary(config, source));
   return source;
 }
 

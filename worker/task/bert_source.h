@@ -17,8 +17,10 @@ namespace shoal {
 // All that the `model` section says about a BERT, whatever the task, short of its weights.
 struct BertSource {
   std::unique_ptr<ModelFolder> pretrained;  // Null for random weights.
-  std::vector<std::string> class_names;     // Of the pretrained model, if it has any.
-  ModelConfigFile config_file;              // Likewise.
+  // The classes that the pretrained model offers the job: its `id2label` in training, and
+  // otherwise whatever names its head has.
+  std::vector<std::string> class_names;
+  ModelConfigFile config_file;  // The pretrained model's, if there is one.
   LoadedTokenizer tokenizer;
   BertSettings settings;
 };

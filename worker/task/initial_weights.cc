@@ -34,9 +34,6 @@ absl::Status SetInitialWeights(const WeightsOrigin& origin, Task& task) {
     for (std::string& note : pretrained->Notes(origin.folder->Description())) {
       task.notes.push_back(std::move(note));
     }
-    if (pretrained->has_head() && origin.head_has_other_classes) {
-      task.notes.emplace_back("The loaded head was trained for other class names or another order");
-    }
     task.revision = origin.folder->commit();
   }
   task.load_initial_weights = [model, pretrained, seed = origin.seed](absl::Span<float> weights) {

@@ -14,8 +14,7 @@ struct WeightsOrigin {
   uint64_t seed = 0;
   ModelFolder* folder = nullptr;  // Null for random weights alone.
   LoadingRules rules;
-  bool head_has_other_classes = false;  // The stored head's class names are not the job's.
-  bool needs_head = false;              // The job does not train, so a random tensor is an error.
+  bool needs_head = false;  // The job does not train, so a random tensor is an error.
 };
 
 // Sets `task.load_initial_weights`, which needs `task.model` to stay alive, and `task.revision`,

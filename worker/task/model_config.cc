@@ -20,17 +20,6 @@ absl::StatusOr<ModelConfigFile> ReadModelConfig(const std::string& path,
   return ModelConfigFile{path, std::move(fields)};
 }
 
-std::vector<std::string> ClassNamesIn(const Json& fields) {
-  const Json& by_id = Member(fields, "id2label");
-  std::vector<std::string> names;
-  for (size_t id = 0; id < by_id.size(); ++id) {
-    const Json& name = Member(by_id, absl::StrCat(id));
-    if (!name.is_string() && !name.is_number()) return {};
-    names.push_back(name.is_string() ? name.get<std::string>() : name.dump());
-  }
-  return names;
-}
-
 std::string ClassifierConfigText(Json fields, const std::vector<std::string>& class_names,
                                  std::string_view problem_type) {
   for (size_t id = 0; id < class_names.size(); ++id) {

@@ -20,9 +20,6 @@ struct ModelConfigFile {
 absl::StatusOr<ModelConfigFile> ReadModelConfig(const std::string& path,
                                                 std::string_view model_type);
 
-// The names in `id2label`; none unless they are numbered from 0 without a gap.
-std::vector<std::string> ClassNamesIn(const Json& fields);
-
 // The text of an export's config.json: `fields`, with the class names if there are any.
 std::string ClassifierConfigText(Json fields, const std::vector<std::string>& class_names,
                                  std::string_view problem_type = "single_label_classification");

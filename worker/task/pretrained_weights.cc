@@ -38,6 +38,15 @@ std::string Shape(const std::vector<int64_t>& shape) {
   return absl::StrCat("[", absl::StrJoin(shape, ", "), "]");
 }
 
+// Row i of `values` becomes what row rows[i] was.
+void ReorderRows(const std::vector<int32_t>& rows, absl::Span<float> values) {
+  const std::vector<float> stored(values.begin(), values.end());
+  const size_t width = values.size() / rows.size();
+  for (size_t row = 0; row < rows.size(); ++row) {
+    std::copy_n(&stored[rows[row] * width], width, &values[row * width]);
+  }
+}
+
 }  // namespace
 
 absl::StatusOr<PretrainedWeights> PretrainedWeights::Match(std::vector<SafetensorsFile> files,
@@ -60,27 +69,32 @@ absl::StatusOr<PretrainedWeights> PretrainedWeights::Match(std::vector<Safetenso
     stored.emplace(ours, stored.extract(twin).mapped());
   }
 
-  weights.has_head_ = !rules.new_head;
-  if (rules.new_head) weights.other_head_ = " (the stored head is for other classes)";
+  const HeadReuse& reuse = rules.head_reuse;
+  bool keeps_head = reuse.why_new.empty();
   for (const Parameter& parameter : parameters.tensors()) {
     if (!Under(rules.head, parameter)) continue;
     const auto source = stored.find(Key(parameter.name, rules));
-    if (source != stored.end() && source->second.tensor->shape == parameter.shape) continue;
-    weights.has_head_ = false;
-    if (source == stored.end()) continue;
-    weights.other_head_ =
-        absl::StrCat(" (the stored ", parameter.name, " is ", Shape(source->second.tensor->shape),
-                     ", and this job needs ", Shape(parameter.shape), ")");
-    break;
+    if (source == stored.end()) {
+      keeps_head = false;
+    } else if (source->second.tensor->shape != parameter.shape) {
+      keeps_head = false;
+      weights.other_head_ =
+          absl::StrCat(" (the stored ", parameter.name, " is ", Shape(source->second.tensor->shape),
+                       ", and this job needs ", Shape(parameter.shape), ")");
+      break;
+    } else if (!reuse.why_new.empty()) {
+      weights.other_head_ = absl::StrCat(" (", reuse.why_new, ")");
+    }
   }
+  weights.head_prefix_ = rules.head;
+  if (keeps_head) weights.head_rows_ = reuse.rows;
 
   std::vector<std::string> missing;
   for (const Parameter& parameter : parameters.tensors()) {
     const auto found = stored.find(Key(parameter.name, rules));
     const bool optional = std::ranges::any_of(
         rules.optional, [&](const std::string& prefix) { return Under(prefix, parameter); });
-    if ((Under(rules.head, parameter) && !weights.has_head_) ||
-        (optional && found == stored.end())) {
+    if ((Under(rules.head, parameter) && !keeps_head) || (optional && found == stored.end())) {
       weights.new_.push_back(parameter.name);
       continue;
     }
@@ -125,7 +139,8 @@ std::vector<std::string> PretrainedWeights::Notes(const std::string& source) con
   int64_t size = 0;
   for (const auto& [parameter, unused] : loaded_) size += parameter.size;
   return {absl::StrCat("Loaded from ", source, ": ", Counted(loaded_.size(), "tensor"), ", ",
-                       Counted(size, "parameter")),
+                       Counted(size, "parameter"),
+                       head_rows_.empty() ? "" : "; the head is reordered to this job's classes"),
           absl::StrCat("New tensors: ", DescribeNew()),
           absl::StrCat("Unused tensors: ", unused_.empty() ? "none" : Listed(unused_))};
 }
@@ -134,6 +149,7 @@ absl::Status PretrainedWeights::Read(absl::Span<float> weights) const {
   for (const auto& [parameter, source] : loaded_) {
     const absl::Span<float> values = weights.subspan(parameter.offset, parameter.size);
     source.tensor->ReadFloats(values);
+    if (!head_rows_.empty() && Under(head_prefix_, parameter)) ReorderRows(head_rows_, values);
     if (!std::ranges::all_of(values, [](float value) { return std::isfinite(value); })) {
       return InputError(source.file->path(), "tensor ", Quoted(*source.name),
                         " holds a value that is not finite");

@@ -1,6 +1,7 @@
 #ifndef WORKER_TASK_PRETRAINED_WEIGHTS_H_
 #define WORKER_TASK_PRETRAINED_WEIGHTS_H_
 
+#include <cstdint>
 #include <map>
 #include <string>
 #include <utility>
@@ -11,6 +12,7 @@
 #include "absl/types/span.h"
 #include "common/parameters.h"
 #include "common/safetensors/reader.h"
+#include "worker/task/class_names.h"
 
 namespace shoal {
 
@@ -19,7 +21,7 @@ struct LoadingRules {
   std::string base;                   // A prefix that stored names may lack.
   std::vector<std::string> optional;  // Tensors with these prefixes may be missing.
   std::string head;       // These may be missing or have another shape, and then all are new.
-  bool new_head = false;  // They are new in any case.
+  HeadReuse head_reuse;   // What becomes of them if they fit.
   bool uses_all = false;  // Any other stored tensor that the model lacks is an error.
   // Other names for layers: for what comes before a name's last dot.
   std::map<std::string, std::string, std::less<>> layer_aliases;
@@ -40,7 +42,6 @@ class PretrainedWeights {
   bool covers_all() const { return new_.empty(); }
   // The tensors that are not loaded, for a message.
   std::string DescribeNew() const;
-  bool has_head() const { return has_head_; }
 
   // Writes the loaded tensors into the flat space. Fails on a value that is not finite.
   absl::Status Read(absl::Span<float> weights) const;
@@ -59,7 +60,8 @@ class PretrainedWeights {
   std::vector<std::string> new_;
   std::vector<std::string> unused_;
   std::string other_head_;  // Says how a stored head differs; else empty.
-  bool has_head_ = true;
+  std::string head_prefix_;
+  std::vector<int32_t> head_rows_;  // As HeadReuse::rows; empty if the head is new.
 };
 
 }  // namespace shoal

@@ -128,7 +128,7 @@ TEST_F(TextTaskTest, OpensItsOwnExport) {
   EXPECT_EQ(second.train->Fingerprint(), first.train->Fingerprint());
   EXPECT_THAT(second.notes, AllOf(Contains("New tensors: none"), Contains("Unused tensors: none")));
   config_.data.labels = {"down", "up"};
-  EXPECT_THAT(LoadTask(config_).value().notes, Contains(HasSubstr("other class names")));
+  EXPECT_THAT(LoadTask(config_).value().notes, Contains(HasSubstr("the head is reordered")));
 }
 
 TEST_F(TextTaskTest, ReadsOldTensorNames) {

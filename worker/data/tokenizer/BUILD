@@ -22,6 +22,16 @@ cc_library(
 )
 
 cc_library(
+    name = "post_processor",
+    srcs = ["post_processor.cc"],
+    hdrs = ["post_processor.h"],
+    deps = [
+        ":spec",
+        "//worker/data/files:json_file",
+    ],
+)
+
+cc_library(
     name = "spec",
     hdrs = ["spec.h"],
     deps = [":normalizer"],
@@ -32,8 +42,10 @@ cc_library(
     srcs = ["spec_reader.cc"],
     hdrs = ["spec_reader.h"],
     deps = [
+        ":post_processor",
         ":spec",
         ":tokenizer",
+        ":tokenizer_class",
         "//common:status_macros",
         "//worker/data/files:input_error",
         "//worker/data/files:json_file",
@@ -48,6 +60,7 @@ cc_library(
     srcs = ["spec_writer.cc"],
     hdrs = ["spec_writer.h"],
     deps = [
+        ":post_processor",
         ":spec",
         ":tokenizer",
         "//worker/data/files:json_file",
@@ -67,6 +80,18 @@ cc_library(
     ],
 )
 
+cc_library(
+    name = "tokenizer_class",
+    srcs = ["tokenizer_class.cc"],
+    hdrs = ["tokenizer_class.h"],
+    deps = [
+        "//common:status_macros",
+        "//worker/data/files:input_error",
+        "//worker/data/files:json_file",
+        "@conda//:absl",
+    ],
+)
+
 cc_test(
     name = "tokenizer_test",
     size = "small",
@@ -75,6 +100,7 @@ cc_test(
         ":spec_reader",
         ":spec_writer",
         ":tokenizer",
+        "//worker/data/files:json_file",
         "//worker/data/testing:fixtures",
         "@conda//:absl",
         "@conda//:gtest_main",

@@ -34,6 +34,9 @@ struct TokenizerSpec {
   std::string pad_token = "[PAD]";
   std::string mask_token = "[MASK]";
 
+  // Without token types, the second text of a pair has type 0 like the first.
+  bool has_token_types = true;
+
   // One more than the highest id.
   int32_t size() const {
     auto size = static_cast<int32_t>(vocabulary.size());

@@ -4,18 +4,22 @@
 #include <map>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "common/status_macros.h"
 #include "worker/data/files/input_error.h"
 #include "worker/data/files/json_file.h"
 #include "worker/data/files/text_file.h"
+#include "worker/data/tokenizer/post_processor.h"
 #include "worker/data/tokenizer/tokenizer.h"
+#include "worker/data/tokenizer/tokenizer_class.h"
 
 namespace shoal {
 namespace {
+
+using Rules = TokenizerClass::Rules;
 
 constexpr int64_t kMaxVocabBytes = 16 << 20;
 
@@ -34,13 +38,33 @@ std::optional<bool> Flag(const Json& object, std::string_view key) {
   return value.is_boolean() ? std::optional(value.get<bool>()) : std::nullopt;
 }
 
+absl::Status NotBerts(const std::string& path, std::string_view key, const Json& value,
+                      std::string_view berts) {
+  return InputError(path, key, " is ", ShowJson(value), ", but BERT's WordPiece tokenizer, the ",
+                    "only one supported, has ", berts);
+}
+
 // A key that is absent or null takes the expected value.
 absl::Status Expect(const std::string& path, const Json& object, std::string_view key,
                     const Json& expected) {
   const Json& value = Member(object, key);
   if (value.is_null() || value == expected) return absl::OkStatus();
-  return InputError(path, key, " is ", ShowJson(value), ", but BERT's WordPiece tokenizer, the ",
-                    "only one supported, has ", ShowJson(expected));
+  return NotBerts(path, key, value, ShowJson(expected));
+}
+
+// A stage of a tokenizer.json that is absent or null does nothing, and so is not BERT's.
+absl::Status ExpectStage(const std::string& path, const Json& root, std::string_view stage,
+                         std::string_view type) {
+  const Json& stated = Member(Member(root, stage), "type");
+  if (stated == Json(type)) return absl::OkStatus();
+  return NotBerts(path, stage, stated, Quoted(type));
+}
+
+absl::StatusOr<SettingsFile> ReadIfPresent(ModelFolder& folder, const std::string& name) {
+  ASSIGN_OR_RETURN(const std::optional<std::string> path, folder.Find(name));
+  if (!path) return SettingsFile();
+  ASSIGN_OR_RETURN(Json fields, ReadJsonObject(*path));
+  return SettingsFile{*path, std::move(fields)};
 }
 
 bool HasCapitals(const std::vector<std::string>& vocabulary) {
@@ -54,6 +78,10 @@ bool HasCapitals(const std::vector<std::string>& vocabulary) {
 // Gathers a spec from files, of which later ones override earlier ones, as in transformers.
 class SpecBuilder {
  public:
+  explicit SpecBuilder(TokenizerClass tokenizer_class = {}) : rules_(tokenizer_class.rules) {
+    spec_.has_token_types = tokenizer_class.has_token_types;
+  }
+
   absl::Status ReadVocabTxt(const std::string& path) {
     path_ = path;
     ASSIGN_OR_RETURN(const TextFile file, ReadTextFile(path, kMaxVocabBytes));
@@ -75,9 +103,8 @@ class SpecBuilder {
     RETURN_IF_ERROR(Expect(path, model, "type", "WordPiece"));
     RETURN_IF_ERROR(Expect(path, model, "continuing_subword_prefix", "##"));
     RETURN_IF_ERROR(Expect(path, model, "max_input_chars_per_word", Tokenizer::kMaxWordCharacters));
-    RETURN_IF_ERROR(Expect(path, normalizer, "type", "BertNormalizer"));
     RETURN_IF_ERROR(Expect(path, normalizer, "clean_text", true));
-    RETURN_IF_ERROR(Expect(path, Member(root, "pre_tokenizer"), "type", "BertPreTokenizer"));
+    RETURN_IF_ERROR(Expect(path, Member(root, "truncation"), "direction", "Right"));
     const Json& vocabulary = Member(model, "vocab");
     if (!vocabulary.is_object() || model.contains("merges")) {
       return InputError(path, "has no WordPiece vocabulary under model.vocab");
@@ -92,6 +119,9 @@ class SpecBuilder {
     for (const Json& token : Member(root, "added_tokens")) {
       RETURN_IF_ERROR(Add(path, token, Member(token, "id")));
     }
+    RETURN_IF_ERROR(ExpectStage(path, root, "normalizer", "BertNormalizer"));
+    RETURN_IF_ERROR(ExpectStage(path, root, "pre_tokenizer", "BertPreTokenizer"));
+    post_processor_ = Member(root, "post_processor");
     if (const std::string unk = Content(Member(model, "unk_token")); !unk.empty()) {
       spec_.unk_token = unk;
     }
@@ -105,31 +135,46 @@ class SpecBuilder {
     return absl::OkStatus();
   }
 
-  // tokenizer_config.json, or special_tokens_map.json, which has some of the same keys.
-  absl::Status ReadSettings(const std::string& path) {
-    ASSIGN_OR_RETURN(const Json root, ReadJsonObject(path));
-    if (const std::string name = Content(Member(root, "tokenizer_class"));
-        absl::StrContains(name, "Japanese")) {
-      return Expect(path, root, "tokenizer_class", "BertTokenizer");
-    }
+  // Reads tokenizer_config.json. `lowercase` is the job's own setting.
+  absl::Status ReadSettings(const SettingsFile& file, std::optional<bool> lowercase) {
+    const auto& [path, root] = file;
+    RETURN_IF_ERROR(Expect(path, root, "do_basic_tokenize", true));
+    RETURN_IF_ERROR(Expect(path, root, "word_tokenizer_type", "basic"));
+    RETURN_IF_ERROR(Expect(path, root, "subword_tokenizer_type", "wordpiece"));
     RETURN_IF_ERROR(Expect(path, root, "truncation_side", "right"));
     RETURN_IF_ERROR(Expect(path, root, "split_special_tokens", false));
-    SetNormalizer(root, "do_lower_case", "tokenize_chinese_chars");
+    if (rules_ == Rules::kSettings) RETURN_IF_ERROR(CheckDefaultsAgree(root, lowercase));
+    if (rules_ != Rules::kTokenizerJson) {
+      SetNormalizer(root, "do_lower_case", "tokenize_chinese_chars");
+    }
     for (const auto& [key, token] : Member(root, "added_tokens_decoder").items()) {
       uint32_t id;
       RETURN_IF_ERROR(Add(path, token, absl::SimpleAtoi(key, &id) ? Json(id) : Json(key)));
     }
-    for (const auto& [key, token] : Roles()) {
-      if (root.contains(key)) *token = Content(Member(root, key));
-    }
-    for (const char* key : {"additional_special_tokens", "extra_special_tokens"}) {
-      for (const Json& token : Member(root, key)) more_special_.push_back(Content(token));
-    }
+    ReadSpecialTokens(root);
+    for (const Json& word : Member(root, "never_split")) never_split_.push_back(Content(word));
+    settings_path_ = path;
     return absl::OkStatus();
+  }
+
+  // Reads special_tokens_map.json, or the same keys of tokenizer_config.json.
+  void ReadSpecialTokens(const Json& root) {
+    for (const auto& [key, token] : Roles()) {
+      const bool is_fixed = token == &spec_.unk_token && rules_ == Rules::kTokenizerJson;
+      if (root.contains(key) && !is_fixed) *token = Content(Member(root, key));
+    }
+    for (const auto& [key, value] : root.items()) {
+      if (key == "additional_special_tokens" || key == "extra_special_tokens") {
+        for (const Json& token : value) more_special_.push_back(Content(token));
+      } else if (key.ends_with("_token")) {
+        named_special_[key] = Content(value);
+      }
+    }
   }
 
   absl::StatusOr<LoadedTokenizer> Finish(std::string_view source, std::optional<bool> lowercase) {
     for (const std::string& token : more_special_) MakeSpecial(token);
+    for (const auto& [key, token] : named_special_) MakeSpecial(token);
     for (const auto& [key, token] : Roles()) {
       if (MakeSpecial(*token)) continue;
       if (token != &spec_.pad_token && token != &spec_.mask_token) {
@@ -140,6 +185,7 @@ class SpecBuilder {
     }
     for (auto& [content, token] : added_) spec_.added.push_back(std::move(token));
     std::ranges::stable_sort(spec_.added, {}, &AddedToken::id);
+    RETURN_IF_ERROR(CheckUsesOfTokens());
 
     const std::string_view why = lowercase    ? "model.lowercase"
                                  : lowercase_ ? "the tokenizer's setting"
@@ -156,6 +202,43 @@ class SpecBuilder {
   static absl::Status BadId(const std::string& path, std::string_view token, const Json& id) {
     return InputError(path, "token ", Quoted(token), " has id ", ShowJson(id),
                       "; ids are whole numbers below ", TokenizerSpec::kMaxTokens);
+  }
+
+  // Where `settings` are silent, BertTokenizer overrules tokenizer.json with its own defaults. If
+  // those differ, nothing shows which of the two the model was trained with.
+  absl::Status CheckDefaultsAgree(const Json& settings, std::optional<bool> lowercase) const {
+    const NormalizerOptions& stated = spec_.normalizer;
+    if (!lowercase) lowercase = Flag(settings, "do_lower_case");
+    std::string_view key;
+    if (!lowercase && lowercase_ == false) {
+      key = "model.lowercase, or do_lower_case";
+    } else if (!settings.contains("strip_accents") && stated.strip_accents &&
+               *stated.strip_accents != lowercase.value_or(true)) {
+      key = "strip_accents";
+    } else if (!settings.contains("tokenize_chinese_chars") && !stated.split_chinese) {
+      key = "tokenize_chinese_chars";
+    }
+    if (key.empty()) return absl::OkStatus();
+    return InputError(path_, "its normalizer differs from BertTokenizer's defaults, which ",
+                      "transformers would use; to say which is meant, set ", key,
+                      " in tokenizer_config.json");
+  }
+
+  // These checks need the ids of the special tokens, and so come last.
+  absl::Status CheckUsesOfTokens() const {
+    // BertTokenizer puts in its own post-processor where tokenizer.json has none.
+    if ((!post_processor_.is_null() || rules_ == Rules::kTokenizerJson) &&
+        !IsBertPostProcessor(post_processor_, spec_)) {
+      return NotBerts(path_, "post_processor", post_processor_,
+                      "[CLS] A [SEP] B [SEP], with token type 1 from B on");
+    }
+    for (const std::string& word : never_split_) {
+      if (spec_.AddedId(word) >= 0) continue;
+      return InputError(
+          settings_path_, "never_split has ", Quoted(word), ", which only some of ",
+          "transformers' tokenizers keep whole; make it an added token, or remove it");
+    }
+    return absl::OkStatus();
   }
 
   std::vector<std::pair<std::string_view, std::string*>> Roles() {
@@ -200,7 +283,12 @@ class SpecBuilder {
     return true;
   }
 
+  Rules rules_;
   std::string path_;  // Of the vocabulary.
+  std::string settings_path_;
+  Json post_processor_;
+  std::vector<std::string> never_split_;
+  std::map<std::string, std::string> named_special_;  // By their keys, such as eos_token.
   TokenizerSpec spec_;
   std::map<std::string, AddedToken> added_;
   std::vector<std::string> more_special_;
@@ -218,10 +306,15 @@ absl::StatusOr<LoadedTokenizer> ReadTokenizerFile(const std::string& path,
 }
 
 absl::StatusOr<LoadedTokenizer> ReadTokenizer(ModelFolder& folder, std::optional<bool> lowercase) {
-  SpecBuilder builder;
+  ASSIGN_OR_RETURN(const SettingsFile settings, ReadIfPresent(folder, "tokenizer_config.json"));
+  ASSIGN_OR_RETURN(const SettingsFile model, ReadIfPresent(folder, "config.json"));
+  ASSIGN_OR_RETURN(const TokenizerClass tokenizer_class, ChooseTokenizerClass(settings, model));
+  SpecBuilder builder(tokenizer_class);
   ASSIGN_OR_RETURN(std::optional<std::string> path, folder.Find("tokenizer.json"));
   if (path) {
     RETURN_IF_ERROR(builder.ReadTokenizerJson(*path));
+  } else if (tokenizer_class.rules == Rules::kTokenizerJson) {
+    return folder.Missing("tokenizer.json, which its tokenizer_class needs");
   } else {
     ASSIGN_OR_RETURN(path, folder.Find("vocab.txt"));
     if (!path) return folder.Missing("tokenizer.json or vocab.txt (model.vocab can name one)");
@@ -229,9 +322,11 @@ absl::StatusOr<LoadedTokenizer> ReadTokenizer(ModelFolder& folder, std::optional
     ASSIGN_OR_RETURN(path, folder.Find("added_tokens.json"));
     if (path) RETURN_IF_ERROR(builder.ReadAddedTokensJson(*path));
   }
-  for (const char* file : {"special_tokens_map.json", "tokenizer_config.json"}) {
-    ASSIGN_OR_RETURN(path, folder.Find(file));
-    if (path) RETURN_IF_ERROR(builder.ReadSettings(*path));
+  RETURN_IF_ERROR(builder.ReadSettings(settings, lowercase));
+  // transformers reads the older file only where the settings do not list the added tokens.
+  if (!settings.fields.contains("added_tokens_decoder")) {
+    ASSIGN_OR_RETURN(const SettingsFile special, ReadIfPresent(folder, "special_tokens_map.json"));
+    builder.ReadSpecialTokens(special.fields);
   }
   return builder.Finish(folder.Description(), lowercase);
 }

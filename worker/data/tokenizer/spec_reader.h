@@ -23,7 +23,7 @@ absl::StatusOr<LoadedTokenizer> ReadTokenizerFile(const std::string& path,
                                                   std::optional<bool> lowercase);
 
 // Reads tokenizer.json or else vocab.txt, with the files that transformers keeps beside them.
-// Tokenizers other than BERT's are refused.
+// A tokenizer is refused unless it is known to be BERT's.
 absl::StatusOr<LoadedTokenizer> ReadTokenizer(ModelFolder& folder, std::optional<bool> lowercase);
 
 }  // namespace shoal

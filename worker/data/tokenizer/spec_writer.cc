@@ -3,6 +3,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "worker/data/files/json_file.h"
+#include "worker/data/tokenizer/post_processor.h"
 #include "worker/data/tokenizer/tokenizer.h"
 
 namespace shoal {
@@ -21,27 +22,6 @@ Json AddedTokenJson(const AddedToken& token) {
           {"rstrip", false}};
 }
 
-Json PostProcessor(const TokenizerSpec& spec) {
-  const auto part = [](const char* kind, const std::string& id, int type) {
-    return Json{{kind, {{"id", id}, {"type_id", type}}}};
-  };
-  const Json single = {part("SpecialToken", spec.cls_token, 0), part("Sequence", "A", 0),
-                       part("SpecialToken", spec.sep_token, 0)};
-  Json pair = single;
-  pair.push_back(part("Sequence", "B", 1));
-  pair.push_back(part("SpecialToken", spec.sep_token, 1));
-  Json special;
-  for (const std::string& token : {spec.cls_token, spec.sep_token}) {
-    special[token] = {{"id", token},
-                      {"ids", Json::array({spec.AddedId(token)})},
-                      {"tokens", Json::array({token})}};
-  }
-  return {{"type", "TemplateProcessing"},
-          {"single", single},
-          {"pair", pair},
-          {"special_tokens", special}};
-}
-
 Json TokenizerJson(const TokenizerSpec& spec) {
   Json root = {{"version", "1.0"}, {"truncation", nullptr}, {"padding", nullptr}};
   for (const AddedToken& token : spec.added) {
@@ -53,7 +33,7 @@ Json TokenizerJson(const TokenizerSpec& spec) {
                         {"strip_accents", OrNull(spec.normalizer.strip_accents)},
                         {"lowercase", spec.normalizer.lowercase}};
   root["pre_tokenizer"]["type"] = "BertPreTokenizer";
-  root["post_processor"] = PostProcessor(spec);
+  root["post_processor"] = BertPostProcessor(spec);
   root["decoder"] = {{"type", "WordPiece"}, {"prefix", "##"}, {"cleanup", true}};
   root["model"] = {{"type", "WordPiece"},
                    {"unk_token", spec.unk_token},
@@ -77,6 +57,9 @@ Json SettingsJson(const TokenizerSpec& spec, int max_length) {
                {"sep_token", spec.sep_token},
                {"pad_token", OrNull(spec.pad_token)},
                {"mask_token", OrNull(spec.mask_token)}};
+  if (!spec.has_token_types) {
+    root["model_input_names"] = Json::array({"input_ids", "attention_mask"});
+  }
   for (const AddedToken& token : spec.added) {
     root["added_tokens_decoder"][absl::StrCat(token.id)] = AddedTokenJson(token);
   }

@@ -52,7 +52,8 @@ Tokenizer::Tokenizer(const TokenizerSpec& spec)
     : normalizer_(spec.normalizer),
       unk_id_(spec.AddedId(spec.unk_token)),
       cls_id_(spec.AddedId(spec.cls_token)),
-      sep_id_(spec.AddedId(spec.sep_token)) {
+      sep_id_(spec.AddedId(spec.sep_token)),
+      has_token_types_(spec.has_token_types) {
   CHECK(unk_id_ >= 0 && cls_id_ >= 0 && sep_id_ >= 0);
   word_starts_.reserve(spec.vocabulary.size());
   for (int32_t id = 0; id < std::ssize(spec.vocabulary); ++id) {
@@ -119,6 +120,7 @@ Encoding Tokenizer::Encode(std::string_view first, std::optional<std::string_vie
   if (second) {
     ids.insert(ids.end(), b.begin(), b.begin() + b_kept);
     ids.push_back(sep_id_);
+    if (!has_token_types_) encoding.first_length = static_cast<int>(ids.size());
   }
   return encoding;
 }

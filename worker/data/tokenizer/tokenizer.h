@@ -84,6 +84,7 @@ class Tokenizer {
   int32_t unk_id_;
   int32_t cls_id_;
   int32_t sep_id_;
+  bool has_token_types_;
 };
 
 }  // namespace shoal

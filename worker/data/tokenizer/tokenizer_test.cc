@@ -3,9 +3,11 @@
 
 #include <gmock/gmock.h>
 
+#include <array>
 #include <random>
 
 #include "absl/strings/str_join.h"
+#include "worker/data/files/json_file.h"
 #include "worker/data/testing/fixtures.h"
 #include "worker/data/tokenizer/spec_reader.h"
 #include "worker/data/tokenizer/spec_writer.h"
@@ -161,6 +163,53 @@ TEST_F(TokenizerTest, RefusesOtherTokenizers) {
            {R"({"model": {"vocab": {}}, "added_tokens": [{"id": 1}]})", "has no text"}}) {
     folder_.Write("tokenizer.json", json);
     EXPECT_THAT(Load(), IsBadInput(message));
+  }
+}
+
+TEST_F(TokenizerTest, AcceptsOnlyClassesAndSettingsThatItKnows) {
+  for (const auto& [file, json, message] : std::vector<std::array<std::string, 3>>{
+           {"config.json", R"({"tokenizer_class": "BertJapaneseTokenizer"})", "tokenizer_class"},
+           {"config.json", R"({"model_type": "roformer"})", "has a tokenizer of its own"},
+           {"config.json", R"({"auto_map": {"AutoTokenizer": ["own.Mine", null]}})", "auto_map"},
+           {"tokenizer_config.json", R"({"auto_map": ["own.Mine", null]})", "auto_map"},
+           {"tokenizer_config.json", R"({"tokenizer_class": "MPNetTokenizer"})", "MPNetTokenizer"},
+           {"tokenizer_config.json", R"({"tokenizer_class": "TokenizersBackend"})",
+            "has no tokenizer.json"},
+           {"tokenizer_config.json", R"({"do_basic_tokenize": false})", "do_basic_tokenize"},
+           {"tokenizer_config.json", R"({"never_split": ["[MASK]", "a,b"]})", "\"a,b\""}}) {
+    folder_.Write(file, json);
+    EXPECT_THAT(Load(), IsBadInput(message));
+    folder_.Write(file, "{}");
+  }
+}
+
+TEST_F(TokenizerTest, AcceptsOnlyBertsStagesOfATokenizerJson) {
+  const Json bert = Json::parse(TokenizerFiles(Load().value().spec, 64).at("tokenizer.json"));
+  const auto load_with = [&](const char* pointer, const Json& value) {
+    Json edited = bert;
+    edited[Json::json_pointer(pointer)] = value;
+    folder_.Write("tokenizer.json", edited.dump());
+    return Load();
+  };
+  folder_.Write("config.json", R"({"model_type": "bert"})");
+  EXPECT_THAT(load_with("/normalizer", nullptr), IsBadInput("normalizer is null"));
+  EXPECT_THAT(load_with("/pre_tokenizer", nullptr), IsBadInput("pre_tokenizer is null"));
+  EXPECT_THAT(load_with("/truncation/direction", "Left"), IsBadInput("direction is \"Left\""));
+  EXPECT_THAT(load_with("/post_processor/pair/3/Sequence/type_id", 0),
+              IsBadInput("post_processor is"));
+  EXPECT_THAT(load_with("/normalizer/lowercase", false), IsBadInput("set model.lowercase"));
+  EXPECT_EQ(Load(false).status(), absl::OkStatus());
+  EXPECT_EQ(load_with("/post_processor", nullptr).status(), absl::OkStatus());
+  folder_.Write("tokenizer_config.json", R"({"tokenizer_class": "PreTrainedTokenizerFast"})");
+  EXPECT_THAT(Load(), IsBadInput("post_processor is null"));
+}
+
+TEST_F(TokenizerTest, WithoutTokenTypesAPairIsAllOfTypeZeroAlsoInAnExport) {
+  folder_.Write("tokenizer_config.json", R"({"model_input_names": ["input_ids"]})");
+  for (int exports = 0; exports < 2; ++exports) {
+    const TokenizerSpec spec = Load().value().spec;
+    EXPECT_EQ(Tokenizer(spec).Encode("a", "b", 9).first_length, 5);
+    for (const auto& [name, content] : TokenizerFiles(spec, 64)) folder_.Write(name, content);
   }
 }
 

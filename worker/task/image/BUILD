@@ -30,11 +30,28 @@ cc_library(
 )
 
 cc_library(
+    name = "timm_config",
+    srcs = ["timm_config.cc"],
+    hdrs = ["timm_config.h"],
+    deps = [
+        "//common:config",
+        "//common:status_macros",
+        "//common/config_file",
+        "//models/vision:image_classifier",
+        "//worker/data/files:input_error",
+        "//worker/data/files:json_file",
+        "//worker/task:model_config",
+        "@conda//:absl",
+    ],
+)
+
+cc_library(
     name = "image_input",
     srcs = ["image_input.cc"],
     hdrs = ["image_input.h"],
     deps = [
         ":image_set",
+        ":timm_config",
         "//common:config",
         "//common:status_macros",
         "//worker/data/files:input_error",
@@ -51,6 +68,7 @@ cc_library(
     hdrs = ["image_network.h"],
     deps = [
         ":image_input",
+        ":timm_config",
         "//common:config",
         "//common:status_macros",
         "//common/config_file",
@@ -61,6 +79,7 @@ cc_library(
         "//worker/data/hub",
         "//worker/data/hub:model_folder",
         "//worker/data/images:image_transform",
+        "//worker/task:class_names",
         "//worker/task:initial_weights",
         "//worker/task:interface",
         "//worker/task:model_config",
@@ -78,7 +97,6 @@ cc_library(
         ":image_network",
         ":image_set",
         "//common:config",
-        "//common:philox",
         "//common:status_macros",
         "//models:convnet",
         "//worker/data:classes",
@@ -88,6 +106,7 @@ cc_library(
         "//worker/data/labels:row_split",
         "//worker/task:interface",
         "//worker/task:weight_files",
+        "//worker/task/holdout:image_split",
         "@conda//:absl",
     ],
 )

@@ -9,18 +9,24 @@
 #include "common/status_macros.h"
 #include "worker/data/files/input_error.h"
 #include "worker/task/image/image_set.h"
+#include "worker/task/image/timm_config.h"
 
 namespace shoal {
 namespace {
 
 constexpr std::string_view kSection = "pretrained_cfg";
 constexpr int kImageNetSize = 224;
+constexpr double kTimmCenterFraction = 0.875;
 constexpr int kConvnetPictureSize = 32;
 
 ImageTransform DefaultInput(const Config& config, const Json& fields,
                             std::optional<ImageSize> data_shape) {
   if (config.model.has_batch_norm()) {
+    // A model of timm's takes timm's defaults for what its config leaves out.
+    const bool is_timms = fields.contains("architecture");
     return {.shape = {kImageNetSize, kImageNetSize, 3},
+            .center_fraction = is_timms ? kTimmCenterFraction : 1,
+            .interpolation = is_timms ? Interpolation::kBicubic : Interpolation::kBilinear,
             .mean = {0.485, 0.456, 0.406},
             .std = {0.229, 0.224, 0.225}};
   }
@@ -39,24 +45,35 @@ bool AreWithin(const Json& list, double low, double high) {
 }
 
 absl::Status ApplyStated(const Config& config, const ModelConfigFile& file, ImageTransform& input) {
-  for (const auto& [key, value] : Member(file.fields, kSection).items()) {
+  const DataConfig& data = config.data;
+  const Json& section = TimmInputSection(file.fields);
+  for (const auto& [key, value] : section.items()) {
+    if (value.is_null()) continue;
+    std::string_view advice;
     bool fits = true;
-    if (key == "input_size" && config.model.has_batch_norm()) {
+    if (key == "input_size" && config.model.has_batch_norm() && !data.image_size) {
+      advice = "set data.image_size";
       fits = AreWithin(value, 1, kMaxImageSize) && value.size() == 3 && value[1] == value[2];
       if (fits) input.shape.height = input.shape.width = value[1].get<int>();
-    } else if (key == "crop_pct") {
+    } else if (key == "crop_pct" && !data.center_fraction) {
+      advice = "set data.center_fraction";
       fits = IsWithin(value, kMinCenterFraction, 1);
       if (fits) input.center_fraction = value.get<double>();
-    } else if (key == "interpolation") {
+    } else if (key == "crop_mode") {
+      advice = "to cut out each image's middle all the same, make it \"center\"";
+      fits = value == "center";
+    } else if (key == "interpolation" && !data.interpolation) {
+      advice = "set data.interpolation";
       fits = value == "bilinear" || value == "bicubic";
       input.interpolation = value == "bicubic" ? Interpolation::kBicubic : Interpolation::kBilinear;
-    } else if (key == "mean" || key == "std") {
+    } else if ((key == "mean" && data.mean.empty()) || (key == "std" && data.std.empty())) {
+      advice = "set data.mean and data.std";
       fits = AreWithin(value, key == "std" ? kMinImageDeviation : 0, 1);
       if (fits) value.get_to(key == "std" ? input.std : input.mean);
     }
     if (!fits) {
-      return InputError(file.path, kSection, ".", key, " is ", ShowJson(value),
-                        ", which is not supported");
+      return InputError(file.path, &section == &file.fields ? "" : absl::StrCat(kSection, "."), key,
+                        " is ", ShowJson(value), ", which is not supported; ", advice);
     }
   }
   return absl::OkStatus();

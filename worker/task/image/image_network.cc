@@ -13,6 +13,7 @@
 #include "models/vision/image_classifier.h"
 #include "worker/data/files/input_error.h"
 #include "worker/data/hub/hub.h"
+#include "worker/task/class_names.h"
 #include "worker/task/image/image_input.h"
 #include "worker/task/initial_weights.h"
 #include "worker/task/weight_files.h"
@@ -32,12 +33,19 @@ ImageClassifierConfig PublishedNetwork(ModelType type) {
 }
 
 absl::StatusOr<ImageClassifierConfig> ChooseNetwork(const Config& config,
-                                                    const ModelConfigFile& file, int image_size) {
+                                                    const ImageModelSource& source,
+                                                    int image_size) {
+  const ModelConfigFile& file = source.file;
   ImageClassifierConfig network = PublishedNetwork(config.model.type);
   network.image_size = image_size;
-  network.dropout = static_cast<float>(config.model.dropout.value_or(network.dropout));
+  network.dropout = static_cast<float>(
+      config.model.dropout.value_or(source.timm.dropout.value_or(network.dropout)));
   Json depths = Member(file.fields, "depths");
   std::string place = file.path + ": depths";
+  if (depths.is_null()) {
+    depths = source.timm.depths;
+    place = file.path + ": model_args.layers";
+  }
   for (const auto& [key, text] : config.model.config) {
     place = config.Place("model.config." + key);
     if (key != "depths") {
@@ -82,22 +90,6 @@ std::map<std::string, std::string, std::less<>> TimmMobileNetLayers(
   return ours;
 }
 
-// timm has many networks whose tensors look the same, and that compute something else.
-absl::Status CheckArchitecture(const Config& config, const ModelConfigFile& file) {
-  const Json& name = Member(file.fields, "architecture");
-  if (!config.model.has_batch_norm() || !name.is_string()) return absl::OkStatus();
-  const ImageFamily family = PublishedNetwork(config.model.type).family;
-  const std::string& text = name.get_ref<const std::string&>();
-  const std::string stem = text.substr(0, text.find_last_not_of("0123456789") + 1);
-  if (family == ImageFamily::kMobileNetV2
-          ? text == "mobilenetv2_100"
-          : stem == (family == ImageFamily::kResNet ? "resnet" : "resnetv2_")) {
-    return absl::OkStatus();
-  }
-  return InputError(file.path, "architecture is ", ShowJson(name),
-                    ", but this job's model.type is ", ModelTypeName(config.model.type));
-}
-
 // For a model that does not name its classes: LABEL_0 and so on, one for each row of its head.
 absl::StatusOr<std::vector<std::string>> NumberedClasses(ModelType type, ModelFolder& folder) {
   ASSIGN_OR_RETURN(const std::vector<SafetensorsFile> files, OpenWeightFiles(folder));
@@ -110,9 +102,7 @@ absl::StatusOr<std::vector<std::string>> NumberedClasses(ModelType type, ModelFo
       }
     }
   }
-  std::vector<std::string> names(std::min<int64_t>(count, Classes::kMaxClasses));
-  for (size_t i = 0; i < names.size(); ++i) names[i] = absl::StrCat("LABEL_", i);
-  return names;
+  return PlaceholderNames(std::min<int64_t>(count, Classes::kMaxClasses));
 }
 
 }  // namespace
@@ -132,8 +122,13 @@ absl::StatusOr<ImageModelSource> OpenImageModelSource(const Config& config) {
   ASSIGN_OR_RETURN(const std::optional<std::string> path, source.pretrained->Find("config.json"));
   if (path) {
     ASSIGN_OR_RETURN(source.file, ReadModelConfig(*path, type));
-    RETURN_IF_ERROR(CheckArchitecture(config, source.file));
-    source.class_names = ClassNamesIn(source.file.fields);
+    if (config.model.has_batch_norm()) {
+      const ImageFamily family = PublishedNetwork(config.model.type).family;
+      ASSIGN_OR_RETURN(source.timm, ReadTimmNetwork(config, source.file, family));
+    }
+    const Json& fields = source.file.fields;
+    source.class_names =
+        config.purpose == Purpose::kTrain ? ClassNamesIn(fields) : HeadNamesIn(fields);
   }
   if (source.class_names.empty() && config.model.has_batch_norm()) {
     ASSIGN_OR_RETURN(source.class_names, NumberedClasses(config.model.type, *source.pretrained));
@@ -142,31 +137,35 @@ absl::StatusOr<ImageModelSource> OpenImageModelSource(const Config& config) {
 }
 
 absl::Status AddImageNetwork(const Config& config, const ImageModelSource& source,
-                             const ImageTransform& input, const Classes& classes, Task& task) {
+                             const ImageTransform& input, const Classes& classes,
+                             bool data_orders_classes, Task& task) {
   const std::string type = ModelTypeName(config.model.type);
   WeightsOrigin origin = {.seed = static_cast<uint64_t>(config.seed),
                           .folder = source.pretrained.get(),
                           .rules = {.head = "fc."},
-                          .head_has_other_classes = classes.DifferFrom(source.class_names),
                           .needs_head = config.purpose != Purpose::kTrain};
   Json fields = ImageInputFields(config, input);
   fields["model_type"] = type;
   if (config.model.has_batch_norm()) {
     ASSIGN_OR_RETURN(const ImageClassifierConfig network,
-                     ChooseNetwork(config, source.file, input.shape.height));
+                     ChooseNetwork(config, source, input.shape.height));
     task.model = MakeImageClassifier(network, classes.size());
     fields["depths"] = network.depths;
     fields["num_classes"] = classes.size();
-    origin.rules = {.base = "module.",
-                    .head = absl::StrCat(HeadName(network.family), "."),
-                    .new_head = origin.head_has_other_classes && !origin.needs_head,
-                    .uses_all = true};
+    AddTimmFields(config.model.type, network.depths, classes.names(), fields);
+    origin.rules = {
+        .base = "module.", .head = absl::StrCat(HeadName(network.family), "."), .uses_all = true};
     if (network.family == ImageFamily::kMobileNetV2) {
       origin.rules.layer_aliases = TimmMobileNetLayers(network.depths);
     }
   } else {
     task.model =
         MakeConvnet({input.shape.height, input.shape.width, input.shape.channels}, classes.size());
+  }
+  // A job that does not train has taken its classes from the model, in the model's order.
+  if (config.purpose == Purpose::kTrain) {
+    origin.rules.head_reuse = MatchClasses(HeadNamesIn(source.file.fields), classes.names(),
+                                           Classes::AreListed(config) || data_orders_classes);
   }
   task.notes.push_back(absl::StrCat(
       "Model: ", type, ", ", Counted(task.model->parameters().total_size(), "parameter"),

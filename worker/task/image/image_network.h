@@ -11,6 +11,7 @@
 #include "worker/data/classes.h"
 #include "worker/data/hub/model_folder.h"
 #include "worker/data/images/image_transform.h"
+#include "worker/task/image/timm_config.h"
 #include "worker/task/model_config.h"
 #include "worker/task/task.h"
 
@@ -19,14 +20,19 @@ namespace shoal {
 struct ImageModelSource {
   std::unique_ptr<ModelFolder> pretrained;  // Null for random weights.
   ModelConfigFile file;  // The tensors' shapes say all that is needed, so a folder may do without.
+  // The classes that the model offers the job: its `id2label` in training, and otherwise whatever
+  // names its head has.
   std::vector<std::string> class_names;
+  TimmArguments timm;
 };
 
 absl::StatusOr<ImageModelSource> OpenImageModelSource(const Config& config);
 
-// Sets the task's model, initial weights and exported files.
+// Sets the task's model, initial weights and exported files. `data_orders_classes` says that the
+// data set publishes the numbers of its classes.
 absl::Status AddImageNetwork(const Config& config, const ImageModelSource& source,
-                             const ImageTransform& input, const Classes& classes, Task& task);
+                             const ImageTransform& input, const Classes& classes,
+                             bool data_orders_classes, Task& task);
 
 }  // namespace shoal
 

@@ -7,7 +7,6 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "common/philox.h"
 #include "common/status_macros.h"
 #include "models/convnet.h"
 #include "worker/data/classes.h"
@@ -15,6 +14,7 @@
 #include "worker/data/images/image_dataset.h"
 #include "worker/data/labels/row_scorer.h"
 #include "worker/data/labels/row_split.h"
+#include "worker/task/holdout/image_split.h"
 #include "worker/task/image/image_input.h"
 #include "worker/task/image/image_network.h"
 #include "worker/task/image/image_set.h"
@@ -68,29 +68,6 @@ absl::StatusOr<RowLabels> ClassesOfImages(const ImageSet& set, const Classes& cl
   return labels;
 }
 
-// Folders grow, so a picture is held out by its content rather than by its place. That also keeps
-// copies on one side.
-absl::StatusOr<RowSplit> SplitImages(const Config& config, const ImageSet& set) {
-  if (!config.data.eval_fraction || set.hashes.empty()) return SplitRows(config, set.size, "image");
-  const PhiloxKey key = KeyFor(config.seed, RandomPurpose::kHoldout);
-  std::vector<double> draws(set.size);
-  std::ranges::transform(set.hashes, draws.begin(), [key](uint64_t hash) {
-    return Philox(key, {static_cast<uint32_t>(hash), static_cast<uint32_t>(hash >> 32), 0, 0})[0] *
-           0x1p-32;
-  });
-  const auto [lowest, highest] = std::ranges::minmax(draws);
-  if (lowest == highest) {
-    return InputError(config.Place("data.eval_fraction"), "needs two pictures that differ");
-  }
-  RowSplit split;
-  for (int32_t image = 0; image < set.size; ++image) {
-    const double draw = draws[image];
-    const bool held = draw == lowest || (draw < *config.data.eval_fraction && draw < highest);
-    (held ? split.eval : split.train).push_back(image);
-  }
-  return split;
-}
-
 // Puts sets of images into a task.
 class DataBuilder {
  public:
@@ -103,7 +80,7 @@ class DataBuilder {
       SetEval(config_.purpose == Purpose::kPredict ? "Input" : "Evaluation data", set,
               AllRows(set.size), labels);
     } else {
-      ASSIGN_OR_RETURN(const RowSplit rows, SplitImages(config_, set));
+      ASSIGN_OR_RETURN(const RowSplit rows, SplitImageSet(config_, set));
       if (config_.purpose == Purpose::kTrain) {
         task_.train = MakeDataset("Training data", set, rows.train, labels, Augmented());
       }
@@ -183,7 +160,8 @@ absl::StatusOr<Task> LoadImageTask(const Config& config) {
   }
   task.notes.push_back(classes.Note());
   task.notes.push_back(DescribeImageInput(input));
-  RETURN_IF_ERROR(AddImageNetwork(config, source, input, classes, task));
+  RETURN_IF_ERROR(
+      AddImageNetwork(config, source, input, classes, !first.published_classes.empty(), task));
   return task;
 }
 
