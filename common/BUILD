@@ -10,13 +10,34 @@ cc_library(
     name = "descriptor",
     srcs = ["descriptor.cc"],
     hdrs = ["descriptor.h"],
+    implementation_deps = [":system_failure"],
     deps = ["@conda//:absl"],
+)
+
+cc_library(
+    name = "system_failure",
+    hdrs = ["system_failure.h"],
+    deps = ["@conda//:absl"],
+)
+
+cc_library(
+    name = "folders",
+    srcs = ["folders.cc"],
+    hdrs = ["folders.h"],
+    deps = [
+        ":descriptor",
+        ":files",
+        ":status_macros",
+        ":system_failure",
+        "@conda//:absl",
+    ],
 )
 
 cc_library(
     name = "files",
     srcs = ["files.cc"],
     hdrs = ["files.h"],
+    implementation_deps = [":system_failure"],
     deps = [
         ":descriptor",
         ":status_macros",

@@ -5,9 +5,8 @@
 #include <unistd.h>
 
 #include <cerrno>
-#include <system_error>
 
-#include "absl/strings/str_cat.h"
+#include "common/system_failure.h"
 
 namespace shoal {
 
@@ -70,8 +69,7 @@ absl::Status Descriptor::Sync() const {
 }
 
 absl::Status Descriptor::Failure(std::string_view action) const {
-  return absl::UnavailableError(
-      absl::StrCat(name_, ": cannot ", action, ": ", std::generic_category().message(errno)));
+  return SystemFailure(name_, action, errno);
 }
 
 }  // namespace shoal

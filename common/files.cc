@@ -14,37 +14,73 @@
 
 #include "absl/strings/str_cat.h"
 #include "common/status_macros.h"
+#include "common/system_failure.h"
 
 namespace shoal {
 namespace {
-
-std::string SystemReason() { return std::generic_category().message(errno); }
 
 absl::Status CannotRead(const std::string& path, std::string_view reason) {
   return absl::InvalidArgumentError(absl::StrCat(path, ": cannot read: ", reason));
 }
 
+// A lack of descriptors is the only failure to read that is not the input's fault.
+absl::Status AsBadInput(const absl::Status& failure) {
+  return absl::IsResourceExhausted(failure) ? failure
+                                            : absl::InvalidArgumentError(failure.message());
+}
+
+absl::Status ReadFailure(const std::string& path) {
+  return AsBadInput(SystemFailure(path, "read", errno));
+}
+
+struct RegularFile {
+  Descriptor descriptor;
+  int64_t size;
+};
+
+absl::StatusOr<RegularFile> OpenRegularFile(const std::string& path) {
+  absl::StatusOr<Descriptor> file = Descriptor::Open(path, O_RDONLY);
+  if (!file.ok()) return AsBadInput(file.status());
+  struct stat info;
+  if (fstat(file->number(), &info) != 0) return ReadFailure(path);
+  if (S_ISDIR(info.st_mode)) return CannotRead(path, "it is a folder");
+  if (!S_ISREG(info.st_mode)) return CannotRead(path, "it is not a regular file");
+  return RegularFile{*std::move(file), info.st_size};
+}
+
 }  // namespace
 
+// The file is not mapped, because a mapping faults if another host replaces or shortens the file.
 absl::StatusOr<std::string> ReadFile(const std::string& path, int64_t max_bytes) {
-  ASSIGN_OR_RETURN(const MappedFile file, MappedFile::Open(path));
-  if (std::ssize(file.bytes()) > max_bytes) {
-    return CannotRead(
-        path, absl::StrCat("it has ", file.bytes().size(), " bytes; the limit is ", max_bytes));
+  ASSIGN_OR_RETURN(const RegularFile file, OpenRegularFile(path));
+  std::string bytes;
+  int64_t filled = 0;
+  // The size is only a hint, since the file may change while it is read.
+  while (std::max(file.size, filled) <= max_bytes) {
+    if (filled == std::ssize(bytes)) bytes.resize(std::max(file.size, 2 * filled) + 1);
+    const ssize_t count = read(file.descriptor.number(), &bytes[filled], bytes.size() - filled);
+    if (count < 0 && errno == EINTR) continue;
+    if (count < 0) return ReadFailure(path);
+    if (count == 0) {
+      bytes.resize(filled);
+      return bytes;
+    }
+    filled += count;
   }
-  return std::string(file.bytes());
+  return CannotRead(path, absl::StrCat("it has ", std::max(file.size, filled),
+                                       " bytes; the limit is ", max_bytes));
 }
 
 absl::Status CreateDirectories(const std::string& path) {
   std::error_code error;
   std::filesystem::create_directories(path, error);
   if (!error) return absl::OkStatus();
-  return absl::UnavailableError(absl::StrCat(path, ": cannot create folder: ", error.message()));
+  return SystemFailure(path, "create folder", error.value());
 }
 
 absl::Status Rename(const std::string& from, const std::string& to) {
   if (rename(from.c_str(), to.c_str()) == 0) return absl::OkStatus();
-  return absl::UnavailableError(absl::StrCat(to, ": cannot write: ", SystemReason()));
+  return SystemFailure(to, "write", errno);
 }
 
 bool IsPlainFileName(std::string_view name) {
@@ -102,17 +138,11 @@ absl::Status WriteFileAtomically(const std::string& path, std::string_view bytes
 }
 
 absl::StatusOr<MappedFile> MappedFile::Open(const std::string& path) {
-  const absl::StatusOr<Descriptor> file = Descriptor::Open(path, O_RDONLY);
-  if (!file.ok()) return absl::InvalidArgumentError(file.status().message());
-  const int descriptor = file->number();
-  struct stat info;
-  if (fstat(descriptor, &info) != 0) return CannotRead(path, SystemReason());
-  if (S_ISDIR(info.st_mode)) return CannotRead(path, "it is a folder");
-  if (!S_ISREG(info.st_mode)) return CannotRead(path, "it is not a regular file");
-  if (info.st_size == 0) return MappedFile({});
-  const void* data = mmap(nullptr, info.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);
-  if (data == MAP_FAILED) return CannotRead(path, SystemReason());
-  return MappedFile({static_cast<const char*>(data), static_cast<size_t>(info.st_size)});
+  ASSIGN_OR_RETURN(const RegularFile file, OpenRegularFile(path));
+  if (file.size == 0) return MappedFile({});
+  const void* data = mmap(nullptr, file.size, PROT_READ, MAP_PRIVATE, file.descriptor.number(), 0);
+  if (data == MAP_FAILED) return ReadFailure(path);
+  return MappedFile({static_cast<const char*>(data), static_cast<size_t>(file.size)});
 }
 
 MappedFile::MappedFile(MappedFile&& other) noexcept : bytes_(std::exchange(other.bytes_, {})) {}

@@ -1,7 +1,9 @@
 #include "common/files.h"
 
+#include <fcntl.h>
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 
 #include <filesystem>
@@ -44,6 +46,28 @@ TEST(ReadFile, SaysWhyItCannot) {
   EXPECT_THAT(ReadFile(folder + "/absent", 4).status().message(), HasSubstr("No such file"));
   EXPECT_THAT(ReadFile(folder, 4).status().message(), HasSubstr("it is a folder"));
   EXPECT_THAT(ReadFile(folder + "/pipe", 4).status().message(), HasSubstr("not a regular file"));
+}
+
+TEST(ReadFile, ReadsWhatTheFileHoldsWhateverItsStatedSize) {
+  // The files of /proc state a size of 0, and cannot be mapped.
+  EXPECT_THAT(*ReadFile("/proc/self/status", 1 << 20), HasSubstr("\nPid:"));
+  EXPECT_THAT(ReadFile("/proc/self/status", 9).status().message(), HasSubstr("the limit is 9"));
+}
+
+TEST(Files, ALackOfRoomOrOfDescriptorsIsResourceExhausted) {
+  EXPECT_TRUE(absl::IsResourceExhausted(Descriptor::Open("/dev/full", O_WRONLY)->WriteAt(0, "x")));
+
+  const std::string path = NewFolder("limits") + "/file";
+  ASSERT_TRUE(WriteFileAtomically(path, "old").ok());
+  rlimit usual;
+  ASSERT_EQ(getrlimit(RLIMIT_NOFILE, &usual), 0);
+  const rlimit none = {0, usual.rlim_max};
+  ASSERT_EQ(setrlimit(RLIMIT_NOFILE, &none), 0);
+  const absl::StatusOr<std::string> read = ReadFile(path, 9);
+  const absl::Status written = WriteFileAtomically(path, "new");
+  ASSERT_EQ(setrlimit(RLIMIT_NOFILE, &usual), 0);
+  EXPECT_TRUE(absl::IsResourceExhausted(read.status())) << read.status();
+  EXPECT_TRUE(absl::IsResourceExhausted(written)) << written;
 }
 
 }  // namespace
