@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "absl/time/clock.h"
 #include "common/config_file/config_file.h"
 #include "common/monitor/vitals.h"
 #include "common/process/process.h"
@@ -102,17 +103,49 @@ class NoteQueue {
   std::vector<std::string> notes_;
 };
 
-Coordinator::Options CoordinatorOptions(const RunDirectory& directory, const DiskArchive& archive,
+// Repeats `attempt`, which returns a StatusOr, for as long as it lacks disk space or descriptors.
+template <typename Attempt>
+auto WaitForRoom(const Config& config, const Attempt& attempt) -> decltype(attempt()) {
+  constexpr absl::Duration kPause = absl::Milliseconds(250);
+  const double timeout_s = config.cluster.wait_timeout_s;
+  for (absl::Duration waited;; waited += kPause) {
+    auto result = attempt();
+    if (!absl::IsResourceExhausted(result.status()) || waited >= absl::Seconds(timeout_s)) {
+      return result;
+    }
+    if (waited % absl::Minutes(1) == absl::ZeroDuration()) {
+      Log(absl::StrCat(result.status().message(), "; waiting for room, for up to ", timeout_s,
+                       " s (cluster.wait_timeout_s)"));
+    }
+    if (StopSignal() != 0) return absl::CancelledError("stopped before any new step");
+    absl::SleepFor(kPause);
+  }
+}
+
+// Replaces the outcome of a job that was interrupted because its folder had left output_dir.
+absl::Status OutcomeWithoutFolder(const RunDirectory& directory, const absl::Status& outcome) {
+  ASSIGN_OR_RETURN(const std::string moved, directory.Locate());
+  if (outcome.ok()) return outcome;
+  return absl::AbortedError(absl::StrCat("the run's folder was moved to ", moved,
+                                         " while the job ran, and that is its output_dir now; ",
+                                         outcome.message()));
+}
+
+Coordinator::Options CoordinatorOptions(const RunDirectory& directory, Terms terms,
                                         PeerId first_server, const ServerOptions& options,
                                         bool key_is_new) {
-  Terms terms = archive.LoadTerms();
   // The members of a coordinator that died are still waiting, and have this config and key.
   const bool takes_over =
       terms.job != 0 && !key_is_new && directory.earlier_state() == JobState::kRunning;
   if (!takes_over) terms.job = RandomId();
-  return {
-      std::string(kVersion),   first_server,      terms, takes_over, directory.earlier_manifest(),
-      options.allowed_changes, directory.IsDone()};
+  return {.version = std::string(kVersion),
+          .first_server = first_server,
+          .terms = terms,
+          .takes_over = takes_over,
+          .earlier_manifest = directory.earlier_manifest(),
+          .allowed_changes = options.allowed_changes,
+          .was_finished = directory.IsDone(),
+          .earlier_ending = directory.earlier_ending()};
 }
 
 uint64_t ConfigHash(const Config& config) {
@@ -128,12 +161,15 @@ absl::Status Coordinate(const Config& config, const ServerOptions& options) {
   ASSIGN_OR_RETURN(const std::unique_ptr<Network> network, Network::Create(kCoordinator));
   network->SetKey(protection.key);
   ASSIGN_OR_RETURN(const Address bound, network->Listen(addresses.coordinator));
-  ASSIGN_OR_RETURN(const RunDirectory directory,
-                   RunDirectory::Claim(config, options.allowed_changes));
-  ASSIGN_OR_RETURN(LineFile log, LineFile::Open(directory.Path("logs/server-0.log")));
+  const auto claim = [&] { return RunDirectory::Claim(config, options.allowed_changes); };
+  ASSIGN_OR_RETURN(const RunDirectory directory, WaitForRoom(config, claim));
+  const auto open_log = [&] { return LineFile::Open(directory.Path("logs/server-0.log")); };
+  ASSIGN_OR_RETURN(LineFile log, WaitForRoom(config, open_log));
   Console console(std::move(log));
   if (directory.IsDone() && (options.idle_when_done || CheckpointSteps(directory.path()).empty())) {
-    console.Say("the job in output_dir is done already");
+    console.Say(
+        "the job in output_dir is done already, so nothing was trained; to start anew, choose "
+        "another output_dir or delete this one");
     return absl::OkStatus();
   }
   RETURN_IF_ERROR(protection.Save(directory.path()));
@@ -153,9 +189,18 @@ absl::Status Coordinate(const Config& config, const ServerOptions& options) {
       ShardServer shard,
       ShardServer::Open(bound.IsWildcard() ? Address{"127.0.0.1", bound.port} : bound, options));
   auto say = [&console](std::string_view note) { console.Say(note); };
-  DiskArchive archive(directory.path(), ConfigHash(config), say);
+  RunRecorder* run_recorder = nullptr;  // It is set before any checkpoint is begun.
+  DiskArchive archive({.locate = directory.Locator(),
+                       .runs = directory.runs(),
+                       .config_hash = ConfigHash(config),
+                       .warn = say,
+                       .name_best = [&run_recorder](int64_t step) {
+                         return run_recorder != nullptr ? run_recorder->NameBest(step)
+                                                        : std::nullopt;
+                       }});
+  ASSIGN_OR_RETURN(const Terms terms, WaitForRoom(config, [&] { return archive.LoadTerms(); }));
   Coordinator::Options coordinating =
-      CoordinatorOptions(directory, archive, shard.node->id(), options, protection.key_is_new);
+      CoordinatorOptions(directory, terms, shard.node->id(), options, protection.key_is_new);
   const uint64_t job = coordinating.terms.job;
   coordinating.advertised_host = addresses.advertised_coordinator_host;
   coordinating.access = {protection.security,
@@ -172,7 +217,9 @@ absl::Status Coordinate(const Config& config, const ServerOptions& options) {
                             .key_file = protection.key_file};
   std::unique_ptr<FolderRecorder> recorder;
   if (config.purpose == Purpose::kTrain) {
-    recorder = std::make_unique<RunRecorder>(directory, console, cluster);
+    auto of_training = std::make_unique<RunRecorder>(directory, console, cluster);
+    run_recorder = of_training.get();
+    recorder = std::move(of_training);
   } else {
     recorder = std::make_unique<ScoringRecorder>(directory, console, cluster, options.result_path);
   }
@@ -191,12 +238,26 @@ absl::Status Coordinate(const Config& config, const ServerOptions& options) {
                       }})
             .IgnoreError();
       });
+  bool has_its_folder = true;
+  const auto check_folder = [&] {
+    if (!directory.lock().IsHeld()) console.CloseLog();
+    has_its_folder = has_its_folder && directory.lock().IsHeld() && directory.lock().IsInPlace();
+  };
   NodeLoop loop(coordinator, *network, {say, say, [&] {
-                                          if (StopSignal() != 0) coordinator.Interrupt();
+                                          check_folder();
+                                          if (StopSignal() != 0 || !has_its_folder) {
+                                            coordinator.Interrupt();
+                                          }
                                           std::ranges::for_each(shard_notes.Take(), say);
+                                          recorder->CatchUp();
                                           console.Flush();
                                         }});
   absl::Status outcome = loop.Run();
+  check_folder();
+  if (!has_its_folder) {
+    recorder->OnEnd(outcome);
+    return OutcomeWithoutFolder(directory, outcome);
+  }
   if (const absl::Status traced = PublishTrace(config); !traced.ok()) {
     console.Say(absl::StrCat("WARNING: no trace: ", traced.message()));
   } else if (config.trace.steps > 0) {

@@ -16,17 +16,31 @@ cc_library(
 )
 
 cc_library(
+    name = "checksums",
+    srcs = ["checksums.cc"],
+    hdrs = ["checksums.h"],
+    deps = [
+        "//common:descriptor",
+        "//common:files",
+        "//common:folders",
+        "//common:status_macros",
+        "@conda//:absl",
+        "@conda//:xxhash",
+    ],
+)
+
+cc_library(
     name = "checkpoint",
     srcs = ["checkpoint.cc"],
     hdrs = ["checkpoint.h"],
     deps = [
+        ":checksums",
         ":index",
         "//common:chunk_layout",
         "//common:descriptor",
-        "//common:files",
+        "//common:folders",
         "//common:status_macros",
         "@conda//:absl",
-        "@conda//:xxhash",
     ],
 )
 
@@ -37,8 +51,8 @@ cc_library(
     deps = [
         ":checkpoint",
         ":index",
-        "//common:descriptor",
         "//common:files",
+        "//common:folders",
         "//common:status_macros",
         "//common/protocol:messages",
         "//common/safetensors:writer",
@@ -55,6 +69,7 @@ cc_library(
         ":checkpoint_writer",
         "//common:descriptor",
         "//common:files",
+        "//common:folders",
         "//common:status_macros",
         "//ps/coordinator:archive",
         "@conda//:absl",

@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -13,15 +14,19 @@
 #include "absl/types/span.h"
 #include "common/chunk_layout.h"
 #include "common/descriptor.h"
+#include "ps/checkpoint/checksums.h"
 #include "ps/checkpoint/index.h"
 
 namespace shoal {
 
 inline constexpr std::string_view kIndexFile = "checkpoint.json";
-inline constexpr std::string_view kChecksumFile = "checksums.txt";
 // In the order of a chunk's state. Those of the moments leave out frozen tensors.
 inline constexpr std::array<std::string_view, ChunkLayout::kTrainedArrays> kArrayFiles = {
     "weights.safetensors", "first_moment.safetensors", "second_moment.safetensors"};
+
+// Gives the path of the run's folder, and fails if the folder is no longer the job's. Whoever
+// writes there asks just before. It may be called on any thread.
+using FolderLocator = std::function<absl::StatusOr<std::string>()>;
 
 // The tensors of kArrayFiles[array].
 ParameterList TensorsOfArray(const ParameterList& parameters, int array);
@@ -29,11 +34,9 @@ ParameterList TensorsOfArray(const ParameterList& parameters, int array);
 std::string CheckpointsFolder(const std::string& run_dir);
 std::string CheckpointPath(const std::string& run_dir, int64_t step);
 
-// Newest first, whole or not.
+// Newest first, whole or not. A folder that cannot be read has none, so whatever decides where a
+// job goes on must use ListSteps.
 std::vector<int64_t> CheckpointSteps(const std::string& run_dir);
-
-// The line of kChecksumFile for the file `name` in `folder`, as that is now.
-absl::StatusOr<std::string> ChecksumLine(const std::string& folder, std::string_view name);
 
 // Checks and reads only a checkpoint's index. Only damage is DataLoss.
 absl::StatusOr<Index> ReadIndex(const std::string& folder);

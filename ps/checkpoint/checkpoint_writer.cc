@@ -1,48 +1,20 @@
 #include "ps/checkpoint/checkpoint_writer.h"
 
-#include <fcntl.h>
-
 #include <filesystem>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "common/descriptor.h"
 #include "common/files.h"
+#include "common/folders.h"
 #include "common/safetensors/writer.h"
 #include "common/status_macros.h"
-#include "ps/checkpoint/checkpoint.h"
 
 namespace shoal {
-namespace {
 
-// What cannot be removed now is tried again with the next checkpoint.
-void Remove(const std::string& folder) {
-  std::error_code ignored;
-  std::filesystem::remove_all(folder, ignored);
-}
-
-// Renames it first, so that a crash leaves no part of a checkpoint under a checkpoint's name.
-void Retire(const std::string& run_dir, int64_t step) {
-  const std::string trash = CheckpointsFolder(run_dir) + "/.removing";
-  Remove(trash);
-  Rename(CheckpointPath(run_dir, step), trash).IgnoreError();
-  Remove(trash);
-}
-
-absl::Status Sync(const std::string& path) {
-  ASSIGN_OR_RETURN(const Descriptor file, Descriptor::Open(path, O_RDONLY));
-  return file.Sync();
-}
-
-}  // namespace
-
-CheckpointWriter::CheckpointWriter(Index index) : index_(std::move(index)) {
+CheckpointWriter::CheckpointWriter(Index index, FolderLocator locate)
+    : index_(std::move(index)), locate_(std::move(locate)) {
   thread_ = std::jthread([this] {
-    const std::string folder = CheckpointsFolder(index_.config.output_dir) + "/.writing";
-    Remove(folder);
-    absl::Status status = Write(folder);
-    if (status.ok()) status = Publish(folder);
-    Remove(folder);
+    absl::Status status = WriteAndPublish();
     const std::scoped_lock lock(mutex_);
     queue_.clear();
     outcome_ = std::move(status);
@@ -83,8 +55,19 @@ std::optional<std::pair<int, Payload>> CheckpointWriter::Next() {
   return next;
 }
 
+absl::Status CheckpointWriter::WriteAndPublish() {
+  ASSIGN_OR_RETURN(const std::string run_dir, locate_());
+  const absl::StatusOr<std::string> folder = MakeStagingFolder(CheckpointsFolder(run_dir));
+  absl::Status status = folder.ok() ? Write(*folder) : folder.status();
+  if (status.ok()) status = Publish(*folder);
+  if (status.ok()) return status;
+  if (std::error_code ignored; folder.ok()) std::filesystem::remove_all(*folder, ignored);
+  ASSIGN_OR_RETURN(const std::string place_now, locate_());
+  // A checkpoint that is cancelled is taken again, and then goes to the folder's new place.
+  return place_now == run_dir ? status : absl::CancelledError("the run's folder has moved");
+}
+
 absl::Status CheckpointWriter::Write(const std::string& folder) {
-  RETURN_IF_ERROR(CreateDirectories(folder));
   const ParameterList& parameters = index_.manifest.parameters;
   std::vector<AtomicFile> files;
   std::vector<int64_t> data_offsets;
@@ -107,26 +90,22 @@ absl::Status CheckpointWriter::Write(const std::string& folder) {
   if (const std::scoped_lock lock(mutex_); !*whole_) return absl::CancelledError("abandoned");
 
   RETURN_IF_ERROR(WriteFileAtomically(absl::StrCat(folder, "/", kIndexFile), IndexJson(index_)));
-  ASSIGN_OR_RETURN(std::string checksums, ChecksumLine(folder, kIndexFile));
-  for (int array = 0; array < ChunkLayout::kTrainedArrays; ++array) {
-    RETURN_IF_ERROR(files[array].Publish());
-    ASSIGN_OR_RETURN(const std::string line, ChecksumLine(folder, kArrayFiles[array]));
-    checksums += line;
-  }
-  return WriteFileAtomically(absl::StrCat(folder, "/", kChecksumFile), checksums);
+  for (AtomicFile& file : files) RETURN_IF_ERROR(file.Publish());
+  return WriteChecksums(folder);
 }
 
 absl::Status CheckpointWriter::Publish(const std::string& folder) const {
-  const std::string& run_dir = index_.config.output_dir;
+  ASSIGN_OR_RETURN(const std::string run_dir, locate_());
   const int64_t step = index_.commit.position.step;
   // A resume does not write the lines of earlier steps again, so they must be as safe as this is.
-  Sync(run_dir + "/metrics.jsonl").IgnoreError();
-  RETURN_IF_ERROR(Sync(folder));
-  if (PathExists(CheckpointPath(run_dir, step))) Retire(run_dir, step);
-  RETURN_IF_ERROR(Rename(folder, CheckpointPath(run_dir, step)));
-  RETURN_IF_ERROR(Sync(CheckpointsFolder(run_dir)));
+  SyncPath(run_dir + "/metrics.jsonl").IgnoreError();
+  SyncPath(run_dir + "/evaluations.jsonl").IgnoreError();
+  // The syncs may have taken long enough for another job to get the folder.
+  RETURN_IF_ERROR(locate_().status());
+  RETURN_IF_ERROR(PublishFolder(folder, CheckpointPath(run_dir, step)));
   for (int64_t kept = 0; const int64_t other : CheckpointSteps(run_dir)) {
-    if (other <= step && ++kept > index_.config.checkpoint.keep) Retire(run_dir, other);
+    if (other > step || ++kept <= index_.config.checkpoint.keep || !locate_().ok()) continue;
+    RetireFolder(CheckpointPath(run_dir, other));
   }
   return absl::OkStatus();
 }

@@ -12,16 +12,17 @@
 
 #include "absl/status/status.h"
 #include "common/protocol/payload.h"
+#include "ps/checkpoint/checkpoint.h"
 #include "ps/checkpoint/index.h"
 
 namespace shoal {
 
-// Writes one checkpoint into the index's output_dir, on a thread of its own. It appears under its
+// Writes one checkpoint into the run's folder, on a thread of its own. It appears under its
 // name whole and synced, or not at all, and only then are those beyond checkpoint.keep removed.
 // No method waits for the disk.
 class CheckpointWriter {
  public:
-  explicit CheckpointWriter(Index index);
+  CheckpointWriter(Index index, FolderLocator locate);
   // Gives up, unless End has been called, and waits for the thread.
   ~CheckpointWriter() { End(/*whole=*/false); }
 
@@ -35,10 +36,12 @@ class CheckpointWriter {
  private:
   // Waits. Nothing once there will be no more.
   std::optional<std::pair<int, Payload>> Next();
+  absl::Status WriteAndPublish();
   absl::Status Write(const std::string& folder);
   absl::Status Publish(const std::string& folder) const;
 
   const Index index_;
+  const FolderLocator locate_;
 
   std::mutex mutex_;  // Guards all below.
   std::condition_variable changed_;

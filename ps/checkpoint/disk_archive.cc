@@ -10,6 +10,7 @@
 #include "absl/strings/str_format.h"
 #include "common/descriptor.h"
 #include "common/files.h"
+#include "common/folders.h"
 #include "common/status_macros.h"
 
 namespace shoal {
@@ -20,50 +21,57 @@ constexpr int64_t kMaxBacklogBytes = 16 << 20;
 std::string TermsPath(const std::string& run_dir) { return run_dir + "/.term"; }
 
 // Frees the checkpoint's name, and keeps its content for the user to look at.
-std::string SetAside(const std::string& path) {
-  std::string aside = path + ".damaged";
-  for (int number = 2; PathExists(aside); ++number) aside = absl::StrCat(path, ".damaged-", number);
+std::string SetAside(const std::string& path, std::string_view suffix) {
+  std::string aside = absl::StrCat(path, suffix);
+  for (int number = 2; PathExists(aside); ++number) aside = absl::StrCat(path, suffix, "-", number);
   return Rename(path, aside).ok() ? aside : path;
 }
 
 }  // namespace
 
-DiskArchive::DiskArchive(std::string run_dir, uint64_t config_hash,
-                         std::function<void(std::string_view)> warn)
-    : run_dir_(std::move(run_dir)), config_hash_(config_hash), warn_(std::move(warn)) {}
-
-Terms DiskArchive::LoadTerms() const {
-  std::istringstream text(ReadFile(TermsPath(run_dir_), 1024).value_or(""));
+absl::StatusOr<Terms> DiskArchive::LoadTerms() const {
+  ASSIGN_OR_RETURN(const std::string run_dir, options_.locate());
+  const absl::StatusOr<std::string> content = ReadFile(TermsPath(run_dir), 1024);
+  if (absl::IsResourceExhausted(content.status())) return content.status();
+  std::istringstream text(content.value_or(""));
   Terms terms;
   uint64_t config_hash;
-  if (!(text >> terms.job >> terms.newest >> terms.live >> config_hash)) return {};
-  if (config_hash != config_hash_) terms.job = 0;
+  if (!(text >> terms.job >> terms.newest >> terms.live >> config_hash)) return Terms();
+  if (config_hash != options_.config_hash) terms.job = 0;
   return terms;
 }
 
 absl::Status DiskArchive::SaveTerms(const Terms& terms) {
+  ASSIGN_OR_RETURN(const std::string run_dir, options_.locate());
   // In place and of one length: within a sector that is atomic, and it works on a full disk.
-  ASSIGN_OR_RETURN(const Descriptor file,
-                   Descriptor::Open(TermsPath(run_dir_), O_WRONLY | O_CREAT));
+  ASSIGN_OR_RETURN(const Descriptor file, Descriptor::Open(TermsPath(run_dir), O_WRONLY | O_CREAT));
   RETURN_IF_ERROR(file.WriteAt(0, absl::StrFormat("%20d %20d %20d %20d\n", terms.job, terms.newest,
-                                                  terms.live, config_hash_)));
+                                                  terms.live, options_.config_hash)));
   return file.Sync();
 }
 
 absl::StatusOr<std::optional<Commit>> DiskArchive::OpenNewest() {
   opened_.reset();
-  const std::vector<int64_t> steps = CheckpointSteps(run_dir_);
+  ASSIGN_OR_RETURN(const std::string run_dir, options_.locate());
+  ASSIGN_OR_RETURN(const std::vector<int64_t> steps, ListSteps(CheckpointsFolder(run_dir)));
   for (const int64_t step : steps) {
-    const std::string path = CheckpointPath(run_dir_, step);
+    const std::string path = CheckpointPath(run_dir, step);
     absl::StatusOr<Checkpoint> checkpoint = Checkpoint::Open(path);
-    if (checkpoint.ok()) return opened_.emplace(*std::move(checkpoint)).index().commit;
-    if (!absl::IsDataLoss(checkpoint.status())) {
-      return absl::InvalidArgumentError(checkpoint.status().message());
+    const absl::Status status = checkpoint.status();
+    if (status.ok() && AreOfOneRun(checkpoint->index().runs, options_.runs)) {
+      return opened_.emplace(*std::move(checkpoint)).index().commit;
     }
-    warn_(absl::StrCat("WARNING: the checkpoint of step ", step, " is damaged (",
-                       checkpoint.status().message(), "); it is now ", SetAside(path),
-                       ", and the job falls back to ",
-                       step == steps.back() ? "its first step" : "an earlier one"));
+    RETURN_IF_ERROR(options_.locate().status());
+    if (absl::IsResourceExhausted(status)) return status;
+    if (!status.ok() && !absl::IsDataLoss(status)) {
+      return absl::InvalidArgumentError(status.message());
+    }
+    options_.warn(absl::StrCat(
+        "WARNING: the checkpoint of step ", step,
+        status.ok() ? " is another run's" : absl::StrCat(" is damaged (", status.message(), ")"),
+        "; it is now ", SetAside(path, status.ok() ? ".foreign" : ".damaged"),
+        ", and the job falls back to ",
+        step == steps.back() ? "its first step" : "an earlier one"));
   }
   return std::nullopt;
 }
@@ -81,7 +89,9 @@ absl::StatusOr<Payload> DiskArchive::Read(int chunk) {
 
 void DiskArchive::BeginSave(const Config& config, const Manifest& manifest, const Commit& commit) {
   opened_.reset();  // Or its space could not be freed.
-  writer_.emplace(Index{config, manifest, commit});
+  Index index{config, manifest, commit, options_.runs};
+  if (options_.name_best) index.best = options_.name_best(commit.position.step);
+  writer_.emplace(std::move(index), options_.locate);
 }
 
 bool DiskArchive::Backlogged() { return writer_->queued_bytes() > kMaxBacklogBytes; }

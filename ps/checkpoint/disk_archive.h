@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "ps/checkpoint/checkpoint.h"
 #include "ps/checkpoint/checkpoint_writer.h"
@@ -16,13 +17,20 @@ namespace shoal {
 // The archive in a run's folder, which the caller has locked.
 class DiskArchive : public Archive {
  public:
-  // `config_hash` tells this coordinator's config from any other. `warn` gets a line for each
-  // damaged checkpoint, which is renamed rather than removed.
-  DiskArchive(std::string run_dir, uint64_t config_hash,
-              std::function<void(std::string_view)> warn);
+  struct Options {
+    FolderLocator locate;
+    RunIds runs = {0};         // A checkpoint of any other run is never used.
+    uint64_t config_hash = 0;  // Tells this coordinator's config from any other.
+    // Gets a line for each checkpoint that cannot be used, which is renamed rather than removed.
+    std::function<void(std::string_view)> warn;
+    // Says which best model the checkpoint of a step is to name. It may be null.
+    std::function<std::optional<BestSoFar>(int64_t step)> name_best;
+  };
+
+  explicit DiskArchive(Options options) : options_(std::move(options)) {}
 
   // As last saved. The job is 0 unless they were saved with the same config.
-  Terms LoadTerms() const;
+  absl::StatusOr<Terms> LoadTerms() const;
 
   absl::Status SaveTerms(const Terms& terms) override;
   absl::StatusOr<std::optional<Commit>> OpenNewest() override;
@@ -34,9 +42,7 @@ class DiskArchive : public Archive {
   std::optional<absl::Status> SaveOutcome() override { return writer_->outcome(); }
 
  private:
-  std::string run_dir_;
-  uint64_t config_hash_;
-  std::function<void(std::string_view)> warn_;
+  Options options_;
   std::optional<Checkpoint> opened_;
   std::optional<CheckpointWriter> writer_;
 };

@@ -2,7 +2,9 @@
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
+#include <sys/resource.h>
 
+#include <atomic>
 #include <filesystem>
 #include <random>
 
@@ -31,14 +33,25 @@ class DiskArchiveTest : public testing::Test {
     manifest_.parameters.Freeze(1);
     manifest_.export_files["vocab.txt"] = "\xff\n";
     EXPECT_TRUE(CreateDirectories(config_.output_dir).ok());
-    archive_.emplace(config_.output_dir, 1,
-                     [this](std::string_view line) { warnings_.emplace_back(line); });
+    archive_.emplace(Options(/*config_hash=*/1));
+  }
+
+  DiskArchive::Options Options(uint64_t config_hash, uint64_t run = 7) {
+    return {.locate = [this]() -> absl::StatusOr<std::string> {
+              if (is_own_) return config_.output_dir;
+              return absl::AbortedError("the folder is another job's");
+            },
+            .runs = {run},
+            .config_hash = config_hash,
+            .warn = [this](std::string_view line) { warnings_.emplace_back(line); },
+            .name_best = [](int64_t step) { return BestSoFar{step - 1, 0.1, 2}; }};
   }
 
   // Weights are 1, 2, 9, 3; first moments 4, 5, 6; second moments 7, 8, and the step.
   absl::Status Save(int64_t step, bool whole = true) {
-    archive_->BeginSave(config_, manifest_,
-                        {{step, step - 1, 1, 7, 0.1}, true, 0.25, 1e-3, {0.1, 1, 1}});
+    archive_->BeginSave(
+        config_, manifest_,
+        {{step, step - 1, 1, 7, 0.1, 0, 0, 3, true}, true, 0.25, 1e-3, {0.1, 1, 1}});
     for (const auto& [chunk, values] :
          {std::pair(1, std::vector<float>{3, 6, static_cast<float>(step)}),
           {2, {9}},
@@ -57,6 +70,7 @@ class DiskArchiveTest : public testing::Test {
     return absl::StrCat(CheckpointPath(config_.output_dir, step), "/", name);
   }
 
+  std::atomic<bool> is_own_ = true;
   Config config_;
   Manifest manifest_;
   std::vector<std::string> warnings_;
@@ -76,6 +90,10 @@ TEST_F(DiskArchiveTest, ReadsTheNewestAndKeepsOnlySome) {
   EXPECT_EQ(
       std::tuple(commit.position.step, commit.position.updates, commit.position.seconds, commit.lr),
       std::tuple(10, 9, 0.1, 1e-3));
+  EXPECT_EQ(std::tuple(commit.position.non_finite_steps, commit.position.last),
+            std::tuple(3, true));
+  const BestSoFar best = ReadIndex(Path(10, ""))->best.value();
+  EXPECT_EQ(std::tuple(best.step, best.value, best.evaluations_since), std::tuple(9, 0.1, 2));
   EXPECT_THAT(commit.trust_ratios, ElementsAre(0.1, 1, 1));
   EXPECT_THAT(archive_->Read(0)->As<float>(), ElementsAre(1, 2, 4, 5, 7, 8));
   EXPECT_THAT(archive_->Read(1)->As<float>(), ElementsAre(3, 6, 10));
@@ -114,6 +132,39 @@ TEST_F(DiskArchiveTest, AFileThatCannotBeReadNowIsNotDamage) {
   EXPECT_THAT(CheckpointSteps(config_.output_dir), ElementsAre(1));
 }
 
+TEST_F(DiskArchiveTest, ALackOfDescriptorsIsNotALackOfCheckpoints) {
+  ASSERT_TRUE(Save(1).ok());
+  rlimit usual;
+  ASSERT_EQ(getrlimit(RLIMIT_NOFILE, &usual), 0);
+  // Each limit lets the search get one file further.
+  for (rlimit limit = {0, usual.rlim_max};; ++limit.rlim_cur) {
+    ASSERT_EQ(setrlimit(RLIMIT_NOFILE, &limit), 0);
+    const absl::StatusOr<std::optional<Commit>> newest = archive_->OpenNewest();
+    ASSERT_EQ(setrlimit(RLIMIT_NOFILE, &usual), 0);
+    if (absl::IsResourceExhausted(newest.status())) continue;
+    ASSERT_TRUE(newest.ok() && newest->has_value()) << newest.status();
+    break;
+  }
+  EXPECT_THAT(warnings_, IsEmpty());
+}
+
+TEST_F(DiskArchiveTest, AnotherRunsCheckpointIsPassedOver) {
+  ASSERT_TRUE(Save(1).ok());
+  archive_.emplace(Options(1, /*run=*/8));
+  ASSERT_TRUE(Save(2).ok());
+  EXPECT_EQ(DiskArchive(Options(1)).OpenNewest().value()->position.step, 1);
+  EXPECT_THAT(warnings_, ElementsAre(HasSubstr("step 2 is another run's")));
+}
+
+TEST_F(DiskArchiveTest, AFolderThatIsNoLongerTheJobsIsLeftAlone) {
+  ASSERT_TRUE(Save(1).ok());
+  is_own_ = false;
+  EXPECT_TRUE(absl::IsAborted(Save(2)));
+  EXPECT_TRUE(absl::IsAborted(archive_->SaveTerms({1, 1, 1})));
+  EXPECT_TRUE(absl::IsAborted(archive_->OpenNewest().status()));
+  EXPECT_THAT(CheckpointSteps(config_.output_dir), ElementsAre(1));
+}
+
 TEST_F(DiskArchiveTest, ANewerFormatIsRefusedRatherThanPassedOver) {
   ASSERT_TRUE(Save(1).ok());
   const std::string json = *ReadFile(Path(1, kIndexFile), 1 << 20);
@@ -128,8 +179,8 @@ TEST_F(DiskArchiveTest, ANewerFormatIsRefusedRatherThanPassedOver) {
 
 TEST_F(DiskArchiveTest, TermsOutlastTheArchiveButTheJobOnlyWithItsConfig) {
   ASSERT_TRUE(archive_->SaveTerms({UINT64_MAX, 7, 5}).ok());
-  EXPECT_EQ(DiskArchive(config_.output_dir, 1, nullptr).LoadTerms().job, UINT64_MAX);
-  const Terms other = DiskArchive(config_.output_dir, 2, nullptr).LoadTerms();
+  EXPECT_EQ(DiskArchive(Options(1)).LoadTerms()->job, UINT64_MAX);
+  const Terms other = *DiskArchive(Options(2)).LoadTerms();
   EXPECT_EQ(std::tuple(other.job, other.newest, other.live), std::tuple(0, 7, 5));
 }
 

@@ -1,5 +1,6 @@
 #include "ps/checkpoint/index.h"
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 #include <stdexcept>
 
@@ -62,10 +63,30 @@ Manifest ReadManifest(const Json& json) {
   return manifest;
 }
 
+BestSoFar ReadBestSoFar(const Json& json) {
+  const BestSoFar best{json.at("step"), json.at("value"), json.at("evaluations_since")};
+  if (!IsStepCount(best.step) || !IsStepCount(best.evaluations_since)) {
+    throw std::invalid_argument("a count is out of range");
+  }
+  return best;
+}
+
 }  // namespace
 
+bool AreOfOneRun(const RunIds& a, const RunIds& b) {
+  return std::ranges::any_of(a, [&b](uint64_t id) { return b.contains(id); });
+}
+
 std::string IndexJson(const Index& index) {
-  const auto& [config, manifest, commit] = index;
+  const auto& [config, manifest, commit, run_ids, best_so_far] = index;
+  OrderedJson runs = OrderedJson::array();
+  for (const uint64_t id : run_ids) runs.push_back(Hex(id));
+  OrderedJson best;
+  if (best_so_far) {
+    best = {{"step", best_so_far->step},
+            {"value", best_so_far->value},
+            {"evaluations_since", best_so_far->evaluations_since}};
+  }
   OrderedJson parameters = OrderedJson::array();
   for (const Parameter& tensor : manifest.parameters.tensors()) {
     parameters.push_back({{"name", tensor.name},
@@ -94,6 +115,10 @@ std::string IndexJson(const Index& index) {
                             {"seconds", commit.position.seconds},
                             {"loss_scale", commit.position.loss_scale},
                             {"steps_at_loss_scale", commit.position.steps_at_loss_scale},
+                            {"non_finite_steps", commit.position.non_finite_steps},
+                            {"last", commit.position.last},
+                            {"runs", runs},
+                            {"best", best},
                             {"applied", commit.apply},
                             {"gradient_scale", commit.gradient_scale},
                             {"lr", commit.lr},
@@ -126,7 +151,9 @@ absl::StatusOr<Index> ParseIndex(std::string_view text, const std::string& path)
                             json.at("samples"),
                             json.at("seconds"),
                             json.value("loss_scale", 0.0),
-                            json.value("steps_at_loss_scale", int64_t{0})};
+                            json.value("steps_at_loss_scale", int64_t{0}),
+                            json.value("non_finite_steps", int64_t{0}),
+                            json.value("last", false)};
     Commit commit{position, json.at("applied"), json.at("gradient_scale"), json.at("lr"),
                   json.value("trust_ratios", std::vector<double>())};
     if (json.contains("idle")) {
@@ -135,7 +162,15 @@ absl::StatusOr<Index> ParseIndex(std::string_view text, const std::string& path)
       }
     }
     if (!IsPossible(commit)) throw std::invalid_argument("a count is out of range");
-    return Index{*std::move(config), ReadManifest(json), std::move(commit)};
+    Index index{*std::move(config), ReadManifest(json), std::move(commit)};
+    if (json.contains("runs")) {
+      index.runs.clear();
+      for (const Json& id : json.at("runs")) index.runs.insert(FromHex(id));
+    }
+    if (const auto best = json.find("best"); best != json.end() && !best->is_null()) {
+      index.best = ReadBestSoFar(*best);
+    }
+    return index;
   } catch (const std::exception& error) {
     return absl::DataLossError(absl::StrCat(path, ": ", error.what()));
   }

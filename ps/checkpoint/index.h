@@ -2,6 +2,9 @@
 #ifndef PS_CHECKPOINT_INDEX_H_
 #define PS_CHECKPOINT_INDEX_H_
 
+#include <cstdint>
+#include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 
@@ -13,11 +16,27 @@ namespace shoal {
 
 inline constexpr int kCheckpointFormat = 1;
 
+// Random numbers that tell the files of a run from those of others. A new run draws one, and a run
+// that goes on with others has theirs. The files of release 0.2.0 state none, and count as run 0.
+using RunIds = std::set<uint64_t>;
+
+bool AreOfOneRun(const RunIds& a, const RunIds& b);
+
+// Where the choice by train.best_metric stood when a checkpoint was begun.
+struct BestSoFar {
+  int64_t step = 0;  // It is 0 if no evaluation had given the metric as a number.
+  double value = 0;
+  // The evaluations that came after that step and before the checkpoint's.
+  int64_t evaluations_since = 0;
+};
+
 // All that is needed to go on with a job, or to export it, but for the tensors' values.
 struct Index {
   Config config;
   Manifest manifest;
   Commit commit;  // The one that led to those values.
+  RunIds runs = {0};
+  std::optional<BestSoFar> best;  // Unset if the job has no best_metric, or if it was not known.
 };
 
 std::string IndexJson(const Index& index);

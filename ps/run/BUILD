@@ -6,7 +6,6 @@ cc_library(
     hdrs = ["line_file.h"],
     deps = [
         "//common:descriptor",
-        "//common:files",
         "//common:status_macros",
         "@conda//:absl",
     ],
@@ -26,19 +25,73 @@ cc_library(
 )
 
 cc_library(
+    name = "folder_lock",
+    srcs = ["folder_lock.cc"],
+    hdrs = ["folder_lock.h"],
+    deps = [
+        "//common:descriptor",
+        "//common:files",
+        "//common:folders",
+        "//common:status_macros",
+        "//common:system_failure",
+        "//common/process",
+        "//common/transport:address",
+        "@conda//:absl",
+        "@conda//:xxhash",
+    ],
+)
+
+cc_library(
+    name = "summary",
+    srcs = ["summary.cc"],
+    hdrs = ["summary.h"],
+    deps = [
+        "//common:json_depth",
+        "//common/protocol:limits",
+        "//ps/coordinator:recorder",
+        "@conda//:json",
+    ],
+)
+
+cc_library(
     name = "run_directory",
     srcs = ["run_directory.cc"],
     hdrs = ["run_directory.h"],
     deps = [
+        ":folder_lock",
+        ":model_writer",
+        ":summary",
         "//common:config",
-        "//common:descriptor",
         "//common:files",
+        "//common:folders",
         "//common:status_macros",
         "//common/config_file",
-        "//common/process",
         "//common/transport:cluster_file",
         "//ps/checkpoint",
         "//ps/checkpoint:index",
+        "@conda//:absl",
+    ],
+)
+
+cc_library(
+    name = "model_layout",
+    srcs = ["model_layout.cc"],
+    hdrs = ["model_layout.h"],
+    deps = [
+        "//common:parameters",
+        "//common/safetensors:writer",
+    ],
+)
+
+cc_library(
+    name = "model_reader",
+    srcs = ["model_reader.cc"],
+    hdrs = ["model_reader.h"],
+    deps = [
+        ":model_layout",
+        "//common:descriptor",
+        "//common:parameters",
+        "//common:status_macros",
         "@conda//:absl",
     ],
 )
@@ -48,12 +101,27 @@ cc_library(
     srcs = ["model_writer.cc"],
     hdrs = ["model_writer.h"],
     deps = [
-        "//common:descriptor",
+        ":model_layout",
+        ":model_reader",
         "//common:files",
         "//common:status_macros",
         "//common/protocol:messages",
-        "//common/safetensors:writer",
         "@conda//:absl",
+    ],
+)
+
+cc_library(
+    name = "run_history",
+    srcs = ["run_history.cc"],
+    hdrs = ["run_history.h"],
+    deps = [
+        ":event_log",
+        ":line_file",
+        "//common:files",
+        "//common:json_depth",
+        "//common:status_macros",
+        "@conda//:absl",
+        "@conda//:json",
     ],
 )
 
@@ -64,13 +132,14 @@ cc_library(
     deps = [
         ":best_model",
         ":evaluation",
-        ":event_log",
         ":folder_recorder",
-        ":line_file",
         ":model_writer",
+        ":run_history",
+        ":summary",
         "//common:files",
-        "//common:json_depth",
+        "//common:folders",
         "//common:status_macros",
+        "//common:step_plan",
         "//common:text",
         "//common/monitor:vitals",
         "//common/process",
@@ -109,17 +178,40 @@ cc_library(
 )
 
 cc_library(
+    name = "best_folder",
+    srcs = ["best_folder.cc"],
+    hdrs = ["best_folder.h"],
+    deps = [
+        ":evaluation",
+        ":model_reader",
+        ":model_writer",
+        "//common:config",
+        "//common:files",
+        "//common:folders",
+        "//common:json_depth",
+        "//common:status_macros",
+        "//common/protocol:messages",
+        "//ps/checkpoint:checksums",
+        "//ps/checkpoint:index",
+        "@conda//:absl",
+    ],
+)
+
+cc_library(
     name = "best_model",
     srcs = ["best_model.cc"],
     hdrs = ["best_model.h"],
     deps = [
+        ":best_folder",
         ":evaluation",
-        "//common:config",
-        "//common:files",
+        ":line_file",
+        ":model_reader",
+        "//common:folders",
         "//common:json_depth",
-        "//common:metrics",
+        "//common:parameters",
         "//common:status_macros",
-        "//common/protocol:messages",
+        "//ps/checkpoint",
+        "//ps/checkpoint:index",
         "@conda//:absl",
     ],
 )
@@ -132,6 +224,7 @@ cc_library(
         ":evaluation",
         ":folder_recorder",
         "//common:files",
+        "//common:folders",
         "//common:status_macros",
         "//common:text",
         "@conda//:absl",
@@ -148,5 +241,30 @@ cc_library(
         "//common:status_macros",
         "@conda//:absl",
         "@conda//:json",
+    ],
+)
+
+cc_test(
+    name = "folder_lock_test",
+    size = "small",
+    srcs = ["folder_lock_test.cc"],
+    deps = [
+        ":folder_lock",
+        "//common:files",
+        "//common:folders",
+        "@conda//:gtest_main",
+    ],
+)
+
+cc_test(
+    name = "run_recorder_test",
+    size = "small",
+    srcs = ["run_recorder_test.cc"],
+    deps = [
+        ":run_recorder",
+        "//common:folders",
+        "//common/config_file",
+        "//ps/checkpoint:checksums",
+        "@conda//:gtest_main",
     ],
 )

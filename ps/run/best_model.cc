@@ -1,80 +1,196 @@
 #include "ps/run/best_model.h"
 
-#include <cmath>
-#include <filesystem>
-#include <utility>
-#include <vector>
+#include <algorithm>
+#include <set>
 
 #include "absl/strings/str_cat.h"
-#include "common/files.h"
+#include "common/folders.h"
 #include "common/json_depth.h"
-#include "common/metrics.h"
 #include "common/status_macros.h"
 
 namespace shoal {
 namespace {
 
-using Json = nlohmann::ordered_json;
-
-// It is written last, so a folder that has one is whole.
-constexpr std::string_view kRecordFile = "/evaluation.json";
-
-std::vector<std::string> StepFolders(const std::string& root) {
-  std::vector<std::string> folders;
-  std::error_code error;
-  for (std::filesystem::directory_iterator entry(root, error), end; !error && entry != end;
-       entry.increment(error)) {
-    if (entry->path().filename().string().starts_with("step-")) folders.push_back(entry->path());
-  }
-  return folders;
-}
+constexpr std::string_view kWayToGoOn =
+    "put it back from a copy, or give --allow-change train.best_metric to choose among the models "
+    "that are left and those to come";
 
 }  // namespace
 
-BestModel::BestModel(const Config& config, const Manifest& manifest, int64_t total_steps)
-    : root_(config.output_dir + "/best"),
-      metric_(config.train.best_metric),
-      data_(absl::StrCat(absl::Hex(manifest.eval_fingerprint, absl::kZeroPad16))) {
-  for (const std::string& folder : StepFolders(root_)) {
-    Json record =
-        ParseOrderedJson(ReadFile(absl::StrCat(folder, kRecordFile), 1 << 20).value_or(""));
-    if (!record.is_object() || record["metric"] != metric_ || record["data"] != data_ ||
-        !record["step"].is_number_integer()) {
-      continue;
+absl::StatusOr<BestModel::Origin> BestModel::FindOrigin(const std::string& run_dir,
+                                                        int64_t step) const {
+  ASSIGN_OR_RETURN(const std::vector<int64_t> steps, ListSteps(CheckpointsFolder(run_dir)));
+  for (const int64_t saved : steps) {
+    if (saved > step) continue;
+    const absl::StatusOr<Index> index = ReadIndex(CheckpointPath(run_dir, saved));
+    if (absl::IsDataLoss(index.status())) continue;
+    RETURN_IF_ERROR(index.status());
+    if (!AreOfOneRun(index->runs, options_.runs)) continue;
+    if (Criterion::Of(index->config, index->manifest) != options_.criterion) {
+      return Origin{.step = saved, .same_criterion = false};
     }
-    const auto step = record["step"].get<int64_t>();
-    if (step <= total_steps && folder == FolderOf(step) && IsBeatenBy(record["eval"])) {
-      best_ = {step, record["eval"]};
-    }
+    return Origin{.step = saved, .best = index->best};
   }
+  return Origin();
+}
+
+absl::StatusOr<BestFolder> BestModel::Open(int64_t step) const {
+  ASSIGN_OR_RETURN(const std::string run_dir, options_.locate());
+  ASSIGN_OR_RETURN(BestFolder folder, BestFolder::Open(run_dir, step, options_.parameters));
+  if (AreOfOneRun(folder.record.runs, options_.runs)) return folder;
+  return absl::DataLossError(BestPath(run_dir, step) + " is another run's");
+}
+
+absl::Status BestModel::GoBackTo(int64_t step, const LineFile& evaluations, int64_t exported_step) {
+  ASSIGN_OR_RETURN(const std::string run_dir, options_.locate());
+  ASSIGN_OR_RETURN(Origin origin, FindOrigin(run_dir, step));
+  // A checkpoint that names no best may have had its best replaced by a later one, which stands.
+  const int64_t last = origin.best ? std::max(step, origin.best->step) : options_.total_steps;
+  ASSIGN_OR_RETURN(const std::vector<int64_t> kept, ListSteps(BestsFolder(run_dir)));
+  best_.reset();
+  weights_.reset();
+  for (const int64_t candidate : kept) {
+    if (candidate > last || best_) continue;
+    absl::StatusOr<BestFolder> folder = Open(candidate);
+    if (absl::IsDataLoss(folder.status())) continue;
+    RETURN_IF_ERROR(folder.status());
+    if (folder->record.criterion == options_.criterion) best_ = std::move(folder->record);
+  }
+
+  ASSIGN_OR_RETURN(std::optional<int64_t> lost, FindLostStep(origin, step, evaluations));
+  if (origin.same_criterion && exported_step > (best_ ? best_->step : 0)) lost = exported_step;
+  if (lost && !options_.accepts_loss) return Loss(*lost, kWayToGoOn);
+  if (lost || (!origin.same_criterion && !best_)) {
+    options_.say(absl::StrCat(lost ? "the best model is lost"
+                                   : "train.best_metric, its settings or its data have changed",
+                              ", so the choice starts again from step ",
+                              best_ ? best_->step : step));
+    origin.best = BestSoFar();
+  }
+  origin_ = origin;
+  for (const int64_t candidate : kept) {
+    if (candidate > last) RetireFolder(BestPath(run_dir, candidate));
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::optional<int64_t>> BestModel::FindLostStep(const Origin& origin, int64_t step,
+                                                               const LineFile& evaluations) const {
+  const Criterion& criterion = options_.criterion;
+  std::optional<int64_t> lost;
+  std::optional<double> standing = best_ ? std::optional(best_->value()) : std::nullopt;
+  const auto consider = [&](int64_t evaluated, double value) {
+    if (standing && !criterion.Beats(value, *standing)) return;
+    lost = evaluated;
+    standing = value;
+  };
+  if (origin.best && origin.best->step > 0) consider(origin.best->step, origin.best->value);
+
+  // The evaluations that the checkpoint does not speak for are known from their lines.
+  const int64_t first = origin.best ? origin.step : best_ ? best_->step : 0;
+  bool has_lines = false;
+  RETURN_IF_ERROR(evaluations.ForEachLine([&](std::string_view text) {
+    const Evaluation line = ParseOrderedJson(text);
+    const auto found = line.find("step");
+    if (found == line.end() || !found->is_number_integer()) return;
+    has_lines = true;
+    const auto evaluated = found->get<int64_t>();
+    const std::optional<double> value = criterion.ValueIn(line);
+    if (value && first <= evaluated && evaluated < step) consider(evaluated, *value);
+  }));
+  if (!origin.best && !best_ && !has_lines && step > options_.eval_interval) lost = 0;
+  return lost;
+}
+
+absl::Status BestModel::Loss(int64_t step, std::string_view way_out) const {
+  ASSIGN_OR_RETURN(const std::string run_dir, options_.locate());
+  std::string reason = BestsFolder(run_dir) + " does not have it";
+  if (step > 0) {
+    const absl::Status opened = Open(step).status();
+    if (absl::IsDataLoss(opened)) reason = opened.message();
+  }
+  return absl::InvalidArgumentError(
+      absl::StrCat("the run's best model", step > 0 ? absl::StrCat(", of step ", step, ",") : "",
+                   " is lost or damaged (", reason, "); ", way_out));
+}
+
+absl::Status BestModel::TakeExported(int64_t step) {
+  absl::StatusOr<BestFolder> folder = Open(step);
+  if (absl::IsDataLoss(folder.status())) {
+    return Loss(step,
+                "the run had finished, and its model/ is as it was; put the best model back from a "
+                "copy, or choose another output_dir to train anew");
+  }
+  RETURN_IF_ERROR(folder.status());
+  best_ = std::move(folder->record);
+  weights_ = std::move(folder->weights);
+  return absl::OkStatus();
 }
 
 bool BestModel::IsBeatenBy(const Evaluation& evaluation) const {
-  const auto found = evaluation.find(metric_);
-  if (found == evaluation.end() || !found->is_number()) return false;
-  const auto value = found->get<double>();
-  if (!std::isfinite(value)) return false;
-  if (!best_) return true;
-  const auto standing = best_->evaluation[metric_].get<double>();
-  return LowerIsBetter(metric_) ? value < standing : value > standing;
+  const std::optional<double> value = options_.criterion.ValueIn(evaluation);
+  return value && (!best_ || options_.criterion.Beats(*value, best_->value()));
 }
 
-std::string BestModel::FolderOf(int64_t step) const { return absl::StrCat(root_, "/step-", step); }
+int64_t BestModel::EvaluationsSinceBest(int64_t step) const {
+  const auto planned_after = [&](int64_t earlier) {
+    return std::max<int64_t>(0, step / options_.eval_interval - earlier / options_.eval_interval);
+  };
+  const int64_t best_step = best_ ? best_->step : 0;
+  if (!origin_.best || best_step >= origin_.step) return planned_after(best_step);
+  // The interval may have been another before the checkpoint.
+  return origin_.best->evaluations_since + planned_after(origin_.step - 1);
+}
 
-absl::Status BestModel::Accept(Entry entry) {
-  const std::string folder = FolderOf(entry.step);
-  const Json record = {
-      {"step", entry.step}, {"metric", metric_}, {"data", data_}, {"eval", entry.evaluation}};
-  RETURN_IF_ERROR(WriteFileAtomically(absl::StrCat(folder, kRecordFile), record.dump(2) + "\n"));
-  best_ = std::move(entry);
-  for (const std::string& other : StepFolders(root_)) {
-    if (other == folder) continue;
-    // The record first, so that a crash leaves no part of a model that looks whole.
-    std::error_code ignored;
-    std::filesystem::remove(absl::StrCat(other, kRecordFile), ignored);
-    std::filesystem::remove_all(other, ignored);
-  }
+absl::Status BestModel::Accept(const std::string& staging, int64_t step,
+                               const Evaluation& evaluation) {
+  ASSIGN_OR_RETURN(const std::string run_dir, options_.locate());
+  BestRecord record{step, options_.criterion, evaluation, options_.runs};
+  RETURN_IF_ERROR(PublishBest(staging, run_dir, record));
+  best_ = std::move(record);
+  weights_.reset();
+  Prune();
   return absl::OkStatus();
+}
+
+absl::StatusOr<const ModelReader*> BestModel::Weights() {
+  if (!best_) return absl::InternalError("no best model is kept");
+  if (!weights_) {
+    absl::StatusOr<BestFolder> folder = Open(best_->step);
+    if (absl::IsDataLoss(folder.status())) return Loss(best_->step, kWayToGoOn);
+    RETURN_IF_ERROR(folder.status());
+    weights_ = std::move(folder->weights);
+  }
+  return &*weights_;
+}
+
+BestSoFar BestModel::NameForCheckpoint(int64_t step) {
+  const BestSoFar best = {best_ ? best_->step : 0, best_ ? best_->value() : 0,
+                          EvaluationsSinceBest(step - 1)};
+  Prune();
+  begun_checkpoint_ = step;
+  named_steps_[step] = best.step;
+  return best;
+}
+
+void BestModel::Prune() {
+  const absl::StatusOr<std::string> run_dir = options_.locate();
+  if (!run_dir.ok() || !best_) return;
+  absl::StatusOr<std::vector<int64_t>> checkpoints = ListSteps(CheckpointsFolder(*run_dir));
+  if (!checkpoints.ok()) return;
+  if (begun_checkpoint_ > 0) checkpoints->push_back(begun_checkpoint_);
+  std::set<int64_t> needed = {best_->step};
+  for (const int64_t saved : *checkpoints) {
+    if (!named_steps_.contains(saved)) {
+      const absl::StatusOr<Index> index = ReadIndex(CheckpointPath(*run_dir, saved));
+      if (!index.ok() && !absl::IsDataLoss(index.status())) return;
+      named_steps_[saved] = index.ok() && index->best ? index->best->step : 0;
+    }
+    needed.insert(named_steps_[saved]);
+  }
+  for (const int64_t step : ListSteps(BestsFolder(*run_dir)).value_or(std::vector<int64_t>())) {
+    if (!needed.contains(step)) RetireFolder(BestPath(*run_dir, step));
+  }
 }
 
 }  // namespace shoal

@@ -2,42 +2,91 @@
 #define PS_RUN_BEST_MODEL_H_
 
 #include <cstdint>
+#include <functional>
+#include <map>
 #include <optional>
 #include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
 
 #include "absl/status/status.h"
-#include "common/config.h"
-#include "common/protocol/messages.h"
+#include "absl/status/statusor.h"
+#include "common/parameters.h"
+#include "ps/checkpoint/checkpoint.h"
+#include "ps/checkpoint/index.h"
+#include "ps/run/best_folder.h"
 #include "ps/run/evaluation.h"
+#include "ps/run/line_file.h"
+#include "ps/run/model_reader.h"
 
 namespace shoal {
 
-// The best model so far by `train.best_metric`, kept in output_dir/best/step-N so that it outlasts
-// the process. Of equals the earliest stands, so replaying steps changes nothing.
+// The choice of the best model by `train.best_metric`. Of equals the earliest stands. The choice
+// goes back with the job: after a return to a checkpoint it is what it was there, so each model
+// stays in best/ for as long as a checkpoint names it.
 class BestModel {
  public:
-  struct Entry {
-    int64_t step;
-    Evaluation evaluation;
+  struct Options {
+    FolderLocator locate;
+    RunIds runs;
+    ParameterList parameters;
+    Criterion criterion;
+    int64_t total_steps = 0;
+    int64_t eval_interval = 1;
+    bool accepts_loss = false;  // The user has allowed the choice to go on without a lost model.
+    std::function<void(std::string_view)> say;
   };
 
-  // Takes up an earlier run's, if that was judged by the same metric on the same data and lies
-  // within `total_steps`.
-  BestModel(const Config& config, const Manifest& manifest, int64_t total_steps);
+  explicit BestModel(Options options) : options_(std::move(options)) {}
 
-  const std::optional<Entry>& best() const { return best_; }
+  // Sets the choice to what it was at `step`, and removes the models of later steps. If the best
+  // model is lost or damaged the result is InvalidArgument. `evaluations` is evaluations.jsonl.
+  // `exported_step` is the best step of a run that finished at `step`, and is otherwise 0.
+  absl::Status GoBackTo(int64_t step, const LineFile& evaluations, int64_t exported_step);
+  // Takes the model that a finished run exported as the best, whatever it was judged by.
+  absl::Status TakeExported(int64_t step);
+
+  const std::optional<BestRecord>& best() const { return best_; }
   // Never, if the metric is not a number.
   bool IsBeatenBy(const Evaluation& evaluation) const;
+  // Counts the evaluations after the best one, up to that after `step`. It counts by the plan, so
+  // that no evaluation which comes again counts twice.
+  int64_t EvaluationsSinceBest(int64_t step) const;
 
-  std::string FolderOf(int64_t step) const;
-  // Makes the model that is whole in FolderOf(entry.step) the best, and removes the others.
-  absl::Status Accept(Entry entry);
+  // Makes the model that is whole in `staging`, from MakeStagingFolder, the best.
+  absl::Status Accept(const std::string& staging, int64_t step, const Evaluation& evaluation);
+
+  // The best model's weights, which the first call checks. They are good until the choice changes.
+  absl::StatusOr<const ModelReader*> Weights();
+
+  // What the checkpoint of `step`, which is begun now, is to name.
+  BestSoFar NameForCheckpoint(int64_t step);
+  // Removes the models that neither are the best nor are named by a checkpoint.
+  void Prune();
 
  private:
-  std::string root_;
-  std::string metric_;
-  std::string data_;
-  std::optional<Entry> best_;
+  // What a checkpoint says of the choice.
+  struct Origin {
+    int64_t step = 0;
+    bool same_criterion = true;
+    std::optional<BestSoFar> best = BestSoFar();
+  };
+
+  // From the newest checkpoint up to `step`, or else from the job's start.
+  absl::StatusOr<Origin> FindOrigin(const std::string& run_dir, int64_t step) const;
+  absl::StatusOr<BestFolder> Open(int64_t step) const;
+  // The step of a model that was better than best_ by `step`; 0 if that step is not known.
+  absl::StatusOr<std::optional<int64_t>> FindLostStep(const Origin& origin, int64_t step,
+                                                      const LineFile& evaluations) const;
+  absl::Status Loss(int64_t step, std::string_view way_out) const;
+
+  Options options_;
+  Origin origin_;
+  std::optional<BestRecord> best_;
+  std::optional<ModelReader> weights_;
+  std::map<int64_t, int64_t> named_steps_;  // The best step that each checkpoint names.
+  int64_t begun_checkpoint_ = 0;            // The newest one, which may not have appeared yet.
 };
 
 }  // namespace shoal

@@ -83,7 +83,7 @@ void Console::Say(std::string_view line) {
 
 void Console::LogOnly(std::string_view line) {
   // A full disk is reported by the files that matter.
-  log_.Append(LogLine(line)).IgnoreError();
+  if (log_) log_->Append(LogLine(line)).IgnoreError();
 }
 
 void Console::Redraw(std::string_view above) {

@@ -2,6 +2,7 @@
 #define PS_RUN_CONSOLE_H_
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -27,6 +28,9 @@ class Console {
   // For what is shown elsewhere.
   void LogOnly(std::string_view line);
 
+  // Leaves the log to the job that has taken the folder over.
+  void CloseLog() { log_.reset(); }
+
   // Writes as much of what is waiting as the reader takes now.
   void Flush();
 
@@ -51,7 +55,7 @@ class Console {
 
   void Redraw(std::string_view above);
 
-  LineFile log_;
+  std::optional<LineFile> log_;
   bool terminal_;
   std::string live_line_;
   std::string unread_;

@@ -20,13 +20,14 @@ Evaluation MakeEvaluation(const Config& config, int64_t rows, const Tally& tally
 
 std::string Describe(const Config& config, const Evaluation& evaluation) {
   constexpr int kMostShown = 3;
+  if (evaluation.empty()) return "no results";
   std::string line;
   if (config.model.is_external()) {
     for (const auto& [name, value] : evaluation.items()) {
       absl::StrAppendFormat(&line, "%s%s %.5g", line.empty() ? "" : ", ", name,
                             value.get<double>());
     }
-    return line.empty() ? "no results" : line;
+    return line;
   }
   for (int rank = 0; const std::string& name : MetricNames(config)) {
     if (rank++ >= kMostShown && name != config.train.best_metric) continue;

@@ -29,7 +29,19 @@ void FolderRecorder::OnMembers(const std::vector<ProcessEntry>& servers,
   SetVital(Vital::kWorkers, static_cast<double>(workers.size()));
   for (const ProcessEntry& worker : workers) hardware_.insert(worker.hardware);
   most_workers_ = std::max(most_workers_, workers.size());
-  WarnOnFailure(WriteClusterFile(directory_.path(), cluster_));
+  WriteCluster();
+}
+
+void FolderRecorder::WriteCluster() {
+  const absl::StatusOr<std::string> folder = directory_.Locate();
+  if (!folder.ok()) return;
+  const absl::Status written = WriteClusterFile(*folder, cluster_);
+  cluster_is_written_ = written.ok();
+  WarnOnFailure(written);
+}
+
+void FolderRecorder::CatchUp() {
+  if (!cluster_is_written_) WriteCluster();
 }
 
 void FolderRecorder::OnEnd(const absl::Status& outcome) {
@@ -39,7 +51,7 @@ void FolderRecorder::OnEnd(const absl::Status& outcome) {
   cluster_.state = outcome.ok() || still_finished ? JobState::kFinished
                    : absl::IsCancelled(outcome)   ? JobState::kStopped
                                                   : JobState::kFailed;
-  WarnOnFailure(WriteClusterFile(directory_.path(), cluster_));
+  WriteCluster();
 }
 
 }  // namespace shoal

@@ -25,8 +25,11 @@ class FolderRecorder : public Recorder {
   void OnMembers(const std::vector<ProcessEntry>& servers,
                  const std::vector<ProcessEntry>& workers) override;
 
+  // Writes what could not be written earlier, as on a full disk. The caller repeats it often.
+  virtual void CatchUp();
+
   // Leaves the job's last state in cluster.json.
-  void OnEnd(const absl::Status& outcome);
+  virtual void OnEnd(const absl::Status& outcome);
 
  protected:
   // For what the job can go on without, so that a full disk costs no work.
@@ -34,12 +37,15 @@ class FolderRecorder : public Recorder {
 
   const RunDirectory& directory_;
   Console& console_;
-  bool started_ = false;  // For OnStart to set.
+  bool started_ = false;  // OnStart sets it once the run undoes an earlier one's end.
   ClusterFile cluster_;
   std::set<std::string> hardware_;  // Of every worker that took part.
   size_t most_workers_ = 0;
 
  private:
+  void WriteCluster();
+
+  bool cluster_is_written_ = true;
   std::map<std::string, absl::Time> warned_at_;  // By message, so that one hides no other.
 };
 

@@ -26,13 +26,12 @@ class LineFile {
   // Removes a last line that is incomplete, and then lines from the end until `keep` likes one.
   absl::Status DropFromEnd(const std::function<bool(std::string_view line)>& keep);
 
-  const std::string& path() const { return path_; }
+  // Visits every whole line, written or waiting, without its line break.
+  absl::Status ForEachLine(const std::function<void(std::string_view line)>& visit) const;
 
  private:
-  LineFile(std::string path, Descriptor file, int64_t size)
-      : path_(std::move(path)), file_(std::move(file)), size_(size) {}
+  LineFile(Descriptor file, int64_t size) : file_(std::move(file)), size_(size) {}
 
-  std::string path_;
   Descriptor file_;
   int64_t size_;
   std::string unwritten_;

@@ -11,7 +11,8 @@
 #include "absl/types/span.h"
 #include "common/files.h"
 #include "common/protocol/messages.h"
-#include "common/safetensors/writer.h"
+#include "ps/run/model_layout.h"
+#include "ps/run/model_reader.h"
 
 namespace shoal {
 
@@ -23,23 +24,19 @@ class ModelWriter {
 
   static absl::StatusOr<ModelWriter> Create(const std::string& folder, const Manifest& manifest);
 
-  // The stretch of the flat space that starts at `offset`.
+  // The range of the flat space that starts at `offset`.
   absl::Status Write(int64_t offset, absl::Span<const float> values);
 
-  // All of the flat space, from a folder that a ModelWriter wrote for the same tensors.
-  absl::Status CopyWeightsFrom(const std::string& folder);
+  // All of the flat space, from a model with the same tensors.
+  absl::Status CopyWeightsFrom(const ModelReader& source);
 
   absl::Status Publish();
 
  private:
-  // Gives each name of each tensor its place in the data.
-  std::vector<SafetensorsEntry> Place();
+  explicit ModelWriter(const ParameterList& parameters) : layout_(parameters) {}
 
+  ModelLayout layout_;
   std::vector<AtomicFile> files_;  // The weights are last.
-  std::vector<Parameter> tensors_;
-  std::vector<std::vector<int64_t>> places_;  // By tensor and name, in bytes.
-  int64_t data_offset_ = 0;
-  int64_t data_bytes_ = 0;
 };
 
 }  // namespace shoal

@@ -1,55 +1,35 @@
 #include "ps/run/run_recorder.h"
 
+#include <array>
 #include <cstdio>
-#include <fstream>
-#include <map>
+#include <filesystem>
+#include <memory>
 #include <nlohmann/json.hpp>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "absl/time/clock.h"
 #include "common/files.h"
-#include "common/json_depth.h"
+#include "common/folders.h"
 #include "common/monitor/vitals.h"
 #include "common/process/process.h"
 #include "common/status_macros.h"
+#include "common/step_plan.h"
 #include "common/text.h"
+#include "ps/run/summary.h"
 
 namespace shoal {
 namespace {
 
 using Json = nlohmann::ordered_json;
 
-double UnixSeconds() { return absl::ToDoubleSeconds(absl::Now() - absl::UnixEpoch()); }
-
-// The whole number under `key` in one of our own lines.
-std::optional<int64_t> Field(std::string_view line, const char* key) {
-  const Json json = ParseOrderedJson(line);
-  const auto found = json.find(key);
-  if (found == json.end() || !found->is_number_integer()) return std::nullopt;
-  return found->get<int64_t>();
-}
-
-// Opens `file` if need be, and drops the lines of steps after `step`.
-absl::Status Rewind(std::optional<LineFile>& file, const std::string& path, int64_t step) {
-  if (!file) {
-    ASSIGN_OR_RETURN(file, LineFile::Open(path));
+absl::StatusOr<ModelWriter> BeginExport(const std::string& run_dir, const Manifest& manifest) {
+  const std::string folder = run_dir + "/model";
+  RemovePartialFiles(absl::StrCat(folder, "/", ModelWriter::kWeightsFile));
+  for (const auto& [name, content] : manifest.export_files) {
+    RemovePartialFiles(absl::StrCat(folder, "/", name));
   }
-  return file->DropFromEnd(
-      [step](std::string_view line) { return Field(line, "step").value_or(step + 1) <= step; });
-}
-
-// From the file, which has each applied step once, whatever was resumed or replayed.
-Json StalenessHistogram(const std::string& metrics_path) {
-  std::map<int64_t, int64_t> counts;
-  std::ifstream metrics(metrics_path);
-  for (std::string line; std::getline(metrics, line);) {
-    if (const auto staleness = Field(line, "staleness")) ++counts[*staleness];
-  }
-  Json histogram = Json::object();
-  for (const auto& [staleness, steps] : counts) histogram[absl::StrCat(staleness)] = steps;
-  return histogram;
+  return ModelWriter::Create(folder, manifest);
 }
 
 }  // namespace
@@ -59,47 +39,93 @@ absl::Status RunRecorder::OnResolved(const Config& config, const Manifest& manif
   config_ = config;
   manifest_ = manifest;
   total_steps_ = total_steps;
-  if (!config.train.best_metric.empty()) best_model_.emplace(config, manifest, total_steps);
-  config_is_recorded_ = !directory_.changes_job();
-  return config_is_recorded_ ? directory_.WriteJob(config, manifest) : absl::OkStatus();
+  ASSIGN_OR_RETURN(const StepPlan plan, StepPlan::Create(config, manifest.train_samples));
+  best_model_.emplace(BestModel::Options{
+      .locate = directory_.Locator(),
+      .runs = directory_.runs(),
+      .parameters = manifest.parameters,
+      .criterion = Criterion::Of(config, manifest),
+      .total_steps = total_steps,
+      .eval_interval = config.train.eval_every_steps.value_or(plan.steps_per_epoch()),
+      .accepts_loss = directory_.MayChange("train.best_metric"),
+      .say = [this](std::string_view line) { console_.Say(line); }});
+  has_summary_ = directory_.finished().has_value();
+  job_is_recorded_ = false;
+  if (directory_.changes_job() || has_summary_) return absl::OkStatus();
+  absl::Status recorded = RecordJob();
+  // The earlier record is of the same job, and will do until there is room.
+  if (absl::IsResourceExhausted(recorded) && directory_.earlier_manifest()) return absl::OkStatus();
+  return recorded;
+}
+
+absl::Status RunRecorder::RecordJob() {
+  if (!job_is_recorded_) RETURN_IF_ERROR(directory_.WriteJob(config_, manifest_));
+  job_is_recorded_ = true;
+  return absl::OkStatus();
+}
+
+void RunRecorder::CatchUp() {
+  FolderRecorder::CatchUp();
+  if (made_a_step_) WarnOnFailure(RecordJob());
 }
 
 absl::Status RunRecorder::OnStart(const Position& position) {
-  if (position.step > total_steps_) {
+  const int64_t step = position.step;
+  if (step > total_steps_) {
     return absl::InvalidArgumentError(absl::StrCat(
-        "the run is at step ", position.step, ", past the ", Counted(total_steps_, "step"),
+        "the run is at step ", step, ", past the ", Counted(total_steps_, "step"),
         " of this config; `shoal export --step` gives the model of an earlier checkpoint"));
   }
+  ASSIGN_OR_RETURN(const std::string run_dir, directory_.Locate());
+  DiscardModel();
+  awaits_best_weights_ = best_is_exported_ = false;
+  const bool at_earlier_end = has_summary_ && directory_.finished()->ending.step == step;
+  is_rerun_ = at_earlier_end && (step == total_steps_ || directory_.earlier_ending());
+  // The model is the earlier run's, so the files that describe it are too.
+  if (is_rerun_ && directory_.changes_job()) {
+    manifest_.export_files = directory_.earlier_manifest()->export_files;
+  }
+  if (!history_) {
+    ASSIGN_OR_RETURN(history_, RunHistory::Open(run_dir));
+  }
+  RETURN_IF_ERROR(RestoreBest(step));
+  if (!at_earlier_end) RemoveSummary();
+  if (keeps_records()) {
+    RETURN_IF_ERROR(history_->GoBackTo(step));
+    WarnOnFailure(history_->BeginEvents(run_dir, step));
+  }
+  if (!started_ && !is_rerun_ && step > 0 && directory_.Changes("model.pretrained")) {
+    console_.Say(
+        absl::StrCat("the weights are those of step ", step,
+                     "; to start from the new model.pretrained, choose another output_dir"));
+  }
   console_.StartFrom(position);
-  started_ = true;
-  model_.reset();
-  new_best_step_.reset();
-  if (position.step < total_steps_) std::remove(directory_.Path("summary.json").c_str());
-  RETURN_IF_ERROR(Rewind(metrics_, directory_.Path("metrics.jsonl"), position.step));
-  RETURN_IF_ERROR(Rewind(evaluations_, directory_.Path("evaluations.jsonl"), position.step - 1));
-  WarnOnFailure(BeginEvents(position.step));
-  SetVital(Vital::kStep, static_cast<double>(position.step));
+  started_ = !is_rerun_;
+  SetVital(Vital::kStep, static_cast<double>(step));
   seconds_before_ = position.seconds;
   return absl::OkStatus();
 }
 
-// The evaluation after `step` will come again, so that step is voided too, and its line repeated.
-// A folder without events gets all the lines.
-absl::Status RunRecorder::BeginEvents(int64_t step) {
-  const std::string folder = directory_.Path("tensorboard");
-  const int64_t first_step = IsDirectory(folder) ? step : 0;
-  events_.reset();
-  ASSIGN_OR_RETURN(events_, EventLog::Begin(folder, first_step, UnixSeconds()));
-  for (const auto& [section, file] :
-       {std::pair("train", &*metrics_), std::pair("eval", &*evaluations_)}) {
-    std::ifstream lines(file->path());
-    for (std::string text; std::getline(lines, text);) {
-      if (Field(text, "step").value_or(-1) < first_step) continue;
-      const Json line = ParseOrderedJson(text);
-      if (line.value("time", Json()).is_number()) RETURN_IF_ERROR(events_->Add(section, line));
-    }
-  }
+absl::Status RunRecorder::RestoreBest(int64_t step) {
+  const std::optional<FinishedRun>& finished = directory_.finished();
+  const int64_t exported = has_summary_ && finished->ending.step == step ? finished->best_step : 0;
+  best_is_restored_ = false;
+  if (is_rerun_ && exported > 0) return best_model_->TakeExported(exported);
+  if (!chooses_best()) return absl::OkStatus();
+  RETURN_IF_ERROR(best_model_->GoBackTo(step, history_->evaluations(), exported));
+  best_is_restored_ = true;
   return absl::OkStatus();
+}
+
+std::optional<BestSoFar> RunRecorder::NameBest(int64_t step) {
+  return best_is_restored_ ? std::optional(best_model_->NameForCheckpoint(step)) : std::nullopt;
+}
+
+void RunRecorder::RemoveSummary() {
+  has_summary_ = false;
+  if (const absl::StatusOr<std::string> run_dir = directory_.Locate(); run_dir.ok()) {
+    std::remove(absl::StrCat(*run_dir, "/", kSummaryFile).c_str());
+  }
 }
 
 void RunRecorder::ReportVitals(const StepRecord& record) {
@@ -116,9 +142,9 @@ void RunRecorder::ReportVitals(const StepRecord& record) {
 }
 
 void RunRecorder::OnStep(const StepRecord& record) {
-  if (!std::exchange(config_is_recorded_, true)) {
-    WarnOnFailure(directory_.WriteJob(config_, manifest_));
-  }
+  if (!directory_.lock().IsHeld()) return;
+  if (has_summary_) RemoveSummary();
+  if (!std::exchange(made_a_step_, true)) WarnOnFailure(RecordJob());
   const int64_t step = record.commit.position.step;
   if (record.empty) return console_.Say(absl::StrCat("step ", step, " skipped: its count is 0"));
   if (record.overflowed) {
@@ -140,8 +166,7 @@ void RunRecorder::OnStep(const StepRecord& record) {
                {"staleness", record.staleness},
                {"time", UnixSeconds()}};
   if (config_.train.precision == Precision::kFp16) line["loss_scale"] = record.loss_scale;
-  WarnOnFailure(metrics_->Append(line.dump() + "\n"));
-  if (events_) WarnOnFailure(events_->Add("train", line));
+  WarnOnFailure(history_->AddStep(line));
   ReportVitals(record);
 }
 
@@ -152,79 +177,155 @@ absl::Status RunRecorder::OnRows(int64_t end, std::string_view /*predictions*/) 
 
 void RunRecorder::OnEvaluation(int64_t step, const Tally& tally, const Scores& scores) {
   last_evaluation_ = MakeEvaluation(config_, manifest_.eval_samples, tally, scores);
-  if (best_model_ && best_model_->IsBeatenBy(last_evaluation_)) new_best_step_ = step;
+  evaluated_step_ = step;
+  awaits_best_weights_ = chooses_best() && best_model_->IsBeatenBy(last_evaluation_);
   console_.Say(absl::StrCat("eval after step ", step, ": ", Describe(config_, last_evaluation_),
-                            new_best_step_ ? "; the best so far" : ""));
+                            awaits_best_weights_ ? "; the best so far" : ""));
+  if (!keeps_records() || !directory_.lock().IsHeld()) return;
   Json line = {{"step", step}};
   line.update(last_evaluation_);
+  line["step"] = step;  // A script may have given one of its results this name.
   line["time"] = UnixSeconds();
-  WarnOnFailure(evaluations_->Append(line.dump() + "\n"));
-  if (events_) WarnOnFailure(events_->Add("eval", line));
+  WarnOnFailure(history_->AddEvaluation(line));
 }
 
-const BestModel::Entry* RunRecorder::best() const {
-  return best_model_ && best_model_->best() ? &*best_model_->best() : nullptr;
+bool RunRecorder::OutOfPatience() const {
+  const std::optional<int64_t> patience = config_.train.patience;
+  return patience && chooses_best() && !awaits_best_weights_ &&
+         best_model_->EvaluationsSinceBest(evaluated_step_) >= *patience;
 }
 
 bool RunRecorder::WantsWeights(bool last) const {
-  return last ? best() == nullptr : new_best_step_.has_value();
+  return last ? !HasBest() && !chooses_best() : awaits_best_weights_;
 }
 
-absl::Status RunRecorder::OnWeights(int64_t offset, const Payload& values) {
-  if (!model_) {
-    const std::string folder =
-        new_best_step_ ? best_model_->FolderOf(*new_best_step_) : directory_.Path("model");
-    ASSIGN_OR_RETURN(ModelWriter model, ModelWriter::Create(folder, manifest_));
-    model_.emplace(std::move(model));
+absl::Status RunRecorder::BeginModel() {
+  ASSIGN_OR_RETURN(const std::string run_dir, directory_.Locate());
+  if (awaits_best_weights_) {
+    ASSIGN_OR_RETURN(staging_, MakeStagingFolder(BestsFolder(run_dir)));
   }
-  return model_->Write(offset, values.As<float>());
-}
-
-absl::Status RunRecorder::OnAllWeights() {
-  RETURN_IF_ERROR(model_->Publish());
-  model_.reset();
-  const std::optional<int64_t> step = std::exchange(new_best_step_, std::nullopt);
-  return step ? best_model_->Accept({*step, last_evaluation_}) : absl::OkStatus();
-}
-
-absl::Status RunRecorder::OnFinished(const Position& position, Ending::Cause /*cause*/) {
-  if (best() != nullptr) {
-    ASSIGN_OR_RETURN(ModelWriter model, ModelWriter::Create(directory_.Path("model"), manifest_));
-    RETURN_IF_ERROR(model.CopyWeightsFrom(best_model_->FolderOf(best()->step)));
-    RETURN_IF_ERROR(model.Publish());
-    console_.Say(absl::StrCat("exporting the model of step ", best()->step, ", the best by ",
-                              config_.train.best_metric));
-  } else if (best_model_) {
-    console_.Say(absl::StrCat("WARNING: ", config_.train.best_metric,
-                              " was never a number, so the last model is exported"));
-  }
-  RETURN_IF_ERROR(metrics_->Append(""));
-  RETURN_IF_ERROR(evaluations_->Append(""));
-  RETURN_IF_ERROR(WriteSummary(position));
-  const int64_t skipped = position.step - position.updates;
-  console_.Say(absl::StrFormat(
-      "done: %s%s in %.1f s, %.1f samples/s; the model is in %s", Counted(position.updates, "step"),
-      skipped > 0 ? absl::StrCat(" (and ", skipped, " skipped)") : "", position.seconds,
-      static_cast<double>(position.samples) / position.seconds, directory_.Path("model")));
+  ASSIGN_OR_RETURN(ModelWriter model, awaits_best_weights_
+                                          ? ModelWriter::Create(staging_, manifest_)
+                                          : BeginExport(run_dir, manifest_));
+  model_.emplace(std::move(model));
   return absl::OkStatus();
 }
 
-absl::Status RunRecorder::WriteSummary(const Position& position) const {
+absl::Status RunRecorder::PublishModel() {
+  RETURN_IF_ERROR(directory_.Locate().status());
+  RETURN_IF_ERROR(model_->Publish());
+  if (!awaits_best_weights_) return absl::OkStatus();
+  RETURN_IF_ERROR(best_model_->Accept(staging_, evaluated_step_, last_evaluation_));
+  awaits_best_weights_ = false;
+  return absl::OkStatus();
+}
+
+void RunRecorder::DiscardModel() {
+  model_.reset();
+  std::error_code ignored;
+  if (!staging_.empty()) std::filesystem::remove_all(std::exchange(staging_, ""), ignored);
+}
+
+absl::Status RunRecorder::OnWeights(int64_t offset, const Payload& values) {
+  absl::Status status = model_ ? absl::OkStatus() : BeginModel();
+  if (status.ok()) status = model_->Write(offset, values.As<float>());
+  if (!status.ok()) DiscardModel();
+  return status;
+}
+
+absl::Status RunRecorder::OnAllWeights() {
+  absl::Status status = model_ ? PublishModel() : absl::InternalError("no weights have come");
+  DiscardModel();
+  return status;
+}
+
+absl::StatusOr<Payload> RunRecorder::ReadBest(int64_t offset, int64_t count) {
+  ASSIGN_OR_RETURN(const ModelReader* weights, best_model_->Weights());
+  const auto values = std::make_shared_for_overwrite<float[]>(count);
+  RETURN_IF_ERROR(weights->Read(offset, absl::MakeSpan(values.get(), count)));
+  return Payload(values, absl::MakeConstSpan(values.get(), count));
+}
+
+absl::Status RunRecorder::ExportBest() {
+  ASSIGN_OR_RETURN(const ModelReader* weights, best_model_->Weights());
+  ASSIGN_OR_RETURN(const std::string run_dir, directory_.Locate());
+  ASSIGN_OR_RETURN(ModelWriter model, BeginExport(run_dir, manifest_));
+  RETURN_IF_ERROR(model.CopyWeightsFrom(*weights));
+  RETURN_IF_ERROR(directory_.Locate().status());
+  RETURN_IF_ERROR(model.Publish());
+  best_is_exported_ = true;
+  const BestRecord& best = *best_model_->best();
+  console_.Say(absl::StrCat("exporting the model of step ", best.step, ", the best by ",
+                            best.criterion.metric));
+  return absl::OkStatus();
+}
+
+absl::Status RunRecorder::BestMetricFailure() const {
+  return absl::AbortedError(
+      absl::StrCat(config_.Place("train.best_metric"), ": ", Quoted(config_.train.best_metric),
+                   " was never a number, so there is no best model; the last evaluation gave ",
+                   Describe(config_, last_evaluation_), ". `shoal export` writes the last model"));
+}
+
+absl::Status RunRecorder::OnFinished(const Position& position, Ending::Cause cause) {
+  if (chooses_best() && !HasBest()) return BestMetricFailure();
+  if (HasBest() && !best_is_exported_) RETURN_IF_ERROR(ExportBest());
+  if (is_rerun_) cause = directory_.finished()->ending.cause;
+  if (keeps_records()) {
+    RETURN_IF_ERROR(RecordJob());
+    RETURN_IF_ERROR(history_->Flush());
+    RETURN_IF_ERROR(WriteSummary(position, cause));
+  }
+  console_.Say(LastLine(position, cause));
+  return absl::OkStatus();
+}
+
+void RunRecorder::OnEnd(const absl::Status& outcome) {
+  DiscardModel();
+  if (best_is_restored_) best_model_->Prune();
+  if (made_a_step_ && directory_.lock().IsHeld()) history_->Flush().IgnoreError();
+  FolderRecorder::OnEnd(outcome);
+}
+
+std::string RunRecorder::LastLine(const Position& position, Ending::Cause cause) const {
+  constexpr std::array<std::string_view, 4> kEarlyEnds = {"", "; ended early by train.patience",
+                                                          "; ended early by job.stop()",
+                                                          "; ended early by shoal stop --finish"};
+  const std::string_view early_end = kEarlyEnds[static_cast<int>(cause)];
+  const std::string place = "; the model is in " + directory_.Path("model");
+  if (has_summary_) {
+    return absl::StrCat("nothing was trained: the run had already finished at step ", position.step,
+                        early_end, place,
+                        ". To start anew, choose another output_dir or delete this one");
+  }
+  const int64_t skipped = position.step - position.updates;
+  return absl::StrFormat("done: %s%s in %.1f s, %.1f samples/s%s%s%s",
+                         Counted(position.updates, "step"),
+                         skipped > 0 ? absl::StrCat(" (and ", skipped, " skipped)") : "",
+                         position.seconds, static_cast<double>(position.samples) / position.seconds,
+                         made_a_step_ ? "" : ", all before this start", early_end, place);
+}
+
+absl::Status RunRecorder::WriteSummary(const Position& position, Ending::Cause cause) const {
+  ASSIGN_OR_RETURN(const Json histogram, history_->StalenessHistogram());
+  const std::optional<BestRecord>& best = best_model_->best();
   const Json summary = {
       {"steps", position.updates},
       {"skipped_steps", position.step - position.updates},
+      {"ended_by", CauseName(cause)},
       {"samples", position.samples},
       {"seconds", position.seconds},
       {"samples_per_second", static_cast<double>(position.samples) / position.seconds},
-      {"staleness_histogram", StalenessHistogram(metrics_->path())},
+      {"staleness_histogram", histogram},
       {"parameters", manifest_.parameters.total_size()},
       {"precision", NameOf(*config_.train.precision)},
       {"hardware",
        {{"servers", cluster_.servers.size()}, {"workers", most_workers_}, {"devices", hardware_}}},
       {"versions", {{"shoal", kVersion}, {"compiler", __VERSION__}}},
-      {"best_step", best() != nullptr ? Json(best()->step) : Json()},
-      {"eval", best() != nullptr ? best()->evaluation : last_evaluation_}};
-  return WriteFileAtomically(directory_.Path("summary.json"),
+      {"best_step", best ? Json(best->step) : Json()},
+      {"eval", best ? best->evaluation : last_evaluation_}};
+  ASSIGN_OR_RETURN(const std::string run_dir, directory_.Locate());
+  return WriteFileAtomically(absl::StrCat(run_dir, "/", kSummaryFile),
                              summary.dump(2, ' ', false, Json::error_handler_t::replace) + "\n");
 }
 

@@ -9,10 +9,9 @@
 #include "absl/status/status.h"
 #include "ps/run/best_model.h"
 #include "ps/run/evaluation.h"
-#include "ps/run/event_log.h"
 #include "ps/run/folder_recorder.h"
-#include "ps/run/line_file.h"
 #include "ps/run/model_writer.h"
+#include "ps/run/run_history.h"
 
 namespace shoal {
 
@@ -28,30 +27,56 @@ class RunRecorder : public FolderRecorder {
   void OnStep(const StepRecord& record) override;
   absl::Status OnRows(int64_t end, std::string_view predictions) override;
   void OnEvaluation(int64_t step, const Tally& tally, const Scores& scores) override;
+  bool OutOfPatience() const override;
   bool WantsWeights(bool last) const override;
   absl::Status OnWeights(int64_t offset, const Payload& values) override;
   absl::Status OnAllWeights() override;
+  bool HasBest() const override { return best_model_ && best_model_->best(); }
+  absl::StatusOr<Payload> ReadBest(int64_t offset, int64_t count) override;
   absl::Status OnFinished(const Position& position, Ending::Cause cause) override;
+  void CatchUp() override;
+  void OnEnd(const absl::Status& outcome) override;
+
+  // What the checkpoint of `step`, which is begun now, is to say of the best model.
+  std::optional<BestSoFar> NameBest(int64_t step);
 
  private:
-  // Null unless the job exports its best model, and has one.
-  const BestModel::Entry* best() const;
-  absl::Status BeginEvents(int64_t step);
+  // Whether evaluations decide which model is exported.
+  bool chooses_best() const { return !is_rerun_ && !config_.train.best_metric.empty(); }
+  // Whether this start adds to the run's record. A rerun does only if it is of the very same job
+  // and its evaluation is of the exported model.
+  bool keeps_records() const { return !is_rerun_ || (!directory_.changes_job() && !HasBest()); }
+
+  absl::Status RestoreBest(int64_t step);
+  absl::Status RecordJob();
+  void RemoveSummary();
   void ReportVitals(const StepRecord& record);
-  absl::Status WriteSummary(const Position& position) const;
+  absl::Status BeginModel();
+  absl::Status PublishModel();
+  void DiscardModel();
+  absl::Status ExportBest();
+  absl::Status BestMetricFailure() const;
+  absl::Status WriteSummary(const Position& position, Ending::Cause cause) const;
+  std::string LastLine(const Position& position, Ending::Cause cause) const;
 
   Config config_;
-  bool config_is_recorded_ = true;  // A changed one is not, until it has made a step.
   Manifest manifest_;
   int64_t total_steps_ = 0;
-  std::optional<LineFile> metrics_;
-  std::optional<LineFile> evaluations_;
-  std::optional<EventLog> events_;
+  // A job that may differ from the recorded one is not recorded until it has had an effect.
+  bool job_is_recorded_ = true;
+  bool has_summary_ = false;  // Of the earlier run, which no step has undone yet.
+  bool is_rerun_ = false;     // The run had finished, and has no step to make.
+  bool made_a_step_ = false;
+  std::optional<RunHistory> history_;
   double seconds_before_ = 0;  // Of training, up to the last step.
   Evaluation last_evaluation_;
+  int64_t evaluated_step_ = 0;  // That of last_evaluation_.
   std::optional<BestModel> best_model_;
-  std::optional<int64_t> new_best_step_;  // That of last_evaluation_, until its weights are saved.
+  bool best_is_restored_ = false;
+  bool awaits_best_weights_ = false;  // The last evaluation is the best, and has no model yet.
+  bool best_is_exported_ = false;
   std::optional<ModelWriter> model_;
+  std::string staging_;  // The folder of model_, if that is a best model.
 };
 
 }  // namespace shoal

@@ -1,28 +1,12 @@
 #include "ps/run/scoring_recorder.h"
 
-#include <filesystem>
-
 #include "absl/strings/str_cat.h"
+#include "common/folders.h"
 #include "common/status_macros.h"
 #include "common/text.h"
 #include "ps/run/evaluation.h"
 
 namespace shoal {
-namespace {
-
-// Those that AtomicFile left beside `path` in a process that was killed.
-void RemovePartialFiles(const std::filesystem::path& path) {
-  const std::string prefix = path.filename().string() + ".partial-";
-  std::error_code error;
-  for (std::filesystem::directory_iterator entry(path.parent_path(), error), end;
-       !error && entry != end; entry.increment(error)) {
-    if (entry->path().filename().string().starts_with(prefix)) {
-      std::filesystem::remove(*entry, error);
-    }
-  }
-}
-
-}  // namespace
 
 absl::Status ScoringRecorder::OnResolved(const Config& config, const Manifest& manifest,
                                          int64_t /*total_steps*/) {
@@ -35,6 +19,7 @@ absl::Status ScoringRecorder::OnStart(const Position& position) {
   console_.StartFrom(position);
   started_ = true;
   result_.reset();
+  RETURN_IF_ERROR(directory_.Locate().status());
   RemovePartialFiles(result_path_);
   ASSIGN_OR_RETURN(AtomicFile result, AtomicFile::Create(result_path_));
   result_.emplace(std::move(result));
@@ -54,8 +39,12 @@ void ScoringRecorder::OnEvaluation(int64_t /*step*/, const Tally& tally, const S
 }
 
 absl::Status ScoringRecorder::OnFinished(const Position& /*position*/, Ending::Cause /*cause*/) {
+  RETURN_IF_ERROR(directory_.Locate().status());
   RETURN_IF_ERROR(result_->Append(evaluation_));
-  RETURN_IF_ERROR(result_->Publish());
+  // A sync that failed may have dropped bytes which a second one would not miss, so it is final.
+  if (const absl::Status published = result_->Publish(); !published.ok()) {
+    return absl::UnavailableError(published.message());
+  }
   console_.Say(absl::StrCat("done: ", Counted(rows_, "row"), "; the result is in ", result_path_));
   return absl::OkStatus();
 }

@@ -91,7 +91,8 @@ fuzzer(
         "//common/wire:codec",
         "//ps/checkpoint",
         "//ps/checkpoint:disk_archive",
-        "//ps/run:best_model",
+        "//ps/run:best_folder",
+        "//ps/run:summary",
         "//worker/data/testing:fixtures",
     ],
 )

@@ -1,4 +1,5 @@
 // What describes a job: its config, and the files in its folder.
+#include <cmath>
 #include <optional>
 #include <string>
 #include <vector>
@@ -18,7 +19,8 @@
 #include "common/wire/codec.h"
 #include "ps/checkpoint/checkpoint.h"
 #include "ps/checkpoint/disk_archive.h"
-#include "ps/run/best_model.h"
+#include "ps/run/best_folder.h"
+#include "ps/run/summary.h"
 #include "tests/fuzz/parsers.h"
 #include "worker/data/testing/fixtures.h"
 
@@ -116,7 +118,9 @@ absl::Status CheckpointIndex(std::string_view input) {
 std::string IndexSeed() {
   std::string json = IndexJson({ParseConfig(kLeastConfig, "seed").value(),
                                 {.parameters = SeedParameters(), .export_files = {{"a.txt", "a"}}},
-                                {.position = {.step = 3}, .trust_ratios = {1, 2}}});
+                                {.position = {.step = 3}, .trust_ratios = {1, 2}},
+                                {7},
+                                BestSoFar{2, 0.5, 1}});
   // Most edits would otherwise fall into the config's defaults.
   constexpr std::string_view kKey = R"("config": ")";
   const size_t begin = json.find(kKey) + kKey.size();
@@ -126,16 +130,23 @@ std::string IndexSeed() {
 absl::Status TermFile(std::string_view input) {
   const ScratchFolder folder;
   folder.Write(".term", input);
-  const Terms terms = DiskArchive(folder.path(), /*config_hash=*/9, nullptr).LoadTerms();
+  const DiskArchive archive({.locate = [&] { return folder.path(); }, .config_hash = 9});
+  ASSIGN_OR_RETURN(const Terms terms, archive.LoadTerms());
   return terms.job != 0 ? absl::OkStatus() : absl::DataLossError("not of this job");
 }
 
-absl::Status BestRecord(std::string_view input) {
-  const ScratchFolder folder;
-  folder.Write("best/step-2/evaluation.json", input);
-  const BestModel best({.output_dir = folder.path(), .train = {.best_metric = "f1"}}, {}, 10);
-  if (!best.best()) return absl::DataLossError("not of this job");
-  CHECK(!best.IsBeatenBy(best.best()->evaluation));
+absl::Status BestRecordFile(std::string_view input) {
+  const std::optional<BestRecord> record = ParseBestRecord(input);
+  if (!record) return absl::DataLossError("not a record");
+  CHECK(std::isfinite(record->value()));
+  return absl::OkStatus();
+}
+
+absl::Status SummaryFile(std::string_view input) {
+  const std::optional<FinishedRun> finished = ParseSummary(input);
+  if (!finished) return absl::DataLossError("not a summary");
+  CHECK(finished->ending.step >= 0 && finished->best_step >= 0);
+  CHECK(!CauseName(finished->ending.cause).empty());
   return absl::OkStatus();
 }
 
@@ -195,8 +206,12 @@ const std::vector<Parser>& Parsers() {
       {"checkpoint", CheckpointIndex, {IndexSeed()}},
       {"term", TermFile, {"   7    3    2    9\n"}},
       {"best",
-       BestRecord,
-       {R"({"step": 2, "metric": "f1", "data": "0000000000000000", "eval": {"f1": 0.5}})"}},
+       BestRecordFile,
+       {R"({"step": 2, "metric": "f1", "data": "0000000000000000", "eval": {"f1": 0.5}})",
+        R"({"step": 2, "metric": "e", "best_is": "lower", "data": "a", "runs": ["b"], "eval": {"e": 1}})"}},
+      {"summary",
+       SummaryFile,
+       {R"({"steps": 7, "skipped_steps": 1, "ended_by": "script", "best_step": 4})"}},
       {"trace", TraceEvents, {"{\"ph\":\"M\"}\n{\"ph\":\"X\",\"args\":{\"step\":5}}\n{\"ph"}},
       {"safetensors", Safetensors, SafetensorsSeeds()},
       {"address", AddressText, {"node-1.example:7000", "[fe80::1%eth0]:0"}},

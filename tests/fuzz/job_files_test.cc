@@ -44,7 +44,7 @@ TEST(JobFiles, DeepNestingDoesNotOverflowTheStack) {
   const std::string deep = std::string(400'000, '[') + std::string(400'000, ']');
   EXPECT_EQ(CodeOfIndexWith(R"("step": 3)", R"("step": )" + deep), absl::StatusCode::kDataLoss);
   EXPECT_EQ(Parse("trace", R"({"x":)" + deep + R"(,"args":{"step":5}})"), absl::OkStatus());
-  for (const std::string_view parser : {"cluster", "best"}) {
+  for (const std::string_view parser : {"cluster", "best", "summary"}) {
     EXPECT_EQ(Parse(parser, R"({"x":)" + deep + R"(,"y":1,"z":2})").code(),
               absl::StatusCode::kDataLoss);
   }

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <iostream>
 #include <vector>
 
@@ -5,10 +6,12 @@
 #include "absl/strings/str_join.h"
 #include "common/chunk_layout.h"
 #include "common/files.h"
+#include "common/folders.h"
 #include "common/process/process.h"
 #include "common/status_macros.h"
 #include "common/text.h"
 #include "ps/checkpoint/checkpoint.h"
+#include "ps/run/best_folder.h"
 #include "ps/run/model_writer.h"
 #include "tools/cli/commands.h"
 
@@ -18,12 +21,16 @@ namespace {
 constexpr std::string_view kUsage = R"(Usage: shoal export RUN_DIR --output DIR [--step N]
 
 Writes a Hugging Face model folder from a checkpoint: the newest whole one, or that of step N. The
-job may be running. Files that DIR already has are never replaced.
+job may be running. Files that DIR already has are never replaced. With train.best_metric, the best
+model so far needs no export: it is the model folder RUN_DIR/best/step-N with the highest N.
 )";
 
-// `step` 0 stands for the newest whole one.
-absl::StatusOr<Checkpoint> Choose(const std::string& run_dir, int64_t step) {
-  const std::vector<int64_t> steps = CheckpointSteps(run_dir);
+// `step` 0 stands for the newest whole one. NotFound says that the job has removed the checkpoint
+// since the folder was listed.
+absl::StatusOr<Checkpoint> ChooseAmongListed(const std::string& run_dir, int64_t step) {
+  const absl::StatusOr<std::vector<int64_t>> listed = ListSteps(CheckpointsFolder(run_dir));
+  if (!listed.ok()) return absl::InvalidArgumentError(listed.status().message());
+  const std::vector<int64_t>& steps = *listed;
   if (steps.empty()) {
     return absl::InvalidArgumentError(
         CheckpointsFolder(run_dir) +
@@ -36,6 +43,10 @@ absl::StatusOr<Checkpoint> Choose(const std::string& run_dir, int64_t step) {
   for (const int64_t candidate : step > 0 ? std::vector{step} : steps) {
     absl::StatusOr<Checkpoint> checkpoint = Checkpoint::Open(CheckpointPath(run_dir, candidate));
     if (checkpoint.ok()) return checkpoint;
+    if (std::ranges::count(CheckpointSteps(run_dir), candidate) == 0) {
+      return absl::NotFoundError(
+          "the job removes its checkpoints before they can be opened; raise checkpoint.keep");
+    }
     const std::string_view reason = checkpoint.status().message();
     if (step > 0 || !absl::IsDataLoss(checkpoint.status())) {
       return absl::InvalidArgumentError(reason);
@@ -43,6 +54,23 @@ absl::StatusOr<Checkpoint> Choose(const std::string& run_dir, int64_t step) {
     Log(absl::StrCat("WARNING: the checkpoint of step ", candidate, " is damaged (", reason, ")"));
   }
   return absl::InvalidArgumentError(run_dir + " has no whole checkpoint");
+}
+
+absl::StatusOr<Checkpoint> Choose(const std::string& run_dir, int64_t step) {
+  constexpr int kMostAttempts = 100;
+  for (int attempt = 1;; ++attempt) {
+    absl::StatusOr<Checkpoint> checkpoint = ChooseAmongListed(run_dir, step);
+    if (!absl::IsNotFound(checkpoint.status()) || attempt == kMostAttempts) return checkpoint;
+  }
+}
+
+void MentionBest(const std::string& run_dir, const Index& exported) {
+  const absl::StatusOr<std::vector<int64_t>> kept = ListSteps(BestsFolder(run_dir));
+  const std::string& metric = exported.config.train.best_metric;
+  if (metric.empty() || !kept.ok() || kept->empty()) return;
+  if (kept->front() == exported.commit.position.step) return;
+  std::cout << "that is not the best model by " << Printable(metric) << ", which is in "
+            << Printable(BestPath(run_dir, kept->front())) << "\n";
 }
 
 absl::Status Write(const Checkpoint& checkpoint, const std::string& folder) {
@@ -76,6 +104,7 @@ absl::Status Run(const Arguments& arguments) {
   RETURN_IF_ERROR(Write(checkpoint, output));
   std::cout << "exported step " << checkpoint.index().commit.position.step << " to "
             << Printable(output) << "\n";
+  MentionBest(arguments.positional[0], checkpoint.index());
   return absl::OkStatus();
 }
 

@@ -1,0 +1,69 @@
+// The folders best/step-N of a run. Each is a model folder with a record of its evaluation, and
+// checksums.
+#ifndef PS_RUN_BEST_FOLDER_H_
+#define PS_RUN_BEST_FOLDER_H_
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "common/config.h"
+#include "common/protocol/messages.h"
+#include "ps/checkpoint/index.h"
+#include "ps/run/evaluation.h"
+#include "ps/run/model_reader.h"
+
+namespace shoal {
+
+// What models are judged by. Scores can be compared only under one criterion.
+struct Criterion {
+  std::string metric;
+  bool lower_is_better = false;
+  uint64_t data = 0;  // The fingerprint of the evaluation's data and settings.
+
+  static Criterion Of(const Config& config, const Manifest& manifest);
+
+  // Nothing unless the metric is a finite number.
+  std::optional<double> ValueIn(const Evaluation& evaluation) const;
+  bool Beats(double value, double other) const {
+    return lower_is_better ? value < other : value > other;
+  }
+
+  bool operator==(const Criterion&) const = default;
+};
+
+struct BestRecord {
+  int64_t step = 0;
+  Criterion criterion;
+  Evaluation evaluation;  // It has a value for the criterion.
+  RunIds runs;
+
+  double value() const { return *criterion.ValueIn(evaluation); }
+};
+
+// Nothing if `json` is not such a record.
+std::optional<BestRecord> ParseBestRecord(std::string_view json);
+
+std::string BestsFolder(const std::string& run_dir);
+std::string BestPath(const std::string& run_dir, int64_t step);
+
+// Completes the model folder `staging`, and puts it in its place in `run_dir`.
+absl::Status PublishBest(const std::string& staging, const std::string& run_dir,
+                         const BestRecord& record);
+
+struct BestFolder {
+  // Checks the record and every byte of the weights. Only damage and absence are DataLoss. A folder
+  // of release 0.2.0 has no checksums, and gets them now.
+  static absl::StatusOr<BestFolder> Open(const std::string& run_dir, int64_t step,
+                                         const ParameterList& parameters);
+
+  BestRecord record;
+  ModelReader weights;
+};
+
+}  // namespace shoal
+
+#endif  // PS_RUN_BEST_FOLDER_H_

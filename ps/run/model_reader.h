@@ -1,0 +1,39 @@
+#ifndef PS_RUN_MODEL_READER_H_
+#define PS_RUN_MODEL_READER_H_
+
+#include <cstdint>
+#include <string>
+#include <utility>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "absl/types/span.h"
+#include "common/descriptor.h"
+#include "common/parameters.h"
+#include "ps/run/model_layout.h"
+
+namespace shoal {
+
+// Reads the weights that a ModelWriter wrote back into the flat space.
+class ModelReader {
+ public:
+  // DataLoss says that `weights` does not hold `parameters`. `path` is for messages.
+  static absl::StatusOr<ModelReader> Open(Descriptor weights, const std::string& path,
+                                          const ParameterList& parameters);
+
+  // Fills `values` with the range of the flat space that starts at `offset`.
+  absl::Status Read(int64_t offset, absl::Span<float> values) const;
+
+  const Descriptor& file() const { return file_; }
+
+ private:
+  ModelReader(Descriptor file, ModelLayout layout)
+      : file_(std::move(file)), layout_(std::move(layout)) {}
+
+  Descriptor file_;
+  ModelLayout layout_;
+};
+
+}  // namespace shoal
+
+#endif  // PS_RUN_MODEL_READER_H_

@@ -1,0 +1,29 @@
+// summary.json, which a run has once it has finished. docs/outputs.md gives the format.
+#ifndef PS_RUN_SUMMARY_H_
+#define PS_RUN_SUMMARY_H_
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+#include "ps/coordinator/recorder.h"
+
+namespace shoal {
+
+inline constexpr std::string_view kSummaryFile = "summary.json";
+
+// What a later start needs to know of a run that has finished.
+struct FinishedRun {
+  Ending ending;
+  int64_t best_step = 0;  // It is 0 if the last weights were exported.
+};
+
+// The value of `ended_by`.
+std::string_view CauseName(Ending::Cause cause);
+
+// Nothing if `json` is not a summary.
+std::optional<FinishedRun> ParseSummary(std::string_view json);
+
+}  // namespace shoal
+
+#endif  // PS_RUN_SUMMARY_H_
