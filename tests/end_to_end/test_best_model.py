@@ -54,9 +54,7 @@ def test_a_finished_run_says_that_it_trains_nothing_and_keeps_its_record(shoal):
 
     pretrained = ["model.pretrained=./other", "model.vocab="]
     for changes in [pretrained, ["train.best_metric=accuracy"], ["data.eval=train.tsv"]]:
-        keys = [change.split("=")[0] for change in changes if change != "data.eval=train.tsv"]
-        keys += ["train.best_is"] * ("train.best_metric" in keys)
-        allowed = [f"--allow-change={key}" for key in keys]
+        allowed = [f"--allow-change={change.split('=')[0]}" for change in changes]
         output = shoal.start("train", *job, *changes, *allowed).wait()
         assert "nothing was trained" in output
         assert "another output_dir" in output
