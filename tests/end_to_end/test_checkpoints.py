@@ -89,7 +89,7 @@ def test_a_full_disk_is_reported_and_destroys_nothing(shoal):
 
 
 def test_a_stop_without_a_checkpoint_is_a_failure(shoal):
-    train, run = shoal.start_endless()
+    train, run = shoal.start_endless("cluster.reconnect_timeout_s=6")
     resource.prlimit(run.pids("servers")[0], resource.RLIMIT_FSIZE, (50_000, 50_000))
     os.kill(train.pid, signal.SIGTERM)
     assert "but the last checkpoint is of step 0" in train.wait(1)
