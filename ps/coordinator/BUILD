@@ -70,6 +70,7 @@ cc_library(
     deps = [
         "//common:chunk_layout",
         "//common:config",
+        "//common:json_depth",
         "//common:parameters",
         "//common:status_macros",
         "//common:step_plan",
@@ -77,6 +78,7 @@ cc_library(
         "//common/protocol:messages",
         "//ps/optimizer",
         "@conda//:absl",
+        "@conda//:json",
     ],
 )
 

@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <array>
 #include <map>
+#include <nlohmann/json.hpp>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "common/json_depth.h"
 #include "common/status_macros.h"
 #include "common/text.h"
 #include "ps/coordinator/model_difference.h"
@@ -40,11 +42,15 @@ bool SameTrainingData(const Manifest& a, const Manifest& b) {
   return a.train_samples == b.train_samples && a.train_fingerprint == b.train_fingerprint;
 }
 
-// The exported files name the classes and the tokens, and so say what the weights mean. Only the
-// record of the training data does not.
+// The exported files name the classes and the tokens, and so say what the weights mean. The record
+// of the training data does not, and nor do the other fields of config.json, to which a release may
+// add.
 bool SameMeaning(const Manifest& a, const Manifest& b) {
   auto meaning = [](std::map<std::string, std::string> files) {
     files.erase("trained_on.json");
+    std::string& config = files["config.json"];
+    const nlohmann::ordered_json fields = ParseOrderedJson(config);
+    if (fields.contains("id2label")) config = fields["id2label"].dump();
     return files;
   };
   return meaning(a.export_files) == meaning(b.export_files);
@@ -125,6 +131,14 @@ absl::Status Job::CheckContinues(const Manifest& earlier,
     return absl::InvalidArgumentError(absl::StrCat(
         config.output_dir, " holds a run of another model, or with another model.freeze, from ",
         *difference, "; choose another output_dir"));
+  }
+  // A corpus's fingerprint is that of its whole text, however the seed splits it.
+  if (config.data.eval_fraction && config.task == TaskKind::kPretraining &&
+      std::ranges::count(allowed_changes, "seed") > 0) {
+    return absl::InvalidArgumentError(
+        absl::StrCat(config.Place("seed"),
+                     ": with another seed, data.eval_fraction would hold out text that "
+                     "the model was trained on; keep the seed, or give data.eval in its place"));
   }
   if (SameTrainingData(manifest, earlier)) return absl::OkStatus();
   if (config.data.eval_fraction) {

@@ -138,6 +138,7 @@ fuzzer(
         "//worker/task:class_names",
         "//worker/task:model_config",
         "//worker/task:weight_files",
+        "//worker/task/holdout:training_record",
         "//worker/task/image:image_input",
         "//worker/task/image:timm_config",
     ],

@@ -24,6 +24,7 @@
 #include "worker/data/tokenizer/tokenizer.h"
 #include "worker/task/bert_settings.h"
 #include "worker/task/class_names.h"
+#include "worker/task/holdout/training_record.h"
 #include "worker/task/image/image_input.h"
 #include "worker/task/image/timm_config.h"
 #include "worker/task/model_config.h"
@@ -257,6 +258,11 @@ const std::vector<Parser>& Parsers() {
         R"({"layers": [1, 1, 1, 0], "channels": [64, 128, 256, 256], "drop_rate": 0.1}, )"
         R"("pretrained_cfg": {"input_size": [3, 8, 8], "crop_mode": "center", "std": [1]}})",
         R"({"architecture": "resnet50", "crop_pct": 0.9, "labels": {"0": "a", "1": "b"}})"}},
+      {"trained_on",
+       [](std::string_view input) {
+         return BlamesInput(ParseTrainingRecord(input, "record").status());
+       },
+       {TrainingRecordText({{.cut = {.max_length = 8}, .keys = KeyFilter::Of({1, 2})}})}},
       {"shards", ShardIndex, {R"({"weight_map": {"weight": "a.safetensors"}})"}},
       {"idx",
        Idx,

@@ -42,7 +42,8 @@ class HoldoutTest : public testing::TestWithParam<TaskKind> {
  protected:
   HoldoutTest() : config_(TinyBertJob(GetParam(), folder_)) {
     std::string vocabulary = "[PAD]\n[UNK]\n[CLS]\n[SEP]\n[MASK]\n";
-    for (int word = 0; word < kWords; ++word) absl::StrAppend(&vocabulary, "w", word, "\n");
+    for (int word = 0; word < kWords - 1; ++word) absl::StrAppend(&vocabulary, "w", word, "\n");
+    vocabulary += "[unused0]\n";
     folder_.Write("vocab.txt", vocabulary);
     if (GetParam() == TaskKind::kImageClassification) config_.model = {.type = ModelType::kConvnet};
     if (GetParam() == TaskKind::kClassification) config_.data.text = {"text"};
@@ -157,9 +158,9 @@ TEST_P(HoldoutTest, KnowsItsRowsThroughAnotherTokenizer) {
   Train();
   config_.seed = 1;
   std::string vocabulary = "[PAD]\n[UNK]\n[CLS]\n[SEP]\n[MASK]\n";
-  for (int word = kWords; word-- > 0;) absl::StrAppend(&vocabulary, "w", word, "\n");
+  for (int word = 0; word < kWords; ++word) absl::StrAppend(&vocabulary, "w", word, "\n");
   if (config_.model.type == ModelType::kBert) {
-    config_.model.vocab = folder_.Write("reversed.txt", vocabulary);
+    config_.model.vocab = folder_.Write("with_one_more_word.txt", vocabulary);
   }
   ExpectRefusals("data.eval_fraction: ");
 }
