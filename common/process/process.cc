@@ -22,6 +22,7 @@
 #include "absl/strings/strip.h"
 #include "absl/time/clock.h"
 #include "absl/time/time.h"
+#include "common/process/cpu_quota.h"
 #include "common/text.h"
 
 namespace shoal {
@@ -108,11 +109,7 @@ int AvailableCores() {
   int64_t cores = sched_getaffinity(0, sizeof(mask), &mask) == 0
                       ? CPU_COUNT(&mask)
                       : std::thread::hardware_concurrency();
-  // The file reads "max PERIOD" when there is no quota.
-  std::ifstream limit("/sys/fs/cgroup/cpu.max");
-  if (int64_t quota, period; limit >> quota >> period && period > 0) {
-    cores = std::min(cores, (quota + period - 1) / period);
-  }
+  cores = std::min(cores, CpuQuota().value_or(cores));
   // Not every cluster confines its jobs.
   if (int64_t given; absl::SimpleAtoi(EnvironmentVariable("SLURM_CPUS_ON_NODE"), &given)) {
     cores = std::min(cores, given);
