@@ -80,9 +80,11 @@ cc_library(
     hdrs = ["protection.h"],
     deps = [
         "//common:config",
+        "//common:files",
         "//common:status_macros",
         "//common/process",
         "//common/transport:job_key",
+        "//common/transport:user_key",
         "@conda//:absl",
     ],
 )

@@ -6,13 +6,15 @@
 #include <filesystem>
 
 #include "absl/strings/str_cat.h"
+#include "common/files.h"
 #include "common/process/process.h"
 #include "common/status_macros.h"
+#include "common/transport/user_key.h"
 
 namespace shoal {
 namespace {
 
-constexpr std::string_view kOwnKeyFile = "job.key";
+constexpr std::string_view kRunKeyFile = "job.key";
 
 std::string PathIn(const std::string& run_dir, std::string_view key_file) {
   return std::filesystem::path(run_dir) / key_file;
@@ -22,18 +24,16 @@ absl::Status TakeGivenKey(const std::string& path, Protection& protection) {
   ASSIGN_OR_RETURN(protection.key, JobKey::Read(path));
   std::error_code ignored;
   protection.key_file = std::filesystem::absolute(path, ignored);
-  if (struct stat file; stat(path.c_str(), &file) == 0 && (file.st_mode & S_IROTH) != 0) {
-    Log(absl::StrCat("WARNING: every user may read the key in ", path, "; chmod 600 it"));
-  }
   return absl::OkStatus();
 }
 
 // An earlier run's key stays, for those who were given it, unless others could have read it.
-absl::Status TakeOwnKey(const std::string& run_dir, Protection& protection) {
-  protection.key_file = kOwnKeyFile;
-  const std::string path = PathIn(run_dir, kOwnKeyFile);
+absl::Status TakeRunKey(const std::string& run_dir, Protection& protection) {
+  protection.key_file = kRunKeyFile;
+  const std::string path = PathIn(run_dir, kRunKeyFile);
   if (struct stat file; stat(path.c_str(), &file) == 0 && file.st_size > 0) {
-    const absl::StatusOr<JobKey> earlier = JobKey::Read(path);
+    const absl::StatusOr<std::string> text = ReadFile(path, JobKey::kMaxFileBytes);
+    const absl::StatusOr<JobKey> earlier = text.ok() ? JobKey::Parse(*text, path) : text.status();
     if (!earlier.ok()) {
       return absl::InvalidArgumentError(
           absl::StrCat(earlier.status().message(), "; delete it to get a new one"));
@@ -47,6 +47,22 @@ absl::Status TakeOwnKey(const std::string& run_dir, Protection& protection) {
   }
   protection.key_is_new = true;
   ASSIGN_OR_RETURN(protection.key, JobKey::Generate());
+  return absl::OkStatus();
+}
+
+absl::Status TakeUserKey(const std::string& run_dir, Protection& protection) {
+  if (const absl::Status made = MakeUserKey(); !made.ok()) {
+    Log(absl::StrCat("the key is kept in output_dir, so join by that folder or with its ",
+                     kRunKeyFile, "; a key of your own cannot be made: ", made.message()));
+    return TakeRunKey(run_dir, protection);
+  }
+  const absl::StatusOr<JobKey> key = ReadUserKey();
+  if (!key.ok()) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        key.status().message(), "; delete the file to get a new key, or give --key-file"));
+  }
+  protection.key = *key;
+  protection.key_file = UserKeyPath();
   return absl::OkStatus();
 }
 
@@ -67,14 +83,9 @@ absl::StatusOr<Protection> Protection::Choose(const Config& config, const KeyFla
   if (!flags.file.empty()) {
     RETURN_IF_ERROR(TakeGivenKey(flags.file, protection));
   } else if (flags.make) {
-    RETURN_IF_ERROR(TakeOwnKey(config.output_dir, protection));
-  } else if (wanted) {
-    return absl::InvalidArgumentError(
-        absl::StrCat(config.Place("cluster.security"),
-                     " needs a key: make one with `shoal keygen FILE`, and give --key-file FILE"));
+    RETURN_IF_ERROR(TakeRunKey(config.output_dir, protection));
   } else {
-    if (!on_loopback) RETURN_IF_ERROR(CheckMayListenWithoutKey(config));
-    return protection;
+    RETURN_IF_ERROR(TakeUserKey(config.output_dir, protection));
   }
   protection.security = wanted.value_or(on_loopback ? Security::kToken : Security::kEncrypted);
   return protection;

@@ -13,7 +13,7 @@ namespace shoal {
 
 struct KeyFlags {
   std::string file;   // Empty if none was given.
-  bool make = false;  // Then use the one in output_dir, or make it.
+  bool make = false;  // Whether the run's own key then stands in for it, rather than the user's.
 };
 
 // How a job keeps strangers out. docs/security.md gives the rules.
@@ -23,7 +23,7 @@ struct Protection {
   std::string key_file;  // As in ClusterFile.
   bool key_is_new = false;
 
-  // Writes nothing.
+  // Makes the user's own key if that is needed, but writes nothing into the run's folder.
   static absl::StatusOr<Protection> Choose(const Config& config, const KeyFlags& flags,
                                            bool on_loopback);
 

@@ -23,9 +23,9 @@ servers do. With model.type external, COMMAND is the script that has the model, 
 `python train.py`, and shoal.join in it follows these flags.
 
   --device DEVICE   auto, cpu, cuda or cuda:0,1 (default: auto, which follows the job)
-  --threads N       for the CPU (default: all cores)
+  --threads N       for the CPU (default: all cores that this process may use)
   --wait SECONDS    how long to wait for the coordinator (default: 600)
-  --key-file FILE   the job's key (default: $SHOAL_KEY_FILE, or the one that RUN_DIR names)
+  --key-file FILE   the job's key (default: $SHOAL_KEY_FILE, the one that RUN_DIR names, or your own)
   --metrics [HOST:]PORT   serve /metrics and /healthz; on loopback unless HOST is given
   --name NAME       shown for this process by `shoal status --json`
   --follow          with RUN_DIR: when the job stops, wait for it to resume, and join it again

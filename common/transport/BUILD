@@ -68,8 +68,10 @@ cc_library(
         ":address",
         ":cluster_file",
         ":job_key",
+        ":key_trial",
         ":network",
         ":node_loop",
+        ":user_key",
         "//common:files",
         "//common:status_macros",
         "//common:text",
@@ -118,8 +120,36 @@ cc_library(
     hdrs = ["job_key.h"],
     deps = [
         "//common:files",
+        "//common:status_macros",
         "@conda//:absl",
         "@conda//:crypto",
+        "@conda//:zmq",
+    ],
+)
+
+cc_library(
+    name = "user_key",
+    srcs = ["user_key.cc"],
+    hdrs = ["user_key.h"],
+    deps = [
+        ":job_key",
+        "//common:files",
+        "//common:status_macros",
+        "//common/process",
+        "//common/process:home_folder",
+        "@conda//:absl",
+    ],
+)
+
+cc_library(
+    name = "key_trial",
+    srcs = ["key_trial.cc"],
+    hdrs = ["key_trial.h"],
+    deps = [
+        ":address",
+        ":job_key",
+        ":sockets",
+        "@conda//:absl",
         "@conda//:zmq",
     ],
 )

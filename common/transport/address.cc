@@ -4,7 +4,6 @@
 #include <net/if.h>
 #include <netdb.h>
 #include <netinet/in.h>
-#include <poll.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -133,17 +132,26 @@ absl::StatusOr<std::string> LocalHostToward(const Address& peer) {
   return local.NumericHost();
 }
 
-std::optional<unsigned char> FirstByteFrom(const Address& peer) {
+std::string FirstBytesFrom(const Address& peer, std::string_view opening, size_t count) {
   absl::StatusOr<SocketAddress> remote = LookUp(peer);
-  if (!remote.ok()) return std::nullopt;
-  const int probe =
-      socket(remote->storage.ss_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+  if (!remote.ok()) return "";
+  const int probe = socket(remote->storage.ss_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
   const absl::Cleanup closer = [probe] { close(probe); };
-  if (connect(probe, remote->get(), remote->size) != 0 && errno != EINPROGRESS) return std::nullopt;
-  pollfd readable = {probe, POLLIN};
-  unsigned char byte;
-  if (poll(&readable, 1, /*timeout=*/1000) != 1 || read(probe, &byte, 1) != 1) return std::nullopt;
-  return byte;
+  const timeval timeout = {.tv_sec = 1};
+  std::string answer(count, 0);
+  const bool answered =
+      setsockopt(probe, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof(timeout)) == 0 &&
+      setsockopt(probe, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof(timeout)) == 0 &&
+      connect(probe, remote->get(), remote->size) == 0 &&
+      send(probe, opening.data(), opening.size(), MSG_NOSIGNAL) == std::ssize(opening) &&
+      recv(probe, answer.data(), count, MSG_WAITALL) == std::ssize(answer);
+  return answered ? answer : "";
+}
+
+std::optional<unsigned char> FirstByteFrom(const Address& peer) {
+  const std::string byte = FirstBytesFrom(peer, "", 1);
+  if (byte.empty()) return std::nullopt;
+  return byte.front();
 }
 
 absl::StatusOr<std::string> HostOfInterface(const std::string& name) {

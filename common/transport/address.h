@@ -33,7 +33,10 @@ absl::StatusOr<Address> Resolve(const Address& address);
 // This machine's own address on the route to `peer`. Sends nothing.
 absl::StatusOr<std::string> LocalHostToward(const Address& peer);
 
-// Connects, and returns the first byte that the listener sends unasked. Waits a second at most.
+// Connects, sends `opening`, and returns the listener's first `count` bytes, or an empty string if
+// fewer come. Waits a second at most for the connection, and as long for the bytes.
+std::string FirstBytesFrom(const Address& peer, std::string_view opening, size_t count);
+// The first byte that the listener sends unasked.
 std::optional<unsigned char> FirstByteFrom(const Address& peer);
 
 // The address of a network interface, IPv4 if it has one. The error lists those that there are.

@@ -3,6 +3,7 @@
 #include <openssl/evp.h>
 #include <openssl/hmac.h>
 #include <openssl/rand.h>
+#include <sys/stat.h>
 #include <unistd.h>
 #include <zmq.h>
 
@@ -19,15 +20,25 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "common/files.h"
+#include "common/status_macros.h"
 
 namespace shoal {
 namespace {
 
 constexpr std::string_view kPrefix = "shoal-key-1:";
 constexpr size_t kKeyBytes = 32;
-constexpr int64_t kMaxFileBytes = 4096;
 
 uint8_t* Bytes(std::string& text) { return reinterpret_cast<uint8_t*>(text.data()); }
+
+bool IsOpenToEveryone(const std::string& path) {
+  struct stat file;
+  return stat(path.c_str(), &file) == 0 && (file.st_mode & (S_IROTH | S_IWOTH)) != 0;
+}
+
+absl::Status CannotWrite(const std::string& path) {
+  return absl::UnavailableError(
+      absl::StrCat(path, ": cannot write: ", std::generic_category().message(errno)));
+}
 
 }  // namespace
 
@@ -57,7 +68,14 @@ absl::StatusOr<JobKey> JobKey::Read(const std::string& path) {
     return absl::InvalidArgumentError("give the path of the key's file, not the key itself");
   }
   const absl::StatusOr<std::string> text = ReadFile(path, kMaxFileBytes);
-  if (text.ok()) return Parse(*text, path);
+  if (text.ok()) {
+    absl::StatusOr<JobKey> key = Parse(*text, path);
+    if (!key.ok() || !IsOpenToEveryone(path)) return key;
+    return absl::InvalidArgumentError(
+        absl::StrCat(path,
+                     ": every user may read or change this key; chmod 600 it, or mount it with "
+                     "mode 0440, and make a new key if someone may have read it"));
+  }
   return absl::InvalidArgumentError(absl::StrCat(
       "the job's key: ", text.status().message(),
       PathExists(path)
@@ -65,20 +83,37 @@ absl::StatusOr<JobKey> JobKey::Read(const std::string& path) {
           : "; on several machines it must be on a shared file system, or copied to each"));
 }
 
-absl::Status JobKey::Write(const std::string& path) const {
+absl::StatusOr<std::string> JobKey::WriteBeside(const std::string& path) const {
   const std::string text = absl::StrCat(kPrefix, absl::BytesToHexString(secret_), "\n");
   std::string temporary = path + ".partial-XXXXXX";
-  const int file = mkstemp(temporary.data());  // With mode 0600 from the start.
-  const absl::Cleanup tidy = [&] {
-    if (file < 0) return;
-    close(file);
-    unlink(temporary.c_str());
-  };
-  if (file < 0 || write(file, text.data(), text.size()) != std::ssize(text) || fsync(file) != 0) {
-    return absl::UnavailableError(
-        absl::StrCat(path, ": cannot write: ", std::generic_category().message(errno)));
+  const int file = mkstemp(temporary.data());  // The file has mode 0600 from the start.
+  if (file < 0) return CannotWrite(path);
+  absl::Status status;
+  if (IsOpenToEveryone(temporary)) {
+    status = absl::InvalidArgumentError(absl::StrCat(
+        path,
+        ": this file system would let every user read the key; make one elsewhere with "
+        "`shoal keygen FILE`, and give --key-file FILE"));
+  } else if (write(file, text.data(), text.size()) != std::ssize(text) || fsync(file) != 0) {
+    status = CannotWrite(path);
   }
+  close(file);
+  if (status.ok()) return temporary;
+  unlink(temporary.c_str());
+  return status;
+}
+
+absl::Status JobKey::Write(const std::string& path) const {
+  ASSIGN_OR_RETURN(const std::string temporary, WriteBeside(path));
+  const absl::Cleanup remover = [&] { unlink(temporary.c_str()); };
   return Rename(temporary, path);
+}
+
+absl::Status JobKey::WriteUnlessPresent(const std::string& path) const {
+  ASSIGN_OR_RETURN(const std::string temporary, WriteBeside(path));
+  const absl::Cleanup remover = [&] { unlink(temporary.c_str()); };
+  if (link(temporary.c_str(), path.c_str()) == 0 || errno == EEXIST) return absl::OkStatus();
+  return CannotWrite(path);
 }
 
 std::string JobKey::Token(uint64_t job) const {

@@ -20,13 +20,19 @@ class JobKey {
     std::string public_key;
   };
 
+  static constexpr int64_t kMaxFileBytes = 4096;
+
   static absl::StatusOr<JobKey> Generate();
   // `text` is the content of the file at `path`.
   static absl::StatusOr<JobKey> Parse(std::string_view text, std::string_view path);
+  // Refuses a file that every user may read or change.
   static absl::StatusOr<JobKey> Read(const std::string& path);
 
-  // Replaces `path` with a file that only this user can read.
+  // Replaces `path` with a file that only this user can read. Refuses a file system that lets every
+  // user read it all the same.
   absl::Status Write(const std::string& path) const;
+  // Does the same, but succeeds without a change if `path` exists.
+  absl::Status WriteUnlessPresent(const std::string& path) const;
 
   Pair ListenerPair() const { return DerivePair("listener"); }
   Pair CallerPair() const { return DerivePair("caller"); }
@@ -38,6 +44,8 @@ class JobKey {
  private:
   explicit JobKey(std::string secret) : secret_(std::move(secret)) {}
 
+  // Returns the path of a new file beside `path`, which the caller must move or remove.
+  absl::StatusOr<std::string> WriteBeside(const std::string& path) const;
   std::string Derive(std::string_view purpose) const;
   Pair DerivePair(std::string_view purpose) const;
 

@@ -13,15 +13,25 @@
 #include "common/process/process.h"
 #include "common/status_macros.h"
 #include "common/text.h"
+#include "common/transport/key_trial.h"
+#include "common/transport/user_key.h"
 
 namespace shoal {
 namespace {
+
+std::optional<JobKey> UserKeyFor(const Address& coordinator) {
+  absl::StatusOr<JobKey> key = ReadUserKey();
+  if (!key.ok() || TurnsKeyAway(coordinator, *key)) return std::nullopt;
+  return *std::move(key);
+}
 
 // Keeps a member pointed at its coordinator.
 class Seeker {
  public:
   Seeker(JoinTarget target, Member& member, Network& network)
-      : target_(std::move(target)), member_(member), network_(network) {}
+      : target_(std::move(target)), member_(member), network_(network), sighting_(target_.Look()) {
+    member_.ExpectJob(sighting_.job);
+  }
 
   void operator()() {
     if (StopSignal() != 0) member_.Interrupt();
@@ -30,22 +40,28 @@ class Seeker {
       since_ = absl::Now();
       return;
     }
-    const JoinTarget::Sighting sighting = target_.Look();
-    if (!sighting.addresses.empty()) Aim(sighting);
+    absl::Status refusal =
+        member_.config() || target_.knows_key() ? absl::OkStatus() : network_.Refusal();
+    // An address is looked at again only after a refusal, because that look calls the job.
+    if (target_.is_folder() || !refusal.ok()) {
+      const JoinTarget::Sighting before = std::exchange(sighting_, target_.Look());
+      if (before.key != sighting_.key) refusal = absl::OkStatus();
+    }
+    if (!sighting_.addresses.empty()) Aim(sighting_, refusal);
     // A member that has been in the job missed its end; any other may be early for a resume.
     const bool over = member_.config()
-                          ? sighting.state.value_or(JobState::kRunning) != JobState::kRunning
-                          : sighting.state == JobState::kFinished;
+                          ? sighting_.state.value_or(JobState::kRunning) != JobState::kRunning
+                          : sighting_.state == JobState::kFinished;
     if (!over) return;
-    Log(sighting.state == JobState::kFinished ? "the job is done" : "the job has ended");
+    Log(sighting_.state == JobState::kFinished ? "the job is done" : "the job has ended");
     member_.Leave(absl::OkStatus());
   }
 
  private:
-  void Aim(const JoinTarget::Sighting& sighting) {
+  void Aim(const JoinTarget::Sighting& sighting, const absl::Status& refusal) {
     if (!member_.config()) {
       absl::Status hopeless = sighting.key.status();
-      if (!target_.knows_key()) hopeless.Update(network_.Refusal());
+      hopeless.Update(refusal);
       if (!hopeless.ok()) return member_.Leave(hopeless);
     }
     if (sighting.key.ok()) network_.SetKey(*sighting.key);
@@ -59,6 +75,7 @@ class Seeker {
   JoinTarget target_;
   Member& member_;
   Network& network_;
+  JoinTarget::Sighting sighting_;
   std::vector<Address> addresses_;
   absl::Time since_;    // When the search among those began.
   std::string proven_;  // The last address that answered.
@@ -97,7 +114,7 @@ absl::StatusOr<JoinTarget> JoinTarget::Parse(const std::string& text, const std:
 }
 
 JoinTarget::Sighting JoinTarget::Look() const {
-  if (address_) return {.addresses = {*address_}, .key = key_};
+  if (address_) return {.addresses = {*address_}, .key = key_ ? key_ : UserKeyFor(*address_)};
   const std::optional<ClusterFile> cluster = ReadClusterFile(run_dir_);
   if (!cluster) return {};
   Sighting sighting{.state = cluster->state, .job = cluster->job};
@@ -119,6 +136,11 @@ JoinTarget::Sighting JoinTarget::Look() const {
 
 absl::StatusOr<std::optional<Address>> JoinTarget::Await(
     absl::Duration timeout, const std::function<bool()>& interrupted) const {
+  if (address_) {
+    // A process that starts before the first server then shows the key that the server will take.
+    if (!key_) MakeUserKey().IgnoreError();
+    return address_;
+  }
   constexpr absl::Duration kPause = absl::Milliseconds(50);
   for (absl::Duration waited; StopSignal() == 0 && !(interrupted && interrupted());
        waited += kPause) {
@@ -150,7 +172,6 @@ absl::StatusOr<std::optional<Address>> JoinTarget::Await(
 }
 
 NodeLoop::Hooks JoinTarget::HooksFor(Member& member, Network& network) const {
-  member.ExpectJob(Look().job);
   return {Log, Log, Seeker(*this, member, network)};
 }
 

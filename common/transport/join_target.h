@@ -34,7 +34,8 @@ class JoinTarget {
     const Address& AddressAfter(absl::Duration time) const;
   };
 
-  // The key in `key_file`, unless that is empty, stands in for the one that a folder names.
+  // The key in `key_file`, unless that is empty, stands in for the one that a folder names. With an
+  // address and no `key_file`, the user's own key is shown unless the job turns it away.
   static absl::StatusOr<JoinTarget> Parse(const std::string& text,
                                           const std::string& key_file = "");
 
@@ -42,6 +43,7 @@ class JoinTarget {
   // Whether a refusal can only mean that another job has taken the address.
   bool knows_key() const { return is_folder() && !key_; }
 
+  // For an address this may call the job to try the user's key, and so take a few seconds.
   Sighting Look() const;
 
   // Waits for an address to try. Nothing if the job has finished, a stop signal came, or

@@ -10,7 +10,7 @@ import zmq
 from zmq.utils import z85
 from zmq.utils.monitor import recv_monitor_message
 
-from tests.harness import DEADLINE_S, scrape, wait_for
+from tests.harness import DEADLINE_S, ENDLESS, scrape, wait_for
 
 FAILED = (
     zmq.EVENT_HANDSHAKE_FAILED_AUTH
@@ -22,7 +22,8 @@ NOBODY = 65534
 
 def derive(run, purpose):
     """Returns the public and the secret key, as docs/security.md describes them."""
-    key = bytes.fromhex((run.path / "job.key").read_text().split(":")[1])
+    path = run.path / run.json("cluster.json")["key_file"]
+    key = bytes.fromhex(path.read_text().split(":")[1])
     secret = z85.encode(hmac.digest(key, purpose, "sha256"))
     return zmq.curve_public(secret), secret
 
@@ -76,6 +77,17 @@ def test_every_socket_refuses_no_key_a_wrong_key_and_the_public_key(shoal, secur
     run.wait_for_progress()
     assert run.json("cluster.json") == cluster
     train.stop()
+
+
+def test_a_server_started_by_hand_refuses_a_caller_without_its_users_key(shoal):
+    home = {"XDG_CONFIG_HOME": str(shoal.folder / "config")}
+    shoal.start("server", shoal.text_job(), *ENDLESS, environment=home)
+    run = shoal.run()
+    run.wait_for_members("servers", 1)
+    cluster = run.json("cluster.json")
+    for address in (cluster["address"], cluster["servers"][0]["address"]):
+        assert not is_admitted(address, {})
+    assert is_admitted(cluster["address"], curve(derive(run, b"listener"), derive(run, b"caller")))
 
 
 def test_garbage_from_a_holder_of_the_key_is_counted_and_a_huge_frame_is_cut_off(shoal):

@@ -11,6 +11,17 @@ import pytest
 from tests.harness import DEADLINE_S, ENDLESS, free_address
 
 
+@pytest.fixture(autouse=True)
+def user_key(tmp_path, monkeypatch):
+    """Gives the test's processes a home of their own, and returns where their key will be."""
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
+    return tmp_path / "config/shoal/user.key"
+
+
+def as_another_user(shoal, *arguments):
+    return shoal.start(*arguments, environment={"XDG_CONFIG_HOME": str(shoal.folder / "other")})
+
+
 def keygen(shoal, name):
     shoal.start("keygen", name).wait()
     return shoal.folder / name
@@ -85,16 +96,80 @@ def test_a_runs_key_lasts_until_others_could_have_read_it(shoal):
     assert stat.S_IMODE(path.stat().st_mode) == 0o600
 
 
-def test_listening_beyond_loopback_needs_a_key_or_an_explicit_none(shoal):
-    config = shoal.text_job()
-    assert "needs a key" in shoal.start("server", config, "--listen", "0.0.0.0:0").wait(2)
-    assert "needs a key" in shoal.start("server", config, "cluster.security=token").wait(2)
-    assert not shoal.run().path.exists()
+def test_a_server_started_by_hand_admits_its_user_alone(shoal, user_key):
+    address, run = free_address(), shoal.run()
+    first = shoal.start("server", shoal.text_job(), *ENDLESS, "--listen", address)
+    first.wait_for_output("Security")
+    assert f"Security: token, with the key in {user_key}" in first.output
+    assert stat.S_IMODE(user_key.stat().st_mode) == 0o600
+    for target in (address, run):
+        shoal.start("worker", "--join", target)
+    shoal.start("server", "--join", address)
+    run.wait_for_members("workers", 2)
+    run.wait_for_members("servers", 2)
+    for target in (address, run):
+        assert len(shoal.status(target)["workers"]) == 2
+    assert "refused" not in first.output
+
+    # The first of these has no key of its own, and the others have another.
+    for command in (["status"], ["worker", "--join"], ["server", "--join"], ["status"]):
+        assert "it needs the job's key" in as_another_user(shoal, *command, address).wait(2)
+
+
+@pytest.mark.parametrize("security", ["auto", "encrypted", "none"])
+def test_processes_that_start_first_find_out_whether_to_show_the_users_key(shoal, security):
     address = free_address()
-    shoal.start("server", config, *ENDLESS, "--listen", address)
-    assert "needs a key" in shoal.start("server", "--join", address, "--listen=0.0.0.0:0").wait(2)
-    keyed = shoal.start("worker", "--join", address, "--key-file", keygen(shoal, "my.key"))
+    early = [shoal.start(role, "--join", address) for role in ("worker", "server")]
+    for process in early:
+        process.wait_for_output("waiting for")
+    job = [shoal.text_job(), "cluster.servers=2", f"cluster.security={security}"]
+    output = shoal.start("server", *job, "--listen", address).wait()
+    assert f"Security: {security.replace('auto', 'token')}" in output
+    for process in early:
+        assert "the job is done" in process.wait()
+
+
+def test_a_job_without_a_key_admits_a_user_who_has_one_but_no_given_key(shoal, user_key):
+    user_key.parent.mkdir(parents=True)
+    keygen(shoal, user_key)
+    address = free_address()
+    job = [shoal.text_job(), *ENDLESS, "cluster.security=none", "--listen", address]
+    first = shoal.start("server", *job)
+    first.wait_for_output("Security: none")
+    shoal.start("worker", "--join", address)
+    shoal.run().wait_for_progress()
+    assert len(shoal.status(address)["workers"]) == 1
+    assert "refused" not in first.output
+    keyed = shoal.start("worker", "--join", address, "--key-file", user_key)
     assert "or the job has none" in keyed.wait(2)
+
+
+def test_a_user_without_a_writable_home_gets_a_key_in_the_runs_folder(shoal, user_key):
+    user_key.parents[1].touch()
+    first = shoal.start("server", shoal.text_job())
+    shoal.start("worker", "--join", shoal.run()).wait()
+    assert "a key of your own cannot be made" in first.wait()
+    assert shoal.run().json("cluster.json")["key_file"] == "job.key"
+
+
+def test_a_key_that_is_open_to_every_user_is_refused(shoal, user_key):
+    config, address = shoal.text_job(), free_address()
+    user_key.parent.mkdir(parents=True)
+    key = keygen(shoal, user_key)
+    for mode in (0o644, 0o602):
+        key.chmod(mode)
+        for command in (
+            ["train", config, "--key-file", key],
+            ["server", config, "cluster.wait_timeout_s=1"],
+            ["worker", "--join", address, "--wait=1", "--key-file", key],
+            ["status", address, "--key-file", key],
+        ):
+            assert f"{key}: every user may read or change this key" in shoal.start(*command).wait(2)
+
+    # Kubernetes mounts a secret as a link to a file that the pod's group may read.
+    key.chmod(0o440)
+    (shoal.folder / "mounted.key").symlink_to(key)
+    shoal.train(config, "--key-file", "mounted.key")
 
 
 def test_a_key_in_the_wrong_place_is_not_printed(shoal):
