@@ -4,6 +4,8 @@ load("//tools/packaging:layout.bzl", "copy_under", "python_package")
 
 package(default_visibility = ["//:tools_and_up"])
 
+exports_files(["fashion-mnist"])
+
 filegroup(
     name = "programs",
     srcs = [

@@ -7,3 +7,13 @@ pytest_test(
     data = ["//tools/fetcher:sources"],
     env_inherit = ["SHOAL_DATA"],
 )
+
+pytest_test(
+    name = "shared_folder_test",
+    size = "small",
+    src = "test_shared_folder.py",
+    data = [
+        "//tools:fashion-mnist",
+        "//tools/fetcher:sources",
+    ],
+)

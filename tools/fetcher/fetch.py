@@ -10,6 +10,7 @@ import functools
 import os
 import signal
 import sys
+import uuid
 from collections.abc import Callable
 from pathlib import Path
 
@@ -18,8 +19,9 @@ from download import DEADLINE_S, FetchError, download
 
 
 def write_atomically(path: Path, content: bytes) -> None:
-    # Hidden, because a data.train that names the folder skips hidden files.
-    temporary = path.with_name(f".{path.name}.{os.getpid()}")
+    # The name is hidden, because a data.train that names the folder skips hidden files. It is
+    # random, because process ids repeat among the hosts and containers that share a folder.
+    temporary = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
     try:
         with temporary.open("wb") as stream:
             stream.write(content)

@@ -17,6 +17,9 @@ cc_library(
     deps = [
         ":download_progress",
         ":http",
+        ":partial_file",
+        ":retries",
+        "//common:descriptor",
         "//common:files",
         "//common:status_macros",
         "//common:text",
@@ -38,6 +41,7 @@ cc_library(
     deps = [
         ":http",
         "//common:files",
+        "//common/process:home_folder",
         "@conda//:absl",
     ],
 )
@@ -63,6 +67,7 @@ cc_library(
         ":environment",
         ":hub_cache",
         ":model_folder",
+        ":retries",
         "//common:status_macros",
         "@conda//:absl",
     ],
@@ -89,6 +94,28 @@ cc_library(
     ],
 )
 
+cc_library(
+    name = "partial_file",
+    srcs = ["partial_file.cc"],
+    hdrs = ["partial_file.h"],
+    deps = [
+        "//common:descriptor",
+        "//common:files",
+        "//common:status_macros",
+        "@conda//:absl",
+    ],
+)
+
+cc_library(
+    name = "retries",
+    srcs = ["retries.cc"],
+    hdrs = ["retries.h"],
+    deps = [
+        ":http",
+        "@conda//:absl",
+    ],
+)
+
 cc_test(
     name = "download_test",
     size = "small",
@@ -96,6 +123,7 @@ cc_test(
     deps = [
         ":download",
         ":download_progress",
+        ":retries",
         "//common:files",
         "//worker/data/testing:fixtures",
         "//worker/data/testing:mock_http_server",

@@ -25,7 +25,8 @@ struct Download {
 
 // Makes `download.path` exist, whole and checked, with progress on standard error. Retries, and
 // continues what an earlier attempt or a killed process left. Of several processes, one downloads
-// and the others wait for it. Failures are never InvalidArgument.
+// and the others wait for it; where locks do not reach, each downloads a copy of its own. Failures
+// are never InvalidArgument.
 absl::Status DownloadFile(const Download& download, const HttpOptions& options);
 
 }  // namespace shoal

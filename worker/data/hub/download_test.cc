@@ -5,11 +5,14 @@
 #include <sys/file.h>
 #include <unistd.h>
 
+#include <filesystem>
 #include <sstream>
 #include <thread>
 
+#include "absl/time/clock.h"
 #include "common/files.h"
 #include "worker/data/hub/download_progress.h"
+#include "worker/data/hub/retries.h"
 #include "worker/data/testing/fixtures.h"
 #include "worker/data/testing/mock_http_server.h"
 
@@ -29,12 +32,12 @@ MockHttpServer ServerOf(const std::vector<Reply>& replies) {
 
 class DownloadTest : public testing::Test {
  protected:
-  absl::Status Get(const MockHttpServer& server) const {
+  absl::Status Get(const MockHttpServer& server, const std::string& lock = "lock") const {
     return DownloadFile(
         {.url = server.url() + "/file",
          .name = "file",
          .path = path_,
-         .lock_path = folder_.path() + "/lock",
+         .lock_path = folder_.path() + "/" + lock,
          .max_bytes = 20,
          .is_intact = [](const std::string& path) { return *ReadFile(path, 20) == kContent; },
          .lock_timeout = lock_timeout_},
@@ -67,6 +70,57 @@ TEST_F(DownloadTest, RecoversFromWhateverAKilledProcessLeft) {
       EXPECT_FALSE(PathExists(path_ + ".incomplete"));
     }
   }
+}
+
+TEST_F(DownloadTest, ContinuesWhatAnEarlierDownloadReceived) {
+  options_.attempts = 1;
+  MockHttpServer server = ServerOf({{.body = kContent, .hang_up_after = 4}, {.body = kContent}});
+  EXPECT_THAT(Get(server), IsUnavailable("cannot download"));
+  ASSERT_EQ(Get(server), absl::OkStatus());
+  EXPECT_EQ(server.TakeRequests().at(1).headers.at("range"), "bytes=4-");
+  EXPECT_EQ(std::distance(std::filesystem::directory_iterator(folder_.path()), {}), 2);
+}
+
+// Two lock files stand for locks that are local to each of two nodes.
+TEST_F(DownloadTest, ASlowerDownloadLeavesTheCheckedFileAlone) {
+  for (const Reply& late : {Reply{.body = kContent, .hang_up_after = 4}, Reply{.body = "wrong"},
+                            Reply{.body = kContent}}) {
+    unlink(path_.c_str());
+    const MockHttpServer fast = ServerOf({{.body = kContent}});
+    const MockHttpServer slow([&](const MockHttpServer::Request&) {
+      EXPECT_EQ(Get(fast, "other-lock"), absl::OkStatus());
+      return late;
+    });
+    EXPECT_EQ(Get(slow), absl::OkStatus());
+    EXPECT_EQ(ReadFile(path_, 20).value(), kContent);
+    EXPECT_EQ(std::distance(std::filesystem::directory_iterator(folder_.path()), {}), 3);
+  }
+}
+
+TEST_F(DownloadTest, KeepsThePauseThatTheServerAsksFor) {
+  options_.attempts = 1;
+  MockHttpServer never = ServerOf({{429, "", {{"Retry-After", "0"}}}});
+  EXPECT_THAT(Get(never), IsUnavailable("429"));
+  EXPECT_EQ(never.TakeRequests().size(), 6);
+
+  // The pause is a lower bound, which no load on the machine can break.
+  const absl::Time start = absl::Now();
+  EXPECT_EQ(Get(ServerOf({{429, "", {{"Retry-After", "1"}}}, {.body = kContent}})),
+            absl::OkStatus());
+  EXPECT_GE(absl::Now() - start, absl::Seconds(1));
+}
+
+TEST(RequestedPauseTest, ReadsBothHeaders) {
+  const auto pause = [](int status, const std::string& limit, const std::string& after) {
+    return RequestedPause({status, {{"ratelimit", limit}, {"retry-after", after}}});
+  };
+  EXPECT_EQ(pause(429, "\"resolvers\";r=0;t=55", "7"), absl::Seconds(55));
+  EXPECT_EQ(pause(429, "\"api\"; r=9; t=1, \"pages\"; r=0; t=2", ""), absl::Seconds(2));
+  EXPECT_EQ(pause(429, "\"resolvers\";r=10;t=55", "7"), absl::Seconds(7));
+  EXPECT_EQ(pause(503, "\"resolvers\";r=0;t=55", "7"), absl::Seconds(7));
+  EXPECT_EQ(pause(429, "", "Wed, 21 Oct 2015 07:28:00 GMT"), absl::ZeroDuration());
+  for (const char* after : {"", "-1", "soon", "1e9"})
+    EXPECT_EQ(pause(429, "", after), std::nullopt);
 }
 
 TEST_F(DownloadTest, GivesUpAndLeavesNoFile) {

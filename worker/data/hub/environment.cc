@@ -1,8 +1,5 @@
 #include "worker/data/hub/environment.h"
 
-#include <pwd.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <cstdlib>
 #include <initializer_list>
@@ -11,6 +8,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "common/files.h"
+#include "common/process/home_folder.h"
 
 namespace shoal {
 namespace {
@@ -24,15 +22,8 @@ std::string Variable(std::initializer_list<const char*> names, std::string fallb
   return fallback;
 }
 
-std::string Home() {
-  if (std::string home = Variable({"HOME"}); !home.empty()) return home;
-  const passwd* user = getpwuid(getuid());
-  return user != nullptr ? user->pw_dir : ".";
-}
-
 std::string PathVariable(std::initializer_list<const char*> names, std::string fallback) {
-  const std::string path = Variable(names, std::move(fallback));
-  return path.starts_with("~/") ? Home() + path.substr(1) : path;
+  return ExpandPath(Variable(names, std::move(fallback)));
 }
 
 bool FlagVariable(const char* name) {
@@ -56,7 +47,9 @@ std::string SystemCaFile() {
   return "";
 }
 
-std::string UserCacheFolder() { return PathVariable({"XDG_CACHE_HOME"}, Home() + "/.cache"); }
+std::string UserCacheFolder() {
+  return PathVariable({"XDG_CACHE_HOME"}, HomeFolder().empty() ? "./.cache" : "~/.cache");
+}
 
 }  // namespace
 
@@ -79,12 +72,14 @@ HubSettings HubSettingsFromEnvironment() {
       .endpoint = Variable({"HF_ENDPOINT"}, "https://huggingface.co"),
       .cache_folder = PathVariable({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}, home + "/hub"),
       .offline = FlagVariable("HF_HUB_OFFLINE") || FlagVariable("TRANSFORMERS_OFFLINE"),
+      .token_is_disabled = FlagVariable("HF_HUB_DISABLE_IMPLICIT_TOKEN"),
       .http = HttpOptionsFromEnvironment()};
   while (settings.endpoint.ends_with('/')) settings.endpoint.pop_back();
 
   HttpOptions& http = settings.http;
   http.head_timeout = SecondsVariable("HF_HUB_ETAG_TIMEOUT", http.head_timeout);
   http.stall_timeout = SecondsVariable("HF_HUB_DOWNLOAD_TIMEOUT", http.stall_timeout);
+  if (settings.token_is_disabled) return settings;
   http.token = Variable({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"});
   if (http.token.empty()) {
     http.token = ReadFile(PathVariable({"HF_TOKEN_PATH"}, home + "/token"), 4096).value_or("");

@@ -12,6 +12,7 @@ struct HubSettings {
   std::string endpoint;  // With no slash at its end.
   std::string cache_folder;
   bool offline = false;
+  bool token_is_disabled = false;  // Whether HF_HUB_DISABLE_IMPLICIT_TOKEN keeps it empty.
   HttpOptions http;
 };
 
@@ -21,7 +22,7 @@ std::string DataCacheFolder(const std::string& cache_dir);
 // The certificates that the usual variables name, or else the system's. No token.
 HttpOptions HttpOptionsFromEnvironment();
 
-// Follows huggingface_hub's variables and defaults; docs/data.md lists them.
+// Follows huggingface_hub's variables and defaults, which the manual lists.
 HubSettings HubSettingsFromEnvironment();
 
 }  // namespace shoal

@@ -9,11 +9,11 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
-#include "absl/time/clock.h"
 #include "common/status_macros.h"
 #include "worker/data/hub/digest.h"
 #include "worker/data/hub/download.h"
 #include "worker/data/hub/hub_cache.h"
+#include "worker/data/hub/retries.h"
 
 namespace shoal {
 namespace {
@@ -40,6 +40,11 @@ bool HasHash(std::string_view bytes, std::string_view hash) {
   return !IsHexDigest(hash, 40) || GitBlobHex(bytes) == hash;
 }
 
+enum class Attempts { kOne, kSeveral };
+
+// Within this class, a hub that fails is Unavailable, one that limits our rate is
+// ResourceExhausted, a model that it will not show is PermissionDenied, and a revision that it
+// lacks is NotFound. Reported turns these into what callers are promised.
 class HubFolder final : public ModelFolder {
  public:
   HubFolder(std::string name, std::string revision, std::string place, HubSettings settings)
@@ -50,27 +55,32 @@ class HubFolder final : public ModelFolder {
         cache_(settings_.cache_folder, name_) {}
 
   absl::Status Resolve() {
-    if (settings_.offline) offline_reason_ = "HF_HUB_OFFLINE is set";
+    if (settings_.offline) UseCacheAlone(absl::FailedPreconditionError("HF_HUB_OFFLINE is set"));
     const bool pinned = IsHexDigest(revision_, 40);
     commit_ = pinned ? revision_ : cache_.ReadRef(revision_);
     const bool cached = !commit_.empty() && IsDirectory(cache_.SnapshotPath(commit_));
     if (cached && (pinned || settings_.offline)) return absl::OkStatus();
     if (settings_.offline) return Missing("files");
 
-    const absl::StatusOr<std::string> commit = AskCommit(cached ? 1 : settings_.http.attempts);
-    if (cached && absl::IsUnavailable(commit.status())) {
-      offline_reason_ = commit.status().message();
-      return absl::OkStatus();
+    const absl::StatusOr<std::string> commit =
+        AskCommit(cached ? Attempts::kOne : Attempts::kSeveral);
+    if (commit.ok()) {
+      commit_ = *commit;
+      answered_ = true;
+    } else if (!cached || absl::IsNotFound(commit.status())) {
+      return Reported(commit.status());
+    } else {
+      UseCacheAlone(commit.status());
+      // A limit on the rate passes, so a file that the cache lacks is still worth asking for.
+      may_ask_ = absl::IsResourceExhausted(commit.status());
     }
-    ASSIGN_OR_RETURN(commit_, commit);
-    answered_ = true;
     return absl::OkStatus();
   }
 
   std::string Description() const override {
     return absl::StrCat(
         name_, " at ", commit_.substr(0, 8),
-        offline_reason_.empty() ? "" : " (from the cache: " + offline_reason_ + ")");
+        obstacle_.ok() ? "" : absl::StrCat(" (from the cache: ", obstacle_.message(), ")"));
   }
 
   std::string commit() const override { return commit_; }
@@ -78,34 +88,39 @@ class HubFolder final : public ModelFolder {
   absl::StatusOr<std::optional<std::string>> Find(const std::string& file) override {
     std::string path = cache_.SnapshotPath(commit_, file);
     if (!PathExists(path)) {
-      if (!offline_reason_.empty() || cache_.IsKnownAbsent(commit_, file)) return std::nullopt;
-      const absl::StatusOr<HttpResponse> head = Head(commit_, file, settings_.http.attempts);
-      // A hub that answered before has only faltered, and the file may well exist.
-      if (absl::IsUnavailable(head.status()) && !answered_) {
-        offline_reason_ = head.status().message();
-        return std::nullopt;
-      }
-      RETURN_IF_ERROR(head.status());
-      answered_ = true;
-      if (head->status == 404) {
-        cache_.MarkAbsent(commit_, file);
-        return std::nullopt;
-      }
+      ASSIGN_OR_RETURN(const std::optional<HttpResponse> head, AskForFile(file));
+      if (!head) return std::nullopt;
       RETURN_IF_ERROR(Fetch(file, *head));
     }
+    cache_.UnmarkAbsent(commit_, file);
     cache_.WriteRef(revision_, commit_);
     return path;
   }
 
   absl::Status Missing(std::string_view what) const override {
-    if (offline_reason_.empty()) return InputError(place_, Description(), " has no ", what);
-    return {settings_.offline ? absl::StatusCode::kInvalidArgument : absl::StatusCode::kUnavailable,
+    if (may_ask_) return InputError(place_, Description(), " has no ", what);
+    return {IsHubsFault(obstacle_) ? absl::StatusCode::kUnavailable
+                                   : absl::StatusCode::kInvalidArgument,
             absl::StrCat(Printable(place_), ": ", Quoted(name_), " is not a local path, and the ",
                          "cache ", Printable(settings_.cache_folder), " has no ", what,
-                         " of it at ", Quoted(revision_), "; ", offline_reason_)};
+                         " of it at ", Quoted(revision_), "; ", obstacle_.message())};
   }
 
  private:
+  static bool IsHubsFault(const absl::Status& status) {
+    return absl::IsUnavailable(status) || absl::IsResourceExhausted(status);
+  }
+
+  absl::Status Reported(const absl::Status& status) const {
+    return IsHubsFault(status) ? absl::UnavailableError(status.message())
+                               : InputError(place_, status.message());
+  }
+
+  void UseCacheAlone(absl::Status obstacle) {
+    obstacle_ = std::move(obstacle);
+    may_ask_ = false;
+  }
+
   std::string Url(std::string_view revision, std::string_view file) const {
     return absl::StrCat(settings_.endpoint, "/", name_, "/resolve/", UrlEscape(revision), "/",
                         absl::StrReplaceAll(UrlEscape(file), {{"%2F", "/"}}));
@@ -113,30 +128,32 @@ class HubFolder final : public ModelFolder {
 
   // A response that describes the file, or a 404 for it.
   absl::StatusOr<HttpResponse> Head(std::string_view revision, std::string_view file,
-                                    int attempts) const {
+                                    Attempts attempts) const {
     absl::StatusOr<HttpResponse> head;
-    for (int attempt = 0; attempt < attempts; ++attempt) {
-      if (attempt > 0) absl::SleepFor(settings_.http.first_pause * (1 << (attempt - 1)));
+    Retries retries(Printable(absl::StrCat(name_, "/", file)), settings_.http);
+    do {
       head = HttpHead(Url(revision, file), "x-linked-etag", settings_.http);
-      if (head.ok() && !head->IsTransient()) break;
-    }
+    } while ((!head.ok() || head->IsTransient()) && attempts == Attempts::kSeveral &&
+             retries.PauseAfterFailure(head.ok() ? RequestedPause(*head) : std::nullopt));
     if (!head.ok()) return Unreachable(head.status().message());
     // Mirrors leave the error code out.
     const std::string code = head->Header("x-error-code");
     if (code == "RevisionNotFound") {
-      return InputError(place_, name_, " has no revision ", Quoted(revision));
+      return absl::NotFoundError(absl::StrCat(name_, " has no revision ", Quoted(revision)));
     }
     if (code == "GatedRepo") {
-      return InputError(place_, name_, " is gated; accept its terms on the hub and set HF_TOKEN");
+      return absl::PermissionDeniedError(absl::StrCat(
+          name_, " is gated; accept its terms on the hub. It also needs ", NeededToken()));
     }
     if (code == "RepoNotFound" || head->status == 401 || head->status == 403) {
       return NoSuchModel(head->status);
     }
     if (head->status / 100 == 2 || head->status / 100 == 3 || head->status == 404) return head;
-    return Unreachable(absl::StrCat("HTTP status ", head->status));
+    const absl::Status failure = Unreachable(DescribeFailure(*head));
+    return head->status == 429 ? absl::ResourceExhaustedError(failure.message()) : failure;
   }
 
-  absl::StatusOr<std::string> AskCommit(int attempts) const {
+  absl::StatusOr<std::string> AskCommit(Attempts attempts) const {
     for (const char* file : {"config.json", "tokenizer.json", "vocab.txt"}) {
       ASSIGN_OR_RETURN(const HttpResponse head, Head(revision_, file, attempts));
       std::string commit = head.Header("x-repo-commit");
@@ -146,6 +163,30 @@ class HubFolder final : public ModelFolder {
       return Unreachable("its answer names no commit, so it is not a Hugging Face hub");
     }
     return NoSuchModel(404);
+  }
+
+  // A response that describes the file, or nothing if the file counts as absent.
+  absl::StatusOr<std::optional<HttpResponse>> AskForFile(const std::string& file) {
+    const HubCache::Marker marker = cache_.AbsenceMarker(commit_, file);
+    if (!may_ask_ || marker == HubCache::Marker::kConfirmed) return std::nullopt;
+    const bool marked = marker == HubCache::Marker::kUnconfirmed;
+    absl::StatusOr<HttpResponse> head =
+        Head(commit_, file, marked ? Attempts::kOne : Attempts::kSeveral);
+    if (!head.ok()) {
+      if (marked && (answered_ || absl::IsResourceExhausted(head.status()))) return std::nullopt;
+      // A hub that answered before has only faltered, and the file may well exist.
+      if (answered_) return Reported(head.status());
+      UseCacheAlone(head.status());
+      return std::nullopt;
+    }
+    answered_ = true;
+    if (head->status != 404) return *std::move(head);
+    // Any other 404 may be a proxy's or a mirror's, and hold only for now.
+    if (head->Header("x-error-code") == "EntryNotFound" &&
+        head->Header("x-repo-commit") == commit_) {
+      cache_.MarkAbsent(commit_, file);
+    }
+    return std::nullopt;
   }
 
   absl::Status Fetch(const std::string& file, const HttpResponse& head) const {
@@ -176,11 +217,17 @@ class HubFolder final : public ModelFolder {
         absl::StrCat("cannot get ", name_, " from ", Printable(settings_.endpoint), ": ", reason));
   }
 
+  std::string_view NeededToken() const {
+    if (settings_.token_is_disabled)
+      return "a token, which HF_HUB_DISABLE_IMPLICIT_TOKEN withholds";
+    return settings_.http.token.empty() ? "HF_TOKEN" : "a token that may read it in HF_TOKEN";
+  }
+
   absl::Status NoSuchModel(int status) const {
-    return InputError(place_, Quoted(name_), " is not a local path, and ",
-                      Printable(settings_.endpoint), " has no such model at revision ",
-                      Quoted(revision_), " (HTTP status ", status, "); a private one needs ",
-                      settings_.http.token.empty() ? "HF_TOKEN" : "a token that may read it");
+    return absl::PermissionDeniedError(
+        absl::StrCat(Quoted(name_), " is not a local path, and ", Printable(settings_.endpoint),
+                     " has no such model at revision ", Quoted(revision_), " (HTTP status ", status,
+                     "); a private one needs ", NeededToken()));
   }
 
   std::string name_;
@@ -189,7 +236,8 @@ class HubFolder final : public ModelFolder {
   HubSettings settings_;
   HubCache cache_;
   std::string commit_;
-  std::string offline_reason_;  // Why the hub is not asked; empty while it is.
+  absl::Status obstacle_;  // Why the cache stands in for the hub; OK while it does not.
+  bool may_ask_ = true;
   bool answered_ = false;
 };
 

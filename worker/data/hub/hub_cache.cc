@@ -14,6 +14,9 @@
 namespace shoal {
 namespace {
 
+// huggingface_hub asks only whether a marker exists, so its content is free for this.
+constexpr std::string_view kConfirmedMarker = "EntryNotFound\n";
+
 void WriteIfPossible(const std::filesystem::path& path, std::string_view content) {
   if (CreateDirectories(path.parent_path()).ok()) WriteFileAtomically(path, content).IgnoreError();
 }
@@ -71,8 +74,10 @@ std::string HubCache::ReadRef(std::string_view revision) const {
   return IsHexDigest(commit, 40) ? commit : "";
 }
 
-bool HubCache::IsKnownAbsent(std::string_view commit, std::string_view file) const {
-  return PathExists(absl::StrCat(folder_, "/.no_exist/", commit, "/", file));
+HubCache::Marker HubCache::AbsenceMarker(std::string_view commit, std::string_view file) const {
+  const absl::StatusOr<std::string> content = ReadFile(MarkerPath(commit, file), 100);
+  if (!content.ok()) return Marker::kNone;
+  return *content == kConfirmedMarker ? Marker::kConfirmed : Marker::kUnconfirmed;
 }
 
 void HubCache::WriteRef(std::string_view revision, std::string_view commit) const {
@@ -81,7 +86,16 @@ void HubCache::WriteRef(std::string_view revision, std::string_view commit) cons
 }
 
 void HubCache::MarkAbsent(std::string_view commit, std::string_view file) const {
-  WriteIfPossible(absl::StrCat(folder_, "/.no_exist/", commit, "/", file), "");
+  WriteIfPossible(MarkerPath(commit, file), kConfirmedMarker);
+}
+
+void HubCache::UnmarkAbsent(std::string_view commit, std::string_view file) const {
+  std::error_code ignored;
+  std::filesystem::remove(MarkerPath(commit, file), ignored);
+}
+
+std::string HubCache::MarkerPath(std::string_view commit, std::string_view file) const {
+  return absl::StrCat(folder_, "/.no_exist/", commit, "/", file);
 }
 
 }  // namespace shoal

@@ -34,13 +34,19 @@ class HubCache {
 
   // The commit that `revision` last stood for; empty if unknown.
   std::string ReadRef(std::string_view revision) const;
-  bool IsKnownAbsent(std::string_view commit, std::string_view file) const;
+  // MarkAbsent leaves a confirmed marker. An empty one is unconfirmed: it may be huggingface_hub's,
+  // but release 0.2.0 also left one after any 404, such as a proxy's.
+  enum class Marker { kNone, kUnconfirmed, kConfirmed };
+  Marker AbsenceMarker(std::string_view commit, std::string_view file) const;
 
   // These only spare later requests, so they cannot fail: a read-only cache stays usable.
   void WriteRef(std::string_view revision, std::string_view commit) const;
   void MarkAbsent(std::string_view commit, std::string_view file) const;
+  void UnmarkAbsent(std::string_view commit, std::string_view file) const;
 
  private:
+  std::string MarkerPath(std::string_view commit, std::string_view file) const;
+
   std::string folder_;
   std::string lock_folder_;
 };

@@ -30,8 +30,21 @@ enum class Kind { kHub, kMirror };
 
 class HubTest : public testing::TestWithParam<Kind> {
  protected:
-  Reply Answer(const Request& request) const {
+  void FailNext(int count, const Reply& reply) {
+    failure_ = reply;
+    failures_ = count;
+  }
+
+  std::string Marker(const std::string& file) const {
+    return absl::StrCat("models--org--bert/.no_exist/", kCommit, "/", file);
+  }
+
+  Reply Answer(const Request& request) {
     if (down_) return {.status = 503};
+    if (failures_ > 0) {
+      --failures_;
+      return failure_;
+    }
     const std::vector<std::string> parts = absl::StrSplit(request.path, '/');
     const std::string& revision = parts.at(4);
     const std::string& file = parts.at(5);
@@ -56,6 +69,7 @@ class HubTest : public testing::TestWithParam<Kind> {
     } else if (file == "odd") {
       reply = {200, "odd", {{"ETag", "\"../not-a-hash\""}}};
     }
+    if (hub && reply.status == 404) reply.headers["X-Error-Code"] = "EntryNotFound";
     if (hub || reply.status != 404) reply.headers["X-Repo-Commit"] = commit;
     return reply;
   }
@@ -71,6 +85,8 @@ class HubTest : public testing::TestWithParam<Kind> {
   }
 
   std::atomic<bool> down_ = false;
+  std::atomic<int> failures_ = 0;
+  Reply failure_;
   std::atomic<bool> corrupt_ = false;
   std::atomic<const char*> main_ = kCommit;
   ScratchFolder cache_;
@@ -96,7 +112,7 @@ TEST_P(HubTest, FillsTheStandardCache) {
   EXPECT_EQ(read_symlink(model / "snapshots" / kCommit / "config.json"),
             absl::StrCat("../../blobs/", kSmallHash));
   EXPECT_TRUE(exists(model / "blobs" / kLargeHash));
-  EXPECT_TRUE(exists(model / ".no_exist" / kCommit / "nothing"));
+  EXPECT_EQ(exists(model / ".no_exist" / kCommit / "nothing"), GetParam() == Kind::kHub);
 }
 
 TEST_P(HubTest, SendsTheTokenToTheHubAlone) {
@@ -116,7 +132,69 @@ TEST_P(HubTest, ACachedCommitNeedsNoNetwork) {
     EXPECT_EQ(Content(*folder, "config.json"), kSmall);
     EXPECT_EQ(Content(*folder, "nothing"), "absent");
   }
-  EXPECT_THAT(hub_.TakeRequests(), IsEmpty());
+  // A mirror's 404 is not remembered.
+  EXPECT_EQ(hub_.TakeRequests().size(), GetParam() == Kind::kHub ? 0 : 1);
+}
+
+TEST_P(HubTest, APassing404IsNotRemembered) {
+  for (const Reply& reply : {Reply{404}, Reply{404, "", {{"X-Error-Code", "EntryNotFound"}}},
+                             Reply{404, "", {{"X-Repo-Commit", kCommit}}}}) {
+    const auto folder = Open().value();
+    FailNext(1, reply);
+    EXPECT_EQ(Content(*folder, "large"), "absent");
+    EXPECT_FALSE(PathExists(cache_.path() + "/" + Marker("large")));
+  }
+  EXPECT_EQ(Content(*Open().value(), "large"), kLarge);
+}
+
+TEST_P(HubTest, AnEmptyMarkerIsCheckedAndAFalseOneRemoved) {
+  const std::string marker = cache_.Write(Marker("large"), "");
+  const auto folder = Open().value();
+  down_ = true;
+  EXPECT_EQ(Content(*folder, "large"), "absent");
+  down_ = false;
+  EXPECT_EQ(Content(*folder, "large"), kLarge);
+  EXPECT_FALSE(PathExists(marker));
+}
+
+TEST_P(HubTest, ACachedModelOutlastsItsAccess) {
+  const std::vector<Reply> denials = {{401},
+                                      {403},
+                                      {403, "", {{"X-Error-Code", "GatedRepo"}}},
+                                      {404, "", {{"X-Error-Code", "RepoNotFound"}}}};
+  for (const Reply& denial : denials) {
+    FailNext(1, denial);
+    EXPECT_THAT(Open(), IsBadInput("HF_TOKEN"));
+  }
+  EXPECT_EQ(Content(*Open().value(), "config.json"), kSmall);
+  for (const Reply& denial : denials) {
+    for (const char* revision : {"", kCommit}) {
+      FailNext(1, denial);
+      const auto folder = Open("org/bert", revision);
+      ASSERT_EQ(folder.status(), absl::OkStatus());
+      EXPECT_EQ(Content(**folder, "config.json"), kSmall);
+      EXPECT_EQ(Content(**folder, "large"), "absent");
+      EXPECT_THAT((*folder)->Missing("large"), IsBadInput("HF_TOKEN"));
+      EXPECT_THAT((*folder)->Description(), HasSubstr("from the cache"));
+    }
+  }
+}
+
+TEST_P(HubTest, WaitsOutALimitOnItsRateUnlessTheCacheHasTheFile) {
+  const Reply limited = {429, "", {{"Retry-After", "0"}}};
+  FailNext(5, limited);
+  const auto first = Open();
+  ASSERT_EQ(first.status(), absl::OkStatus());
+  EXPECT_EQ(Content(**first, "config.json"), kSmall);
+
+  FailNext(2, limited);
+  const auto cached = Open().value();
+  EXPECT_EQ(Content(*cached, "config.json"), kSmall);
+  EXPECT_EQ(failures_, 1);
+  EXPECT_EQ(Content(*cached, "large"), kLarge);
+
+  FailNext(1, {429, "", {{"Retry-After", "7200"}}});
+  EXPECT_THAT(cached->Find("odd"), IsUnavailable("429; the server asks to wait 2h"));
 }
 
 TEST_P(HubTest, StaysAtOneCommitWhileTheBranchMoves) {
@@ -200,6 +278,44 @@ TEST(HubSettingsTest, FollowsTheUsualVariables) {
   EXPECT_EQ(settings.http.token, "given");
   EXPECT_EQ(settings.http.head_timeout, absl::Minutes(5));
   EXPECT_EQ(settings.http.ca_file, "/site.pem");
+}
+
+TEST(HubSettingsTest, ExpandsPathsAsPythonDoes) {
+  for (const char* name : {"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE", "HF_TOKEN", "NOT_SET"}) {
+    unsetenv(name);
+  }
+  setenv("HOME", "/home/me", 1);
+  setenv("SCRATCH", "/scratch", 1);
+  for (const auto& [given, expanded] :
+       std::map<std::string, std::string>{{"$SCRATCH/hf", "/scratch/hf"},
+                                          {"${SCRATCH}2$SCRATCH.d", "/scratch2/scratch.d"},
+                                          {"~", "/home/me"},
+                                          {"~$SCRATCH", "~/scratch"},
+                                          {"/$NOT_SET/${NOT_SET}/$SCRATCH2/$/${}/${",
+                                           "/$NOT_SET/${NOT_SET}/$SCRATCH2/$/${}/${"}}) {
+    setenv("HF_HUB_CACHE", given.c_str(), 1);
+    EXPECT_EQ(HubSettingsFromEnvironment().cache_folder, expanded);
+  }
+  unsetenv("HF_HUB_CACHE");
+  setenv("HF_HOME", "$SCRATCH/hf", 1);
+  EXPECT_EQ(HubSettingsFromEnvironment().cache_folder, "/scratch/hf/hub");
+  const ScratchFolder folder;
+  folder.Write("secret", "stored");
+  setenv("SCRATCH", folder.path().c_str(), 1);
+  setenv("HF_TOKEN_PATH", "$SCRATCH/secret", 1);
+  EXPECT_EQ(HubSettingsFromEnvironment().http.token, "stored");
+}
+
+TEST(HubSettingsTest, WithholdsEveryTokenIfAsked) {
+  const ScratchFolder folder;
+  setenv("HF_TOKEN_PATH", folder.Write("token", "stored").c_str(), 1);
+  setenv("HF_HUB_DISABLE_IMPLICIT_TOKEN", "1", 1);
+  for (const char* given : {"given", ""}) {
+    setenv("HF_TOKEN", given, 1);
+    EXPECT_EQ(HubSettingsFromEnvironment().http.token, "");
+  }
+  unsetenv("HF_HUB_DISABLE_IMPLICIT_TOKEN");
+  EXPECT_EQ(HubSettingsFromEnvironment().http.token, "stored");
 }
 
 }  // namespace
