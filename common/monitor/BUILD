@@ -22,3 +22,18 @@ cc_library(
         "@conda//:prometheus",
     ],
 )
+
+cc_library(
+    name = "metrics_stand_in",
+    srcs = ["metrics_stand_in.cc"],
+    hdrs = ["metrics_stand_in.h"],
+    deps = [
+        ":metrics_server",
+        "//common:files",
+        "//common:status_macros",
+        "//common/process",
+        "//common/process:arguments",
+        "//common/transport:address",
+        "@conda//:absl",
+    ],
+)

@@ -4,6 +4,7 @@
 #include <prometheus/collectable.h>
 #include <prometheus/exposer.h>
 #include <prometheus/metric_family.h>
+#include <unistd.h>
 
 #include <array>
 #include <memory>
@@ -11,6 +12,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/time/clock.h"
 #include "common/monitor/vitals.h"
 #include "common/process/process.h"
 #include "common/status_macros.h"
@@ -23,6 +25,7 @@ using prometheus::MetricFamily;
 using prometheus::MetricType;
 
 constexpr absl::Duration kHungAfter = absl::Minutes(1);
+constexpr absl::Duration kClaimTimeout = absl::Seconds(30);
 
 struct Description {
   Vital vital;
@@ -100,14 +103,21 @@ CivetCallbacks MakeCallbacks() {
   return callbacks;
 }
 
-struct Server {
+// CivetWeb takes [::] for IPv6 alone, and has a spelling of its own for both families.
+std::string ListeningPorts(const Address& address) {
+  return address.host == "::" ? absl::StrCat("+", address.port) : address.ToString();
+}
+
+struct Server final : MetricsServer {
   explicit Server(const Address& address)
-      : exposer({"listening_ports", address.ToString(), "num_threads", "4", "request_timeout_ms",
-                 "2000"},
+      : exposer({"listening_ports", ListeningPorts(address), "num_threads", "4",
+                 "request_timeout_ms", "2000"},
                 &callbacks) {
     exposer.RegisterCollectable(metrics, "/metrics");
     exposer.RegisterCollectable(health, "/healthz");
   }
+
+  int port() const override { return exposer.GetListeningPorts().at(0); }
 
   CivetCallbacks callbacks = MakeCallbacks();
   std::shared_ptr<Metrics> metrics = std::make_shared<Metrics>();
@@ -115,7 +125,27 @@ struct Server {
   prometheus::Exposer exposer;
 };
 
+// Waits for the port only if a stand-in holds it.
+absl::StatusOr<std::unique_ptr<MetricsServer>> ClaimPortAndStart(const Address& address) {
+  const bool claimed = unlink(EnvironmentVariable(kMetricsClaimVariable).c_str()) == 0;
+  const absl::Time deadline = absl::Now() + kClaimTimeout;
+  for (;; absl::SleepFor(absl::Milliseconds(50))) {
+    absl::StatusOr<std::unique_ptr<MetricsServer>> server = MetricsServer::Start(address);
+    if (server.ok() || !claimed || absl::Now() > deadline) return server;
+  }
+}
+
 }  // namespace
+
+absl::StatusOr<std::unique_ptr<MetricsServer>> MetricsServer::Start(const Address& address) {
+  try {
+    return std::make_unique<Server>(address);
+  } catch (const std::exception&) {
+    return absl::UnavailableError(
+        absl::StrCat("--metrics: cannot listen on ", address.ToString(),
+                     "; the port is taken, or the address is not this machine's"));
+  }
+}
 
 absl::StatusOr<Address> ParseMetricsAddress(const std::string& text) {
   absl::StatusOr<Address> address =
@@ -130,15 +160,10 @@ absl::StatusOr<std::string> ServeMetricsIfAsked(const Arguments& arguments) {
   if (!flag) return "";
   ASSIGN_OR_RETURN(Address address, ParseMetricsAddress(*flag));
   ASSIGN_OR_RETURN(address, Resolve(address));
-  try {
-    // Never freed: stopping it would hold up the exit.
-    static const Server* const server = new Server(address);
-    address.port = server->exposer.GetListeningPorts().at(0);
-  } catch (const std::exception&) {
-    return absl::UnavailableError(
-        absl::StrCat("--metrics: cannot listen on ", address.ToString(),
-                     "; the port is taken, or the address is not this machine's"));
-  }
+  ASSIGN_OR_RETURN(std::unique_ptr<MetricsServer> started, ClaimPortAndStart(address));
+  // The server is never freed, because stopping it would hold up the exit.
+  static const MetricsServer* const server = started.release();
+  address.port = server->port();
   StartTimingPhases();
   if (address.IsWildcard()) address.host = HostName();
   Log(absl::StrCat("serving http://", address.ToString(), "/metrics and /healthz"));

@@ -57,6 +57,8 @@ class Pod:
         volumes = {volume["name"]: volume for volume in template["volumes"]}
         for mount in self.container["volumeMounts"]:
             folder, volume = Path(self.moved(mount["mountPath"])), volumes[mount["name"]]
+            if "emptyDir" in volume:
+                continue
             folder.mkdir(parents=True, exist_ok=True)
             if secret := volume.get("secret"):
                 for file, data in objects[secret["secretName"]]["data"].items():
@@ -89,7 +91,8 @@ class Pod:
         ports = {port["name"]: port["containerPort"] for port in self.container["ports"]}
         for probe in ("readinessProbe", "livenessProbe"):
             get = self.container[probe]["httpGet"]
-            url = f"http://{self.address}:{ports[get['port']]}{get['path']}"
+            host = f"[{self.address}]" if ":" in self.address else self.address
+            url = f"http://{host}:{ports[get['port']]}{get['path']}"
             curl = [*node.prefix, "curl", "--fail", "--noproxy", "*", "--max-time", "5", url]
             if subprocess.run(curl, capture_output=True).returncode != 0:
                 return False
@@ -107,21 +110,25 @@ def apply_manifests(shoal, kubectl, change_job=lambda text: text):
     shoal.start("keygen", folder / "job.key").wait()
     (folder / "job.yaml").write_text(change_job((folder / "job.yaml").read_text()))
     kubectl("label", "namespace", "default", "pod-security.kubernetes.io/warn=restricted")
+    claimed = kubectl("apply", "--validate=strict", "-f", folder / "volume.yaml")
+    assert claimed.returncode == 0, claimed.stderr
     applied = kubectl("apply", "--validate=strict", "--warnings-as-errors", "-k", folder, "-o=json")
     assert applied.returncode == 0, applied.stderr
     return json.loads(applied.stdout)["items"]
 
 
 def test_the_api_server_accepts_the_manifests_and_scales_the_workers(shoal, kubectl):
-    kinds = {item["kind"] for item in apply_manifests(shoal, kubectl)}
-    assert kinds == {
-        "ConfigMap",
-        "Secret",
-        "Service",
-        "PersistentVolumeClaim",
-        "StatefulSet",
-        "Deployment",
-    }
+    items = {item["kind"]: item for item in apply_manifests(shoal, kubectl)}
+    assert items.keys() == {"ConfigMap", "Secret", "Service", "StatefulSet", "Deployment"}
+    server, worker = (
+        items[kind]["spec"]["template"]["spec"] for kind in ("StatefulSet", "Deployment")
+    )
+    for pod in (server, worker):
+        resources = pod["containers"][0]["resources"]
+        assert resources["limits"]["cpu"] == resources["requests"]["cpu"]
+    mounts = {each["mountPath"]: each["name"] for each in worker["containers"][0]["volumeMounts"]}
+    volumes = {each["name"]: each for each in worker["volumes"]}
+    assert volumes[mounts["/dev/shm"]]["emptyDir"]["medium"] == "Memory"
     assert kubectl("scale", "deployment", "shoal-worker", "--replicas=5").returncode == 0
     assert (
         kubectl("get", "deployment", "shoal-worker", "-o=jsonpath={.spec.replicas}").stdout == "5"
@@ -136,7 +143,19 @@ def test_the_api_server_accepts_the_manifests_and_scales_the_workers(shoal, kube
     assert "/absent" in unreadable.wait(2)
 
 
-def test_the_containers_train_survive_termination_and_idle_when_done(shoal, kubectl):
+def test_deleting_the_job_leaves_the_volume(shoal, kubectl):
+    apply_manifests(shoal, kubectl)
+    deleted = kubectl("delete", "--wait=false", "-k", shoal.folder / "manifests")
+    assert deleted.returncode == 0, deleted.stderr
+    assert "NotFound" in kubectl("get", "deployment", "shoal-worker").stderr
+    claim = json.loads(kubectl("get", "persistentvolumeclaim", "shoal-shared", "-o=json").stdout)
+    assert "deletionTimestamp" not in claim["metadata"]
+
+
+@pytest.mark.parametrize(("family", "network"), [(4, "10.0.0."), (6, "fd00::")])
+def test_the_containers_train_survive_termination_and_idle_when_done(
+    shoal, kubectl, family, network
+):
     tiny = json.loads(shoal.text_job().read_text())
     tiny["train"] |= {"max_steps": 1500, "eval_every_steps": 1500}
 
@@ -150,14 +169,14 @@ def test_the_containers_train_survive_termination_and_idle_when_done(shoal, kube
     objects = {item["metadata"]["name"]: item for item in items}
     specs = {item["kind"]: item["spec"] for item in items if "spec" in item}
     run = shoal.run("shared/run")
-    with hosts_on_a_switch(5) as (*hosts, node):
+    with hosts_on_a_switch(5, (family,)) as (*hosts, node):
         names = [
             (kind, f"shoal-{role}-{index}")
             for kind, role in (("StatefulSet", "server"), ("Deployment", "worker"))
             for index in range(specs[kind]["replicas"])
         ]
         pods = [
-            Pod(shoal, objects, specs[kind]["template"]["spec"], name, host, f"10.0.0.{number}")
+            Pod(shoal, objects, specs[kind]["template"]["spec"], name, host, f"{network}{number}")
             for number, ((kind, name), host) in enumerate(zip(names, hosts, strict=True), 1)
         ]
         for pod in reversed(pods):

@@ -1,4 +1,4 @@
-# From the root of a checkout: docker build -f tools/deploy/Dockerfile -t shoal:0.2.0 .
+# From the root of a checkout: docker build -f tools/deploy/Dockerfile -t shoal:0.3.0 .
 FROM mambaorg/micromamba:2.3.2 AS build
 USER root
 ENV SHOAL_BUILD_CACHE=/opt/shoal-build

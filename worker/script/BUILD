@@ -8,6 +8,7 @@ cc_library(
         "//common:installation",
         "//common:status_macros",
         "//common:text",
+        "//common/monitor:metrics_stand_in",
         "//common/process",
         "//common/process:arguments",
         "//common/process:child",

@@ -4,14 +4,17 @@
 #include <cstdlib>
 #include <filesystem>
 #include <string>
+#include <thread>
 #include <utility>
 #include <vector>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "absl/time/clock.h"
 #include "common/files.h"
 #include "common/installation.h"
+#include "common/monitor/metrics_stand_in.h"
 #include "common/process/child.h"
 #include "common/process/process.h"
 #include "common/status_macros.h"
@@ -64,8 +67,10 @@ absl::Status ExportFlags(const Arguments& arguments, const JoinTarget& target,
   Export("SHOAL_NAME", arguments.Flag("name").value_or(""));
   Export("SHOAL_WAIT", arguments.Flag("wait").value_or(""));
   Export("SHOAL_METRICS", arguments.Flag("metrics").value_or(""));
-  if (const auto threads = arguments.Flag("threads")) {
-    setenv("OMP_NUM_THREADS", threads->c_str(), /*replace=*/0);
+  // PyTorch's own default counts the machine's cores, whatever a container's limit is.
+  ASSIGN_OR_RETURN(const int threads, ThreadsFlag(arguments));
+  if (arguments.Flag("threads") || std::cmp_less(threads, std::thread::hardware_concurrency())) {
+    setenv("OMP_NUM_THREADS", absl::StrCat(threads).c_str(), /*replace=*/0);
   }
   setenv("PYTHONUNBUFFERED", "1", /*replace=*/0);
   // A wheel has no such folder: there the package is installed.
@@ -88,8 +93,8 @@ absl::Status Become(const Arguments& arguments, const JoinTarget& target,
 }
 
 // Runs this program again with no wish to follow, so that this process's environment stays as it is
-// for the next time.
-absl::Status RunOnce(const Arguments& arguments) {
+// for the next time. Returns the child once it has ended.
+absl::StatusOr<Child> RunChild(const Arguments& arguments, MetricsStandIn& stand_in) {
   std::vector<std::string> words = {ProgramPath("shoal-worker")};
   for (const auto& [name, value] : arguments.flags) {
     if (name != "follow" && name != "idle-when-done") {
@@ -98,25 +103,41 @@ absl::Status RunOnce(const Arguments& arguments) {
   }
   words.emplace_back("--");
   words.insert(words.end(), arguments.positional.begin(), arguments.positional.end());
+  RETURN_IF_ERROR(stand_in.OfferPort());
+  const absl::Cleanup offer_ender = [&] { stand_in.TakePortBack(); };
   ASSIGN_OR_RETURN(Child child, Child::Start(words, ""));
   for (int passed_on = 0; child.Running(); absl::SleepFor(absl::Milliseconds(20))) {
     if (std::exchange(passed_on, StopSignalCount()) != StopSignalCount()) {
       child.Signal(StopSignal());
     }
+    stand_in.YieldIfClaimed();
   }
+  return child;
+}
+
+absl::Status RunOnce(const Arguments& arguments, MetricsStandIn& stand_in) {
+  ASSIGN_OR_RETURN(const Child child, RunChild(arguments, stand_in));
   if (child.exit_status() == 0 || StopSignal() != 0) return absl::OkStatus();
-  return absl::UnknownError(absl::StrCat(Quoted(arguments.positional[0]), " ", child.Ending()));
+  const bool refused = child.exit_status() == 2;
+  return {refused ? absl::StatusCode::kInvalidArgument : absl::StatusCode::kUnknown,
+          absl::StrCat(Quoted(arguments.positional[0]), " ", child.Ending())};
 }
 
 }  // namespace
 
 absl::Status RunScriptAsWorker(const Arguments& arguments, const JoinTarget& target,
                                const Afterwards& afterwards, const DeviceRequest& request) {
-  if (!afterwards.follows()) return Become(arguments, target, request);
+  ASSIGN_OR_RETURN(MetricsStandIn stand_in, MetricsStandIn::Start(arguments));
+  if (!afterwards.follows() && !stand_in.is_needed()) return Become(arguments, target, request);
   CatchStopSignals();
+  if (!afterwards.follows()) {
+    ASSIGN_OR_RETURN(const Child child, RunChild(arguments, stand_in));
+    std::_Exit(child.exit_status());
+  }
   ASSIGN_OR_RETURN(const absl::Duration timeout, WaitFlag(arguments));
   ASSIGN_OR_RETURN(const std::optional<Address> running, target.Await(timeout));
-  return afterwards.Proceed(running ? RunOnce(arguments) : absl::OkStatus(), running.has_value());
+  return afterwards.Proceed(running ? RunOnce(arguments, stand_in) : absl::OkStatus(),
+                            running.has_value());
 }
 
 }  // namespace shoal

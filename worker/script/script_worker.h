@@ -10,7 +10,8 @@
 namespace shoal {
 
 // `shoal-worker FLAGS -- COMMAND`: turns the flags into the environment that shoal.join reads, and
-// becomes the command. To follow a job across its stops, it stays as the command's parent instead.
+// becomes the command. To follow a job across its stops, or to answer probes on a fixed --metrics
+// port while the command does not, it stays as the command's parent instead.
 absl::Status RunScriptAsWorker(const Arguments& arguments, const JoinTarget& target,
                                const Afterwards& afterwards, const DeviceRequest& request);
 

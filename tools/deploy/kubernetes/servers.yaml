@@ -51,15 +51,16 @@ spec:
         - name: server
           image: shoal
           # Pod 0 coordinates. The others find it in the run's folder, wherever it restarts.
+          # The brackets let the pod's address be of either IP family.
           command:
             - sh
             - -c
             - |
               case "$POD_NAME" in
-                *-0) set -- /etc/shoal/config/job.yaml --listen 0.0.0.0:7000 --advertise "$POD_IP" ;;
+                *-0) set -- /etc/shoal/config/job.yaml --listen "[$POD_IP]:7000" ;;
                 *) set -- --join /shared/run --wait 86400 ;;
               esac
-              exec shoal-server "$@" --name "$POD_NAME" --metrics 0.0.0.0:9400 --idle-when-done
+              exec shoal-server "$@" --name "$POD_NAME" --metrics "[$POD_IP]:9400" --idle-when-done
           env:
             - name: POD_NAME
               valueFrom: {fieldRef: {fieldPath: metadata.name}}
@@ -76,6 +77,7 @@ spec:
           livenessProbe: *probe
           resources:
             requests: {cpu: "4", memory: 8Gi}
+            limits: {cpu: "4"}  # The number of threads follows this limit.
           securityContext:
             allowPrivilegeEscalation: false
             capabilities: {drop: [ALL]}

@@ -1,4 +1,5 @@
-# Holds the data, the caches and the run's folder.
+# This claim holds the data, the caches and the run's folder. It is not in kustomization.yaml,
+# because it must outlast the job: kubectl apply -f volume.yaml
 apiVersion: v1
 kind: PersistentVolumeClaim
 metadata:
