@@ -7,6 +7,8 @@ train:
   micro_batch_size: 4
   max_steps: 60
   eval_every_steps: 20
+  best_metric: perplexity
+  best_is: lower
 optimizer:
   lr: 5.0e-5
   warmup_steps: 6

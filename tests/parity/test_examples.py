@@ -1,6 +1,7 @@
 """The shipped examples, for a few steps."""
 
 import gzip
+import json
 import sys
 
 import torch
@@ -11,9 +12,9 @@ from tests.building import ROOT
 from tests.harness import VOCABULARY, WORDS
 
 
-def train(shoal, name, *arguments, environment=None):
+def train(shoal, name, *arguments, overrides=(), environment=None):
     config, script = (ROOT / f"examples/{name}.{suffix}" for suffix in ("yaml", "py"))
-    words = ["train.max_steps=4", "--", sys.executable, script, *arguments]
+    words = ["train.max_steps=4", *overrides, "--", sys.executable, script, *arguments]
     run = shoal.train(config, *words, environment=environment)
     assert run.steps() == [1, 2, 3, 4]
     return run
@@ -26,8 +27,12 @@ def test_the_language_model_opens_in_transformers(shoal):
     for part in (start, tokenizer):
         part.save_pretrained(shoal.folder / "tiny")
     (shoal.folder / "text.txt").write_text(" ".join(WORDS * 20))
-    run = train(shoal, "language_model", "text.txt", "--model=tiny", "--length=16")
-    assert run.json("summary.json")["eval"]["perplexity"] > 1
+    arguments = ["text.txt", "--model=tiny", "--length=16"]
+    run = train(shoal, "language_model", *arguments, overrides=["train.eval_every_steps=1"])
+    lines = map(json.loads, (run.path / "evaluations.jsonl").read_text().splitlines())
+    perplexities = [line["perplexity"] for line in lines]
+    best_step = run.json("summary.json")["best_step"]
+    assert perplexities[best_step - 1] == min(perplexities) < max(perplexities)
     model, report = AutoModelForCausalLM.from_pretrained(
         run.path / "model", output_loading_info=True
     )

@@ -58,6 +58,7 @@ Answer Join(ExternalWorker& worker, const Json& request) {
   return Json{{"device", kDevices[static_cast<int>(config.cluster.device)]},
               {"precision", NameOf(config.train.precision.value_or(Precision::kFp32))},
               {"deterministic", config.train.deterministic},
+              {"global_batch_size", config.train.global_batch_size},
               {"best_metric", config.train.best_metric},
               {"output_dir", absl::BytesToHexString(config.output_dir)},
               {"patience", config.cluster.wait_timeout_s}};
@@ -65,9 +66,11 @@ Answer Join(ExternalWorker& worker, const Json& request) {
 
 Answer MakeOffer(ExternalWorker& worker, const Json& request) {
   ExternalWorker::Model model{.samples = request.at("samples"),
+                              .data_fingerprint = request.at("data_fingerprint"),
                               .evaluates = request.at("evaluates"),
                               .device = request.at("cuda") ? DeviceKind::kCuda : DeviceKind::kCpu,
-                              .hardware = request.at("hardware")};
+                              .hardware = request.at("hardware"),
+                              .kernels = request.at("kernels")};
   ParameterList& parameters = model.parameters;
   for (size_t index = 0; const Json& tensor : request.at("tensors")) {
     const std::optional<ExportType> type = ExportTypeNamed(tensor.at("type").get<std::string>());
@@ -106,7 +109,7 @@ Json ToJson(const std::vector<ExternalWorker::MicroBatch>& batches) {
 
 Answer Next(ExternalWorker& worker, const Json& /*request*/) {
   ASSIGN_OR_RETURN(const ExternalWorker::Assignment next, worker.Next());
-  constexpr std::array kKinds = {"train", "evaluate", "finished", "stopped"};
+  constexpr std::array kKinds = {"train", "check", "evaluate", "finished", "stopped"};
   const int64_t size = worker.config().lease_grain();
   const int64_t batches_in_step = std::max<int64_t>(1, (next.lease.total + size - 1) / size);
   return Json{{"kind", kKinds[static_cast<int>(next.kind)]},
@@ -123,12 +126,26 @@ Answer Next(ExternalWorker& worker, const Json& /*request*/) {
               {"elected", next.elected}};
 }
 
+Answer Neighbour(ExternalWorker& worker, const Json& request) {
+  return ToJson({worker.Neighbour(request.at("step"), request.at("position"))}).at(0);
+}
+
+Answer EndJob(ExternalWorker& worker, const Json& /*request*/) {
+  worker.EndJobWithLease();
+  return Json();
+}
+
+Tally TallyIn(const Json& batch) { return {NumberIn(batch.at("loss")), batch.at("count")}; }
+
 Answer FinishTraining(ExternalWorker& worker, const Json& request) {
   std::vector<Tally> batches;
-  for (const Json& batch : request.at("batches")) {
-    batches.push_back({NumberIn(batch.at("loss")), batch.at("count")});
-  }
-  worker.FinishTraining(batches, request.at("unused"));
+  for (const Json& batch : request.at("batches")) batches.push_back(TallyIn(batch));
+  worker.FinishTraining(batches, request.at("overflowed"), request.at("unused"));
+  return Json();
+}
+
+Answer FinishCheck(ExternalWorker& worker, const Json& request) {
+  worker.FinishCheck(TallyIn(request.at("batch")));
   return Json();
 }
 
@@ -141,17 +158,27 @@ Answer FinishEvaluation(ExternalWorker& worker, const Json& request) {
 
 Answer Leave(ExternalWorker& worker, const Json& request) {
   const std::string reason = request.at("reason");
-  worker.Leave(reason.empty() ? absl::OkStatus() : absl::UnknownError(reason));
+  const std::string departure = request.at("departure");
+  if (departure == "refused") {
+    worker.Leave(absl::InvalidArgumentError(reason), Departure::kRefusedScript);
+  } else if (departure == "left_loop") {
+    worker.Leave(absl::OkStatus(), Departure::kLeftLoop);
+  } else {
+    worker.Leave(reason.empty() ? absl::OkStatus() : absl::UnknownError(reason));
+  }
   return Json();
 }
 
 Answer Call(ExternalWorker& worker, std::string_view method, const char* request) {
   using Method = Answer (*)(ExternalWorker&, const Json&);
-  constexpr std::array<std::pair<std::string_view, Method>, 6> kMethods = {{
+  constexpr std::array<std::pair<std::string_view, Method>, 9> kMethods = {{
       {"join", Join},
       {"offer", MakeOffer},
       {"next", Next},
+      {"neighbour", Neighbour},
+      {"end_job", EndJob},
       {"finish_training", FinishTraining},
+      {"finish_check", FinishCheck},
       {"finish_evaluation", FinishEvaluation},
       {"leave", Leave},
   }};
@@ -177,13 +204,14 @@ void ShoalClose(void* session) { delete static_cast<shoal::Session*>(session); }
 // The only one that may be called while another call is under way.
 void ShoalInterrupt(void* session) { static_cast<shoal::Session*>(session)->worker.Interrupt(); }
 
-// Returns {"value": ...} or {"error": "..."}, which is good until the next call.
+// Returns {"value": ...} or {"error": "...", "refused": ...}, which is good until the next call.
 const char* ShoalCall(void* handle, const char* method, const char* request) {
   using shoal::Json;
   auto& session = *static_cast<shoal::Session*>(handle);
   const shoal::Answer answer = shoal::Call(session.worker, method, request);
-  const Json json =
-      answer.ok() ? Json{{"value", *answer}} : Json{{"error", answer.status().message()}};
+  const Json json = answer.ok() ? Json{{"value", *answer}}
+                                : Json{{"error", answer.status().message()},
+                                       {"refused", absl::IsInvalidArgument(answer.status())}};
   session.answer = json.dump(-1, ' ', false, Json::error_handler_t::replace);
   return session.answer.c_str();
 }

@@ -1,6 +1,7 @@
 #include "worker/python/external_worker.h"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -39,9 +40,12 @@ absl::StatusOr<bool> ExternalWorker::Join(const Target& target) {
                                          .interrupted = [this] { return interrupted_.load(); }}));
   if (!client_) return false;
   if (config().model.is_external()) return true;
-  return absl::InvalidArgumentError(absl::StrCat("the job's model.type is ",
-                                                 ModelTypeName(config().model.type),
-                                                 ", and shoal.join needs external"));
+  const absl::Status other_job = absl::InvalidArgumentError(
+      absl::StrCat("the job's model.type is ", ModelTypeName(config().model.type),
+                   ", and shoal.join needs external"));
+  // The job is not this script's, so the refusal must not end it.
+  Leave(other_job, Departure::kOrdinary);
+  return other_job;
 }
 
 absl::Status ExternalWorker::Freeze(ParameterList& parameters) const {
@@ -68,7 +72,6 @@ absl::Status ExternalWorker::MakeOffer(Model model, absl::Span<float> weights) {
   ASSIGN_OR_RETURN(plan_, StepPlan::Create(config(), model.samples));
   parameters_ = model.parameters;
   weights_ = weights;
-  initial_weights_.emplace(parameters_, weights);
 
   const size_t bytes =
       weights.size() * (config().train.deterministic ? sizeof(int64_t) : sizeof(float));
@@ -79,16 +82,19 @@ absl::Status ExternalWorker::MakeOffer(Model model, absl::Span<float> weights) {
   }
   client_->MakeOffer({.manifest = {.parameters = std::move(model.parameters),
                                    .train_samples = model.samples,
-                                   .eval_samples = model.evaluates ? 1 : 0},
+                                   .eval_samples = model.evaluates ? 1 : 0,
+                                   .train_fingerprint = model.data_fingerprint},
                       .device = model.device,
                       .hardware = std::move(model.hardware),
                       .notes = {Describe(parameters_, model.samples)},
-                      .precision = config().train.precision.value_or(Precision::kFp32)},
+                      .precision = config().train.precision.value_or(Precision::kFp32),
+                      .kernels = std::move(model.kernels)},
                      weights);
   return absl::OkStatus();
 }
 
 absl::StatusOr<ExternalWorker::Assignment> ExternalWorker::Next() {
+  if (!initial_weights_) initial_weights_.emplace(parameters_, weights_);
   while (true) {
     ASSIGN_OR_RETURN(const std::optional<Lease> lease, client_->NextLease());
     if (!lease) return End();
@@ -115,6 +121,13 @@ bool ExternalWorker::Pull() {
 absl::StatusOr<ExternalWorker::Assignment> ExternalWorker::Assign(const Lease& lease) {
   if (lease.kind == LeaseKind::kEvaluate) {
     return Assignment{Assignment::Kind::kEvaluate, lease, SeedOf(lease.step, kOutsideSteps)};
+  }
+  if (lease.kind == LeaseKind::kCheck) {
+    if (lease.step >= plan_->total_steps()) {
+      return absl::InternalError("the coordinator asked for a check after the last step");
+    }
+    return Assignment{
+        .kind = Assignment::Kind::kCheck, .lease = lease, .batches = {BatchAt(lease.step + 1, 0)}};
   }
   if (lease.step > plan_->total_steps() || lease.total != plan_->StepSize(lease.step) ||
       lease.begin % config().lease_grain() != 0) {
@@ -150,31 +163,52 @@ uint64_t ExternalWorker::SeedOf(int64_t step, int64_t position) const {
   return (uint64_t{block[1]} << 32 | block[0]) >> 1;  // So that it fits a signed integer too.
 }
 
+ExternalWorker::MicroBatch ExternalWorker::BatchAt(int64_t step, int64_t position) const {
+  const int64_t end = std::min(position + config().lease_grain(), plan_->StepSize(step));
+  return {step, plan_->Epoch(step), position, SeedOf(step, position),
+          plan_->Samples(step, position, end)};
+}
+
+ExternalWorker::MicroBatch ExternalWorker::Neighbour(int64_t step, int64_t position) const {
+  const int64_t size = config().lease_grain();
+  if (position > 0) return BatchAt(step, 0);
+  if (size < plan_->StepSize(step)) return BatchAt(step, size);
+  return BatchAt(std::max<int64_t>(1, step - 1), 0);
+}
+
 std::vector<ExternalWorker::MicroBatch> ExternalWorker::Cut(const Lease& place,
                                                             int64_t step) const {
   const int64_t end = step > plan_->total_steps() ? 0 : std::min(place.end, plan_->StepSize(step));
   const int64_t size = config().lease_grain();
   std::vector<MicroBatch> batches;
   for (int64_t begin = place.begin; begin < end; begin += size) {
-    batches.push_back({step, plan_->Epoch(step), begin, SeedOf(step, begin),
-                       plan_->Samples(step, begin, std::min(begin + size, end))});
+    batches.push_back(BatchAt(step, begin));
   }
   return batches;
 }
 
-void ExternalWorker::FinishTraining(absl::Span<const Tally> batches,
+Tally ExternalWorker::Rounded(const Tally& batch) const {
+  return {config().train.deterministic ? RoundForExactSums(batch.loss_sum) : batch.loss_sum,
+          batch.count};
+}
+
+void ExternalWorker::FinishTraining(absl::Span<const Tally> batches, bool overflowed,
                                     std::vector<int> unused_tensors) {
   compute_span_.reset();
   const bool exact = config().train.deterministic;
   Tally tally;
-  for (const Tally& batch : batches) {
-    tally += {exact ? RoundForExactSums(batch.loss_sum) : batch.loss_sum, batch.count};
-  }
+  for (const Tally& batch : batches) tally += Rounded(batch);
+  if (overflowed) tally.loss_sum = NAN;
+  if (!batches.empty()) client_->NoteFirstBatch(Rounded(batches.front()));
   const auto values = [this]<typename T>(T /*kind*/) {
     return FlatValues(absl::MakeConstSpan(reinterpret_cast<const T*>(gradient_), weights_.size()));
   };
   client_->FinishLease(tally, exact ? values(int64_t{}) : values(float{}), {},
                        std::move(unused_tensors));
+}
+
+void ExternalWorker::FinishCheck(const Tally& batch) {
+  client_->FinishEvaluation(Rounded(batch), {});
 }
 
 void ExternalWorker::FinishEvaluation(const std::map<std::string, double>& results) {
@@ -183,9 +217,9 @@ void ExternalWorker::FinishEvaluation(const std::map<std::string, double>& resul
   client_->FinishEvaluation({}, std::move(scores));
 }
 
-void ExternalWorker::Leave(const absl::Status& reason) {
+void ExternalWorker::Leave(const absl::Status& reason, Departure departure) {
   compute_span_.reset();
-  if (client_) client_->Leave(reason);
+  if (client_) client_->Leave(reason, departure);
   initial_weights_.reset();
 }
 

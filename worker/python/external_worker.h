@@ -34,9 +34,11 @@ class ExternalWorker {
   struct Model {
     ParameterList parameters;
     int64_t samples = 0;
+    uint64_t data_fingerprint = 0;  // It is 0 if the script has not named its data.
     bool evaluates = false;
     DeviceKind device = DeviceKind::kCpu;
     std::string hardware;
+    std::string kernels;  // See Offer.
   };
   struct MicroBatch {
     int64_t step = 0;
@@ -47,7 +49,8 @@ class ExternalWorker {
   };
   struct Assignment {
     // With kStopped, the job or this worker's part in it has ended, and the weights are undefined.
-    enum class Kind { kTrain, kEvaluate, kFinished, kStopped };
+    // With kCheck, one micro-batch is computed only for its tally; see LeaseKind.
+    enum class Kind { kTrain, kCheck, kEvaluate, kFinished, kStopped };
 
     Kind kind = Kind::kStopped;
     Lease lease;
@@ -62,7 +65,8 @@ class ExternalWorker {
   absl::StatusOr<bool> Join(const Target& target);
   const Config& config() const { return client_->config(); }
 
-  // `weights` is the model's flat space, with its initial values. It must last until Leave.
+  // `weights` is the model's flat space, with its initial values. It must last until Leave. The
+  // owner may change what is not frozen until the first Next.
   absl::Status MakeOffer(Model model, absl::Span<float> weights);
   // As offered, and with model.freeze applied.
   const ParameterList& parameters() const { return parameters_; }
@@ -73,14 +77,22 @@ class ExternalWorker {
 
   // Waits until there is something to do and the weights for it are in place.
   absl::StatusOr<Assignment> Next();
-  // `batches` has one tally for each micro-batch. See LeaseResult for `unused_tensors`.
-  void FinishTraining(absl::Span<const Tally> batches, std::vector<int> unused_tensors);
+  // Returns a micro-batch that may start from the same buffers as the one at `position` of `step`:
+  // another of that step if there is one, and else one of the nearest step.
+  MicroBatch Neighbour(int64_t step, int64_t position) const;
+  // Asks that the job end with the step or the evaluation at hand. Call it before the Finish.
+  void EndJobWithLease() { client_->EndJobWithLease(); }
+  // `batches` has one tally for each micro-batch. If `overflowed`, a gradient did not fit in fixed
+  // point, and the step is skipped. See LeaseResult for `unused_tensors`.
+  void FinishTraining(absl::Span<const Tally> batches, bool overflowed,
+                      std::vector<int> unused_tensors);
+  void FinishCheck(const Tally& batch);
   void FinishEvaluation(const std::map<std::string, double>& results);
 
   // From any thread, at any time: leaves as on a stop signal, which soon ends any wait.
   void Interrupt() { interrupted_ = true; }
   // Any lease goes to another worker. A `reason` that is not OK counts against that lease.
-  void Leave(const absl::Status& reason);
+  void Leave(const absl::Status& reason, Departure departure = Departure::kOrdinary);
 
  private:
   absl::Status Freeze(ParameterList& parameters) const;
@@ -89,7 +101,9 @@ class ExternalWorker {
   absl::StatusOr<Assignment> Assign(const Lease& lease);
   Assignment End();
   uint64_t SeedOf(int64_t step, int64_t position) const;
+  MicroBatch BatchAt(int64_t step, int64_t position) const;
   std::vector<MicroBatch> Cut(const Lease& place, int64_t step) const;
+  Tally Rounded(const Tally& batch) const;
 
   std::atomic<bool> interrupted_ = false;
   ParameterList parameters_;

@@ -3,14 +3,14 @@
 import importlib
 from typing import TYPE_CHECKING
 
-from shoal._errors import Error, Stopped
+from shoal._errors import Error, Refusal, Stopped
 
 if TYPE_CHECKING:
     from shoal._batch import Batch
     from shoal._job import Job
     from shoal._joining import join
 
-__all__ = ["Batch", "Error", "Job", "Stopped", "join"]
+__all__ = ["Batch", "Error", "Job", "Refusal", "Stopped", "join"]
 
 # Imported on first use, so that the package's commands start at once and need no PyTorch.
 _HOMES = {"Batch": "shoal._batch", "Job": "shoal._job", "join": "shoal._joining"}

@@ -4,7 +4,7 @@ import os
 
 import torch
 
-from shoal._errors import Error
+from shoal._errors import Error, Refusal
 
 
 def choose_device(
@@ -31,7 +31,7 @@ def choose_device(
 def set_arithmetic(device: torch.device, precision: str, deterministic: bool) -> None:
     if precision == "tf32":
         if device.type != "cuda":
-            raise Error("train.precision is tf32, which needs a GPU")
+            raise Refusal("train.precision is tf32, which needs a GPU")
         torch.set_float32_matmul_precision("high")
     if not deterministic:
         return
@@ -40,6 +40,13 @@ def set_arithmetic(device: torch.device, precision: str, deterministic: bool) ->
     torch.backends.cudnn.benchmark = False
     if device.type == "cpu":
         torch.set_num_threads(1)  # PyTorch's sums follow the number of threads.
+
+
+def describe_kernels(device: torch.device) -> str:
+    """Names what decides the last bits of this worker's arithmetic."""
+    if device.type == "cuda":
+        return f"PyTorch {torch.__version__} on {torch.cuda.get_device_name(device)}"
+    return f"PyTorch {torch.__version__} on a CPU with {torch.backends.cpu.get_cpu_capability()}"
 
 
 def describe(device: torch.device) -> str:

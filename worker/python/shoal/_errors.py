@@ -5,6 +5,13 @@ class Error(RuntimeError):
     """The job has failed, has refused this worker, or cannot be reached."""
 
 
+class Refusal(Error):
+    """The script or the config is at fault, so another try would end in the same way.
+
+    Uncaught, it ends the process with status 2.
+    """
+
+
 class Stopped(SystemExit):
     """This process's part in the job is over, and the model does not hold the final weights.
 

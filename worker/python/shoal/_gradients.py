@@ -1,6 +1,8 @@
 """Sums what a lease's micro-batches come to, in the flat space that the client pushes."""
 
+import contextlib
 import functools
+from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -24,7 +26,7 @@ class Sums:
         self._begun: set[int] = set()
         self._in_range: list[torch.Tensor] = []
         self._loss_scale = self._unit = self._limit = 1.0
-        self.collecting = False
+        self._collecting = self._discarding = self._only_finite = False
         self._hooks = [
             slot.tensor.register_post_accumulate_grad_hook(functools.partial(self._take, index))
             for index, slot in enumerate(slots)
@@ -38,36 +40,33 @@ class Sums:
             if not slot.is_buffer:
                 slot.tensor.grad = None
 
-    def stray_gradient(self) -> str | None:
-        """The name of a parameter that has a gradient which was not collected, if one has."""
-        stray = (s for s in self._slots if not s.is_buffer and s.tensor.grad is not None)
-        return next((slot.names[0] for slot in stray), None)
+    @contextlib.contextmanager
+    def collecting(self, discard: bool, only_finite: bool) -> Iterator[None]:
+        """Takes the gradients of a backward pass. `only_finite` counts other values as 0."""
+        self._collecting, self._discarding, self._only_finite = True, discard, only_finite
+        try:
+            yield
+        finally:
+            self._collecting = False
+
+    def stray_gradient(self) -> Slot | None:
+        """Returns a parameter that has a gradient which was not collected, if there is one."""
+        return next((s for s in self._slots if not s.is_buffer and s.tensor.grad is not None), None)
 
     def _take(self, index: int, parameter: torch.Tensor) -> None:
-        if not self.collecting:
+        if not self._collecting:
             return
         gradient, parameter.grad = parameter.grad, None
-        if gradient is None:
+        if gradient is None or self._discarding:
             return
         if self._loss_scale != 1:
             gradient = gradient.float() / self._loss_scale
-        self._add(index, gradient)
+        self.add(index, gradient, self._only_finite)
 
-    def add_changes(self, before: dict[int, torch.Tensor], share: float, staleness: int) -> None:
-        """Adds `share` of what a micro-batch has done to the buffers."""
-        for index, old in before.items():
-            slot = self._slots[index]
-            if slot.frozen:
-                continue
-            new, old = slot.tensor.detach().float(), old.float()
-            # Masks hold infinities, which have no difference.
-            same = torch.isclose(new, old, rtol=0, atol=0, equal_nan=True)
-            # Several stale steps make the same move towards an average, and would overshoot it.
-            weight = share / (1 + staleness) if slot.tensor.is_floating_point() else share
-            self._add(index, torch.where(same, 0, (new - old) * weight))
-
-    def _add(self, index: int, values: torch.Tensor) -> None:
+    def add(self, index: int, values: torch.Tensor, only_finite: bool) -> None:
         values = values.detach().to_dense()
+        if only_finite:
+            values = values.nan_to_num(0, 0, 0)
         if self._fixed_point:
             self._in_range.append(values.float().abs().max() < self._limit)
             values = (values.float() / self._unit).round().long()
@@ -93,7 +92,8 @@ class Sums:
         for index, slot in enumerate(self._slots):
             if index not in self._begun and not slot.frozen:
                 self._flat[index].zero_()
-                unused.append(index)
+                if not slot.is_buffer:
+                    unused.append(index)
             elif index in self._on_device:
                 self._flat[index].copy_(self._on_device[index])
         return unused

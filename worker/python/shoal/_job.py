@@ -2,93 +2,66 @@
 
 import atexit
 import contextlib
-import dataclasses
-import math
 import operator
-import warnings
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from types import TracebackType
-from typing import Any, SupportsIndex
+from typing import SupportsIndex
 
 import torch
 
-from shoal._batch import Batch, seed_generators
-from shoal._errors import Error, Stopped
-from shoal._evaluation import Evaluate, run_evaluation
-from shoal._gradients import Sums
-from shoal._loading import Loader
-from shoal._native import Client
-from shoal._watch import Watch
-from shoal._weights import Weights
-
-_MAX_COUNT_PER_SAMPLE = 2**24
-_MAX_REASON_LENGTH = 1000
-_MEAN = 1  # Autograd's number for reduction="mean".
-
-
-def failure_text(error: BaseException | None) -> str:
-    """What the coordinator is told. Empty for Ctrl-C and exits, which are no failures."""
-    return (
-        f"{type(error).__name__}: {error}"[:_MAX_REASON_LENGTH]
-        if isinstance(error, Exception)
-        else ""
-    )
-
-
-def _is_mean(loss: torch.Tensor) -> bool:
-    """Whether its last operation took one, itself or as a loss function's reduction."""
-    node = loss.grad_fn
-    reduction = getattr(node, "_saved_reduction", None)
-    return node is not None and (node.name().startswith("MeanBackward") or reduction == _MEAN)
-
-
-@dataclasses.dataclass(frozen=True)
-class Parts:
-    """What `join` has set up. `cleanup` leaves the job."""
-
-    client: Client
-    model: torch.nn.Module
-    weights: Weights
-    sums: Sums
-    watch: Watch
-    loader: Loader | None
-    evaluate: Evaluate | None
-    precision: str
-    best_metric: str
-    patience: float
-    cleanup: contextlib.ExitStack
+from shoal._batch import Batch
+from shoal._errors import Refusal
+from shoal._leases import Leases
 
 
 class Job:
     """This worker's part in a job. Get one from `shoal.join`, and use it in a `with` block.
 
-    Iterating gives micro-batches until the job is done, and the model then holds the final weights.
-    Leaving the block in any other way hands the samples at hand to another worker.
+    Iterating gives micro-batches until the job is done, and the model then holds the weights that
+    were exported. To end early, call `stop` and let the loop end by itself.
 
     Attributes:
         device: Where the model is, and its inputs belong.
-        step: That of the batch at hand, from 1. In `evaluate` and after the loop, the last done.
-        total_steps: Of the whole job.
+        total_steps: Of the whole job, if nothing ends it early.
         output_dir: The job's, as the first server sees it.
-        is_main: True in exactly one process after the loop, and in none before.
     """
 
     def __init__(
-        self, parts: Parts, device: torch.device, total_steps: int, output_dir: Path
+        self,
+        leases: Leases,
+        cleanup: contextlib.ExitStack,
+        *,
+        device: torch.device,
+        precision: str,
+        total_steps: int,
+        output_dir: Path,
     ) -> None:
         self.device = device
-        self.step = 0
         self.total_steps = total_steps
         self.output_dir = output_dir
-        self.is_main = False
-        self._parts: Parts | None = parts
-        self._precision = parts.precision
+        self._leases: Leases | None = leases
+        self._progress = leases.progress
+        self._cleanup = cleanup
+        self._precision = precision
         self._iterated = False
-        self._batch: Batch | None = None  # Until its backward pass.
-        self._loss_scale = 1.0
-        self._tallies: list[tuple[torch.Tensor, int]] = []
-        atexit.register(self.close)
+        atexit.register(self._close_at_exit)
+
+    @property
+    def step(self) -> int:
+        """The batch's step, from 1. In `evaluate` and after the loop, the last step done."""
+        return self._progress.step
+
+    @property
+    def is_main(self) -> bool:
+        """True in exactly one process after the loop, and in none before."""
+        return self._progress.is_main
+
+    @property
+    def check_seconds(self) -> float:
+        """The time that this worker has spent on checking what the script does in its batches."""
+        return self._progress.check_seconds
 
     def __enter__(self) -> "Job":
         return self
@@ -99,20 +72,44 @@ class Job:
         error: BaseException | None,
         trace: TracebackType | None,
     ) -> None:
-        parts, self._parts, self._batch = self._parts, None, None
-        if parts is not None:
-            atexit.unregister(self.close)
-            parts.cleanup.__exit__(kind, error, trace)
+        refusal = self._leases.refusal_behind(error) if self._leases and error else None
+        self._leave(refusal or error)
+        if refusal:
+            raise refusal from error
 
     def close(self) -> None:
         """Leaves the job, as the end of the `with` block does."""
-        self.__exit__(None, None, None)
+        self._leave(None)
+
+    def _close_at_exit(self) -> None:
+        # Python keeps the exception that ended the script there, if one did.
+        self._leave(getattr(sys, "last_value", None))
+
+    def _leave(self, error: BaseException | None) -> None:
+        # A forked child has the worker's objects, but neither its threads nor its place in the job.
+        if self._leases is None or not self._leases.in_own_process():
+            return
+        self._leases = None
+        atexit.unregister(self._close_at_exit)
+        self._cleanup.__exit__(None if error is None else type(error), error, None)
 
     def __iter__(self) -> Iterator[Batch]:
-        if self._iterated or self._parts is None:
-            raise Error("a job is one loop, over all its epochs; set train.epochs in the config")
+        if self._iterated or self._leases is None:
+            raise Refusal("a job is one loop, over all its epochs; set train.epochs in the config")
         self._iterated = True
-        return self._batches(self._parts)
+        return self._batches(self._leases)
+
+    def _batches(self, leases: Leases) -> Iterator[Batch]:
+        try:
+            for batch in leases.run():
+                yield batch
+                if self._leases is None:
+                    raise Refusal("the job was closed inside its loop")
+        except Exception as error:
+            # The loop cannot go on, even if the script catches the error inside its `with` block.
+            self._leave(error)
+            raise
+        self.close()
 
     def backward(self, loss: torch.Tensor, count: SupportsIndex) -> None:
         """Adds the batch's gradient to its step. Call it once for each batch.
@@ -120,92 +117,30 @@ class Job:
         Args:
             loss: The SUM of the batch's losses, not their mean.
             count: How many losses that is, such as samples or tokens. The step's gradient and loss
-                are divided by the total of its counts. It may be 0.
+                are divided by the total of its counts. It may be 0, and what is not finite in such
+                a batch then adds nothing.
         """
-        if self._parts is None or self._batch is None:
-            raise Error("job.backward is called once for each batch; add its losses up first")
+        if self._leases is None:
+            raise Refusal("job.backward is called once for each batch, inside the loop")
         if not isinstance(loss, torch.Tensor) or loss.numel() != 1:
-            raise TypeError("loss must be a tensor of one number: the sum of the batch's losses")
+            raise Refusal("loss must be a tensor of one number: the sum of the batch's losses")
         try:
             count = operator.index(count)
-        except TypeError as error:
-            raise TypeError(f"count must be a whole number, not {count!r}") from error
-        if not 0 <= count <= _MAX_COUNT_PER_SAMPLE * len(self._batch.indices):
-            raise ValueError(f"count must be from 0 to 2**24 for each sample, not {count}")
-        if count > 1 and _is_mean(loss):
-            warnings.warn(
-                "this loss is a mean, and will be divided by the count again; give job.backward "
-                "the sum, or the mean times the count",
-                stacklevel=2,
-            )
-        sums = self._parts.sums
-        if name := sums.stray_gradient():
-            raise Error(f"{name} has a gradient already; call job.backward, not loss.backward")
-        if loss.requires_grad or count > 0:
-            sums.collecting = True
-            try:
-                with torch.autocast(self.device.type, enabled=False):
-                    (loss.float() * self._loss_scale).backward()
-            finally:
-                sums.collecting = False
-        self._tallies.append((loss.detach().reshape(()), count))
-        self._batch = None
+        except TypeError:
+            raise Refusal(f"count must be a whole number, not {count!r}") from None
+        self._leases.backward(loss, count)
+
+    def stop(self) -> None:
+        """Ends the job as if it were done: after the batch's step, or at once from `evaluate`.
+
+        Go on with the batch and the loop, which ends by itself in every worker. The call counts
+        only if this computation of the batch does, so decide on it from the batch and the model.
+        """
+        if self._leases is None:
+            raise Refusal("job.stop() was called after the loop; call it in a batch or in evaluate")
+        self._leases.stop()
 
     def autocast(self) -> torch.autocast:
         """PyTorch's autocast for train.precision. With fp16, `backward` scales the loss itself."""
         dtype = {"bf16": torch.bfloat16, "fp16": torch.float16}.get(self._precision)
         return torch.autocast(self.device.type, dtype, enabled=dtype is not None)
-
-    def _batches(self, parts: Parts) -> Iterator[Batch]:
-        while (lease := parts.client.wait("next"))["kind"] != "stopped":
-            self.step = lease["step"]
-            parts.weights.apply(lease["term"])
-            parts.watch.look(lease["term"])
-            if lease["kind"] == "train":
-                yield from self._train(parts, lease)
-                continue
-            seed_generators(lease["seed"], self.device)
-            if lease["kind"] == "finished":
-                self.is_main = lease["elected"]
-                self.close()
-                return
-            assert parts.evaluate is not None
-            results = run_evaluation(parts.evaluate, parts.model, parts.best_metric)
-            texts = {name: repr(value) for name, value in results.items()}
-            parts.client.call("finish_evaluation", results=texts)
-        raise Stopped
-
-    def _train(self, parts: Parts, lease: dict[str, Any]) -> Iterator[Batch]:
-        self._loss_scale = lease["loss_scale"]
-        self._tallies = []
-        parts.sums.begin(self._loss_scale, lease["fixed_point_unit"], lease["fixed_point_limit"])
-        queue = [Batch(**fields) for fields in lease["batches"] + lease["likely_next"]]
-        for turn in range(len(lease["batches"])):
-            batch = queue[turn]
-            if parts.loader:
-                data = parts.loader.take(queue[turn:], parts.patience)
-                batch = dataclasses.replace(batch, data=data)
-            if turn > 0:
-                parts.weights.reset_buffers()
-            seed_generators(batch.seed, self.device)
-            share = len(batch.indices) / lease["step_size"]
-            self._batch = batch
-            yield batch
-            if self._parts is None:
-                raise Error("the job was closed inside its loop")
-            if self._batch is not None:
-                raise Error(
-                    "a batch got no job.backward; to leave one out, call "
-                    "job.backward(torch.zeros(()), count=0)"
-                )
-            if name := parts.sums.stray_gradient():
-                raise Error(f"{name} got a gradient outside job.backward, which would be lost")
-            parts.sums.add_changes(parts.weights.buffers, share, lease["staleness"])
-        parts.watch.check()
-        unused = parts.sums.finish()
-        overflowed = parts.sums.take_overflow()
-        tallies = [
-            {"loss": repr(math.nan if overflowed else loss.item()), "count": count}
-            for loss, count in self._tallies
-        ]
-        parts.client.call("finish_training", batches=tallies, unused=unused)

@@ -1,25 +1,40 @@
 """Takes a model into a job."""
 
 import contextlib
+import hashlib
 import operator
 import os
+from collections.abc import Mapping
 from pathlib import Path
 
 import torch
 
 from shoal import _devices
-from shoal._errors import Error, Stopped
+from shoal._buffers import Buffers, stated_rules
+from shoal._errors import Error, Refusal, Stopped
 from shoal._evaluation import Evaluate
 from shoal._gradients import Sums
-from shoal._job import Job, Parts, failure_text
+from shoal._job import Job
+from shoal._leases import Leases, Parts
+from shoal._leaving import Departure, exit_with_status_2_on_refusal
 from shoal._loading import Load, Loader
 from shoal._native import Client
 from shoal._signals import leaving_on_signals
-from shoal._tensors import find_empty, find_slots, unwrapped
-from shoal._watch import Watch
+from shoal._structure import Structure
+from shoal._tensors import find_slots, unwrapped
 from shoal._weights import Weights
+from shoal._writes import Writes
 
 _MAX_SAMPLES = 2**31 - 1
+
+
+def _fingerprint(data_id: str | bytes | int | None) -> int:
+    if data_id is None:
+        return 0
+    if not isinstance(data_id, str | bytes | int):
+        raise TypeError(f"data_id must be a str, bytes or an int, not {type(data_id).__name__}")
+    content = data_id if isinstance(data_id, bytes) else os.fsencode(str(data_id))
+    return int.from_bytes(hashlib.sha256(content).digest()[:8]) or 1
 
 
 def join(
@@ -29,6 +44,8 @@ def join(
     evaluate: Evaluate | None = None,
     load: Load | None = None,
     loaders: int = 2,
+    buffers: Mapping[str, str] | None = None,
+    data_id: str | bytes | int | None = None,
     device: str | torch.device | None = None,
     address: str | os.PathLike[str] | None = None,
     key_file: str | os.PathLike[str] | None = None,
@@ -45,7 +62,12 @@ def join(
         evaluate: Called with the model on one worker, at train.eval_every_steps and at the end.
             The numbers that it returns, by name, are logged.
         load: Called with a batch's indices, ahead of time. Its result is the batch's `data`.
+            If it requires an argument named `seed`, that is the batch's seed for loading.
         loaders: The processes that run `load`; with 0 it runs in this one, when it is needed.
+        buffers: For buffers' names or patterns, whether a step applies the "sum" or the "mean" of
+            the changes that its micro-batches make. Default: found by trial, or refused.
+        data_id: Names the training data, as its hash or version does. A worker or a resumed run
+            with another one is refused.
         device: Default: what `shoal train` has assigned, else cluster.device.
         address: HOST:PORT, or the job's output_dir. Default: $SHOAL_JOIN.
         key_file: Default: $SHOAL_KEY_FILE, else the one that output_dir names.
@@ -55,6 +77,7 @@ def join(
         Error: The job cannot be reached, or is not one for this script.
         Stopped: The job is done already.
     """
+    exit_with_status_2_on_refusal()
     address = address or os.environ.get("SHOAL_JOIN")
     if not address:
         raise Error(
@@ -69,15 +92,18 @@ def join(
     if not 0 < timeout <= 1e9:
         raise ValueError(f"timeout must be above 0 and at most 1e9 seconds, not {timeout}")
     inner = unwrapped(model)
-    find_slots(inner)  # For its errors, which are better had before any wait.
+    data_fingerprint = _fingerprint(data_id)
+    # These two are called for their errors, which are better had before any wait.
+    stated_rules(find_slots(inner), buffers or {})
 
     with contextlib.ExitStack() as cleanup:
         loader = None if load is None else Loader(load, loaders)
         if loader:
             cleanup.callback(loader.close)
-        cleanup.enter_context(leaving_on_signals())
         client = Client()
-        cleanup.push(lambda kind, error, trace: client.leave(failure_text(error)))
+        departure = Departure(client)
+        cleanup.enter_context(leaving_on_signals(departure.note_signal))
+        cleanup.push(lambda kind, error, trace: departure.leave(error))
         settings = client.wait(
             "join",
             address=os.fsencode(address).hex(),
@@ -89,7 +115,7 @@ def join(
         if settings is None:
             raise Stopped
         if settings["best_metric"] and evaluate is None:
-            raise Error("train.best_metric is set, so shoal.join needs an evaluate callback")
+            raise Refusal("train.best_metric is set, so shoal.join needs an evaluate callback")
         chosen = _devices.choose_device(device, settings["device"], inner)
         _devices.set_arithmetic(chosen, settings["precision"], settings["deterministic"])
         inner.to(chosen)
@@ -101,9 +127,11 @@ def join(
             tensors=[slot.description() for slot in slots],
             weights=weights.address,
             samples=operator.index(num_samples),
+            data_fingerprint=data_fingerprint,
             evaluates=evaluate is not None,
             cuda=chosen.type == "cuda",
             hardware=_devices.describe(chosen),
+            kernels=_devices.describe_kernels(chosen),
         )
         for slot, frozen in zip(slots, offered["frozen"], strict=True):
             slot.frozen = frozen
@@ -118,13 +146,24 @@ def join(
             model=model,
             weights=weights,
             sums=sums,
-            watch=Watch(slots, find_empty(inner)),
+            buffers=Buffers(slots, weights.views, stated_rules(slots, buffers or {})),
+            structure=Structure(inner, slots),
+            writes=Writes(slots, exact),
             loader=loader,
             evaluate=evaluate,
-            precision=settings["precision"],
+            device=chosen,
+            deterministic=exact,
+            global_batch_size=settings["global_batch_size"],
             best_metric=settings["best_metric"],
             patience=settings["patience"],
-            cleanup=cleanup.pop_all(),
         )
-    output_dir = Path(os.fsdecode(bytes.fromhex(settings["output_dir"])))
-    return Job(parts, chosen, offered["total_steps"], output_dir)
+        leases = Leases(parts)
+        cleanup.enter_context(leases.refusing_own_optimizers(slots))
+        return Job(
+            leases,
+            cleanup.pop_all(),
+            device=chosen,
+            precision=settings["precision"],
+            total_steps=offered["total_steps"],
+            output_dir=Path(os.fsdecode(bytes.fromhex(settings["output_dir"]))),
+        )

@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import ctypes
+import inspect
 import multiprocessing
 import os
 import signal
@@ -12,23 +13,46 @@ import torch
 
 from shoal._batch import Batch, seed_generators
 from shoal._errors import Error
+from shoal._generators import find_generators, seed_own_generators
 
-Load = Callable[[list[int]], Any]
+Load = Callable[..., Any]
 
 _BATCHES_PER_PROCESS = 2
 _PR_SET_PDEATHSIG = 1
 # Keeps what loading draws apart from what the model draws.
 _SEED_MASK = 0x5DEECE66D
 
-_load_of_process: Load
+
+def _needs_seed(load: Load) -> bool:
+    try:
+        parameter = inspect.signature(load).parameters.get("seed")
+    except ValueError:  # Some built-in functions have no signature.
+        return False
+    return parameter is not None and parameter.default is parameter.empty
 
 
-def _seeded(load: Load, batch: Batch) -> Any:
-    seed_generators(batch.seed ^ _SEED_MASK)
-    return load(batch.indices)
+class _SeededLoad:
+    """Calls `load` with every generator that it can reach seeded from the batch."""
+
+    def __init__(self, load: Load) -> None:
+        self._load = load
+        self._needs_seed = _needs_seed(load)
+        self._generators = find_generators(load)
+
+    def __call__(self, batch: Batch) -> Any:
+        seed = batch.seed ^ _SEED_MASK
+        # The global generators come last, since they may be among the others.
+        seed_own_generators(self._generators, seed)
+        seed_generators(seed)
+        if self._needs_seed:
+            return self._load(batch.indices, seed=seed % 2**32)
+        return self._load(batch.indices)
 
 
-def _prepare_process(load: Load, parent: int) -> None:
+_load_of_process: _SeededLoad
+
+
+def _prepare_process(load: _SeededLoad, parent: int) -> None:
     global _load_of_process
     _load_of_process = load
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
@@ -41,7 +65,7 @@ def _prepare_process(load: Load, parent: int) -> None:
 
 
 def _load_in_process(batch: Batch) -> Any:
-    return _seeded(_load_of_process, batch)
+    return _load_of_process(batch)
 
 
 class Loader:
@@ -51,7 +75,7 @@ class Loader:
     """
 
     def __init__(self, load: Load, processes: int) -> None:
-        self._load = load
+        self._load = _SeededLoad(load)
         self._depth = _BATCHES_PER_PROCESS * processes
         self._pending: dict[tuple[int, int], concurrent.futures.Future[Any]] = {}
         self._pool = None
@@ -62,7 +86,7 @@ class Loader:
                 processes,
                 multiprocessing.get_context("fork"),
                 _prepare_process,
-                (load, os.getpid()),
+                (self._load, os.getpid()),
             )
             # The first task forks them all, which must come before the client has sockets.
             self._pool.submit(int)
@@ -71,7 +95,7 @@ class Loader:
     def take(self, batches: Sequence[Batch], timeout: float) -> Any:
         """Returns the data of the first, and begins with those that are expected to follow."""
         if self._pool is None:
-            return _seeded(self._load, batches[0])
+            return self._load(batches[0])
         earlier, self._pending = self._pending, {}
         for batch in batches[: 1 + self._depth]:
             key = batch.step, batch.position

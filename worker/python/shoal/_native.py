@@ -8,7 +8,7 @@ import weakref
 from pathlib import Path
 from typing import Any
 
-from shoal._errors import Error
+from shoal._errors import Error, Refusal
 
 
 @functools.cache
@@ -39,7 +39,7 @@ class Client:
         text = json.dumps(request).encode()
         answer = json.loads(_library().ShoalCall(self._handle, method.encode(), text))
         if "error" in answer:
-            raise Error(answer["error"])
+            raise (Refusal if answer["refused"] else Error)(answer["error"])
         return answer["value"]
 
     def wait(self, method: str, **request: object) -> Any:
@@ -59,10 +59,10 @@ class Client:
             raise error.with_traceback(None)  # The other thread's frames would bury the message.
         return future.result()
 
-    def leave(self, reason: str) -> None:
+    def leave(self, departure: str, reason: str = "") -> None:
         """An empty reason says that the samples at hand are not to blame."""
         self._caller.shutdown()
-        self.call("leave", reason=reason.encode(errors="replace").decode())
+        self.call("leave", departure=departure, reason=reason.encode(errors="replace").decode())
 
     def memory(self, address: int, size: int) -> "ctypes.Array[ctypes.c_char]":
         """A buffer over the worker's own memory, which it keeps alive."""

@@ -4,13 +4,13 @@ import contextlib
 import os
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from shoal._errors import Stopped
 
 
 @contextlib.contextmanager
-def leaving_on_signals() -> Iterator[None]:
+def leaving_on_signals(on_signal: Callable[[], None]) -> Iterator[None]:
     """Leaves alone any that the script handles or ignores. Ctrl-C is Python's own."""
     if threading.current_thread() is not threading.main_thread():
         yield
@@ -21,6 +21,7 @@ def leaving_on_signals() -> Iterator[None]:
 
     def leave(number: int, frame: object) -> None:
         if os.getpid() == process:
+            on_signal()
             raise Stopped
         # A forked child, such as a DataLoader's.
         signal.signal(number, signal.SIG_DFL)

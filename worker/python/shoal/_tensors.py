@@ -14,7 +14,8 @@ _WHOLE_TYPES = {
     torch.uint8: "U8",
     torch.bool: "BOOL",
 }
-_LARGEST_EXACT = 2**24  # In the fp32 of the servers.
+# The servers' fp32 holds every whole number up to this one.
+LARGEST_EXACT = 2**24
 
 
 @dataclasses.dataclass
@@ -24,16 +25,35 @@ class Slot:
     names: list[str]
     module: torch.nn.Module
     attribute: str
+    tensor: torch.Tensor
     is_buffer: bool
     frozen: bool
 
     @property
-    def tensor(self) -> torch.Tensor:
-        # Looked up each time, since a forward pass may put a new tensor in a buffer's place.
-        return getattr(self.module, self.attribute)
+    def name(self) -> str:
+        return self.names[0]
+
+    @property
+    def module_class(self) -> str:
+        """The name of the module's class, which for TorchScript is that of its source."""
+        if isinstance(self.module, torch.jit.ScriptModule):
+            return str(getattr(self.module, "original_name", type(self.module).__name__))
+        return type(self.module).__name__
+
+    def registered(self) -> torch.Tensor | None:
+        """Returns what the module has under the name now, which a script may have replaced."""
+        table = self.module._buffers if self.is_buffer else self.module._parameters
+        # TorchScript's tables have no `get`.
+        return table[self.attribute] if self.attribute in table else None  # noqa: SIM401
+
+    def put_back(self) -> None:
+        """Registers `tensor` again if another tensor has taken its place."""
+        found = self.registered()
+        if found is not None and found is not self.tensor:
+            setattr(self.module, self.attribute, self.tensor)
 
     def description(self) -> dict[str, object]:
-        normalises = re.search("Norm(?![a-z])", type(self.module).__name__)
+        normalises = re.search("Norm(?![a-z])", self.module_class)
         return {
             "name": self.names[0],
             "aliases": self.names[1:],
@@ -64,7 +84,7 @@ def _fault(tensor: torch.Tensor) -> str | None:
         return None
     if tensor.dtype not in _WHOLE_TYPES:
         return f"has the type {tensor.dtype}, which a job cannot hold"
-    if tensor.double().abs().max() > _LARGEST_EXACT:
+    if tensor.double().abs().max() > LARGEST_EXACT:
         return (
             "has whole numbers beyond 2**24; if it is constant, register it with persistent=False"
         )
@@ -87,7 +107,8 @@ def _check_ties(slots: list[Slot]) -> None:
             )
 
 
-def _all_slots(model: torch.nn.Module) -> list[Slot]:
+def all_slots(model: torch.nn.Module) -> list[Slot]:
+    """Includes tensors with no elements, which a job does not hold."""
     stored: dict[int, list[str]] = {}
     for name, value in model.state_dict(keep_vars=True).items():
         stored.setdefault(id(value), []).append(name)
@@ -97,21 +118,18 @@ def _all_slots(model: torch.nn.Module) -> list[Slot]:
             if id(tensor) in slots or (is_buffer and id(tensor) not in stored):
                 continue
             names = stored.get(id(tensor), [f"{prefix}.{attribute}".lstrip(".")])
-            if fault := _fault(tensor):
-                raise ValueError(f"tensor {names[0]} {fault}")
             frozen = not is_buffer and not tensor.requires_grad
-            slots[id(tensor)] = Slot(names, module, attribute, is_buffer, frozen)
+            slots[id(tensor)] = Slot(names, module, attribute, tensor, is_buffer, frozen)
     return list(slots.values())
-
-
-def find_empty(model: torch.nn.Module) -> list[Slot]:
-    """Those with no elements, which a job does not hold."""
-    return [slot for slot in _all_slots(model) if slot.tensor.numel() == 0]
 
 
 def find_slots(model: torch.nn.Module) -> list[Slot]:
     """Parameters first, and then buffers, so that each kind lies together in the flat space."""
-    slots = [slot for slot in _all_slots(model) if slot.tensor.numel() > 0]
+    slots = all_slots(model)
+    for slot in slots:
+        if fault := _fault(slot.tensor):
+            raise ValueError(f"tensor {slot.name} {fault}")
+    slots = [slot for slot in slots if slot.tensor.numel() > 0]
     parameters = [slot for slot in slots if not slot.is_buffer]
     if all(slot.frozen for slot in parameters):
         raise ValueError("the model has no parameter that requires a gradient")

@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import mmap
+from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -26,47 +27,69 @@ class Weights:
 
     def __init__(self, slots: list[Slot]) -> None:
         self.size = sum(slot.tensor.numel() for slot in slots)
-        self._slots = slots
         self._memory = mmap.mmap(-1, 4 * self.size, flags=mmap.MAP_PRIVATE)
         with contextlib.suppress(OSError):  # A kernel may have no huge pages.
             self._memory.madvise(mmap.MADV_HUGEPAGE)
-        self._views = views_of(self._memory, torch.float32, slots)
-        self._buffers: dict[int, torch.Tensor] = {}
+        self.views = views_of(self._memory, torch.float32, slots)
+        self._all = list(zip(slots, self.views, strict=True))
+        self._parameters = [(slot, view) for slot, view in self._all if not slot.is_buffer]
+        self._moved: list[tuple[Slot, torch.Tensor]] = []
         self._term = 0
-        for slot, view in zip(slots, self._views, strict=True):
-            tensor = slot.tensor
-            view.copy_(tensor.detach())
-            alike = tensor.is_cpu and tensor.dtype == view.dtype and tensor.is_contiguous()
-            if alike and not slot.is_buffer:
-                tensor.data = view
+        for slot, view in self._all:
+            view.copy_(slot.tensor.detach())
+            if not slot.is_buffer and _could_be(slot.tensor, view):
+                slot.tensor.data = view
+                self._moved.append((slot, view))
 
     @property
     def address(self) -> int:
         return ctypes.addressof(ctypes.c_char.from_buffer(self._memory))
 
-    @property
-    def buffers(self) -> dict[int, torch.Tensor]:
-        """By slot, as of the last `apply`."""
-        return self._buffers
+    def store(self) -> None:
+        """Makes the model's present values the initial ones, but for those that are frozen."""
+        for slot, view in self._all:
+            if not slot.frozen and slot.tensor.data_ptr() != view.data_ptr():
+                view.copy_(slot.tensor.detach())
 
     def apply(self, term: int) -> None:
         """Call once weights have come. Frozen ones come only once a term."""
-        for index, (slot, view) in enumerate(zip(self._slots, self._views, strict=True)):
-            tensor = slot.tensor
-            if tensor.shape != view.shape:
-                raise ValueError(f"tensor {slot.names[0]} has changed its shape since shoal.join")
-            if slot.is_buffer:
-                values = view if tensor.is_floating_point() else view.round()
-                if tensor.dtype == torch.bool:
-                    values = values > 0  # Stale steps that all clear a flag take it below 0.
-                self._buffers[index] = values.to(tensor.device, tensor.dtype)
-            elif tensor.data_ptr() != view.data_ptr() and (not slot.frozen or term != self._term):
-                tensor.detach().copy_(view)
+        self._copy_to_model(frozen_too=term != self._term)
         self._term = term
-        self.reset_buffers()
+
+    def _copy_to_model(self, frozen_too: bool) -> None:
+        for slot, view in self._parameters:
+            if (frozen_too or not slot.frozen) and slot.tensor.data_ptr() != view.data_ptr():
+                slot.tensor.detach().copy_(view)
         # An autocast around the whole loop would go on with its casts of the old weights.
         torch.clear_autocast_cache()
 
-    def reset_buffers(self) -> None:
-        for index, values in self._buffers.items():
-            self._slots[index].tensor.detach().copy_(values)
+    def move_back(self) -> None:
+        """Returns to the flat space the parameters that `parameter.data = ...` has taken out.
+
+        A script that undoes a write in that way leaves the written values in the flat space, and
+        those are not pulled again within a step.
+        """
+        for slot, view in self._moved:
+            if slot.tensor.data_ptr() != view.data_ptr():
+                view.copy_(slot.tensor.detach())
+                if _could_be(slot.tensor, view):
+                    slot.tensor.data = view
+
+    @contextlib.contextmanager
+    def undoing_changes(self) -> Iterator[None]:
+        """Gives each module its tensors back afterwards, and each parameter its values."""
+        states = [(slot, slot.tensor.data, slot.tensor.requires_grad) for slot, _ in self._all]
+        copies = [(view, view.clone()) for _, view in self._moved]
+        yield
+        for slot, data, requires_grad in states:
+            slot.put_back()
+            slot.tensor.data = data
+            if not slot.is_buffer:
+                slot.tensor.requires_grad_(requires_grad)
+        for view, copy in copies:
+            view.copy_(copy)
+        self._copy_to_model(frozen_too=True)
+
+
+def _could_be(tensor: torch.Tensor, view: torch.Tensor) -> bool:
+    return bool(tensor.is_cpu and tensor.dtype == view.dtype and tensor.is_contiguous())

@@ -1,0 +1,306 @@
+"""Works through a worker's leases, handing each micro-batch to the script's loop."""
+
+import contextlib
+import dataclasses
+import os
+import time
+from collections.abc import Generator, Iterator, Sequence
+from typing import Any
+
+import torch
+from torch.optim.optimizer import register_optimizer_step_pre_hook
+
+from shoal._batch import Batch, seed_generators
+from shoal._buffers import Buffers
+from shoal._errors import Refusal, Stopped
+from shoal._evaluation import Evaluate, run_evaluation
+from shoal._gradients import Sums
+from shoal._loading import Loader
+from shoal._means import MeanCheck
+from shoal._native import Client
+from shoal._structure import Structure
+from shoal._tensors import Slot
+from shoal._weights import Weights
+from shoal._writes import Writes
+
+Lease = dict[str, Any]
+_MAX_COUNT_PER_SAMPLE = 2**24
+
+
+@dataclasses.dataclass(frozen=True)
+class Parts:
+    """What `join` has set up."""
+
+    client: Client
+    model: torch.nn.Module
+    weights: Weights
+    sums: Sums
+    buffers: Buffers
+    structure: Structure
+    writes: Writes
+    loader: Loader | None
+    evaluate: Evaluate | None
+    device: torch.device
+    deterministic: bool
+    global_batch_size: int
+    best_metric: str
+    patience: float
+
+
+@dataclasses.dataclass
+class Progress:
+    """What a Job still shows once it has let go of its Leases."""
+
+    step: int = 0
+    is_main: bool = False
+    check_seconds: float = 0
+
+
+@dataclasses.dataclass
+class _Turn:
+    """One pass of the script's loop."""
+
+    batch: Batch
+    counts: bool
+    """If false, the pass serves only a check, and its gradient and any job.stop() are dropped."""
+    loss: torch.Tensor | None = None
+    count: int = 0
+
+    def tally(self) -> dict[str, object]:
+        assert self.loss is not None
+        return {"loss": repr(self.loss.item()), "count": self.count}
+
+
+class Leases:
+    def __init__(self, parts: Parts) -> None:
+        self.progress = Progress()
+        self._parts = parts
+        self._process = os.getpid()
+        self._means = MeanCheck()
+        self._lease: Lease = {}
+        self._turn: _Turn | None = None
+        self._evaluating = False
+        self._stopping = False
+        self._unchecked_batches = 0
+
+    def in_own_process(self) -> bool:
+        return os.getpid() == self._process
+
+    def _refuse_in_child(self, action: str) -> None:
+        if not self.in_own_process():
+            raise Refusal(
+                f"a forked process cannot {action}; only the one that called shoal.join is a worker"
+            )
+
+    @contextlib.contextmanager
+    def _checking(self) -> Iterator[None]:
+        began = time.perf_counter()
+        yield
+        self.progress.check_seconds += time.perf_counter() - began
+
+    def run(self) -> Iterator[Batch]:
+        """Ends when the job is done, and raises Stopped if this worker's part ends before."""
+        parts = self._parts
+        self._refuse_in_child("run the job's loop")
+        parts.buffers.keep_present_values()
+        parts.structure.check()
+        parts.writes.check_since_join()
+        parts.weights.store()
+        while (lease := parts.client.wait("next"))["kind"] != "stopped":
+            self._lease = lease
+            self.progress.step = lease["step"]
+            parts.weights.apply(lease["term"])
+            parts.buffers.apply()
+            if lease["kind"] == "train":
+                yield from self._train(lease)
+            elif lease["kind"] == "check":
+                yield from self._check_data(lease)
+            elif lease["kind"] == "evaluate":
+                self._evaluate(lease)
+            else:
+                seed_generators(lease["seed"], parts.device)
+                self.progress.is_main = lease["elected"]
+                return
+        raise Stopped
+
+    def _train(self, lease: Lease) -> Iterator[Batch]:
+        parts = self._parts
+        self._begin_batches(lease)
+        queue = [Batch(**fields) for fields in lease["batches"] + lease["likely_next"]]
+        turns = []
+        for place in range(len(lease["batches"])):
+            turns.append((yield from self._run_batch(queue[place:], counts=True)))
+            yield from self._add_buffer_changes(turns[-1], lease)
+        self._check_model()
+        unused = parts.sums.finish()
+        self._pass_on_stop()
+        parts.client.call(
+            "finish_training",
+            batches=[turn.tally() for turn in turns],
+            overflowed=parts.sums.take_overflow(),
+            unused=unused,
+        )
+
+    def _check_data(self, lease: Lease) -> Iterator[Batch]:
+        self._begin_batches(lease)
+        turn = yield from self._run_batch([Batch(**lease["batches"][0])], counts=False)
+        self._parts.buffers.read_changed()
+        self._parts.buffers.reset()
+        self._check_model()
+        self._parts.client.call("finish_check", batch=turn.tally())
+
+    def _evaluate(self, lease: Lease) -> None:
+        parts = self._parts
+        assert parts.evaluate is not None
+        seed_generators(lease["seed"], parts.device)
+        with parts.weights.undoing_changes(), parts.structure.keeping_unset_buffers():
+            self._evaluating = True
+            results = run_evaluation(parts.evaluate, parts.model, parts.best_metric)
+            self._evaluating = False
+        self._refuse_in_child("return from evaluate")
+        parts.buffers.reset()
+        parts.structure.check()
+        self._pass_on_stop()
+        texts = {name: repr(value) for name, value in results.items()}
+        parts.client.call("finish_evaluation", results=texts)
+
+    def _begin_batches(self, lease: Lease) -> None:
+        sums = self._parts.sums
+        sums.begin(lease["loss_scale"], lease["fixed_point_unit"], lease["fixed_point_limit"])
+        with self._checking():
+            self._parts.writes.begin(lease["term"])
+
+    def _run_batch(self, queue: Sequence[Batch], counts: bool) -> Generator[Batch, None, _Turn]:
+        """Yields the first of `queue`. The others are those that are expected to follow."""
+        parts, batch = self._parts, queue[0]
+        if parts.loader:
+            batch = dataclasses.replace(batch, data=parts.loader.take(queue, parts.patience))
+        seed_generators(batch.seed, parts.device)
+        self.progress.step = batch.step
+        turn = self._turn = _Turn(batch, counts)
+        yield batch
+        self._refuse_in_child("run the job's loop")
+        self._turn = None
+        if turn.loss is None:
+            raise Refusal(
+                "a batch got no job.backward; to leave one out, call "
+                "job.backward(torch.zeros(()), count=0)"
+            )
+        self._refuse_stray_gradient("got a gradient outside job.backward, which would be lost")
+        self._unchecked_batches += 1
+        if parts.deterministic:
+            self._check_writes()
+        return turn
+
+    def _add_buffer_changes(self, turn: _Turn, lease: Lease) -> Iterator[Batch]:
+        parts, batch = self._parts, turn.batch
+        with self._checking():
+            changed = parts.buffers.read_changed()
+            parts.buffers.check(changed)
+        share = len(batch.indices) / lease["step_size"]
+        is_alone = share == 1 and lease["staleness"] == 0
+        if not is_alone and parts.buffers.take_turn_for_trial(changed):
+            other = Batch(
+                **parts.client.call("neighbour", step=batch.step, position=batch.position)
+            )
+            changed = {index: values.clone() for index, values in changed.items()}
+            with self._checking():
+                yield from parts.buffers.learn_kinds(
+                    changed, lambda: self._run_batch([other], counts=False)
+                )
+        for index, change in parts.buffers.changes(changed, share, lease["staleness"]):
+            parts.sums.add(index, change, only_finite=turn.count == 0)
+        parts.buffers.reset()
+
+    def _check_model(self) -> None:
+        with self._checking():
+            self._parts.structure.check()
+        if self._unchecked_batches:
+            self._check_writes()
+
+    def _check_writes(self) -> None:
+        with self._checking():
+            self._parts.structure.check_parameter_shapes()
+            self._parts.writes.check(self._unchecked_batches)
+            self._parts.weights.move_back()
+            if self._parts.deterministic:
+                self._parts.writes.undo_rounding()
+        self._unchecked_batches = 0
+
+    def _refuse_stray_gradient(self, fault: str) -> None:
+        slot = self._parts.sums.stray_gradient()
+        if slot and slot.frozen:
+            raise Refusal(
+                f"{slot.name} was frozen at shoal.join, by requires_grad or model.freeze, and has "
+                "been unfrozen; join with it trainable, and in the loop set its requires_grad by "
+                "batch.step"
+            )
+        if slot:
+            raise Refusal(f"{slot.name} {fault}")
+
+    def _pass_on_stop(self) -> None:
+        if self._stopping:
+            self._parts.client.call("end_job")
+        self._stopping = False
+
+    def backward(self, loss: torch.Tensor, count: int) -> None:
+        self._refuse_in_child("call job.backward")
+        turn = self._turn
+        if turn is None or turn.loss is not None:
+            raise Refusal("job.backward is called once for each batch; add its losses up first")
+        if not 0 <= count <= _MAX_COUNT_PER_SAMPLE * len(turn.batch.indices):
+            raise Refusal(f"count must be from 0 to 2**24 for each sample, not {count}")
+        self._refuse_stray_gradient("has a gradient already; call job.backward, not loss.backward")
+        with self._checking():
+            self._means.check(loss, count)
+        if count == 0 and not loss.isfinite().all():  # The mean of no values is NaN.
+            loss = torch.zeros(())
+        if loss.requires_grad or count > 0:
+            with (
+                self._parts.sums.collecting(discard=not turn.counts, only_finite=count == 0),
+                torch.autocast(self._parts.device.type, enabled=False),
+            ):
+                (loss.float() * self._lease["loss_scale"]).backward()
+        turn.loss, turn.count = loss.detach().reshape(()).clone(), count
+
+    def stop(self) -> None:
+        self._refuse_in_child("call job.stop()")
+        if self._turn is None and not self._evaluating:
+            raise Refusal(
+                "job.stop() ends the job after the step at hand, so call it in a batch or in "
+                "evaluate; to end a job from outside, use `shoal stop`"
+            )
+        self._stopping |= self._turn is None or self._turn.counts
+
+    @contextlib.contextmanager
+    def refusing_own_optimizers(self, slots: list[Slot]) -> Iterator[None]:
+        """Refuses a step after job.backward, which has taken the gradients that it needs."""
+
+        def before_step(optimizer: torch.optim.Optimizer, *arguments: object) -> None:
+            if self._turn is None or self._turn.loss is None:
+                return
+            own = {id(tensor) for group in optimizer.param_groups for tensor in group["params"]}
+            shared = [slot for slot in slots if id(slot.tensor) in own and not slot.frozen]
+            if shared and all(slot.tensor.grad is None for slot in shared):
+                raise Refusal(
+                    f"the script's {type(optimizer).__name__} has no effect on {shared[0].name}, "
+                    "since the servers update the model; remove it, and give its settings under "
+                    "`optimizer` in the config"
+                )
+
+        with register_optimizer_step_pre_hook(before_step):
+            yield
+
+    def refusal_behind(self, error: BaseException) -> Refusal | None:
+        """Explains batch norm's complaint about a micro-batch of one sample."""
+        is_complaint = "Expected more than 1 value per channel" in str(error)
+        if not is_complaint or self._turn is None or len(self._turn.batch.indices) != 1:
+            return None
+        if self._lease["step_size"] < self._parts.global_batch_size:
+            way_out = "set train.drop_last: true to leave out an epoch's short last step"
+        else:
+            way_out = "choose a train.micro_batch_size that leaves no sample of a step alone"
+        return Refusal(
+            f"step {self._turn.batch.step} has a micro-batch of one sample, on which batch norm "
+            f"cannot train; {way_out}"
+        )
