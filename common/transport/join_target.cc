@@ -19,12 +19,6 @@
 namespace shoal {
 namespace {
 
-std::optional<JobKey> UserKeyFor(const Address& coordinator) {
-  absl::StatusOr<JobKey> key = ReadUserKey();
-  if (!key.ok() || TurnsKeyAway(coordinator, *key)) return std::nullopt;
-  return *std::move(key);
-}
-
 // Keeps a member pointed at its coordinator.
 class Seeker {
  public:
@@ -113,8 +107,16 @@ absl::StatusOr<JoinTarget> JoinTarget::Parse(const std::string& text, const std:
   return target;
 }
 
+std::optional<JobKey> JoinTarget::UserKeyToShow() const {
+  absl::StatusOr<JobKey> key = ReadUserKey();
+  if (!key.ok()) return std::nullopt;
+  if (!job_has_user_key_.has_value()) job_has_user_key_ = JobHasKey(*address_, *key);
+  if (!job_has_user_key_.value_or(true)) return std::nullopt;
+  return *std::move(key);
+}
+
 JoinTarget::Sighting JoinTarget::Look() const {
-  if (address_) return {.addresses = {*address_}, .key = key_ ? key_ : UserKeyFor(*address_)};
+  if (address_) return {.addresses = {*address_}, .key = key_ ? key_ : UserKeyToShow()};
   const std::optional<ClusterFile> cluster = ReadClusterFile(run_dir_);
   if (!cluster) return {};
   Sighting sighting{.state = cluster->state, .job = cluster->job};

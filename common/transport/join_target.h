@@ -44,6 +44,7 @@ class JoinTarget {
   bool knows_key() const { return is_folder() && !key_; }
 
   // For an address this may call the job to try the user's key, and so take a few seconds.
+  // Each thread needs a copy of its own.
   Sighting Look() const;
 
   // Waits for an address to try. Nothing if the job has finished, a stop signal came, or
@@ -56,9 +57,13 @@ class JoinTarget {
   NodeLoop::Hooks HooksFor(Member& member, Network& network) const;
 
  private:
+  std::optional<JobKey> UserKeyToShow() const;
+
   std::optional<Address> address_;
   std::string run_dir_;
   std::optional<JobKey> key_;
+  // The job's first answer stands, because a change of key drops the messages on a connection.
+  mutable std::optional<bool> job_has_user_key_;
 };
 
 // What others are told of a process besides its machine and id. See Hello.

@@ -19,7 +19,7 @@ constexpr size_t kMechanismBytes = 4;
 
 constexpr absl::Duration kHandshakeTimeout = absl::Seconds(2);
 
-bool HandshakeFails(const Address& listener, const JobKey& key) try {
+std::optional<bool> HandshakeSucceeds(const Address& listener, const JobKey& key) try {
   zmq::context_t context;
   WatchedSocket dealer(context, zmq::socket_type::dealer, listener.IsIpv6());
   const JobKey::Pair own = key.CallerPair();
@@ -30,26 +30,27 @@ bool HandshakeFails(const Address& listener, const JobKey& key) try {
   dealer.socket().connect("tcp://" + listener.ToString());
   for (const absl::Time end = absl::Now() + kHandshakeTimeout; absl::Now() < end;) {
     for (const WatchedSocket::Event& event : dealer.TakeEvents()) {
-      if (event.kind == ZMQ_EVENT_HANDSHAKE_SUCCEEDED) return false;
-      if (event.kind == ZMQ_EVENT_DISCONNECTED) return true;
+      if (event.kind == ZMQ_EVENT_HANDSHAKE_SUCCEEDED) return true;
+      if (event.kind == ZMQ_EVENT_DISCONNECTED) return false;
     }
     absl::SleepFor(absl::Milliseconds(2));
   }
-  return false;
+  return std::nullopt;
 } catch (const zmq::error_t&) {
-  return false;
+  return std::nullopt;
 }
 
 }  // namespace
 
-bool TurnsKeyAway(const Address& coordinator, const JobKey& key) {
+std::optional<bool> JobHasKey(const Address& coordinator, const JobKey& key) {
   const absl::StatusOr<Address> number = Resolve(coordinator);
-  if (!number.ok()) return false;
+  if (!number.ok()) return std::nullopt;
   // The greeting tells of a job without a key, which would log a handshake as a refusal.
   const std::string greeting =
       FirstBytesFrom(*number, kSignatureAndVersion, kMechanismOffset + kMechanismBytes);
-  if (greeting.empty()) return false;
-  return greeting.substr(kMechanismOffset) == "NULL" || HandshakeFails(*number, key);
+  if (greeting.empty()) return std::nullopt;
+  if (greeting.substr(kMechanismOffset) == "NULL") return false;
+  return HandshakeSucceeds(*number, key);
 }
 
 }  // namespace shoal

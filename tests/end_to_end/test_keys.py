@@ -142,6 +142,7 @@ def test_a_job_without_a_key_admits_a_user_who_has_one_but_no_given_key(shoal, u
     assert "refused" not in first.output
     keyed = shoal.start("worker", "--join", address, "--key-file", user_key)
     assert "or the job has none" in keyed.wait(2)
+    assert "stopped after step" in shoal.start("stop", address).wait()
 
 
 def test_a_user_without_a_writable_home_gets_a_key_in_the_runs_folder(shoal, user_key):
