@@ -7,6 +7,7 @@ cc_library(
     deps = [
         "//worker/data/files:utf8",
         "@conda//:absl",
+        "@conda//:icu",
         "@conda//:utf8proc",
     ],
 )

@@ -1,8 +1,11 @@
 #include "worker/data/answering/answer_metrics.h"
 
+#include <unicode/uchar.h>
+#include <unicode/uscript.h>
 #include <utf8proc.h>
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <iterator>
 
@@ -66,6 +69,42 @@ std::u32string LowerCase(std::string_view text) {
   return lower;
 }
 
+// Whether `c` belongs to a script that puts no spaces between words.
+bool IsOfUnspacedScript(int32_t c) {
+  // Thai comes first in Unicode. The marks before it that such scripts use are Latin's too.
+  if (c < 0x0E00 || u_ispunct(c) != 0) return false;
+  if (u_getIntPropertyValue(c, UCHAR_LINE_BREAK) == U_LB_COMPLEX_CONTEXT) return true;
+  constexpr std::array kScripts = {USCRIPT_HAN,      USCRIPT_HIRAGANA, USCRIPT_KATAKANA,
+                                   USCRIPT_BOPOMOFO, USCRIPT_YI,       USCRIPT_TIBETAN,
+                                   USCRIPT_JAVANESE, USCRIPT_BALINESE};
+  return std::ranges::any_of(kScripts,
+                             [c](UScriptCode script) { return uscript_hasScript(c, script) != 0; });
+}
+
+int64_t CountUnspacedCharacters(std::string_view text) {
+  int64_t count = 0;
+  while (!text.empty()) count += IsOfUnspacedScript(PopCodePoint(text)) ? 1 : 0;
+  return count;
+}
+
+// Divides `words` at punctuation and around each character of a script without spaces.
+std::vector<std::string> ByCharacter(const std::vector<std::string>& words) {
+  std::string spaced;
+  for (std::string_view word : words) {
+    while (!word.empty()) {
+      const int32_t c = PopCodePoint(word);
+      const bool stands_alone = IsOfUnspacedScript(c);
+      // Thai and Khmer may have zero-width spaces between words.
+      const bool divides = u_ispunct(c) != 0 || c == 0x200B;
+      if (stands_alone) spaced += ' ';
+      AppendCodePoint(divides ? ' ' : c, spaced);
+      if (stands_alone) spaced += ' ';
+    }
+    spaced += ' ';
+  }
+  return absl::StrSplit(spaced, ' ', absl::SkipEmpty());
+}
+
 double F1(std::vector<std::string> predicted, std::vector<std::string> right) {
   std::ranges::sort(predicted);
   std::ranges::sort(right);
@@ -94,18 +133,24 @@ std::vector<std::string> AnswerWords(std::string_view answer) {
   return absl::StrSplit(kept, ' ', absl::SkipEmpty());
 }
 
-AnswerMatch MatchAnswer(std::string_view predicted, const std::vector<std::string>& answers) {
+AnswerMatch MatchAnswer(std::string_view predicted, const std::vector<std::string>& answers,
+                        std::string_view context) {
+  const bool unspaced_context = CountUnspacedCharacters(context) > std::ranges::count(context, ' ');
   const std::vector<std::string> words = AnswerWords(predicted);
   AnswerMatch best;
   bool has_answer = false;
   for (const std::string& answer : answers) {
-    const std::vector<std::string> right = AnswerWords(answer);
+    const bool by_character = unspaced_context || CountUnspacedCharacters(answer) > 0;
+    const std::vector<std::string> right =
+        by_character ? ByCharacter(AnswerWords(answer)) : AnswerWords(answer);
     if (right.empty()) continue;
     has_answer = true;
-    if (right == words) best.exact = 1;
-    best.f1 = std::max(best.f1, F1(words, right));
+    const std::vector<std::string> given = by_character ? ByCharacter(words) : words;
+    if (right == given) best.exact = 1;
+    best.f1 = std::max(best.f1, F1(given, right));
   }
-  return !has_answer && words.empty() ? AnswerMatch{1, 1} : best;
+  const bool gives_none = (unspaced_context ? ByCharacter(words) : words).empty();
+  return !has_answer && gives_none ? AnswerMatch{1, 1} : best;
 }
 
 }  // namespace shoal

@@ -1,4 +1,5 @@
-// Exact match and F1, as SQuAD 2.0's evaluation script computes them.
+// Exact match and F1, as SQuAD 2.0's evaluation script computes them, except that scripts without
+// spaces count by character.
 #ifndef WORKER_DATA_ANSWERING_ANSWER_METRICS_H_
 #define WORKER_DATA_ANSWERING_ANSWER_METRICS_H_
 
@@ -17,8 +18,10 @@ struct AnswerMatch {
 };
 
 // The best of each over those right `answers` that have words. If none has, only a prediction with
-// no words is right.
-AnswerMatch MatchAnswer(std::string_view predicted, const std::vector<std::string>& answers);
+// no words is right. Where the right answer has a script without spaces, or `context` is written in
+// one, each character of such a script is a word, and no punctuation counts.
+AnswerMatch MatchAnswer(std::string_view predicted, const std::vector<std::string>& answers,
+                        std::string_view context = "");
 
 }  // namespace shoal
 

@@ -71,8 +71,9 @@ Scores AnsweringScorer::Score(int64_t begin, int64_t end, const Outputs& outputs
   Scores scores;
   absl::Span<const float> logits = outputs.logits;
   for (int64_t row = begin; row < end; ++row) {
-    const AnswerMatch match =
-        MatchAnswer(Choose(row, logits).text, data_->source.questions[row].answers);
+    const Question& question = data_->source.questions[row];
+    const AnswerMatch match = MatchAnswer(Choose(row, logits).text, question.answers,
+                                          data_->source.contexts[question.context]);
     scores.AddTerm("exact_match", match.exact);
     scores.AddTerm("f1", match.f1);
   }

@@ -35,6 +35,21 @@ TEST(AnswerMetricsTest, TakesTheBestRightAnswer) {
   EXPECT_THAT(MatchAnswer("x", {}), FieldsAre(0, 0));
 }
 
+TEST(AnswerMetricsTest, CountsScriptsWithoutSpacesByCharacter) {
+  EXPECT_THAT(MatchAnswer("北京大学", {"北京"}), FieldsAre(0, 2.0 / 3));
+  EXPECT_THAT(MatchAnswer("《红楼梦》。", {"红楼梦"}), FieldsAre(1, 1));
+  EXPECT_THAT(MatchAnswer("東京タワー", {"タワー"}), FieldsAre(0, 0.75));
+  EXPECT_THAT(MatchAnswer("คนไทย", {"ไทย"}), FieldsAre(0, 0.75));
+  EXPECT_THAT(MatchAnswer("1998年", {"1998"}, "他生于1998年。"), FieldsAre(0, 2.0 / 3));
+  EXPECT_THAT(MatchAnswer("서울에서", {"서울"}), FieldsAre(0, 0));
+}
+
+TEST(AnswerMetricsTest, EnglishIsScoredAsInSquadWhateverItQuotes) {
+  const char* const context = "The capital was Dadu (大都) in 1271–1368.";
+  EXPECT_THAT(MatchAnswer("Dadu (大都)", {"Dadu"}, context), FieldsAre(0, 2.0 / 3));
+  EXPECT_THAT(MatchAnswer("1271", {"1271–1368"}, context), FieldsAre(0, 0));
+}
+
 TEST(WindowsTest, CoverTheContextAndFit) {
   std::mt19937 random(1);
   const auto below = [&](int limit) { return static_cast<int64_t>(random() % limit); };
