@@ -9,6 +9,11 @@
 #include "worker/data/images/decoders.h"
 
 namespace shoal {
+namespace {
+
+constexpr std::string_view kJpegStart = "\xFF\xD8";
+
+}  // namespace
 
 bool IsPictureName(std::string_view path) {
   constexpr std::array kExtensions = {".jpg", ".jpeg", ".jpe",  ".jfif", ".png", ".avif",
@@ -16,6 +21,10 @@ bool IsPictureName(std::string_view path) {
                                       ".ppm", ".tif",  ".tiff", ".webp"};
   return std::ranges::any_of(kExtensions,
                              [&](const char* end) { return absl::EndsWithIgnoreCase(path, end); });
+}
+
+bool StartsLikePicture(std::string_view bytes) {
+  return bytes.starts_with(kJpegStart) || bytes.starts_with("\x89PNG");
 }
 
 absl::Status CheckPixels(int64_t height, int64_t width, int64_t max_pixels) {
@@ -27,8 +36,8 @@ absl::Status CheckPixels(int64_t height, int64_t width, int64_t max_pixels) {
 absl::StatusOr<Image> DecodePicture(std::string_view bytes, std::string_view path,
                                     int64_t max_pixels) {
   if (bytes.empty()) return InputError(path, "is empty");
-  const bool jpeg = bytes.starts_with("\xFF\xD8");
-  if (!jpeg && !bytes.starts_with("\x89PNG")) {
+  const bool jpeg = bytes.starts_with(kJpegStart);
+  if (!StartsLikePicture(bytes)) {
     return InputError(path,
                       "is neither JPEG nor PNG, which are the kinds of picture that are read");
   }

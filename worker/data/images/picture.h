@@ -16,6 +16,9 @@ inline constexpr int64_t kMaxPicturePixels = 128'000'000;
 // Whether a file's extension, in any case, is that of a picture, even of a kind that is not read.
 bool IsPictureName(std::string_view path);
 
+// Whether `bytes` start as a JPEG or a PNG does.
+bool StartsLikePicture(std::string_view bytes);
+
 // A JPEG or a PNG, whatever its name, upright and in 8 bits. Errors begin with `path`.
 absl::StatusOr<Image> DecodePicture(std::string_view bytes, std::string_view path,
                                     int64_t max_pixels = kMaxPicturePixels);

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 #include <utility>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "common/files.h"
 #include "common/process/process.h"
@@ -110,6 +112,25 @@ absl::StatusOr<ImageSet> ReadCifarSet(const Request& request) {
   return set;
 }
 
+// Moves GIFs, which torchvision's ImageFolder passes over too, to the list's other files. Those of
+// a folder that has nothing else stay, so that a class is refused and does not vanish.
+void PassOverGifs(PictureList& list) {
+  std::vector<bool> is_gif(list.paths.size());
+  std::set<std::string> folders_with_others;
+  for (size_t i = 0; i < list.paths.size(); ++i) {
+    is_gif[i] = absl::EndsWithIgnoreCase(list.paths[i], ".gif") &&
+                !StartsLikePicture(ReadFile(list.paths[i], kMaxPictureBytes).value_or(""));
+    if (!is_gif[i]) folders_with_others.insert(list.folders[i]);
+  }
+  std::vector<std::string> paths = std::exchange(list.paths, {});
+  std::vector<std::string> folders = std::exchange(list.folders, {});
+  for (size_t i = 0; i < paths.size(); ++i) {
+    const bool stray = is_gif[i] && folders_with_others.contains(folders[i]);
+    (stray ? list.others : list.paths).push_back(std::move(paths[i]));
+    if (!stray) list.folders.push_back(std::move(folders[i]));
+  }
+}
+
 // Those that the job can use, if they are whole.
 absl::StatusOr<PictureList> FindPictures(const Request& request) {
   std::string source = request.path;
@@ -122,6 +143,7 @@ absl::StatusOr<PictureList> FindPictures(const Request& request) {
         request.place, Printable(source), " has no JPEG or PNG pictures, and no file named like ",
         request.split == Split::kTrain ? "train" : "t10k", "-images-idx3-ubyte or like CIFAR's");
   }
+  PassOverGifs(all);
   if (!request.labeled) return all;
   PictureList list = {.source = source, .others = std::move(all.others)};
   for (size_t i = 0; i < all.paths.size(); ++i) {
