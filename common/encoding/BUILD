@@ -5,10 +5,9 @@ cc_library(
     srcs = ["text_decoder.cc"],
     hdrs = ["text_decoder.h"],
     deps = [
-        "//common:config",
         "//common:status_macros",
         "//common:text",
         "@conda//:absl",
-        "@conda//:utf8proc",
+        "@conda//:icu",
     ],
 )

@@ -1,223 +1,204 @@
 #include "common/encoding/text_decoder.h"
 
-#include <utf8proc.h>
+#include <unicode/ucnv.h>
 
 #include <algorithm>
-#include <cstring>
+#include <array>
+#include <utility>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/strip.h"
 #include "common/status_macros.h"
 #include "common/text.h"
 
 namespace shoal {
 namespace {
 
-constexpr size_t kNowhere = std::string_view::npos;
-constexpr std::string_view kUtf8Mark = "\xEF\xBB\xBF";
-constexpr size_t kSniffedBytes = 4096;
+// No byte-order mark or character has more bytes.
+constexpr size_t kLongestCharacter = 4;
+// ICU counts bytes in 32 bits, so it gets a large file in slices.
+constexpr size_t kSliceBytes = 64 << 10;
 
-enum class ByteOrder { kLittle, kBig };
-
-// Nothing unless `bytes` look like UTF-16. Without a mark, the zero halves of ASCII characters
-// give it away.
-std::optional<ByteOrder> Utf16ByteOrder(std::string_view bytes) {
-  if (bytes.starts_with("\xFF\xFE")) return ByteOrder::kLittle;
-  if (bytes.starts_with("\xFE\xFF")) return ByteOrder::kBig;
-  bytes = bytes.substr(0, kSniffedBytes);
-  int64_t zeros[2] = {0, 0};
-  for (size_t i = 0; i < bytes.size(); ++i) zeros[i % 2] += bytes[i] == '\0' ? 1 : 0;
-  const int64_t margin = std::ssize(bytes) / 100 + 1;
-  if (zeros[1] > 2 * zeros[0] + margin) return ByteOrder::kLittle;
-  if (zeros[0] > 2 * zeros[1] + margin) return ByteOrder::kBig;
-  return std::nullopt;
-}
-
-bool IsHighSurrogate(int32_t unit) { return unit >> 10 == 0xD800 >> 10; }
-bool IsLowSurrogate(int32_t unit) { return unit >> 10 == 0xDC00 >> 10; }
-
-void AppendUtf8(int32_t code_point, std::string& text) {
-  if (code_point < 0x80) return text.push_back(static_cast<char>(code_point));
-  uint8_t bytes[4];
-  text.append(reinterpret_cast<const char*>(bytes), utf8proc_encode_char(code_point, bytes));
-}
-
-std::string FromWindows1252(std::string_view bytes) {
-  // Bytes 0x80 to 0x9F; the others are their own code points.
-  constexpr char16_t kHighControls[] = u"€\x81‚ƒ„…†‡ˆ‰Š‹Œ\x8DŽ\x8F\x90‘’“”•–—˜™š›œ\x9DžŸ";
-  static_assert(std::size(kHighControls) == 33);
-  std::string text;
-  for (const uint8_t byte : bytes) {
-    AppendUtf8(byte >= 0x80 && byte < 0xA0 ? kHighControls[byte - 0x80] : byte, text);
+// Empty if `bytes` start with no byte-order mark.
+std::string_view EncodingOfMark(std::string_view bytes) {
+  UErrorCode error = U_ZERO_ERROR;
+  const auto length = static_cast<int32_t>(std::min(bytes.size(), kLongestCharacter));
+  const char* const found = ucnv_detectUnicodeSignature(bytes.data(), length, nullptr, &error);
+  // ICU also knows signatures, such as UTF-7's, with which ordinary text may begin.
+  for (const std::string_view name : {"UTF-8", "UTF-16LE", "UTF-16BE", "UTF-32LE", "UTF-32BE"}) {
+    if (found != nullptr && name == found) return name;
   }
-  return text;
-}
-
-struct Utf8Survey {
-  size_t first_bad = kNowhere;
-  int64_t bad_bytes = 0;
-  int64_t wide_characters = 0;
-};
-
-size_t SkipAscii(std::string_view bytes, size_t at) {
-  for (uint64_t eight; at + sizeof(eight) <= bytes.size(); at += sizeof(eight)) {
-    std::memcpy(&eight, &bytes[at], sizeof(eight));
-    if ((eight & 0x8080808080808080) != 0) break;
-  }
-  while (at < bytes.size() && (bytes[at] & 0x80) == 0) ++at;
-  return at;
-}
-
-Utf8Survey SurveyUtf8(std::string_view bytes) {
-  Utf8Survey survey;
-  for (size_t at = 0; (at = SkipAscii(bytes, at)) < bytes.size();) {
-    int32_t code_point;
-    const utf8proc_ssize_t length = utf8proc_iterate(reinterpret_cast<const uint8_t*>(&bytes[at]),
-                                                     bytes.size() - at, &code_point);
-    if (length > 0) {
-      ++survey.wide_characters;
-    } else if (survey.bad_bytes++ == 0) {
-      survey.first_bad = at;
-    }
-    at += length > 0 ? length : 1;
-  }
-  return survey;
-}
-
-// Lines are long enough for memchr to beat a plain count.
-int64_t CountOf(char wanted, std::string_view text) {
-  int64_t count = 0;
-  for (size_t at = 0; (at = text.find(wanted, at)) != kNowhere; ++at) ++count;
-  return count;
+  return "";
 }
 
 }  // namespace
 
-absl::StatusOr<size_t> TextDecoder::Decode(std::string_view bytes, bool last, std::string& text) {
-  if (!last && bytes.size() < kSniffedBytes) return size_t{0};
-  const bool first = !std::exchange(started_, true);
-  if (first) RETURN_IF_ERROR(Start(bytes));
-  if (!last) bytes = bytes.substr(0, SafeLength(bytes));
-  RETURN_IF_ERROR(encoding_ == TextEncoding::kUtf16 ? FromUtf16(bytes) : FromSingleBytes(bytes));
-
-  std::string_view piece = piece_;
-  if (const size_t nul = piece.find('\0'); nul != kNowhere) {
-    return Fault(LineAfter(piece.substr(0, nul)),
-                 "holds a NUL byte, so this is not text in UTF-8, UTF-16 or Windows-1252");
+// ICU's conversion from one encoding to UTF-8, set to stop at the first bytes that do not fit.
+class TextDecoder::Converter {
+ public:
+  // Null if ICU knows no encoding of that name.
+  static std::unique_ptr<Converter> Open(const std::string& name) {
+    auto converter = std::make_unique<Converter>();
+    UErrorCode error = U_ZERO_ERROR;
+    converter->from_.adoptInstead(ucnv_open(name.c_str(), &error));
+    converter->to_.adoptInstead(ucnv_open("UTF-8", &error));
+    ucnv_setToUCallBack(converter->from_.getAlias(), UCNV_TO_U_CALLBACK_STOP, nullptr, nullptr,
+                        nullptr, &error);
+    ucnv_setFromUCallBack(converter->to_.getAlias(), UCNV_FROM_U_CALLBACK_STOP, nullptr, nullptr,
+                          nullptr, &error);
+    if (error > U_ZERO_ERROR) converter.reset();
+    return converter;
   }
-  while (first && piece.starts_with(kUtf8Mark)) piece.remove_prefix(kUtf8Mark.size());
-  // `copy a+b` on Windows ends a file with this.
-  if (last && piece.ends_with('\x1A')) piece.remove_suffix(1);
-  lines_before_ += CountOf('\n', piece);
-  text.append(piece);
+
+  bool NeedsByteOrder() const {
+    const UConverterType type = ucnv_getType(from_.getAlias());
+    return type == UCNV_UTF16 || type == UCNV_UTF32;
+  }
+
+  // Appends the text up to the first fault, and returns whether there was none.
+  bool Convert(std::string_view bytes, bool last, std::string& text) {
+    const char* next = bytes.empty() ? "" : bytes.data();
+    const char* const end = next + bytes.size();
+    std::array<char, 4 * kPivotUnits> block;
+    char* written = nullptr;
+    UErrorCode error = U_BUFFER_OVERFLOW_ERROR;
+    while (error == U_BUFFER_OVERFLOW_ERROR) {
+      error = U_ZERO_ERROR;
+      written = block.data();
+      ucnv_convertEx(to_.getAlias(), from_.getAlias(), &written, block.data() + block.size(), &next,
+                     end, pivot_.data(), &pivot_read_, &pivot_written_,
+                     pivot_.data() + pivot_.size(), /*reset=*/0, last ? 1 : 0, &error);
+      text.append(block.data(), written);
+    }
+    if (error <= U_ZERO_ERROR) return true;
+    // The text right before the fault is still in the pivot, and it decides the fault's line.
+    error = U_ZERO_ERROR;
+    written = block.data();
+    const UChar* rest = pivot_read_;
+    ucnv_fromUnicode(to_.getAlias(), &written, block.data() + block.size(), &rest, pivot_written_,
+                     nullptr, /*flush=*/0, &error);
+    text.append(block.data(), written);
+    return false;
+  }
+
+  // Names the first byte at which Convert failed.
+  std::string DescribeFault() const {
+    std::array<char, 32> bytes;
+    auto length = static_cast<int8_t>(bytes.size());
+    UErrorCode error = U_ZERO_ERROR;
+    ucnv_getInvalidChars(from_.getAlias(), bytes.data(), &length, &error);
+    if (error > U_ZERO_ERROR || length == 0) return "a character";
+    return absl::StrFormat("byte \\x%02x", static_cast<uint8_t>(bytes[0]));
+  }
+
+ private:
+  static constexpr size_t kPivotUnits = 4096;
+
+  icu::LocalUConverterPointer from_;
+  icu::LocalUConverterPointer to_;
+  std::array<UChar, kPivotUnits> pivot_ =
+      {};  // ICU converts by way of UTF-16, which it keeps here.
+  UChar* pivot_read_ = pivot_.data();
+  UChar* pivot_written_ = pivot_.data();
+};
+
+TextDecoder::TextDecoder(std::string path, std::optional<EncodingKey> key)
+    : path_(std::move(path)), key_(std::move(key)) {}
+
+TextDecoder::~TextDecoder() = default;
+
+absl::StatusOr<size_t> TextDecoder::Decode(std::string_view bytes, bool last, std::string& text) {
+  // The first call that takes bytes must see the whole mark, and the last the final character.
+  if (!last && bytes.size() <= kLongestCharacter) return size_t{0};
+  if (converter_ == nullptr) RETURN_IF_ERROR(Start(bytes));
+  if (!last) bytes.remove_suffix(kLongestCharacter);
+  const size_t size_before = text.size();
+  std::string piece;
+  for (size_t at = 0; at == 0 || at < bytes.size(); at += kSliceBytes) {
+    piece.clear();
+    const bool ends_file = last && at + kSliceBytes >= bytes.size();
+    const bool fits = converter_->Convert(bytes.substr(at, kSliceBytes), ends_file, piece);
+    RETURN_IF_ERROR(Append(piece, text));
+    if (!fits) {
+      return Fault(absl::StrCat(converter_->DescribeFault(), " is not ", Printable(encoding_)),
+                   "windows-1252", text);
+    }
+  }
+  if (last) AppendLoneReturns(text);
+  // `copy a+b` on Windows ends a file with this character.
+  if (last && text.size() > size_before && text.back() == '\x1A') text.pop_back();
   return bytes.size();
 }
 
 absl::Status TextDecoder::Start(std::string_view bytes) {
-  const std::optional<ByteOrder> order = Utf16ByteOrder(bytes);
-  big_endian_ = order == ByteOrder::kBig;
-  if (order && given_.value_or(TextEncoding::kUtf16) != TextEncoding::kUtf16) {
-    return absl::InvalidArgumentError(
-        absl::StrCat(Printable(path_), ": is UTF-16, not ", DescribeEncoding(*given_)));
-  }
-  if (bytes.starts_with(kUtf8Mark)) given_ = TextEncoding::kUtf8;
-  encoding_ = given_.value_or(order ? TextEncoding::kUtf16 : TextEncoding::kUtf8);
-  return absl::OkStatus();
-}
-
-int32_t TextDecoder::Utf16Unit(std::string_view bytes, size_t at) const {
-  if (at + 1 >= bytes.size()) return -1;
-  const int low = big_endian_ ? 1 : 0;
-  return static_cast<uint8_t>(bytes[at + low]) | static_cast<uint8_t>(bytes[at + 1 - low]) << 8;
-}
-
-// Leaves out the last character, which may be unfinished, and never splits a CRLF.
-size_t TextDecoder::SafeLength(std::string_view bytes) const {
-  if (encoding_ == TextEncoding::kUtf16) {
-    const size_t last = bytes.size() / 2 * 2 - 2;
-    const int32_t before = Utf16Unit(bytes, last - 2);
-    const bool crlf = before == '\r' && Utf16Unit(bytes, last) == '\n';
-    return crlf || IsHighSurrogate(before) ? last - 2 : last;
-  }
-  size_t last = bytes.size() - 1;
-  while (last + 4 > bytes.size() && (bytes[last] & 0xC0) == 0x80) --last;
-  return bytes.substr(last - 1, 2) == "\r\n" ? last - 1 : last;
-}
-
-absl::Status TextDecoder::FromUtf16(std::string_view bytes) {
-  piece_.clear();
-  for (size_t at = 0; at < bytes.size(); at += 2) {
-    int32_t code_point = Utf16Unit(bytes, at);
-    if (IsHighSurrogate(code_point) && IsLowSurrogate(Utf16Unit(bytes, at + 2))) {
-      at += 2;
-      code_point = 0x10000 + ((code_point - 0xD800) << 10) + (Utf16Unit(bytes, at) - 0xDC00);
+  const std::string_view declared = EncodingOfMark(bytes);
+  has_mark_ = !declared.empty();
+  if (key_ && !key_->name.empty()) {
+    encoding_ = key_->name;
+    const std::unique_ptr<Converter> named = Converter::Open(encoding_);
+    if (named == nullptr) {
+      return absl::InvalidArgumentError(absl::StrCat(
+          Printable(key_->place), ": ", Quoted(encoding_),
+          " is not an encoding that ICU knows, such as utf-8, windows-1252 or shift_jis"));
     }
-    if (!utf8proc_codepoint_valid(code_point)) {
-      UnifyLineEnds(piece_);
-      return Fault(LineAfter(piece_), "is not valid UTF-16");
-    }
-    AppendUtf8(code_point, piece_);
-  }
-  UnifyLineEnds(piece_);
-  return absl::OkStatus();
-}
-
-absl::Status TextDecoder::FromSingleBytes(std::string_view bytes) {
-  piece_.assign(bytes);
-  UnifyLineEnds(piece_);
-  if (given_ != TextEncoding::kWindows1252) {
-    const Utf8Survey survey = SurveyUtf8(piece_);
-    const bool was_read_as_utf8 = bad_bytes_ == 0 && wide_characters_ > 0;
-    if (bad_bytes_ == 0 && survey.bad_bytes > 0) {
-      first_bad_line_ = LineAfter(std::string_view(piece_).substr(0, survey.first_bad));
-      first_bad_byte_ = piece_[survey.first_bad];
-    }
-    bad_bytes_ += survey.bad_bytes;
-    wide_characters_ += survey.wide_characters;
-    if (bad_bytes_ == 0) return absl::OkStatus();
-    // Windows-1252 seldom forms UTF-8 by chance, and reading UTF-8 as that garbles it unseen.
-    if (given_ || was_read_as_utf8 || wide_characters_ * 10 >= bad_bytes_) {
-      return Fault(
-          first_bad_line_,
-          absl::StrCat("byte ", Printable({&first_bad_byte_, 1}), " is not UTF-8",
-                       given_ ? "" : ", though other text here is", "; save the file as UTF-8"));
+    if (named->NeedsByteOrder() && !has_mark_ && !bytes.empty()) {
+      return absl::InvalidArgumentError(
+          absl::StrCat(Printable(path_), ":1: has no byte-order mark, so ", Printable(key_->place),
+                       " must give the order of the bytes, as utf-16le and utf-16be do"));
     }
   }
-  encoding_ = TextEncoding::kWindows1252;
-  piece_ = FromWindows1252(piece_);
-  return absl::OkStatus();
+  if (has_mark_) encoding_ = declared;
+  converter_ = Converter::Open(encoding_);
+  return converter_ != nullptr ? absl::OkStatus() : absl::ResourceExhaustedError("out of memory");
 }
 
-void TextDecoder::UnifyLineEnds(std::string& text) {
-  const size_t first_cr = text.find('\r');
-  if (!lone_cr_ends_lines_) {
-    const size_t first = std::min(first_cr, text.find('\n'));
-    if (first != kNowhere) lone_cr_ends_lines_ = first == first_cr && text[first + 1] != '\n';
-  }
-  if (first_cr == kNowhere) return;
-  const char lone_cr = *lone_cr_ends_lines_ ? '\n' : '\r';
-  char* kept = &text[first_cr];
-  const char* const end = text.data() + text.size();
-  for (const char* next = kept; next != end; ++next) {
-    if (*next != '\r') {
-      *kept++ = *next;
-    } else if (next[1] != '\n') {
-      *kept++ = lone_cr;
+absl::Status TextDecoder::Append(std::string_view piece, std::string& text) {
+  while (at_start_ && !piece.empty()) at_start_ = absl::ConsumePrefix(&piece, "\uFEFF");
+  const size_t nul = piece.find('\0');
+  piece = piece.substr(0, nul);
+  while (!piece.empty()) {
+    if (absl::ConsumePrefix(&piece, "\r")) {
+      ++pending_returns_;
+      continue;
     }
+    // Text that was converted for Windows twice has two CRs before each LF.
+    if (piece.front() == '\n') pending_returns_ = 0;
+    AppendLoneReturns(text);
+    const std::string_view run = piece.substr(0, piece.find('\r'));
+    if (!lone_return_ends_lines_.has_value() && absl::StrContains(run, '\n')) {
+      lone_return_ends_lines_ = false;
+    }
+    for (size_t at = 0; (at = run.find('\n', at)) != std::string_view::npos; ++at) ++line_;
+    text.append(run);
+    piece.remove_prefix(run.size());
   }
-  text.resize(kept - text.data());
+  if (nul == std::string_view::npos) return absl::OkStatus();
+  return Fault(absl::StrCat("holds a NUL byte, so this is not text in ", Printable(encoding_)),
+               "utf-16le", text);
 }
 
-int64_t TextDecoder::LineAfter(std::string_view start_of_piece) const {
-  return lines_before_ + CountOf('\n', start_of_piece) + 1;
+void TextDecoder::AppendLoneReturns(std::string& text) {
+  if (pending_returns_ == 0) return;
+  const bool end_lines = lone_return_ends_lines_.value_or(true);
+  lone_return_ends_lines_ = end_lines;
+  if (end_lines) line_ += pending_returns_;
+  text.append(std::exchange(pending_returns_, 0), end_lines ? '\n' : '\r');
 }
 
-absl::Status TextDecoder::Fault(int64_t line, std::string_view cause) const {
-  return absl::InvalidArgumentError(absl::StrCat(Printable(path_), ":", line, ": ", cause));
-}
-
-std::string_view DescribeEncoding(TextEncoding encoding) {
-  if (encoding == TextEncoding::kUtf8) return "UTF-8";
-  return encoding == TextEncoding::kUtf16 ? "UTF-16" : "Windows-1252";
+absl::Status TextDecoder::Fault(std::string_view cause, std::string_view example,
+                                std::string& text) {
+  AppendLoneReturns(text);
+  std::string advice = "; save the file as UTF-8";
+  if (has_mark_) {
+    advice = ", which the file's byte-order mark declares; correct the line";
+  } else if (key_) {
+    advice = absl::StrCat("; set data.encoding to the file's encoding, such as ", example,
+                          ", or save the file as UTF-8");
+  }
+  return absl::InvalidArgumentError(
+      absl::StrCat(Printable(path_), ":", line_, ": ", cause, advice));
 }
 
 }  // namespace shoal

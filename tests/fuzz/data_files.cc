@@ -54,6 +54,10 @@ class Choices {
   size_t number_;
 };
 
+std::string TakeEncoding(Choices& choices) {
+  return choices.OneOf<std::string>({"", "utf-16le", "shift_jis", "windows-1252"});
+}
+
 // Takes four bytes.
 Config TakeConfig(std::string_view& input) {
   using Names = std::vector<std::string>;
@@ -77,7 +81,7 @@ Config TakeConfig(std::string_view& input) {
   data.skip_lines = format.Setting<int64_t>(3);
   data.header = format.Setting<bool>(2);
   data.quoting = format.Setting<Quoting>(2);
-  data.encoding = format.Setting<TextEncoding>(3);
+  data.encoding = TakeEncoding(format);
   return config;
 }
 
@@ -201,7 +205,8 @@ absl::Status ClassFile(std::string_view input) {
 
 // Whole, and in pieces.
 absl::Status EncodedText(std::string_view input) {
-  const std::optional<TextEncoding> encoding = Choices(input).Setting<TextEncoding>(3);
+  Choices choices(input);
+  const EncodingKey encoding = {TakeEncoding(choices)};
   const size_t piece = 1 + TakeByte(input);
   std::string whole;
   const absl::Status status = TextDecoder("file", encoding).Decode(input, true, whole).status();
@@ -217,7 +222,7 @@ absl::Status EncodedText(std::string_view input) {
     begin += *taken;
     CHECK_LE(begin, end);
   }
-  CheckText(text);
+  CHECK_EQ(text, whole);
   return BlamesInput(status);
 }
 
@@ -252,16 +257,21 @@ const std::vector<Parser>& Parsers() {
       {"sentences",
        Sentences,
        {Seed(kOwn, "-DOCSTART- -X- O\n\nAda NNP B-PER\nran VBD O\n\n# id = 2\nRome NNP S-LOC\n"),
-        Seed(kOwn, "New York\tB-LOC\n#\tO\n"),
+        Seed(kOwn,
+             "# text = au\n1-2\tau\t_\t_\t_\t_\t_\t_\t_\t_\n1\ta\t_\tADP\t_\t_\t_\t_\t_\t_\n"
+             "2\tle\t_\tDET\t_\t_\t_\t_\t_\t_\n"),
+        Seed(kOwn, "#\ta\tb\n\"\"\"\"\tO\n\"a\"\t\"B-x\"\n"), Seed(kOwn, "New York\tB-LOC\n#\tO\n"),
         Seed(kOwn,
              R"({"id": 1, "tokens": ["a", 5], "ner_tags": [0, 1]} {"text": "b", "tags": "1"})")}},
       {"questions", Questions, QuestionSeeds()},
       {"label_list", LabelList, {"a, b", R"(["a", 1])", "['it\\'s', \"b\"]", "[0 1]"}},
-      {"classes", ClassFile, {"negative\npositive\n", "0\n1.0\n2\n"}},
+      {"classes",
+       ClassFile,
+       {"negative\npositive\n", "0\n1.0\n2\n", R"(["a", 3.10])", R"({"0": "a", "1": "b"})"}},
       {"text",
        EncodedText,
-       {"\0\0\5\uFEFFcafé\r\n😀\n"s, "\0\0\2caf\xE9\r\x93x\x94\r"s,
-        "\0\0\7"s + Utf16(u"\uFEFFa😀\r\n"), "\0\0\7"s + Utf16(u"ab\ncd\n", /*big_endian=*/true)}},
+       {"\0\0\5\uFEFFcafé\r\n😀\n"s, "\3\0\2caf\xE9\r\x93x\x94\r"s,
+        "\0\0\7"s + Utf16(u"\uFEFFa😀\r\n"), "\1\0\7"s + Utf16(u"ab\ncd\n")}},
       {"wrapped",
        Wrapped,
        {Gzipped("a\n") + Gzipped("b\n"), Zipped({{"README", "a"}, {"d/train.tsv", "b\tc\n"}})}},

@@ -28,6 +28,7 @@ void Print(const Dataset& data, const std::vector<int32_t>& samples, int64_t epo
                      {"token_types", batch.token_types},
                      {"target_tokens", batch.target_tokens},
                      {"labels", batch.labels},
+                     {"values", batch.values},
                      {"next_sentence", batch.next_sentence},
                      {"pixels", batch.pixels}};
   std::cout << line.dump() << "\n";

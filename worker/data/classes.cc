@@ -6,19 +6,17 @@
 #include <set>
 #include <tuple>
 
-#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "common/status_macros.h"
 #include "worker/data/files/input_error.h"
-#include "worker/data/files/text_file.h"
 #include "worker/data/files/utf8.h"
+#include "worker/data/labels/class_file.h"
 #include "worker/data/labels/spelling.h"
 
 namespace shoal {
 namespace {
 
-constexpr int64_t kMaxLabelsFileBytes = 8 << 20;
 constexpr int kMaxNameBytes = 200;
 
 // What transformers calls the first class of a head whose classes have no names.
@@ -32,6 +30,30 @@ std::tuple<bool, double, std::string_view> SortKey(std::string_view label) {
 }
 
 bool IsWord(std::string_view label) { return std::get<0>(SortKey(label)); }
+
+using Seen = SeenLabels::value_type;
+
+// Calls `visit` with each two of `labels` that spell one number, until that fails.
+template <typename Visitor>
+absl::Status ForEachRespelledNumber(const SeenLabels& labels, const Visitor& visit) {
+  std::map<std::string, std::vector<const Seen*>> spellings;
+  for (const Seen& seen : labels) {
+    const std::optional<std::string> key = NumberKey(seen.first);
+    if (!key) continue;
+    std::vector<const Seen*>& earlier = spellings[*key];
+    for (const Seen* other : earlier) RETURN_IF_ERROR(visit(*other, seen));
+    earlier.push_back(&seen);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status TwoSpellings(const Seen& one, const Seen& other) {
+  return InputError(other.second, "label ", Quoted(other.first), " is the same number as ",
+                    Quoted(one.first), " at ", Printable(one.second),
+                    "; if they are two classes, list both with the others in data.labels, and ",
+                    WholeNumber(one.first) ? "if not, list one or " : "if not, ",
+                    "use one spelling");
+}
 
 // With no list to check against, a slip in one cell would silently become a class.
 absl::Status CheckForSlips(const SeenLabels& labels) {
@@ -51,15 +73,22 @@ absl::Status CheckForSlips(const SeenLabels& labels) {
                         "; use one spelling, or list both in data.labels");
     }
   }
-  return absl::OkStatus();
+  return ForEachRespelledNumber(labels, TwoSpellings);
 }
 
 }  // namespace
 
 absl::StatusOr<Classes> Classes::Choose(const Config& config, const SeenLabels& labels,
                                         const std::vector<std::string>& model_names) {
-  if (config.purpose == Purpose::kTrain) return ForTraining(config, labels, model_names);
-  return OfModel(config, model_names);
+  const bool trains = config.purpose == Purpose::kTrain;
+  ASSIGN_OR_RETURN(Classes classes, trains ? ForTraining(config, labels, model_names)
+                                           : OfModel(config, model_names));
+  if (trains) RETURN_IF_ERROR(classes.CheckFirstLabel(config, labels));
+  RETURN_IF_ERROR(classes.CheckSpellings(labels));
+  for (const Seen& seen : labels) {
+    if (NumberKey(seen.first)) classes.training_numbers_.insert(seen);
+  }
+  return classes;
 }
 
 absl::StatusOr<Classes> Classes::OfModel(const Config& config,
@@ -67,7 +96,7 @@ absl::StatusOr<Classes> Classes::OfModel(const Config& config,
   const std::string model_place = config.Place("model.pretrained");
   // transformers leaves `id2label` out of a config.json where it is the default.
   const std::vector<std::string> defaults = {std::string(kUnnamedClass), "LABEL_1"};
-  Classes model;
+  Classes model(config);
   model.source_ = "as the model names them";
   for (const std::string& name : model_names.empty() ? defaults : model_names) {
     RETURN_IF_ERROR(model.Add(name, model_place));
@@ -84,7 +113,7 @@ absl::StatusOr<Classes> Classes::OfModel(const Config& config,
     bool numbered = !listed.has_numeric_name_;
     for (int index = 0; index < model.size(); ++index) {
       same &= model.FindName(listed.names_[index]) == index;
-      numbered &= WholeNumber(model.names_[index]) == index;
+      numbered &= WholeNumber(model.names_[index]) == index + config.data.first_label.value_or(0);
     }
     if (same) return model;
     if (numbered || model.unnamed()) return listed;
@@ -95,12 +124,13 @@ absl::StatusOr<Classes> Classes::OfModel(const Config& config,
 
 absl::StatusOr<Classes> Classes::ForTraining(const Config& config, const SeenLabels& labels,
                                              const std::vector<std::string>& model_names) {
-  Classes classes;
+  Classes classes(config);
   std::string place = config.Place("data.labels");
   if (!config.data.labels_file.empty()) {
     place = config.data.labels_file;
     classes.source_ = absl::StrCat("from ", Printable(place));
-    RETURN_IF_ERROR(classes.AddFromFile(place));
+    ASSIGN_OR_RETURN(const std::vector<ListedClass> file, ReadClassFile(place));
+    for (const ListedClass& listed : file) RETURN_IF_ERROR(classes.Add(listed.name, listed.place));
   } else if (!config.data.labels.empty()) {
     classes.source_ = "from data.labels";
     for (const std::string& name : config.data.labels) RETURN_IF_ERROR(classes.Add(name, place));
@@ -109,7 +139,7 @@ absl::StatusOr<Classes> Classes::ForTraining(const Config& config, const SeenLab
     const bool usable = std::ranges::all_of(
         model_names, [&](const std::string& name) { return classes.Add(name, place).ok(); });
     if (usable && classes.size() >= 2 && classes.Match(labels)) return classes;
-    classes = Classes();
+    classes = Classes(config);
     classes.source_ = "the training labels, sorted";
     place = config.Place("data.train");
     RETURN_IF_ERROR(classes.AddSorted(labels));
@@ -117,7 +147,9 @@ absl::StatusOr<Classes> Classes::ForTraining(const Config& config, const SeenLab
   if (classes.size() < 2) {
     return InputError(place, "needs at least two classes, and has ",
                       classes.size() == 0 ? "none" : "only " + Quoted(classes.names_.front()),
-                      config.data.labels_file.empty() ? "" : "; give one name on each line");
+                      config.data.labels_file.empty()
+                          ? ""
+                          : "; give one name on each line of the file of data.labels");
   }
   return classes;
 }
@@ -132,21 +164,49 @@ std::optional<int32_t> Classes::FindName(std::string_view label) const {
   const auto exact = indices_.find(LabelKey(label));
   if (exact != indices_.end()) return exact->second;
   const auto loose = loose_indices_.find(LooseLabelKey(label));
-  return loose == loose_indices_.end() ? std::nullopt : loose->second;
+  if (loose != loose_indices_.end()) return loose->second;
+  const auto number = number_indices_.find(NumberKey(label).value_or(""));
+  return number == number_indices_.end() ? std::nullopt : number->second;
 }
 
 std::optional<int32_t> Classes::Find(std::string_view label) const {
   if (const std::optional<int32_t> named = FindName(label)) return named;
-  const std::optional<int64_t> index = WholeNumber(label);
-  if (has_numeric_name_ || !index || *index < 0 || *index >= size()) return std::nullopt;
-  return static_cast<int32_t>(*index);
+  const std::optional<int64_t> number = WholeNumber(label);
+  const int64_t first = first_label_.value_or(0);
+  if (has_numeric_name_ || !number || *number < first || *number >= first + size()) {
+    return std::nullopt;
+  }
+  return static_cast<int32_t>(*number - first);
+}
+
+absl::Status Classes::CheckSpellings(const SeenLabels& labels) const {
+  // Training data may have 1 where evaluation data has 1.0, but not 3.1 where that has 3.10.
+  SeenLabels all = labels;
+  for (const Seen& seen : training_numbers_) {
+    if (!WholeNumber(seen.first)) all.insert(seen);
+  }
+  return ForEachRespelledNumber(all, [this](const Seen& one, const Seen& other) {
+    const std::optional<int32_t> index = FindName(one.first);
+    const bool merged = index && index == FindName(other.first);
+    // Whoever lists one spelling of a whole number says that the data has no class for another.
+    const bool allowed = listed_ && WholeNumber(one.first);
+    return merged && !allowed ? TwoSpellings(one, other) : absl::OkStatus();
+  });
 }
 
 absl::Status Classes::Unknown(std::string_view label, std::string_view place) const {
   const bool is_index = !has_numeric_name_ && WholeNumber(label);
+  const int64_t first = first_label_.value_or(0);
+  std::string advice;
+  if (is_index && first == 0 && WholeNumber(label) == size()) {
+    advice = "; if the labels count from 1, set data.first_label: 1";
+  } else if (is_index && first == 1) {
+    advice = ", as data.first_label is 1";
+  }
+  if (unnamed()) advice += "; list the model's classes, in order, in data.labels";
   return InputError(place, "label ", Quoted(label), " is not one of: ", Listed(names_),
-                    is_index ? absl::StrCat(" (or 0 to ", size() - 1, ")") : "",
-                    unnamed() ? "; list the model's classes, in order, in data.labels" : "");
+                    is_index ? absl::StrCat(" (or ", first, " to ", first + size() - 1, ")") : "",
+                    advice);
 }
 
 bool Classes::DifferFrom(const std::vector<std::string>& model_names) const {
@@ -154,7 +214,14 @@ bool Classes::DifferFrom(const std::vector<std::string>& model_names) const {
 }
 
 std::string Classes::Note() const {
-  return absl::StrCat(size(), " classes (", source_, "): ", Listed(names_));
+  std::string note = absl::StrCat(size(), " classes (", source_, "): ", Listed(names_));
+  std::vector<std::string> merged;
+  ForEachRespelledNumber(training_numbers_, [&](const Seen& one, const Seen& other) {
+    if (Find(one.first) == Find(other.first)) merged.push_back(one.first + " = " + other.first);
+    return absl::OkStatus();
+  }).IgnoreError();
+  if (!merged.empty()) absl::StrAppend(&note, "; read as one label: ", Listed(merged));
+  return note;
 }
 
 absl::Status Classes::Add(std::string_view name, std::string_view place) {
@@ -170,33 +237,45 @@ absl::Status Classes::Add(std::string_view name, std::string_view place) {
   if (!indices_.emplace(LabelKey(name), size()).second) {
     return InputError(place, "class ", Quoted(name), " is listed twice");
   }
-  const auto [loose, is_new] = loose_indices_.emplace(LooseLabelKey(name), size());
-  if (!is_new) loose->second.reset();
+  const auto add_key = [this](SharedKeys& keys, const std::string& key) {
+    const auto [entry, is_new] = keys.emplace(key, size());
+    if (!is_new) entry->second.reset();
+  };
+  add_key(loose_indices_, LooseLabelKey(name));
+  if (const std::optional<std::string> number = NumberKey(name)) add_key(number_indices_, *number);
   names_.emplace_back(name);
   has_numeric_name_ |= WholeNumber(name).has_value();
-  return absl::OkStatus();
-}
-
-absl::Status Classes::AddFromFile(const std::string& path) {
-  ASSIGN_OR_RETURN(const TextFile file, ReadTextFile(path, kMaxLabelsFileBytes));
-  int64_t line = 0;
-  for (const std::string_view text : SplitLines(file.text)) {
-    const std::string place = FileLine(path, ++line);
-    const std::string_view name = Trimmed(text);
-    if (absl::StrContains(name, '\t') || absl::StrContains(name, '\r')) {
-      return InputError(place, Quoted(name), " is more than a name; give one name on each line");
-    }
-    if (!name.empty()) RETURN_IF_ERROR(Add(name, place));
-  }
   return absl::OkStatus();
 }
 
 absl::Status Classes::AddSorted(const SeenLabels& labels) {
   RETURN_IF_ERROR(CheckForSlips(labels));
   std::map<std::tuple<bool, double, std::string>, std::string_view> sorted;
-  for (const auto& [label, place] : labels) sorted.emplace(SortKey(LabelKey(label)), place);
+  for (const auto& [label, place] : labels) sorted.emplace(SortKey(ClassName(label)), place);
   for (const auto& [key, place] : sorted) RETURN_IF_ERROR(Add(std::get<2>(key), place));
   return absl::OkStatus();
+}
+
+absl::Status Classes::CheckFirstLabel(const Config& config, const SeenLabels& labels) const {
+  if (has_numeric_name_ && first_label_ == 1) {
+    return InputError(config.Place("data.first_label"),
+                      "has no effect while the classes are named by numbers; list their names in ",
+                      "data.labels");
+  }
+  if (has_numeric_name_ || first_label_) return absl::OkStatus();
+  const Seen* example = nullptr;
+  for (const Seen& seen : labels) {
+    const std::optional<int64_t> number = WholeNumber(seen.first);
+    // A 0 settles the question, and a label that fits no class has an error of its own.
+    if (number == 0 || !Find(seen.first)) return absl::OkStatus();
+    if (number && example == nullptr) example = &seen;
+  }
+  if (example == nullptr) return absl::OkStatus();
+  const int64_t number = WholeNumber(example->first).value_or(1);
+  return InputError(example->second, "no label is 0, so cannot tell whether ",
+                    Quoted(example->first), " means ", Quoted(names_[number]), " or ",
+                    Quoted(names_[number - 1]),
+                    "; set data.first_label to 0 or 1, the number of the first class");
 }
 
 bool Classes::Match(const SeenLabels& labels) const {

@@ -25,7 +25,7 @@ class Classes {
   // Takes `data.labels` or its file if set; else `model_names`, a pretrained head's or a published
   // data set's, if they match the training labels; else those labels sorted, numbers by value.
   //
-  // A job that does not train ignores `labels`, and has the model's classes in the model's order.
+  // A job that does not train has the model's classes in the model's order, whatever `labels`.
   // `data.labels` must agree with those, or else name classes that the model only numbers.
   static absl::StatusOr<Classes> Choose(const Config& config, const SeenLabels& labels,
                                         const std::vector<std::string>& model_names);
@@ -39,11 +39,17 @@ class Classes {
   // Whether they have transformers' placeholders for names: LABEL_0 and so on.
   bool unnamed() const;
 
-  // The class that `label` names: by its LabelKey, else the only one with its LooseLabelKey.
+  // The class that `label` names: by its LabelKey, else the only one with its LooseLabelKey or,
+  // failing that, its NumberKey.
   std::optional<int32_t> FindName(std::string_view label) const;
 
-  // That class; or, if no name is a whole number, the one that a whole number indexes.
+  // That class; or, if no name is a whole number, the one that a whole number indexes, counting
+  // from `data.first_label`.
   std::optional<int32_t> Find(std::string_view label) const;
+
+  // Fails if Find would put two spellings of a number, such as 3.1 and 3.10, into one class. Choose
+  // checks the labels that it is given; this is for those of the evaluation data.
+  absl::Status CheckSpellings(const SeenLabels& labels) const;
 
   // The error for a label at `place` that Find does not know.
   absl::Status Unknown(std::string_view label, std::string_view place) const;
@@ -55,7 +61,11 @@ class Classes {
   std::string Note() const;
 
  private:
-  Classes() = default;
+  // A class, or nothing where several have the key.
+  using SharedKeys = std::map<std::string, std::optional<int32_t>>;
+
+  explicit Classes(const Config& config)
+      : first_label_(config.data.first_label), listed_(AreListed(config)) {}
 
   static absl::StatusOr<Classes> ForTraining(const Config& config, const SeenLabels& labels,
                                              const std::vector<std::string>& model_names);
@@ -63,13 +73,17 @@ class Classes {
                                          const std::vector<std::string>& model_names);
 
   absl::Status Add(std::string_view name, std::string_view place);
-  absl::Status AddFromFile(const std::string& path);
   absl::Status AddSorted(const SeenLabels& labels);
   bool Match(const SeenLabels& labels) const;
+  absl::Status CheckFirstLabel(const Config& config, const SeenLabels& labels) const;
 
   std::vector<std::string> names_;
   std::map<std::string, int32_t, std::less<>> indices_;
-  std::map<std::string, std::optional<int32_t>> loose_indices_;  // Unset where names share a key.
+  SharedKeys loose_indices_;
+  SharedKeys number_indices_;
+  std::optional<int64_t> first_label_;
+  bool listed_;
+  SeenLabels training_numbers_;  // The labels given to Choose that are numbers.
   bool has_numeric_name_ = false;
   std::string source_;
 };

@@ -25,9 +25,66 @@ class ClassesTest : public testing::Test {
 };
 
 TEST_F(ClassesTest, SortsNumbersByValue) {
-  EXPECT_THAT(Choose({"10", "9", "-1", "9.0", "0.5", "0.500", "10.00"}).value().names(),
-              ElementsAre("-1", "0.5", "9", "10"));
+  EXPECT_THAT(Choose({"-1", "9.0", "0.50", "10.00"}).value().names(),
+              ElementsAre("-1", "0.50", "9", "10"));
   EXPECT_THAT(Choose({"pos", "neg"}).value().names(), ElementsAre("neg", "pos"));
+}
+
+TEST_F(ClassesTest, TwoSpellingsOfANumberAreRefusedUnlessListed) {
+  for (const Names& pair : {Names{"3.1", "3.10"}, Names{"250", "250.00"}, Names{"01", "1"},
+                            Names{"1", "1,0"}, Names{".5", "0.50"}}) {
+    config_.data.labels = {};
+    EXPECT_THAT(Choose(pair), IsBadInput("is the same number as")) << pair[1];
+    config_.data.labels = pair;
+    const Classes classes = Choose(pair).value();
+    EXPECT_EQ(classes.Find(pair[0]), 0);
+    EXPECT_EQ(classes.Find(pair[1]), 1);
+  }
+  config_.data.labels = {"3.1", "4"};
+  EXPECT_THAT(Choose({"3.1", "3.10"}), IsBadInput("t:2: label \"3.10\" is the same number"));
+  EXPECT_THAT(Choose({"4", "4.0"}).value().Note(), testing::EndsWith("one label: 4 = 4.0"));
+  config_.data.labels = {};
+  EXPECT_THAT(Choose({"3.1", "3.10"}, {"3.1", "4"}), IsBadInput("is the same number"));
+  const Classes classes = Choose({"3.1", "4"}).value();
+  EXPECT_EQ(classes.CheckSpellings({{"4.0", "e:1"}}), absl::OkStatus());
+  EXPECT_THAT(classes.CheckSpellings({{"3.10", "e:1"}}), IsBadInput("e:1: label \"3.10\""));
+}
+
+TEST_F(ClassesTest, LabelsCountFromWhereTheKeySays) {
+  config_.data.labels = {"a", "b", "c"};
+  EXPECT_THAT(Choose({"1", "3"}).value().Unknown("3", "t:2"), IsBadInput("data.first_label: 1"));
+  EXPECT_THAT(Choose({"1", "2"}),
+              IsBadInput("whether \"1\" means \"b\" or \"a\"; set data.first_l"));
+  config_.data.first_label = 0;
+  EXPECT_EQ(Choose({"1", "2"}).value().Find("1"), 1);
+  config_.data.first_label = 1;
+  const Classes classes = Choose({"1", "2"}).value();
+  EXPECT_EQ(classes.Find("1"), 0);
+  EXPECT_EQ(classes.Find("3"), 2);
+  EXPECT_EQ(classes.Find("0"), std::nullopt);
+  config_.data.labels = {};
+  EXPECT_THAT(Choose({"1", "2"}), IsBadInput("data.first_label: has no effect"));
+}
+
+TEST_F(ClassesTest, ReadsNamesInJsonAndTakesNoMarkupForAName) {
+  const ScratchFolder folder;
+  const auto read = [&](std::string_view content) {
+    config_.data.labels_file = folder.Write("names", content);
+    return Choose({"0"});
+  };
+  for (const char* content :
+       {"[\n \"up\",\n \"[X]\"\n]\n", R"({"1": "[X]", "0": "up"})", R"({"[X]": 1, "up": 0})",
+        R"({"id2label": {"0": "up", "1": "[X]"}, "size": 2})"}) {
+    EXPECT_THAT(read(content).value().names(), ElementsAre("up", "[X]")) << content;
+  }
+  EXPECT_THAT(read("[3.1, 3.10]").value().names(), ElementsAre("3.1", "3.10"));
+  EXPECT_THAT(read("[X]\n1 star\n").value().names(), ElementsAre("[X]", "1 star"));
+  for (const char* content :
+       {"['up', 'down']", "- up\n- down\n", "id,name\n0,up\n1,down\n", "label\nup\ndown\n",
+        "\"up\",\n\"down\"\n", R"({"0": "a", "2": "b"})"}) {
+    EXPECT_THAT(read(content), IsBadInput("the file of data.labels has one name on each"))
+        << content;
+  }
 }
 
 TEST_F(ClassesTest, WholeNumbersIndexNames) {

@@ -25,11 +25,12 @@ cc_library(
     deps = [
         ":build_lock",
         ":build_progress",
+        ":cache_folder",
         ":corpus_tokenizer",
         ":token_file",
-        "//common:config",
         "//common:files",
         "//common:status_macros",
+        "//common/encoding:text_decoder",
         "//common/process",
         "//worker/data:fingerprint",
         "//worker/data/files:input_error",
@@ -137,5 +138,15 @@ cc_test(
         ":testing",
         "//worker/data/testing:fixtures",
         "@conda//:gtest_main",
+    ],
+)
+
+cc_library(
+    name = "cache_folder",
+    srcs = ["cache_folder.cc"],
+    hdrs = ["cache_folder.h"],
+    deps = [
+        "//common:files",
+        "@conda//:absl",
     ],
 )

@@ -2,11 +2,8 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
-#include <unistd.h>
 
 #include <cerrno>
-#include <filesystem>
-#include <system_error>
 
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
@@ -34,7 +31,7 @@ absl::StatusOr<BuildLock> BuildLock::Acquire(const std::string& target, absl::Du
   absl::Time last_change = absl::Now();
   int64_t progress = 0;
   while (!TryLock(file)) {
-    if (errno != EWOULDBLOCK && errno != EINTR) return BuildLock(target, std::move(file), false);
+    if (errno != EWOULDBLOCK && errno != EINTR) break;
     const absl::Time now = absl::Now();
     if (const int64_t report = LastReport(file); report != progress) {
       progress = report;
@@ -48,26 +45,12 @@ absl::StatusOr<BuildLock> BuildLock::Acquire(const std::string& target, absl::Du
     }
     absl::SleepFor(absl::Milliseconds(50));
   }
-  return BuildLock(target, std::move(file), true);
+  return BuildLock(std::move(file));
 }
 
 void BuildLock::Report(int64_t progress) const {
   // On a full disk the build itself fails, with the better message.
   file_.WriteAt(0, {reinterpret_cast<const char*>(&progress), sizeof(progress)}).IgnoreError();
-}
-
-void BuildLock::RemoveLeftovers() const {
-  if (!exclusive_) return;
-  const std::filesystem::path own = target_;
-  std::error_code error;
-  for (std::filesystem::directory_iterator entry(own.parent_path(), error), end;
-       !error && entry != end; entry.increment(error)) {
-    const std::filesystem::path& path = entry->path();
-    if (!path.extension().string().starts_with(".partial-")) continue;
-    const absl::StatusOr<Descriptor> lock =
-        Descriptor::Open(LockPath(own.parent_path() / path.stem()), O_RDWR);
-    if (path.stem() == own.filename() || (lock.ok() && TryLock(*lock))) unlink(path.c_str());
-  }
 }
 
 }  // namespace shoal

@@ -13,8 +13,8 @@
 
 namespace shoal {
 
-// The right to build a file as an AtomicFile, until this is destroyed or its process dies. Where
-// the file system has no locks everybody gets it, which only wastes work.
+// The turn to build a file, until this is destroyed or its process dies. It only saves work: where
+// the file system has no locks, or keeps them for each host, several processes hold it at once.
 class BuildLock {
  public:
   // Waits while the holder reports progress, and for `patience` after that. Meanwhile it calls
@@ -24,16 +24,10 @@ class BuildLock {
 
   void Report(int64_t progress) const;
 
-  // Removes what dead builders left in the target's folder. Call it before building.
-  void RemoveLeftovers() const;
-
  private:
-  BuildLock(std::string target, Descriptor file, bool exclusive)
-      : target_(std::move(target)), file_(std::move(file)), exclusive_(exclusive) {}
+  explicit BuildLock(Descriptor file) : file_(std::move(file)) {}
 
-  std::string target_;
   Descriptor file_;
-  bool exclusive_;
 };
 
 }  // namespace shoal

@@ -1,6 +1,7 @@
 #include "worker/data/corpus/corpus_cache.h"
 
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <array>
 #include <cerrno>
@@ -17,6 +18,7 @@
 #include "common/status_macros.h"
 #include "worker/data/corpus/build_lock.h"
 #include "worker/data/corpus/build_progress.h"
+#include "worker/data/corpus/cache_folder.h"
 #include "worker/data/corpus/corpus_tokenizer.h"
 #include "worker/data/files/input_error.h"
 #include "worker/data/files/text_stream.h"
@@ -33,8 +35,8 @@ absl::StatusOr<uint64_t> KeyOf(const Corpus& corpus, const TokenizerSpec& tokeni
   // The exported form, so that a job that starts from an export finds the cache of the one before.
   uint64_t key = FingerprintOf(
       TokenizerFiles(tokenizer, 0).at("tokenizer.json"),
-      std::array<int64_t, 3>{kTokenFileVersion, tokenizer.AddedId(tokenizer.sep_token),
-                             corpus.encoding ? static_cast<int>(*corpus.encoding) : -1});
+      std::array<int64_t, 2>{kTokenFileVersion, tokenizer.AddedId(tokenizer.sep_token)},
+      corpus.encoding.name);
   for (const std::string& path : corpus.paths) {
     struct stat info;
     if (stat(path.c_str(), &info) != 0) {
@@ -70,7 +72,8 @@ absl::StatusOr<BuildLock> Lock(const Corpus& corpus, const std::string& path,
 
 absl::Status Build(const Corpus& corpus, const TokenizerSpec& spec, const std::string& path,
                    uint64_t key, const BuildLock& lock, const CacheOptions& options) {
-  ASSIGN_OR_RETURN(TokenFileWriter writer, TokenFileWriter::Create(path, key, spec));
+  const std::string partial = PartialPath(path);
+  ASSIGN_OR_RETURN(TokenFileWriter writer, TokenFileWriter::Create(partial, key, spec));
   CorpusTokenizer tokenizer(spec, options.threads, kChunkBytes,
                             [&](absl::Span<const int32_t> ids) { return writer.Append(ids); });
   BuildProgress progress(*options.log, options.terminal);
@@ -96,6 +99,7 @@ absl::Status Build(const Corpus& corpus, const TokenizerSpec& spec, const std::s
     return InputError(corpus.name, "changed while it was read; start again once it is complete");
   }
   RETURN_IF_ERROR(writer.Publish(tokenizer.documents(), tokenizer.unknown()));
+  RETURN_IF_ERROR(PublishUnlessPresent(partial, path));
   progress.Show(absl::StrFormat("Tokenised %s: %.1f MB in %s on %s", name, bytes / 1e6, elapsed(),
                                 Counted(options.threads, "core")),
                 /*last=*/true);
@@ -110,9 +114,13 @@ absl::StatusOr<TokenFile> LockAndBuild(const Corpus& corpus, const TokenizerSpec
     absl::StatusOr<TokenFile> file = TokenFile::Open(path, key, tokenizer);
     if (file.ok()) return file;
     *options.log << absl::StrCat(Printable(file.status().message()), "; building it again\n");
+    unlink(path.c_str());
   }
-  lock.RemoveLeftovers();
-  RETURN_IF_ERROR(Build(corpus, tokenizer, path, key, lock, options));
+  RemoveLeftovers(options.folder);
+  const absl::Status built = Build(corpus, tokenizer, path, key, lock, options);
+  // A builder that finished first may have removed this one's file, whose work it has done.
+  if (!built.ok() && !(absl::IsUnavailable(built) && PathExists(path))) return built;
+  RemoveLeftovers(options.folder);
   return TokenFile::Open(path, key, tokenizer);
 }
 

@@ -2,13 +2,11 @@
 #define WORKER_DATA_CORPUS_CORPUS_CACHE_H_
 
 #include <iostream>
-#include <optional>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
-#include "common/config.h"
 #include "common/encoding/text_decoder.h"
 #include "worker/data/corpus/token_file.h"
 #include "worker/data/tokenizer/spec.h"
@@ -18,7 +16,7 @@ namespace shoal {
 struct Corpus {
   std::string name;                // For messages: the file, glob or folder.
   std::vector<std::string> paths;  // Files of plain text.
-  std::optional<TextEncoding> encoding;
+  EncodingKey encoding;
 };
 
 struct CacheOptions {

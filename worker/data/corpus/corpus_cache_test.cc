@@ -185,7 +185,7 @@ TEST_F(CorpusCacheTest, KeyCoversTokenizerEncodingAndFiles) {
   EXPECT_TRUE(Builds());
   std::swap(tokenizer_.vocabulary[10], tokenizer_.vocabulary[11]);
   EXPECT_TRUE(Builds());
-  corpus_.encoding = TextEncoding::kWindows1252;
+  corpus_.encoding.name = "windows-1252";
   EXPECT_TRUE(Builds());
   EXPECT_FALSE(Builds());
 }
@@ -203,7 +203,6 @@ TEST_F(CorpusCacheTest, RefusesBadText) {
   Use(" \n\n");
   EXPECT_THAT(Open(), IsBadInput("corpus: has no text"));
   Use("w10\n\xFF w11");
-  corpus_.encoding = TextEncoding::kUtf8;
   EXPECT_THAT(Open(), IsBadInput("a.txt:2"));
   corpus_.paths = {folder_.path() + "/missing.txt"};
   EXPECT_THAT(Open(), IsBadInput("missing.txt: cannot read"));
@@ -267,19 +266,43 @@ TEST_F(CorpusCacheTest, KilledBuildersLeaveNothingBehind) {
     std::signal(SIGXFSZ, [](int) { raise(SIGKILL); });
     return Open().ok();
   };
-  for (int round = 0; round < 5; ++round) {
-    if (round % 2 == 0) Use(expected.text + std::string(round, ' '));  // Another key.
+  for (int round = 0; round < 3; ++round) {
+    if (round < 2) Use(expected.text + std::string(round, ' '));  // The text has another key.
     const int status = RunWithFileLimit(Between(random_, 1, 2 * expected.ids.size()), die_at_limit);
     ASSERT_TRUE(WIFSIGNALED(status));
     EXPECT_THAT(CacheFiles(".tokens"), IsEmpty());
-    EXPECT_THAT(CacheFiles(".partial"), SizeIs(1));
+    if (round > 0) continue;
+    const std::string abandoned = CacheFiles(".partial").at(0);
+    std::filesystem::last_write_time(
+        abandoned, std::filesystem::last_write_time(abandoned) - std::chrono::hours(2));
   }
-  const std::string other = options_.folder + "/other.tokens";
-  const BuildLock living =
-      BuildLock::Acquire(other, {}, [](int64_t) { return absl::OkStatus(); }).value();
-  const AtomicFile being_built = AtomicFile::Create(other).value();
+  // A builder on another host holds no lock that this one could see.
+  const AtomicFile being_built = AtomicFile::Create(options_.folder + "/other.tokens").value();
   EXPECT_TRUE(IdsOf(Open().value()) == expected.ids);
   EXPECT_THAT(CacheFiles(".partial"), ElementsAre(HasSubstr("other")));
+}
+
+TEST_F(CorpusCacheTest, TwoBuildersThatBothHaveTheLockBothSucceed) {
+  // The second builder runs from start to end when the first shows its first progress.
+  struct Interrupter : std::stringbuf {
+    int sync() override {
+      if (interruption) std::exchange(interruption, nullptr)();
+      return 0;
+    }
+    std::function<void()> interruption;
+  } interrupter;
+  Use("w10 w11");
+  interrupter.interruption = [&] {
+    std::filesystem::remove(CacheFiles(".lock").at(0));
+    EXPECT_THAT(IdsOf(Open().value()), ElementsAre(10, 11));
+  };
+  std::ostream log(&interrupter);
+  const absl::StatusOr<TokenFile> first =
+      OpenCorpus(corpus_, tokenizer_, {.folder = options_.folder, .log = &log});
+  ASSERT_EQ(first.status(), absl::OkStatus());
+  EXPECT_THAT(IdsOf(*first), ElementsAre(10, 11));
+  EXPECT_THAT(log_.str(), HasSubstr("Tokenised"));
+  EXPECT_THAT(CacheFiles(".partial"), IsEmpty());
 }
 
 TEST_F(CorpusCacheTest, FullDiskAndUnwritableFolderAreErrors) {
@@ -315,27 +338,38 @@ TEST_F(CorpusCacheTest, RebuildsDamagedTruncatedAndForeignFiles) {
   }
 }
 
-TEST_F(CorpusCacheTest, UnnoticedDamageGivesNoIdOutsideTheVocabulary) {
+TEST_F(CorpusCacheTest, DamageToAnOpenFileIsAnErrorAndTheNextStartRebuilds) {
   Use("w10 w11 w12");
   const TokenFile file = Open().value();
   Overwrite(file.path(), sizeof(TokenFileHeader) + 2, "\xFF\xFF");
-  EXPECT_THAT(IdsOf(file), ElementsAre(10, kUnkId, 12));
+  const auto is_damaged = FailsWith(absl::StatusCode::kDataLoss, "builds it again");
+  EXPECT_THAT(file.Check(0, 3), is_damaged);
+  EXPECT_THAT(CacheFiles(".tokens"), IsEmpty());
+  EXPECT_THAT(IdsOf(Open().value()), ElementsAre(10, 11, 12));
+  EXPECT_THAT(file.Check(0, 3), is_damaged);
+  EXPECT_THAT(CacheFiles(".tokens"), SizeIs(1));
 }
 
-TEST_F(CorpusCacheTest, ChecksBothEndsOfLargeFile) {
+TEST_F(CorpusCacheTest, EveryBlockIsCheckedBeforeItIsUsed) {
   const std::string path = folder_.path() + "/large.tokens";
-  const std::vector<int32_t> ids(100'000, 10);
-  constexpr int kRepeats = 90;  // More blocks than are checked.
+  constexpr int64_t kBlockIds = 128 << 10;
+  constexpr int kBlocks = 70;
+  const std::vector<int32_t> ids(kBlockIds, 10);
   TokenFileWriter writer = TokenFileWriter::Create(path, 7, tokenizer_).value();
-  for (int i = 0; i < kRepeats; ++i) ASSERT_EQ(writer.Append(ids), absl::OkStatus());
+  for (int i = 0; i < kBlocks; ++i) ASSERT_EQ(writer.Append(ids), absl::OkStatus());
   ASSERT_EQ(writer.Publish(1, 0), absl::OkStatus());
-  for (const size_t index : {size_t{0}, kRepeats * ids.size() - 1}) {
-    EXPECT_EQ(TokenFile::Open(path, 7, tokenizer_).value().At(index), 10);
-    Overwrite(path, sizeof(TokenFileHeader) + 2 * index, "\x0B");
-    EXPECT_THAT(TokenFile::Open(path, 7, tokenizer_),
-                FailsWith(absl::StatusCode::kDataLoss, "its tokens are damaged"));
-    Overwrite(path, sizeof(TokenFileHeader) + 2 * index, "\x0A");
+  const auto is_damaged = FailsWith(absl::StatusCode::kDataLoss, "its tokens are damaged");
+  for (const int block : {0, 11, kBlocks - 1}) {
+    const int64_t at = sizeof(TokenFileHeader) + 2 * (block * kBlockIds + 5);
+    Overwrite(path, at, "\x0B");
+    EXPECT_THAT(TokenFile::Open(path, 7, tokenizer_), is_damaged) << block;
+    if (block < kBlocks - 1) Overwrite(path, at, "\x0A");
   }
+  const TokenFile file = TokenFile::Open(path, 7, tokenizer_, /*checked_at_once=*/0).value();
+  const int64_t last_block = (kBlocks - 1) * kBlockIds;
+  EXPECT_EQ(file.Check(last_block - 9, last_block), absl::OkStatus());
+  EXPECT_THAT(file.Check(last_block - 9, last_block + 1), is_damaged);
+  EXPECT_FALSE(PathExists(path));
 }
 
 }  // namespace

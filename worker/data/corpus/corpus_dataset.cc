@@ -103,6 +103,9 @@ void CorpusDataset::Fill(absl::Span<const int32_t> samples, int64_t epoch, Batch
   for (const int32_t sample : samples) {
     const int32_t window = WindowOf(sample);
     const int64_t pair = window % packing_.groups();
+    batch.failure = CheckWindow(window);
+    if (batch.failure.ok() && paired()) batch.failure = CheckWindow(packing_.Partner(window));
+    if (!batch.failure.ok()) return;
     const int second_length = paired() ? ChooseCut(pair, epoch) : 0;
     batch.token_ids.push_back(class_id_);
     AppendText(packing_.Begin(window), packing_.End(window) - second_length, 0, batch);
@@ -130,6 +133,10 @@ int32_t CorpusDataset::WindowOf(int32_t sample) const {
   const int32_t group =
       part_ == Part::kHeldOut ? holdout_->EvalUnit(index) : holdout_->TrainUnit(index);
   return static_cast<int32_t>(group + sample / groups_ * packing_.groups());
+}
+
+absl::Status CorpusDataset::CheckWindow(int64_t window) const {
+  return file_->Check(packing_.Begin(window), packing_.End(window));
 }
 
 // Whether the pair swaps plays no part in it, so that the cut does not give the label away.

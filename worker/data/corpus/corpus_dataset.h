@@ -49,6 +49,7 @@ class CorpusDataset : public Dataset {
 
   bool paired() const { return packing_.group_size() == 2; }
   int32_t WindowOf(int32_t sample) const;
+  absl::Status CheckWindow(int64_t window) const;
   // The length of both Bs of `pair`.
   int ChooseCut(int64_t pair, int64_t epoch) const;
   // How unfit the id at `index` is to begin a B.

@@ -1,13 +1,13 @@
 #include "worker/data/corpus/token_file.h"
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
 #include <bit>
 #include <cstddef>
 #include <cstring>
-#include <iostream>
 #include <string_view>
 
 #include "absl/strings/str_cat.h"
@@ -21,7 +21,6 @@ namespace {
 constexpr int64_t kHeaderBytes = 64;
 constexpr int64_t kBlockBytes = 256 << 10;
 constexpr int64_t kChecksumBytes = sizeof(uint64_t);
-constexpr int64_t kCheckedBlocks = 64;
 
 static_assert(sizeof(TokenFileHeader) == kHeaderBytes);
 static_assert(std::endian::native == std::endian::little);
@@ -52,7 +51,11 @@ uint64_t ChecksumOf(const TokenFileHeader& header) {
 
 uint32_t IdBytes(const TokenizerSpec& tokenizer) { return tokenizer.size() <= 1 << 16 ? 2 : 4; }
 
-// Empty if nothing is wrong with `file`.
+int64_t CountBlocks(const TokenFileHeader& header) {
+  return (header.ids * header.id_bytes + kBlockBytes - 1) / kBlockBytes;
+}
+
+// Empty if nothing is wrong with the header and the size of `file`.
 std::string_view Fault(std::string_view file, uint64_t key, uint32_t id_bytes) {
   if (std::ssize(file) < kHeaderBytes) return "it is cut short";
   if (!file.starts_with(BytesOf({}).substr(0, offsetof(TokenFileHeader, id_bytes)))) {
@@ -63,59 +66,90 @@ std::string_view Fault(std::string_view file, uint64_t key, uint32_t id_bytes) {
   if (header.key != key || header.id_bytes != id_bytes) return "it was made from other text";
   if (header.ids < 1 || header.ids > std::ssize(file)) return "it has the wrong size";
   const int64_t bytes = header.ids * id_bytes;
-  const int64_t blocks = (bytes + kBlockBytes - 1) / kBlockBytes;
-  if (std::ssize(file) != kHeaderBytes + bytes + blocks * kChecksumBytes) {
+  if (std::ssize(file) != kHeaderBytes + bytes + CountBlocks(header) * kChecksumBytes) {
     return "it has the wrong size";
   }
-  const std::string_view ids = file.substr(kHeaderBytes, bytes);
-  const int64_t checked = std::min(blocks, kCheckedBlocks);
-  for (int64_t i = 0; i < checked; ++i) {
-    const int64_t block = i * (blocks - 1) / std::max<int64_t>(checked - 1, 1);
-    if (FingerprintOf(ids.substr(block * kBlockBytes, kBlockBytes)) !=
-        Load<uint64_t>(file, kHeaderBytes + bytes + block * kChecksumBytes)) {
-      return "its tokens are damaged";
-    }
-  }
   return "";
-}
-
-void WarnOnceOfDamage(const std::string& path) {
-  static std::atomic<bool> warned = false;
-  if (warned.exchange(true)) return;
-  std::cerr << absl::StrCat("WARNING: ", Printable(path),
-                            " is damaged, and some tokens are read as unknown; delete it and start "
-                            "again\n");
 }
 
 }  // namespace
 
 absl::StatusOr<TokenFile> TokenFile::Open(const std::string& path, uint64_t key,
-                                          const TokenizerSpec& tokenizer) {
+                                          const TokenizerSpec& tokenizer, int64_t checked_at_once) {
   ASSIGN_OR_RETURN(MappedFile file, MappedFile::Open(path));
   const std::string_view bytes = file.bytes();
   if (const std::string_view fault = Fault(bytes, key, IdBytes(tokenizer)); !fault.empty()) {
     return absl::DataLossError(absl::StrCat(Printable(path), ": ", fault));
   }
+  TokenFile tokens(path, std::move(file), Load<TokenFileHeader>(bytes, 0), tokenizer.size());
+  if (std::ssize(bytes) <= checked_at_once) {
+    for (int64_t block = 0; block < std::ssize(tokens.intact_); ++block) {
+      if (tokens.BlockIsIntact(block)) continue;
+      return absl::DataLossError(absl::StrCat(Printable(path), ": its tokens are damaged"));
+    }
+  }
   // Samples are shuffled, so reading ahead would fetch hundreds of them for each that is wanted.
   madvise(const_cast<char*>(bytes.data()), bytes.size(), MADV_RANDOM);
-  return TokenFile(path, std::move(file), Load<TokenFileHeader>(bytes, 0), tokenizer);
+  return tokens;
 }
 
 TokenFile::TokenFile(std::string path, MappedFile file, const TokenFileHeader& header,
-                     const TokenizerSpec& tokenizer)
+                     uint32_t vocabulary_size)
     : path_(std::move(path)),
       file_(std::move(file)),
       header_(header),
-      vocabulary_size_(tokenizer.size()),
-      unknown_id_(tokenizer.AddedId(tokenizer.unk_token)) {}
+      vocabulary_size_(vocabulary_size),
+      intact_(CountBlocks(header)) {}
+
+absl::Status TokenFile::Check(int64_t begin, int64_t end) const {
+  const int64_t ids_per_block = kBlockBytes / header_.id_bytes;
+  for (int64_t index = begin; index < end; ++index) {
+    const bool enters_block = index == begin || index % ids_per_block == 0;
+    if ((enters_block && !BlockIsIntact(index / ids_per_block)) ||
+        StoredId(index) >= vocabulary_size_) {
+      return RemoveAsDamaged(index);
+    }
+  }
+  return absl::OkStatus();
+}
 
 int32_t TokenFile::At(int64_t index) const {
+  return static_cast<int32_t>(std::min(StoredId(index), vocabulary_size_ - 1));
+}
+
+uint32_t TokenFile::StoredId(int64_t index) const {
   const std::string_view bytes = file_.bytes();
   const int64_t at = kHeaderBytes + index * header_.id_bytes;
-  const uint32_t id = header_.id_bytes == 2 ? Load<uint16_t>(bytes, at) : Load<uint32_t>(bytes, at);
-  if (id < vocabulary_size_) return static_cast<int32_t>(id);
-  WarnOnceOfDamage(path_);
-  return unknown_id_;
+  return header_.id_bytes == 2 ? Load<uint16_t>(bytes, at) : Load<uint32_t>(bytes, at);
+}
+
+bool TokenFile::BlockIsIntact(int64_t block) const {
+  if (intact_[block]) return true;
+  const std::string_view bytes = file_.bytes();
+  const std::string_view ids = bytes.substr(kHeaderBytes, header_.ids * header_.id_bytes);
+  const std::string_view content = ids.substr(block * kBlockBytes, kBlockBytes);
+  // The mapping reads no page ahead by itself. The advice must start at a page, as the file does.
+  madvise(const_cast<char*>(content.data() - kHeaderBytes), content.size() + kHeaderBytes,
+          MADV_WILLNEED);
+  const int64_t checksum_at = kHeaderBytes + std::ssize(ids) + block * kChecksumBytes;
+  if (FingerprintOf(content) != Load<uint64_t>(bytes, checksum_at)) return false;
+  intact_[block] = true;
+  return true;
+}
+
+absl::Status TokenFile::RemoveAsDamaged(int64_t index) const {
+  // Another process may have put an intact file under the name already.
+  bool gone = true;
+  if (absl::StatusOr<MappedFile> named = MappedFile::Open(path_);
+      named.ok() && named->bytes().size() == file_.bytes().size()) {
+    const TokenFile current(path_, *std::move(named), header_, vocabulary_size_);
+    gone = current.BlockIsIntact(index * header_.id_bytes / kBlockBytes) ||
+           unlink(path_.c_str()) == 0 || !PathExists(path_);
+  }
+  return absl::DataLossError(
+      absl::StrCat(Printable(path_), ": its tokens are damaged; ",
+                   gone ? "it is removed, and the next worker to start builds it again"
+                        : "remove it, or set data.cache_dir to a folder that can be written"));
 }
 
 absl::StatusOr<TokenFileWriter> TokenFileWriter::Create(const std::string& path, uint64_t key,

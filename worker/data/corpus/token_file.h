@@ -2,6 +2,7 @@
 #ifndef WORKER_DATA_CORPUS_TOKEN_FILE_H_
 #define WORKER_DATA_CORPUS_TOKEN_FILE_H_
 
+#include <atomic>
 #include <cstdint>
 #include <string>
 #include <utility>
@@ -30,30 +31,40 @@ struct TokenFileHeader {
   uint64_t checksum = 0;     // Of the fields above.
 };
 
-// A mapped token file. Immutable, and so safe to share between threads.
+// A mapped token file. Safe to share between threads.
 class TokenFile {
  public:
-  // Fails, saying why, unless the file is whole and was written with `key`. The time this takes
-  // does not grow with the file, so of a large one only some blocks are checked.
+  static constexpr int64_t kBytesCheckedAtOnce = 256 << 20;
+
+  // Fails, saying why, unless the file is whole and was written with `key`. If it has more than
+  // `checked_at_once` bytes, the ids are left for Check, so that a start stays quick.
   static absl::StatusOr<TokenFile> Open(const std::string& path, uint64_t key,
-                                        const TokenizerSpec& tokenizer);
+                                        const TokenizerSpec& tokenizer,
+                                        int64_t checked_at_once = kBytesCheckedAtOnce);
 
   const std::string& path() const { return path_; }
   const TokenFileHeader& header() const { return header_; }
 
-  // `index` is below header().ids. Damage that gives an id outside the vocabulary reads as [UNK],
-  // with a warning on standard error.
+  // DataLoss unless the ids from `begin` up to `end` are as they were written. A damaged file is
+  // removed, so that the next start builds it again.
+  absl::Status Check(int64_t begin, int64_t end) const;
+
+  // `index` is below header().ids, and has passed Check. The result is always in the vocabulary.
   int32_t At(int64_t index) const;
 
  private:
   TokenFile(std::string path, MappedFile file, const TokenFileHeader& header,
-            const TokenizerSpec& tokenizer);
+            uint32_t vocabulary_size);
+
+  uint32_t StoredId(int64_t index) const;
+  bool BlockIsIntact(int64_t block) const;
+  absl::Status RemoveAsDamaged(int64_t index) const;
 
   std::string path_;
   MappedFile file_;
   TokenFileHeader header_;
   uint32_t vocabulary_size_;
-  int32_t unknown_id_;
+  mutable std::vector<std::atomic<bool>> intact_;  // For each block, whether it has been checked.
 };
 
 // Nothing appears under the file's name before Publish.

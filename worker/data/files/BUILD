@@ -64,7 +64,6 @@ cc_library(
     deps = [
         ":unpack",
         ":utf8",
-        "//common:config",
         "//common:status_macros",
         "//common/encoding:text_decoder",
         "@conda//:absl",

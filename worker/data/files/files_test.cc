@@ -19,9 +19,9 @@ using ::testing::EndsWith;
 
 class FilesTest : public testing::Test {
  protected:
-  absl::StatusOr<TextFile> Read(std::string_view bytes,
-                                std::optional<TextEncoding> encoding = std::nullopt) {
-    return ReadTextFile(folder_.Write("a.txt", bytes), 1000, encoding);
+  absl::StatusOr<TextFile> Read(std::string_view bytes, const std::string& encoding = "") {
+    return ReadTextFile(folder_.Write("a.txt", bytes), 1000,
+                        EncodingKey{encoding, "job.yaml:4: data.encoding"});
   }
 
   absl::StatusOr<std::vector<std::string>> Blocks(std::string_view bytes) {
@@ -42,9 +42,8 @@ TEST_F(FilesTest, EveryEncodingGivesTheSameText) {
   const std::string text = "café €5\n“b”\n";
   for (const std::string& bytes :
        {text, "\xEF\xBB\xBF" + text, Gzipped(text), Gzipped("café ") + Gzipped("€5\n“b”\n"),
-        std::string("caf\xE9 \x80\x35\r\n\x93\x62\x94\r\n"), std::string("café €5\r“b”\r"),
-        Utf16(u"\uFEFFcafé €5\r\n“b”\r\n", false), Utf16(u"\uFEFFcafé €5\n“b”\n", true),
-        Utf16(u"café €5\n“b”\n", false), Gzipped(Utf16(u"café €5\n“b”\n", true))}) {
+        std::string("café €5\r\r\n“b”\r\n\x1A"), std::string("café €5\r“b”\r"),
+        Utf16(u"\uFEFFcafé €5\r\n“b”\r\n", false), Gzipped(Utf16(u"\uFEFFcafé €5\n“b”\n", true))}) {
     EXPECT_EQ(Read(bytes).value().text, text) << testing::PrintToString(bytes);
   }
   EXPECT_EQ(Read(Utf16(u"\uFEFF😀", false)).value().text, "😀");
@@ -54,17 +53,42 @@ TEST_F(FilesTest, AStrayCarriageReturnIsText) {
   EXPECT_EQ(Read("a\nb\rc\r\n").value().text, "a\nb\rc\n");
 }
 
-TEST_F(FilesTest, AGivenEncodingWins) {
-  EXPECT_EQ(Read("é", TextEncoding::kWindows1252).value().text, "Ã©");
-  EXPECT_THAT(Read("a\n\xE9", TextEncoding::kUtf8), IsBadInput("a.txt:2: byte \\xe9 is not UTF-8"));
-  EXPECT_THAT(Read(Utf16(u"\uFEFFab", false), TextEncoding::kUtf8), IsBadInput("is UTF-16"));
+TEST_F(FilesTest, DecodesAsTheKeySays) {
+  EXPECT_EQ(Read("\x93\x80\xE9\x94", "Windows-1252").value().text, "“€é”");
+  EXPECT_EQ(Read("\xE4\xE0\r\n", "cp1251").value().text, "да\n");
+  EXPECT_EQ(Read("\xBF\xF3\xB3w", "iso-8859-2").value().text, "żółw");
+  EXPECT_EQ(Read("\xED\xE1\xE9", "greek").value().text, "ναι");
+  EXPECT_EQ(Read("\x95\x5C\x8E\xA6", "shift_jis").value().text, "表示");
+  EXPECT_EQ(Read(Utf16(u"é\n"), "utf-16le").value().text, "é\n");
+}
+
+TEST_F(FilesTest, AByteOrderMarkOutranksTheKey) {
+  using namespace std::string_literals;
+  for (const std::string& bytes : {"\uFEFFé"s, Utf16(u"\uFEFFé"), "\xFF\xFE\0\0\xE9\0\0\0"s}) {
+    EXPECT_EQ(Read(bytes, "cp1251").value().text, "é");
+  }
+  EXPECT_EQ(Read("+/v8 is text").value().text, "+/v8 is text");
+}
+
+TEST_F(FilesTest, GuessesNoEncoding) {
+  EXPECT_THAT(Read("a\r\n\xE4\xE0\r\n"),
+              IsBadInput("a.txt:2: byte \\xe4 is not UTF-8; set data.encoding to the file's "
+                         "encoding, such as windows-1252"));
+  EXPECT_THAT(Read(Utf16(u"ab\n")),
+              IsBadInput("data.encoding to the file's encoding, such as utf-16le"));
+  EXPECT_THAT(Read(Utf16(u"ab\n"), "utf-16"), IsBadInput("must give the order of the bytes"));
+  EXPECT_THAT(Read("a\rb\r\x95", "shift_jis"), IsBadInput("a.txt:3: byte \\x95 is not shift_jis"));
+  EXPECT_THAT(Read("\uFEFFa", "cp9"), IsBadInput("job.yaml:4: data.encoding: \"cp9\" is not an"));
+  EXPECT_THAT(ReadTextFile(folder_.Write("vocab.txt", "\xE9"), 9).status().message(),
+              EndsWith("vocab.txt:1: byte \\xe9 is not UTF-8; save the file as UTF-8"));
 }
 
 TEST_F(FilesTest, RefusesWhatIsNotText) {
   EXPECT_THAT(Read("é\né\n\xE9\n"), IsBadInput("a.txt:3: byte \\xe9 is not UTF-8"));
   EXPECT_THAT(Read(std::string("abc\nd\0", 6)), IsBadInput("a.txt:2: holds a NUL"));
-  EXPECT_THAT(Read(Utf16(u"\uFEFFa\n\xD800z", false)), IsBadInput("a.txt:2: is not valid UTF-16"));
-  EXPECT_THAT(Read(Utf16(u"\uFEFFab", false) + "c"), IsBadInput("is not valid UTF-16"));
+  EXPECT_THAT(Read(Utf16(u"\uFEFFa\n\xD800z", false)),
+              IsBadInput("a.txt:2: byte \\x00 is not UTF-16LE"));
+  EXPECT_THAT(Read(Utf16(u"\uFEFFab", false) + "c"), IsBadInput("is not UTF-16LE"));
   EXPECT_THAT(Read(Gzipped(Gzipped("a"))), IsBadInput("packed twice"));
   EXPECT_THAT(Read(Gzipped(std::string(257, '\0') + "ustar")), IsBadInput("tar archive"));
   EXPECT_THAT(ReadTextFile(folder_.path(), 1000), IsBadInput("it is a folder"));
@@ -145,9 +169,8 @@ TEST_F(FilesTest, StreamsBlocksThatEndWhereTheyCan) {
   EXPECT_THAT(Blocks("").value(), testing::IsEmpty());
 }
 
-TEST_F(FilesTest, AStreamMayShowItsEncodingLate) {
+TEST_F(FilesTest, AStreamNamesTheLineOfALateFault) {
   const std::string lines = Repeated("abcdef\r\n", 2 * kTextBlockBytes);
-  EXPECT_TRUE(Blocks(lines + "caf\xE9").value().back().ends_with("f\ncafé"));
   EXPECT_THAT(Blocks("é" + lines + "\xE9"), IsBadInput("a.txt:262145: byte \\xe9 is not UTF-8"));
   EXPECT_THAT(Blocks("\xE9" + lines + "é"), IsBadInput("a.txt:1: byte \\xe9 is not UTF-8"));
 }

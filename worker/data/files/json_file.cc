@@ -1,5 +1,8 @@
 #include "worker/data/files/json_file.h"
 
+#include <utility>
+#include <vector>
+
 #include "common/json_depth.h"
 #include "common/status_macros.h"
 #include "worker/data/files/input_error.h"
@@ -31,7 +34,62 @@ absl::StatusOr<Json> Parse(std::string_view text, std::string_view path, int64_t
   }
 }
 
+// Builds the value of ParseKeepingSpellings from the parser's events.
+class SpellingKeeper final : public Json::json_sax_t {
+ public:
+  explicit SpellingKeeper(Json& root) : next_(&root) {}
+
+  bool null() override { return Add(nullptr); }
+  bool boolean(bool value) override { return Add(value); }
+  bool number_integer(int64_t value) override { return Add(value); }
+  bool number_unsigned(uint64_t value) override { return Add(value); }
+  bool number_float(double /*value*/, const std::string& text) override { return Add(text); }
+  bool string(std::string& value) override { return Add(std::move(value)); }
+  bool binary(Json::binary_t& /*value*/) override { return false; }
+  bool start_object(size_t /*size*/) override { return Open(Json::object()); }
+  bool start_array(size_t /*size*/) override { return Open(Json::array()); }
+  bool end_object() override { return Close(); }
+  bool end_array() override { return Close(); }
+  bool key(std::string& name) override {
+    next_ = &(*open_.back())[name];
+    return true;
+  }
+  bool parse_error(size_t /*position*/, const std::string& /*token*/,
+                   const Json::exception& /*error*/) override {
+    return false;
+  }
+
+ private:
+  bool Add(Json value) {
+    if (!open_.empty() && open_.back()->is_array()) next_ = &open_.back()->emplace_back();
+    *next_ = std::move(value);
+    return true;
+  }
+  bool Open(Json container) {
+    Add(std::move(container));
+    open_.push_back(next_);
+    return true;
+  }
+  bool Close() {
+    open_.pop_back();
+    return true;
+  }
+
+  Json* next_;               // Where the next value goes, unless it belongs to an array.
+  std::vector<Json*> open_;  // The arrays and objects around it, the innermost last.
+};
+
 }  // namespace
+
+Json ParseKeepingSpellings(std::string_view text) {
+  Json value;
+  SpellingKeeper keeper(value);
+  if (!Json::sax_parse(text, &keeper, Json::input_format_t::json, /*strict=*/true,
+                       /*ignore_comments=*/true)) {
+    value = Json(Json::value_t::discarded);
+  }
+  return value;
+}
 
 absl::StatusOr<Json> ParseJson(std::string_view text, std::string_view place) {
   return Parse(text, place, 1, place);

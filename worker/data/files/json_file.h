@@ -20,6 +20,10 @@ absl::StatusOr<Json> ParseJson(std::string_view text, std::string_view place);
 // Likewise for a value that starts at `line` of the file at `path`.
 absl::StatusOr<Json> ParseJsonAt(std::string_view text, std::string_view path, int64_t line);
 
+// Parses JSON, but keeps each number that is no plain integer as a string of its spelling, so that
+// the labels 3.1 and 3.10 stay apart. The result is_discarded() if `text` is not JSON.
+Json ParseKeepingSpellings(std::string_view text);
+
 // Reads a text file that holds one JSON object.
 absl::StatusOr<Json> ReadJsonObject(const std::string& path);
 

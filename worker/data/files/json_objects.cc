@@ -14,16 +14,9 @@
 namespace shoal {
 namespace {
 
-// `text` without the spaces, commas and comments at its start, and the marks that `cat` leaves.
-std::string_view SkipFiller(std::string_view text) {
-  while (true) {
-    text = absl::StripLeadingAsciiWhitespace(text);
-    if (text.starts_with("//")) {
-      text.remove_prefix(std::min(text.find('\n'), text.size()));
-    } else if (!absl::ConsumePrefix(&text, ",") && !absl::ConsumePrefix(&text, "\xEF\xBB\xBF")) {
-      return text;
-    }
-  }
+bool HoldsFloat(const Json& value) {
+  if (!value.is_structured()) return value.is_number_float();
+  return std::any_of(value.begin(), value.end(), HoldsFloat);
 }
 
 // Python writes NaN and Infinity, which JSON lacks; they become null. They start at some of
@@ -43,9 +36,20 @@ std::string WithNulls(std::string_view text, const std::vector<size_t>& places) 
 
 }  // namespace
 
+std::string_view SkipJsonFiller(std::string_view text) {
+  while (true) {
+    text = absl::StripLeadingAsciiWhitespace(text);
+    if (text.starts_with("//") || text.starts_with('#')) {
+      text.remove_prefix(std::min(text.find('\n'), text.size()));
+    } else if (!absl::ConsumePrefix(&text, ",") && !absl::ConsumePrefix(&text, "\xEF\xBB\xBF")) {
+      return text;
+    }
+  }
+}
+
 bool LooksLikeJsonLines(std::string_view text) {
-  text = SkipFiller(text);
-  if (absl::ConsumePrefix(&text, "[")) text = SkipFiller(text);
+  text = SkipJsonFiller(text);
+  if (absl::ConsumePrefix(&text, "[")) text = SkipJsonFiller(text);
   if (!absl::ConsumePrefix(&text, "{")) return false;
   const std::string_view line = absl::StripAsciiWhitespace(text.substr(0, text.find('\n')));
   if (line.empty()) return true;
@@ -55,7 +59,7 @@ bool LooksLikeJsonLines(std::string_view text) {
 JsonObjects::JsonObjects(std::string path, std::string_view text, int64_t first_line,
                          int64_t max_bytes)
     : path_(std::move(path)), rest_(text), line_(first_line), max_bytes_(max_bytes) {
-  MoveTo(SkipFiller(rest_));
+  MoveTo(SkipJsonFiller(rest_));
   in_array_ = absl::ConsumePrefix(&rest_, "[");
 }
 
@@ -65,10 +69,10 @@ std::string JsonObjects::place() const {
 }
 
 absl::StatusOr<bool> JsonObjects::Next() {
-  MoveTo(SkipFiller(rest_));
+  MoveTo(SkipJsonFiller(rest_));
   if (in_array_ && absl::ConsumePrefix(&rest_, "]")) {
     in_array_ = false;
-    MoveTo(SkipFiller(rest_));
+    MoveTo(SkipJsonFiller(rest_));
   }
   object_line_ = line_;
   ++index_;
@@ -82,6 +86,7 @@ absl::StatusOr<bool> JsonObjects::Next() {
   const std::string text = WithNulls(rest_.substr(0, extent.bytes), extent.words);
   ASSIGN_OR_RETURN(object_, ParseJsonAt(text, path_, object_line_));
   if (object_.size() != extent.members) return InputError(place(), "the object has a key twice");
+  if (keeps_spellings_ && HoldsFloat(object_)) object_ = ParseKeepingSpellings(text);
   MoveTo(rest_.substr(extent.bytes));
   return true;
 }

@@ -12,11 +12,14 @@
 
 namespace shoal {
 
+// `text` without the spaces, commas, comments and byte-order marks at its start.
+std::string_view SkipJsonFiller(std::string_view text);
+
 // Whether `text` starts as objects do, and not as a table whose first cell is in braces.
 bool LooksLikeJsonLines(std::string_view text);
 
 // Reads JSON objects one by one: each on a line, or spread over lines, or all in one array. Blank
-// lines, commas and // comments may stand between them. NaN and Infinity count as null.
+// lines, commas and comments after // or # may stand between them. NaN and Infinity count as null.
 class JsonObjects {
  public:
   static constexpr int kMaxKeys = 16384;
@@ -24,6 +27,9 @@ class JsonObjects {
   // `text` is the file at `path` from `first_line` on, and must outlive the reader. `max_bytes` is
   // for one object.
   JsonObjects(std::string path, std::string_view text, int64_t first_line, int64_t max_bytes);
+
+  // Makes Next read numbers as ParseKeepingSpellings does.
+  void KeepSpellings() { keeps_spellings_ = true; }
 
   // False after the last object.
   absl::StatusOr<bool> Next();
@@ -52,6 +58,7 @@ class JsonObjects {
   int64_t object_line_ = 0;
   int64_t index_ = -1;
   bool in_array_ = false;
+  bool keeps_spellings_ = false;
   Json object_;
 };
 

@@ -1,5 +1,7 @@
 #include "worker/data/files/text_file.h"
 
+#include <utility>
+
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
 #include "common/status_macros.h"
@@ -8,10 +10,11 @@
 namespace shoal {
 
 absl::StatusOr<TextFile> ReadTextFile(const std::string& path, int64_t max_bytes,
-                                      std::optional<TextEncoding> encoding) {
+                                      std::optional<EncodingKey> encoding) {
   ASSIGN_OR_RETURN(const std::string bytes, ReadUnpacked(path, max_bytes));
-  TextDecoder decoder(path, encoding);
+  TextDecoder decoder(path, std::move(encoding));
   TextFile file;
+  file.text.reserve(bytes.size());
   RETURN_IF_ERROR(decoder.Decode(bytes, /*last=*/true, file.text).status());
   file.encoding = decoder.encoding();
   return file;

@@ -9,19 +9,22 @@
 
 #include "absl/status/statusor.h"
 #include "common/config.h"
-#include "common/encoding/text_decoder.h"
 #include "common/encoding/text_decoder.h"  // IWYU pragma: export
 
 namespace shoal {
 
 struct TextFile {
   std::string text;  // Valid UTF-8 with no byte-order mark or NUL. Lines end with LF.
-  TextEncoding encoding;
+  std::string encoding;
 };
+
+inline EncodingKey DataEncoding(const Config& config) {
+  return {config.data.encoding, config.Place("data.encoding")};
+}
 
 // Reads a text file that is plain, gzipped or alone in a zip. TextDecoder says how.
 absl::StatusOr<TextFile> ReadTextFile(const std::string& path, int64_t max_bytes,
-                                      std::optional<TextEncoding> encoding = std::nullopt);
+                                      std::optional<EncodingKey> encoding = std::nullopt);
 
 // The lines of a TextFile's text, without the blank ones at its end.
 std::vector<std::string_view> SplitLines(std::string_view text);

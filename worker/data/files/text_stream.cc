@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <limits>
+#include <utility>
 
 #include "common/encoding/text_decoder.h"
 #include "common/status_macros.h"
@@ -23,9 +24,9 @@ size_t BlockLength(std::string_view text) {
 
 }  // namespace
 
-absl::Status StreamTextFile(const std::string& path, std::optional<TextEncoding> encoding,
+absl::Status StreamTextFile(const std::string& path, std::optional<EncodingKey> encoding,
                             absl::FunctionRef<absl::Status(std::string_view text)> consume) {
-  TextDecoder decoder(path, encoding);
+  TextDecoder decoder(path, std::move(encoding));
   std::string bytes;
   std::string text;
   const auto decode = [&](bool last) -> absl::Status {

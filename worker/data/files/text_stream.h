@@ -8,7 +8,6 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
-#include "common/config.h"
 #include "common/encoding/text_decoder.h"
 
 namespace shoal {
@@ -18,7 +17,7 @@ inline constexpr size_t kTextBlockBytes = 1 << 20;
 // Passes what ReadTextFile would give to `consume`, in constant memory, and stops at the first
 // failure of either. A block has 1 to kTextBlockBytes bytes. It ends after a line end if it holds
 // one, else after a space or tab, else between characters; where depends on the text alone.
-absl::Status StreamTextFile(const std::string& path, std::optional<TextEncoding> encoding,
+absl::Status StreamTextFile(const std::string& path, std::optional<EncodingKey> encoding,
                             absl::FunctionRef<absl::Status(std::string_view text)> consume);
 
 }  // namespace shoal

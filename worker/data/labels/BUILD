@@ -81,3 +81,18 @@ cc_test(
         "@conda//:gtest_main",
     ],
 )
+
+cc_library(
+    name = "class_file",
+    srcs = ["class_file.cc"],
+    hdrs = ["class_file.h"],
+    deps = [
+        ":spelling",
+        "//common:status_macros",
+        "//worker/data/files:input_error",
+        "//worker/data/files:json_file",
+        "//worker/data/files:text_file",
+        "//worker/data/files:utf8",
+        "@conda//:absl",
+    ],
+)

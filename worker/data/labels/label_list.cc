@@ -4,6 +4,7 @@
 #include <optional>
 #include <utility>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
 #include "worker/data/files/json_file.h"
 #include "worker/data/files/utf8.h"
@@ -14,7 +15,7 @@ namespace {
 using Labels = std::vector<std::string>;
 
 std::optional<Labels> FromJson(std::string_view cell) {
-  const Json array = Json::parse(cell, nullptr, /*allow_exceptions=*/false);
+  const Json array = ParseKeepingSpellings(cell);
   if (!array.is_array()) return std::nullopt;
   Labels labels;
   labels.reserve(array.size());
@@ -37,9 +38,17 @@ std::optional<Labels> FromPython(std::string_view items) {
     const size_t end =
         quoted ? items.find(items.front(), 1) : items.find_first_of(bare_numbers ? " \n" : ",");
     if (quoted && end == std::string_view::npos) return std::nullopt;
+    if (quoted && items.substr(end + 1).starts_with(':')) return std::nullopt;
     labels.emplace_back(items.substr(0, end).substr(quoted ? 1 : 0));
     items.remove_prefix(end == std::string_view::npos ? items.size() : end + 1);
   }
+}
+
+// Python's tuples and sets, and PostgreSQL's arrays. "(other)" is a label.
+bool IsTupleOrSet(std::string_view cell) {
+  if (cell.starts_with('{')) return cell.ends_with('}');
+  if (!cell.starts_with('(') || cell.find(')') != cell.size() - 1) return false;
+  return cell == "()" || absl::StrContains(cell, ',');
 }
 
 }  // namespace
@@ -50,6 +59,8 @@ Labels SplitLabelList(std::string_view cell, std::string_view separator) {
     listed = FromJson(cell);
     if (!listed) listed = FromPython(cell.substr(1, cell.size() - 2));
   }
+  if (cell == "set()") return {};
+  if (IsTupleOrSet(cell)) listed = FromPython(cell.substr(1, cell.size() - 2));
   if (!listed) {
     Labels split = absl::StrSplit(cell, separator);
     listed = std::move(split);

@@ -7,7 +7,7 @@
 
 namespace shoal {
 
-// The labels in one cell: split at `separator`, or a list in brackets as JSON, Python or NumPy
+// The labels in one cell: split at `separator`, or a list, tuple or set as JSON, Python or NumPy
 // prints it. They are trimmed, and none is empty.
 std::vector<std::string> SplitLabelList(std::string_view cell, std::string_view separator);
 

@@ -19,15 +19,18 @@ using ::testing::Key;
 using ::testing::Pair;
 
 TEST(LabelListTest, ReadsListsAsProgramsPrintThem) {
-  for (const char* cell :
-       {"a b,c", " a b , c,", R"(["a b", "c"])", "['a b', 'c']", "['a b' \"c\"]", "[a b, c]"}) {
+  for (const char* cell : {"a b,c", " a b , c,", R"(["a b", "c"])", "['a b', 'c']", "['a b' \"c\"]",
+                           "[a b, c]", "('a b', 'c')", "{'a b', 'c'}"}) {
     EXPECT_THAT(SplitLabelList(cell, ","), ElementsAre("a b", "c")) << cell;
   }
   for (const char* cell : {"4 | 27", "[4, 27]", "[ 4 27]"}) {
     EXPECT_THAT(SplitLabelList(cell, "|"), ElementsAre("4", "27")) << cell;
   }
   EXPECT_THAT(SplitLabelList("[a],[b]", ","), ElementsAre("[a]", "[b]"));
-  for (const char* cell : {"", "[]", "[ ]"}) EXPECT_THAT(SplitLabelList(cell, ","), IsEmpty());
+  EXPECT_THAT(SplitLabelList("[3.1, 3.10]", ","), ElementsAre("3.1", "3.10"));
+  EXPECT_THAT(SplitLabelList("(other)", ","), ElementsAre("(other)"));
+  for (const char* cell : {"", "[]", "[ ]", "()", "set()"})
+    EXPECT_THAT(SplitLabelList(cell, ","), IsEmpty());
 }
 
 TEST(LabelCensusTest, TheCommonestSpellingNamesAClass) {

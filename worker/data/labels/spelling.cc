@@ -8,8 +8,10 @@
 #include <memory>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
 
 namespace shoal {
 namespace {
@@ -47,7 +49,7 @@ std::string InForm(uint8_t* (*form)(const uint8_t*), std::string text) {
 }  // namespace
 
 std::string LabelKey(std::string_view label) {
-  std::string key = WithoutZeroDecimals(label);
+  const std::string key(label);
   return std::ranges::all_of(key, absl::ascii_isascii) ? key : InForm(utf8proc_NFC, key);
 }
 
@@ -56,6 +58,26 @@ std::string LooseLabelKey(std::string_view label) {
   absl::RemoveExtraAsciiWhitespace(&key);
   if (key.size() > 1 && key.ends_with('.') && !key.ends_with("..")) key.pop_back();
   return key;
+}
+
+std::optional<std::string> NumberKey(std::string_view label) {
+  const std::string plain = WithoutZeroDecimals(label);
+  std::string_view digits = plain;
+  const bool negative = absl::ConsumePrefix(&digits, "-");
+  if (!negative) absl::ConsumePrefix(&digits, "+");
+  if (digits.find_first_not_of("0123456789.") != std::string_view::npos ||
+      std::ranges::count(digits, '.') > 1 || std::ranges::none_of(digits, absl::ascii_isdigit)) {
+    return std::nullopt;
+  }
+  if (absl::StrContains(digits, '.')) {
+    digits = absl::StripSuffix(digits.substr(0, digits.find_last_not_of('0') + 1), ".");
+  }
+  while (digits.starts_with('0')) digits.remove_prefix(1);
+  return digits.empty() ? "0" : absl::StrCat(negative ? "-" : "", digits);
+}
+
+std::string ClassName(std::string_view label) {
+  return WholeNumber(label) ? WithoutZeroDecimals(label) : LabelKey(label);
 }
 
 std::optional<int64_t> WholeNumber(std::string_view label) {

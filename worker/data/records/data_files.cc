@@ -21,10 +21,9 @@ absl::Status ReadDataFiles(const Config& config, DataKey key, FileReader read,
   std::map<std::string, std::vector<std::string>> by_format;
   for (const std::string& path : paths) {
     ASSIGN_OR_RETURN(const TextFile file,
-                     ReadTextFile(path, kMaxDataFileBytes, EncodingNamed(config.data.encoding)));
+                     ReadTextFile(path, kMaxDataFileBytes, DataEncoding(config)));
     ASSIGN_OR_RETURN(std::string format, read(file.text, path));
-    absl::StrAppend(&format, ", ", DescribeEncoding(file.encoding),
-                    EncodingNamed(config.data.encoding) ? "" : " (guessed)");
+    absl::StrAppend(&format, ", ", Printable(file.encoding));
     by_format[format].push_back(path);
   }
   for (const auto& [format, group] : by_format) {

@@ -15,7 +15,8 @@ bool StartsLikeRecords(std::string_view text) {
     text = absl::StripLeadingAsciiWhitespace(text);
     return absl::ConsumePrefix(&text, start);
   };
-  take("[");
+  text = SkipJsonFiller(text);
+  if (take("[")) text = SkipJsonFiller(text);
   if (!take("{") || !take("\"")) return false;
   const size_t name_end = text.find_first_of("\"\n");
   if (name_end == std::string_view::npos) return false;
@@ -24,8 +25,10 @@ bool StartsLikeRecords(std::string_view text) {
 }
 
 absl::Status ForEachRecord(std::string_view text, const std::string& path,
-                           absl::FunctionRef<absl::Status(const Record&)> visit) {
+                           absl::FunctionRef<absl::Status(const Record&)> visit,
+                           bool keep_spellings) {
   JsonObjects objects(path, text, 1, kMaxJsonValueBytes);
+  if (keep_spellings) objects.KeepSpellings();
   while (true) {
     ASSIGN_OR_RETURN(const bool found, objects.Next());
     if (!found) return absl::OkStatus();

@@ -29,9 +29,10 @@ struct Record {
 bool StartsLikeRecords(std::string_view text);
 
 // Visits each object of `text`, the content of `path`: JSON Lines, one object, or a list of them.
-// Stops at the first error.
+// Stops at the first error. With `keep_spellings`, numbers are as ParseKeepingSpellings has them.
 absl::Status ForEachRecord(std::string_view text, const std::string& path,
-                           absl::FunctionRef<absl::Status(const Record&)> visit);
+                           absl::FunctionRef<absl::Status(const Record&)> visit,
+                           bool keep_spellings = false);
 
 // The first of the fields `names` that is there and not null. The error says that the config's
 // `key` can name another.

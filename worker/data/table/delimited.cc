@@ -37,6 +37,13 @@ absl::Status WrongWidth(const std::string& path, const RowReader& reader, int64_
                     ", but line ", first_line, " has ", columns, hint);
 }
 
+// A typed comma has a space after it, and shows only in that if the row's last cells are blank.
+bool HasTypedSeparator(const RowReader& reader) {
+  return std::any_of(reader.cells().begin() + 1,
+                     reader.cells().begin() + std::max(reader.FilledCells(), 1),
+                     [](std::string_view cell) { return cell.starts_with(' '); });
+}
+
 Reading Read(const std::string& path, std::string_view text, const Layout& layout,
              Quoting quoting) {
   Reading reading = {quoting, Table(path)};
@@ -44,11 +51,15 @@ Reading Read(const std::string& path, std::string_view text, const Layout& layou
   RowReader reader(path, text, layout.first_line, layout.separator, quoting);
   int64_t first_line = 0;
   int required = 0;
+  bool spaces_are_unusual = false;
   while (reading.status.ok() && reader.Next()) {
     if (first_line == 0) {
       first_line = reader.line();
       required = reader.FilledCells();
-    } else if (std::ssize(reader.cells()) < required || reader.FilledCells() > table.columns()) {
+      spaces_are_unusual = layout.separator != '\t' && required > 1 && !HasTypedSeparator(reader);
+    } else if (const int64_t cells = std::ssize(reader.cells());
+               cells < required || reader.FilledCells() > table.columns() ||
+               (cells > table.columns() && spaces_are_unusual && HasTypedSeparator(reader))) {
       reading.status =
           WrongWidth(path, reader, first_line, table.columns(), layout.separator, quoting);
     } else if (layout.separator == RowReader::kNoSeparator) {

@@ -11,6 +11,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "absl/strings/str_split.h"
 #include "worker/data/files/input_error.h"
 #include "worker/data/files/utf8.h"
 #include "worker/data/table/columns.h"
@@ -64,8 +65,46 @@ absl::Status Unclear(const Table& table, std::string_view reason) {
                     "; set data.header to true or false");
 }
 
+bool IsOneWord(std::string_view cell) {
+  return !cell.empty() && CouldBeHeading(cell) &&
+         std::ranges::all_of(cell, [](char c) { return absl::ascii_isalnum(c) || c == '_'; });
+}
+
+// The column of the texts, given that the config has no names.
+int TextColumn(const Config& config) {
+  if (!config.data.text.empty()) return ColumnNumber(config.data.text.front()).value_or(0);
+  return config.purpose != Purpose::kPredict && config.data.label.front() == "0" ? 1 : 0;
+}
+
+// Whether a row below the first has a cell in `column` for which `test` holds.
+template <typename Test>
+bool AnyBelow(const Table& table, int column, const Test& test) {
+  for (int64_t row = 1; row < table.rows(); ++row) {
+    if (test(Trimmed(table.Cell(row, column)))) return true;
+  }
+  return false;
+}
+
+// Whether the first text is one word, or short and with a word such as "review", unlike all others.
+bool FirstTextStandsOut(const Table& table, const Config& config) {
+  const auto is_like_heading = [](std::string_view cell) {
+    if (!CouldBeHeading(cell)) return false;
+    const std::vector<std::string_view> words = absl::StrSplit(cell, absl::ByAnyChar(" _-"));
+    return IsOneWord(cell) || std::ranges::any_of(words, IsUsualTextHeading);
+  };
+  const int column = TextColumn(config);
+  const std::string_view first = Trimmed(table.Cell(0, column));
+  if (IsOneWord(first)) return !AnyBelow(table, column, IsOneWord);
+  return is_like_heading(first) && !AnyBelow(table, column, is_like_heading);
+}
+
 absl::StatusOr<bool> GuessFromLabels(const Table& table, int column, const Config& config) {
   const std::string_view first = Trimmed(table.Cell(0, column));
+  const std::string_view text = Trimmed(table.Cell(0, TextColumn(config)));
+  if (IsUsualTextHeading(text) && IsNumeric(first) &&
+      !AnyBelow(table, column, [first](std::string_view cell) { return cell == first; })) {
+    return Unclear(table, absl::StrCat("its text is ", Quoted(text)));
+  }
   if (first.empty() || IsNumeric(first)) return false;
   if (std::ranges::count(config.data.labels, first) > 0) return false;
   const bool lists = config.task == TaskKind::kMultiLabel && config.data.label.size() == 1;
@@ -78,7 +117,7 @@ absl::StatusOr<bool> GuessFromLabels(const Table& table, int column, const Confi
   }
   counts.erase("");
   if (const auto again = counts.find(absl::AsciiStrToLower(first)); again != counts.end()) {
-    return IsUsualLabelHeading(first) && again->second == 1;
+    return IsUsualLabelHeading(first) && again->second == 1 && CouldBeHeading(text);
   }
   if (IsUsualLabelHeading(first)) return true;
   if (counts.empty()) return false;
@@ -88,13 +127,11 @@ absl::StatusOr<bool> GuessFromLabels(const Table& table, int column, const Confi
     return true;
   }
   // A label seen once is nothing special where the others are rare too.
-  if (!numeric && table.rows() < 5 * std::ssize(counts)) return false;
+  if (!numeric && table.rows() < 5 * std::ssize(counts) && !IsUsualTextHeading(text) &&
+      !FirstTextStandsOut(table, config)) {
+    return false;
+  }
   return Unclear(table, "no other has label " + Quoted(first));
-}
-
-bool IsOneWord(std::string_view cell) {
-  return CouldBeHeading(cell) &&
-         std::ranges::all_of(cell, [](char c) { return absl::ascii_isalnum(c) || c == '_'; });
 }
 
 // A prediction's input may or may not have labels.
@@ -103,8 +140,16 @@ absl::StatusOr<bool> GuessFromTexts(const Table& table, const Config& config) {
   const auto is_label = [&](const std::string& cell) {
     return !ColumnNumber(cell) && SameHeading(cell, config.data.label.front());
   };
-  if (std::ranges::any_of(row, IsUsualTextHeading) || std::ranges::any_of(row, is_label)) {
-    return true;
+  if (IsUsualTextHeading(Trimmed(table.Cell(0, TextColumn(config))))) return true;
+  for (int column = 0; column < table.columns(); ++column) {
+    const std::string& cell = row[column];
+    // Words such as "question" are also the names of classes.
+    if ((!IsUsualTextHeading(cell) && !is_label(cell)) ||
+        AnyBelow(table, column, [&cell](std::string_view other) { return other == cell; })) {
+      continue;
+    }
+    if (is_label(cell) || std::ranges::all_of(row, CouldBeHeading)) return true;
+    return Unclear(table, absl::StrCat("it has ", Quoted(cell)));
   }
   if (table.rows() == 1 || !std::ranges::all_of(row, CouldBeHeading)) return false;
   if (const std::optional<int> label = ColumnNumber(config.data.label.front());
@@ -112,14 +157,9 @@ absl::StatusOr<bool> GuessFromTexts(const Table& table, const Config& config) {
     const absl::StatusOr<bool> by_labels = GuessFromLabels(table, *label, config);
     if (by_labels.value_or(false)) return true;
   }
-  const int text = config.data.text.empty() ? 0 : ColumnNumber(config.data.text[0]).value_or(0);
-  const std::string_view first = Trimmed(table.Cell(0, text));
-  if (first.empty() || !IsOneWord(first)) return false;
-  for (int64_t later = 1; later < table.rows(); ++later) {
-    const std::string_view cell = Trimmed(table.Cell(later, text));
-    if (!cell.empty() && IsOneWord(cell)) return false;
-  }
-  return Unclear(table, absl::StrCat("no other text is one word, as ", Quoted(first), " is"));
+  if (!FirstTextStandsOut(table, config)) return false;
+  return Unclear(table, absl::StrCat("no other text is like a heading, as ",
+                                     Quoted(Trimmed(table.Cell(0, TextColumn(config)))), " is"));
 }
 
 }  // namespace

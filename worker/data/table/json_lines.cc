@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "absl/strings/match.h"
 #include "common/status_macros.h"
 #include "worker/data/files/input_error.h"
 #include "worker/data/files/json_file.h"
@@ -33,10 +34,33 @@ absl::StatusOr<const Json*> FindMember(const JsonObjects& reader, const std::str
   if (std::ranges::count_if(keys, matches) == 1) {
     return &Member(object, *std::ranges::find_if(keys, matches));
   }
-  return InputError(reader.place(), "there is no key ", Quoted(key), " among: ", Listed(keys));
+  return InputError(reader.place(), "there is no key ", Quoted(key), " among: ", Listed(keys),
+                    "; every row needs the keys that data.text, data.label and data.id name");
 }
 
-absl::StatusOr<std::string> CellOf(const JsonObjects& reader, const JsonColumn& column) {
+bool HasKey(const Json& object, const std::string& key) {
+  return object.contains(key) || std::ranges::any_of(KeysOf(object), [&key](const auto& other) {
+           return SameHeading(other, key);
+         });
+}
+
+// Whether `object` has an unusual key that begins as `key` does, or that holds a list.
+bool HasSubstitute(const Json& object, std::string_view key,
+                   const std::vector<std::string>& usual_keys) {
+  return std::ranges::any_of(KeysOf(object), [&](const std::string& other) {
+    const Json& value = Member(object, other);
+    return std::ranges::count(usual_keys, other) == 0 &&
+           (absl::StartsWithIgnoreCase(other, key.substr(0, 3)) ||
+            (value.is_array() && !value.empty()));
+  });
+}
+
+absl::StatusOr<std::string> CellOf(const JsonObjects& reader, const JsonColumn& column,
+                                   const std::vector<std::string>& usual_keys) {
+  if (column.kind == JsonCell::kList && !HasKey(reader.object(), column.key) &&
+      !HasSubstitute(reader.object(), column.key, usual_keys)) {
+    return "";
+  }
   ASSIGN_OR_RETURN(const Json* const value, FindMember(reader, column.key));
   if (value->is_string()) {
     const auto& text = value->get_ref<const std::string&>();
@@ -60,27 +84,36 @@ absl::StatusOr<std::string> CellOf(const JsonObjects& reader, const JsonColumn& 
 
 }  // namespace
 
-absl::StatusOr<Table> ReadFirstKeys(const JsonText& json) {
+absl::StatusOr<Table> ReadFirstKeys(const JsonText& json, const std::string& wanted) {
   JsonObjects reader = Open(json);
   ASSIGN_OR_RETURN(const bool found, reader.Next());
   if (!found) return InputError(json.path, "has no rows");
   if (reader.object().empty()) return InputError(reader.place(), "the object has no keys");
   Table table(json.path);
   table.AddRow(reader.line(), KeysOf(reader.object()));
+  while (!wanted.empty() && !HasKey(reader.object(), wanted)) {
+    ASSIGN_OR_RETURN(const bool more, reader.Next());
+    if (!more) return table;
+  }
+  table = Table(json.path);
+  table.AddRow(reader.line(), KeysOf(reader.object()));
   return table;
 }
 
-absl::StatusOr<Table> ReadJsonLines(const JsonText& json, const std::vector<JsonColumn>& columns) {
+absl::StatusOr<Table> ReadJsonLines(const JsonText& json, const std::vector<JsonColumn>& columns,
+                                    const std::vector<std::string>& usual_keys) {
   Table table(json.path);
   std::vector<std::string> cells(columns.size());
   std::ranges::transform(columns, cells.begin(), &JsonColumn::key);
   table.AddRow(json.first_line, cells);
   JsonObjects reader = Open(json);
+  // An id is copied as the number that it is.
+  if (std::ranges::count(columns, JsonCell::kJson, &JsonColumn::kind) == 0) reader.KeepSpellings();
   while (true) {
     ASSIGN_OR_RETURN(const bool found, reader.Next());
     if (!found) return table;
     for (size_t column = 0; column < columns.size(); ++column) {
-      ASSIGN_OR_RETURN(cells[column], CellOf(reader, columns[column]));
+      ASSIGN_OR_RETURN(cells[column], CellOf(reader, columns[column], usual_keys));
     }
     table.AddRow(reader.line(), cells);
   }

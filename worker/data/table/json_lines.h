@@ -19,22 +19,25 @@ struct JsonText {
   int64_t first_line = 1;
 };
 
-// A table of one row, the first object's keys.
-absl::StatusOr<Table> ReadFirstKeys(const JsonText& json);
+// A table of one row, the keys of the first object that has the key `wanted`. If that is empty or
+// no object has it, they are the first object's.
+absl::StatusOr<Table> ReadFirstKeys(const JsonText& json, const std::string& wanted);
 
 enum class JsonCell {
   kScalar,  // A string's content, a number or a flag as text, and nothing for null.
-  kList,    // That, or an array as JSON.
+  kList,    // That, or an array as JSON, and nothing for an absent key.
   kJson,    // Any value as JSON.
 };
 
 struct JsonColumn {
-  std::string key;  // Matched as a heading is. Every object must have it.
+  std::string key;  // Matched as a heading is. Every object must have it, but for kList.
   JsonCell kind;
 };
 
-// A table whose header is the keys of `columns`, with a row for each object.
-absl::StatusOr<Table> ReadJsonLines(const JsonText& json, const std::vector<JsonColumn>& columns);
+// A table whose header is the keys of `columns`, with a row for each object. An absent key is
+// an error also for kList if one that is not among `usual_keys` seems to stand in its place.
+absl::StatusOr<Table> ReadJsonLines(const JsonText& json, const std::vector<JsonColumn>& columns,
+                                    const std::vector<std::string>& usual_keys);
 
 }  // namespace shoal
 

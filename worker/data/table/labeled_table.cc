@@ -3,6 +3,7 @@
 #include <limits>
 #include <utility>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "common/status_macros.h"
 #include "worker/data/files/file_list.h"
@@ -34,7 +35,8 @@ bool RepeatsHeader(const LabeledTable& file, int64_t row) {
   // A single text that equals its heading is nothing special.
   if (!file.columns.header || file.table.columns() == 1) return false;
   for (int column = 0; column < file.table.columns(); ++column) {
-    if (Trimmed(file.table.Cell(row, column)) != Trimmed(file.table.Cell(0, column))) return false;
+    const std::string_view heading = Trimmed(file.table.Cell(0, column));
+    if (!absl::EqualsIgnoreCase(Trimmed(file.table.Cell(row, column)), heading)) return false;
   }
   return true;
 }
@@ -62,13 +64,13 @@ absl::StatusOr<LabeledTable> FromDelimited(const Config& config, const std::stri
       return InputError(file.table.Place(row), "the header appears again; remove this line");
     }
   }
-  file.format = absl::StrCat(
-      Setting(DescribeSeparator(layout.separator),
-              data.delimiter || data.format == DataFormat::kTsv),
-      ", ", Setting(DescribeEncoding(source.encoding), EncodingNamed(data.encoding).has_value()),
-      ", ", Setting(header ? "header" : "no header", data.header.has_value()), ", ",
-      Setting(read.quoting == Quoting::kCsv ? "CSV quoting" : "no quoting",
-              data.quoting.has_value()));
+  file.format =
+      absl::StrCat(Setting(DescribeSeparator(layout.separator),
+                           data.delimiter || data.format == DataFormat::kTsv),
+                   ", ", Printable(source.encoding), ", ",
+                   Setting(header ? "header" : "no header", data.header.has_value()), ", ",
+                   Setting(read.quoting == Quoting::kCsv ? "CSV quoting" : "no quoting",
+                           data.quoting.has_value()));
   if (layout.first_line > 1) {
     const std::string title = Counted(layout.first_line - 1, "line") + " of title skipped";
     absl::StrAppend(&file.format, ", ", Setting(title, data.skip_lines.has_value()));
@@ -78,8 +80,11 @@ absl::StatusOr<LabeledTable> FromDelimited(const Config& config, const std::stri
 
 // Only the job's own columns are kept.
 absl::StatusOr<LabeledTable> FromJson(const Config& config, const JsonText& json,
-                                      TextEncoding encoding) {
-  ASSIGN_OR_RETURN(const Table keys, ReadFirstKeys(json));
+                                      std::string_view encoding) {
+  // Exports leave out the key of an empty list.
+  const bool lists = config.task == TaskKind::kMultiLabel && config.data.label.size() == 1 &&
+                     config.purpose != Purpose::kPredict;
+  ASSIGN_OR_RETURN(const Table keys, ReadFirstKeys(json, lists ? config.data.label.front() : ""));
   ASSIGN_OR_RETURN(Columns columns, FindColumns(keys, FirstRow::kKeys, config));
   std::vector<JsonColumn> kept;
   const auto keep = [&](int& column, JsonCell kind) {
@@ -88,16 +93,15 @@ absl::StatusOr<LabeledTable> FromJson(const Config& config, const JsonText& json
   };
   for (int& column : columns.text) keep(column, JsonCell::kScalar);
   for (int& column : columns.label) {
-    keep(column, config.task == TaskKind::kMultiLabel ? JsonCell::kList : JsonCell::kScalar);
+    keep(column, lists ? JsonCell::kList : JsonCell::kScalar);
   }
   if (columns.id) keep(*columns.id, JsonCell::kJson);
-  ASSIGN_OR_RETURN(Table table, ReadJsonLines(json, kept));
+  ASSIGN_OR_RETURN(Table table, ReadJsonLines(json, kept, keys.TrimmedRow(0)));
   return LabeledTable{
       .table = std::move(table),
       .columns = std::move(columns),
-      .format = absl::StrCat(
-          Setting("JSON Lines", config.data.format != DataFormat::kAuto), ", ",
-          Setting(DescribeEncoding(encoding), EncodingNamed(config.data.encoding).has_value())),
+      .format = absl::StrCat(Setting("JSON Lines", config.data.format != DataFormat::kAuto), ", ",
+                             Printable(encoding)),
       .is_json = true};
 }
 
@@ -108,7 +112,7 @@ bool IsJson(const DataConfig& data, const JsonText& json) {
 
 absl::StatusOr<LabeledTable> ReadLabeledTable(const Config& config, const std::string& path) {
   ASSIGN_OR_RETURN(const TextFile source,
-                   ReadTextFile(path, kMaxDataFileBytes, EncodingNamed(config.data.encoding)));
+                   ReadTextFile(path, kMaxDataFileBytes, DataEncoding(config)));
   const int64_t first_line = config.data.skip_lines.value_or(0) + 1;
   const JsonText json = {path, FromLine(source.text, first_line), first_line};
   ASSIGN_OR_RETURN(LabeledTable file, IsJson(config.data, json)
@@ -116,7 +120,11 @@ absl::StatusOr<LabeledTable> ReadLabeledTable(const Config& config, const std::s
                                           : FromDelimited(config, path, source));
   if (file.columns.label.empty() || config.task == TaskKind::kMultiLabel) return file;
   for (int64_t row = file.first_row(); row < file.table.rows(); ++row) {
-    if (file.Label(row).empty()) return InputError(file.table.Place(row), "the label is empty");
+    if (!file.Label(row).empty()) continue;
+    const bool may_be_title = row == 0 && !file.is_json;
+    return InputError(file.table.Place(row), "the label is empty, in the column of data.label; ",
+                      may_be_title ? "if this row is a title, set data.skip_lines"
+                                   : "fill it in, or remove the row");
   }
   return file;
 }

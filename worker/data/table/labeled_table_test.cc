@@ -83,7 +83,7 @@ TEST_F(LabeledTableTest, EveryFormatGivesTheSameRows) {
            csv, Gzipped(csv), Zipped({{"x.csv", csv}}), "Reviews, 2024\n\n" + csv,
            "Reviews,\nBy me\n" + csv, "From,me\nTo,you\n,\n" + csv, csv + ",\n,\n", "sep=,\n" + csv,
            "label, text\n0, \"a, \"\"é\"\";\nb\"\n1,c",
-           "Label;TEXT ;\r\n0;\"a, \"\"\xE9\"\";\r\nb\";\r\n;;\r\n1;c;\r\n",
+           "Label;TEXT ;\r\n0;\"a, \"\"é\"\";\r\nb\";\r\n;;\r\n1;c;\r\n",
            Utf16(u"\uFEFFReport\r\ntext\tlabel\r\n\"a, \"\"é\"\";\nb\"\t0\r\nc\t1\r\n"),
            R"({"text": "a, \"\u00e9\";\nb", "label": 0}
 
@@ -196,6 +196,51 @@ TEST_F(LabeledTableTest, ReadsNumbersOfAnyLocale) {
   EXPECT_THAT(Numbers(R"({"text": "a", "label": 1.125})").value(), ElementsAre(1.125));
 }
 
+TEST_F(LabeledTableTest, APointThatMayMarkThousandsIsNotGuessed) {
+  for (const char* content : {"text;label\na;1.255\nb;12.501", "text\tlabel\na\t1.250\nb\t980",
+                              "text;label\na;1,250\nb;980", "text\tlabel\na\t1.255\nb\t1,255"}) {
+    EXPECT_THAT(Numbers(content), IsBadInput("set data.decimal")) << content;
+  }
+  EXPECT_THAT(Numbers("text,label\na,1.125\nb,2").value(), ElementsAre(1.125, 2));
+  EXPECT_THAT(Numbers("text;label\na;1.250E+02").value(), ElementsAre(125));
+}
+
+TEST_F(LabeledTableTest, JsonKeepsTheSpellingOfNumbers) {
+  EXPECT_THAT(
+      Read(R"({"text": 1.50, "label": 3.10, "x": [{"y": []}, 1]} {"text": "b", "label": 3.1})")
+          .value(),
+      ElementsAre("1.50|3.10", "b|3.1"));
+}
+
+TEST_F(LabeledTableTest, AnAbsentListIsEmptyUnlessItsKeyIsMisspelled) {
+  config_.task = TaskKind::kMultiLabel;
+  const std::string labeled = R"({"text": "b", "label": ["x"], "seen": [1]})";
+  EXPECT_THAT(Read(R"({"text": "a", "seen": [2], "n": 1})" + labeled + R"({"text": "c"})").value(),
+              ElementsAre("a|", "b|[\"x\"]", "c|"));
+  for (const char* other : {R"({"text": "a", "labels": "x"})", R"({"text": "a", "tags": ["x"]})"}) {
+    EXPECT_THAT(Read(labeled + other), IsBadInput("there is no key \"label\" among"));
+  }
+  EXPECT_THAT(Read(R"({"text": "a"})"), IsBadInput("data.label: there is no key"));
+}
+
+TEST_F(LabeledTableTest, NoRowIsLostOrCutInSilence) {
+  EXPECT_THAT(Read("a,0,\ntext,label,note\nz,0,\n"), IsBadInput("whether this is a title"));
+  EXPECT_THAT(Read("text,label\na,0\nText,Label\n"), IsBadInput("t.tsv:3: the header appears"));
+  config_.task = TaskKind::kMultiLabel;
+  EXPECT_THAT(Read("text,label\nHello, world,\n"), IsBadInput("must be in double quotes"));
+}
+
+TEST_F(LabeledTableTest, AHeaderIsNeitherASampleNorTheOtherWayRound) {
+  UseNumbers();
+  for (const char* content : {"utterance,mood\nIt is.,up\nIt was.,down\n", "text,2024\na,1\n"}) {
+    EXPECT_THAT(Read(content), IsBadInput("set data.header")) << content;
+  }
+  EXPECT_EQ(Read("I shop there.,target\nSo do I.,target\n").value().size(), 2);
+  config_.purpose = Purpose::kPredict;
+  EXPECT_EQ(Read("Is it?,question\nWhy?,question\n").value().size(), 2);
+  EXPECT_THAT(Read("Review Text\nIt is.\n"), IsBadInput("set data.header"));
+}
+
 TEST_F(LabeledTableTest, ReadsPublishedSetsAsTheyAre) {
   const char* const folder = std::getenv("SHOAL_DATA");
   if (folder == nullptr || *folder == '\0') GTEST_SKIP() << "SHOAL_DATA is not set";
@@ -240,7 +285,7 @@ TEST_F(LabeledTableTest, TakesTheOnlyOtherColumnAsText) {
 TEST_F(LabeledTableTest, UnbalancedQuotesAreText) {
   EXPECT_THAT(Read("text\tlabel\n\" a \" b\t0\n\"c\t1\n").value(),
               ElementsAre("\" a \" b|0", "\"c|1"));
-  EXPECT_EQ(format_, "TSV (guessed), UTF-8 (guessed), header (guessed), no quoting (guessed)");
+  EXPECT_EQ(format_, "TSV (guessed), UTF-8, header (guessed), no quoting (guessed)");
   // This is two valid rows without quoting, and one with it.
   EXPECT_THAT(Read("text\tlabel\n\"a\t0\nb\"\t1\n"), IsBadInput("t.tsv:2: cannot tell whether"));
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <ranges>
 #include <vector>
 
 #include "absl/strings/ascii.h"
@@ -28,6 +29,24 @@ absl::Status UnclearTitle(const std::string& path, int64_t line, int64_t table_l
                     "; if so, set data.skip_lines: ", table_line - 1);
 }
 
+// Whether `above` has a label that a row below the header has too.
+bool HasKnownLabel(const SampledRow& above, const RowSample& sample, size_t header,
+                   const std::string& label) {
+  const std::vector<std::string>& headings = sample.rows[header].cells;
+  const size_t column =
+      std::ranges::find_if(
+          headings, [&](const std::string& heading) { return SameHeading(heading, label); }) -
+      headings.begin();
+  if (above.cells.size() < headings.size() || column == headings.size() ||
+      above.cells[column].empty()) {
+    return false;
+  }
+  return std::ranges::any_of(
+      sample.rows | std::views::drop(header + 1), [&](const SampledRow& row) {
+        return column < row.cells.size() && row.cells[column] == above.cells[column];
+      });
+}
+
 // The first row that has all of `names`, under any separator, is the header.
 absl::StatusOr<std::optional<Layout>> FindByNames(const std::string& path,
                                                   const std::vector<RowSample>& samples,
@@ -49,7 +68,9 @@ absl::StatusOr<std::optional<Layout>> FindByNames(const std::string& path,
   // What is as wide as the header, and right above it, may be data that was sorted with it.
   for (size_t row = header; row > 0 && !best->rows[row].follows_blank; --row) {
     const SampledRow& above = best->rows[row - 1];
-    if (above.filled >= found.filled) return UnclearTitle(path, above.line, found.line);
+    if (above.filled >= found.filled || HasKnownLabel(above, *best, header, names.back())) {
+      return UnclearTitle(path, above.line, found.line);
+    }
   }
   const char separator = found.cells.size() == 1 ? RowReader::kNoSeparator : best->separator;
   return std::optional(Layout{separator, header == 0 ? 1 : found.line});

@@ -5,11 +5,11 @@
 #include <limits>
 #include <string>
 
-#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
 #include "common/status_macros.h"
 #include "worker/data/files/input_error.h"
 
@@ -43,6 +43,41 @@ std::optional<int64_t> FirstMisfit(const LabeledTable& file, DecimalMark mark) {
   return std::nullopt;
 }
 
+// Every label is a number under either mark, so all that have one look like 1.250 or 1,250.
+absl::StatusOr<DecimalMark> ChooseBetweenFittingMarks(const LabeledTable& file,
+                                                      std::optional<DecimalMark> given) {
+  std::optional<int64_t> first_point;
+  std::optional<int64_t> first_comma;
+  bool has_unmarked = false;
+  bool has_final_zero = false;
+  for (int64_t row = file.first_row(); row < file.table.rows(); ++row) {
+    const std::string_view label = file.Label(row);
+    const size_t mark = label.find_first_of(".,");
+    if (mark == std::string_view::npos) {
+      has_unmarked = true;
+      continue;
+    }
+    const bool is_point = label[mark] == '.';
+    // A number with an exponent has no thousands.
+    if (label.find_first_of("eE") != std::string_view::npos) {
+      return is_point ? DecimalMark::kPoint : DecimalMark::kComma;
+    }
+    std::optional<int64_t>& first = is_point ? first_point : first_comma;
+    if (!first) first = row;
+    has_final_zero |= label.ends_with('0');
+  }
+  if (!first_comma && (!first_point || file.is_json)) return DecimalMark::kPoint;
+  if (given) return *given;
+  // Semicolons go with decimal commas, and a format that writes 1.250 for 1.25 writes 980.000.
+  if (!(file.has_semicolons ? first_point : first_comma) && !(has_unmarked && has_final_zero)) {
+    return file.has_semicolons ? DecimalMark::kComma : DecimalMark::kPoint;
+  }
+  const int64_t row = first_comma.value_or(first_point.value_or(0));
+  return InputError(file.table.Place(row), "cannot tell whether the ",
+                    first_comma ? "comma" : "point", " in ", Quoted(file.Label(row)),
+                    " marks decimals or thousands; set data.decimal to comma or point");
+}
+
 absl::StatusOr<DecimalMark> GuessMark(const LabeledTable& file, std::optional<DecimalMark> given) {
   const std::optional<int64_t> not_point = FirstMisfit(file, DecimalMark::kPoint);
   const std::optional<int64_t> not_comma = FirstMisfit(file, DecimalMark::kComma);
@@ -52,31 +87,20 @@ absl::StatusOr<DecimalMark> GuessMark(const LabeledTable& file, std::optional<De
     const DecimalMark mark = row == *not_point ? DecimalMark::kComma : DecimalMark::kPoint;
     if (!ParseNumber(file.Label(row), mark)) {
       return InputError(file.table.Place(row), "label ", Quoted(file.Label(row)),
-                        " is not a finite number");
+                        " is not a finite number, which task regression needs in data.label");
     }
     return InputError(file.table.Place(row), "label ", Quoted(file.Label(row)), " has ",
                       Describe(mark), ", unlike ", Quoted(file.Label(earlier)), " at ",
                       Printable(file.table.Place(earlier)), "; use one of the two");
   }
   if (not_point || not_comma) return not_point ? DecimalMark::kComma : DecimalMark::kPoint;
-  for (int64_t row = file.first_row(); row < file.table.rows(); ++row) {
-    if (!absl::StrContains(file.Label(row), ',')) continue;
-    if (given || file.has_semicolons) return given.value_or(DecimalMark::kComma);
-    return InputError(file.table.Place(row), "cannot tell whether the comma in ",
-                      Quoted(file.Label(row)), " marks decimals or thousands; set data.decimal ",
-                      "to comma or point");
-  }
-  return DecimalMark::kPoint;
+  return ChooseBetweenFittingMarks(file, given);
 }
 
 bool EndsWithTotals(const LabeledTable& file, DecimalMark mark) {
   const int64_t last = file.table.rows() - 1;
-  const auto names_a_total = [](const std::string& cell) {
-    return SameHeading(cell, "total") || SameHeading(cell, "sum") ||
-           SameHeading(cell, "grand total");
-  };
   if (!Trimmed(file.table.Cell(last, file.columns.text.front())).empty() &&
-      std::ranges::none_of(file.table.TrimmedRow(last), names_a_total)) {
+      std::ranges::none_of(file.table.TrimmedRow(last), NamesATotal)) {
     return false;
   }
   double sum = 0;
@@ -91,6 +115,12 @@ bool EndsWithTotals(const LabeledTable& file, DecimalMark mark) {
 }
 
 }  // namespace
+
+bool NamesATotal(std::string_view cell) {
+  cell = absl::StripSuffix(cell, ":");
+  return SameHeading(cell, "total") || SameHeading(cell, "totals") || SameHeading(cell, "sum") ||
+         SameHeading(cell, "grand total");
+}
 
 std::optional<double> ParseNumber(std::string_view text, DecimalMark mark) {
   const std::string plain =

@@ -23,10 +23,13 @@ struct NumberColumn {
 };
 
 // The file's labels as numbers, all with the same decimal mark: `given`, else the one that fits
-// them all. Where both do and it matters, as for "1,250", semicolons between the columns speak for
-// a decimal comma; without them it is an error.
+// them all. Where both do, as for "1,250", a comma between semicolons marks decimals, and so does a
+// point in other files. It is an error if the labels' form or the separator speaks against that.
 absl::StatusOr<NumberColumn> ReadNumbers(const LabeledTable& file,
                                          std::optional<DecimalMark> given);
+
+// Whether `cell` is a word such as "Total".
+bool NamesATotal(std::string_view cell);
 
 // Fails if the last row is called a total or has no text, and its label is the sum of the others.
 absl::Status CheckForTotals(const LabeledTable& file, DecimalMark mark);

@@ -5,6 +5,8 @@ cc_library(
     srcs = ["conll.cc"],
     hdrs = ["conll.h"],
     deps = [
+        ":conll_layout",
+        ":conll_lines",
         ":sentences",
         "//common:config",
         "//common:status_macros",
@@ -59,6 +61,7 @@ cc_library(
         "//worker/data/files:utf8",
         "//worker/data/records:data_files",
         "//worker/data/records:json_records",
+        "//worker/data/table:layout",
         "@conda//:absl",
     ],
 )
@@ -102,6 +105,7 @@ cc_test(
     srcs = ["sentence_reader_test.cc"],
     env_inherit = ["SHOAL_DATA"],
     deps = [
+        ":conll_lines",
         ":sentence_reader",
         "//worker/data/testing:fixtures",
         "@conda//:absl",
@@ -119,5 +123,32 @@ cc_test(
         "//worker/data/testing:fixtures",
         "@conda//:absl",
         "@conda//:gtest_main",
+    ],
+)
+
+cc_library(
+    name = "conll_layout",
+    srcs = ["conll_layout.cc"],
+    hdrs = ["conll_layout.h"],
+    deps = [
+        ":conll_lines",
+        "//common:config",
+        "//common:status_macros",
+        "//worker/data/files:input_error",
+        "//worker/data/table:layout",
+        "@conda//:absl",
+    ],
+)
+
+cc_library(
+    name = "conll_lines",
+    srcs = ["conll_lines.cc"],
+    hdrs = ["conll_lines.h"],
+    deps = [
+        "//common:config",
+        "//common:status_macros",
+        "//worker/data/files:input_error",
+        "//worker/data/files:utf8",
+        "@conda//:absl",
     ],
 )

@@ -1,7 +1,6 @@
 #ifndef WORKER_DATA_TAGGING_CONLL_H_
 #define WORKER_DATA_TAGGING_CONLL_H_
 
-#include <cstdint>
 #include <string>
 #include <string_view>
 
@@ -11,10 +10,9 @@
 
 namespace shoal {
 
-inline constexpr int64_t kMaxConllLineBytes = 1 << 20;
-
 // Adds the sentences in `text`, the content of `path`: a word on each line, in columns divided by
-// tabs or else by spaces, and blank lines between sentences. Returns the format, for a note.
+// tabs or else by spaces, and blank lines between sentences. CoNLL-U is one such format.
+// Returns the format, for a note.
 absl::StatusOr<std::string> ReadConll(const Config& config, std::string_view text,
                                       const std::string& path, SentenceSet& set);
 

@@ -1,7 +1,9 @@
 #include "worker/data/tagging/entities.h"
 
+#include <algorithm>
 #include <map>
 #include <string_view>
+#include <utility>
 
 #include "absl/strings/match.h"
 #include "worker/data/files/utf8.h"
@@ -21,18 +23,37 @@ std::string_view TypeOf(std::string_view tag) {
   return tag.empty() ? "_" : tag;
 }
 
+bool HasPrefix(std::string_view tag) {
+  return tag.size() > 1 && IsOneOf(tag[0], "BIESLUM") && IsOneOf(tag[1], "-_");
+}
+
+bool IsBareRole(std::string_view tag) { return tag.size() == 1 && IsOneOf(tag[0], "BIESLUMO"); }
+
+char RoleOf(std::string_view tag) {
+  const size_t other = std::string_view("LUM").find(tag.front());
+  const bool translates = other != std::string_view::npos && (HasPrefix(tag) || IsBareRole(tag));
+  return translates ? "ESI"[other] : tag.front();
+}
+
 }  // namespace
 
 EntityReader::EntityReader(const std::vector<std::string>& tags) {
+  const bool have_roles =
+      std::ranges::any_of(tags, HasPrefix) || std::ranges::all_of(tags, IsBareRole);
+  const char implied_role = std::ranges::count(tags, "O") > 0 ? 'I' : 'S';
+  const auto role_and_type = [&](std::string_view tag) {
+    return have_roles || tag == "O" ? std::pair(RoleOf(tag), TypeOf(tag))
+                                    : std::pair(implied_role, tag);
+  };
   std::map<std::string_view, int32_t> indices;
   for (const std::string& tag : tags) {
-    if (!IsOutside(tag.front()) && indices.emplace(TypeOf(tag), types_.size()).second) {
-      types_.emplace_back(TypeOf(tag));
-    }
+    const auto [role, type] = role_and_type(tag);
+    if (!IsOutside(role) && indices.emplace(type, types_.size()).second) types_.emplace_back(type);
   }
   const auto parse = [&](std::string_view tag) {
-    const auto index = indices.find(TypeOf(tag));
-    return Tag{tag.front(), index == indices.end() ? -1 : index->second};
+    const auto [role, type] = role_and_type(tag);
+    const auto index = indices.find(type);
+    return Tag{role, index == indices.end() || (!have_roles && role == 'O') ? -1 : index->second};
   };
   tags_.reserve(tags.size());
   for (const std::string& tag : tags) tags_.push_back(parse(tag));

@@ -21,7 +21,10 @@ struct Entity {
 
 // Reads entities from tags as seqeval's default mode does, which takes IOB1, IOB2 and IOBES, also
 // ill-formed. A tag's first character is its role, and what follows its first hyphen, or else that
-// character, is its type.
+// character, is its type. The roles of BILOU and BMES count as those of IOBES.
+//
+// Tags with no roles are types. If one is O, a run of words with another is an entity; else, as
+// for parts of speech, each word is one.
 class EntityReader {
  public:
   explicit EntityReader(const std::vector<std::string>& tags);

@@ -9,6 +9,7 @@
 #include "worker/data/files/input_error.h"
 #include "worker/data/files/utf8.h"
 #include "worker/data/records/json_records.h"
+#include "worker/data/table/layout.h"
 #include "worker/data/tagging/conll.h"
 
 namespace shoal {
@@ -77,7 +78,8 @@ absl::StatusOr<std::string> ReadRecords(const Config& config, std::string_view t
     set.sentences.push_back(std::move(sentence));
     return absl::OkStatus();
   };
-  RETURN_IF_ERROR(ForEachRecord(text, path, add));
+  RETURN_IF_ERROR(
+      ForEachRecord(text, path, add, /*keep_spellings=*/config.purpose != Purpose::kPredict));
   std::string format = "JSON records";
   if (empty > 0) absl::StrAppend(&format, ", ", Counted(empty, "row"), " with no words left out");
   return format;
@@ -93,8 +95,9 @@ absl::StatusOr<SentenceSet> ReadSentences(const Config& config, DataKey key,
   SentenceSet set;
   const auto read = [&](std::string_view text, const std::string& path) {
     const DataFormat format = config.data.format;
-    const bool is_json =
-        format == DataFormat::kAuto ? StartsLikeRecords(text) : format == DataFormat::kJsonLines;
+    const bool is_json = format == DataFormat::kAuto
+                             ? HasExtension(path, ".jsonl") || StartsLikeRecords(text)
+                             : format == DataFormat::kJsonLines;
     return is_json ? ReadRecords(config, text, path, set) : ReadConll(config, text, path, set);
   };
   RETURN_IF_ERROR(ReadDataFiles(config, key, read, notes));

@@ -6,7 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "worker/data/tagging/conll.h"
+#include "worker/data/tagging/conll_lines.h"
 #include "worker/data/testing/fixtures.h"
 
 namespace shoal {
@@ -87,12 +87,78 @@ TEST_F(SentenceReaderTest, APredictionTellsPlainSentencesFromColumns) {
   config_.purpose = Purpose::kPredict;
   EXPECT_EQ(Show("Ada sang .\nHello there Bob\n"), "(Ada|sang|.)()(Hello|there|Bob)()");
   EXPECT_EQ(Show("Ada NNP B-PER\nsang VBD O\n"), "(Ada|sang)()");
+  EXPECT_EQ(Show("a DT\nb NN\nc VB\n\nd DT\ne NN\nf VB\n"), "(a|b|c)()(d|e|f)()");
   config_.data.format = DataFormat::kConll;
   EXPECT_EQ(Show("Ada NNP\nsang VBD\n"), "(Ada|sang)()");
 }
 
 TEST_F(SentenceReaderTest, AHeaderIsNotTakenForAWord) {
   EXPECT_THAT(Read("word\ttag\nAda\tB-PER\n"), IsBadInput("set data.skip_lines: 1"));
+}
+
+TEST_F(SentenceReaderTest, ATitleIsNotTakenForAWord) {
+  for (const char* content :
+       {"Corpus\tv1\nAda\tB-PER\nsang\tO\n", "Token\tPOS\nAda\tNNP\nsang\tVBD\n",
+        "My corpus\tTRAIN\n\nAda\tNNP\nsang\tVBD\n", "Exported\t2024\nAda\tNNP\nsang\tVBD\n",
+        "A corpus of songs\nAda B-PER\nsang O\n"}) {
+    EXPECT_THAT(Read(content), IsBadInput("set data.skip_lines: 1")) << content;
+  }
+  EXPECT_EQ(Show("Hello\tUH\n\nAda\tNNP\nsang\tVBD\n"), "(Hello)(UH)(Ada|sang)(NNP|VBD)");
+}
+
+TEST_F(SentenceReaderTest, TellsCommentsFromTheWordHash) {
+  for (const char* comment :
+       {"#\tsource\t[2020]\t\n", "#\tpart 1\n", "#\tx\n", "#id = 1\n", "# a b\n"}) {
+    EXPECT_EQ(Show(absl::StrCat(comment, "a\tB-x\n\n", comment, "#\tO\n#b\tO\n")),
+              "(a)(B-x)(#|#b)(O|O)")
+        << comment;
+  }
+  EXPECT_EQ(Show("# part one\na B-x\n\n# two\n# O\n"), "(a)(B-x)(#)(O)");
+  for (const char* comment : {"// a note\n", "# a note\n"}) {
+    EXPECT_EQ(Show(absl::StrCat(comment, R"({"tokens": [1.50], "tags": [3.10]})")), "(1.50)(3.10)");
+  }
+  config_.data.text = {"1"};
+  config_.data.label = {"2"};
+  EXPECT_EQ(Show("#\tu\t[1]\t\n1\ta\tX\tO\n\n#\tv\tw\tx\n1\t#\tY\tO\n"), "(a)(X)(#)(Y)");
+}
+
+TEST_F(SentenceReaderTest, ReadsConllu) {
+  const auto row = [](const char* id, const char* form, const char* upos) {
+    return absl::StrCat(id, "\t", form, "\t_\t", upos, "\tx", form, "\t_\t_\t_\t_\t_\n");
+  };
+  const std::string first = "# text = au #\n" + row("1-2", "au", "_") + row("1", "à", "ADP") +
+                            row("2", "le", "DET") + row("2.1", "va", "VERB") + row("3", "#", "SYM");
+  const std::string second = row("1", "10 000", "NUM");
+  for (const char* between : {"\n", "\n\uFEFF# newdoc\n", ""}) {
+    EXPECT_EQ(Show(first + between + second), "(à|le|#)(ADP|DET|SYM)(10 000)(NUM)");
+  }
+  EXPECT_THAT(Read(first + row("4-May", "du", "_")), IsBadInput("dev:7: \"4-May\" is not an ID"));
+  EXPECT_THAT(Read(first + row("4", "a", "_")), IsBadInput("dev:7: the tag is empty"));
+  EXPECT_THAT(Read(row("ID", "FORM", "UPOS") + first), IsBadInput("set data.skip_lines: 1"));
+  config_.data.label = {"xpos"};
+  EXPECT_EQ(Show(first), "(à|le|#)(xà|xle|x#)");
+  EXPECT_EQ(Show("# global.columns = ID XPOS FORM\n1-2\t_\tab\n1\tX\ta\n2\tY\tb\n"), "(a|b)(X|Y)");
+  config_.purpose = Purpose::kPredict;
+  EXPECT_EQ(Show(first), "(à|le|#)()");
+}
+
+TEST_F(SentenceReaderTest, AsksForTheColumnsWhereTheFirstHasNoWords) {
+  for (const char* content : {"1 a O\n2 b B-x\n", "O a\nB-x b\nI-x c\nO d\n",
+                              "s a O\ns b O\ns c B-x\ns d O\n", "a, O\nb, B-x\nc, O\nd, O\n"}) {
+    EXPECT_THAT(Read(content), IsBadInput("set data.text")) << content;
+  }
+  EXPECT_THAT(Read("a O fine\nb B-x check\n"), IsBadInput("column 1 has entity tags"));
+  config_.data.label = {"pos_tags"};
+  EXPECT_THAT(Read("a DT O\nb NN B-x\n"), IsBadInput("but data.label is \"pos_tags\""));
+}
+
+TEST_F(SentenceReaderTest, ReadsWhatASpreadsheetOrWindowsMadeOfAFile) {
+  for (const char* content : {"\"\tO\n,\tO\n\nb\tB-x\n", "\"\"\"\"\tO\n\",\"\tO\n\t\nb\tB-x\n",
+                              "\"\"\"\"\t\"O\"\n\",\"\t\"O\"\n\"\"\t\"\"\n\"b\"\t\"B-x\"\n",
+                              "\"\tO\r\r\n,\tO\r\r\n\r\r\nb\tB-x\r\r\n"}) {
+    EXPECT_EQ(Show(content), "(\"|,)(O|O)(b)(B-x)") << content;
+  }
+  EXPECT_THAT(Read("a\tO\nNew York\t\nb\tO\n"), IsBadInput("has 1 column, but line 1 has 2"));
 }
 
 TEST_F(SentenceReaderTest, SaysWhatIsWrongAndWhere) {

@@ -32,7 +32,9 @@ TEST(EntitiesTest, ReadsEveryScheme) {
   EXPECT_EQ(EntitiesIn("I-a I-a I-b O I-a B-a"), "a[0,2)b[2,3)a[4,5)a[5,6)");
   EXPECT_EQ(EntitiesIn("S-a B-a I-a E-a E-a I-a"), "a[0,1)a[1,4)a[4,5)a[5,6)");
   EXPECT_EQ(EntitiesIn("B I O I"), "_[0,2)_[3,4)");
-  EXPECT_EQ(EntitiesIn("DT NN NN VBZ ."), "T[0,1)N[1,3)BZ[3,4)");
+  EXPECT_EQ(EntitiesIn("DT NN NN VBZ ."), "DT[0,1)NN[1,2)NN[2,3)VBZ[3,4).[4,5)");
+  EXPECT_EQ(EntitiesIn("U-a U-a B-a L-a B-a M-a E-a"), "a[0,1)a[1,2)a[2,4)a[4,7)");
+  EXPECT_EQ(EntitiesIn("ORG ORG O PER LOC"), "ORG[0,2)PER[3,4)LOC[4,5)");
   EXPECT_EQ(EntitiesIn("O O"), "");
 }
 

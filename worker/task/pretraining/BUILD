@@ -24,6 +24,7 @@ cc_library(
         "//worker/data/corpus:corpus_dataset",
         "//worker/data/files:file_list",
         "//worker/data/files:input_error",
+        "//worker/data/files:text_file",
         "//worker/data/hub:environment",
         "//worker/task:bert_source",
         "//worker/task:bert_task",

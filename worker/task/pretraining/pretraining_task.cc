@@ -19,6 +19,7 @@
 #include "worker/data/corpus/corpus_dataset.h"
 #include "worker/data/files/file_list.h"
 #include "worker/data/files/input_error.h"
+#include "worker/data/files/text_file.h"
 #include "worker/data/hub/environment.h"
 #include "worker/task/bert_source.h"
 #include "worker/task/bert_task.h"
@@ -47,7 +48,7 @@ bool IsNamedLikeTable(const std::string& path) {
 // It has no files if `name` is empty.
 absl::StatusOr<Corpus> ListCorpus(const Config& config, std::string_view key,
                                   const std::string& name) {
-  Corpus corpus = {.name = name, .encoding = EncodingNamed(config.data.encoding)};
+  Corpus corpus = {.name = name, .encoding = DataEncoding(config)};
   if (name.empty()) return corpus;
   ASSIGN_OR_RETURN(corpus.paths, ListDataFiles(name, config.Place(key)));
   for (const std::string& path : corpus.paths) {

@@ -49,6 +49,13 @@ absl::Status CheckTags(const Config& config, const Split& split, const Classes& 
       if (!classes.Find(tag)) return classes.Unknown(tag, place);
     }
   }
+  RETURN_IF_ERROR(classes.CheckSpellings(split.eval.tags));
+  const SeenLabels& tags = split.train.tags;
+  if (!Classes::AreListed(config) && tags.contains("O") && tags.contains("0") &&
+      classes.FindName("0")) {
+    return InputError(tags.at("0"), "the tag is the digit 0, and others are the letter O; correct ",
+                      "it, or list both with the other tags in data.labels");
+  }
   // Entities would be scored, and all be right: to seqeval, digits are one long entity.
   const auto is_number = [](const std::string& name) {
     return std::ranges::all_of(name, absl::ascii_isdigit);

@@ -45,6 +45,11 @@ TEST_F(TaggingTaskTest, AnEvaluationHoldsOutWhatTrainingDid) {
   EXPECT_EQ(evaluation.scorer->Fingerprint(), training.scorer->Fingerprint());
 }
 
+TEST_F(TaggingTaskTest, ATypedZeroIsNoTag) {
+  folder_.Write("train.conll", "a O\nb B-x\na 0\n");
+  EXPECT_THAT(LoadTaggingTask(config_), IsBadInput("train.conll:3: the tag is the digit 0"));
+}
+
 TEST_F(TaggingTaskTest, NumbersNeedNamesToBeScored) {
   config_.data.train =
       folder_.Write("train.jsonl", R"({"tokens": ["a", "b"], "ner_tags": [1, 0]})");

@@ -28,6 +28,7 @@ cc_library(
     ],
     deps = [
         ":flag_columns",
+        ":label_checks",
         "//common:config",
         "//common:status_macros",
         "//worker/data:classes",
@@ -35,7 +36,6 @@ cc_library(
         "//worker/data/labels:census",
         "//worker/data/labels:label_list",
         "//worker/data/labels:row_labels",
-        "//worker/data/labels:spelling",
         "//worker/data/table:labeled_table",
         "//worker/data/table:numbers",
         "@conda//:absl",
@@ -52,6 +52,7 @@ cc_library(
         "//common:status_macros",
         "//common:text",
         "//worker/data:text_dataset",
+        "//worker/data/files:input_error",
         "//worker/data/labels:row_scorer",
         "//worker/data/labels:row_split",
         "//worker/data/table:labeled_table",
@@ -73,5 +74,22 @@ cc_test(
         "//worker/task/testing:tiny_bert",
         "@conda//:absl",
         "@conda//:gtest_main",
+    ],
+)
+
+cc_library(
+    name = "label_checks",
+    srcs = ["label_checks.cc"],
+    hdrs = ["label_checks.h"],
+    deps = [
+        "//common:config",
+        "//common:status_macros",
+        "//worker/data:classes",
+        "//worker/data/files:input_error",
+        "//worker/data/labels:label_list",
+        "//worker/data/labels:spelling",
+        "//worker/data/table:labeled_table",
+        "//worker/data/table:numbers",
+        "@conda//:absl",
     ],
 )

@@ -81,7 +81,8 @@ absl::Status AddFlags(const Config& config, const LabeledTable& file, const Clas
       const std::optional<bool> flag = ParseFlag(file.Label(row, index));
       if (!flag) {
         return InputError(file.table.Place(row), "column ", Quoted(config.data.label[index]),
-                          " must be 0 or 1, not ", Quoted(file.Label(row, index)));
+                          " must be 0 or 1, not ", Quoted(file.Label(row, index)),
+                          ", because data.label names several columns");
       }
       if (*flag) list.push_back(class_of[index]);
     }

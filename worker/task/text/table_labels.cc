@@ -1,6 +1,5 @@
 #include "worker/task/text/table_labels.h"
 
-#include <algorithm>
 #include <string_view>
 #include <utility>
 
@@ -9,39 +8,15 @@
 #include "worker/data/files/input_error.h"
 #include "worker/data/labels/census.h"
 #include "worker/data/labels/label_list.h"
-#include "worker/data/labels/spelling.h"
 #include "worker/data/table/numbers.h"
 #include "worker/task/text/flag_columns.h"
+#include "worker/task/text/label_checks.h"
 
 namespace shoal {
 namespace {
 
 // What transformers calls a regression's one output.
 constexpr std::string_view kValueName = "LABEL_0";
-
-// Lists with another separator would each become a class.
-absl::Status CheckSeparator(const SeenLabels& labels) {
-  for (const auto& [label, place] : labels) {
-    for (const char* separator : {",", ";", "|"}) {
-      const std::vector<std::string> parts = SplitLabelList(label, separator);
-      if (parts.size() > 1 && std::ranges::any_of(parts, [&labels](const std::string& part) {
-            return labels.contains(part);
-          })) {
-        return InputError(place, "label ", Quoted(label), " looks like a list; if so, set ",
-                          "data.label_separator: \"", separator,
-                          "\", else list the classes in data.labels");
-      }
-    }
-  }
-  return absl::OkStatus();
-}
-
-// [0, 1, 0] is no list of the classes 0 and 1.
-bool AreFlags(const std::vector<std::string>& list) {
-  return list.size() > 2 && std::ranges::all_of(list, [](const std::string& label) {
-           return WholeNumber(label) == 0 || WholeNumber(label) == 1;
-         });
-}
 
 }  // namespace
 
@@ -70,6 +45,7 @@ std::vector<std::string> TableLabels::OutputNames() const {
 
 absl::StatusOr<RowLabels> TableLabels::Read(std::vector<LabeledTable>& files) const {
   RowLabels labels(config_->task, classes_ ? classes_->size() : 1);
+  SeenLabels seen;
   for (LabeledTable& file : files) {
     if (config_->purpose == Purpose::kPredict) {
       for (int64_t sample = 0; sample < file.samples(); ++sample) labels.AddUnlabeled();
@@ -78,9 +54,10 @@ absl::StatusOr<RowLabels> TableLabels::Read(std::vector<LabeledTable>& files) co
     } else if (file.columns.label.size() > 1) {
       RETURN_IF_ERROR(AddFlags(*config_, file, *classes_, labels));
     } else {
-      RETURN_IF_ERROR(AddClasses(file, labels));
+      RETURN_IF_ERROR(AddClasses(file, labels, seen));
     }
   }
+  if (classes_) RETURN_IF_ERROR(classes_->CheckSpellings(seen));
   return labels;
 }
 
@@ -95,9 +72,7 @@ absl::Status TableLabels::ChooseFromCells(const std::vector<LabeledTable>& train
     }
   }
   const SeenLabels seen = census.Labels();
-  if (config_->task == TaskKind::kMultiLabel && !Classes::AreListed(*config_)) {
-    RETURN_IF_ERROR(CheckSeparator(seen));
-  }
+  if (!Classes::AreListed(*config_)) RETURN_IF_ERROR(CheckUnlistedLabels(*config_, train, seen));
   ASSIGN_OR_RETURN(classes_, Classes::Choose(*config_, seen, model_names));
   census.AddNotes(*classes_, notes_);
   return absl::OkStatus();
@@ -108,21 +83,29 @@ std::vector<std::string> TableLabels::LabelsIn(const LabeledTable& file, int64_t
   return SplitLabelList(file.Label(row), config_->data.label_separator);
 }
 
-absl::Status TableLabels::AddClasses(const LabeledTable& file, RowLabels& labels) const {
+absl::Status TableLabels::AddClasses(const LabeledTable& file, RowLabels& labels,
+                                     SeenLabels& seen) const {
   if (config_->task == TaskKind::kClassification) {
     RETURN_IF_ERROR(CheckForTotals(file, DecimalMark::kPoint));
   }
+  // [0, 1] lists two classes, unless every row has two such values.
+  bool all_are_flags = file.samples() > 1;
+  for (int64_t row = file.first_row(); all_are_flags && row < file.table.rows(); ++row) {
+    all_are_flags = AreFlags(LabelsIn(file, row));
+  }
   for (int64_t row = file.first_row(); row < file.table.rows(); ++row) {
     const std::vector<std::string> names = LabelsIn(file, row);
-    if (AreFlags(names)) {
-      return InputError(file.table.Place(row), Quoted(file.Label(row)), " has a 0 or 1 for each ",
-                        "class; list the row's classes instead, or give each class a column");
+    if (all_are_flags || (names.size() > 2 && AreFlags(names))) {
+      return InputError(
+          file.table.Place(row), Quoted(file.Label(row)), " has a 0 or 1 for each ",
+          "class; list the row's classes instead, or give each class a column in data.label");
     }
     std::vector<int32_t> indices;
     indices.reserve(names.size());
     for (const std::string& name : names) {
       const std::optional<int32_t> index = classes_->Find(name);
       if (!index) return classes_->Unknown(name, file.table.Place(row));
+      if (!seen.contains(name)) seen.emplace(name, file.table.Place(row));
       indices.push_back(*index);
     }
     if (config_->task == TaskKind::kMultiLabel) {

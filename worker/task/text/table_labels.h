@@ -37,7 +37,7 @@ class TableLabels {
   absl::Status ChooseFromCells(const std::vector<LabeledTable>& train,
                                const std::vector<std::string>& model_names);
   std::vector<std::string> LabelsIn(const LabeledTable& file, int64_t row) const;
-  absl::Status AddClasses(const LabeledTable& file, RowLabels& labels) const;
+  absl::Status AddClasses(const LabeledTable& file, RowLabels& labels, SeenLabels& seen) const;
   absl::Status AddValues(LabeledTable& file, RowLabels& labels) const;
 
   const Config* config_;

@@ -11,6 +11,7 @@
 #include "absl/strings/str_cat.h"
 #include "common/status_macros.h"
 #include "common/text.h"
+#include "worker/data/files/input_error.h"
 #include "worker/data/labels/row_scorer.h"
 #include "worker/data/labels/row_split.h"
 #include "worker/data/table/labeled_table.h"
@@ -40,6 +41,19 @@ void ForEachSample(const Tables& files, const std::vector<int32_t>& samples, con
   }
 }
 
+// A column with no text at all is the wrong one, or was lost in an export.
+absl::Status CheckForText(const Config& config, const Tables& files) {
+  if (config.purpose == Purpose::kPredict) return absl::OkStatus();
+  for (const LabeledTable& file : files) {
+    for (int64_t row = file.first_row(); row < file.table.rows(); ++row) {
+      for (const int column : file.columns.text) {
+        if (!Trimmed(file.table.Cell(row, column)).empty()) return absl::OkStatus();
+      }
+    }
+  }
+  return InputError(files.front().table.path(), "every text is empty, in the column of data.text");
+}
+
 // Gives a task its data sets and its scorer, with notes on them.
 class DataBuilder {
  public:
@@ -48,6 +62,7 @@ class DataBuilder {
       : config_(config), tokenizer_(tokenizer), labels_(labels), task_(task) {}
 
   absl::Status AddTrainFiles(Tables files) {
+    RETURN_IF_ERROR(CheckForText(config_, files));
     ASSIGN_OR_RETURN(const RowLabels labels, labels_.Read(files));
     ASSIGN_OR_RETURN(const RowSplit split, SplitRows(config_, labels.rows(), "row"));
     NoteFormats(files);
@@ -59,6 +74,7 @@ class DataBuilder {
   }
 
   absl::Status AddEvalFiles(Tables files) {
+    RETURN_IF_ERROR(CheckForText(config_, files));
     ASSIGN_OR_RETURN(const RowLabels labels, labels_.Read(files));
     NoteFormats(files);
     SetEval(config_.purpose == Purpose::kPredict ? "Input" : "Evaluation data", files,

@@ -53,7 +53,7 @@ TEST_F(TextTaskTest, LabelsInAnotherSpellingGiveTheCleanData) {
   EXPECT_EQ(untidy.train->Fingerprint(), clean.train->Fingerprint());
   EXPECT_EQ(untidy.export_files, clean.export_files);
   EXPECT_THAT(untidy.notes, Contains(HasSubstr("train:4: label \"UP\" is read as \"up\"")));
-  EXPECT_THAT(WholeBatch(*Train("text;label\na;1,0\nb;0.0\na;1\n").value().train).labels,
+  EXPECT_THAT(WholeBatch(*Train("text;label\na;1,0\nb;0.0\na;1,0\n").value().train).labels,
               ElementsAre(1, 0, 1));
 }
 
@@ -61,6 +61,27 @@ TEST_F(TextTaskTest, ARowOfTotalsIsNoClass) {
   EXPECT_THAT(Train("text,label\na,1\nb,0\na,1\nTotal,2\n"),
               IsBadInput("train:5: this row is the"));
   EXPECT_EQ(Train("text,label\na,1\nb,0\ntotal,1\n").value().train->size(), 3);
+}
+
+TEST_F(TextTaskTest, WhatIsNoLabelBecomesNoClass) {
+  EXPECT_THAT(Train("text,label\na,up\nb,down\nTotal,2\n"), IsBadInput("train:4: this row is the"));
+  EXPECT_THAT(Train("text,label\n-,(class)\na,up\nb,down\n"),
+              IsBadInput("train:2: this row seems"));
+  EXPECT_THAT(Train("text,label\na,up\nb,#N/A\n"), IsBadInput("train:3: label \"#N/A\" marks a"));
+  EXPECT_THAT(Train("text,label\n,up\n,down\n"), IsBadInput("every text is empty"));
+  EXPECT_THAT(Train("text,label\nup,a b\nup,a c\nup,a d\ndown,b\ndown,c\ndown,d\n"),
+              IsBadInput("swap data.text and data.label"));
+  config_.task = TaskKind::kMultiLabel;
+  EXPECT_THAT(Train("text\tlabel\na\t[0, 1]\nb\t[1, 1]\n"), IsBadInput("has a 0 or 1 for each"));
+  EXPECT_THAT(Train("text\tlabel\na\tx y\nb\tx\nb\ty\n"), IsBadInput("label_separator: \" \""));
+  EXPECT_THAT(Train("text\tlabel\na\tx (y, z)\n"), IsBadInput("leaves a bracket open"));
+  EXPECT_TRUE(Train("text\tlabel\na\t[0, 1]\nb\t[1]\n").ok());
+}
+
+TEST_F(TextTaskTest, EvaluationDataMergesNoSpellings) {
+  UseExportOf(Train("text,label\na,3.1\nb,3.2\n").value(), Purpose::kEvaluate);
+  EXPECT_THAT(Score("text,label\na,3.1\nb,3.10\n"),
+              IsBadInput("eval:3: label \"3.10\" is the same"));
 }
 
 TEST_F(TextTaskTest, ListsAndColumnsGiveTheSameLabels) {
