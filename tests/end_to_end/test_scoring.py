@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 
 import pytest
@@ -173,3 +174,11 @@ def test_an_unfinished_run_gives_its_best_model(shoal):
     best = min(read_lines(run.path / "evaluations.jsonl"), key=lambda line: line["loss"])
     assert f"best model by loss, of step {best['step']}\n" in shoal.start("eval", *job).wait()
     assert run.json("eval.json")["loss"] == pytest.approx(best["loss"], rel=1e-5)
+
+    folder = run.path / f"best/step-{best['step']}"
+    with (folder / "model.safetensors").open("r+b") as weights:
+        weights.seek(-4, os.SEEK_END)
+        weights.write(bytes(4))
+    assert "lost or damaged" in shoal.start("eval", *job).wait(2)
+    shutil.rmtree(folder)
+    assert "lost or damaged" in shoal.start("eval", *job).wait(2)

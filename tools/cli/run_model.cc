@@ -11,11 +11,12 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "common/files.h"
-#include "common/json_depth.h"
 #include "common/process/process.h"
 #include "common/status_macros.h"
 #include "common/transport/cluster_file.h"
 #include "ps/checkpoint/checkpoint.h"
+#include "ps/checkpoint/checksums.h"
+#include "ps/run/best_folder.h"
 #include "ps/run/run_directory.h"
 #include "tools/cli/commands.h"
 
@@ -73,23 +74,37 @@ bool ExportIsCurrent(const std::string& run_dir) {
           CheckpointSteps(run_dir).empty());
 }
 
-// The latest whole model in best/ that was chosen by the run's present metric and data.
+// The step of the run's best model by its present metric and data. That is the latest in best/,
+// unless the newest checkpoint names a later one, which then is lost.
 std::optional<int64_t> BestStep(const std::string& run_dir, const Index& run) {
-  const std::string data = absl::StrCat(absl::Hex(run.manifest.eval_fingerprint, absl::kZeroPad16));
+  const Criterion criterion = Criterion::Of(run.config, run.manifest);
   std::optional<int64_t> best;
-  for (const fs::path& folder : Entries(run_dir + "/best")) {
-    nlohmann::ordered_json record =
-        ParseOrderedJson(ReadFile(folder / "evaluation.json", kMaxSmallFileBytes).value_or(""));
-    if (record.is_object() && record["metric"] == run.config.train.best_metric &&
-        record["data"] == data && record["step"].is_number_integer()) {
-      best = std::max(best.value_or(0), record["step"].get<int64_t>());
+  if (const std::vector<int64_t> steps = CheckpointSteps(run_dir); !steps.empty()) {
+    const absl::StatusOr<Index> saved = ReadIndex(CheckpointPath(run_dir, steps.front()));
+    if (saved.ok() && saved->best && saved->best->step > 0 &&
+        Criterion::Of(saved->config, saved->manifest) == criterion) {
+      best = saved->best->step;
+    }
+  }
+  for (const fs::path& folder : Entries(BestsFolder(run_dir))) {
+    const std::optional<BestRecord> record =
+        ParseBestRecord(ReadFile(folder / "evaluation.json", kMaxSmallFileBytes).value_or(""));
+    if (record && record->criterion == criterion && folder == BestPath(run_dir, record->step)) {
+      best = std::max(best.value_or(0), record->step);
     }
   }
   return best;
 }
 
+absl::Status Lost(std::string_view path) {
+  return absl::InvalidArgumentError(
+      absl::StrCat("the run's best model is lost or damaged (", path,
+                   "); `shoal export` gives the model of a checkpoint, for --model"));
+}
+
 absl::Status CopyModel(const std::string& source, const Manifest& manifest,
                        const std::string& target) {
+  if (!IsDirectory(source)) return Lost(source);
   RemoveFolder(target);
   std::error_code error;
   fs::create_directories(target, error);
@@ -108,9 +123,7 @@ absl::Status CopyModel(const std::string& source, const Manifest& manifest,
     const absl::StatusOr<std::string> line = ChecksumLine(target, name);
     // The best models of earlier releases have no checksums.
     if (!line.ok() || (checksums.ok() && !absl::StrContains(*checksums, *line))) {
-      return absl::InvalidArgumentError(
-          absl::StrCat(source, "/", name,
-                       " is damaged; `shoal export` gives the model of a checkpoint, for --model"));
+      return Lost(absl::StrCat(source, "/", name));
     }
   }
   return absl::OkStatus();
@@ -122,8 +135,7 @@ absl::StatusOr<std::optional<int64_t>> CopyBestModel(const std::string& run_dir,
   for (int attempt = 1;; ++attempt) {
     const std::optional<int64_t> step = BestStep(run_dir, run);
     if (!step) return std::nullopt;
-    const absl::Status copied =
-        CopyModel(absl::StrCat(run_dir, "/best/step-", *step), run.manifest, target);
+    const absl::Status copied = CopyModel(BestPath(run_dir, *step), run.manifest, target);
     const bool replaced = BestStep(run_dir, run) != step;
     if (!replaced || attempt == kCopyAttempts) {
       RETURN_IF_ERROR(copied);
