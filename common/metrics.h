@@ -3,7 +3,6 @@
 #define COMMON_METRICS_H_
 
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "common/config.h"
@@ -28,8 +27,6 @@ std::vector<std::string> MetricNames(const Config& config);
 
 // In the order of MetricNames.
 std::vector<Metric> ComputeMetrics(const Config& config, const Scores& scores);
-
-inline bool LowerIsBetter(std::string_view metric) { return metric.ends_with("loss"); }
 
 }  // namespace shoal
 

@@ -7,6 +7,7 @@
 #include <mutex>
 #include <thread>
 #include <utility>
+#include <variant>
 
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
@@ -172,7 +173,11 @@ absl::Status Coordinate(const Config& config, const ServerOptions& options) {
         "another output_dir or delete this one");
     return absl::OkStatus();
   }
-  RETURN_IF_ERROR(protection.Save(directory.path()));
+  const auto save_key = [&]() -> absl::StatusOr<std::monostate> {
+    RETURN_IF_ERROR(protection.Save(directory.path()));
+    return std::monostate();
+  };
+  RETURN_IF_ERROR(WaitForRoom(config, save_key).status());
   const std::string address = Address{addresses.advertised_coordinator_host, bound.port}.ToString();
   const std::string& interface = config.cluster.interface;
   console.Say(absl::StrCat("Coordinator: listening on ", address,

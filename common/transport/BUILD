@@ -121,6 +121,7 @@ cc_library(
     deps = [
         "//common:files",
         "//common:status_macros",
+        "//common:system_failure",
         "@conda//:absl",
         "@conda//:crypto",
         "@conda//:zmq",

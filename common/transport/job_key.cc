@@ -21,6 +21,7 @@
 #include "absl/strings/strip.h"
 #include "common/files.h"
 #include "common/status_macros.h"
+#include "common/system_failure.h"
 
 namespace shoal {
 namespace {
@@ -33,11 +34,6 @@ uint8_t* Bytes(std::string& text) { return reinterpret_cast<uint8_t*>(text.data(
 bool IsOpenToEveryone(const std::string& path) {
   struct stat file;
   return stat(path.c_str(), &file) == 0 && (file.st_mode & (S_IROTH | S_IWOTH)) != 0;
-}
-
-absl::Status CannotWrite(const std::string& path) {
-  return absl::UnavailableError(
-      absl::StrCat(path, ": cannot write: ", std::generic_category().message(errno)));
 }
 
 }  // namespace
@@ -87,7 +83,7 @@ absl::StatusOr<std::string> JobKey::WriteBeside(const std::string& path) const {
   const std::string text = absl::StrCat(kPrefix, absl::BytesToHexString(secret_), "\n");
   std::string temporary = path + ".partial-XXXXXX";
   const int file = mkstemp(temporary.data());  // The file has mode 0600 from the start.
-  if (file < 0) return CannotWrite(path);
+  if (file < 0) return SystemFailure(path, "write", errno);
   absl::Status status;
   if (IsOpenToEveryone(temporary)) {
     status = absl::InvalidArgumentError(absl::StrCat(
@@ -95,7 +91,7 @@ absl::StatusOr<std::string> JobKey::WriteBeside(const std::string& path) const {
         ": this file system would let every user read the key; make one elsewhere with "
         "`shoal keygen FILE`, and give --key-file FILE"));
   } else if (write(file, text.data(), text.size()) != std::ssize(text) || fsync(file) != 0) {
-    status = CannotWrite(path);
+    status = SystemFailure(path, "write", errno);
   }
   close(file);
   if (status.ok()) return temporary;
@@ -113,7 +109,7 @@ absl::Status JobKey::WriteUnlessPresent(const std::string& path) const {
   ASSIGN_OR_RETURN(const std::string temporary, WriteBeside(path));
   const absl::Cleanup remover = [&] { unlink(temporary.c_str()); };
   if (link(temporary.c_str(), path.c_str()) == 0 || errno == EEXIST) return absl::OkStatus();
-  return CannotWrite(path);
+  return SystemFailure(path, "write", errno);
 }
 
 std::string JobKey::Token(uint64_t job) const {

@@ -64,9 +64,11 @@ cc_library(
     srcs = [
         "job.cc",
         "model_difference.cc",
+    ],
+    hdrs = [
+        "job.h",
         "model_difference.h",
     ],
-    hdrs = ["job.h"],
     deps = [
         "//common:chunk_layout",
         "//common:config",

@@ -12,6 +12,7 @@
 #include "common/status_macros.h"
 #include "common/text.h"
 #include "common/transport/address.h"
+#include "ps/coordinator/model_difference.h"
 
 namespace shoal {
 namespace {
@@ -247,7 +248,12 @@ void Coordinator::TakeResult(PeerId id, Peer& worker, const LeaseResult& result)
   }
 }
 
-absl::Status Coordinator::Resolve(const Offer& first) {
+absl::Status Coordinator::Resolve(Offer first) {
+  // The defaults of weight decay may have changed since the release with which the run began.
+  if (const std::optional<Manifest>& earlier = options_.earlier_manifest;
+      earlier && !FirstDifference(earlier->parameters, first.manifest.parameters)) {
+    first.manifest.parameters = earlier->parameters;
+  }
   ASSIGN_OR_RETURN(Job job, Job::Resolve(given_config_, first));
   if (options_.earlier_manifest) {
     RETURN_IF_ERROR(job.CheckContinues(*options_.earlier_manifest, options_.allowed_changes));

@@ -32,19 +32,21 @@ void Director::Advance(absl::Time now, absl::Duration awake) {
   now_ = now;
   awake_ = awake;
   if (!std::exchange(begun_, true)) BeginTerm();
-  if (winding_up() && !was_winding_up_ && !save_failure_.ok()) {
-    // Room may have been made since, and this is the last chance.
-    attempted_step_ = checkpoint_step_;
-    save_failure_ = absl::OkStatus();
-  }
+  ForgiveFailedSave();
   if (saver_) Save();
   auto may_go_on = [this] { return !winding_up() && disk_wait_.MayTry(awake_); };
   if (phase_ == Phase::kGathering && (conclusion_ || disk_wait_.MayTry(awake_))) Gather();
   if (phase_ == Phase::kFilling && may_go_on()) Fill();
   if (phase_ == Phase::kTraining && may_go_on()) Train();
   if (phase_ == Phase::kExporting && may_go_on()) Finish();
+  ForgiveFailedSave();  // The calls above may have concluded the job.
   if (placement_ && phase_ != Phase::kEnded && winding_up()) WindUp();
-  was_winding_up_ = winding_up();
+}
+
+void Director::ForgiveFailedSave() {
+  if (std::exchange(was_winding_up_, winding_up()) || !winding_up() || save_failure_.ok()) return;
+  attempted_step_ = checkpoint_step_;
+  save_failure_ = absl::OkStatus();
 }
 
 void Director::BeginTerm() {

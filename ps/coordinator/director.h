@@ -110,6 +110,9 @@ class Director {
   // Whether the job can go on: no export is under way, and none has failed.
   bool Export();
 
+  // When winding up begins, a checkpoint that has failed gets another try: room may have been made
+  // since, and this is the last chance.
+  void ForgiveFailedSave();
   void StartSave();
   void Save();
   bool CheckpointDue() const;
@@ -141,7 +144,7 @@ class Director {
   absl::Duration phase_began_;
   bool begun_ = false;
   bool has_trained_ = false;
-  bool was_winding_up_ = false;  // After the last Advance.
+  bool was_winding_up_ = false;  // As ForgiveFailedSave last saw it.
   std::optional<absl::Status> conclusion_;
 
   Commit last_commit_;

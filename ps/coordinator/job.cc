@@ -56,6 +56,25 @@ bool SameMeaning(const Manifest& a, const Manifest& b) {
   return meaning(a.export_files) == meaning(b.export_files);
 }
 
+// Scores of other data cannot be compared with those by which the best model so far was chosen.
+absl::Status CheckSameEvaluation(const Job& job, const Manifest& earlier,
+                                 const std::vector<std::string>& allowed_changes) {
+  const auto explains = [](const std::string& key) {
+    return key == "data.eval" || key == "train.best_metric" || ShapesSamples(key);
+  };
+  if (job.config.train.best_metric.empty() ||
+      job.manifest.eval_fingerprint == earlier.eval_fingerprint ||
+      std::ranges::any_of(allowed_changes, explains)) {
+    return absl::OkStatus();
+  }
+  return absl::InvalidArgumentError(
+      absl::StrCat(job.config.Place("data.eval"),
+                   ": its samples, or how they are scored, have changed since the run in ",
+                   job.config.output_dir,
+                   " chose its best model; restore them, or give --allow-change data.eval to "
+                   "choose among later steps only"));
+}
+
 std::string DescribeBest(const TrainConfig& train) {
   return absl::StrCat(
       "Best model: the one with the ", train.best_is == Direction::kLower ? "lowest " : "highest ",
@@ -140,7 +159,8 @@ absl::Status Job::CheckContinues(const Manifest& earlier,
                      ": with another seed, data.eval_fraction would hold out text that "
                      "the model was trained on; keep the seed, or give data.eval in its place"));
   }
-  if (SameTrainingData(manifest, earlier)) return absl::OkStatus();
+  if (SameTrainingData(manifest, earlier))
+    return CheckSameEvaluation(*this, earlier, allowed_changes);
   if (config.data.eval_fraction) {
     return absl::InvalidArgumentError(absl::StrCat(
         config.Place("data.train"), ": its samples have changed since the run in ",
@@ -159,9 +179,12 @@ absl::Status Job::CheckContinues(const Manifest& earlier,
         " has learnt; list them in that order in data.labels, and --allow-change data.labels"));
   }
   if (config.model.is_external()) {
+    const std::string change = manifest.train_samples == earlier.train_samples
+                                   ? "data_id is not what it was"
+                                   : absl::StrCat("num_samples is ", manifest.train_samples,
+                                                  ", and was ", earlier.train_samples);
     return absl::InvalidArgumentError(
-        absl::StrCat("num_samples is ", manifest.train_samples, ", and was ", earlier.train_samples,
-                     " when the run in ", config.output_dir,
+        absl::StrCat(change, " when the run in ", config.output_dir,
                      " began; choose another output_dir, or go on with --allow-change data.train"));
   }
   return absl::InvalidArgumentError(absl::StrCat(

@@ -12,6 +12,11 @@ bool Has(const ParameterList& list, const std::string& name) {
   return std::ranges::count(list.tensors(), name, &Parameter::name) > 0;
 }
 
+bool SameButForDecay(const Parameter& expected, Parameter found) {
+  found.decays = expected.decays;
+  return found == expected;
+}
+
 std::string Account(const Parameter& tensor, std::string_view fault) {
   return absl::StrCat("tensor ", tensor.name, ", which ", fault);
 }
@@ -31,7 +36,8 @@ std::string Fault(const Parameter& expected, const Parameter& found) {
 
 std::optional<std::string> FirstDifference(const ParameterList& expected,
                                            const ParameterList& found) {
-  const auto [ours, theirs] = std::ranges::mismatch(expected.tensors(), found.tensors());
+  const auto [ours, theirs] =
+      std::ranges::mismatch(expected.tensors(), found.tensors(), SameButForDecay);
   const bool ours_left = ours != expected.tensors().end();
   const bool theirs_left = theirs != found.tensors().end();
   if (ours_left && (!theirs_left || !Has(found, ours->name))) return Account(*ours, "is missing");

@@ -9,6 +9,7 @@
 namespace shoal {
 
 // For people, how `found` first differs from `expected`: "tensor head.bias, which is missing".
+// Whether a tensor decays by default is no difference: a run keeps what it began with.
 std::optional<std::string> FirstDifference(const ParameterList& expected,
                                            const ParameterList& found);
 

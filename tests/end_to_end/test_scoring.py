@@ -117,7 +117,9 @@ def test_a_best_model_by_another_threshold_does_not_stand(shoal):
     job = (shoal.text_job(), "task=multi_label", "train.best_metric=recall")
     shoal.train(*job, "train.max_steps=1", "data.threshold=0.01")
     longer = ("train.max_steps=2", "--allow-change=train.max_steps", "data.threshold=0.99")
-    assert shoal.train(*job, *longer).json("summary.json")["eval"]["recall"] == 0
+    assert "--allow-change data.eval" in shoal.start("train", *job, *longer).wait(2)
+    run = shoal.train(*job, *longer, "--allow-change=data.eval")
+    assert run.json("summary.json")["eval"]["recall"] == 0
 
 
 def test_eval_fraction_holds_out_the_same_rows_for_train_and_eval(shoal):

@@ -64,7 +64,9 @@ def test_buffers_and_frozen_and_unused_parameters(shoal, changes, record_propert
     ("precision", "dtype", "scale"), [("bf16", torch.bfloat16, 1), ("fp16", torch.float16, 64)]
 )
 def test_autocast(shoal, precision, dtype, scale, record_property):
-    settings = [f"train.precision={precision}", "train.loss_scale=64"]
+    settings = [f"train.precision={precision}"]
+    if precision == "fp16":
+        settings.append(f"train.loss_scale={scale}")
     run = train(shoal, "medley", WHOLE_STEPS, *settings)
     difference = peer.difference(run, "medley", dtype, scale)
     without = peer.difference(run, "medley")

@@ -13,13 +13,15 @@ namespace {
 
 using Json = nlohmann::json;
 
+constexpr int64_t kMaxFileBytes = int64_t{4} << 30;  // A long trace is the largest.
+
 // Calls `read` with the file's bytes. It may throw what the JSON library does.
 template <typename Reader>
 absl::Status Read(const std::string& path, const Reader& read) {
-  const absl::StatusOr<MappedFile> file = MappedFile::Open(path);
+  const absl::StatusOr<std::string> file = ReadFile(path, kMaxFileBytes);
   if (!file.ok()) return absl::DataLossError(file.status().message());
   try {
-    read(file->bytes());
+    read(std::string_view(*file));
   } catch (const Json::exception& error) {
     return absl::DataLossError(absl::StrCat(path, ": ", error.what()));
   }
