@@ -26,7 +26,7 @@ Holds a shard of a job's weights and updates it. Processes may start in any orde
   --listen HOST:PORT   where to listen; port 0 picks a free one. Default: 127.0.0.1:0, or with
                        --join, this machine's address on the way to the coordinator
   --advertise HOST     the name by which others reach this machine, if not that one
-  --key-file FILE      the job's key (default: $SHOAL_KEY_FILE, or the one that RUN_DIR names)
+  --key-file FILE      the job's key (default: $SHOAL_KEY_FILE, else RUN_DIR's, else your own)
   --make-key           if no key is given, keep one in output_dir/job.key, as `shoal train` does
   --metrics [HOST:]PORT   serve /metrics and /healthz; on loopback unless HOST is given
   --name NAME          shown for this process by `shoal status --json`

@@ -68,13 +68,6 @@ absl::Status TakeUserKey(const std::string& run_dir, Protection& protection) {
 
 }  // namespace
 
-absl::Status CheckMayListenWithoutKey(const Config& config) {
-  if (config.cluster.security == Security::kNone) return absl::OkStatus();
-  return absl::InvalidArgumentError(
-      "listening beyond loopback needs a key: make one with `shoal keygen FILE` and give every "
-      "process --key-file FILE, or set cluster.security to none on a network that you trust");
-}
-
 absl::StatusOr<Protection> Protection::Choose(const Config& config, const KeyFlags& flags,
                                               bool on_loopback) {
   const std::optional<Security> wanted = config.cluster.security;

@@ -34,9 +34,6 @@ struct Protection {
   std::string Describe(const std::string& run_dir, bool on_loopback) const;
 };
 
-// Fails if a job without a key may not be reached from other machines.
-absl::Status CheckMayListenWithoutKey(const Config& config);
-
 }  // namespace shoal
 
 #endif  // PS_PROTECTION_H_

@@ -64,10 +64,6 @@ struct ShardServer {
         ShardAddresses::Choose(*node->config(), node->access(), flags, followed);
     if (!addresses.ok()) return first_time ? addresses.status() : absl::OkStatus();
     if (first_time) on_wildcard = addresses->listen.IsWildcard();
-    if (first_time && node->access().security == Security::kNone &&
-        !addresses->listen.IsLoopback()) {
-      RETURN_IF_ERROR(CheckMayListenWithoutKey(*node->config()));
-    }
     return Listen(*addresses, node->access());
   }
 

@@ -234,7 +234,9 @@ class Shoal:
 
     def spawn(self, command, environment=None):
         output = self.folder / f"output-{len(self.processes)}.txt"
-        self.processes.append(Process(command, output, environment or {}))
+        # A server that is started by hand makes its user's key, which must not be the real one.
+        home = {"XDG_CONFIG_HOME": str(self.folder / "config")}
+        self.processes.append(Process(command, output, home | (environment or {})))
         return self.processes[-1]
 
     def run(self, name="run"):

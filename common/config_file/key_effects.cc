@@ -59,11 +59,7 @@ std::vector<Condition> MakeConditions() {
        "a model that has batch norm",
        [](const Config& c) { return c.model.has_batch_norm(); }},
 
-      {{"data.max_length"}, "task", "a task on text", ReadsText},
-      {{"data.encoding"},
-       "task",
-       "a task on text, or a file in data.labels",
-       [](const Config& c) { return ReadsText(c) || !c.data.labels_file.empty(); }},
+      {{"data.max_length", "data.encoding"}, "task", "a task on text", ReadsText},
       {{"data.text", "data.label", "data.id"},
        "task",
        "a task whose data has columns or fields",

@@ -234,7 +234,8 @@ std::vector<ConfigKey> MakeKeys() {
       KEY(data.label, kShapesResult, Columns()),
       KEY(data.label_separator, kShapesResult, Separator()),
       Labels(),
-      KEY(data.first_label, kShapesResult, Optional(Integer(0, 1))),
+      // A resume compares the labels themselves.
+      KEY(data.first_label, kShapesSpeed, Optional(Integer(0, 1))),
       KEY(data.id, kShapesSpeed, Text()),
       KEY(data.format, kShapesResult,
           Choice<DataFormat>({"auto", "tsv", "idx", "csv", "jsonl", "conll", "squad", "text",

@@ -23,7 +23,7 @@ constexpr std::string_view kUsage = R"(Usage: shoal status RUN_DIR|HOST:PORT [--
 
 Shows a job's step, rate and time left, each server and worker, and who is being waited for.
 
-  --key-file FILE   the job's key (default: $SHOAL_KEY_FILE, or the one that RUN_DIR names)
+  --key-file FILE   the job's key (default: $SHOAL_KEY_FILE, else RUN_DIR's, else your own)
 )";
 
 constexpr absl::Duration kPatience = absl::Seconds(5);

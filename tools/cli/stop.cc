@@ -26,7 +26,7 @@ Stops a job with a checkpoint, from which the same `shoal train` resumes, and wa
 
   --finish          end it as if its last step were done: evaluate, and export the model
   --wait SECONDS    how long to wait for the end (default: 600)
-  --key-file FILE   the job's key (default: $SHOAL_KEY_FILE, or the one that RUN_DIR names)
+  --key-file FILE   the job's key (default: $SHOAL_KEY_FILE, else RUN_DIR's, else your own)
 
 Exit status: 0 the checkpoint or the model is there; 2 bad input or key; 1 anything else.
 )";

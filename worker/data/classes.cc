@@ -209,10 +209,6 @@ absl::Status Classes::Unknown(std::string_view label, std::string_view place) co
                     advice);
 }
 
-bool Classes::DifferFrom(const std::vector<std::string>& model_names) const {
-  return !model_names.empty() && model_names.front() != kUnnamedClass && model_names != names_;
-}
-
 std::string Classes::Note() const {
   std::string note = absl::StrCat(size(), " classes (", source_, "): ", Listed(names_));
   std::vector<std::string> merged;

@@ -54,9 +54,6 @@ class Classes {
   // The error for a label at `place` that Find does not know.
   absl::Status Unknown(std::string_view label, std::string_view place) const;
 
-  // Whether `model_names` are real names, and not these in this order.
-  bool DifferFrom(const std::vector<std::string>& model_names) const;
-
   // A line for start-up.
   std::string Note() const;
 

@@ -135,7 +135,9 @@ absl::StatusOr<TokenFile> OpenCorpus(const Corpus& corpus, const TokenizerSpec& 
   }
   absl::StatusOr<TokenFile> file = LockAndBuild(corpus, tokenizer, path, key, options);
   // Faults in the text are InvalidArgument, so these are the cache's.
-  if (!absl::IsUnavailable(file.status())) return file;
+  if (!absl::IsUnavailable(file.status()) && !absl::IsResourceExhausted(file.status())) {
+    return file;
+  }
   return absl::UnavailableError(
       absl::StrCat(Printable(file.status().message()), "; the tokens of ", ShortName(corpus),
                    " need a data.cache_dir that can be written and has room"));

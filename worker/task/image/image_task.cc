@@ -56,6 +56,9 @@ absl::StatusOr<Classes> ChooseClasses(const Config& config, const ImageModelSour
 }
 
 absl::StatusOr<RowLabels> ClassesOfImages(const ImageSet& set, const Classes& classes) {
+  SeenLabels seen;
+  for (const auto& [name, place] : set.labels) seen.emplace(name, place);
+  RETURN_IF_ERROR(classes.CheckSpellings(seen));
   std::vector<int32_t> class_of;
   for (const auto& [name, place] : set.labels) {
     const std::optional<int32_t> index = classes.Find(name);
