@@ -28,6 +28,7 @@ constexpr absl::Duration kFirstWaitReport = absl::Seconds(15);
 constexpr int kStepsBeforeWaitReport = 5;
 constexpr size_t kMostAwaitedNamed = 8;
 constexpr int kMostStopRequesters = 1024;
+constexpr absl::Duration kTrainingWorthKeeping = absl::Minutes(1);
 // What all workers together may have under way with a server.
 constexpr int64_t kServerCreditBytes = 32 << 20;
 
@@ -242,10 +243,22 @@ void Coordinator::TakeResult(PeerId id, Peer& worker, const LeaseResult& result)
     if (verdict.ok()) {
       leases_.AddWorker(newcomer, /*warm=*/true);
     } else {
-      Refuse(newcomer, *roster_.Find(newcomer), verdict);
-      RecordMembers();
+      OnOtherData(newcomer, verdict);
     }
   }
+}
+
+void Coordinator::OnOtherData(PeerId id, const absl::Status& verdict) {
+  const Peer& worker = *roster_.Find(id);
+  if (!worker.is_supervised()) {
+    Refuse(id, worker, verdict);
+    return RecordMembers();
+  }
+  // The job's own command gives its workers different data, so nothing shows whose is right. The
+  // first few steps are better trained again, once that is mended, than resumed.
+  const double trained_seconds = director_.last_commit().position.seconds;
+  director_.Conclude({verdict.code(), absl::StrCat(worker.Name(), ": ", verdict.message())},
+                     /*checkpoint=*/absl::Seconds(trained_seconds) > kTrainingWorthKeeping);
 }
 
 absl::Status Coordinator::Resolve(Offer first) {

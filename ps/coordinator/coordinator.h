@@ -72,6 +72,7 @@ class Coordinator : public Node, private Director::Stage {
   void OnStopRequest(const StopRequest& request);
   void OnGoodbye(PeerId id, const Goodbye& goodbye);
   void TakeResult(PeerId id, Peer& worker, const LeaseResult& result);
+  void OnOtherData(PeerId id, const absl::Status& verdict);
   absl::Status Resolve(Offer first);
   void Admit(PeerId id, Peer& worker, const Offer& offer);
   void Refuse(PeerId id, const Peer& peer, const absl::Status& reason);

@@ -82,9 +82,9 @@ std::vector<PeerId> Roster::Collectors(const Lease& lease) const {
   }
   const auto first = peers_.find(first_server_);
   std::ranges::stable_sort(collectors, std::greater(), [&](PeerId id) {
-    const Hello& hello = peers_.at(id).hello;
-    return std::pair(hello.name.starts_with("worker-"),
-                     first != peers_.end() && hello.host == first->second.hello.host);
+    const Peer& peer = peers_.at(id);
+    return std::pair(peer.is_supervised(),
+                     first != peers_.end() && peer.hello.host == first->second.hello.host);
   });
   return collectors;
 }

@@ -43,9 +43,11 @@ absl::Duration StuckWatch::Limit(const Worker& worker, bool job_done) const {
   }
   if (timeout_) return *timeout_;
   const std::optional<absl::Duration> longest = Longest(*worker.lease);
+  absl::Duration least = worker.warm ? kLeastLimit : kLeastLimitWhileCold;
+  // A script's last evaluation may well be a thorough one, after many quick ones.
+  if (!longest || worker.lease->kind == LeaseKind::kEvaluate) least = kUnmeasuredLimit;
   const absl::Duration limit =
-      longest ? std::max(kTimesLongest * *longest, worker.warm ? kLeastLimit : kLeastLimitWhileCold)
-              : kUnmeasuredLimit;
+      std::max(kTimesLongest * longest.value_or(absl::ZeroDuration()), least);
   return SameRound(*worker.lease, last_stuck_) ? limit * leniency_ : limit;
 }
 

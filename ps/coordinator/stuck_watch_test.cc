@@ -29,6 +29,7 @@ TEST(StuckWatch, TheLimitFollowsEarlierLeasesAndDoublesWhenARoundSticksAgain) {
   EXPECT_EQ(SecondsUntilStuck(watch, kWarm, Train(2, 10)), 241);
   EXPECT_EQ(SecondsUntilStuck(watch, kWarm, Train(3, 100)), 201);
   EXPECT_EQ(SecondsUntilStuck(watch, kCold, Train(4, 10)), 601);
+  watch.OnResult(kWarm, {.lease = {1, LeaseKind::kEvaluate, 3, 0, 1, 1}, .compute_seconds = 1});
   EXPECT_EQ(SecondsUntilStuck(watch, kWarm, {1, LeaseKind::kEvaluate, 4, 0, 1, 1}), 3601);
   EXPECT_EQ(SecondsUntilStuck(watch, kWarm, {1, LeaseKind::kCollect, 4, 0, 1, 1}, true), 13);
 }

@@ -284,6 +284,21 @@ with shoal.join(model, 8) as job:
     assert own.run.steps()[-1] > steps[0]
 
 
+def test_a_job_whose_own_workers_have_different_data_is_refused(shoal):
+    text = """
+import os, torch, shoal
+torch.manual_seed(0)
+model = torch.nn.Linear(3, 1)
+rows = torch.randn(8, 3, generator=torch.Generator().manual_seed(os.getpid()))
+with shoal.join(model, 8) as job:
+    for batch in job:
+        job.backward(model(rows[batch.indices]).square().sum(), count=len(batch.indices))
+"""
+    own = start_script(shoal, text, "cluster.workers=2", "train.epochs=100000", "optimizer.lr=1e-6")
+    assert "its data or its script is not the job's" in own.process.wait(2)
+    assert not (own.run.path / "model").exists()
+
+
 def test_a_stuck_worker_takes_its_loaders_with_it(shoal):
     text = """
 import json, multiprocessing, time, torch, shoal

@@ -104,7 +104,8 @@ def _refuse_trained(slot: Slot) -> Refusal:
         )
     return Refusal(
         f"the script or a layer has written into the trained parameter {slot.name}, and the "
-        "servers would lose that. To keep it within bounds, set optimizer.groups: "
+        "servers would lose that. To keep it within bounds, remove the write and set "
+        "optimizer.groups: "
         f"[{{match: {slot.name}, clamp: [LOW, HIGH]}}]. Else undo the write before the batch ends, "
         "compute the changed value in the forward pass, or register the tensor as a buffer"
     )
