@@ -339,7 +339,6 @@ void Coordinator::Remove(PeerId id, const std::string& what_happened, bool faile
     Say(absl::StrCat(peer->Name(), " ", what_happened));
   }
   if (!peer->is_server()) last_worker_was_lost_ = false;
-  const std::string name = peer->Name();
   const auto suspect = Forget(id, failed && !peer->transferring);
   director_.OnServerLost(id);
   if (director_.conclusion()) return;
@@ -348,7 +347,7 @@ void Coordinator::Remove(PeerId id, const std::string& what_happened, bool faile
   // Without memory the samples are beside the point, and would bury the advice.
   const bool out_of_memory = absl::StrContains(what_happened, "no memory for a micro-batch");
   director_.Conclude(absl::AbortedError(absl::StrCat(
-      name, " ", what_happened, "; ", Counted(suspect->failures, "worker"), " died on ",
+      "a worker ", what_happened, "; ", Counted(suspect->failures, "worker"), " died on ",
       out_of_memory ? Job::Summary(suspect->lease) : resolved_->Describe(suspect->lease),
       " (cluster.max_lease_failures)")));
 }

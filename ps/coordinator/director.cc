@@ -173,9 +173,12 @@ void Director::Train() {
     if (asked_ending_->step == kStepAtHand) asked_ending_->step = std::max<int64_t>(step(), 1);
     sequencer_->EndAt(*asked_ending_);
   }
-  // The weights are sound, so a checkpoint lets the user go on after a look at the cause.
-  if (const absl::Status share = sequencer_->CheckSkippedShare(); !share.ok()) {
-    return Conclude(share, /*checkpoint=*/last_commit_.position.skipped_in_a_row <= 1);
+  // A finite step shows that the weights are sound, so a checkpoint lets the user go on after a
+  // look at the cause. Skipped steps in a row have a limit of their own.
+  const bool sound = last_commit_.position.skipped_in_a_row == 0;
+  if (sound || step() >= sequencer_->ending().step) {
+    const absl::Status share = sequencer_->CheckSkippedShare();
+    if (!share.ok()) return Conclude(share, /*checkpoint=*/sound);
   }
   DataCheck& check = context_.data_check;
   sequencer_->OpenRounds(now_, /*in_lockstep=*/check.WantsStep(awake_));

@@ -51,7 +51,7 @@ LAYOUTS = {
     "stsb": table(
         "index|genre|filename|year|old_index|source1|source2|sentence1|sentence2|score",
         "0|main-news|headlines|2016|0001|none|none|" + PAIR + "|{}",
-        *["3.800", "0"],
+        *["3.800", "0.000"],
     ),
     "qqp": table("id|qid1|qid2|question1|question2|is_duplicate", "1|2|3|" + PAIR + "|{}", 1, 0),
     "mnli": table(

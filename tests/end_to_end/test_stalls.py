@@ -27,10 +27,10 @@ def test_a_job_that_skips_many_steps_fails_though_none_are_in_a_row(shoal):
     job = [config, "task=regression", "data.eval=", "data.shuffle=false"]
     job += ["train.global_batch_size=2", "train.max_steps=40"]
     output = shoal.start("train", *job).wait(1)
-    assert "not finite in 3 steps up to step 9" in output
+    assert "not finite in 3 steps up to step 10" in output
     assert "train.max_skipped_fraction (0.05) of the job's 40 steps" in output
     assert not (shoal.run().path / "model").exists()
-    assert shoal.run().checkpoints() == [9]
+    assert shoal.run().checkpoints() == [10]
 
     summary = shoal.train(*job, "train.max_skipped_fraction=0.25").json("summary.json")
     assert (summary["steps"], summary["skipped_steps"]) == (30, 10)

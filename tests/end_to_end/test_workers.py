@@ -109,5 +109,7 @@ def test_a_long_lease_is_no_death_and_a_deadly_one_is_named(shoal):
         os.kill(victim, signal.SIGKILL)
     output = train.wait(1)
     assert "was silent" not in output
-    assert "error: 2 workers died on these samples of data.train in step 1" in output
+    assert (
+        "error: a worker is gone; 2 workers died on these samples of data.train in step 1" in output
+    )
     assert "counted from 0: 0, 1, 2, " in output

@@ -111,7 +111,7 @@ TEST_F(TextTaskTest, SeveralFilesAreOneDataSet) {
 TEST_F(TextTaskTest, PointsOutALabelThatOneRowHas) {
   std::string content = "x\ty\tlabel\n";
   for (int row = 0; row < 20; ++row) absl::StrAppend(&content, "a\tb\t", row % 2, "\n");
-  folder_.Write("train.tsv", content + "Total\t\t7\n");
+  folder_.Write("train.tsv", content + "a\tb\t7\n");
   EXPECT_THAT(LoadTask(config_).value().notes,
               Contains(HasSubstr("train.tsv:22: no other row has label \"7\"")));
 }

@@ -43,10 +43,10 @@ void AwaitOrphans() {
 
 // Without the list of samples that workers died on: in a sweep, it is the size that kills them.
 std::string Cause(std::string_view ending) {
-  constexpr std::string_view kLast = "; the last one ";
-  const size_t last = ending.find(kLast);
-  if (last == std::string_view::npos) return std::string(absl::StripPrefix(ending, "failed: "));
-  return absl::StrCat("a worker ", ending.substr(last + kLast.size()));
+  if (const size_t deaths = ending.rfind(" died on "); deaths != std::string_view::npos) {
+    ending = ending.substr(0, ending.rfind("; ", deaths));
+  }
+  return std::string(absl::StripPrefix(ending, "failed: "));
 }
 
 // Returns its peak memory.
