@@ -51,8 +51,9 @@ absl::StatusOr<StepPlan> StepPlan::Create(const Config& config, int64_t samples)
                                    "; an epoch is ", Counted(samples - left_out, "sample"), " in ",
                                    Counted(plan.steps_per_epoch_, "step"),
                                    train.drop_last ? " of " : " of up to ", plan.batch_size_);
-  if (left_out > 0)
+  if (left_out > 0) {
     absl::StrAppend(&plan.description_, ", and train.drop_last leaves out ", left_out);
+  }
   return plan;
 }
 

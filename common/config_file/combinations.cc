@@ -106,8 +106,9 @@ void ResolveDependentKeys(Config& config) {
   if (config.data.eval_fraction == 0) config.data.eval_fraction.reset();
   if (config.purpose != Purpose::kTrain) AdaptToScoring(config);
   TrainConfig& train = config.train;
-  if (!train.best_metric.empty() && !train.best_is)
+  if (!train.best_metric.empty() && !train.best_is) {
     train.best_is = KnownDirection(train.best_metric);
+  }
   if (config.model.has_batch_norm() && !train.micro_batch_size) {
     // Fewer samples would make the statistics noisy.
     train.micro_batch_size = std::min<int64_t>(train.global_batch_size, 32);

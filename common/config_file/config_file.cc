@@ -82,8 +82,9 @@ void ResetKeysThatEarlierReleaseIgnored(Config& config) {
     config.optimizer.lr_end.reset();
   }
   for (const char* field : kIgnoredModelFields) {
-    if (IsSetInFile(config, absl::StrCat(kModelConfig, ".", field)))
+    if (IsSetInFile(config, absl::StrCat(kModelConfig, ".", field))) {
       config.model.config.erase(field);
+    }
   }
   ResetIdleKeys(config, [&](std::string_view key) { return IsSetInFile(config, key); });
 }

@@ -24,8 +24,9 @@ constexpr size_t kSliceBytes = 64 << 10;
 // Empty if `bytes` start with no byte-order mark.
 std::string_view EncodingOfMark(std::string_view bytes) {
   UErrorCode error = U_ZERO_ERROR;
-  const auto length = static_cast<int32_t>(std::min(bytes.size(), kLongestCharacter));
-  const char* const found = ucnv_detectUnicodeSignature(bytes.data(), length, nullptr, &error);
+  const std::string_view start = bytes.substr(0, kLongestCharacter);
+  const char* const found = ucnv_detectUnicodeSignature(
+      start.data(), static_cast<int32_t>(start.size()), nullptr, &error);
   // ICU also knows signatures, such as UTF-7's, with which ordinary text may begin.
   for (const std::string_view name : {"UTF-8", "UTF-16LE", "UTF-16BE", "UTF-32LE", "UTF-32BE"}) {
     if (found != nullptr && name == found) return name;

@@ -57,7 +57,7 @@ absl::StatusOr<std::optional<Commit>> DiskArchive::OpenNewest() {
   for (const int64_t step : steps) {
     const std::string path = CheckpointPath(run_dir, step);
     absl::StatusOr<Checkpoint> checkpoint = Checkpoint::Open(path);
-    const absl::Status status = checkpoint.status();
+    absl::Status status = checkpoint.status();
     if (status.ok() && AreOfOneRun(checkpoint->index().runs, options_.runs)) {
       return opened_.emplace(*std::move(checkpoint)).index().commit;
     }

@@ -159,8 +159,9 @@ absl::Status Job::CheckContinues(const Manifest& earlier,
                      ": with another seed, data.eval_fraction would hold out text that "
                      "the model was trained on; keep the seed, or give data.eval in its place"));
   }
-  if (SameTrainingData(manifest, earlier))
+  if (SameTrainingData(manifest, earlier)) {
     return CheckSameEvaluation(*this, earlier, allowed_changes);
+  }
   if (config.data.eval_fraction) {
     return absl::InvalidArgumentError(absl::StrCat(
         config.Place("data.train"), ": its samples have changed since the run in ",

@@ -73,8 +73,9 @@ std::vector<double> AllKernelResults() {
       AdamwUpdate(kAdamw, gradient, before, after);
       SgdUpdate(kSgd, gradient, before, after);
     }
-    for (const auto* array : {&w, &m, &v})
+    for (const auto* array : {&w, &m, &v}) {
       results.insert(results.end(), array->begin(), array->end());
+    }
   }
   return results;
 }

@@ -224,7 +224,7 @@ absl::StatusOr<std::string> FolderLock::Locate() const {
   Renew();
   if (!lost_ && IsInPlace()) return path_;
   std::error_code error;
-  const std::string moved =
+  std::string moved =
       std::filesystem::read_symlink(absl::StrCat("/proc/self/fd/", folder_.number()), error);
   if (!error && IsHeld() && PathExists(absl::StrCat(moved, "/", name_))) return moved;
   return absl::AbortedError(path_ +

@@ -157,7 +157,7 @@ absl::StatusOr<std::string> ModelOfRun(const std::string& run_dir, const std::st
     return run_dir + "/model";
   }
   ASSIGN_OR_RETURN(const std::optional<Index> run, EarlierJob(run_dir));
-  const std::string copy = PlaceForCopy(scoring_dir);
+  std::string copy = PlaceForCopy(scoring_dir);
   const std::string_view reason =
       IsInState(run_dir, JobState::kFinished) ? "The run has no export" : "The run is not done";
   if (run) {

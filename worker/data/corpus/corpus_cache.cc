@@ -117,7 +117,7 @@ absl::StatusOr<TokenFile> LockAndBuild(const Corpus& corpus, const TokenizerSpec
     unlink(path.c_str());
   }
   RemoveLeftovers(options.folder);
-  const absl::Status built = Build(corpus, tokenizer, path, key, lock, options);
+  absl::Status built = Build(corpus, tokenizer, path, key, lock, options);
   // A builder that finished first may have removed this one's file, whose work it has done.
   if (!built.ok() && !(absl::IsUnavailable(built) && PathExists(path))) return built;
   RemoveLeftovers(options.folder);

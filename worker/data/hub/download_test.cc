@@ -119,8 +119,9 @@ TEST(RequestedPauseTest, ReadsBothHeaders) {
   EXPECT_EQ(pause(429, "\"resolvers\";r=10;t=55", "7"), absl::Seconds(7));
   EXPECT_EQ(pause(503, "\"resolvers\";r=0;t=55", "7"), absl::Seconds(7));
   EXPECT_EQ(pause(429, "", "Wed, 21 Oct 2015 07:28:00 GMT"), absl::ZeroDuration());
-  for (const char* after : {"", "-1", "soon", "1e9"})
+  for (const char* after : {"", "-1", "soon", "1e9"}) {
     EXPECT_EQ(pause(429, "", after), std::nullopt);
+  }
 }
 
 TEST_F(DownloadTest, GivesUpAndLeavesNoFile) {

@@ -218,8 +218,9 @@ class HubFolder final : public ModelFolder {
   }
 
   std::string_view NeededToken() const {
-    if (settings_.token_is_disabled)
+    if (settings_.token_is_disabled) {
       return "a token, which HF_HUB_DISABLE_IMPLICIT_TOKEN withholds";
+    }
     return settings_.http.token.empty() ? "HF_TOKEN" : "a token that may read it in HF_TOKEN";
   }
 

@@ -29,8 +29,9 @@ TEST(LabelListTest, ReadsListsAsProgramsPrintThem) {
   EXPECT_THAT(SplitLabelList("[a],[b]", ","), ElementsAre("[a]", "[b]"));
   EXPECT_THAT(SplitLabelList("[3.1, 3.10]", ","), ElementsAre("3.1", "3.10"));
   EXPECT_THAT(SplitLabelList("(other)", ","), ElementsAre("(other)"));
-  for (const char* cell : {"", "[]", "[ ]", "()", "set()"})
+  for (const char* cell : {"", "[]", "[ ]", "()", "set()"}) {
     EXPECT_THAT(SplitLabelList(cell, ","), IsEmpty());
+  }
 }
 
 TEST(LabelCensusTest, TheCommonestSpellingNamesAClass) {

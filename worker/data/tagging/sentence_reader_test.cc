@@ -130,7 +130,7 @@ TEST_F(SentenceReaderTest, ReadsConllu) {
                             row("2", "le", "DET") + row("2.1", "va", "VERB") + row("3", "#", "SYM");
   const std::string second = row("1", "10 000", "NUM");
   for (const char* between : {"\n", "\n\uFEFF# newdoc\n", ""}) {
-    EXPECT_EQ(Show(first + between + second), "(à|le|#)(ADP|DET|SYM)(10 000)(NUM)");
+    EXPECT_EQ(Show(absl::StrCat(first, between, second)), "(à|le|#)(ADP|DET|SYM)(10 000)(NUM)");
   }
   EXPECT_THAT(Read(first + row("4-May", "du", "_")), IsBadInput("dev:7: \"4-May\" is not an ID"));
   EXPECT_THAT(Read(first + row("4", "a", "_")), IsBadInput("dev:7: the tag is empty"));

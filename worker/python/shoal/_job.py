@@ -91,7 +91,11 @@ class Job:
             return
         self._leases = None
         atexit.unregister(self._close_at_exit)
-        self._cleanup.__exit__(None if error is None else type(error), error, None)
+        if error is None:
+            self._cleanup.close()
+        else:
+            # contextlib gives the error the traceback that it is passed.
+            self._cleanup.__exit__(type(error), error, error.__traceback__)
 
     def __iter__(self) -> Iterator[Batch]:
         if self._iterated or self._leases is None:

@@ -44,8 +44,10 @@ absl::Status CheckConvnetFits(const Config& config, const ImageSet& set, ImageSi
                     DescribeImages(input));
 }
 
-absl::StatusOr<Classes> ChooseClasses(const Config& config, const ImageModelSource& source,
+absl::StatusOr<Classes> ChooseClasses(Config config, const ImageModelSource& source,
                                       const ImageSet& set) {
+  // IDX and CIFAR count their classes from 0, whether or not a file has the first one.
+  if (set.hashes.empty() && !config.data.first_label) config.data.first_label = 0;
   SeenLabels seen;
   for (const ImageSet::Label& label : set.labels) seen.emplace(label.name, label.place);
   const bool takes_published = !set.published_classes.empty() &&
