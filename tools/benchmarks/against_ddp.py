@@ -45,7 +45,7 @@ MODELS = {
     "distilgpt2": ({"n_layer": 6}, 2, 128, 8),
     "small": ({"n_layer": 4, "n_embd": 256, "n_head": 4, "vocab_size": 8192}, 8, 128, 30),
 }
-Run = collections.namedtuple("Run", ["step_seconds", "worker_bytes", "all_bytes"])
+Run = collections.namedtuple("Run", ["step_seconds", "worker_bytes", "all_bytes", "check_share"])
 BASELINE = "The baseline"
 AVERAGES: dict[str, Callable[[list[float]], float]] = {
     "mean": statistics.fmean,
@@ -73,9 +73,15 @@ def be_shoal_worker(name: str) -> None:
 
     model, data = make_work(name)
     with shoal.join(model, num_samples=len(data)) as job:
+        marks = []
         for batch in job:
+            if batch.step > WARM_UP:
+                # A baseline may be a release without checks.
+                marks.append((getattr(job, "check_seconds", 0.0), time.monotonic()))
             rows = data[batch.indices]
             job.backward(summed_loss(model, rows), count=rows[:, 1:].numel())
+    checking, elapsed = (last - first for first, last in zip(marks[0], marks[-1], strict=True))
+    (job.output_dir / f"{os.getpid()}.check-share").write_text(str(checking / elapsed))
 
 
 def be_ddp_rank(name: str, folder: Path, rank: int) -> None:
@@ -134,8 +140,9 @@ def run_shoal(shoal: Path, name: str, transport: str) -> Run:
             watch(servers, job.pids("servers"))
         job.finish()
         times = [line["time"] for line in job.metrics()]
+        check_share = max(float(file.read_text()) for file in Path(folder).rglob("*.check-share"))
     total = sum(workers.values()) + sum(servers.values())
-    return Run(timed_steps(times), max(workers.values()), total)
+    return Run(timed_steps(times), max(workers.values()), total, check_share)
 
 
 def run_ddp(name: str) -> Run:
@@ -150,7 +157,7 @@ def run_ddp(name: str) -> Run:
             time.sleep(0.05)  # As long as the look at Shoal's servers takes.
         ranks.result()
         times = json.loads((Path(folder) / "times-0.json").read_text())
-    return Run(timed_steps(times), max(peaks.values()), sum(peaks.values()))
+    return Run(timed_steps(times), max(peaks.values()), sum(peaks.values()), 0.0)
 
 
 def columns(runs: list[Run]) -> tuple[list[float], list[float], list[float]]:
@@ -194,6 +201,8 @@ def compare(shoal: Path, baseline: Path | None, name: str, repeats: int) -> None
                 f"all processes' memory {spread(ratios(total, ddp[2]), 2)}",
                 flush=True,
             )
+    shares = [100 * run.check_share for run in runs["Shoal"]]
+    print(f"  The checks of the script take {spread(shares, 2)} % of Shoal's step")
     if baseline:
         print_cost(runs["Shoal"], runs[BASELINE])
 

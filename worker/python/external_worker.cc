@@ -40,7 +40,7 @@ absl::StatusOr<bool> ExternalWorker::Join(const Target& target) {
                                          .interrupted = [this] { return interrupted_.load(); }}));
   if (!client_) return false;
   if (config().model.is_external()) return true;
-  const absl::Status other_job = absl::InvalidArgumentError(
+  absl::Status other_job = absl::InvalidArgumentError(
       absl::StrCat("the job's model.type is ", ModelTypeName(config().model.type),
                    ", and shoal.join needs external"));
   // The job is not this script's, so the refusal must not end it.

@@ -102,6 +102,7 @@ Json FixedArguments(ImageFamily family, size_t stages) {
 
 const Json& TimmInputSection(const Json& fields) {
   const bool is_flat = !fields.contains("pretrained_cfg") && fields.contains("architecture");
+  // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): a section is a part of `fields`.
   return is_flat ? fields : Member(fields, "pretrained_cfg");
 }
 
