@@ -48,7 +48,9 @@ def test_a_bug_in_the_loop_gives_one_traceback(shoal, train):
 def test_a_refusal_ends_the_job_with_status_2(train):
     output = train("loss = model(x).mean()", "cluster.workers=2").wait(2)
     assert output.count("Traceback") <= 1
-    assert "mean" in output.splitlines()[-1]
+    # The workers' own lines may come before or after the job's.
+    (verdict,) = (line for line in output.splitlines() if line.startswith("error: "))
+    assert "mean" in verdict
 
 
 @pytest.mark.parametrize("body", ["break", "raise SystemExit(0)", "os._exit(0)"])
