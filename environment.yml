@@ -12,10 +12,13 @@ dependencies:
   - sysroot_linux-64=2.28
   # Libraries
   - capnproto=1.5.0
+  - cli11=2.7.2
   - cppzmq=4.11.0
   - icu=78.3
   - libabseil=20260107.1
+  - libarchive=3.8.7=lgpl_*
   - libcurl=8.23.0
+  - libexif=0.6.26
   - libhwy=1.4.0
   - libjpeg-turbo=3.2.0
   - libpng=1.6.59
