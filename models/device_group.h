@@ -11,7 +11,7 @@
 #include "absl/types/span.h"
 #include "models/device.h"
 #include "models/fixed_point_sum.h"
-#include "models/flat_range.h"
+#include "common/tensors/flat_range.h"
 #include "models/flow.h"
 
 namespace shoal {

@@ -5,7 +5,7 @@
 
 #include <cstdint>
 
-#include "common/philox.h"
+#include "common/base/philox.h"
 
 namespace shoal {
 

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "models/flat_range.h"
+#include "common/tensors/flat_range.h"
 
 namespace shoal {
 

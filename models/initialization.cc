@@ -6,7 +6,7 @@
 #include <numbers>
 
 #include "absl/log/check.h"
-#include "common/philox.h"
+#include "common/base/philox.h"
 
 namespace shoal {
 namespace {

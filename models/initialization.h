@@ -6,7 +6,7 @@
 #include <cstdint>
 
 #include "absl/types/span.h"
-#include "common/parameters.h"
+#include "common/tensors/parameters.h"
 
 namespace shoal {
 

@@ -1,6 +1,6 @@
 #include "models/layers.h"
 
-#include "common/philox.h"
+#include "common/base/philox.h"
 
 namespace shoal {
 

@@ -7,9 +7,9 @@
 #include <vector>
 
 #include "absl/log/check.h"
-#include "common/parameters.h"
+#include "common/tensors/parameters.h"
 #include "models/device.h"
-#include "models/flat_range.h"
+#include "common/tensors/flat_range.h"
 #include "models/model.h"
 
 namespace shoal {

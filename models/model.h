@@ -6,10 +6,10 @@
 #include <optional>
 
 #include "absl/types/span.h"
-#include "common/parameters.h"
+#include "common/tensors/parameters.h"
 #include "models/batch.h"
 #include "models/device.h"
-#include "models/flat_range.h"
+#include "common/tensors/flat_range.h"
 #include "models/flow.h"
 #include "models/outputs.h"
 

@@ -1,7 +1,7 @@
 #include "ps/addresses.h"
 
 #include "absl/strings/str_cat.h"
-#include "common/status_macros.h"
+#include "common/base/status_macros.h"
 
 namespace shoal {
 namespace {

@@ -4,13 +4,13 @@
 #include <cstdlib>
 
 #include "absl/strings/str_cat.h"
-#include "common/config_file/config_file.h"
-#include "common/files.h"
-#include "common/monitor/metrics_server.h"
-#include "common/process/arguments.h"
-#include "common/process/process.h"
-#include "common/status_macros.h"
-#include "common/transport/afterwards.h"
+#include "common/config/file/config_file.h"
+#include "common/base/files.h"
+#include "common/base/monitor/metrics_server.h"
+#include "common/base/process/arguments.h"
+#include "common/base/process/process.h"
+#include "common/base/status_macros.h"
+#include "common/protocol/transport/exit_policy.h"
 #include "ps/resolved_config.h"
 #include "ps/server.h"
 

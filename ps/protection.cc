@@ -6,10 +6,10 @@
 #include <filesystem>
 
 #include "absl/strings/str_cat.h"
-#include "common/files.h"
-#include "common/process/process.h"
-#include "common/status_macros.h"
-#include "common/transport/user_key.h"
+#include "common/base/files.h"
+#include "common/base/process/process.h"
+#include "common/base/status_macros.h"
+#include "common/protocol/transport/user_key.h"
 
 namespace shoal {
 namespace {

@@ -6,8 +6,8 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "common/config.h"
-#include "common/transport/job_key.h"
+#include "common/config/config.h"
+#include "common/protocol/transport/job_key.h"
 
 namespace shoal {
 

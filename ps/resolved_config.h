@@ -5,7 +5,7 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
-#include "common/config.h"
+#include "common/config/config.h"
 
 namespace shoal {
 

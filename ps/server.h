@@ -7,9 +7,9 @@
 
 #include "absl/status/status.h"
 #include "absl/time/time.h"
-#include "common/config.h"
-#include "common/transport/afterwards.h"
-#include "common/transport/join_target.h"
+#include "common/config/config.h"
+#include "common/protocol/transport/exit_policy.h"
+#include "common/protocol/transport/join_target.h"
 #include "ps/addresses.h"
 #include "ps/protection.h"
 

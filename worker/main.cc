@@ -2,15 +2,15 @@
 
 #include <cstdlib>
 
-#include "common/monitor/metrics_server.h"
-#include "common/process/arguments.h"
-#include "common/process/process.h"
-#include "common/status_macros.h"
-#include "common/transport/afterwards.h"
+#include "common/base/monitor/metrics_server.h"
+#include "common/base/process/arguments.h"
+#include "common/base/process/process.h"
+#include "common/base/status_macros.h"
+#include "common/protocol/transport/exit_policy.h"
 #include "worker/client/client.h"
-#include "worker/cpu/idle_threads.h"
-#include "worker/devices/device_choice.h"
-#include "worker/script/script_worker.h"
+#include "worker/backend/cpu/idle_threads.h"
+#include "worker/backend/device_choice.h"
+#include "worker/python/script_worker.h"
 #include "worker/step_loop.h"
 
 namespace shoal {

@@ -9,15 +9,15 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "common/process/process.h"
-#include "common/status_macros.h"
-#include "common/step_plan.h"
-#include "common/trace/trace.h"
-#include "common/transport/address.h"
+#include "common/base/process/process.h"
+#include "common/base/status_macros.h"
+#include "common/protocol/step_plan.h"
+#include "common/base/monitor/trace.h"
+#include "common/base/process/address.h"
 #include "worker/engine/engine.h"
 #include "worker/engine/micro_batches.h"
 #include "worker/engine/unused_rows.h"
-#include "worker/task/task.h"
+#include "worker/tasks/base/task.h"
 
 namespace shoal {
 namespace {

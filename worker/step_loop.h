@@ -3,7 +3,7 @@
 
 #include "absl/status/status.h"
 #include "worker/client/client.h"
-#include "worker/devices/device_choice.h"
+#include "worker/backend/device_choice.h"
 
 namespace shoal {
 

@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "common/config_file/config_file.h"
+#include "common/config/file/config_file.h"
 
 namespace shoal {
 

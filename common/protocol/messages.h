@@ -13,11 +13,11 @@
 #include <vector>
 
 #include "absl/status/status.h"
-#include "common/config.h"
-#include "common/parameters.h"
+#include "common/config/config.h"
+#include "common/tensors/parameters.h"
 #include "common/protocol/payload.h"
-#include "common/scores.h"
-#include "common/tally.h"
+#include "common/scoring/scores.h"
+#include "common/scoring/tally.h"
 
 namespace shoal {
 

@@ -4,7 +4,7 @@
 #include <cstring>
 #include <memory>
 
-#include "common/bf16.h"
+#include "common/tensors/bf16.h"
 
 namespace shoal {
 

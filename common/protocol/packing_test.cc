@@ -8,7 +8,7 @@
 #include <limits>
 #include <random>
 
-#include "common/bf16.h"
+#include "common/tensors/bf16.h"
 
 namespace shoal {
 namespace {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "absl/time/time.h"
-#include "common/chunk_layout.h"
+#include "common/protocol/chunk_layout.h"
 #include "common/protocol/messages.h"
 
 namespace shoal {

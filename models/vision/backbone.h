@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "common/parameters.h"
+#include "common/tensors/parameters.h"
 #include "models/device.h"
 #include "models/layers.h"
 

@@ -4,10 +4,10 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "common/files.h"
-#include "common/folders.h"
-#include "common/safetensors/writer.h"
-#include "common/status_macros.h"
+#include "common/base/files.h"
+#include "common/base/folders.h"
+#include "common/tensors/safetensors_writer.h"
+#include "common/base/status_macros.h"
 
 namespace shoal {
 

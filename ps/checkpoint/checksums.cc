@@ -10,9 +10,9 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "common/files.h"
-#include "common/folders.h"
-#include "common/status_macros.h"
+#include "common/base/files.h"
+#include "common/base/folders.h"
+#include "common/base/status_macros.h"
 
 namespace shoal {
 namespace {

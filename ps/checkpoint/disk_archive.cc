@@ -8,10 +8,10 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "common/descriptor.h"
-#include "common/files.h"
-#include "common/folders.h"
-#include "common/status_macros.h"
+#include "common/base/descriptor.h"
+#include "common/base/files.h"
+#include "common/base/folders.h"
+#include "common/base/status_macros.h"
 
 namespace shoal {
 namespace {

@@ -11,7 +11,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "absl/time/clock.h"
-#include "common/files.h"
+#include "common/base/files.h"
 
 namespace shoal {
 namespace {

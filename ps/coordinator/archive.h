@@ -6,7 +6,7 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "common/config.h"
+#include "common/config/config.h"
 #include "common/protocol/messages.h"
 
 namespace shoal {

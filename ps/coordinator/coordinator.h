@@ -10,7 +10,7 @@
 
 #include "absl/status/status.h"
 #include "absl/time/time.h"
-#include "common/config.h"
+#include "common/config/config.h"
 #include "common/protocol/node.h"
 #include "ps/coordinator/archive.h"
 #include "ps/coordinator/data_check.h"

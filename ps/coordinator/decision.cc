@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "ps/coordinator/loss_scale.h"
-#include "ps/optimizer/optimizer.h"
-#include "ps/optimizer/schedule.h"
+#include "common/optimizer/optimizer.h"
+#include "common/optimizer/schedule.h"
 
 namespace shoal {
 namespace {

@@ -5,9 +5,9 @@
 #include <vector>
 
 #include "absl/types/span.h"
-#include "common/config.h"
+#include "common/config/config.h"
 #include "common/protocol/messages.h"
-#include "common/tally.h"
+#include "common/scoring/tally.h"
 #include "ps/coordinator/recorder.h"
 
 namespace shoal {

@@ -8,11 +8,11 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "common/json_depth.h"
-#include "common/status_macros.h"
-#include "common/text.h"
+#include "common/base/json_depth.h"
+#include "common/base/status_macros.h"
+#include "common/base/text.h"
 #include "ps/coordinator/model_difference.h"
-#include "ps/optimizer/optimizer.h"
+#include "common/optimizer/optimizer.h"
 
 namespace shoal {
 namespace {

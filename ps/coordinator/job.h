@@ -7,10 +7,10 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "common/chunk_layout.h"
-#include "common/config.h"
+#include "common/protocol/chunk_layout.h"
+#include "common/config/config.h"
 #include "common/protocol/messages.h"
-#include "common/step_plan.h"
+#include "common/protocol/step_plan.h"
 
 namespace shoal {
 

@@ -10,7 +10,7 @@
 
 #include "absl/time/time.h"
 #include "common/protocol/messages.h"
-#include "common/tally.h"
+#include "common/scoring/tally.h"
 #include "ps/coordinator/pace.h"
 
 namespace shoal {

@@ -4,7 +4,7 @@
 #ifndef PS_COORDINATOR_LOSS_SCALE_H_
 #define PS_COORDINATOR_LOSS_SCALE_H_
 
-#include "common/config.h"
+#include "common/config/config.h"
 #include "common/protocol/messages.h"
 
 namespace shoal {

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "common/parameters.h"
+#include "common/tensors/parameters.h"
 
 namespace shoal {
 

@@ -7,9 +7,9 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "common/config.h"
+#include "common/config/config.h"
 #include "common/protocol/messages.h"
-#include "common/transport/cluster_file.h"
+#include "common/protocol/transport/cluster_file.h"
 
 namespace shoal {
 

@@ -10,7 +10,7 @@
 #include "absl/time/time.h"
 #include "absl/types/span.h"
 #include "common/protocol/messages.h"
-#include "common/transport/cluster_file.h"
+#include "common/protocol/transport/cluster_file.h"
 #include "ps/coordinator/placement.h"
 
 namespace shoal {

@@ -4,8 +4,8 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "common/status_macros.h"
-#include "common/text.h"
+#include "common/base/status_macros.h"
+#include "common/base/text.h"
 #include "ps/coordinator/decision.h"
 #include "ps/coordinator/loss_scale.h"
 

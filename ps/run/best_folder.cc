@@ -6,10 +6,10 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
-#include "common/files.h"
-#include "common/folders.h"
-#include "common/json_depth.h"
-#include "common/status_macros.h"
+#include "common/base/files.h"
+#include "common/base/folders.h"
+#include "common/base/json_depth.h"
+#include "common/base/status_macros.h"
 #include "ps/checkpoint/checksums.h"
 #include "ps/run/model_writer.h"
 

@@ -10,7 +10,7 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "common/config.h"
+#include "common/config/config.h"
 #include "common/protocol/messages.h"
 #include "ps/checkpoint/index.h"
 #include "ps/run/evaluation.h"

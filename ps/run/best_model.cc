@@ -4,9 +4,9 @@
 #include <set>
 
 #include "absl/strings/str_cat.h"
-#include "common/folders.h"
-#include "common/json_depth.h"
-#include "common/status_macros.h"
+#include "common/base/folders.h"
+#include "common/base/json_depth.h"
+#include "common/base/status_macros.h"
 
 namespace shoal {
 namespace {

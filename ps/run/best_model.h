@@ -12,7 +12,7 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "common/parameters.h"
+#include "common/tensors/parameters.h"
 #include "ps/checkpoint/checkpoint.h"
 #include "ps/checkpoint/index.h"
 #include "ps/run/best_folder.h"

@@ -13,8 +13,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/time/clock.h"
-#include "common/process/process.h"
-#include "common/text.h"
+#include "common/base/process/process.h"
+#include "common/base/text.h"
 
 namespace shoal {
 namespace {

@@ -5,9 +5,9 @@
 #include <nlohmann/json.hpp>
 #include <string>
 
-#include "common/config.h"
-#include "common/scores.h"
-#include "common/tally.h"
+#include "common/config/config.h"
+#include "common/scoring/scores.h"
+#include "common/scoring/tally.h"
 
 namespace shoal {
 

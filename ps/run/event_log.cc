@@ -9,8 +9,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/strip.h"
-#include "common/files.h"
-#include "common/status_macros.h"
+#include "common/base/files.h"
+#include "common/base/status_macros.h"
 
 namespace shoal {
 namespace {

@@ -20,12 +20,12 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "absl/time/clock.h"
-#include "common/files.h"
-#include "common/folders.h"
-#include "common/process/process.h"
-#include "common/status_macros.h"
-#include "common/system_failure.h"
-#include "common/transport/address.h"
+#include "common/base/files.h"
+#include "common/base/folders.h"
+#include "common/base/process/process.h"
+#include "common/base/status_macros.h"
+#include "common/base/system_failure.h"
+#include "common/base/process/address.h"
 
 namespace shoal {
 namespace {

@@ -10,7 +10,7 @@
 #include "absl/status/statusor.h"
 #include "absl/synchronization/notification.h"
 #include "absl/time/time.h"
-#include "common/descriptor.h"
+#include "common/base/descriptor.h"
 
 namespace shoal {
 

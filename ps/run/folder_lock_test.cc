@@ -7,8 +7,8 @@
 
 #include <filesystem>
 
-#include "common/files.h"
-#include "common/folders.h"
+#include "common/base/files.h"
+#include "common/base/folders.h"
 
 namespace shoal {
 namespace {

@@ -5,7 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
-#include "common/monitor/vitals.h"
+#include "common/base/monitor/process_metrics.h"
 
 namespace shoal {
 

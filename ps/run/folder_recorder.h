@@ -9,7 +9,7 @@
 
 #include "absl/status/status.h"
 #include "absl/time/time.h"
-#include "common/transport/cluster_file.h"
+#include "common/protocol/transport/cluster_file.h"
 #include "ps/coordinator/recorder.h"
 #include "ps/run/console.h"
 #include "ps/run/run_directory.h"

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "common/status_macros.h"
+#include "common/base/status_macros.h"
 
 namespace shoal {
 namespace {

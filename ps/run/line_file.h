@@ -9,7 +9,7 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "common/descriptor.h"
+#include "common/base/descriptor.h"
 
 namespace shoal {
 

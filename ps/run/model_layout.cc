@@ -4,7 +4,7 @@
 #include <array>
 #include <utility>
 
-#include "common/safetensors/writer.h"
+#include "common/tensors/safetensors_writer.h"
 
 namespace shoal {
 

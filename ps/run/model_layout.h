@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "common/parameters.h"
+#include "common/tensors/parameters.h"
 
 namespace shoal {
 

@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include "common/status_macros.h"
+#include "common/base/status_macros.h"
 
 namespace shoal {
 namespace {

@@ -9,7 +9,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
-#include "common/files.h"
+#include "common/base/files.h"
 #include "common/protocol/messages.h"
 #include "ps/run/model_layout.h"
 #include "ps/run/model_reader.h"

@@ -10,8 +10,8 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "common/config.h"
-#include "common/transport/cluster_file.h"
+#include "common/config/config.h"
+#include "common/protocol/transport/cluster_file.h"
 #include "ps/checkpoint/checkpoint.h"
 #include "ps/checkpoint/index.h"
 #include "ps/run/folder_lock.h"

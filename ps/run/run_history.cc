@@ -5,9 +5,9 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
-#include "common/files.h"
-#include "common/json_depth.h"
-#include "common/status_macros.h"
+#include "common/base/files.h"
+#include "common/base/json_depth.h"
+#include "common/base/status_macros.h"
 
 namespace shoal {
 namespace {

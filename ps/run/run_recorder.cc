@@ -9,13 +9,13 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "common/files.h"
-#include "common/folders.h"
-#include "common/monitor/vitals.h"
-#include "common/process/process.h"
-#include "common/status_macros.h"
-#include "common/step_plan.h"
-#include "common/text.h"
+#include "common/base/files.h"
+#include "common/base/folders.h"
+#include "common/base/monitor/process_metrics.h"
+#include "common/base/process/process.h"
+#include "common/base/status_macros.h"
+#include "common/protocol/step_plan.h"
+#include "common/base/text.h"
 #include "ps/run/summary.h"
 
 namespace shoal {

@@ -1,9 +1,9 @@
 #include "ps/run/scoring_recorder.h"
 
 #include "absl/strings/str_cat.h"
-#include "common/folders.h"
-#include "common/status_macros.h"
-#include "common/text.h"
+#include "common/base/folders.h"
+#include "common/base/status_macros.h"
+#include "common/base/text.h"
 #include "ps/run/evaluation.h"
 
 namespace shoal {

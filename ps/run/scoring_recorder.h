@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "absl/status/status.h"
-#include "common/files.h"
+#include "common/base/files.h"
 #include "ps/run/folder_recorder.h"
 
 namespace shoal {

@@ -5,7 +5,7 @@
 #include <nlohmann/json.hpp>
 #include <string>
 
-#include "common/json_depth.h"
+#include "common/base/json_depth.h"
 #include "common/protocol/limits.h"
 
 namespace shoal {

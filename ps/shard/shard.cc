@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "common/protocol/packing.h"
-#include "common/trace/trace.h"
+#include "common/base/monitor/trace.h"
 
 namespace shoal {
 namespace {

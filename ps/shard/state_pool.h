@@ -11,7 +11,7 @@
 
 #include "absl/types/span.h"
 #include "common/protocol/payload.h"
-#include "common/shared_segment.h"
+#include "common/base/shared_segment.h"
 
 namespace shoal {
 

@@ -4,9 +4,9 @@
 #include <cstring>
 #include <limits>
 
-#include "common/bf16.h"
+#include "common/tensors/bf16.h"
 #include "common/protocol/packing.h"
-#include "ps/optimizer/kernels.h"
+#include "common/optimizer/kernels.h"
 
 namespace shoal {
 

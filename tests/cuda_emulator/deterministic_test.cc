@@ -6,15 +6,15 @@
 #include <memory>
 #include <vector>
 
-#include "common/fixed_point.h"
+#include "common/tensors/fixed_point.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "tests/cuda_emulator/machine.h"
 #include "tests/cuda_emulator/scoped_variable.h"
-#include "worker/cuda/cuda_device_group.h"
-#include "worker/devices/comparison.h"
-#include "worker/devices/self_check.h"
-#include "worker/engine/test_support.h"
+#include "worker/backend/cuda/cuda_device_group.h"
+#include "worker/backend/conformance/comparison.h"
+#include "worker/backend/conformance/self_check.h"
+#include "worker/engine/testing/test_support.h"
 
 namespace shoal {
 namespace {

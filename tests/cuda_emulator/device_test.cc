@@ -7,9 +7,9 @@
 
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
-#include "worker/cuda/cuda_device_group.h"
-#include "worker/cuda/matmul.h"
-#include "worker/cuda/staging.h"
+#include "worker/backend/cuda/cuda_device_group.h"
+#include "worker/backend/cuda/matmul.h"
+#include "worker/backend/cuda/staging.h"
 
 namespace shoal {
 namespace {

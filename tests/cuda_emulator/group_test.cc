@@ -15,8 +15,8 @@
 #include "tests/cuda_emulator/machine.h"
 #include "tests/cuda_emulator/memory.h"
 #include "tests/cuda_emulator/scoped_variable.h"
-#include "worker/cuda/buckets.h"
-#include "worker/cuda/cuda_device_group.h"
+#include "worker/backend/cuda/buckets.h"
+#include "worker/backend/cuda/cuda_device_group.h"
 
 namespace shoal {
 namespace {

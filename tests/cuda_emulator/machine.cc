@@ -6,7 +6,7 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
-#include "common/philox.h"
+#include "common/base/philox.h"
 
 namespace shoal::emulator {
 namespace {

@@ -9,13 +9,13 @@
 
 #include "absl/log/check.h"
 #include "gtest/gtest.h"
-#include "models/bert.h"
-#include "models/convnet.h"
+#include "models/encoder/bert.h"
+#include "models/vision/convnet.h"
 #include "tests/cuda_emulator/scoped_variable.h"
-#include "worker/cpu/cpu_device.h"
-#include "worker/cuda/cuda_device_group.h"
-#include "worker/devices/comparison.h"
-#include "worker/engine/test_support.h"
+#include "worker/backend/cpu/cpu_device.h"
+#include "worker/backend/cuda/cuda_device_group.h"
+#include "worker/backend/conformance/comparison.h"
+#include "worker/engine/testing/test_support.h"
 
 namespace shoal {
 namespace {

@@ -4,10 +4,10 @@
 
 #include "gtest/gtest.h"
 #include "tests/cuda_emulator/scoped_variable.h"
-#include "worker/cpu/cpu_device.h"
-#include "worker/cuda/cuda_device_group.h"
-#include "worker/devices/case_lists.h"
-#include "worker/devices/comparison.h"
+#include "worker/backend/cpu/cpu_device.h"
+#include "worker/backend/cuda/cuda_device_group.h"
+#include "worker/backend/conformance/case_lists.h"
+#include "worker/backend/conformance/comparison.h"
 
 namespace shoal {
 namespace {

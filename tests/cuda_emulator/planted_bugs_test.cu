@@ -11,9 +11,9 @@
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "tests/cuda_emulator/scoped_variable.h"
-#include "worker/cuda/cuda_device.h"
-#include "worker/cuda/kernels/launch.cuh"
-#include "worker/cuda/stream.h"
+#include "worker/backend/cuda/cuda_device.h"
+#include "worker/backend/cuda/kernels/launch.cuh"
+#include "worker/backend/cuda/stream.h"
 
 namespace shoal::kernels {
 namespace {

@@ -4,12 +4,12 @@
 #include <thread>
 
 #include "absl/strings/str_replace.h"
-#include "common/files.h"
+#include "common/base/files.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "tests/cuda_emulator/machine.h"
 #include "tests/cuda_emulator/scoped_variable.h"
-#include "worker/devices/device_choice.h"
+#include "worker/backend/device_choice.h"
 
 namespace shoal {
 namespace {

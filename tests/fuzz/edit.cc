@@ -9,7 +9,7 @@
 #include <limits>
 #include <vector>
 
-#include "common/wire/wire.capnp.h"
+#include "common/protocol/wire/wire.capnp.h"
 
 namespace shoal::fuzz {
 namespace {

@@ -8,7 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "absl/types/span.h"
-#include "common/files.h"
+#include "common/base/files.h"
 #include "tests/fuzz/parsers.h"
 
 namespace shoal::fuzz {

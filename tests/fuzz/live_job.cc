@@ -9,8 +9,8 @@
 
 #include "absl/log/check.h"
 #include "absl/strings/str_cat.h"
-#include "common/config_file/config_file.h"
-#include "common/metrics.h"
+#include "common/config/file/config_file.h"
+#include "common/scoring/metrics.h"
 #include "ps/coordinator/coordinator.h"
 #include "ps/shard/shard_node.h"
 #include "worker/client/worker_node.h"

@@ -8,9 +8,9 @@
 
 #include "absl/log/check.h"
 #include "common/protocol/packing.h"
-#include "common/status_macros.h"
-#include "common/transport/shared_links.h"
-#include "common/wire/codec.h"
+#include "common/base/status_macros.h"
+#include "common/protocol/transport/shared_links.h"
+#include "common/protocol/wire/codec.h"
 #include "tests/fuzz/edit.h"
 #include "tests/fuzz/live_job.h"
 #include "tests/fuzz/parsers.h"

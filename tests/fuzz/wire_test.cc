@@ -5,7 +5,7 @@
 #include <limits>
 #include <variant>
 
-#include "common/wire/codec.h"
+#include "common/protocol/wire/codec.h"
 #include "tests/fuzz/live_job.h"
 
 namespace shoal::fuzz {

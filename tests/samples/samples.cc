@@ -11,11 +11,11 @@
 #include <string>
 #include <vector>
 
-#include "common/config_file/config_file.h"
-#include "common/status_macros.h"
-#include "common/step_plan.h"
-#include "worker/data/files/json_file.h"
-#include "worker/task/task.h"
+#include "common/config/file/config_file.h"
+#include "common/base/status_macros.h"
+#include "common/protocol/step_plan.h"
+#include "worker/io/files/json_file.h"
+#include "worker/tasks/base/task.h"
 
 namespace shoal {
 namespace {

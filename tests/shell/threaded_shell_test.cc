@@ -8,7 +8,7 @@
 #include <numeric>
 #include <vector>
 
-#include "common/status_macros.h"
+#include "common/base/status_macros.h"
 #include "ps/checkpoint/checkpoint.h"
 #include "ps/server.h"
 #include "ps/shard/shard.h"

@@ -7,7 +7,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
-#include "common/config_file/config_file.h"
+#include "common/config/file/config_file.h"
 #include "ps/coordinator/coordinator.h"
 #include "ps/shard/shard_node.h"
 #include "tests/simulator/describe.h"

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "common/fixed_point.h"
+#include "common/tensors/fixed_point.h"
 #include "common/protocol/packing.h"
 
 namespace shoal {

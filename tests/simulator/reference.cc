@@ -3,7 +3,7 @@
 #include <tuple>
 
 #include "ps/coordinator/decision.h"
-#include "ps/optimizer/optimizer.h"
+#include "common/optimizer/optimizer.h"
 
 namespace shoal {
 

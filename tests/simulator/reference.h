@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "absl/types/span.h"
-#include "common/config.h"
+#include "common/config/config.h"
 #include "ps/coordinator/recorder.h"
 #include "tests/simulator/toy_model.h"
 

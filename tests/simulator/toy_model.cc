@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <limits>
 
-#include "common/fixed_point.h"
+#include "common/tensors/fixed_point.h"
 
 namespace shoal {
 namespace {

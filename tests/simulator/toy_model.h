@@ -6,9 +6,9 @@
 #include <vector>
 
 #include "absl/types/span.h"
-#include "common/chunk_layout.h"
+#include "common/protocol/chunk_layout.h"
 #include "common/protocol/messages.h"
-#include "common/step_plan.h"
+#include "common/protocol/step_plan.h"
 #include "tests/simulator/scenario.h"
 
 namespace shoal {

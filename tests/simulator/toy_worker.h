@@ -10,7 +10,7 @@
 
 #include "absl/time/time.h"
 #include "absl/types/span.h"
-#include "common/shared_segment.h"
+#include "common/base/shared_segment.h"
 #include "tests/simulator/inspector.h"
 #include "tests/simulator/toy_model.h"
 #include "tests/simulator/world.h"

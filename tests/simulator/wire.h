@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "common/protocol/messages.h"
-#include "common/transport/shared_links.h"
+#include "common/protocol/transport/shared_links.h"
 #include "tests/simulator/scenario.h"
 #include "tests/simulator/world.h"
 

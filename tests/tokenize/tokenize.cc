@@ -13,12 +13,12 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "common/files.h"
-#include "common/status_macros.h"
-#include "worker/data/files/json_file.h"
-#include "worker/data/tokenizer/spec_reader.h"
-#include "worker/data/tokenizer/spec_writer.h"
-#include "worker/data/tokenizer/tokenizer.h"
+#include "common/base/files.h"
+#include "common/base/status_macros.h"
+#include "worker/io/files/json_file.h"
+#include "worker/io/tokenizer/spec_reader.h"
+#include "worker/io/tokenizer/spec_writer.h"
+#include "worker/io/tokenizer/tokenizer.h"
 
 namespace shoal {
 namespace {

@@ -4,11 +4,11 @@
 #include <vector>
 
 #include "absl/strings/numbers.h"
-#include "common/process/arguments.h"
-#include "common/process/process.h"
-#include "common/status_macros.h"
+#include "common/base/process/arguments.h"
+#include "common/base/process/process.h"
+#include "common/base/status_macros.h"
 #include "worker/client/client.h"
-#include "worker/cpu/cpu_device.h"
+#include "worker/backend/cpu/cpu_device.h"
 
 namespace shoal {
 namespace {

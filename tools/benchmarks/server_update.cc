@@ -16,9 +16,9 @@
 
 #include "absl/log/check.h"
 #include "absl/strings/str_format.h"
-#include "common/chunk_layout.h"
-#include "common/process/process.h"
-#include "ps/optimizer/optimizer.h"
+#include "common/protocol/chunk_layout.h"
+#include "common/base/process/process.h"
+#include "common/optimizer/optimizer.h"
 #include "ps/shard/shard.h"
 
 namespace shoal {

@@ -1,4 +1,4 @@
-#include "common/status_macros.h"
+#include "common/base/status_macros.h"
 #include "tools/cli/bench/options.h"
 #include "tools/cli/bench/sweep.h"
 #include "tools/cli/commands.h"

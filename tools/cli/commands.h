@@ -2,7 +2,7 @@
 #ifndef TOOLS_CLI_COMMANDS_H_
 #define TOOLS_CLI_COMMANDS_H_
 
-#include "common/process/arguments.h"
+#include "common/base/process/arguments.h"
 
 namespace shoal {
 

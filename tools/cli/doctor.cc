@@ -9,11 +9,11 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
-#include "common/process/process.h"
-#include "common/status_macros.h"
-#include "common/text.h"
+#include "common/base/process/process.h"
+#include "common/base/status_macros.h"
+#include "common/base/text.h"
 #include "tools/cli/commands.h"
-#include "worker/devices/examination.h"
+#include "worker/backend/examination.h"
 
 namespace shoal {
 namespace {

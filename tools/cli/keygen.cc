@@ -1,9 +1,9 @@
 #include <iostream>
 
-#include "common/files.h"
-#include "common/status_macros.h"
-#include "common/text.h"
-#include "common/transport/job_key.h"
+#include "common/base/files.h"
+#include "common/base/status_macros.h"
+#include "common/base/text.h"
+#include "common/protocol/transport/job_key.h"
 #include "tools/cli/commands.h"
 
 namespace shoal {

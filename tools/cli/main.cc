@@ -6,14 +6,14 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "common/installation.h"
-#include "common/process/arguments.h"
-#include "common/process/child.h"
-#include "common/process/process.h"
-#include "common/status_macros.h"
-#include "common/text.h"
+#include "common/base/installation.h"
+#include "common/base/process/arguments.h"
+#include "common/base/process/child.h"
+#include "common/base/process/process.h"
+#include "common/base/status_macros.h"
+#include "common/base/text.h"
 #include "tools/cli/commands.h"
-#include "tools/cli/node_metrics.h"
+#include "tools/cli/launch/node_metrics.h"
 
 namespace shoal {
 namespace {

@@ -1,11 +1,11 @@
 #include <iostream>
 
-#include "common/status_macros.h"
-#include "common/step_plan.h"
-#include "common/text.h"
+#include "common/base/status_macros.h"
+#include "common/protocol/step_plan.h"
+#include "common/base/text.h"
 #include "tools/cli/commands.h"
-#include "tools/cli/launch.h"
-#include "worker/task/task.h"
+#include "tools/cli/launch/launch.h"
+#include "worker/tasks/base/task.h"
 
 namespace shoal {
 namespace {

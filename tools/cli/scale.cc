@@ -1,11 +1,11 @@
 #include <iostream>
 
 #include "absl/strings/str_cat.h"
-#include "common/status_macros.h"
-#include "common/text.h"
-#include "common/transport/cluster_file.h"
+#include "common/base/status_macros.h"
+#include "common/base/text.h"
+#include "common/protocol/transport/cluster_file.h"
 #include "tools/cli/commands.h"
-#include "tools/cli/scale_request.h"
+#include "tools/cli/launch/scale_request.h"
 
 namespace shoal {
 namespace {

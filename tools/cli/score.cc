@@ -4,11 +4,11 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "common/files.h"
-#include "common/process/process.h"
-#include "common/status_macros.h"
+#include "common/base/files.h"
+#include "common/base/process/process.h"
+#include "common/base/status_macros.h"
 #include "tools/cli/commands.h"
-#include "tools/cli/launch.h"
+#include "tools/cli/launch/launch.h"
 #include "tools/cli/run_model.h"
 
 namespace shoal {

@@ -8,14 +8,14 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/time/clock.h"
-#include "common/json_depth.h"
-#include "common/process/process.h"
-#include "common/status_macros.h"
-#include "common/text.h"
-#include "common/transport/join_target.h"
+#include "common/base/json_depth.h"
+#include "common/base/process/process.h"
+#include "common/base/status_macros.h"
+#include "common/base/text.h"
+#include "common/protocol/transport/join_target.h"
 #include "ps/checkpoint/checkpoint.h"
 #include "tools/cli/commands.h"
-#include "tools/cli/status_client.h"
+#include "tools/cli/launch/status_client.h"
 
 namespace shoal {
 namespace {

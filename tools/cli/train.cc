@@ -3,11 +3,11 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "common/files.h"
-#include "common/status_macros.h"
-#include "common/text.h"
+#include "common/base/files.h"
+#include "common/base/status_macros.h"
+#include "common/base/text.h"
 #include "tools/cli/commands.h"
-#include "tools/cli/launch.h"
+#include "tools/cli/launch/launch.h"
 
 namespace shoal {
 namespace {

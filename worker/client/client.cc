@@ -5,10 +5,10 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
-#include "common/monitor/vitals.h"
-#include "common/process/process.h"
-#include "common/status_macros.h"
-#include "common/trace/trace.h"
+#include "common/base/monitor/process_metrics.h"
+#include "common/base/process/process.h"
+#include "common/base/status_macros.h"
+#include "common/base/monitor/trace.h"
 
 namespace shoal {
 namespace {

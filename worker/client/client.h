@@ -11,12 +11,12 @@
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "absl/types/span.h"
-#include "common/config.h"
+#include "common/config/config.h"
 #include "common/protocol/messages.h"
-#include "common/shared_segment.h"
-#include "common/transport/join_target.h"
-#include "common/transport/network.h"
-#include "common/transport/node_loop.h"
+#include "common/base/shared_segment.h"
+#include "common/protocol/transport/join_target.h"
+#include "common/protocol/transport/network.h"
+#include "common/protocol/transport/node_loop.h"
 #include "worker/client/worker_node.h"
 
 namespace shoal {

@@ -8,7 +8,7 @@
 
 #include "absl/time/time.h"
 #include "absl/types/span.h"
-#include "common/chunk_layout.h"
+#include "common/protocol/chunk_layout.h"
 #include "common/protocol/messages.h"
 #include "common/protocol/transfer.h"
 #include "worker/client/overlay.h"

@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-#include "common/shared_segment.h"
+#include "common/base/shared_segment.h"
 
 namespace shoal {
 namespace {

@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "common/protocol/packing.h"
-#include "common/shared_segment.h"
+#include "common/base/shared_segment.h"
 #include "worker/client/chunk_format.h"
 
 namespace shoal {

@@ -9,9 +9,9 @@
 
 #include "absl/time/time.h"
 #include "absl/types/span.h"
-#include "common/chunk_layout.h"
+#include "common/protocol/chunk_layout.h"
 #include "common/protocol/member.h"
-#include "common/trace/trace.h"
+#include "common/base/monitor/trace.h"
 #include "worker/client/puller.h"
 #include "worker/client/pusher.h"
 #include "worker/client/server_silence.h"

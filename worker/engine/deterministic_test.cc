@@ -5,12 +5,12 @@
 #include <memory>
 #include <vector>
 
-#include "common/fixed_point.h"
+#include "common/tensors/fixed_point.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
-#include "worker/cpu/cpu_device.h"
+#include "worker/backend/cpu/cpu_device.h"
 #include "worker/engine/engine.h"
-#include "worker/engine/test_support.h"
+#include "worker/engine/testing/test_support.h"
 
 namespace shoal {
 namespace {

@@ -10,10 +10,10 @@
 #include "absl/log/check.h"
 #include "absl/memory/memory.h"
 #include "absl/strings/str_cat.h"
-#include "common/fixed_point.h"
-#include "common/status_macros.h"
-#include "common/text.h"
-#include "common/trace/trace.h"
+#include "common/tensors/fixed_point.h"
+#include "common/base/status_macros.h"
+#include "common/base/text.h"
+#include "common/base/monitor/trace.h"
 
 namespace shoal {
 namespace {

@@ -9,12 +9,12 @@
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
-#include "common/tally.h"
+#include "common/scoring/tally.h"
 #include "models/device_group.h"
-#include "models/flat_range.h"
+#include "common/tensors/flat_range.h"
 #include "models/model.h"
 #include "models/outputs.h"
-#include "worker/data/dataset.h"
+#include "worker/engine/dataset.h"
 #include "worker/engine/micro_batches.h"
 #include "worker/engine/workspace.h"
 

@@ -10,8 +10,8 @@
 
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
-#include "worker/cpu/cpu_device.h"
-#include "worker/engine/test_support.h"
+#include "worker/backend/cpu/cpu_device.h"
+#include "worker/engine/testing/test_support.h"
 
 namespace shoal {
 namespace {

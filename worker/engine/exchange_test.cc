@@ -5,9 +5,9 @@
 #include <vector>
 
 #include "gtest/gtest.h"
-#include "worker/cpu/cpu_device.h"
+#include "worker/backend/cpu/cpu_device.h"
 #include "worker/engine/engine.h"
-#include "worker/engine/test_support.h"
+#include "worker/engine/testing/test_support.h"
 #include "worker/engine/unused_rows.h"
 
 namespace shoal {

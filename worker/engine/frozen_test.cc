@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "gtest/gtest.h"
-#include "worker/cpu/cpu_device.h"
-#include "worker/engine/test_support.h"
+#include "worker/backend/cpu/cpu_device.h"
+#include "worker/engine/testing/test_support.h"
 
 namespace shoal {
 namespace {

@@ -7,9 +7,9 @@
 
 #include "absl/types/span.h"
 #include "models/batch.h"
-#include "models/flat_range.h"
+#include "common/tensors/flat_range.h"
 #include "models/model.h"
-#include "worker/data/dataset.h"
+#include "worker/engine/dataset.h"
 
 namespace shoal {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
-#include "common/status_macros.h"
+#include "common/base/status_macros.h"
 
 namespace shoal {
 

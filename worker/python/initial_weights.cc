@@ -6,9 +6,9 @@
 #include <string>
 
 #include "absl/strings/str_cat.h"
-#include "common/process/process.h"
-#include "common/status_macros.h"
-#include "common/transport/network.h"
+#include "common/base/process/process.h"
+#include "common/base/status_macros.h"
+#include "common/protocol/transport/network.h"
 
 namespace shoal {
 

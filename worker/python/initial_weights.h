@@ -6,8 +6,8 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
-#include "common/descriptor.h"
-#include "common/parameters.h"
+#include "common/base/descriptor.h"
+#include "common/tensors/parameters.h"
 
 namespace shoal {
 

@@ -9,7 +9,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
-#include "common/process/process.h"
+#include "common/base/process/process.h"
 
 namespace shoal::bench {
 namespace {

@@ -10,7 +10,7 @@
 #include <string>
 #include <vector>
 
-#include "common/files.h"
+#include "common/base/files.h"
 #include "tools/cli/bench/machine.h"
 #include "tools/cli/bench/run_files.h"
 

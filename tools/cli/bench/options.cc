@@ -8,8 +8,8 @@
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
-#include "common/status_macros.h"
-#include "common/text.h"
+#include "common/base/status_macros.h"
+#include "common/base/text.h"
 
 namespace shoal::bench {
 namespace {

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "common/process/arguments.h"
+#include "common/base/process/arguments.h"
 
 namespace shoal::bench {
 

@@ -6,8 +6,8 @@
 #include <utility>
 #include <vector>
 
-#include "common/files.h"
-#include "common/status_macros.h"
+#include "common/base/files.h"
+#include "common/base/status_macros.h"
 #include "tools/cli/bench/options.h"
 
 namespace shoal::bench {

@@ -8,8 +8,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
-#include "common/process/process.h"
-#include "common/text.h"
+#include "common/base/process/process.h"
+#include "common/base/text.h"
 
 namespace shoal::bench {
 namespace {

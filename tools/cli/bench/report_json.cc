@@ -3,7 +3,7 @@
 #include <optional>
 #include <utility>
 
-#include "common/process/process.h"
+#include "common/base/process/process.h"
 #include "tools/cli/bench/report.h"
 
 namespace shoal::bench {

@@ -5,8 +5,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
-#include "common/files.h"
-#include "common/status_macros.h"
+#include "common/base/files.h"
+#include "common/base/status_macros.h"
 
 namespace shoal::bench {
 namespace {

@@ -9,15 +9,15 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
-#include "common/files.h"
-#include "common/process/process.h"
-#include "common/status_macros.h"
+#include "common/base/files.h"
+#include "common/base/process/process.h"
+#include "common/base/status_macros.h"
 #include "tools/cli/bench/report.h"
 #include "tools/cli/bench/synthetic.h"
 #include "tools/cli/bench/trial.h"
-#include "tools/cli/slurm.h"
-#include "worker/devices/device_choice.h"
-#include "worker/task/task.h"
+#include "tools/cli/launch/slurm.h"
+#include "worker/backend/device_choice.h"
+#include "worker/tasks/base/task.h"
 
 namespace shoal::bench {
 namespace {

@@ -11,10 +11,10 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
-#include "common/files.h"
-#include "common/status_macros.h"
-#include "common/text.h"
-#include "worker/task/task.h"
+#include "common/base/files.h"
+#include "common/base/status_macros.h"
+#include "common/base/text.h"
+#include "worker/tasks/base/task.h"
 
 namespace shoal::bench {
 namespace {

@@ -7,7 +7,7 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "common/config.h"
+#include "common/config/config.h"
 
 namespace shoal::bench {
 

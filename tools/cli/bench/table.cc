@@ -5,7 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "common/text.h"
+#include "common/base/text.h"
 #include "tools/cli/bench/report.h"
 
 namespace shoal::bench {

@@ -1,0 +1,97 @@
+#include "common/base/shared_segment.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <array>
+#include <random>
+#include <string>
+
+#include "absl/strings/str_cat.h"
+
+namespace shoal {
+namespace {
+
+// From the kernel's headers. Those of the oldest C library that Shoal runs on lack them.
+constexpr unsigned kCloseOnExecAndAllowSealing = 1 | 2;
+constexpr int kAddSeals = 1033;
+constexpr int kGetSeals = 1034;
+constexpr int kSizeSeals = 1 | 2 | 4;  // No more seals, no shrinking, no growing.
+constexpr int kPopulateWrite = 23;
+
+std::string Label(uint64_t token) { return absl::StrCat("shoal-", absl::Hex(token)); }
+
+std::string PathOf(const SegmentName& name) {
+  return absl::StrCat("/proc/", name.pid, "/fd/", name.descriptor);
+}
+
+// Only the token tells a segment from whatever has that number in a process with that id, here.
+bool Exists(const SegmentName& name) {
+  std::array<char, 64> target = {};
+  return readlink(PathOf(name).c_str(), target.data(), target.size() - 1) > 0 &&
+         target.data() == absl::StrCat("/memfd:", Label(name.token), " (deleted)");
+}
+
+absl::Span<std::byte> Map(int descriptor, size_t bytes, int protection) {
+  void* const start = mmap(nullptr, bytes, protection, MAP_SHARED, descriptor, 0);
+  if (start == MAP_FAILED) return {};
+  // Heeded only where the system allows huge pages of shared memory.
+  madvise(start, bytes, MADV_HUGEPAGE);
+  return {static_cast<std::byte*>(start), bytes};
+}
+
+}  // namespace
+
+std::shared_ptr<SharedSegment> SharedSegment::Create(size_t bytes) {
+  std::random_device random;
+  const uint64_t token = std::uniform_int_distribution<uint64_t>(1)(random);
+  const auto descriptor = static_cast<int>(
+      syscall(SYS_memfd_create, Label(token).c_str(), kCloseOnExecAndAllowSealing));
+  if (descriptor < 0) return nullptr;
+  const bool sealed = fchmod(descriptor, S_IRUSR | S_IWUSR) == 0 &&
+                      ftruncate(descriptor, static_cast<off_t>(bytes)) == 0 &&
+                      fcntl(descriptor, kAddSeals, kSizeSeals) == 0;
+  const auto mapped =
+      sealed ? Map(descriptor, bytes, PROT_READ | PROT_WRITE) : absl::Span<std::byte>();
+  if (mapped.empty()) {
+    close(descriptor);
+    return nullptr;
+  }
+  return std::shared_ptr<SharedSegment>(
+      new SharedSegment({getpid(), descriptor, token}, mapped, /*owned=*/true));
+}
+
+std::shared_ptr<const SharedSegment> SharedSegment::Open(const SegmentName& name) {
+  if (!Exists(name)) return nullptr;
+  const int descriptor = open(PathOf(name).c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  if (descriptor < 0) return nullptr;
+  struct stat status = {};
+  // The owner may have given the number to something else meanwhile.
+  const bool sound = Exists(name) && fcntl(descriptor, kGetSeals) >= 0 &&
+                     (fcntl(descriptor, kGetSeals) & kSizeSeals) == kSizeSeals &&
+                     fstat(descriptor, &status) == 0;
+  const auto mapped = sound ? Map(descriptor, status.st_size, PROT_READ) : absl::Span<std::byte>();
+  close(descriptor);
+  if (mapped.empty()) return nullptr;
+  return std::shared_ptr<const SharedSegment>(new SharedSegment(name, mapped, /*owned=*/false));
+}
+
+SharedSegment::~SharedSegment() {
+  munmap(bytes_.data(), bytes_.size());
+  if (owned_) close(name_.descriptor);
+}
+
+bool SharedSegment::Orphaned() const { return !Exists(name_); }
+
+void SharedSegment::Populate(absl::Span<std::byte> pages) {
+  madvise(pages.data(), pages.size(), kPopulateWrite);
+}
+
+void SharedSegment::Discard(absl::Span<std::byte> pages) {
+  madvise(pages.data(), pages.size(), MADV_REMOVE);
+}
+
+}  // namespace shoal

@@ -1,0 +1,26 @@
+// The rules of train.best_metric and of the keys that go with it.
+#ifndef COMMON_CONFIG_FILE_BEST_METRIC_H_
+#define COMMON_CONFIG_FILE_BEST_METRIC_H_
+
+#include <optional>
+#include <string_view>
+
+#include "absl/status/status.h"
+#include "common/config/config.h"
+
+namespace shoal {
+
+// Lower for a name that ends in `loss`, and higher for the other metrics of Shoal's own tasks.
+// Shoal cannot know the direction of any other name.
+std::optional<Direction> KnownDirection(std::string_view metric);
+
+// Checks train.best_metric, train.best_is and train.patience, after ResolveDependentKeys.
+absl::Status CheckBestMetric(const Config& config);
+
+// Whether `key`, which otherwise only sets what is reported, decides in this job which model is
+// exported or when the job ends.
+bool DecidesBestModel(const Config& config, std::string_view key);
+
+}  // namespace shoal
+
+#endif  // COMMON_CONFIG_FILE_BEST_METRIC_H_

@@ -1,0 +1,200 @@
+#include "common/config/file/settings.h"
+
+#include <algorithm>
+#include <array>
+#include <numeric>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "common/config/file/config_file.h"
+#include "common/config/file/keys.h"
+#include "common/config/file/values.h"
+#include "common/config/file/yaml_text.h"
+#include "common/base/status_macros.h"
+#include "common/base/text.h"
+
+namespace shoal {
+namespace {
+
+using config_value::Invalid;
+
+// What other trainers call our keys.
+constexpr std::array<std::pair<std::string_view, std::string_view>, 19> kOtherNames = {{
+    {"batch_size", "train.global_batch_size"},
+    {"bf16", "train.precision"},
+    {"crop_pct", "data.center_fraction"},
+    {"dataloader_drop_last", "train.drop_last"},
+    {"early_stopping_patience", "train.patience"},
+    {"fp16", "train.precision"},
+    {"gradient_checkpointing", "train.recompute_activations"},
+    {"greater_is_better", "train.best_is"},
+    {"img_size", "data.image_size"},
+    {"label_smoothing_factor", "train.label_smoothing"},
+    {"learning_rate", "optimizer.lr"},
+    {"max_grad_norm", "optimizer.clip_norm"},
+    {"max_seq_length", "data.max_length"},
+    {"metric_for_best_model", "train.best_metric"},
+    {"mixed_precision", "train.precision"},
+    {"mlm_probability", "data.mask_probability"},
+    {"num_train_epochs", "train.epochs"},
+    {"per_device_train_batch_size", "train.global_batch_size"},
+    {"save_steps", "checkpoint.every_steps"},
+}};
+
+bool IsSection(std::string_view name) {
+  return name == kModelConfig || std::ranges::any_of(ConfigKeys(), [name](const ConfigKey& key) {
+           return IsInside(key.name, name);
+         });
+}
+
+size_t EditDistance(std::string_view a, std::string_view b) {
+  std::vector<size_t> row(b.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : a) {
+    size_t diagonal = row[0]++;
+    for (size_t j = 1; j < row.size(); ++j) {
+      const size_t replaced = diagonal + (letter == b[j - 1] ? 0 : 1);
+      diagonal = std::exchange(row[j], std::min({replaced, row[j] + 1, row[j - 1] + 1}));
+    }
+  }
+  return row.back();
+}
+
+std::string_view LastPart(std::string_view name) { return name.substr(name.rfind('.') + 1); }
+
+// Inside { }, YAML reads whatever stands between two commas as a key, though it has no value.
+absl::Status CheckKeyWithoutValue(const std::string& key, const std::string& origin) {
+  if (absl::ascii_isdigit(key[0])) {
+    return Invalid(origin, ": inside { } a comma ends a value, so ", Quoted(key),
+                   " stands alone; write numbers with a decimal point and no commas");
+  }
+  if (key.find_first_of(":= ") == std::string::npos) return absl::OkStatus();
+  return Invalid(origin, ": ", Quoted(key),
+                 " is not `key: value`; write a colon and a space after the key");
+}
+
+// Walks one file, or one override, down to its keys.
+class SettingCollector {
+ public:
+  explicit SettingCollector(std::string_view source) : source_(Printable(source)) {}
+
+  absl::Status AddMapping(const std::string& prefix, const YAML::Node& mapping) {
+    for (const auto& entry : mapping) {
+      const std::string& key = entry.first.Scalar();
+      const std::string origin = Origin(entry.first.Mark());
+      if (entry.second.IsNull()) RETURN_IF_ERROR(CheckKeyWithoutValue(key, origin));
+      RETURN_IF_ERROR(Add(prefix + key, entry.second, origin));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Add(const std::string& name, const YAML::Node& value, const std::string& origin) {
+    if (IsSection(name)) {
+      if (value.IsNull()) return absl::OkStatus();
+      if (value.IsMap()) return AddMapping(name + ".", value);
+      return Invalid(origin, ": ", name, ": ",
+                     config_value::Expected("a section of `key: value` lines", value).message());
+    }
+    if (FindKey(name) == nullptr && !IsInside(name, kModelConfig)) {
+      return Invalid(origin, ": unknown key ", Quoted(name), "; the nearest is ",
+                     NearestKey(name, value.IsMap()));
+    }
+    const auto [earlier, added] = settings_.try_emplace(name, value, origin);
+    if (added) return absl::OkStatus();
+    return Invalid(origin, ": ", Printable(name), " was already set at ", earlier->second.origin);
+  }
+
+  std::string Origin(const YAML::Mark& mark) const {
+    return source_ == kCommandLine ? source_ : absl::StrCat(source_, ":", mark.line + 1);
+  }
+
+  Settings& settings() { return settings_; }
+
+ private:
+  std::string source_;
+  Settings settings_;
+};
+
+}  // namespace
+
+bool IsInside(std::string_view name, std::string_view section) {
+  return name.starts_with(section) && name.substr(section.size()).starts_with('.');
+}
+
+// The search forgives a misspelling, a key in the wrong section, and a name that is part of the
+// right one.
+std::string NearestKey(std::string_view name, bool is_mapping) {
+  const std::string wanted = absl::AsciiStrToLower(name.substr(0, 100));
+  for (const auto& [theirs, ours] : kOtherNames) {
+    if (LastPart(wanted) == theirs) return std::string(ours);
+  }
+  auto shown = [&](const ConfigKey& key) {
+    const bool wants_section = is_mapping && !absl::StrContains(wanted, '.');
+    return wants_section ? key.name.substr(0, key.name.find('.')) : key.name;
+  };
+  auto distance = [&](const ConfigKey& key) {
+    const std::string_view ours = LastPart(shown(key));
+    const std::string_view theirs = LastPart(wanted);
+    const bool partial = std::min(ours.size(), theirs.size()) >= 5 &&
+                         (absl::StrContains(ours, theirs) || absl::StrContains(theirs, ours));
+    const size_t whole = EditDistance(shown(key), wanted);
+    return std::pair(std::min({whole, EditDistance(ours, theirs) + 1, partial ? 3 : whole}), whole);
+  };
+  return std::string(shown(std::ranges::min(ConfigKeys(), {}, distance)));
+}
+
+absl::StatusOr<Settings> ReadFileSettings(std::string_view text, std::string_view source) {
+  SettingCollector collector(source);
+  const auto place = [&collector](const YAML::Mark& mark) { return collector.Origin(mark); };
+  ASSIGN_OR_RETURN(const std::vector<YAML::Node> roots, LoadYamlDocuments(TidiedYaml(text), place));
+  for (const YAML::Node& root : roots) {
+    if (root.IsNull()) continue;
+    if (!root.IsMap()) {
+      return Invalid(collector.Origin(root.Mark()), ": ",
+                     config_value::Expected("`key: value` lines", root).message());
+    }
+    RETURN_IF_ERROR(collector.AddMapping("", root));
+  }
+  return std::move(collector.settings());
+}
+
+absl::Status ApplyOverride(const std::string& text, Settings& settings) {
+  const size_t equals = text.find('=');
+  if (equals == std::string::npos) {
+    return Invalid(kCommandLine, ": expected KEY=VALUE, not ", Quoted(text));
+  }
+  const std::string name = text.substr(0, equals);
+  const std::string value = text.substr(equals + 1);
+  const ConfigKey* key = FindKey(name);
+  // Outside brackets and quotes, YAML would take a column's # for a comment and a pattern's * for
+  // an alias.
+  const bool plain =
+      value.find_first_of("[{\"'") != 0 && value.find_first_of("#*&!|>%@`") != std::string::npos;
+  const bool verbatim =
+      plain || (key != nullptr && key->verbatim && !value.empty() && value != "null");
+  std::vector<YAML::Node> nodes;
+  if (!verbatim) {
+    const auto place = [&text](const YAML::Mark&) {
+      return absl::StrCat(kCommandLine, ": ", Quoted(text));
+    };
+    ASSIGN_OR_RETURN(nodes, LoadYamlDocuments(value, place));
+  }
+  if (nodes.empty()) nodes.push_back(verbatim ? YAML::Node(value) : YAML::Node());
+  if (nodes.size() > 1) {
+    return Invalid(kCommandLine, ": ", Quoted(text), " has more than one value");
+  }
+  SettingCollector collector(kCommandLine);
+  RETURN_IF_ERROR(collector.Add(name, nodes.front(), std::string(kCommandLine)));
+  Settings& newer = collector.settings();
+  if (newer.empty()) {
+    std::erase_if(settings, [&name](const auto& entry) { return IsInside(entry.first, name); });
+  }
+  newer.merge(settings);  // Keeps what `newer` has.
+  settings.swap(newer);
+  return absl::OkStatus();
+}
+
+}  // namespace shoal

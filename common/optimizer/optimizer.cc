@@ -1,0 +1,211 @@
+#include "common/optimizer/optimizer.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "absl/strings/str_cat.h"
+#include "common/config/file/earlier_release.h"
+#include "common/tensors/name_pattern.h"
+#include "common/base/status_macros.h"
+#include "common/base/text.h"
+
+namespace shoal {
+namespace {
+
+template <typename Float>
+AdamwArrays<Float> From(int64_t first, AdamwArrays<Float> arrays) {
+  return {arrays.weights + first, arrays.first_moment + first, arrays.second_moment + first};
+}
+
+// For an array that an update has no use for.
+void Carry(const float* before, int64_t size, float* after) {
+  if (before != after) std::copy_n(before, size, after);
+}
+
+void MoveStatistics(float kept, float taken, absl::Span<const float> of_step,
+                    AdamwArrays<const float> before, AdamwArrays<float> after) {
+  for (size_t i = 0; i < of_step.size(); ++i) {
+    after.weights[i] = kept * before.weights[i] + taken * of_step[i];
+  }
+  Carry(before.first_moment, std::ssize(of_step), after.first_moment);
+  Carry(before.second_moment, std::ssize(of_step), after.second_moment);
+}
+
+void Clamp(std::array<double, 2> bounds, absl::Span<float> weights) {
+  const auto low = static_cast<float>(bounds[0]);
+  const auto high = static_cast<float>(bounds[1]);
+  for (float& weight : weights) weight = std::clamp(weight, low, high);
+}
+
+// What a group has been found to apply to.
+struct GroupReach {
+  bool any_tensor = false;
+  bool trained_tensor = false;
+  bool decaying_tensor = false;
+};
+
+absl::Status CheckGroupHasEffect(const Config& config, const ParameterGroup& group,
+                                 GroupReach reach) {
+  const auto refuse = [&](std::string_view what, std::string_view why) {
+    return absl::InvalidArgumentError(absl::StrCat(config.Place("optimizer.groups"), ": ", what,
+                                                   Quoted(group.match), " has no effect, ", why));
+  };
+  // The groups of such a run were accepted when it began, but none of them had a clamp.
+  if (BeganUnderEarlierRelease(config) && !group.clamp) return absl::OkStatus();
+  if (!reach.any_tensor) {
+    return refuse("the group ",
+                  "because a tensor belongs to the first group that matches it, and "
+                  "earlier groups match all of its tensors; put it before them");
+  }
+  if (group.clamp && !reach.trained_tensor) {
+    return refuse("the clamp of ", "because its tensors are frozen or are buffers; remove it");
+  }
+  if (group.weight_decay > 0 && !reach.decaying_tensor) {
+    return refuse("the weight_decay of ",
+                  "because optimizer.no_decay, by default the biases and "
+                  "the weights of norms, covers its tensors; set optimizer.no_decay without them");
+  }
+  return absl::OkStatus();
+}
+
+Idleness IdlenessOf(const Commit& commit, size_t index) {
+  const auto tensor = static_cast<int>(index);
+  const auto found = std::ranges::lower_bound(commit.idle, tensor, {}, &Idleness::tensor);
+  return found != commit.idle.end() && found->tensor == tensor ? *found : Idleness{tensor};
+}
+
+}  // namespace
+
+absl::StatusOr<Optimizer> Optimizer::Create(const Config& config, const ParameterList& parameters) {
+  const OptimizerConfig& settings = config.optimizer;
+  const std::vector<Parameter>& tensors = parameters.tensors();
+  for (const std::string& pattern : settings.no_decay.value_or(std::vector<std::string>())) {
+    RETURN_IF_ERROR(CheckPattern(pattern, config.Place("optimizer.no_decay"), parameters));
+  }
+  for (const ParameterGroup& group : settings.groups) {
+    RETURN_IF_ERROR(CheckPattern(group.match, config.Place("optimizer.groups"), parameters));
+  }
+
+  Optimizer optimizer;
+  optimizer.config_ = settings;
+  if (!config.model.is_external()) {
+    optimizer.statistics_taken_ = static_cast<float>(config.model.batch_norm_momentum);
+    optimizer.statistics_kept_ = 1 - optimizer.statistics_taken_;
+  }
+  std::vector<GroupReach> reaches(settings.groups.size());
+  for (const Parameter& tensor : tensors) {
+    auto matches = [&](const std::string& pattern) { return Matches(pattern, tensor); };
+    const bool decays =
+        settings.no_decay ? std::ranges::none_of(*settings.no_decay, matches) : tensor.decays;
+    const auto found = std::ranges::find_if(settings.groups, matches, &ParameterGroup::match);
+    const ParameterGroup group = found == settings.groups.end() ? ParameterGroup() : *found;
+    optimizer.tensors_.push_back({tensor.offset + tensor.size, group.lr_scale,
+                                  decays ? group.weight_decay.value_or(settings.weight_decay) : 0,
+                                  decays, tensor.statistic, group.clamp});
+    if (found == settings.groups.end()) continue;
+    GroupReach& reach = reaches[found - settings.groups.begin()];
+    reach.any_tensor = true;
+    reach.trained_tensor |= !tensor.frozen && !tensor.statistic;
+    reach.decaying_tensor |= decays;
+  }
+  for (size_t i = 0; i < reaches.size(); ++i) {
+    RETURN_IF_ERROR(CheckGroupHasEffect(config, settings.groups[i], reaches[i]));
+  }
+  return optimizer;
+}
+
+AdamwCoefficients Optimizer::Coefficients(const Commit& commit, double lr, size_t index) const {
+  const Tensor& tensor = tensors_[index];
+  const int64_t updates = commit.position.updates - IdlenessOf(commit, index).missed_updates;
+  const auto [beta1, beta2] = config_.betas;
+  auto correction = [&](double beta) {
+    return config_.bias_correction ? 1 - std::pow(beta, updates) : 1;
+  };
+  return {.gradient_scale = static_cast<float>(commit.gradient_scale),
+          .decay = static_cast<float>(1 - lr * tensor.weight_decay),
+          .one_minus_beta1 = static_cast<float>(1 - beta1),
+          .beta2 = static_cast<float>(beta2),
+          .one_minus_beta2 = static_cast<float>(1 - beta2),
+          .step_size = static_cast<float>(lr / correction(beta1)),
+          .root_factor = static_cast<float>(1 / std::sqrt(correction(beta2))),
+          .eps = static_cast<float>(config_.eps)};
+}
+
+template <typename Visit>
+void Optimizer::ForEachPart(int64_t offset, int64_t size, const Visit& visit) const {
+  size_t index = std::ranges::upper_bound(tensors_, offset, {}, &Tensor::end) - tensors_.begin();
+  for (int64_t first = 0; first < size; first = tensors_[index++].end - offset) {
+    visit(index, first, std::min(size, tensors_[index].end - offset) - first);
+  }
+}
+
+void Optimizer::Update(const Commit& commit, int64_t offset, absl::Span<const float> gradient_sum,
+                       AdamwArrays<const float> before, AdamwArrays<float> after) const {
+  ForEachPart(offset, std::ssize(gradient_sum), [&](size_t index, int64_t first, int64_t size) {
+    const Tensor& tensor = tensors_[index];
+    const absl::Span<const float> sum = gradient_sum.subspan(first, size);
+    const AdamwArrays<const float> from = From(first, before);
+    const AdamwArrays<float> to = From(first, after);
+    if (tensor.statistic) {
+      return MoveStatistics(statistics_kept_, statistics_taken_, sum, from, to);
+    }
+    Step(commit, index, sum, from, to);
+    if (tensor.clamp) Clamp(*tensor.clamp, absl::MakeSpan(to.weights, size));
+  });
+}
+
+void Optimizer::Step(const Commit& commit, size_t index, absl::Span<const float> gradient_sum,
+                     AdamwArrays<const float> before, AdamwArrays<float> after) const {
+  const Tensor& tensor = tensors_[index];
+  const int64_t size = std::ssize(gradient_sum);
+  if (IdlenessOf(commit, index).now) {
+    Carry(before.weights, size, after.weights);
+    Carry(before.first_moment, size, after.first_moment);
+    return Carry(before.second_moment, size, after.second_moment);
+  }
+  const double trust = index < commit.trust_ratios.size() ? commit.trust_ratios[index] : 1;
+  const double lr = commit.lr * tensor.lr_scale * trust;
+  if (config_.type != OptimizerType::kSgd) {
+    return AdamwUpdate(Coefficients(commit, lr, index), gradient_sum, before, after);
+  }
+  SgdUpdate({.gradient_scale = static_cast<float>(commit.gradient_scale),
+             .weight_decay = static_cast<float>(tensor.weight_decay),
+             .momentum = static_cast<float>(config_.momentum),
+             .nesterov = config_.nesterov,
+             .lr = static_cast<float>(lr)},
+            gradient_sum, before, after);
+  Carry(before.second_moment, size, after.second_moment);
+}
+
+std::vector<TensorNorms> Optimizer::Measure(const Commit& proposal, int chunk, int64_t offset,
+                                            absl::Span<const float> gradient_sum,
+                                            AdamwArrays<const float> before) const {
+  std::vector<TensorNorms> parts;
+  ForEachPart(offset, std::ssize(gradient_sum), [&](size_t index, int64_t first, int64_t size) {
+    const Tensor& tensor = tensors_[index];
+    if (!tensor.decays || tensor.statistic || IdlenessOf(proposal, index).now) return;
+    const SquaredNorms norms =
+        MeasureUpdate(Coefficients(proposal, 1, index), static_cast<float>(tensor.weight_decay),
+                      gradient_sum.subspan(first, size), From(first, before));
+    parts.push_back({chunk, static_cast<int>(index), norms.weights, norms.direction});
+  });
+  return parts;
+}
+
+std::vector<double> TrustRatios(std::vector<TensorNorms> parts, size_t tensors) {
+  std::ranges::stable_sort(parts, {}, &TensorNorms::chunk);
+  std::vector<SquaredNorms> totals(tensors);
+  for (const TensorNorms& part : parts) {
+    if (static_cast<size_t>(part.tensor) >= tensors) continue;
+    totals[part.tensor].weights += part.weights;
+    totals[part.tensor].direction += part.direction;
+  }
+  std::vector<double> ratios(tensors);
+  std::ranges::transform(totals, ratios.begin(), [](const SquaredNorms& total) {
+    const double ratio = std::sqrt(total.weights / total.direction);
+    return std::isnormal(ratio) ? ratio : 1;
+  });
+  return ratios;
+}
+
+}  // namespace shoal

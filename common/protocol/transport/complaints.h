@@ -1,0 +1,30 @@
+#ifndef COMMON_PROTOCOL_TRANSPORT_COMPLAINTS_H_
+#define COMMON_PROTOCOL_TRANSPORT_COMPLAINTS_H_
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/time/time.h"
+
+namespace shoal {
+
+// Keeps what peers do wrong from flooding a log.
+class Complaints {
+ public:
+  // Keeps `line`, unless one of its `kind` was kept lately, or many of any kind were.
+  void Add(const std::string& kind, std::string line, absl::Time now);
+
+  std::vector<std::string> Take() { return std::exchange(lines_, {}); }
+
+ private:
+  std::map<std::string, absl::Time> kept_at_;
+  int64_t left_out_ = 0;
+  std::vector<std::string> lines_;
+};
+
+}  // namespace shoal
+
+#endif  // COMMON_PROTOCOL_TRANSPORT_COMPLAINTS_H_

@@ -1,0 +1,63 @@
+#ifndef COMMON_PROTOCOL_TRANSPORT_CONNECTION_H_
+#define COMMON_PROTOCOL_TRANSPORT_CONNECTION_H_
+
+#include <future>
+#include <memory>
+#include <optional>
+#include <string>
+#include <zmq.hpp>
+
+#include "absl/time/time.h"
+#include "common/base/process/address.h"
+#include "common/protocol/transport/sockets.h"
+
+namespace shoal {
+
+// A DEALER socket that keeps calling one listener, and knows why if that does not work.
+class Connection {
+ public:
+  struct Plan {
+    std::string address;
+    std::string routing_id;
+    Credential credential;
+  };
+
+  // `context` must outlive it.
+  Connection(zmq::context_t& context, Plan plan, absl::Time now);
+
+  // Null while the address is being looked up, or is of no use.
+  zmq::socket_t* socket() { return dealer_ ? &dealer_->socket() : nullptr; }
+
+  // Lets go of what is queued, rather than try to deliver it.
+  void Abandon();
+
+  // Call several times a second. May replace the socket.
+  void Tend(absl::Time now);
+
+  // Why no handshake succeeds, as a sentence. Empty if one has, or nobody has answered yet.
+  const std::string& trouble() const { return trouble_; }
+  // Whether the trouble is that the listener will not have our credential.
+  bool refused() const { return refused_; }
+
+ private:
+  void Open(absl::Time now);
+  void Dial(const Address& address);
+  void Note(const WatchedSocket::Event& event, absl::Time now);
+  void Refuse();
+
+  zmq::context_t* context_;
+  Plan plan_;
+  bool is_name_ = false;
+  std::future<absl::StatusOr<Address>> lookup_;
+  Address number_;
+  std::unique_ptr<WatchedSocket> dealer_;
+  std::optional<absl::Time> idle_since_;  // Set while it must be opened anew to get on.
+  absl::Time connected_at_;
+  int hang_ups_ = 0;  // In a row, during the handshake.
+  std::string trouble_;
+  bool refused_ = false;
+};
+
+}  // namespace shoal
+
+#endif  // COMMON_PROTOCOL_TRANSPORT_CONNECTION_H_

@@ -1,0 +1,189 @@
+#include "common/protocol/transport/join_target.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <utility>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/time/clock.h"
+#include "common/base/files.h"
+#include "common/base/process/process.h"
+#include "common/base/status_macros.h"
+#include "common/base/text.h"
+#include "common/protocol/transport/key_trial.h"
+#include "common/protocol/transport/user_key.h"
+
+namespace shoal {
+namespace {
+
+// Keeps a member pointed at its coordinator.
+class Seeker {
+ public:
+  Seeker(JoinTarget target, Member& member, Network& network)
+      : target_(std::move(target)), member_(member), network_(network), sighting_(target_.Look()) {
+    member_.ExpectJob(sighting_.job);
+  }
+
+  void operator()() {
+    if (StopSignal() != 0) member_.Interrupt();
+    if (!member_.seeking()) {
+      proven_ = member_.coordinator();
+      since_ = absl::Now();
+      return;
+    }
+    absl::Status refusal =
+        member_.config() || target_.knows_key() ? absl::OkStatus() : network_.Refusal();
+    // An address is looked at again only after a refusal, because that look calls the job.
+    if (target_.is_folder() || !refusal.ok()) {
+      const JoinTarget::Sighting before = std::exchange(sighting_, target_.Look());
+      if (before.key != sighting_.key) refusal = absl::OkStatus();
+    }
+    if (!sighting_.addresses.empty()) Aim(sighting_, refusal);
+    // A member that has been in the job missed its end; any other may be early for a resume.
+    const bool over = member_.config()
+                          ? sighting_.state.value_or(JobState::kRunning) != JobState::kRunning
+                          : sighting_.state == JobState::kFinished;
+    if (!over) return;
+    Log(sighting_.state == JobState::kFinished ? "the job is done" : "the job has ended");
+    member_.Leave(absl::OkStatus());
+  }
+
+ private:
+  void Aim(const JoinTarget::Sighting& sighting, const absl::Status& refusal) {
+    if (!member_.config()) {
+      absl::Status hopeless = sighting.key.status();
+      hopeless.Update(refusal);
+      if (!hopeless.ok()) return member_.Leave(hopeless);
+    }
+    if (sighting.key.ok()) network_.SetKey(*sighting.key);
+    member_.ExpectJob(sighting.job);
+    if (std::exchange(addresses_, sighting.addresses) != sighting.addresses) since_ = absl::Now();
+    const bool proven = std::ranges::count(addresses_, proven_, &Address::ToString) > 0;
+    member_.SetCoordinator(proven ? proven_
+                                  : sighting.AddressAfter(absl::Now() - since_).ToString());
+  }
+
+  JoinTarget target_;
+  Member& member_;
+  Network& network_;
+  JoinTarget::Sighting sighting_;
+  std::vector<Address> addresses_;
+  absl::Time since_;    // When the search among those began.
+  std::string proven_;  // The last address that answered.
+};
+
+}  // namespace
+
+const Address& JoinTarget::Sighting::AddressAfter(absl::Duration time) const {
+  return addresses[absl::AbsDuration(time) / kTimePerAddress % addresses.size()];
+}
+
+absl::StatusOr<JoinTarget> JoinTarget::Parse(const std::string& text, const std::string& key_file) {
+  JoinTarget target;
+  if (!key_file.empty()) {
+    ASSIGN_OR_RETURN(target.key_, JobKey::Read(key_file));
+  }
+  // A folder may be yet to appear, but a URL, a bare port or a bare IP address is a mistyped
+  // address.
+  const bool mistyped =
+      absl::StrContains(text, "://") || text.find_first_not_of("0123456789.") == std::string::npos;
+  if (IsDirectory(text) ||
+      (!mistyped && (absl::StrContains(text, '/') || !absl::StrContains(text, ':')))) {
+    if (PathExists(text) && !IsDirectory(text)) {
+      return absl::InvalidArgumentError(
+          absl::StrCat(Quoted(text), " is a file; give HOST:PORT or a run's folder"));
+    }
+    target.run_dir_ = text;
+    return target;
+  }
+  ASSIGN_OR_RETURN(target.address_, Address::Parse(text));
+  if (target.address_->port == 0) {
+    return absl::InvalidArgumentError(
+        "port 0 cannot be reached; give the port that the first server printed");
+  }
+  return target;
+}
+
+std::optional<JobKey> JoinTarget::UserKeyToShow() const {
+  absl::StatusOr<JobKey> key = ReadUserKey();
+  if (!key.ok()) return std::nullopt;
+  if (!job_has_user_key_.has_value()) job_has_user_key_ = JobHasKey(*address_, *key);
+  if (!job_has_user_key_.value_or(true)) return std::nullopt;
+  return *std::move(key);
+}
+
+JoinTarget::Sighting JoinTarget::Look() const {
+  if (address_) return {.addresses = {*address_}, .key = key_ ? key_ : UserKeyToShow()};
+  const std::optional<ClusterFile> cluster = ReadClusterFile(run_dir_);
+  if (!cluster) return {};
+  Sighting sighting{.state = cluster->state, .job = cluster->job};
+  if (cluster->state != JobState::kRunning) return sighting;
+  std::vector<std::string> texts = cluster->other_addresses;
+  texts.insert(texts.begin(), cluster->address);
+  for (const std::string& text : texts) {
+    if (const absl::StatusOr<Address> address = Address::Parse(text); address.ok()) {
+      sighting.addresses.push_back(*address);
+    }
+  }
+  if (key_ || cluster->key_file.empty()) {
+    sighting.key = key_;
+  } else {
+    sighting.key = JobKey::Read(std::filesystem::path(run_dir_) / cluster->key_file);
+  }
+  return sighting;
+}
+
+absl::StatusOr<std::optional<Address>> JoinTarget::Await(
+    absl::Duration timeout, const std::function<bool()>& interrupted) const {
+  if (address_) {
+    // A process that starts before the first server then shows the key that the server will take.
+    if (!key_) MakeUserKey().IgnoreError();
+    return address_;
+  }
+  constexpr absl::Duration kPause = absl::Milliseconds(50);
+  for (absl::Duration waited; StopSignal() == 0 && !(interrupted && interrupted());
+       waited += kPause) {
+    const Sighting sighting = Look();
+    const bool finished = sighting.state == JobState::kFinished;
+    if (finished) Log("the job is done");
+    if (finished) return std::nullopt;
+    if (!sighting.addresses.empty()) return sighting.addresses.front();
+    if (waited >= timeout) {
+      return absl::DeadlineExceededError(absl::StrCat("no running job appeared in ", run_dir_,
+                                                      "/cluster.json within ",
+                                                      absl::FormatDuration(timeout), " (--wait)"));
+    }
+    if (waited == absl::ZeroDuration()) {
+      Log(absl::StrCat("waiting for a running job in ", run_dir_, "/cluster.json, for up to ",
+                       absl::FormatDuration(timeout),
+                       sighting.state
+                           ? absl::StrCat("; the last one has ", JobStateName(*sighting.state))
+                           : ""));
+      if (!IsDirectory(run_dir_)) {
+        Log(absl::StrCat(MachineName(),
+                         " has no such folder yet; if the job runs on another machine, the folder "
+                         "must be on a shared file system"));
+      }
+    }
+    absl::SleepFor(kPause);
+  }
+  return std::nullopt;
+}
+
+NodeLoop::Hooks JoinTarget::HooksFor(Member& member, Network& network) const {
+  return {Log, Log, Seeker(*this, member, network)};
+}
+
+Hello MakeHello(Role role, const Labels& labels) {
+  return {.role = role,
+          .version = std::string(kVersion),
+          .host = MachineName(),
+          .pid = getpid(),
+          .name = labels.name,
+          .metrics = labels.metrics};
+}
+
+}  // namespace shoal

@@ -1,0 +1,17 @@
+#ifndef COMMON_PROTOCOL_TRANSPORT_KEY_TRIAL_H_
+#define COMMON_PROTOCOL_TRANSPORT_KEY_TRIAL_H_
+
+#include <optional>
+
+#include "common/base/process/address.h"
+#include "common/protocol/transport/job_key.h"
+
+namespace shoal {
+
+// Whether the job at `coordinator` has `key`, rather than another or none. Nothing if no job
+// answers there. Takes at most a few seconds, besides the lookup of a host name.
+std::optional<bool> JobHasKey(const Address& coordinator, const JobKey& key);
+
+}  // namespace shoal
+
+#endif  // COMMON_PROTOCOL_TRANSPORT_KEY_TRIAL_H_

@@ -1,0 +1,41 @@
+#ifndef COMMON_PROTOCOL_TRANSPORT_LISTENER_H_
+#define COMMON_PROTOCOL_TRANSPORT_LISTENER_H_
+
+#include <string>
+#include <vector>
+#include <zmq.hpp>
+
+#include "common/base/process/address.h"
+#include "common/protocol/transport/sockets.h"
+
+namespace shoal {
+
+// A ROUTER socket that admits only those who show its credential. A context can have one.
+class Listener {
+ public:
+  // `address` has a number for its host. Throws zmq::error_t.
+  Listener(zmq::context_t& context, Address address, const Credential& credential);
+
+  // With port 0 replaced.
+  const Address& address() const { return address_; }
+  zmq::socket_t& socket() { return router_.socket(); }
+
+  // Readable while a caller waits to be judged by Judge.
+  zmq::socket_t& applications() { return applications_; }
+  void Judge();
+
+  // For each connection refused since the last call, why.
+  std::vector<std::string> TakeRefusals();
+
+ private:
+  Address address_;
+  bool wants_key_;
+  std::string admitted_;  // The callers' public key, or the token.
+  zmq::socket_t applications_;
+  WatchedSocket router_;
+  std::vector<std::string> refusals_;
+};
+
+}  // namespace shoal
+
+#endif  // COMMON_PROTOCOL_TRANSPORT_LISTENER_H_

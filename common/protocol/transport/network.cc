@@ -1,0 +1,349 @@
+#include "common/protocol/transport/network.h"
+
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <map>
+#include <random>
+#include <utility>
+#include <zmq.hpp>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/strings/str_cat.h"
+#include "absl/time/clock.h"
+#include "common/base/monitor/process_metrics.h"
+#include "common/base/process/process.h"
+#include "common/protocol/transfer.h"
+#include "common/base/status_macros.h"
+#include "common/protocol/transport/complaints.h"
+#include "common/protocol/transport/connection.h"
+#include "common/protocol/transport/listener.h"
+#include "common/protocol/transport/shared_links.h"
+#include "common/protocol/wire/codec.h"
+
+namespace shoal {
+namespace {
+
+constexpr int kMaxSockets = 32768;
+// From each socket in one Receive, so that a busy one starves neither the others nor the clock.
+constexpr int kMaxBurst = 16;
+constexpr int kRemoteConnections = 4;
+constexpr int kMaxIoThreads = 4;
+constexpr absl::Duration kTendInterval = absl::Milliseconds(100);
+constexpr absl::Duration kSweepInterval = absl::Seconds(1);
+constexpr absl::Duration kForgetCallerAfter = absl::Minutes(10);
+
+// As text, because ZeroMQ reserves routing ids that start with a zero byte.
+std::string RoutingId(PeerId peer, int connection = 0) {
+  return connection == 0 ? absl::StrCat(absl::Hex(peer))
+                         : absl::StrCat(absl::Hex(peer), ".", connection);
+}
+
+zmq::message_t Lend(const Payload& payload) {
+  auto release = [](void* /*data*/, void* held) { delete static_cast<Payload*>(held); };
+  return {const_cast<char*>(payload.bytes().data()), payload.size(), release, new Payload(payload)};
+}
+
+Payload Adopt(zmq::message_t frame) {
+  const auto owner = std::make_shared<zmq::message_t>(std::move(frame));
+  const size_t size = owner->size();
+  if (reinterpret_cast<uintptr_t>(owner->data()) % alignof(int64_t) == 0) {
+    return {owner, absl::MakeConstSpan(owner->data<char>(), size)};
+  }
+  // Only small frames are unaligned: they share ZeroMQ's receive buffer.
+  const auto copy =
+      std::make_shared<std::vector<char>>(owner->data<char>(), owner->data<char>() + size);
+  return {copy, absl::MakeConstSpan(*copy)};
+}
+
+std::string WithoutWildcard(const std::string& text, const Routes& routes) {
+  absl::StatusOr<Address> address = Address::Parse(text);
+  if (!address.ok() || !address->IsWildcard()) return text;
+  const auto coordinator = routes.find(kCoordinator);
+  const Address own{"127.0.0.1"};
+  address->host =
+      (coordinator == routes.end() ? own : Address::Parse(coordinator->second).value_or(own)).host;
+  return address->ToString();
+}
+
+}  // namespace
+
+PeerId RandomId() {
+  std::random_device device;
+  return std::uniform_int_distribution<PeerId>(kCoordinator + 1)(device);
+}
+
+struct Network::Sockets {
+  struct Route {
+    // Chunks take the connections in turn when they are first named, and keep them.
+    Connection& For(std::optional<int> chunk) {
+      if (!chunk || connections.size() == 1) return connections.front();
+      return connections[turns.try_emplace(*chunk, turns.size()).first->second %
+                         connections.size()];
+    }
+
+    std::vector<Connection> connections;
+    absl::flat_hash_map<int, size_t> turns;  // By chunk.
+    std::string address;
+    Credential credential;
+  };
+  struct Caller {
+    // The routing id on which each chunk was last named, unless that was the first connection's.
+    absl::flat_hash_map<int, std::string> routing_ids;
+    absl::Time last_heard;
+  };
+
+  ~Sockets() { close(wake_descriptor); }
+
+  Credential CredentialOf(PeerId listener_id) const {
+    if (listener_id == kCoordinator || access.security == Security::kEncrypted) return {key};
+    return {std::nullopt, access.token};
+  }
+
+  // Remembers the connection on which an answer to `message` belongs.
+  void NoteCaller(const Message& message, std::string_view routing_id, absl::Time now) {
+    const std::optional<int> chunk = ChunkOf(message.body);
+    if (!chunk) return;
+    if (routing_id.find('.') != std::string_view::npos) {
+      Caller& caller = callers[message.from];
+      caller.last_heard = now;
+      caller.routing_ids[*chunk] = routing_id;
+    } else if (const auto caller = callers.find(message.from); caller != callers.end()) {
+      caller->second.routing_ids.erase(*chunk);
+    }
+  }
+
+  std::string RoutingIdFor(const Message& message) const {
+    const auto caller = callers.find(message.to);
+    const std::optional<int> chunk = ChunkOf(message.body);
+    if (caller == callers.end() || !chunk) return RoutingId(message.to);
+    const auto id = caller->second.routing_ids.find(*chunk);
+    return id == caller->second.routing_ids.end() ? RoutingId(message.to) : id->second;
+  }
+
+  // `route` is the peer that the frames came from, or 0 if they came to the listener.
+  absl::StatusOr<Message> Unpack(std::vector<zmq::message_t> frames, PeerId route, absl::Time now,
+                                 Sharing& sharing) {
+    const size_t header = route == 0 ? 1 : 0;  // After the routing id.
+    if (frames.size() <= header || frames.size() > header + 2) {
+      return absl::DataLossError("bad message: too many frames");
+    }
+    Payload payload = frames.size() > header + 1 ? Adopt(std::move(frames.back())) : Payload();
+    AddToVital(Vital::kReceivedBytes, static_cast<double>(frames[header].size() + payload.size()));
+    ASSIGN_OR_RETURN(Message message,
+                     Decode(frames[header].to_string_view(), std::move(payload), &sharing));
+    message.to = self;
+    const std::string_view routing_id = frames[0].to_string_view();
+    // Orders come only over the route to the coordinator, so a token does not let one give any.
+    const bool genuine =
+        route != 0
+            ? message.from == route
+            : routing_id.substr(0, routing_id.find('.')) == RoutingId(message.from) &&
+                  (message.from != kCoordinator || std::holds_alternative<Probe>(message.body));
+    if (!genuine) return absl::DataLossError("bad message: not from the sender that it names");
+    if (route == 0) NoteCaller(message, routing_id, now);
+    return message;
+  }
+
+  void Drain(zmq::socket_t& socket, PeerId route, absl::Time now, std::vector<Message>& messages) {
+    for (int burst = 0; burst < kMaxBurst; ++burst) {
+      std::vector<zmq::message_t> frames = ReceiveFrames(socket);
+      if (frames.empty()) return;
+      Sharing sharing;
+      absl::StatusOr<Message> message = Unpack(std::move(frames), route, now, sharing);
+      if (!message.ok()) {
+        AddToVital(Vital::kBadMessages, 1);
+        complaints.Add("dropped", absl::StrCat("dropped a ", message.status().message()), now);
+      } else if (std::holds_alternative<Probe>(message->body) ||
+                 shared_links.Resolve(sharing, now, *message)) {
+        messages.push_back(*std::move(message));
+      }
+    }
+  }
+
+  void Tend(absl::Time now) {
+    if (absl::AbsDuration(now - tended_at) < kTendInterval) return;
+    tended_at = now;
+    AddToVital(Vital::kSharedBytes,
+               static_cast<double>(shared_links.shared_bytes() - counted_bytes));
+    counted_bytes = shared_links.shared_bytes();
+    for (auto& [peer, route] : routes) {
+      for (Connection& connection : route.connections) {
+        const std::string before = connection.trouble();
+        connection.Tend(now);
+        const std::string& trouble = connection.trouble();
+        if (!trouble.empty() && (trouble != before || !connection.refused())) {
+          complaints.Add(route.address, trouble, now);
+        }
+      }
+    }
+    for (const std::string& cause :
+         listener ? listener->TakeRefusals() : std::vector<std::string>()) {
+      AddToVital(Vital::kRefusedConnections, 1);
+      complaints.Add(
+          cause,
+          absl::StrCat("refused a connection to port ", listener->address().port, ": ", cause),
+          now);
+    }
+    if (absl::AbsDuration(now - swept_at) < kSweepInterval) return;
+    swept_at = now;
+    shared_links.Sweep(now);
+    std::erase_if(callers, [now](const auto& caller) {
+      return now - caller.second.last_heard > kForgetCallerAfter;
+    });
+  }
+
+  PeerId self;
+  int wake_descriptor = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+  zmq::context_t context{std::clamp(AvailableCores() / 2, 1, kMaxIoThreads), kMaxSockets};
+  std::optional<JobKey> key;
+  Access access;
+  std::optional<Listener> listener;
+  std::optional<Routes> routes_wanted;  // Unset after a change of credentials.
+  std::optional<int> connections_wanted;
+  std::map<PeerId, Route> routes;
+  std::map<PeerId, Caller> callers;  // Only those with several connections.
+  SharedLinks shared_links;
+  int64_t counted_bytes = 0;  // Of those shared.
+  Complaints complaints;
+  absl::Time tended_at;
+  absl::Time swept_at;
+};
+
+absl::StatusOr<std::unique_ptr<Network>> Network::Create(PeerId self) {
+  try {
+    auto sockets = std::make_unique<Sockets>(self);
+    if (sockets->wake_descriptor < 0) throw zmq::error_t();
+    return std::unique_ptr<Network>(new Network(std::move(sockets)));
+  } catch (const zmq::error_t& error) {
+    return absl::UnavailableError(absl::StrCat("cannot start ZeroMQ: ", error.what()));
+  }
+}
+
+Network::Network(std::unique_ptr<Sockets> sockets) : sockets_(std::move(sockets)) {}
+
+Network::~Network() = default;
+
+void Network::Close() {
+  sockets_->routes.clear();
+  sockets_->listener.reset();
+  sockets_->context.close();
+}
+
+void Network::SetKey(std::optional<JobKey> key) {
+  if (key != sockets_->key) sockets_->routes_wanted.reset();
+  sockets_->key = std::move(key);
+}
+
+void Network::SetAccess(const Access& access) {
+  sockets_->access = access;
+  sockets_->routes_wanted.reset();
+}
+
+absl::StatusOr<Address> Network::Listen(const Address& address) {
+  ASSIGN_OR_RETURN(const Address number, Resolve(address));
+  try {
+    return sockets_->listener
+        .emplace(sockets_->context, number, sockets_->CredentialOf(sockets_->self))
+        .address();
+  } catch (const zmq::error_t& error) {
+    return absl::UnavailableError(absl::StrCat(
+        "cannot listen on ", address.ToString(), ": ", error.what(),
+        error.num() == EADDRINUSE ? "; choose another port, or port 0 for a free one" : ""));
+  }
+}
+
+void Network::SetConnections(int count) { sockets_->connections_wanted = count; }
+
+void Network::SetRoutes(const Routes& routes) {
+  if (routes == sockets_->routes_wanted) return;
+  sockets_->routes_wanted = routes;
+  std::erase_if(sockets_->routes, [&](auto& entry) {
+    auto& [peer, route] = entry;
+    if (routes.contains(peer) && route.address == WithoutWildcard(routes.at(peer), routes) &&
+        route.credential == sockets_->CredentialOf(peer)) {
+      return false;
+    }
+    for (Connection& connection : route.connections) connection.Abandon();
+    return true;
+  });
+  for (const auto& [peer, address] : routes) {
+    const auto [entry, is_new] = sockets_->routes.try_emplace(peer);
+    if (!is_new) continue;
+    Sockets::Route& route = entry->second;
+    route.address = WithoutWildcard(address, routes);
+    route.credential = sockets_->CredentialOf(peer);
+    const int usual =
+        Address::Parse(route.address).value_or(Address()).IsLoopback() ? 1 : kRemoteConnections;
+    const bool control = peer == kCoordinator || sockets_->self == kCoordinator;
+    for (int i = 0; i < (control ? 1 : sockets_->connections_wanted.value_or(usual)); ++i) {
+      route.connections.emplace_back(
+          sockets_->context,
+          Connection::Plan{route.address, RoutingId(sockets_->self, i), route.credential},
+          absl::Now());
+    }
+  }
+}
+
+bool Network::Send(const Message& message) {
+  zmq::socket_t* socket = nullptr;
+  if (const auto route = sockets_->routes.find(message.to); route != sockets_->routes.end()) {
+    socket = route->second.For(ChunkOf(message.body)).socket();
+  } else if (sockets_->listener) {
+    socket = &sockets_->listener->socket();
+    const int error = SendFrame(*socket, zmq::message_t(sockets_->RoutingIdFor(message)), true);
+    if (error != 0) return error != EHOSTUNREACH;
+  }
+  if (socket == nullptr) return true;
+  // Once a message's first frame is queued, so are the rest.
+  const Frames frames = Encode(message, sockets_->shared_links.Describe(message));
+  const bool has_payload = frames.payload.size() > 0;
+  if (SendFrame(*socket, zmq::message_t(frames.header), has_payload) != 0) return true;
+  if (has_payload) SendFrame(*socket, Lend(frames.payload), false);
+  AddToVital(Vital::kSentBytes, static_cast<double>(frames.header.size() + frames.payload.size()));
+  return true;
+}
+
+std::vector<Message> Network::Receive(absl::Duration timeout) {
+  sockets_->Tend(absl::Now());
+  std::optional<Listener>& listener = sockets_->listener;
+  std::vector<std::pair<zmq::socket_t*, PeerId>> sources;
+  if (listener) sources.emplace_back(&listener->socket(), 0);
+  for (auto& [peer, route] : sockets_->routes) {
+    for (Connection& connection : route.connections) {
+      if (connection.socket() != nullptr) sources.emplace_back(connection.socket(), peer);
+    }
+  }
+  std::vector<zmq_pollitem_t> items;
+  items.reserve(sources.size() + 2);
+  for (const auto& [socket, peer] : sources) items.push_back({socket->handle(), 0, ZMQ_POLLIN, 0});
+  if (listener) items.push_back({listener->applications().handle(), 0, ZMQ_POLLIN, 0});
+  items.push_back({nullptr, sockets_->wake_descriptor, ZMQ_POLLIN, 0});
+
+  if (zmq_poll(items.data(), std::ssize(items), absl::ToInt64Milliseconds(timeout)) <= 0) return {};
+  if (eventfd_t count; items.back().revents != 0) eventfd_read(sockets_->wake_descriptor, &count);
+  if (listener && items[sources.size()].revents != 0) listener->Judge();
+  const absl::Time now = absl::Now();
+  std::vector<Message> messages;
+  for (size_t i = 0; i < sources.size(); ++i) {
+    if (items[i].revents != 0) sockets_->Drain(*sources[i].first, sources[i].second, now, messages);
+  }
+  return messages;
+}
+
+std::vector<std::string> Network::TakeNotes() { return sockets_->complaints.Take(); }
+
+absl::Status Network::Refusal() const {
+  const auto route = sockets_->routes.find(kCoordinator);
+  if (route == sockets_->routes.end()) return absl::OkStatus();
+  const Connection& connection = route->second.connections.front();
+  return connection.refused() ? absl::InvalidArgumentError(connection.trouble()) : absl::OkStatus();
+}
+
+int64_t Network::shared_bytes() const { return sockets_->shared_links.shared_bytes(); }
+
+void Network::Wake() { eventfd_write(sockets_->wake_descriptor, 1); }
+
+}  // namespace shoal

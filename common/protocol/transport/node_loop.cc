@@ -1,0 +1,94 @@
+#include "common/protocol/transport/node_loop.h"
+
+#include <chrono>
+#include <new>
+#include <utility>
+
+#include "common/base/monitor/process_metrics.h"
+
+namespace shoal {
+namespace {
+
+constexpr absl::Duration kTickInterval = absl::Milliseconds(20);
+constexpr absl::Duration kPollInterval = absl::Milliseconds(100);
+
+absl::Time SteadyNow() {
+  return absl::UnixEpoch() + absl::FromChrono(std::chrono::steady_clock::now().time_since_epoch());
+}
+
+}  // namespace
+
+NodeLoop::NodeLoop(Node& node, Network& network, Hooks hooks)
+    : node_(node), network_(network), hooks_(std::move(hooks)) {
+  node_.Tick(SteadyNow());
+}
+
+absl::Status NodeLoop::Run() {
+  const Pulse pulse;
+  absl::Time next_poll = absl::InfinitePast();
+  for (std::vector<Message> messages;; messages = network_.Receive(kTickInterval)) {
+    const std::scoped_lock lock(mutex_);
+    absl::Time now = SteadyNow();
+    if (now >= next_poll) {
+      next_poll = now + kPollInterval;
+      pulse.Beat();
+      if (hooks_.poll) hooks_.poll();
+    }
+    try {
+      node_.Tick(now);
+      Flush();
+      for (Message& message : messages) {
+        node_.Receive(std::exchange(message, {}));  // Frees its payload at once.
+        if (hooks_.received) hooks_.received();
+        // A backlog of slow messages must not silence the heartbeat.
+        if (SteadyNow() - now > kTickInterval) node_.Tick(now = SteadyNow());
+        Flush();
+      }
+    } catch (const std::bad_alloc&) {
+      node_.OutOfMemory();
+      Flush();
+    }
+    outcome_ = node_.outcome();
+    // Tested here, so that the waiting thread does not wake for every chunk of a transfer.
+    if (outcome_ || (awaited_ != nullptr && (*awaited_)())) {
+      awaited_ = nullptr;
+      changed_.notify_all();
+    }
+    if (outcome_) return *outcome_;
+  }
+}
+
+void NodeLoop::Flush() {
+  network_.SetRoutes(node_.routes());
+  for (auto messages = node_.TakeMessages(); !messages.empty(); messages = node_.TakeMessages()) {
+    for (const Message& message : messages) {
+      if (!network_.Send(message)) node_.PeerLost(message.to);
+    }
+  }
+  for (const std::string& note : network_.TakeNotes()) {
+    if (hooks_.log_network) hooks_.log_network(note);
+  }
+  for (const std::string& note : node_.TakeNotes()) {
+    if (hooks_.log) hooks_.log(note);
+  }
+}
+
+void NodeLoop::Call(const std::function<void()>& action) {
+  {
+    const std::scoped_lock lock(mutex_);
+    node_.Tick(SteadyNow());
+    action();
+  }
+  network_.Wake();
+}
+
+std::optional<absl::Status> NodeLoop::Await(const std::function<bool()>& condition) {
+  std::unique_lock lock(mutex_);
+  node_.Tick(SteadyNow());
+  if (outcome_ || condition()) return outcome_;
+  awaited_ = &condition;
+  changed_.wait(lock, [this] { return awaited_ == nullptr; });
+  return outcome_;
+}
+
+}  // namespace shoal

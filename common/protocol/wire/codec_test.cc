@@ -1,0 +1,135 @@
+#include "common/protocol/wire/codec.h"
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <random>
+#include <set>
+
+namespace shoal {
+namespace {
+
+constexpr Lease kLease = {2, LeaseKind::kEvaluate, 3, 4, 5, 6};
+
+// One of each kind, with no field at its default.
+std::vector<Body> Bodies() {
+  ParameterList parameters;
+  parameters.Add("a.weight", {2, 3}, true);
+  parameters.Add("a.bias", {2}, false);
+  parameters.Freeze(1);
+  parameters.ExportAs(1, ExportType::kI64, {"b.bias"});
+  const Commit commit{{5, 4, 1, 64, 2.5, 512, 3}, true, 0.5, 0.001, {0.5, 1}, {{1, 2, true}}};
+  const Scores scores{{{"f1", {0.5, 2}}}, 3, {{"yes", {3, 2, 1}}}, "yes", {1}, {2}, "{}\n"};
+  const ShardSum sum{{1.0, 2.0}, 3, std::vector<TensorNorms>{{1, 2, 3, 4}}};
+  const auto values = std::make_shared<std::vector<float>>(3, 1.5F);
+  const Payload payload(values, absl::MakeConstSpan(*values));
+  const Manifest manifest{parameters, 7, 8, 9, 10, "rev", {{"vocab.txt", std::string("a\0b", 3)}},
+                          11};
+  return {
+      Hello{Role::kServer, "1.0", "host", 7, "host:1", true, "server-1", "host:2"},
+      Welcome{"seed: 1",
+              {{"seed", "job.yaml:1"}},
+              Purpose::kPredict,
+              {Security::kToken, "token", "::", "node1"}},
+      Rejoin{},
+      Stop{absl::InvalidArgumentError("no"), true, true},
+      Goodbye{absl::InternalError("oops"), Departure::kLeftLoop},
+      Offer{manifest, DeviceKind::kCuda, "gpu", {"one", "two"}, Precision::kBf16, "AVX2"},
+      WorkerReport{
+          4, LeaseResult{kLease, true, {1.5, 2}, 0.25, scores, {7, 512}, {0, 1}, {0.5, 1}, true},
+          true},
+      WorkerOrder{9, true, kLease, 3, 1024, {{5, "a:1"}, {6, "b:2"}}, true},
+      ShardSetup{parameters, 1, {{5, "a:1"}, {6, "b:2"}}, commit, {6, 5}},
+      ShardReport{8, 2, 1, {{4, true}}, commit, sum, true},
+      ShardOrder{7, commit, Hold{5, 2}, commit},
+      Pull{3, 4},
+      Weights{3, 4, payload},
+      Push{kLease, 3, 2, payload},
+      Pull{3, 4, {WireFormat::kBf16, {{{0, 2}, {5, 9}}}}},
+      Weights{3, 4, payload, {WireFormat::kBf16}},
+      Push{kLease, 3, 2, {}, {.parts = std::vector<Stretch>()}},
+      PushAck{kLease, 3, 2},
+      FetchState{3, 4},
+      ChunkState{3, 4, payload},
+      StatusRequest{},
+      StatusReply{"{}"},
+      StopRequest{true},
+      Inquiry{3, 9},
+      InquiryReply{3, 9, true},
+      Probe{5}};
+}
+
+TEST(Codec, EveryKindOfMessageSurvivesAtAnyAlignment) {
+  std::set<size_t> kinds;
+  for (const Body& body : Bodies()) {
+    const Frames frames = Encode({11, 12, 13, 14, body});
+    const std::string shifted = "x" + frames.header;
+    const auto message = Decode(std::string_view(shifted).substr(1), frames.payload);
+    ASSERT_TRUE(message.ok()) << message.status();
+    EXPECT_EQ(std::tuple(message->from, message->job, message->term), std::tuple(11, 13, 14));
+    EXPECT_EQ(message->body.index(), body.index());
+    const Frames again = Encode(*message);
+    EXPECT_EQ(again.header, frames.header);
+    EXPECT_EQ(again.payload.bytes().data(), frames.payload.bytes().data()) << "it was copied";
+    kinds.insert(body.index());
+  }
+  EXPECT_EQ(kinds.size(), std::variant_size_v<Body>);
+}
+
+TEST(Codec, TensorNumbersMustRise) {
+  const auto decodes = [](const Body& body) {
+    return Decode(Encode({1, 2, 3, 4, body}).header, {}).ok();
+  };
+  for (const std::vector<int>& tensors : {std::vector{-1}, {1, 1}, {2, 1}, {1, 2}}) {
+    Commit commit{{5, 4}};
+    for (const int tensor : tensors) commit.idle.push_back({tensor, 1});
+    const bool rises = tensors == std::vector{1, 2};
+    EXPECT_EQ(decodes(ShardOrder{7, commit}), rises);
+    EXPECT_EQ(decodes(WorkerReport{4, LeaseResult{.lease = kLease, .unused_tensors = tensors}}),
+              rises);
+  }
+  EXPECT_FALSE(decodes(ShardOrder{7, Commit{.position = {5, 4}, .idle = {{0, 5}}}}));
+}
+
+TEST(Codec, AShardWithNoTensorsStillAnswersAProposal) {
+  const ShardReport report{.sum = ShardSum{{}, 0, std::vector<TensorNorms>()}};
+  const auto message = Decode(Encode({1, 2, 3, 4, report}).header, {});
+  ASSERT_TRUE(message.ok()) << message.status();
+  EXPECT_TRUE(std::get<ShardReport>(message->body).sum.value_or(ShardSum()).tensor_norms);
+}
+
+TEST(Codec, RefusesWhatCannotBeTrue) {
+  auto decodes = [](const Body& body) {
+    return Decode(Encode({1, 2, 3, 4, body}).header, {}).ok();
+  };
+  EXPECT_FALSE(decodes(PushAck{{1, LeaseKind::kTrain, 1, 5, 5, 6}, 0}));
+  EXPECT_FALSE(decodes(PushAck{{1, LeaseKind::kTrain, 1, 5, 7, 6}, 0}));
+  Offer offer = std::get<Offer>(Bodies()[5]);
+  offer.manifest.export_files["../outside"] = "";
+  EXPECT_FALSE(decodes(offer));
+  EXPECT_FALSE(Decode("", {}).ok());
+  EXPECT_FALSE(Decode(std::string(64, '\0'), {}).ok());
+}
+
+TEST(Codec, DamagedHeadersAreRefusedOrDecodeToSomethingValid) {
+  std::mt19937 random(1);
+  int refused = 0;
+  for (const Body& body : Bodies()) {
+    for (int trial = 0; trial < 200; ++trial) {
+      std::string header = Encode({1, 2, 3, 4, body}).header;
+      for (int i = 0; i <= trial % 3; ++i) {
+        header[random() % header.size()] = static_cast<char>(random());
+      }
+      const auto message = Decode(header, {});
+      if (message.ok()) {
+        EXPECT_TRUE(Decode(Encode(*message).header, {}).ok());
+      } else {
+        ++refused;
+      }
+    }
+  }
+  EXPECT_GT(refused, 0);
+}
+
+}  // namespace
+}  // namespace shoal

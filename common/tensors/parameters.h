@@ -1,0 +1,105 @@
+// A model's parameters, as servers and workers both see them: named fp32 tensors that lie back to
+// back, with no padding, in one flat space.
+#ifndef COMMON_TENSORS_PARAMETERS_H_
+#define COMMON_TENSORS_PARAMETERS_H_
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace shoal {
+
+// What an export holds a tensor as. In the flat space all are fp32.
+enum class ExportType { kF32, kI64, kI32, kI16, kI8, kU8, kBool };
+// As safetensors spells them.
+inline constexpr std::array<std::string_view, 7> kExportTypeNames = {"F32", "I64", "I32", "I16",
+                                                                     "I8",  "U8",  "BOOL"};
+
+inline std::optional<ExportType> ExportTypeNamed(std::string_view name) {
+  const auto* found = std::ranges::find(kExportTypeNames, name);
+  if (found == kExportTypeNames.end()) return std::nullopt;
+  return static_cast<ExportType>(found - kExportTypeNames.begin());
+}
+
+struct Parameter {
+  std::string name;            // As in PyTorch's state dict.
+  std::vector<int64_t> shape;  // Row-major, as PyTorch stores it.
+  bool decays = true;          // False for biases and normalisation weights.
+  int64_t offset = 0;          // In the flat space.
+  int64_t size = 0;
+  bool frozen = false;  // Keeps its initial values, and has no gradient or optimizer state.
+  // A running statistic of batch norm. In the place of a gradient, workers' pushes add up to the
+  // step's own value of it, towards which the servers move it. In an external model it is any
+  // buffer, and the pushes add up to its change.
+  bool statistic = false;
+  ExportType export_type = ExportType::kF32;
+  std::vector<std::string> aliases;  // Further names in an export, of a tied tensor.
+
+  bool operator==(const Parameter&) const = default;
+};
+
+class ParameterList {
+ public:
+  // Whether a shape that came from outside is one that Add can take.
+  bool HasRoomFor(const std::vector<int64_t>& shape) const {
+    int64_t room = (int64_t{1} << 40) - total_size_;
+    for (const int64_t extent : shape) {
+      if (extent < 1 || extent > room) return false;
+      room /= extent;
+    }
+    return room > 0;
+  }
+
+  // Appends a tensor and returns its offset in the flat space.
+  int64_t Add(std::string name, std::vector<int64_t> shape, bool decays) {
+    int64_t size = 1;
+    for (const int64_t extent : shape) size *= extent;
+    tensors_.push_back({std::move(name), std::move(shape), decays, total_size_, size});
+    return std::exchange(total_size_, total_size_ + size);
+  }
+
+  void MarkStatistic(size_t index) { tensors_[index].statistic = true; }
+  void Freeze(size_t index) { tensors_[index].frozen = true; }
+  void ExportAs(size_t index, ExportType type, std::vector<std::string> aliases) {
+    tensors_[index].export_type = type;
+    tensors_[index].aliases = std::move(aliases);
+  }
+
+  // Whether any of the flat space from `begin` to `end` belongs to a tensor that is not frozen.
+  bool Trains(int64_t begin, int64_t end) const {
+    auto tensor = std::ranges::partition_point(
+        tensors_, [begin](const Parameter& t) { return t.offset + t.size <= begin; });
+    for (; tensor != tensors_.end() && std::max(begin, tensor->offset) < end; ++tensor) {
+      if (!tensor->frozen) return true;
+    }
+    return false;
+  }
+
+  // The tensors that are not frozen, back to back in a flat space of their own.
+  ParameterList Trained() const {
+    ParameterList trained;
+    for (const Parameter& t : tensors_) {
+      if (!t.frozen) trained.Add(t.name, t.shape, t.decays);
+    }
+    return trained;
+  }
+
+  const std::vector<Parameter>& tensors() const { return tensors_; }
+  int64_t total_size() const { return total_size_; }
+
+  bool operator==(const ParameterList&) const = default;
+
+ private:
+  std::vector<Parameter> tensors_;
+  int64_t total_size_ = 0;
+};
+
+}  // namespace shoal
+
+#endif  // COMMON_TENSORS_PARAMETERS_H_

@@ -1,0 +1,117 @@
+#include "models/encoder/masked_lm_head.h"
+
+#include <algorithm>
+
+namespace shoal {
+namespace {
+
+class MaskedLmHead final : public Head {
+ public:
+  MaskedLmHead(const BertConfig& config, const TensorPlace& word_embeddings,
+               ParameterList& parameters)
+      : config_(config),
+        dense_(AddAffine("cls.predictions.transform.dense",
+                         {config.hidden_size, config.hidden_size}, parameters)),
+        norm_(AddAffine("cls.predictions.transform.LayerNorm", {config.hidden_size}, parameters)),
+        decoder_{word_embeddings,
+                 AddTensor("cls.predictions.bias", {config.vocab_size}, parameters)} {}
+
+  WantedTokens wanted() const override { return WantedTokens::kTargets; }
+  void Measure(TextSize size, Arena& arena) const override { LayOut(size, arena); }
+
+  double TrainingFlops(int rows) const override {
+    const int hidden = config_.hidden_size;
+    const int decoder_products =
+        1 + (decoder_.weight.trains() ? 1 : 0) + (norm_.trains_here_or_before() ? 1 : 0);
+    return LinearFlops({rows, hidden, hidden}, dense_) +
+           2.0 * rows * hidden * config_.vocab_size * decoder_products;
+  }
+
+  void Run(const Call& call, Arena& arena) const override {
+    const Pass& pass = call.pass;
+    Device& device = *pass.device;
+    const Buffers buffers = LayOut(call.text.size(), arena);
+    const int rows = call.matrix.rows;
+    const int hidden = config_.hidden_size;
+    const LinearShape shape = {rows, hidden, hidden};
+    const int64_t count = int64_t{rows} * hidden;
+
+    Upload(pass, call.batch.labels, rows, buffers.labels);
+    device.LinearForward(shape, call.x, dense_.LinearIn(pass), buffers.projected);
+    device.ActivationForward(config_.hidden_act, count, buffers.projected, buffers.norm.normalized);
+    device.LayerNormForward(call.matrix, buffers.norm.normalized, Dropout{}, nullptr,
+                            norm_.In(pass), config_.layer_norm_eps, buffers.norm,
+                            buffers.transformed);
+    const int block_rows = BlockRows(arena.element());
+    for (int first = 0; first < rows; first += block_rows) {
+      Decode(pass, buffers, first, std::min(block_rows, rows - first));
+    }
+    Download(pass, buffers.losses, rows, call.outputs.losses);
+    if (!pass.trains()) return Download(pass, buffers.choices, rows, call.outputs.choices);
+
+    if (!norm_.trains_here_or_before()) return;
+    device.LayerNormBackward(call.matrix, Dropout{}, norm_.weight.In(pass), buffers.norm,
+                             buffers.transformed, nullptr, norm_.GradientIn(pass));
+    device.ActivationBackward(config_.hidden_act, count, buffers.projected, buffers.transformed);
+    LinearBackward(pass, shape, dense_, call.x, buffers.transformed, WriteMode::kSet, call.d_x);
+  }
+
+ private:
+  struct Buffers {
+    int32_t* labels;
+    Values projected;
+    LayerNormState norm;
+    Values transformed;  // In training, Decode turns it into its gradient.
+    Values logits;       // Of one block of rows.
+    float* losses;
+    int32_t* choices;
+  };
+
+  // So that a block's logits take the room of the word embeddings, which each block has to read.
+  // Tensor cores do so much more for each byte read that they need longer blocks.
+  int BlockRows(Element element) const {
+    return config_.hidden_size * (element == Element::kFp32 ? 1 : 4);
+  }
+
+  Buffers LayOut(TextSize size, Arena& arena) const {
+    const int rows = size.targets;
+    const int hidden = config_.hidden_size;
+    return {.labels = arena.Take<int32_t>(rows),
+            .projected = arena.TakeValues(rows, hidden),
+            .norm = {arena.TakeValues(rows, hidden), arena.Take<float>(rows)},
+            .transformed = arena.TakeValues(rows, hidden),
+            .logits = arena.TakeValues(std::min(rows, BlockRows(arena.element())),
+                                       Decoding::Padded(config_.vocab_size)),
+            .losses = arena.Take<float>(rows),
+            .choices = arena.Take<int32_t>(rows)};
+  }
+
+  // Both passes of the decoder and the loss for one block of rows, whose logits are then given up.
+  void Decode(const Pass& pass, const Buffers& buffers, int64_t first, int rows) const {
+    const Values x = buffers.transformed + first * config_.hidden_size;
+    pass.device->Decode({.shape = {rows, config_.hidden_size, config_.vocab_size},
+                         .x = x,
+                         .layer = decoder_.LinearIn(pass),
+                         .labels = buffers.labels + first,
+                         .logits = buffers.logits,
+                         .losses = buffers.losses + first,
+                         .choices = pass.trains() ? nullptr : buffers.choices + first,
+                         .factor = pass.loss_scale,
+                         .d_layer = pass.trains() ? decoder_.GradientIn(pass) : AffineGradient{},
+                         .d_x = norm_.trains_here_or_before() ? x : Values()});
+  }
+
+  BertConfig config_;
+  AffinePlace dense_;
+  AffinePlace norm_;
+  AffinePlace decoder_;
+};
+
+}  // namespace
+
+std::unique_ptr<Head> MakeMaskedLmHead(const BertConfig& config, const TensorPlace& word_embeddings,
+                                       ParameterList& parameters) {
+  return std::make_unique<MaskedLmHead>(config, word_embeddings, parameters);
+}
+
+}  // namespace shoal

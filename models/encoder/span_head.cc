@@ -1,0 +1,67 @@
+#include "models/encoder/span_head.h"
+
+#include "models/layers.h"
+
+namespace shoal {
+namespace {
+
+constexpr int kSpanEnds = 2;
+
+class SpanHead final : public Head {
+ public:
+  SpanHead(const BertConfig& config, ParameterList& parameters)
+      : hidden_(config.hidden_size),
+        dense_(AddAffine("qa_outputs", {kSpanEnds, hidden_}, parameters)) {}
+
+  WantedTokens wanted() const override { return WantedTokens::kAll; }
+  void Measure(TextSize size, Arena& arena) const override { LayOut(size, arena); }
+
+  double TrainingFlops(int rows) const override {
+    return LinearFlops({rows, hidden_, kSpanEnds}, dense_);
+  }
+
+  void Run(const Call& call, Arena& arena) const override {
+    const Pass& pass = call.pass;
+    Device& device = *pass.device;
+    const TextSize size = call.text.size();
+    const Buffers buffers = LayOut(size, arena);
+    const LinearShape shape = {size.tokens, hidden_, kSpanEnds};
+
+    Upload(pass, call.batch.labels, int64_t{size.samples} * kSpanEnds, buffers.labels);
+    device.LinearForward(shape, call.x, dense_.ClassifierIn(pass), buffers.logits);
+    device.SpanCrossEntropy(size.samples, call.text.offsets(), buffers.logits, buffers.labels,
+                            buffers.losses, LossGradientFor(pass, buffers.d_logits));
+    Download(pass, buffers.losses, size.samples, call.outputs.losses);
+    if (pass.trains()) {
+      LinearBackward(pass, shape, dense_, call.x, buffers.d_logits, WriteMode::kSet, call.d_x);
+    } else {
+      Download(pass, buffers.logits, int64_t{size.tokens} * kSpanEnds, call.outputs.logits);
+    }
+  }
+
+ private:
+  struct Buffers {
+    int32_t* labels;
+    float* logits;
+    Values d_logits;
+    float* losses;
+  };
+
+  static Buffers LayOut(TextSize size, Arena& arena) {
+    return {.labels = arena.Take<int32_t>(size.samples, kSpanEnds),
+            .logits = arena.Take<float>(size.tokens, kSpanEnds),
+            .d_logits = arena.TakeValues(size.tokens, kSpanEnds),
+            .losses = arena.Take<float>(size.samples)};
+  }
+
+  int hidden_;
+  AffinePlace dense_;
+};
+
+}  // namespace
+
+std::unique_ptr<Head> MakeSpanHead(const BertConfig& config, ParameterList& parameters) {
+  return std::make_unique<SpanHead>(config, parameters);
+}
+
+}  // namespace shoal

@@ -1,0 +1,33 @@
+#ifndef TOOLS_CLI_LAUNCH_LAUNCH_H_
+#define TOOLS_CLI_LAUNCH_LAUNCH_H_
+
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "common/config/config.h"
+#include "common/base/process/arguments.h"
+
+namespace shoal {
+
+// Reads the CONFIG and KEY=VALUE of a command line.
+absl::StatusOr<Config> ConfigOf(const std::vector<std::string>& words,
+                                Purpose purpose = Purpose::kTrain);
+
+// Downloads and tokenises what the job needs, and returns the model's revision. A resume stays with
+// the one that it began with, even if the hub has moved on.
+absl::StatusOr<std::string> FetchForJob(Config& config);
+
+// `own`, and the flags that Launch takes from every command.
+std::vector<std::string> WithLaunchFlags(std::vector<std::string> own);
+
+// Runs a job on this machine, or on the nodes that Slurm has given us. The flags of `for_server`
+// are the first server's, or --requeue. No file is read for `config` again. If the job fails, this
+// ends the process with its exit status. `script` is the command of an external model's workers.
+absl::Status Launch(Config config, Arguments for_server,
+                    const std::vector<std::string>& script = {});
+
+}  // namespace shoal
+
+#endif  // TOOLS_CLI_LAUNCH_LAUNCH_H_

@@ -1,0 +1,43 @@
+#ifndef TOOLS_CLI_LAUNCH_LOG_ECHO_H_
+#define TOOLS_CLI_LAUNCH_LOG_ECHO_H_
+
+#include <cstddef>
+#include <map>
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace shoal {
+
+// Turns the output of a job's scripts into lines for the terminal, each after its worker's name.
+// A bug fails in every worker and after every restart, so each traceback is shown only once.
+class LogEcho {
+ public:
+  // Returns the lines that `bytes` complete, made printable. Of a line that was drawn again and
+  // again, as a progress bar is, only the last state is left. A traceback waits for its last line.
+  std::string Add(const std::string& worker, std::string_view bytes);
+
+  // Returns any traceback that still waits for a last line, which a dump of stacks never has.
+  std::string Flush(const std::string& worker);
+
+ private:
+  struct Source {
+    std::string unfinished_line;
+    std::vector<std::string> traceback;
+    bool after_hidden_traceback = false;
+    int lines_to_remember = 0;  // The next so many lines may belong to a shown traceback's message.
+  };
+
+  std::string AddLine(const std::string& worker, const std::string& line);
+  // Whether `text` is new. It is remembered by its hash.
+  bool Remember(std::string_view text);
+
+  std::map<std::string, Source> sources_;
+  std::set<size_t> shown_;
+  bool any_traceback_shown_ = false;
+};
+
+}  // namespace shoal
+
+#endif  // TOOLS_CLI_LAUNCH_LOG_ECHO_H_

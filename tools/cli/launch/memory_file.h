@@ -1,0 +1,20 @@
+#ifndef TOOLS_CLI_LAUNCH_MEMORY_FILE_H_
+#define TOOLS_CLI_LAUNCH_MEMORY_FILE_H_
+
+#include <string>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+#include "common/base/descriptor.h"
+
+namespace shoal {
+
+// A file that has no name and takes no room on any disk. It lasts as long as it is open.
+absl::StatusOr<Descriptor> CreateMemoryFile(std::string_view content);
+
+// The path by which this process, or a child that has inherited `file`, opens it again.
+std::string PathOf(const Descriptor& file);
+
+}  // namespace shoal
+
+#endif  // TOOLS_CLI_LAUNCH_MEMORY_FILE_H_

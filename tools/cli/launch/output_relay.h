@@ -1,0 +1,45 @@
+#ifndef TOOLS_CLI_LAUNCH_OUTPUT_RELAY_H_
+#define TOOLS_CLI_LAUNCH_OUTPUT_RELAY_H_
+
+#include <memory>
+#include <mutex>
+#include <string>
+#include <thread>
+
+#include "absl/status/statusor.h"
+
+namespace shoal {
+
+// A pipe for a script's output, which a thread adds to a log. A script that wrote to the log itself
+// would die of its next `print` on a full disk; here only the log misses that line.
+class OutputRelay {
+ public:
+  static absl::StatusOr<std::unique_ptr<OutputRelay>> Create(std::string log_path);
+
+  OutputRelay(const OutputRelay&) = delete;
+  OutputRelay& operator=(const OutputRelay&) = delete;
+  ~OutputRelay();
+
+  // Any number of processes may write to this descriptor.
+  int descriptor() const { return write_end_; }
+
+  // What has been written since the last call, up to a bound. The log has all of it.
+  std::string Take();
+
+ private:
+  OutputRelay(std::string log_path, int read_end, int write_end);
+
+  void Drain();
+
+  const std::string log_path_;
+  const int read_end_;
+  const int write_end_;
+  std::mutex mutex_;  // Guards reading the pipe, and the next two.
+  int log_ = -1;
+  std::string untaken_;
+  std::jthread thread_;
+};
+
+}  // namespace shoal
+
+#endif  // TOOLS_CLI_LAUNCH_OUTPUT_RELAY_H_

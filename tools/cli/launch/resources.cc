@@ -1,0 +1,104 @@
+#include "tools/cli/launch/resources.h"
+
+#include <algorithm>
+#include <numeric>
+#include <utility>
+
+#include "absl/functional/function_ref.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "common/base/text.h"
+
+namespace shoal {
+namespace {
+
+// Where the share of `index` begins when `total` things are dealt to `takers`.
+int64_t ShareBegin(int64_t total, int64_t takers, int64_t index) { return total * index / takers; }
+
+int64_t ShareSize(int64_t total, int64_t takers, int64_t index) {
+  return std::max<int64_t>(1,
+                           ShareBegin(total, takers, index + 1) - ShareBegin(total, takers, index));
+}
+
+// A process's place among those of its kind on its node.
+struct Place {
+  int64_t index = 0;
+  int64_t takers = 0;
+};
+
+// For process `index` of `count`.
+Place PlaceOf(int index, int64_t count, absl::FunctionRef<int(int)> node_of) {
+  Place place;
+  for (int other = 0; other < std::max<int64_t>(count, index + 1); ++other) {
+    if (node_of(other) != node_of(index)) continue;
+    if (other < index) ++place.index;
+    ++place.takers;
+  }
+  return place;
+}
+
+}  // namespace
+
+absl::StatusOr<Resources> Resources::Create(const Config& config, int cores,
+                                            const std::vector<int>& gpus,
+                                            std::optional<Allocation> allocation) {
+  Resources resources;
+  resources.cluster_ = config.cluster;
+  // A script has one GPU.
+  if (config.model.is_external()) resources.cluster_.gpus_per_worker = 1;
+  const int64_t gpus_per_worker = resources.cluster_.gpus_per_worker.value_or(1);
+  resources.cores_ = allocation ? allocation->cores : std::vector{cores};
+  resources.gpus_.assign(resources.cores_.size(), gpus);
+  const bool counted = !gpus.empty() && allocation && !allocation->gpus.empty();
+  std::vector<int64_t> turns;
+  for (size_t node = 0; node < resources.cores_.size(); ++node) {
+    std::vector<int>& own = resources.gpus_[node];
+    if (counted && allocation->gpus[node] != std::ssize(own)) {
+      own.resize(allocation->gpus[node]);
+      std::iota(own.begin(), own.end(), 0);
+    }
+    turns.push_back(gpus.empty() ? 1 : std::ssize(own) / gpus_per_worker);
+  }
+  for (int64_t turn = 0, most = std::ranges::max(turns); turn < most; ++turn) {
+    for (int node = 0; node < std::ssize(turns); ++node) {
+      if (turn < turns[node]) resources.worker_nodes_.push_back(node);
+    }
+  }
+  if (resources.worker_nodes_.empty()) {
+    return absl::InvalidArgumentError(
+        absl::StrCat(config.Place("cluster.gpus_per_worker"), " is ", gpus_per_worker, ", but ",
+                     counted ? "no node has that many GPUs"
+                             : "this machine has " + Counted(std::ssize(gpus), "GPU")));
+  }
+  resources.allocation_ = std::move(allocation);
+  return resources;
+}
+
+std::vector<std::string> Resources::ServerFlags(int index) const {
+  const Place place = PlaceOf(index, cluster_.servers, [this](int i) { return NodeOfServer(i); });
+  return {absl::StrCat("--threads=",
+                       ShareSize(cores_[NodeOfServer(index)], place.takers, place.index))};
+}
+
+std::vector<std::string> Resources::WorkerFlags(int index, int workers) const {
+  const Place place = PlaceOf(index, workers, [this](int i) { return NodeOfWorker(i); });
+  const int node = NodeOfWorker(index);
+  std::vector<std::string> flags = {
+      absl::StrCat("--threads=", ShareSize(cores_[node], place.takers, place.index))};
+  const std::vector<int>& gpus = gpus_[node];
+  if (gpus.empty()) return flags;
+  const int64_t total = std::ssize(gpus);
+  const int64_t count =
+      cluster_.gpus_per_worker.value_or(ShareSize(total, place.takers, place.index));
+  const int64_t first =
+      cluster_.gpus_per_worker ? place.index * count : ShareBegin(total, place.takers, place.index);
+  // With all of them, the worker makes the same choice itself, and can say why.
+  if (count == total) return flags;
+  std::vector<int> own;
+  own.reserve(count);
+  for (int64_t i = 0; i < count; ++i) own.push_back(gpus[(first + i) % total]);
+  flags.push_back("--device=cuda:" + absl::StrJoin(own, ","));
+  return flags;
+}
+
+}  // namespace shoal

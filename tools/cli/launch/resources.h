@@ -1,0 +1,43 @@
+#ifndef TOOLS_CLI_LAUNCH_RESOURCES_H_
+#define TOOLS_CLI_LAUNCH_RESOURCES_H_
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "common/config/config.h"
+#include "tools/cli/launch/slurm.h"
+
+namespace shoal {
+
+// Shares this machine, or the nodes of an allocation in turn, among a job's processes. Servers
+// update while workers wait, and the other way round, so each of the two kinds gets all the cores.
+class Resources {
+ public:
+  // `cores` and `gpus` are this machine's; `gpus` is empty for a job on the CPU. Each node has the
+  // same GPUs, unless `allocation` counts another number for it.
+  static absl::StatusOr<Resources> Create(const Config& config, int cores,
+                                          const std::vector<int>& gpus,
+                                          std::optional<Allocation> allocation = std::nullopt);
+
+  const std::optional<Allocation>& allocation() const { return allocation_; }
+  int NodeOfServer(int index) const { return index % static_cast<int>(cores_.size()); }
+  // A node with more GPUs gets more turns, and one with none gets no worker of a job on GPUs.
+  int NodeOfWorker(int index) const { return worker_nodes_[index % worker_nodes_.size()]; }
+
+  std::vector<std::string> ServerFlags(int index) const;
+  // For one of `workers`. They share GPUs only if there are too few.
+  std::vector<std::string> WorkerFlags(int index, int workers) const;
+
+ private:
+  ClusterConfig cluster_;
+  std::vector<int> cores_;              // By node.
+  std::vector<std::vector<int>> gpus_;  // By node.
+  std::vector<int> worker_nodes_;       // The nodes in the order in which workers take them.
+  std::optional<Allocation> allocation_;
+};
+
+}  // namespace shoal
+
+#endif  // TOOLS_CLI_LAUNCH_RESOURCES_H_

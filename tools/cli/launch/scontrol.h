@@ -1,0 +1,37 @@
+#ifndef TOOLS_CLI_LAUNCH_SCONTROL_H_
+#define TOOLS_CLI_LAUNCH_SCONTROL_H_
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+
+namespace shoal {
+
+inline constexpr int kMaxGpusPerNode = 1024;
+
+// Nodes on each of which a job has the same number of GPUs.
+struct NodeGroup {
+  std::string names;  // As Slurm abbreviates them, such as "n[1-4]".
+  int gpus = 0;
+};
+
+// Reads the output of `scontrol --details show job`.
+std::vector<NodeGroup> ParseNodeGroups(std::string_view text);
+
+struct SlurmNode {
+  std::string name;
+  int gpus = 0;
+};
+
+// The nodes of the job that we are part of, in Slurm's order.
+absl::StatusOr<std::vector<SlurmNode>> AskForOwnNodes();
+
+// Puts the batch job that we are part of back into the queue.
+absl::Status RequeueOwnJob();
+
+}  // namespace shoal
+
+#endif  // TOOLS_CLI_LAUNCH_SCONTROL_H_

@@ -1,0 +1,47 @@
+#include "tools/cli/launch/status_client.h"
+
+#include <utility>
+
+#include "absl/time/clock.h"
+#include "common/base/status_macros.h"
+
+namespace shoal {
+
+absl::StatusOr<StatusClient> StatusClient::Create() {
+  StatusClient client;
+  ASSIGN_OR_RETURN(client.network_, Network::Create(client.id_));
+  return client;
+}
+
+std::optional<std::string> StatusClient::Ask(const JoinTarget::Sighting& sighting,
+                                             absl::Duration timeout) {
+  if (std::exchange(addresses_, sighting.addresses) != sighting.addresses) {
+    since_ = absl::Now();
+    proven_.reset();
+    job_answers_ = false;
+  }
+  const Address address = proven_.value_or(sighting.AddressAfter(absl::Now() - since_));
+  network_->SetKey(*sighting.key);
+  network_->SetRoutes({{kCoordinator, address.ToString()}});
+  if (stop_request_ && job_answers_) {
+    network_->Send({id_, kCoordinator, job_, 0, *stop_request_});
+  } else {
+    network_->Send({id_, kCoordinator, 0, 0, StatusRequest{}});
+  }
+  std::optional<std::string> answer;
+  for (Message& message : network_->Receive(timeout)) {
+    if (sighting.job != 0 && message.job != sighting.job) continue;
+    if (stop_request_) {
+      if (job_ == 0) job_ = message.job;
+      job_answers_ = message.job == job_;
+      if (!job_answers_) continue;
+    }
+    if (const auto* stop = std::get_if<Stop>(&message.body)) outcome_ = stop->outcome;
+    if (auto* reply = std::get_if<StatusReply>(&message.body)) answer = std::move(reply->json);
+  }
+  network_->TakeNotes();
+  if (answer) proven_ = address;
+  return answer;
+}
+
+}  // namespace shoal

@@ -1,0 +1,174 @@
+#include "worker/backend/conformance/comparison.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <utility>
+
+#include "absl/log/check.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "common/base/philox.h"
+#include "common/base/status_macros.h"
+#include "hwy/base.h"
+
+namespace shoal {
+namespace {
+
+absl::StatusOr<std::vector<Trial::Tensor>> RunCase(const Case& test_case, Device& device,
+                                                   Element element, Trial::Options options) {
+  Trial trial(device, element, options);
+  test_case.run(trial);
+  return std::move(trial).Finish();
+}
+
+// Of a 16-bit element.
+uint16_t ToBits(float value, Element element) {
+  return element == Element::kBf16 ? hwy::BitCastScalar<uint16_t>(hwy::BF16FromF32(value))
+                                   : hwy::BitCastScalar<uint16_t>(hwy::F16FromF32(value));
+}
+float FromBits(uint16_t bits, Element element) {
+  return element == Element::kBf16 ? hwy::F32FromBF16(hwy::BitCastScalar<hwy::bfloat16_t>(bits))
+                                   : hwy::F32FromF16(hwy::BitCastScalar<hwy::float16_t>(bits));
+}
+
+std::vector<float> Nans(int64_t count) {
+  return std::vector<float>(count, std::numeric_limits<float>::quiet_NaN());
+}
+
+}  // namespace
+
+template <typename T>
+T* Trial::Upload(const std::vector<T>& values) {
+  absl::StatusOr<DeviceMemory> memory =
+      device_.Allocate((options_.offset + values.size()) * sizeof(T));
+  status_.Update(memory.status());
+  if (!memory.ok()) return nullptr;
+  T* address = reinterpret_cast<T*>(memory->get()) + options_.offset;
+  memory_.push_back(*std::move(memory));
+  device_.CopyToDevice(values.data(), values.size() * sizeof(T), address);
+  return address;
+}
+
+Values Trial::AddTensor(std::string name, std::vector<float> values, bool always_fp32) {
+  const Element rounding = ElementOf(options_.precision);
+  std::vector<uint16_t> bits(rounding == Element::kFp32 ? 0 : values.size());
+  for (size_t i = 0; i < bits.size(); ++i) {
+    // All ones are a NaN in both elements.
+    bits[i] = std::isnan(values[i]) ? 0xFFFF : ToBits(values[i], rounding);
+    if (!std::isnan(values[i])) values[i] = FromBits(bits[i], rounding);
+  }
+  const bool narrow = !always_fp32 && element_ != Element::kFp32;
+  addresses_.push_back(narrow ? Values(Upload(bits), element_) : Upload(values));
+  const bool wide_sum = always_fp32 && rounding != Element::kFp32;
+  tensors_.push_back({std::move(name), std::move(values),
+                      wide_sum ? kWideSumTolerance : ToleranceOf(options_.precision)});
+  return addresses_.back();
+}
+
+std::vector<float> Trial::Random(int64_t count, float scale) {
+  std::vector<float> values(count);
+  PhiloxBlock bits = {};
+  for (size_t i = 0; i < values.size(); ++i) {
+    if (i % bits.size() == 0) bits = Philox({}, {draws_++});
+    values[i] = scale * (static_cast<float>(bits[i % bits.size()] >> 8) * 0x1p-23F - 1);
+  }
+  return values;
+}
+
+ConstValues Trial::Input(std::vector<float> values) {
+  return AddTensor("an input", std::move(values), false);
+}
+
+Values Trial::Output(std::string name, int64_t count) {
+  return AddTensor(std::move(name), Nans(count), false);
+}
+
+Values Trial::InOut(std::string name, int64_t count, float scale) {
+  return AddTensor(std::move(name), Random(count, scale), false);
+}
+
+const float* Trial::FloatInput(std::vector<float> values) {
+  return AddTensor("an input", std::move(values), true).floats();
+}
+
+float* Trial::FloatOutput(std::string name, int64_t count) {
+  return AddTensor(std::move(name), Nans(count), true).floats();
+}
+
+float* Trial::FloatInOut(std::string name, int64_t count, float scale) {
+  return AddTensor(std::move(name), Random(count, scale), true).floats();
+}
+
+float* Trial::AfterRounding(float* tensor) {
+  const auto found = std::ranges::find(addresses_, tensor, &Values::floats);
+  tensors_[found - addresses_.begin()].tolerance = ToleranceOf(options_.precision);
+  return tensor;
+}
+
+int32_t* Trial::Indices(const std::vector<int32_t>& values) { return Upload(values); }
+
+Values Trial::Room(int64_t count) { return {Upload(Nans(count)), element_}; }
+
+void Trial::Run(const std::function<void(Device&)>& operations) {
+  if (status_.ok()) operations(device_);
+}
+
+absl::StatusOr<std::vector<Trial::Tensor>> Trial::Finish() && {
+  RETURN_IF_ERROR(status_);
+  std::vector<std::vector<uint16_t>> bits(tensors_.size());
+  for (size_t i = 0; i < tensors_.size(); ++i) {
+    std::vector<float>& values = tensors_[i].values;
+    const Element element = addresses_[i].element();
+    if (element != Element::kFp32) bits[i].resize(values.size());
+    device_.CopyToHost(addresses_[i].data(), values.size() * BytesOf(element),
+                       bits[i].empty() ? static_cast<void*>(values.data()) : bits[i].data());
+  }
+  RETURN_IF_ERROR(device_.Synchronize());
+  for (size_t i = 0; i < tensors_.size(); ++i) {
+    std::ranges::transform(bits[i], tensors_[i].values.begin(), [&](uint16_t value) {
+      // Highway reads fp16's infinities and NaNs as large numbers.
+      constexpr uint16_t kExponent = 0x7C00;
+      return element_ == Element::kFp16 && (value & kExponent) == kExponent
+                 ? NAN
+                 : FromBits(value, element_);
+    });
+  }
+  return std::move(tensors_);
+}
+
+absl::Status CompareValues(absl::Span<const float> expected, absl::Span<const float> actual,
+                           float tolerance) {
+  CHECK(expected.size() == actual.size());
+  float largest = 0;
+  for (const float value : expected) largest = std::max(largest, std::abs(value));
+  for (size_t i = 0; i < expected.size(); ++i) {
+    const float difference = std::abs(actual[i] - expected[i]);
+    if (!std::isfinite(difference) || difference > tolerance * largest) {
+      return absl::InternalError(
+          absl::StrFormat("element %d is %.9g instead of %.9g", i, actual[i], expected[i]));
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CompareDevices(const Case& test_case, Device& reference, Device& candidate,
+                            Trial::Options options) {
+  ASSIGN_OR_RETURN(const auto expected, RunCase(test_case, reference, Element::kFp32, options));
+  const auto actual = RunCase(test_case, candidate, ElementOf(options.precision), options);
+  if (!actual.ok()) {
+    return {actual.status().code(),
+            absl::StrCat(test_case.description, ": ", actual.status().message())};
+  }
+  for (size_t i = 0; i < expected.size(); ++i) {
+    const absl::Status status =
+        CompareValues(expected[i].values, (*actual)[i].values, expected[i].tolerance);
+    if (!status.ok()) {
+      return absl::InternalError(
+          absl::StrCat(expected[i].name, " (", test_case.description, "): ", status.message()));
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace shoal

@@ -1,0 +1,137 @@
+#include <cmath>
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "worker/backend/conformance/case_inputs.h"
+#include "worker/backend/conformance/cases.h"
+
+namespace shoal {
+namespace {
+
+constexpr float kFactor = 3;
+
+using Loss =
+    std::function<void(Device&, const float* logits, float* losses, LossGradient gradient)>;
+
+// Tries `loss`, the operation `name`, with its gradient apart, in place and left out.
+void TryLoss(Trial& trial, const std::string& name, int rows, int64_t count, const Loss& loss) {
+  const float* logits = trial.FloatInput(count, 8);
+  float* losses = trial.FloatOutput("losses of " + name, rows);
+  const Values d_logits = trial.Output("d_logits of " + name, count);
+  float* in_place = trial.FloatInOut("d_logits of " + name + ", in place", count, 8);
+  float* in_place_losses = trial.FloatOutput("losses of " + name + ", in place", rows);
+  // These overflow an exponential that is taken without care.
+  const float* large_logits = trial.FloatInput(count, 200);
+  float* large_losses = trial.FloatOutput("losses of " + name + ", with no gradient", rows);
+  trial.Run([&](Device& device) {
+    loss(device, logits, losses, {d_logits, kFactor, /*smoothed=*/0.2F});
+    loss(device, in_place, in_place_losses, in_place);
+    loss(device, large_logits, large_losses, nullptr);
+  });
+}
+
+}  // namespace
+
+Case CrossEntropyCase(int rows, int classes) {
+  const auto run = [=](Trial& trial) {
+    const int32_t* labels = trial.Indices(Scattered(rows, classes));
+    TryLoss(trial, "CrossEntropy", rows, rows * classes,
+            [&](Device& device, const float* logits, float* losses, LossGradient gradient) {
+              device.CrossEntropy(rows, classes, logits, labels, losses, gradient);
+            });
+  };
+  return {absl::StrFormat("cross-entropy of %dx%d", rows, classes), run};
+}
+
+Case DecodeCase(int rows, int outputs) {
+  const auto run = [=](Trial& trial) {
+    constexpr int kInputs = 8;
+    // The logits are then multiples of 1/8 below 9, which every element holds, so ties stay ties.
+    const auto multiples = [&](int count, float step) {
+      std::vector<float> values = trial.Random(count, 1 / step);
+      for (float& value : values) value = std::round(value) * step;
+      return trial.Input(std::move(values));
+    };
+    Decoding call = {.shape = {rows, kInputs, outputs}, .x = multiples(rows * kInputs, 0.5F)};
+    call.layer = {multiples(outputs * kInputs, 0.25F), multiples(outputs, 0.25F)};
+    call.labels = trial.Indices(Scattered(rows, outputs));
+    call.logits = trial.Room(int64_t{rows} * Decoding::Padded(outputs));
+    Decoding evaluation = call;
+    evaluation.losses = trial.FloatOutput("losses of Decode, evaluating", rows);
+    evaluation.choices = trial.Indices(std::vector<int32_t>(rows, outputs - 1));
+    const float* marks = trial.FloatInput(outputs);
+    float* chosen = trial.FloatOutput("marks of the choices of Decode", rows);
+    call.losses = trial.FloatOutput("losses of Decode", rows);
+    call.factor = 1024;
+    Decoding frozen = call;
+    call.d_layer = {
+        trial.AfterRounding(trial.FloatInOut("d_weight of Decode", outputs * kInputs, 100)),
+        trial.AfterRounding(trial.FloatInOut("d_bias of Decode", outputs, 100))};
+    call.d_x = trial.Output("d_x of Decode", rows * kInputs);
+    trial.Run([&](Device& device) {
+      device.Convert(int64_t{rows} * kInputs, call.x, call.d_x);
+      call.x = call.d_x;
+      for (const Decoding& each : {evaluation, frozen, call}) device.Decode(each);
+      device.GatherRows(rows, 1, marks, evaluation.choices, WriteMode::kSet, chosen);
+    });
+  };
+  return {absl::StrFormat("decoding of %dx%d", rows, outputs), run};
+}
+
+Case SpanCrossEntropyCase(const std::vector<int>& lengths) {
+  const auto run = [=](Trial& trial) {
+    const int sequences = static_cast<int>(lengths.size());
+    const std::vector<int32_t> host_offsets = OffsetsOf(lengths);
+    std::vector<int32_t> host_labels;
+    for (const int length : lengths) {
+      host_labels.insert(host_labels.end(), {length / 3, length - 1});
+    }
+    const int32_t* offsets = trial.Indices(host_offsets);
+    const int32_t* labels = trial.Indices(host_labels);
+    TryLoss(trial, "SpanCrossEntropy", sequences, 2 * host_offsets.back(),
+            [&](Device& device, const float* logits, float* losses, LossGradient gradient) {
+              device.SpanCrossEntropy(sequences, offsets, logits, labels, losses, gradient);
+            });
+  };
+  return {absl::StrCat("spans in lengths ", absl::StrJoin(lengths, " ")), run};
+}
+
+Case ValueLossCase(ValueLoss loss, int rows, int columns) {
+  const auto run = [=](Trial& trial) {
+    std::vector<float> host_values = trial.Random(rows * columns, 5);
+    if (loss == ValueLoss::kBinaryCrossEntropy) {
+      for (float& value : host_values) value = value > 0 ? 1 : 0;
+    }
+    const float* values = trial.FloatInput(std::move(host_values));
+    TryLoss(trial, "MeanValueLoss", rows, rows * columns,
+            [&](Device& device, const float* logits, float* losses, LossGradient gradient) {
+              device.MeanValueLoss(loss, rows, columns, logits, values, losses, gradient);
+            });
+  };
+  return {absl::StrFormat("value loss %d of %dx%d", static_cast<int>(loss), rows, columns), run};
+}
+
+Case ArgMaxCase(int rows, int columns) {
+  const auto run = [=](Trial& trial) {
+    // Negative, and about four of each value in a row.
+    std::vector<float> values = trial.Random(rows * columns, static_cast<float>(columns) / 8);
+    for (float& value : values) value = std::floor(value) - static_cast<float>(columns);
+    const float* x = trial.FloatInput(std::move(values));
+    int32_t* choices = trial.Indices(std::vector<int32_t>(rows, columns - 1));
+    const float* marks = trial.FloatInput(columns);
+    float* chosen = trial.FloatOutput("marks of the choices of ArgMax", rows);
+    trial.Run([&](Device& device) {
+      device.ArgMax(rows, columns, x, choices);
+      device.GatherRows(rows, 1, marks, choices, WriteMode::kSet, chosen);
+    });
+  };
+  return {absl::StrFormat("arg-max of %dx%d", rows, columns), run};
+}
+
+}  // namespace shoal

@@ -1,0 +1,21 @@
+#ifndef WORKER_BACKEND_CONFORMANCE_SELF_CHECK_H_
+#define WORKER_BACKEND_CONFORMANCE_SELF_CHECK_H_
+
+#include "absl/status/status.h"
+#include "common/tensors/precision.h"
+#include "models/device.h"
+#include "models/device_group.h"
+
+namespace shoal {
+
+// Runs every operation on both devices, on small inputs. Fails, naming `gpu` and the operation, if
+// they differ by more than the precision of `gpu` explains.
+absl::Status SelfCheck(Device& cpu, Device& gpu, Precision precision);
+
+// Fails unless the group's FixedPointSum rounds and adds known numbers exactly, and notices on each
+// device an element that it must leave out.
+absl::Status CheckFixedPointSum(DeviceGroup& group);
+
+}  // namespace shoal
+
+#endif  // WORKER_BACKEND_CONFORMANCE_SELF_CHECK_H_

@@ -1,0 +1,61 @@
+#ifndef WORKER_BACKEND_CUDA_BUCKETS_H_
+#define WORKER_BACKEND_CUDA_BUCKETS_H_
+
+#include <algorithm>
+#include <cstdint>
+
+#include "common/tensors/flat_range.h"
+
+namespace shoal {
+
+// Cuts a range of the flat space into the pieces that move at once, and each of these into one
+// equal, aligned part for each GPU. To that end buckets reach a little beyond the range.
+class Buckets {
+ public:
+  // How many elements a GPU's buffer needs after the end of the range.
+  static int64_t Padding(int gpus) { return gpus * kAlignment; }
+
+  Buckets(FlatRange range, int gpus)
+      : range_(range),
+        gpus_(gpus),
+        first_(range.begin / kAlignment * kAlignment),
+        step_(Padded(std::clamp<int64_t>(range.size() / kWantedBuckets, 1, kMaxElements))) {}
+
+  int size() const { return static_cast<int>((range_.end - first_ + step_ - 1) / step_); }
+
+  // All parts, with the padding.
+  FlatRange Whole(int bucket) const {
+    const int64_t begin = first_ + bucket * step_;
+    return {begin, begin + std::min(step_, Padded(range_.end - begin))};
+  }
+  // These two lie within the range. A part may be empty.
+  FlatRange Content(int bucket) const { return Clipped(Whole(bucket)); }
+  FlatRange Part(int bucket, int gpu) const {
+    const FlatRange whole = Whole(bucket);
+    const int64_t part = whole.size() / gpus_;
+    return Clipped({whole.begin + gpu * part, whole.begin + (gpu + 1) * part});
+  }
+
+ private:
+  static constexpr int64_t kAlignment = 64;
+  static constexpr int64_t kWantedBuckets = 8;
+  // 16 MiB: long enough to reach a link's bandwidth, and less than a layer of BERT-base.
+  static constexpr int64_t kMaxElements = 4 << 20;
+
+  int64_t Padded(int64_t count) const {
+    return (count + Padding(gpus_) - 1) / Padding(gpus_) * Padding(gpus_);
+  }
+  FlatRange Clipped(FlatRange range) const {
+    return {std::clamp(range.begin, range_.begin, range_.end),
+            std::clamp(range.end, range_.begin, range_.end)};
+  }
+
+  FlatRange range_;
+  int gpus_;
+  int64_t first_;
+  int64_t step_;
+};
+
+}  // namespace shoal
+
+#endif  // WORKER_BACKEND_CUDA_BUCKETS_H_

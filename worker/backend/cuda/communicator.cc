@@ -1,0 +1,116 @@
+#include "worker/backend/cuda/communicator.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <future>
+#include <optional>
+#include <thread>
+#include <type_traits>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "common/base/status_macros.h"
+#include "worker/backend/cuda/errors.h"
+
+namespace shoal {
+namespace {
+
+constexpr absl::Duration kCloseTimeout = absl::Seconds(10);
+
+// NCCL starts and stops in calls that block. If `call` is late its thread is left behind, so it
+// must own all that it uses.
+template <typename Call>
+std::optional<std::invoke_result_t<Call>> CallWithin(absl::Duration timeout, Call call) {
+  std::packaged_task<std::invoke_result_t<Call>()> task(std::move(call));
+  auto result = task.get_future();
+  std::thread thread(std::move(task));
+  if (result.wait_for(absl::ToChronoNanoseconds(timeout)) != std::future_status::ready) {
+    thread.detach();
+    return std::nullopt;
+  }
+  thread.join();
+  return result.get();
+}
+
+absl::StatusOr<std::vector<ncclComm_t>> StartRanks(const std::vector<int>& ordinals) {
+  std::vector<ncclComm_t> ranks(ordinals.size());
+  RETURN_IF_ERROR(
+      ToStatus(ncclCommInitAll(ranks.data(), static_cast<int>(ranks.size()), ordinals.data()),
+               "ncclCommInitAll"));
+  return ranks;
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Communicator>> Communicator::Create(const std::vector<int>& ordinals,
+                                                                   absl::Duration timeout) {
+  // NCCL listens on a socket even when all ranks share a process.
+  setenv("NCCL_SOCKET_IFNAME", "lo", /*replace=*/0);
+  // Connects the GPUs now, under the deadline, rather than in the first sum.
+  setenv("NCCL_RUNTIME_CONNECT", "0", /*replace=*/0);
+  auto started = CallWithin(timeout, [ordinals] { return StartRanks(ordinals); });
+  if (!started.has_value()) {
+    return absl::DeadlineExceededError(
+        absl::StrCat("NCCL did not start within ", absl::FormatDuration(timeout)));
+  }
+  ASSIGN_OR_RETURN(std::vector<ncclComm_t> ranks, *std::move(started));
+  return std::unique_ptr<Communicator>(new Communicator(std::move(ranks), timeout));
+}
+
+Communicator::~Communicator() { Close(ncclCommDestroy); }
+
+absl::Status Communicator::ReduceScatter(Streams streams, Buffers<float> buffers, FlatRange range) {
+  const int64_t part = range.size() / std::ssize(ranks_);
+  return ForEachRank("ncclReduceScatter", [&](int64_t rank) {
+    float* const whole = buffers[rank] + range.begin;
+    return ncclReduceScatter(whole, whole + rank * part, part, ncclFloat32, ncclSum, ranks_[rank],
+                             streams[rank]);
+  });
+}
+
+absl::Status Communicator::AllGather(Streams streams, Buffers<float> buffers, FlatRange range) {
+  const int64_t part = range.size() / std::ssize(ranks_);
+  return ForEachRank("ncclAllGather", [&](int64_t rank) {
+    float* const whole = buffers[rank] + range.begin;
+    return ncclAllGather(whole + rank * part, whole, part, ncclFloat32, ranks_[rank],
+                         streams[rank]);
+  });
+}
+
+absl::Status Communicator::SumIntoFirst(Streams streams, Buffers<int64_t> buffers, int64_t count) {
+  return ForEachRank("ncclReduce", [&](int64_t rank) {
+    return ncclReduce(buffers[rank], buffers[rank], count, ncclInt64, ncclSum, /*root=*/0,
+                      ranks_[rank], streams[rank]);
+  });
+}
+
+absl::Status Communicator::ForEachRank(std::string_view name,
+                                       absl::FunctionRef<ncclResult_t(int64_t)> call) {
+  RETURN_IF_ERROR(ToStatus(ncclGroupStart(), "ncclGroupStart"));
+  absl::Status status;
+  for (int64_t rank = 0; rank < std::ssize(ranks_); ++rank) {
+    status.Update(ToStatus(call(rank), name));
+  }
+  status.Update(ToStatus(ncclGroupEnd(), "ncclGroupEnd"));
+  return status;
+}
+
+absl::Status Communicator::AsyncError() const {
+  for (ncclComm_t rank : ranks_) {
+    ncclResult_t error = ncclSuccess;
+    RETURN_IF_ERROR(ToStatus(ncclCommGetAsyncError(rank, &error), "ncclCommGetAsyncError"));
+    RETURN_IF_ERROR(ToStatus(error, "NCCL's transfer between the GPUs"));
+  }
+  return absl::OkStatus();
+}
+
+void Communicator::Close(ncclResult_t (*close)(ncclComm_t)) {
+  if (ranks_.empty()) return;
+  // Nothing more can be done about a rank that fails to close, or is late.
+  CallWithin(std::min(timeout_, kCloseTimeout), [close, ranks = std::exchange(ranks_, {})] {
+    for (ncclComm_t rank : ranks) close(rank);
+    return true;
+  });
+}
+
+}  // namespace shoal

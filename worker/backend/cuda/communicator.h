@@ -1,0 +1,63 @@
+#ifndef WORKER_BACKEND_CUDA_COMMUNICATOR_H_
+#define WORKER_BACKEND_CUDA_COMMUNICATOR_H_
+
+#include <nccl.h>
+
+#include <cstdint>
+#include <memory>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "absl/time/time.h"
+#include "absl/types/span.h"
+#include "common/tensors/flat_range.h"
+
+namespace shoal {
+
+// NCCL among the GPUs of this process, all driven by one thread.
+class Communicator {
+ public:
+  // One for each GPU, in the order of the ordinals.
+  using Streams = absl::Span<const cudaStream_t>;
+  template <typename T>
+  using Buffers = absl::Span<T* const>;
+
+  // Sets NCCL_SOCKET_IFNAME and NCCL_RUNTIME_CONNECT in the environment, unless the user has.
+  static absl::StatusOr<std::unique_ptr<Communicator>> Create(const std::vector<int>& ordinals,
+                                                              absl::Duration timeout);
+  Communicator(const Communicator&) = delete;
+  Communicator& operator=(const Communicator&) = delete;
+  ~Communicator();
+
+  // These queue their work, which is in place. `range` is cut into one equal part for each GPU.
+
+  // Leaves in each GPU's part the sum of that part over all GPUs.
+  absl::Status ReduceScatter(Streams streams, Buffers<float> buffers, FlatRange range);
+  // Copies each GPU's part to all others.
+  absl::Status AllGather(Streams streams, Buffers<float> buffers, FlatRange range);
+  absl::Status SumIntoFirst(Streams streams, Buffers<int64_t> buffers, int64_t count);
+
+  // After such an error queued work may never end, unless it is aborted.
+  absl::Status AsyncError() const;
+  // Only AsyncError may be called afterwards.
+  void Abort() { Close(ncclCommAbort); }
+
+ private:
+  Communicator(std::vector<ncclComm_t> ranks, absl::Duration timeout)
+      : ranks_(std::move(ranks)), timeout_(timeout) {}
+
+  absl::Status ForEachRank(std::string_view name,
+                           absl::FunctionRef<ncclResult_t(int64_t rank)> call);
+  void Close(ncclResult_t (*close)(ncclComm_t));
+
+  std::vector<ncclComm_t> ranks_;  // Empty once closed.
+  absl::Duration timeout_;
+};
+
+}  // namespace shoal
+
+#endif  // WORKER_BACKEND_CUDA_COMMUNICATOR_H_

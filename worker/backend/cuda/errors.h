@@ -1,0 +1,24 @@
+// NVIDIA's error codes as statuses, which name the `call` that failed.
+#ifndef WORKER_BACKEND_CUDA_ERRORS_H_
+#define WORKER_BACKEND_CUDA_ERRORS_H_
+
+#include <cublasLt.h>
+#include <cuda_runtime_api.h>
+#include <cudnn.h>
+#include <nccl.h>
+
+#include <string_view>
+
+#include "absl/status/status.h"
+
+namespace shoal {
+
+// Also clears the runtime's last error, which a library would otherwise take for its own.
+absl::Status ToStatus(cudaError_t code, std::string_view call);
+absl::Status ToStatus(cublasStatus_t code, std::string_view call);
+absl::Status ToStatus(cudnnStatus_t code, std::string_view call);
+absl::Status ToStatus(ncclResult_t code, std::string_view call);
+
+}  // namespace shoal
+
+#endif  // WORKER_BACKEND_CUDA_ERRORS_H_

@@ -1,0 +1,76 @@
+#include "worker/backend/cuda/gpu_streams.h"
+
+#include <algorithm>
+
+#include "common/base/status_macros.h"
+
+namespace shoal {
+
+absl::StatusOr<std::unique_ptr<GpuStreams>> GpuStreams::Create(const std::vector<int>& ordinals,
+                                                               absl::Duration timeout) {
+  std::unique_ptr<GpuStreams> all(new GpuStreams);
+  for (const auto priority : {Stream::Priority::kNormal, Stream::Priority::kUrgent}) {
+    for (const int ordinal : ordinals) {
+      ASSIGN_OR_RETURN(all->streams_.emplace_back(), Stream::Create(ordinal, timeout, priority));
+      all->streams_.back()->set_watch([self = all.get()] { return self->Watch(); });
+    }
+  }
+  if (ordinals.size() > 1) {
+    ASSIGN_OR_RETURN(all->communicator_, Communicator::Create(ordinals, timeout));
+  }
+  return all;
+}
+
+void GpuStreams::ReduceScatter(Communicator::Buffers<float> buffers, FlatRange range) {
+  Collect(size(),
+          [&](auto streams) { return communicator_->ReduceScatter(streams, buffers, range); });
+}
+
+void GpuStreams::AllGather(Communicator::Buffers<float> buffers, FlatRange range) {
+  Collect(size(), [&](auto streams) { return communicator_->AllGather(streams, buffers, range); });
+}
+
+void GpuStreams::SumIntoFirst(Communicator::Buffers<int64_t> buffers, int64_t count) {
+  Collect(0, [&](auto streams) { return communicator_->SumIntoFirst(streams, buffers, count); });
+}
+
+void GpuStreams::Collect(int first_stream,
+                         absl::FunctionRef<absl::Status(Communicator::Streams)> queue) {
+  // The others would wait for ever for a GPU that has failed.
+  if (!Check().ok() || communicator_ == nullptr) return;
+  std::vector<cudaStream_t> handles(size());
+  for (int gpu = 0; gpu < size(); ++gpu) handles[gpu] = streams_[first_stream + gpu]->handle();
+  compute(0).Record(queue(handles));
+  Check().IgnoreError();
+}
+
+absl::Status GpuStreams::Check() {
+  absl::Status status;
+  for (const auto& stream : streams_) status.Update(stream->status());
+  if (communicator_ != nullptr) status.Update(communicator_->AsyncError());
+  if (status.ok()) return status;
+  for (const auto& stream : streams_) stream->Record(status);
+  if (communicator_ != nullptr) communicator_->Abort();
+  return status;
+}
+
+absl::Status GpuStreams::Watch() {
+  for (const auto& stream : streams_) stream->IsIdle();
+  return Check();
+}
+
+absl::Status GpuStreams::Wait() {
+  for (const auto& stream : streams_) {
+    if (!Check().ok()) break;
+    stream->Wait().IgnoreError();
+  }
+  return Check();
+}
+
+void GpuStreams::Settle() {
+  if (Wait().ok()) return;
+  if (std::ranges::all_of(streams_, [](const auto& stream) { return stream->Settle(); })) return;
+  for (const auto& stream : streams_) stream->Abandon();
+}
+
+}  // namespace shoal

@@ -1,0 +1,56 @@
+#ifndef WORKER_BACKEND_CUDA_GPU_STREAMS_H_
+#define WORKER_BACKEND_CUDA_GPU_STREAMS_H_
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "absl/time/time.h"
+#include "common/tensors/flat_range.h"
+#include "worker/backend/cuda/communicator.h"
+#include "worker/backend/cuda/stream.h"
+
+namespace shoal {
+
+// The two streams of each of a worker's GPUs, and NCCL between them. They wait for one another, so
+// they fail together: the first failure of any ends the waits of all, and is final.
+class GpuStreams {
+ public:
+  // `ordinals` differ. With one of them there is no NCCL, and the collectives do nothing.
+  static absl::StatusOr<std::unique_ptr<GpuStreams>> Create(const std::vector<int>& ordinals,
+                                                            absl::Duration timeout);
+
+  int size() const { return static_cast<int>(streams_.size() / 2); }
+  Stream& compute(int gpu) { return *streams_[gpu]; }
+  // For copies and NCCL, beside the passes.
+  Stream& transfer(int gpu) { return *streams_[size() + gpu]; }
+
+  // As in Communicator. The first two go on the transfer streams, and the last on the others.
+  void ReduceScatter(Communicator::Buffers<float> buffers, FlatRange range);
+  void AllGather(Communicator::Buffers<float> buffers, FlatRange range);
+  void SumIntoFirst(Communicator::Buffers<int64_t> buffers, int64_t count);
+
+  // Does not wait. Gives the first failure to every stream, and returns it.
+  absl::Status Check();
+  // Waits for every stream, and then does the same.
+  absl::Status Wait();
+  // Call before freeing memory that several streams use. If one does not stop, all leak what they
+  // own.
+  void Settle();
+
+ private:
+  GpuStreams() = default;
+
+  void Collect(int first_stream, absl::FunctionRef<absl::Status(Communicator::Streams)> queue);
+  absl::Status Watch();
+
+  std::vector<std::unique_ptr<Stream>> streams_;  // Those that compute, then those that transfer.
+  std::unique_ptr<Communicator> communicator_;
+};
+
+}  // namespace shoal
+
+#endif  // WORKER_BACKEND_CUDA_GPU_STREAMS_H_

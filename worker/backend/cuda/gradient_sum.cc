@@ -1,0 +1,93 @@
+#include "worker/backend/cuda/gradient_sum.h"
+
+#include <algorithm>
+
+#include "common/base/status_macros.h"
+#include "worker/backend/cuda/kernels/kernels.h"
+
+namespace shoal {
+
+absl::StatusOr<std::unique_ptr<GradientSum>> GradientSum::Create(GpuStreams& streams, int64_t count,
+                                                                 FlatRange summed,
+                                                                 std::byte* offered) {
+  ASSIGN_OR_RETURN(FlatBuffers buffers, FlatBuffers::Allocate(streams, count, offered));
+  std::unique_ptr<GradientSum> sum(new GradientSum(streams, std::move(buffers), summed));
+  for (int gpu = 0; gpu < streams.size(); ++gpu) {
+    Member& member = sum->members_.emplace_back();
+    for (int bucket = 0; bucket < sum->buckets_.size(); ++bucket) {
+      ASSIGN_OR_RETURN(member.written.emplace_back(), streams.compute(gpu).MakeEvent());
+      ASSIGN_OR_RETURN(member.copied.emplace_back(), streams.transfer(gpu).MakeEvent());
+    }
+  }
+  return sum;
+}
+
+void GradientSum::Begin(Flow& host) {
+  host_ = &host;
+  first_handed_over_ = buckets_.size();
+  for (Member& member : members_) member.first_released = buckets_.size();
+}
+
+void GradientSum::Release(int gpu, int64_t begin) {
+  Member& member = members_[gpu];
+  while (member.first_released > 0 && buckets_.Content(member.first_released - 1).begin >= begin) {
+    streams_.compute(gpu).Mark(member.written[--member.first_released]);
+  }
+}
+
+// The host queues passes far faster than GPUs run them, so it gets here while they still have the
+// last one before them.
+absl::Status GradientSum::BeginSum(float factor) {
+  const int first_early =
+      std::ranges::min_element(members_, {}, &Member::first_released)->first_released;
+  for (int gpu = 0; gpu < streams_.size(); ++gpu) Release(gpu, 0);
+  for (int bucket = buckets_.size() - 1; bucket >= 0; --bucket) Queue(bucket, factor);
+  while (first_handed_over_ > first_early && !PassesHaveEnded()) RETURN_IF_ERROR(HandOver());
+  for (int gpu = 0; gpu < streams_.size(); ++gpu) RETURN_IF_ERROR(streams_.compute(gpu).Wait());
+  return absl::OkStatus();
+}
+
+absl::Status GradientSum::FinishSum() {
+  while (first_handed_over_ > 0) RETURN_IF_ERROR(HandOver());
+  return absl::OkStatus();
+}
+
+void GradientSum::Queue(int bucket, float factor) {
+  for (int gpu = 0; gpu < streams_.size(); ++gpu) {
+    streams_.transfer(gpu).Follow(members_[gpu].written[bucket]);
+  }
+  streams_.ReduceScatter(buffers_.gpus(), buckets_.Whole(bucket));
+  for (int gpu = 0; gpu < streams_.size(); ++gpu) {
+    Stream& stream = streams_.transfer(gpu);
+    if (const FlatRange part = buckets_.Part(bucket, gpu); part.size() > 0) {
+      float* const sums = gradient(gpu) + part.begin;
+      if (factor != 1) {
+        stream.Queue("removing the loss scale", kernels::Scale, part.size(), factor, sums);
+      }
+      stream.Copy("copying the gradient from the GPU", sums, part.size() * sizeof(float),
+                  cudaMemcpyDeviceToHost, buffers_.host().data() + part.begin);
+    }
+    stream.Mark(members_[gpu].copied[bucket]);
+  }
+}
+
+bool GradientSum::PassesHaveEnded() {
+  for (int gpu = 0; gpu < streams_.size(); ++gpu) {
+    if (!streams_.compute(gpu).IsIdle()) return false;
+  }
+  return true;
+}
+
+absl::Status GradientSum::HandOver() {
+  const int bucket = --first_handed_over_;
+  for (int gpu = 0; gpu < streams_.size(); ++gpu) {
+    RETURN_IF_ERROR(streams_.transfer(gpu).WaitFor(members_[gpu].copied[bucket]));
+  }
+  // A stream that has failed queues nothing, so the copy may be of anything. Shards keep what is
+  // pushed, even if this worker then leaves.
+  RETURN_IF_ERROR(streams_.Check());
+  host_->Release(buckets_.Content(bucket).begin);
+  return absl::OkStatus();
+}
+
+}  // namespace shoal

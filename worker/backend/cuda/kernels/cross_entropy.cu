@@ -1,0 +1,100 @@
+// A block takes a row or a sequence, since a row may be as wide as a vocabulary.
+#include <cfloat>
+
+#include "worker/backend/cuda/kernels/kernels.h"
+#include "worker/backend/cuda/kernels/launch.cuh"
+#include "worker/backend/cuda/kernels/octets.cuh"
+
+namespace shoal::kernels {
+namespace {
+
+// In both kernels the gradient may overwrite the logits: all threads read the label's before the
+// first barrier, and each of the others has one reader, which is its writer.
+
+// Reads the row twice: for a running maximum and sum, and then for the gradient.
+__global__ void CrossEntropyKernel(int classes, int64_t stride, ConstValues logits,
+                                   const int32_t* labels, float* losses, Values d_logits,
+                                   float factor, float smoothing) {
+  const int64_t start = blockIdx.x * stride;
+  const int label = labels[blockIdx.x];
+  const float labelled = Get(logits, start + label);
+  float own_largest = -FLT_MAX;
+  float own_sum = 0;
+  float own_leads = 0;
+  for (int first = Thread() * kOctet; first < classes; first += kThreads * kOctet) {
+    Octet octet = Load(logits + (start + first), classes - first);
+    const float before = own_largest;
+#pragma unroll
+    for (int i = 0; i < kOctet; ++i) {
+      own_leads += first + i < classes ? labelled - octet[i] : 0;
+      if (first + i >= classes) octet[i] = -INFINITY;
+      own_largest = fmaxf(own_largest, octet[i]);
+    }
+    own_sum *= expf(before - own_largest);
+#pragma unroll
+    for (int i = 0; i < kOctet; ++i) own_sum += expf(octet[i] - own_largest);
+  }
+  const float largest = BlockMax(own_largest);
+  const float sum = BlockSum(own_sum * expf(own_largest - largest));
+  const float spread = smoothing / static_cast<float>(classes);
+  const float smoothed = smoothing > 0 ? spread * BlockSum(own_leads) : 0;
+  if (Thread() == 0) losses[blockIdx.x] = logf(sum) - (labelled - largest) + smoothed;
+  if (!d_logits) return;
+
+  const float inverse_sum = 1 / sum;
+  for (int first = Thread() * kOctet; first < classes; first += kThreads * kOctet) {
+    Octet octet = Load(logits + (start + first), classes - first);
+#pragma unroll
+    for (int i = 0; i < kOctet; ++i) {
+      const float probability = expf(octet[i] - largest) * inverse_sum;
+      octet[i] = factor * (first + i == label ? (probability - 1) + (smoothing - spread)
+                                              : probability - spread);
+    }
+    Store(octet, d_logits + (start + first), classes - first);
+  }
+}
+
+__global__ void SpanCrossEntropyKernel(const int32_t* offsets, const float* logits,
+                                       const int32_t* labels, float* losses, Values d_logits,
+                                       float factor) {
+  constexpr int64_t kEnds = 2;
+  constexpr float kShare = 0.5F;
+  const int64_t sequence = blockIdx.x;
+  const int length = offsets[sequence + 1] - offsets[sequence];
+  float loss = 0;
+  for (int end = 0; end < kEnds; ++end) {
+    const auto place = [&](int token) { return (offsets[sequence] + token) * kEnds + end; };
+    const int label = labels[sequence * kEnds + end];
+    const float labelled = logits[place(label)];
+    float largest = -INFINITY;
+    for (int t = Thread(); t < length; t += kThreads) largest = fmaxf(largest, logits[place(t)]);
+    largest = BlockMax(largest);
+    float sum = 0;
+    for (int t = Thread(); t < length; t += kThreads) sum += expf(logits[place(t)] - largest);
+    sum = BlockSum(sum);
+    loss += logf(sum) - (labelled - largest);
+    for (int t = Thread(); d_logits && t < length; t += kThreads) {
+      const float probability = expf(logits[place(t)] - largest) / sum;
+      Set(d_logits, place(t), factor * kShare * (probability - (t == label ? 1.0F : 0.0F)));
+    }
+  }
+  if (Thread() == 0) losses[sequence] = kShare * loss;
+}
+
+}  // namespace
+
+cudaError_t CrossEntropy(cudaStream_t stream, int rows, int classes, int64_t stride,
+                         ConstValues logits, const int32_t* labels, float* losses,
+                         LossGradient gradient) {
+  return Launch(CrossEntropyKernel, {dim3(rows), sizeof(WarpResults)}, stream, classes, stride,
+                logits, labels, losses, gradient.d_logits, gradient.factor, gradient.smoothing);
+}
+
+cudaError_t SpanCrossEntropy(cudaStream_t stream, int sequences, const int32_t* offsets,
+                             const float* logits, const int32_t* labels, float* losses,
+                             LossGradient gradient) {
+  return Launch(SpanCrossEntropyKernel, {dim3(sequences), sizeof(WarpResults)}, stream, offsets,
+                logits, labels, losses, gradient.d_logits, gradient.factor);
+}
+
+}  // namespace shoal::kernels

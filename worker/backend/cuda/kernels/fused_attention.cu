@@ -1,0 +1,275 @@
+// A block owns 64 tokens of one head, 16 to a warp, and walks over the whole sequence. Scores exist
+// a patch at a time and are recomputed by the backward pass, so memory is linear in the length and
+// every output has one writer. A lane's strip is always one query against 16 neighbouring keys,
+// which is two blocks of dropout.
+#include <initializer_list>
+
+#include "worker/backend/cuda/kernels/attention_head.cuh"
+#include "worker/backend/cuda/kernels/dropout.cuh"
+#include "worker/backend/cuda/kernels/kernels.h"
+#include "worker/backend/cuda/kernels/launch.cuh"
+#include "worker/backend/cuda/kernels/octets.cuh"
+#include "worker/backend/cuda/kernels/tensor_tiles.cuh"
+
+namespace shoal::kernels {
+namespace {
+
+constexpr float kLog2E = 1.44269504F;  // Scores are kept in base 2, which the hardware raises.
+
+template <typename T, int kSize>
+struct FusedMemory {
+  TensorTile<T, kSize> scored;   // Queries or keys.
+  TensorTile<T, kSize> carried;  // Values, or the gradient of the context.
+  Patch patches[kWarps][2];
+};
+
+template <typename T>
+struct FusedTensors {
+  const T* qkv;
+  T* context;
+  float* log_sum_exp;
+  // The rest are for the backward pass.
+  const T* d_context;
+  float* means;  // [tokens, heads] See MeanGradient.
+  T* d_qkv;
+};
+
+template <typename T, int kSize>
+__device__ void LoadTiles(Rows<const T> scored, Rows<const T> carried, int start) {
+  auto& shared = SharedMemory<FusedMemory<T, kSize>>();
+  __syncthreads();  // Others may still be reading the previous ones.
+  LoadTile<T, kSize>(scored, start, shared.scored);
+  LoadTile<T, kSize>(carried, start, shared.carried);
+  __syncthreads();
+}
+
+// Of a query, over the keys so far. Each of its two lanes has the sum over its own strips.
+struct RunningSoftmax {
+  float largest = -INFINITY;
+  float sum = 0;
+
+  // Turns the first `count` dot products into weights relative to the new `largest`, and the rest
+  // into zeros. Returns the factor that brings earlier weights to the same footing.
+  __device__ float Take(float scale, int count, Strip& strip) {
+    float now_largest = largest;
+#pragma unroll
+    for (int i = 0; i < kSide; ++i) {
+      float& score = strip[i / kOctet][i % kOctet];
+      score = i < count ? score * scale : -INFINITY;
+      now_largest = fmaxf(now_largest, score);
+    }
+    now_largest = fmaxf(now_largest, __shfl_xor_sync(kAllLanes, now_largest, kSide));
+    const float factor = exp2f(largest - now_largest);
+    largest = now_largest;
+    sum *= factor;
+#pragma unroll
+    for (int i = 0; i < kSide; ++i) {
+      float& score = strip[i / kOctet][i % kOctet];
+      score = exp2f(score - largest);
+      sum += score;
+    }
+    return factor;
+  }
+};
+
+template <typename T, int kSize>
+__device__ void FusedForward(const Head& head, const Dropout& dropout, const FusedTensors<T>& at) {
+  auto& shared = SharedMemory<FusedMemory<T, kSize>>();
+  Patch(&patches)[2] = shared.patches[Warp()];
+  const int own = head.own_start();
+  const int query = own + Warp() * kSide + StripRow();
+  const bool has_rows = own + Warp() * kSide < head.length();
+  const float scale = head.scale() * kLog2E;
+
+  LoadTile<T, kSize>(head.InQkv(at.qkv, Part::kQuery), own, shared.scored);
+  __syncthreads();
+  const OwnRows<T, kSize, false> queries(shared.scored);
+  OwnSums<T, kSize, false> context;
+  RunningSoftmax softmax;
+  for (int start = 0; start < head.length(); start += kTensorTile) {
+    LoadTiles<T, kSize>(head.InQkv(at.qkv, Part::kKey), head.InQkv(at.qkv, Part::kValue), start);
+    const int count = has_rows ? min(head.length() - start, kTensorTile) : 0;
+#pragma unroll 1
+    for (int first = 0; first < count; first += kPatchRows) {
+      queries.Dots(shared.scored, first, patches[0]);
+      __syncwarp();
+      const int key = start + first + StripBlock() * kSide;
+      Strip strip = ReadStrip(patches[0]);
+      const Octet factor = Filled(softmax.Take(scale, head.length() - key, strip));
+#pragma unroll
+      for (int i = 0; i < 2; ++i) {
+        strip[i] = Times(strip[i], DropoutFactors(dropout, head.sample(), Head::DropoutRow(query),
+                                                  key + i * kOctet));
+      }
+      __syncwarp();
+      const RoundedPatch<T>& weights = WriteStrip<T>(strip, patches[0]);
+      WriteStrip<float>({factor, factor}, patches[1]);
+      __syncwarp();
+      context.Scale(patches[1]);
+      context.Add(weights, shared.carried, first);
+      __syncwarp();
+    }
+  }
+  if (!has_rows) return;
+  const float sum = softmax.sum + __shfl_xor_sync(kAllLanes, softmax.sum, kSide);
+  if (StripBlock() == 0 && query < head.length()) {
+    head.OfQuery(at.log_sum_exp, query) = softmax.largest / kLog2E + logf(sum);
+  }
+  context.Write(1 / sum, head.InContext(at.context), own, patches[0]);
+}
+
+// Softmax's backward pass needs each query's mean of d_probability, weighted by probability. That
+// equals context . d_context, with or without dropout. Both lanes of the query get it.
+template <typename T, int kSize>
+__device__ float MeanGradient(const Head& head, const FusedTensors<T>& at, int query) {
+  float dot = 0;
+#pragma unroll
+  for (int first = 0; first < kSize; first += 2 * kOctet) {
+    if (query >= head.length()) continue;
+    const int column = first + StripBlock() * kOctet;
+    const Octet products =
+        Times(Widen(FetchWhole(&head.InContext(at.context).at(query, column))),
+              Widen(FetchWhole(&head.InContext(at.d_context).at(query, column))));
+#pragma unroll
+    for (int i = 0; i < kOctet; ++i) dot += products[i];
+  }
+  return dot + __shfl_xor_sync(kAllLanes, dot, kSide);
+}
+
+// Sets the gradients of the block's own queries and the means, or else, from those means, the
+// gradients of its own keys and values.
+template <typename T, int kSize, bool kOwnsKeys>
+__device__ void FusedBackward(const Head& head, const Dropout& dropout, const FusedTensors<T>& at) {
+  auto& shared = SharedMemory<FusedMemory<T, kSize>>();
+  Patch(&patches)[2] = shared.patches[Warp()];
+  const auto load_tiles = [&](bool keys, int start) {
+    LoadTiles<T, kSize>(head.InQkv(at.qkv, keys ? Part::kKey : Part::kQuery),
+                        keys ? head.InQkv(at.qkv, Part::kValue) : head.InContext(at.d_context),
+                        start);
+  };
+  const int own = head.own_start();
+  const int warp_start = own + Warp() * kSide;
+  const bool has_rows = warp_start < head.length();
+  const float scale = head.scale() * kLog2E;
+
+  load_tiles(kOwnsKeys, own);
+  const OwnRows<T, kSize, kOwnsKeys> scored(shared.scored);
+  const OwnRows<T, kSize, kOwnsKeys> carried(shared.carried);
+  OwnSums<T, kSize, kOwnsKeys> d_scored;
+  OwnSums<T, kSize, kOwnsKeys> d_values;  // Only if it owns keys.
+  float mean = 0;
+  if constexpr (!kOwnsKeys) {
+    const int query = warp_start + StripRow();
+    mean = MeanGradient<T, kSize>(head, at, query);
+    if (StripBlock() == 0 && query < head.length()) head.OfQuery(at.means, query) = mean;
+  }
+
+  for (int start = 0; start < head.length(); start += kTensorTile) {
+    load_tiles(!kOwnsKeys, start);
+    const int count = has_rows ? min(head.length() - start, kTensorTile) : 0;
+#pragma unroll 1
+    for (int first = 0; first < count; first += kPatchRows) {
+      const int query = kOwnsKeys ? start + first + Lane() : warp_start + StripRow();
+      const int key = kOwnsKeys ? warp_start : start + first + StripBlock() * kSide;
+      const bool exists = query < head.length();
+      const int keys = exists ? head.length() - key : 0;
+      const float log_sum = exists ? head.OfQuery(at.log_sum_exp, query) * kLog2E : 0;
+      if (kOwnsKeys) mean = exists ? head.OfQuery(at.means, query) : 0;
+      scored.Dots(shared.scored, first, patches[0]);
+      carried.Dots(shared.carried, first, patches[1]);
+      __syncwarp();
+      Strip kept = ReadStrip(patches[0]);      // The dot products, at first.
+      Strip d_scores = ReadStrip(patches[1]);  // The gradient of `kept`, at first.
+#pragma unroll
+      for (int half = 0; half < 2; ++half) {
+        const Octet factors =
+            DropoutFactors(dropout, head.sample(), Head::DropoutRow(query), key + half * kOctet);
+#pragma unroll
+        for (int i = 0; i < kOctet; ++i) {
+          const float probability =
+              half * kOctet + i < keys ? exp2f(kept[half][i] * scale - log_sum) : 0;
+          kept[half][i] = probability * factors[i];
+          d_scores[half][i] = probability * (d_scores[half][i] * factors[i] - mean);
+        }
+      }
+      __syncwarp();
+      const RoundedPatch<T>& slopes = WriteStrip<T>(d_scores, patches[0]);
+      if constexpr (kOwnsKeys) {
+        const RoundedPatch<T>& weights = WriteStrip<T>(kept, patches[1]);
+        __syncwarp();
+        d_values.Add(weights, shared.carried, first);
+      } else {
+        __syncwarp();
+      }
+      d_scored.Add(slopes, shared.scored, first);
+      __syncwarp();
+    }
+  }
+  if (!has_rows) return;
+  d_scored.Write(head.scale(), head.InQkv(at.d_qkv, kOwnsKeys ? Part::kKey : Part::kQuery), own,
+                 patches[0]);
+  if constexpr (kOwnsKeys) d_values.Write(1, head.InQkv(at.d_qkv, Part::kValue), own, patches[0]);
+}
+
+enum class FusedPass { kForward, kQueries, kKeys };
+
+template <typename T, int kSize, FusedPass kPass>
+__global__ void __launch_bounds__(kThreads)
+    FusedAttentionKernel(AttentionShape shape, Dropout dropout, FusedTensors<T> tensors) {
+  const Head head(shape, kTensorTile);
+  if (head.own_start() >= head.length()) return;
+  if constexpr (!kTensorCoresTake<T>) {
+    __trap();
+  } else if constexpr (kPass == FusedPass::kForward) {
+    FusedForward<T, kSize>(head, dropout, tensors);
+  } else {
+    FusedBackward<T, kSize, kPass == FusedPass::kKeys>(head, dropout, tensors);
+  }
+}
+
+template <FusedPass kPass>
+cudaError_t LaunchFused(cudaStream_t stream, AttentionShape shape, ConstValues qkv, Dropout dropout,
+                        AttentionState state, ConstValues d_context = {}, float* means = nullptr,
+                        Values d_qkv = {}) {
+  return WithType(qkv, [&]<typename T>(const T* typed) {
+    if constexpr (std::is_same_v<T, float>) {
+      return cudaErrorInvalidValue;
+    } else {
+      const bool narrow = shape.head_size == 32;
+      return Launch(
+          narrow ? FusedAttentionKernel<T, 32, kPass> : FusedAttentionKernel<T, 64, kPass>,
+          {BlockPerTile(shape, kTensorTile),
+           narrow ? sizeof(FusedMemory<T, 32>) : sizeof(FusedMemory<T, 64>)},
+          stream, shape, dropout,
+          FusedTensors<T>{typed, state.context.as<T>(), state.log_sum_exp, d_context.as<T>(), means,
+                          d_qkv.as<T>()});
+    }
+  });
+}
+
+}  // namespace
+
+bool CanFuseAttention(AttentionShape shape, std::initializer_list<ConstValues> tensors) {
+  for (const ConstValues tensor : tensors) {
+    if (tensor.element() == Element::kFp32) return false;
+    if (reinterpret_cast<uintptr_t>(tensor.data()) % sizeof(uint4) != 0) return false;
+  }
+  return shape.head_size == 32 || shape.head_size == 64;
+}
+
+cudaError_t FusedAttentionForward(cudaStream_t stream, AttentionShape shape, ConstValues qkv,
+                                  Dropout dropout, AttentionState state) {
+  return LaunchFused<FusedPass::kForward>(stream, shape, qkv, dropout, state);
+}
+
+cudaError_t FusedAttentionBackward(cudaStream_t stream, AttentionShape shape, ConstValues qkv,
+                                   Dropout dropout, AttentionState state, ConstValues d_context,
+                                   float* scratch, Values d_qkv) {
+  const cudaError_t error = LaunchFused<FusedPass::kQueries>(stream, shape, qkv, dropout, state,
+                                                             d_context, scratch, d_qkv);
+  if (error != cudaSuccess) return error;
+  return LaunchFused<FusedPass::kKeys>(stream, shape, qkv, dropout, state, d_context, scratch,
+                                       d_qkv);
+}
+
+}  // namespace shoal::kernels

@@ -1,0 +1,196 @@
+#include "worker/backend/cuda/stream.h"
+
+#include <algorithm>
+#include <chrono>
+#include <thread>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "common/base/status_macros.h"
+#include "worker/backend/cuda/errors.h"
+
+namespace shoal {
+namespace {
+
+constexpr absl::Duration kSpinTime = absl::Milliseconds(1);
+constexpr absl::Duration kWatchInterval = absl::Milliseconds(100);
+constexpr absl::Duration kWaitAfterFailure = absl::Seconds(1);
+constexpr std::chrono::microseconds kPollInterval(50);
+
+absl::Status Poll(absl::FunctionRef<cudaError_t()> query, absl::FunctionRef<absl::Status()> watch,
+                  absl::Duration timeout) {
+  const auto start = std::chrono::steady_clock::now();
+  absl::Duration watched;
+  while (true) {
+    // Read before the query, so that a process stopped between the two is not taken for late.
+    const absl::Duration waited = absl::FromChrono(std::chrono::steady_clock::now() - start);
+    const cudaError_t state = query();
+    if (state != cudaErrorNotReady) return ToStatus(state, "work on the GPU");
+    cudaGetLastError();
+    if (waited - watched > kWatchInterval) {
+      RETURN_IF_ERROR(watch());
+      watched = waited;
+    }
+    if (waited > timeout) {
+      return absl::DeadlineExceededError(
+          absl::StrCat("the GPU did not finish within ", absl::FormatDuration(timeout)));
+    }
+    if (waited > kSpinTime) std::this_thread::sleep_for(kPollInterval);
+  }
+}
+
+std::string Allocating(size_t bytes, std::string_view memory, int ordinal) {
+  return absl::StrFormat("allocating %.1f MiB of %s for cuda:%d", bytes / 1048576.0, memory,
+                         ordinal);
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Stream>> Stream::Create(int ordinal, absl::Duration timeout,
+                                                       Priority priority) {
+  std::unique_ptr<Stream> stream(new Stream(ordinal, timeout));
+  stream->Run([&] {
+    cudaStream_t handle = nullptr;
+    // Lower numbers go first, and 0 is the default.
+    const int number = priority == Priority::kUrgent ? -1 : 0;
+    RETURN_IF_ERROR(ToStatus(cudaStreamCreateWithPriority(&handle, cudaStreamNonBlocking, number),
+                             "cudaStreamCreate"));
+    // Unlike the other destructors, this one does not wait.
+    stream->handle_ = Owned<CUstream_st>(handle, cudaStreamDestroy);
+    return absl::OkStatus();
+  });
+  RETURN_IF_ERROR(stream->status());
+  return stream;
+}
+
+absl::Status Stream::MakeCurrent() const {
+  return ToStatus(cudaSetDevice(ordinal_), "cudaSetDevice");
+}
+
+void Stream::Record(const absl::Status& status) {
+  if (status.ok() || !status_.ok()) return;
+  // One that comes from another stream names its GPU already.
+  status_ =
+      absl::StartsWith(status.message(), "cuda:")
+          ? status
+          : absl::Status(status.code(), absl::StrCat("cuda:", ordinal_, ": ", status.message()));
+}
+
+void Stream::Run(absl::FunctionRef<absl::Status()> work) {
+  if (status_.ok()) Record(MakeCurrent());
+  if (status_.ok()) Record(work());
+}
+
+void Stream::Copy(std::string_view name, const void* from, size_t bytes, cudaMemcpyKind kind,
+                  void* to) {
+  Run([&] { return ToStatus(cudaMemcpyAsync(to, from, bytes, kind, handle()), name); });
+}
+
+absl::StatusOr<Event> Stream::MakeEvent() {
+  cudaEvent_t event = nullptr;
+  Run([&] {
+    return ToStatus(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "cudaEventCreate");
+  });
+  RETURN_IF_ERROR(status_);
+  // This does not wait either.
+  return Event(event, cudaEventDestroy);
+}
+
+void Stream::Mark(const Event& event) {
+  Run([&] { return ToStatus(cudaEventRecord(event.get(), handle()), "cudaEventRecord"); });
+}
+
+void Stream::Follow(const Event& event) {
+  Run([&] { return ToStatus(cudaStreamWaitEvent(handle(), event.get()), "cudaStreamWaitEvent"); });
+}
+
+absl::Status Stream::Wait() {
+  Run([&] {
+    return Poll([&] { return cudaStreamQuery(handle()); }, [&] { return Watch(); }, timeout_);
+  });
+  return status_;
+}
+
+absl::Status Stream::WaitFor(const Event& event) {
+  Run([&] {
+    return Poll([&] { return cudaEventQuery(event.get()); }, [&] { return Watch(); }, timeout_);
+  });
+  return status_;
+}
+
+absl::Status Stream::Watch() {
+  RETURN_IF_ERROR(watch_());
+  return MakeCurrent();
+}
+
+bool Stream::IsIdle() {
+  cudaError_t state = cudaSuccess;
+  Run([&] {
+    state = cudaStreamQuery(handle());
+    if (state != cudaErrorNotReady) return ToStatus(state, "work on the GPU");
+    cudaGetLastError();
+    return absl::OkStatus();
+  });
+  return state != cudaErrorNotReady;
+}
+
+bool Stream::Settle() {
+  if (Wait().ok()) return true;
+  if (stuck_ || !MakeCurrent().ok()) return false;
+  stuck_ = absl::IsDeadlineExceeded(Poll([&] { return cudaStreamQuery(handle()); }, absl::OkStatus,
+                                         std::min(timeout_, kWaitAfterFailure)));
+  return !stuck_;
+}
+
+void Stream::Abandon() {
+  Record(absl::AbortedError("a stream was abandoned"));
+  stuck_ = true;
+}
+
+absl::StatusOr<DeviceMemory> Stream::Allocate(size_t bytes) {
+  RETURN_IF_ERROR(status_);
+  RETURN_IF_ERROR(MakeCurrent());
+  void* memory = nullptr;
+  RETURN_IF_ERROR(ToStatus(cudaMalloc(&memory, bytes), Allocating(bytes, "GPU memory", ordinal_)));
+  return Own(static_cast<std::byte*>(memory), cudaFree);
+}
+
+absl::StatusOr<Owned<std::byte>> Stream::AllocatePinned(size_t bytes) {
+  RETURN_IF_ERROR(status_);
+  RETURN_IF_ERROR(MakeCurrent());
+  void* memory = nullptr;
+  RETURN_IF_ERROR(ToStatus(cudaHostAlloc(&memory, bytes, cudaHostAllocPortable),
+                           Allocating(bytes, "pinned host memory", ordinal_)));
+  return Own(static_cast<std::byte*>(memory), cudaFreeHost);
+}
+
+absl::StatusOr<Owned<std::byte>> Stream::Pin(std::byte* memory, size_t bytes) {
+  RETURN_IF_ERROR(status_);
+  RETURN_IF_ERROR(MakeCurrent());
+  RETURN_IF_ERROR(
+      ToStatus(cudaHostRegister(memory, bytes, cudaHostRegisterPortable), "cudaHostRegister"));
+  return Own(memory, cudaHostUnregister);
+}
+
+absl::StatusOr<size_t> Stream::FreeBytes() {
+  size_t free = 0;
+  size_t total = 0;
+  Run([&] { return ToStatus(cudaMemGetInfo(&free, &total), "cudaMemGetInfo"); });
+  RETURN_IF_ERROR(status_);
+  return free;
+}
+
+absl::StatusOr<float*> Scratch::Reserve(size_t count) {
+  if (count > capacity_) {
+    const size_t wanted = std::max(count, capacity_ + capacity_ / 2);
+    stream_.Retire(std::move(memory_));
+    memory_ = nullptr;
+    capacity_ = 0;
+    ASSIGN_OR_RETURN(memory_, stream_.Allocate(wanted * sizeof(float)));
+    capacity_ = wanted;
+  }
+  return reinterpret_cast<float*>(memory_.get());
+}
+
+}  // namespace shoal

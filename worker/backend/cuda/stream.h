@@ -1,0 +1,129 @@
+#ifndef WORKER_BACKEND_CUDA_STREAM_H_
+#define WORKER_BACKEND_CUDA_STREAM_H_
+
+#include <cuda_runtime_api.h>
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "absl/time/time.h"
+#include "models/device.h"
+#include "worker/backend/cuda/errors.h"
+
+namespace shoal {
+
+// Something that a stream's work may use. Must not outlive the stream; see Stream::Own.
+template <typename T>
+using Owned = std::unique_ptr<T, std::function<void(T*)>>;
+
+using Event = Owned<CUevent_st>;
+
+// One CUDA stream on one GPU, and the first failure of the work on it. It waits by polling, because
+// CUDA's own waits have no deadline. One thread uses it at a time.
+class Stream {
+ public:
+  // The GPU starts an urgent stream's blocks before those of others.
+  enum class Priority { kNormal, kUrgent };
+
+  // Leaves the GPU current. Each wait gives up after `timeout`.
+  static absl::StatusOr<std::unique_ptr<Stream>> Create(int ordinal, absl::Duration timeout,
+                                                        Priority priority = Priority::kNormal);
+
+  int ordinal() const { return ordinal_; }
+  cudaStream_t handle() const { return handle_.get(); }
+
+  // The first failure, which names the GPU.
+  const absl::Status& status() const { return status_; }
+  // Keeps `status` if it is the first failure.
+  void Record(const absl::Status& status);
+
+  // Unless there has been a failure, makes the GPU current, calls `work` and records its result.
+  void Run(absl::FunctionRef<absl::Status()> work);
+  // Runs function(handle(), arguments...), which returns a cudaError_t. `name` is for a failure.
+  template <typename Function, typename... Arguments>
+  void Queue(std::string_view name, Function function, Arguments... arguments) {
+    Run([&] { return ToStatus(function(handle(), arguments...), name); });
+  }
+  // Host memory must be pinned.
+  void Copy(std::string_view name, const void* from, size_t bytes, cudaMemcpyKind kind, void* to);
+
+  absl::StatusOr<Event> MakeEvent();
+  // Sets one of this stream's events to the end of the work queued so far.
+  void Mark(const Event& event);
+  // Holds back the work queued from now on until `event`, as last marked, has passed.
+  void Follow(const Event& event);
+
+  // These wait, for all work queued so far or for one of this stream's events, and return status().
+  absl::Status Wait();
+  absl::Status WaitFor(const Event& event);
+  // Does not wait. Records a fault that the GPU has met.
+  bool IsIdle();
+  // A long wait calls `watch` now and then, and fails if that does: the work may be stuck behind
+  // something that failed elsewhere.
+  void set_watch(std::function<absl::Status()> watch) { watch_ = std::move(watch); }
+
+  // Waits, only briefly after a failure, and says whether the stream has stopped.
+  bool Settle();
+  // From now on the stream counts as one that never stops.
+  void Abandon();
+
+  // Failing to allocate is not recorded.
+  absl::StatusOr<DeviceMemory> Allocate(size_t bytes);
+  // Host memory that every GPU can copy to and from while the host goes on.
+  absl::StatusOr<Owned<std::byte>> AllocatePinned(size_t bytes);
+  // Makes the caller's memory such memory, for the life of the result.
+  absl::StatusOr<Owned<std::byte>> Pin(std::byte* memory, size_t bytes);
+  absl::StatusOr<size_t> FreeBytes();
+
+  // Freeing waits for the GPU, so memory that is given up within a pass is kept until FreeRetired.
+  void Retire(DeviceMemory memory) { retired_.push_back(std::move(memory)); }
+  void FreeRetired() { retired_.clear(); }
+
+  // Takes over `object`, to be destroyed once the stream has settled. If it never does, the object
+  // is leaked: NVIDIA's destructors wait for the GPU and would hang with it.
+  template <typename T, typename Destroy>
+  Owned<T> Own(T* object, Destroy destroy) {
+    return Owned<T>(object, [this, destroy](T* owned) {
+      if (Settle()) destroy(owned);
+    });
+  }
+
+ private:
+  Stream(int ordinal, absl::Duration timeout) : ordinal_(ordinal), timeout_(timeout) {}
+
+  absl::Status MakeCurrent() const;
+  absl::Status Watch();
+
+  int ordinal_;
+  absl::Duration timeout_;
+  absl::Status status_;
+  bool stuck_ = false;
+  std::function<absl::Status()> watch_ = absl::OkStatus;
+  Owned<CUstream_st> handle_;
+  std::vector<DeviceMemory> retired_;  // Last: freeing it uses the rest.
+};
+
+// Device memory for the span of one operation. It only grows, so a steady step allocates nothing.
+class Scratch {
+ public:
+  explicit Scratch(Stream& stream) : stream_(stream) {}
+
+  // Room for `count` floats. Work queued after the next call may not use it.
+  absl::StatusOr<float*> Reserve(size_t count);
+
+ private:
+  Stream& stream_;
+  DeviceMemory memory_;
+  size_t capacity_ = 0;
+};
+
+}  // namespace shoal
+
+#endif  // WORKER_BACKEND_CUDA_STREAM_H_

@@ -1,0 +1,65 @@
+#include "worker/backend/cuda/weight_feed.h"
+
+#include "common/base/status_macros.h"
+#include "worker/backend/cuda/kernels/kernels.h"
+
+namespace shoal {
+
+absl::StatusOr<std::unique_ptr<WeightFeed>> WeightFeed::Create(GpuStreams& streams, int64_t count,
+                                                               Element element) {
+  ASSIGN_OR_RETURN(FlatBuffers buffers, FlatBuffers::Allocate(streams, count));
+  std::unique_ptr<WeightFeed> feed(new WeightFeed(streams, std::move(buffers), element));
+  for (int gpu = 0; gpu < streams.size(); ++gpu) {
+    Member& member = feed->members_.emplace_back();
+    if (element != Element::kFp32) {
+      ASSIGN_OR_RETURN(member.rounded, streams.compute(gpu).Allocate(count * BytesOf(element)));
+    }
+    for (int bucket = 0; bucket < feed->buckets_.size(); ++bucket) {
+      ASSIGN_OR_RETURN(member.arrived.emplace_back(), streams.transfer(gpu).MakeEvent());
+    }
+  }
+  return feed;
+}
+
+void WeightFeed::Begin(Flow& host, FlatRange changed) {
+  host_ = &host;
+  for (Member& member : members_) member.awaited = 0;
+  for (int bucket = 0; bucket < buckets_.size(); ++bucket) {
+    const FlatRange content = buckets_.Content(bucket);
+    if (content.begin < changed.end && changed.begin < content.end) stale_[bucket] = true;
+  }
+}
+
+void WeightFeed::Await(int gpu, int64_t end) {
+  Member& member = members_[gpu];
+  for (int& bucket = member.awaited;
+       bucket < buckets_.size() && buckets_.Content(bucket).begin < end; ++bucket) {
+    if (stale_[bucket]) Send(bucket);
+    streams_.compute(gpu).Follow(member.arrived[bucket]);
+  }
+}
+
+void WeightFeed::Send(int bucket) {
+  const FlatRange content = buckets_.Content(bucket);
+  host_->AwaitWeights(content);
+  for (int gpu = 0; gpu < streams_.size(); ++gpu) {
+    const FlatRange part = buckets_.Part(bucket, gpu);
+    if (part.size() == 0) continue;
+    streams_.transfer(gpu).Copy("copying the weights to the GPU", host().data() + part.begin,
+                                part.size() * sizeof(float), cudaMemcpyHostToDevice,
+                                buffers_.gpus()[gpu] + part.begin);
+  }
+  streams_.AllGather(buffers_.gpus(), buckets_.Whole(bucket));
+  for (int gpu = 0; gpu < streams_.size(); ++gpu) {
+    Stream& stream = streams_.transfer(gpu);
+    if (element_ != Element::kFp32) {
+      stream.Queue("rounding the weights", kernels::Convert, content.size(),
+                   weights(gpu) + content.begin,
+                   Values(members_[gpu].rounded.get(), element_) + content.begin);
+    }
+    stream.Mark(members_[gpu].arrived[bucket]);
+  }
+  stale_[bucket] = false;
+}
+
+}  // namespace shoal

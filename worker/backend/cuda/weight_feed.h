@@ -1,0 +1,61 @@
+#ifndef WORKER_BACKEND_CUDA_WEIGHT_FEED_H_
+#define WORKER_BACKEND_CUDA_WEIGHT_FEED_H_
+
+#include <cstdint>
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/types/span.h"
+#include "models/flow.h"
+#include "models/values.h"
+#include "worker/backend/cuda/buckets.h"
+#include "worker/backend/cuda/flat_buffers.h"
+#include "worker/backend/cuda/gpu_streams.h"
+
+namespace shoal {
+
+// Brings the host's weights to all GPUs, a bucket at a time and beside the passes that read earlier
+// buckets. Each GPU copies in its part, gathers the rest from the others, and rounds the whole.
+class WeightFeed {
+ public:
+  // `streams` must outlive the result.
+  static absl::StatusOr<std::unique_ptr<WeightFeed>> Create(GpuStreams& streams, int64_t count,
+                                                            Element element);
+
+  // As in DeviceGroup.
+  absl::Span<float> host() const { return buffers_.host(); }
+  const float* weights(int gpu) const { return buffers_.gpus()[gpu]; }
+  const void* rounded(int gpu) const { return members_[gpu].rounded.get(); }
+  // No stream may be busy.
+  void Begin(Flow& host, FlatRange changed);
+
+  // What is queued on the GPU's compute stream from now on may read the weights before `end`.
+  // Waits for the host's weights, but for no GPU.
+  void Await(int gpu, int64_t end);
+
+ private:
+  struct Member {
+    DeviceMemory rounded;
+    std::vector<Event> arrived;  // By bucket.
+    int awaited = 0;             // Buckets, in this lease.
+  };
+
+  WeightFeed(GpuStreams& streams, FlatBuffers buffers, Element element)
+      : streams_(streams), buffers_(std::move(buffers)), element_(element) {}
+
+  void Send(int bucket);
+
+  GpuStreams& streams_;
+  FlatBuffers buffers_;
+  Element element_;
+  Buckets buckets_{{0, std::ssize(buffers_.host())}, streams_.size()};
+  std::vector<bool> stale_ = std::vector<bool>(buckets_.size(), true);
+  std::vector<Member> members_;
+  Flow* host_ = nullptr;
+};
+
+}  // namespace shoal
+
+#endif  // WORKER_BACKEND_CUDA_WEIGHT_FEED_H_

@@ -1,0 +1,103 @@
+#include "worker/backend/examination.h"
+
+#include <dnnl.h>
+
+#include <memory>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "common/base/status_macros.h"
+#include "common/base/text.h"
+#include "worker/backend/cpu/cpu_device.h"
+#include "worker/backend/cpu/kernels.h"
+#include "worker/backend/conformance/case_lists.h"
+#include "worker/backend/conformance/comparison.h"
+#include "worker/backend/plugin/plugin_loader.h"
+#include "worker/backend/conformance/self_check.h"
+
+namespace shoal {
+namespace {
+
+constexpr size_t kFailuresShown = 8;
+
+CheckResult Compare(const std::string& name, bool thorough,
+                    absl::FunctionRef<absl::Status(const Case&, int offset)> compare) {
+  std::vector<std::string> failures;
+  int count = 0;
+  for (const Case& test_case : thorough ? ThoroughCases() : QuickCases()) {
+    for (int offset = 0; offset <= (thorough ? 1 : 0) && failures.size() < kFailuresShown;
+         ++offset) {
+      ++count;
+      const absl::Status status = compare(test_case, offset);
+      if (!status.ok()) {
+        failures.push_back(absl::StrCat(status.message(), offset > 0 ? " (misaligned)" : ""));
+      }
+    }
+  }
+  if (failures.empty()) return {name, true, Counted(count, "case")};
+  return {name, false, absl::StrJoin(failures, "\n")};
+}
+
+CheckResult CheckCpu(bool thorough) {
+  const std::unique_ptr<Device> plain = MakeCpuDevice(/*threads=*/1);
+  const std::unique_ptr<Device> fast = MakeCpuDevice(/*threads=*/2);
+  return Compare(
+      "the CPU's kernels against its plainest ones", thorough,
+      [&](const Case& test_case, int offset) {
+        const auto run = [&](Trial& trial) {
+          trial.Run([&](Device& device) { cpu::UsePlainestKernels(&device == plain.get()); });
+          test_case.run(trial);
+          cpu::UsePlainestKernels(false);
+        };
+        return CompareDevices({test_case.description, run}, *plain, *fast, {.offset = offset});
+      });
+}
+
+CheckResult CheckGpu(int ordinal, Precision precision, bool thorough) {
+  const std::string name =
+      absl::StrCat("cuda:", ordinal, " in ", NameOf(precision), " against the CPU");
+  const auto group = (*LoadCudaPlugin())->open({ordinal}, precision);
+  if (!group.ok()) return {name, false, std::string(group.status().message())};
+  const std::unique_ptr<Device> cpu = MakeCpuDevice(/*threads=*/1);
+  return Compare(name, thorough, [&](const Case& test_case, int offset) {
+    return CompareDevices(test_case, *cpu, (*group)->device(0), {precision, offset});
+  });
+}
+
+// Opening several GPUs checks NCCL's sums of floats.
+absl::Status CheckSums(const std::vector<int>& ordinals) {
+  ASSIGN_OR_RETURN(const auto group, (*LoadCudaPlugin())->open(ordinals, Precision::kFp32));
+  return CheckFixedPointSum(*group);
+}
+
+}  // namespace
+
+Inventory TakeInventory(bool with_gpus) {
+  const dnnl_version_t& dnnl = *dnnl_version();
+  Inventory inventory = {cpu::ProcessorDescription(),
+                         {{"oneDNN", absl::StrCat(dnnl.major, ".", dnnl.minor, ".", dnnl.patch)}}};
+  if (!with_gpus) return inventory;
+  if (const absl::StatusOr<const CudaPlugin*> plugin = LoadCudaPlugin(); plugin.ok()) {
+    inventory.libraries.merge((*plugin)->list_libraries());
+    inventory.gpus = (*plugin)->list_gpus().value_or(std::vector<Gpu>());
+  }
+  return inventory;
+}
+
+void CheckDevices(const DeviceChoice& choice, bool thorough,
+                  absl::FunctionRef<void(const CheckResult&)> report) {
+  report(CheckCpu(thorough));
+  for (size_t i = 0; i < choice.gpus.size(); ++i) {
+    for (const Precision precision :
+         {Precision::kFp32, Precision::kTf32, Precision::kBf16, Precision::kFp16}) {
+      if (choice.details[i].Has(precision)) report(CheckGpu(choice.gpus[i], precision, thorough));
+    }
+  }
+  if (choice.gpus.empty()) return;
+  const absl::Status status = CheckSums(choice.gpus);
+  report({choice.gpus.size() > 1 ? absl::StrCat("NCCL's sums across ", choice.gpus.size(), " GPUs")
+                                 : "the sum of train.deterministic",
+          status.ok(), std::string(status.message())});
+}
+
+}  // namespace shoal

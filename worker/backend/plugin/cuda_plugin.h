@@ -1,0 +1,49 @@
+// What the CUDA plug-in exports. Only the plug-in links NVIDIA's libraries, so the programs start
+// on machines that have none. C++ types cross this boundary: both sides come from one build.
+#ifndef WORKER_BACKEND_PLUGIN_CUDA_PLUGIN_H_
+#define WORKER_BACKEND_PLUGIN_CUDA_PLUGIN_H_
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "common/tensors/precision.h"
+#include "models/device_group.h"
+
+namespace shoal {
+
+// Rises with every change to this file, Device, DeviceGroup or FixedPointSum.
+inline constexpr int kCudaPluginVersion = 4;
+
+struct Gpu {
+  std::string name;
+  std::string capability;  // "9.0"
+  int64_t memory_bytes = 0;
+  bool has_bf16_and_tf32 = false;
+  std::string obstacle;  // Why it cannot be used, for people; empty if it can.
+
+  bool Has(Precision precision) const {
+    return has_bf16_and_tf32 || precision == Precision::kFp32 || precision == Precision::kFp16;
+  }
+};
+
+using LibraryVersions = std::map<std::string, std::string>;  // By name.
+
+struct CudaPlugin {
+  // The GPUs by CUDA ordinal, at least one, or else the reason for people. Takes none of them.
+  absl::StatusOr<std::vector<Gpu>> (*list_gpus)();
+  LibraryVersions (*list_libraries)();
+  // Each of the GPUs must have the precision.
+  absl::StatusOr<std::unique_ptr<DeviceGroup>> (*open)(const std::vector<int>& ordinals,
+                                                       Precision precision);
+};
+
+// The only exported symbol. Null unless `version` is the plug-in's own kCudaPluginVersion.
+extern "C" const CudaPlugin* ShoalCudaPlugin(int version);
+
+}  // namespace shoal
+
+#endif  // WORKER_BACKEND_PLUGIN_CUDA_PLUGIN_H_

@@ -1,0 +1,38 @@
+#ifndef WORKER_IO_FILES_DATA_FILES_H_
+#define WORKER_IO_FILES_DATA_FILES_H_
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "common/config/config.h"
+
+namespace shoal {
+
+enum class DataKey { kTrain, kEval };
+
+// Reads the `text` of the file at `path`, and returns the name of its format.
+using FileReader =
+    absl::FunctionRef<absl::StatusOr<std::string>(std::string_view text, const std::string& path)>;
+
+// Gives `read` each file that `key` names, in order, and adds a line to `notes` for each format.
+absl::Status ReadDataFiles(const Config& config, DataKey key, FileReader read,
+                           std::vector<std::string>& notes);
+
+// What `key` names: a file, a glob or a folder.
+inline const std::string& DataPattern(const Config& config, DataKey key) {
+  return key == DataKey::kTrain ? config.data.train : config.data.eval;
+}
+
+// How a note about the evaluation data begins.
+inline std::string_view EvalTitle(const Config& config) {
+  if (config.purpose == Purpose::kPredict) return "Input";
+  return config.data.eval_fraction ? "Evaluation data (held out)" : "Evaluation data";
+}
+
+}  // namespace shoal
+
+#endif  // WORKER_IO_FILES_DATA_FILES_H_

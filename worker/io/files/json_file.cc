@@ -1,0 +1,126 @@
+#include "worker/io/files/json_file.h"
+
+#include <utility>
+#include <vector>
+
+#include "common/base/json_depth.h"
+#include "common/base/status_macros.h"
+#include "worker/io/files/input_error.h"
+#include "worker/io/files/text_file.h"
+
+namespace shoal {
+namespace {
+
+// The library's message without its code, position and echo of the input.
+std::string Reason(std::string_view message) {
+  if (const size_t dash = message.find(" - "); dash != std::string_view::npos) {
+    message.remove_prefix(dash + 3);
+  }
+  return Printable(message.substr(0, message.find("; last read")));
+}
+
+// Faults that have no position are said to be at `place`.
+absl::StatusOr<Json> Parse(std::string_view text, std::string_view path, int64_t first_line,
+                           std::string_view place) {
+  try {
+    Json value = Json::parse(text, nullptr, /*allow_exceptions=*/true, /*ignore_comments=*/true);
+    if (!IsTooDeep(value)) return value;
+    return InputError(place, "is nested more than ", kMaxJsonDepth, " levels deep");
+  } catch (const Json::parse_error& error) {
+    return InputError(FileLine(path, first_line - 1 + LineAt(text, error.byte - 1)),
+                      "is not valid JSON: ", Reason(error.what()));
+  } catch (const Json::out_of_range&) {
+    return InputError(place, "holds a number that is too large");
+  }
+}
+
+// Builds the value of ParseKeepingSpellings from the parser's events.
+class SpellingKeeper final : public Json::json_sax_t {
+ public:
+  explicit SpellingKeeper(Json& root) : next_(&root) {}
+
+  bool null() override { return Add(nullptr); }
+  bool boolean(bool value) override { return Add(value); }
+  bool number_integer(int64_t value) override { return Add(value); }
+  bool number_unsigned(uint64_t value) override { return Add(value); }
+  bool number_float(double /*value*/, const std::string& text) override { return Add(text); }
+  bool string(std::string& value) override { return Add(std::move(value)); }
+  bool binary(Json::binary_t& /*value*/) override { return false; }
+  bool start_object(size_t /*size*/) override { return Open(Json::object()); }
+  bool start_array(size_t /*size*/) override { return Open(Json::array()); }
+  bool end_object() override { return Close(); }
+  bool end_array() override { return Close(); }
+  bool key(std::string& name) override {
+    next_ = &(*open_.back())[name];
+    return true;
+  }
+  bool parse_error(size_t /*position*/, const std::string& /*token*/,
+                   const Json::exception& /*error*/) override {
+    return false;
+  }
+
+ private:
+  bool Add(Json value) {
+    if (!open_.empty() && open_.back()->is_array()) next_ = &open_.back()->emplace_back();
+    *next_ = std::move(value);
+    return true;
+  }
+  bool Open(Json container) {
+    Add(std::move(container));
+    open_.push_back(next_);
+    return true;
+  }
+  bool Close() {
+    open_.pop_back();
+    return true;
+  }
+
+  Json* next_;               // Where the next value goes, unless it belongs to an array.
+  std::vector<Json*> open_;  // The arrays and objects around it, the innermost last.
+};
+
+}  // namespace
+
+Json ParseKeepingSpellings(std::string_view text) {
+  Json value;
+  SpellingKeeper keeper(value);
+  if (!Json::sax_parse(text, &keeper, Json::input_format_t::json, /*strict=*/true,
+                       /*ignore_comments=*/true)) {
+    value = Json(Json::value_t::discarded);
+  }
+  return value;
+}
+
+absl::StatusOr<Json> ParseJson(std::string_view text, std::string_view place) {
+  return Parse(text, place, 1, place);
+}
+
+absl::StatusOr<Json> ParseJsonAt(std::string_view text, std::string_view path, int64_t line) {
+  return Parse(text, path, line, FileLine(path, line));
+}
+
+absl::StatusOr<Json> ReadJsonObject(const std::string& path) {
+  ASSIGN_OR_RETURN(const TextFile file, ReadTextFile(path, kMaxJsonFileBytes));
+  if (file.text.empty()) return InputError(path, "is empty");
+  ASSIGN_OR_RETURN(Json value, ParseJson(file.text, path));
+  if (!value.is_object()) return InputError(path, "must hold a JSON object, in { }");
+  return value;
+}
+
+const Json& Member(const Json& object, std::string_view key) {
+  static const Json* const kNull = new Json();
+  const auto member = object.find(key);
+  return member == object.end() ? *kNull : *member;
+}
+
+std::string ShowJson(const Json& value) {
+  if (value.is_string()) return Quoted(value.get_ref<const std::string&>());
+  const std::string text = value.dump(-1, ' ', true, Json::error_handler_t::replace);
+  return text.size() <= 80 ? text : text.substr(0, 80) + "...";
+}
+
+std::string JsonFileText(const Json& value) {
+  return value.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+}  // namespace shoal

@@ -1,0 +1,41 @@
+#ifndef WORKER_IO_FILES_JSON_FILE_H_
+#define WORKER_IO_FILES_JSON_FILE_H_
+
+#include <cstdint>
+#include <nlohmann/json.hpp>
+#include <string>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+
+namespace shoal {
+
+using Json = nlohmann::json;
+
+inline constexpr int64_t kMaxJsonFileBytes = 32 << 20;
+
+// Parses JSON, allowing comments. Errors begin with `place` and the line.
+absl::StatusOr<Json> ParseJson(std::string_view text, std::string_view place);
+
+// Likewise for a value that starts at `line` of the file at `path`.
+absl::StatusOr<Json> ParseJsonAt(std::string_view text, std::string_view path, int64_t line);
+
+// Parses JSON, but keeps each number that is no plain integer as a string of its spelling, so that
+// the labels 3.1 and 3.10 stay apart. The result is_discarded() if `text` is not JSON.
+Json ParseKeepingSpellings(std::string_view text);
+
+// Reads a text file that holds one JSON object.
+absl::StatusOr<Json> ReadJsonObject(const std::string& path);
+
+// The member `key`; null if there is none, or if `object` is no object.
+const Json& Member(const Json& object, std::string_view key);
+
+// A value as a message shows it: on one line, and shortened.
+std::string ShowJson(const Json& value);
+
+// The text of a JSON file.
+std::string JsonFileText(const Json& value);
+
+}  // namespace shoal
+
+#endif  // WORKER_IO_FILES_JSON_FILE_H_

@@ -1,0 +1,67 @@
+#ifndef WORKER_IO_FILES_JSON_OBJECTS_H_
+#define WORKER_IO_FILES_JSON_OBJECTS_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "worker/io/files/json_file.h"
+
+namespace shoal {
+
+// `text` without the spaces, commas, comments and byte-order marks at its start.
+std::string_view SkipJsonFiller(std::string_view text);
+
+// Whether `text` starts as objects do, and not as a table whose first cell is in braces.
+bool LooksLikeJsonLines(std::string_view text);
+
+// Reads JSON objects one by one: each on a line, or spread over lines, or all in one array. Blank
+// lines, commas and comments after // or # may stand between them. NaN and Infinity count as null.
+class JsonObjects {
+ public:
+  static constexpr int kMaxKeys = 16384;
+
+  // `text` is the file at `path` from `first_line` on, and must outlive the reader. `max_bytes` is
+  // for one object.
+  JsonObjects(std::string path, std::string_view text, int64_t first_line, int64_t max_bytes);
+
+  // Makes Next read numbers as ParseKeepingSpellings does.
+  void KeepSpellings() { keeps_spellings_ = true; }
+
+  // False after the last object.
+  absl::StatusOr<bool> Next();
+
+  const Json& object() const { return object_; }
+  int64_t line() const { return object_line_; }
+  // The file and line, and in an array, which may be all on one line, the index.
+  std::string place() const;
+
+ private:
+  struct Extent {
+    size_t bytes = 0;
+    size_t members = 0;
+    std::vector<size_t> words;  // Where NaN or an infinity may start.
+  };
+
+  void MoveTo(std::string_view later);
+  // Finds the object's end, or a place by which it has gone wrong, and checks the limits before
+  // anything is built.
+  absl::StatusOr<Extent> Measure() const;
+
+  std::string path_;
+  std::string_view rest_;
+  int64_t line_;
+  int64_t max_bytes_;
+  int64_t object_line_ = 0;
+  int64_t index_ = -1;
+  bool in_array_ = false;
+  bool keeps_spellings_ = false;
+  Json object_;
+};
+
+}  // namespace shoal
+
+#endif  // WORKER_IO_FILES_JSON_OBJECTS_H_

@@ -1,0 +1,57 @@
+// Data whose rows are JSON objects with lists in them, which a table cannot hold.
+#ifndef WORKER_IO_FILES_JSON_RECORDS_H_
+#define WORKER_IO_FILES_JSON_RECORDS_H_
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "common/config/config.h"
+#include "worker/io/files/json_file.h"
+
+namespace shoal {
+
+// The most that is parsed at once: one object, which may be a whole file. It takes several times as
+// much memory.
+inline constexpr int64_t kMaxJsonValueBytes = 256 << 20;
+
+// One row, and where it is for messages.
+struct Record {
+  const Json& fields;
+  std::string place;
+};
+
+// Whether `text` begins as an object or a list of objects does.
+bool StartsLikeRecords(std::string_view text);
+
+// Visits each object of `text`, the content of `path`: JSON Lines, one object, or a list of them.
+// Stops at the first error. With `keep_spellings`, numbers are as ParseKeepingSpellings has them.
+absl::Status ForEachRecord(std::string_view text, const std::string& path,
+                           absl::FunctionRef<absl::Status(const Record&)> visit,
+                           bool keep_spellings = false);
+
+// The first of the fields `names` that is there and not null. The error says that the config's
+// `key` can name another.
+absl::StatusOr<const Json*> FindField(const Record& record, const std::vector<std::string>& names,
+                                      std::string_view key);
+
+// The field that `data.label` names, or `usual` if that has its default.
+std::vector<std::string> LabelFields(const DataConfig& data, std::vector<std::string> usual);
+
+// As JSON, what a prediction copies: the field that `data.id` names, which must be there, or else
+// the field "id". Empty if there is none, or if the job does not predict.
+absl::StatusOr<std::string> IdOf(const Config& config, const Record& record);
+
+// JSON on one line.
+std::string JsonText(const Json& value);
+
+// How a prediction with `id`, a result of IdOf, begins.
+std::string OpenPrediction(std::string_view id);
+
+}  // namespace shoal
+
+#endif  // WORKER_IO_FILES_JSON_RECORDS_H_

@@ -1,0 +1,17 @@
+#ifndef WORKER_IO_HUB_DIGEST_H_
+#define WORKER_IO_HUB_DIGEST_H_
+
+#include <string>
+#include <string_view>
+
+namespace shoal {
+
+// In lower-case hexadecimal.
+std::string Sha256Hex(std::string_view bytes);
+
+// The name that Git gives a file with this content, in lower-case hexadecimal.
+std::string GitBlobHex(std::string_view bytes);
+
+}  // namespace shoal
+
+#endif  // WORKER_IO_HUB_DIGEST_H_

@@ -1,0 +1,157 @@
+#include "worker/io/hub/http.h"
+
+#include <curl/curl.h>
+
+#include <algorithm>
+#include <memory>
+#include <utility>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_split.h"
+#include "common/base/text.h"
+
+namespace shoal {
+namespace {
+
+using CurlLong = long;  // NOLINT(google-runtime-int): libcurl's variadic options require it.
+
+constexpr CurlLong kStalledBytesPerSecond = 1000;
+
+struct Exchange {
+  std::string_view final_header;
+  const BodySink* sink = nullptr;  // Null for HEAD.
+  int64_t offset = 0;
+
+  HttpResponse response;
+  bool stopped = false;  // By us, with the response all that was wanted.
+  absl::Status sink_status;
+};
+
+size_t OnHeader(char* data, size_t /*one*/, size_t size, void* context) {
+  Exchange& exchange = *static_cast<Exchange*>(context);
+  HttpResponse& response = exchange.response;
+  const std::string_view line = absl::StripAsciiWhitespace(std::string_view(data, size));
+  if (line.starts_with("HTTP/")) {
+    const std::pair<std::string_view, std::string_view> words = absl::StrSplit(line, ' ');
+    if (!absl::SimpleAtoi(words.second, &response.status)) response.status = 0;
+    std::erase_if(response.headers,
+                  [](const auto& entry) { return !entry.first.starts_with("x-"); });
+  } else if (!line.empty()) {
+    const std::pair<std::string_view, std::string_view> parts =
+        absl::StrSplit(line, absl::MaxSplits(':', 1));
+    response.headers[absl::AsciiStrToLower(parts.first)] = absl::StripAsciiWhitespace(parts.second);
+  } else if (response.status / 100 == 3 && response.headers.contains(exchange.final_header)) {
+    exchange.stopped = true;
+    return CURL_WRITEFUNC_ERROR;
+  }
+  return size;
+}
+
+size_t OnBody(char* data, size_t /*one*/, size_t size, void* context) {
+  Exchange& exchange = *static_cast<Exchange*>(context);
+  const int status = exchange.response.status;
+  exchange.stopped = exchange.sink == nullptr || (status != 200 && status != 206);
+  if (exchange.stopped) return CURL_WRITEFUNC_ERROR;
+  exchange.sink_status = (*exchange.sink)(exchange.response, {data, size});
+  return exchange.sink_status.ok() ? size : CURL_WRITEFUNC_ERROR;
+}
+
+void SetSecurity(CURL* curl, const std::string& url, const HttpOptions& options) {
+  curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https");
+  curl_easy_setopt(curl, CURLOPT_REDIR_PROTOCOLS_STR,
+                   absl::StartsWithIgnoreCase(url, "https:") ? "https" : "http,https");
+  if (!options.token.empty()) {
+    // libcurl keeps these from any other host, port or scheme.
+    curl_easy_setopt(curl, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
+    curl_easy_setopt(curl, CURLOPT_XOAUTH2_BEARER, options.token.c_str());
+  }
+  if (!options.ca_file.empty()) {
+    curl_easy_setopt(curl, CURLOPT_CAINFO, options.ca_file.c_str());
+    curl_easy_setopt(curl, CURLOPT_PROXY_CAINFO, options.ca_file.c_str());
+  }
+  if (!options.ca_folder.empty()) {
+    curl_easy_setopt(curl, CURLOPT_CAPATH, options.ca_folder.c_str());
+    curl_easy_setopt(curl, CURLOPT_PROXY_CAPATH, options.ca_folder.c_str());
+  }
+}
+
+absl::StatusOr<HttpResponse> Perform(const std::string& url, const HttpOptions& options,
+                                     Exchange exchange) {
+  static const CURLcode kInitialized = curl_global_init(CURL_GLOBAL_DEFAULT);
+  char reason[CURL_ERROR_SIZE] = "";
+  const std::unique_ptr<CURL, decltype(&curl_easy_cleanup)> handle(
+      kInitialized == CURLE_OK ? curl_easy_init() : nullptr, curl_easy_cleanup);
+  CURL* const curl = handle.get();
+  if (curl == nullptr) return absl::UnavailableError("libcurl could not start");
+
+  const CurlLong head_ms = absl::ToInt64Milliseconds(options.head_timeout);
+  const CurlLong stall_s = std::max<int64_t>(1, absl::ToInt64Seconds(options.stall_timeout));
+  curl_easy_setopt(curl, CURLOPT_URL, url.c_str());
+  curl_easy_setopt(curl, CURLOPT_USERAGENT, "shoal");
+  curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
+  curl_easy_setopt(curl, CURLOPT_FOLLOWLOCATION, 1L);
+  curl_easy_setopt(curl, CURLOPT_MAXREDIRS, 10L);
+  curl_easy_setopt(curl, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
+  curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT_MS, head_ms);
+  curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, reason);
+  curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, OnHeader);
+  curl_easy_setopt(curl, CURLOPT_HEADERDATA, &exchange);
+  curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, OnBody);
+  curl_easy_setopt(curl, CURLOPT_WRITEDATA, &exchange);
+  SetSecurity(curl, url, options);
+  if (exchange.sink == nullptr) {
+    curl_easy_setopt(curl, CURLOPT_NOBODY, 1L);
+    curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS, head_ms);
+  } else {
+    curl_easy_setopt(curl, CURLOPT_BUFFERSIZE, 512L << 10);
+    curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, kStalledBytesPerSecond);
+    curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, stall_s);
+    if (exchange.offset > 0) {
+      curl_easy_setopt(curl, CURLOPT_RANGE, absl::StrCat(exchange.offset, "-").c_str());
+    }
+  }
+
+  const CURLcode result = curl_easy_perform(curl);
+  if (!exchange.sink_status.ok()) return exchange.sink_status;
+  if (result == CURLE_OK || exchange.stopped) return std::move(exchange.response);
+  const bool untrusted =
+      result == CURLE_PEER_FAILED_VERIFICATION || result == CURLE_SSL_CACERT_BADFILE;
+  return absl::UnavailableError(
+      absl::StrCat(Printable(reason[0] != '\0' ? reason : curl_easy_strerror(result)),
+                   untrusted ? " (SSL_CERT_FILE names the certificates to trust)" : ""));
+}
+
+}  // namespace
+
+std::string HttpResponse::Header(std::string_view name) const {
+  const auto header = headers.find(name);
+  return header == headers.end() ? "" : header->second;
+}
+
+absl::StatusOr<HttpResponse> HttpHead(const std::string& url, std::string_view final_header,
+                                      const HttpOptions& options) {
+  return Perform(url, options, {.final_header = final_header});
+}
+
+absl::StatusOr<HttpResponse> HttpGet(const std::string& url, int64_t offset, const BodySink& sink,
+                                     const HttpOptions& options) {
+  return Perform(url, options, {.sink = &sink, .offset = offset});
+}
+
+std::string UrlEscape(std::string_view text) {
+  std::string escaped;
+  for (const char c : text) {
+    if (absl::ascii_isalnum(c) || absl::StrContains("-._~", c)) {
+      escaped.push_back(c);
+    } else {
+      absl::StrAppendFormat(&escaped, "%%%02X", static_cast<uint8_t>(c));
+    }
+  }
+  return escaped;
+}
+
+}  // namespace shoal

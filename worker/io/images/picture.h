@@ -1,0 +1,28 @@
+// Picture files.
+#ifndef WORKER_IO_IMAGES_PICTURE_H_
+#define WORKER_IO_IMAGES_PICTURE_H_
+
+#include <cstdint>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+#include "worker/io/images/image.h"
+
+namespace shoal {
+
+inline constexpr int64_t kMaxPictureBytes = 256 << 20;
+inline constexpr int64_t kMaxPicturePixels = 128'000'000;
+
+// Whether a file's extension, in any case, is that of a picture, even of a kind that is not read.
+bool IsPictureName(std::string_view path);
+
+// Whether `bytes` start as a JPEG or a PNG does.
+bool StartsLikePicture(std::string_view bytes);
+
+// A JPEG or a PNG, whatever its name, upright and in 8 bits. Errors begin with `path`.
+absl::StatusOr<Image> DecodePicture(std::string_view bytes, std::string_view path,
+                                    int64_t max_pixels = kMaxPicturePixels);
+
+}  // namespace shoal
+
+#endif  // WORKER_IO_IMAGES_PICTURE_H_

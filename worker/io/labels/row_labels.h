@@ -1,0 +1,49 @@
+#ifndef WORKER_IO_LABELS_ROW_LABELS_H_
+#define WORKER_IO_LABELS_ROW_LABELS_H_
+
+#include <cstdint>
+#include <vector>
+
+#include "absl/types/span.h"
+#include "common/config/config.h"
+#include "models/batch.h"
+
+namespace shoal {
+
+// What each row is labelled with: a list of classes for multi_label, a number for regression, and
+// else a class. Only the methods for the task's kind may be called.
+class RowLabels {
+ public:
+  RowLabels(TaskKind task, int class_count) : task_(task), class_count_(class_count) {}
+
+  void AddClass(int32_t index) { classes_.push_back(index); }
+  void AddList(std::vector<int32_t> indices);  // In any order, and with any repeats.
+  void AddValue(float value) { values_.push_back(value); }
+  void AddUnlabeled();
+
+  TaskKind task() const { return task_; }
+  int64_t rows() const;
+
+  int32_t Class(int64_t row) const { return classes_[row]; }
+  absl::Span<const int32_t> List(int64_t row) const;  // Rising.
+  float Value(int64_t row) const { return values_[row]; }
+
+  RowLabels Subset(absl::Span<const int32_t> rows) const;
+
+  // Replaces the batch's `labels` and `values` with those of `rows`.
+  void Fill(absl::Span<const int32_t> rows, Batch& batch) const;
+
+  // Continues `hash`, a FingerprintOf the rows' inputs.
+  uint64_t Fingerprint(uint64_t hash) const;
+
+ private:
+  TaskKind task_;
+  int class_count_;
+  std::vector<int32_t> classes_;            // Lists stand back to back.
+  std::vector<int64_t> list_bounds_ = {0};  // Where each starts, then where the last ends.
+  std::vector<float> values_;
+};
+
+}  // namespace shoal
+
+#endif  // WORKER_IO_LABELS_ROW_LABELS_H_

@@ -1,0 +1,28 @@
+#ifndef WORKER_IO_TABLE_DELIMITED_H_
+#define WORKER_IO_TABLE_DELIMITED_H_
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+#include "common/config/config.h"
+#include "worker/io/table/layout.h"
+#include "worker/io/table/table.h"
+
+namespace shoal {
+
+struct DelimitedTable {
+  Table table;  // At least one row.
+  Quoting quoting;
+};
+
+// Reads a TextFile's `text` as rows of cells, guessing the quoting unless it is given. Every row
+// must have the first row's number of cells, apart from blank ones at the end. Blank rows are left
+// out, except between the rows of a single column, where they are empty texts.
+absl::StatusOr<DelimitedTable> ReadDelimited(const std::string& path, std::string_view text,
+                                             const Layout& layout, std::optional<Quoting> quoting);
+
+}  // namespace shoal
+
+#endif  // WORKER_IO_TABLE_DELIMITED_H_

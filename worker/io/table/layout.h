@@ -1,0 +1,36 @@
+#ifndef WORKER_IO_TABLE_LAYOUT_H_
+#define WORKER_IO_TABLE_LAYOUT_H_
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+#include "common/config/config.h"
+
+namespace shoal {
+
+// Where in a file a table of separated cells starts, and what separates them.
+struct Layout {
+  char separator;          // Or RowReader::kNoSeparator.
+  int64_t first_line = 1;  // What stands above is a title.
+};
+
+// A title is looked for in this many rows.
+inline constexpr int kMaxTitleRows = 50;
+
+// Guesses what `data.format`, `data.delimiter` and `data.skip_lines` leave open in a TextFile's
+// `text`: from the row that names the job's columns or, without one, from the shape of the first
+// rows. It is an error if a line may be a title or data, or if two separators fit equally well.
+absl::StatusOr<Layout> FindLayout(const std::string& path, std::string_view text,
+                                  const Config& config);
+
+// `text` from its line `line` on, counting from 1.
+std::string_view FromLine(std::string_view text, int64_t line);
+
+// Whether `path` ends with `extension`, in any case, and then perhaps with .gz or .zip.
+bool HasExtension(std::string_view path, std::string_view extension);
+
+}  // namespace shoal
+
+#endif  // WORKER_IO_TABLE_LAYOUT_H_

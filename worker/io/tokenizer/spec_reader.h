@@ -1,0 +1,31 @@
+#ifndef WORKER_IO_TOKENIZER_SPEC_READER_H_
+#define WORKER_IO_TOKENIZER_SPEC_READER_H_
+
+#include <optional>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "worker/io/hub/model_folder.h"
+#include "worker/io/tokenizer/spec.h"
+
+namespace shoal {
+
+struct LoadedTokenizer {
+  TokenizerSpec spec;
+  std::string note;  // For start-up: what was read, and why it is cased or not.
+};
+
+// In both, `lowercase` overrides what the files say. Where neither says, text is lower-cased
+// unless the vocabulary has capitals.
+
+// Reads a vocab.txt alone or, if its name ends in .json, a tokenizer.json.
+absl::StatusOr<LoadedTokenizer> ReadTokenizerFile(const std::string& path,
+                                                  std::optional<bool> lowercase);
+
+// Reads tokenizer.json or else vocab.txt, with the files that transformers keeps beside them.
+// A tokenizer is refused unless it is known to be BERT's.
+absl::StatusOr<LoadedTokenizer> ReadTokenizer(ModelFolder& folder, std::optional<bool> lowercase);
+
+}  // namespace shoal
+
+#endif  // WORKER_IO_TOKENIZER_SPEC_READER_H_

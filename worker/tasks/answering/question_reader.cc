@@ -1,0 +1,179 @@
+#include "worker/tasks/answering/question_reader.h"
+
+#include <map>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
+#include "common/base/status_macros.h"
+#include "worker/tasks/answering/stated_answers.h"
+#include "worker/io/files/input_error.h"
+#include "worker/io/files/json_records.h"
+
+namespace shoal {
+namespace {
+
+// Nothing for a version that is not one of SQuAD's.
+std::optional<bool> IsVersion2(const Json& version) {
+  const std::string text = version.is_string() ? version.get<std::string>() : JsonText(version);
+  const std::string_view number = absl::StripPrefix(text, "v");
+  if (number == "2.0" || number == "2") return true;
+  if (number == "1.1") return false;
+  return std::nullopt;
+}
+
+// Visits the objects in the list `name` of `parent`.
+absl::Status ForEachIn(const Record& parent, std::string_view name, std::string_view separator,
+                       absl::FunctionRef<absl::Status(const Record&)> visit) {
+  const Json& list = Member(parent.fields, name);
+  if (!list.is_array()) return InputError(parent.place, "has no list \"", name, "\"");
+  for (size_t i = 0; i < list.size(); ++i) {
+    const Record item = {list[i], absl::StrCat(parent.place, separator, name, "[", i, "]")};
+    if (!item.fields.is_object()) return InputError(item.place, "is not a JSON object, in { }");
+    RETURN_IF_ERROR(visit(item));
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::string_view> Passage(const Record& record,
+                                         const std::vector<std::string>& names) {
+  ASSIGN_OR_RETURN(const Json* const value, FindField(record, names, "data.text"));
+  if (!value->is_string()) {
+    return InputError(record.place, Quoted(names.front()), " is ", ShowJson(*value),
+                      ", not a string");
+  }
+  const std::string_view text = value->get_ref<const std::string&>();
+  if (std::ssize(text) > kMaxPassageBytes) {
+    return InputError(record.place, Quoted(names.front()), " is longer than the limit of ",
+                      kMaxPassageBytes >> 20, " MiB");
+  }
+  return text;
+}
+
+class QuestionReader {
+ public:
+  explicit QuestionReader(const Config& config)
+      : config_(config), answer_fields_(LabelFields(config.data, {"answers", "answer"})) {
+    if (config.data.text.size() == 2) {
+      question_fields_ = {config.data.text[0]};
+      context_fields_ = {config.data.text[1]};
+    }
+    if (labeled()) set_.allows_no_answer = false;
+  }
+
+  absl::StatusOr<std::string> ReadFile(std::string_view text, const std::string& path) {
+    std::string format = "JSON records";
+    RETURN_IF_ERROR(ForEachRecord(text, path, [&](const Record& record) {
+      if (!Member(record.fields, "data").is_array()) return AddItem(record, ": ");
+      format = "SQuAD";
+      if (const std::optional<bool> is_2 = IsVersion2(Member(record.fields, "version"))) {
+        format += *is_2 ? " 2.0" : " 1.1";
+        set_.allows_no_answer = *is_2 || set_.allows_no_answer.value_or(false);
+      }
+      return ForEachIn(record, "data", ": ",
+                       [&](const Record& item) { return AddItem(item, "."); });
+    }));
+    return format;
+  }
+
+  QuestionSet Finish(std::vector<std::string>& notes) && {
+    if (moved_ > 0) {
+      notes.push_back(absl::StrCat("Located ", Counted(moved_, "answer"),
+                                   " by text, as answer_start is missing or does not ",
+                                   "point there; the first is at ", Printable(first_moved_)));
+    }
+    set_.contexts.resize(contexts_.size());
+    while (!contexts_.empty()) {
+      auto context = contexts_.extract(contexts_.begin());
+      set_.contexts[context.mapped()] = std::move(context.key());
+    }
+    return std::move(set_);
+  }
+
+ private:
+  bool labeled() const { return config_.purpose != Purpose::kPredict; }
+
+  // One of SQuAD's articles, or a question with its own context.
+  absl::Status AddItem(const Record& item, std::string_view separator) {
+    if (!item.fields.contains("paragraphs")) {
+      ASSIGN_OR_RETURN(const std::string_view context, Passage(item, context_fields_));
+      return AddQuestion(item, question_fields_, answer_fields_, context, Intern(context));
+    }
+    return ForEachIn(item, "paragraphs", separator,
+                     [this](const Record& paragraph) { return AddParagraph(paragraph); });
+  }
+
+  absl::Status AddParagraph(const Record& paragraph) {
+    ASSIGN_OR_RETURN(const std::string_view context, Passage(paragraph, {"context"}));
+    const Json& questions = Member(paragraph.fields, "qas");
+    if (questions.is_array() && questions.empty()) return absl::OkStatus();
+    const int32_t index = Intern(context);
+    return ForEachIn(paragraph, "qas", ".", [&](const Record& record) {
+      return AddQuestion(record, {"question"}, {"answers"}, context, index);
+    });
+  }
+
+  int32_t Intern(std::string_view context) {
+    const auto next = static_cast<int32_t>(contexts_.size());
+    return contexts_.try_emplace(std::string(context), next).first->second;
+  }
+
+  absl::Status AddQuestion(const Record& record, const std::vector<std::string>& question_fields,
+                           const std::vector<std::string>& answer_fields, std::string_view context,
+                           int32_t context_index) {
+    Question question = {.context = context_index};
+    ASSIGN_OR_RETURN(question.text, Passage(record, question_fields));
+    ASSIGN_OR_RETURN(question.id, IdOf(config_, record));
+    if (labeled() && Member(record.fields, "is_impossible") != true) {
+      ASSIGN_OR_RETURN(const Json* const answers, FindField(record, answer_fields, "data.label"));
+      RETURN_IF_ERROR(AddAnswers(*answers, record.place, context, question));
+    }
+    if (labeled() && question.answers.empty()) set_.allows_no_answer = true;
+    set_.questions.push_back(std::move(question));
+    return absl::OkStatus();
+  }
+
+  absl::Status AddAnswers(const Json& value, const std::string& place, std::string_view context,
+                          Question& question) {
+    ASSIGN_OR_RETURN(std::vector<StatedAnswer> answers, ParseAnswers(value, place));
+    if (answers.empty()) return absl::OkStatus();
+    const std::optional<FoundAnswer> found = FindAnswer(answers.front(), context);
+    if (!found) {
+      return InputError(place, "answer ", Quoted(answers.front().text), " is not in its context");
+    }
+    if (!found->as_stated && moved_++ == 0) first_moved_ = place;
+    question.first_answer = found->range;
+    question.answers.reserve(answers.size());
+    for (StatedAnswer& answer : answers) question.answers.push_back(std::move(answer.text));
+    return absl::OkStatus();
+  }
+
+  const Config& config_;
+  std::vector<std::string> question_fields_ = {"question"};
+  std::vector<std::string> context_fields_ = {"context"};
+  std::vector<std::string> answer_fields_;
+  QuestionSet set_;
+  std::map<std::string, int32_t> contexts_;  // Each with its index.
+  int64_t moved_ = 0;
+  std::string first_moved_;
+};
+
+}  // namespace
+
+absl::StatusOr<QuestionSet> ReadQuestions(const Config& config, DataKey key,
+                                          std::vector<std::string>& notes) {
+  if (config.data.text.size() == 1) {
+    return InputError(config.Place("data.text"),
+                      "question_answering takes two fields, the question's and the context's");
+  }
+  QuestionReader reader(config);
+  RETURN_IF_ERROR(ReadDataFiles(
+      config, key,
+      [&](std::string_view text, const std::string& path) { return reader.ReadFile(text, path); },
+      notes));
+  QuestionSet set = std::move(reader).Finish(notes);
+  if (set.questions.empty()) return InputError(DataPattern(config, key), "has no questions");
+  return set;
+}
+
+}  // namespace shoal

@@ -1,0 +1,25 @@
+#ifndef WORKER_TASKS_ANSWERING_QUESTION_READER_H_
+#define WORKER_TASKS_ANSWERING_QUESTION_READER_H_
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "common/config/config.h"
+#include "worker/tasks/answering/questions.h"
+#include "worker/io/files/data_files.h"
+
+namespace shoal {
+
+// Of a question, and of a context.
+inline constexpr int64_t kMaxPassageBytes = 4 << 20;
+
+// Reads SQuAD's JSON, or records with a question, a context and answers: at least one question.
+// A prediction's answers are not looked at.
+absl::StatusOr<QuestionSet> ReadQuestions(const Config& config, DataKey key,
+                                          std::vector<std::string>& notes);
+
+}  // namespace shoal
+
+#endif  // WORKER_TASKS_ANSWERING_QUESTION_READER_H_

@@ -1,0 +1,31 @@
+#ifndef WORKER_TASKS_ANSWERING_QUESTIONS_H_
+#define WORKER_TASKS_ANSWERING_QUESTIONS_H_
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "worker/io/tokenizer/tokenizer.h"
+
+namespace shoal {
+
+struct Question {
+  std::string id;  // As JSON, for a prediction; may be empty.
+  std::string text;
+  int32_t context = 0;
+  std::vector<std::string> answers;  // Each is right. None if there is none, or none is known.
+  TextRange first_answer;            // In the context; empty without answers.
+};
+
+struct QuestionSet {
+  std::vector<std::string> contexts;  // All different.
+  std::vector<Question> questions;
+  // Whether this is SQuAD 2.0, by a file's version or a question with no answer. Unset if a
+  // prediction's input does not say.
+  std::optional<bool> allows_no_answer;
+};
+
+}  // namespace shoal
+
+#endif  // WORKER_TASKS_ANSWERING_QUESTIONS_H_

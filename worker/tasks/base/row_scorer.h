@@ -1,0 +1,26 @@
+#ifndef WORKER_TASKS_BASE_ROW_SCORER_H_
+#define WORKER_TASKS_BASE_ROW_SCORER_H_
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "worker/io/labels/row_labels.h"
+#include "worker/tasks/base/scorer.h"
+
+namespace shoal {
+
+struct ScoredRows {
+  RowLabels labels;
+  std::vector<std::string> class_names;  // One for each of the model's outputs.
+  std::vector<std::string> ids;          // As JSON: one for each row, or none.
+  double threshold = 0.5;                // See DataConfig.
+};
+
+// The scorer of the tasks in which a row is one sample with one target. A number that is not finite
+// is predicted as null, and so is the class that it would decide.
+std::unique_ptr<Scorer> MakeRowScorer(ScoredRows rows);
+
+}  // namespace shoal
+
+#endif  // WORKER_TASKS_BASE_ROW_SCORER_H_

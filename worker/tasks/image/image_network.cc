@@ -1,0 +1,177 @@
+#include "worker/tasks/image/image_network.h"
+
+#include <algorithm>
+#include <map>
+#include <optional>
+#include <string_view>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "common/config/file/config_file.h"
+#include "common/base/status_macros.h"
+#include "models/vision/convnet.h"
+#include "models/vision/image_classifier.h"
+#include "worker/io/files/input_error.h"
+#include "worker/io/hub/hub.h"
+#include "worker/tasks/base/class_names.h"
+#include "worker/tasks/image/image_input.h"
+#include "worker/tasks/base/initial_weights.h"
+#include "worker/tasks/base/weight_files.h"
+
+namespace shoal {
+namespace {
+
+constexpr int kMaxDepth = 100;
+
+ImageClassifierConfig PublishedNetwork(ModelType type) {
+  if (type == ModelType::kMobileNetV2) {
+    return {.family = ImageFamily::kMobileNetV2, .depths = {1, 2, 3, 4, 3, 3, 1}, .dropout = 0.2F};
+  }
+  return {
+      type == ModelType::kResNet101V2 ? ImageFamily::kPreactivationResNet : ImageFamily::kResNet,
+      {3, 4, type == ModelType::kResNet50 ? 6 : 23, 3}};
+}
+
+absl::StatusOr<ImageClassifierConfig> ChooseNetwork(const Config& config,
+                                                    const ImageModelSource& source,
+                                                    int image_size) {
+  const ModelConfigFile& file = source.file;
+  ImageClassifierConfig network = PublishedNetwork(config.model.type);
+  network.image_size = image_size;
+  network.dropout = static_cast<float>(
+      config.model.dropout.value_or(source.timm.dropout.value_or(network.dropout)));
+  Json depths = Member(file.fields, "depths");
+  std::string place = file.path + ": depths";
+  if (depths.is_null()) {
+    depths = source.timm.depths;
+    place = file.path + ": model_args.layers";
+  }
+  for (const auto& [key, text] : config.model.config) {
+    place = config.Place("model.config." + key);
+    if (key != "depths") {
+      return InputError(place, "is no setting of this model, which has only depths");
+    }
+    ASSIGN_OR_RETURN(depths, ParseJson(text, place));
+  }
+  if (depths.is_null()) return network;
+  const auto is_depth = [](const Json& item) {
+    return item.is_number_integer() && item >= 1 && item <= kMaxDepth;
+  };
+  if (!depths.is_array() || depths.empty() || depths.size() > network.depths.size() ||
+      !std::ranges::all_of(depths, is_depth)) {
+    return InputError(place, "expected up to ", network.depths.size(),
+                      " numbers of blocks, from 1 to ", kMaxDepth, ", such as ",
+                      ShowJson(network.depths), ", not ", ShowJson(depths));
+  }
+  depths.get_to(network.depths);
+  return network;
+}
+
+// The layers of timm's mobilenetv2_100, by torchvision's names.
+std::map<std::string, std::string, std::less<>> TimmMobileNetLayers(
+    const std::vector<int>& depths) {
+  std::map<std::string, std::string, std::less<>> ours = {
+      {"conv_stem", "features.0.0"}, {"bn1", "features.0.1"}, {"classifier", "classifier.1"}};
+  using Parts = std::vector<std::pair<const char*, const char*>>;
+  const Parts plain = {{"conv_dw", "0.0"}, {"bn1", "0.1"}, {"conv_pw", "1"}, {"bn2", "2"}};
+  const Parts expanding = {{"conv_pw", "0.0"}, {"bn1", "0.1"},    {"conv_dw", "1.0"},
+                           {"bn2", "1.1"},     {"conv_pwl", "2"}, {"bn3", "3"}};
+  int number = 1;
+  for (size_t stage = 0; stage < depths.size(); ++stage) {
+    for (int block = 0; block < depths[stage]; ++block, ++number) {
+      for (const auto& [theirs, own] : stage == 0 ? plain : expanding) {
+        ours[absl::StrCat("blocks.", stage, ".", block, ".", theirs)] =
+            absl::StrCat("features.", number, ".conv.", own);
+      }
+    }
+  }
+  ours["conv_head"] = absl::StrCat("features.", number, ".0");
+  ours["bn2"] = absl::StrCat("features.", number, ".1");
+  return ours;
+}
+
+// For a model that does not name its classes: LABEL_0 and so on, one for each row of its head.
+absl::StatusOr<std::vector<std::string>> NumberedClasses(ModelType type, ModelFolder& folder) {
+  ASSIGN_OR_RETURN(const std::vector<SafetensorsFile> files, OpenWeightFiles(folder));
+  const std::string head = absl::StrCat(HeadName(PublishedNetwork(type).family), ".bias");
+  int64_t count = 0;
+  for (const SafetensorsFile& file : files) {
+    for (const auto& [name, tensor] : file.tensors()) {
+      if ((name.ends_with(head) || name == "classifier.bias") && tensor.shape.size() == 1) {
+        count = tensor.shape[0];
+      }
+    }
+  }
+  return PlaceholderNames(std::min<int64_t>(count, Classes::kMaxClasses));
+}
+
+}  // namespace
+
+absl::StatusOr<ImageModelSource> OpenImageModelSource(const Config& config) {
+  const std::string type = ModelTypeName(config.model.type);
+  const bool has_vocab = !config.model.vocab.empty();
+  if (has_vocab || (!config.model.config.empty() && !config.model.has_batch_norm())) {
+    return InputError(config.Place(has_vocab ? "model.vocab" : "model.config"),
+                      "does not apply to model.type ", type);
+  }
+  ImageModelSource source;
+  if (config.model.pretrained.empty()) return source;
+  ASSIGN_OR_RETURN(source.pretrained,
+                   OpenModelFolder(config.model.pretrained, config.model.revision,
+                                   config.Place("model.pretrained"), HubSettingsFromEnvironment()));
+  ASSIGN_OR_RETURN(const std::optional<std::string> path, source.pretrained->Find("config.json"));
+  if (path) {
+    ASSIGN_OR_RETURN(source.file, ReadModelConfig(*path, type));
+    if (config.model.has_batch_norm()) {
+      const ImageFamily family = PublishedNetwork(config.model.type).family;
+      ASSIGN_OR_RETURN(source.timm, ReadTimmNetwork(config, source.file, family));
+    }
+    const Json& fields = source.file.fields;
+    source.class_names =
+        config.purpose == Purpose::kTrain ? ClassNamesIn(fields) : HeadNamesIn(fields);
+  }
+  if (source.class_names.empty() && config.model.has_batch_norm()) {
+    ASSIGN_OR_RETURN(source.class_names, NumberedClasses(config.model.type, *source.pretrained));
+  }
+  return source;
+}
+
+absl::Status AddImageNetwork(const Config& config, const ImageModelSource& source,
+                             const ImageTransform& input, const Classes& classes,
+                             bool data_orders_classes, Task& task) {
+  const std::string type = ModelTypeName(config.model.type);
+  WeightsOrigin origin = {.seed = static_cast<uint64_t>(config.seed),
+                          .folder = source.pretrained.get(),
+                          .rules = {.head = "fc."},
+                          .needs_head = config.purpose != Purpose::kTrain};
+  Json fields = ImageInputFields(config, input);
+  fields["model_type"] = type;
+  if (config.model.has_batch_norm()) {
+    ASSIGN_OR_RETURN(const ImageClassifierConfig network,
+                     ChooseNetwork(config, source, input.shape.height));
+    task.model = MakeImageClassifier(network, classes.size());
+    fields["depths"] = network.depths;
+    fields["num_classes"] = classes.size();
+    AddTimmFields(config.model.type, network.depths, classes.names(), fields);
+    origin.rules = {
+        .base = "module.", .head = absl::StrCat(HeadName(network.family), "."), .uses_all = true};
+    if (network.family == ImageFamily::kMobileNetV2) {
+      origin.rules.layer_aliases = TimmMobileNetLayers(network.depths);
+    }
+  } else {
+    task.model =
+        MakeConvnet({input.shape.height, input.shape.width, input.shape.channels}, classes.size());
+  }
+  // A job that does not train has taken its classes from the model, in the model's order.
+  if (config.purpose == Purpose::kTrain) {
+    origin.rules.head_reuse = MatchClasses(HeadNamesIn(source.file.fields), classes.names(),
+                                           Classes::AreListed(config) || data_orders_classes);
+  }
+  task.notes.push_back(absl::StrCat(
+      "Model: ", type, ", ", Counted(task.model->parameters().total_size(), "parameter"),
+      config.model.has_batch_norm() ? " with its running statistics" : ""));
+  task.export_files["config.json"] = ClassifierConfigText(std::move(fields), classes.names());
+  return SetInitialWeights(origin, task);
+}
+
+}  // namespace shoal

@@ -1,0 +1,56 @@
+#ifndef WORKER_TASKS_IMAGE_IMAGE_QUEUE_H_
+#define WORKER_TASKS_IMAGE_IMAGE_QUEUE_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <map>
+#include <optional>
+#include <thread>
+#include <utility>
+#include <vector>
+
+#include "absl/base/thread_annotations.h"
+#include "absl/status/statusor.h"
+#include "absl/synchronization/mutex.h"
+#include "worker/io/images/image.h"
+
+namespace shoal {
+
+// Makes images on threads of its own before they are asked for. Thread-safe.
+class ImageQueue {
+ public:
+  using Key = std::pair<int32_t, int64_t>;  // A sample and an epoch.
+  // Is called on any thread, and always gives the same for a key.
+  using Maker = std::function<absl::StatusOr<Image>(Key)>;
+
+  // It holds at most `capacity` images.
+  ImageQueue(Maker make, size_t capacity) : make_(std::move(make)), capacity_(capacity) {}
+  ~ImageQueue();
+
+  // Replaces what is expected, in the order in which it will be taken. Starts threads until there
+  // are `threads`.
+  void Expect(const std::vector<Key>& keys, int threads);
+
+  // Makes the image itself unless a thread has begun it.
+  absl::StatusOr<Image> Take(Key key);
+
+ private:
+  void Work();
+  bool HasWorkOrEnds() const ABSL_SHARED_LOCKS_REQUIRED(mutex_) {
+    return ends_ || (!waiting_.empty() && begun_.size() < capacity_);
+  }
+
+  const Maker make_;
+  const size_t capacity_;
+  absl::Mutex mutex_;
+  bool ends_ ABSL_GUARDED_BY(mutex_) = false;
+  std::deque<Key> waiting_ ABSL_GUARDED_BY(mutex_);
+  std::map<Key, std::optional<absl::StatusOr<Image>>> begun_ ABSL_GUARDED_BY(mutex_);
+  std::vector<std::jthread> threads_;  // Last, so that they end first.
+};
+
+}  // namespace shoal
+
+#endif  // WORKER_TASKS_IMAGE_IMAGE_QUEUE_H_

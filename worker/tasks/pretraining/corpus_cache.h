@@ -1,0 +1,39 @@
+#ifndef WORKER_TASKS_PRETRAINING_CORPUS_CACHE_H_
+#define WORKER_TASKS_PRETRAINING_CORPUS_CACHE_H_
+
+#include <iostream>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/time/time.h"
+#include "common/base/text_decoder.h"
+#include "worker/tasks/pretraining/token_file.h"
+#include "worker/io/tokenizer/spec.h"
+
+namespace shoal {
+
+struct Corpus {
+  std::string name;                // For messages: the file, glob or folder.
+  std::vector<std::string> paths;  // Files of plain text.
+  EncodingKey encoding;
+};
+
+struct CacheOptions {
+  std::string folder;
+  int threads = 1;
+  // How long to wait for another builder that has stopped making progress.
+  absl::Duration patience = absl::Minutes(10);
+  std::ostream* log = &std::cerr;
+  bool terminal = false;  // Whether `log` is one.
+};
+
+// The ids of `corpus`: its documents in order, with [SEP] between them. If the cache has them, this
+// reads no text and writes nothing. Processes may call it at the same time, and may be killed while
+// they do. It is Cancelled by a stop signal.
+absl::StatusOr<TokenFile> OpenCorpus(const Corpus& corpus, const TokenizerSpec& tokenizer,
+                                     const CacheOptions& options);
+
+}  // namespace shoal
+
+#endif  // WORKER_TASKS_PRETRAINING_CORPUS_CACHE_H_

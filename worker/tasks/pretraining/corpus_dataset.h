@@ -1,0 +1,75 @@
+#ifndef WORKER_TASKS_PRETRAINING_CORPUS_DATASET_H_
+#define WORKER_TASKS_PRETRAINING_CORPUS_DATASET_H_
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "common/config/config.h"
+#include "common/base/philox.h"
+#include "worker/tasks/pretraining/masker.h"
+#include "worker/tasks/pretraining/packing.h"
+#include "worker/tasks/pretraining/token_file.h"
+#include "worker/engine/dataset.h"
+#include "worker/tasks/base/holdout.h"
+#include "worker/io/tokenizer/spec.h"
+
+namespace shoal {
+
+// The samples of pre-training: "[CLS] window [SEP]", masked. With `data.next_sentence` they are
+// "[CLS] A [SEP] B [SEP]": both windows of a pair are cut at the same distance from their end, and
+// half of the time they swap their Bs. So every id is in one sample of each epoch, and a sample's
+// length and number of targets are known without reading it.
+class CorpusDataset : public Dataset {
+ public:
+  // The latter two are the sides of `data.eval_fraction`, which keeps pairs together.
+  enum class Part { kAll, kKept, kHeldOut };
+
+  // Refuses settings and tokenizers from which no corpus could make samples.
+  static absl::Status Check(const Config& config, const TokenizerSpec& tokenizer);
+
+  // `key` is the one that names the corpus, for messages.
+  static absl::StatusOr<CorpusDataset> Create(const Config& config, std::string_view key,
+                                              const TokenizerSpec& tokenizer,
+                                              std::shared_ptr<const TokenFile> file, Part part);
+
+  int64_t size() const override { return groups_ * packing_.group_size(); }
+  int Tokens(int32_t sample, int64_t epoch) const override;
+  int Targets(int32_t sample, int64_t epoch) const override;
+  void Fill(absl::Span<const int32_t> samples, int64_t epoch, Batch& batch) const override;
+  uint64_t Fingerprint() const override;
+
+ private:
+  CorpusDataset(const Config& config, const TokenizerSpec& tokenizer,
+                std::shared_ptr<const TokenFile> file, Part part);
+
+  bool paired() const { return packing_.group_size() == 2; }
+  int32_t WindowOf(int32_t sample) const;
+  absl::Status CheckWindow(int64_t window) const;
+  // The length of both Bs of `pair`.
+  int ChooseCut(int64_t pair, int64_t epoch) const;
+  // How unfit the id at `index` is to begin a B.
+  int CutCost(int64_t index) const;
+  // Appends those ids and a [SEP].
+  void AppendText(int64_t begin, int64_t end, int32_t type, Batch& batch) const;
+
+  std::shared_ptr<const TokenFile> file_;
+  Packing packing_;
+  Masker masker_;
+  Part part_;
+  std::optional<Holdout> holdout_;  // Of the packing's groups, unless the part is kAll.
+  int64_t groups_;                  // How many of them this part has.
+  PhiloxKey cut_key_;
+  PhiloxKey swap_key_;
+  int32_t class_id_;
+  int32_t separator_id_;
+  std::vector<bool> continues_word_;  // By id.
+};
+
+}  // namespace shoal
+
+#endif  // WORKER_TASKS_PRETRAINING_CORPUS_DATASET_H_

@@ -1,0 +1,32 @@
+#ifndef WORKER_TASKS_PRETRAINING_PRETRAINING_SCORER_H_
+#define WORKER_TASKS_PRETRAINING_PRETRAINING_SCORER_H_
+
+#include <cstdint>
+#include <string>
+#include <utility>
+
+#include "worker/tasks/pretraining/corpus_dataset.h"
+#include "worker/tasks/base/scorer.h"
+
+namespace shoal {
+
+// A row is a sample. It keeps no labels, but draws the masks of epoch 0 again.
+class PretrainingScorer : public Scorer {
+ public:
+  explicit PretrainingScorer(CorpusDataset dataset) : dataset_(std::move(dataset)) {}
+
+  int64_t rows() const override { return dataset_.size(); }
+  Scores Score(int64_t begin, int64_t end, const Outputs& outputs) const override;
+  uint64_t Fingerprint() const override { return dataset_.Fingerprint(); }
+
+  // LoadPretrainingTask refuses a job that would call Predict.
+  std::string Predict(int64_t begin, int64_t end, const Outputs& outputs) const override;
+  int64_t PredictionBytes() const override { return 0; }
+
+ private:
+  CorpusDataset dataset_;
+};
+
+}  // namespace shoal
+
+#endif  // WORKER_TASKS_PRETRAINING_PRETRAINING_SCORER_H_

@@ -1,0 +1,144 @@
+#include "worker/tasks/pretraining/pretraining_task.h"
+
+#include <unistd.h>
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/strip.h"
+#include "common/base/process/process.h"
+#include "common/base/status_macros.h"
+#include "worker/tasks/pretraining/corpus_cache.h"
+#include "worker/tasks/pretraining/corpus_dataset.h"
+#include "worker/io/files/file_list.h"
+#include "worker/io/files/input_error.h"
+#include "worker/io/files/text_file.h"
+#include "worker/io/hub/environment.h"
+#include "worker/tasks/encoder/bert_source.h"
+#include "worker/tasks/encoder/bert_task.h"
+#include "worker/tasks/pretraining/pretraining_scorer.h"
+
+namespace shoal {
+namespace {
+
+using Part = CorpusDataset::Part;
+
+struct Inputs {
+  BertSource source;
+  // Null where the job does not read them.
+  std::shared_ptr<const TokenFile> train;
+  std::shared_ptr<const TokenFile> eval;
+  std::vector<std::string> notes;
+};
+
+bool IsNamedLikeTable(const std::string& path) {
+  const std::string lower = absl::AsciiStrToLower(path);
+  const std::string_view name = absl::StripSuffix(absl::StripSuffix(lower, ".gz"), ".zip");
+  return name.ends_with(".csv") || name.ends_with(".tsv") || name.ends_with(".json") ||
+         name.ends_with(".jsonl");
+}
+
+// It has no files if `name` is empty.
+absl::StatusOr<Corpus> ListCorpus(const Config& config, std::string_view key,
+                                  const std::string& name) {
+  Corpus corpus = {.name = name, .encoding = DataEncoding(config)};
+  if (name.empty()) return corpus;
+  ASSIGN_OR_RETURN(corpus.paths, ListDataFiles(name, config.Place(key)));
+  for (const std::string& path : corpus.paths) {
+    if (config.data.format == DataFormat::kAuto && IsNamedLikeTable(path)) {
+      return InputError(path,
+                        "is named like a table, but pre-training reads plain text; write the texts "
+                        "to a file of their own, or set data.format to text to read it as it is");
+    }
+  }
+  return corpus;
+}
+
+absl::StatusOr<std::shared_ptr<const TokenFile>> Open(const Config& config, const Corpus& corpus,
+                                                      Inputs& inputs) {
+  if (corpus.paths.empty()) return nullptr;
+  const CacheOptions options = {.folder = DataCacheFolder(config.data.cache_dir) + "/corpora",
+                                .threads = AvailableCores(),
+                                .terminal = isatty(STDERR_FILENO) != 0};
+  ASSIGN_OR_RETURN(TokenFile file, OpenCorpus(corpus, inputs.source.tokenizer.spec, options));
+  const TokenFileHeader& header = file.header();
+  const int64_t tokens = header.ids - (header.documents - 1);
+  inputs.notes.push_back(absl::StrFormat(
+      "%s: plain text, %s, %s, %s (%.2f%% unknown); cached in %s", Printable(corpus.name),
+      Counted(std::ssize(corpus.paths), "file"), Counted(header.documents, "document"),
+      Counted(tokens, "token"), 100.0 * header.unknown / tokens, Printable(file.path())));
+  return std::make_shared<const TokenFile>(std::move(file));
+}
+
+// Whatever can be refused at once is, before any text is tokenised.
+absl::StatusOr<Inputs> OpenInputs(const Config& config) {
+  const DataConfig& data = config.data;
+  if (config.purpose == Purpose::kPredict) {
+    return InputError(config.Place("task"),
+                      "pretraining has nothing to predict; score the model with shoal eval, or "
+                      "fine-tune it on a task first");
+  }
+  const bool reads_train = config.purpose == Purpose::kTrain || data.eval_fraction;
+  if (reads_train && data.train.empty()) {
+    return InputError(config.Place("data.train"), "is not set");
+  }
+  ASSIGN_OR_RETURN(const Corpus train,
+                   ListCorpus(config, "data.train", reads_train ? data.train : ""));
+  ASSIGN_OR_RETURN(const Corpus eval, ListCorpus(config, "data.eval", data.eval));
+  Inputs inputs;
+  ASSIGN_OR_RETURN(inputs.source, OpenBertSource(config));
+  RETURN_IF_ERROR(CorpusDataset::Check(config, inputs.source.tokenizer.spec));
+  if (data.next_sentence && inputs.source.settings.bert.type_vocab_size < 2) {
+    return InputError(config.Place("data.next_sentence"),
+                      "needs two token types, but the model's type_vocab_size is 1");
+  }
+  ASSIGN_OR_RETURN(inputs.train, Open(config, train, inputs));
+  ASSIGN_OR_RETURN(inputs.eval, Open(config, eval, inputs));
+  return inputs;
+}
+
+std::string Describe(std::string_view title, const Dataset& dataset, const Config& config) {
+  return absl::StrCat(title, ": ", Counted(dataset.size(), "sample"), " of up to ",
+                      config.data.max_length, " tokens");
+}
+
+}  // namespace
+
+absl::Status PrepareCorpora(const Config& config) { return OpenInputs(config).status(); }
+
+absl::StatusOr<Task> LoadPretrainingTask(const Config& config) {
+  ASSIGN_OR_RETURN(Inputs inputs, OpenInputs(config));
+  const TokenizerSpec& tokenizer = inputs.source.tokenizer.spec;
+  const bool holds_out = config.data.eval_fraction.has_value();
+  Task task = {.notes = std::move(inputs.notes)};
+  if (config.purpose == Purpose::kTrain) {
+    ASSIGN_OR_RETURN(CorpusDataset train,
+                     CorpusDataset::Create(config, "data.train", tokenizer, inputs.train,
+                                           holds_out ? Part::kKept : Part::kAll));
+    task.notes.push_back(Describe("Training data", train, config));
+    task.train = std::make_unique<CorpusDataset>(std::move(train));
+  }
+  if (holds_out || inputs.eval != nullptr) {
+    ASSIGN_OR_RETURN(
+        CorpusDataset eval,
+        holds_out
+            ? CorpusDataset::Create(config, "data.train", tokenizer, inputs.train, Part::kHeldOut)
+            : CorpusDataset::Create(config, "data.eval", tokenizer, inputs.eval, Part::kAll));
+    task.notes.push_back(Describe("Evaluation data", eval, config) +
+                         (holds_out ? ", held out of data.train" : ""));
+    task.eval = std::make_unique<CorpusDataset>(eval);
+    task.scorer = std::make_unique<PretrainingScorer>(std::move(eval));
+  }
+  const BertHead head = config.data.next_sentence ? BertHead::kPretraining : BertHead::kMaskedLm;
+  RETURN_IF_ERROR(AddBert(config, std::move(inputs.source), head, {}, task));
+  return task;
+}
+
+}  // namespace shoal

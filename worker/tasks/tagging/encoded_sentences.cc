@@ -1,0 +1,112 @@
+#include "worker/tasks/tagging/encoded_sentences.h"
+
+#include <optional>
+#include <utility>
+
+#include "absl/log/check.h"
+#include "absl/strings/str_cat.h"
+#include "worker/io/files/input_error.h"
+
+namespace shoal {
+namespace {
+
+class Encoder {
+ public:
+  Encoder(const Tokenizer& tokenizer, const Classes& classes, int64_t max_length)
+      : tokenizer_(tokenizer), classes_(classes), max_length_(max_length) {}
+
+  void Add(const Sentence& sentence) {
+    const int64_t first_sample = samples();
+    encoded_.token_ids.push_back(tokenizer_.cls_id());
+    for (size_t i = 0; i < sentence.words.size(); ++i) {
+      const std::optional<int32_t> label =
+          sentence.tags.empty() ? 0 : classes_.Find(sentence.tags[i]);
+      CHECK(label.has_value());
+      AddWord(sentence.words[i], *label);
+    }
+    if (sentence.words.empty()) AddWord("", 0);
+    EndSample();
+    encoded_.first_samples.push_back(samples());
+    words_ += std::ssize(sentence.words);
+    if (samples() > first_sample + 1) ++divided_;
+  }
+
+  int64_t samples() const { return std::ssize(encoded_.first_tokens) - 1; }
+
+  std::string Note(std::string_view title) const {
+    std::string note =
+        absl::StrCat(title, ": ", Counted(std::ssize(encoded_.first_samples) - 1, "sentence"), ", ",
+                     Counted(words_, "word"));
+    if (divided_ > 0) {
+      absl::StrAppend(&note, ", ", Counted(divided_, "sentence"), " divided to fit ", max_length_,
+                      " tokens, making ", Counted(samples(), "sample"));
+    }
+    if (cut_ > 0) absl::StrAppend(&note, ", ", Counted(cut_, "word"), " cut to fit a sample");
+    return note;
+  }
+
+  EncodedSentences Finish(std::vector<Sentence> source) && {
+    encoded_.source = std::move(source);
+    return std::move(encoded_);
+  }
+
+ private:
+  // Of the sample that is being built.
+  int64_t tokens() const { return std::ssize(encoded_.token_ids) - encoded_.first_tokens.back(); }
+
+  void AddWord(std::string_view word, int32_t label) {
+    pieces_.clear();
+    tokenizer_.AppendIds(word, pieces_);
+    if (pieces_.empty()) pieces_.push_back(tokenizer_.unk_id());
+    if (std::ssize(pieces_) > max_length_ - 2) {
+      pieces_.resize(max_length_ - 2);
+      ++cut_;
+    }
+    if (tokens() + std::ssize(pieces_) >= max_length_) {
+      EndSample();
+      encoded_.token_ids.push_back(tokenizer_.cls_id());
+    }
+    encoded_.positions.push_back(static_cast<int32_t>(tokens()));
+    encoded_.labels.push_back(label);
+    encoded_.token_ids.insert(encoded_.token_ids.end(), pieces_.begin(), pieces_.end());
+  }
+
+  void EndSample() {
+    encoded_.token_ids.push_back(tokenizer_.sep_id());
+    encoded_.first_tokens.push_back(std::ssize(encoded_.token_ids));
+    encoded_.first_targets.push_back(std::ssize(encoded_.labels));
+  }
+
+  const Tokenizer& tokenizer_;
+  const Classes& classes_;
+  int64_t max_length_;
+  EncodedSentences encoded_;
+  std::vector<int32_t> pieces_;
+  int64_t words_ = 0;
+  int64_t divided_ = 0;
+  int64_t cut_ = 0;
+};
+
+}  // namespace
+
+absl::StatusOr<std::shared_ptr<const EncodedSentences>> EncodeSentences(
+    const Tokenizer& tokenizer, const Classes& classes, int64_t max_length,
+    std::vector<Sentence> sentences, std::string_view title, std::vector<std::string>& notes) {
+  CHECK_GE(max_length, 3);
+  Encoder encoder(tokenizer, classes, max_length);
+  for (const Sentence& sentence : sentences) {
+    if (std::ssize(sentence.words) > EncodedSentences::kMaxWords) {
+      return InputError(title, "the sentence that begins with ", Quoted(sentence.words.front()),
+                        " has more than the limit of ",
+                        Counted(EncodedSentences::kMaxWords, "word"));
+    }
+    encoder.Add(sentence);
+  }
+  if (encoder.samples() > INT32_MAX) {
+    return InputError(title, "has more than the limit of ", Counted(INT32_MAX, "sample"));
+  }
+  notes.push_back(encoder.Note(title));
+  return std::make_shared<const EncodedSentences>(std::move(encoder).Finish(std::move(sentences)));
+}
+
+}  // namespace shoal

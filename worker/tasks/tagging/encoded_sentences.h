@@ -1,0 +1,43 @@
+#ifndef WORKER_TASKS_TAGGING_ENCODED_SENTENCES_H_
+#define WORKER_TASKS_TAGGING_ENCODED_SENTENCES_H_
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "worker/io/labels/classes.h"
+#include "worker/tasks/tagging/sentences.h"
+#include "worker/io/tokenizer/tokenizer.h"
+
+namespace shoal {
+
+// Sentences in tokens, for a data set and its scorer to share. A sentence is one sample, or several
+// if it is long, and each word is a target. One with no words has a target all the same, since
+// every sample must.
+struct EncodedSentences {
+  // Bounds the outputs that one sentence needs at once.
+  static constexpr int64_t kMaxWords = 1'000'000;
+
+  std::vector<Sentence> source;
+  std::vector<int64_t> first_samples = {0};  // Of each sentence, then their number.
+  std::vector<int64_t> first_tokens = {0};   // Of each sample, likewise.
+  std::vector<int64_t> first_targets = {0};  // Of each sample, likewise.
+  std::vector<int32_t> token_ids;
+  std::vector<int32_t> positions;  // For each target, that of its first token in its sample.
+  std::vector<int32_t> labels;     // For each target.
+
+  int64_t FirstTarget(int64_t sentence) const { return first_targets[first_samples[sentence]]; }
+};
+
+// `classes` has every tag of the `sentences`, and `max_length` is at least 3. Adds a line to
+// `notes` that begins with `title`.
+absl::StatusOr<std::shared_ptr<const EncodedSentences>> EncodeSentences(
+    const Tokenizer& tokenizer, const Classes& classes, int64_t max_length,
+    std::vector<Sentence> sentences, std::string_view title, std::vector<std::string>& notes);
+
+}  // namespace shoal
+
+#endif  // WORKER_TASKS_TAGGING_ENCODED_SENTENCES_H_

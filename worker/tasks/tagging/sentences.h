@@ -1,0 +1,33 @@
+#ifndef WORKER_TASKS_TAGGING_SENTENCES_H_
+#define WORKER_TASKS_TAGGING_SENTENCES_H_
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "worker/io/labels/classes.h"
+
+namespace shoal {
+
+struct Sentence {
+  std::string id;                  // As JSON, for a prediction; may be empty.
+  std::vector<std::string> words;  // Only a prediction's input may have none.
+  std::vector<std::string> tags;   // One for each word; none in a prediction's input.
+};
+
+struct SentenceSet {
+  std::vector<Sentence> sentences;
+  SeenLabels tags;
+
+  // `place` is called for a new tag only.
+  template <typename Place>
+  void AddTag(std::string_view tag, const Place& place, Sentence& sentence) {
+    // One more is enough for Classes to refuse, when a column of words was named by mistake.
+    if (tags.size() <= Classes::kMaxClasses && !tags.contains(tag)) tags.emplace(tag, place());
+    sentence.tags.emplace_back(tag);
+  }
+};
+
+}  // namespace shoal
+
+#endif  // WORKER_TASKS_TAGGING_SENTENCES_H_
