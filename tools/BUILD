@@ -48,7 +48,7 @@ genrule(
 
 genrule(
     name = "cuda_plugin",
-    srcs = ["//worker/cuda:libshoal_cuda.so"],
+    srcs = ["//worker/backend/cuda:libshoal_cuda.so"],
     outs = ["lib/libshoal_cuda.so"],
     cmd = "cp $< $@",
 )

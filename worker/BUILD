@@ -1,28 +1,33 @@
+load("//tools/build:folder.bzl", "folder_library")
+
+package(default_visibility = ["//:worker_and_up"])
+
+folder_library(
+    exclude = ["main.cc"],
+    deps = [
+        "//common/base",
+        "//common/base/monitor",
+        "//common/base/process",
+        "//common/protocol",
+        "//worker/backend",
+        "//worker/client",
+        "//worker/engine",
+        "//worker/tasks",
+    ],
+)
+
 cc_binary(
     name = "shoal-worker",
-    srcs = [
-        "main.cc",
-        "step_loop.cc",
-        "step_loop.h",
-    ],
-    visibility = ["//:tools_and_up"],
+    srcs = ["main.cc"],
     deps = [
-        "//common:status_macros",
-        "//common:step_plan",
-        "//common/monitor:metrics_server",
-        "//common/process",
-        "//common/process:arguments",
-        "//common/trace",
-        "//common/transport:address",
-        "//common/transport:afterwards",
+        ":worker",
+        "//common/base",
+        "//common/base/monitor",
+        "//common/base/process",
+        "//common/protocol/transport",
+        "//worker/backend",
+        "//worker/backend/cpu",
         "//worker/client",
-        "//worker/cpu:idle_threads",
-        "//worker/devices:device_choice",
-        "//worker/engine",
-        "//worker/engine:micro_batches",
-        "//worker/engine:unused_rows",
-        "//worker/script:script_worker",
-        "//worker/task",
-        "@conda//:absl",
+        "//worker/python",
     ],
 )

@@ -17,7 +17,7 @@
 #include "worker/engine/engine.h"
 #include "worker/engine/micro_batches.h"
 #include "worker/engine/unused_rows.h"
-#include "worker/tasks/base/task.h"
+#include "worker/tasks/task_table.h"
 
 namespace shoal {
 namespace {

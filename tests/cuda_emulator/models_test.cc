@@ -15,7 +15,7 @@
 #include "worker/backend/cpu/cpu_device.h"
 #include "worker/backend/cuda/cuda_device_group.h"
 #include "worker/backend/conformance/comparison.h"
-#include "worker/engine/testing/test_support.h"
+#include "worker/engine/testing/small_jobs.h"
 
 namespace shoal {
 namespace {

@@ -1,59 +1,27 @@
+load("//tools/build:folder.bzl", "folder_library")
 load(":fuzzer.bzl", "fuzzer")
 
-package(default_testonly = True)
-
-cc_library(
-    name = "parsers",
-    srcs = ["parsers.cc"],
-    hdrs = ["parsers.h"],
-    linkstatic = True,
-    deps = ["@conda//:absl"],
+package(
+    default_testonly = True,
+    default_visibility = ["//:tools_and_up"],
 )
 
-cc_library(
-    name = "entry",
-    srcs = ["entry.cc"],
-    linkstatic = True,
-    deps = [
-        ":parsers",
-        "//common:files",
-        "@conda//:absl",
+folder_library(
+    exclude = [
+        "data_files.cc",
+        "entry.cc",
+        "job_files.cc",
+        "model_files.cc",
+        "wire.cc",
     ],
-    alwayslink = True,
-)
-
-cc_library(
-    name = "seeds_test",
-    srcs = ["seeds_test.cc"],
-    linkstatic = True,
     deps = [
-        ":parsers",
-        "@conda//:gtest_main",
-    ],
-    alwayslink = True,
-)
-
-cc_library(
-    name = "live_job",
-    srcs = ["live_job.cc"],
-    hdrs = ["live_job.h"],
-    deps = [
-        "//common:metrics",
-        "//common/config_file",
-        "//common/protocol:node",
+        "//common/config/file",
+        "//common/protocol",
+        "//common/protocol/wire:schema",
+        "//common/scoring",
         "//ps/coordinator",
-        "//ps/shard:shard_node",
-        "//worker/client:worker_node",
-        "@conda//:absl",
-    ],
-)
-
-cc_library(
-    name = "edit",
-    srcs = ["edit.cc"],
-    hdrs = ["edit.h"],
-    deps = [
-        "//common/wire:schema",
+        "//ps/shard",
+        "//worker/client",
         "@conda//:capnp",
     ],
 )
@@ -61,17 +29,12 @@ cc_library(
 fuzzer(
     name = "wire",
     finds = ["wire_test.cc"],
-    test_deps = [
-        ":live_job",
-        "//common/wire:codec",
-    ],
     deps = [
-        ":edit",
-        ":live_job",
-        "//common:status_macros",
-        "//common/protocol:packing",
-        "//common/transport:shared_links",
-        "//common/wire:codec",
+        ":fuzz",
+        "//common/base",
+        "//common/protocol",
+        "//common/protocol/transport",
+        "//common/protocol/wire",
     ],
 )
 
@@ -79,67 +42,49 @@ fuzzer(
     name = "job_files",
     finds = ["job_files_test.cc"],
     deps = [
-        "//common:files",
-        "//common:status_macros",
-        "//common/config_file",
-        "//common/safetensors:reader",
-        "//common/safetensors:writer",
-        "//common/trace",
-        "//common/transport:address",
-        "//common/transport:cluster_file",
-        "//common/transport:job_key",
-        "//common/wire:codec",
+        ":fuzz",
+        "//common/base",
+        "//common/base/monitor",
+        "//common/base/process",
+        "//common/config/file",
+        "//common/protocol/transport",
+        "//common/protocol/wire",
+        "//common/tensors",
         "//ps/checkpoint",
-        "//ps/checkpoint:disk_archive",
-        "//ps/run:best_folder",
-        "//ps/run:summary",
-        "//worker/data/testing:fixtures",
+        "//ps/run",
+        "//worker/io/testing",
     ],
 )
 
 fuzzer(
     name = "data_files",
     deps = [
-        "//common:status_macros",
-        "//common/encoding:text_decoder",
-        "//worker/data:classes",
-        "//worker/data/answering:question_reader",
-        "//worker/data/files:json_objects",
-        "//worker/data/files:text_file",
-        "//worker/data/files:text_stream",
-        "//worker/data/files:utf8",
-        "//worker/data/labels:label_list",
-        "//worker/data/table:labeled_table",
-        "//worker/data/tagging:entities",
-        "//worker/data/tagging:sentence_reader",
-        "//worker/data/testing:fixtures",
-        "//worker/task/text:table_labels",
+        ":fuzz",
+        "//common/base",
+        "//worker/io/files",
+        "//worker/io/labels",
+        "//worker/io/table",
+        "//worker/io/testing",
+        "//worker/tasks/answering",
+        "//worker/tasks/tagging",
+        "//worker/tasks/text",
     ],
 )
 
 fuzzer(
     name = "model_files",
     deps = [
-        "//common:files",
-        "//common:status_macros",
-        "//worker/data:fingerprint",
-        "//worker/data/corpus:token_file",
-        "//worker/data/hub:model_folder",
-        "//worker/data/images:cifar",
-        "//worker/data/images:idx",
-        "//worker/data/images:image_transform",
-        "//worker/data/images:picture",
-        "//worker/data/testing:fixtures",
-        "//worker/data/testing:pictures",
-        "//worker/data/tokenizer",
-        "//worker/data/tokenizer:spec_reader",
-        "//worker/data/tokenizer:spec_writer",
-        "//worker/task:bert_settings",
-        "//worker/task:class_names",
-        "//worker/task:model_config",
-        "//worker/task:weight_files",
-        "//worker/task/holdout:training_record",
-        "//worker/task/image:image_input",
-        "//worker/task/image:timm_config",
+        ":fuzz",
+        "//common/base",
+        "//worker/io/files",
+        "//worker/io/hub",
+        "//worker/io/images",
+        "//worker/io/testing",
+        "//worker/io/tokenizer",
+        "//worker/tasks/base",
+        "//worker/tasks/encoder",
+        "//worker/tasks/holdout",
+        "//worker/tasks/image",
+        "//worker/tasks/pretraining",
     ],
 )

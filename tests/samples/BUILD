@@ -1,14 +1,16 @@
-# For tests/parity.
+package(
+    default_testonly = True,
+    default_visibility = ["//:tools_and_up"],
+)
+
 cc_binary(
     name = "samples",
-    testonly = True,
     srcs = ["samples.cc"],
     deps = [
-        "//common:status_macros",
-        "//common:step_plan",
-        "//common/config_file",
-        "//worker/data/files:json_file",
-        "//worker/task",
-        "@conda//:absl",
+        "//common/base",
+        "//common/config/file",
+        "//common/protocol",
+        "//worker/io/files",
+        "//worker/tasks",
     ],
 )

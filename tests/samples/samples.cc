@@ -15,7 +15,7 @@
 #include "common/base/status_macros.h"
 #include "common/protocol/step_plan.h"
 #include "worker/io/files/json_file.h"
-#include "worker/tasks/base/task.h"
+#include "worker/tasks/task_table.h"
 
 namespace shoal {
 namespace {

@@ -1,16 +1,19 @@
-cc_test(
-    name = "threaded_shell_test",
+load("//tools/build:folder.bzl", "folder_library", "folder_test")
+
+package(
+    default_testonly = True,
+    default_visibility = ["//:tools_and_up"],
+)
+
+folder_library(alwayslink = True)
+
+folder_test(
     size = "medium",
-    srcs = [
-        "threaded_shell_test.cc",
-        "tsan_suppressions.cc",
-    ],
     deps = [
-        "//common:status_macros",
-        "//ps:server",
+        "//common/base",
+        "//ps",
         "//ps/checkpoint",
         "//ps/shard",
         "//worker/client",
-        "@conda//:gtest_main",
     ],
 )

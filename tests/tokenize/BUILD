@@ -1,15 +1,15 @@
-# For tests/parity/test_tokenizer.py.
+package(
+    default_testonly = True,
+    default_visibility = ["//:tools_and_up"],
+)
+
 cc_binary(
     name = "tokenize",
-    testonly = True,
     srcs = ["tokenize.cc"],
     deps = [
-        "//common:files",
-        "//common:status_macros",
-        "//worker/data/files:json_file",
-        "//worker/data/tokenizer",
-        "//worker/data/tokenizer:spec_reader",
-        "//worker/data/tokenizer:spec_writer",
+        "//common/base",
+        "//worker/io/files",
+        "//worker/io/tokenizer",
         "@conda//:absl",
     ],
 )

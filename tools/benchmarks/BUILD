@@ -1,12 +1,13 @@
+package(default_visibility = ["//:tools_and_up"])
+
 cc_binary(
     name = "server_update",
     srcs = ["server_update.cc"],
-    # At -O2, g++ does not vectorise a loop of unknown length.
     copts = ["-O3"],
     deps = [
-        "//common:chunk_layout",
-        "//common/process",
-        "//ps/optimizer",
+        "//common/base/process",
+        "//common/optimizer",
+        "//common/protocol",
         "//ps/shard",
         "@conda//:absl",
         "@conda//:hwy",
@@ -17,11 +18,10 @@ cc_binary(
     name = "exchange_worker",
     srcs = ["exchange_worker.cc"],
     deps = [
-        "//common:status_macros",
-        "//common/process",
-        "//common/process:arguments",
+        "//common/base",
+        "//common/base/process",
+        "//worker/backend/cpu",
         "//worker/client",
-        "//worker/cpu:cpu_device",
         "@conda//:absl",
     ],
 )

@@ -12,10 +12,13 @@ filegroup(
 # name: (header globs, link flags)
 LIBRARIES = {
     "absl": ("absl/**", "%{absl}"),
+    "archive": ("archive.h archive_entry.h", "-larchive"),
     "capnp": ("capnp/**/*.h kj/**", "-lcapnp -lkj"),
+    "cli11": ("CLI/**", ""),
     "crypto": ("openssl/**", "-lcrypto"),
     "curl": ("curl/**", "-lcurl"),
     "dnnl": ("dnnl* oneapi/**", "-ldnnl"),
+    "exif": ("libexif/**", "-lexif"),
     "gtest_main": ("gtest/** gmock/**", "-lgtest_main -lgmock -lgtest"),
     "hwy": ("hwy/**", "-lhwy"),
     "icu": ("unicode/**", "-licuuc -licudata"),
@@ -44,5 +47,6 @@ SHIMS = {"absl": ["@//tools/build:absl_compat.cc"]}
         "-Wl,--as-needed",
         "-pthread",
     ] + [flag for flag in flags.split(" ") if flag],
+    deps = ["absl"] if name == "gtest_main" else [],
     alwayslink = True,
 ) for name, (headers, flags) in LIBRARIES.items()]

@@ -5,7 +5,7 @@
 #include "common/base/text.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/launch/launch.h"
-#include "worker/tasks/base/task.h"
+#include "worker/tasks/task_table.h"
 
 namespace shoal {
 namespace {

@@ -10,7 +10,7 @@
 #include "gtest/gtest.h"
 #include "worker/backend/cpu/cpu_device.h"
 #include "worker/engine/engine.h"
-#include "worker/engine/testing/test_support.h"
+#include "worker/engine/testing/small_jobs.h"
 
 namespace shoal {
 namespace {

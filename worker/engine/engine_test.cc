@@ -11,7 +11,7 @@
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "worker/backend/cpu/cpu_device.h"
-#include "worker/engine/testing/test_support.h"
+#include "worker/engine/testing/small_jobs.h"
 
 namespace shoal {
 namespace {

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "gtest/gtest.h"
-#include "worker/engine/testing/test_support.h"
+#include "worker/engine/testing/small_jobs.h"
 
 namespace shoal {
 namespace {

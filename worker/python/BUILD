@@ -1,30 +1,19 @@
-package(default_visibility = ["//:tools_and_up"])
+load("//tools/build:folder.bzl", "folder_library")
 
-cc_library(
-    name = "external_worker",
-    srcs = [
-        "external_worker.cc",
-        "initial_weights.cc",
-    ],
-    hdrs = [
-        "external_worker.h",
-        "initial_weights.h",
-    ],
+package(default_visibility = ["//:worker_and_up"])
+
+folder_library(
+    exclude = ["binding.cc"],
     deps = [
-        "//common:descriptor",
-        "//common:name_pattern",
-        "//common:parameters",
-        "//common:philox",
-        "//common:status_macros",
-        "//common:step_plan",
-        "//common:text",
-        "//common/config_file",
-        "//common/process",
-        "//common/protocol:limits",
-        "//common/trace",
-        "//common/transport:network",
+        "//common/base",
+        "//common/base/monitor",
+        "//common/base/process",
+        "//common/config/file",
+        "//common/protocol",
+        "//common/protocol/transport",
+        "//common/tensors",
+        "//worker/backend",
         "//worker/client",
-        "@conda//:absl",
     ],
 )
 
@@ -34,14 +23,14 @@ cc_binary(
     additional_linker_inputs = ["binding.lds"],
     linkopts = [
         "-Wl,--version-script=$(location binding.lds)",
-        "-Wl,--no-undefined",
+        "-Wl,-z,defs",
     ],
     linkshared = True,
     deps = [
-        ":external_worker",
-        "//common:fixed_point",
-        "//common:status_macros",
-        "//common/monitor:metrics_server",
+        ":python",
+        "//common/base",
+        "//common/base/monitor",
+        "//common/tensors",
         "@conda//:absl",
         "@conda//:json",
     ],

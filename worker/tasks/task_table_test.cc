@@ -1,4 +1,4 @@
-#include "worker/tasks/base/task.h"
+#include "worker/tasks/task_table.h"
 
 #include <gmock/gmock.h>
 

@@ -17,7 +17,7 @@
 #include "tools/cli/bench/trial.h"
 #include "tools/cli/launch/slurm.h"
 #include "worker/backend/device_choice.h"
-#include "worker/tasks/base/task.h"
+#include "worker/tasks/task_table.h"
 
 namespace shoal::bench {
 namespace {

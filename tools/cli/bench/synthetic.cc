@@ -14,7 +14,7 @@
 #include "common/base/files.h"
 #include "common/base/status_macros.h"
 #include "common/base/text.h"
-#include "worker/tasks/base/task.h"
+#include "worker/tasks/task_table.h"
 
 namespace shoal::bench {
 namespace {

@@ -22,7 +22,7 @@
 #include "tools/cli/launch/slurm.h"
 #include "tools/cli/launch/supervisor.h"
 #include "worker/backend/device_choice.h"
-#include "worker/tasks/base/task.h"
+#include "worker/tasks/task_table.h"
 
 namespace shoal {
 namespace {

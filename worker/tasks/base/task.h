@@ -1,4 +1,4 @@
-// Turns a job's config into the model and data that it names.
+// A loaded task: the model and the data that a job's config names.
 #ifndef WORKER_TASKS_BASE_TASK_H_
 #define WORKER_TASKS_BASE_TASK_H_
 
@@ -38,15 +38,6 @@ struct Task {
   // Lines for start-up: what was read, guessed, loaded, new and unused.
   std::vector<std::string> notes;
 };
-
-// Downloads, and tokenises for pre-training, what `config` names and the cache lacks, with progress
-// on standard error. Returns Task::revision. Processes may do this at the same time, and may be
-// killed while they do.
-absl::StatusOr<std::string> FetchInputs(const Config& config);
-
-// Fetches, reads and checks everything. Faults in the user's config or files are InvalidArgument,
-// with one line that names the file and place.
-absl::StatusOr<Task> LoadTask(const Config& config);
 
 }  // namespace shoal
 

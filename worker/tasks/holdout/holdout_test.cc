@@ -17,7 +17,7 @@
 #include "worker/tasks/holdout/row_subset.h"
 #include "worker/tasks/holdout/training_record.h"
 #include "worker/tasks/image/image_task.h"
-#include "worker/tasks/base/task.h"
+#include "worker/tasks/task_table.h"
 #include "worker/tasks/testing/tiny_bert.h"
 
 namespace shoal {

@@ -1,0 +1,13 @@
+load("//tools/build:folder.bzl", "folder_library")
+
+package(default_visibility = ["//visibility:public"])
+
+folder_library(
+    deps = [
+        "//common/base",
+        "//common/base/process",
+        "//common/config",
+        "@conda//:json",
+        "@conda//:prometheus",
+    ],
+)

@@ -1,0 +1,16 @@
+load("//tools/build:folder.bzl", "folder_library", "folder_test")
+
+package(default_visibility = ["//visibility:public"])
+
+folder_library(
+    deps = [
+        "//common/base",
+        "//common/config",
+        "//common/scoring",
+        "@conda//:yaml",
+    ],
+)
+
+folder_test(
+    deps = ["//common/base"],
+)

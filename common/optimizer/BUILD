@@ -1,0 +1,21 @@
+load("//tools/build:folder.bzl", "folder_library", "folder_test")
+
+package(default_visibility = ["//visibility:public"])
+
+folder_library(
+    deps = [
+        "//common/base",
+        "//common/config",
+        "//common/config/file",
+        "//common/protocol",
+        "//common/tensors",
+        "@conda//:hwy",
+    ],
+)
+
+folder_test(
+    deps = [
+        "//common/config/file",
+        "@conda//:hwy",
+    ],
+)

@@ -1,0 +1,24 @@
+load("//tools/build:folder.bzl", "folder_library", "folder_test")
+
+package(default_visibility = ["//:tools_and_up"])
+
+folder_library(
+    linkopts = ["-ldl"],
+    deps = [
+        "//common/base",
+        "//common/base/monitor",
+        "//common/base/process",
+        "//common/config",
+        "//common/config/file",
+        "//common/protocol",
+        "//common/protocol/transport",
+        "//ps",
+        "//ps/checkpoint",
+        "//ps/run",
+        "//worker/backend",
+        "//worker/tasks",
+        "@conda//:json",
+    ],
+)
+
+folder_test()

@@ -1,0 +1,19 @@
+load("//tools/build:folder.bzl", "folder_library", "folder_test")
+
+package(default_visibility = ["//:worker_and_up"])
+
+folder_library(
+    deps = [
+        "//common/base",
+        "//common/config",
+        "//models",
+        "//worker/backend/conformance",
+        "//worker/backend/cpu",
+        "//worker/backend/plugin",
+        "@conda//:dnnl",
+    ],
+)
+
+folder_test(
+    deps = ["//common/base"],
+)

@@ -1,0 +1,58 @@
+load("//tools/build:folder.bzl", "folder_library", "folder_test")
+
+package(default_visibility = [
+    "//tests/cuda_emulator:__pkg__",
+    "//tools:__pkg__",
+])
+
+exports_files(["plugin.lds"])
+
+# This library takes only headers from NVIDIA, so the same objects link against the real libraries
+# and against the emulator. NVTX needs -ldl.
+folder_library(
+    exclude = ["plugin.cc"],
+    linkopts = ["-ldl"],
+    deps = [
+        "//common/base",
+        "//common/tensors",
+        "//models",
+        "//worker/backend/cuda/kernels",
+        "@cuda//:headers",
+    ],
+)
+
+cc_library(
+    name = "plugin",
+    srcs = ["plugin.cc"],
+    deps = [
+        ":cuda",
+        "//common/base",
+        "//worker/backend/plugin",
+        "@conda//:absl",
+        "@cuda//:headers",
+    ],
+    alwayslink = True,
+)
+
+cc_binary(
+    name = "libshoal_cuda.so",
+    linkopts = [
+        "-Wl,--version-script=$(location plugin.lds)",
+        "-Wl,-z,defs",
+    ],
+    linkshared = True,
+    deps = [
+        "plugin.lds",
+        ":plugin",
+        "//worker/backend/cuda/kernels:compiled",
+    ],
+)
+
+# The result depends on the machine's GPUs, so Bazel must not cache it.
+folder_test(
+    name = "plugin_test",
+    srcs = ["plugin_test.cc"],
+    data = [":libshoal_cuda.so"],
+    tags = ["external"],
+    deps = ["//worker/backend"],
+)

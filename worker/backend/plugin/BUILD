@@ -1,0 +1,12 @@
+load("//tools/build:folder.bzl", "folder_library")
+
+package(default_visibility = ["//:worker_and_up"])
+
+folder_library(
+    linkopts = ["-ldl"],
+    deps = [
+        "//common/base",
+        "//common/tensors",
+        "//models",
+    ],
+)

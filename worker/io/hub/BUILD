@@ -1,0 +1,20 @@
+load("//tools/build:folder.bzl", "folder_library", "folder_test")
+
+package(default_visibility = ["//:worker_and_up"])
+
+folder_library(
+    deps = [
+        "//common/base",
+        "//common/base/process",
+        "//worker/io/files",
+        "@conda//:crypto",
+        "@conda//:curl",
+    ],
+)
+
+folder_test(
+    deps = [
+        "//common/base",
+        "//worker/io/testing",
+    ],
+)

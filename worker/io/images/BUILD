@@ -1,0 +1,27 @@
+load("//tools/build:folder.bzl", "folder_library", "folder_test")
+
+package(default_visibility = ["//:worker_and_up"])
+
+folder_library(
+    copts = ["-ftree-vectorize"],
+    deps = [
+        "//common/base",
+        "//common/base/process",
+        "//common/config",
+        "//models",
+        "//worker/io/files",
+        "//worker/io/hub",
+        "@conda//:jpeg",
+        "@conda//:png",
+    ],
+)
+
+folder_test(
+    deps = [
+        "//common/base",
+        "//worker/io/files",
+        "//worker/io/hub",
+        "//worker/io/testing",
+        "//worker/tasks/image",
+    ],
+)

@@ -1,0 +1,21 @@
+load("//tools/build:folder.bzl", "folder_library", "folder_test")
+
+package(default_visibility = ["//:worker_and_up"])
+
+folder_library(
+    deps = [
+        "//common/base",
+        "//common/config",
+        "//models",
+        "//worker/io/files",
+        "@conda//:utf8proc",
+        "@conda//:xxhash",
+    ],
+)
+
+folder_test(
+    deps = [
+        "//worker/io/testing",
+        "//worker/tasks/base",
+    ],
+)

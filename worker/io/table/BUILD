@@ -1,0 +1,20 @@
+load("//tools/build:folder.bzl", "folder_library", "folder_test")
+
+package(default_visibility = ["//:worker_and_up"])
+
+folder_library(
+    deps = [
+        "//common/base",
+        "//common/config",
+        "//worker/io/files",
+        "//worker/io/labels",
+    ],
+)
+
+folder_test(
+    env_inherit = ["SHOAL_DATA"],
+    deps = [
+        "//common/base",
+        "//worker/io/testing",
+    ],
+)

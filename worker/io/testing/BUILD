@@ -1,0 +1,17 @@
+load("//tools/build:folder.bzl", "folder_library")
+
+package(
+    default_testonly = True,
+    default_visibility = ["//:worker_and_up"],
+)
+
+folder_library(
+    deps = [
+        "//worker/io/images",
+        "@conda//:gtest_main",
+        "@conda//:jpeg",
+        "@conda//:png",
+        "@conda//:zip",
+        "@conda//:zlib",
+    ],
+)

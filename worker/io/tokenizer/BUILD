@@ -1,0 +1,19 @@
+load("//tools/build:folder.bzl", "folder_library", "folder_test")
+
+package(default_visibility = ["//:worker_and_up"])
+
+folder_library(
+    deps = [
+        "//common/base",
+        "//worker/io/files",
+        "//worker/io/hub",
+        "@conda//:utf8proc",
+    ],
+)
+
+folder_test(
+    deps = [
+        "//worker/io/files",
+        "//worker/io/testing",
+    ],
+)

@@ -1,0 +1,26 @@
+load("//tools/build:folder.bzl", "folder_library", "folder_test")
+
+package(default_visibility = ["//:worker_and_up"])
+
+folder_library(
+    deps = [
+        "//common/base",
+        "//common/config",
+        "//worker/engine",
+        "//worker/io/files",
+        "//worker/io/tokenizer",
+        "//worker/tasks/base",
+        "//worker/tasks/encoder",
+        "@conda//:icu",
+        "@conda//:utf8proc",
+    ],
+)
+
+folder_test(
+    env_inherit = ["SHOAL_DATA"],
+    deps = [
+        "//worker/io/files",
+        "//worker/io/testing",
+        "//worker/tasks/testing",
+    ],
+)

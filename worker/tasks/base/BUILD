@@ -1,0 +1,17 @@
+load("//tools/build:folder.bzl", "folder_library")
+
+package(default_visibility = ["//:worker_and_up"])
+
+folder_library(
+    deps = [
+        "//common/base",
+        "//common/config",
+        "//common/scoring",
+        "//common/tensors",
+        "//models",
+        "//worker/engine",
+        "//worker/io/files",
+        "//worker/io/hub",
+        "//worker/io/labels",
+    ],
+)

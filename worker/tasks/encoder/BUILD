@@ -1,0 +1,16 @@
+load("//tools/build:folder.bzl", "folder_library")
+
+package(default_visibility = ["//:worker_and_up"])
+
+folder_library(
+    deps = [
+        "//common/base",
+        "//common/config",
+        "//models/encoder",
+        "//worker/io/files",
+        "//worker/io/hub",
+        "//worker/io/labels",
+        "//worker/io/tokenizer",
+        "//worker/tasks/base",
+    ],
+)

@@ -1,0 +1,25 @@
+load("//tools/build:folder.bzl", "folder_library", "folder_test")
+
+package(default_visibility = ["//:worker_and_up"])
+
+folder_library(
+    deps = [
+        "//common/base",
+        "//common/config",
+        "//common/config/file",
+        "//worker/io/files",
+        "//worker/io/hub",
+        "//worker/tasks/base",
+        "//worker/tasks/image",
+    ],
+)
+
+folder_test(
+    deps = [
+        "//common/config/file",
+        "//worker/io/testing",
+        "//worker/tasks",
+        "//worker/tasks/image",
+        "//worker/tasks/testing",
+    ],
+)

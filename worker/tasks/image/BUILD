@@ -1,0 +1,27 @@
+load("//tools/build:folder.bzl", "folder_library", "folder_test")
+
+package(default_visibility = ["//:worker_and_up"])
+
+folder_library(
+    deps = [
+        "//common/base",
+        "//common/base/process",
+        "//common/config",
+        "//common/config/file",
+        "//models/vision",
+        "//worker/engine",
+        "//worker/io/files",
+        "//worker/io/hub",
+        "//worker/io/images",
+        "//worker/io/labels",
+        "//worker/tasks/base",
+    ],
+)
+
+folder_test(
+    deps = [
+        "//worker/io/testing",
+        "//worker/tasks/base",
+        "//worker/tasks/testing",
+    ],
+)

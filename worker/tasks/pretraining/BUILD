@@ -1,0 +1,26 @@
+load("//tools/build:folder.bzl", "folder_library", "folder_test")
+
+package(default_visibility = ["//:worker_and_up"])
+
+folder_library(
+    deps = [
+        "//common/base",
+        "//common/base/process",
+        "//common/config",
+        "//models",
+        "//worker/engine",
+        "//worker/io/files",
+        "//worker/io/hub",
+        "//worker/io/tokenizer",
+        "//worker/tasks/base",
+        "//worker/tasks/encoder",
+    ],
+)
+
+folder_test(
+    deps = [
+        "//common/tensors",
+        "//worker/io/testing",
+        "//worker/io/tokenizer",
+    ],
+)

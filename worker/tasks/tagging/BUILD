@@ -1,0 +1,25 @@
+load("//tools/build:folder.bzl", "folder_library", "folder_test")
+
+package(default_visibility = ["//:worker_and_up"])
+
+folder_library(
+    deps = [
+        "//common/base",
+        "//common/config",
+        "//worker/engine",
+        "//worker/io/files",
+        "//worker/io/labels",
+        "//worker/io/table",
+        "//worker/io/tokenizer",
+        "//worker/tasks/base",
+        "//worker/tasks/encoder",
+    ],
+)
+
+folder_test(
+    env_inherit = ["SHOAL_DATA"],
+    deps = [
+        "//worker/io/testing",
+        "//worker/tasks/testing",
+    ],
+)
