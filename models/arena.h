@@ -14,8 +14,8 @@ class Arena {
  public:
   static constexpr size_t kAlignment = 256;
 
-  explicit Arena(Element element, std::byte* workspace = nullptr)
-      : element_(element), workspace_(workspace) {}
+  explicit Arena(Dtype dtype, std::byte* workspace = nullptr)
+      : dtype_(dtype), workspace_(workspace) {}
 
   // Room for a [rows, columns] matrix with undefined content.
   template <typename T>
@@ -27,14 +27,14 @@ class Arena {
 
   // Likewise for activations or their gradients.
   Values TakeValues(int64_t rows, int64_t columns) {
-    return {Take<std::byte>(rows, columns * BytesOf(element_)), element_};
+    return {Take<std::byte>(rows, columns * BytesOf(dtype_)), dtype_};
   }
 
-  Element element() const { return element_; }
+  Dtype dtype() const { return dtype_; }
   size_t used() const { return used_; }
 
  private:
-  Element element_;
+  Dtype dtype_;
   std::byte* workspace_;
   size_t used_ = 0;
 };

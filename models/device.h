@@ -1,4 +1,5 @@
-// The operations that models are written in. worker/backend/cpu and worker/backend/cuda implement them.
+// The operations that models are written in. worker/backend/cpu and worker/backend/cuda implement
+// them.
 //
 // Pointers are the device's own unless named `host`, and are aligned only to their element type.
 // Matrices are dense and row-major; images are [count, height, width, channels]; weights have

@@ -9,9 +9,9 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
+#include "common/tensors/flat_range.h"
 #include "models/device.h"
 #include "models/fixed_point_sum.h"
-#include "common/tensors/flat_range.h"
 #include "models/flow.h"
 
 namespace shoal {
@@ -55,7 +55,7 @@ class DeviceGroup {
   virtual size_t PreferredWorkspaceBytes() const { return size_t{2} << 30; }
 
   // Of the activations.
-  virtual Element element() const { return Element::kFp32; }
+  virtual Dtype dtype() const { return Dtype::kFp32; }
 
   // In the memory of device `index`. The rounded weights are in element(), and null if that is
   // fp32.

@@ -8,9 +8,9 @@
 namespace shoal {
 
 // Of the activations.
-constexpr Element ElementOf(Precision precision) {
-  if (precision == Precision::kBf16) return Element::kBf16;
-  return precision == Precision::kFp16 ? Element::kFp16 : Element::kFp32;
+constexpr Dtype DtypeOf(Precision precision) {
+  if (precision == Precision::kBf16) return Dtype::kBf16;
+  return precision == Precision::kFp16 ? Dtype::kFp16 : Dtype::kFp32;
 }
 
 // The largest relative error of one rounding beyond fp32's. Tensor cores may cut a number off to

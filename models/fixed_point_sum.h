@@ -8,9 +8,10 @@
 
 namespace shoal {
 
-// A sum of gradients over a group's devices, in the integers of common/tensors/fixed_point.h, so that order
-// and grouping change no bit of it. Use it as Clear, any number of Add, Finish, and so on again.
-// Clear and Add take their place among each device's operations, and may return before they ran.
+// A sum of gradients over a group's devices, in the integers of common/tensors/fixed_point.h, so
+// that order and grouping change no bit of it. Use it as Clear, any number of Add, Finish, and so
+// on again. Clear and Add take their place among each device's operations, and may return before
+// they ran.
 class FixedPointSum {
  public:
   virtual ~FixedPointSum() = default;

@@ -7,9 +7,9 @@
 #include <vector>
 
 #include "absl/log/check.h"
+#include "common/tensors/flat_range.h"
 #include "common/tensors/parameters.h"
 #include "models/device.h"
-#include "common/tensors/flat_range.h"
 #include "models/model.h"
 
 namespace shoal {
@@ -29,14 +29,14 @@ struct TensorPlace {
     if (pass.flow != nullptr) pass.flow->AwaitWeights(range);
     return pass.weights + range.begin;
   }
-  // Likewise in `element`, which is fp32 or that of the pass.
-  ConstValues In(const Pass& pass, Element element) const {
+  // Likewise in `dtype`, which is fp32 or that of the pass.
+  ConstValues In(const Pass& pass, Dtype dtype) const {
     const float* const exact = In(pass);
-    if (element == Element::kFp32) return exact;
-    return ConstValues(pass.rounded_weights, element) + range.begin;
+    if (dtype == Dtype::kFp32) return exact;
+    return ConstValues(pass.rounded_weights, dtype) + range.begin;
   }
   // For a product with activations.
-  ConstValues MatrixIn(const Pass& pass) const { return In(pass, pass.storage.element); }
+  ConstValues MatrixIn(const Pass& pass) const { return In(pass, pass.storage.dtype); }
   // Null if all of it is frozen.
   float* GradientIn(const Pass& pass) const {
     return trains() ? pass.gradient + range.begin : nullptr;

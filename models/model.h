@@ -6,10 +6,10 @@
 #include <optional>
 
 #include "absl/types/span.h"
+#include "common/tensors/flat_range.h"
 #include "common/tensors/parameters.h"
 #include "models/batch.h"
 #include "models/device.h"
-#include "common/tensors/flat_range.h"
 #include "models/flow.h"
 #include "models/outputs.h"
 
@@ -17,7 +17,7 @@ namespace shoal {
 
 // How a pass keeps its activations.
 struct Storage {
-  Element element = Element::kFp32;
+  Dtype dtype = Dtype::kFp32;
   // Keeps less, and computes the rest again in the backward pass, to the same bits. A model with
   // little to gain may ignore it.
   bool recompute = false;
@@ -34,7 +34,7 @@ struct Pass {
   float second_loss_weight = 1;  // Of each of Outputs::second_losses, in the gradient.
   Flow* flow = nullptr;          // Null if all weights are in place and nobody waits.
   Storage storage;
-  const void* rounded_weights = nullptr;  // `weights` in storage.element, unless that is fp32.
+  const void* rounded_weights = nullptr;  // `weights` in storage.dtype, unless that is fp32.
   float loss_scale = 1;                   // Multiplies the gradient, but not the losses.
   float label_smoothing = 0;              // Of a classifier's loss in training.
   float share_of_step = 1;                // The batch's, in the step's running statistics.

@@ -8,11 +8,11 @@
 namespace shoal {
 
 // How a number is stored.
-enum class Element { kFp32, kBf16, kFp16 };
+enum class Dtype { kFp32, kBf16, kFp16 };
 
-constexpr int64_t BytesOf(Element element) { return element == Element::kFp32 ? 4 : 2; }
+constexpr int64_t BytesOf(Dtype dtype) { return dtype == Dtype::kFp32 ? 4 : 2; }
 
-// A pointer to numbers whose element is known only at run time. It converts as pointers do.
+// A pointer to numbers whose dtype is known only at run time. It converts as pointers do.
 // Everything is constexpr, which lets CUDA kernels call it.
 template <typename Float>
 class BasicValues {
@@ -21,20 +21,19 @@ class BasicValues {
   using Pointer = std::conditional_t<std::is_const_v<Float>, const T*, T*>;
 
   constexpr BasicValues() = default;
-  constexpr BasicValues(Pointer<void> data, Element element) : data_(data), element_(element) {}
+  constexpr BasicValues(Pointer<void> data, Dtype dtype) : data_(data), dtype_(dtype) {}
   // NOLINTBEGIN(google-explicit-constructor)
   constexpr BasicValues(Float* data) : data_(data) {}
   template <typename Other>
     requires std::is_convertible_v<Other*, Float*>
-  constexpr BasicValues(BasicValues<Other> other)
-      : data_(other.data()), element_(other.element()) {}
+  constexpr BasicValues(BasicValues<Other> other) : data_(other.data()), dtype_(other.dtype()) {}
   // NOLINTEND(google-explicit-constructor)
 
   constexpr Pointer<void> data() const { return data_; }
-  constexpr Element element() const { return element_; }
+  constexpr Dtype dtype() const { return dtype_; }
   constexpr explicit operator bool() const { return data_ != nullptr; }
 
-  // `T` must be the element's type.
+  // `T` must be the dtype's C++ type.
   template <typename T>
   constexpr Pointer<T> as() const {
     return static_cast<Pointer<T>>(data_);
@@ -42,12 +41,12 @@ class BasicValues {
   constexpr Float* floats() const { return as<float>(); }
 
   constexpr BasicValues operator+(int64_t count) const {
-    return {as<std::byte>() + count * BytesOf(element_), element_};
+    return {as<std::byte>() + count * BytesOf(dtype_), dtype_};
   }
 
  private:
   Pointer<void> data_ = nullptr;
-  Element element_ = Element::kFp32;
+  Dtype dtype_ = Dtype::kFp32;
 };
 
 using Values = BasicValues<float>;

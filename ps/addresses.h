@@ -7,9 +7,9 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "common/base/process/address.h"
 #include "common/config/config.h"
 #include "common/protocol/messages.h"
-#include "common/base/process/address.h"
 
 namespace shoal {
 

@@ -4,12 +4,12 @@
 #include <cstdlib>
 
 #include "absl/strings/str_cat.h"
-#include "common/config/file/config_file.h"
 #include "common/base/files.h"
 #include "common/base/monitor/metrics_server.h"
 #include "common/base/process/arguments.h"
 #include "common/base/process/process.h"
 #include "common/base/status_macros.h"
+#include "common/config/file/config_file.h"
 #include "common/protocol/transport/exit_policy.h"
 #include "ps/resolved_config.h"
 #include "ps/server.h"
@@ -110,8 +110,8 @@ absl::Status Run(const Arguments& arguments) {
   ASSIGN_OR_RETURN(options.labels.metrics, ServeMetricsIfAsked(arguments));
   if (join) {
     ASSIGN_OR_RETURN(const JoinTarget target, JoinTarget::Parse(*join, options.key.file));
-    ASSIGN_OR_RETURN(const Afterwards afterwards, Afterwards::FromFlags(arguments, target));
-    return RunJoiningServer(target, options, afterwards);
+    ASSIGN_OR_RETURN(const ExitPolicy exit_policy, ExitPolicy::FromFlags(arguments, target));
+    return RunJoiningServer(target, options, exit_policy);
   }
   ASSIGN_OR_RETURN(const Config config, ReadConfig(arguments));
   absl::Status outcome = RunFirstServer(config, options);

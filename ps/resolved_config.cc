@@ -4,8 +4,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
-#include "common/config/file/config_file.h"
 #include "common/base/status_macros.h"
+#include "common/config/file/config_file.h"
 
 namespace shoal {
 

@@ -11,11 +11,11 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
-#include "common/config/file/config_file.h"
 #include "common/base/monitor/process_metrics.h"
+#include "common/base/monitor/trace.h"
 #include "common/base/process/process.h"
 #include "common/base/status_macros.h"
-#include "common/base/monitor/trace.h"
+#include "common/config/file/config_file.h"
 #include "common/protocol/transport/network.h"
 #include "common/protocol/transport/node_loop.h"
 #include "ps/checkpoint/checkpoint.h"
@@ -285,7 +285,7 @@ absl::Status Serve(const JoinTarget& target, const ServerOptions& options, bool&
     seek();
     follow();
     if (const Shard* copy = shard.node->copy(0); copy != nullptr && copy->version() >= 0) {
-      SetVital(Vital::kStep, static_cast<double>(copy->version()));
+      SetProcessMetric(ProcessMetric::kStep, static_cast<double>(copy->version()));
     }
   };
   return shard.Run(std::move(hooks));
@@ -300,10 +300,10 @@ absl::Status RunFirstServer(const Config& config, const ServerOptions& options) 
 }
 
 absl::Status RunJoiningServer(const JoinTarget& target, const ServerOptions& options,
-                              const Afterwards& afterwards) {
+                              const ExitPolicy& exit_policy) {
   bool was_member = false;
   absl::Status outcome = Serve(target, options, was_member);
-  return afterwards.Proceed(std::move(outcome), was_member);
+  return exit_policy.Proceed(std::move(outcome), was_member);
 }
 
 }  // namespace shoal

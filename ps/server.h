@@ -31,7 +31,7 @@ absl::Status RunFirstServer(const Config& config, const ServerOptions& options);
 
 // Holds a shard of another server's job, until that ends.
 absl::Status RunJoiningServer(const JoinTarget& target, const ServerOptions& options,
-                              const Afterwards& afterwards);
+                              const ExitPolicy& exit_policy);
 
 }  // namespace shoal
 

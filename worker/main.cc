@@ -7,9 +7,9 @@
 #include "common/base/process/process.h"
 #include "common/base/status_macros.h"
 #include "common/protocol/transport/exit_policy.h"
-#include "worker/client/client.h"
 #include "worker/backend/cpu/idle_threads.h"
 #include "worker/backend/device_choice.h"
+#include "worker/client/client.h"
 #include "worker/python/script_worker.h"
 #include "worker/step_loop.h"
 
@@ -40,12 +40,12 @@ absl::Status Run(const Arguments& arguments) {
         "give --join and no config, and put -- before a script's command; see shoal-worker --help");
   }
   ASSIGN_OR_RETURN(const JoinTarget target, JoinTarget::Parse(*join, KeyFileFlag(arguments)));
-  ASSIGN_OR_RETURN(const Afterwards afterwards, Afterwards::FromFlags(arguments, target));
+  ASSIGN_OR_RETURN(const ExitPolicy exit_policy, ExitPolicy::FromFlags(arguments, target));
   ASSIGN_OR_RETURN(const int threads, ThreadsFlag(arguments));
   ASSIGN_OR_RETURN(const absl::Duration join_timeout, WaitFlag(arguments));
   ASSIGN_OR_RETURN(const DeviceRequest request,
                    ParseDeviceRequest(arguments.Flag("device").value_or("auto")));
-  if (arguments.after_dashes > 0) return RunScriptAsWorker(arguments, target, afterwards, request);
+  if (arguments.after_dashes > 0) return RunScriptAsWorker(arguments, target, exit_policy, request);
   // Better said now than after waiting for the coordinator.
   if (request.kind == DeviceKind::kCuda) RETURN_IF_ERROR(ChooseDevice(request).status());
 
@@ -54,12 +54,12 @@ absl::Status Run(const Arguments& arguments) {
   ASSIGN_OR_RETURN(labels.metrics, ServeMetricsIfAsked(arguments));
   // This thread may be minutes from the end of a download or a lease when the job ends.
   auto exit_at_once = [&](const absl::Status& outcome, bool was_member) {
-    std::_Exit(Conclude(afterwards.Proceed(outcome, was_member)));
+    std::_Exit(Conclude(exit_policy.Proceed(outcome, was_member)));
   };
   ASSIGN_OR_RETURN(const std::unique_ptr<Client> client,
                    Client::Join(target, {join_timeout, exit_at_once, labels}));
   return client ? RunWorker(*client, request, threads)
-                : afterwards.Proceed(absl::OkStatus(), /*was_member=*/false);
+                : exit_policy.Proceed(absl::OkStatus(), /*was_member=*/false);
 }
 
 }  // namespace

@@ -9,11 +9,11 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "common/base/monitor/trace.h"
+#include "common/base/process/address.h"
 #include "common/base/process/process.h"
 #include "common/base/status_macros.h"
 #include "common/protocol/step_plan.h"
-#include "common/base/monitor/trace.h"
-#include "common/base/process/address.h"
 #include "worker/engine/engine.h"
 #include "worker/engine/micro_batches.h"
 #include "worker/engine/unused_rows.h"
@@ -238,9 +238,9 @@ class StepLoop : private Exchange {
                              cpu_threads_);
     }
     unused_ = unused_rows_->Find(*task_.train, samples, epoch);
-    std::vector<Stretch> unused(unused_.size());
+    std::vector<FlatRange> unused(unused_.size());
     std::ranges::transform(unused_, unused.begin(),
-                           [](FlatRange range) { return Stretch{range.begin, range.end}; });
+                           [](FlatRange range) { return FlatRange{range.begin, range.end}; });
     client_.PullWeights(std::move(unused));
     const Whole whole{lease.total, TargetsOfStep(lease), static_cast<float>(lease.loss_scale)};
     std::vector<uint16_t> coming_lengths = ComingLengths(lease);

@@ -2,8 +2,8 @@
 #define WORKER_STEP_LOOP_H_
 
 #include "absl/status/status.h"
-#include "worker/client/client.h"
 #include "worker/backend/device_choice.h"
+#include "worker/client/client.h"
 
 namespace shoal {
 

@@ -4,10 +4,10 @@
 #include <cmath>
 
 #include "absl/strings/str_cat.h"
-#include "common/config/file/earlier_release.h"
-#include "common/tensors/name_pattern.h"
 #include "common/base/status_macros.h"
 #include "common/base/text.h"
+#include "common/config/file/earlier_release.h"
+#include "common/tensors/name_pattern.h"
 
 namespace shoal {
 namespace {

@@ -9,9 +9,9 @@
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
 #include "common/config/config.h"
-#include "common/tensors/parameters.h"
-#include "common/protocol/messages.h"
 #include "common/optimizer/kernels.h"
+#include "common/protocol/messages.h"
+#include "common/tensors/parameters.h"
 
 namespace shoal {
 
@@ -24,12 +24,12 @@ class Optimizer {
   // setting of one, that would have no effect.
   static absl::StatusOr<Optimizer> Create(const Config& config, const ParameterList& parameters);
 
-  // Applies `commit` to the stretch of the flat space that starts at `offset` and is as long as
-  // `gradient_sum`. The arrays start at that stretch too.
+  // Applies `commit` to the range of the flat space that starts at `offset` and is as long as
+  // `gradient_sum`. The arrays start at that range too.
   void Update(const Commit& commit, int64_t offset, absl::Span<const float> gradient_sum,
               AdamwArrays<const float> before, AdamwArrays<float> after) const;
 
-  // What LAMB needs to know of such a stretch, which is `chunk`, to complete `proposal`. Tensors
+  // What LAMB needs to know of such a range, which is `chunk`, to complete `proposal`. Tensors
   // that `optimizer.no_decay` covers are left out, and so keep their rate.
   std::vector<TensorNorms> Measure(const Commit& proposal, int chunk, int64_t offset,
                                    absl::Span<const float> gradient_sum,
@@ -45,7 +45,7 @@ class Optimizer {
     std::optional<std::array<double, 2>> clamp;
   };
 
-  // Calls visit(tensor's index, first, size) for each tensor's part of a stretch.
+  // Calls visit(tensor's index, first, size) for each tensor's part of a range.
   template <typename Visit>
   void ForEachPart(int64_t offset, int64_t size, const Visit& visit) const;
   // Applies `commit` to a part of the trained tensor `index`, without its clamp.

@@ -14,10 +14,11 @@
 
 #include "absl/status/status.h"
 #include "common/config/config.h"
-#include "common/tensors/parameters.h"
 #include "common/protocol/payload.h"
 #include "common/scoring/scores.h"
 #include "common/scoring/tally.h"
+#include "common/tensors/flat_range.h"
+#include "common/tensors/parameters.h"
 
 namespace shoal {
 
@@ -272,18 +273,10 @@ struct ShardOrder {
 
 // ---- Transfers: to and from shards, one chunk a message ----
 
-struct Stretch {
-  int64_t begin = 0;
-  int64_t end = 0;
-
-  int64_t size() const { return end - begin; }
-  bool operator==(const Stretch&) const = default;
-};
-
 // Which of a chunk's values a payload carries, back to back, and in what form.
 struct Packing {
   // Counted from the chunk's start, and rising. Unset: all of it.
-  using Parts = std::optional<std::vector<Stretch>>;
+  using Parts = std::optional<std::vector<FlatRange>>;
 
   WireFormat format = WireFormat::kFp32;  // Which stands for fixed point too.
   Parts parts;

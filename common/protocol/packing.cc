@@ -12,7 +12,7 @@ bool Suits(const Packing& packing, int64_t size, size_t value_bytes) {
   if (packing.format == WireFormat::kBf16 && value_bytes != sizeof(float)) return false;
   if (!packing.parts) return true;
   int64_t free_from = 0;
-  for (const Stretch& part : *packing.parts) {
+  for (const FlatRange& part : *packing.parts) {
     if (part.begin < free_from || part.end <= part.begin) return false;
     free_from = part.end;
   }
@@ -52,10 +52,10 @@ void Unpack(const Packing& packing, const Payload& packed, absl::Span<float> chu
   });
 }
 
-Packing::Parts UsedParts(Stretch chunk, absl::Span<const Stretch> unused) {
-  const auto* gap = std::ranges::upper_bound(unused, chunk.begin, {}, &Stretch::end);
+Packing::Parts UsedParts(FlatRange chunk, absl::Span<const FlatRange> unused) {
+  const auto* gap = std::ranges::upper_bound(unused, chunk.begin, {}, &FlatRange::end);
   if (gap == unused.end() || gap->begin >= chunk.end) return std::nullopt;
-  std::vector<Stretch> parts;
+  std::vector<FlatRange> parts;
   int64_t at = chunk.begin;
   for (; gap != unused.end() && gap->begin < chunk.end; at = gap++->end) {
     if (at < gap->begin) parts.push_back({at - chunk.begin, gap->begin - chunk.begin});

@@ -30,7 +30,7 @@ template <typename Visit>
 void ForEachPart(const Packing& packing, int64_t size, const Visit& visit) {
   if (!packing.parts) return visit(int64_t{0}, int64_t{0}, size);
   int64_t packed = 0;
-  for (const Stretch& part : *packing.parts) {
+  for (const FlatRange& part : *packing.parts) {
     visit(part.begin, packed, part.size());
     packed += part.size();
   }
@@ -38,7 +38,7 @@ void ForEachPart(const Packing& packing, int64_t size, const Visit& visit) {
 
 // The parts of the chunk that lies at `chunk` in the flat space, less `unused`, which rises without
 // overlap.
-Packing::Parts UsedParts(Stretch chunk, absl::Span<const Stretch> unused);
+Packing::Parts UsedParts(FlatRange chunk, absl::Span<const FlatRange> unused);
 
 }  // namespace shoal
 

@@ -53,7 +53,7 @@ TEST(Bf16, AddsAnyCountAndNoMore) {
 }
 
 TEST(Packing, CarriesExactlyTheUsedValues) {
-  constexpr Stretch kChunk = {40, 140};
+  constexpr FlatRange kChunk = {40, 140};
   constexpr float kUntouched = 7;
   for (int seed = 0; seed < 300; ++seed) {
     std::mt19937 random(seed);
@@ -63,7 +63,7 @@ TEST(Packing, CarriesExactlyTheUsedValues) {
     std::vector<float> expected = values;
     if (halves) std::ranges::transform(values, expected.begin(), ThroughBf16);
 
-    std::vector<Stretch> unused;
+    std::vector<FlatRange> unused;
     std::uniform_int_distribution<int64_t> length(1, 1 + seed);
     for (int64_t at = length(random); at < 200; at = unused.back().end + length(random) - 1) {
       unused.push_back({at, at + length(random)});
@@ -93,7 +93,7 @@ TEST(Packing, AWholeChunkInFp32IsNotCopied) {
 
 TEST(Packing, PartsThatOverlapOrLeaveTheChunkDoNotSuit) {
   constexpr int64_t kHuge = std::numeric_limits<int64_t>::max();
-  for (const std::vector<Stretch>& parts : std::vector<std::vector<Stretch>>{
+  for (const std::vector<FlatRange>& parts : std::vector<std::vector<FlatRange>>{
            {{-1, 2}}, {{2, 2}}, {{0, 11}}, {{0, 5}, {4, 6}}, {{5, 6}, {0, 1}}, {{0, kHuge}}}) {
     EXPECT_FALSE(Suits({.parts = parts}, 10));
   }

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "common/config/config.h"
 #include "common/base/philox.h"
+#include "common/config/config.h"
 
 namespace shoal {
 

@@ -5,12 +5,13 @@
 
 namespace shoal {
 
-// A part of the flat parameter space.
+// The elements [begin, end) of the flat parameter space, or of one chunk of it.
 struct FlatRange {
   int64_t begin = 0;
   int64_t end = 0;
 
   int64_t size() const { return end - begin; }
+  bool operator==(const FlatRange&) const = default;
 };
 
 }  // namespace shoal

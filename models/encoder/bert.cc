@@ -36,7 +36,7 @@ class Bert final : public Model {
 
   size_t WorkspaceBytes(int samples, int tokens, Storage storage) const override {
     const TextSize size = {samples, tokens, reads_targets() ? tokens : 0};
-    Arena arena(storage.element);
+    Arena arena(storage.dtype);
     LayOut(size, storage, arena);
     for (const std::unique_ptr<Head>& head : heads_) head->Measure(size, arena);
     return arena.used();
@@ -45,7 +45,7 @@ class Bert final : public Model {
   // Only two sizes of head have fused attention. The others copy queries, keys, values and context,
   // and their gradients.
   size_t WidenedBytes(int /*samples*/, int tokens, Storage storage) const override {
-    if (storage.element == Element::kFp32 || head_size_ == 32 || head_size_ == 64) return 0;
+    if (storage.dtype == Dtype::kFp32 || head_size_ == 32 || head_size_ == 64) return 0;
     return sizeof(float) * 8 * tokens * hidden_;
   }
 
@@ -68,7 +68,7 @@ class Bert final : public Model {
   void Run(const Batch& batch, const Pass& pass, Outputs& outputs) const override {
     const TextSize size = SizeOf(batch);
     CHECK_LE(size.targets, size.tokens);
-    Arena arena(pass.storage.element, pass.workspace);
+    Arena arena(pass.storage.dtype, pass.workspace);
     Buffers buffers = LayOut(size, pass.storage, arena);
     buffers.text.Load(batch, pass);
     const BertEncoder::Call call = {pass, batch, buffers.text,

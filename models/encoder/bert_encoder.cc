@@ -10,8 +10,8 @@
 namespace shoal {
 namespace {
 
-size_t LayerBytes(const BertConfig& config, int64_t rows, Element element) {
-  Arena arena(element);
+size_t LayerBytes(const BertConfig& config, int64_t rows, Dtype dtype) {
+  Arena arena(dtype);
   [[maybe_unused]] const BertLayer::Activations activations(config, rows, arena);
   return arena.used();
 }
@@ -76,7 +76,7 @@ BertEncoder::Buffers BertEncoder::LayOut(TextSize size, WantedTokens wanted, boo
       std::ranges::partition_point(layers_, std::not_fn(&BertLayer::needs_backward)) -
       layers_.begin());
   const int slots = std::min(idle_layers, kSharedSlots) + config_.num_hidden_layers - idle_layers;
-  const size_t layer_bytes = LayerBytes(config_, rows, arena.element());
+  const size_t layer_bytes = LayerBytes(config_, rows, arena.dtype());
   return {.rows = rows,
           .idle_layers = idle_layers,
           .embedding_norm = {arena.TakeValues(rows, hidden), arena.Take<float>(rows)},
@@ -170,7 +170,7 @@ BertLayer::Activations BertEncoder::ActivationsOf(const Call& call, int layer) c
   const int idle_layers = call.pass.trains() ? call.buffers.idle_layers : config_.num_hidden_layers;
   const Buffers& buffers = call.buffers;
   const int slot = SlotOf(layer, idle_layers);
-  Arena arena(call.pass.storage.element,
+  Arena arena(call.pass.storage.dtype,
               buffers.layers + (buffers.outputs ? 0 : slot) * buffers.layer_bytes);
   BertLayer::Activations activations(config_, buffers.rows, arena);
   if (buffers.outputs) {

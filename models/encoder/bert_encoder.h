@@ -11,9 +11,9 @@
 #include "models/batch.h"
 #include "models/encoder/bert_config.h"
 #include "models/encoder/bert_layer.h"
+#include "models/encoder/packed_text.h"
 #include "models/layers.h"
 #include "models/model.h"
-#include "models/encoder/packed_text.h"
 
 namespace shoal {
 

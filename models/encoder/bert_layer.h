@@ -6,9 +6,9 @@
 #include "common/tensors/parameters.h"
 #include "models/arena.h"
 #include "models/encoder/bert_config.h"
+#include "models/encoder/packed_text.h"
 #include "models/layers.h"
 #include "models/model.h"
-#include "models/encoder/packed_text.h"
 
 namespace shoal {
 

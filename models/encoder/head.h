@@ -4,9 +4,9 @@
 #include "models/arena.h"
 #include "models/batch.h"
 #include "models/device.h"
+#include "models/encoder/packed_text.h"
 #include "models/model.h"
 #include "models/outputs.h"
-#include "models/encoder/packed_text.h"
 
 namespace shoal {
 

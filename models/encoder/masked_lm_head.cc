@@ -42,7 +42,7 @@ class MaskedLmHead final : public Head {
     device.LayerNormForward(call.matrix, buffers.norm.normalized, Dropout{}, nullptr,
                             norm_.In(pass), config_.layer_norm_eps, buffers.norm,
                             buffers.transformed);
-    const int block_rows = BlockRows(arena.element());
+    const int block_rows = BlockRows(arena.dtype());
     for (int first = 0; first < rows; first += block_rows) {
       Decode(pass, buffers, first, std::min(block_rows, rows - first));
     }
@@ -69,9 +69,7 @@ class MaskedLmHead final : public Head {
 
   // So that a block's logits take the room of the word embeddings, which each block has to read.
   // Tensor cores do so much more for each byte read that they need longer blocks.
-  int BlockRows(Element element) const {
-    return config_.hidden_size * (element == Element::kFp32 ? 1 : 4);
-  }
+  int BlockRows(Dtype dtype) const { return config_.hidden_size * (dtype == Dtype::kFp32 ? 1 : 4); }
 
   Buffers LayOut(TextSize size, Arena& arena) const {
     const int rows = size.targets;
@@ -80,7 +78,7 @@ class MaskedLmHead final : public Head {
             .projected = arena.TakeValues(rows, hidden),
             .norm = {arena.TakeValues(rows, hidden), arena.Take<float>(rows)},
             .transformed = arena.TakeValues(rows, hidden),
-            .logits = arena.TakeValues(std::min(rows, BlockRows(arena.element())),
+            .logits = arena.TakeValues(std::min(rows, BlockRows(arena.dtype())),
                                        Decoding::Padded(config_.vocab_size)),
             .losses = arena.Take<float>(rows),
             .choices = arena.Take<int32_t>(rows)};

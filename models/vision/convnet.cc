@@ -84,7 +84,7 @@ class Convnet final : public Model {
   Convnet(const ConvnetConfig& config, int classes) : config_(config), classes_(classes) {
     CHECK_GE(config.height, ConvnetConfig::kMinImageSize);
     CHECK_GE(config.width, ConvnetConfig::kMinImageSize);
-    Arena arena(Element::kFp32);
+    Arena arena(Dtype::kFp32);
     features_ = static_cast<int>(ElementsPerImage(LayOut(1, arena).second.output_shape()));
     conv1_ = AddAffine("conv1", {kFirstFilters, config.channels, kKernel, kKernel}, parameters_);
     conv2_ = AddAffine("conv2", {kSecondFilters, kFirstFilters, kKernel, kKernel}, parameters_);
@@ -113,27 +113,27 @@ class Convnet final : public Model {
   }
 
   size_t WorkspaceBytes(int samples, int /*tokens*/, Storage storage) const override {
-    Arena arena(storage.element);
+    Arena arena(storage.dtype);
     LayOut(samples, arena);
     return arena.used();
   }
 
   // A convolution's input and output, of which the first stage has the larger.
   size_t WidenedBytes(int samples, int /*tokens*/, Storage storage) const override {
-    if (storage.element == Element::kFp32) return 0;
+    if (storage.dtype == Dtype::kFp32) return 0;
     return sizeof(float) * samples * config_.height * config_.width *
            (config_.channels + kFirstFilters);
   }
 
   double TrainingFlops(const Batch& batch) const override {
-    Arena arena(Element::kFp32);
+    Arena arena(Dtype::kFp32);
     const Buffers buffers = LayOut(batch.size(), arena);
     return buffers.first.TrainingFlops(conv1_) + buffers.second.TrainingFlops(conv2_) +
            LinearFlops({batch.size(), features_, classes_}, fc_);
   }
 
   void Run(const Batch& batch, const Pass& pass, Outputs& outputs) const override {
-    Arena arena(pass.storage.element, pass.workspace);
+    Arena arena(pass.storage.dtype, pass.workspace);
     const Buffers buffers = LayOut(batch.size(), arena);
     UploadPixels(pass, batch, InputShape(batch.size()), buffers.bytes, buffers.pixels);
     Upload(pass, batch.labels, batch.size(), buffers.labels);

@@ -50,7 +50,7 @@ class ImageClassifier final : public Model {
   }
 
   size_t WorkspaceBytes(int samples, int /*tokens*/, Storage storage) const override {
-    Arena arena(storage.element);
+    Arena arena(storage.dtype);
     LayOut(samples, arena);
     arena.TakeValues(samples, BackbonePass::ElementsPerImage(backbone_, storage.recompute));
     return arena.used();
@@ -58,7 +58,7 @@ class ImageClassifier final : public Model {
 
   // The largest input of a convolution, and the largest output.
   size_t WidenedBytes(int samples, int /*tokens*/, Storage storage) const override {
-    if (storage.element == Element::kFp32) return 0;
+    if (storage.dtype == Dtype::kFp32) return 0;
     int64_t largest = 0;
     for (const ImageLayer& layer : backbone_.layers()) {
       largest = std::max(largest, layer.shape.elements());
@@ -74,7 +74,7 @@ class ImageClassifier final : public Model {
   void Run(const Batch& batch, const Pass& pass, Outputs& outputs) const override {
     Device& device = *pass.device;
     const int count = batch.size();
-    Arena arena(pass.storage.element, pass.workspace);
+    Arena arena(pass.storage.dtype, pass.workspace);
     const Buffers buffers = LayOut(count, arena);
     const Values rest = arena.TakeValues(0, 0);
     BackbonePass backbone(backbone_, pass, count, {rest, buffers.statistics});

@@ -7,11 +7,11 @@
 
 namespace shoal {
 
-// Hands out stretches of a space that has no end, always the lowest that is free, and notes how far
+// Hands out ranges of a space that has no end, always the lowest that is free, and notes how far
 // it got.
 class MapHeap {
  public:
-  // Keeps stretches of 16-bit numbers aligned as an Arena's are.
+  // Keeps ranges of 16-bit numbers aligned as an Arena's are.
   static constexpr int64_t kGranule = 128;
 
   // Returns where it begins.
@@ -25,17 +25,17 @@ class MapHeap {
     return begin;
   }
 
-  void Free(int64_t begin) { taken_.erase(std::ranges::find(taken_, begin, &Stretch::begin)); }
+  void Free(int64_t begin) { taken_.erase(std::ranges::find(taken_, begin, &Block::begin)); }
 
   int64_t peak() const { return peak_; }
 
  private:
-  struct Stretch {
+  struct Block {
     int64_t begin;
     int64_t end;
   };
 
-  std::vector<Stretch> taken_;  // Rising.
+  std::vector<Block> taken_;  // Rising.
   int64_t peak_ = 0;
 };
 

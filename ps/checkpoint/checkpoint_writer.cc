@@ -6,8 +6,8 @@
 #include "absl/strings/str_cat.h"
 #include "common/base/files.h"
 #include "common/base/folders.h"
-#include "common/tensors/safetensors_writer.h"
 #include "common/base/status_macros.h"
+#include "common/tensors/safetensors_writer.h"
 
 namespace shoal {
 

@@ -7,8 +7,8 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
-#include "common/config/file/config_file.h"
 #include "common/base/files.h"
+#include "common/config/file/config_file.h"
 #include "common/protocol/limits.h"
 
 namespace shoal {

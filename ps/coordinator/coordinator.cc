@@ -8,10 +8,10 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "common/config/file/config_file.h"
+#include "common/base/process/address.h"
 #include "common/base/status_macros.h"
 #include "common/base/text.h"
-#include "common/base/process/address.h"
+#include "common/config/file/config_file.h"
 #include "ps/coordinator/model_difference.h"
 
 namespace shoal {

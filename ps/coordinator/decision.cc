@@ -6,9 +6,9 @@
 #include <utility>
 #include <vector>
 
-#include "ps/coordinator/loss_scale.h"
 #include "common/optimizer/optimizer.h"
 #include "common/optimizer/schedule.h"
+#include "ps/coordinator/loss_scale.h"
 
 namespace shoal {
 namespace {

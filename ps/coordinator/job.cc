@@ -11,8 +11,8 @@
 #include "common/base/json_depth.h"
 #include "common/base/status_macros.h"
 #include "common/base/text.h"
-#include "ps/coordinator/model_difference.h"
 #include "common/optimizer/optimizer.h"
+#include "ps/coordinator/model_difference.h"
 
 namespace shoal {
 namespace {

@@ -7,8 +7,8 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "common/protocol/chunk_layout.h"
 #include "common/config/config.h"
+#include "common/protocol/chunk_layout.h"
 #include "common/protocol/messages.h"
 #include "common/protocol/step_plan.h"
 

@@ -59,7 +59,7 @@ class Recorder {
   // Whether the current weights are to be exported, which training then waits for. Asked after each
   // evaluation, and after the job's last round with `last`.
   virtual bool WantsWeights(bool last) const = 0;
-  // A stretch of their flat space. Each comes once, in any order, unless OnStart cuts in.
+  // A range of their flat space. Each comes once, in any order, unless OnStart cuts in.
   virtual absl::Status OnWeights(int64_t offset, const Payload& values) = 0;
   virtual absl::Status OnAllWeights() = 0;
 

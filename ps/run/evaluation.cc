@@ -1,8 +1,8 @@
 #include "ps/run/evaluation.h"
 
 #include "absl/strings/str_format.h"
-#include "common/scoring/metrics.h"
 #include "common/base/text.h"
+#include "common/scoring/metrics.h"
 
 namespace shoal {
 

@@ -22,10 +22,10 @@
 #include "absl/time/clock.h"
 #include "common/base/files.h"
 #include "common/base/folders.h"
+#include "common/base/process/address.h"
 #include "common/base/process/process.h"
 #include "common/base/status_macros.h"
 #include "common/base/system_failure.h"
-#include "common/base/process/address.h"
 
 namespace shoal {
 namespace {

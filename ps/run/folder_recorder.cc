@@ -25,8 +25,8 @@ void FolderRecorder::OnMembers(const std::vector<ProcessEntry>& servers,
                                const std::vector<ProcessEntry>& workers) {
   cluster_.servers = servers;
   cluster_.workers = workers;
-  SetVital(Vital::kServers, static_cast<double>(servers.size()));
-  SetVital(Vital::kWorkers, static_cast<double>(workers.size()));
+  SetProcessMetric(ProcessMetric::kServers, static_cast<double>(servers.size()));
+  SetProcessMetric(ProcessMetric::kWorkers, static_cast<double>(workers.size()));
   for (const ProcessEntry& worker : workers) hardware_.insert(worker.hardware);
   most_workers_ = std::max(most_workers_, workers.size());
   WriteCluster();

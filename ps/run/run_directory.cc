@@ -7,10 +7,10 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "common/config/file/config_file.h"
 #include "common/base/files.h"
 #include "common/base/folders.h"
 #include "common/base/status_macros.h"
+#include "common/config/file/config_file.h"
 #include "ps/run/model_writer.h"
 
 namespace shoal {

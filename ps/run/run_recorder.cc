@@ -14,8 +14,8 @@
 #include "common/base/monitor/process_metrics.h"
 #include "common/base/process/process.h"
 #include "common/base/status_macros.h"
-#include "common/protocol/step_plan.h"
 #include "common/base/text.h"
+#include "common/protocol/step_plan.h"
 #include "ps/run/summary.h"
 
 namespace shoal {
@@ -101,7 +101,7 @@ absl::Status RunRecorder::OnStart(const Position& position) {
   }
   console_.StartFrom(position);
   started_ = !is_rerun_;
-  SetVital(Vital::kStep, static_cast<double>(step));
+  SetProcessMetric(ProcessMetric::kStep, static_cast<double>(step));
   seconds_before_ = position.seconds;
   return absl::OkStatus();
 }
@@ -128,17 +128,17 @@ void RunRecorder::RemoveSummary() {
   }
 }
 
-void RunRecorder::ReportVitals(const StepRecord& record) {
+void RunRecorder::ReportProcessMetrics(const StepRecord& record) {
   const Position& position = record.commit.position;
   const double seconds = position.seconds - std::exchange(seconds_before_, position.seconds);
   const auto samples = static_cast<double>(record.samples);
-  SetVital(Vital::kStep, static_cast<double>(position.step));
-  SetVital(Vital::kLoss, record.loss);
-  SetVital(Vital::kLearningRate, record.commit.lr);
-  SetVital(Vital::kGradientNorm, record.grad_norm);
-  SetVital(Vital::kStaleness, static_cast<double>(record.staleness));
-  if (seconds > 0) SetVital(Vital::kSamplesPerSecond, samples / seconds);
-  AddToVital(Vital::kSamples, samples);
+  SetProcessMetric(ProcessMetric::kStep, static_cast<double>(position.step));
+  SetProcessMetric(ProcessMetric::kLoss, record.loss);
+  SetProcessMetric(ProcessMetric::kLearningRate, record.commit.lr);
+  SetProcessMetric(ProcessMetric::kGradientNorm, record.grad_norm);
+  SetProcessMetric(ProcessMetric::kStaleness, static_cast<double>(record.staleness));
+  if (seconds > 0) SetProcessMetric(ProcessMetric::kSamplesPerSecond, samples / seconds);
+  AddToProcessMetric(ProcessMetric::kSamples, samples);
 }
 
 void RunRecorder::OnStep(const StepRecord& record) {
@@ -167,7 +167,7 @@ void RunRecorder::OnStep(const StepRecord& record) {
                {"time", UnixSeconds()}};
   if (config_.train.precision == Precision::kFp16) line["loss_scale"] = record.loss_scale;
   WarnOnFailure(history_->AddStep(line));
-  ReportVitals(record);
+  ReportProcessMetrics(record);
 }
 
 absl::Status RunRecorder::OnRows(int64_t end, std::string_view /*predictions*/) {

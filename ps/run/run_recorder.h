@@ -50,7 +50,7 @@ class RunRecorder : public FolderRecorder {
   absl::Status RestoreBest(int64_t step);
   absl::Status RecordJob();
   void RemoveSummary();
-  void ReportVitals(const StepRecord& record);
+  void ReportProcessMetrics(const StepRecord& record);
   absl::Status BeginModel();
   absl::Status PublishModel();
   void DiscardModel();

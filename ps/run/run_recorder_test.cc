@@ -12,8 +12,8 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "common/config/file/config_file.h"
 #include "common/base/folders.h"
+#include "common/config/file/config_file.h"
 #include "ps/checkpoint/checksums.h"
 
 namespace shoal {

@@ -6,8 +6,8 @@
 #include <thread>
 #include <utility>
 
-#include "common/protocol/packing.h"
 #include "common/base/monitor/trace.h"
+#include "common/protocol/packing.h"
 
 namespace shoal {
 namespace {

@@ -7,9 +7,9 @@
 #include <vector>
 
 #include "absl/functional/function_ref.h"
+#include "common/optimizer/optimizer.h"
 #include "common/protocol/chunk_layout.h"
 #include "common/protocol/messages.h"
-#include "common/optimizer/optimizer.h"
 #include "ps/shard/state_pool.h"
 #include "ps/shard/step_sum.h"
 

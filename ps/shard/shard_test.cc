@@ -58,7 +58,7 @@ TEST_F(ShardTest, WhatAPushLeavesOutIsZeroWhateverAnEarlierStepLeftThere) {
   shard_.Apply({{1}, false});
   const Packing two = {.parts = {{{3, 5}}}};
   const Packing halves = {WireFormat::kBf16, {{{4, 6}}}};
-  const Packing none = {.parts = std::vector<Stretch>()};
+  const Packing none = {.parts = std::vector<FlatRange>()};
   EXPECT_FALSE(shard_.Absorb({Samples(2, 0, 1, 2), 2, 1, Filled(3, 1), two}));
   ASSERT_TRUE(shard_.Absorb({Samples(2, 0, 1, 2), 2, 1, Filled(2, 1), two}));
   ASSERT_TRUE(shard_.Absorb({Samples(2, 1, 2, 2), 2, 1, Pack(halves, Filled(10, 2)), halves}));

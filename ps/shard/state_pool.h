@@ -10,8 +10,8 @@
 #include <vector>
 
 #include "absl/types/span.h"
-#include "common/protocol/payload.h"
 #include "common/base/shared_segment.h"
+#include "common/protocol/payload.h"
 
 namespace shoal {
 

@@ -4,9 +4,9 @@
 #include <cstring>
 #include <limits>
 
-#include "common/tensors/bf16.h"
-#include "common/protocol/packing.h"
 #include "common/optimizer/kernels.h"
+#include "common/protocol/packing.h"
+#include "common/tensors/bf16.h"
 
 namespace shoal {
 

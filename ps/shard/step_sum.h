@@ -8,9 +8,9 @@
 #include <vector>
 
 #include "absl/container/flat_hash_set.h"
+#include "common/optimizer/kernels.h"
 #include "common/protocol/chunk_layout.h"
 #include "common/protocol/messages.h"
-#include "common/optimizer/kernels.h"
 
 namespace shoal {
 

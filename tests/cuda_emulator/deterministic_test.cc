@@ -11,9 +11,9 @@
 #include "gtest/gtest.h"
 #include "tests/cuda_emulator/machine.h"
 #include "tests/cuda_emulator/scoped_variable.h"
-#include "worker/backend/cuda/cuda_device_group.h"
 #include "worker/backend/conformance/comparison.h"
 #include "worker/backend/conformance/self_check.h"
+#include "worker/backend/cuda/cuda_device_group.h"
 #include "worker/engine/testing/small_jobs.h"
 
 namespace shoal {

@@ -108,8 +108,8 @@ TEST_F(DeviceTest, LossesKeepANanAndArgMaxPassesOverIt) {
 // An infinity is how an overflow of fp16 comes to skip its step.
 TEST_F(DeviceTest, RoundsToTheNearestEvenAndOverflowsToInfinity) {
   const DeviceMemory memory = device().Allocate(64).value();
-  const auto rounded = [&](Element element, std::vector<float> values) {
-    const Values narrow(memory.get() + 32, element);
+  const auto rounded = [&](Dtype dtype, std::vector<float> values) {
+    const Values narrow(memory.get() + 32, dtype);
     device().CopyToDevice(values.data(), values.size() * sizeof(float), memory.get());
     device().Convert(std::ssize(values), Floats(memory), narrow);
     device().Convert(std::ssize(values), narrow, Floats(memory));
@@ -117,9 +117,9 @@ TEST_F(DeviceTest, RoundsToTheNearestEvenAndOverflowsToInfinity) {
     EXPECT_EQ(device().Synchronize(), absl::OkStatus());
     return values;
   };
-  EXPECT_THAT(rounded(Element::kBf16, {257, 259, 257.5F, -0x1p100F}),
+  EXPECT_THAT(rounded(Dtype::kBf16, {257, 259, 257.5F, -0x1p100F}),
               ElementsAre(256, 260, 258, -0x1p100F));
-  EXPECT_THAT(rounded(Element::kFp16, {2049, 2051, 65519, -65520, 0x1p-24F}),
+  EXPECT_THAT(rounded(Dtype::kFp16, {2049, 2051, 65519, -65520, 0x1p-24F}),
               ElementsAre(2048, 2052, 65504, -INFINITY, 0x1p-24F));
 }
 

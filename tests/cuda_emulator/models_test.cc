@@ -12,9 +12,9 @@
 #include "models/encoder/bert.h"
 #include "models/vision/convnet.h"
 #include "tests/cuda_emulator/scoped_variable.h"
+#include "worker/backend/conformance/comparison.h"
 #include "worker/backend/cpu/cpu_device.h"
 #include "worker/backend/cuda/cuda_device_group.h"
-#include "worker/backend/conformance/comparison.h"
 #include "worker/engine/testing/small_jobs.h"
 
 namespace shoal {
@@ -50,8 +50,8 @@ Results RunPass(const Model& model, const Batch& batch, bool train,
   model.InitializeWeights(/*seed=*/5, group->host_weights());
   MakeConvolutionsExact(model, group->host_weights());
   Device& device = group->device(0);
-  const Storage storage = {group->element(), recompute};
-  const float loss_scale = storage.element == Element::kFp16 ? 256 : 1;
+  const Storage storage = {group->dtype(), recompute};
+  const float loss_scale = storage.dtype == Dtype::kFp16 ? 256 : 1;
   const int tokens = static_cast<int>(batch.token_ids.size());
   const DeviceMemory workspace =
       device.Allocate(model.WorkspaceBytes(batch.size(), tokens, storage)).value();

@@ -46,7 +46,7 @@ void FindPointers(const T& value, std::vector<PointerArgument>& pointers) {
   if constexpr (std::is_pointer_v<T>) {
     pointers.push_back({value, alignof(std::remove_pointer_t<T>)});
   } else if constexpr (std::is_same_v<T, Values> || std::is_same_v<T, ConstValues>) {
-    pointers.push_back({value.data(), static_cast<size_t>(shoal::BytesOf(value.element()))});
+    pointers.push_back({value.data(), static_cast<size_t>(shoal::BytesOf(value.dtype()))});
   } else if constexpr (std::is_class_v<T> && alignof(T) >= alignof(void*)) {
     static_assert(std::is_aggregate_v<T>, "a kernel's argument must be a plain struct");
     size_t offset = 0;

@@ -142,8 +142,8 @@ class LiveJob::Worker : public WorkerNode {
     if (lease_->kind == LeaseKind::kTrain && config()->purpose != Purpose::kTrain) {
       return Leave(absl::InternalError("the lease does not fit the data"));
     }
-    PullWeights(lease_->kind == LeaseKind::kTrain ? std::vector<Stretch>{{10, 20}}
-                                                  : std::vector<Stretch>());
+    PullWeights(lease_->kind == LeaseKind::kTrain ? std::vector<FlatRange>{{10, 20}}
+                                                  : std::vector<FlatRange>());
   }
 
  private:

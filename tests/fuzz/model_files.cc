@@ -10,7 +10,6 @@
 #include "common/base/files.h"
 #include "common/base/status_macros.h"
 #include "tests/fuzz/parsers.h"
-#include "worker/tasks/pretraining/token_file.h"
 #include "worker/io/files/fingerprint.h"
 #include "worker/io/hub/model_folder.h"
 #include "worker/io/images/cifar.h"
@@ -22,13 +21,14 @@
 #include "worker/io/tokenizer/spec_reader.h"
 #include "worker/io/tokenizer/spec_writer.h"
 #include "worker/io/tokenizer/tokenizer.h"
-#include "worker/tasks/encoder/bert_settings.h"
 #include "worker/tasks/base/class_names.h"
+#include "worker/tasks/base/model_config.h"
+#include "worker/tasks/base/weight_files.h"
+#include "worker/tasks/encoder/bert_settings.h"
 #include "worker/tasks/holdout/training_record.h"
 #include "worker/tasks/image/image_input.h"
 #include "worker/tasks/image/timm_config.h"
-#include "worker/tasks/base/model_config.h"
-#include "worker/tasks/base/weight_files.h"
+#include "worker/tasks/pretraining/token_file.h"
 
 namespace shoal::fuzz {
 namespace {

@@ -7,8 +7,8 @@
 #include <variant>
 
 #include "absl/log/check.h"
-#include "common/protocol/packing.h"
 #include "common/base/status_macros.h"
+#include "common/protocol/packing.h"
 #include "common/protocol/transport/shared_links.h"
 #include "common/protocol/wire/codec.h"
 #include "tests/fuzz/edit.h"

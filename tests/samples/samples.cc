@@ -11,8 +11,8 @@
 #include <string>
 #include <vector>
 
-#include "common/config/file/config_file.h"
 #include "common/base/status_macros.h"
+#include "common/config/file/config_file.h"
 #include "common/protocol/step_plan.h"
 #include "worker/io/files/json_file.h"
 #include "worker/tasks/task_table.h"

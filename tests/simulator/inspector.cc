@@ -83,7 +83,7 @@ void Inspector::OnRead(PeerId worker, const Lease& lease, absl::Span<const float
   const int64_t oldest = trains ? newest - config.cluster.staleness_bound() : newest;
   Read read{lease, newest, newest};
   const ChunkLayout& layout = model_.layout();
-  const std::vector<Stretch> unused = model_.Unused(lease);
+  const std::vector<FlatRange> unused = model_.Unused(lease);
   auto same_where_used = [&](const Version& version, int chunk) {
     const int64_t offset = layout.Offset(chunk);
     const Packing used{.parts = UsedParts({offset, offset + layout.Size(chunk)}, unused)};

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "common/tensors/fixed_point.h"
 #include "common/protocol/packing.h"
+#include "common/tensors/fixed_point.h"
 
 namespace shoal {
 

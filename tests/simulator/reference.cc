@@ -2,8 +2,8 @@
 
 #include <tuple>
 
-#include "ps/coordinator/decision.h"
 #include "common/optimizer/optimizer.h"
+#include "ps/coordinator/decision.h"
 
 namespace shoal {
 

@@ -76,13 +76,13 @@ bool ToyModel::Uses(int32_t sample, int64_t place_in_chunk) const {
          place_in_chunk / kRowSize % kRowKinds == sample % kRowKinds;
 }
 
-std::vector<Stretch> ToyModel::Unused(const Lease& lease) const {
+std::vector<FlatRange> ToyModel::Unused(const Lease& lease) const {
   if (!scenario_.sparse || lease.kind != LeaseKind::kTrain) return {};
   return Unused(plan_.Samples(lease.step, lease.begin, lease.end));
 }
 
-std::vector<Stretch> ToyModel::Unused(absl::Span<const int32_t> samples) const {
-  std::vector<Stretch> unused;
+std::vector<FlatRange> ToyModel::Unused(absl::Span<const int32_t> samples) const {
+  std::vector<FlatRange> unused;
   // Not in the last chunk, whose last value may be poisoned.
   for (int chunk = 0; chunk + 1 < layout_.trained().end; ++chunk) {
     for (int64_t row = kCounters; row < layout_.Size(chunk); row += kRowSize) {
@@ -95,7 +95,7 @@ std::vector<Stretch> ToyModel::Unused(absl::Span<const int32_t> samples) const {
 
 uint64_t ToyModel::DigestFor(int32_t sample, absl::Span<const float> weights) const {
   std::vector<float> read(weights.begin(), weights.end());
-  ZeroStretches(Unused(absl::MakeConstSpan(&sample, 1)), read);
+  ZeroRanges(Unused(absl::MakeConstSpan(&sample, 1)), read);
   return Digest(BytesOf(absl::MakeConstSpan(read)));
 }
 

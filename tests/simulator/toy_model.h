@@ -38,7 +38,7 @@ class ToyModel {
   std::vector<float> InitialWeights() const;
   Result Compute(const Lease& lease, absl::Span<const float> weights) const;
   // What no sample of the lease reads or trains.
-  std::vector<Stretch> Unused(const Lease& lease) const;
+  std::vector<FlatRange> Unused(const Lease& lease) const;
 
  private:
   // In a sparse scenario, what follows a chunk's counters is rows, of which a sample has one in
@@ -47,7 +47,7 @@ class ToyModel {
   static constexpr int kRowKinds = 4;
 
   bool Uses(int32_t sample, int64_t place_in_chunk) const;
-  std::vector<Stretch> Unused(absl::Span<const int32_t> samples) const;
+  std::vector<FlatRange> Unused(absl::Span<const int32_t> samples) const;
   uint64_t DigestFor(int32_t sample, absl::Span<const float> weights) const;
   void AddGradient(int32_t sample, uint64_t hash, std::vector<int64_t>& sum) const;
 
@@ -62,9 +62,9 @@ std::string_view BytesOf(absl::Span<const T> values) {
   return {reinterpret_cast<const char*>(values.data()), values.size() * sizeof(T)};
 }
 
-inline void ZeroStretches(absl::Span<const Stretch> stretches, std::vector<float>& values) {
-  for (const Stretch& stretch : stretches) {
-    std::fill(values.begin() + stretch.begin, values.begin() + stretch.end, 0);
+inline void ZeroRanges(absl::Span<const FlatRange> ranges, std::vector<float>& values) {
+  for (const FlatRange& range : ranges) {
+    std::fill(values.begin() + range.begin, values.begin() + range.end, 0);
   }
 }
 

@@ -123,10 +123,10 @@ void ToyWorker::Finish(const Lease& lease) {
 }
 
 FlatValues ToyWorker::Write(const Lease& lease, const ToyModel::Result& result, int64_t begin) {
-  const std::vector<Stretch> unused = model_.Unused(lease);
+  const std::vector<FlatRange> unused = model_.Unused(lease);
   auto write = [&]<typename T>(std::vector<T> values) -> FlatValues {
-    for (const Stretch& stretch : unused) {
-      std::fill(values.begin() + stretch.begin, values.begin() + stretch.end, -1);
+    for (const FlatRange& range : unused) {
+      std::fill(values.begin() + range.begin, values.begin() + range.end, -1);
     }
     T* const buffer = reinterpret_cast<T*>(pushed_.data());
     std::copy(values.begin() + begin, values.begin() + std::exchange(written_from_, begin),

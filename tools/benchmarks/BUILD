@@ -3,6 +3,7 @@ package(default_visibility = ["//:tools_and_up"])
 cc_binary(
     name = "server_update",
     srcs = ["server_update.cc"],
+    # At -O2, g++ does not vectorise a loop of unknown length.
     copts = ["-O3"],
     deps = [
         "//common/base/process",

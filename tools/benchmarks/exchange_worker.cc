@@ -7,8 +7,8 @@
 #include "common/base/process/arguments.h"
 #include "common/base/process/process.h"
 #include "common/base/status_macros.h"
-#include "worker/client/client.h"
 #include "worker/backend/cpu/cpu_device.h"
+#include "worker/client/client.h"
 
 namespace shoal {
 namespace {

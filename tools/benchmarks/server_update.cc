@@ -16,9 +16,9 @@
 
 #include "absl/log/check.h"
 #include "absl/strings/str_format.h"
-#include "common/protocol/chunk_layout.h"
 #include "common/base/process/process.h"
 #include "common/optimizer/optimizer.h"
+#include "common/protocol/chunk_layout.h"
 #include "ps/shard/shard.h"
 
 namespace shoal {

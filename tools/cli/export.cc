@@ -4,12 +4,12 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "common/protocol/chunk_layout.h"
 #include "common/base/files.h"
 #include "common/base/folders.h"
 #include "common/base/process/process.h"
 #include "common/base/status_macros.h"
 #include "common/base/text.h"
+#include "common/protocol/chunk_layout.h"
 #include "ps/checkpoint/checkpoint.h"
 #include "ps/run/best_folder.h"
 #include "ps/run/model_writer.h"

@@ -1,8 +1,8 @@
 #include <iostream>
 
 #include "common/base/status_macros.h"
-#include "common/protocol/step_plan.h"
 #include "common/base/text.h"
+#include "common/protocol/step_plan.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/launch/launch.h"
 #include "worker/tasks/task_table.h"

@@ -11,10 +11,10 @@
 #include "absl/strings/strip.h"
 #include "common/base/status_macros.h"
 #include "common/base/text.h"
+#include "worker/backend/conformance/self_check.h"
 #include "worker/backend/cpu/cpu_device.h"
 #include "worker/backend/cpu/kernel_names.h"
 #include "worker/backend/plugin/plugin_loader.h"
-#include "worker/backend/conformance/self_check.h"
 
 namespace shoal {
 namespace {

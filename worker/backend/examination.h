@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "absl/functional/function_ref.h"
-#include "worker/backend/plugin/cuda_plugin.h"
 #include "worker/backend/device_choice.h"
+#include "worker/backend/plugin/cuda_plugin.h"
 
 namespace shoal {
 

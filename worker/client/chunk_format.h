@@ -1,8 +1,8 @@
 #ifndef WORKER_CLIENT_CHUNK_FORMAT_H_
 #define WORKER_CLIENT_CHUNK_FORMAT_H_
 
-#include "common/protocol/chunk_layout.h"
 #include "common/config/config.h"
+#include "common/protocol/chunk_layout.h"
 
 namespace shoal {
 

@@ -6,19 +6,20 @@
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "common/base/monitor/process_metrics.h"
+#include "common/base/monitor/trace.h"
 #include "common/base/process/process.h"
 #include "common/base/status_macros.h"
-#include "common/base/monitor/trace.h"
 
 namespace shoal {
 namespace {
 
-void ReportVitals(const Lease& lease, const Tally& tally, absl::Duration time) {
+void ReportProcessMetrics(const Lease& lease, const Tally& tally, absl::Duration time) {
   const auto samples = static_cast<double>(lease.size());
-  SetVital(Vital::kStep, static_cast<double>(lease.step));
-  if (tally.count > 0) SetVital(Vital::kLoss, tally.loss_sum / static_cast<double>(tally.count));
-  SetVital(Vital::kSamplesPerSecond, samples / absl::ToDoubleSeconds(time));
-  AddToVital(Vital::kSamples, samples);
+  SetProcessMetric(ProcessMetric::kStep, static_cast<double>(lease.step));
+  if (tally.count > 0)
+    SetProcessMetric(ProcessMetric::kLoss, tally.loss_sum / static_cast<double>(tally.count));
+  SetProcessMetric(ProcessMetric::kSamplesPerSecond, samples / absl::ToDoubleSeconds(time));
+  AddToProcessMetric(ProcessMetric::kSamples, samples);
 }
 
 }  // namespace
@@ -98,7 +99,7 @@ absl::StatusOr<std::optional<Lease>> Client::NextLease() {
   return std::nullopt;
 }
 
-void Client::PullWeights(std::vector<Stretch> unused) {
+void Client::PullWeights(std::vector<FlatRange> unused) {
   loop_->Call([&] { node_.PullWeights(std::move(unused)); });
 }
 
@@ -133,7 +134,8 @@ void Client::EndJobWithLease() {
 
 void Client::FinishLease(const Tally& tally, FlatValues values,
                          std::vector<uint16_t> coming_lengths, std::vector<int> unused_tensors) {
-  if (lease_->kind == LeaseKind::kTrain) ReportVitals(*lease_, tally, absl::Now() - lease_began_);
+  if (lease_->kind == LeaseKind::kTrain)
+    ReportProcessMetrics(*lease_, tally, absl::Now() - lease_began_);
   loop_->Call([&] {
     node_.FinishLease(tally, values, std::move(coming_lengths), std::move(unused_tensors));
   });

@@ -11,9 +11,9 @@
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "absl/types/span.h"
+#include "common/base/shared_segment.h"
 #include "common/config/config.h"
 #include "common/protocol/messages.h"
-#include "common/base/shared_segment.h"
 #include "common/protocol/transport/join_target.h"
 #include "common/protocol/transport/network.h"
 #include "common/protocol/transport/node_loop.h"
@@ -58,7 +58,7 @@ class Client {
                  WeightsAccess access = WeightsAccess::kCopy);
   // Waits. Nothing once the job is done or was stopped.
   absl::StatusOr<std::optional<Lease>> NextLease();
-  void PullWeights(std::vector<Stretch> unused);
+  void PullWeights(std::vector<FlatRange> unused);
   // Waits until the flat space may be read up to `end`. False if the lease is lost.
   bool AwaitWeights(int64_t end);
   // Once all weights have come: the oldest version among them.

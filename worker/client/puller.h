@@ -23,7 +23,7 @@ class Puller {
     int64_t oldest_version;
     int64_t newest_version;  // Whole chunks of this one that are already there are not pulled.
     WireFormat format = WireFormat::kFp32;
-    absl::Span<const Stretch> unused;  // Of the flat space, rising. These may hold anything.
+    absl::Span<const FlatRange> unused;  // Of the flat space, rising. These may hold anything.
   };
 
   // `layout` and `weights`, the flat space, must outlive it. With `in_place`, chunks in shared

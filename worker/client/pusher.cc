@@ -2,8 +2,8 @@
 
 #include <utility>
 
-#include "common/protocol/packing.h"
 #include "common/base/shared_segment.h"
+#include "common/protocol/packing.h"
 #include "worker/client/chunk_format.h"
 
 namespace shoal {

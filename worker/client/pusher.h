@@ -25,7 +25,7 @@ class Pusher {
     int64_t read_version;
     FlatValues values;  // The flat space.
     WireFormat format;
-    absl::Span<const Stretch> unused;        // Rising. These count as zero, and are not read.
+    absl::Span<const FlatRange> unused;      // Rising. These count as zero, and are not read.
     std::shared_ptr<const void> owner;       // Of the payloads that refer to `values`.
     const SharedSegment* segment = nullptr;  // Counts if they are its bytes.
   };

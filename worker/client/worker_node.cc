@@ -227,7 +227,7 @@ std::optional<Lease> WorkerNode::TakeLease() {
   return work_->lease();
 }
 
-void WorkerNode::PullWeights(std::vector<Stretch> unused) {
+void WorkerNode::PullWeights(std::vector<FlatRange> unused) {
   Work& work = *work_;
   CHECK(work.stage == Stage::kComputing && !work.pulled);
   if (work.lost()) return;

@@ -9,9 +9,9 @@
 
 #include "absl/time/time.h"
 #include "absl/types/span.h"
+#include "common/base/monitor/trace.h"
 #include "common/protocol/chunk_layout.h"
 #include "common/protocol/member.h"
-#include "common/base/monitor/trace.h"
 #include "worker/client/puller.h"
 #include "worker/client/pusher.h"
 #include "worker/client/server_silence.h"
@@ -45,9 +45,9 @@ class WorkerNode : public Member {
 
   std::optional<Lease> TakeLease();
 
-  // `unused` are the stretches of the flat space, rising, that the lease does not read and for
+  // `unused` are the ranges of the flat space, rising, that the lease does not read and for
   // which it has no gradient. They are neither pulled nor pushed.
-  void PullWeights(std::vector<Stretch> unused);
+  void PullWeights(std::vector<FlatRange> unused);
 
   // Up to where the flat space may be read, or kLost. Nothing if that is short of `wanted`; the
   // owner then counts as waiting until a later call gives something.
@@ -87,7 +87,7 @@ class WorkerNode : public Member {
     bool closed = false;   // Its round or term is over, so no shard has any use for it.
     bool dropped = false;  // The coordinator has taken it away, and wants no result.
     bool torn = false;     // Weights changed under it, so nothing more of it may be used.
-    std::vector<Stretch> unused;
+    std::vector<FlatRange> unused;
     std::optional<FlatValues> values;
     int64_t released_from = 0;
     std::optional<Pusher> pusher;

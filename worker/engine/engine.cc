@@ -10,10 +10,10 @@
 #include "absl/log/check.h"
 #include "absl/memory/memory.h"
 #include "absl/strings/str_cat.h"
-#include "common/tensors/fixed_point.h"
+#include "common/base/monitor/trace.h"
 #include "common/base/status_macros.h"
 #include "common/base/text.h"
-#include "common/base/monitor/trace.h"
+#include "common/tensors/fixed_point.h"
 
 namespace shoal {
 namespace {
@@ -122,7 +122,7 @@ Engine::Engine(const Model& model, DeviceGroup& devices, const Options& options,
       options_(options),
       trained_(trained),
       sum_(std::move(sum)),
-      storage_{devices.element(), options.recompute},
+      storage_{devices.dtype(), options.recompute},
       workspace_budget_(devices.PreferredWorkspaceBytes()),
       changing_{0, model.parameters().total_size()} {
   for (int i = 0; i < devices.size(); ++i) seats_.push_back({Workspace(devices.device(i))});

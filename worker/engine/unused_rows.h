@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "absl/types/span.h"
-#include "models/batch.h"
 #include "common/tensors/flat_range.h"
+#include "models/batch.h"
 #include "models/model.h"
 #include "worker/engine/dataset.h"
 

@@ -13,9 +13,9 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
-#include "common/tensors/fixed_point.h"
 #include "common/base/monitor/metrics_server.h"
 #include "common/base/status_macros.h"
+#include "common/tensors/fixed_point.h"
 #include "worker/python/external_worker.h"
 
 namespace shoal {

@@ -5,12 +5,12 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "common/config/file/config_file.h"
-#include "common/tensors/name_pattern.h"
 #include "common/base/philox.h"
-#include "common/protocol/limits.h"
 #include "common/base/status_macros.h"
 #include "common/base/text.h"
+#include "common/config/file/config_file.h"
+#include "common/protocol/limits.h"
+#include "common/tensors/name_pattern.h"
 
 namespace shoal {
 namespace {

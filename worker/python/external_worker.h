@@ -12,8 +12,8 @@
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
-#include "common/protocol/step_plan.h"
 #include "common/base/monitor/trace.h"
+#include "common/protocol/step_plan.h"
 #include "worker/client/client.h"
 #include "worker/python/initial_weights.h"
 

@@ -126,18 +126,18 @@ absl::Status RunOnce(const Arguments& arguments, MetricsStandIn& stand_in) {
 }  // namespace
 
 absl::Status RunScriptAsWorker(const Arguments& arguments, const JoinTarget& target,
-                               const Afterwards& afterwards, const DeviceRequest& request) {
+                               const ExitPolicy& exit_policy, const DeviceRequest& request) {
   ASSIGN_OR_RETURN(MetricsStandIn stand_in, MetricsStandIn::Start(arguments));
-  if (!afterwards.follows() && !stand_in.is_needed()) return Become(arguments, target, request);
+  if (!exit_policy.follows() && !stand_in.is_needed()) return Become(arguments, target, request);
   CatchStopSignals();
-  if (!afterwards.follows()) {
+  if (!exit_policy.follows()) {
     ASSIGN_OR_RETURN(const Child child, RunChild(arguments, stand_in));
     std::_Exit(child.exit_status());
   }
   ASSIGN_OR_RETURN(const absl::Duration timeout, WaitFlag(arguments));
   ASSIGN_OR_RETURN(const std::optional<Address> running, target.Await(timeout));
-  return afterwards.Proceed(running ? RunOnce(arguments, stand_in) : absl::OkStatus(),
-                            running.has_value());
+  return exit_policy.Proceed(running ? RunOnce(arguments, stand_in) : absl::OkStatus(),
+                             running.has_value());
 }
 
 }  // namespace shoal

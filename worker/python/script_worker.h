@@ -13,7 +13,7 @@ namespace shoal {
 // becomes the command. To follow a job across its stops, or to answer probes on a fixed --metrics
 // port while the command does not, it stays as the command's parent instead.
 absl::Status RunScriptAsWorker(const Arguments& arguments, const JoinTarget& target,
-                               const Afterwards& afterwards, const DeviceRequest& request);
+                               const ExitPolicy& exit_policy, const DeviceRequest& request);
 
 }  // namespace shoal
 

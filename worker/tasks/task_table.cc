@@ -5,9 +5,9 @@
 #include <string_view>
 
 #include "absl/strings/str_cat.h"
+#include "common/base/status_macros.h"
 #include "common/config/file/config_file.h"
 #include "common/tensors/name_pattern.h"
-#include "common/base/status_macros.h"
 #include "worker/io/files/input_error.h"
 #include "worker/io/images/fashion_mnist.h"
 #include "worker/tasks/answering/answering_task.h"

@@ -28,26 +28,29 @@ constexpr absl::Duration kHungAfter = absl::Minutes(1);
 constexpr absl::Duration kClaimTimeout = absl::Seconds(30);
 
 struct Description {
-  Vital vital;
+  ProcessMetric metric;
   std::string_view name;  // That of a counter ends in _total.
   std::string_view help;
 };
 
 constexpr auto kDescriptions = std::to_array<Description>({
-    {Vital::kStep, "step", "The last step applied, or on a worker the last one computed."},
-    {Vital::kLoss, "loss", "The mean loss of that step, or of the worker's part of it."},
-    {Vital::kLearningRate, "learning_rate", "The learning rate of that step."},
-    {Vital::kGradientNorm, "gradient_norm", "Its gradient's norm before clipping."},
-    {Vital::kSamplesPerSecond, "samples_per_second", "The rate of that step, or of that part."},
-    {Vital::kStaleness, "staleness", "Updates between its oldest read and its own."},
-    {Vital::kWorkers, "workers", "Workers in the job."},
-    {Vital::kServers, "servers", "Servers in the job, with spares."},
-    {Vital::kSamples, "samples_total", "Samples applied, or on a worker computed."},
-    {Vital::kSentBytes, "sent_bytes_total", "Bytes of messages sent through sockets."},
-    {Vital::kReceivedBytes, "received_bytes_total", "Bytes of messages received through sockets."},
-    {Vital::kSharedBytes, "shared_bytes_total", "Bytes passed either way in shared memory."},
-    {Vital::kBadMessages, "bad_messages_total", "Messages dropped as malformed."},
-    {Vital::kRefusedConnections, "refused_connections_total",
+    {ProcessMetric::kStep, "step", "The last step applied, or on a worker the last one computed."},
+    {ProcessMetric::kLoss, "loss", "The mean loss of that step, or of the worker's part of it."},
+    {ProcessMetric::kLearningRate, "learning_rate", "The learning rate of that step."},
+    {ProcessMetric::kGradientNorm, "gradient_norm", "Its gradient's norm before clipping."},
+    {ProcessMetric::kSamplesPerSecond, "samples_per_second",
+     "The rate of that step, or of that part."},
+    {ProcessMetric::kStaleness, "staleness", "Updates between its oldest read and its own."},
+    {ProcessMetric::kWorkers, "workers", "Workers in the job."},
+    {ProcessMetric::kServers, "servers", "Servers in the job, with spares."},
+    {ProcessMetric::kSamples, "samples_total", "Samples applied, or on a worker computed."},
+    {ProcessMetric::kSentBytes, "sent_bytes_total", "Bytes of messages sent through sockets."},
+    {ProcessMetric::kReceivedBytes, "received_bytes_total",
+     "Bytes of messages received through sockets."},
+    {ProcessMetric::kSharedBytes, "shared_bytes_total",
+     "Bytes passed either way in shared memory."},
+    {ProcessMetric::kBadMessages, "bad_messages_total", "Messages dropped as malformed."},
+    {ProcessMetric::kRefusedConnections, "refused_connections_total",
      "Connections refused at the handshake."},
 });
 
@@ -65,13 +68,13 @@ prometheus::ClientMetric& AddValue(MetricFamily& family, double value) {
 class Metrics : public prometheus::Collectable {
  public:
   std::vector<MetricFamily> Collect() const override {
-    const std::map<Vital, double> vitals = ReadVitals();
+    const std::map<ProcessMetric, double> metrics = ReadProcessMetrics();
     std::vector<MetricFamily> families;
-    for (const auto& [vital, name, help] : kDescriptions) {
-      const auto found = vitals.find(vital);
-      if (found == vitals.end() && !name.ends_with("_total")) continue;
+    for (const auto& [metric, name, help] : kDescriptions) {
+      const auto found = metrics.find(metric);
+      if (found == metrics.end() && !name.ends_with("_total")) continue;
       AddValue(families.emplace_back(Family(name, help)),
-               found == vitals.end() ? 0 : found->second);
+               found == metrics.end() ? 0 : found->second);
     }
     MetricFamily phases = Family("phase_seconds_total", "Time spent in each phase of a step.");
     for (const auto& [phase, seconds] : ReadPhaseSeconds()) {
@@ -86,7 +89,7 @@ class Health : public prometheus::Collectable {
  public:
   std::vector<MetricFamily> Collect() const override {
     MetricFamily silence = Family("loop_silence_seconds", "Since the message loop last turned.");
-    AddValue(silence, absl::ToDoubleSeconds(Pulse::LongestSilence()));
+    AddValue(silence, absl::ToDoubleSeconds(LoopWatchdog::LongestSilence()));
     return {silence};
   }
 };
@@ -94,7 +97,7 @@ class Health : public prometheus::Collectable {
 // prometheus-cpp gives a page no say in its status, and hides the functions that write one. But a
 // request that counts as handled here is closed unanswered, which fails a probe as well.
 int HangUpIfHung(mg_connection* /*connection*/) {
-  return Pulse::LongestSilence() > kHungAfter ? 503 : 0;
+  return LoopWatchdog::LongestSilence() > kHungAfter ? 503 : 0;
 }
 
 CivetCallbacks MakeCallbacks() {

@@ -5,8 +5,8 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "common/base/process/arguments.h"
 #include "common/base/process/address.h"
+#include "common/base/process/arguments.h"
 
 namespace shoal {
 

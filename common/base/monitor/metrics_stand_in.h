@@ -11,8 +11,8 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "common/base/monitor/metrics_server.h"
-#include "common/base/process/arguments.h"
 #include "common/base/process/address.h"
+#include "common/base/process/arguments.h"
 
 namespace shoal {
 

@@ -12,9 +12,9 @@ using Clock = std::chrono::steady_clock;
 
 struct State {
   std::mutex mutex;  // Guards all below.
-  std::map<Vital, double> vitals;
+  std::map<ProcessMetric, double> metrics;
   std::map<std::string, double, std::less<>> phase_seconds;
-  std::map<const Pulse*, Clock::time_point> beats;
+  std::map<const LoopWatchdog*, Clock::time_point> beats;
 };
 
 State& TheState() {
@@ -33,16 +33,16 @@ std::atomic<bool> timing_phases = false;
 
 }  // namespace
 
-void SetVital(Vital vital, double value) {
-  Locked([&](State& state) { state.vitals[vital] = value; });
+void SetProcessMetric(ProcessMetric metric, double value) {
+  Locked([&](State& state) { state.metrics[metric] = value; });
 }
 
-void AddToVital(Vital vital, double amount) {
-  Locked([&](State& state) { state.vitals[vital] += amount; });
+void AddToProcessMetric(ProcessMetric metric, double amount) {
+  Locked([&](State& state) { state.metrics[metric] += amount; });
 }
 
-std::map<Vital, double> ReadVitals() {
-  return Locked([](const State& state) { return state.vitals; });
+std::map<ProcessMetric, double> ReadProcessMetrics() {
+  return Locked([](const State& state) { return state.metrics; });
 }
 
 void StartTimingPhases() { timing_phases = true; }
@@ -58,18 +58,18 @@ std::map<std::string, double, std::less<>> ReadPhaseSeconds() {
   return Locked([](const State& state) { return state.phase_seconds; });
 }
 
-Pulse::~Pulse() {
+LoopWatchdog::~LoopWatchdog() {
   Locked([this](State& state) { state.beats.erase(this); });
 }
 
-void Pulse::Beat() const {
+void LoopWatchdog::Beat() const {
   Locked([this](State& state) { state.beats[this] = Clock::now(); });
 }
 
-absl::Duration Pulse::LongestSilence() {
+absl::Duration LoopWatchdog::LongestSilence() {
   return Locked([](const State& state) {
     absl::Duration longest;
-    for (const auto& [pulse, beat] : state.beats) {
+    for (const auto& [watchdog, beat] : state.beats) {
       longest = std::max(longest, absl::FromChrono(Clock::now() - beat));
     }
     return longest;

@@ -11,7 +11,7 @@
 namespace shoal {
 
 // docs/monitoring.md says what each one means.
-enum class Vital {
+enum class ProcessMetric {
   kStep,
   kLoss,
   kLearningRate,
@@ -28,11 +28,11 @@ enum class Vital {
   kRefusedConnections,
 };
 
-void SetVital(Vital vital, double value);
-void AddToVital(Vital vital, double amount);
+void SetProcessMetric(ProcessMetric metric, double value);
+void AddToProcessMetric(ProcessMetric metric, double amount);
 
 // Those that have been set or added to.
-std::map<Vital, double> ReadVitals();
+std::map<ProcessMetric, double> ReadProcessMetrics();
 
 // Phases are timed only after this.
 void StartTimingPhases();
@@ -41,12 +41,12 @@ void AddPhaseTime(std::string_view phase, absl::Duration time);
 std::map<std::string, double, std::less<>> ReadPhaseSeconds();
 
 // Shows that a loop is turning, for as long as it exists.
-class Pulse {
+class LoopWatchdog {
  public:
-  Pulse() { Beat(); }
-  Pulse(const Pulse&) = delete;
-  Pulse& operator=(const Pulse&) = delete;
-  ~Pulse();
+  LoopWatchdog() { Beat(); }
+  LoopWatchdog(const LoopWatchdog&) = delete;
+  LoopWatchdog& operator=(const LoopWatchdog&) = delete;
+  ~LoopWatchdog();
 
   void Beat() const;
 

@@ -6,11 +6,11 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "common/base/status_macros.h"
+#include "common/base/text.h"
 #include "common/config/file/keys.h"
 #include "common/config/file/values.h"
 #include "common/scoring/metrics.h"
-#include "common/base/status_macros.h"
-#include "common/base/text.h"
 
 namespace shoal {
 namespace {

@@ -2,13 +2,13 @@
 
 #include <algorithm>
 
+#include "common/base/status_macros.h"
+#include "common/base/text.h"
 #include "common/config/file/best_metric.h"
 #include "common/config/file/key_effects.h"
 #include "common/config/file/keys.h"
 #include "common/config/file/values.h"
 #include "common/config/final_rate.h"
-#include "common/base/status_macros.h"
-#include "common/base/text.h"
 
 namespace shoal {
 namespace {

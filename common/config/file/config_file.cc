@@ -6,6 +6,10 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "common/base/files.h"
+#include "common/base/status_macros.h"
+#include "common/base/text.h"
+#include "common/base/text_decoder.h"
 #include "common/config/file/best_metric.h"
 #include "common/config/file/combinations.h"
 #include "common/config/file/earlier_release.h"
@@ -15,11 +19,7 @@
 #include "common/config/file/shipped.h"
 #include "common/config/file/typed_paths.h"
 #include "common/config/file/values.h"
-#include "common/base/text_decoder.h"
-#include "common/base/files.h"
 #include "common/config/final_rate.h"
-#include "common/base/status_macros.h"
-#include "common/base/text.h"
 
 namespace shoal {
 namespace {

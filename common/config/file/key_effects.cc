@@ -7,9 +7,9 @@
 
 #include "absl/strings/cord.h"
 #include "absl/strings/str_cat.h"
+#include "common/base/text.h"
 #include "common/config/file/keys.h"
 #include "common/config/final_rate.h"
-#include "common/base/text.h"
 
 namespace shoal {
 namespace {

@@ -9,12 +9,12 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "common/base/status_macros.h"
+#include "common/base/text.h"
 #include "common/config/file/config_file.h"
 #include "common/config/file/keys.h"
 #include "common/config/file/values.h"
 #include "common/config/file/yaml_text.h"
-#include "common/base/status_macros.h"
-#include "common/base/text.h"
 
 namespace shoal {
 namespace {

@@ -7,11 +7,11 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
-#include "common/config/file/config_file.h"
-#include "common/config/file/values.h"
 #include "common/base/files.h"
 #include "common/base/status_macros.h"
 #include "common/base/text.h"
+#include "common/config/file/config_file.h"
+#include "common/config/file/values.h"
 
 namespace shoal {
 namespace {

@@ -16,9 +16,9 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
-#include "common/config/file/typing_mistakes.h"
 #include "common/base/status_macros.h"
 #include "common/base/text.h"
+#include "common/config/file/typing_mistakes.h"
 
 namespace shoal {
 namespace {

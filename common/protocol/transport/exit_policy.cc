@@ -5,20 +5,20 @@
 
 namespace shoal {
 
-absl::StatusOr<Afterwards> Afterwards::FromFlags(const Arguments& arguments,
+absl::StatusOr<ExitPolicy> ExitPolicy::FromFlags(const Arguments& arguments,
                                                  const JoinTarget& target) {
-  Afterwards afterwards;
-  afterwards.target_ = target;
-  afterwards.idles_ = arguments.Flag("idle-when-done").has_value();
-  afterwards.follows_ = afterwards.idles_ || arguments.Flag("follow").has_value();
-  if (afterwards.follows_ && !target.is_folder()) {
+  ExitPolicy exit_policy;
+  exit_policy.target_ = target;
+  exit_policy.idles_ = arguments.Flag("idle-when-done").has_value();
+  exit_policy.follows_ = exit_policy.idles_ || arguments.Flag("follow").has_value();
+  if (exit_policy.follows_ && !target.is_folder()) {
     return absl::InvalidArgumentError(
         "--follow and --idle-when-done need --join RUN_DIR, where the job's state can be read");
   }
-  return afterwards;
+  return exit_policy;
 }
 
-absl::Status Afterwards::Proceed(absl::Status outcome, bool was_member) const {
+absl::Status ExitPolicy::Proceed(absl::Status outcome, bool was_member) const {
   const bool lost_the_job =
       was_member && (absl::IsDeadlineExceeded(outcome) || absl::IsAborted(outcome));
   if (!follows_ || StopSignal() != 0 || !(outcome.ok() || lost_the_job)) return outcome;

@@ -10,9 +10,9 @@
 namespace shoal {
 
 // What a joining process does when its part in a job is over: see --follow and --idle-when-done.
-class Afterwards {
+class ExitPolicy {
  public:
-  static absl::StatusOr<Afterwards> FromFlags(const Arguments& arguments, const JoinTarget& target);
+  static absl::StatusOr<ExitPolicy> FromFlags(const Arguments& arguments, const JoinTarget& target);
 
   bool follows() const { return follows_; }
 

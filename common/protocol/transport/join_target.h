@@ -8,8 +8,8 @@
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
-#include "common/protocol/member.h"
 #include "common/base/process/address.h"
+#include "common/protocol/member.h"
 #include "common/protocol/transport/cluster_file.h"
 #include "common/protocol/transport/job_key.h"
 #include "common/protocol/transport/network.h"

@@ -15,8 +15,8 @@
 #include "absl/time/clock.h"
 #include "common/base/monitor/process_metrics.h"
 #include "common/base/process/process.h"
-#include "common/protocol/transfer.h"
 #include "common/base/status_macros.h"
+#include "common/protocol/transfer.h"
 #include "common/protocol/transport/complaints.h"
 #include "common/protocol/transport/connection.h"
 #include "common/protocol/transport/listener.h"
@@ -131,7 +131,8 @@ struct Network::Sockets {
       return absl::DataLossError("bad message: too many frames");
     }
     Payload payload = frames.size() > header + 1 ? Adopt(std::move(frames.back())) : Payload();
-    AddToVital(Vital::kReceivedBytes, static_cast<double>(frames[header].size() + payload.size()));
+    AddToProcessMetric(ProcessMetric::kReceivedBytes,
+                       static_cast<double>(frames[header].size() + payload.size()));
     ASSIGN_OR_RETURN(Message message,
                      Decode(frames[header].to_string_view(), std::move(payload), &sharing));
     message.to = self;
@@ -154,7 +155,7 @@ struct Network::Sockets {
       Sharing sharing;
       absl::StatusOr<Message> message = Unpack(std::move(frames), route, now, sharing);
       if (!message.ok()) {
-        AddToVital(Vital::kBadMessages, 1);
+        AddToProcessMetric(ProcessMetric::kBadMessages, 1);
         complaints.Add("dropped", absl::StrCat("dropped a ", message.status().message()), now);
       } else if (std::holds_alternative<Probe>(message->body) ||
                  shared_links.Resolve(sharing, now, *message)) {
@@ -166,8 +167,8 @@ struct Network::Sockets {
   void Tend(absl::Time now) {
     if (absl::AbsDuration(now - tended_at) < kTendInterval) return;
     tended_at = now;
-    AddToVital(Vital::kSharedBytes,
-               static_cast<double>(shared_links.shared_bytes() - counted_bytes));
+    AddToProcessMetric(ProcessMetric::kSharedBytes,
+                       static_cast<double>(shared_links.shared_bytes() - counted_bytes));
     counted_bytes = shared_links.shared_bytes();
     for (auto& [peer, route] : routes) {
       for (Connection& connection : route.connections) {
@@ -181,7 +182,7 @@ struct Network::Sockets {
     }
     for (const std::string& cause :
          listener ? listener->TakeRefusals() : std::vector<std::string>()) {
-      AddToVital(Vital::kRefusedConnections, 1);
+      AddToProcessMetric(ProcessMetric::kRefusedConnections, 1);
       complaints.Add(
           cause,
           absl::StrCat("refused a connection to port ", listener->address().port, ": ", cause),
@@ -302,7 +303,8 @@ bool Network::Send(const Message& message) {
   const bool has_payload = frames.payload.size() > 0;
   if (SendFrame(*socket, zmq::message_t(frames.header), has_payload) != 0) return true;
   if (has_payload) SendFrame(*socket, Lend(frames.payload), false);
-  AddToVital(Vital::kSentBytes, static_cast<double>(frames.header.size() + frames.payload.size()));
+  AddToProcessMetric(ProcessMetric::kSentBytes,
+                     static_cast<double>(frames.header.size() + frames.payload.size()));
   return true;
 }
 

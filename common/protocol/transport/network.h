@@ -9,9 +9,9 @@
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
+#include "common/base/process/address.h"
 #include "common/protocol/messages.h"
 #include "common/protocol/node.h"
-#include "common/base/process/address.h"
 #include "common/protocol/transport/job_key.h"
 
 namespace shoal {

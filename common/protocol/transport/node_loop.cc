@@ -24,14 +24,14 @@ NodeLoop::NodeLoop(Node& node, Network& network, Hooks hooks)
 }
 
 absl::Status NodeLoop::Run() {
-  const Pulse pulse;
+  const LoopWatchdog watchdog;
   absl::Time next_poll = absl::InfinitePast();
   for (std::vector<Message> messages;; messages = network_.Receive(kTickInterval)) {
     const std::scoped_lock lock(mutex_);
     absl::Time now = SteadyNow();
     if (now >= next_poll) {
       next_poll = now + kPollInterval;
-      pulse.Beat();
+      watchdog.Beat();
       if (hooks_.poll) hooks_.poll();
     }
     try {

@@ -129,7 +129,7 @@ TEST_F(SecurityTest, TheListenersPublicKeyIsNotEnough) {
 TEST_F(SecurityTest, BadMessagesAreDroppedAndCounted) {
   Side listener(kServer, std::nullopt, {});
   const Address address = *listener.network->Listen({"127.0.0.1", 0});
-  const double before = ReadVitals()[Vital::kBadMessages];
+  const double before = ReadProcessMetrics()[ProcessMetric::kBadMessages];
   zmq::context_t context;
   auto send = [&](const char* id, const std::vector<std::vector<std::string>>& messages) {
     zmq::socket_t peer(context, zmq::socket_type::dealer);
@@ -151,7 +151,7 @@ TEST_F(SecurityTest, BadMessagesAreDroppedAndCounted) {
   send("7", {{""}, {"garbage!"}, {good, "a", "b"}, {header(8, Rejoin{})}, {good}});
   send("1", {{header(kCoordinator, Stop{})}, {header(kCoordinator, Probe{kServer})}});
   EXPECT_EQ(listener.messages.size(), 2);
-  EXPECT_EQ(ReadVitals()[Vital::kBadMessages] - before, 5);
+  EXPECT_EQ(ReadProcessMetrics()[ProcessMetric::kBadMessages] - before, 5);
   EXPECT_THAT(listener.notes, HasSubstr("dropped a bad message"));
 }
 

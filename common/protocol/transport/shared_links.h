@@ -6,8 +6,8 @@
 #include <memory>
 
 #include "absl/time/time.h"
-#include "common/protocol/messages.h"
 #include "common/base/shared_segment.h"
+#include "common/protocol/messages.h"
 #include "common/protocol/wire/codec.h"
 
 namespace shoal {

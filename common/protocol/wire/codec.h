@@ -8,8 +8,8 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
-#include "common/protocol/messages.h"
 #include "common/base/shared_segment.h"
+#include "common/protocol/messages.h"
 
 namespace shoal {
 

@@ -47,7 +47,7 @@ std::vector<Body> Bodies() {
       Push{kLease, 3, 2, payload},
       Pull{3, 4, {WireFormat::kBf16, {{{0, 2}, {5, 9}}}}},
       Weights{3, 4, payload, {WireFormat::kBf16}},
-      Push{kLease, 3, 2, {}, {.parts = std::vector<Stretch>()}},
+      Push{kLease, 3, 2, {}, {.parts = std::vector<FlatRange>()}},
       PushAck{kLease, 3, 2},
       FetchState{3, 4},
       ChunkState{3, 4, payload},

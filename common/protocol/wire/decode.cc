@@ -247,7 +247,7 @@ Packing Read(wire::Packing::Reader in) {
   if (!in.hasParts()) return packing;
   const auto bounds = in.getParts();
   Require(bounds.size() % 2 == 0, "bad parts");
-  std::vector<Stretch>& parts = packing.parts.emplace();
+  std::vector<FlatRange>& parts = packing.parts.emplace();
   for (unsigned i = 0; i < bounds.size(); i += 2) parts.push_back({bounds[i], bounds[i + 1]});
   return packing;
 }

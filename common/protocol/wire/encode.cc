@@ -147,7 +147,7 @@ void Fill(wire::Packing::Builder out, const Packing& packing) {
   out.setBf16(packing.format == WireFormat::kBf16);
   if (!packing.parts) return;
   auto bounds = out.initParts(2 * packing.parts->size());
-  for (unsigned i = 0; const Stretch& part : *packing.parts) {
+  for (unsigned i = 0; const FlatRange& part : *packing.parts) {
     bounds.set(i++, static_cast<int32_t>(part.begin));
     bounds.set(i++, static_cast<int32_t>(part.end));
   }

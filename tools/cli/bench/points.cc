@@ -6,10 +6,10 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "common/config/file/config_file.h"
-#include "common/config/file/key_effects.h"
 #include "common/base/status_macros.h"
 #include "common/base/text.h"
+#include "common/config/file/config_file.h"
+#include "common/config/file/key_effects.h"
 
 namespace shoal::bench {
 namespace {

@@ -5,8 +5,8 @@
 #include <string_view>
 #include <vector>
 
-#include "common/config/config.h"
 #include "common/base/descriptor.h"
+#include "common/config/config.h"
 #include "tools/cli/launch/post.h"
 #include "tools/cli/launch/resources.h"
 

@@ -8,12 +8,12 @@
 #include <thread>
 
 #include "absl/strings/str_cat.h"
-#include "common/config/file/config_file.h"
 #include "common/base/monitor/metrics_server.h"
 #include "common/base/process/child.h"
 #include "common/base/process/process.h"
 #include "common/base/status_macros.h"
 #include "common/base/text.h"
+#include "common/config/file/config_file.h"
 #include "ps/run/run_directory.h"
 #include "tools/cli/launch/gpu_count.h"
 #include "tools/cli/launch/job_commands.h"

@@ -6,8 +6,8 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "common/config/config.h"
 #include "common/base/process/arguments.h"
+#include "common/config/config.h"
 
 namespace shoal {
 

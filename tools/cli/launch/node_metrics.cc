@@ -1,8 +1,8 @@
 #include "tools/cli/launch/node_metrics.h"
 
 #include "absl/strings/str_cat.h"
-#include "common/base/process/process.h"
 #include "common/base/process/address.h"
+#include "common/base/process/process.h"
 
 namespace shoal {
 

@@ -16,20 +16,20 @@ namespace shoal {
 namespace {
 
 absl::StatusOr<std::vector<Trial::Tensor>> RunCase(const Case& test_case, Device& device,
-                                                   Element element, Trial::Options options) {
-  Trial trial(device, element, options);
+                                                   Dtype dtype, Trial::Options options) {
+  Trial trial(device, dtype, options);
   test_case.run(trial);
   return std::move(trial).Finish();
 }
 
 // Of a 16-bit element.
-uint16_t ToBits(float value, Element element) {
-  return element == Element::kBf16 ? hwy::BitCastScalar<uint16_t>(hwy::BF16FromF32(value))
-                                   : hwy::BitCastScalar<uint16_t>(hwy::F16FromF32(value));
+uint16_t ToBits(float value, Dtype dtype) {
+  return dtype == Dtype::kBf16 ? hwy::BitCastScalar<uint16_t>(hwy::BF16FromF32(value))
+                               : hwy::BitCastScalar<uint16_t>(hwy::F16FromF32(value));
 }
-float FromBits(uint16_t bits, Element element) {
-  return element == Element::kBf16 ? hwy::F32FromBF16(hwy::BitCastScalar<hwy::bfloat16_t>(bits))
-                                   : hwy::F32FromF16(hwy::BitCastScalar<hwy::float16_t>(bits));
+float FromBits(uint16_t bits, Dtype dtype) {
+  return dtype == Dtype::kBf16 ? hwy::F32FromBF16(hwy::BitCastScalar<hwy::bfloat16_t>(bits))
+                               : hwy::F32FromF16(hwy::BitCastScalar<hwy::float16_t>(bits));
 }
 
 std::vector<float> Nans(int64_t count) {
@@ -51,16 +51,16 @@ T* Trial::Upload(const std::vector<T>& values) {
 }
 
 Values Trial::AddTensor(std::string name, std::vector<float> values, bool always_fp32) {
-  const Element rounding = ElementOf(options_.precision);
-  std::vector<uint16_t> bits(rounding == Element::kFp32 ? 0 : values.size());
+  const Dtype rounding = DtypeOf(options_.precision);
+  std::vector<uint16_t> bits(rounding == Dtype::kFp32 ? 0 : values.size());
   for (size_t i = 0; i < bits.size(); ++i) {
     // All ones are a NaN in both elements.
     bits[i] = std::isnan(values[i]) ? 0xFFFF : ToBits(values[i], rounding);
     if (!std::isnan(values[i])) values[i] = FromBits(bits[i], rounding);
   }
-  const bool narrow = !always_fp32 && element_ != Element::kFp32;
-  addresses_.push_back(narrow ? Values(Upload(bits), element_) : Upload(values));
-  const bool wide_sum = always_fp32 && rounding != Element::kFp32;
+  const bool narrow = !always_fp32 && dtype_ != Dtype::kFp32;
+  addresses_.push_back(narrow ? Values(Upload(bits), dtype_) : Upload(values));
+  const bool wide_sum = always_fp32 && rounding != Dtype::kFp32;
   tensors_.push_back({std::move(name), std::move(values),
                       wide_sum ? kWideSumTolerance : ToleranceOf(options_.precision)});
   return addresses_.back();
@@ -108,7 +108,7 @@ float* Trial::AfterRounding(float* tensor) {
 
 int32_t* Trial::Indices(const std::vector<int32_t>& values) { return Upload(values); }
 
-Values Trial::Room(int64_t count) { return {Upload(Nans(count)), element_}; }
+Values Trial::Room(int64_t count) { return {Upload(Nans(count)), dtype_}; }
 
 void Trial::Run(const std::function<void(Device&)>& operations) {
   if (status_.ok()) operations(device_);
@@ -119,9 +119,9 @@ absl::StatusOr<std::vector<Trial::Tensor>> Trial::Finish() && {
   std::vector<std::vector<uint16_t>> bits(tensors_.size());
   for (size_t i = 0; i < tensors_.size(); ++i) {
     std::vector<float>& values = tensors_[i].values;
-    const Element element = addresses_[i].element();
-    if (element != Element::kFp32) bits[i].resize(values.size());
-    device_.CopyToHost(addresses_[i].data(), values.size() * BytesOf(element),
+    const Dtype dtype = addresses_[i].dtype();
+    if (dtype != Dtype::kFp32) bits[i].resize(values.size());
+    device_.CopyToHost(addresses_[i].data(), values.size() * BytesOf(dtype),
                        bits[i].empty() ? static_cast<void*>(values.data()) : bits[i].data());
   }
   RETURN_IF_ERROR(device_.Synchronize());
@@ -129,9 +129,8 @@ absl::StatusOr<std::vector<Trial::Tensor>> Trial::Finish() && {
     std::ranges::transform(bits[i], tensors_[i].values.begin(), [&](uint16_t value) {
       // Highway reads fp16's infinities and NaNs as large numbers.
       constexpr uint16_t kExponent = 0x7C00;
-      return element_ == Element::kFp16 && (value & kExponent) == kExponent
-                 ? NAN
-                 : FromBits(value, element_);
+      return dtype_ == Dtype::kFp16 && (value & kExponent) == kExponent ? NAN
+                                                                        : FromBits(value, dtype_);
     });
   }
   return std::move(tensors_);
@@ -154,8 +153,8 @@ absl::Status CompareValues(absl::Span<const float> expected, absl::Span<const fl
 
 absl::Status CompareDevices(const Case& test_case, Device& reference, Device& candidate,
                             Trial::Options options) {
-  ASSIGN_OR_RETURN(const auto expected, RunCase(test_case, reference, Element::kFp32, options));
-  const auto actual = RunCase(test_case, candidate, ElementOf(options.precision), options);
+  ASSIGN_OR_RETURN(const auto expected, RunCase(test_case, reference, Dtype::kFp32, options));
+  const auto actual = RunCase(test_case, candidate, DtypeOf(options.precision), options);
   if (!actual.ok()) {
     return {actual.status().code(),
             absl::StrCat(test_case.description, ": ", actual.status().message())};

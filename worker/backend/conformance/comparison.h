@@ -46,9 +46,9 @@ class Trial {
     int offset = 0;  // Tensors start so many elements after an aligned address.
   };
 
-  // Values are stored as `element`, which is fp32 or that of the precision.
-  Trial(Device& device, Element element, Options options)
-      : device_(device), element_(element), options_(options) {}
+  // Values are stored as `dtype`, which is fp32 or that of the precision.
+  Trial(Device& device, Dtype dtype, Options options)
+      : device_(device), dtype_(dtype), options_(options) {}
 
   // Uniform in [-scale, scale). Compared too, so a device may not change its inputs.
   ConstValues Input(int64_t count, float scale = 1) { return Input(Random(count, scale)); }
@@ -86,7 +86,7 @@ class Trial {
   Values AddTensor(std::string name, std::vector<float> values, bool always_fp32);
 
   Device& device_;
-  Element element_;
+  Dtype dtype_;
   Options options_;
   uint32_t draws_ = 0;
   absl::Status status_;

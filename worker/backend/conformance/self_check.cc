@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "common/tensors/fixed_point.h"
 #include "common/base/status_macros.h"
+#include "common/tensors/fixed_point.h"
 #include "worker/backend/conformance/case_lists.h"
 #include "worker/backend/conformance/comparison.h"
 

@@ -5,8 +5,8 @@
 #include <cstdint>
 #include <utility>
 
-#include "common/tensors/fixed_point.h"
 #include "common/base/status_macros.h"
+#include "common/tensors/fixed_point.h"
 #include "worker/backend/cpu/memory.h"
 #include "worker/backend/cpu/threads.h"
 

@@ -13,7 +13,7 @@ int64_t ContextSize(AttentionShape shape) {
 
 // Where a plain kernel is to write what belongs in `values`.
 absl::StatusOr<float*> RoomFor(int64_t count, Values values, Scratch& scratch) {
-  if (values.element() == Element::kFp32) return values.floats();
+  if (values.dtype() == Dtype::kFp32) return values.floats();
   return scratch.Reserve(count);
 }
 
@@ -57,7 +57,7 @@ absl::Status Attention::Backward(AttentionShape shape, ConstValues qkv, Dropout 
 
 absl::StatusOr<const float*> Attention::Widened(int64_t count, ConstValues values,
                                                 Scratch& scratch) {
-  if (values.element() == Element::kFp32) return values.floats();
+  if (values.dtype() == Dtype::kFp32) return values.floats();
   ASSIGN_OR_RETURN(float* copy, scratch.Reserve(count));
   RETURN_IF_ERROR(Copy(count, values, copy));
   return copy;

@@ -29,44 +29,41 @@ struct Descriptors {
 };
 
 // cuDNN picks a kernel before it sees the pointers, and some of them load 16 bytes at a time.
-bool IsUsable(ConstValues images, Element element) {
-  return images.element() == element && reinterpret_cast<uintptr_t>(images.data()) % 16 == 0;
+bool IsUsable(ConstValues images, Dtype dtype) {
+  return images.dtype() == dtype && reinterpret_cast<uintptr_t>(images.data()) % 16 == 0;
 }
 
-absl::StatusOr<Values> Room(size_t count, Element element, Scratch& scratch) {
-  ASSIGN_OR_RETURN(float* room, scratch.Reserve((count * BytesOf(element) + 3) / sizeof(float)));
-  return Values(room, element);
+absl::StatusOr<Values> Room(size_t count, Dtype dtype, Scratch& scratch) {
+  ASSIGN_OR_RETURN(float* room, scratch.Reserve((count * BytesOf(dtype) + 3) / sizeof(float)));
+  return Values(room, dtype);
 }
 
 // Where cuDNN is to write what belongs in `images`.
-absl::StatusOr<Values> Writable(ImageShape shape, Values images, Element element,
-                                Scratch& scratch) {
-  if (IsUsable(images, element)) return images;
-  return Room(shape.elements(), element, scratch);
+absl::StatusOr<Values> Writable(ImageShape shape, Values images, Dtype dtype, Scratch& scratch) {
+  if (IsUsable(images, dtype)) return images;
+  return Room(shape.elements(), dtype, scratch);
 }
 
-cudnnDataType_t TypeOf(Element element) {
-  if (element == Element::kFp32) return CUDNN_DATA_FLOAT;
-  return element == Element::kBf16 ? CUDNN_DATA_BFLOAT16 : CUDNN_DATA_HALF;
+cudnnDataType_t TypeOf(Dtype dtype) {
+  if (dtype == Dtype::kFp32) return CUDNN_DATA_FLOAT;
+  return dtype == Dtype::kBf16 ? CUDNN_DATA_BFLOAT16 : CUDNN_DATA_HALF;
 }
 
-absl::Status DescribeImages(ImageShape shape, Element element, cudnnTensorDescriptor_t* tensor) {
+absl::Status DescribeImages(ImageShape shape, Dtype dtype, cudnnTensorDescriptor_t* tensor) {
   RETURN_IF_ERROR(ToStatus(cudnnCreateTensorDescriptor(tensor), "cudnnCreateTensorDescriptor"));
-  return ToStatus(
-      cudnnSetTensor4dDescriptor(*tensor, CUDNN_TENSOR_NHWC, TypeOf(element), shape.count,
-                                 shape.channels, shape.height, shape.width),
-      "cudnnSetTensor4dDescriptor");
+  return ToStatus(cudnnSetTensor4dDescriptor(*tensor, CUDNN_TENSOR_NHWC, TypeOf(dtype), shape.count,
+                                             shape.channels, shape.height, shape.width),
+                  "cudnnSetTensor4dDescriptor");
 }
 
-absl::StatusOr<Descriptors> Describe(ConvolutionShape shape, Element element,
-                                     cudnnMathType_t math) {
+absl::StatusOr<Descriptors> Describe(ConvolutionShape shape, Dtype dtype, cudnnMathType_t math) {
   Descriptors d;
-  RETURN_IF_ERROR(DescribeImages(shape.input, element, d.x.out()));
-  RETURN_IF_ERROR(DescribeImages(shape.output(), element, d.y.out()));
+  RETURN_IF_ERROR(DescribeImages(shape.input, dtype, d.x.out()));
+  RETURN_IF_ERROR(DescribeImages(shape.output(), dtype, d.y.out()));
   RETURN_IF_ERROR(
       ToStatus(cudnnCreateFilterDescriptor(d.filter.out()), "cudnnCreateFilterDescriptor"));
   RETURN_IF_ERROR(ToStatus(
-      cudnnSetFilter4dDescriptor(d.filter.get(), TypeOf(element), CUDNN_TENSOR_NHWC, shape.filters,
+      cudnnSetFilter4dDescriptor(d.filter.get(), TypeOf(dtype), CUDNN_TENSOR_NHWC, shape.filters,
                                  shape.filter_channels(), shape.kernel, shape.kernel),
       "cudnnSetFilter4dDescriptor"));
   RETURN_IF_ERROR(ToStatus(cudnnCreateConvolutionDescriptor(d.operation.out()),
@@ -87,7 +84,7 @@ absl::StatusOr<Descriptors> Describe(ConvolutionShape shape, Element element,
 }  // namespace
 
 struct Convolution::Setup : Descriptors {
-  Element element;
+  Dtype dtype;
   float* workspace = nullptr;
   size_t workspace_bytes = 0;
 };
@@ -99,10 +96,10 @@ absl::Status Convolution::Forward(ConvolutionShape shape, ConstValues x, const f
                                                    s.operation.get(), s.y.get(), kForwardAlgorithm,
                                                    bytes);
   };
-  ASSIGN_OR_RETURN(const Setup s, SetUp(shape, x.element(), x.element(), query));
-  ASSIGN_OR_RETURN(const Values filter, ChannelsLast(shape, weight, s.element));
-  ASSIGN_OR_RETURN(x, Readable(shape.input, x, s.element, input_));
-  ASSIGN_OR_RETURN(const Values result, Writable(shape.output(), y, s.element, output_));
+  ASSIGN_OR_RETURN(const Setup s, SetUp(shape, x.dtype(), x.dtype(), query));
+  ASSIGN_OR_RETURN(const Values filter, ChannelsLast(shape, weight, s.dtype));
+  ASSIGN_OR_RETURN(x, Readable(shape.input, x, s.dtype, input_));
+  ASSIGN_OR_RETURN(const Values result, Writable(shape.output(), y, s.dtype, output_));
   RETURN_IF_ERROR(ToStatus(
       cudnnConvolutionForward(handle_.get(), &kOne, s.x.get(), x.data(), s.filter.get(),
                               filter.data(), s.operation.get(), kForwardAlgorithm, s.workspace,
@@ -118,10 +115,10 @@ absl::Status Convolution::BackwardInput(ConvolutionShape shape, ConstValues d_y,
                                                         s.operation.get(), s.x.get(),
                                                         kBackwardInputAlgorithm, bytes);
   };
-  ASSIGN_OR_RETURN(const Setup s, SetUp(shape, d_y.element(), d_y.element(), query));
-  ASSIGN_OR_RETURN(const Values filter, ChannelsLast(shape, weight, s.element));
-  ASSIGN_OR_RETURN(d_y, Readable(shape.output(), d_y, s.element, output_));
-  ASSIGN_OR_RETURN(const Values result, Writable(shape.input, d_x, s.element, input_));
+  ASSIGN_OR_RETURN(const Setup s, SetUp(shape, d_y.dtype(), d_y.dtype(), query));
+  ASSIGN_OR_RETURN(const Values filter, ChannelsLast(shape, weight, s.dtype));
+  ASSIGN_OR_RETURN(d_y, Readable(shape.output(), d_y, s.dtype, output_));
+  ASSIGN_OR_RETURN(const Values result, Writable(shape.input, d_x, s.dtype, input_));
   const bool adds = mode == WriteMode::kAdd;
   if (adds) RETURN_IF_ERROR(Copy(shape.input, d_x, result));
   RETURN_IF_ERROR(ToStatus(cudnnConvolutionBackwardData(
@@ -140,10 +137,10 @@ absl::Status Convolution::BackwardWeights(ConvolutionShape shape, ConstValues x,
                                                           s.operation.get(), s.filter.get(),
                                                           kBackwardWeightsAlgorithm, bytes);
   };
-  ASSIGN_OR_RETURN(const Setup s, SetUp(shape, x.element(), Element::kFp32, query));
+  ASSIGN_OR_RETURN(const Setup s, SetUp(shape, x.dtype(), Dtype::kFp32, query));
   ASSIGN_OR_RETURN(float* d_filter, filter_.Reserve(shape.weights()));
-  ASSIGN_OR_RETURN(x, Readable(shape.input, x, s.element, input_));
-  ASSIGN_OR_RETURN(d_y, Readable(shape.output(), d_y, s.element, output_));
+  ASSIGN_OR_RETURN(x, Readable(shape.input, x, s.dtype, input_));
+  ASSIGN_OR_RETURN(d_y, Readable(shape.output(), d_y, s.dtype, output_));
   RETURN_IF_ERROR(ToStatus(cudnnConvolutionBackwardFilter(
                                handle_.get(), &kOne, s.x.get(), x.data(), s.y.get(), d_y.data(),
                                s.operation.get(), kBackwardWeightsAlgorithm, s.workspace,
@@ -154,8 +151,8 @@ absl::Status Convolution::BackwardWeights(ConvolutionShape shape, ConstValues x,
                   "transposing filters");
 }
 
-absl::StatusOr<Convolution::Setup> Convolution::SetUp(ConvolutionShape shape, Element given,
-                                                      Element wanted, Query query) {
+absl::StatusOr<Convolution::Setup> Convolution::SetUp(ConvolutionShape shape, Dtype given,
+                                                      Dtype wanted, Query query) {
   if (handle_ == nullptr) {
     cudnnHandle_t handle = nullptr;
     RETURN_IF_ERROR(ToStatus(cudnnCreate(&handle), "cudnnCreate"));
@@ -163,13 +160,13 @@ absl::StatusOr<Convolution::Setup> Convolution::SetUp(ConvolutionShape shape, El
     RETURN_IF_ERROR(ToStatus(cudnnSetStream(handle, stream_.handle()), "cudnnSetStream"));
   }
   // The default allows TF32, which holds any 16-bit number exactly.
-  cudnnMathType_t math = tf32_ || given != Element::kFp32 ? CUDNN_DEFAULT_MATH : CUDNN_FMA_MATH;
-  if (wanted != Element::kFp32) math = CUDNN_TENSOR_OP_MATH;
+  cudnnMathType_t math = tf32_ || given != Dtype::kFp32 ? CUDNN_DEFAULT_MATH : CUDNN_FMA_MATH;
+  if (wanted != Dtype::kFp32) math = CUDNN_TENSOR_OP_MATH;
   ASSIGN_OR_RETURN(Descriptors descriptors, Describe(shape, wanted, math));
   Setup setup = {std::move(descriptors), wanted};
   const cudnnStatus_t code = query(setup, &setup.workspace_bytes);
-  if (code != CUDNN_STATUS_SUCCESS && wanted != Element::kFp32) {
-    return SetUp(shape, given, Element::kFp32, query);
+  if (code != CUDNN_STATUS_SUCCESS && wanted != Dtype::kFp32) {
+    return SetUp(shape, given, Dtype::kFp32, query);
   }
   RETURN_IF_ERROR(ToStatus(code, "finding the workspace of a cuDNN convolution"));
   ASSIGN_OR_RETURN(setup.workspace,
@@ -178,8 +175,8 @@ absl::StatusOr<Convolution::Setup> Convolution::SetUp(ConvolutionShape shape, El
 }
 
 absl::StatusOr<Values> Convolution::ChannelsLast(ConvolutionShape shape, const float* weight,
-                                                 Element element) {
-  ASSIGN_OR_RETURN(const Values filter, Room(shape.weights(), element, filter_));
+                                                 Dtype dtype) {
+  ASSIGN_OR_RETURN(const Values filter, Room(shape.weights(), dtype, filter_));
   RETURN_IF_ERROR(
       ToStatus(kernels::Transpose(stream_.handle(), shape.filters, shape.filter_channels(),
                                   shape.kernel * shape.kernel, weight, WriteMode::kSet, filter),
@@ -187,10 +184,10 @@ absl::StatusOr<Values> Convolution::ChannelsLast(ConvolutionShape shape, const f
   return filter;
 }
 
-absl::StatusOr<ConstValues> Convolution::Readable(ImageShape shape, ConstValues images,
-                                                  Element element, Scratch& scratch) {
-  if (IsUsable(images, element)) return images;
-  ASSIGN_OR_RETURN(const Values copy, Room(shape.elements(), element, scratch));
+absl::StatusOr<ConstValues> Convolution::Readable(ImageShape shape, ConstValues images, Dtype dtype,
+                                                  Scratch& scratch) {
+  if (IsUsable(images, dtype)) return images;
+  ASSIGN_OR_RETURN(const Values copy, Room(shape.elements(), dtype, scratch));
   RETURN_IF_ERROR(Copy(shape, images, copy));
   return ConstValues(copy);
 }

@@ -33,11 +33,11 @@ class Convolution {
   using Query = absl::FunctionRef<cudnnStatus_t(const Setup&, size_t* bytes)>;
 
   // For images of `given`, in the element `wanted` if cuDNN offers that, or else in fp32.
-  absl::StatusOr<Setup> SetUp(ConvolutionShape shape, Element given, Element wanted, Query query);
+  absl::StatusOr<Setup> SetUp(ConvolutionShape shape, Dtype given, Dtype wanted, Query query);
   // A copy of `weight` as [filters, kernel, kernel, channels].
-  absl::StatusOr<Values> ChannelsLast(ConvolutionShape shape, const float* weight, Element element);
+  absl::StatusOr<Values> ChannelsLast(ConvolutionShape shape, const float* weight, Dtype dtype);
   // `images` itself if cuDNN can take its address and element, or else a copy in `scratch`.
-  absl::StatusOr<ConstValues> Readable(ImageShape shape, ConstValues images, Element element,
+  absl::StatusOr<ConstValues> Readable(ImageShape shape, ConstValues images, Dtype dtype,
                                        Scratch& scratch);
   // Converts images, unless `from` is `to`.
   absl::Status Copy(ImageShape shape, ConstValues from, Values to);

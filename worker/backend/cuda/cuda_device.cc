@@ -67,7 +67,7 @@ class CudaDevice final : public Device {
 
   void Zero(Values x, int64_t count) override {
     stream_.Queue("Zero", [&](cudaStream_t stream) {
-      return cudaMemsetAsync(x.data(), 0, count * BytesOf(x.element()), stream);
+      return cudaMemsetAsync(x.data(), 0, count * BytesOf(x.dtype()), stream);
     });
   }
 
@@ -182,7 +182,7 @@ class CudaDevice final : public Device {
 
   void ConvolutionForward(ConvolutionShape shape, ConstValues x, Affine layer, Values y) override {
     if (const std::optional<LinearShape> linear = AsLinear(shape)) {
-      LinearForward(*linear, x, {Rounded(shape.weights(), layer.weight, x.element())}, y);
+      LinearForward(*linear, x, {Rounded(shape.weights(), layer.weight, x.dtype())}, y);
     } else {
       stream_.Run([&] { return convolution_.Forward(shape, x, layer.weight, y); });
     }
@@ -194,8 +194,8 @@ class CudaDevice final : public Device {
   void ConvolutionBackwardInput(ConvolutionShape shape, ConstValues d_y, const float* weight,
                                 WriteMode mode, Values d_x) override {
     if (const std::optional<LinearShape> linear = AsLinear(shape)) {
-      return LinearBackwardInput(*linear, d_y, Rounded(shape.weights(), weight, d_y.element()),
-                                 mode, d_x);
+      return LinearBackwardInput(*linear, d_y, Rounded(shape.weights(), weight, d_y.dtype()), mode,
+                                 d_x);
     }
     stream_.Run([&] { return convolution_.BackwardInput(shape, d_y, weight, mode, d_x); });
   }
@@ -306,9 +306,9 @@ class CudaDevice final : public Device {
   }
 
   // Good until the scratch memory is next reserved.
-  ConstValues Rounded(int64_t count, const float* weights, Element element) {
-    if (element == Element::kFp32) return weights;
-    const Values rounded(ReserveScratch((count + 1) / 2), element);
+  ConstValues Rounded(int64_t count, const float* weights, Dtype dtype) {
+    if (dtype == Dtype::kFp32) return weights;
+    const Values rounded(ReserveScratch((count + 1) / 2), dtype);
     Convert(count, weights, rounded);
     return rounded;
   }

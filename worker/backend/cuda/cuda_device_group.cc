@@ -7,12 +7,12 @@
 
 #include "absl/log/check.h"
 #include "common/base/status_macros.h"
+#include "models/dtypes.h"
 #include "worker/backend/cuda/cuda_device.h"
 #include "worker/backend/cuda/fixed_point_sum.h"
 #include "worker/backend/cuda/gpu_streams.h"
 #include "worker/backend/cuda/gradient_sum.h"
 #include "worker/backend/cuda/weight_feed.h"
-#include "models/dtypes.h"
 
 namespace shoal {
 namespace {
@@ -36,7 +36,7 @@ class CudaDeviceGroup final : public DeviceGroup {
 
   int size() const override { return streams_->size(); }
   Device& device(int index) override { return *devices_[index]; }
-  Element element() const override { return ElementOf(precision_); }
+  Dtype dtype() const override { return DtypeOf(precision_); }
 
   absl::StatusOr<std::unique_ptr<FixedPointSum>> MakeFixedPointSum(int64_t count,
                                                                    FlatRange summed) override {
@@ -49,7 +49,7 @@ class CudaDeviceGroup final : public DeviceGroup {
 
   absl::Status AllocateParameters(int64_t count, FlatRange summed) override {
     CHECK(feed_ == nullptr);
-    ASSIGN_OR_RETURN(feed_, WeightFeed::Create(*streams_, count, element()));
+    ASSIGN_OR_RETURN(feed_, WeightFeed::Create(*streams_, count, dtype()));
     if (summed.size() > 0) {
       ASSIGN_OR_RETURN(sum_, GradientSum::Create(*streams_, count, summed, offered_));
     }

@@ -5,8 +5,8 @@
 #include <memory>
 
 #include "absl/status/statusor.h"
-#include "models/fixed_point_sum.h"
 #include "common/tensors/flat_range.h"
+#include "models/fixed_point_sum.h"
 #include "worker/backend/cuda/gpu_streams.h"
 
 namespace shoal {

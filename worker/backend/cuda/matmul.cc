@@ -23,9 +23,9 @@ uint32_t AlignmentOf(ConstValues values) {
                                          kFullAlignment);
 }
 
-cudaDataType TypeOf(Element element) {
-  if (element == Element::kFp32) return CUDA_R_32F;
-  return element == Element::kBf16 ? CUDA_R_16BF : CUDA_R_16F;
+cudaDataType TypeOf(Dtype dtype) {
+  if (dtype == Dtype::kFp32) return CUDA_R_32F;
+  return dtype == Dtype::kBf16 ? CUDA_R_16BF : CUDA_R_16F;
 }
 
 // Rounds the tokens up, by less than an eighth.
@@ -37,11 +37,11 @@ Product Bucketed(Product product) {
 }
 
 // Describes the storage of a row-major [rows, columns] operand.
-absl::Status DescribeMatrix(Element element, int rows, int columns, bool transposed, int stride,
+absl::Status DescribeMatrix(Dtype dtype, int rows, int columns, bool transposed, int stride,
                             cublasLtMatrixLayout_t layout) {
   const int contiguous = transposed ? rows : columns;
   const int strided = transposed ? columns : rows;
-  return ToStatus(cublasLtMatrixLayoutInit(layout, TypeOf(element), contiguous, strided,
+  return ToStatus(cublasLtMatrixLayoutInit(layout, TypeOf(dtype), contiguous, strided,
                                            std::max(stride, contiguous)),
                   "cublasLtMatrixLayoutInit");
 }
@@ -65,8 +65,7 @@ absl::Status Matmul::Open() {
 
 absl::Status Matmul::Multiply(Product product, ConstValues a, ConstValues b, WriteMode mode,
                               Values c, ConstValues bias) {
-  Key key = {
-      product, a.element(), c.element(), {AlignmentOf(a), AlignmentOf(b), AlignmentOf(c)}, 0};
+  Key key = {product, a.dtype(), c.dtype(), {AlignmentOf(a), AlignmentOf(b), AlignmentOf(c)}, 0};
   Descriptors d = {};
   Plan plan;
   // cuBLASLt has no epilogue for a result that is wider than the operands, nor for every shape.
@@ -155,7 +154,7 @@ absl::StatusOr<Matmul::Plan> Matmul::MakePlan(const Key& key, const void* bias) 
 
 absl::Status Matmul::Describe(const Key& key, const void* bias, Descriptors& descriptors) const {
   const auto [m, n, k, transpose_a, transpose_b, a_stride, c_stride] = key.product;
-  const bool rounds = tf32_ && key.operands == Element::kFp32;
+  const bool rounds = tf32_ && key.operands == Dtype::kFp32;
   RETURN_IF_ERROR(
       ToStatus(cublasLtMatmulDescInit(&descriptors.operation,
                                       rounds ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F,

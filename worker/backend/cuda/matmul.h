@@ -58,8 +58,8 @@ class Matmul {
  private:
   struct Key {
     Product product;
-    Element operands;
-    Element result;
+    Dtype operands;
+    Dtype result;
     std::array<uint32_t, 3> alignments;  // Of a, b and c.
     uint32_t bias_alignment;             // 0 if cuBLASLt adds no bias.
 

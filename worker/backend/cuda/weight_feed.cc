@@ -6,13 +6,13 @@
 namespace shoal {
 
 absl::StatusOr<std::unique_ptr<WeightFeed>> WeightFeed::Create(GpuStreams& streams, int64_t count,
-                                                               Element element) {
+                                                               Dtype dtype) {
   ASSIGN_OR_RETURN(FlatBuffers buffers, FlatBuffers::Allocate(streams, count));
-  std::unique_ptr<WeightFeed> feed(new WeightFeed(streams, std::move(buffers), element));
+  std::unique_ptr<WeightFeed> feed(new WeightFeed(streams, std::move(buffers), dtype));
   for (int gpu = 0; gpu < streams.size(); ++gpu) {
     Member& member = feed->members_.emplace_back();
-    if (element != Element::kFp32) {
-      ASSIGN_OR_RETURN(member.rounded, streams.compute(gpu).Allocate(count * BytesOf(element)));
+    if (dtype != Dtype::kFp32) {
+      ASSIGN_OR_RETURN(member.rounded, streams.compute(gpu).Allocate(count * BytesOf(dtype)));
     }
     for (int bucket = 0; bucket < feed->buckets_.size(); ++bucket) {
       ASSIGN_OR_RETURN(member.arrived.emplace_back(), streams.transfer(gpu).MakeEvent());
@@ -52,10 +52,10 @@ void WeightFeed::Send(int bucket) {
   streams_.AllGather(buffers_.gpus(), buckets_.Whole(bucket));
   for (int gpu = 0; gpu < streams_.size(); ++gpu) {
     Stream& stream = streams_.transfer(gpu);
-    if (element_ != Element::kFp32) {
+    if (dtype_ != Dtype::kFp32) {
       stream.Queue("rounding the weights", kernels::Convert, content.size(),
                    weights(gpu) + content.begin,
-                   Values(members_[gpu].rounded.get(), element_) + content.begin);
+                   Values(members_[gpu].rounded.get(), dtype_) + content.begin);
     }
     stream.Mark(members_[gpu].arrived[bucket]);
   }

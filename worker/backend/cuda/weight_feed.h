@@ -22,7 +22,7 @@ class WeightFeed {
  public:
   // `streams` must outlive the result.
   static absl::StatusOr<std::unique_ptr<WeightFeed>> Create(GpuStreams& streams, int64_t count,
-                                                            Element element);
+                                                            Dtype dtype);
 
   // As in DeviceGroup.
   absl::Span<float> host() const { return buffers_.host(); }
@@ -42,14 +42,14 @@ class WeightFeed {
     int awaited = 0;             // Buckets, in this lease.
   };
 
-  WeightFeed(GpuStreams& streams, FlatBuffers buffers, Element element)
-      : streams_(streams), buffers_(std::move(buffers)), element_(element) {}
+  WeightFeed(GpuStreams& streams, FlatBuffers buffers, Dtype dtype)
+      : streams_(streams), buffers_(std::move(buffers)), dtype_(dtype) {}
 
   void Send(int bucket);
 
   GpuStreams& streams_;
   FlatBuffers buffers_;
-  Element element_;
+  Dtype dtype_;
   Buckets buckets_{{0, std::ssize(buffers_.host())}, streams_.size()};
   std::vector<bool> stale_ = std::vector<bool>(buckets_.size(), true);
   std::vector<Member> members_;

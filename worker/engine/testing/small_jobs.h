@@ -9,10 +9,10 @@
 
 #include "absl/types/span.h"
 #include "common/scoring/tally.h"
-#include "models/encoder/bert.h"
-#include "models/vision/convnet.h"
 #include "models/device_group.h"
+#include "models/encoder/bert.h"
 #include "models/model.h"
+#include "models/vision/convnet.h"
 #include "worker/engine/dataset.h"
 #include "worker/engine/engine.h"
 

@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "common/config/config.h"
 #include "common/base/text_decoder.h"  // IWYU pragma: export
+#include "common/config/config.h"
 
 namespace shoal {
 

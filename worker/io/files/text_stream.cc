@@ -4,8 +4,8 @@
 #include <limits>
 #include <utility>
 
-#include "common/base/text_decoder.h"
 #include "common/base/status_macros.h"
+#include "common/base/text_decoder.h"
 #include "worker/io/files/unpack.h"
 #include "worker/io/files/utf8.h"
 

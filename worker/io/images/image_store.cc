@@ -4,8 +4,8 @@
 #include <utility>
 
 #include "common/base/files.h"
-#include "worker/io/files/input_error.h"
 #include "worker/io/files/fingerprint.h"
+#include "worker/io/files/input_error.h"
 #include "worker/io/images/picture.h"
 
 namespace shoal {

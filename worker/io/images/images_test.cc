@@ -7,9 +7,9 @@
 #include "worker/io/hub/digest.h"
 #include "worker/io/images/fashion_mnist.h"
 #include "worker/io/images/idx.h"
-#include "worker/tasks/image/image_dataset.h"
 #include "worker/io/testing/fixtures.h"
 #include "worker/io/testing/mock_http_server.h"
+#include "worker/tasks/image/image_dataset.h"
 
 namespace shoal {
 namespace {

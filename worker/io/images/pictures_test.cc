@@ -12,12 +12,12 @@
 
 #include "common/base/files.h"
 #include "worker/io/images/cifar.h"
-#include "worker/tasks/image/image_queue.h"
 #include "worker/io/images/image_transform.h"
 #include "worker/io/images/picture.h"
 #include "worker/io/images/picture_check.h"
 #include "worker/io/images/picture_list.h"
 #include "worker/io/testing/fixtures.h"
+#include "worker/tasks/image/image_queue.h"
 
 namespace shoal {
 namespace {

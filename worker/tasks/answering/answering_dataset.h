@@ -5,8 +5,8 @@
 #include <memory>
 #include <utility>
 
-#include "worker/tasks/answering/encoded_questions.h"
 #include "worker/engine/dataset.h"
+#include "worker/tasks/answering/encoded_questions.h"
 
 namespace shoal {
 

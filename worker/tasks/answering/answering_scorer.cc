@@ -8,10 +8,10 @@
 #include "absl/log/check.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "worker/tasks/answering/answer_metrics.h"
-#include "worker/io/files/utf8.h"
 #include "worker/io/files/fingerprint.h"
 #include "worker/io/files/json_records.h"
+#include "worker/io/files/utf8.h"
+#include "worker/tasks/answering/answer_metrics.h"
 
 namespace shoal {
 namespace {

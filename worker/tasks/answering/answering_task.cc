@@ -7,11 +7,11 @@
 
 #include "absl/strings/str_cat.h"
 #include "common/base/status_macros.h"
+#include "worker/io/files/json_file.h"
 #include "worker/tasks/answering/answering_dataset.h"
 #include "worker/tasks/answering/answering_scorer.h"
 #include "worker/tasks/answering/question_reader.h"
 #include "worker/tasks/answering/question_split.h"
-#include "worker/io/files/json_file.h"
 #include "worker/tasks/encoder/bert_source.h"
 #include "worker/tasks/encoder/bert_task.h"
 

@@ -4,11 +4,11 @@
 #include <numeric>
 #include <random>
 
+#include "worker/io/files/json_file.h"
+#include "worker/io/testing/fixtures.h"
 #include "worker/tasks/answering/answer_metrics.h"
 #include "worker/tasks/answering/answering_dataset.h"
 #include "worker/tasks/answering/answering_scorer.h"
-#include "worker/io/files/json_file.h"
-#include "worker/io/testing/fixtures.h"
 
 namespace shoal {
 namespace {

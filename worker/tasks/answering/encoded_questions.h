@@ -9,9 +9,9 @@
 
 #include "absl/status/statusor.h"
 #include "common/config/config.h"
+#include "worker/io/tokenizer/tokenizer.h"
 #include "worker/tasks/answering/questions.h"
 #include "worker/tasks/answering/windows.h"
-#include "worker/io/tokenizer/tokenizer.h"
 
 namespace shoal {
 

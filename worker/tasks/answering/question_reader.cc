@@ -6,9 +6,9 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "common/base/status_macros.h"
-#include "worker/tasks/answering/stated_answers.h"
 #include "worker/io/files/input_error.h"
 #include "worker/io/files/json_records.h"
+#include "worker/tasks/answering/stated_answers.h"
 
 namespace shoal {
 namespace {

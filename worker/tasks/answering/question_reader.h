@@ -7,8 +7,8 @@
 
 #include "absl/status/statusor.h"
 #include "common/config/config.h"
-#include "worker/tasks/answering/questions.h"
 #include "worker/io/files/data_files.h"
+#include "worker/tasks/answering/questions.h"
 
 namespace shoal {
 

@@ -9,9 +9,9 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
-#include "worker/io/labels/classes.h"
 #include "worker/io/files/input_error.h"
 #include "worker/io/files/utf8.h"
+#include "worker/io/labels/classes.h"
 #include "worker/io/labels/spelling.h"
 
 namespace shoal {

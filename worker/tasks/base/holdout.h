@@ -5,8 +5,8 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
-#include "common/config/config.h"
 #include "common/base/permutation.h"
+#include "common/config/config.h"
 
 namespace shoal {
 

@@ -10,8 +10,8 @@
 #include "absl/log/check.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "worker/io/files/json_string.h"
 #include "worker/io/files/fingerprint.h"
+#include "worker/io/files/json_string.h"
 
 namespace shoal {
 namespace {

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "common/config/config.h"
 #include "common/base/status_macros.h"
+#include "common/config/config.h"
 #include "worker/tasks/base/holdout.h"
 
 namespace shoal {

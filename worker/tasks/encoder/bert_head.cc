@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
-#include "worker/io/labels/classes.h"
 #include "worker/io/files/input_error.h"
+#include "worker/io/labels/classes.h"
 
 namespace shoal {
 namespace {

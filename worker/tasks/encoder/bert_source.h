@@ -9,8 +9,8 @@
 #include "common/config/config.h"
 #include "worker/io/hub/model_folder.h"
 #include "worker/io/tokenizer/spec_reader.h"
-#include "worker/tasks/encoder/bert_settings.h"
 #include "worker/tasks/base/model_config.h"
+#include "worker/tasks/encoder/bert_settings.h"
 
 namespace shoal {
 

@@ -7,10 +7,10 @@
 #include "common/base/text.h"
 #include "worker/io/files/input_error.h"
 #include "worker/io/tokenizer/spec_writer.h"
-#include "worker/tasks/encoder/bert_head.h"
 #include "worker/tasks/base/initial_weights.h"
 #include "worker/tasks/base/model_config.h"
 #include "worker/tasks/base/weight_files.h"
+#include "worker/tasks/encoder/bert_head.h"
 
 namespace shoal {
 namespace {

@@ -9,8 +9,8 @@
 #include "absl/status/statusor.h"
 #include "common/config/config.h"
 #include "models/encoder/bert.h"
-#include "worker/tasks/encoder/bert_source.h"
 #include "worker/tasks/base/task.h"
+#include "worker/tasks/encoder/bert_source.h"
 
 namespace shoal {
 

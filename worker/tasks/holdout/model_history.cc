@@ -11,9 +11,9 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
-#include "common/config/file/config_file.h"
 #include "common/base/files.h"
 #include "common/base/status_macros.h"
+#include "common/config/file/config_file.h"
 #include "worker/io/files/json_file.h"
 #include "worker/io/hub/hub.h"
 

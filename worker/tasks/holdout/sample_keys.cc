@@ -4,10 +4,10 @@
 
 #include "absl/types/span.h"
 #include "common/base/status_macros.h"
-#include "worker/io/files/input_error.h"
 #include "worker/io/files/fingerprint.h"
-#include "worker/tasks/image/image_split.h"
+#include "worker/io/files/input_error.h"
 #include "worker/tasks/image/image_set.h"
+#include "worker/tasks/image/image_split.h"
 
 namespace shoal {
 namespace {

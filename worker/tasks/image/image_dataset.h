@@ -6,9 +6,9 @@
 #include <vector>
 
 #include "worker/engine/dataset.h"
-#include "worker/tasks/image/image_queue.h"
 #include "worker/io/images/image_store.h"
 #include "worker/io/images/image_transform.h"
+#include "worker/tasks/image/image_queue.h"
 
 namespace shoal {
 

@@ -7,16 +7,16 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "common/config/file/config_file.h"
 #include "common/base/status_macros.h"
+#include "common/config/file/config_file.h"
 #include "models/vision/convnet.h"
 #include "models/vision/image_classifier.h"
 #include "worker/io/files/input_error.h"
 #include "worker/io/hub/hub.h"
 #include "worker/tasks/base/class_names.h"
-#include "worker/tasks/image/image_input.h"
 #include "worker/tasks/base/initial_weights.h"
 #include "worker/tasks/base/weight_files.h"
+#include "worker/tasks/image/image_input.h"
 
 namespace shoal {
 namespace {

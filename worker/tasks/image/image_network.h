@@ -8,12 +8,12 @@
 
 #include "absl/status/statusor.h"
 #include "common/config/config.h"
-#include "worker/io/labels/classes.h"
 #include "worker/io/hub/model_folder.h"
 #include "worker/io/images/image_transform.h"
-#include "worker/tasks/image/timm_config.h"
+#include "worker/io/labels/classes.h"
 #include "worker/tasks/base/model_config.h"
 #include "worker/tasks/base/task.h"
+#include "worker/tasks/image/timm_config.h"
 
 namespace shoal {
 

@@ -9,16 +9,16 @@
 #include "absl/strings/str_cat.h"
 #include "common/base/status_macros.h"
 #include "models/vision/convnet.h"
-#include "worker/io/labels/classes.h"
 #include "worker/io/files/input_error.h"
-#include "worker/tasks/image/image_dataset.h"
+#include "worker/io/labels/classes.h"
 #include "worker/tasks/base/row_scorer.h"
 #include "worker/tasks/base/row_split.h"
-#include "worker/tasks/image/image_split.h"
+#include "worker/tasks/base/weight_files.h"
+#include "worker/tasks/image/image_dataset.h"
 #include "worker/tasks/image/image_input.h"
 #include "worker/tasks/image/image_network.h"
 #include "worker/tasks/image/image_set.h"
-#include "worker/tasks/base/weight_files.h"
+#include "worker/tasks/image/image_split.h"
 
 namespace shoal {
 namespace {

@@ -4,8 +4,8 @@
 
 #include <set>
 
-#include "worker/tasks/base/row_split.h"
 #include "worker/io/testing/fixtures.h"
+#include "worker/tasks/base/row_split.h"
 #include "worker/tasks/testing/tiny_bert.h"
 
 namespace shoal {

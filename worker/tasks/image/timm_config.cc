@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <string_view>
 
-#include "common/config/file/config_file.h"
 #include "common/base/status_macros.h"
+#include "common/config/file/config_file.h"
 #include "worker/io/files/input_error.h"
 
 namespace shoal {

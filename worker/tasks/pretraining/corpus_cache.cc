@@ -16,14 +16,14 @@
 #include "common/base/files.h"
 #include "common/base/process/process.h"
 #include "common/base/status_macros.h"
+#include "worker/io/files/fingerprint.h"
+#include "worker/io/files/input_error.h"
+#include "worker/io/files/text_stream.h"
+#include "worker/io/tokenizer/spec_writer.h"
 #include "worker/tasks/pretraining/build_lock.h"
 #include "worker/tasks/pretraining/build_progress.h"
 #include "worker/tasks/pretraining/cache_folder.h"
 #include "worker/tasks/pretraining/corpus_tokenizer.h"
-#include "worker/io/files/input_error.h"
-#include "worker/io/files/text_stream.h"
-#include "worker/io/files/fingerprint.h"
-#include "worker/io/tokenizer/spec_writer.h"
 
 namespace shoal {
 namespace {

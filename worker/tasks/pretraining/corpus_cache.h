@@ -8,8 +8,8 @@
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "common/base/text_decoder.h"
-#include "worker/tasks/pretraining/token_file.h"
 #include "worker/io/tokenizer/spec.h"
+#include "worker/tasks/pretraining/token_file.h"
 
 namespace shoal {
 

@@ -13,10 +13,10 @@
 #include <thread>
 
 #include "absl/strings/match.h"
+#include "worker/io/testing/fixtures.h"
 #include "worker/tasks/pretraining/build_lock.h"
 #include "worker/tasks/pretraining/corpus_tokenizer.h"
 #include "worker/tasks/pretraining/test_support.h"
-#include "worker/io/testing/fixtures.h"
 
 namespace shoal {
 namespace {

@@ -6,8 +6,8 @@
 #include <utility>
 
 #include "common/base/status_macros.h"
-#include "worker/io/files/input_error.h"
 #include "worker/io/files/fingerprint.h"
+#include "worker/io/files/input_error.h"
 
 namespace shoal {
 namespace {

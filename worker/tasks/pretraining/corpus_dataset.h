@@ -9,14 +9,14 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "common/config/config.h"
 #include "common/base/philox.h"
+#include "common/config/config.h"
+#include "worker/engine/dataset.h"
+#include "worker/io/tokenizer/spec.h"
+#include "worker/tasks/base/holdout.h"
 #include "worker/tasks/pretraining/masker.h"
 #include "worker/tasks/pretraining/packing.h"
 #include "worker/tasks/pretraining/token_file.h"
-#include "worker/engine/dataset.h"
-#include "worker/tasks/base/holdout.h"
-#include "worker/io/tokenizer/spec.h"
 
 namespace shoal {
 

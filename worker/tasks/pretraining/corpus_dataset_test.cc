@@ -6,8 +6,8 @@
 #include <numeric>
 #include <set>
 
-#include "worker/tasks/pretraining/test_support.h"
 #include "worker/io/testing/fixtures.h"
+#include "worker/tasks/pretraining/test_support.h"
 
 namespace shoal {
 namespace {

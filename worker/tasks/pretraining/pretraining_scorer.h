@@ -5,8 +5,8 @@
 #include <string>
 #include <utility>
 
-#include "worker/tasks/pretraining/corpus_dataset.h"
 #include "worker/tasks/base/scorer.h"
+#include "worker/tasks/pretraining/corpus_dataset.h"
 
 namespace shoal {
 

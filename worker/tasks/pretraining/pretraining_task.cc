@@ -15,14 +15,14 @@
 #include "absl/strings/strip.h"
 #include "common/base/process/process.h"
 #include "common/base/status_macros.h"
-#include "worker/tasks/pretraining/corpus_cache.h"
-#include "worker/tasks/pretraining/corpus_dataset.h"
 #include "worker/io/files/file_list.h"
 #include "worker/io/files/input_error.h"
 #include "worker/io/files/text_file.h"
 #include "worker/io/hub/environment.h"
 #include "worker/tasks/encoder/bert_source.h"
 #include "worker/tasks/encoder/bert_task.h"
+#include "worker/tasks/pretraining/corpus_cache.h"
+#include "worker/tasks/pretraining/corpus_dataset.h"
 #include "worker/tasks/pretraining/pretraining_scorer.h"
 
 namespace shoal {

@@ -13,8 +13,8 @@
 #include "absl/types/span.h"
 #include "common/base/status_macros.h"
 #include "worker/io/files/input_error.h"
-#include "worker/io/files/utf8.h"
 #include "worker/io/files/json_records.h"
+#include "worker/io/files/utf8.h"
 #include "worker/tasks/tagging/conll_layout.h"
 #include "worker/tasks/tagging/conll_lines.h"
 

@@ -9,8 +9,8 @@
 
 #include "absl/status/statusor.h"
 #include "worker/io/labels/classes.h"
-#include "worker/tasks/tagging/sentences.h"
 #include "worker/io/tokenizer/tokenizer.h"
+#include "worker/tasks/tagging/sentences.h"
 
 namespace shoal {
 

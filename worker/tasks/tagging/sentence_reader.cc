@@ -7,8 +7,8 @@
 #include "absl/strings/str_split.h"
 #include "common/base/status_macros.h"
 #include "worker/io/files/input_error.h"
-#include "worker/io/files/utf8.h"
 #include "worker/io/files/json_records.h"
+#include "worker/io/files/utf8.h"
 #include "worker/io/table/layout.h"
 #include "worker/tasks/tagging/conll.h"
 

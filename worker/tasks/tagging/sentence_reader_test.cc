@@ -6,8 +6,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "worker/tasks/tagging/conll_lines.h"
 #include "worker/io/testing/fixtures.h"
+#include "worker/tasks/tagging/conll_lines.h"
 
 namespace shoal {
 namespace {

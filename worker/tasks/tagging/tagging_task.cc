@@ -8,14 +8,14 @@
 
 #include "absl/strings/ascii.h"
 #include "common/base/status_macros.h"
-#include "worker/io/labels/classes.h"
 #include "worker/io/files/input_error.h"
+#include "worker/io/labels/classes.h"
 #include "worker/tasks/base/holdout.h"
+#include "worker/tasks/encoder/bert_source.h"
+#include "worker/tasks/encoder/bert_task.h"
 #include "worker/tasks/tagging/sentence_reader.h"
 #include "worker/tasks/tagging/tagging_dataset.h"
 #include "worker/tasks/tagging/tagging_scorer.h"
-#include "worker/tasks/encoder/bert_source.h"
-#include "worker/tasks/encoder/bert_task.h"
 
 namespace shoal {
 namespace {

@@ -9,9 +9,9 @@
 #include "absl/strings/match.h"
 #include "common/base/status_macros.h"
 #include "worker/io/files/input_error.h"
-#include "worker/tasks/base/row_split.h"
 #include "worker/io/labels/spelling.h"
 #include "worker/io/table/columns.h"
+#include "worker/tasks/base/row_split.h"
 
 namespace shoal {
 namespace {

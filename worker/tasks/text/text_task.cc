@@ -12,13 +12,13 @@
 #include "common/base/status_macros.h"
 #include "common/base/text.h"
 #include "worker/io/files/input_error.h"
+#include "worker/io/table/labeled_table.h"
 #include "worker/tasks/base/row_scorer.h"
 #include "worker/tasks/base/row_split.h"
-#include "worker/io/table/labeled_table.h"
-#include "worker/tasks/text/text_dataset.h"
 #include "worker/tasks/encoder/bert_source.h"
 #include "worker/tasks/encoder/bert_task.h"
 #include "worker/tasks/text/table_labels.h"
+#include "worker/tasks/text/text_dataset.h"
 
 namespace shoal {
 namespace {

@@ -5,8 +5,8 @@
 #include <set>
 
 #include "absl/strings/str_cat.h"
-#include "worker/tasks/base/row_split.h"
 #include "worker/io/testing/fixtures.h"
+#include "worker/tasks/base/row_split.h"
 #include "worker/tasks/testing/tiny_bert.h"
 
 namespace shoal {

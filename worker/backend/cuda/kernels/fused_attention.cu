@@ -251,7 +251,7 @@ cudaError_t LaunchFused(cudaStream_t stream, AttentionShape shape, ConstValues q
 
 bool CanFuseAttention(AttentionShape shape, std::initializer_list<ConstValues> tensors) {
   for (const ConstValues tensor : tensors) {
-    if (tensor.element() == Element::kFp32) return false;
+    if (tensor.dtype() == Dtype::kFp32) return false;
     if (reinterpret_cast<uintptr_t>(tensor.data()) % sizeof(uint4) != 0) return false;
   }
   return shape.head_size == 32 || shape.head_size == 64;

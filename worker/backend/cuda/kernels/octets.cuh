@@ -30,8 +30,8 @@ struct Packed {
 // Returns launch(pointer), with the pointer typed by its element.
 template <typename Float, typename Launcher>
 cudaError_t WithType(BasicValues<Float> values, const Launcher& launch) {
-  if (values.element() == Element::kBf16) return launch(values.template as<__nv_bfloat16>());
-  if (values.element() == Element::kFp16) return launch(values.template as<__half>());
+  if (values.dtype() == Dtype::kBf16) return launch(values.template as<__nv_bfloat16>());
+  if (values.dtype() == Dtype::kFp16) return launch(values.template as<__half>());
   return launch(values.floats());
 }
 
@@ -137,14 +137,14 @@ __device__ void Store(const Octet& octet, T* to, int64_t count) {
 // The rest look at the element as they run, for kernels that are not worth a copy for each.
 
 __device__ inline Octet Load(ConstValues from, int64_t count) {
-  if (from.element() == Element::kBf16) return Load(from.as<__nv_bfloat16>(), count);
-  if (from.element() == Element::kFp16) return Load(from.as<__half>(), count);
+  if (from.dtype() == Dtype::kBf16) return Load(from.as<__nv_bfloat16>(), count);
+  if (from.dtype() == Dtype::kFp16) return Load(from.as<__half>(), count);
   return Load(from.floats(), count);
 }
 
 __device__ inline void Store(const Octet& octet, Values to, int64_t count) {
-  if (to.element() == Element::kBf16) return Store(octet, to.as<__nv_bfloat16>(), count);
-  if (to.element() == Element::kFp16) return Store(octet, to.as<__half>(), count);
+  if (to.dtype() == Dtype::kBf16) return Store(octet, to.as<__nv_bfloat16>(), count);
+  if (to.dtype() == Dtype::kFp16) return Store(octet, to.as<__half>(), count);
   Store(octet, to.floats(), count);
 }
 

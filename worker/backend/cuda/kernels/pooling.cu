@@ -115,7 +115,7 @@ int64_t MaxPoolScratch(PoolShape shape) { return DivideRoundingUp(shape.output()
 
 cudaError_t MaxPoolBackward(cudaStream_t stream, PoolShape shape, ConstValues x, ConstValues d_y,
                             float* scratch, Values d_x) {
-  const Values winners(scratch, Element::kFp16);  // Exact for windows of up to 45x45.
+  const Values winners(scratch, Dtype::kFp16);  // Exact for windows of up to 45x45.
   const cudaError_t error =
       Launch(MaxPoolKernel, GridFor(shape.output()), stream, shape, x, true, winners);
   if (error != cudaSuccess) return error;
