@@ -10,7 +10,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
-#include "common/base/descriptor.h"
+#include "common/base/file_descriptor.h"
 #include "common/base/files.h"
 #include "common/base/status_macros.h"
 #include "common/base/system_failure.h"

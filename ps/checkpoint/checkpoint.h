@@ -12,7 +12,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
-#include "common/base/descriptor.h"
+#include "common/base/file_descriptor.h"
 #include "common/protocol/chunk_layout.h"
 #include "ps/checkpoint/checksums.h"
 #include "ps/checkpoint/index.h"

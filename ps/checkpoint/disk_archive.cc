@@ -8,7 +8,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "common/base/descriptor.h"
+#include "common/base/file_descriptor.h"
 #include "common/base/files.h"
 #include "common/base/folders.h"
 #include "common/base/status_macros.h"

@@ -9,7 +9,7 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "common/base/descriptor.h"
+#include "common/base/file_descriptor.h"
 
 namespace shoal {
 

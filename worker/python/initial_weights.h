@@ -6,7 +6,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
-#include "common/base/descriptor.h"
+#include "common/base/file_descriptor.h"
 #include "common/tensors/parameters.h"
 
 namespace shoal {

@@ -8,7 +8,7 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
-#include "common/base/descriptor.h"
+#include "common/base/file_descriptor.h"
 #include "common/base/files.h"
 #include "common/base/json_depth.h"
 

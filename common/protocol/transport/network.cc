@@ -17,7 +17,7 @@
 #include "common/base/process/process.h"
 #include "common/base/status_macros.h"
 #include "common/protocol/transfer.h"
-#include "common/protocol/transport/complaints.h"
+#include "common/protocol/transport/throttled_log.h"
 #include "common/protocol/transport/connection.h"
 #include "common/protocol/transport/listener.h"
 #include "common/protocol/transport/shared_links.h"

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "common/base/descriptor.h"
+#include "common/base/file_descriptor.h"
 #include "common/config/config.h"
 #include "tools/cli/launch/post.h"
 #include "tools/cli/launch/resources.h"

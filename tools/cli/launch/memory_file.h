@@ -5,7 +5,7 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
-#include "common/base/descriptor.h"
+#include "common/base/file_descriptor.h"
 
 namespace shoal {
 

@@ -9,7 +9,7 @@
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
-#include "common/base/descriptor.h"
+#include "common/base/file_descriptor.h"
 #include "common/base/status_macros.h"
 #include "worker/io/files/input_error.h"
 #include "worker/io/files/zip.h"

@@ -13,7 +13,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
-#include "common/base/descriptor.h"
+#include "common/base/file_descriptor.h"
 #include "common/base/files.h"
 #include "common/base/status_macros.h"
 #include "common/base/text.h"

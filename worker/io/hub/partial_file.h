@@ -10,7 +10,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
-#include "common/base/descriptor.h"
+#include "common/base/file_descriptor.h"
 
 namespace shoal {
 

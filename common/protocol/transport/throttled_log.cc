@@ -1,4 +1,4 @@
-#include "common/protocol/transport/complaints.h"
+#include "common/protocol/transport/throttled_log.h"
 
 #include "absl/strings/str_cat.h"
 

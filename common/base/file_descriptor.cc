@@ -1,4 +1,4 @@
-#include "common/base/descriptor.h"
+#include "common/base/file_descriptor.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>

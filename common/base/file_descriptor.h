@@ -1,5 +1,5 @@
-#ifndef COMMON_BASE_DESCRIPTOR_H_
-#define COMMON_BASE_DESCRIPTOR_H_
+#ifndef COMMON_BASE_FILE_DESCRIPTOR_H_
+#define COMMON_BASE_FILE_DESCRIPTOR_H_
 
 #include <cstdint>
 #include <string>
@@ -44,4 +44,4 @@ class Descriptor {
 
 }  // namespace shoal
 
-#endif  // COMMON_BASE_DESCRIPTOR_H_
+#endif  // COMMON_BASE_FILE_DESCRIPTOR_H_

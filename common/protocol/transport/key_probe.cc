@@ -1,4 +1,4 @@
-#include "common/protocol/transport/key_trial.h"
+#include "common/protocol/transport/key_probe.h"
 
 #include <string>
 #include <string_view>

@@ -1,5 +1,5 @@
-#ifndef COMMON_PROTOCOL_TRANSPORT_KEY_TRIAL_H_
-#define COMMON_PROTOCOL_TRANSPORT_KEY_TRIAL_H_
+#ifndef COMMON_PROTOCOL_TRANSPORT_KEY_PROBE_H_
+#define COMMON_PROTOCOL_TRANSPORT_KEY_PROBE_H_
 
 #include <optional>
 
@@ -14,4 +14,4 @@ std::optional<bool> JobHasKey(const Address& coordinator, const JobKey& key);
 
 }  // namespace shoal
 
-#endif  // COMMON_PROTOCOL_TRANSPORT_KEY_TRIAL_H_
+#endif  // COMMON_PROTOCOL_TRANSPORT_KEY_PROBE_H_
