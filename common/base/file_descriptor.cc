@@ -10,33 +10,33 @@
 
 namespace shoal {
 
-absl::StatusOr<Descriptor> Descriptor::Open(const std::string& path, int flags, std::string name,
-                                            unsigned mode) {
+absl::StatusOr<FileDescriptor> FileDescriptor::Open(const std::string& path, int flags,
+                                                    std::string name, unsigned mode) {
   if (name.empty()) name = path;
-  Descriptor file(std::move(name), -1);
+  FileDescriptor file(std::move(name), -1);
   // Non-blocking, because opening a pipe that has nobody at its other end would wait for ever.
   file.number_ = open(path.c_str(), flags | O_CLOEXEC | O_NONBLOCK, mode);
   if (file.number_ < 0) return file.Failure((flags & O_ACCMODE) == O_RDONLY ? "read" : "write");
   return file;
 }
 
-Descriptor& Descriptor::operator=(Descriptor&& other) noexcept {
+FileDescriptor& FileDescriptor::operator=(FileDescriptor&& other) noexcept {
   std::swap(name_, other.name_);
   std::swap(number_, other.number_);
   return *this;
 }
 
-Descriptor::~Descriptor() {
+FileDescriptor::~FileDescriptor() {
   if (number_ >= 0) close(number_);
 }
 
-absl::StatusOr<int64_t> Descriptor::Size() const {
+absl::StatusOr<int64_t> FileDescriptor::Size() const {
   struct stat info;
   if (fstat(number_, &info) != 0) return Failure("read");
   return info.st_size;
 }
 
-absl::Status Descriptor::ReadAt(int64_t offset, absl::Span<char> bytes) const {
+absl::Status FileDescriptor::ReadAt(int64_t offset, absl::Span<char> bytes) const {
   while (!bytes.empty()) {
     const ssize_t count = pread(number_, bytes.data(), bytes.size(), offset);
     if (count < 0 && errno == EINTR) continue;
@@ -48,7 +48,7 @@ absl::Status Descriptor::ReadAt(int64_t offset, absl::Span<char> bytes) const {
   return absl::OkStatus();
 }
 
-absl::Status Descriptor::WriteAt(int64_t offset, std::string_view bytes) const {
+absl::Status FileDescriptor::WriteAt(int64_t offset, std::string_view bytes) const {
   while (!bytes.empty()) {
     const ssize_t count = pwrite(number_, bytes.data(), bytes.size(), offset);
     if (count < 0 && errno == EINTR) continue;
@@ -59,16 +59,16 @@ absl::Status Descriptor::WriteAt(int64_t offset, std::string_view bytes) const {
   return absl::OkStatus();
 }
 
-absl::Status Descriptor::Truncate(int64_t size) const {
+absl::Status FileDescriptor::Truncate(int64_t size) const {
   return ftruncate(number_, size) == 0 ? absl::OkStatus() : Failure("write");
 }
 
-absl::Status Descriptor::Sync() const {
+absl::Status FileDescriptor::Sync() const {
   // Some file systems cannot sync a folder, and have no need to.
   return fsync(number_) == 0 || errno == EINVAL ? absl::OkStatus() : Failure("write");
 }
 
-absl::Status Descriptor::Failure(std::string_view action) const {
+absl::Status FileDescriptor::Failure(std::string_view action) const {
   return SystemFailure(name_, action, errno);
 }
 

@@ -13,16 +13,16 @@
 namespace shoal {
 
 // An open file or folder. Every error is Unavailable, and names the path and the system's reason.
-class Descriptor {
+class FileDescriptor {
  public:
   // `flags` and `mode` are those of open(2). `name` stands for the path in messages, if it is
   // given.
-  static absl::StatusOr<Descriptor> Open(const std::string& path, int flags, std::string name = "",
-                                         unsigned mode = 0666);
+  static absl::StatusOr<FileDescriptor> Open(const std::string& path, int flags,
+                                             std::string name = "", unsigned mode = 0666);
 
-  Descriptor(Descriptor&& other) noexcept { *this = std::move(other); }
-  Descriptor& operator=(Descriptor&& other) noexcept;
-  ~Descriptor();
+  FileDescriptor(FileDescriptor&& other) noexcept { *this = std::move(other); }
+  FileDescriptor& operator=(FileDescriptor&& other) noexcept;
+  ~FileDescriptor();
 
   int number() const { return number_; }
 
@@ -34,7 +34,7 @@ class Descriptor {
   absl::Status Sync() const;
 
  private:
-  Descriptor(std::string name, int number) : name_(std::move(name)), number_(number) {}
+  FileDescriptor(std::string name, int number) : name_(std::move(name)), number_(number) {}
 
   absl::Status Failure(std::string_view action) const;
 

@@ -34,12 +34,12 @@ absl::Status ReadFailure(const std::string& path) {
 }
 
 struct RegularFile {
-  Descriptor descriptor;
+  FileDescriptor descriptor;
   int64_t size;
 };
 
 absl::StatusOr<RegularFile> OpenRegularFile(const std::string& path) {
-  absl::StatusOr<Descriptor> file = Descriptor::Open(path, O_RDONLY);
+  absl::StatusOr<FileDescriptor> file = FileDescriptor::Open(path, O_RDONLY);
   if (!file.ok()) return AsBadInput(file.status());
   struct stat info;
   if (fstat(file->number(), &info) != 0) return ReadFailure(path);
@@ -98,12 +98,12 @@ bool IsDirectory(const std::string& path) {
 absl::StatusOr<AtomicFile> AtomicFile::Create(const std::string& path) {
   // Random rather than the process id, which repeats across the hosts of a shared file system.
   std::string temporary_path = absl::StrCat(path, ".partial-", absl::Hex(std::random_device()()));
-  ASSIGN_OR_RETURN(Descriptor file,
-                   Descriptor::Open(temporary_path, O_WRONLY | O_CREAT | O_EXCL, path));
+  ASSIGN_OR_RETURN(FileDescriptor file,
+                   FileDescriptor::Open(temporary_path, O_WRONLY | O_CREAT | O_EXCL, path));
   return AtomicFile(path, std::move(temporary_path), std::move(file));
 }
 
-AtomicFile::AtomicFile(std::string path, std::string temporary_path, Descriptor file)
+AtomicFile::AtomicFile(std::string path, std::string temporary_path, FileDescriptor file)
     : path_(std::move(path)), temporary_path_(std::move(temporary_path)), file_(std::move(file)) {}
 
 AtomicFile::AtomicFile(AtomicFile&& other) noexcept

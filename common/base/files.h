@@ -43,11 +43,11 @@ class AtomicFile {
   absl::Status Publish(bool sync = true);
 
  private:
-  AtomicFile(std::string path, std::string temporary_path, Descriptor file);
+  AtomicFile(std::string path, std::string temporary_path, FileDescriptor file);
 
   std::string path_;
   std::string temporary_path_;  // Empty once published or moved from.
-  Descriptor file_;
+  FileDescriptor file_;
   int64_t size_ = 0;
 };
 

@@ -55,7 +55,8 @@ TEST(ReadFile, ReadsWhatTheFileHoldsWhateverItsStatedSize) {
 }
 
 TEST(Files, ALackOfRoomOrOfDescriptorsIsResourceExhausted) {
-  EXPECT_TRUE(absl::IsResourceExhausted(Descriptor::Open("/dev/full", O_WRONLY)->WriteAt(0, "x")));
+  EXPECT_TRUE(
+      absl::IsResourceExhausted(FileDescriptor::Open("/dev/full", O_WRONLY)->WriteAt(0, "x")));
 
   const std::string path = NewFolder("limits") + "/file";
   ASSERT_TRUE(WriteFileAtomically(path, "old").ok());

@@ -57,7 +57,7 @@ absl::StatusOr<std::vector<int64_t>> ListSteps(const std::string& folder) {
 }
 
 absl::Status SyncPath(const std::string& path) {
-  ASSIGN_OR_RETURN(const Descriptor file, Descriptor::Open(path, O_RDONLY));
+  ASSIGN_OR_RETURN(const FileDescriptor file, FileDescriptor::Open(path, O_RDONLY));
   return file.Sync();
 }
 

@@ -15,7 +15,7 @@ void Member::SetCoordinator(const std::string& address) { routes_[kCoordinator] 
 void Member::Advertise(const std::string& address) {
   if (std::exchange(hello_.address, address) == address) return;
   hello_.unproven = true;
-  if (config_ && !welcome_) Send(kCoordinator, hello_);
+  if (config_ && !joined_) Send(kCoordinator, hello_);
 }
 
 void Member::Leave(const absl::Status& reason, Departure departure) {
@@ -25,7 +25,7 @@ void Member::Leave(const absl::Status& reason, Departure departure) {
 }
 
 void Member::Interrupt() {
-  Say("leaving the job on a signal");
+  Log("leaving the job on a signal");
   Leave(absl::OkStatus());
 }
 
@@ -42,7 +42,7 @@ void Member::OnMessage(const Message& message) {
     Send(kCoordinator, Goodbye{});
     // Being stopped or let go is no failure of this process.
     const bool clean = stop->outcome.ok() || absl::IsCancelled(stop->outcome);
-    if (clean) Say(stop->outcome.ok() ? "the job is done" : std::string(stop->outcome.message()));
+    if (clean) Log(stop->outcome.ok() ? "the job is done" : std::string(stop->outcome.message()));
     End(clean ? absl::OkStatus() : stop->outcome);
     return;
   }
@@ -53,18 +53,18 @@ void Member::OnMessage(const Message& message) {
   const auto* welcome = std::get_if<Welcome>(&message.body);
   if (!ours && (config_ || welcome == nullptr)) return;
   last_heard_ = awake();
-  if (std::exchange(said_waiting_, false)) Say("the coordinator has answered");
+  if (std::exchange(logged_waiting_, false)) Log("the coordinator has answered");
   if (welcome != nullptr) {
-    Accept(*welcome, message.job);
+    OnWelcomeMessage(*welcome, message.job);
   } else if (std::holds_alternative<Rejoin>(message.body)) {
-    if (std::exchange(welcome_, false)) Send(kCoordinator, hello_);
+    if (std::exchange(joined_, false)) Send(kCoordinator, hello_);
   } else {
     OnJobMessage(message);
   }
 }
 
-void Member::Accept(const Welcome& welcome, uint64_t job) {
-  if (welcome_) return;
+void Member::OnWelcomeMessage(const Welcome& welcome, uint64_t job) {
+  if (joined_) return;
   job_ = job;
   if (!config_) {
     absl::StatusOr<Config> config =
@@ -79,8 +79,8 @@ void Member::Accept(const Welcome& welcome, uint64_t job) {
         "the job has come back with another key or cluster.security; start this process again"));
   }
   if (hello_.role == Role::kServer && (hello_.address.empty() || hello_.unproven)) return;
-  welcome_ = true;
-  Say(absl::StrCat("joined the job at ", routes_[kCoordinator]));
+  joined_ = true;
+  Log(absl::StrCat("joined the job at ", routes_[kCoordinator]));
   OnWelcome();
   Report();
 }
@@ -94,11 +94,11 @@ void Member::OnHeartbeat() {
         "no answer from the coordinator at ", address, " for ", absl::FormatDuration(timeout),
         config_ ? " (cluster.reconnect_timeout_s)" : " (--wait)")));
   }
-  if (silence() > kSilenceWorthSaying && !std::exchange(said_waiting_, true)) {
-    Say(absl::StrCat("waiting for the coordinator at ", address, ", for up to ",
+  if (silence() > kSilenceThreshold && !std::exchange(logged_waiting_, true)) {
+    Log(absl::StrCat("waiting for the coordinator at ", address, ", for up to ",
                      absl::FormatDuration(timeout)));
   }
-  if (welcome_) {
+  if (joined_) {
     Report();
   } else {
     Send(kCoordinator, hello_);

@@ -29,7 +29,7 @@ class Member : public Node {
   }
 
   // Whether the coordinator has yet to answer or has fallen silent, so that it may be elsewhere.
-  bool seeking() const { return !config_ || silence() > kSilenceWorthSaying; }
+  bool coordinator_silent() const { return !config_ || silence() > kSilenceThreshold; }
 
   // Set once the coordinator has sent it, and never changed.
   const std::optional<Config>& config() const { return config_; }
@@ -57,11 +57,11 @@ class Member : public Node {
   virtual void OnWelcome() {}
 
  private:
-  static constexpr absl::Duration kSilenceWorthSaying = absl::Seconds(2);
+  static constexpr absl::Duration kSilenceThreshold = absl::Seconds(2);
 
   void OnMessage(const Message& message) final;
   void OnHeartbeat() final;
-  void Accept(const Welcome& welcome, uint64_t job);
+  void OnWelcomeMessage(const Welcome& welcome, uint64_t job);
   absl::Duration silence() const { return awake() - last_heard_; }
 
   Hello hello_;
@@ -69,8 +69,8 @@ class Member : public Node {
   std::optional<Config> config_;
   Access access_;
   std::optional<Stop> stop_;
-  bool welcome_ = false;
-  bool said_waiting_ = false;
+  bool joined_ = false;
+  bool logged_waiting_ = false;
   absl::Duration last_heard_;
 };
 

@@ -54,7 +54,7 @@ class Node {
 
   std::vector<Message> TakeMessages() { return std::exchange(outbox_, {}); }
   // Lines for the process's log.
-  std::vector<std::string> TakeNotes() { return std::exchange(notes_, {}); }
+  std::vector<std::string> TakeLogLines() { return std::exchange(log_lines_, {}); }
 
   PeerId id() const { return id_; }
   const Routes& routes() const { return routes_; }
@@ -69,7 +69,7 @@ class Node {
   virtual void OnTick() {}
 
   void Send(PeerId to, Body body) { outbox_.push_back({id_, to, job_, term_, std::move(body)}); }
-  void Say(std::string note) { notes_.push_back(std::move(note)); }
+  void Log(std::string line) { log_lines_.push_back(std::move(line)); }
   void End(absl::Status outcome) {
     if (!outcome_) outcome_ = std::move(outcome);
   }
@@ -91,7 +91,7 @@ class Node {
   absl::Duration awake_;
   absl::Duration next_heartbeat_;
   std::vector<Message> outbox_;
-  std::vector<std::string> notes_;
+  std::vector<std::string> log_lines_;
   std::optional<absl::Status> outcome_;
 };
 

@@ -27,7 +27,7 @@ Transfer::Transfer(const ChunkRange& chunks, int shards, int64_t credit_bytes, a
   }
 }
 
-void Transfer::Lane::Hear(absl::Duration now) {
+void Transfer::Lane::RestartSilenceTimer(absl::Duration now) {
   last_answer = now;
   inquiry_interval = kFirstInquiry;
   inquire_at = now + kFirstInquiry;
@@ -35,7 +35,7 @@ void Transfer::Lane::Hear(absl::Duration now) {
 
 void Transfer::Add(int chunk, int64_t bytes, absl::Duration now) {
   Lane& lane = lanes_[LaneOf(chunk)];
-  if (lane.under_way.empty()) lane.Hear(now);
+  if (lane.under_way.empty()) lane.RestartSilenceTimer(now);
   lane.queue.push_back({chunk, bytes});
   end_ = std::max(end_, chunk + 1);
   ++unanswered_;
@@ -115,7 +115,7 @@ bool Transfer::Answer(int chunk, absl::Duration now) {
   const auto request = std::ranges::find(lane.under_way, chunk, &Request::chunk);
   lane.bytes_under_way -= request->bytes;
   lane.under_way.erase(request);
-  lane.Hear(now);
+  lane.RestartSilenceTimer(now);
   --unanswered_;
   return true;
 }

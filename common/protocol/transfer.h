@@ -82,7 +82,7 @@ class Transfer {
     bool lost = false;
   };
   struct Lane {
-    void Hear(absl::Duration now);
+    void RestartSilenceTimer(absl::Duration now);
 
     std::vector<Request> queue;
     size_t sent = 0;  // Of the queue.

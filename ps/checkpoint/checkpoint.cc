@@ -23,7 +23,7 @@ std::vector<int64_t> CheckpointSteps(const std::string& run_dir) {
 }
 
 absl::StatusOr<Index> ReadIndex(const std::string& folder) {
-  ASSIGN_OR_RETURN(const std::vector<Descriptor> files, OpenChecked(folder, {kIndexFile}));
+  ASSIGN_OR_RETURN(const std::vector<FileDescriptor> files, OpenChecked(folder, {kIndexFile}));
   ASSIGN_OR_RETURN(const std::string json, ReadAll(files.front()));
   return ParseIndex(json, absl::StrCat(folder, "/", kIndexFile));
 }
@@ -32,12 +32,12 @@ absl::StatusOr<Checkpoint> Checkpoint::Open(const std::string& folder) {
   Checkpoint checkpoint;
   // The index comes first, because a newer format may have other files.
   ASSIGN_OR_RETURN(checkpoint.index_, ReadIndex(folder));
-  ASSIGN_OR_RETURN(std::vector<Descriptor> files,
+  ASSIGN_OR_RETURN(std::vector<FileDescriptor> files,
                    OpenChecked(folder, {kArrayFiles.begin(), kArrayFiles.end()}));
   const ParameterList& parameters = checkpoint.index_.manifest.parameters;
   checkpoint.layout_ = ChunkLayout(parameters);
   for (int array = 0; const std::string_view name : kArrayFiles) {
-    Descriptor file = std::move(files[array]);
+    FileDescriptor file = std::move(files[array]);
     const int64_t data_bytes =
         TensorsOfArray(parameters, array++).total_size() * int64_t{sizeof(float)};
     ASSIGN_OR_RETURN(const int64_t size, file.Size());

@@ -55,7 +55,7 @@ class Checkpoint {
 
  private:
   struct ArrayFile {
-    Descriptor file;
+    FileDescriptor file;
     int64_t data_offset;
   };
 

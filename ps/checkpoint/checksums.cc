@@ -20,7 +20,7 @@ namespace {
 constexpr int64_t kMaxDescriptionBytes = 256 << 20;
 
 // The file is read in blocks, because a mapping would count as the server's memory.
-absl::StatusOr<std::string> LineFor(const Descriptor& file, std::string_view name) {
+absl::StatusOr<std::string> LineFor(const FileDescriptor& file, std::string_view name) {
   const std::unique_ptr<XXH3_state_t, decltype(&XXH3_freeState)> hash(XXH3_createState(),
                                                                       XXH3_freeState);
   XXH3_64bits_reset(hash.get());
@@ -35,19 +35,19 @@ absl::StatusOr<std::string> LineFor(const Descriptor& file, std::string_view nam
                       ") = ", absl::Hex(XXH3_64bits_digest(hash.get()), absl::kZeroPad16), "\n");
 }
 
-absl::StatusOr<Descriptor> OpenNeeded(const std::string& folder, std::string_view name) {
+absl::StatusOr<FileDescriptor> OpenNeeded(const std::string& folder, std::string_view name) {
   const std::string path = absl::StrCat(folder, "/", name);
   if (std::error_code error; !std::filesystem::exists(path, error) && !error) {
     return absl::DataLossError(path + " is missing");
   }
-  return Descriptor::Open(path, O_RDONLY);
+  return FileDescriptor::Open(path, O_RDONLY);
 }
 
 }  // namespace
 
 absl::StatusOr<std::string> ChecksumLine(const std::string& folder, std::string_view name) {
-  ASSIGN_OR_RETURN(const Descriptor file,
-                   Descriptor::Open(absl::StrCat(folder, "/", name), O_RDONLY));
+  ASSIGN_OR_RETURN(const FileDescriptor file,
+                   FileDescriptor::Open(absl::StrCat(folder, "/", name), O_RDONLY));
   return LineFor(file, name);
 }
 
@@ -62,14 +62,14 @@ absl::Status WriteChecksums(const std::string& folder) {
   return WriteFileAtomically(absl::StrCat(folder, "/", kChecksumFile), checksums);
 }
 
-absl::StatusOr<std::vector<Descriptor>> OpenChecked(const std::string& folder,
-                                                    const std::vector<std::string_view>& names) {
-  std::vector<Descriptor> files;
+absl::StatusOr<std::vector<FileDescriptor>> OpenChecked(
+    const std::string& folder, const std::vector<std::string_view>& names) {
+  std::vector<FileDescriptor> files;
   for (const std::string_view name : names) {
-    ASSIGN_OR_RETURN(Descriptor file, OpenNeeded(folder, name));
+    ASSIGN_OR_RETURN(FileDescriptor file, OpenNeeded(folder, name));
     files.push_back(std::move(file));
   }
-  ASSIGN_OR_RETURN(const Descriptor checksum_file, OpenNeeded(folder, kChecksumFile));
+  ASSIGN_OR_RETURN(const FileDescriptor checksum_file, OpenNeeded(folder, kChecksumFile));
   ASSIGN_OR_RETURN(const std::string checksums, ReadAll(checksum_file));
   for (size_t i = 0; i < names.size(); ++i) {
     ASSIGN_OR_RETURN(const std::string line, LineFor(files[i], names[i]));
@@ -80,7 +80,7 @@ absl::StatusOr<std::vector<Descriptor>> OpenChecked(const std::string& folder,
   return files;
 }
 
-absl::StatusOr<std::string> ReadAll(const Descriptor& file) {
+absl::StatusOr<std::string> ReadAll(const FileDescriptor& file) {
   ASSIGN_OR_RETURN(const int64_t size, file.Size());
   // A longer file is cut, and is then found to be damaged.
   std::string bytes(std::min(size, kMaxDescriptionBytes), '\0');

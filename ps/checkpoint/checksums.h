@@ -23,11 +23,11 @@ absl::Status WriteChecksums(const std::string& folder);
 // Opens all the files `names` of `folder` and then checks them, so the folder may be removed during
 // the check. Only a missing file or a wrong checksum is DataLoss, since a file that cannot be read
 // now may be whole.
-absl::StatusOr<std::vector<Descriptor>> OpenChecked(const std::string& folder,
-                                                    const std::vector<std::string_view>& names);
+absl::StatusOr<std::vector<FileDescriptor>> OpenChecked(const std::string& folder,
+                                                        const std::vector<std::string_view>& names);
 
 // All the bytes of a file that describes others, and so is small beside them.
-absl::StatusOr<std::string> ReadAll(const Descriptor& file);
+absl::StatusOr<std::string> ReadAll(const FileDescriptor& file);
 
 }  // namespace shoal
 

@@ -44,7 +44,8 @@ absl::StatusOr<Terms> DiskArchive::LoadTerms() const {
 absl::Status DiskArchive::SaveTerms(const Terms& terms) {
   ASSIGN_OR_RETURN(const std::string run_dir, options_.locate());
   // In place and of one length: within a sector that is atomic, and it works on a full disk.
-  ASSIGN_OR_RETURN(const Descriptor file, Descriptor::Open(TermsPath(run_dir), O_WRONLY | O_CREAT));
+  ASSIGN_OR_RETURN(const FileDescriptor file,
+                   FileDescriptor::Open(TermsPath(run_dir), O_WRONLY | O_CREAT));
   RETURN_IF_ERROR(file.WriteAt(0, absl::StrFormat("%20d %20d %20d %20d\n", terms.job, terms.newest,
                                                   terms.live, options_.config_hash)));
   return file.Sync();

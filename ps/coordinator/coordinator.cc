@@ -125,7 +125,7 @@ void Coordinator::OnMessage(const Message& message) {
 
 void Coordinator::OnStopRequest(const StopRequest& request) {
   if (director_.conclusion() || (request.finish && director_.finishing())) return;
-  Say(request.finish ? "asked to finish now" : "asked to stop");
+  Log(request.finish ? "asked to finish now" : "asked to stop");
   if (!request.finish) return Interrupt();
   director_.FinishEarly();
 }
@@ -150,9 +150,9 @@ void Coordinator::Greet(PeerId id, const Hello& hello) {
   roster_.Add(id, peer);
   if (!peer.is_server()) return;
   if (std::ssize(roster_.servers()) > config().cluster.servers) {
-    Say(peer.Name() + " joined as a spare");
+    Log(peer.Name() + " joined as a spare");
   } else if (id != options_.first_server) {
-    Say(absl::StrCat(peer.Name(), " joined, at ", peer.shown_address));
+    Log(absl::StrCat(peer.Name(), " joined, at ", peer.shown_address));
   }
   RecordMembers();
   Instruct(id);
@@ -275,8 +275,8 @@ absl::Status Coordinator::Resolve(Offer first) {
   resolved_ = std::move(job);
   offered_ = true;
   welcome_.reset();
-  for (const std::string& note : first.notes) Say(note);
-  for (std::string& note : resolved_->Description()) Say(std::move(note));
+  for (const std::string& note : first.notes) Log(note);
+  for (std::string& note : resolved_->Description()) Log(std::move(note));
   return absl::OkStatus();
 }
 
@@ -294,14 +294,14 @@ void Coordinator::Admit(PeerId id, Peer& worker, const Offer& offer) {
     leases_.AddWorker(id);
   }
   ++worker_joins_;
-  Say(absl::StrCat(worker.Name(), " joined: ", offer.hardware));
+  Log(absl::StrCat(worker.Name(), " joined: ", offer.hardware));
   RecordMembers();
   Instruct(id);
 }
 
 void Coordinator::Refuse(PeerId id, const Peer& peer, const absl::Status& reason) {
   const std::string message = absl::StrCat(peer.Name(), " was refused: ", reason.message());
-  Say(message);
+  Log(message);
   Send(id, Stop{{reason.code(), message}});
   if (!peer.is_server()) Forget(id, /*failed=*/false);
 }
@@ -336,7 +336,7 @@ void Coordinator::Remove(PeerId id, const std::string& what_happened, bool faile
   const Peer* peer = roster_.Find(id);
   if (peer == nullptr) return;
   if (!director_.conclusion() || (peer->is_server() && !ended())) {
-    Say(absl::StrCat(peer->Name(), " ", what_happened));
+    Log(absl::StrCat(peer->Name(), " ", what_happened));
   }
   if (!peer->is_server()) last_worker_was_lost_ = false;
   const auto suspect = Forget(id, failed && !peer->transferring);
@@ -404,14 +404,14 @@ void Coordinator::CheckDeadlines() {
   } else if (options_.was_finished && !offered_ &&
              roster_.peers().size() == roster_.servers().size() &&
              awake() > (expects_scripts ? kScriptStartTime : kEndGrace)) {
-    Say("the job in output_dir is done already");
+    Log("the job in output_dir is done already");
     director_.Conclude(absl::OkStatus(), /*checkpoint=*/false);
   } else if (awake() - staffed_at_ > absl::Seconds(cluster.wait_timeout_s)) {
     director_.Conclude(absl::DeadlineExceededError(absl::StrCat(
         "waited ", cluster.wait_timeout_s, " s for ", vacancy, " (cluster.wait_timeout_s)")));
   } else if (awake() - staffed_at_ > kFirstReminder && awake() - reminded_at_ > kReminderInterval) {
     reminded_at_ = awake();
-    Say("waiting for " + vacancy);
+    Log("waiting for " + vacancy);
   }
 }
 
@@ -463,7 +463,7 @@ void Coordinator::ReportLongWait() {
     awaited.resize(kMostAwaitedNamed);
     awaited.push_back(absl::StrCat("and ", all - kMostAwaitedNamed, " more"));
   }
-  Say(absl::StrCat("waiting for ", absl::StrJoin(awaited, ", "), ", for ",
+  Log(absl::StrCat("waiting for ", absl::StrJoin(awaited, ", "), ", for ",
                    absl::ToInt64Seconds(waited), " s now, after step ",
                    director_.last_commit().position.step));
 }

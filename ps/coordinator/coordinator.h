@@ -63,7 +63,7 @@ class Coordinator : public Node, private Director::Stage {
   void Instruct(PeerId member) override;
   void Request(PeerId server, Body request) override { Send(server, std::move(request)); }
   void Dismiss(PeerId server) override;
-  void Announce(std::string note) override { Say(std::move(note)); }
+  void Announce(std::string note) override { Log(std::move(note)); }
 
   void Advance();
   void Greet(PeerId id, const Hello& hello);

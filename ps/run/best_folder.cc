@@ -101,7 +101,7 @@ absl::StatusOr<BestFolder> BestFolder::Open(const std::string& run_dir, int64_t 
                                             const ParameterList& parameters) {
   const std::string folder = BestPath(run_dir, step);
   RETURN_IF_ERROR(AddChecksumsIfOld(folder));
-  ASSIGN_OR_RETURN(std::vector<Descriptor> files,
+  ASSIGN_OR_RETURN(std::vector<FileDescriptor> files,
                    OpenChecked(folder, {ModelWriter::kWeightsFile, kRecordFile}));
   ASSIGN_OR_RETURN(const std::string json, ReadAll(files.back()));
   std::optional<BestRecord> record = ParseBestRecord(json);

@@ -120,7 +120,7 @@ class HolderWatch {
 
   HolderState JudgeByRenewals(const std::string& path) {
     // Opening the file makes a network file system fetch its attributes again.
-    const absl::StatusOr<Descriptor> file = Descriptor::Open(path, O_RDONLY);
+    const absl::StatusOr<FileDescriptor> file = FileDescriptor::Open(path, O_RDONLY);
     struct stat info;
     if ((file.ok() ? fstat(file->number(), &info) : stat(path.c_str(), &info)) != 0) {
       return HolderState::kUnknown;
@@ -139,7 +139,7 @@ class HolderWatch {
 
 // Each contender makes its file before it looks for others, so at most one finds itself alone.
 absl::StatusOr<bool> Contend(const std::string& file, const HolderWatch& watch) {
-  RETURN_IF_ERROR(Descriptor::Open(file, O_WRONLY | O_CREAT).status());
+  RETURN_IF_ERROR(FileDescriptor::Open(file, O_WRONLY | O_CREAT).status());
   const absl::StatusOr<std::vector<std::string>> holders = watch.Holders();
   if (holders.ok() && holders->size() == 1) return true;
   unlink(file.c_str());
@@ -153,8 +153,9 @@ bool MeansGone(int error) { return error == ENOENT || error == ESTALE || error =
 
 absl::StatusOr<std::unique_ptr<FolderLock>> FolderLock::Take(const std::string& path,
                                                              absl::Duration silence) {
-  ASSIGN_OR_RETURN(Descriptor folder, Descriptor::Open(path, O_RDONLY | O_DIRECTORY));
-  ASSIGN_OR_RETURN(Descriptor kernel_lock, Descriptor::Open(path + "/.lock", O_RDWR | O_CREAT));
+  ASSIGN_OR_RETURN(FileDescriptor folder, FileDescriptor::Open(path, O_RDONLY | O_DIRECTORY));
+  ASSIGN_OR_RETURN(FileDescriptor kernel_lock,
+                   FileDescriptor::Open(path + "/.lock", O_RDWR | O_CREAT));
   struct stat info;
   if (fstat(folder.number(), &info) != 0) return SystemFailure(path, "read", errno);
   std::string name = HolderName(getpid(), FactsOf(getpid()), info.st_ino);
@@ -186,7 +187,7 @@ absl::StatusOr<std::unique_ptr<FolderLock>> FolderLock::Take(const std::string& 
   return absl::CancelledError("stopped before any new step");
 }
 
-FolderLock::FolderLock(std::string path, Descriptor folder, Descriptor kernel_lock,
+FolderLock::FolderLock(std::string path, FileDescriptor folder, FileDescriptor kernel_lock,
                        std::string name)
     : path_(std::move(path)),
       folder_(std::move(folder)),

@@ -36,13 +36,13 @@ class FolderLock {
   bool IsInPlace() const;
 
  private:
-  FolderLock(std::string path, Descriptor folder, Descriptor kernel_lock, std::string name);
+  FolderLock(std::string path, FileDescriptor folder, FileDescriptor kernel_lock, std::string name);
 
   void Renew() const;
 
   const std::string path_;
-  const Descriptor folder_;
-  const Descriptor kernel_lock_;
+  const FileDescriptor folder_;
+  const FileDescriptor kernel_lock_;
   const std::string name_;  // Of the holder's file.
   mutable std::atomic<bool> lost_ = false;
   absl::Notification released_;

@@ -25,7 +25,7 @@ std::string_view KeptPart(std::string_view text,
 }  // namespace
 
 absl::StatusOr<LineFile> LineFile::Open(const std::string& path) {
-  ASSIGN_OR_RETURN(Descriptor file, Descriptor::Open(path, O_RDWR | O_CREAT));
+  ASSIGN_OR_RETURN(FileDescriptor file, FileDescriptor::Open(path, O_RDWR | O_CREAT));
   ASSIGN_OR_RETURN(const int64_t size, file.Size());
   return LineFile(std::move(file), size);
 }

@@ -30,9 +30,9 @@ class LineFile {
   absl::Status ForEachLine(const std::function<void(std::string_view line)>& visit) const;
 
  private:
-  LineFile(Descriptor file, int64_t size) : file_(std::move(file)), size_(size) {}
+  LineFile(FileDescriptor file, int64_t size) : file_(std::move(file)), size_(size) {}
 
-  Descriptor file_;
+  FileDescriptor file_;
   int64_t size_;
   std::string unwritten_;
 };

@@ -36,7 +36,7 @@ void ToFloats(ExportType type, const std::string& bytes, absl::Span<float> value
 
 }  // namespace
 
-absl::StatusOr<ModelReader> ModelReader::Open(Descriptor weights, const std::string& path,
+absl::StatusOr<ModelReader> ModelReader::Open(FileDescriptor weights, const std::string& path,
                                               const ParameterList& parameters) {
   ModelLayout layout(parameters);
   ASSIGN_OR_RETURN(const int64_t size, weights.Size());

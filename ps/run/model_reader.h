@@ -18,19 +18,19 @@ namespace shoal {
 class ModelReader {
  public:
   // DataLoss says that `weights` does not hold `parameters`. `path` is for messages.
-  static absl::StatusOr<ModelReader> Open(Descriptor weights, const std::string& path,
+  static absl::StatusOr<ModelReader> Open(FileDescriptor weights, const std::string& path,
                                           const ParameterList& parameters);
 
   // Fills `values` with the range of the flat space that starts at `offset`.
   absl::Status Read(int64_t offset, absl::Span<float> values) const;
 
-  const Descriptor& file() const { return file_; }
+  const FileDescriptor& file() const { return file_; }
 
  private:
-  ModelReader(Descriptor file, ModelLayout layout)
+  ModelReader(FileDescriptor file, ModelLayout layout)
       : file_(std::move(file)), layout_(std::move(layout)) {}
 
-  Descriptor file_;
+  FileDescriptor file_;
   ModelLayout layout_;
 };
 

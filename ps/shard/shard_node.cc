@@ -11,10 +11,10 @@ ShardNode::ShardNode(PeerId id, Hello hello, absl::Duration join_timeout, int th
     : Member(id, std::move(hello), join_timeout), threads_(threads) {}
 
 void ShardNode::Interrupt() {
-  if (copies_.empty() || seeking()) return Member::Interrupt();
+  if (copies_.empty() || coordinator_silent()) return Member::Interrupt();
   if (!interrupted_at_) {
     interrupted_at_ = awake();
-    Say("asked to end; staying until the job has a checkpoint");
+    Log("asked to end; staying until the job has a checkpoint");
     Report();
   } else if (awake() - *interrupted_at_ > absl::Seconds(config()->cluster.reconnect_timeout_s)) {
     Member::Interrupt();
@@ -36,7 +36,7 @@ void ShardNode::OnJobMessage(const Message& message) {
   if (const auto* setup = std::get_if<ShardSetup>(&message.body)) {
     if (from_coordinator && placed_term_ < term_) SetUp(*setup);
   } else if (const auto* order = std::get_if<ShardOrder>(&message.body)) {
-    if (from_coordinator) Obey(*order);
+    if (from_coordinator) OnShardOrder(*order);
   } else if (const auto* fetch = std::get_if<FetchState>(&message.body)) {
     // It may come before this server has been set up.
     if (!AnswerFetch(message.from, *fetch)) {
@@ -115,13 +115,13 @@ void ShardNode::SetUp(const ShardSetup& setup) {
     const Endpoint& neighbour = servers_[(slot_ + distance) % slots];
     if (neighbour.id != 0) routes_[neighbour.id] = neighbour.address;
   }
-  Say(copies_.empty()
+  Log(copies_.empty()
           ? "standing by as a spare"
           : absl::StrCat("holding shard ", slot_, " of ", slots, " from step ", version));
   Report();
 }
 
-void ShardNode::Obey(const ShardOrder& order) {
+void ShardNode::OnShardOrder(const ShardOrder& order) {
   if (order.sequence <= order_sequence_ || !placed()) return;
   order_sequence_ = order.sequence;
   const int64_t version = copies_[0].shard.version();

@@ -45,7 +45,7 @@ class ShardNode : public Member {
 
   void Fence(uint64_t term);
   void SetUp(const ShardSetup& setup);
-  void Obey(const ShardOrder& order);
+  void OnShardOrder(const ShardOrder& order);
   void Serve(const Message& message);
   bool AnswerPull(PeerId reader, const Pull& pull);
   bool AnswerFetch(PeerId reader, const FetchState& fetch);

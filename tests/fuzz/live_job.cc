@@ -232,7 +232,7 @@ void LiveJob::Flush(Node& node) {
     if (auto* welcome = std::get_if<Welcome>(&message.body)) welcome->config_yaml = yaml_;
     queue_.push_back(std::move(message));
   }
-  node.TakeNotes();
+  node.TakeLogLines();
 }
 
 void LiveJob::Tick() {

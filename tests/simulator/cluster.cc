@@ -144,7 +144,7 @@ void Cluster::Poll(Process& process) {
     if (process.kind == Kind::kCoordinator || job_is_running_) return;
     // As JoinTarget does for a member that missed the end of its job.
     auto& member = static_cast<Member&>(*process.node);
-    if (member.config() && member.seeking()) member.Leave(absl::OkStatus());
+    if (member.config() && member.coordinator_silent()) member.Leave(absl::OkStatus());
   });
 }
 
@@ -171,7 +171,7 @@ void Cluster::Flush(Process& process, const Message* cause) {
       Transmit(process, std::move(message));
     }
   }
-  for (const std::string& note : node.TakeNotes()) {
+  for (const std::string& note : node.TakeLogLines()) {
     if (world_.tracing()) world_.Trace(absl::StrCat(process.id, " says: ", note));
   }
   if (process.kind == Kind::kServer) inspector_.Inspect(static_cast<ShardNode&>(node));

@@ -48,7 +48,7 @@ absl::StatusOr<Json> Fetch(const std::string& name, const std::string& key_file)
   ASSIGN_OR_RETURN(const JoinTarget target, JoinTarget::Parse(name, key_file));
   ASSIGN_OR_RETURN(StatusClient client, StatusClient::Create());
   for (const absl::Time began = absl::Now();;) {
-    const JoinTarget::Sighting sighting = target.Look();
+    const JoinTarget::Location sighting = target.Locate();
     if (sighting.addresses.empty()) {
       if (sighting.state) return Remains(name, *sighting.state);
       return absl::InvalidArgumentError(name + " is not a run's folder: it has no cluster.json");

@@ -94,7 +94,7 @@ absl::Status StopJob(const std::string& name, const JoinTarget& target, bool fin
   absl::Time reminded_at = absl::InfinitePast();
   std::optional<std::string> awaited;
   for (;;) {
-    const JoinTarget::Sighting sighting = target.Look();
+    const JoinTarget::Location sighting = target.Locate();
     if (sighting.state.value_or(JobState::kRunning) != JobState::kRunning) {
       return ReportState(name, *sighting.state, finish, client.outcome());
     }

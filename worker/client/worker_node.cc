@@ -147,7 +147,7 @@ void WorkerNode::WatchServers() {
     });
   };
   for (const auto& [shard, silence] : silence_.Review(awake(), awaited)) {
-    Say(absl::StrCat("cannot reach the server at ", servers_[shard].address, ": no answer for ",
+    Log(absl::StrCat("cannot reach the server at ", servers_[shard].address, ": no answer for ",
                      absl::ToInt64Seconds(silence), " s; waiting for up to ", timeout,
                      " s (cluster.reconnect_timeout_s)"));
   }

@@ -21,11 +21,12 @@ InitialWeights::InitialWeights(const ParameterList& parameters, absl::Span<float
   file_ = Save();
 }
 
-absl::StatusOr<Descriptor> InitialWeights::Save() const {
+absl::StatusOr<FileDescriptor> InitialWeights::Save() const {
   const std::string folder = EnvironmentVariable("TMPDIR");
   // Not every file system has O_TMPFILE.
   const std::string path = absl::StrCat(folder.empty() ? "/tmp" : folder, "/shoal-", RandomId());
-  ASSIGN_OR_RETURN(Descriptor file, Descriptor::Open(path, O_RDWR | O_CREAT | O_EXCL, "", 0600));
+  ASSIGN_OR_RETURN(FileDescriptor file,
+                   FileDescriptor::Open(path, O_RDWR | O_CREAT | O_EXCL, "", 0600));
   unlink(path.c_str());
   for (int64_t offset = 0; const absl::Span<char> tensor : tensors_) {
     RETURN_IF_ERROR(file.WriteAt(offset, {tensor.data(), tensor.size()}));

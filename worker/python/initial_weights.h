@@ -23,10 +23,10 @@ class InitialWeights {
   absl::Status Restore() const;
 
  private:
-  absl::StatusOr<Descriptor> Save() const;
+  absl::StatusOr<FileDescriptor> Save() const;
 
   std::vector<absl::Span<char>> tensors_;
-  absl::StatusOr<Descriptor> file_;
+  absl::StatusOr<FileDescriptor> file_;
 };
 
 }  // namespace shoal

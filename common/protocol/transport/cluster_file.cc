@@ -62,7 +62,7 @@ absl::Status WriteClusterFile(const std::string& run_dir, const ClusterFile& clu
   absl::Status replaced = WriteFileAtomically(PathIn(run_dir), text, /*sync=*/false);
   if (replaced.ok()) return replaced;
   // On a full disk the old file's blocks can still be written, and recovery depends on this file.
-  const absl::StatusOr<Descriptor> old = Descriptor::Open(PathIn(run_dir), O_WRONLY);
+  const absl::StatusOr<FileDescriptor> old = FileDescriptor::Open(PathIn(run_dir), O_WRONLY);
   return old.ok() && old->WriteAt(0, text).ok() ? old->Truncate(std::ssize(text)) : replaced;
 }
 

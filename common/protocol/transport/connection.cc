@@ -22,27 +22,27 @@ constexpr int kUnacknowledgedTimeoutMs = 30'000;
 
 }  // namespace
 
-Connection::Connection(zmq::context_t& context, Plan plan, absl::Time now)
-    : context_(&context), plan_(std::move(plan)) {
+Connection::Connection(zmq::context_t& context, Options options, absl::Time now)
+    : context_(&context), options_(std::move(options)) {
   Open(now);
 }
 
-void Connection::Abandon() {
+void Connection::Discard() {
   if (dealer_) dealer_->socket().set(zmq::sockopt::linger, 0);
   dealer_.reset();
 }
 
 void Connection::Open(absl::Time now) {
-  Abandon();
+  Discard();
   idle_since_ = now;
-  const absl::StatusOr<Address> address = Address::Parse(plan_.address);
+  const absl::StatusOr<Address> address = Address::Parse(options_.address);
   if (!address.ok()) {
-    trouble_ = address.status().message();
+    failure_ = address.status().message();
     return;
   }
   is_name_ =
       !address->IsIpv6() && address->host.find_first_not_of("0123456789.") != std::string::npos;
-  if (!is_name_) return Dial(*address);
+  if (!is_name_) return Connect(*address);
   // On a thread that nobody waits for: a resolver may take minutes, and ZeroMQ's own lookups would
   // hold up every connection.
   std::packaged_task lookup([name = *address] { return Resolve(name); });
@@ -50,49 +50,49 @@ void Connection::Open(absl::Time now) {
   std::thread(std::move(lookup)).detach();
 }
 
-void Connection::Dial(const Address& address) {
+void Connection::Connect(const Address& address) {
   number_ = address;
   try {
     auto dealer =
         std::make_unique<WatchedSocket>(*context_, zmq::socket_type::dealer, address.IsIpv6());
     zmq::socket_t& socket = dealer->socket();
-    socket.set(zmq::sockopt::routing_id, plan_.routing_id);
+    socket.set(zmq::sockopt::routing_id, options_.routing_id);
     socket.set(zmq::sockopt::connect_timeout, kConnectTimeoutMs);
     socket.set(zmq::sockopt::tcp_maxrt, kUnacknowledgedTimeoutMs);
-    if (const std::optional<JobKey>& key = plan_.credential.key) {
+    if (const std::optional<JobKey>& key = options_.credential.key) {
       const JobKey::Pair own = key->CallerPair();
       socket.set(zmq::sockopt::curve_serverkey, key->ListenerPair().public_key);
       socket.set(zmq::sockopt::curve_publickey, own.public_key);
       socket.set(zmq::sockopt::curve_secretkey, own.secret_key);
-    } else if (!plan_.credential.token.empty()) {
+    } else if (!options_.credential.token.empty()) {
       socket.set(zmq::sockopt::plain_username, "shoal");
-      socket.set(zmq::sockopt::plain_password, plan_.credential.token);
+      socket.set(zmq::sockopt::plain_password, options_.credential.token);
     }
     socket.connect("tcp://" + address.ToString());
     dealer_ = std::move(dealer);
     idle_since_.reset();
-    if (!refused_) trouble_.clear();
+    if (!refused_) failure_.clear();
   } catch (const zmq::error_t& error) {
     if (error.num() == EINTR) return;
-    trouble_ = absl::StrCat("cannot connect to ", plan_.address, ": ", error.what());
+    failure_ = absl::StrCat("cannot connect to ", options_.address, ": ", error.what());
   }
 }
 
-void Connection::Tend(absl::Time now) {
+void Connection::Maintain(absl::Time now) {
   if (dealer_) {
-    for (const WatchedSocket::Event& event : dealer_->TakeEvents()) Note(event, now);
+    for (const WatchedSocket::Event& event : dealer_->TakeEvents()) OnEvent(event, now);
   }
   if (!lookup_.valid()) {
     if (idle_since_ && absl::AbsDuration(now - *idle_since_) > kReopenAfter) Open(now);
   } else if (lookup_.wait_for(std::chrono::seconds(0)) == std::future_status::ready) {
     idle_since_ = now;
     const absl::StatusOr<Address> number = lookup_.get();
-    if (number.ok()) return Dial(*number);
-    trouble_ = number.status().message();
+    if (number.ok()) return Connect(*number);
+    failure_ = number.status().message();
   }
 }
 
-void Connection::Note(const WatchedSocket::Event& event, absl::Time now) {
+void Connection::OnEvent(const WatchedSocket::Event& event, absl::Time now) {
   switch (event.kind) {
     case ZMQ_EVENT_DISCONNECTED:
       idle_since_ = now;
@@ -108,7 +108,7 @@ void Connection::Note(const WatchedSocket::Event& event, absl::Time now) {
     case ZMQ_EVENT_HANDSHAKE_SUCCEEDED:
       hang_ups_ = 0;
       refused_ = false;
-      trouble_.clear();
+      failure_.clear();
       break;
     case ZMQ_EVENT_HANDSHAKE_FAILED_NO_DETAIL:
       if (refused_ || now - connected_at_ > kPromptHangUp || ++hang_ups_ < kHangUpsOfARefusal) {
@@ -116,23 +116,23 @@ void Connection::Note(const WatchedSocket::Event& event, absl::Time now) {
       }
       hang_ups_ = 0;
       // A tunnel with nothing behind it hangs up too, but does not greet.
-      if (FirstByteFrom(number_) == kZmtpGreeting) Refuse();
+      if (FirstByteFrom(number_) == kZmtpGreeting) MarkRefused();
       break;
     case ZMQ_EVENT_HANDSHAKE_FAILED_AUTH:
-      Refuse();
+      MarkRefused();
       break;
     default:
-      if (event.value == ZMQ_PROTOCOL_ERROR_ZMTP_MECHANISM_MISMATCH) Refuse();
+      if (event.value == ZMQ_PROTOCOL_ERROR_ZMTP_MECHANISM_MISMATCH) MarkRefused();
   }
 }
 
-void Connection::Refuse() {
+void Connection::MarkRefused() {
   std::string_view reason =
       "it needs the job's key; give --key-file or SHOAL_KEY_FILE, or name the run's folder";
-  if (plan_.credential.key) reason = "this key is not that job's, or the job has none";
-  if (!plan_.credential.token.empty()) reason = "this token is not that job's";
+  if (options_.credential.key) reason = "this key is not that job's, or the job has none";
+  if (!options_.credential.token.empty()) reason = "this token is not that job's";
   refused_ = true;
-  trouble_ = absl::StrCat("refused by ", plan_.address, ": ", reason);
+  failure_ = absl::StrCat("refused by ", options_.address, ": ", reason);
 }
 
 }  // namespace shoal

@@ -16,37 +16,37 @@ namespace shoal {
 // A DEALER socket that keeps calling one listener, and knows why if that does not work.
 class Connection {
  public:
-  struct Plan {
+  struct Options {
     std::string address;
     std::string routing_id;
     Credential credential;
   };
 
   // `context` must outlive it.
-  Connection(zmq::context_t& context, Plan plan, absl::Time now);
+  Connection(zmq::context_t& context, Options options, absl::Time now);
 
   // Null while the address is being looked up, or is of no use.
   zmq::socket_t* socket() { return dealer_ ? &dealer_->socket() : nullptr; }
 
   // Lets go of what is queued, rather than try to deliver it.
-  void Abandon();
+  void Discard();
 
   // Call several times a second. May replace the socket.
-  void Tend(absl::Time now);
+  void Maintain(absl::Time now);
 
   // Why no handshake succeeds, as a sentence. Empty if one has, or nobody has answered yet.
-  const std::string& trouble() const { return trouble_; }
-  // Whether the trouble is that the listener will not have our credential.
+  const std::string& failure() const { return failure_; }
+  // Whether the failure is that the listener will not have our credential.
   bool refused() const { return refused_; }
 
  private:
   void Open(absl::Time now);
-  void Dial(const Address& address);
-  void Note(const WatchedSocket::Event& event, absl::Time now);
-  void Refuse();
+  void Connect(const Address& address);
+  void OnEvent(const WatchedSocket::Event& event, absl::Time now);
+  void MarkRefused();
 
   zmq::context_t* context_;
-  Plan plan_;
+  Options options_;
   bool is_name_ = false;
   std::future<absl::StatusOr<Address>> lookup_;
   Address number_;
@@ -54,7 +54,7 @@ class Connection {
   std::optional<absl::Time> idle_since_;  // Set while it must be opened anew to get on.
   absl::Time connected_at_;
   int hang_ups_ = 0;  // In a row, during the handshake.
-  std::string trouble_;
+  std::string failure_;
   bool refused_ = false;
 };
 

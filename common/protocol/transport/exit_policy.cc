@@ -24,13 +24,13 @@ absl::Status ExitPolicy::Proceed(absl::Status outcome, bool was_member) const {
   if (!follows_ || StopSignal() != 0 || !(outcome.ok() || lost_the_job)) return outcome;
   if (!outcome.ok()) Log(outcome.message());
   // The coordinator writes how the job ended only after its members have left.
-  if (target_.Look().state == JobState::kRunning) absl::SleepFor(absl::Seconds(1));
-  if (target_.Look().state != JobState::kFinished || (idles_ && was_member)) {
+  if (target_.Locate().state == JobState::kRunning) absl::SleepFor(absl::Seconds(1));
+  if (target_.Locate().state != JobState::kFinished || (idles_ && was_member)) {
     return RestartProcess();
   }
   if (!idles_) return absl::OkStatus();
   // A finished job may be made longer, or another begun in its folder.
-  IdleUntilSignal([this] { return target_.Look().state != JobState::kFinished; });
+  IdleUntilSignal([this] { return target_.Locate().state != JobState::kFinished; });
   return RestartProcess();
 }
 

@@ -23,13 +23,16 @@ namespace {
 class Seeker {
  public:
   Seeker(JoinTarget target, Member& member, Network& network)
-      : target_(std::move(target)), member_(member), network_(network), sighting_(target_.Look()) {
-    member_.ExpectJob(sighting_.job);
+      : target_(std::move(target)),
+        member_(member),
+        network_(network),
+        location_(target_.Locate()) {
+    member_.ExpectJob(location_.job);
   }
 
   void operator()() {
     if (StopSignal() != 0) member_.Interrupt();
-    if (!member_.seeking()) {
+    if (!member_.coordinator_silent()) {
       proven_ = member_.coordinator();
       since_ = absl::Now();
       return;
@@ -38,38 +41,38 @@ class Seeker {
         member_.config() || target_.knows_key() ? absl::OkStatus() : network_.Refusal();
     // An address is looked at again only after a refusal, because that look calls the job.
     if (target_.is_folder() || !refusal.ok()) {
-      const JoinTarget::Sighting before = std::exchange(sighting_, target_.Look());
-      if (before.key != sighting_.key) refusal = absl::OkStatus();
+      const JoinTarget::Location before = std::exchange(location_, target_.Locate());
+      if (before.key != location_.key) refusal = absl::OkStatus();
     }
-    if (!sighting_.addresses.empty()) Aim(sighting_, refusal);
+    if (!location_.addresses.empty()) Aim(location_, refusal);
     // A member that has been in the job missed its end; any other may be early for a resume.
     const bool over = member_.config()
-                          ? sighting_.state.value_or(JobState::kRunning) != JobState::kRunning
-                          : sighting_.state == JobState::kFinished;
+                          ? location_.state.value_or(JobState::kRunning) != JobState::kRunning
+                          : location_.state == JobState::kFinished;
     if (!over) return;
-    Log(sighting_.state == JobState::kFinished ? "the job is done" : "the job has ended");
+    Log(location_.state == JobState::kFinished ? "the job is done" : "the job has ended");
     member_.Leave(absl::OkStatus());
   }
 
  private:
-  void Aim(const JoinTarget::Sighting& sighting, const absl::Status& refusal) {
+  void Aim(const JoinTarget::Location& location, const absl::Status& refusal) {
     if (!member_.config()) {
-      absl::Status hopeless = sighting.key.status();
+      absl::Status hopeless = location.key.status();
       hopeless.Update(refusal);
       if (!hopeless.ok()) return member_.Leave(hopeless);
     }
-    if (sighting.key.ok()) network_.SetKey(*sighting.key);
-    member_.ExpectJob(sighting.job);
-    if (std::exchange(addresses_, sighting.addresses) != sighting.addresses) since_ = absl::Now();
+    if (location.key.ok()) network_.SetKey(*location.key);
+    member_.ExpectJob(location.job);
+    if (std::exchange(addresses_, location.addresses) != location.addresses) since_ = absl::Now();
     const bool proven = std::ranges::count(addresses_, proven_, &Address::ToString) > 0;
     member_.SetCoordinator(proven ? proven_
-                                  : sighting.AddressAfter(absl::Now() - since_).ToString());
+                                  : location.AddressAfter(absl::Now() - since_).ToString());
   }
 
   JoinTarget target_;
   Member& member_;
   Network& network_;
-  JoinTarget::Sighting sighting_;
+  JoinTarget::Location location_;
   std::vector<Address> addresses_;
   absl::Time since_;    // When the search among those began.
   std::string proven_;  // The last address that answered.
@@ -77,7 +80,7 @@ class Seeker {
 
 }  // namespace
 
-const Address& JoinTarget::Sighting::AddressAfter(absl::Duration time) const {
+const Address& JoinTarget::Location::AddressAfter(absl::Duration time) const {
   return addresses[absl::AbsDuration(time) / kTimePerAddress % addresses.size()];
 }
 
@@ -115,25 +118,25 @@ std::optional<JobKey> JoinTarget::UserKeyToShow() const {
   return *std::move(key);
 }
 
-JoinTarget::Sighting JoinTarget::Look() const {
+JoinTarget::Location JoinTarget::Locate() const {
   if (address_) return {.addresses = {*address_}, .key = key_ ? key_ : UserKeyToShow()};
   const std::optional<ClusterFile> cluster = ReadClusterFile(run_dir_);
   if (!cluster) return {};
-  Sighting sighting{.state = cluster->state, .job = cluster->job};
-  if (cluster->state != JobState::kRunning) return sighting;
+  Location location{.state = cluster->state, .job = cluster->job};
+  if (cluster->state != JobState::kRunning) return location;
   std::vector<std::string> texts = cluster->other_addresses;
   texts.insert(texts.begin(), cluster->address);
   for (const std::string& text : texts) {
     if (const absl::StatusOr<Address> address = Address::Parse(text); address.ok()) {
-      sighting.addresses.push_back(*address);
+      location.addresses.push_back(*address);
     }
   }
   if (key_ || cluster->key_file.empty()) {
-    sighting.key = key_;
+    location.key = key_;
   } else {
-    sighting.key = JobKey::Read(std::filesystem::path(run_dir_) / cluster->key_file);
+    location.key = JobKey::Read(std::filesystem::path(run_dir_) / cluster->key_file);
   }
-  return sighting;
+  return location;
 }
 
 absl::StatusOr<std::optional<Address>> JoinTarget::Await(
@@ -146,11 +149,11 @@ absl::StatusOr<std::optional<Address>> JoinTarget::Await(
   constexpr absl::Duration kPause = absl::Milliseconds(50);
   for (absl::Duration waited; StopSignal() == 0 && !(interrupted && interrupted());
        waited += kPause) {
-    const Sighting sighting = Look();
-    const bool finished = sighting.state == JobState::kFinished;
+    const Location location = Locate();
+    const bool finished = location.state == JobState::kFinished;
     if (finished) Log("the job is done");
     if (finished) return std::nullopt;
-    if (!sighting.addresses.empty()) return sighting.addresses.front();
+    if (!location.addresses.empty()) return location.addresses.front();
     if (waited >= timeout) {
       return absl::DeadlineExceededError(absl::StrCat("no running job appeared in ", run_dir_,
                                                       "/cluster.json within ",
@@ -159,8 +162,8 @@ absl::StatusOr<std::optional<Address>> JoinTarget::Await(
     if (waited == absl::ZeroDuration()) {
       Log(absl::StrCat("waiting for a running job in ", run_dir_, "/cluster.json, for up to ",
                        absl::FormatDuration(timeout),
-                       sighting.state
-                           ? absl::StrCat("; the last one has ", JobStateName(*sighting.state))
+                       location.state
+                           ? absl::StrCat("; the last one has ", JobStateName(*location.state))
                            : ""));
       if (!IsDirectory(run_dir_)) {
         Log(absl::StrCat(MachineName(),

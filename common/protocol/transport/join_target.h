@@ -24,7 +24,7 @@ inline constexpr absl::Duration kTimePerAddress = absl::Seconds(2);
 // job's key may appear later and may change.
 class JoinTarget {
  public:
-  struct Sighting {
+  struct Location {
     std::vector<Address> addresses;  // Of a job that seems to be running, the likeliest first.
     std::optional<JobState> state;   // If a run's folder tells it.
     uint64_t job = 0;                // Likewise.
@@ -45,7 +45,7 @@ class JoinTarget {
 
   // For an address this may call the job to try the user's key, and so take a few seconds.
   // Each thread needs a copy of its own.
-  Sighting Look() const;
+  Location Locate() const;
 
   // Waits for an address to try. Nothing if the job has finished, a stop signal came, or
   // `interrupted`, if given, says so.

@@ -29,11 +29,11 @@ Listener::Listener(zmq::context_t& context, Address address, const Credential& c
     : address_(std::move(address)),
       wants_key_(credential.key.has_value()),
       admitted_(credential.key ? credential.key->CallerPair().public_key : credential.token),
-      applications_(context, zmq::socket_type::rep),
+      auth_requests_(context, zmq::socket_type::rep),
       router_(context, zmq::socket_type::router, address_.IsIpv6()) {
   // First: with no handler, CURVE admits anyone who knows the listener's public key.
-  applications_.set(zmq::sockopt::linger, 0);
-  applications_.bind("inproc://zeromq.zap.01");
+  auth_requests_.set(zmq::sockopt::linger, 0);
+  auth_requests_.bind("inproc://zeromq.zap.01");
   zmq::socket_t& router = socket();
   if (credential.key) {
     router.set(zmq::sockopt::curve_server, true);
@@ -52,8 +52,8 @@ Listener::Listener(zmq::context_t& context, Address address, const Credential& c
   address_.port = std::stoi(endpoint.substr(endpoint.rfind(':') + 1));
 }
 
-void Listener::Judge() {
-  const std::vector<zmq::message_t> request = ReceiveFrames(applications_);
+void Listener::Authenticate() {
+  const std::vector<zmq::message_t> request = ReceiveFrames(auth_requests_);
   if (request.size() <= kCallerHost) return;
   const bool admitted = request.size() > kFirstCredential &&
                         EqualInConstantTime(request.back().to_string_view(), admitted_);
@@ -64,9 +64,9 @@ void Listener::Judge() {
   // Version, request, status, its text, user; and then no metadata.
   for (const std::string_view frame : std::initializer_list<std::string_view>{
            "1.0", request[kRequestId].to_string_view(), admitted ? "200" : "400", "", ""}) {
-    SendFrame(applications_, zmq::message_t(frame), true);
+    SendFrame(auth_requests_, zmq::message_t(frame), true);
   }
-  SendFrame(applications_, {}, false);
+  SendFrame(auth_requests_, {}, false);
 }
 
 std::vector<std::string> Listener::TakeRefusals() {

@@ -20,9 +20,9 @@ class Listener {
   const Address& address() const { return address_; }
   zmq::socket_t& socket() { return router_.socket(); }
 
-  // Readable while a caller waits to be judged by Judge.
-  zmq::socket_t& applications() { return applications_; }
-  void Judge();
+  // Readable while a caller waits to be judged by Authenticate.
+  zmq::socket_t& auth_requests() { return auth_requests_; }
+  void Authenticate();
 
   // For each connection refused since the last call, why.
   std::vector<std::string> TakeRefusals();
@@ -31,7 +31,7 @@ class Listener {
   Address address_;
   bool wants_key_;
   std::string admitted_;  // The callers' public key, or the token.
-  zmq::socket_t applications_;
+  zmq::socket_t auth_requests_;
   WatchedSocket router_;
   std::vector<std::string> refusals_;
 };

@@ -17,10 +17,10 @@
 #include "common/base/process/process.h"
 #include "common/base/status_macros.h"
 #include "common/protocol/transfer.h"
-#include "common/protocol/transport/throttled_log.h"
 #include "common/protocol/transport/connection.h"
 #include "common/protocol/transport/listener.h"
 #include "common/protocol/transport/shared_links.h"
+#include "common/protocol/transport/throttled_log.h"
 #include "common/protocol/wire/codec.h"
 
 namespace shoal {
@@ -31,7 +31,7 @@ constexpr int kMaxSockets = 32768;
 constexpr int kMaxBurst = 16;
 constexpr int kRemoteConnections = 4;
 constexpr int kMaxIoThreads = 4;
-constexpr absl::Duration kTendInterval = absl::Milliseconds(100);
+constexpr absl::Duration kMaintainInterval = absl::Milliseconds(100);
 constexpr absl::Duration kSweepInterval = absl::Seconds(1);
 constexpr absl::Duration kForgetCallerAfter = absl::Minutes(10);
 
@@ -103,7 +103,7 @@ struct Network::Sockets {
   }
 
   // Remembers the connection on which an answer to `message` belongs.
-  void NoteCaller(const Message& message, std::string_view routing_id, absl::Time now) {
+  void RememberCaller(const Message& message, std::string_view routing_id, absl::Time now) {
     const std::optional<int> chunk = ChunkOf(message.body);
     if (!chunk) return;
     if (routing_id.find('.') != std::string_view::npos) {
@@ -144,7 +144,7 @@ struct Network::Sockets {
             : routing_id.substr(0, routing_id.find('.')) == RoutingId(message.from) &&
                   (message.from != kCoordinator || std::holds_alternative<Probe>(message.body));
     if (!genuine) return absl::DataLossError("bad message: not from the sender that it names");
-    if (route == 0) NoteCaller(message, routing_id, now);
+    if (route == 0) RememberCaller(message, routing_id, now);
     return message;
   }
 
@@ -156,7 +156,7 @@ struct Network::Sockets {
       absl::StatusOr<Message> message = Unpack(std::move(frames), route, now, sharing);
       if (!message.ok()) {
         AddToProcessMetric(ProcessMetric::kBadMessages, 1);
-        complaints.Add("dropped", absl::StrCat("dropped a ", message.status().message()), now);
+        log.Add("dropped", absl::StrCat("dropped a ", message.status().message()), now);
       } else if (std::holds_alternative<Probe>(message->body) ||
                  shared_links.Resolve(sharing, now, *message)) {
         messages.push_back(*std::move(message));
@@ -164,29 +164,28 @@ struct Network::Sockets {
     }
   }
 
-  void Tend(absl::Time now) {
-    if (absl::AbsDuration(now - tended_at) < kTendInterval) return;
-    tended_at = now;
+  void Maintain(absl::Time now) {
+    if (absl::AbsDuration(now - maintained_at) < kMaintainInterval) return;
+    maintained_at = now;
     AddToProcessMetric(ProcessMetric::kSharedBytes,
                        static_cast<double>(shared_links.shared_bytes() - counted_bytes));
     counted_bytes = shared_links.shared_bytes();
     for (auto& [peer, route] : routes) {
       for (Connection& connection : route.connections) {
-        const std::string before = connection.trouble();
-        connection.Tend(now);
-        const std::string& trouble = connection.trouble();
-        if (!trouble.empty() && (trouble != before || !connection.refused())) {
-          complaints.Add(route.address, trouble, now);
+        const std::string before = connection.failure();
+        connection.Maintain(now);
+        const std::string& failure = connection.failure();
+        if (!failure.empty() && (failure != before || !connection.refused())) {
+          log.Add(route.address, failure, now);
         }
       }
     }
     for (const std::string& cause :
          listener ? listener->TakeRefusals() : std::vector<std::string>()) {
       AddToProcessMetric(ProcessMetric::kRefusedConnections, 1);
-      complaints.Add(
-          cause,
-          absl::StrCat("refused a connection to port ", listener->address().port, ": ", cause),
-          now);
+      log.Add(cause,
+              absl::StrCat("refused a connection to port ", listener->address().port, ": ", cause),
+              now);
     }
     if (absl::AbsDuration(now - swept_at) < kSweepInterval) return;
     swept_at = now;
@@ -208,8 +207,8 @@ struct Network::Sockets {
   std::map<PeerId, Caller> callers;  // Only those with several connections.
   SharedLinks shared_links;
   int64_t counted_bytes = 0;  // Of those shared.
-  Complaints complaints;
-  absl::Time tended_at;
+  ThrottledLog log;
+  absl::Time maintained_at;
   absl::Time swept_at;
 };
 
@@ -267,7 +266,7 @@ void Network::SetRoutes(const Routes& routes) {
         route.credential == sockets_->CredentialOf(peer)) {
       return false;
     }
-    for (Connection& connection : route.connections) connection.Abandon();
+    for (Connection& connection : route.connections) connection.Discard();
     return true;
   });
   for (const auto& [peer, address] : routes) {
@@ -282,7 +281,7 @@ void Network::SetRoutes(const Routes& routes) {
     for (int i = 0; i < (control ? 1 : sockets_->connections_wanted.value_or(usual)); ++i) {
       route.connections.emplace_back(
           sockets_->context,
-          Connection::Plan{route.address, RoutingId(sockets_->self, i), route.credential},
+          Connection::Options{route.address, RoutingId(sockets_->self, i), route.credential},
           absl::Now());
     }
   }
@@ -309,7 +308,7 @@ bool Network::Send(const Message& message) {
 }
 
 std::vector<Message> Network::Receive(absl::Duration timeout) {
-  sockets_->Tend(absl::Now());
+  sockets_->Maintain(absl::Now());
   std::optional<Listener>& listener = sockets_->listener;
   std::vector<std::pair<zmq::socket_t*, PeerId>> sources;
   if (listener) sources.emplace_back(&listener->socket(), 0);
@@ -321,12 +320,12 @@ std::vector<Message> Network::Receive(absl::Duration timeout) {
   std::vector<zmq_pollitem_t> items;
   items.reserve(sources.size() + 2);
   for (const auto& [socket, peer] : sources) items.push_back({socket->handle(), 0, ZMQ_POLLIN, 0});
-  if (listener) items.push_back({listener->applications().handle(), 0, ZMQ_POLLIN, 0});
+  if (listener) items.push_back({listener->auth_requests().handle(), 0, ZMQ_POLLIN, 0});
   items.push_back({nullptr, sockets_->wake_descriptor, ZMQ_POLLIN, 0});
 
   if (zmq_poll(items.data(), std::ssize(items), absl::ToInt64Milliseconds(timeout)) <= 0) return {};
   if (eventfd_t count; items.back().revents != 0) eventfd_read(sockets_->wake_descriptor, &count);
-  if (listener && items[sources.size()].revents != 0) listener->Judge();
+  if (listener && items[sources.size()].revents != 0) listener->Authenticate();
   const absl::Time now = absl::Now();
   std::vector<Message> messages;
   for (size_t i = 0; i < sources.size(); ++i) {
@@ -335,13 +334,13 @@ std::vector<Message> Network::Receive(absl::Duration timeout) {
   return messages;
 }
 
-std::vector<std::string> Network::TakeNotes() { return sockets_->complaints.Take(); }
+std::vector<std::string> Network::TakeLogLines() { return sockets_->log.Take(); }
 
 absl::Status Network::Refusal() const {
   const auto route = sockets_->routes.find(kCoordinator);
   if (route == sockets_->routes.end()) return absl::OkStatus();
   const Connection& connection = route->second.connections.front();
-  return connection.refused() ? absl::InvalidArgumentError(connection.trouble()) : absl::OkStatus();
+  return connection.refused() ? absl::InvalidArgumentError(connection.failure()) : absl::OkStatus();
 }
 
 int64_t Network::shared_bytes() const { return sockets_->shared_links.shared_bytes(); }

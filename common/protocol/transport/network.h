@@ -58,7 +58,7 @@ class Network {
   void Wake();
 
   // Lines for the log about refusals and dropped messages, at most one of a kind every few seconds.
-  std::vector<std::string> TakeNotes();
+  std::vector<std::string> TakeLogLines();
   // Why the coordinator will not have our key, or lack of one. OK unless that is so.
   absl::Status Refusal() const;
 

@@ -65,10 +65,10 @@ void NodeLoop::Flush() {
       if (!network_.Send(message)) node_.PeerLost(message.to);
     }
   }
-  for (const std::string& note : network_.TakeNotes()) {
+  for (const std::string& note : network_.TakeLogLines()) {
     if (hooks_.log_network) hooks_.log_network(note);
   }
-  for (const std::string& note : node_.TakeNotes()) {
+  for (const std::string& note : node_.TakeLogLines()) {
     if (hooks_.log) hooks_.log(note);
   }
 }

@@ -33,7 +33,7 @@ struct Side {
     for (Message& message : network->Receive(absl::Milliseconds(5))) {
       messages.push_back(std::move(message));
     }
-    absl::StrAppend(&notes, absl::StrJoin(network->TakeNotes(), "\n"));
+    absl::StrAppend(&notes, absl::StrJoin(network->TakeLogLines(), "\n"));
   }
 
   std::unique_ptr<Network> network;

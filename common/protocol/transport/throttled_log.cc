@@ -10,7 +10,7 @@ constexpr size_t kMaxKinds = 16;
 
 }  // namespace
 
-void Complaints::Add(const std::string& kind, std::string line, absl::Time now) {
+void ThrottledLog::Add(const std::string& kind, std::string line, absl::Time now) {
   std::erase_if(kept_at_, [now](const auto& kept) {
     return absl::AbsDuration(now - kept.second) > kQuietTime;
   });

@@ -12,7 +12,7 @@
 namespace shoal {
 
 // Keeps what peers do wrong from flooding a log.
-class Complaints {
+class ThrottledLog {
  public:
   // Keeps `line`, unless one of its `kind` was kept lately, or many of any kind were.
   void Add(const std::string& kind, std::string line, absl::Time now);

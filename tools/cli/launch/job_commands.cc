@@ -38,7 +38,7 @@ Post Member(const JobCommands& job, const std::string& role, int index, int node
 
 std::string MemberName(std::string_view role, int index) { return absl::StrCat(role, "-", index); }
 
-Post JobCommands::FirstServer(const Descriptor& resolved_config) const {
+Post JobCommands::FirstServer(const FileDescriptor& resolved_config) const {
   std::vector<std::string> command = {ProgramPath("shoal-server"), "--make-key", "--name=server-0"};
   Append(command, resources.ServerFlags(0));
   Append(command, first_server_flags);

@@ -26,7 +26,7 @@ struct JobCommands {
   std::vector<std::string> script;  // Empty for a built-in model.
 
   // `resolved_config` is a file of PackResolvedConfig's bytes, which must stay open.
-  Post FirstServer(const Descriptor& resolved_config) const;
+  Post FirstServer(const FileDescriptor& resolved_config) const;
   // `key_file` is the job's, if it has one.
   Post Server(int index, const std::string& key_file) const;
   // For one of `workers`. `output` is as in ChildOptions.

@@ -30,7 +30,7 @@ void JobWatch::Update(pid_t coordinator, absl::Duration now) {
     const std::optional<ClusterFile> cluster = ClusterOf(run_dir_, coordinator_);
     if (!cluster || cluster->state != JobState::kRunning) return;
     const absl::StatusOr<JoinTarget> folder = JoinTarget::Parse(run_dir_);
-    JoinTarget::Sighting sighting = folder.ok() ? folder->Look() : JoinTarget::Sighting();
+    JoinTarget::Location sighting = folder.ok() ? folder->Locate() : JoinTarget::Location();
     if (sighting.addresses.empty() || !sighting.key.ok()) return;
     // The last is this machine's own, whatever it advertises.
     sighting.addresses = {sighting.addresses.back()};

@@ -54,7 +54,7 @@ class JobWatch {
   std::string run_dir_;
   StatusClient client_;
   pid_t coordinator_ = 0;
-  std::optional<JoinTarget::Sighting> sighting_;
+  std::optional<JoinTarget::Location> sighting_;
   std::string key_file_;
   absl::Duration asked_at_;
   absl::Duration answered_at_;

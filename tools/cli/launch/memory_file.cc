@@ -17,16 +17,16 @@ std::string DescriptorPath(int number) { return absl::StrCat("/proc/self/fd/", n
 
 }  // namespace
 
-absl::StatusOr<Descriptor> CreateMemoryFile(std::string_view content) {
+absl::StatusOr<FileDescriptor> CreateMemoryFile(std::string_view content) {
   const int number = memfd_create("file", MFD_CLOEXEC);
   if (number < 0) return absl::ErrnoToStatus(errno, "cannot make a file in memory");
   const absl::Cleanup closer = [number] { close(number); };
-  ASSIGN_OR_RETURN(Descriptor file,
-                   Descriptor::Open(DescriptorPath(number), O_RDWR, "a file in memory"));
+  ASSIGN_OR_RETURN(FileDescriptor file,
+                   FileDescriptor::Open(DescriptorPath(number), O_RDWR, "a file in memory"));
   RETURN_IF_ERROR(file.WriteAt(0, content));
   return file;
 }
 
-std::string PathOf(const Descriptor& file) { return DescriptorPath(file.number()); }
+std::string PathOf(const FileDescriptor& file) { return DescriptorPath(file.number()); }
 
 }  // namespace shoal

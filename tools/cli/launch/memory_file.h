@@ -10,10 +10,10 @@
 namespace shoal {
 
 // A file that has no name and takes no room on any disk. It lasts as long as it is open.
-absl::StatusOr<Descriptor> CreateMemoryFile(std::string_view content);
+absl::StatusOr<FileDescriptor> CreateMemoryFile(std::string_view content);
 
 // The path by which this process, or a child that has inherited `file`, opens it again.
-std::string PathOf(const Descriptor& file);
+std::string PathOf(const FileDescriptor& file);
 
 }  // namespace shoal
 

@@ -43,7 +43,7 @@ absl::StatusOr<Child> RunScontrol(std::vector<std::string> words, const std::str
 }
 
 absl::StatusOr<std::string> ScontrolOutput(const std::vector<std::string>& words) {
-  ASSIGN_OR_RETURN(const Descriptor file, CreateMemoryFile(""));
+  ASSIGN_OR_RETURN(const FileDescriptor file, CreateMemoryFile(""));
   ASSIGN_OR_RETURN(const Child scontrol, RunScontrol(words, PathOf(file)));
   ASSIGN_OR_RETURN(std::string output, ReadFile(PathOf(file), kMaxOutputBytes));
   if (scontrol.exit_status() == 0) return output;

@@ -13,7 +13,7 @@ absl::StatusOr<StatusClient> StatusClient::Create() {
   return client;
 }
 
-std::optional<std::string> StatusClient::Ask(const JoinTarget::Sighting& sighting,
+std::optional<std::string> StatusClient::Ask(const JoinTarget::Location& sighting,
                                              absl::Duration timeout) {
   if (std::exchange(addresses_, sighting.addresses) != sighting.addresses) {
     since_ = absl::Now();
@@ -39,7 +39,7 @@ std::optional<std::string> StatusClient::Ask(const JoinTarget::Sighting& sightin
     if (const auto* stop = std::get_if<Stop>(&message.body)) outcome_ = stop->outcome;
     if (auto* reply = std::get_if<StatusReply>(&message.body)) answer = std::move(reply->json);
   }
-  network_->TakeNotes();
+  network_->TakeLogLines();
   if (answer) proven_ = address;
   return answer;
 }

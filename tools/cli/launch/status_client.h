@@ -22,7 +22,7 @@ class StatusClient {
 
   // Asks the job of `sighting`, which has an address and a key that could be read, and waits up to
   // `timeout` for an answer to this or an earlier question. Repeated calls try each address.
-  std::optional<std::string> Ask(const JoinTarget::Sighting& sighting, absl::Duration timeout);
+  std::optional<std::string> Ask(const JoinTarget::Location& sighting, absl::Duration timeout);
 
   // From now on Ask sends `request`, but only to the job that answers first: an address may have
   // passed to another job, which must not be stopped.

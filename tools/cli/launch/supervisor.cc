@@ -42,7 +42,8 @@ absl::Status About(std::string_view role, const absl::Status& status) {
 
 class Supervisor {
  public:
-  Supervisor(const JobCommands& commands, const Descriptor& resolved_config, StatusClient client)
+  Supervisor(const JobCommands& commands, const FileDescriptor& resolved_config,
+             StatusClient client)
       : commands_(commands),
         config_(commands.config),
         coordinator_(commands.FirstServer(resolved_config)),
@@ -257,7 +258,7 @@ class Supervisor {
 }  // namespace
 
 absl::StatusOr<int> SuperviseJob(const JobCommands& commands) {
-  ASSIGN_OR_RETURN(const Descriptor resolved_config,
+  ASSIGN_OR_RETURN(const FileDescriptor resolved_config,
                    CreateMemoryFile(PackResolvedConfig(commands.config)));
   ASSIGN_OR_RETURN(StatusClient client, StatusClient::Create());
   if (!commands.script.empty()) AdoptOrphans();

@@ -58,7 +58,7 @@ absl::Status AsBadInput(const absl::Status& status) {
 }
 
 // A mapping would count towards the process's memory as it is read.
-absl::Status StreamPlain(const Descriptor& file, int64_t size, Consumer consume) {
+absl::Status StreamPlain(const FileDescriptor& file, int64_t size, Consumer consume) {
   std::string piece;
   for (int64_t at = 0; at < size; at += kPieceBytes) {
     piece.resize(std::min(kPieceBytes, size - at));
@@ -68,7 +68,7 @@ absl::Status StreamPlain(const Descriptor& file, int64_t size, Consumer consume)
   return absl::OkStatus();
 }
 
-absl::Status StreamGzip(const std::string& path, const Descriptor& file, int64_t size,
+absl::Status StreamGzip(const std::string& path, const FileDescriptor& file, int64_t size,
                         Consumer consume) {
   z_stream stream = {};
   if (inflateInit2(&stream, 16 + MAX_WBITS) != Z_OK) {
@@ -105,7 +105,7 @@ absl::Status StreamGzip(const std::string& path, const Descriptor& file, int64_t
 }  // namespace
 
 absl::Status StreamUnpacked(const std::string& path, int64_t max_bytes, Consumer consume) {
-  const absl::StatusOr<Descriptor> file = Descriptor::Open(path, O_RDONLY);
+  const absl::StatusOr<FileDescriptor> file = FileDescriptor::Open(path, O_RDONLY);
   RETURN_IF_ERROR(AsBadInput(file.status()));
   struct stat info = {};
   if (fstat(file->number(), &info) != 0 || !S_ISREG(info.st_mode)) {

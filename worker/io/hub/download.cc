@@ -27,7 +27,7 @@ namespace {
 // In this file, Unavailable is worth another attempt and any other code is not.
 
 // Returns at once on a file system that has no locks.
-absl::Status Lock(const Descriptor& lock, const Download& download) {
+absl::Status Lock(const FileDescriptor& lock, const Download& download) {
   const absl::Time start = absl::Now();
   absl::Time last_growth = start;
   std::map<std::string, int64_t> sizes;
@@ -117,7 +117,8 @@ absl::Status LockAndDownload(const Download& download, const HttpOptions& option
   RETURN_IF_ERROR(CreateDirectories(std::filesystem::path(download.path).parent_path()));
   // The lock only spares a second download, so one that belongs to another user is done without.
   CreateDirectories(std::filesystem::path(download.lock_path).parent_path()).IgnoreError();
-  const absl::StatusOr<Descriptor> lock = Descriptor::Open(download.lock_path, O_RDWR | O_CREAT);
+  const absl::StatusOr<FileDescriptor> lock =
+      FileDescriptor::Open(download.lock_path, O_RDWR | O_CREAT);
   if (lock.ok()) RETURN_IF_ERROR(Lock(*lock, download));
   return DownloadWithRetries(download, options);
 }

@@ -55,7 +55,7 @@ absl::StatusOr<std::unique_ptr<PartialFile>> PartialFile::Create(const std::stri
                                                                  absl::Duration abandoned_after) {
   std::map<std::string, int64_t> earlier = PartialFilesOf(target);
   std::string path = absl::StrCat(target, kOwnMark, absl::Hex(std::random_device()()), kSuffix);
-  absl::StatusOr<Descriptor> file = Descriptor::Open(path, O_WRONLY | O_CREAT | O_EXCL);
+  absl::StatusOr<FileDescriptor> file = FileDescriptor::Open(path, O_WRONLY | O_CREAT | O_EXCL);
   RETURN_IF_ERROR(AsFailedPrecondition(file.status()));
   std::unique_ptr<PartialFile> partial(new PartialFile(target, std::move(path), *std::move(file)));
   const auto longest =
@@ -68,7 +68,7 @@ absl::StatusOr<std::unique_ptr<PartialFile>> PartialFile::Create(const std::stri
   return partial;
 }
 
-PartialFile::PartialFile(std::string target, std::string path, Descriptor file)
+PartialFile::PartialFile(std::string target, std::string path, FileDescriptor file)
     : target_(std::move(target)), path_(std::move(path)), file_(std::move(file)) {}
 
 PartialFile::~PartialFile() {
@@ -80,7 +80,7 @@ PartialFile::~PartialFile() {
 }
 
 void PartialFile::CopyFrom(const std::string& path, int64_t bytes) {
-  const absl::StatusOr<Descriptor> source = Descriptor::Open(path, O_RDONLY);
+  const absl::StatusOr<FileDescriptor> source = FileDescriptor::Open(path, O_RDONLY);
   for (std::string block; source.ok() && size_ < bytes;) {
     block.resize(std::min(bytes - size_, kCopyBlockBytes));
     if (!source->ReadAt(size_, absl::MakeSpan(block)).ok() || !Append(block).ok()) return;

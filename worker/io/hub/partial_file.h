@@ -42,14 +42,14 @@ class PartialFile {
   absl::Status Publish();
 
  private:
-  PartialFile(std::string target, std::string path, Descriptor file);
+  PartialFile(std::string target, std::string path, FileDescriptor file);
 
   // Stops at the first failure, since any beginning of the content is of use.
   void CopyFrom(const std::string& path, int64_t bytes);
 
   std::string target_;
   std::string path_;
-  Descriptor file_;
+  FileDescriptor file_;
   int64_t size_ = 0;
   std::map<std::string, int64_t> earlier_files_;
 };

@@ -16,9 +16,9 @@ namespace {
 // It is never removed: two processes could then each hold a file of that name.
 std::string LockPath(const std::string& target) { return target + ".lock"; }
 
-bool TryLock(const Descriptor& file) { return flock(file.number(), LOCK_EX | LOCK_NB) == 0; }
+bool TryLock(const FileDescriptor& file) { return flock(file.number(), LOCK_EX | LOCK_NB) == 0; }
 
-int64_t LastReport(const Descriptor& file) {
+int64_t LastReport(const FileDescriptor& file) {
   int64_t progress = 0;
   return file.ReadAt(0, {reinterpret_cast<char*>(&progress), sizeof(progress)}).ok() ? progress : 0;
 }
@@ -27,7 +27,7 @@ int64_t LastReport(const Descriptor& file) {
 
 absl::StatusOr<BuildLock> BuildLock::Acquire(const std::string& target, absl::Duration patience,
                                              absl::FunctionRef<absl::Status(int64_t)> waiting) {
-  ASSIGN_OR_RETURN(Descriptor file, Descriptor::Open(LockPath(target), O_RDWR | O_CREAT));
+  ASSIGN_OR_RETURN(FileDescriptor file, FileDescriptor::Open(LockPath(target), O_RDWR | O_CREAT));
   absl::Time last_change = absl::Now();
   int64_t progress = 0;
   while (!TryLock(file)) {

@@ -25,9 +25,9 @@ class BuildLock {
   void Report(int64_t progress) const;
 
  private:
-  explicit BuildLock(Descriptor file) : file_(std::move(file)) {}
+  explicit BuildLock(FileDescriptor file) : file_(std::move(file)) {}
 
-  Descriptor file_;
+  FileDescriptor file_;
 };
 
 }  // namespace shoal
