@@ -6,7 +6,7 @@
 #include "common/base/files.h"
 #include "worker/io/files/fingerprint.h"
 #include "worker/io/files/input_error.h"
-#include "worker/io/images/picture.h"
+#include "worker/io/images/image_file.h"
 
 namespace shoal {
 namespace {

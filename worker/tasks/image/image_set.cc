@@ -17,9 +17,9 @@
 #include "worker/io/images/cifar.h"
 #include "worker/io/images/fashion_mnist.h"
 #include "worker/io/images/idx.h"
-#include "worker/io/images/picture.h"
-#include "worker/io/images/picture_check.h"
-#include "worker/io/images/picture_list.h"
+#include "worker/io/images/image_check.h"
+#include "worker/io/images/image_file.h"
+#include "worker/io/images/image_list.h"
 
 namespace shoal {
 namespace {

@@ -1,6 +1,6 @@
 // Picture files.
-#ifndef WORKER_IO_IMAGES_PICTURE_H_
-#define WORKER_IO_IMAGES_PICTURE_H_
+#ifndef WORKER_IO_IMAGES_IMAGE_FILE_H_
+#define WORKER_IO_IMAGES_IMAGE_FILE_H_
 
 #include <cstdint>
 #include <string_view>
@@ -25,4 +25,4 @@ absl::StatusOr<Image> DecodePicture(std::string_view bytes, std::string_view pat
 
 }  // namespace shoal
 
-#endif  // WORKER_IO_IMAGES_PICTURE_H_
+#endif  // WORKER_IO_IMAGES_IMAGE_FILE_H_

@@ -1,5 +1,3 @@
-#include "worker/io/testing/pictures.h"
-
 #include <gmock/gmock.h>
 
 #include <algorithm>
@@ -12,11 +10,12 @@
 
 #include "common/base/files.h"
 #include "worker/io/images/cifar.h"
+#include "worker/io/images/image_check.h"
+#include "worker/io/images/image_file.h"
+#include "worker/io/images/image_list.h"
 #include "worker/io/images/image_transform.h"
-#include "worker/io/images/picture.h"
-#include "worker/io/images/picture_check.h"
-#include "worker/io/images/picture_list.h"
 #include "worker/io/testing/fixtures.h"
+#include "worker/io/testing/image_encoders.h"
 #include "worker/tasks/image/image_queue.h"
 
 namespace shoal {

@@ -1,4 +1,4 @@
-#include "worker/io/images/picture_list.h"
+#include "worker/io/images/image_list.h"
 
 #include <algorithm>
 #include <filesystem>
@@ -11,7 +11,7 @@
 #include "common/base/status_macros.h"
 #include "worker/io/files/file_list.h"
 #include "worker/io/files/input_error.h"
-#include "worker/io/images/picture.h"
+#include "worker/io/images/image_file.h"
 
 namespace shoal {
 namespace {

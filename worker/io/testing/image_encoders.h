@@ -1,5 +1,5 @@
-#ifndef WORKER_IO_TESTING_PICTURES_H_
-#define WORKER_IO_TESTING_PICTURES_H_
+#ifndef WORKER_IO_TESTING_IMAGE_ENCODERS_H_
+#define WORKER_IO_TESTING_IMAGE_ENCODERS_H_
 
 #include <string>
 #include <string_view>
@@ -15,4 +15,4 @@ std::string JpegBytes(const Image& image, std::string_view exif = "", bool progr
 
 }  // namespace shoal
 
-#endif  // WORKER_IO_TESTING_PICTURES_H_
+#endif  // WORKER_IO_TESTING_IMAGE_ENCODERS_H_

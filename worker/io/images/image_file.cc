@@ -1,4 +1,4 @@
-#include "worker/io/images/picture.h"
+#include "worker/io/images/image_file.h"
 
 #include <algorithm>
 #include <array>

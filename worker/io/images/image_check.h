@@ -1,5 +1,5 @@
-#ifndef WORKER_IO_IMAGES_PICTURE_CHECK_H_
-#define WORKER_IO_IMAGES_PICTURE_CHECK_H_
+#ifndef WORKER_IO_IMAGES_IMAGE_CHECK_H_
+#define WORKER_IO_IMAGES_IMAGE_CHECK_H_
 
 #include <cstdint>
 #include <string>
@@ -25,4 +25,4 @@ std::vector<absl::StatusOr<uint64_t>> CheckPictures(const std::vector<std::strin
 
 }  // namespace shoal
 
-#endif  // WORKER_IO_IMAGES_PICTURE_CHECK_H_
+#endif  // WORKER_IO_IMAGES_IMAGE_CHECK_H_

@@ -1,5 +1,5 @@
-#ifndef WORKER_IO_IMAGES_PICTURE_LIST_H_
-#define WORKER_IO_IMAGES_PICTURE_LIST_H_
+#ifndef WORKER_IO_IMAGES_IMAGE_LIST_H_
+#define WORKER_IO_IMAGES_IMAGE_LIST_H_
 
 #include <string>
 #include <string_view>
@@ -31,4 +31,4 @@ absl::StatusOr<std::string> FolderOfSplit(const std::string& path, Split split,
 
 }  // namespace shoal
 
-#endif  // WORKER_IO_IMAGES_PICTURE_LIST_H_
+#endif  // WORKER_IO_IMAGES_IMAGE_LIST_H_

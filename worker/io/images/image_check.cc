@@ -1,4 +1,4 @@
-#include "worker/io/images/picture_check.h"
+#include "worker/io/images/image_check.h"
 
 #include <sys/stat.h>
 
@@ -15,7 +15,7 @@
 #include "common/base/status_macros.h"
 #include "common/base/text.h"
 #include "worker/io/files/fingerprint.h"
-#include "worker/io/images/picture.h"
+#include "worker/io/images/image_file.h"
 
 namespace shoal {
 namespace {

@@ -1,4 +1,4 @@
-#include "worker/io/testing/pictures.h"
+#include "worker/io/testing/image_encoders.h"
 
 #include <png.h>
 
