@@ -179,8 +179,8 @@ absl::Status Idx(std::string_view input) {
   return absl::OkStatus();
 }
 
-absl::Status Picture(std::string_view input) {
-  absl::StatusOr<Image> image = DecodePicture(input, "picture", /*max_pixels=*/1 << 14);
+absl::Status EncodedImage(std::string_view input) {
+  absl::StatusOr<Image> image = DecodeImage(input, "image", /*max_pixels=*/1 << 14);
   RETURN_IF_ERROR(BlamesInput(image.status()));
   CHECK_EQ(std::ssize(image->pixels), image->shape.bytes());
   const ImageTransform transform = {
@@ -190,7 +190,7 @@ absl::Status Picture(std::string_view input) {
   return absl::OkStatus();
 }
 
-std::vector<std::string> PictureSeeds() {
+std::vector<std::string> ImageSeeds() {
   const std::string turned("II*\0\x08\0\0\0\1\0\x12\1\3\0\1\0\0\0\6\0\0\0", 22);
   const auto plain = [](int channels) {
     return Image{{3, 2, channels}, std::string(size_t{6} * channels, 'x')};
@@ -268,7 +268,7 @@ const std::vector<Parser>& Parsers() {
        Idx,
        {Parts({IdxBytes({2, 1, 3}, "abcdef"), IdxBytes({2}, "\1\2")}),
         IdxBytes({1, 2, 1, 3}, "abcdef")}},
-      {"picture", Picture, PictureSeeds()},
+      {"image", EncodedImage, ImageSeeds()},
       {"cifar", Cifar, {"\1\7", "\2abc\1"}},
       {"tokens", Tokens, TokensSeeds()},
   };

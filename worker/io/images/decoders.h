@@ -1,4 +1,4 @@
-// The parts of DecodePicture. An error is the bare reason.
+// The parts of DecodeImage. An error is the bare reason.
 #ifndef WORKER_IO_IMAGES_DECODERS_H_
 #define WORKER_IO_IMAGES_DECODERS_H_
 

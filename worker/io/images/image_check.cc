@@ -23,7 +23,7 @@ namespace {
 // In the cache, for a file that has yet to pass.
 constexpr uint64_t kUnknown = 0;
 // Fewer take no more than a few seconds.
-constexpr int64_t kPicturesWorthANote = 2000;
+constexpr int64_t kImagesWorthANote = 2000;
 
 std::string CachePath(const std::vector<std::string>& paths, const std::string& folder) {
   uint64_t key = FingerprintOf(kVersion);
@@ -59,8 +59,8 @@ absl::Status WriteCache(const std::string& folder, const std::string& path,
 
 absl::StatusOr<uint64_t> Check(const std::string& path) {
   try {
-    ASSIGN_OR_RETURN(const std::string bytes, ReadFile(path, kMaxPictureBytes));
-    RETURN_IF_ERROR(DecodePicture(bytes, path).status());
+    ASSIGN_OR_RETURN(const std::string bytes, ReadFile(path, kMaxImageBytes));
+    RETURN_IF_ERROR(DecodeImage(bytes, path).status());
     return FingerprintOf(bytes);
   } catch (const std::bad_alloc&) {
     return absl::ResourceExhaustedError(Printable(path) + ": out of memory");
@@ -69,11 +69,11 @@ absl::StatusOr<uint64_t> Check(const std::string& path) {
 
 }  // namespace
 
-std::vector<absl::StatusOr<uint64_t>> CheckPictures(const std::vector<std::string>& paths,
-                                                    const CheckOptions& options) {
+std::vector<absl::StatusOr<uint64_t>> CheckImages(const std::vector<std::string>& paths,
+                                                  const CheckOptions& options) {
   const std::string cache = CachePath(paths, options.cache_folder);
   const std::vector<uint64_t> known = ReadCache(cache, paths.size());
-  if (const int64_t count = std::ranges::count(known, kUnknown); count >= kPicturesWorthANote) {
+  if (const int64_t count = std::ranges::count(known, kUnknown); count >= kImagesWorthANote) {
     Log(absl::StrCat("checking ", Counted(count, "picture"), ", which is done once"));
   }
   std::vector<absl::StatusOr<uint64_t>> results(known.begin(), known.end());

@@ -20,8 +20,8 @@ struct CheckOptions {
 //
 // The hashes are cached under the files' paths, sizes and times, so that a worker that joins
 // decodes only the broken ones. A cache that cannot be written costs only time.
-std::vector<absl::StatusOr<uint64_t>> CheckPictures(const std::vector<std::string>& paths,
-                                                    const CheckOptions& options);
+std::vector<absl::StatusOr<uint64_t>> CheckImages(const std::vector<std::string>& paths,
+                                                  const CheckOptions& options);
 
 }  // namespace shoal
 

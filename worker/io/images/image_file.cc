@@ -15,7 +15,7 @@ constexpr std::string_view kJpegStart = "\xFF\xD8";
 
 }  // namespace
 
-bool IsPictureName(std::string_view path) {
+bool IsImageName(std::string_view path) {
   constexpr std::array kExtensions = {".jpg", ".jpeg", ".jpe",  ".jfif", ".png", ".avif",
                                       ".bmp", ".gif",  ".heic", ".heif", ".jxl", ".pgm",
                                       ".ppm", ".tif",  ".tiff", ".webp"};
@@ -23,7 +23,7 @@ bool IsPictureName(std::string_view path) {
                              [&](const char* end) { return absl::EndsWithIgnoreCase(path, end); });
 }
 
-bool StartsLikePicture(std::string_view bytes) {
+bool StartsLikeImage(std::string_view bytes) {
   return bytes.starts_with(kJpegStart) || bytes.starts_with("\x89PNG");
 }
 
@@ -33,11 +33,11 @@ absl::Status CheckPixels(int64_t height, int64_t width, int64_t max_pixels) {
       "it is ", width, " wide and ", height, " high; the limit is ", Counted(max_pixels, "pixel")));
 }
 
-absl::StatusOr<Image> DecodePicture(std::string_view bytes, std::string_view path,
-                                    int64_t max_pixels) {
+absl::StatusOr<Image> DecodeImage(std::string_view bytes, std::string_view path,
+                                  int64_t max_pixels) {
   if (bytes.empty()) return InputError(path, "is empty");
   const bool jpeg = bytes.starts_with(kJpegStart);
-  if (!StartsLikePicture(bytes)) {
+  if (!StartsLikeImage(bytes)) {
     return InputError(path,
                       "is neither JPEG nor PNG, which are the kinds of picture that are read");
   }

@@ -1,4 +1,4 @@
-// Picture files.
+// Image files.
 #ifndef WORKER_IO_IMAGES_IMAGE_FILE_H_
 #define WORKER_IO_IMAGES_IMAGE_FILE_H_
 
@@ -10,18 +10,18 @@
 
 namespace shoal {
 
-inline constexpr int64_t kMaxPictureBytes = 256 << 20;
-inline constexpr int64_t kMaxPicturePixels = 128'000'000;
+inline constexpr int64_t kMaxImageBytes = 256 << 20;
+inline constexpr int64_t kMaxImagePixels = 128'000'000;
 
-// Whether a file's extension, in any case, is that of a picture, even of a kind that is not read.
-bool IsPictureName(std::string_view path);
+// Whether a file's extension, in any case, is that of an image, even of a kind that is not read.
+bool IsImageName(std::string_view path);
 
 // Whether `bytes` start as a JPEG or a PNG does.
-bool StartsLikePicture(std::string_view bytes);
+bool StartsLikeImage(std::string_view bytes);
 
 // A JPEG or a PNG, whatever its name, upright and in 8 bits. Errors begin with `path`.
-absl::StatusOr<Image> DecodePicture(std::string_view bytes, std::string_view path,
-                                    int64_t max_pixels = kMaxPicturePixels);
+absl::StatusOr<Image> DecodeImage(std::string_view bytes, std::string_view path,
+                                  int64_t max_pixels = kMaxImagePixels);
 
 }  // namespace shoal
 

@@ -31,34 +31,33 @@ Image Ramp(int height, int width) {
   return image;
 }
 
-TEST(PictureTest, EveryCutFileIsRefusedOrWhole) {
+TEST(ImageFileTest, EveryCutFileIsRefusedOrWhole) {
   for (const std::string& file :
        {PngBytes(Ramp(9, 11)), PngBytes(Ramp(9, 11), /*interlaced=*/true), JpegBytes(Ramp(9, 11)),
         JpegBytes(Ramp(9, 11), "", /*progressive=*/true)}) {
-    const Image whole = DecodePicture(file, "a").value();
+    const Image whole = DecodeImage(file, "a").value();
     EXPECT_EQ(whole.shape, (ImageSize{9, 11, 1}));
     for (size_t size = 0; size < file.size(); ++size) {
-      const absl::StatusOr<Image> cut = DecodePicture(file.substr(0, size), "a");
+      const absl::StatusOr<Image> cut = DecodeImage(file.substr(0, size), "a");
       EXPECT_TRUE(cut.ok() ? cut->pixels == whole.pixels : absl::IsInvalidArgument(cut.status()))
           << size;
     }
-    EXPECT_THAT(DecodePicture(file, "a", 98),
+    EXPECT_THAT(DecodeImage(file, "a", 98),
                 IsBadInput("11 wide and 9 high; the limit is 98 pixels"));
   }
-  EXPECT_EQ(DecodePicture(PngBytes(Ramp(9, 11), /*interlaced=*/true), "a").value().pixels,
+  EXPECT_EQ(DecodeImage(PngBytes(Ramp(9, 11), /*interlaced=*/true), "a").value().pixels,
             Ramp(9, 11).pixels);
-  EXPECT_THAT(DecodePicture("RIFF....WEBP", "a.webp"),
-              IsBadInput("a.webp: is neither JPEG nor PNG"));
+  EXPECT_THAT(DecodeImage("RIFF....WEBP", "a.webp"), IsBadInput("a.webp: is neither JPEG nor PNG"));
 }
 
-TEST(PictureTest, ZerosMayFollowAJpegButNotReplaceItsEnd) {
+TEST(ImageFileTest, ZerosMayFollowAJpegButNotReplaceItsEnd) {
   std::string file = JpegBytes(Ramp(150, 110));
-  EXPECT_EQ(DecodePicture(file + std::string(999, 0), "a").status(), absl::OkStatus());
+  EXPECT_EQ(DecodeImage(file + std::string(999, 0), "a").status(), absl::OkStatus());
   std::fill(file.begin() + std::ssize(file) / 2, file.end(), 0);
-  EXPECT_THAT(DecodePicture(file, "a"), IsBadInput("a: cannot be read as a JPEG"));
+  EXPECT_THAT(DecodeImage(file, "a"), IsBadInput("a: cannot be read as a JPEG"));
 }
 
-TEST(PictureListTest, SplitsAreNotTakenForClasses) {
+TEST(ImageListTest, SplitsAreNotTakenForClasses) {
   const ScratchFolder folder;
   for (const char* name :
        {"a/Training/x/1.png", "a/Testing/x/1.png", "a/labels/1.txt", "b/train/x/1.png",
@@ -74,7 +73,7 @@ TEST(PictureListTest, SplitsAreNotTakenForClasses) {
   EXPECT_THAT(of("/c", Split::kTrain).value(), EndsWith("/c"));
 }
 
-TEST(PictureListTest, FindsClassesAtAnyDepthAndPassesOverTheRest) {
+TEST(ImageListTest, FindsClassesAtAnyDepthAndPassesOverTheRest) {
   const ScratchFolder folder;
   for (const char* name :
        {"train/b/deep/2.JPG", "train/a/1.png", "train/a/._1.png", "train/a/Thumbs.db",
@@ -85,35 +84,34 @@ TEST(PictureListTest, FindsClassesAtAnyDepthAndPassesOverTheRest) {
   EXPECT_EQ(FolderOfSplit(folder.path(), Split::kTest, "key").value(), folder.path() + "/Test");
   EXPECT_EQ(FolderOfSplit(train, Split::kTest, "key").value(), train);
   for (const std::string& path : {train, train + "/"}) {
-    const PictureList list = ListPictures(path, "key").value();
+    const ImageList list = ListImages(path, "key").value();
     EXPECT_THAT(list.paths,
                 ElementsAre(EndsWith("a/1.png"), EndsWith("2.JPG"), EndsWith("top.png")));
     EXPECT_THAT(list.folders, ElementsAre("a", "b", ""));
     EXPECT_THAT(list.others, ElementsAre(EndsWith("1.xml")));
   }
   std::filesystem::create_directory_symlink(train, train + "/b/loop");
-  EXPECT_THAT(ListPictures(train, "key"),
-              IsBadInput("b/loop: is a link to a folder that holds it"));
+  EXPECT_THAT(ListImages(train, "key"), IsBadInput("b/loop: is a link to a folder that holds it"));
 }
 
-TEST(PictureCheckTest, TheCacheHidesNoChangeAndMayBeDamaged) {
+TEST(ImageCheckTest, TheCacheHidesNoChangeAndMayBeDamaged) {
   const ScratchFolder folder;
   const std::vector<std::string> paths = {folder.Write("a", PngBytes(Ramp(2, 2))),
                                           folder.Write("b", "x"),
                                           folder.Write("c", PngBytes(Ramp(3, 3)))};
   CheckOptions options = {
       .cache_folder = folder.path() + "/cache", .threads = 3, .stop_at_broken = false};
-  const auto first = CheckPictures(paths, options);
+  const auto first = CheckImages(paths, options);
   EXPECT_THAT(first[1], IsBadInput("b: is neither"));
   EXPECT_NE(first[0].value(), first[2].value());
-  EXPECT_EQ(CheckPictures(paths, options), first);
+  EXPECT_EQ(CheckImages(paths, options), first);
   const std::string cache = std::filesystem::directory_iterator(options.cache_folder)->path();
   ASSERT_EQ(WriteFileAtomically(cache, std::string(32, 'x')), absl::OkStatus());
-  EXPECT_EQ(CheckPictures(paths, options), first);
+  EXPECT_EQ(CheckImages(paths, options), first);
   options.stop_at_broken = true;
-  EXPECT_EQ(CheckPictures(paths, options).size(), 2);
+  EXPECT_EQ(CheckImages(paths, options).size(), 2);
   folder.Write("a", "");
-  EXPECT_THAT(CheckPictures(paths, options), ElementsAre(IsBadInput("a: is empty")));
+  EXPECT_THAT(CheckImages(paths, options), ElementsAre(IsBadInput("a: is empty")));
 }
 
 TEST(CifarTest, ReadsBothKindsWithTheirNames) {

@@ -69,7 +69,7 @@ std::string FirstNamed(const std::vector<fs::directory_entry>& folders,
 
 }  // namespace
 
-absl::StatusOr<PictureList> ListPictures(const std::string& path, std::string_view place) {
+absl::StatusOr<ImageList> ListImages(const std::string& path, std::string_view place) {
   const bool is_folder = IsDirectory(path);
   std::vector<std::string> files;
   if (is_folder) {
@@ -79,9 +79,9 @@ absl::StatusOr<PictureList> ListPictures(const std::string& path, std::string_vi
   } else {
     ASSIGN_OR_RETURN(files, ListDataFiles(path, place));
   }
-  PictureList list = {path};
+  ImageList list = {path};
   for (std::string& file : files) {
-    if (!IsPictureName(file) && file != path) {
+    if (!IsImageName(file) && file != path) {
       if (!IsClutter(fs::path(file).filename().string())) list.others.push_back(std::move(file));
       continue;
     }
@@ -108,8 +108,8 @@ absl::StatusOr<std::string> FolderOfSplit(const std::string& path, Split split,
   const std::string eval =
       FirstNamed(folders, {"val", "valid", "validation", "dev", "eval", "test", "testing"});
   if (eval.empty() && folders.size() > 1) {
-    const auto is_picture = [](const fs::path& entry) { return IsPictureName(entry.string()); };
-    if (std::ranges::any_of(inside, is_picture)) return path;
+    const auto is_image = [](const fs::path& entry) { return IsImageName(entry.string()); };
+    if (std::ranges::any_of(inside, is_image)) return path;
     return InputError(place, Printable(train),
                       " may be a split or a class; name it instead, or put a picture directly in "
                       "it if it is a class");

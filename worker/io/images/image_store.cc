@@ -39,18 +39,18 @@ class PixelStore final : public ImageStore {
 
 class FileStore final : public ImageStore {
  public:
-  explicit FileStore(std::vector<PictureFile> files) : files_(std::move(files)) {}
+  explicit FileStore(std::vector<ImageFile> files) : files_(std::move(files)) {}
 
   absl::StatusOr<Image> Read(int32_t index) const override {
     const auto& [path, hash] = files_[index];
-    const absl::StatusOr<std::string> bytes = ReadFile(path, kMaxPictureBytes);
+    const absl::StatusOr<std::string> bytes = ReadFile(path, kMaxImageBytes);
     if (!bytes.ok()) return bytes.status();
     if (FingerprintOf(*bytes) != hash) return InputError(path, "has changed since it was checked");
-    return DecodePicture(*bytes, path);
+    return DecodeImage(*bytes, path);
   }
 
   std::unique_ptr<ImageStore> Subset(absl::Span<const int32_t> indices) const override {
-    std::vector<PictureFile> files;
+    std::vector<ImageFile> files;
     files.reserve(indices.size());
     for (const int32_t index : indices) files.push_back(files_[index]);
     return StoreOfFiles(std::move(files));
@@ -59,12 +59,12 @@ class FileStore final : public ImageStore {
   uint64_t Fingerprint() const override {
     std::vector<uint64_t> hashes;
     hashes.reserve(files_.size());
-    for (const PictureFile& file : files_) hashes.push_back(file.hash);
+    for (const ImageFile& file : files_) hashes.push_back(file.hash);
     return FingerprintOf(hashes);
   }
 
  private:
-  std::vector<PictureFile> files_;
+  std::vector<ImageFile> files_;
 };
 
 }  // namespace
@@ -73,7 +73,7 @@ std::unique_ptr<ImageStore> StoreOfPixels(ImageSize shape, std::string pixels) {
   return std::make_unique<PixelStore>(shape, std::move(pixels));
 }
 
-std::unique_ptr<ImageStore> StoreOfFiles(std::vector<PictureFile> files) {
+std::unique_ptr<ImageStore> StoreOfFiles(std::vector<ImageFile> files) {
   return std::make_unique<FileStore>(std::move(files));
 }
 

@@ -26,13 +26,13 @@ class ImageStore {
 // `pixels` is laid out as in LabeledImages.
 std::unique_ptr<ImageStore> StoreOfPixels(ImageSize shape, std::string pixels);
 
-struct PictureFile {
+struct ImageFile {
   std::string path;
   uint64_t hash;  // A FingerprintOf its bytes.
 };
 
 // Decodes a file whenever it is read, and fails if that has changed.
-std::unique_ptr<ImageStore> StoreOfFiles(std::vector<PictureFile> files);
+std::unique_ptr<ImageStore> StoreOfFiles(std::vector<ImageFile> files);
 
 }  // namespace shoal
 

@@ -70,7 +70,7 @@ class Decoder {
   }
 
   // libjpeg would go on, and make up the pixels. Other warnings, such as of bytes between markers
-  // or of no marker at the end, are common in whole pictures.
+  // or of no marker at the end, are common in whole images.
   static void Warn(j_common_ptr common, int /*level*/) {
     const int code = common->err->msg_code;
     if (code == JWRN_JPEG_EOF) Of(common).reached_end = true;

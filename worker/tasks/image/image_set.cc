@@ -60,11 +60,11 @@ DataFormat FormatOf(const Request& request) {
     return request.config.data.format;
   }
   if (LooksLikeCifar(path)) return DataFormat::kCifar;
-  if (IsPictureName(path)) return DataFormat::kPictures;
+  if (IsImageName(path)) return DataFormat::kPictures;
   const absl::StatusOr<IdxFiles> idx = FindIdx(request);
-  if (idx.ok()) return IsPictureName(idx->images) ? DataFormat::kPictures : DataFormat::kIdx;
+  if (idx.ok()) return IsImageName(idx->images) ? DataFormat::kPictures : DataFormat::kIdx;
   if (PathExists(path) && !IsDirectory(path)) return DataFormat::kIdx;
-  const absl::StatusOr<PictureList> list = ListPictures(path, request.place);
+  const absl::StatusOr<ImageList> list = ListImages(path, request.place);
   const bool has_idx = list.ok() && list->paths.empty() &&
                        std::ranges::any_of(list->others, [](const std::string& file) {
                          return file.find("images", file.rfind('/')) != std::string::npos;
@@ -114,12 +114,12 @@ absl::StatusOr<ImageSet> ReadCifarSet(const Request& request) {
 
 // Moves GIFs, which torchvision's ImageFolder passes over too, to the list's other files. Those of
 // a folder that has nothing else stay, so that a class is refused and does not vanish.
-void PassOverGifs(PictureList& list) {
+void PassOverGifs(ImageList& list) {
   std::vector<bool> is_gif(list.paths.size());
   std::set<std::string> folders_with_others;
   for (size_t i = 0; i < list.paths.size(); ++i) {
     is_gif[i] = absl::EndsWithIgnoreCase(list.paths[i], ".gif") &&
-                !StartsLikePicture(ReadFile(list.paths[i], kMaxPictureBytes).value_or(""));
+                !StartsLikeImage(ReadFile(list.paths[i], kMaxImageBytes).value_or(""));
     if (!is_gif[i]) folders_with_others.insert(list.folders[i]);
   }
   std::vector<std::string> paths = std::exchange(list.paths, {});
@@ -132,12 +132,12 @@ void PassOverGifs(PictureList& list) {
 }
 
 // Those that the job can use, if they are whole.
-absl::StatusOr<PictureList> FindPictures(const Request& request) {
+absl::StatusOr<ImageList> FindImageFiles(const Request& request) {
   std::string source = request.path;
   if (request.labeled) {
     ASSIGN_OR_RETURN(source, FolderOfSplit(source, request.split, request.place));
   }
-  ASSIGN_OR_RETURN(PictureList all, ListPictures(source, request.place));
+  ASSIGN_OR_RETURN(ImageList all, ListImages(source, request.place));
   if (all.paths.empty()) {
     return InputError(
         request.place, Printable(source), " has no JPEG or PNG pictures, and no file named like ",
@@ -145,7 +145,7 @@ absl::StatusOr<PictureList> FindPictures(const Request& request) {
   }
   PassOverGifs(all);
   if (!request.labeled) return all;
-  PictureList list = {.source = source, .others = std::move(all.others)};
+  ImageList list = {.source = source, .others = std::move(all.others)};
   for (size_t i = 0; i < all.paths.size(); ++i) {
     (all.folders[i].empty() ? list.others : list.paths).push_back(std::move(all.paths[i]));
     if (!all.folders[i].empty()) list.folders.push_back(std::move(all.folders[i]));
@@ -155,15 +155,15 @@ absl::StatusOr<PictureList> FindPictures(const Request& request) {
                     " have no classes; put those of each class in a folder of its name");
 }
 
-absl::StatusOr<ImageSet> ReadPictureSet(const Request& request) {
-  ASSIGN_OR_RETURN(const PictureList list, FindPictures(request));
+absl::StatusOr<ImageSet> ReadImageFileSet(const Request& request) {
+  ASSIGN_OR_RETURN(const ImageList list, FindImageFiles(request));
   const DataConfig& data = request.config.data;
   const std::vector<absl::StatusOr<uint64_t>> checks =
-      CheckPictures(list.paths, {.cache_folder = DataCacheFolder(data.cache_dir) + "/pictures",
-                                 .threads = AvailableCores(),
-                                 .stop_at_broken = !data.skip_broken_images});
+      CheckImages(list.paths, {.cache_folder = DataCacheFolder(data.cache_dir) + "/pictures",
+                               .threads = AvailableCores(),
+                               .stop_at_broken = !data.skip_broken_images});
   ImageSet set = {.source = list.source, .format = "JPEG or PNG"};
-  std::vector<PictureFile> files;
+  std::vector<ImageFile> files;
   std::map<std::string, int32_t> indices;
   for (size_t i = 0; i < checks.size(); ++i) {
     const absl::Status& fault = checks[i].status();
@@ -210,14 +210,14 @@ absl::StatusOr<ImageSet> ReadPictureSet(const Request& request) {
 absl::Status FetchImages(const Config& config, Split split) {
   const Request request(config, split);
   const DataFormat format = FormatOf(request);
-  if (format == DataFormat::kPictures) return ReadPictureSet(request).status();
+  if (format == DataFormat::kPictures) return ReadImageFileSet(request).status();
   return format == DataFormat::kIdx ? FindIdx(request).status() : absl::OkStatus();
 }
 
 absl::StatusOr<ImageSet> ReadImages(const Config& config, Split split) {
   const Request request(config, split);
   const DataFormat format = FormatOf(request);
-  if (format == DataFormat::kPictures) return ReadPictureSet(request);
+  if (format == DataFormat::kPictures) return ReadImageFileSet(request);
   return format == DataFormat::kCifar ? ReadCifarSet(request) : ReadIdxSet(request);
 }
 
