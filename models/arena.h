@@ -17,7 +17,7 @@ class Arena {
   explicit Arena(Dtype dtype, std::byte* workspace = nullptr)
       : dtype_(dtype), workspace_(workspace) {}
 
-  // Room for a [rows, columns] matrix with undefined content.
+  // Returns a [rows, columns] matrix with undefined content.
   template <typename T>
   T* Take(int64_t rows, int64_t columns = 1) {
     std::byte* const start = workspace_ == nullptr ? nullptr : workspace_ + used_;
@@ -25,7 +25,7 @@ class Arena {
     return reinterpret_cast<T*>(start);
   }
 
-  // Likewise for activations or their gradients.
+  // Returns such a matrix in the arena's dtype, for activations or their gradients.
   Values TakeValues(int64_t rows, int64_t columns) {
     return {Take<std::byte>(rows, columns * BytesOf(dtype_)), dtype_};
   }

@@ -20,8 +20,8 @@ struct Batch {
   // answer's first and last token.
   std::vector<int32_t> labels;
   std::vector<float> values;  // [size, classes] Instead of `labels`: numbers, or 0 and 1.
-  // [targets] Places among all the batch's tokens, rising, with at least one in each sample. Only
-  // for heads on tokens: tagging and masked LM.
+  // [targets] Indices among all the batch's tokens, ascending, with at least one in each sample.
+  // Only for heads on tokens: tagging and masked LM.
   std::vector<int32_t> target_tokens;
   std::vector<int32_t> next_sentence;  // [size] 0 if the second text follows the first, else 1.
 
@@ -33,7 +33,7 @@ struct Batch {
   std::vector<uint8_t> pixels;  // [size, height, width, channels]
   PixelScale pixel_scale;
 
-  // Not OK if a file that was checked cannot be read after all. The rest is then undefined.
+  // Not OK if a file that was checked cannot be read after all. Other fields are then undefined.
   absl::Status failure;
 
   int size() const { return static_cast<int>(samples.size()); }

@@ -13,13 +13,13 @@ namespace shoal {
 // cancel against a large mean. The guess is the mean of this many pixels.
 inline constexpr int kGuessPixels = 16;
 
-// Steps of the golden ratio, which fall on no one place of every image.
+// The guess's pixels lie golden-ratio steps apart, so that they differ from image to image.
 constexpr int64_t GuessPixel(int index, int64_t pixels) {
   return (2 * index + 1) * 20253 % 65536 * pixels / 65536;
 }
 
-// From the sums over a channel's `pixels` of x - guess and of its square, does the rest of
-// Device::BatchStatistics. `statistics.mean` holds the guess.
+// Finishes Device::BatchStatistics, given the sums over a channel's `pixels` of x - guess and of
+// its square. On entry `statistics.mean` holds the guess.
 constexpr void FinishStatistics(int channel, int64_t pixels, double sum, double squares,
                                 MeanAndVariance<float> statistics, float share,
                                 MeanAndVariance<float> sums) {
@@ -41,7 +41,7 @@ struct NormGradientTerms {
   float slope;
 };
 
-// From the sums over a channel of g and of g * (x - mean). Adds to `d_layer` too.
+// Computes the terms from a channel's sums of g and of g * (x - mean). Adds to `d_layer` too.
 constexpr NormGradientTerms FinishNormGradient(const BatchNorm& norm, int channel,
                                                double inverse_deviation, double sum,
                                                double products, AffineGradient d_layer) {

@@ -1,14 +1,14 @@
 // The operations that models are written in. worker/backend/cpu and worker/backend/cuda implement
 // them.
 //
-// Pointers are the device's own unless named `host`, and are aligned only to their element type.
+// Pointers are the device's own unless named `host`, and are aligned only to their dtype.
 // Matrices are dense and row-major; images are [count, height, width, channels]; weights have
 // PyTorch's layout. Every extent is at least 1. Buffers do not overlap unless a comment allows it.
 // A backward operation ADDS to gradients of weights and SETS gradients of activations, unless its
 // comment says otherwise. `d_x` is the gradient of `x`.
 //
-// The Values of one call all have the same element, unless a comment allows others. The CPU has
-// only fp32. Whatever the element, arithmetic is in fp32 and each result is rounded once.
+// The Values of one call all have the same dtype, unless a comment allows others. The CPU has
+// only fp32. Whatever the dtype, arithmetic is in fp32 and each result is rounded once.
 #ifndef MODELS_DEVICE_H_
 #define MODELS_DEVICE_H_
 
@@ -29,7 +29,7 @@
 
 namespace shoal {
 
-// Frees itself; must not outlive the device that gave it.
+// Device memory that frees itself. It must not outlive the device that allocated it.
 using DeviceMemory = std::unique_ptr<std::byte, std::function<void(std::byte*)>>;
 
 template <typename Float>
@@ -38,11 +38,11 @@ struct WeightAndBias {
   Float* bias;
 };
 using Affine = WeightAndBias<const float>;
-using AffineGradient = WeightAndBias<float>;  // Either may be null, and is then not computed.
+using AffineGradient = WeightAndBias<float>;  // A null gradient is not computed.
 
 struct LinearLayer {
-  ConstValues weight;  // [outputs, inputs], with the element of the layer's input.
-  ConstValues bias;    // With the element of its output.
+  ConstValues weight;  // [outputs, inputs], in the dtype of the layer's input.
+  ConstValues bias;    // [outputs], in the dtype of the layer's output.
 };
 
 // Rows of a table of weights, by index.
@@ -51,7 +51,7 @@ struct Lookup {
   const int32_t* indices;
 };
 
-// Where a loss is to write its gradient, times `factor`. Null if that is not wanted.
+// Where a loss writes its gradient, times `factor`. `d_logits` is null if no gradient is wanted.
 struct LossGradient {
   // NOLINTBEGIN(google-explicit-constructor)
   LossGradient(float* floats) : d_logits(floats) {}
@@ -61,8 +61,8 @@ struct LossGradient {
 
   Values d_logits;
   float factor = 1;
-  // For CrossEntropy alone: the share of each label that is spread over all classes, in the losses
-  // too.
+  // The share of each label that is spread over all classes. Only CrossEntropy reads it, and
+  // applies it to the losses too.
   float smoothing = 0;
 };
 
@@ -85,15 +85,15 @@ enum class WriteMode { kSet, kAdd };
 // kGelu is the exact erf form.
 enum class Activation { kGelu, kGeluTanh, kRelu, kTanh };
 
-// Of a logit x and a value y. Binary cross-entropy takes the logistic function of x as the
-// probability that y is 1.
+// Losses between a logit x and a target y. Binary cross-entropy takes the logistic function of x as
+// the probability that y is 1.
 enum class ValueLoss { kBinaryCrossEntropy, kSquaredError };
 
 // Self-attention within each of several sequences that are packed with no padding.
 struct AttentionShape {
   int sequences;
-  int tokens;      // In all sequences together.
-  int max_length;  // Of the longest sequence.
+  int tokens;      // The sum of the sequences' lengths.
+  int max_length;  // The length of the longest sequence.
   int heads;
   int head_size;
   const int32_t* offsets;  // [sequences + 1] Each sequence's first token, then `tokens`.
@@ -103,7 +103,7 @@ struct AttentionShape {
 // What attention's forward pass writes and its backward pass reads.
 struct AttentionState {
   Values context;      // [tokens, heads, head_size]
-  float* log_sum_exp;  // [tokens, heads] Of the scaled scores; probabilities are recomputed.
+  float* log_sum_exp;  // [tokens, heads] The backward pass recomputes the probabilities from it.
 };
 
 // What layer normalisation's forward pass writes and its backward pass reads.
@@ -121,11 +121,12 @@ struct Decoding {
   ConstValues x;
   LinearLayer layer;
   const int32_t* labels;
-  Values logits;  // Room for [rows, Padded(outputs)], which is left undefined.
+  Values logits;  // [rows, Padded(outputs)] Scratch space, left undefined.
   float* losses;
-  // Given this, the call evaluates: it sets it as ArgMax does, and ignores the rest.
+  // If `choices` is not null, the call evaluates: it sets them as ArgMax does, and ignores the
+  // fields below.
   int32_t* choices = nullptr;
-  float factor = 1;  // As in LossGradient.
+  float factor = 1;  // Multiplies the gradient.
   AffineGradient d_layer = {};
   Values d_x;  // May be null, or `x`.
 };
@@ -154,34 +155,34 @@ struct BatchNorm {
   ImageShape shape;
   ConstValues x;
   MeanAndVariance<const float> statistics;
-  bool statistics_are_of_x;  // So that the gradient goes through them too.
+  bool statistics_are_of_x;  // If so, the gradient also flows through the statistics.
   Affine layer;
   Clamp clamp;
 };
 
 // Operations run in the order of their calls, but may return before they have run. The first
 // failure is kept and returned by Synchronize. One thread uses a device at a time. Operations that
-// are not pure are built from the others, in fp32, for a device that does not fuse them.
+// are not pure virtual are built from the others, in fp32, for a device that does not fuse them.
 class Device {
  public:
   virtual ~Device() = default;
 
-  // For people: "AMD EPYC, AVX2, 2 threads" or "NVIDIA H100 (cuda:0)".
+  // A description for logs: "AMD EPYC, AVX2, 2 threads" or "NVIDIA H100 (cuda:0)".
   virtual std::string Description() const = 0;
 
-  // Memory with undefined content, aligned to 256 bytes.
+  // Returns memory with undefined content, aligned to 256 bytes.
   virtual absl::StatusOr<DeviceMemory> Allocate(size_t bytes) = 0;
   // `host` may be reused as soon as this returns.
   virtual void CopyToDevice(const void* host, size_t bytes, void* destination) = 0;
   // `host` holds the bytes after the next Synchronize, and must live until then.
   virtual void CopyToHost(const void* source, size_t bytes, void* host) = 0;
   virtual void Zero(Values x, int64_t count) = 0;
-  // Rounds to the nearest, between any two elements.
+  // Rounds to the nearest, between any two dtypes.
   virtual void Convert(int64_t count, ConstValues from, Values to) = 0;
   // Waits for everything called so far.
   virtual absl::Status Synchronize() = 0;
 
-  // See ProfileRange.
+  // Open and close a profiler range. Call them through ProfileRange.
   virtual void BeginRange(const char* /*name*/) {}
   virtual void EndRange() {}
 
@@ -218,8 +219,8 @@ class Device {
   // A linear layer and the activation after it: `before` is what LinearForward gives.
   virtual void LinearActivationForward(LinearShape shape, ConstValues x, LinearLayer layer,
                                        Activation activation, Values before, Values after);
-  // Back through a linear layer and the activation that made its input out of `before`. Unless it
-  // is null, `d_bias` is the gradient of a bias that went into `before`.
+  // The backward pass through a linear layer and the activation that made its input out of
+  // `before`. Unless it is null, `d_bias` is the gradient of a bias that went into `before`.
   virtual void LinearActivationBackward(LinearShape shape, ConstValues d_y, ConstValues weight,
                                         Activation activation, ConstValues before, Values d_before,
                                         float* d_bias);
@@ -248,7 +249,7 @@ class Device {
   virtual void ScalePixels(ImageShape shape, const uint8_t* bytes, const PixelScale& scale,
                            Values y) = 0;
 
-  // These round the weight to the images' element. The bias may be null.
+  // The convolutions round the weight to the images' dtype. The bias may be null.
   virtual void ConvolutionForward(ConvolutionShape shape, ConstValues x, Affine layer,
                                   Values y) = 0;
   virtual void ConvolutionBackwardInput(ConvolutionShape shape, ConstValues d_y,
@@ -272,7 +273,7 @@ class Device {
   virtual void MaxPoolForward(PoolShape shape, ConstValues x, Values y) = 0;
   virtual void MaxPoolBackward(PoolShape shape, ConstValues x, ConstValues d_y, Values d_x) = 0;
 
-  // Over each whole image: `y` is [count, channels].
+  // Averages over each whole image: `y` is [count, channels].
   virtual void AveragePoolForward(ImageShape input, ConstValues x, Values y) = 0;
   virtual void AveragePoolBackward(ImageShape input, ConstValues d_y, Values d_x) = 0;
 
@@ -293,7 +294,8 @@ class Device {
   // choices = the first column that holds the row's largest value. NaN counts as minus infinity.
   virtual void ArgMax(int rows, int columns, const float* x, int32_t* choices) = 0;
 
-  // Both passes at once, so that the logits need not be kept.
+  // Runs the forward and backward passes of a Decoding at once, so that the logits need not be
+  // kept.
   virtual void Decode(const Decoding& call);
 };
 

@@ -33,8 +33,8 @@ class DeviceGroup {
     return absl::OkStatus();
   }
 
-  // A sum over these devices of the elements in `summed`, which is not empty, out of `count`. It
-  // must not outlive the group.
+  // Makes a sum over these devices of the non-empty range `summed` of a flat space of `count`
+  // elements. The sum must not outlive the group.
   virtual absl::StatusOr<std::unique_ptr<FixedPointSum>> MakeFixedPointSum(int64_t count,
                                                                            FlatRange summed) = 0;
 
@@ -43,22 +43,22 @@ class DeviceGroup {
   virtual bool ComputesInHostMemory() const { return false; }
 
   // Offers zeroed, page-aligned memory for what is pushed: the values of a FixedPointSum if
-  // `fixed_point`, or else host_gradient(). It has room for the flat space and outlives the group,
-  // which need not use it. Call before AllocateParameters, if at all.
+  // `fixed_point`, or else host_gradient(). The memory holds the whole flat space and outlives the
+  // group, which need not use it. Call before AllocateParameters, if at all.
   virtual void OfferPushMemory(std::byte* /*memory*/, bool /*fixed_point*/) {}
 
-  // Makes room for a flat parameter space of `count`, in which gradients matter only within
-  // `summed`. If that is empty there are no gradients. Call once, before any method below.
+  // Allocates a flat parameter space of `count` elements, in which gradients matter only within
+  // `summed`. If that range is empty there are no gradients. Call once, before any method below.
   virtual absl::Status AllocateParameters(int64_t count, FlatRange summed) = 0;
 
   // The workspace that suits one micro-batch on one device, where the job does not set its size.
   virtual size_t PreferredWorkspaceBytes() const { return size_t{2} << 30; }
 
-  // Of the activations.
+  // The dtype of the activations.
   virtual Dtype dtype() const { return Dtype::kFp32; }
 
-  // In the memory of device `index`. The rounded weights are in element(), and null if that is
-  // fp32.
+  // The flat spaces in the memory of device `index`. The rounded weights are in dtype(), and null
+  // if that is fp32.
   virtual const void* rounded_weights(int /*index*/) { return nullptr; }
   virtual const float* weights(int index) = 0;
   virtual float* gradient(int index) = 0;
@@ -69,15 +69,16 @@ class DeviceGroup {
   // A lease is Begin, the passes, BeginSum and FinishSum if the gradient is wanted, and Finish.
 
   // `host` says when host_weights() may be read, of which only `changed` may differ from what the
-  // leases before read. It is told how much of host_gradient() is final. It must last until Finish.
+  // leases before read. `host` is told how much of host_gradient() is final, and must live until
+  // Finish.
   virtual void Begin(Flow& host, FlatRange changed) = 0;
-  // For the passes of device `index`, of which only the last may release. May be null.
+  // The flow for the passes of device `index`, or null. Only the last pass may release.
   virtual Flow* flow(int index) = 0;
 
-  // Together they leave `factor` times the sum of the devices' gradients in the summed range of
-  // host_gradient(). The rest of that, and the devices' own gradients, are undefined afterwards.
-  // The first does what can be done beside the passes, and returns when those have ended. `factor`
-  // is 1 unless element() is fp16.
+  // BeginSum and FinishSum together leave `factor` times the sum of the devices' gradients in the
+  // summed range of host_gradient(). The rest of that buffer, and the devices' own gradients, are
+  // undefined afterwards. BeginSum does what can overlap with the passes, and returns when they
+  // have ended. `factor` is 1 unless dtype() is fp16.
   virtual absl::Status BeginSum(float /*factor*/) { return absl::OkStatus(); }
   virtual absl::Status FinishSum() = 0;
 

@@ -16,8 +16,8 @@ struct ImageShape {
   constexpr int64_t elements() const { return pixels() * channels; }
 };
 
-// How many places a window takes along a side that has `padding` more at each end.
-constexpr int WindowPlaces(int side, int window, int stride, int padding) {
+// How many positions a window takes along a side that has `padding` more at each end.
+constexpr int WindowPositions(int side, int window, int stride, int padding) {
   return (side + 2 * padding - window) / stride + 1;
 }
 
@@ -35,13 +35,13 @@ struct ConvolutionShape {
   constexpr int64_t weights() const {
     return int64_t{filters} * filter_channels() * kernel * kernel;
   }
-  // Then it is a linear layer over the pixels.
+  // A pointwise convolution is a linear layer over the pixels.
   constexpr bool pointwise() const {
     return kernel == 1 && stride == 1 && padding == 0 && !depthwise;
   }
   constexpr ImageShape output() const {
-    return {input.count, WindowPlaces(input.height, kernel, stride, padding),
-            WindowPlaces(input.width, kernel, stride, padding), filters};
+    return {input.count, WindowPositions(input.height, kernel, stride, padding),
+            WindowPositions(input.width, kernel, stride, padding), filters};
   }
 };
 
@@ -53,8 +53,8 @@ struct PoolShape {
   int padding = 0;
 
   constexpr ImageShape output() const {
-    return {input.count, WindowPlaces(input.height, window, stride, padding),
-            WindowPlaces(input.width, window, stride, padding), input.channels};
+    return {input.count, WindowPositions(input.height, window, stride, padding),
+            WindowPositions(input.width, window, stride, padding), input.channels};
   }
 };
 

@@ -10,10 +10,10 @@
 
 namespace shoal {
 
-// With mean zero.
+// Draws `tensor` from a normal distribution with mean zero.
 void FillNormal(uint64_t seed, const Parameter& tensor, float deviation, absl::Span<float> weights);
 
-// Between -bound and bound.
+// Draws `tensor` uniformly between -bound and bound.
 void FillUniform(uint64_t seed, const Parameter& tensor, float bound, absl::Span<float> weights);
 
 void FillConstant(const Parameter& tensor, float value, absl::Span<float> weights);

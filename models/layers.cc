@@ -32,10 +32,10 @@ double LinearFlops(LinearShape shape, const AffinePlace& layer) {
   return 2.0 * shape.rows * shape.inputs * shape.outputs * TrainingProducts(layer);
 }
 
-void UploadPixels(const Pass& pass, const Batch& batch, ImageShape shape, uint8_t* room,
+void UploadPixels(const Pass& pass, const Batch& batch, ImageShape shape, uint8_t* bytes,
                   Values destination) {
-  Upload(pass, batch.pixels, shape.elements(), room);
-  pass.device->ScalePixels(shape, room, batch.pixel_scale, destination);
+  Upload(pass, batch.pixels, shape.elements(), bytes);
+  pass.device->ScalePixels(shape, bytes, batch.pixel_scale, destination);
 }
 
 Dropout DropoutFor(const Pass& pass, float rate, uint32_t site) {

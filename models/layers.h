@@ -24,20 +24,20 @@ struct TensorPlace {
   bool trains_before() const { return parameters->Trains(0, range.begin); }
   bool trains_here_or_before() const { return parameters->Trains(0, range.end); }
 
-  // May wait for them.
+  // Returns the weights, and waits for them if they have not arrived.
   const float* In(const Pass& pass) const {
     if (pass.flow != nullptr) pass.flow->AwaitWeights(range);
     return pass.weights + range.begin;
   }
-  // Likewise in `dtype`, which is fp32 or that of the pass.
+  // Returns the weights in `dtype`, which is fp32 or that of the pass.
   ConstValues In(const Pass& pass, Dtype dtype) const {
     const float* const exact = In(pass);
     if (dtype == Dtype::kFp32) return exact;
     return ConstValues(pass.rounded_weights, dtype) + range.begin;
   }
-  // For a product with activations.
+  // Returns the weights in the activations' dtype, for a product with them.
   ConstValues MatrixIn(const Pass& pass) const { return In(pass, pass.storage.dtype); }
-  // Null if all of it is frozen.
+  // Returns null if the whole range is frozen.
   float* GradientIn(const Pass& pass) const {
     return trains() ? pass.gradient + range.begin : nullptr;
   }
@@ -59,7 +59,7 @@ struct AffinePlace {
   LinearLayer LinearIn(const Pass& pass) const {
     return {weight.MatrixIn(pass), bias.MatrixIn(pass)};
   }
-  // For a layer that gives logits, which are fp32 in any precision: 16 bits would tie scores.
+  // A layer that gives logits has an fp32 output in any precision: 16 bits would tie scores.
   LinearLayer ClassifierIn(const Pass& pass) const {
     return {weight.MatrixIn(pass), bias.In(pass)};
   }
@@ -89,7 +89,7 @@ int TrainingProducts(const AffinePlace& layer);
 // As Model::TrainingFlops, for a layer whose backward pass does what LinearBackward would.
 double LinearFlops(LinearShape shape, const AffinePlace& layer);
 
-// Off when the pass evaluates. `site` is Dropout::site.
+// Returns dropout at `rate`, or none when the pass evaluates. `site` is Dropout::site.
 Dropout DropoutFor(const Pass& pass, float rate, uint32_t site);
 
 // Where a loss that counts `weight` times is to write its gradient. Nowhere if the pass evaluates.
@@ -105,8 +105,8 @@ void Upload(const Pass& pass, const std::vector<T>& host, int64_t count, T* dest
   pass.device->CopyToDevice(host.data(), host.size() * sizeof(T), destination);
 }
 
-// The batch's images, of `shape`. They travel as bytes, for which `room` is.
-void UploadPixels(const Pass& pass, const Batch& batch, ImageShape shape, uint8_t* room,
+// Copies the batch's images to the device as `bytes`, and scales them into `destination`.
+void UploadPixels(const Pass& pass, const Batch& batch, ImageShape shape, uint8_t* bytes,
                   Values destination);
 
 // `host` is sized now, and filled as Device::CopyToHost says.

@@ -27,17 +27,17 @@ struct Storage {
 struct Pass {
   Device* device;
   const float* weights;  // The flat parameter space.
-  float* gradient;       // Likewise. Null evaluates: no dropout and no backward pass.
+  float* gradient;       // The flat gradient. Null evaluates: no dropout and no backward pass.
   std::byte* workspace;  // Model::WorkspaceBytes, from Device::Allocate.
   uint64_t seed = 0;
   int64_t step = 0;
-  float second_loss_weight = 1;  // Of each of Outputs::second_losses, in the gradient.
+  float second_loss_weight = 1;  // Weights Outputs::second_losses in the gradient.
   Flow* flow = nullptr;          // Null if all weights are in place and nobody waits.
   Storage storage;
   const void* rounded_weights = nullptr;  // `weights` in storage.dtype, unless that is fp32.
   float loss_scale = 1;                   // Multiplies the gradient, but not the losses.
-  float label_smoothing = 0;              // Of a classifier's loss in training.
-  float share_of_step = 1;                // The batch's, in the step's running statistics.
+  float label_smoothing = 0;              // Applies to a classifier's loss in training.
+  float share_of_step = 1;                // The batch's weight in the running statistics.
 
   bool trains() const { return gradient != nullptr; }
 };
@@ -58,16 +58,17 @@ class Model {
   virtual ~Model() = default;
 
   const ParameterList& parameters() const { return parameters_; }
-  // Before the first pass. Run then skips the work that only frozen tensors need.
+  // Call before the first pass. Run then skips the work that only frozen tensors need.
   void Freeze(size_t tensor) { parameters_.Freeze(tensor); }
 
   // Fills the flat space with random weights that depend on `seed` alone.
   virtual void InitializeWeights(uint64_t seed, absl::Span<float> weights) const = 0;
 
-  // Enough for a pass over at most `samples` samples with at most `tokens` tokens among them.
+  // The bytes that suffice for a pass over at most `samples` samples with at most `tokens` tokens
+  // among them.
   virtual size_t WorkspaceBytes(int samples, int tokens, Storage storage) const = 0;
 
-  // What a GPU takes besides, for fp32 copies where it has no 16-bit form of an operation.
+  // The further bytes that a GPU takes for fp32 copies where it has no 16-bit form of an operation.
   virtual size_t WidenedBytes(int /*samples*/, int /*tokens*/, Storage /*storage*/) const {
     return 0;
   }

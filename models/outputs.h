@@ -10,11 +10,11 @@ namespace shoal {
 // and is empty where the model has nothing for it.
 struct Outputs {
   std::vector<float> losses;         // [targets] See Batch.
-  std::vector<float> second_losses;  // [samples] Of next-sentence prediction, unweighted.
+  std::vector<float> second_losses;  // [samples] Next-sentence losses, unweighted.
   // [targets, classes], but [tokens, 2] for spans (start, end), and in pre-training [samples, 2] of
   // next-sentence prediction.
   std::vector<float> logits;
-  std::vector<int32_t> choices;  // [targets] Of masked LM: the first token with the highest logit.
+  std::vector<int32_t> choices;  // [targets] Masked LM's first token with the highest logit.
 };
 
 }  // namespace shoal

@@ -6,7 +6,7 @@
 
 namespace shoal {
 
-// What the bytes of images are to a model. It is constexpr, which lets CUDA kernels call it.
+// Maps an image's bytes to a model's inputs. It is constexpr, which lets CUDA kernels call it.
 struct PixelScale {
   static constexpr int kMaxChannels = 4;
 

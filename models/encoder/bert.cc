@@ -12,6 +12,7 @@
 #include "models/encoder/token_head.h"
 
 namespace shoal {
+namespace encoder {
 namespace {
 
 class Bert final : public Model {
@@ -134,9 +135,10 @@ class Bert final : public Model {
 };
 
 }  // namespace
+}  // namespace encoder
 
 std::unique_ptr<Model> MakeBert(const BertConfig& config, BertHead head, int classes) {
-  return std::make_unique<Bert>(config, head, classes);
+  return std::make_unique<encoder::Bert>(config, head, classes);
 }
 
 }  // namespace shoal

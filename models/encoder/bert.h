@@ -8,7 +8,7 @@
 
 namespace shoal {
 
-// Each has the tensors, initialisation and loss of a class of transformers.
+// Each head has the tensors, initialisation and loss of a class of transformers.
 enum class BertHead {
   kClassification,  // BertForSequenceClassification.
   kMultiLabel,      // The same; a sample's loss is the mean over the classes.

@@ -7,7 +7,7 @@
 #include "absl/log/check.h"
 #include "models/initialization.h"
 
-namespace shoal {
+namespace shoal::encoder {
 namespace {
 
 size_t LayerBytes(const BertConfig& config, int64_t rows, Dtype dtype) {
@@ -189,4 +189,4 @@ BertLayer::Call BertEncoder::LayerCall(const Call& call, int layer) const {
           .scratch = call.buffers.scratch};
 }
 
-}  // namespace shoal
+}  // namespace shoal::encoder

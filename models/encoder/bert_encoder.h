@@ -15,15 +15,15 @@
 #include "models/layers.h"
 #include "models/model.h"
 
-namespace shoal {
+namespace shoal::encoder {
 
 // BERT's embeddings and layers, on which a task puts its head.
 class BertEncoder {
  public:
   // One pass's share of the workspace.
   struct Buffers {
-    int64_t rows;     // Of every matrix: enough for all tokens, and for the wanted ones.
-    int idle_layers;  // How many of the lowest the backward pass does not reach.
+    int64_t rows;     // Every matrix has rows enough for all tokens, and for the wanted ones.
+    int idle_layers;  // The number of lowest layers that the backward pass does not reach.
     LayerNormState embedding_norm;
     Values embedded;
     Values d_hidden;
@@ -46,7 +46,7 @@ class BertEncoder {
   // Adds the encoder's tensors to `parameters`.
   BertEncoder(const BertConfig& config, ParameterList& parameters);
 
-  // As transformers does it, for all of `parameters`: a head's tensors follow the same rules.
+  // Initialises all of `parameters` as transformers does: a head's tensors follow the same rules.
   void InitializeWeights(const ParameterList& parameters, uint64_t seed,
                          absl::Span<float> weights) const;
 
@@ -79,6 +79,6 @@ class BertEncoder {
   std::vector<BertLayer> layers_;
 };
 
-}  // namespace shoal
+}  // namespace shoal::encoder
 
 #endif  // MODELS_ENCODER_BERT_ENCODER_H_

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-namespace shoal {
+namespace shoal::encoder {
 namespace {
 
 // The three weights lie back to back, as do the three biases, so that they are one product.
@@ -204,4 +204,4 @@ Dropout BertLayer::DropoutAt(const Call& call, BertDropoutSite site) const {
   return DropoutFor(call.pass, rate, site + index_ * kSitesPerLayer);
 }
 
-}  // namespace shoal
+}  // namespace shoal::encoder

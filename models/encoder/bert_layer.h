@@ -10,13 +10,13 @@
 #include "models/layers.h"
 #include "models/model.h"
 
-namespace shoal {
+namespace shoal::encoder {
 
 // Dropout::site for each of BERT's uses of dropout. They are part of what a seed means.
 enum BertDropoutSite : uint32_t {
   kEmbeddingSite = 0,
   kHeadSite = 1,
-  // Those of layer 0. Each later layer's are kSitesPerLayer further on.
+  // The sites of layer 0. Each later layer's are kSitesPerLayer further on.
   kProbabilitySite = 2,
   kAttentionOutputSite = 3,
   kFeedForwardOutputSite = 4,
@@ -28,7 +28,7 @@ enum BertDropoutSite : uint32_t {
 // computed only for the rows that the caller wants.
 class BertLayer {
  public:
-  // What the forward pass leaves for the backward pass. Those after `attention` have a row for
+  // What the forward pass leaves for the backward pass. The fields after `attention` have a row for
   // each wanted token.
   struct Activations {
     Activations(const BertConfig& config, int64_t tokens, Arena& arena);
@@ -43,8 +43,8 @@ class BertLayer {
     Values output;
   };
 
-  // Shared by all layers. The `wanted` buffers must be left alone between the two passes of a layer
-  // that selects rows, so only one layer may.
+  // Buffers that all layers share. The `wanted` buffers must be left alone between the two passes
+  // of a layer that selects rows, so only one layer may.
   struct Scratch {
     Scratch(const BertConfig& config, int64_t tokens, int64_t wanted_rows, Arena& arena);
 
@@ -99,6 +99,6 @@ class BertLayer {
   AffinePlace output_norm_;
 };
 
-}  // namespace shoal
+}  // namespace shoal::encoder
 
 #endif  // MODELS_ENCODER_BERT_LAYER_H_

@@ -8,7 +8,7 @@
 #include "models/model.h"
 #include "models/outputs.h"
 
-namespace shoal {
+namespace shoal::encoder {
 
 // What BERT puts on the final states of some tokens: a few layers and a loss.
 class Head {
@@ -37,6 +37,6 @@ class Head {
   virtual void Run(const Call& call, Arena& arena) const = 0;
 };
 
-}  // namespace shoal
+}  // namespace shoal::encoder
 
 #endif  // MODELS_ENCODER_HEAD_H_

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace shoal {
+namespace shoal::encoder {
 namespace {
 
 class MaskedLmHead final : public Head {
@@ -112,4 +112,4 @@ std::unique_ptr<Head> MakeMaskedLmHead(const BertConfig& config, const TensorPla
   return std::make_unique<MaskedLmHead>(config, word_embeddings, parameters);
 }
 
-}  // namespace shoal
+}  // namespace shoal::encoder

@@ -8,7 +8,7 @@
 #include "models/encoder/head.h"
 #include "models/layers.h"
 
-namespace shoal {
+namespace shoal::encoder {
 
 // On each target token: a dense layer, the activation and normalisation (the transform), then a
 // product with the word embeddings and a bias (the decoder), with cross-entropy. Adds its tensors
@@ -16,6 +16,6 @@ namespace shoal {
 std::unique_ptr<Head> MakeMaskedLmHead(const BertConfig& config, const TensorPlace& word_embeddings,
                                        ParameterList& parameters);
 
-}  // namespace shoal
+}  // namespace shoal::encoder
 
 #endif  // MODELS_ENCODER_MASKED_LM_HEAD_H_

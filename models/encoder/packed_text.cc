@@ -6,7 +6,7 @@
 #include "absl/log/check.h"
 #include "models/layers.h"
 
-namespace shoal {
+namespace shoal::encoder {
 namespace {
 
 // Writes an array to a device in pieces, through the stack: a model has no heap memory to use.
@@ -103,4 +103,4 @@ void PackedText::LoadChosen(const Batch& batch, Device& device) {
   for (int i = 0; i < size_.samples; ++i) choose(i, batch.offsets[i]);
 }
 
-}  // namespace shoal
+}  // namespace shoal::encoder

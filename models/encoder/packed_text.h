@@ -8,7 +8,7 @@
 #include "models/device.h"
 #include "models/model.h"
 
-namespace shoal {
+namespace shoal::encoder {
 
 // Some of a batch's tokens, as the rows of a matrix.
 struct TokenSelection {
@@ -21,7 +21,7 @@ enum class WantedTokens {
   kAll,
   kTargets,          // Batch::target_tokens.
   kFirst,            // Each sample's [CLS].
-  kTargetsAndFirst,  // In that order. A token that is both has two rows.
+  kTargetsAndFirst,  // The targets, then the [CLS]. A token that is both has two rows.
 };
 
 // How much a batch holds. `targets` counts the target tokens that a model reads.
@@ -73,11 +73,11 @@ class PackedText {
   int32_t* token_types_;
   int32_t* token_samples_;
   int32_t* positions_;
-  int32_t* chosen_tokens_;  // [targets + samples] Of kTargetsAndFirst, like the next two.
+  int32_t* chosen_tokens_;  // [targets + samples] kTargetsAndFirst's rows, like the next two.
   int32_t* chosen_samples_;
   int32_t* chosen_positions_;
 };
 
-}  // namespace shoal
+}  // namespace shoal::encoder
 
 #endif  // MODELS_ENCODER_PACKED_TEXT_H_

@@ -3,7 +3,7 @@
 #include "models/encoder/bert_layer.h"
 #include "models/layers.h"
 
-namespace shoal {
+namespace shoal::encoder {
 namespace {
 
 class PooledHead final : public Head {
@@ -118,4 +118,4 @@ std::unique_ptr<Head> MakePooledHead(const BertConfig& config, PooledLoss loss, 
   return std::make_unique<PooledHead>(config, loss, classes, parameters);
 }
 
-}  // namespace shoal
+}  // namespace shoal::encoder

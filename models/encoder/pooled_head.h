@@ -7,7 +7,7 @@
 #include "models/encoder/bert_config.h"
 #include "models/encoder/head.h"
 
-namespace shoal {
+namespace shoal::encoder {
 
 enum class PooledLoss { kCrossEntropy, kBinaryCrossEntropy, kSquaredError, kNextSentence };
 
@@ -17,6 +17,6 @@ enum class PooledLoss { kCrossEntropy, kBinaryCrossEntropy, kSquaredError, kNext
 std::unique_ptr<Head> MakePooledHead(const BertConfig& config, PooledLoss loss, int classes,
                                      ParameterList& parameters);
 
-}  // namespace shoal
+}  // namespace shoal::encoder
 
 #endif  // MODELS_ENCODER_POOLED_HEAD_H_

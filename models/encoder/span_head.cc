@@ -2,7 +2,7 @@
 
 #include "models/layers.h"
 
-namespace shoal {
+namespace shoal::encoder {
 namespace {
 
 constexpr int kSpanEnds = 2;
@@ -64,4 +64,4 @@ std::unique_ptr<Head> MakeSpanHead(const BertConfig& config, ParameterList& para
   return std::make_unique<SpanHead>(config, parameters);
 }
 
-}  // namespace shoal
+}  // namespace shoal::encoder

@@ -3,7 +3,7 @@
 #include "models/encoder/bert_layer.h"
 #include "models/layers.h"
 
-namespace shoal {
+namespace shoal::encoder {
 namespace {
 
 class TokenHead final : public Head {
@@ -73,4 +73,4 @@ std::unique_ptr<Head> MakeTokenHead(const BertConfig& config, int classes,
   return std::make_unique<TokenHead>(config, classes, parameters);
 }
 
-}  // namespace shoal
+}  // namespace shoal::encoder

@@ -19,11 +19,11 @@ struct ModelCase {
   int tokens() const { return static_cast<int>(batch.token_ids.size()); }
 };
 
-// One of each family, with blocks that have each kind of shortcut.
+// One classifier of each family, with blocks that have each kind of shortcut.
 std::vector<ImageClassifierConfig> TinyImageClassifiers();
 
-// Those, a tiny convnet and a tiny BERT with each head, each with a batch. They come with nothing
-// frozen, with all tensors before each one frozen, and with each tensor frozen alone.
+// The tiny classifiers, a tiny convnet and a tiny BERT with each head, each with a batch. They come
+// with nothing frozen, with all tensors before each one frozen, and with each tensor frozen alone.
 std::vector<ModelCase> AllModelCases();
 
 }  // namespace shoal

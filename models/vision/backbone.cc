@@ -2,7 +2,7 @@
 
 #include <utility>
 
-namespace shoal {
+namespace shoal::vision {
 
 using Kind = ImageLayer::Kind;
 
@@ -106,4 +106,4 @@ double Backbone::TrainingFlops(int count) const {
   return flops;
 }
 
-}  // namespace shoal
+}  // namespace shoal::vision

@@ -10,7 +10,7 @@
 #include "models/device.h"
 #include "models/layers.h"
 
-namespace shoal {
+namespace shoal::vision {
 
 // Names a batch of feature maps by the place, in its Backbone, of the layer that gives it.
 using Maps = int;
@@ -19,16 +19,16 @@ struct ImageLayer {
   enum class Kind { kPixels, kConvolution, kNorm, kMaxPool };
 
   Kind kind;
-  ImageShape shape;  // Of its output for one image.
+  ImageShape shape;  // The shape of the layer's output for one image.
   Maps input = 0;
   std::optional<Maps> residual;  // Is added to the output, before any clamp.
 
-  int window = 1;  // Of a convolution or a pooling; it is odd, and padded by half.
+  int window = 1;  // The side of a convolution's or a pooling's window: odd, and padded by half.
   int stride = 1;
   bool depthwise = false;
   TensorPlace weight;
 
-  // Of a norm.
+  // Only a norm has the fields below.
   std::string name;
   Clamp clamp;
   TensorPlace bias;
@@ -52,8 +52,8 @@ class Backbone {
   // Adds its tensors to `parameters`, which must outlive it.
   Backbone(ImageShape image, ParameterList& parameters);
 
-  // These append a layer. A convolution has no bias. A layer that takes a residual must be the last
-  // to read that.
+  // Each of these three methods appends a layer. A convolution has no bias. A layer that takes a
+  // residual must be the last to read that.
   Maps Convolve(const std::string& name, Maps input, const Convolution& convolution);
   Maps Normalize(const std::string& name, Maps input, Clamp clamp = {},
                  std::optional<Maps> residual = std::nullopt);
@@ -66,14 +66,14 @@ class Backbone {
   const std::vector<ImageLayer>& layers() const { return layers_; }
   const ImageLayer& operator[](Maps maps) const { return layers_[maps]; }
   Maps last() const { return static_cast<Maps>(layers_.size()) - 1; }
-  // In the flat space.
+  // Where the running statistics lie in the flat space.
   FlatRange statistics() const { return statistics_; }
 
   ImageShape ShapeOf(Maps maps, int count) const;
   ConvolutionShape ConvolutionOf(const ImageLayer& layer, int count) const;
   PoolShape PoolOf(const ImageLayer& layer, int count) const;
 
-  // For each layer, whether it or one that it depends on has a weight that trains.
+  // Returns for each layer whether it or one that it depends on has a weight that trains.
   std::vector<bool> NeedGradients() const;
 
   // As Model::TrainingFlops.
@@ -87,6 +87,6 @@ class Backbone {
   FlatRange statistics_;
 };
 
-}  // namespace shoal
+}  // namespace shoal::vision
 
 #endif  // MODELS_VISION_BACKBONE_H_

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-namespace shoal {
+namespace shoal::vision {
 namespace {
 
 using Kind = ImageLayer::Kind;
@@ -47,7 +47,7 @@ BackbonePass::BackbonePass(const Backbone& backbone, const Pass* pass, bool trai
       states_[layer.input].read_again = true;
     }
   }
-  states_[Backbone::kPixels].values = TakeRoomFor(Backbone::kPixels);
+  states_[Backbone::kPixels].values = AllocateMaps(Backbone::kPixels);
 }
 
 void BackbonePass::Free(std::optional<int64_t>& place) {
@@ -81,7 +81,7 @@ ConstValues BackbonePass::Forward() {
 }
 
 void BackbonePass::Compute(Maps maps) {
-  states_[maps].values = TakeRoomFor(maps);
+  states_[maps].values = AllocateMaps(maps);
   if (pass_ == nullptr) return;
   Device& device = *pass_->device;
   const ImageLayer& layer = backbone_[maps];
@@ -147,7 +147,7 @@ BatchNorm BackbonePass::NormOf(const ImageLayer& norm) const {
 
 Values BackbonePass::output_gradient() {
   State& output = states_.back();
-  if (!output.gradient) output.gradient = TakeRoomFor(backbone_.last());
+  if (!output.gradient) output.gradient = AllocateMaps(backbone_.last());
   return At(output.gradient);
 }
 
@@ -181,7 +181,7 @@ void BackbonePass::ConvolutionBackward(Maps maps) {
   State& input = states_[layer.input];
   if (!input.needs_gradient) return;
   const WriteMode mode = input.gradient ? WriteMode::kAdd : WriteMode::kSet;
-  if (!input.gradient) input.gradient = TakeRoomFor(layer.input);
+  if (!input.gradient) input.gradient = AllocateMaps(layer.input);
   if (pass_ == nullptr) return;
   pass_->device->ConvolutionBackwardInput(shape, d_y, layer.weight.In(*pass_), mode,
                                           At(input.gradient));
@@ -194,7 +194,7 @@ void BackbonePass::NormBackward(Maps maps) {
   Restore(layer.input);
   std::optional<int64_t> d_x;
   if (states_[layer.input].needs_gradient) {
-    d_x = layer.residual ? TakeRoomFor(layer.input) : std::exchange(state.gradient, std::nullopt);
+    d_x = layer.residual ? AllocateMaps(layer.input) : std::exchange(state.gradient, std::nullopt);
   }
   if (pass_ != nullptr) {
     pass_->device->BatchNormBackward(
@@ -207,7 +207,7 @@ void BackbonePass::NormBackward(Maps maps) {
 void BackbonePass::MaxPoolBackward(Maps maps) {
   const ImageLayer& layer = backbone_[maps];
   Restore(layer.input);
-  std::optional<int64_t> d_x = TakeRoomFor(layer.input);
+  std::optional<int64_t> d_x = AllocateMaps(layer.input);
   if (pass_ != nullptr) {
     pass_->device->MaxPoolBackward(backbone_.PoolOf(layer, images_), ValuesOf(layer.input),
                                    At(states_[maps].gradient), At(d_x));
@@ -229,4 +229,4 @@ void BackbonePass::AddToGradient(Maps maps, std::optional<int64_t>& part) {
   Free(part);
 }
 
-}  // namespace shoal
+}  // namespace shoal::vision

@@ -9,13 +9,13 @@
 #include "models/vision/backbone.h"
 #include "models/vision/map_heap.h"
 
-namespace shoal {
+namespace shoal::vision {
 
 // One pass of a micro-batch through a backbone: Forward, and then Backward if it trains.
 //
-// Feature maps and their gradients are most of a job's memory, so each has room only from its first
-// use to its last. Room is counted for one image and multiplied by their number, and a rehearsal
-// with no device finds how much is needed.
+// Feature maps and their gradients are most of a job's memory, so each is allocated only from its
+// first use to its last. Memory is counted for one image and multiplied by their number, and a dry
+// run with no device finds how much is needed.
 class BackbonePass {
  public:
   struct Memory {
@@ -23,14 +23,14 @@ class BackbonePass {
     float* statistics;  // As long as Backbone::statistics.
   };
 
-  // Enough to train or to evaluate. With `recompute`, the output of a norm without a residual is
-  // not kept for the backward pass, but made again.
+  // The elements that suffice to train or to evaluate. With `recompute`, the output of a norm
+  // without a residual is not kept for the backward pass, but made again.
   static int64_t ElementsPerImage(const Backbone& backbone, bool recompute);
 
-  // Its arguments must outlive it.
+  // The arguments must outlive the object.
   BackbonePass(const Backbone& backbone, const Pass& pass, int images, Memory memory);
 
-  // To be set before Forward.
+  // The input, which the caller fills before Forward.
   Values pixels() const { return ValuesOf(Backbone::kPixels); }
   // Returns the last layer's output.
   ConstValues Forward();
@@ -43,16 +43,16 @@ class BackbonePass {
  private:
   struct State {
     bool needs_gradient = false;
-    Maps last_reader = 0;           // In the forward pass.
-    bool read_again = false;        // By the backward pass.
-    std::optional<int64_t> values;  // Places in the heap.
+    Maps last_reader = 0;           // The last layer to read the maps in the forward pass.
+    bool read_again = false;        // Whether the backward pass reads the maps.
+    std::optional<int64_t> values;  // An offset in the heap, as is `gradient`.
     std::optional<int64_t> gradient;
   };
 
-  // Rehearses if `pass` is null.
+  // Makes a dry run if `pass` is null.
   BackbonePass(const Backbone& backbone, const Pass* pass, bool trains, bool recompute);
 
-  int64_t TakeRoomFor(Maps maps) { return heap_.Take(backbone_[maps].shape.elements()); }
+  int64_t AllocateMaps(Maps maps) { return heap_.Take(backbone_[maps].shape.elements()); }
   void Free(std::optional<int64_t>& place);
   Values At(std::optional<int64_t> place) const;
   Values ValuesOf(Maps maps) const { return At(states_[maps].values); }
@@ -60,17 +60,18 @@ class BackbonePass {
 
   void Compute(Maps maps);
   bool MovesStatistics(const ImageLayer& norm) const;
-  // Else it goes by the running ones.
+  // Whether `norm` uses the batch's statistics rather than the running ones.
   bool UsesOwnStatistics(const ImageLayer& norm) const;
   void TakeStatistics(const ImageLayer& norm);
   MeanAndVariance<float> OwnStatistics(const ImageLayer& norm) const;
   BatchNorm NormOf(const ImageLayer& norm) const;
 
-  // Each is given the layer's gradient, and leaves it as that of its residual, if it has one.
+  // Each of these three is given the layer's gradient, and leaves it as that of its residual, if it
+  // has one.
   void ConvolutionBackward(Maps maps);
   void NormBackward(Maps maps);
   void MaxPoolBackward(Maps maps);
-  // Makes the values again if they were not kept.
+  // Recomputes the values of `maps` if they were not kept.
   void Restore(Maps maps);
   // Moves `part` into the gradient of `maps`.
   void AddToGradient(Maps maps, std::optional<int64_t>& part);
@@ -81,9 +82,9 @@ class BackbonePass {
   int images_ = 1;
   Memory memory_ = {};
   MapHeap heap_;
-  std::vector<State> states_;  // Of each layer's output.
+  std::vector<State> states_;  // One for each layer's output.
 };
 
-}  // namespace shoal
+}  // namespace shoal::vision
 
 #endif  // MODELS_VISION_BACKBONE_PASS_H_

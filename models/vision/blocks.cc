@@ -7,7 +7,7 @@
 
 #include "absl/strings/str_cat.h"
 
-namespace shoal {
+namespace shoal::vision {
 namespace {
 
 constexpr Backbone::Convolution kResNetStem = {.filters = 64, .kernel = 7, .stride = 2};
@@ -125,4 +125,4 @@ void AddMobileNetV2(const std::vector<int>& depths, Backbone& backbone) {
   ConvolveAndClamp(next_name(), x, {.filters = 1280}, backbone);
 }
 
-}  // namespace shoal
+}  // namespace shoal::vision

@@ -6,7 +6,7 @@
 
 #include "models/vision/backbone.h"
 
-namespace shoal {
+namespace shoal::vision {
 
 // `depths` are the numbers of blocks in each stage, of which a ResNet has at most 4 and a MobileNet
 // at most 7.
@@ -20,6 +20,6 @@ void AddPreactivationResNet(const std::vector<int>& depths, Backbone& backbone);
 // Sandler et al. 2018. Names are torchvision's.
 void AddMobileNetV2(const std::vector<int>& depths, Backbone& backbone);
 
-}  // namespace shoal
+}  // namespace shoal::vision
 
 #endif  // MODELS_VISION_BLOCKS_H_

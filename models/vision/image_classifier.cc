@@ -12,6 +12,7 @@
 #include "models/vision/blocks.h"
 
 namespace shoal {
+namespace vision {
 namespace {
 
 class ImageClassifier final : public Model {
@@ -144,6 +145,7 @@ class ImageClassifier final : public Model {
 };
 
 }  // namespace
+}  // namespace vision
 
 std::string_view HeadName(ImageFamily family) {
   if (family == ImageFamily::kMobileNetV2) return "classifier.1";
@@ -151,7 +153,7 @@ std::string_view HeadName(ImageFamily family) {
 }
 
 std::unique_ptr<Model> MakeImageClassifier(const ImageClassifierConfig& config, int classes) {
-  return std::make_unique<ImageClassifier>(config, classes);
+  return std::make_unique<vision::ImageClassifier>(config, classes);
 }
 
 }  // namespace shoal

@@ -17,10 +17,10 @@ struct ImageClassifierConfig {
   ImageFamily family;
   std::vector<int> depths;  // See blocks.h.
   int image_size = 224;
-  float dropout = 0;  // Before the linear layer.
+  float dropout = 0;  // The rate of dropout before the linear layer.
 };
 
-// Of the linear layer, before ".weight" and ".bias".
+// The name of the linear layer, before ".weight" and ".bias".
 std::string_view HeadName(ImageFamily family);
 
 // A backbone with batch norm, the mean of its output over each image, and a linear layer. Random

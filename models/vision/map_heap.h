@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <vector>
 
-namespace shoal {
+namespace shoal::vision {
 
 // Hands out ranges of a space that has no end, always the lowest that is free, and notes how far
 // it got.
@@ -14,7 +14,7 @@ class MapHeap {
   // Keeps ranges of 16-bit numbers aligned as an Arena's are.
   static constexpr int64_t kGranule = 128;
 
-  // Returns where it begins.
+  // Takes a range of `size` elements, and returns where it begins.
   int64_t Take(int64_t size) {
     size = (size + kGranule - 1) / kGranule * kGranule;
     int64_t begin = 0;
@@ -35,10 +35,10 @@ class MapHeap {
     int64_t end;
   };
 
-  std::vector<Block> taken_;  // Rising.
+  std::vector<Block> taken_;  // In ascending order.
   int64_t peak_ = 0;
 };
 
-}  // namespace shoal
+}  // namespace shoal::vision
 
 #endif  // MODELS_VISION_MAP_HEAP_H_
