@@ -9,6 +9,7 @@ folder_library(
         "//common/base/monitor",
         "//common/base/process",
         "//common/protocol",
+        "//common/protocol/transport",
         "//worker/backend",
         "//worker/client",
         "//worker/engine",
@@ -28,6 +29,5 @@ cc_binary(
         "//worker/backend",
         "//worker/backend/cpu",
         "//worker/client",
-        "//worker/python",
     ],
 )

@@ -9,9 +9,9 @@
 #include "common/protocol/transport/exit_policy.h"
 #include "worker/backend/cpu/idle_threads.h"
 #include "worker/backend/device_choice.h"
+#include "worker/built_in_worker.h"
 #include "worker/client/client.h"
-#include "worker/python/script_worker.h"
-#include "worker/step_loop.h"
+#include "worker/script_launcher.h"
 
 namespace shoal {
 namespace {

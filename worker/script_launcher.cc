@@ -1,4 +1,4 @@
-#include "worker/python/script_worker.h"
+#include "worker/script_launcher.h"
 
 #include <csignal>
 #include <cstdlib>

@@ -1,5 +1,5 @@
-#ifndef WORKER_STEP_LOOP_H_
-#define WORKER_STEP_LOOP_H_
+#ifndef WORKER_BUILT_IN_WORKER_H_
+#define WORKER_BUILT_IN_WORKER_H_
 
 #include "absl/status/status.h"
 #include "worker/backend/device_choice.h"
@@ -13,4 +13,4 @@ absl::Status RunWorker(Client& client, DeviceRequest request, int cpu_threads);
 
 }  // namespace shoal
 
-#endif  // WORKER_STEP_LOOP_H_
+#endif  // WORKER_BUILT_IN_WORKER_H_

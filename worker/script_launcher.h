@@ -1,5 +1,5 @@
-#ifndef WORKER_PYTHON_SCRIPT_WORKER_H_
-#define WORKER_PYTHON_SCRIPT_WORKER_H_
+#ifndef WORKER_SCRIPT_LAUNCHER_H_
+#define WORKER_SCRIPT_LAUNCHER_H_
 
 #include "absl/status/status.h"
 #include "common/base/process/arguments.h"
@@ -17,4 +17,4 @@ absl::Status RunScriptAsWorker(const Arguments& arguments, const JoinTarget& tar
 
 }  // namespace shoal
 
-#endif  // WORKER_PYTHON_SCRIPT_WORKER_H_
+#endif  // WORKER_SCRIPT_LAUNCHER_H_

@@ -1,4 +1,4 @@
-#include "worker/step_loop.h"
+#include "worker/built_in_worker.h"
 
 #include <algorithm>
 #include <memory>
