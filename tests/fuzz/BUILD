@@ -77,7 +77,6 @@ fuzzer(
         ":fuzz",
         "//common/base",
         "//worker/io/files",
-        "//worker/io/hub",
         "//worker/io/images",
         "//worker/io/testing",
         "//worker/io/tokenizer",

@@ -11,7 +11,7 @@
 #include "common/base/status_macros.h"
 #include "tests/fuzz/parsers.h"
 #include "worker/io/files/fingerprint.h"
-#include "worker/io/hub/model_folder.h"
+#include "worker/io/files/model_folder.h"
 #include "worker/io/images/cifar.h"
 #include "worker/io/images/idx.h"
 #include "worker/io/images/image_file.h"

@@ -5,8 +5,8 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "worker/io/files/model_folder.h"
 #include "worker/io/hub/environment.h"
-#include "worker/io/hub/model_folder.h"
 
 namespace shoal {
 

@@ -6,7 +6,6 @@ folder_library(
     deps = [
         "//common/base",
         "//worker/io/files",
-        "//worker/io/hub",
         "@conda//:utf8proc",
     ],
 )

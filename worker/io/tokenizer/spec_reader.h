@@ -5,7 +5,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "worker/io/hub/model_folder.h"
+#include "worker/io/files/model_folder.h"
 #include "worker/io/tokenizer/spec.h"
 
 namespace shoal {

@@ -4,7 +4,7 @@
 #include <cstdint>
 
 #include "absl/status/status.h"
-#include "worker/io/hub/model_folder.h"
+#include "worker/io/files/model_folder.h"
 #include "worker/tasks/base/pretrained_weights.h"
 #include "worker/tasks/base/task.h"
 

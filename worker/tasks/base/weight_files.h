@@ -5,7 +5,7 @@
 
 #include "absl/status/statusor.h"
 #include "common/tensors/safetensors_reader.h"
-#include "worker/io/hub/model_folder.h"
+#include "worker/io/files/model_folder.h"
 
 namespace shoal {
 

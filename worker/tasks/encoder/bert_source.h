@@ -7,7 +7,7 @@
 
 #include "absl/status/statusor.h"
 #include "common/config/config.h"
-#include "worker/io/hub/model_folder.h"
+#include "worker/io/files/model_folder.h"
 #include "worker/io/tokenizer/spec_reader.h"
 #include "worker/tasks/base/model_config.h"
 #include "worker/tasks/encoder/bert_settings.h"

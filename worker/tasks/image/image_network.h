@@ -8,7 +8,7 @@
 
 #include "absl/status/statusor.h"
 #include "common/config/config.h"
-#include "worker/io/hub/model_folder.h"
+#include "worker/io/files/model_folder.h"
 #include "worker/io/images/image_transform.h"
 #include "worker/io/labels/classes.h"
 #include "worker/tasks/base/model_config.h"

@@ -1,5 +1,5 @@
-#ifndef WORKER_IO_HUB_MODEL_FOLDER_H_
-#define WORKER_IO_HUB_MODEL_FOLDER_H_
+#ifndef WORKER_IO_FILES_MODEL_FOLDER_H_
+#define WORKER_IO_FILES_MODEL_FOLDER_H_
 
 #include <optional>
 #include <string>
@@ -51,4 +51,4 @@ class LocalFolder final : public ModelFolder {
 
 }  // namespace shoal
 
-#endif  // WORKER_IO_HUB_MODEL_FOLDER_H_
+#endif  // WORKER_IO_FILES_MODEL_FOLDER_H_
