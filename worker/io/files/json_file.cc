@@ -3,6 +3,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/strings/str_replace.h"
 #include "common/base/json_depth.h"
 #include "common/base/status_macros.h"
 #include "worker/io/files/input_error.h"
@@ -117,6 +118,11 @@ std::string ShowJson(const Json& value) {
   if (value.is_string()) return Quoted(value.get_ref<const std::string&>());
   const std::string text = value.dump(-1, ' ', true, Json::error_handler_t::replace);
   return text.size() <= 80 ? text : text.substr(0, 80) + "...";
+}
+
+std::string JsonText(const Json& value) {
+  return absl::StrReplaceAll(value.dump(-1, ' ', false, Json::error_handler_t::replace),
+                             {{"\u0085", "\\u0085"}, {"\u2028", "\\u2028"}, {"\u2029", "\\u2029"}});
 }
 
 std::string JsonFileText(const Json& value) {

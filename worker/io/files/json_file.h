@@ -33,7 +33,11 @@ const Json& Member(const Json& object, std::string_view key);
 // A value as a message shows it: on one line, and shortened.
 std::string ShowJson(const Json& value);
 
-// The text of a JSON file.
+// `value` on one line, with nothing in it that any reader takes for a line break. Bytes that are
+// not UTF-8 become U+FFFD.
+std::string JsonText(const Json& value);
+
+// `value`, indented, as the whole text of a JSON file.
 std::string JsonFileText(const Json& value);
 
 }  // namespace shoal

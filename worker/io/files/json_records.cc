@@ -64,10 +64,6 @@ absl::StatusOr<std::string> IdOf(const Config& config, const Record& record) {
   return FindField(record, {name}, "data.id").status();
 }
 
-std::string JsonText(const Json& value) {
-  return value.dump(-1, ' ', false, Json::error_handler_t::replace);
-}
-
 std::string OpenPrediction(std::string_view id) {
   return id.empty() ? "{" : absl::StrCat("{\"id\":", id, ",");
 }

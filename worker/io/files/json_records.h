@@ -46,9 +46,6 @@ std::vector<std::string> LabelFields(const DataConfig& data, std::vector<std::st
 // the field "id". Empty if there is none, or if the job does not predict.
 absl::StatusOr<std::string> IdOf(const Config& config, const Record& record);
 
-// JSON on one line.
-std::string JsonText(const Json& value);
-
 // How a prediction with `id`, a result of IdOf, begins.
 std::string OpenPrediction(std::string_view id);
 

@@ -9,7 +9,7 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 
-namespace shoal {
+namespace shoal::hub {
 namespace {
 
 std::string DigestHex(const EVP_MD* algorithm, std::initializer_list<std::string_view> parts) {
@@ -33,4 +33,4 @@ std::string GitBlobHex(std::string_view bytes) {
   return DigestHex(EVP_sha1(), {absl::StrCat("blob ", bytes.size()), {"\0", 1}, bytes});
 }
 
-}  // namespace shoal
+}  // namespace shoal::hub

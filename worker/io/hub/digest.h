@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-namespace shoal {
+namespace shoal::hub {
 
 // In lower-case hexadecimal.
 std::string Sha256Hex(std::string_view bytes);
@@ -12,6 +12,6 @@ std::string Sha256Hex(std::string_view bytes);
 // The name that Git gives a file with this content, in lower-case hexadecimal.
 std::string GitBlobHex(std::string_view bytes);
 
-}  // namespace shoal
+}  // namespace shoal::hub
 
 #endif  // WORKER_IO_HUB_DIGEST_H_

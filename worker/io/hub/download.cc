@@ -21,7 +21,7 @@
 #include "worker/io/hub/partial_file.h"
 #include "worker/io/hub/retries.h"
 
-namespace shoal {
+namespace shoal::hub {
 namespace {
 
 // In this file, Unavailable is worth another attempt and any other code is not.
@@ -133,4 +133,4 @@ absl::Status DownloadFile(const Download& download, const HttpOptions& options) 
       absl::StrCat("cannot download ", Printable(download.url), ": ", status.message()));
 }
 
-}  // namespace shoal
+}  // namespace shoal::hub

@@ -9,7 +9,7 @@
 #include "absl/time/time.h"
 #include "worker/io/hub/http.h"
 
-namespace shoal {
+namespace shoal::hub {
 
 struct Download {
   std::string url;
@@ -29,6 +29,6 @@ struct Download {
 // are never InvalidArgument.
 absl::Status DownloadFile(const Download& download, const HttpOptions& options);
 
-}  // namespace shoal
+}  // namespace shoal::hub
 
 #endif  // WORKER_IO_HUB_DOWNLOAD_H_

@@ -6,7 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 
-namespace shoal {
+namespace shoal::hub {
 namespace {
 
 constexpr int kBarWidth = 16;
@@ -46,4 +46,4 @@ void DownloadProgress::Update(int64_t bytes, int64_t total, absl::Time now) {
   out_ << (terminal_ ? absl::StrCat("\r", line, "\033[K") : line + "\n") << std::flush;
 }
 
-}  // namespace shoal
+}  // namespace shoal::hub

@@ -7,7 +7,7 @@
 
 #include "absl/time/time.h"
 
-namespace shoal {
+namespace shoal::hub {
 
 // Shows one download: as a bar that is redrawn on a terminal, and else as a plain line every few
 // seconds. Small files that arrive at once show nothing.
@@ -32,6 +32,6 @@ class DownloadProgress {
   bool shown_ = false;
 };
 
-}  // namespace shoal
+}  // namespace shoal::hub
 
 #endif  // WORKER_IO_HUB_DOWNLOAD_PROGRESS_H_

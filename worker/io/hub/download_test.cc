@@ -16,7 +16,7 @@
 #include "worker/io/testing/fixtures.h"
 #include "worker/io/testing/mock_http_server.h"
 
-namespace shoal {
+namespace shoal::hub {
 namespace {
 
 using Reply = MockHttpServer::Reply;
@@ -183,4 +183,4 @@ TEST(DownloadProgressTest, DrawsABarOnlyOnATerminal) {
 }
 
 }  // namespace
-}  // namespace shoal
+}  // namespace shoal::hub

@@ -10,7 +10,7 @@
 #include "common/base/files.h"
 #include "common/base/process/home_folder.h"
 
-namespace shoal {
+namespace shoal::hub {
 namespace {
 
 // The first of the variables that is set and not empty.
@@ -88,4 +88,4 @@ HubSettings HubSettingsFromEnvironment() {
   return settings;
 }
 
-}  // namespace shoal
+}  // namespace shoal::hub

@@ -6,7 +6,7 @@
 
 #include "worker/io/hub/http.h"
 
-namespace shoal {
+namespace shoal::hub {
 
 struct HubSettings {
   std::string endpoint;  // With no slash at its end.
@@ -25,6 +25,6 @@ HttpOptions HttpOptionsFromEnvironment();
 // Follows huggingface_hub's variables and defaults, which the manual lists.
 HubSettings HubSettingsFromEnvironment();
 
-}  // namespace shoal
+}  // namespace shoal::hub
 
 #endif  // WORKER_IO_HUB_ENVIRONMENT_H_

@@ -14,7 +14,7 @@
 #include "absl/strings/str_split.h"
 #include "common/base/text.h"
 
-namespace shoal {
+namespace shoal::hub {
 namespace {
 
 using CurlLong = long;  // NOLINT(google-runtime-int): libcurl's variadic options require it.
@@ -154,4 +154,4 @@ std::string UrlEscape(std::string_view text) {
   return escaped;
 }
 
-}  // namespace shoal
+}  // namespace shoal::hub

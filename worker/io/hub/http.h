@@ -12,7 +12,7 @@
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 
-namespace shoal {
+namespace shoal::hub {
 
 struct HttpOptions {
   std::string token;      // Sent as a bearer token, but not after a redirect to another host.
@@ -54,6 +54,6 @@ absl::StatusOr<HttpResponse> HttpGet(const std::string& url, int64_t offset, con
 // Percent-encodes all but letters, digits and "-._~".
 std::string UrlEscape(std::string_view text);
 
-}  // namespace shoal
+}  // namespace shoal::hub
 
 #endif  // WORKER_IO_HUB_HTTP_H_

@@ -15,7 +15,7 @@
 #include "worker/io/hub/hub_cache.h"
 #include "worker/io/hub/retries.h"
 
-namespace shoal {
+namespace shoal::hub {
 namespace {
 
 constexpr int64_t kMaxHubFileBytes = int64_t{64} << 30;
@@ -266,4 +266,4 @@ absl::StatusOr<std::unique_ptr<ModelFolder>> OpenModelFolder(const std::string& 
   return folder;
 }
 
-}  // namespace shoal
+}  // namespace shoal::hub

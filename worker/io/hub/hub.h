@@ -8,7 +8,7 @@
 #include "worker/io/files/model_folder.h"
 #include "worker/io/hub/environment.h"
 
-namespace shoal {
+namespace shoal::hub {
 
 // Opens a folder, if `name` starts with a slash, and else that model on the hub, at one commit:
 // the one that `revision` (a branch, tag or commit; empty for main) stands for now.
@@ -22,6 +22,6 @@ absl::StatusOr<std::unique_ptr<ModelFolder>> OpenModelFolder(const std::string& 
                                                              const std::string& place,
                                                              const HubSettings& settings);
 
-}  // namespace shoal
+}  // namespace shoal::hub
 
 #endif  // WORKER_IO_HUB_HUB_H_

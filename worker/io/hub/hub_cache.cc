@@ -11,7 +11,7 @@
 #include "common/base/files.h"
 #include "common/base/status_macros.h"
 
-namespace shoal {
+namespace shoal::hub {
 namespace {
 
 // huggingface_hub asks only whether a marker exists, so its content is free for this.
@@ -98,4 +98,4 @@ std::string HubCache::MarkerPath(std::string_view commit, std::string_view file)
   return absl::StrCat(folder_, "/.no_exist/", commit, "/", file);
 }
 
-}  // namespace shoal
+}  // namespace shoal::hub

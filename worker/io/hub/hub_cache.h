@@ -6,7 +6,7 @@
 
 #include "absl/status/status.h"
 
-namespace shoal {
+namespace shoal::hub {
 
 // Whether `text` is `digits` lower-case hexadecimal digits. A commit has 40.
 bool IsHexDigest(std::string_view text, size_t digits);
@@ -51,6 +51,6 @@ class HubCache {
   std::string lock_folder_;
 };
 
-}  // namespace shoal
+}  // namespace shoal::hub
 
 #endif  // WORKER_IO_HUB_HUB_CACHE_H_

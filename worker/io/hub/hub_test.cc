@@ -10,7 +10,7 @@
 #include "worker/io/testing/fixtures.h"
 #include "worker/io/testing/mock_http_server.h"
 
-namespace shoal {
+namespace shoal::hub {
 namespace {
 
 using ::testing::HasSubstr;
@@ -319,4 +319,4 @@ TEST(HubSettingsTest, WithholdsEveryTokenIfAsked) {
 }
 
 }  // namespace
-}  // namespace shoal
+}  // namespace shoal::hub

@@ -15,7 +15,7 @@
 #include "common/base/files.h"
 #include "common/base/status_macros.h"
 
-namespace shoal {
+namespace shoal::hub {
 namespace {
 
 // huggingface_hub also ends its partial files so, and prunes files that do.
@@ -105,4 +105,4 @@ absl::Status PartialFile::Publish() {
   return AsFailedPrecondition(Rename(path_, target_));
 }
 
-}  // namespace shoal
+}  // namespace shoal::hub

@@ -12,7 +12,7 @@
 #include "absl/time/time.h"
 #include "common/base/file_descriptor.h"
 
-namespace shoal {
+namespace shoal::hub {
 
 // The sizes of the files that downloads of `target` are writing or have left, by path.
 std::map<std::string, int64_t> PartialFilesOf(const std::string& target);
@@ -54,6 +54,6 @@ class PartialFile {
   std::map<std::string, int64_t> earlier_files_;
 };
 
-}  // namespace shoal
+}  // namespace shoal::hub
 
 #endif  // WORKER_IO_HUB_PARTIAL_FILE_H_

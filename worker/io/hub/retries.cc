@@ -13,7 +13,7 @@
 #include "absl/strings/strip.h"
 #include "absl/time/clock.h"
 
-namespace shoal {
+namespace shoal::hub {
 namespace {
 
 constexpr absl::Duration kLongestOwnPause = absl::Seconds(8);
@@ -68,4 +68,4 @@ bool Retries::PauseAfterFailure(std::optional<absl::Duration> requested) {
   return true;
 }
 
-}  // namespace shoal
+}  // namespace shoal::hub

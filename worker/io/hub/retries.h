@@ -7,7 +7,7 @@
 #include "absl/time/time.h"
 #include "worker/io/hub/http.h"
 
-namespace shoal {
+namespace shoal::hub {
 
 // How long the server asks us to wait, in a RateLimit header whose quota is used up or else in
 // Retry-After.
@@ -33,6 +33,6 @@ class Retries {
   absl::Duration pause_;
 };
 
-}  // namespace shoal
+}  // namespace shoal::hub
 
 #endif  // WORKER_IO_HUB_RETRIES_H_

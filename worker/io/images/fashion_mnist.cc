@@ -22,7 +22,7 @@ constexpr int64_t kMaxBytes = 64 << 20;
 
 absl::StatusOr<std::string> ReadChecked(const std::string& path, const PublishedIdx::File& file) {
   absl::StatusOr<std::string> content = ReadUnpacked(path, kMaxBytes);
-  if (content.ok() && Sha256Hex(*content) == file.sha256) return content;
+  if (content.ok() && hub::Sha256Hex(*content) == file.sha256) return content;
   return absl::InvalidArgumentError(
       absl::StrCat(content.ok() ? Printable(path) + ": its checksum is not the published one"
                                 : content.status().message(),
@@ -37,7 +37,7 @@ void RunFallback(const std::vector<std::string>& command) {
 }
 
 absl::StatusOr<std::string> Fetch(const PublishedIdx& source, const PublishedIdx::File& file,
-                                  const HttpOptions& http) {
+                                  const hub::HttpOptions& http) {
   for (const std::string& folder : {source.cache_folder, source.system_folder}) {
     for (const std::string_view name :
          {absl::StripSuffix(file.name, ".gz"), std::string_view(file.name)}) {
@@ -46,7 +46,7 @@ absl::StatusOr<std::string> Fetch(const PublishedIdx& source, const PublishedIdx
     }
   }
   std::string path = absl::StrCat(source.cache_folder, "/", file.name);
-  const absl::Status status = DownloadFile(
+  const absl::Status status = hub::DownloadFile(
       {.url = absl::StrCat(source.url, "/", file.name),
        .name = file.name,
        .path = path,
@@ -64,11 +64,11 @@ absl::StatusOr<std::string> Fetch(const PublishedIdx& source, const PublishedIdx
 
 PublishedIdx FashionMnist(const std::string& cache_dir, Split split) {
   PublishedIdx source = {
-      .cache_folder = absl::StrCat(DataCacheFolder(cache_dir), "/", kFashionMnist),
+      .cache_folder = absl::StrCat(hub::DataCacheFolder(cache_dir), "/", kFashionMnist),
       .system_folder = "/usr/share/datasets/fashion-mnist",
       .url = "http://fashion-mnist.s3-website.eu-central-1.amazonaws.com",
       .fallback_command = {InstalledPath("share/shoal/tools/fashion-mnist"),
-                           DataCacheFolder(cache_dir)}};
+                           hub::DataCacheFolder(cache_dir)}};
   if (split == Split::kTrain) {
     source.images = {"train-images-idx3-ubyte.gz",
                      "c59f468a2f672dc815687fe0f83887768d799fd8a3f3276145d20f83aa44d888"};
@@ -88,7 +88,8 @@ std::vector<std::string> FashionMnistClasses() {
           "Sandal",      "Shirt",   "Sneaker",  "Bag",   "Ankle boot"};
 }
 
-absl::StatusOr<IdxFiles> FetchPublishedIdx(const PublishedIdx& source, const HttpOptions& http) {
+absl::StatusOr<IdxFiles> FetchPublishedIdx(const PublishedIdx& source,
+                                           const hub::HttpOptions& http) {
   IdxFiles files;
   ASSIGN_OR_RETURN(files.images, Fetch(source, source.images, http));
   ASSIGN_OR_RETURN(files.labels, Fetch(source, source.labels, http));

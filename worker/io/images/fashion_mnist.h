@@ -36,7 +36,8 @@ PublishedIdx FashionMnist(const std::string& cache_dir, Split split);
 std::vector<std::string> FashionMnistClasses();
 
 // Finds the files, downloading any that is in neither folder.
-absl::StatusOr<IdxFiles> FetchPublishedIdx(const PublishedIdx& source, const HttpOptions& http);
+absl::StatusOr<IdxFiles> FetchPublishedIdx(const PublishedIdx& source,
+                                           const hub::HttpOptions& http);
 
 // Reads what FetchPublishedIdx found, and checks it against the checksums.
 absl::StatusOr<LabeledImages> ReadPublishedIdx(const PublishedIdx& source, const IdxFiles& files);

@@ -81,9 +81,9 @@ class PublishedIdxTest : public testing::Test {
   PublishedIdx source_ = {.cache_folder = folder_.path() + "/cache",
                           .system_folder = folder_.path() + "/system",
                           .url = publisher_.url(),
-                          .images = {"i.gz", Sha256Hex(TwoImages())},
-                          .labels = {"l.gz", Sha256Hex(TwoLabels())}};
-  HttpOptions http_ = {.first_pause = absl::ZeroDuration()};
+                          .images = {"i.gz", hub::Sha256Hex(TwoImages())},
+                          .labels = {"l.gz", hub::Sha256Hex(TwoLabels())}};
+  hub::HttpOptions http_ = {.first_pause = absl::ZeroDuration()};
 };
 
 TEST_F(PublishedIdxTest, DownloadsOnlyWhatIsInNeitherFolder) {
@@ -98,14 +98,14 @@ TEST_F(PublishedIdxTest, DownloadsOnlyWhatIsInNeitherFolder) {
 }
 
 TEST_F(PublishedIdxTest, KeepsNoDownloadWithAnotherChecksum) {
-  source_.images.sha256 = Sha256Hex("other");
+  source_.images.sha256 = hub::Sha256Hex("other");
   EXPECT_THAT(FetchPublishedIdx(source_, http_), IsUnavailable("checksum"));
   EXPECT_FALSE(PathExists(source_.cache_folder + "/i.gz"));
 }
 
 TEST_F(PublishedIdxTest, TakesWhatTheFallbackBringsIfTheDownloadFails) {
   const std::string others = IdxBytes({2, 1, 3}, "ghijkl");
-  source_.images.sha256 = Sha256Hex(others);
+  source_.images.sha256 = hub::Sha256Hex(others);
   source_.fallback_command = {"/bin/cp", folder_.Write("i.gz", Gzipped(others)),
                               source_.cache_folder};
   const IdxFiles files = FetchPublishedIdx(source_, http_).value();

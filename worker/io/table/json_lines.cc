@@ -8,14 +8,13 @@
 #include "worker/io/files/input_error.h"
 #include "worker/io/files/json_file.h"
 #include "worker/io/files/json_objects.h"
-#include "worker/io/files/json_string.h"
 #include "worker/io/table/columns.h"
 #include "worker/io/table/row_reader.h"
 
 namespace shoal {
 namespace {
 
-JsonObjects Open(const JsonText& json) {
+JsonObjects Open(const JsonSource& json) {
   return {json.path, json.text, json.first_line, RowReader::kMaxRowBytes};
 }
 
@@ -64,7 +63,7 @@ absl::StatusOr<std::string> CellOf(const JsonObjects& reader, const JsonColumn& 
   ASSIGN_OR_RETURN(const Json* const value, FindMember(reader, column.key));
   if (value->is_string()) {
     const auto& text = value->get_ref<const std::string&>();
-    return column.kind == JsonCell::kJson ? JsonString(text) : text;
+    return column.kind == JsonCell::kJson ? JsonText(text) : text;
   }
   if (column.kind == JsonCell::kJson) {
     if (value->is_number_float() && std::abs(value->get<double>()) > 0x1p53) {
@@ -84,7 +83,7 @@ absl::StatusOr<std::string> CellOf(const JsonObjects& reader, const JsonColumn& 
 
 }  // namespace
 
-absl::StatusOr<Table> ReadFirstKeys(const JsonText& json, const std::string& wanted) {
+absl::StatusOr<Table> ReadFirstKeys(const JsonSource& json, const std::string& wanted) {
   JsonObjects reader = Open(json);
   ASSIGN_OR_RETURN(const bool found, reader.Next());
   if (!found) return InputError(json.path, "has no rows");
@@ -100,7 +99,7 @@ absl::StatusOr<Table> ReadFirstKeys(const JsonText& json, const std::string& wan
   return table;
 }
 
-absl::StatusOr<Table> ReadJsonLines(const JsonText& json, const std::vector<JsonColumn>& columns,
+absl::StatusOr<Table> ReadJsonLines(const JsonSource& json, const std::vector<JsonColumn>& columns,
                                     const std::vector<std::string>& usual_keys) {
   Table table(json.path);
   std::vector<std::string> cells(columns.size());

@@ -13,7 +13,7 @@
 namespace shoal {
 
 // The part of a TextFile's text from `first_line` on.
-struct JsonText {
+struct JsonSource {
   std::string path;
   std::string_view text;
   int64_t first_line = 1;
@@ -21,7 +21,7 @@ struct JsonText {
 
 // A table of one row, the keys of the first object that has the key `wanted`. If that is empty or
 // no object has it, they are the first object's.
-absl::StatusOr<Table> ReadFirstKeys(const JsonText& json, const std::string& wanted);
+absl::StatusOr<Table> ReadFirstKeys(const JsonSource& json, const std::string& wanted);
 
 enum class JsonCell {
   kScalar,  // A string's content, a number or a flag as text, and nothing for null.
@@ -36,7 +36,7 @@ struct JsonColumn {
 
 // A table whose header is the keys of `columns`, with a row for each object. An absent key is
 // an error also for kList if one that is not among `usual_keys` seems to stand in its place.
-absl::StatusOr<Table> ReadJsonLines(const JsonText& json, const std::vector<JsonColumn>& columns,
+absl::StatusOr<Table> ReadJsonLines(const JsonSource& json, const std::vector<JsonColumn>& columns,
                                     const std::vector<std::string>& usual_keys);
 
 }  // namespace shoal

@@ -8,8 +8,8 @@
 #include "common/base/status_macros.h"
 #include "worker/io/files/file_list.h"
 #include "worker/io/files/input_error.h"
+#include "worker/io/files/json_file.h"
 #include "worker/io/files/json_objects.h"
-#include "worker/io/files/json_string.h"
 #include "worker/io/files/text_file.h"
 #include "worker/io/files/unpack.h"
 #include "worker/io/table/delimited.h"
@@ -79,7 +79,7 @@ absl::StatusOr<LabeledTable> FromDelimited(const Config& config, const std::stri
 }
 
 // Only the job's own columns are kept.
-absl::StatusOr<LabeledTable> FromJson(const Config& config, const JsonText& json,
+absl::StatusOr<LabeledTable> FromJson(const Config& config, const JsonSource& json,
                                       std::string_view encoding) {
   // Exports leave out the key of an empty list.
   const bool lists = config.task == TaskKind::kMultiLabel && config.data.label.size() == 1 &&
@@ -105,7 +105,7 @@ absl::StatusOr<LabeledTable> FromJson(const Config& config, const JsonText& json
       .is_json = true};
 }
 
-bool IsJson(const DataConfig& data, const JsonText& json) {
+bool IsJson(const DataConfig& data, const JsonSource& json) {
   if (data.format != DataFormat::kAuto) return data.format == DataFormat::kJsonLines;
   return HasExtension(json.path, ".jsonl") || LooksLikeJsonLines(json.text);
 }
@@ -114,7 +114,7 @@ absl::StatusOr<LabeledTable> ReadLabeledTable(const Config& config, const std::s
   ASSIGN_OR_RETURN(const TextFile source,
                    ReadTextFile(path, kMaxDataFileBytes, DataEncoding(config)));
   const int64_t first_line = config.data.skip_lines.value_or(0) + 1;
-  const JsonText json = {path, FromLine(source.text, first_line), first_line};
+  const JsonSource json = {path, FromLine(source.text, first_line), first_line};
   ASSIGN_OR_RETURN(LabeledTable file, IsJson(config.data, json)
                                           ? FromJson(config, json, source.encoding)
                                           : FromDelimited(config, path, source));
@@ -133,7 +133,7 @@ absl::StatusOr<LabeledTable> ReadLabeledTable(const Config& config, const std::s
 
 std::string LabeledTable::Id(int64_t row) const {
   const std::string_view cell = table.Cell(row, *columns.id);
-  return is_json ? std::string(cell) : JsonString(Trimmed(cell));
+  return is_json ? std::string(cell) : JsonText(Trimmed(cell));
 }
 
 absl::StatusOr<std::vector<LabeledTable>> ReadLabeledTables(const Config& config,

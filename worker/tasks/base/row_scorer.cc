@@ -11,7 +11,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "worker/io/files/fingerprint.h"
-#include "worker/io/files/json_string.h"
+#include "worker/io/files/json_file.h"
 
 namespace shoal {
 namespace {
@@ -33,7 +33,7 @@ class RowScorer : public Scorer {
  public:
   explicit RowScorer(ScoredRows rows) : rows_(std::move(rows)) {
     json_names_.reserve(rows_.class_names.size());
-    for (const std::string& name : rows_.class_names) json_names_.push_back(JsonString(name));
+    for (const std::string& name : rows_.class_names) json_names_.push_back(JsonText(name));
     for (const std::string& id : rows_.ids) {
       prediction_bytes_ = std::max(prediction_bytes_, std::ssize(id));
     }

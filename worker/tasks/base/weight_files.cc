@@ -17,7 +17,7 @@ absl::StatusOr<std::set<std::string>> ReadShardNames(const std::string& index_pa
   ASSIGN_OR_RETURN(const Json index, ReadJsonObject(index_path));
   std::set<std::string> names;
   for (const Json& name : Member(index, "weight_map")) {
-    if (!name.is_string() || !StaysInFolder(name.get<std::string>())) {
+    if (!name.is_string() || !hub::StaysInFolder(name.get<std::string>())) {
       return InputError(index_path, ShowJson(name), " is not a file in the model's folder");
     }
     names.insert(name.get<std::string>());

@@ -17,7 +17,7 @@ bool UsesOwnTokenizer(const ModelConfig& model) {
 }
 
 absl::StatusOr<LoadedTokenizer> OpenTokenizer(const Config& config, ModelFolder* pretrained,
-                                              const HubSettings& hub) {
+                                              const hub::HubSettings& hub) {
   const ModelConfig& model = config.model;
   if (pretrained != nullptr && UsesOwnTokenizer(model)) {
     return ReadTokenizer(*pretrained, model.lowercase);
@@ -30,8 +30,8 @@ absl::StatusOr<LoadedTokenizer> OpenTokenizer(const Config& config, ModelFolder*
   }
   const bool revision_is_taken = pretrained != nullptr && !pretrained->commit().empty();
   ASSIGN_OR_RETURN(const std::unique_ptr<ModelFolder> folder,
-                   OpenModelFolder(model.vocab, revision_is_taken ? "" : model.revision,
-                                   config.Place("model.vocab"), hub));
+                   hub::OpenModelFolder(model.vocab, revision_is_taken ? "" : model.revision,
+                                        config.Place("model.vocab"), hub));
   return ReadTokenizer(*folder, model.lowercase);
 }
 
@@ -47,13 +47,13 @@ absl::Status CheckGivenVocabulary(const Config& config, const BertSource& source
 }  // namespace
 
 absl::StatusOr<BertSource> OpenBertSource(const Config& config) {
-  const HubSettings hub = HubSettingsFromEnvironment();
+  const hub::HubSettings hub = hub::HubSettingsFromEnvironment();
   BertSource source;
   ModelConfigFile& file = source.config_file;
   if (!config.model.pretrained.empty()) {
     ASSIGN_OR_RETURN(source.pretrained,
-                     OpenModelFolder(config.model.pretrained, config.model.revision,
-                                     config.Place("model.pretrained"), hub));
+                     hub::OpenModelFolder(config.model.pretrained, config.model.revision,
+                                          config.Place("model.pretrained"), hub));
     ASSIGN_OR_RETURN(const std::optional<std::string> path, source.pretrained->Find("config.json"));
     if (!path) return source.pretrained->Missing("config.json");
     ASSIGN_OR_RETURN(file, ReadModelConfig(*path, "bert"));

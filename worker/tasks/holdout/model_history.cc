@@ -162,8 +162,8 @@ absl::StatusOr<Trainings> TrainingsOfModel(ModelFolder& folder, const fs::path& 
 
 absl::StatusOr<std::unique_ptr<ModelFolder>> OpenPretrained(const Config& config,
                                                             const std::string& revision) {
-  return OpenModelFolder(config.model.pretrained, revision, config.Place("model.pretrained"),
-                         HubSettingsFromEnvironment());
+  return hub::OpenModelFolder(config.model.pretrained, revision, config.Place("model.pretrained"),
+                              hub::HubSettingsFromEnvironment());
 }
 
 }  // namespace

@@ -116,9 +116,10 @@ absl::StatusOr<ImageModelSource> OpenImageModelSource(const Config& config) {
   }
   ImageModelSource source;
   if (config.model.pretrained.empty()) return source;
-  ASSIGN_OR_RETURN(source.pretrained,
-                   OpenModelFolder(config.model.pretrained, config.model.revision,
-                                   config.Place("model.pretrained"), HubSettingsFromEnvironment()));
+  ASSIGN_OR_RETURN(
+      source.pretrained,
+      hub::OpenModelFolder(config.model.pretrained, config.model.revision,
+                           config.Place("model.pretrained"), hub::HubSettingsFromEnvironment()));
   ASSIGN_OR_RETURN(const std::optional<std::string> path, source.pretrained->Find("config.json"));
   if (path) {
     ASSIGN_OR_RETURN(source.file, ReadModelConfig(*path, type));

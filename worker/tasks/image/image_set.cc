@@ -12,7 +12,7 @@
 #include "common/base/status_macros.h"
 #include "common/base/text.h"
 #include "worker/io/files/input_error.h"
-#include "worker/io/files/json_string.h"
+#include "worker/io/files/json_file.h"
 #include "worker/io/hub/environment.h"
 #include "worker/io/images/cifar.h"
 #include "worker/io/images/fashion_mnist.h"
@@ -45,7 +45,7 @@ struct Request {
 absl::StatusOr<IdxFiles> FindIdx(const Request& request) {
   if (request.path == kFashionMnist) {
     return FetchPublishedIdx(FashionMnist(request.config.data.cache_dir, request.split),
-                             HttpOptionsFromEnvironment());
+                             hub::HttpOptionsFromEnvironment());
   }
   return (request.labeled ? FindIdxFiles : FindIdxImages)(request.path, request.split,
                                                           request.place);
@@ -159,7 +159,7 @@ absl::StatusOr<ImageSet> ReadImageFileSet(const Request& request) {
   ASSIGN_OR_RETURN(const ImageList list, FindImageFiles(request));
   const DataConfig& data = request.config.data;
   const std::vector<absl::StatusOr<uint64_t>> checks =
-      CheckImages(list.paths, {.cache_folder = DataCacheFolder(data.cache_dir) + "/pictures",
+      CheckImages(list.paths, {.cache_folder = hub::DataCacheFolder(data.cache_dir) + "/pictures",
                                .threads = AvailableCores(),
                                .stop_at_broken = !data.skip_broken_images});
   ImageSet set = {.source = list.source, .format = "JPEG or PNG"};
@@ -181,7 +181,7 @@ absl::StatusOr<ImageSet> ReadImageFileSet(const Request& request) {
     files.push_back({list.paths[i], *checks[i]});
     set.hashes.push_back(*checks[i]);
     if (!request.labeled) {
-      set.ids.push_back(JsonString(list.paths[i]));
+      set.ids.push_back(JsonText(list.paths[i]));
       continue;
     }
     const auto [label, is_new] = indices.emplace(list.folders[i], set.labels.size());

@@ -64,7 +64,7 @@ absl::StatusOr<Corpus> ListCorpus(const Config& config, std::string_view key,
 absl::StatusOr<std::shared_ptr<const TokenFile>> Open(const Config& config, const Corpus& corpus,
                                                       Inputs& inputs) {
   if (corpus.paths.empty()) return nullptr;
-  const CacheOptions options = {.folder = DataCacheFolder(config.data.cache_dir) + "/corpora",
+  const CacheOptions options = {.folder = hub::DataCacheFolder(config.data.cache_dir) + "/corpora",
                                 .threads = AvailableCores(),
                                 .terminal = isatty(STDERR_FILENO) != 0};
   ASSIGN_OR_RETURN(TokenFile file, OpenCorpus(corpus, inputs.source.tokenizer.spec, options));
