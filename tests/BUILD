@@ -1,1 +1,7 @@
 exports_files(["harness.py"])
+
+filegroup(
+    name = "scripts",
+    srcs = glob(["scripts/*.py"]),
+    visibility = ["//tests/parity:__pkg__"],
+)

@@ -1,15 +1,22 @@
 load("//tools/build:pytest.bzl", "pytest_test")
 
+filegroup(
+    name = "stored",
+    srcs = glob(["stored/**"]),
+    visibility = ["//tests/parity:__pkg__"],
+)
+
 [pytest_test(
     name = subject + "_test",
     size = "large",
     src = "test_%s.py" % subject,
     data = [
         "conftest.py",
+        ":stored",
         "//configs:bench",
         "//tests:harness.py",
         "//tools:programs",
-    ] + glob(["stored/**"]),
+    ],
     tags = ["processes"],
 ) for subject in [
     file.removeprefix("test_").removesuffix(".py")

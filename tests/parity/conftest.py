@@ -1,11 +1,10 @@
-"""Builds the programs, and prints how far each comparison was from its peer."""
+"""Finds the programs that Bazel built, and prints how far each comparison was from its peer."""
 
 import os
-import shutil
+from pathlib import Path
 
 import pytest
 
-from tests.building import ROOT, build, copy_programs, emulated_gpus
 from tests.harness import Shoal
 
 # Before transformers is imported, which reads them once.
@@ -20,20 +19,21 @@ from tests.parity.task_jobs import JOBS  # noqa: E402
 
 
 @pytest.fixture(scope="session")
-def programs(tmp_path_factory):
-    return copy_programs(tmp_path_factory.mktemp("programs"))
+def programs():
+    return Path("tools/bin/shoal").resolve().parent
 
 
 @pytest.fixture(scope="session")
-def two_emulated_gpus(tmp_path_factory):
-    return emulated_gpus(tmp_path_factory.mktemp("plugin"), 2)
+def two_emulated_gpus():
+    plugin = Path("tests/cuda_emulator/libshoal_cuda_emulated.so").absolute()
+    if not plugin.exists():
+        pytest.skip("the CUDA emulator needs a CUDA toolkit's headers; set CUDA_HOME to one")
+    return {"SHOAL_CUDA_PLUGIN": str(plugin), "SHOAL_EMULATED_GPUS": "2"}
 
 
 @pytest.fixture(scope="session")
-def samples_tool(tmp_path_factory):
-    result = build("//tests/samples")
-    assert result.returncode == 0, result.stderr
-    return shutil.copy(ROOT / "bazel-bin/tests/samples/samples", tmp_path_factory.mktemp("samples"))
+def samples_tool():
+    return Path("tests/samples/samples").absolute()
 
 
 @pytest.fixture

@@ -3,17 +3,17 @@
 import gzip
 import json
 import sys
+from pathlib import Path
 
 import torch
 from PIL import Image
 from transformers import AutoModelForCausalLM, BertTokenizer, GPT2Config, GPT2LMHeadModel
 
-from tests.building import ROOT
 from tests.harness import VOCABULARY, WORDS
 
 
 def train(shoal, name, *arguments, overrides=(), environment=None):
-    config, script = (ROOT / f"examples/{name}.{suffix}" for suffix in ("yaml", "py"))
+    config, script = (Path(f"examples/{name}.{suffix}").absolute() for suffix in ("yaml", "py"))
     words = ["train.max_steps=4", *overrides, "--", sys.executable, script, *arguments]
     run = shoal.train(config, *words, environment=environment)
     assert run.steps() == [1, 2, 3, 4]

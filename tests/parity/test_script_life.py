@@ -3,15 +3,14 @@
 import json
 import os
 import signal
-import subprocess
 import sys
 import textwrap
+from pathlib import Path
 
 import pytest
 import torch
 from safetensors.torch import load_file
 
-from tests.building import ROOT
 from tests.harness import is_alive, wait_for
 
 PRELUDE = """\
@@ -311,21 +310,15 @@ def test_the_command_and_the_config_must_agree(shoal, config):
 
 
 def test_each_gpu_gets_a_worker_that_sees_only_that_one(shoal, config, script):
-    # A driver that only counts. The scripts then compute on the CPU.
-    (shoal.folder / "driver.c").write_text(
-        "int cuInit(unsigned flags) { return 0; }\n"
-        "int cuDeviceGetCount(int* count) { *count = 2; return 0; }\n"
-    )
-    tools = subprocess.check_output([ROOT / "tools/environment", "build"], text=True).strip()
-    build = [f"{tools}/bin/x86_64-conda-linux-gnu-gcc", "-shared", "-olibcuda.so.1", "driver.c"]
-    subprocess.run(build, cwd=shoal.folder, check=True)
+    # The driver only counts, so the scripts compute on the CPU.
+    driver = Path("tests/parity/libcuda.so.1").absolute()
     body = """
         Path(os.environ["CUDA_VISIBLE_DEVICES"] + ".gpu").write_text(os.environ["SHOAL_DEVICE"])
         while len(list(Path().glob("*.gpu"))) < 2:
             time.sleep(0.01)
         loop(device="cpu")
     """
-    gpus = {"LD_LIBRARY_PATH": str(shoal.folder), "CUDA_VISIBLE_DEVICES": "3,5"}
+    gpus = {"LD_LIBRARY_PATH": str(driver.parent), "CUDA_VISIBLE_DEVICES": "3,5"}
     shoal.train(config, *script(body), environment=gpus)
     seen = {path.stem: path.read_text() for path in shoal.folder.glob("*.gpu")}
     assert seen == {"3": "cuda", "5": "cuda"}

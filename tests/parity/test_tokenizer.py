@@ -3,7 +3,6 @@
 import json
 import os
 import random
-import shutil
 import string
 import subprocess
 import unicodedata
@@ -13,7 +12,6 @@ from pathlib import Path
 import pytest
 from transformers import AddedToken, AutoTokenizer
 
-ROOT = Path(__file__).resolve().parents[2]
 SPECIAL = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
 NO_LIMIT = 1_000_000
 # fmt: off
@@ -31,10 +29,8 @@ FRAGMENTS = [
 
 
 @pytest.fixture(scope="module")
-def binary(tmp_path_factory):
-    subprocess.run([ROOT / "tools/bazel", "build", "//tests/tokenize"], check=True, timeout=3600)
-    # A copy, because another build may point bazel-bin elsewhere.
-    return shutil.copy(ROOT / "bazel-bin/tests/tokenize/tokenize", tmp_path_factory.mktemp("bin"))
+def binary():
+    return Path("tests/tokenize/tokenize").absolute()
 
 
 def shoal_ids(binary, source, rows, max_length=NO_LIMIT, export=None):

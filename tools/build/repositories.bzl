@@ -42,7 +42,11 @@ def _cuda_impl(ctx):
         libraries = home + "/lib"
         _link_conda_cuda_headers(ctx, home)
     ctx.template("BUILD", Label("//tools/build:cuda.BUILD"), {"%{libraries}": libraries})
-    ctx.file("config.bzl", "CUDA_HOME = %r\n" % home)
+
+    # A toolkit often comes without cuDNN or NCCL.
+    required = ["cublasLt.h", "cuda_runtime_api.h", "cudnn.h", "nccl.h"]
+    is_complete = all([ctx.path("include/" + header).exists for header in required])
+    ctx.file("config.bzl", "CUDA_HOME = %r\nHAS_CUDA = %r\n" % (home, is_complete))
 
 _cuda_repository = repository_rule(implementation = _cuda_impl, local = True)
 

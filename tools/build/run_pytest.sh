@@ -1,4 +1,5 @@
 #!/bin/bash
-# Runs pytest from the build environment. Usage: run_pytest.sh PYTHON FILE...
+# Runs pytest for Bazel. Usage: run_pytest.sh PYTHON FILE...
 set -euo pipefail
-exec "$(readlink -f "$1")" -B -m pytest -p no:cacheprovider -ra --basetemp="$TEST_TMPDIR/pytest" "${@:2}"
+exec "${SHOAL_PYTHON:-$(readlink -f "$1")}" -B -m pytest -p no:cacheprovider -ra \
+  --basetemp="$TEST_TMPDIR/pytest" --junitxml="$XML_OUTPUT_FILE" "${@:2}"

@@ -7,7 +7,7 @@ from typing import Any
 
 from relocate import ENVIRONMENT
 
-HEADERS_ONLY = {"cppzmq", "nlohmann_json"}
+HEADERS_ONLY = {"cli11", "cppzmq", "nlohmann_json"}
 HEADING = """\
 Shoal's packages hold these libraries, as conda-forge builds them. The folder of each one's name has
 its licence. Only paths and names inside their files were changed, so that they are found beside
