@@ -8,7 +8,7 @@ folder_library(
         "//common/base/process",
         "//common/config",
         "//common/config/file",
-        "//tools/cli/launch",
+        "//tools/cli/slurm",
         "//worker/backend",
         "//worker/tasks",
         "@conda//:json",

@@ -15,7 +15,7 @@
 #include "tools/cli/bench/report.h"
 #include "tools/cli/bench/synthetic.h"
 #include "tools/cli/bench/trial.h"
-#include "tools/cli/launch/slurm.h"
+#include "tools/cli/slurm/allocation.h"
 #include "worker/backend/device_choice.h"
 #include "worker/tasks/task_table.h"
 

@@ -13,12 +13,14 @@ folder_library(
         "//common/protocol",
         "//common/protocol/transport",
         "//ps",
-        "//ps/checkpoint",
         "//ps/run",
+        "//tools/cli/slurm",
         "//worker/backend",
         "//worker/tasks",
         "@conda//:json",
     ],
 )
 
-folder_test()
+folder_test(
+    deps = ["//tools/cli/slurm"],
+)

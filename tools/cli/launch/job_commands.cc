@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "tools/cli/launch/memory_file.h"
+#include "common/base/process/memory_file.h"
 #include "tools/cli/launch/node_metrics.h"
 
 namespace shoal {

@@ -17,10 +17,10 @@
 #include "ps/run/run_directory.h"
 #include "tools/cli/launch/gpu_count.h"
 #include "tools/cli/launch/job_commands.h"
-#include "tools/cli/launch/requeue.h"
 #include "tools/cli/launch/resources.h"
-#include "tools/cli/launch/slurm.h"
 #include "tools/cli/launch/supervisor.h"
+#include "tools/cli/slurm/allocation.h"
+#include "tools/cli/slurm/requeue.h"
 #include "worker/backend/device_choice.h"
 #include "worker/tasks/task_table.h"
 

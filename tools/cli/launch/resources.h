@@ -7,7 +7,7 @@
 
 #include "absl/status/statusor.h"
 #include "common/config/config.h"
-#include "tools/cli/launch/slurm.h"
+#include "tools/cli/slurm/allocation.h"
 
 namespace shoal {
 

@@ -3,7 +3,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include "tools/cli/launch/scontrol.h"
+#include "tools/cli/slurm/scontrol.h"
 
 namespace shoal {
 namespace {

@@ -1,4 +1,4 @@
-#include "tools/cli/launch/requeue.h"
+#include "tools/cli/slurm/requeue.h"
 
 #include <sys/stat.h>
 
@@ -20,7 +20,7 @@
 #include "common/config/file/config_file.h"
 #include "ps/checkpoint/checkpoint.h"
 #include "ps/run/run_directory.h"
-#include "tools/cli/launch/scontrol.h"
+#include "tools/cli/slurm/scontrol.h"
 
 namespace shoal {
 namespace {

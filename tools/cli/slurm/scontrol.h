@@ -1,5 +1,5 @@
-#ifndef TOOLS_CLI_LAUNCH_SCONTROL_H_
-#define TOOLS_CLI_LAUNCH_SCONTROL_H_
+#ifndef TOOLS_CLI_SLURM_SCONTROL_H_
+#define TOOLS_CLI_SLURM_SCONTROL_H_
 
 #include <string>
 #include <string_view>
@@ -34,4 +34,4 @@ absl::Status RequeueOwnJob();
 
 }  // namespace shoal
 
-#endif  // TOOLS_CLI_LAUNCH_SCONTROL_H_
+#endif  // TOOLS_CLI_SLURM_SCONTROL_H_

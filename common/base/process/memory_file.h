@@ -1,5 +1,5 @@
-#ifndef TOOLS_CLI_LAUNCH_MEMORY_FILE_H_
-#define TOOLS_CLI_LAUNCH_MEMORY_FILE_H_
+#ifndef COMMON_BASE_PROCESS_MEMORY_FILE_H_
+#define COMMON_BASE_PROCESS_MEMORY_FILE_H_
 
 #include <string>
 #include <string_view>
@@ -17,4 +17,4 @@ std::string PathOf(const FileDescriptor& file);
 
 }  // namespace shoal
 
-#endif  // TOOLS_CLI_LAUNCH_MEMORY_FILE_H_
+#endif  // COMMON_BASE_PROCESS_MEMORY_FILE_H_

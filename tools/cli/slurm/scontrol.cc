@@ -1,4 +1,4 @@
-#include "tools/cli/launch/scontrol.h"
+#include "tools/cli/slurm/scontrol.h"
 
 #include <algorithm>
 
@@ -11,9 +11,9 @@
 #include "absl/time/clock.h"
 #include "common/base/files.h"
 #include "common/base/process/child.h"
+#include "common/base/process/memory_file.h"
 #include "common/base/process/process.h"
 #include "common/base/status_macros.h"
-#include "tools/cli/launch/memory_file.h"
 
 namespace shoal {
 namespace {

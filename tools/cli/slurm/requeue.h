@@ -1,5 +1,5 @@
-#ifndef TOOLS_CLI_LAUNCH_REQUEUE_H_
-#define TOOLS_CLI_LAUNCH_REQUEUE_H_
+#ifndef TOOLS_CLI_SLURM_REQUEUE_H_
+#define TOOLS_CLI_SLURM_REQUEUE_H_
 
 #include <string>
 #include <thread>
@@ -29,4 +29,4 @@ std::jthread RequeueOnEarlySignal(const std::string& run_dir);
 
 }  // namespace shoal
 
-#endif  // TOOLS_CLI_LAUNCH_REQUEUE_H_
+#endif  // TOOLS_CLI_SLURM_REQUEUE_H_

@@ -1,5 +1,5 @@
-#ifndef TOOLS_CLI_LAUNCH_SLURM_H_
-#define TOOLS_CLI_LAUNCH_SLURM_H_
+#ifndef TOOLS_CLI_SLURM_ALLOCATION_H_
+#define TOOLS_CLI_SLURM_ALLOCATION_H_
 
 #include <optional>
 #include <string>
@@ -33,4 +33,4 @@ absl::StatusOr<std::vector<int>> ParseCoresPerNode(std::string_view text);
 
 }  // namespace shoal
 
-#endif  // TOOLS_CLI_LAUNCH_SLURM_H_
+#endif  // TOOLS_CLI_SLURM_ALLOCATION_H_

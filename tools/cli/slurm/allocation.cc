@@ -1,4 +1,4 @@
-#include "tools/cli/launch/slurm.h"
+#include "tools/cli/slurm/allocation.h"
 
 #include <algorithm>
 #include <array>
@@ -11,7 +11,7 @@
 #include "common/base/process/process.h"
 #include "common/base/status_macros.h"
 #include "common/base/text.h"
-#include "tools/cli/launch/scontrol.h"
+#include "tools/cli/slurm/scontrol.h"
 
 namespace shoal {
 namespace {

@@ -1,4 +1,4 @@
-#include "tools/cli/launch/memory_file.h"
+#include "common/base/process/memory_file.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>

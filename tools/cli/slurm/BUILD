@@ -1,0 +1,14 @@
+load("//tools/build:folder.bzl", "folder_library")
+
+package(default_visibility = ["//:tools_and_up"])
+
+folder_library(
+    deps = [
+        "//common/base",
+        "//common/base/process",
+        "//common/config",
+        "//common/config/file",
+        "//ps/checkpoint",
+        "//ps/run",
+    ],
+)
