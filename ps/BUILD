@@ -26,6 +26,7 @@ cc_binary(
     deps = [
         ":ps",
         "//common/base",
+        "//common/base/command",
         "//common/base/monitor",
         "//common/base/process",
         "//common/config/file",

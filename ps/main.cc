@@ -4,9 +4,9 @@
 #include <cstdlib>
 
 #include "absl/strings/str_cat.h"
+#include "common/base/command/command.h"
 #include "common/base/files.h"
 #include "common/base/monitor/metrics_server.h"
-#include "common/base/process/arguments.h"
 #include "common/base/process/process.h"
 #include "common/base/status_macros.h"
 #include "common/config/file/config_file.h"
@@ -17,33 +17,11 @@
 namespace shoal {
 namespace {
 
-constexpr std::string_view kUsage = R"(Usage:
-  shoal-server CONFIG [KEY=VALUE ...] [--listen HOST:PORT]   the first server, which coordinates
-  shoal-server --join HOST:PORT|RUN_DIR                      every other server
+constexpr std::string_view kUsage =
+    R"(CONFIG [KEY=VALUE ...] [--listen HOST:PORT]   the first server, which coordinates
+       shoal-server --join HOST:PORT|RUN_DIR                      every other server
 
-Holds a shard of a job's weights and updates it. Processes may start in any order.
-
-  --listen HOST:PORT   where to listen; port 0 picks a free one. Default: 127.0.0.1:0, or with
-                       --join, this machine's address on the way to the coordinator
-  --advertise HOST     the name by which others reach this machine, if not that one
-  --key-file FILE      the job's key (default: $SHOAL_KEY_FILE, else RUN_DIR's, else your own)
-  --make-key           if no key is given, keep one in output_dir/job.key, as `shoal train` does
-  --metrics [HOST:]PORT   serve /metrics and /healthz; on loopback unless HOST is given
-  --name NAME          shown for this process by `shoal status --json`
-  --follow             with --join RUN_DIR: when the job stops, wait for it to resume
-  --idle-when-done     likewise, and once the job is done wait for a signal rather than exit;
-                       the first server also does so after `shoal stop`
-  --allow-change KEY   resume although this key, which alters the result, has changed
-  --evaluate FILE      rather than train, score model.pretrained on the evaluation data into FILE
-  --predict FILE       rather than train, write its predictions for data.eval to FILE
-  --resolved           CONFIG is what `shoal train` hands to its first server
-  --threads N          for updates (default: all cores)
-  --wait SECONDS       how long --join waits for the coordinator (default: 600)
-  --help, --version
-
-The first server's exit status: 0 done; 2 bad config or input; 1 failure at run time; 3 stopped by
-`shoal stop`; 128 + N stopped by signal N.
-)";
+Holds a shard of a job's weights and updates it. Processes may start in any order.)";
 
 constexpr int kStoppedOnRequest = 3;
 constexpr int64_t kMaxResolvedConfigBytes = 64 << 20;
@@ -120,9 +98,42 @@ absl::Status Run(const Arguments& arguments) {
   // Only `shoal stop` cancels a job without a signal.
   Conclude(outcome);
   if (!options.idle_when_done) std::exit(kStoppedOnRequest);
-  // Whatever starts this server again after an exit would thereby resume the job.
+  // A service manager that restarted this server after an exit would thereby resume the job.
   IdleUntilSignal([] { return false; });
   return absl::OkStatus();
+}
+
+Command ServerCommand() {
+  return {
+      .name = "shoal-server",
+      .usage = kUsage,
+      .takes_more_words = true,
+      .flags = {{"join", "HOST:PORT|RUN_DIR", "the job's first server, or its folder"},
+                {"listen", "HOST:PORT",
+                 "where to listen; port 0 picks a free one. Default: 127.0.0.1:0, or with --join, "
+                 "this machine's address on the way to the coordinator"},
+                kAdvertiseFlag,
+                kKeyFileFlag,
+                {"make-key", "",
+                 "if no key is given, keep one in output_dir/job.key, as `shoal train` does"},
+                kMetricsFlag,
+                kNameFlag,
+                {"follow", "", "with --join RUN_DIR: when the job stops, wait for it to resume"},
+                {"idle-when-done", "",
+                 "as --follow, and once the job is done wait for a signal rather than exit; the "
+                 "first server also does so after `shoal stop`"},
+                kAllowChangeFlag,
+                {"evaluate", "FILE",
+                 "rather than train, score model.pretrained on the evaluation data into FILE"},
+                {"predict", "FILE",
+                 "rather than train, write its predictions for data.eval to FILE"},
+                {"resolved", "", "CONFIG is what `shoal train` hands to its first server"},
+                {"threads", "N", "for updates (default: all cores)"},
+                {"wait", "SECONDS", "how long --join waits for the coordinator (default: 600)"}},
+      .footer =
+          "The first server's exit status: 0 done; 2 bad config or input; 1 failure at run time;\n"
+          "3 stopped by `shoal stop`; 128 + N stopped by signal N.",
+      .run = Run};
 }
 
 }  // namespace
@@ -130,11 +141,5 @@ absl::Status Run(const Arguments& arguments) {
 
 int main(int argc, char** argv) {
   shoal::InitProcess();
-  return shoal::RunCommand({"shoal-server",
-                            shoal::kUsage,
-                            {"advertise", "allow-change", "evaluate", "join", "key-file", "listen",
-                             "metrics", "name", "predict", "threads", "wait"},
-                            shoal::Run,
-                            {"follow", "idle-when-done", "make-key", "resolved"}},
-                           argc, argv);
+  return shoal::RunCommand(shoal::ServerCommand(), argc, argv);
 }

@@ -23,6 +23,7 @@ cc_binary(
     deps = [
         ":worker",
         "//common/base",
+        "//common/base/command",
         "//common/base/monitor",
         "//common/base/process",
         "//common/protocol/transport",

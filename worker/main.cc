@@ -2,8 +2,8 @@
 
 #include <cstdlib>
 
+#include "common/base/command/command.h"
 #include "common/base/monitor/metrics_server.h"
-#include "common/base/process/arguments.h"
 #include "common/base/process/process.h"
 #include "common/base/status_macros.h"
 #include "common/protocol/transport/exit_policy.h"
@@ -16,22 +16,11 @@
 namespace shoal {
 namespace {
 
-constexpr std::string_view kUsage = R"(Usage: shoal-worker --join HOST:PORT|RUN_DIR [-- COMMAND ...]
+constexpr std::string_view kUsage = R"(--join HOST:PORT|RUN_DIR [-- COMMAND ...]
 
 Computes gradients for a job, whose config it gets from the coordinator. It may start before the
 servers do. With model.type external, COMMAND is the script that has the model, such as
-`python train.py`, and shoal.join in it follows these flags.
-
-  --device DEVICE   auto, cpu, cuda or cuda:0,1 (default: auto, which follows the job)
-  --threads N       for the CPU (default: all cores that this process may use)
-  --wait SECONDS    how long to wait for the coordinator (default: 600)
-  --key-file FILE   the job's key (default: $SHOAL_KEY_FILE, the one that RUN_DIR names, or your own)
-  --metrics [HOST:]PORT   serve /metrics and /healthz; on loopback unless HOST is given
-  --name NAME       shown for this process by `shoal status --json`
-  --follow          with RUN_DIR: when the job stops, wait for it to resume, and join it again
-  --idle-when-done  likewise, and once the job is done wait for a signal rather than exit
-  --help, --version
-)";
+`python train.py`, and shoal.join in it follows these flags.)";
 
 absl::Status Run(const Arguments& arguments) {
   const std::optional<std::string> join = arguments.Flag("join");
@@ -46,7 +35,7 @@ absl::Status Run(const Arguments& arguments) {
   ASSIGN_OR_RETURN(const DeviceRequest request,
                    ParseDeviceRequest(arguments.Flag("device").value_or("auto")));
   if (arguments.after_dashes > 0) return RunScriptAsWorker(arguments, target, exit_policy, request);
-  // Better said now than after waiting for the coordinator.
+  // A missing GPU is reported now, and not after the wait for the coordinator.
   if (request.kind == DeviceKind::kCuda) RETURN_IF_ERROR(ChooseDevice(request).status());
 
   CatchStopSignals();
@@ -62,16 +51,30 @@ absl::Status Run(const Arguments& arguments) {
                 : exit_policy.Proceed(absl::OkStatus(), /*was_member=*/false);
 }
 
+Command WorkerCommand() {
+  return {.name = "shoal-worker",
+          .usage = kUsage,
+          .takes_more_words = true,
+          .flags = {{"join", "HOST:PORT|RUN_DIR", "the job's first server, or its folder"},
+                    {"device", "DEVICE",
+                     "auto, cpu, cuda or cuda:0,1 (default: auto, which follows the job)"},
+                    {"threads", "N", "for the CPU (default: all cores that this process may use)"},
+                    {"wait", "SECONDS", "how long to wait for the coordinator (default: 600)"},
+                    kKeyFileFlag,
+                    kMetricsFlag,
+                    kNameFlag,
+                    {"follow", "",
+                     "with RUN_DIR: when the job stops, wait for it to resume, and join it again"},
+                    {"idle-when-done", "",
+                     "as --follow, and once the job is done wait for a signal rather than exit"}},
+          .run = Run};
+}
+
 }  // namespace
 }  // namespace shoal
 
 int main(int argc, char** argv) {
   shoal::RestartUnlessIdleThreadsSleep(argv);
   shoal::InitProcess();
-  return shoal::RunCommand({"shoal-worker",
-                            shoal::kUsage,
-                            {"device", "join", "key-file", "metrics", "name", "threads", "wait"},
-                            shoal::Run,
-                            {"follow", "idle-when-done"}},
-                           argc, argv);
+  return shoal::RunCommand(shoal::WorkerCommand(), argc, argv);
 }

@@ -20,6 +20,7 @@ cc_binary(
     srcs = ["exchange_worker.cc"],
     deps = [
         "//common/base",
+        "//common/base/command",
         "//common/base/process",
         "//worker/backend/cpu",
         "//worker/client",

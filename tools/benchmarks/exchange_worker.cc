@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "absl/strings/numbers.h"
-#include "common/base/process/arguments.h"
+#include "common/base/command/command.h"
 #include "common/base/process/process.h"
 #include "common/base/status_macros.h"
 #include "worker/backend/cpu/cpu_device.h"
@@ -13,11 +13,9 @@
 namespace shoal {
 namespace {
 
-constexpr std::string_view kUsage =
-    R"(Usage: exchange_worker --join HOST:PORT|RUN_DIR --parameters N
+constexpr std::string_view kUsage = R"(--join HOST:PORT|RUN_DIR --parameters N
 
-Waits for all weights of each lease, and then pushes a dense gradient at once.
-)";
+Waits for all weights of each lease, and then pushes a dense gradient at once.)";
 
 absl::Status Exchange(Client& client, absl::Span<const float> weights,
                       absl::Span<const float> gradient) {
@@ -68,6 +66,10 @@ absl::Status Run(const Arguments& arguments) {
 
 int main(int argc, char** argv) {
   shoal::InitProcess();
-  return shoal::RunCommand({"exchange_worker", shoal::kUsage, {"join", "parameters"}, shoal::Run},
+  return shoal::RunCommand({.name = "exchange_worker",
+                            .usage = shoal::kUsage,
+                            .flags = {{"join", "HOST:PORT|RUN_DIR", "the job"},
+                                      {"parameters", "N", "the size of the model"}},
+                            .run = shoal::Run},
                            argc, argv);
 }

@@ -6,7 +6,9 @@ folder_library(
     exclude = ["main.cc"],
     deps = [
         "//common/base",
+        "//common/base/command",
         "//common/base/process",
+        "//common/config",
         "//common/protocol",
         "//common/protocol/transport",
         "//ps/checkpoint",
@@ -28,6 +30,5 @@ cc_binary(
         "//common/base",
         "//common/base/process",
         "//tools/cli/launch",
-        "@conda//:absl",
     ],
 )

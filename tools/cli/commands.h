@@ -1,10 +1,10 @@
-// The commands that `shoal` runs itself.
+// The commands of `shoal`. Each has a file of its own, and a line in main.cc.
 #ifndef TOOLS_CLI_COMMANDS_H_
 #define TOOLS_CLI_COMMANDS_H_
 
-#include "common/base/process/arguments.h"
+#include "common/base/command/command.h"
 
-namespace shoal {
+namespace shoal::cli {
 
 Command TrainCommand();
 Command EvalCommand();
@@ -18,6 +18,6 @@ Command BenchCommand();
 Command DoctorCommand();
 Command KeygenCommand();
 
-}  // namespace shoal
+}  // namespace shoal::cli
 
 #endif  // TOOLS_CLI_COMMANDS_H_

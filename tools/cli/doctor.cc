@@ -15,20 +15,15 @@
 #include "tools/cli/commands.h"
 #include "worker/backend/examination.h"
 
-namespace shoal {
+namespace shoal::cli {
 namespace {
 
 using Json = nlohmann::ordered_json;
 
-constexpr std::string_view kUsage = R"(Usage: shoal doctor [--device DEVICE] [--thorough] [--json]
+constexpr std::string_view kUsage = R"([--device DEVICE] [--thorough] [--json]
 
 Lists the CPU, the GPUs and the libraries, and checks the kernels on each device, in each precision
-that it has. The exit status is 1 if a check fails.
-
-  --device DEVICE  auto (default), cpu, cuda, or a list such as cuda:0,1
-  --thorough       check many more shapes, and tensors that are not aligned
-  --json           one JSON object instead of text
-)";
+that it has. The exit status is 1 if a check fails.)";
 
 std::vector<std::string_view> PrecisionsOf(const Gpu& gpu) {
   std::vector<std::string_view> names;
@@ -82,10 +77,6 @@ Json ToJson(const Inventory& inventory, const DeviceChoice& choice) {
 }
 
 absl::Status Run(const Arguments& arguments) {
-  if (!arguments.positional.empty()) {
-    return absl::InvalidArgumentError("unexpected " + Quoted(arguments.positional[0]) +
-                                      "; see shoal doctor --help");
-  }
   ASSIGN_OR_RETURN(const DeviceRequest request,
                    ParseDeviceRequest(arguments.Flag("device").value_or("auto")));
   ASSIGN_OR_RETURN(const DeviceChoice choice, ChooseDevice(request));
@@ -112,6 +103,14 @@ absl::Status Run(const Arguments& arguments) {
 
 }  // namespace
 
-Command DoctorCommand() { return {"shoal doctor", kUsage, {"device"}, Run, {"thorough", "json"}}; }
+Command DoctorCommand() {
+  return {.name = "shoal doctor",
+          .summary = "list the CPU, GPUs and libraries, and check the kernels",
+          .usage = kUsage,
+          .flags = {{"device", "DEVICE", "auto (default), cpu, cuda, or a list such as cuda:0,1"},
+                    {"thorough", "", "check many more shapes, and tensors that are not aligned"},
+                    {"json", "", "one JSON object instead of text"}},
+          .run = Run};
+}
 
-}  // namespace shoal
+}  // namespace shoal::cli

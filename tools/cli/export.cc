@@ -15,15 +15,14 @@
 #include "ps/run/model_writer.h"
 #include "tools/cli/commands.h"
 
-namespace shoal {
+namespace shoal::cli {
 namespace {
 
-constexpr std::string_view kUsage = R"(Usage: shoal export RUN_DIR --output DIR [--step N]
+constexpr std::string_view kUsage = R"(RUN_DIR --output DIR [--step N]
 
 Writes a Hugging Face model folder from a checkpoint: the newest whole one, or that of step N. The
 job may be running. Files that DIR already has are never replaced. With train.best_metric, the best
-model so far needs no export: it is the model folder RUN_DIR/best/step-N with the highest N.
-)";
+model so far needs no export: it is the model folder RUN_DIR/best/step-N with the highest N.)";
 
 // `step` 0 stands for the newest whole one. NotFound says that the job has removed the checkpoint
 // since the folder was listed.
@@ -96,9 +95,7 @@ absl::Status Write(const Checkpoint& checkpoint, const std::string& folder) {
 
 absl::Status Run(const Arguments& arguments) {
   const std::string output = arguments.Flag("output").value_or("");
-  if (arguments.positional.size() != 1 || output.empty()) {
-    return absl::InvalidArgumentError("give a RUN_DIR and --output; see shoal export --help");
-  }
+  if (output.empty()) return absl::InvalidArgumentError("--output: expected a folder");
   ASSIGN_OR_RETURN(const int step, arguments.IntegerFlag("step", 0, 1, INT32_MAX));
   ASSIGN_OR_RETURN(const Checkpoint checkpoint, Choose(arguments.positional[0], step));
   RETURN_IF_ERROR(Write(checkpoint, output));
@@ -110,6 +107,14 @@ absl::Status Run(const Arguments& arguments) {
 
 }  // namespace
 
-Command ExportCommand() { return {"shoal export", kUsage, {"output", "step"}, Run}; }
+Command ExportCommand() {
+  return {.name = "shoal export",
+          .summary = "make a model from a checkpoint, also while the job runs",
+          .usage = kUsage,
+          .operand = "RUN_DIR",
+          .flags = {{"output", "DIR", "the model's folder", /*required=*/true},
+                    {"step", "N", "the step of the checkpoint"}},
+          .run = Run};
+}
 
-}  // namespace shoal
+}  // namespace shoal::cli

@@ -6,19 +6,15 @@
 #include "common/protocol/transport/job_key.h"
 #include "tools/cli/commands.h"
 
-namespace shoal {
+namespace shoal::cli {
 namespace {
 
-constexpr std::string_view kUsage = R"(Usage: shoal keygen FILE
+constexpr std::string_view kUsage = R"(FILE
 
 Writes a new job key to FILE, which only you can read. Whoever has the key can join a job that uses
-it. Give it to each process with --key-file FILE, or in SHOAL_KEY_FILE.
-)";
+it. Give it to each process with --key-file FILE, or in SHOAL_KEY_FILE.)";
 
 absl::Status Run(const Arguments& arguments) {
-  if (arguments.positional.size() != 1) {
-    return absl::InvalidArgumentError("give a FILE; see shoal keygen --help");
-  }
   const std::string& path = arguments.positional[0];
   if (PathExists(path)) return absl::InvalidArgumentError(path + " exists, and is left as it is");
   ASSIGN_OR_RETURN(const JobKey key, JobKey::Generate());
@@ -29,6 +25,12 @@ absl::Status Run(const Arguments& arguments) {
 
 }  // namespace
 
-Command KeygenCommand() { return {"shoal keygen", kUsage, {}, Run}; }
+Command KeygenCommand() {
+  return {.name = "shoal keygen",
+          .summary = "write a job key, for processes that are started by hand",
+          .usage = kUsage,
+          .operand = "FILE",
+          .run = Run};
+}
 
-}  // namespace shoal
+}  // namespace shoal::cli

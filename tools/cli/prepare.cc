@@ -7,15 +7,14 @@
 #include "tools/cli/launch/launch.h"
 #include "worker/tasks/task_table.h"
 
-namespace shoal {
+namespace shoal::cli {
 namespace {
 
-constexpr std::string_view kUsage = R"(Usage: shoal prepare CONFIG [KEY=VALUE ...]
+constexpr std::string_view kUsage = R"(CONFIG [KEY=VALUE ...]
 
 Downloads the job's model and data into the caches, tokenises a corpus for pre-training, and reads
 and checks everything as `shoal train` would. It needs no GPU, and afterwards the job needs no
-internet. Several may run at once, and one that is killed harms nothing.
-)";
+internet. Several may run at once, and one that is killed harms nothing.)";
 
 absl::Status Prepare(const Arguments& arguments) {
   ASSIGN_OR_RETURN(Config config, ConfigOf(arguments.positional));
@@ -29,6 +28,13 @@ absl::Status Prepare(const Arguments& arguments) {
 
 }  // namespace
 
-Command PrepareCommand() { return {"shoal prepare", kUsage, {}, Prepare}; }
+Command PrepareCommand() {
+  return {.name = "shoal prepare",
+          .summary = "download, tokenise and check, ahead of time",
+          .usage = kUsage,
+          .operand = "CONFIG",
+          .takes_more_words = true,
+          .run = Prepare};
+}
 
-}  // namespace shoal
+}  // namespace shoal::cli

@@ -20,7 +20,7 @@
 #include "ps/run/run_directory.h"
 #include "tools/cli/commands.h"
 
-namespace shoal {
+namespace shoal::cli {
 namespace {
 
 namespace fs = std::filesystem;
@@ -179,4 +179,4 @@ absl::StatusOr<std::string> ModelOfRun(const std::string& run_dir, const std::st
   return copy;
 }
 
-}  // namespace shoal
+}  // namespace shoal::cli

@@ -6,7 +6,7 @@
 
 #include "absl/status/statusor.h"
 
-namespace shoal {
+namespace shoal::cli {
 
 // Whether a training job has been started in `run_dir`, or has left a model there.
 bool HoldsRun(const std::string& run_dir);
@@ -16,6 +16,6 @@ bool HoldsRun(const std::string& run_dir);
 // into `scoring_dir`, where they stay until this process exits. Call it once in a process.
 absl::StatusOr<std::string> ModelOfRun(const std::string& run_dir, const std::string& scoring_dir);
 
-}  // namespace shoal
+}  // namespace shoal::cli
 
 #endif  // TOOLS_CLI_RUN_MODEL_H_

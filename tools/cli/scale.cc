@@ -7,19 +7,15 @@
 #include "tools/cli/commands.h"
 #include "tools/cli/launch/scale_request.h"
 
-namespace shoal {
+namespace shoal::cli {
 namespace {
 
-constexpr std::string_view kUsage = R"(Usage: shoal scale RUN_DIR --workers N
+constexpr std::string_view kUsage = R"(RUN_DIR --workers N
 
 Grows or shrinks the workers of a running `shoal train`. 0 pauses the job. Workers that joined by
-hand are neither counted nor touched.
-)";
+hand are neither counted nor touched.)";
 
 absl::Status Run(const Arguments& arguments) {
-  if (arguments.positional.size() != 1 || !arguments.Flag("workers")) {
-    return absl::InvalidArgumentError("give a RUN_DIR and --workers; see shoal scale --help");
-  }
   ASSIGN_OR_RETURN(const int workers, arguments.IntegerFlag("workers", 0, 0, kMaxLocalWorkers));
   const std::string& run_dir = arguments.positional[0];
   const std::optional<ClusterFile> cluster = ReadClusterFile(run_dir);
@@ -37,6 +33,13 @@ absl::Status Run(const Arguments& arguments) {
 
 }  // namespace
 
-Command ScaleCommand() { return {"shoal scale", kUsage, {"workers"}, Run}; }
+Command ScaleCommand() {
+  return {.name = "shoal scale",
+          .summary = "grow or shrink the workers of a running `shoal train`",
+          .usage = kUsage,
+          .operand = "RUN_DIR",
+          .flags = {{"workers", "N", "the new number of workers", /*required=*/true}},
+          .run = Run};
+}
 
-}  // namespace shoal
+}  // namespace shoal::cli

@@ -14,17 +14,14 @@
 #include "tools/cli/commands.h"
 #include "tools/cli/launch/status_client.h"
 
-namespace shoal {
+namespace shoal::cli {
 namespace {
 
 using Json = nlohmann::ordered_json;
 
-constexpr std::string_view kUsage = R"(Usage: shoal status RUN_DIR|HOST:PORT [--json]
+constexpr std::string_view kUsage = R"(RUN_DIR|HOST:PORT [--json]
 
-Shows a job's step, rate and time left, each server and worker, and who is being waited for.
-
-  --key-file FILE   the job's key (default: $SHOAL_KEY_FILE, else RUN_DIR's, else your own)
-)";
+Shows a job's step, rate and time left, each server and worker, and who is being waited for.)";
 
 constexpr absl::Duration kPatience = absl::Seconds(5);
 
@@ -122,9 +119,6 @@ std::vector<std::string> Lines(const Json& status) {
 }
 
 absl::Status Run(const Arguments& arguments) {
-  if (arguments.positional.size() != 1) {
-    return absl::InvalidArgumentError("give a RUN_DIR or HOST:PORT; see shoal status --help");
-  }
   try {
     ASSIGN_OR_RETURN(const Json status, Fetch(arguments.positional[0], KeyFileFlag(arguments)));
     if (arguments.Flag("json")) {
@@ -140,6 +134,13 @@ absl::Status Run(const Arguments& arguments) {
 
 }  // namespace
 
-Command StatusCommand() { return {"shoal status", kUsage, {"key-file"}, Run, {"json"}}; }
+Command StatusCommand() {
+  return {.name = "shoal status",
+          .summary = "show the step, rate, time left, each process, and who is awaited",
+          .usage = kUsage,
+          .operand = "RUN_DIR or HOST:PORT",
+          .flags = {{"json", "", "one JSON object instead of text"}, kKeyFileFlag},
+          .run = Run};
+}
 
-}  // namespace shoal
+}  // namespace shoal::cli

@@ -17,19 +17,12 @@
 #include "tools/cli/commands.h"
 #include "tools/cli/launch/status_client.h"
 
-namespace shoal {
+namespace shoal::cli {
 namespace {
 
-constexpr std::string_view kUsage = R"(Usage: shoal stop RUN_DIR|HOST:PORT [--finish]
+constexpr std::string_view kUsage = R"(RUN_DIR|HOST:PORT [--finish]
 
-Stops a job with a checkpoint, from which the same `shoal train` resumes, and waits for its end.
-
-  --finish          end it as if its last step were done: evaluate, and export the model
-  --wait SECONDS    how long to wait for the end (default: 600)
-  --key-file FILE   the job's key (default: $SHOAL_KEY_FILE, else RUN_DIR's, else your own)
-
-Exit status: 0 the checkpoint or the model is there; 2 bad input or key; 1 anything else.
-)";
+Stops a job with a checkpoint, from which the same `shoal train` resumes, and waits for its end.)";
 
 constexpr absl::Duration kAskInterval = absl::Milliseconds(100);
 constexpr absl::Duration kFirstAnswerTime = absl::Seconds(5);
@@ -139,9 +132,6 @@ absl::Status StopJob(const std::string& name, const JoinTarget& target, bool fin
 }
 
 absl::Status Run(const Arguments& arguments) {
-  if (arguments.positional.size() != 1) {
-    return absl::InvalidArgumentError("give a RUN_DIR or HOST:PORT; see shoal stop --help");
-  }
   const std::string& name = arguments.positional[0];
   ASSIGN_OR_RETURN(const absl::Duration timeout, WaitFlag(arguments));
   ASSIGN_OR_RETURN(const JoinTarget target, JoinTarget::Parse(name, KeyFileFlag(arguments)));
@@ -150,6 +140,19 @@ absl::Status Run(const Arguments& arguments) {
 
 }  // namespace
 
-Command StopCommand() { return {"shoal stop", kUsage, {"key-file", "wait"}, Run, {"finish"}}; }
+Command StopCommand() {
+  return {
+      .name = "shoal stop",
+      .summary = "checkpoint and stop, or evaluate and export as if done",
+      .usage = kUsage,
+      .operand = "RUN_DIR or HOST:PORT",
+      .flags = {{"finish", "", "end the job as if its last step were done: evaluate and export"},
+                {"wait", "SECONDS", "how long to wait for the end (default: 600)"},
+                kKeyFileFlag},
+      .footer =
+          "Exit status: 0 the checkpoint or the model is there; 2 bad input or key; 1 anything "
+          "else.",
+      .run = Run};
+}
 
-}  // namespace shoal
+}  // namespace shoal::cli

@@ -9,10 +9,10 @@
 #include "tools/cli/commands.h"
 #include "tools/cli/launch/launch.h"
 
-namespace shoal {
+namespace shoal::cli {
 namespace {
 
-constexpr std::string_view kUsage = R"(Usage: shoal train CONFIG [KEY=VALUE ...] [-- COMMAND ...]
+constexpr std::string_view kUsage = R"(CONFIG [KEY=VALUE ...] [-- COMMAND ...]
 
 Starts the job's servers and workers, shows progress, evaluates, and exports the model to
 output_dir/model. They run on this machine, or in a Slurm allocation on all its nodes. KEY=VALUE
@@ -21,23 +21,10 @@ If output_dir holds a checkpoint of the job, it resumes. Ctrl-C stops with a che
 
 CONFIG is a file, or the name of a shipped config, such as quickstart. With model.type external,
 COMMAND, such as `python train.py`, is started as each worker: one for each GPU, unless
-cluster.workers is set.
+cluster.workers is set.)";
 
-  --allow-change KEY   resume although this key, which alters the result, has changed
-  --listen HOST:PORT   where the coordinator listens, so that other machines can join
-                       (default: 127.0.0.1:0, this machine only; over several nodes, 0.0.0.0:0)
-  --advertise HOST     the name by which they reach this machine, if not that one
-  --key-file FILE      the job's key (default: $SHOAL_KEY_FILE, or a new one in output_dir/job.key)
-  --metrics [HOST:]PORT   serve /metrics and /healthz; on loopback unless HOST is given. The other
-                       processes take free ports, which cluster.json lists
-  --requeue            in a Slurm batch job: on SIGUSR1, checkpoint and go back into the queue
-  --help, --version
-
-Exit status: 0 done; 2 bad config or input; 1 failure at run time; 3 stopped by `shoal stop`;
-128 + N stopped by signal N.
-)";
-
-// A `--` may also stand before the config or an override that begins with a dash.
+// Removes the script's command from the positional words, and returns it. There may be none after a
+// `--`, which can also stand before the config or an override that begins with a dash.
 std::vector<std::string> TakeScript(Arguments& arguments) {
   std::vector<std::string>& words = arguments.positional;
   const auto first = words.end() - static_cast<ptrdiff_t>(arguments.after_dashes);
@@ -54,13 +41,11 @@ absl::Status Train(Arguments arguments) {
   const std::vector<std::string> script = TakeScript(arguments);
   const std::vector<std::string>& words = arguments.positional;
   const auto is_stray = [](const std::string& word) { return !absl::StrContains(word, '='); };
-  if (!words.empty()) {
-    if (const auto stray = std::find_if(words.begin() + 1, words.end(), is_stray);
-        stray != words.end()) {
-      return absl::InvalidArgumentError(
-          absl::StrCat("expected KEY=VALUE, not ", Quoted(*stray),
-                       "; a script is started with: shoal train CONFIG -- python train.py"));
-    }
+  if (const auto stray = std::find_if(words.begin() + 1, words.end(), is_stray);
+      stray != words.end()) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("expected KEY=VALUE, not ", Quoted(*stray),
+                     "; a script is started with: shoal train CONFIG -- python train.py"));
   }
   ASSIGN_OR_RETURN(Config config, ConfigOf(arguments.positional));
   return Launch(std::move(config), std::move(arguments), script);
@@ -69,7 +54,20 @@ absl::Status Train(Arguments arguments) {
 }  // namespace
 
 Command TrainCommand() {
-  return {"shoal train", kUsage, WithLaunchFlags({"allow-change"}), Train, {"requeue"}};
+  return {
+      .name = "shoal train",
+      .summary = "start servers and workers, show progress, evaluate and export; also for a script",
+      .usage = kUsage,
+      .operand = "CONFIG",
+      .takes_more_words = true,
+      .flags = WithLaunchFlags(
+          {kAllowChangeFlag,
+           {"requeue", "",
+            "in a Slurm batch job: on SIGUSR1, checkpoint and go back into the queue"}}),
+      .footer =
+          "Exit status: 0 done; 2 bad config or input; 1 failure at run time;\n"
+          "3 stopped by `shoal stop`; 128 + N stopped by signal N.",
+      .run = Train};
 }
 
-}  // namespace shoal
+}  // namespace shoal::cli

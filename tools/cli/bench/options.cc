@@ -104,7 +104,6 @@ absl::Status ReadScaling(const Arguments& arguments, Options& options) {
 
 absl::StatusOr<Options> ReadOptions(const Arguments& arguments) {
   const std::vector<std::string>& words = arguments.positional;
-  if (words.empty()) return Invalid("give a CONFIG; see shoal bench --help");
   const auto first_override =
       std::find_if(words.begin() + 1, words.end(), [](const std::string& word) {
         // A shipped config's name has no dot, and most keys that lack their value have one.

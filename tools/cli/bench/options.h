@@ -40,7 +40,7 @@ struct Options {
   bool scales() const { return !axes.empty() && axes.back().scales(); }
 };
 
-// Checks the flags, but not the config's keys and values.
+// Checks the flags, but not the config's keys and values. `arguments` names at least one CONFIG.
 absl::StatusOr<Options> ReadOptions(const Arguments& arguments);
 
 // Splits at the commas that stand outside brackets, braces and quotes.

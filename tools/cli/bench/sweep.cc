@@ -28,7 +28,8 @@ std::string Now(std::string_view format) {
 
 absl::StatusOr<Gpus> CountGpus(const Options& options) {
   if (std::ranges::count(options.axes, kGpusAxis, &Axis::key) == 0) return Gpus();
-  ASSIGN_OR_RETURN(const std::optional<Allocation> allocation, Allocation::FromEnvironment());
+  ASSIGN_OR_RETURN(const std::optional<cli::Allocation> allocation,
+                   cli::Allocation::FromEnvironment());
   ASSIGN_OR_RETURN(const DeviceChoice choice, ChooseDevice({DeviceKind::kCuda}));
   return Gpus{static_cast<int>(choice.gpus.size()), allocation ? allocation->nodes() : 1};
 }

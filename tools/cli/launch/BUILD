@@ -6,6 +6,7 @@ folder_library(
     linkopts = ["-ldl"],
     deps = [
         "//common/base",
+        "//common/base/command",
         "//common/base/monitor",
         "//common/base/process",
         "//common/config",

@@ -2,7 +2,7 @@
 
 #include <dlfcn.h>
 
-namespace shoal {
+namespace shoal::cli {
 
 int CountGpus() {
   void* driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_LOCAL);
@@ -15,4 +15,4 @@ int CountGpus() {
   return get_count(&count) == 0 ? count : 0;
 }
 
-}  // namespace shoal
+}  // namespace shoal::cli

@@ -6,7 +6,7 @@
 #include "common/base/process/memory_file.h"
 #include "tools/cli/launch/node_metrics.h"
 
-namespace shoal {
+namespace shoal::cli {
 namespace {
 
 void Append(std::vector<std::string>& words, const std::vector<std::string>& more) {
@@ -62,4 +62,4 @@ std::string JobCommands::LogPath(const std::string& name) const {
   return absl::StrCat(config.output_dir, "/logs/", name, ".log");
 }
 
-}  // namespace shoal
+}  // namespace shoal::cli

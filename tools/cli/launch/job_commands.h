@@ -10,7 +10,7 @@
 #include "tools/cli/launch/post.h"
 #include "tools/cli/launch/resources.h"
 
-namespace shoal {
+namespace shoal::cli {
 
 // The name of a server or worker and of its log. Roster::Collectors knows our workers by it.
 std::string MemberName(std::string_view role, int index);
@@ -35,6 +35,6 @@ struct JobCommands {
   std::string LogPath(const std::string& name) const;
 };
 
-}  // namespace shoal
+}  // namespace shoal::cli
 
 #endif  // TOOLS_CLI_LAUNCH_JOB_COMMANDS_H_

@@ -6,7 +6,7 @@
 
 #include "common/protocol/transport/cluster_file.h"
 
-namespace shoal {
+namespace shoal::cli {
 namespace {
 
 constexpr absl::Duration kAskInterval = absl::Milliseconds(250);
@@ -76,4 +76,4 @@ bool JobWatch::HasEnded() const {
   return ClusterOf(run_dir_, coordinator_).value_or(ClusterFile()).state != JobState::kRunning;
 }
 
-}  // namespace shoal
+}  // namespace shoal::cli

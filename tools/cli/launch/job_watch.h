@@ -13,7 +13,7 @@
 #include "absl/time/time.h"
 #include "tools/cli/launch/status_client.h"
 
-namespace shoal {
+namespace shoal::cli {
 
 // What `train` knows of its job. Only the coordinator's address comes from the run's folder; the
 // rest is asked for, so that a full disk cannot make a healthy process look dead.
@@ -64,6 +64,6 @@ class JobWatch {
   int64_t reports_ = 0;
 };
 
-}  // namespace shoal
+}  // namespace shoal::cli
 
 #endif  // TOOLS_CLI_LAUNCH_JOB_WATCH_H_

@@ -24,7 +24,7 @@
 #include "worker/backend/device_choice.h"
 #include "worker/tasks/task_table.h"
 
-namespace shoal {
+namespace shoal::cli {
 namespace {
 
 bool IsCommanded(const Config& config, std::string_view key) {
@@ -174,7 +174,6 @@ absl::StatusOr<Resources> Prepare(Config& config, Arguments& for_server,
 }  // namespace
 
 absl::StatusOr<Config> ConfigOf(const std::vector<std::string>& words, Purpose purpose) {
-  if (words.empty()) return absl::InvalidArgumentError("give a CONFIG; see --help");
   return LoadConfig(words[0], {words.begin() + 1, words.end()}, purpose);
 }
 
@@ -187,8 +186,17 @@ absl::StatusOr<std::string> FetchForJob(Config& config) {
   return FetchInputs(config);
 }
 
-std::vector<std::string> WithLaunchFlags(std::vector<std::string> own) {
-  own.insert(own.end(), {"advertise", "key-file", "listen", "metrics"});
+std::vector<FlagSpec> WithLaunchFlags(std::vector<FlagSpec> own) {
+  own.insert(own.end(),
+             {{"listen", "HOST:PORT",
+               "where the coordinator listens, so that other machines can join (default: "
+               "127.0.0.1:0, this machine only; over several nodes, 0.0.0.0:0)"},
+              kAdvertiseFlag,
+              {"key-file", "FILE",
+               "the job's key (default: $SHOAL_KEY_FILE, or a new one in output_dir/job.key)"},
+              {"metrics", "[HOST:]PORT",
+               "serve /metrics and /healthz; on loopback unless HOST is given. The other processes "
+               "take free ports, which cluster.json lists"}});
   return own;
 }
 
@@ -225,4 +233,4 @@ absl::Status Launch(Config config, Arguments for_server, const std::vector<std::
   return absl::OkStatus();
 }
 
-}  // namespace shoal
+}  // namespace shoal::cli

@@ -6,12 +6,12 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "common/base/process/arguments.h"
+#include "common/base/command/command.h"
 #include "common/config/config.h"
 
-namespace shoal {
+namespace shoal::cli {
 
-// Reads the CONFIG and KEY=VALUE of a command line.
+// Reads the CONFIG and KEY=VALUE of a command line. `words` is not empty.
 absl::StatusOr<Config> ConfigOf(const std::vector<std::string>& words,
                                 Purpose purpose = Purpose::kTrain);
 
@@ -20,7 +20,7 @@ absl::StatusOr<Config> ConfigOf(const std::vector<std::string>& words,
 absl::StatusOr<std::string> FetchForJob(Config& config);
 
 // `own`, and the flags that Launch takes from every command.
-std::vector<std::string> WithLaunchFlags(std::vector<std::string> own);
+std::vector<FlagSpec> WithLaunchFlags(std::vector<FlagSpec> own);
 
 // Runs a job on this machine, or on the nodes that Slurm has given us. The flags of `for_server`
 // are the first server's, or --requeue. No file is read for `config` again. If the job fails, this
@@ -28,6 +28,6 @@ std::vector<std::string> WithLaunchFlags(std::vector<std::string> own);
 absl::Status Launch(Config config, Arguments for_server,
                     const std::vector<std::string>& script = {});
 
-}  // namespace shoal
+}  // namespace shoal::cli
 
 #endif  // TOOLS_CLI_LAUNCH_LAUNCH_H_

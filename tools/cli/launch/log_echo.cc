@@ -9,7 +9,7 @@
 #include "common/base/process/process.h"
 #include "common/base/text.h"
 
-namespace shoal {
+namespace shoal::cli {
 namespace {
 
 constexpr size_t kMaxLineBytes = 4096;
@@ -90,4 +90,4 @@ bool LogEcho::Remember(std::string_view text) {
   return shown_.insert(std::hash<std::string_view>()(text)).second;
 }
 
-}  // namespace shoal
+}  // namespace shoal::cli

@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-namespace shoal {
+namespace shoal::cli {
 
 // Turns the output of a job's scripts into lines for the terminal, each after its worker's name.
 // A bug fails in every worker and after every restart, so each traceback is shown only once.
@@ -38,6 +38,6 @@ class LogEcho {
   bool any_traceback_shown_ = false;
 };
 
-}  // namespace shoal
+}  // namespace shoal::cli
 
 #endif  // TOOLS_CLI_LAUNCH_LOG_ECHO_H_

@@ -5,7 +5,7 @@
 
 #include <random>
 
-namespace shoal {
+namespace shoal::cli {
 namespace {
 
 using ::testing::EndsWith;
@@ -69,4 +69,4 @@ TEST(LogEchoTest, DoesNotDependOnHowTheOutputIsCut) {
 }
 
 }  // namespace
-}  // namespace shoal
+}  // namespace shoal::cli

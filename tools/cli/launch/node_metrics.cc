@@ -4,7 +4,7 @@
 #include "common/base/process/address.h"
 #include "common/base/process/process.h"
 
-namespace shoal {
+namespace shoal::cli {
 
 std::string MetricsFlagToward(const std::string& host) {
   constexpr int kAnyPort = 9;  // Only the route is looked up.
@@ -13,4 +13,4 @@ std::string MetricsFlagToward(const std::string& host) {
   return "--metrics=" + Address{own.value_or("127.0.0.1")}.ToString();
 }
 
-}  // namespace shoal
+}  // namespace shoal::cli

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-namespace shoal {
+namespace shoal::cli {
 
 // The host of `shoal train --metrics` is an address of one node only. On the others, `shoal server`
 // and `shoal worker` get this and that host as their first word.
@@ -14,6 +14,6 @@ inline constexpr std::string_view kMetricsToward = "--metrics-toward=";
 // loopback if it has no route there.
 std::string MetricsFlagToward(const std::string& host);
 
-}  // namespace shoal
+}  // namespace shoal::cli
 
 #endif  // TOOLS_CLI_LAUNCH_NODE_METRICS_H_

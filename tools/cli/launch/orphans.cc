@@ -11,7 +11,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 
-namespace shoal {
+namespace shoal::cli {
 namespace {
 
 constexpr absl::Duration kPause = absl::Milliseconds(2);
@@ -63,4 +63,4 @@ void KillOrphansOf(const std::string& worker, const std::set<pid_t>& started) {
   }
 }
 
-}  // namespace shoal
+}  // namespace shoal::cli

@@ -6,7 +6,7 @@
 #include <set>
 #include <string>
 
-namespace shoal {
+namespace shoal::cli {
 
 // From now on, a process that a script has started becomes our child when its parent ends. Such a
 // child is an orphan. The other two functions tell orphans by their not being in `started`.
@@ -19,6 +19,6 @@ void ReapOrphans(const std::set<pid_t>& started);
 // shell script. A process that has a session of its own is meant to stay, and does.
 void KillOrphansOf(const std::string& worker, const std::set<pid_t>& started);
 
-}  // namespace shoal
+}  // namespace shoal::cli
 
 #endif  // TOOLS_CLI_LAUNCH_ORPHANS_H_

@@ -9,7 +9,7 @@
 #include <tuple>
 #include <utility>
 
-namespace shoal {
+namespace shoal::cli {
 namespace {
 
 constexpr size_t kPipeBytes = 64 << 10;
@@ -63,4 +63,4 @@ void OutputRelay::Drain() {
   if (untaken_.size() < kMaxUntakenBytes) untaken_.append(bytes.data(), size);
 }
 
-}  // namespace shoal
+}  // namespace shoal::cli

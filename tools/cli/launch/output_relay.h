@@ -8,7 +8,7 @@
 
 #include "absl/status/statusor.h"
 
-namespace shoal {
+namespace shoal::cli {
 
 // A pipe for a script's output, which a thread adds to a log. A script that wrote to the log itself
 // would die of its next `print` on a full disk; here only the log misses that line.
@@ -40,6 +40,6 @@ class OutputRelay {
   std::jthread thread_;
 };
 
-}  // namespace shoal
+}  // namespace shoal::cli
 
 #endif  // TOOLS_CLI_LAUNCH_OUTPUT_RELAY_H_

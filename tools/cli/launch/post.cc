@@ -3,7 +3,7 @@
 #include "absl/strings/str_cat.h"
 #include "common/base/status_macros.h"
 
-namespace shoal {
+namespace shoal::cli {
 namespace {
 
 // More than cluster.max_lease_failures by default, so that a deadly lease is named first.
@@ -34,4 +34,4 @@ absl::Status Post::Fill(int64_t progress, absl::Duration now) {
   return absl::OkStatus();
 }
 
-}  // namespace shoal
+}  // namespace shoal::cli

@@ -11,7 +11,7 @@
 #include "absl/time/time.h"
 #include "common/base/process/child.h"
 
-namespace shoal {
+namespace shoal::cli {
 
 // A place in a supervised job that one process after another fills.
 class Post {
@@ -42,6 +42,6 @@ class Post {
   int fruitless_starts_ = 0;
 };
 
-}  // namespace shoal
+}  // namespace shoal::cli
 
 #endif  // TOOLS_CLI_LAUNCH_POST_H_

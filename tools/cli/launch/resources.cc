@@ -9,7 +9,7 @@
 #include "absl/strings/str_join.h"
 #include "common/base/text.h"
 
-namespace shoal {
+namespace shoal::cli {
 namespace {
 
 // Where the share of `index` begins when `total` things are dealt to `takers`.
@@ -101,4 +101,4 @@ std::vector<std::string> Resources::WorkerFlags(int index, int workers) const {
   return flags;
 }
 
-}  // namespace shoal
+}  // namespace shoal::cli

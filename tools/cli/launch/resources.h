@@ -9,7 +9,7 @@
 #include "common/config/config.h"
 #include "tools/cli/slurm/allocation.h"
 
-namespace shoal {
+namespace shoal::cli {
 
 // Shares this machine, or the nodes of an allocation in turn, among a job's processes. Servers
 // update while workers wait, and the other way round, so each of the two kinds gets all the cores.
@@ -38,6 +38,6 @@ class Resources {
   std::optional<Allocation> allocation_;
 };
 
-}  // namespace shoal
+}  // namespace shoal::cli
 
 #endif  // TOOLS_CLI_LAUNCH_RESOURCES_H_

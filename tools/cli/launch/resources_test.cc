@@ -5,7 +5,7 @@
 
 #include "tools/cli/slurm/scontrol.h"
 
-namespace shoal {
+namespace shoal::cli {
 namespace {
 
 using ::testing::ElementsAre;
@@ -73,4 +73,4 @@ TEST(Allocation, ReadsSlurmsListOfCores) {
 }
 
 }  // namespace
-}  // namespace shoal
+}  // namespace shoal::cli

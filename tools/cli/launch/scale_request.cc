@@ -8,7 +8,7 @@
 #include "common/base/files.h"
 #include "common/base/status_macros.h"
 
-namespace shoal {
+namespace shoal::cli {
 namespace {
 
 std::string RequestPath(const std::string& run_dir) { return run_dir + "/.scale"; }
@@ -39,4 +39,4 @@ std::optional<int> TakeScaleRequest(const std::string& run_dir) {
   return std::nullopt;
 }
 
-}  // namespace shoal
+}  // namespace shoal::cli

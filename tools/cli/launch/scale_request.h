@@ -7,7 +7,7 @@
 
 #include "absl/status/status.h"
 
-namespace shoal {
+namespace shoal::cli {
 
 inline constexpr int kMaxLocalWorkers = 1024;
 
@@ -16,6 +16,6 @@ absl::Status RequestScale(const std::string& run_dir, int workers);
 
 std::optional<int> TakeScaleRequest(const std::string& run_dir);
 
-}  // namespace shoal
+}  // namespace shoal::cli
 
 #endif  // TOOLS_CLI_LAUNCH_SCALE_REQUEST_H_

@@ -5,7 +5,7 @@
 #include "absl/time/clock.h"
 #include "common/base/status_macros.h"
 
-namespace shoal {
+namespace shoal::cli {
 
 absl::StatusOr<StatusClient> StatusClient::Create() {
   StatusClient client;
@@ -44,4 +44,4 @@ std::optional<std::string> StatusClient::Ask(const JoinTarget::Location& sightin
   return answer;
 }
 
-}  // namespace shoal
+}  // namespace shoal::cli

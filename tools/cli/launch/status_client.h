@@ -13,7 +13,7 @@
 #include "common/protocol/transport/join_target.h"
 #include "common/protocol/transport/network.h"
 
-namespace shoal {
+namespace shoal::cli {
 
 // Asks a coordinator how its job stands.
 class StatusClient {
@@ -46,6 +46,6 @@ class StatusClient {
   std::optional<absl::Status> outcome_;
 };
 
-}  // namespace shoal
+}  // namespace shoal::cli
 
 #endif  // TOOLS_CLI_LAUNCH_STATUS_CLIENT_H_

@@ -23,7 +23,7 @@
 #include "tools/cli/launch/status_client.h"
 #include "tools/cli/launch/worker_pool.h"
 
-namespace shoal {
+namespace shoal::cli {
 namespace {
 
 constexpr absl::Duration kPause = absl::Milliseconds(20);
@@ -265,4 +265,4 @@ absl::StatusOr<int> SuperviseJob(const JobCommands& commands) {
   return Supervisor(commands, resolved_config, std::move(client)).Run();
 }
 
-}  // namespace shoal
+}  // namespace shoal::cli

@@ -9,7 +9,7 @@
 #include "common/base/status_macros.h"
 #include "tools/cli/launch/orphans.h"
 
-namespace shoal {
+namespace shoal::cli {
 namespace {
 
 // How long a silent worker has to come back, unless cluster.stuck_timeout_s is set.
@@ -180,4 +180,4 @@ void WorkerPool::KillAll() {
   for (const std::string& name : unfinished) KillOrphansOf(name, {});
 }
 
-}  // namespace shoal
+}  // namespace shoal::cli

@@ -17,7 +17,7 @@
 #include "tools/cli/launch/output_relay.h"
 #include "tools/cli/launch/post.h"
 
-namespace shoal {
+namespace shoal::cli {
 
 // The workers that `train` starts, restarts and ends. `now` is the supervisor's clock throughout.
 class WorkerPool {
@@ -79,6 +79,6 @@ class WorkerPool {
   std::optional<int64_t> reports_at_script_exit_;
 };
 
-}  // namespace shoal
+}  // namespace shoal::cli
 
 #endif  // TOOLS_CLI_LAUNCH_WORKER_POOL_H_

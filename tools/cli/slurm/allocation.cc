@@ -13,7 +13,7 @@
 #include "common/base/text.h"
 #include "tools/cli/slurm/scontrol.h"
 
-namespace shoal {
+namespace shoal::cli {
 namespace {
 
 constexpr int kMaxNodes = 65536;
@@ -149,4 +149,4 @@ std::vector<std::string> Allocation::Step(int node, const std::string& name,
   return step;
 }
 
-}  // namespace shoal
+}  // namespace shoal::cli

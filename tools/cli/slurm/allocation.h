@@ -8,7 +8,7 @@
 
 #include "absl/status/statusor.h"
 
-namespace shoal {
+namespace shoal::cli {
 
 // The nodes that Slurm has given us. Node 0 is the one on which a batch script runs.
 struct Allocation {
@@ -31,6 +31,6 @@ struct Allocation {
 // Reads SLURM_JOB_CPUS_PER_NODE, such as "16(x2),8".
 absl::StatusOr<std::vector<int>> ParseCoresPerNode(std::string_view text);
 
-}  // namespace shoal
+}  // namespace shoal::cli
 
 #endif  // TOOLS_CLI_SLURM_ALLOCATION_H_

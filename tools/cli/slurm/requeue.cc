@@ -22,7 +22,7 @@
 #include "ps/run/run_directory.h"
 #include "tools/cli/slurm/scontrol.h"
 
-namespace shoal {
+namespace shoal::cli {
 namespace {
 
 constexpr int kMaxRequeuesWithoutCheckpoint = 8;
@@ -113,4 +113,4 @@ std::jthread RequeueOnEarlySignal(const std::string& run_dir) {
   });
 }
 
-}  // namespace shoal
+}  // namespace shoal::cli

@@ -9,7 +9,7 @@
 #include "absl/status/statusor.h"
 #include "common/config/config.h"
 
-namespace shoal {
+namespace shoal::cli {
 
 // Returns the config with which a training job under Slurm goes on, and makes its output_dir. Slurm
 // runs a requeued job's command again, hours later and perhaps on another node. If the config has
@@ -27,6 +27,6 @@ absl::Status Requeue(const std::string& run_dir);
 // would save, such as a download.
 std::jthread RequeueOnEarlySignal(const std::string& run_dir);
 
-}  // namespace shoal
+}  // namespace shoal::cli
 
 #endif  // TOOLS_CLI_SLURM_REQUEUE_H_

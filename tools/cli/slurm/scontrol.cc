@@ -15,7 +15,7 @@
 #include "common/base/process/process.h"
 #include "common/base/status_macros.h"
 
-namespace shoal {
+namespace shoal::cli {
 namespace {
 
 constexpr int64_t kMaxOutputBytes = 64 << 20;
@@ -108,4 +108,4 @@ absl::Status RequeueOwnJob() {
                                              "; submit the job again"));
 }
 
-}  // namespace shoal
+}  // namespace shoal::cli

@@ -8,7 +8,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 
-namespace shoal {
+namespace shoal::cli {
 
 inline constexpr int kMaxGpusPerNode = 1024;
 
@@ -32,6 +32,6 @@ absl::StatusOr<std::vector<SlurmNode>> AskForOwnNodes();
 // Puts the batch job that we are part of back into the queue.
 absl::Status RequeueOwnJob();
 
-}  // namespace shoal
+}  // namespace shoal::cli
 
 #endif  // TOOLS_CLI_SLURM_SCONTROL_H_

@@ -1,0 +1,25 @@
+// What `shoal eval` and `shoal predict` share: a job with no steps, in a folder within output_dir.
+#ifndef TOOLS_CLI_SCORING_JOB_H_
+#define TOOLS_CLI_SCORING_JOB_H_
+
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "common/base/command/command.h"
+#include "common/config/config.h"
+
+namespace shoal::cli {
+
+inline constexpr FlagSpec kModelFlag = {
+    "model", "DIR",
+    "the model (default: the run's export, else its best model so far, else its newest checkpoint; "
+    "model.pretrained if output_dir holds no run)"};
+
+// `words` are the CONFIG and the overrides from which `config` was read.
+absl::Status RunScoringJob(const Arguments& arguments, std::vector<std::string> words,
+                           const Config& config, const std::string& result_path);
+
+}  // namespace shoal::cli
+
+#endif  // TOOLS_CLI_SCORING_JOB_H_
