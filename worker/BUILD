@@ -14,6 +14,7 @@ folder_library(
         "//worker/client",
         "//worker/engine",
         "//worker/tasks",
+        "//worker/tasks/holdout",
     ],
 )
 

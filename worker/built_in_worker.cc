@@ -17,6 +17,7 @@
 #include "worker/engine/engine.h"
 #include "worker/engine/micro_batches.h"
 #include "worker/engine/unused_rows.h"
+#include "worker/tasks/holdout/training_record.h"
 #include "worker/tasks/task_table.h"
 
 namespace shoal {
@@ -133,6 +134,10 @@ class StepLoop : private Exchange {
                       .eval_samples = eval_rows(),
                       .revision = task_.revision,
                       .export_files = std::move(task_.export_files)};
+    manifest.traits = {
+        .fixed_micro_batch_size = config_.fixes_micro_batches() ? config_.lease_grain() : 0,
+        .fingerprint_ignores_split = config_.task == TaskKind::kPretraining,
+        .meaning_fields = {{"config.json", "id2label"}, {kTrainingRecordFile, ""}}};
     if (task_.train) {
       manifest.train_samples = task_.train->size();
       manifest.train_fingerprint = task_.train->Fingerprint();

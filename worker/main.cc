@@ -39,7 +39,8 @@ absl::Status Run(const Arguments& arguments) {
   if (request.kind == DeviceKind::kCuda) RETURN_IF_ERROR(ChooseDevice(request).status());
 
   CatchStopSignals();
-  Labels labels{arguments.Flag("name").value_or("")};
+  Labels labels{.name = arguments.Flag("name").value_or(""),
+                .supervised = arguments.Flag("supervised").has_value()};
   ASSIGN_OR_RETURN(labels.metrics, ServeMetricsIfAsked(arguments));
   // This thread may be minutes from the end of a download or a lease when the job ends.
   auto exit_at_once = [&](const absl::Status& outcome, bool was_member) {
@@ -63,6 +64,7 @@ Command WorkerCommand() {
                     kKeyFileFlag,
                     kMetricsFlag,
                     kNameFlag,
+                    {"supervised", "", "given by `shoal train` to the workers that it waits for"},
                     {"follow", "",
                      "with RUN_DIR: when the job stops, wait for it to resume, and join it again"},
                     {"idle-when-done", "",

@@ -65,6 +65,7 @@ absl::Status ExportFlags(const Arguments& arguments, const JoinTarget& target,
   Export("SHOAL_JOIN", target.is_folder() ? absolute(join) : join);
   Export("SHOAL_KEY_FILE", absolute(KeyFileFlag(arguments)));
   Export("SHOAL_NAME", arguments.Flag("name").value_or(""));
+  Export("SHOAL_SUPERVISED", arguments.Flag("supervised") ? "1" : "");
   Export("SHOAL_WAIT", arguments.Flag("wait").value_or(""));
   Export("SHOAL_METRICS", arguments.Flag("metrics").value_or(""));
   // PyTorch's own default counts the machine's cores, whatever a container's limit is.
@@ -98,7 +99,7 @@ absl::StatusOr<Child> RunChild(const Arguments& arguments, MetricsStandIn& stand
   std::vector<std::string> words = {ProgramPath("shoal-worker")};
   for (const auto& [name, value] : arguments.flags) {
     if (name != "follow" && name != "idle-when-done") {
-      words.push_back(absl::StrCat("--", name, "=", value));
+      words.push_back(name == "supervised" ? "--supervised" : absl::StrCat("--", name, "=", value));
     }
   }
   words.emplace_back("--");

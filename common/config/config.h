@@ -242,6 +242,14 @@ struct Config {
     return train.deterministic || model.has_batch_norm() || model.is_external();
   }
 
+  // Whether a tensor that a checkpoint calls a `statistic` is a moving average, rather than a sum
+  // of changes. Format 1 leaves that to the config beside it.
+  bool averages_statistics() const { return !model.is_external(); }
+
+  // Whether the workers that `shoal train` starts may take minutes to join, as a script does that
+  // first imports PyTorch and makes its model.
+  bool workers_join_slowly() const { return model.is_external() && cluster.workers > 0; }
+
   // What leases begin at multiples of.
   int64_t lease_grain() const { return fixes_micro_batches() ? *train.micro_batch_size : 1; }
 

@@ -88,10 +88,7 @@ absl::StatusOr<Optimizer> Optimizer::Create(const Config& config, const Paramete
 
   Optimizer optimizer;
   optimizer.config_ = settings;
-  if (!config.model.is_external()) {
-    optimizer.statistics_taken_ = static_cast<float>(config.model.batch_norm_momentum);
-    optimizer.statistics_kept_ = 1 - optimizer.statistics_taken_;
-  }
+  optimizer.average_momentum_ = static_cast<float>(config.model.batch_norm_momentum);
   std::vector<GroupReach> reaches(settings.groups.size());
   for (const Parameter& tensor : tensors) {
     auto matches = [&](const std::string& pattern) { return Matches(pattern, tensor); };
@@ -101,11 +98,11 @@ absl::StatusOr<Optimizer> Optimizer::Create(const Config& config, const Paramete
     const ParameterGroup group = found == settings.groups.end() ? ParameterGroup() : *found;
     optimizer.tensors_.push_back({tensor.offset + tensor.size, group.lr_scale,
                                   decays ? group.weight_decay.value_or(settings.weight_decay) : 0,
-                                  decays, tensor.statistic, group.clamp});
+                                  decays, tensor.update, group.clamp});
     if (found == settings.groups.end()) continue;
     GroupReach& reach = reaches[found - settings.groups.begin()];
     reach.any_tensor = true;
-    reach.trained_tensor |= !tensor.frozen && !tensor.statistic;
+    reach.trained_tensor |= !tensor.frozen && !tensor.is_statistic();
     reach.decaying_tensor |= decays;
   }
   for (size_t i = 0; i < reaches.size(); ++i) {
@@ -146,8 +143,9 @@ void Optimizer::Update(const Commit& commit, int64_t offset, absl::Span<const fl
     const absl::Span<const float> sum = gradient_sum.subspan(first, size);
     const AdamwArrays<const float> from = From(first, before);
     const AdamwArrays<float> to = From(first, after);
-    if (tensor.statistic) {
-      return MoveStatistics(statistics_kept_, statistics_taken_, sum, from, to);
+    if (tensor.update == UpdateRule::kAdd) return MoveStatistics(1, 1, sum, from, to);
+    if (tensor.update == UpdateRule::kMovingAverage) {
+      return MoveStatistics(1 - average_momentum_, average_momentum_, sum, from, to);
     }
     Step(commit, index, sum, from, to);
     if (tensor.clamp) Clamp(*tensor.clamp, absl::MakeSpan(to.weights, size));
@@ -183,7 +181,8 @@ std::vector<TensorNorms> Optimizer::Measure(const Commit& proposal, int chunk, i
   std::vector<TensorNorms> parts;
   ForEachPart(offset, std::ssize(gradient_sum), [&](size_t index, int64_t first, int64_t size) {
     const Tensor& tensor = tensors_[index];
-    if (!tensor.decays || tensor.statistic || IdlenessOf(proposal, index).now) return;
+    if (tensor.update != UpdateRule::kOptimizer) return;
+    if (!tensor.decays || IdlenessOf(proposal, index).now) return;
     const SquaredNorms norms =
         MeasureUpdate(Coefficients(proposal, 1, index), static_cast<float>(tensor.weight_decay),
                       gradient_sum.subspan(first, size), From(first, before));

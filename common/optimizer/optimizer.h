@@ -41,7 +41,7 @@ class Optimizer {
     double lr_scale;
     double weight_decay;
     bool decays;
-    bool statistic;
+    UpdateRule update;
     std::optional<std::array<double, 2>> clamp;
   };
 
@@ -54,9 +54,7 @@ class Optimizer {
   AdamwCoefficients Coefficients(const Commit& commit, double lr, size_t index) const;
 
   OptimizerConfig config_;
-  // The factors on a statistic, and on the sum that was pushed for it.
-  float statistics_kept_ = 1;
-  float statistics_taken_ = 1;
+  float average_momentum_ = 0;  // A step's share under UpdateRule::kMovingAverage.
   std::vector<Tensor> tensors_;
 };
 

@@ -36,8 +36,8 @@ ChunkRange ChunkLayout::Cut(const ParameterList& parameters, bool frozen) {
     for (int64_t at = tensor.offset, end = at + tensor.size; at < end;) {
       const bool extends = chunks() > first && chunks_.back().size < chunk_size &&
                            chunks_.back().offset + chunks_.back().size == at &&
-                           chunks_.back().statistics == tensor.statistic;
-      if (!extends) chunks_.push_back({at, 0, covered, tensor.statistic});
+                           chunks_.back().statistics == tensor.is_statistic();
+      if (!extends) chunks_.push_back({at, 0, covered, tensor.is_statistic()});
       const int64_t size = std::min(end - at, chunk_size - chunks_.back().size);
       chunks_.back().size += size;
       covered += size;

@@ -38,9 +38,10 @@ struct Hello {
   // Where a server's shard listens. Empty asks only for the Welcome, which says how to listen. A
   // wildcard host stands for the one through which a peer has reached the coordinator.
   std::string address;
-  bool unproven = false;  // No Probe has come through that address yet.
-  std::string name;       // From whoever started the process.
-  std::string metrics;    // Where it serves them, if it does.
+  bool unproven = false;    // No Probe has come through that address yet.
+  std::string name;         // From whoever started the process.
+  std::string metrics;      // Where it serves them, if it does.
+  bool supervised = false;  // `shoal train` has started this worker, and waits for it to end.
 };
 
 // What a member must know to reach the servers, or to be one.
@@ -85,13 +86,35 @@ enum class Departure {
 };
 
 struct Goodbye {
-  absl::Status reason;
+  absl::Status reason;  // ResourceExhausted blames the size of a lease rather than its samples.
   Departure departure = Departure::kOrdinary;
 };
 
 // ---- Between workers and the coordinator ----
 
 inline constexpr int64_t kMaxEvalLeaseRows = 1024;
+
+// How a job's workers work, as far as servers must know. Servers ask these properties, never what
+// kind of model, task or worker they serve. No file stores them: every worker states them anew.
+struct WorkerTraits {
+  // Set if the result depends on how a step is cut, so leases must begin at its multiples. Else 0.
+  int64_t fixed_micro_batch_size = 0;
+  // The samples are the worker's own rather than those of data.train, so messages name no such key.
+  bool supplies_data = false;
+  // Workers run kCheck leases and fill LeaseResult::first_batch, as cluster.check_data needs.
+  bool answers_data_checks = false;
+  // An evaluation is one call of unknown length, whose results are the sums of Scores::means.
+  bool evaluates_by_callback = false;
+  // After the export, every worker gets a kCollect lease, and the job waits for one to finish it.
+  bool collects_final_weights = false;
+  // Manifest::train_fingerprint stays the same when another seed holds out other samples.
+  bool fingerprint_ignores_split = false;
+  // The export's files say what the weights mean, and a resumed run must keep that. Of a file that
+  // is named here only the given JSON field counts, or nothing if the field's name is empty.
+  std::map<std::string, std::string> meaning_fields;
+
+  bool operator==(const WorkerTraits&) const = default;
+};
 
 // What the servers know of the model and the data. The first worker's stands for the job.
 struct Manifest {
@@ -103,6 +126,7 @@ struct Manifest {
   std::string revision;
   std::map<std::string, std::string> export_files;
   int64_t eval_lease_rows = kMaxEvalLeaseRows;  // At most, so that a result fits a message.
+  WorkerTraits traits;
 };
 
 struct Offer {

@@ -17,7 +17,7 @@ namespace shoal {
 
 // What an export holds a tensor as. In the flat space all are fp32.
 enum class ExportType { kF32, kI64, kI32, kI16, kI8, kU8, kBool };
-// As safetensors spells them.
+// The names of the ExportTypes, as safetensors spells them.
 inline constexpr std::array<std::string_view, 7> kExportTypeNames = {"F32", "I64", "I32", "I16",
                                                                      "I8",  "U8",  "BOOL"};
 
@@ -27,19 +27,28 @@ inline std::optional<ExportType> ExportTypeNamed(std::string_view name) {
   return static_cast<ExportType>(found - kExportTypeNames.begin());
 }
 
+// What a commit does with the sum that a step's leases have pushed for a tensor.
+enum class UpdateRule {
+  kOptimizer,  // The sum is a gradient, which the job's optimizer applies.
+  // The sum is the step's own value of the tensor, which moves towards it by
+  // model.batch_norm_momentum.
+  kMovingAverage,
+  kAdd,  // The sum is the tensor's change.
+};
+
 struct Parameter {
-  std::string name;            // As in PyTorch's state dict.
+  std::string name;            // The key in PyTorch's state dict.
   std::vector<int64_t> shape;  // Row-major, as PyTorch stores it.
-  bool decays = true;          // False for biases and normalisation weights.
-  int64_t offset = 0;          // In the flat space.
+  bool decays = true;          // Unless optimizer.no_decay is set, which then decides.
+  int64_t offset = 0;          // Where the tensor begins in the flat space.
   int64_t size = 0;
   bool frozen = false;  // Keeps its initial values, and has no gradient or optimizer state.
-  // A running statistic of batch norm. In the place of a gradient, workers' pushes add up to the
-  // step's own value of it, towards which the servers move it. In an external model it is any
-  // buffer, and the pushes add up to its change.
-  bool statistic = false;
+  UpdateRule update = UpdateRule::kOptimizer;
   ExportType export_type = ExportType::kF32;
-  std::vector<std::string> aliases;  // Further names in an export, of a tied tensor.
+  std::vector<std::string> aliases;  // A tied tensor's other names in an export.
+
+  // Whether what is pushed for the tensor is something other than a gradient.
+  bool is_statistic() const { return update != UpdateRule::kOptimizer; }
 
   bool operator==(const Parameter&) const = default;
 };
@@ -64,7 +73,7 @@ class ParameterList {
     return std::exchange(total_size_, total_size_ + size);
   }
 
-  void MarkStatistic(size_t index) { tensors_[index].statistic = true; }
+  void SetUpdateRule(size_t index, UpdateRule rule) { tensors_[index].update = rule; }
   void Freeze(size_t index) { tensors_[index].frozen = true; }
   void ExportAs(size_t index, ExportType type, std::vector<std::string> aliases) {
     tensors_[index].export_type = type;

@@ -58,7 +58,7 @@ void Backbone::AddRunningStatistics() {
     for (const auto& [suffix, place] : {std::pair(".running_mean", &layer.running_mean),
                                         std::pair(".running_var", &layer.running_variance)}) {
       *place = AddTensor(layer.name + suffix, {layer.shape.channels}, parameters_);
-      parameters_.MarkStatistic(parameters_.tensors().size() - 1);
+      parameters_.SetUpdateRule(parameters_.tensors().size() - 1, UpdateRule::kMovingAverage);
     }
   }
   statistics_.end = parameters_.total_size();

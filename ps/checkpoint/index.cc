@@ -34,7 +34,7 @@ std::string FromBase64(const std::string& text) {
   return bytes;
 }
 
-Manifest ReadManifest(const Json& json) {
+Manifest ReadManifest(const Json& json, UpdateRule statistic_rule) {
   Manifest manifest{{},
                     json.at("train_samples"),
                     json.at("eval_samples"),
@@ -47,7 +47,7 @@ Manifest ReadManifest(const Json& json) {
     manifest.parameters.Add(tensor.at("name"), shape, tensor.at("decays"));
     const size_t last = manifest.parameters.tensors().size() - 1;
     if (tensor.value("frozen", false)) manifest.parameters.Freeze(last);
-    if (tensor.value("statistic", false)) manifest.parameters.MarkStatistic(last);
+    if (tensor.value("statistic", false)) manifest.parameters.SetUpdateRule(last, statistic_rule);
     const std::optional<ExportType> type = ExportTypeNamed(tensor.value("export_type", "F32"));
     if (!type) throw std::invalid_argument("bad export type");
     manifest.parameters.ExportAs(last, *type, tensor.value("aliases", std::vector<std::string>()));
@@ -93,7 +93,7 @@ std::string IndexJson(const Index& index) {
                           {"shape", tensor.shape},
                           {"decays", tensor.decays},
                           {"frozen", tensor.frozen},
-                          {"statistic", tensor.statistic}});
+                          {"statistic", tensor.is_statistic()}});
     if (tensor.export_type != ExportType::kF32) {
       parameters.back()["export_type"] = kExportTypeNames[static_cast<int>(tensor.export_type)];
     }
@@ -162,7 +162,9 @@ absl::StatusOr<Index> ParseIndex(std::string_view text, const std::string& path)
       }
     }
     if (!IsPossible(commit)) throw std::invalid_argument("a count is out of range");
-    Index index{*std::move(config), ReadManifest(json), std::move(commit)};
+    const UpdateRule statistic_rule =
+        config->averages_statistics() ? UpdateRule::kMovingAverage : UpdateRule::kAdd;
+    Index index{*std::move(config), ReadManifest(json, statistic_rule), std::move(commit)};
     if (json.contains("runs")) {
       index.runs.clear();
       for (const Json& id : json.at("runs")) index.runs.insert(FromHex(id));

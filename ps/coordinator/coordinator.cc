@@ -5,7 +5,6 @@
 #include <utility>
 #include <vector>
 
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "common/base/process/address.h"
@@ -70,7 +69,7 @@ Coordinator::Coordinator(Config config, Options options, Recorder& recorder, Arc
       options_(std::move(options)),
       recorder_(recorder),
       roster_(options_.first_server),
-      leases_({given_config_.lease_grain(), given_config_.cluster.staleness_bound() + 1}),
+      leases_({.open_steps = given_config_.cluster.staleness_bound() + 1}),
       stuck_watch_(StuckTimeout(given_config_.cluster)),
       director_({*this, roster_, leases_, data_check_, recorder, archive}, resolved_,
                 DirectorOptions(given_config_, options_)) {
@@ -188,7 +187,7 @@ void Coordinator::OnGoodbye(PeerId id, const Goodbye& goodbye) {
   }
   if (departure != Departure::kLeftLoop) {
     return Remove(id, reason.ok() ? "left" : absl::StrCat("failed: ", reason.message()),
-                  !reason.ok());
+                  !reason.ok(), absl::IsResourceExhausted(reason));
   }
   Remove(id, "left its loop", /*failed=*/false);
   if (leases_.workers() > 0) return;
@@ -250,7 +249,7 @@ void Coordinator::TakeResult(PeerId id, Peer& worker, const LeaseResult& result)
 
 void Coordinator::OnOtherData(PeerId id, const absl::Status& verdict) {
   const Peer& worker = *roster_.Find(id);
-  if (!worker.is_supervised()) {
+  if (!worker.hello.supervised) {
     Refuse(id, worker, verdict);
     return RecordMembers();
   }
@@ -274,6 +273,7 @@ absl::Status Coordinator::Resolve(Offer first) {
   RETURN_IF_ERROR(recorder_.OnResolved(job.config, job.manifest, job.plan.total_steps()));
   resolved_ = std::move(job);
   offered_ = true;
+  leases_.set_grain(resolved_->lease_grain());
   welcome_.reset();
   for (const std::string& note : first.notes) Log(note);
   for (std::string& note : resolved_->Description()) Log(std::move(note));
@@ -288,7 +288,8 @@ void Coordinator::Admit(PeerId id, Peer& worker, const Offer& offer) {
     return Refuse(id, worker, fits);
   }
   worker.hardware = offer.hardware;
-  if (config().model.is_external() && config().cluster.check_data && leases_.workers() > 0) {
+  if (offer.manifest.traits.answers_data_checks && config().cluster.check_data &&
+      leases_.workers() > 0) {
     data_check_.Add(id, LossTolerance(*resolved_, offer));
   } else {
     leases_.AddWorker(id);
@@ -332,7 +333,8 @@ void Coordinator::PeerLost(PeerId peer) {
   Advance();
 }
 
-void Coordinator::Remove(PeerId id, const std::string& what_happened, bool failed) {
+void Coordinator::Remove(PeerId id, const std::string& what_happened, bool failed,
+                         bool out_of_memory) {
   const Peer* peer = roster_.Find(id);
   if (peer == nullptr) return;
   if (!director_.conclusion() || (peer->is_server() && !ended())) {
@@ -344,8 +346,8 @@ void Coordinator::Remove(PeerId id, const std::string& what_happened, bool faile
   if (director_.conclusion()) return;
   RecordMembers();
   if (!suspect || suspect->failures < config().cluster.max_lease_failures) return;
+  recorder_.OnLeaseFailures("a worker " + what_happened);
   // Without memory the samples are beside the point, and would bury the advice.
-  const bool out_of_memory = absl::StrContains(what_happened, "no memory for a micro-batch");
   director_.Conclude(absl::AbortedError(absl::StrCat(
       "a worker ", what_happened, "; ", Counted(suspect->failures, "worker"), " died on ",
       out_of_memory ? Job::Summary(suspect->lease) : resolved_->Describe(suspect->lease),
@@ -397,13 +399,12 @@ void Coordinator::CheckDeadlines() {
   }
 
   const std::string vacancy = Vacancy();
-  const bool expects_scripts = config().model.is_external() && cluster.workers > 0;
   if (vacancy.empty()) {
     staffed_at_ = awake();
     reminded_at_ = -absl::InfiniteDuration();
   } else if (options_.was_finished && !offered_ &&
              roster_.peers().size() == roster_.servers().size() &&
-             awake() > (expects_scripts ? kScriptStartTime : kEndGrace)) {
+             awake() > (config().workers_join_slowly() ? kScriptStartTime : kEndGrace)) {
     Log("the job in output_dir is done already");
     director_.Conclude(absl::OkStatus(), /*checkpoint=*/false);
   } else if (awake() - staffed_at_ > absl::Seconds(cluster.wait_timeout_s)) {

@@ -76,7 +76,7 @@ class Coordinator : public Node, private Director::Stage {
   absl::Status Resolve(Offer first);
   void Admit(PeerId id, Peer& worker, const Offer& offer);
   void Refuse(PeerId id, const Peer& peer, const absl::Status& reason);
-  void Remove(PeerId id, const std::string& what_happened, bool failed);
+  void Remove(PeerId id, const std::string& what_happened, bool failed, bool out_of_memory = false);
   // Takes a worker off all lists, and returns its lease if its failure makes that suspect.
   std::optional<LeaseTable::Suspect> Forget(PeerId id, bool failed);
   void RecordMembers();

@@ -184,7 +184,7 @@ void Director::Train() {
   sequencer_->OpenRounds(now_, /*in_lockstep=*/check.WantsStep(awake_));
   for (const PeerId worker : context_.leases.Assign(awake_)) context_.stage.Instruct(worker);
   if (const std::optional<Lease>& fresh = sequencer_->fresh_step()) {
-    for (const PeerId worker : check.Assign(*fresh, job_->config.lease_grain(), awake_)) {
+    for (const PeerId worker : check.Assign(*fresh, job_->lease_grain(), awake_)) {
       context_.stage.Instruct(worker);
     }
   }
@@ -219,7 +219,7 @@ void Director::Finish() {
 }
 
 bool Director::HandOut() {
-  if (!job_->config.model.is_external()) return true;
+  if (!job_->manifest.traits.collects_final_weights) return true;
   const Roster& roster = context_.roster;
   if (!final_lease_) {
     final_lease_ = {terms_.newest, LeaseKind::kCollect, step(), 0, 1, 1};

@@ -11,6 +11,7 @@
 #include "common/base/json_depth.h"
 #include "common/base/status_macros.h"
 #include "common/base/text.h"
+#include "common/config/file/key_changes.h"
 #include "common/optimizer/optimizer.h"
 #include "ps/coordinator/model_difference.h"
 
@@ -24,47 +25,29 @@ absl::Status OtherData(std::string_view key, int64_t theirs, int64_t ours) {
                      : absl::StrCat("it has ", Counted(theirs, "sample"), " and the job ", ours)));
 }
 
-std::string_view TrainingDataName(const Config& config) {
-  return config.model.is_external() ? "data set" : "data.train";
-}
-
-bool ShapesMeaning(const std::string& key) {
-  return key == "data.labels" || key.starts_with("model.");
-}
-
-bool ShapesSamples(const std::string& key) {
-  return key == "model.vocab" || key == "model.lowercase" ||
-         (key.starts_with("data.") && key != "data.eval" && key != "data.shuffle" &&
-          key != "data.cache_dir");
-}
-
 bool SameTrainingData(const Manifest& a, const Manifest& b) {
   return a.train_samples == b.train_samples && a.train_fingerprint == b.train_fingerprint;
 }
 
-// The exported files name the classes and the tokens, and so say what the weights mean. The record
-// of the training data does not, and nor do the other fields of config.json, to which a release may
-// add.
-bool SameMeaning(const Manifest& a, const Manifest& b) {
-  auto meaning = [](std::map<std::string, std::string> files) {
-    files.erase("trained_on.json");
-    std::string& config = files["config.json"];
-    const nlohmann::ordered_json fields = ParseOrderedJson(config);
-    if (fields.contains("id2label")) config = fields["id2label"].dump();
+// Whether the files of an export say the same of what the weights mean.
+bool SameMeaning(const Manifest& now, const Manifest& earlier) {
+  auto meaning = [&now](std::map<std::string, std::string> files) {
+    for (const auto& [name, field] : now.traits.meaning_fields) {
+      std::string& content = files[name];
+      if (field.empty()) content.clear();
+      const nlohmann::ordered_json fields = ParseOrderedJson(content);
+      if (fields.contains(field)) content = fields[field].dump();
+    }
     return files;
   };
-  return meaning(a.export_files) == meaning(b.export_files);
+  return meaning(now.export_files) == meaning(earlier.export_files);
 }
 
 // Scores of other data cannot be compared with those by which the best model so far was chosen.
 absl::Status CheckSameEvaluation(const Job& job, const Manifest& earlier,
-                                 const std::vector<std::string>& allowed_changes) {
-  const auto explains = [](const std::string& key) {
-    return key == "data.eval" || key == "train.best_metric" || ShapesSamples(key);
-  };
+                                 const ChangeScope& allowed) {
   if (job.config.train.best_metric.empty() ||
-      job.manifest.eval_fingerprint == earlier.eval_fingerprint ||
-      std::ranges::any_of(allowed_changes, explains)) {
+      job.manifest.eval_fingerprint == earlier.eval_fingerprint || allowed.evaluation) {
     return absl::OkStatus();
   }
   return absl::InvalidArgumentError(
@@ -123,9 +106,10 @@ absl::Status Job::Check(const Offer& offer) const {
         "it has revision ", theirs.revision, " of the model, and the job ", manifest.revision));
   }
   if (!SameTrainingData(theirs, manifest)) {
-    return OtherData(TrainingDataName(config), theirs.train_samples, manifest.train_samples);
+    return OtherData(manifest.traits.supplies_data ? "data set" : "data.train",
+                     theirs.train_samples, manifest.train_samples);
   }
-  if (config.model.is_external() && theirs.eval_samples != manifest.eval_samples) {
+  if (manifest.traits.evaluates_by_callback && theirs.eval_samples != manifest.eval_samples) {
     return absl::InvalidArgumentError(
         manifest.eval_samples > 0
             ? "it has no evaluate callback, and the job's first worker had one"
@@ -134,6 +118,9 @@ absl::Status Job::Check(const Offer& offer) const {
   if (theirs.eval_samples != manifest.eval_samples ||
       theirs.eval_fingerprint != manifest.eval_fingerprint) {
     return OtherData("data.eval", theirs.eval_samples, manifest.eval_samples);
+  }
+  if (theirs.traits != manifest.traits) {
+    return absl::InvalidArgumentError("it is another kind of worker than the job's first");
   }
   return absl::OkStatus();
 }
@@ -151,16 +138,15 @@ absl::Status Job::CheckContinues(const Manifest& earlier,
         config.output_dir, " holds a run of another model, or with another model.freeze, from ",
         *difference, "; choose another output_dir"));
   }
-  // A corpus's fingerprint is that of its whole text, however the seed splits it.
-  if (config.data.eval_fraction && config.task == TaskKind::kPretraining &&
-      std::ranges::count(allowed_changes, "seed") > 0) {
+  const ChangeScope allowed = ScopeOfChanges(allowed_changes);
+  if (config.data.eval_fraction && manifest.traits.fingerprint_ignores_split && allowed.split) {
     return absl::InvalidArgumentError(
         absl::StrCat(config.Place("seed"),
                      ": with another seed, data.eval_fraction would hold out text that "
                      "the model was trained on; keep the seed, or give data.eval in its place"));
   }
   if (SameTrainingData(manifest, earlier)) {
-    return CheckSameEvaluation(*this, earlier, allowed_changes);
+    return CheckSameEvaluation(*this, earlier, allowed);
   }
   if (config.data.eval_fraction) {
     return absl::InvalidArgumentError(absl::StrCat(
@@ -170,8 +156,8 @@ absl::Status Job::CheckContinues(const Manifest& earlier,
         "another output_dir, or give data.eval in its place and go on with --allow-change "
         "data.train --allow-change data.eval_fraction"));
   }
-  if (std::ranges::any_of(allowed_changes, ShapesSamples)) {
-    if (SameMeaning(manifest, earlier) || std::ranges::any_of(allowed_changes, ShapesMeaning)) {
+  if (allowed.samples) {
+    if (SameMeaning(manifest, earlier) || allowed.meaning) {
       return absl::OkStatus();
     }
     return absl::InvalidArgumentError(absl::StrCat(
@@ -179,7 +165,7 @@ absl::Status Job::CheckContinues(const Manifest& earlier,
         config.output_dir,
         " has learnt; list them in that order in data.labels, and --allow-change data.labels"));
   }
-  if (config.model.is_external()) {
+  if (manifest.traits.supplies_data) {
     const std::string change = manifest.train_samples == earlier.train_samples
                                    ? "data_id is not what it was"
                                    : absl::StrCat("num_samples is ", manifest.train_samples,
@@ -210,11 +196,10 @@ std::vector<std::string> Job::Description() const {
               ? "sync"
               : absl::StrCat("async, up to ", Counted(cluster.max_staleness, "step"), " stale"),
           config.train.deterministic ? "; deterministic" : "",
-          config.fixes_micro_batches()
+          manifest.traits.fixed_micro_batch_size > 0
               ? absl::StrCat(
-                    ", in micro-batches of ", config.lease_grain(), ", so at most ",
-                    Counted((config.train.global_batch_size - 1) / config.lease_grain() + 1,
-                            "device"),
+                    ", in micro-batches of ", lease_grain(), ", so at most ",
+                    Counted((config.train.global_batch_size - 1) / lease_grain() + 1, "device"),
                     " can work on a step")
               : ""),
       absl::StrCat("Plan: ", plan.description(), "; a checkpoint every ",
@@ -242,7 +227,7 @@ std::string Job::Summary(const Lease& lease) {
 
 std::string Job::Describe(const Lease& lease) const {
   constexpr int64_t kMostListed = 64;
-  if (lease.kind == LeaseKind::kEvaluate && !config.model.is_external()) {
+  if (lease.kind == LeaseKind::kEvaluate && !manifest.traits.evaluates_by_callback) {
     return absl::StrCat(
         "rows ", lease.begin, " to ", lease.end - 1,
         config.purpose == Purpose::kPredict ? " of the input" : " of the evaluation data",
@@ -253,8 +238,8 @@ std::string Job::Describe(const Lease& lease) const {
       plan.Samples(lease.step, lease.begin, std::min(lease.end, lease.begin + kMostListed));
   std::ranges::sort(samples);
   return absl::StrCat(
-      "these samples", config.model.is_external() ? "" : " of data.train", " in step ", lease.step,
-      ", counted from 0: ", absl::StrJoin(samples, ", "),
+      "these samples", manifest.traits.supplies_data ? "" : " of data.train", " in step ",
+      lease.step, ", counted from 0: ", absl::StrJoin(samples, ", "),
       lease.size() > kMostListed ? absl::StrCat(" and ", lease.size() - kMostListed, " more") : "");
 }
 

@@ -1,6 +1,7 @@
 #ifndef PS_COORDINATOR_JOB_H_
 #define PS_COORDINATOR_JOB_H_
 
+#include <algorithm>
 #include <cstdint>
 #include <string>
 #include <vector>
@@ -33,6 +34,10 @@ struct Job {
                               const std::vector<std::string>& allowed_changes) const;
 
   bool EvaluatesAfter(int64_t step) const;
+  // Leases begin at multiples of this.
+  int64_t lease_grain() const {
+    return std::max<int64_t>(manifest.traits.fixed_micro_batch_size, 1);
+  }
 
   // For people.
   std::vector<std::string> Description() const;

@@ -38,6 +38,9 @@ class LeaseTable {
 
   explicit LeaseTable(const Options& options) : options_(options) {}
 
+  // Call before any worker is added.
+  void set_grain(int64_t grain) { options_.grain = grain; }
+
   // A `warm` worker has computed before, so it needs no probe before it gets a share.
   void AddWorker(PeerId worker, bool warm = false);
   bool Has(PeerId worker) const { return workers_.contains(worker); }

@@ -42,6 +42,8 @@ class Recorder {
 
   virtual void OnMembers(const std::vector<ProcessEntry>& servers,
                          const std::vector<ProcessEntry>& workers) = 0;
+  // The job is about to fail by cluster.max_lease_failures. `cause` says how the last worker ended.
+  virtual void OnLeaseFailures(std::string_view /*cause*/) {}
   // The first worker has told what the job is. `config` now has its device, precision and revision.
   virtual absl::Status OnResolved(const Config& config, const Manifest& manifest,
                                   int64_t total_steps) = 0;

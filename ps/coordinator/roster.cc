@@ -83,7 +83,7 @@ std::vector<PeerId> Roster::Collectors(const Lease& lease) const {
   const auto first = peers_.find(first_server_);
   std::ranges::stable_sort(collectors, std::greater(), [&](PeerId id) {
     const Peer& peer = peers_.at(id);
-    return std::pair(peer.is_supervised(),
+    return std::pair(peer.hello.supervised,
                      first != peers_.end() && peer.hello.host == first->second.hello.host);
   });
   return collectors;

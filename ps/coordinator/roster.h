@@ -29,8 +29,6 @@ struct Peer {
   std::optional<Lease> collected;  // The last lease of final weights that it has finished.
 
   bool is_server() const { return hello.role == Role::kServer; }
-  // Whether it is a worker that `shoal train` has started.
-  bool is_supervised() const { return hello.name.starts_with("worker-"); }
   // For people: "worker 1234 on node7".
   std::string Name() const;
 };

@@ -9,10 +9,10 @@ TEST(Roster, PrefersTheCollectorsThatTrainAwaitsAndThenThoseNearTheOutput) {
   const Lease lease{.kind = LeaseKind::kCollect, .step = 6};
   Roster roster(9);
   roster.Add(9, {.hello = {.role = Role::kServer, .host = "first"}});
-  roster.Add(1, {.hello = {.host = "far"}, .collected = lease});
+  roster.Add(1, {.hello = {.host = "far", .name = "worker-0"}, .collected = lease});
   roster.Add(2, {.hello = {.host = "first"}, .collected = lease});
-  roster.Add(3, {.hello = {.host = "far", .name = "worker-1"}, .collected = lease});
-  roster.Add(4, {.hello = {.host = "first", .name = "worker-0"}});
+  roster.Add(3, {.hello = {.host = "far", .supervised = true}, .collected = lease});
+  roster.Add(4, {.hello = {.host = "first", .supervised = true}});
   EXPECT_EQ(roster.Collectors(lease), (std::vector<PeerId>{3, 2, 1}));
 }
 

@@ -144,7 +144,7 @@ bool Sequencer::EvaluationDue() const {
 }
 
 absl::Duration Sequencer::EvaluationPatience() const {
-  if (!job_.config.model.is_external()) return absl::ZeroDuration();
+  if (!job_.manifest.traits.evaluates_by_callback) return absl::ZeroDuration();
   if (!longest_evaluation_) return kFirstEvaluationPatience;
   return std::max(kLeastEvaluationPatience, kTimesLongestEvaluation * *longest_evaluation_);
 }

@@ -6,23 +6,23 @@
 
 namespace shoal {
 
-Evaluation MakeEvaluation(const Config& config, int64_t rows, const Tally& tally,
+Evaluation MakeEvaluation(const Config& config, const Manifest& manifest, const Tally& tally,
                           const Scores& scores) {
-  if (config.model.is_external()) {
+  if (manifest.traits.evaluates_by_callback) {
     Evaluation evaluation = Evaluation::object();
     for (const auto& [name, mean] : scores.means) evaluation[Printable(name)] = mean.sum;
     return evaluation;
   }
-  Evaluation evaluation = {{"samples", rows}, {"loss", tally.mean_loss()}};
+  Evaluation evaluation = {{"samples", manifest.eval_samples}, {"loss", tally.mean_loss()}};
   for (const auto& [name, value] : ComputeMetrics(config, scores)) evaluation[name] = value;
   return evaluation;
 }
 
-std::string Describe(const Config& config, const Evaluation& evaluation) {
+std::string Describe(const Config& config, const Manifest& manifest, const Evaluation& evaluation) {
   constexpr int kMostShown = 3;
   if (evaluation.empty()) return "no results";
   std::string line;
-  if (config.model.is_external()) {
+  if (manifest.traits.evaluates_by_callback) {
     for (const auto& [name, value] : evaluation.items()) {
       absl::StrAppendFormat(&line, "%s%s %.5g", line.empty() ? "" : ", ", name,
                             value.get<double>());

@@ -6,20 +6,21 @@
 #include <string>
 
 #include "common/config/config.h"
+#include "common/protocol/messages.h"
 #include "common/scoring/scores.h"
 #include "common/scoring/tally.h"
 
 namespace shoal {
 
 // An evaluation as the run's files give it: `samples`, `loss`, and then the task's metrics.
-// For an external model, it is whatever the script's callback returned.
+// Where workers evaluate by a callback, it is whatever that returned.
 using Evaluation = nlohmann::ordered_json;
 
-Evaluation MakeEvaluation(const Config& config, int64_t rows, const Tally& tally,
+Evaluation MakeEvaluation(const Config& config, const Manifest& manifest, const Tally& tally,
                           const Scores& scores);
 
 // For people: the most telling metrics, the job's best_metric and the loss, on one line.
-std::string Describe(const Config& config, const Evaluation& evaluation);
+std::string Describe(const Config& config, const Manifest& manifest, const Evaluation& evaluation);
 
 }  // namespace shoal
 

@@ -5,6 +5,7 @@
 #include <map>
 #include <set>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -24,6 +25,7 @@ class FolderRecorder : public Recorder {
 
   void OnMembers(const std::vector<ProcessEntry>& servers,
                  const std::vector<ProcessEntry>& workers) override;
+  void OnLeaseFailures(std::string_view cause) override { cluster_.worker_failure = cause; }
 
   // Writes what could not be written earlier, as on a full disk. The caller repeats it often.
   virtual void CatchUp();

@@ -11,6 +11,7 @@
 #include "common/base/folders.h"
 #include "common/base/status_macros.h"
 #include "common/config/file/config_file.h"
+#include "common/config/file/key_changes.h"
 #include "ps/run/model_writer.h"
 
 namespace shoal {
@@ -205,10 +206,9 @@ absl::Status RunDirectory::GoOnWith(Index earlier, const Config& config) {
 std::optional<Ending> RunDirectory::earlier_ending() const {
   if (!finished_) return std::nullopt;
   // The length of a plan follows from many keys and from the data.
-  const bool may_go_on =
-      finished_->ending.cause == Ending::Cause::kPlan
-          ? changes_job()
-          : Changes("train.epochs") || Changes("train.max_steps") || Changes("train.patience");
+  const bool may_go_on = finished_->ending.cause == Ending::Cause::kPlan
+                             ? changes_job()
+                             : ScopeOfChanges(changed_keys_).length;
   return may_go_on ? std::nullopt : std::optional(finished_->ending);
 }
 

@@ -171,15 +171,16 @@ void RunRecorder::OnStep(const StepRecord& record) {
 }
 
 absl::Status RunRecorder::OnRows(int64_t end, std::string_view /*predictions*/) {
-  if (!config_.model.is_external()) console_.ShowRows(end, manifest_.eval_samples);
+  if (!manifest_.traits.evaluates_by_callback) console_.ShowRows(end, manifest_.eval_samples);
   return absl::OkStatus();
 }
 
 void RunRecorder::OnEvaluation(int64_t step, const Tally& tally, const Scores& scores) {
-  last_evaluation_ = MakeEvaluation(config_, manifest_.eval_samples, tally, scores);
+  last_evaluation_ = MakeEvaluation(config_, manifest_, tally, scores);
   evaluated_step_ = step;
   awaits_best_weights_ = chooses_best() && best_model_->IsBeatenBy(last_evaluation_);
-  console_.Say(absl::StrCat("eval after step ", step, ": ", Describe(config_, last_evaluation_),
+  console_.Say(absl::StrCat("eval after step ", step, ": ",
+                            Describe(config_, manifest_, last_evaluation_),
                             awaits_best_weights_ ? "; the best so far" : ""));
   if (!keeps_records() || !directory_.lock().IsHeld()) return;
   Json line = {{"step", step}};
@@ -261,10 +262,10 @@ absl::Status RunRecorder::ExportBest() {
 }
 
 absl::Status RunRecorder::BestMetricFailure() const {
-  return absl::AbortedError(
-      absl::StrCat(config_.Place("train.best_metric"), ": ", Quoted(config_.train.best_metric),
-                   " was never a number, so there is no best model; the last evaluation gave ",
-                   Describe(config_, last_evaluation_), ". `shoal export` writes the last model"));
+  return absl::AbortedError(absl::StrCat(
+      config_.Place("train.best_metric"), ": ", Quoted(config_.train.best_metric),
+      " was never a number, so there is no best model; the last evaluation gave ",
+      Describe(config_, manifest_, last_evaluation_), ". `shoal export` writes the last model"));
 }
 
 absl::Status RunRecorder::OnFinished(const Position& position, Ending::Cause cause) {

@@ -32,6 +32,7 @@ class RunRecorderTest : public testing::Test {
   RunRecorderTest() {
     manifest_.train_samples = 1000;
     manifest_.eval_samples = 1;
+    manifest_.traits.evaluates_by_callback = true;
     manifest_.parameters.Add("weight", {2}, true);
     manifest_.parameters.Add("count", {1}, false);
     manifest_.parameters.ExportAs(1, ExportType::kI64, {"tied"});

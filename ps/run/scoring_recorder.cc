@@ -11,7 +11,7 @@ namespace shoal {
 absl::Status ScoringRecorder::OnResolved(const Config& config, const Manifest& manifest,
                                          int64_t /*total_steps*/) {
   config_ = config;
-  rows_ = manifest.eval_samples;
+  manifest_ = manifest;
   return directory_.WriteJob(config, manifest);
 }
 
@@ -27,14 +27,14 @@ absl::Status ScoringRecorder::OnStart(const Position& position) {
 }
 
 absl::Status ScoringRecorder::OnRows(int64_t end, std::string_view predictions) {
-  console_.ShowRows(end, rows_);
+  console_.ShowRows(end, manifest_.eval_samples);
   return result_->Append(predictions);
 }
 
 void ScoringRecorder::OnEvaluation(int64_t /*step*/, const Tally& tally, const Scores& scores) {
   if (config_.purpose == Purpose::kPredict) return;
-  const Evaluation evaluation = MakeEvaluation(config_, rows_, tally, scores);
-  console_.Say("eval: " + Describe(config_, evaluation));
+  const Evaluation evaluation = MakeEvaluation(config_, manifest_, tally, scores);
+  console_.Say("eval: " + Describe(config_, manifest_, evaluation));
   evaluation_ = evaluation.dump(2) + "\n";
 }
 
@@ -45,7 +45,8 @@ absl::Status ScoringRecorder::OnFinished(const Position& /*position*/, Ending::C
   if (const absl::Status published = result_->Publish(); !published.ok()) {
     return absl::UnavailableError(published.message());
   }
-  console_.Say(absl::StrCat("done: ", Counted(rows_, "row"), "; the result is in ", result_path_));
+  console_.Say(absl::StrCat("done: ", Counted(manifest_.eval_samples, "row"), "; the result is in ",
+                            result_path_));
   return absl::OkStatus();
 }
 

@@ -38,7 +38,7 @@ class ScoringRecorder : public FolderRecorder {
  private:
   std::string result_path_;
   Config config_;
-  int64_t rows_ = 0;
+  Manifest manifest_;
   std::optional<AtomicFile> result_;
   std::string evaluation_;  // As JSON; empty when predicting.
 };

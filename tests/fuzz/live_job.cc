@@ -148,7 +148,9 @@ class LiveJob::Worker : public WorkerNode {
 
  private:
   void Load() {
-    const Manifest manifest = ManifestFor(config()->purpose);
+    Manifest manifest = ManifestFor(config()->purpose);
+    manifest.traits.fixed_micro_batch_size = config()->train.micro_batch_size.value_or(0);
+    manifest.traits.meaning_fields = {{"config.json", "id2label"}};
     weights_.resize(manifest.parameters.total_size());
     floats_.assign(weights_.size(), 1);
     integers_.assign(weights_.size(), 1 << 20);

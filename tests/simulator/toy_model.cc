@@ -22,6 +22,14 @@ ToyModel::ToyModel(const Scenario& scenario)
                 .eval_samples = scenario.eval_samples,
                 .eval_lease_rows = scenario.eval_lease_rows},
       plan_(StepPlan::Create(scenario.config, scenario.train_samples).value()) {
+  const Config& config = scenario.config;
+  const bool script = config.model.is_external();
+  manifest_.traits = {
+      .fixed_micro_batch_size = config.fixes_micro_batches() ? config.lease_grain() : 0,
+      .supplies_data = script,
+      .answers_data_checks = script,
+      .evaluates_by_callback = script,
+      .collects_final_weights = script};
   if (scenario.frozen > 0) {
     manifest_.parameters.Add("frozen", {scenario.frozen}, /*decays=*/true);
     manifest_.parameters.Freeze(0);

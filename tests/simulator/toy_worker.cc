@@ -111,7 +111,7 @@ void ToyWorker::Finish(const Lease& lease) {
     world_.Count("lease: checks the data");
     return node_.FinishEvaluation(FirstBatch(lease, lease.step + 1), {});
   }
-  if (lease.kind == LeaseKind::kTrain && scenario_.config.model.is_external()) {
+  if (lease.kind == LeaseKind::kTrain && model_.manifest().traits.answers_data_checks) {
     node_.NoteFirstBatch(FirstBatch(lease, lease.step));
     if (lease.step == scenario_.stop_step && lease.end == lease.total) node_.EndJobWithLease();
   }

@@ -30,7 +30,7 @@ FlatRange TrainedRange(const ParameterList& parameters) {
 
 bool FixesMicroBatches(const Model& model, const Engine::Options& options) {
   return options.deterministic ||
-         std::ranges::any_of(model.parameters().tensors(), &Parameter::statistic);
+         std::ranges::any_of(model.parameters().tensors(), &Parameter::is_statistic);
 }
 
 // Puts the lease's own counts in the place of zeros.

@@ -42,7 +42,7 @@ std::string PathIn(const Json& text) {
 }
 
 Answer Join(ExternalWorker& worker, const Json& request) {
-  Labels labels{request.at("name")};
+  Labels labels{.name = request.at("name"), .supervised = request.at("supervised")};
   if (const std::string metrics = request.at("metrics"); !metrics.empty()) {
     // The server lasts as long as the process, which may join one job after another.
     static const auto* const served =
@@ -80,7 +80,7 @@ Answer MakeOffer(ExternalWorker& worker, const Json& request) {
     }
     parameters.Add(tensor.at("name"), tensor.at("shape"), tensor.at("decays"));
     parameters.ExportAs(index, *type, tensor.at("aliases"));
-    if (tensor.at("buffer")) parameters.MarkStatistic(index);
+    if (tensor.at("buffer")) parameters.SetUpdateRule(index, UpdateRule::kAdd);
     if (tensor.at("frozen")) parameters.Freeze(index);
     ++index;
   }

@@ -23,7 +23,7 @@ std::string Describe(const ParameterList& parameters, int64_t samples) {
   int64_t frozen = 0;
   int64_t buffers = 0;
   for (const Parameter& tensor : parameters.tensors()) {
-    (tensor.statistic ? buffers : tensor.frozen ? frozen : trained) += tensor.size;
+    (tensor.is_statistic() ? buffers : tensor.frozen ? frozen : trained) += tensor.size;
   }
   return absl::StrCat("Model: external; ", Counted(trained, "trained parameter"), ", ",
                       Counted(frozen, "frozen one"), ", ", Counted(buffers, "value"),
@@ -55,7 +55,9 @@ absl::Status ExternalWorker::Freeze(ParameterList& parameters) const {
       if (Matches(pattern, parameters.tensors()[i])) parameters.Freeze(i);
     }
   }
-  const auto trains = [](const Parameter& tensor) { return !tensor.frozen && !tensor.statistic; };
+  const auto trains = [](const Parameter& tensor) {
+    return !tensor.frozen && !tensor.is_statistic();
+  };
   if (std::ranges::any_of(parameters.tensors(), trains)) return absl::OkStatus();
   return absl::InvalidArgumentError("the model has no parameter to train: all are frozen");
 }
@@ -83,7 +85,12 @@ absl::Status ExternalWorker::MakeOffer(Model model, absl::Span<float> weights) {
   client_->MakeOffer({.manifest = {.parameters = std::move(model.parameters),
                                    .train_samples = model.samples,
                                    .eval_samples = model.evaluates ? 1 : 0,
-                                   .train_fingerprint = model.data_fingerprint},
+                                   .train_fingerprint = model.data_fingerprint,
+                                   .traits = {.fixed_micro_batch_size = config().lease_grain(),
+                                              .supplies_data = true,
+                                              .answers_data_checks = true,
+                                              .evaluates_by_callback = true,
+                                              .collects_final_weights = true}},
                       .device = model.device,
                       .hardware = std::move(model.hardware),
                       .notes = {Describe(parameters_, model.samples)},

@@ -50,13 +50,14 @@ std::vector<ProcessEntry> FromJson(const Json& list) {
 std::string_view JobStateName(JobState state) { return kStateNames[static_cast<int>(state)]; }
 
 absl::Status WriteClusterFile(const std::string& run_dir, const ClusterFile& cluster) {
-  const Json json = {{"address", cluster.address},
-                     {"other_addresses", cluster.other_addresses},
-                     {"key_file", cluster.key_file.empty() ? Json() : Json(cluster.key_file)},
-                     {"job", absl::StrCat(absl::Hex(cluster.job))},
-                     {"state", JobStateName(cluster.state)},
-                     {"servers", ToJson(cluster.servers)},
-                     {"workers", ToJson(cluster.workers)}};
+  Json json = {{"address", cluster.address},
+               {"other_addresses", cluster.other_addresses},
+               {"key_file", cluster.key_file.empty() ? Json() : Json(cluster.key_file)},
+               {"job", absl::StrCat(absl::Hex(cluster.job))},
+               {"state", JobStateName(cluster.state)},
+               {"servers", ToJson(cluster.servers)},
+               {"workers", ToJson(cluster.workers)}};
+  if (!cluster.worker_failure.empty()) json["worker_failure"] = cluster.worker_failure;
   const std::string text = json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
   // A sync would hold up the coordinator, and the file is of no use after a power cut.
   absl::Status replaced = WriteFileAtomically(PathIn(run_dir), text, /*sync=*/false);
@@ -83,7 +84,8 @@ std::optional<ClusterFile> ReadClusterFile(const std::string& run_dir) {
                        FromJson(json.at("servers")),
                        FromJson(json.at("workers")),
                        json.value("other_addresses", std::vector<std::string>()),
-                       key_file.is_null() ? "" : key_file.get<std::string>()};
+                       key_file.is_null() ? "" : key_file.get<std::string>(),
+                       json.value("worker_failure", "")};
   } catch (const Json::exception&) {
     return std::nullopt;
   }

@@ -33,6 +33,8 @@ struct ClusterFile {
   // Of the coordinator, for those whom `address` does not take there.
   std::vector<std::string> other_addresses;
   std::string key_file;  // Absolute, or within the run's folder. Empty if the job has no key.
+  // How the last worker ended, if the job has failed by cluster.max_lease_failures.
+  std::string worker_failure;
 };
 
 absl::Status WriteClusterFile(const std::string& run_dir, const ClusterFile& cluster);

@@ -186,7 +186,8 @@ Hello MakeHello(Role role, const Labels& labels) {
           .host = MachineName(),
           .pid = getpid(),
           .name = labels.name,
-          .metrics = labels.metrics};
+          .metrics = labels.metrics,
+          .supervised = labels.supervised};
 }
 
 }  // namespace shoal

@@ -70,6 +70,7 @@ class JoinTarget {
 struct Labels {
   std::string name;
   std::string metrics;
+  bool supervised = false;
 };
 
 Hello MakeHello(Role role, const Labels& labels);

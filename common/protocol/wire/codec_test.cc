@@ -17,16 +17,24 @@ std::vector<Body> Bodies() {
   parameters.Add("a.weight", {2, 3}, true);
   parameters.Add("a.bias", {2}, false);
   parameters.Freeze(1);
+  parameters.SetUpdateRule(0, UpdateRule::kAdd);
   parameters.ExportAs(1, ExportType::kI64, {"b.bias"});
   const Commit commit{{5, 4, 1, 64, 2.5, 512, 3}, true, 0.5, 0.001, {0.5, 1}, {{1, 2, true}}};
   const Scores scores{{{"f1", {0.5, 2}}}, 3, {{"yes", {3, 2, 1}}}, "yes", {1}, {2}, "{}\n"};
   const ShardSum sum{{1.0, 2.0}, 3, std::vector<TensorNorms>{{1, 2, 3, 4}}};
   const auto values = std::make_shared<std::vector<float>>(3, 1.5F);
   const Payload payload(values, absl::MakeConstSpan(*values));
-  const Manifest manifest{parameters, 7, 8, 9, 10, "rev", {{"vocab.txt", std::string("a\0b", 3)}},
-                          11};
+  const Manifest manifest{parameters,
+                          7,
+                          8,
+                          9,
+                          10,
+                          "rev",
+                          {{"vocab.txt", std::string("a\0b", 3)}},
+                          11,
+                          {4, true, true, true, true, true, {{"config.json", "id2label"}}}};
   return {
-      Hello{Role::kServer, "1.0", "host", 7, "host:1", true, "server-1", "host:2"},
+      Hello{Role::kServer, "1.0", "host", 7, "host:1", true, "server-1", "host:2", true},
       Welcome{"seed: 1",
               {{"seed", "job.yaml:1"}},
               Purpose::kPredict,
@@ -74,6 +82,16 @@ TEST(Codec, EveryKindOfMessageSurvivesAtAnyAlignment) {
     kinds.insert(body.index());
   }
   EXPECT_EQ(kinds.size(), std::variant_size_v<Body>);
+}
+
+TEST(Codec, AManifestKeepsItsUpdateRulesAndTraits) {
+  Offer offer = std::get<Offer>(Bodies()[5]);
+  const auto message = Decode(Encode({1, 2, 3, 4, offer}).header, {});
+  ASSERT_TRUE(message.ok()) << message.status();
+  EXPECT_EQ(std::get<Offer>(message->body).manifest.parameters, offer.manifest.parameters);
+  EXPECT_EQ(std::get<Offer>(message->body).manifest.traits, offer.manifest.traits);
+  offer.manifest.traits.fixed_micro_batch_size = -1;
+  EXPECT_FALSE(Decode(Encode({1, 2, 3, 4, offer}).header, {}).ok());
 }
 
 TEST(Codec, TensorNumbersMustRise) {

@@ -57,7 +57,7 @@ ParameterList Read(capnp::List<wire::Parameter>::Reader in) {
     Require(parameters.HasRoomFor(shape), "bad tensor shape");
     parameters.Add(Read(tensor.getName()), std::move(shape), tensor.getDecays());
     const size_t last = parameters.tensors().size() - 1;
-    if (tensor.getStatistic()) parameters.MarkStatistic(last);
+    parameters.SetUpdateRule(last, FromWire(tensor.getUpdate(), UpdateRule::kAdd));
     if (tensor.getFrozen()) parameters.Freeze(last);
     std::vector<std::string> aliases;
     for (const capnp::Text::Reader alias : tensor.getAliases()) aliases.push_back(Read(alias));
@@ -76,6 +76,17 @@ Access Read(wire::Access::Reader in) {
           Read(in.getListenHost()), Read(in.getMachine())};
 }
 
+WorkerTraits Read(wire::WorkerTraits::Reader in) {
+  Require(in.getFixedMicroBatchSize() >= 0, "bad micro-batch size");
+  return {in.getFixedMicroBatchSize(),
+          in.getSuppliesData(),
+          in.getAnswersDataChecks(),
+          in.getEvaluatesByCallback(),
+          in.getCollectsFinalWeights(),
+          in.getFingerprintIgnoresSplit(),
+          Entries<decltype(WorkerTraits::meaning_fields)>(in.getMeaningFields())};
+}
+
 Manifest Read(wire::Manifest::Reader in) {
   Manifest manifest{Read(in.getParameters()),
                     in.getTrainSamples(),
@@ -84,7 +95,8 @@ Manifest Read(wire::Manifest::Reader in) {
                     in.getEvalFingerprint(),
                     Read(in.getRevision()),
                     Entries<decltype(Manifest::export_files)>(in.getExportFiles()),
-                    in.getEvalLeaseRows()};
+                    in.getEvalLeaseRows(),
+                    Read(in.getTraits())};
   Require(manifest.eval_lease_rows > 0, "bad lease size");
   Require(0 <= manifest.eval_samples && manifest.eval_samples <= INT32_MAX, "bad sample count");
   for (const auto& [name, content] : manifest.export_files) {
@@ -272,7 +284,8 @@ Body ReadBody(wire::Header::Reader header, Payload payload) {
                    Read(in.getAddress()),
                    in.getUnproven(),
                    Read(in.getName()),
-                   Read(in.getMetrics())};
+                   Read(in.getMetrics()),
+                   in.getSupervised()};
     }
     case wire::Header::WELCOME: {
       const auto in = header.getWelcome();

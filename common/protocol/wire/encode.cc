@@ -37,12 +37,22 @@ void Fill(capnp::List<wire::Parameter>::Builder out, const ParameterList& parame
     out[i].setName(Text(tensor.name));
     out[i].setShape(Numbers(tensor.shape));
     out[i].setFrozen(tensor.frozen);
-    out[i].setStatistic(tensor.statistic);
+    out[i].setUpdate(ToWire<wire::UpdateRule>(tensor.update));
     out[i].setExportType(ToWire<wire::ExportType>(tensor.export_type));
     auto aliases = out[i].initAliases(tensor.aliases.size());
     for (unsigned j = 0; const std::string& alias : tensor.aliases) aliases.set(j++, Text(alias));
     out[i++].setDecays(tensor.decays);
   }
+}
+
+void Fill(wire::WorkerTraits::Builder out, const WorkerTraits& traits) {
+  out.setFixedMicroBatchSize(static_cast<int32_t>(traits.fixed_micro_batch_size));
+  out.setSuppliesData(traits.supplies_data);
+  out.setAnswersDataChecks(traits.answers_data_checks);
+  out.setEvaluatesByCallback(traits.evaluates_by_callback);
+  out.setCollectsFinalWeights(traits.collects_final_weights);
+  out.setFingerprintIgnoresSplit(traits.fingerprint_ignores_split);
+  Fill(out.initMeaningFields(traits.meaning_fields.size()), traits.meaning_fields);
 }
 
 void Fill(wire::Manifest::Builder out, const Manifest& manifest) {
@@ -54,6 +64,7 @@ void Fill(wire::Manifest::Builder out, const Manifest& manifest) {
   out.setEvalLeaseRows(manifest.eval_lease_rows);
   out.setRevision(Text(manifest.revision));
   Fill(out.initExportFiles(manifest.export_files.size()), manifest.export_files);
+  Fill(out.initTraits(), manifest.traits);
 }
 
 void Fill(wire::Lease::Builder out, const Lease& lease) {
@@ -195,6 +206,7 @@ struct BodyWriter {
     out.setUnproven(hello.unproven);
     out.setName(Text(hello.name));
     out.setMetrics(Text(hello.metrics));
+    out.setSupervised(hello.supervised);
   }
   void operator()(const Welcome& welcome) {
     auto out = header.initWelcome();

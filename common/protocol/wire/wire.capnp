@@ -76,12 +76,19 @@ enum ExportType {
   bool @7;
 }
 
+enum UpdateRule {
+  invalid @0;
+  optimizer @1;
+  movingAverage @2;
+  add @3;
+}
+
 struct Parameter {
   name @0 :Text;
   shape @1 :List(Int64);
   decays @2 :Bool;
   frozen @3 :Bool;
-  statistic @4 :Bool;
+  update @4 :UpdateRule = optimizer;
   exportType @5 :ExportType = f32;
   aliases @6 :List(Text);
 }
@@ -101,6 +108,7 @@ struct Hello {
   unproven @5 :Bool;
   name @6 :Text;
   metrics @7 :Text;
+  supervised @8 :Bool;
 }
 
 enum Security {
@@ -150,6 +158,16 @@ struct Goodbye {
   departure @1 :Departure = ordinary;
 }
 
+struct WorkerTraits {
+  fixedMicroBatchSize @0 :Int32;
+  suppliesData @1 :Bool;
+  answersDataChecks @2 :Bool;
+  evaluatesByCallback @3 :Bool;
+  collectsFinalWeights @4 :Bool;
+  fingerprintIgnoresSplit @5 :Bool;
+  meaningFields @6 :List(Entry);
+}
+
 struct Manifest {
   parameters @0 :List(Parameter);
   trainSamples @1 :Int64;
@@ -159,6 +177,7 @@ struct Manifest {
   revision @5 :Text;
   exportFiles @6 :List(Entry);
   evalLeaseRows @7 :Int64;
+  traits @8 :WorkerTraits;
 }
 
 enum DeviceKind {

@@ -8,6 +8,7 @@ folder_library(
         "//common/base/process",
         "//common/config",
         "//common/config/file",
+        "//common/protocol/transport",
         "//tools/cli/slurm",
         "//worker/backend",
         "//worker/tasks",

@@ -18,6 +18,7 @@
 #include "common/base/process/child.h"
 #include "common/base/process/process.h"
 #include "common/base/status_macros.h"
+#include "common/protocol/transport/cluster_file.h"
 #include "tools/cli/bench/machine.h"
 #include "tools/cli/bench/run_files.h"
 #include "tools/cli/bench/synthetic.h"
@@ -41,20 +42,19 @@ void AwaitOrphans() {
   }
 }
 
-// Without the list of samples that workers died on: in a sweep, it is the size that kills them.
-std::string Cause(std::string_view ending) {
-  if (const size_t deaths = ending.rfind(" died on "); deaths != std::string_view::npos) {
-    ending = ending.substr(0, ending.rfind("; ", deaths));
-  }
+// Leaves out the samples that workers died on: in a sweep, it is the size that kills them.
+std::string Cause(const std::string& run_dir, std::string_view ending) {
+  const ClusterFile cluster = ReadClusterFile(run_dir).value_or(ClusterFile());
+  if (!cluster.worker_failure.empty()) return cluster.worker_failure;
   return std::string(absl::StripPrefix(ending, "failed: "));
 }
 
 // Returns its peak memory.
-absl::StatusOr<int64_t> RunJob(const std::vector<std::string>& command, const std::string& log,
+absl::StatusOr<int64_t> RunJob(const std::vector<std::string>& command, const std::string& folder,
                                int timeout_s) {
   prctl(PR_SET_CHILD_SUBREAPER, 1);
   const absl::Cleanup after_the_child_is_gone = AwaitOrphans;
-  ASSIGN_OR_RETURN(Child train, Child::Start(command, log));
+  ASSIGN_OR_RETURN(Child train, Child::Start(command, folder + "/output.txt"));
   // If the point does not fit, the kernel should end it rather than us or the user's other work.
   std::ofstream(absl::StrCat("/proc/", train.pid(), "/oom_score_adj")) << 1000;
 
@@ -77,7 +77,7 @@ absl::StatusOr<int64_t> RunJob(const std::vector<std::string>& command, const st
   if (train.exit_status() == 0) return peak;
   return absl::Status(
       train.exit_status() == 2 ? absl::StatusCode::kInvalidArgument : absl::StatusCode::kAborted,
-      Cause(train.Ending()));
+      Cause(folder + "/run", train.Ending()));
 }
 
 absl::StatusOr<Measurement> RunIn(const Options& options, const Point& point,
@@ -98,7 +98,7 @@ absl::StatusOr<Measurement> RunIn(const Options& options, const Point& point,
                      WriteSyntheticData(point.config, folder + "/data"));
     command.insert(command.end(), overrides.begin(), overrides.end());
   }
-  ASSIGN_OR_RETURN(const int64_t peak, RunJob(command, folder + "/output.txt", options.timeout_s));
+  ASSIGN_OR_RETURN(const int64_t peak, RunJob(command, folder, options.timeout_s));
   ASSIGN_OR_RETURN(Measurement result, MeasureRun(folder + "/run", options.warm_up));
   result.peak_memory_bytes = static_cast<double>(peak);
   return result;

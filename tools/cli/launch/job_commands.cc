@@ -53,6 +53,7 @@ Post JobCommands::Server(int index, const std::string& key_file) const {
 
 Post JobCommands::Worker(int index, int workers, const std::string& key_file, int output) const {
   std::vector<std::string> words = resources.WorkerFlags(index, workers);
+  words.emplace_back("--supervised");
   if (!script.empty()) words.emplace_back("--");
   Append(words, script);
   return Member(*this, "worker", index, resources.NodeOfWorker(index), key_file, words, output);

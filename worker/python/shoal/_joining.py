@@ -109,6 +109,7 @@ def join(
             address=os.fsencode(address).hex(),
             key_file=os.fsencode(key_file or os.environ.get("SHOAL_KEY_FILE", "")).hex(),
             name=os.environ.get("SHOAL_NAME", ""),
+            supervised=bool(os.environ.get("SHOAL_SUPERVISED")),
             metrics=os.environ.get("SHOAL_METRICS", ""),
             timeout=timeout,
         )
