@@ -3,7 +3,7 @@
 #include "absl/strings/str_cat.h"
 #include "common/base/status_macros.h"
 
-namespace shoal {
+namespace shoal::ps {
 namespace {
 
 // Empty if the job names no interface.
@@ -60,4 +60,4 @@ absl::StatusOr<ShardAddresses> ShardAddresses::Choose(const Config& config, cons
   return ShardAddresses{listen, listen.IsWildcard() ? own : listen.host};
 }
 
-}  // namespace shoal
+}  // namespace shoal::ps

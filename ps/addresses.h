@@ -11,7 +11,7 @@
 #include "common/config/config.h"
 #include "common/protocol/messages.h"
 
-namespace shoal {
+namespace shoal::ps {
 
 struct AddressFlags {
   std::optional<Address> listen;
@@ -43,6 +43,6 @@ struct ShardAddresses {
                                                const std::string& coordinator);
 };
 
-}  // namespace shoal
+}  // namespace shoal::ps
 
 #endif  // PS_ADDRESSES_H_

@@ -26,10 +26,10 @@ Holds a shard of a job's weights and updates it. Processes may start in any orde
 constexpr int kStoppedOnRequest = 3;
 constexpr int64_t kMaxResolvedConfigBytes = 64 << 20;
 
-absl::StatusOr<ServerOptions> ReadOptions(const Arguments& arguments) {
-  ServerOptions options{.key = {KeyFileFlag(arguments), arguments.Flag("make-key").has_value()},
-                        .labels = {arguments.Flag("name").value_or("")},
-                        .idle_when_done = arguments.Flag("idle-when-done").has_value()};
+absl::StatusOr<ps::ServerOptions> ReadOptions(const Arguments& arguments) {
+  ps::ServerOptions options{.key = {KeyFileFlag(arguments), arguments.Flag("make-key").has_value()},
+                            .labels = {arguments.Flag("name").value_or("")},
+                            .idle_when_done = arguments.Flag("idle-when-done").has_value()};
   if (const std::string host = arguments.Flag("advertise").value_or(""); !host.empty()) {
     const absl::StatusOr<Address> address =
         Address::Parse(host.starts_with('[') ? host + ":0" : Address{host}.ToString());
@@ -70,11 +70,11 @@ absl::StatusOr<Config> ReadConfig(const Arguments& arguments) {
   }
   if (words.size() > 1) return absl::InvalidArgumentError("--resolved takes no KEY=VALUE");
   ASSIGN_OR_RETURN(const std::string bytes, ReadFile(words[0], kMaxResolvedConfigBytes));
-  return UnpackResolvedConfig(bytes, purpose);
+  return ps::UnpackResolvedConfig(bytes, purpose);
 }
 
 absl::Status Run(const Arguments& arguments) {
-  ASSIGN_OR_RETURN(ServerOptions options, ReadOptions(arguments));
+  ASSIGN_OR_RETURN(ps::ServerOptions options, ReadOptions(arguments));
   const std::vector<std::string>& words = arguments.positional;
   const std::optional<std::string> join = arguments.Flag("join");
   if (join.has_value() != words.empty()) {
@@ -89,10 +89,10 @@ absl::Status Run(const Arguments& arguments) {
   if (join) {
     ASSIGN_OR_RETURN(const JoinTarget target, JoinTarget::Parse(*join, options.key.file));
     ASSIGN_OR_RETURN(const ExitPolicy exit_policy, ExitPolicy::FromFlags(arguments, target));
-    return RunJoiningServer(target, options, exit_policy);
+    return ps::RunJoiningServer(target, options, exit_policy);
   }
   ASSIGN_OR_RETURN(const Config config, ReadConfig(arguments));
-  absl::Status outcome = RunFirstServer(config, options);
+  absl::Status outcome = ps::RunFirstServer(config, options);
   if (!absl::IsCancelled(outcome) || StopSignal() != 0) return outcome;
 
   // Only `shoal stop` cancels a job without a signal.

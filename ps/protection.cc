@@ -11,7 +11,7 @@
 #include "common/base/status_macros.h"
 #include "common/protocol/transport/user_key.h"
 
-namespace shoal {
+namespace shoal::ps {
 namespace {
 
 constexpr std::string_view kRunKeyFile = "job.key";
@@ -98,4 +98,4 @@ std::string Protection::Describe(const std::string& run_dir, bool on_loopback) c
                       PathIn(run_dir, key_file));
 }
 
-}  // namespace shoal
+}  // namespace shoal::ps

@@ -9,7 +9,7 @@
 #include "common/config/config.h"
 #include "common/protocol/transport/job_key.h"
 
-namespace shoal {
+namespace shoal::ps {
 
 struct KeyFlags {
   std::string file;   // Empty if none was given.
@@ -34,6 +34,6 @@ struct Protection {
   std::string Describe(const std::string& run_dir, bool on_loopback) const;
 };
 
-}  // namespace shoal
+}  // namespace shoal::ps
 
 #endif  // PS_PROTECTION_H_

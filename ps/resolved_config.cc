@@ -7,7 +7,7 @@
 #include "common/base/status_macros.h"
 #include "common/config/file/config_file.h"
 
-namespace shoal {
+namespace shoal::ps {
 
 // The YAML is followed by each key and its origin. A NUL, which none of them holds, parts them.
 std::string PackResolvedConfig(const Config& config) {
@@ -26,4 +26,4 @@ absl::StatusOr<Config> UnpackResolvedConfig(std::string_view bytes, Purpose purp
   return config;
 }
 
-}  // namespace shoal
+}  // namespace shoal::ps

@@ -7,7 +7,7 @@
 #include "absl/status/statusor.h"
 #include "common/config/config.h"
 
-namespace shoal {
+namespace shoal::ps {
 
 // How `shoal train` hands its config to the first server, so that a restart does not depend on the
 // user's file. The bytes hold every key's value and origin, and are never stored.
@@ -15,6 +15,6 @@ std::string PackResolvedConfig(const Config& config);
 
 absl::StatusOr<Config> UnpackResolvedConfig(std::string_view bytes, Purpose purpose);
 
-}  // namespace shoal
+}  // namespace shoal::ps
 
 #endif  // PS_RESOLVED_CONFIG_H_

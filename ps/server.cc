@@ -27,7 +27,7 @@
 #include "ps/run/scoring_recorder.h"
 #include "ps/shard/shard_node.h"
 
-namespace shoal {
+namespace shoal::ps {
 namespace {
 
 // A shard's node and its sockets.
@@ -306,4 +306,4 @@ absl::Status RunJoiningServer(const JoinTarget& target, const ServerOptions& opt
   return exit_policy.Proceed(std::move(outcome), was_member);
 }
 
-}  // namespace shoal
+}  // namespace shoal::ps

@@ -13,7 +13,7 @@
 #include "ps/addresses.h"
 #include "ps/protection.h"
 
-namespace shoal {
+namespace shoal::ps {
 
 struct ServerOptions {
   AddressFlags addresses;
@@ -33,6 +33,6 @@ absl::Status RunFirstServer(const Config& config, const ServerOptions& options);
 absl::Status RunJoiningServer(const JoinTarget& target, const ServerOptions& options,
                               const ExitPolicy& exit_policy);
 
-}  // namespace shoal
+}  // namespace shoal::ps
 
 #endif  // PS_SERVER_H_

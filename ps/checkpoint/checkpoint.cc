@@ -6,7 +6,7 @@
 #include "common/base/folders.h"
 #include "common/base/status_macros.h"
 
-namespace shoal {
+namespace shoal::ps {
 
 ParameterList TensorsOfArray(const ParameterList& parameters, int array) {
   return array == 0 ? parameters : parameters.Trained();
@@ -56,4 +56,4 @@ absl::Status Checkpoint::Read(int chunk, int array, absl::Span<float> values) co
       {reinterpret_cast<char*>(values.data()), values.size() * sizeof(float)});
 }
 
-}  // namespace shoal
+}  // namespace shoal::ps

@@ -17,7 +17,7 @@
 #include "ps/checkpoint/checksums.h"
 #include "ps/checkpoint/index.h"
 
-namespace shoal {
+namespace shoal::ps {
 
 inline constexpr std::string_view kIndexFile = "checkpoint.json";
 // In the order of a chunk's state. Those of the moments leave out frozen tensors.
@@ -64,6 +64,6 @@ class Checkpoint {
   std::vector<ArrayFile> arrays_;
 };
 
-}  // namespace shoal
+}  // namespace shoal::ps
 
 #endif  // PS_CHECKPOINT_CHECKPOINT_H_

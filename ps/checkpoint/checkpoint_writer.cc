@@ -9,7 +9,7 @@
 #include "common/base/status_macros.h"
 #include "common/tensors/safetensors_writer.h"
 
-namespace shoal {
+namespace shoal::ps {
 
 CheckpointWriter::CheckpointWriter(Index index, FolderLocator locate)
     : index_(std::move(index)), locate_(std::move(locate)) {
@@ -110,4 +110,4 @@ absl::Status CheckpointWriter::Publish(const std::string& folder) const {
   return absl::OkStatus();
 }
 
-}  // namespace shoal
+}  // namespace shoal::ps

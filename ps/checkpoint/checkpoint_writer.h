@@ -15,7 +15,7 @@
 #include "ps/checkpoint/checkpoint.h"
 #include "ps/checkpoint/index.h"
 
-namespace shoal {
+namespace shoal::ps {
 
 // Writes one checkpoint into the run's folder, on a thread of its own. It appears under its
 // name whole and synced, or not at all, and only then are those beyond checkpoint.keep removed.
@@ -53,6 +53,6 @@ class CheckpointWriter {
   std::jthread thread_;
 };
 
-}  // namespace shoal
+}  // namespace shoal::ps
 
 #endif  // PS_CHECKPOINT_CHECKPOINT_WRITER_H_

@@ -14,7 +14,7 @@
 #include "common/base/folders.h"
 #include "common/base/status_macros.h"
 
-namespace shoal {
+namespace shoal::ps {
 namespace {
 
 constexpr int64_t kMaxDescriptionBytes = 256 << 20;
@@ -88,4 +88,4 @@ absl::StatusOr<std::string> ReadAll(const FileDescriptor& file) {
   return bytes;
 }
 
-}  // namespace shoal
+}  // namespace shoal::ps

@@ -10,7 +10,7 @@
 #include "absl/status/statusor.h"
 #include "common/base/file_descriptor.h"
 
-namespace shoal {
+namespace shoal::ps {
 
 inline constexpr std::string_view kChecksumFile = "checksums.txt";
 
@@ -29,6 +29,6 @@ absl::StatusOr<std::vector<FileDescriptor>> OpenChecked(const std::string& folde
 // All the bytes of a file that describes others, and so is small beside them.
 absl::StatusOr<std::string> ReadAll(const FileDescriptor& file);
 
-}  // namespace shoal
+}  // namespace shoal::ps
 
 #endif  // PS_CHECKPOINT_CHECKSUMS_H_

@@ -13,7 +13,7 @@
 #include "common/base/folders.h"
 #include "common/base/status_macros.h"
 
-namespace shoal {
+namespace shoal::ps {
 namespace {
 
 constexpr int64_t kMaxBacklogBytes = 16 << 20;
@@ -97,4 +97,4 @@ void DiskArchive::BeginSave(const Config& config, const Manifest& manifest, cons
 
 bool DiskArchive::Backlogged() { return writer_->queued_bytes() > kMaxBacklogBytes; }
 
-}  // namespace shoal
+}  // namespace shoal::ps

@@ -12,7 +12,7 @@
 #include "ps/checkpoint/checkpoint_writer.h"
 #include "ps/coordinator/archive.h"
 
-namespace shoal {
+namespace shoal::ps {
 
 // The archive in a run's folder, which the caller has locked.
 class DiskArchive : public Archive {
@@ -47,6 +47,6 @@ class DiskArchive : public Archive {
   std::optional<CheckpointWriter> writer_;
 };
 
-}  // namespace shoal
+}  // namespace shoal::ps
 
 #endif  // PS_CHECKPOINT_DISK_ARCHIVE_H_

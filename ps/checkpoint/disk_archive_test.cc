@@ -13,7 +13,7 @@
 #include "absl/time/clock.h"
 #include "common/base/files.h"
 
-namespace shoal {
+namespace shoal::ps {
 namespace {
 
 using ::testing::ElementsAre;
@@ -185,4 +185,4 @@ TEST_F(DiskArchiveTest, TermsOutlastTheArchiveButTheJobOnlyWithItsConfig) {
 }
 
 }  // namespace
-}  // namespace shoal
+}  // namespace shoal::ps

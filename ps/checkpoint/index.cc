@@ -11,7 +11,7 @@
 #include "common/config/file/config_file.h"
 #include "common/protocol/limits.h"
 
-namespace shoal {
+namespace shoal::ps {
 namespace {
 
 using OrderedJson = nlohmann::ordered_json;
@@ -178,4 +178,4 @@ absl::StatusOr<Index> ParseIndex(std::string_view text, const std::string& path)
   }
 }
 
-}  // namespace shoal
+}  // namespace shoal::ps

@@ -12,7 +12,7 @@
 #include "common/config/config.h"
 #include "common/protocol/messages.h"
 
-namespace shoal {
+namespace shoal::ps {
 
 inline constexpr int kCheckpointFormat = 1;
 
@@ -44,6 +44,6 @@ std::string IndexJson(const Index& index);
 // A newer format is Unimplemented; any other fault is DataLoss. `path` is for messages.
 absl::StatusOr<Index> ParseIndex(std::string_view json, const std::string& path);
 
-}  // namespace shoal
+}  // namespace shoal::ps
 
 #endif  // PS_CHECKPOINT_INDEX_H_

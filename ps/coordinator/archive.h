@@ -9,7 +9,7 @@
 #include "common/config/config.h"
 #include "common/protocol/messages.h"
 
-namespace shoal {
+namespace shoal::ps {
 
 struct Terms {
   uint64_t job = 0;
@@ -43,6 +43,6 @@ class Archive {
   virtual std::optional<absl::Status> SaveOutcome() = 0;
 };
 
-}  // namespace shoal
+}  // namespace shoal::ps
 
 #endif  // PS_COORDINATOR_ARCHIVE_H_

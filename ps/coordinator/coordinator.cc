@@ -13,7 +13,7 @@
 #include "common/config/file/config_file.h"
 #include "ps/coordinator/model_difference.h"
 
-namespace shoal {
+namespace shoal::ps {
 namespace {
 
 // How long an ended job waits for its members to leave.
@@ -522,4 +522,4 @@ JobView Coordinator::View() const {
           last_worker_was_lost_};
 }
 
-}  // namespace shoal
+}  // namespace shoal::ps

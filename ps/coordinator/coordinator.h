@@ -22,7 +22,7 @@
 #include "ps/coordinator/status.h"
 #include "ps/coordinator/stuck_watch.h"
 
-namespace shoal {
+namespace shoal::ps {
 
 // The node that runs a job: it admits servers and workers, notices when they are gone, and tells
 // each what the Director wants of it. It never sees a gradient. Its notes are what the job's owner
@@ -116,6 +116,6 @@ class Coordinator : public Node, private Director::Stage {
   bool last_worker_was_lost_ = false;
 };
 
-}  // namespace shoal
+}  // namespace shoal::ps
 
 #endif  // PS_COORDINATOR_COORDINATOR_H_

@@ -6,7 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 
-namespace shoal {
+namespace shoal::ps {
 namespace {
 
 // One agreement could be chance, or come from initial weights that ignore their input.
@@ -120,4 +120,4 @@ std::optional<absl::Status> DataCheck::Judge(Newcomer& newcomer) {
       "batch.seed, or else set cluster.check_data=false"));
 }
 
-}  // namespace shoal
+}  // namespace shoal::ps

@@ -12,7 +12,7 @@
 #include "common/protocol/messages.h"
 #include "common/scoring/tally.h"
 
-namespace shoal {
+namespace shoal::ps {
 
 // Decides whether a script's new workers have the job's data, which Shoal cannot read. A newcomer
 // computes the first micro-batch of a step, as a trusted worker does anyway, and their tallies must
@@ -65,6 +65,6 @@ class DataCheck {
   Tally reference_;
 };
 
-}  // namespace shoal
+}  // namespace shoal::ps
 
 #endif  // PS_COORDINATOR_DATA_CHECK_H_

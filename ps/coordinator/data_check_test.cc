@@ -5,7 +5,7 @@
 
 #include <limits>
 
-namespace shoal {
+namespace shoal::ps {
 namespace {
 
 using ::testing::ElementsAre;
@@ -58,4 +58,4 @@ TEST_F(DataCheckTest, AnInfiniteLossIsNotWithinAnyTolerance) {
 }
 
 }  // namespace
-}  // namespace shoal
+}  // namespace shoal::ps

@@ -10,7 +10,7 @@
 #include "common/optimizer/schedule.h"
 #include "ps/coordinator/loss_scale.h"
 
-namespace shoal {
+namespace shoal::ps {
 namespace {
 
 constexpr double kClipEpsilon = 1e-6;  // As in PyTorch's clip_grad_norm_.
@@ -94,4 +94,4 @@ bool AddTrustRatios(const Config& config, const ParameterList& parameters,
   return true;
 }
 
-}  // namespace shoal
+}  // namespace shoal::ps

@@ -10,7 +10,7 @@
 #include "common/scoring/tally.h"
 #include "ps/coordinator/recorder.h"
 
-namespace shoal {
+namespace shoal::ps {
 
 // Decides the step after `position`, which has `samples` samples, from the tally of its leases and
 // the sums of all shards in their order: clips by the global norm, or skips the step if its loss or
@@ -29,6 +29,6 @@ std::vector<Idleness> CountIdleness(const Commit& before, absl::Span<const int> 
 bool AddTrustRatios(const Config& config, const ParameterList& parameters,
                     absl::Span<const ShardSum> sums, Commit& commit);
 
-}  // namespace shoal
+}  // namespace shoal::ps
 
 #endif  // PS_COORDINATOR_DECISION_H_

@@ -4,7 +4,7 @@
 
 #include <cmath>
 
-namespace shoal {
+namespace shoal::ps {
 namespace {
 
 constexpr Position kBefore = {.step = 4, .updates = 3, .skipped_in_a_row = 1, .samples = 6};
@@ -103,4 +103,4 @@ TEST(LossScale, HasEndsAndAtTheLowerOneSkipsCount) {
 }
 
 }  // namespace
-}  // namespace shoal
+}  // namespace shoal::ps

@@ -7,7 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "ps/coordinator/due_requests.h"
 
-namespace shoal {
+namespace shoal::ps {
 namespace {
 
 // How long the first step waits for the rest of cluster.workers.
@@ -389,4 +389,4 @@ bool Director::Outwaits(DiskWait& wait, const absl::Status& status, absl::Durati
   return repeats;
 }
 
-}  // namespace shoal
+}  // namespace shoal::ps

@@ -20,7 +20,7 @@
 #include "ps/coordinator/saver.h"
 #include "ps/coordinator/sequencer.h"
 
-namespace shoal {
+namespace shoal::ps {
 
 // Takes a job through its terms. Each one gathers servers, fills their copies, and trains until the
 // job ends or a server is lost; checkpoints are taken alongside.
@@ -161,6 +161,6 @@ class Director {
   DiskWait last_save_wait_;    // For the checkpoint without which ending would lose steps.
 };
 
-}  // namespace shoal
+}  // namespace shoal::ps
 
 #endif  // PS_COORDINATOR_DIRECTOR_H_

@@ -5,7 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 
-namespace shoal {
+namespace shoal::ps {
 namespace {
 
 // A try may move the whole model, so tries come less often as the wait goes on.
@@ -33,4 +33,4 @@ bool DiskWait::Repeats(const absl::Status& outcome, absl::Duration now, absl::Du
 
 std::optional<std::string> DiskWait::TakeNote() { return std::exchange(note_, std::nullopt); }
 
-}  // namespace shoal
+}  // namespace shoal::ps

@@ -7,7 +7,7 @@
 #include "absl/status/status.h"
 #include "absl/time/time.h"
 
-namespace shoal {
+namespace shoal::ps {
 
 // Paces the repeats of a file operation that has failed for lack of space or of descriptors. The
 // job still has its state in memory, so it loses nothing by waiting. Times are Node::awake.
@@ -30,6 +30,6 @@ class DiskWait {
   std::optional<std::string> note_;
 };
 
-}  // namespace shoal
+}  // namespace shoal::ps
 
 #endif  // PS_COORDINATOR_DISK_WAIT_H_

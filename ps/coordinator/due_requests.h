@@ -10,7 +10,7 @@
 #include "common/protocol/messages.h"
 #include "common/protocol/transfer.h"
 
-namespace shoal {
+namespace shoal::ps {
 
 // The requests and inquiries that `transfer` has due, each with the server to send it to. `servers`
 // are by shard, and `request` makes the request for a chunk.
@@ -28,6 +28,6 @@ inline std::vector<std::pair<PeerId, Body>> DueRequests(
   return due;
 }
 
-}  // namespace shoal
+}  // namespace shoal::ps
 
 #endif  // PS_COORDINATOR_DUE_REQUESTS_H_

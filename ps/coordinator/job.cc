@@ -15,7 +15,7 @@
 #include "common/optimizer/optimizer.h"
 #include "ps/coordinator/model_difference.h"
 
-namespace shoal {
+namespace shoal::ps {
 namespace {
 
 absl::Status OtherData(std::string_view key, int64_t theirs, int64_t ours) {
@@ -243,4 +243,4 @@ std::string Job::Describe(const Lease& lease) const {
       lease.size() > kMostListed ? absl::StrCat(" and ", lease.size() - kMostListed, " more") : "");
 }
 
-}  // namespace shoal
+}  // namespace shoal::ps

@@ -13,7 +13,7 @@
 #include "common/protocol/messages.h"
 #include "common/protocol/step_plan.h"
 
-namespace shoal {
+namespace shoal::ps {
 
 // A config together with what the first worker found when it read the model and the data.
 struct Job {
@@ -46,6 +46,6 @@ struct Job {
   static std::string Summary(const Lease& lease);
 };
 
-}  // namespace shoal
+}  // namespace shoal::ps
 
 #endif  // PS_COORDINATOR_JOB_H_

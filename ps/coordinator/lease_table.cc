@@ -5,7 +5,7 @@
 #include <numeric>
 #include <utility>
 
-namespace shoal {
+namespace shoal::ps {
 namespace {
 
 // A lease is overdue after twice the time that it should take, and this much more.
@@ -294,4 +294,4 @@ std::optional<LeaseTable::FinishedRound> LeaseTable::Finished() const {
   return finished;
 }
 
-}  // namespace shoal
+}  // namespace shoal::ps

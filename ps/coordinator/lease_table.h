@@ -13,7 +13,7 @@
 #include "common/scoring/tally.h"
 #include "ps/coordinator/pace.h"
 
-namespace shoal {
+namespace shoal::ps {
 
 // Cuts rounds of work into leases, sized to each worker's speed and the samples' lengths, and knows
 // who holds which. Several workers may hold one lease; the first result counts. Rounds close in the
@@ -132,6 +132,6 @@ class LeaseTable {
   std::vector<PeerId> given_;  // During Assign.
 };
 
-}  // namespace shoal
+}  // namespace shoal::ps
 
 #endif  // PS_COORDINATOR_LEASE_TABLE_H_

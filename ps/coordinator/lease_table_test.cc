@@ -5,7 +5,7 @@
 
 #include <random>
 
-namespace shoal {
+namespace shoal::ps {
 namespace {
 
 using ::testing::Each;
@@ -213,4 +213,4 @@ TEST_F(LeaseTableTest, EachSampleCountsOnceWhileWorkersComeAndGo) {
 }
 
 }  // namespace
-}  // namespace shoal
+}  // namespace shoal::ps

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace shoal {
+namespace shoal::ps {
 
 double LossScaleAt(const Config& config, const Position& position) {
   if (config.train.precision != Precision::kFp16) return 1;
@@ -26,4 +26,4 @@ bool UpdateLossScale(const Config& config, double used, bool finite, Position& p
   return false;
 }
 
-}  // namespace shoal
+}  // namespace shoal::ps

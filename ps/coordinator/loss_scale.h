@@ -7,7 +7,7 @@
 #include "common/config/config.h"
 #include "common/protocol/messages.h"
 
-namespace shoal {
+namespace shoal::ps {
 
 // A gradient that is not finite even at this scale has another cause.
 inline constexpr double kMinLossScale = 0x1p-4;
@@ -21,6 +21,6 @@ double LossScaleAt(const Config& config, const Position& position);
 // overflowed, and a lower scale may cure that.
 bool UpdateLossScale(const Config& config, double used, bool finite, Position& position);
 
-}  // namespace shoal
+}  // namespace shoal::ps
 
 #endif  // PS_COORDINATOR_LOSS_SCALE_H_

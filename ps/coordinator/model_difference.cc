@@ -5,7 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 
-namespace shoal {
+namespace shoal::ps {
 namespace {
 
 bool Has(const ParameterList& list, const std::string& name) {
@@ -46,4 +46,4 @@ std::optional<std::string> FirstDifference(const ParameterList& expected,
   return Account(*ours, Fault(*ours, *theirs));
 }
 
-}  // namespace shoal
+}  // namespace shoal::ps

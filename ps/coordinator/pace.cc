@@ -4,7 +4,7 @@
 #include <cmath>
 #include <numeric>
 
-namespace shoal {
+namespace shoal::ps {
 namespace {
 
 // The weight of the newest measurement, and of one that another worker overtook.
@@ -89,4 +89,4 @@ void BalanceShares(absl::Span<const double> costs, absl::Span<const double> spee
   }
 }
 
-}  // namespace shoal
+}  // namespace shoal::ps

@@ -9,7 +9,7 @@
 #include "absl/types/span.h"
 #include "common/protocol/messages.h"
 
-namespace shoal {
+namespace shoal::ps {
 
 // One worker's speed. A worker that gets no share of a step is measured by *probes*: copies of
 // other workers' leases, for which nobody waits.
@@ -52,6 +52,6 @@ std::vector<int64_t> Shares(int64_t units, absl::Span<const double> speeds);
 void BalanceShares(absl::Span<const double> costs, absl::Span<const double> speeds,
                    std::vector<int64_t>& shares);
 
-}  // namespace shoal
+}  // namespace shoal::ps
 
 #endif  // PS_COORDINATOR_PACE_H_

@@ -5,7 +5,7 @@
 #include <map>
 #include <tuple>
 
-namespace shoal {
+namespace shoal::ps {
 namespace {
 
 bool CanReach(const CopyState& copy, int64_t version) {
@@ -143,4 +143,4 @@ Placement PlaceAfresh(const ClusterConfig& cluster, absl::Span<const Candidate> 
   return placement;
 }
 
-}  // namespace shoal
+}  // namespace shoal::ps

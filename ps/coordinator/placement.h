@@ -11,7 +11,7 @@
 #include "common/config/config.h"
 #include "common/protocol/messages.h"
 
-namespace shoal {
+namespace shoal::ps {
 
 // A server that has been fenced, and what it holds.
 struct Candidate {
@@ -49,6 +49,6 @@ std::optional<Placement> PlaceOnSurvivors(const ClusterConfig& cluster,
 Placement PlaceAfresh(const ClusterConfig& cluster, absl::Span<const Candidate> candidates,
                       const std::optional<Commit>& checkpoint);
 
-}  // namespace shoal
+}  // namespace shoal::ps
 
 #endif  // PS_COORDINATOR_PLACEMENT_H_

@@ -7,7 +7,7 @@
 #include <map>
 #include <random>
 
-namespace shoal {
+namespace shoal::ps {
 namespace {
 
 using ::testing::ElementsAre;
@@ -85,4 +85,4 @@ TEST(Placement, TheSpareThatReplacesAServerIsNotOnANeighboursHost) {
 }
 
 }  // namespace
-}  // namespace shoal
+}  // namespace shoal::ps

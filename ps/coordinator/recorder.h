@@ -11,7 +11,7 @@
 #include "common/protocol/messages.h"
 #include "common/protocol/transport/cluster_file.h"
 
-namespace shoal {
+namespace shoal::ps {
 
 struct StepRecord {
   Commit commit;
@@ -75,6 +75,6 @@ class Recorder {
   virtual absl::Status OnFinished(const Position& position, Ending::Cause cause) = 0;
 };
 
-}  // namespace shoal
+}  // namespace shoal::ps
 
 #endif  // PS_COORDINATOR_RECORDER_H_

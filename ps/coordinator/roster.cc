@@ -6,7 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 
-namespace shoal {
+namespace shoal::ps {
 
 std::string Peer::Name() const {
   return absl::StrCat(is_server() ? "server " : "worker ", hello.pid, " on ", hello.host);
@@ -105,4 +105,4 @@ std::vector<ProcessEntry> Roster::Entries(Role role) const {
   return entries;
 }
 
-}  // namespace shoal
+}  // namespace shoal::ps

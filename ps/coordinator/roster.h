@@ -13,7 +13,7 @@
 #include "common/protocol/transport/cluster_file.h"
 #include "ps/coordinator/placement.h"
 
-namespace shoal {
+namespace shoal::ps {
 
 struct Peer {
   Hello hello;
@@ -69,6 +69,6 @@ class Roster {
   std::vector<PeerId> servers_;
 };
 
-}  // namespace shoal
+}  // namespace shoal::ps
 
 #endif  // PS_COORDINATOR_ROSTER_H_

@@ -2,7 +2,7 @@
 
 #include <gtest/gtest.h>
 
-namespace shoal {
+namespace shoal::ps {
 namespace {
 
 TEST(Roster, PrefersTheCollectorsThatTrainAwaitsAndThenThoseNearTheOutput) {
@@ -17,4 +17,4 @@ TEST(Roster, PrefersTheCollectorsThatTrainAwaitsAndThenThoseNearTheOutput) {
 }
 
 }  // namespace
-}  // namespace shoal
+}  // namespace shoal::ps

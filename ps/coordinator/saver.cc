@@ -4,7 +4,7 @@
 
 #include "ps/coordinator/due_requests.h"
 
-namespace shoal {
+namespace shoal::ps {
 namespace {
 
 // For all shards together. A chunk's state is three times what it counts for.
@@ -66,4 +66,4 @@ std::optional<absl::Status> Saver::Outcome() {
   return outcome;
 }
 
-}  // namespace shoal
+}  // namespace shoal::ps

@@ -13,7 +13,7 @@
 #include "ps/coordinator/archive.h"
 #include "ps/coordinator/job.h"
 
-namespace shoal {
+namespace shoal::ps {
 
 // Takes one checkpoint: fetches a version from the shards, which keep it while training goes on,
 // and hands it to the archive. Times are Node::awake.
@@ -52,6 +52,6 @@ class Saver {
   std::optional<Transfer> fetching_;
 };
 
-}  // namespace shoal
+}  // namespace shoal::ps
 
 #endif  // PS_COORDINATOR_SAVER_H_

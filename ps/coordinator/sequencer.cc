@@ -9,7 +9,7 @@
 #include "ps/coordinator/decision.h"
 #include "ps/coordinator/loss_scale.h"
 
-namespace shoal {
+namespace shoal::ps {
 namespace {
 
 constexpr double kRecentDecay = 0.95;
@@ -179,4 +179,4 @@ void Sequencer::OpenRounds(absl::Time now, bool in_lockstep) {
   }
 }
 
-}  // namespace shoal
+}  // namespace shoal::ps

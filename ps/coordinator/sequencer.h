@@ -15,7 +15,7 @@
 #include "ps/coordinator/recorder.h"
 #include "ps/coordinator/roster.h"
 
-namespace shoal {
+namespace shoal::ps {
 
 // Walks through one term's steps and evaluations in order: opens each round once weights that are
 // new enough have been decided, and decides or records it when its results are in.
@@ -86,6 +86,6 @@ class Sequencer {
   double recent_steps_ = 0;
 };
 
-}  // namespace shoal
+}  // namespace shoal::ps
 
 #endif  // PS_COORDINATOR_SEQUENCER_H_

@@ -2,7 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-namespace shoal {
+namespace shoal::ps {
 namespace {
 
 using Json = nlohmann::ordered_json;
@@ -96,4 +96,4 @@ std::string StatusJson(const JobView& view) {
   return status.dump(2, ' ', false, Json::error_handler_t::replace);
 }
 
-}  // namespace shoal
+}  // namespace shoal::ps

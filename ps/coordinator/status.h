@@ -14,7 +14,7 @@
 #include "ps/coordinator/placement.h"
 #include "ps/coordinator/roster.h"
 
-namespace shoal {
+namespace shoal::ps {
 
 // What the coordinator knows at one moment.
 struct JobView {
@@ -42,6 +42,6 @@ std::vector<std::string> Awaited(const JobView& view);
 // docs/running.md gives the fields.
 std::string StatusJson(const JobView& view);
 
-}  // namespace shoal
+}  // namespace shoal::ps
 
 #endif  // PS_COORDINATOR_STATUS_H_

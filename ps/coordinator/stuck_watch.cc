@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace shoal {
+namespace shoal::ps {
 namespace {
 
 constexpr int kTimesLongest = 20;
@@ -64,4 +64,4 @@ std::optional<absl::Duration> StuckWatch::Review(PeerId id, const std::optional<
   return now - worker.since;
 }
 
-}  // namespace shoal
+}  // namespace shoal::ps

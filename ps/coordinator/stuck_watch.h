@@ -7,7 +7,7 @@
 #include "absl/time/time.h"
 #include "common/protocol/messages.h"
 
-namespace shoal {
+namespace shoal::ps {
 
 // Tells a worker whose computing thread hangs, while its heartbeats go on, from one that is slow.
 // The measure is how long other leases of the same kind have taken. Times are Node::awake.
@@ -44,6 +44,6 @@ class StuckWatch {
   double leniency_ = 1;  // Doubles while workers keep getting stuck in the round of last_stuck_.
 };
 
-}  // namespace shoal
+}  // namespace shoal::ps
 
 #endif  // PS_COORDINATOR_STUCK_WATCH_H_

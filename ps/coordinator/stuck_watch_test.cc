@@ -2,7 +2,7 @@
 
 #include <gtest/gtest.h>
 
-namespace shoal {
+namespace shoal::ps {
 namespace {
 
 using ::absl::Seconds;
@@ -43,4 +43,4 @@ TEST(StuckWatch, AGivenTimeoutStandsAndTimeWithoutComputingDoesNotCount) {
 }
 
 }  // namespace
-}  // namespace shoal
+}  // namespace shoal::ps

@@ -13,7 +13,7 @@
 #include "ps/checkpoint/checksums.h"
 #include "ps/run/model_writer.h"
 
-namespace shoal {
+namespace shoal::ps {
 namespace {
 
 using Json = nlohmann::ordered_json;
@@ -116,4 +116,4 @@ absl::StatusOr<BestFolder> BestFolder::Open(const std::string& run_dir, int64_t 
   return BestFolder{*std::move(record), std::move(weights)};
 }
 
-}  // namespace shoal
+}  // namespace shoal::ps

@@ -16,7 +16,7 @@
 #include "ps/run/evaluation.h"
 #include "ps/run/model_reader.h"
 
-namespace shoal {
+namespace shoal::ps {
 
 // What models are judged by. Scores can be compared only under one criterion.
 struct Criterion {
@@ -64,6 +64,6 @@ struct BestFolder {
   ModelReader weights;
 };
 
-}  // namespace shoal
+}  // namespace shoal::ps
 
 #endif  // PS_RUN_BEST_FOLDER_H_

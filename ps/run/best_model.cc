@@ -8,7 +8,7 @@
 #include "common/base/json_depth.h"
 #include "common/base/status_macros.h"
 
-namespace shoal {
+namespace shoal::ps {
 namespace {
 
 constexpr std::string_view kWayToGoOn =
@@ -193,4 +193,4 @@ void BestModel::Prune() {
   }
 }
 
-}  // namespace shoal
+}  // namespace shoal::ps

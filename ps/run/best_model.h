@@ -20,7 +20,7 @@
 #include "ps/run/line_file.h"
 #include "ps/run/model_reader.h"
 
-namespace shoal {
+namespace shoal::ps {
 
 // The choice of the best model by `train.best_metric`. Of equals the earliest stands. The choice
 // goes back with the job: after a return to a checkpoint it is what it was there, so each model
@@ -89,6 +89,6 @@ class BestModel {
   int64_t begun_checkpoint_ = 0;            // The newest one, which may not have appeared yet.
 };
 
-}  // namespace shoal
+}  // namespace shoal::ps
 
 #endif  // PS_RUN_BEST_MODEL_H_

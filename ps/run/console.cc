@@ -16,7 +16,7 @@
 #include "common/base/process/process.h"
 #include "common/base/text.h"
 
-namespace shoal {
+namespace shoal::ps {
 namespace {
 
 constexpr absl::Duration kLiveInterval = absl::Milliseconds(500);
@@ -125,4 +125,4 @@ void Console::ShowStep(const StepRecord& record, int64_t total_steps) {
   }
 }
 
-}  // namespace shoal
+}  // namespace shoal::ps

@@ -10,7 +10,7 @@
 #include "ps/coordinator/recorder.h"
 #include "ps/run/line_file.h"
 
-namespace shoal {
+namespace shoal::ps {
 
 // What another process writes first, so that its lines do not run into a console's live one. Empty
 // unless standard output is a terminal.
@@ -64,6 +64,6 @@ class Console {
   absl::Time progressed_at_;  // When the job started, made a step, or last showed its rows.
 };
 
-}  // namespace shoal
+}  // namespace shoal::ps
 
 #endif  // PS_RUN_CONSOLE_H_

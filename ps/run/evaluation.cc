@@ -4,7 +4,7 @@
 #include "common/base/text.h"
 #include "common/scoring/metrics.h"
 
-namespace shoal {
+namespace shoal::ps {
 
 Evaluation MakeEvaluation(const Config& config, const Manifest& manifest, const Tally& tally,
                           const Scores& scores) {
@@ -37,4 +37,4 @@ std::string Describe(const Config& config, const Manifest& manifest, const Evalu
                          Counted(evaluation["samples"].get<int64_t>(), "sample"));
 }
 
-}  // namespace shoal
+}  // namespace shoal::ps

@@ -10,7 +10,7 @@
 #include "common/scoring/scores.h"
 #include "common/scoring/tally.h"
 
-namespace shoal {
+namespace shoal::ps {
 
 // An evaluation as the run's files give it: `samples`, `loss`, and then the task's metrics.
 // Where workers evaluate by a callback, it is whatever that returned.
@@ -22,6 +22,6 @@ Evaluation MakeEvaluation(const Config& config, const Manifest& manifest, const 
 // For people: the most telling metrics, the job's best_metric and the loss, on one line.
 std::string Describe(const Config& config, const Manifest& manifest, const Evaluation& evaluation);
 
-}  // namespace shoal
+}  // namespace shoal::ps
 
 #endif  // PS_RUN_EVALUATION_H_

@@ -12,7 +12,7 @@
 #include "common/base/files.h"
 #include "common/base/status_macros.h"
 
-namespace shoal {
+namespace shoal::ps {
 namespace {
 
 // Numbered rather than dated, since the machines that take turns at a job differ in their clocks.
@@ -102,4 +102,4 @@ absl::Status EventLog::Add(std::string_view section, const nlohmann::ordered_jso
   return file_.Append(Record(line.at("time"), line.at("step"), BytesField(kEventSummary, summary)));
 }
 
-}  // namespace shoal
+}  // namespace shoal::ps

@@ -11,7 +11,7 @@
 #include "absl/status/statusor.h"
 #include "ps/run/line_file.h"
 
-namespace shoal {
+namespace shoal::ps {
 
 // One of TensorBoard's event files. Readers take a folder's files in the order of their names.
 class EventLog {
@@ -29,6 +29,6 @@ class EventLog {
   LineFile file_;
 };
 
-}  // namespace shoal
+}  // namespace shoal::ps
 
 #endif  // PS_RUN_EVENT_LOG_H_

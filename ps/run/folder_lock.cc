@@ -27,7 +27,7 @@
 #include "common/base/status_macros.h"
 #include "common/base/system_failure.h"
 
-namespace shoal {
+namespace shoal::ps {
 namespace {
 
 constexpr std::string_view kHolderPrefix = ".holder-";
@@ -233,4 +233,4 @@ absl::StatusOr<std::string> FolderLock::Locate() const {
                             "writes nothing more there");
 }
 
-}  // namespace shoal
+}  // namespace shoal::ps

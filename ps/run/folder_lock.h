@@ -12,7 +12,7 @@
 #include "absl/time/time.h"
 #include "common/base/file_descriptor.h"
 
-namespace shoal {
+namespace shoal::ps {
 
 // One process's sole right to write into a folder. It holds where flock fails or is local to a
 // machine: the holder has an empty file `.holder-*` in the folder, whose name identifies its
@@ -49,6 +49,6 @@ class FolderLock {
   std::thread renewer_;
 };
 
-}  // namespace shoal
+}  // namespace shoal::ps
 
 #endif  // PS_RUN_FOLDER_LOCK_H_

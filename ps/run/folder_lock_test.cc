@@ -10,7 +10,7 @@
 #include "common/base/files.h"
 #include "common/base/folders.h"
 
-namespace shoal {
+namespace shoal::ps {
 namespace {
 
 namespace fs = std::filesystem;
@@ -88,4 +88,4 @@ TEST_F(FolderLockTest, AHolderFollowsItsFolderAndNotThePath) {
 }
 
 }  // namespace
-}  // namespace shoal
+}  // namespace shoal::ps

@@ -7,7 +7,7 @@
 #include "absl/time/clock.h"
 #include "common/base/monitor/process_metrics.h"
 
-namespace shoal {
+namespace shoal::ps {
 
 FolderRecorder::FolderRecorder(const RunDirectory& directory, Console& console, ClusterFile cluster)
     : directory_(directory), console_(console), cluster_(std::move(cluster)) {}
@@ -54,4 +54,4 @@ void FolderRecorder::OnEnd(const absl::Status& outcome) {
   WriteCluster();
 }
 
-}  // namespace shoal
+}  // namespace shoal::ps

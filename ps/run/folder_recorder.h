@@ -15,7 +15,7 @@
 #include "ps/run/console.h"
 #include "ps/run/run_directory.h"
 
-namespace shoal {
+namespace shoal::ps {
 
 // What the recorders of all jobs share: a folder with its cluster.json, and a console.
 class FolderRecorder : public Recorder {
@@ -51,6 +51,6 @@ class FolderRecorder : public Recorder {
   std::map<std::string, absl::Time> warned_at_;  // By message, so that one hides no other.
 };
 
-}  // namespace shoal
+}  // namespace shoal::ps
 
 #endif  // PS_RUN_FOLDER_RECORDER_H_

@@ -6,7 +6,7 @@
 
 #include "common/base/status_macros.h"
 
-namespace shoal {
+namespace shoal::ps {
 namespace {
 
 constexpr int64_t kBlockBytes = 64 << 10;
@@ -83,4 +83,4 @@ absl::Status LineFile::ForEachLine(const std::function<void(std::string_view)>& 
   return absl::OkStatus();
 }
 
-}  // namespace shoal
+}  // namespace shoal::ps

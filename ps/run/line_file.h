@@ -11,7 +11,7 @@
 #include "absl/status/statusor.h"
 #include "common/base/file_descriptor.h"
 
-namespace shoal {
+namespace shoal::ps {
 
 // A file that grows by whole lines, each visible to readers at once. It has one writer.
 class LineFile {
@@ -37,6 +37,6 @@ class LineFile {
   std::string unwritten_;
 };
 
-}  // namespace shoal
+}  // namespace shoal::ps
 
 #endif  // PS_RUN_LINE_FILE_H_

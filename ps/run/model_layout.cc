@@ -6,7 +6,7 @@
 
 #include "common/tensors/safetensors_writer.h"
 
-namespace shoal {
+namespace shoal::ps {
 
 ModelLayout::ModelLayout(const ParameterList& parameters)
     : tensors_(parameters.tensors()), places_(tensors_.size()) {
@@ -45,4 +45,4 @@ std::vector<ModelLayout::Part> ModelLayout::Parts(int64_t offset, int64_t count)
   return parts;
 }
 
-}  // namespace shoal
+}  // namespace shoal::ps

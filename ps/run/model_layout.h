@@ -7,7 +7,7 @@
 
 #include "common/tensors/parameters.h"
 
-namespace shoal {
+namespace shoal::ps {
 
 // Where the values of a model's flat space lie in the safetensors file of its export.
 class ModelLayout {
@@ -37,6 +37,6 @@ class ModelLayout {
   int64_t data_bytes_ = 0;
 };
 
-}  // namespace shoal
+}  // namespace shoal::ps
 
 #endif  // PS_RUN_MODEL_LAYOUT_H_

@@ -4,7 +4,7 @@
 
 #include "common/base/status_macros.h"
 
-namespace shoal {
+namespace shoal::ps {
 namespace {
 
 template <typename Stored>
@@ -58,4 +58,4 @@ absl::Status ModelReader::Read(int64_t offset, absl::Span<float> values) const {
   return absl::OkStatus();
 }
 
-}  // namespace shoal
+}  // namespace shoal::ps

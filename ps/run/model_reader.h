@@ -12,7 +12,7 @@
 #include "common/tensors/parameters.h"
 #include "ps/run/model_layout.h"
 
-namespace shoal {
+namespace shoal::ps {
 
 // Reads the weights that a ModelWriter wrote back into the flat space.
 class ModelReader {
@@ -34,6 +34,6 @@ class ModelReader {
   ModelLayout layout_;
 };
 
-}  // namespace shoal
+}  // namespace shoal::ps
 
 #endif  // PS_RUN_MODEL_READER_H_

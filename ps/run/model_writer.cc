@@ -8,7 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "common/base/status_macros.h"
 
-namespace shoal {
+namespace shoal::ps {
 namespace {
 
 // The low bytes of the nearest whole numbers. Stale steps may take a flag below 0.
@@ -66,4 +66,4 @@ absl::Status ModelWriter::Write(int64_t offset, absl::Span<const float> values) 
   return absl::OkStatus();
 }
 
-}  // namespace shoal
+}  // namespace shoal::ps

@@ -14,7 +14,7 @@
 #include "ps/run/model_layout.h"
 #include "ps/run/model_reader.h"
 
-namespace shoal {
+namespace shoal::ps {
 
 // Writes a Hugging Face model folder piece by piece, so that the weights need not fit in memory.
 // No file appears before all have been written.
@@ -39,6 +39,6 @@ class ModelWriter {
   std::vector<AtomicFile> files_;  // The weights are last.
 };
 
-}  // namespace shoal
+}  // namespace shoal::ps
 
 #endif  // PS_RUN_MODEL_WRITER_H_

@@ -14,7 +14,7 @@
 #include "common/config/file/key_changes.h"
 #include "ps/run/model_writer.h"
 
-namespace shoal {
+namespace shoal::ps {
 namespace {
 
 constexpr std::string_view kConfigHeading = "# The config that Shoal resolved for this run.\n";
@@ -235,4 +235,4 @@ absl::Status RunDirectory::WriteJob(const Config& config, const Manifest& manife
   return WriteIfChanged(folder + "/config.yaml", absl::StrCat(kConfigHeading, ConfigYaml(config)));
 }
 
-}  // namespace shoal
+}  // namespace shoal::ps

@@ -17,7 +17,7 @@
 #include "ps/run/folder_lock.h"
 #include "ps/run/summary.h"
 
-namespace shoal {
+namespace shoal::ps {
 
 // The job whose results or checkpoints are in `run_dir`, if there are any.
 absl::StatusOr<std::optional<Index>> EarlierJob(const std::string& run_dir);
@@ -84,6 +84,6 @@ class RunDirectory {
   std::vector<std::string> changed_keys_;
 };
 
-}  // namespace shoal
+}  // namespace shoal::ps
 
 #endif  // PS_RUN_RUN_DIRECTORY_H_

@@ -9,7 +9,7 @@
 #include "common/base/json_depth.h"
 #include "common/base/status_macros.h"
 
-namespace shoal {
+namespace shoal::ps {
 namespace {
 
 // The whole number under `key` in one of our own lines.
@@ -82,4 +82,4 @@ absl::StatusOr<RunHistory::Json> RunHistory::StalenessHistogram() const {
   return histogram;
 }
 
-}  // namespace shoal
+}  // namespace shoal::ps

@@ -12,7 +12,7 @@
 #include "ps/run/event_log.h"
 #include "ps/run/line_file.h"
 
-namespace shoal {
+namespace shoal::ps {
 
 // The files that have a line for each step or evaluation of a run: metrics.jsonl,
 // evaluations.jsonl and TensorBoard's events. Lines that cannot be written wait in memory.
@@ -50,6 +50,6 @@ class RunHistory {
 // The `time` of a line that is written now.
 double UnixSeconds();
 
-}  // namespace shoal
+}  // namespace shoal::ps
 
 #endif  // PS_RUN_RUN_HISTORY_H_

@@ -18,7 +18,7 @@
 #include "common/protocol/step_plan.h"
 #include "ps/run/summary.h"
 
-namespace shoal {
+namespace shoal::ps {
 namespace {
 
 using Json = nlohmann::ordered_json;
@@ -330,4 +330,4 @@ absl::Status RunRecorder::WriteSummary(const Position& position, Ending::Cause c
                              summary.dump(2, ' ', false, Json::error_handler_t::replace) + "\n");
 }
 
-}  // namespace shoal
+}  // namespace shoal::ps

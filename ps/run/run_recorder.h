@@ -13,7 +13,7 @@
 #include "ps/run/model_writer.h"
 #include "ps/run/run_history.h"
 
-namespace shoal {
+namespace shoal::ps {
 
 // Puts a training job's results into its folder and on its console. docs/outputs.md gives the
 // formats.
@@ -79,6 +79,6 @@ class RunRecorder : public FolderRecorder {
   std::string staging_;  // The folder of model_, if that is a best model.
 };
 
-}  // namespace shoal
+}  // namespace shoal::ps
 
 #endif  // PS_RUN_RUN_RECORDER_H_

@@ -16,7 +16,7 @@
 #include "common/config/file/config_file.h"
 #include "ps/checkpoint/checksums.h"
 
-namespace shoal {
+namespace shoal::ps {
 namespace {
 
 namespace fs = std::filesystem;
@@ -253,4 +253,4 @@ TEST(LineFile, DropsAndVisitsLinesOfAnyLength) {
 }
 
 }  // namespace
-}  // namespace shoal
+}  // namespace shoal::ps

@@ -6,7 +6,7 @@
 #include "common/base/text.h"
 #include "ps/run/evaluation.h"
 
-namespace shoal {
+namespace shoal::ps {
 
 absl::Status ScoringRecorder::OnResolved(const Config& config, const Manifest& manifest,
                                          int64_t /*total_steps*/) {
@@ -50,4 +50,4 @@ absl::Status ScoringRecorder::OnFinished(const Position& /*position*/, Ending::C
   return absl::OkStatus();
 }
 
-}  // namespace shoal
+}  // namespace shoal::ps

@@ -11,7 +11,7 @@
 #include "common/base/files.h"
 #include "ps/run/folder_recorder.h"
 
-namespace shoal {
+namespace shoal::ps {
 
 // Writes the one result of a job that evaluates or predicts: a file that appears whole or not at
 // all. Such a job has no steps, and exports nothing.
@@ -43,6 +43,6 @@ class ScoringRecorder : public FolderRecorder {
   std::string evaluation_;  // As JSON; empty when predicting.
 };
 
-}  // namespace shoal
+}  // namespace shoal::ps
 
 #endif  // PS_RUN_SCORING_RECORDER_H_

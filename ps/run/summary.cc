@@ -8,7 +8,7 @@
 #include "common/base/json_depth.h"
 #include "common/protocol/limits.h"
 
-namespace shoal {
+namespace shoal::ps {
 namespace {
 
 constexpr std::array<std::string_view, 4> kCauseNames = {"plan", "patience", "script", "command"};
@@ -34,4 +34,4 @@ std::optional<FinishedRun> ParseSummary(std::string_view json) {
                      std::max<int64_t>(0, count("best_step"))};
 }
 
-}  // namespace shoal
+}  // namespace shoal::ps

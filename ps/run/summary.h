@@ -8,7 +8,7 @@
 
 #include "ps/coordinator/recorder.h"
 
-namespace shoal {
+namespace shoal::ps {
 
 inline constexpr std::string_view kSummaryFile = "summary.json";
 
@@ -24,6 +24,6 @@ std::string_view CauseName(Ending::Cause cause);
 // Nothing if `json` is not a summary.
 std::optional<FinishedRun> ParseSummary(std::string_view json);
 
-}  // namespace shoal
+}  // namespace shoal::ps
 
 #endif  // PS_RUN_SUMMARY_H_

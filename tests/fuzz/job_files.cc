@@ -92,21 +92,21 @@ ParameterList SeedParameters() {
 // With the right checksums, which would otherwise turn nearly every input away.
 absl::Status CheckpointIndex(std::string_view input) {
   const ScratchFolder folder;
-  folder.Write(kIndexFile, input);
-  std::string checksums = ChecksumLine(folder.path(), kIndexFile).value();
-  for (const std::string_view name : kArrayFiles) {
+  folder.Write(ps::kIndexFile, input);
+  std::string checksums = ps::ChecksumLine(folder.path(), ps::kIndexFile).value();
+  for (const std::string_view name : ps::kArrayFiles) {
     folder.Write(name, std::string(1024, '\0'));
-    checksums += ChecksumLine(folder.path(), name).value();
+    checksums += ps::ChecksumLine(folder.path(), name).value();
   }
-  folder.Write(kChecksumFile, checksums);
-  ASSIGN_OR_RETURN(const Checkpoint checkpoint, Checkpoint::Open(folder.path()));
+  folder.Write(ps::kChecksumFile, checksums);
+  ASSIGN_OR_RETURN(const ps::Checkpoint checkpoint, ps::Checkpoint::Open(folder.path()));
   const ChunkLayout& layout = checkpoint.layout();
   for (int chunk = 0; chunk < layout.chunks(); ++chunk) {
     std::vector<float> values(layout.Size(chunk));
     CHECK_OK(checkpoint.Read(chunk, layout.StateArrays(chunk) - 1, absl::MakeSpan(values)));
   }
   // A resume sends both to the servers, which would drop what is out of range for ever.
-  const Index& index = checkpoint.index();
+  const ps::Index& index = checkpoint.index();
   CHECK_OK(Decode(
       Encode({.from = kCoordinator,
               .body = ShardSetup{.parameters = index.manifest.parameters, .start = index.commit}})
@@ -116,11 +116,12 @@ absl::Status CheckpointIndex(std::string_view input) {
 }
 
 std::string IndexSeed() {
-  std::string json = IndexJson({ParseConfig(kLeastConfig, "seed").value(),
-                                {.parameters = SeedParameters(), .export_files = {{"a.txt", "a"}}},
-                                {.position = {.step = 3}, .trust_ratios = {1, 2}},
-                                {7},
-                                BestSoFar{2, 0.5, 1}});
+  std::string json =
+      ps::IndexJson({ParseConfig(kLeastConfig, "seed").value(),
+                     {.parameters = SeedParameters(), .export_files = {{"a.txt", "a"}}},
+                     {.position = {.step = 3}, .trust_ratios = {1, 2}},
+                     {7},
+                     ps::BestSoFar{2, 0.5, 1}});
   // Most edits would otherwise fall into the config's defaults.
   constexpr std::string_view kKey = R"("config": ")";
   const size_t begin = json.find(kKey) + kKey.size();
@@ -130,23 +131,23 @@ std::string IndexSeed() {
 absl::Status TermFile(std::string_view input) {
   const ScratchFolder folder;
   folder.Write(".term", input);
-  const DiskArchive archive({.locate = [&] { return folder.path(); }, .config_hash = 9});
-  ASSIGN_OR_RETURN(const Terms terms, archive.LoadTerms());
+  const ps::DiskArchive archive({.locate = [&] { return folder.path(); }, .config_hash = 9});
+  ASSIGN_OR_RETURN(const ps::Terms terms, archive.LoadTerms());
   return terms.job != 0 ? absl::OkStatus() : absl::DataLossError("not of this job");
 }
 
 absl::Status BestRecordFile(std::string_view input) {
-  const std::optional<BestRecord> record = ParseBestRecord(input);
+  const std::optional<ps::BestRecord> record = ps::ParseBestRecord(input);
   if (!record) return absl::DataLossError("not a record");
   CHECK(std::isfinite(record->value()));
   return absl::OkStatus();
 }
 
 absl::Status SummaryFile(std::string_view input) {
-  const std::optional<FinishedRun> finished = ParseSummary(input);
+  const std::optional<ps::FinishedRun> finished = ps::ParseSummary(input);
   if (!finished) return absl::DataLossError("not a summary");
   CHECK(finished->ending.step >= 0 && finished->best_step >= 0);
-  CHECK(!CauseName(finished->ending.cause).empty());
+  CHECK(!ps::CauseName(finished->ending.cause).empty());
   return absl::OkStatus();
 }
 

@@ -59,7 +59,7 @@ Hello HelloOf(Role role, PeerId id) {
 }  // namespace
 
 // Keeps nothing, but CHECKs what the real recorders and archive rely on.
-class LiveJob::Disk : public Recorder, public Archive {
+class LiveJob::Disk : public ps::Recorder, public ps::Archive {
  public:
   Disk(bool resumes, const Manifest& manifest) : parameters_(manifest.parameters) {
     if (resumes) newest_ = Commit{.position = {.step = 1, .updates = 1}};
@@ -74,7 +74,7 @@ class LiveJob::Disk : public Recorder, public Archive {
     return absl::OkStatus();
   }
   absl::Status OnStart(const Position& /*position*/) override { return absl::OkStatus(); }
-  void OnStep(const StepRecord& /*record*/) override {}
+  void OnStep(const ps::StepRecord& /*record*/) override {}
   absl::Status OnRows(int64_t /*end*/, std::string_view /*predictions*/) override {
     return absl::OkStatus();
   }
@@ -87,11 +87,11 @@ class LiveJob::Disk : public Recorder, public Archive {
     return absl::OkStatus();
   }
   absl::Status OnAllWeights() override { return absl::OkStatus(); }
-  absl::Status OnFinished(const Position& /*position*/, Ending::Cause /*cause*/) override {
+  absl::Status OnFinished(const Position& /*position*/, ps::Ending::Cause /*cause*/) override {
     return absl::OkStatus();
   }
 
-  absl::Status SaveTerms(const Terms& /*terms*/) override { return absl::OkStatus(); }
+  absl::Status SaveTerms(const ps::Terms& /*terms*/) override { return absl::OkStatus(); }
   absl::StatusOr<std::optional<Commit>> OpenNewest() override { return newest_; }
   absl::StatusOr<Payload> Read(int chunk) override {
     const ChunkLayout layout(parameters_);
@@ -202,11 +202,11 @@ class LiveJob::Worker : public WorkerNode {
 
 LiveJob::LiveJob(int variant) : yaml_(absl::StrCat(kEveryJob, kVariantList[variant].yaml)) {
   const auto& [yaml, resumes, purpose] = kVariantList[variant];
-  Coordinator::Options options{.version = "fuzz", .first_server = kFirstServer, .terms = {7}};
+  ps::Coordinator::Options options{.version = "fuzz", .first_server = kFirstServer, .terms = {7}};
   if (resumes) options.earlier_manifest = ManifestFor(purpose);
   disk_ = std::make_unique<Disk>(resumes, ManifestFor(purpose));
-  nodes_.push_back(std::make_unique<Coordinator>(ParseConfig(yaml_, "job", {}, purpose).value(),
-                                                 options, *disk_, *disk_));
+  nodes_.push_back(std::make_unique<ps::Coordinator>(ParseConfig(yaml_, "job", {}, purpose).value(),
+                                                     options, *disk_, *disk_));
   for (PeerId id = kFirstServer; id <= kLastPeer; ++id) {
     std::unique_ptr<Member> member;
     if (id < kFirstWorker) {

@@ -66,22 +66,22 @@ TEST_P(ThreadedShell, TrainsWithReplicasAndCheckpointsWhileAWorkerLeaves) {
   config.cluster = {
       .mode = GetParam(), .servers = 2, .workers = 3, .replicas = 2, .wait_timeout_s = 120};
   config.checkpoint.every_steps = 3;
-  const ServerOptions options{.key = {.make = true}, .threads = 2, .join_timeout = kPatience};
+  const ps::ServerOptions options{.key = {.make = true}, .threads = 2, .join_timeout = kPatience};
   const JoinTarget target = *JoinTarget::Parse(config.output_dir);
 
   std::vector<std::future<absl::Status>> processes;
   auto start = [&](const auto&... call) {
     processes.push_back(std::async(std::launch::async, call...));
   };
-  start(RunFirstServer, config, options);
-  start(RunJoiningServer, target, options, Afterwards());
+  start(ps::RunFirstServer, config, options);
+  start(ps::RunJoiningServer, target, options, Afterwards());
   for (const int leases : {3, 1000, 1000}) start(Work, target, leases);
   for (auto& process : processes) EXPECT_EQ(process.get(), absl::OkStatus());
 
-  EXPECT_THAT(CheckpointSteps(config.output_dir), testing::ElementsAre(8, 6, 3));
+  EXPECT_THAT(ps::CheckpointSteps(config.output_dir), testing::ElementsAre(8, 6, 3));
   for (const int64_t step : {3, 8}) {
     std::vector<float> weights(kParameters);
-    ASSERT_EQ(Checkpoint::Open(CheckpointPath(config.output_dir, step))
+    ASSERT_EQ(ps::Checkpoint::Open(ps::CheckpointPath(config.output_dir, step))
                   ->Read(0, 0, absl::MakeSpan(weights)),
               absl::OkStatus());
     // With a constant gradient, each step of Adam is as long as the rate.

@@ -13,7 +13,7 @@
 #include "tests/simulator/describe.h"
 #include "worker/client/worker_node.h"
 
-namespace shoal {
+namespace shoal::simulator {
 namespace {
 
 using Kind = Process::Kind;
@@ -83,16 +83,16 @@ void Cluster::Run(Process& process, Action action, const Message* cause) {
 
 void Cluster::StartCoordinator() {
   const bool takes_over = std::exchange(job_is_running_, true);
-  Terms terms = terms_;
+  ps::Terms terms = terms_;
   if (!takes_over) {
     ++terms.job;
     config_.cluster.servers = next_servers_;
   }
   first_server_ = StartServer().id;
   Start(Kind::kCoordinator,
-        std::make_unique<Coordinator>(
+        std::make_unique<ps::Coordinator>(
             config_,
-            Coordinator::Options{"toy", first_server_, terms, takes_over, history_.manifest()},
+            ps::Coordinator::Options{"toy", first_server_, terms, takes_over, history_.manifest()},
             history_, archive_));
 }
 
@@ -277,4 +277,4 @@ bool Cluster::Whole() {
          });
 }
 
-}  // namespace shoal
+}  // namespace shoal::simulator

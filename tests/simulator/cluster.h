@@ -20,7 +20,7 @@
 #include "tests/simulator/wire.h"
 #include "tests/simulator/world.h"
 
-namespace shoal {
+namespace shoal::simulator {
 
 // A node, and what its thread and its machine are doing to it.
 struct Process {
@@ -94,7 +94,7 @@ class Cluster {
   const Scenario& scenario_;
   Config config_;
   ToyModel model_;
-  Terms terms_;
+  ps::Terms terms_;
   Ledger ledger_;
   History history_;
   Inspector inspector_;
@@ -111,6 +111,6 @@ class Cluster {
   int64_t coordinator_messages_ = 0;
 };
 
-}  // namespace shoal
+}  // namespace shoal::simulator
 
 #endif  // TESTS_SIMULATOR_CLUSTER_H_

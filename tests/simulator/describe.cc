@@ -4,7 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 
-namespace shoal {
+namespace shoal::simulator {
 namespace {
 
 using absl::StrAppend;
@@ -88,4 +88,4 @@ std::string Describe(const Message& message) {
                 std::visit([](const auto& body) { return Text(body); }, message.body));
 }
 
-}  // namespace shoal
+}  // namespace shoal::simulator

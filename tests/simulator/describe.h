@@ -5,11 +5,11 @@
 
 #include "common/protocol/messages.h"
 
-namespace shoal {
+namespace shoal::simulator {
 
 // One line of a trace.
 std::string Describe(const Message& message);
 
-}  // namespace shoal
+}  // namespace shoal::simulator
 
 #endif  // TESTS_SIMULATOR_DESCRIBE_H_

@@ -5,7 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 
-namespace shoal {
+namespace shoal::simulator {
 namespace {
 
 using Kind = Process::Kind;
@@ -241,4 +241,4 @@ void Faults::Heal() {
   });
 }
 
-}  // namespace shoal
+}  // namespace shoal::simulator

@@ -7,7 +7,7 @@
 #include "tests/simulator/scenario.h"
 #include "tests/simulator/world.h"
 
-namespace shoal {
+namespace shoal::simulator {
 
 // Starts a cluster, does to it what the scenario's hazard allows, and replaces the processes that
 // the job cannot do without. After the last fault it heals everything, and fails the world unless
@@ -45,6 +45,6 @@ class Faults {
   bool healed_ = false;
 };
 
-}  // namespace shoal
+}  // namespace shoal::simulator
 
 #endif  // TESTS_SIMULATOR_FAULTS_H_

@@ -8,12 +8,12 @@
 #include "absl/strings/str_cat.h"
 #include "common/base/status_macros.h"
 
-namespace shoal {
+namespace shoal::simulator {
 
 using absl::StrCat;
 
 History::History(World& world, const Scenario& scenario, const ToyModel& model, Ledger& ledger,
-                 const Terms& terms)
+                 const ps::Terms& terms)
     : world_(world),
       scenario_(scenario),
       model_(model),
@@ -96,7 +96,7 @@ void History::CheckNothingLost(int64_t start) {
   }
 }
 
-void History::OnStep(const StepRecord& record) {
+void History::OnStep(const ps::StepRecord& record) {
   const int64_t step = record.commit.position.step;
   if (step != last_step() + 1) {
     return world_.Fail(StrCat("step ", step, " is recorded after step ", last_step()));
@@ -200,10 +200,10 @@ absl::StatusOr<Payload> History::ReadBest(int64_t offset, int64_t count) {
   return Payload(copy, absl::MakeConstSpan(*copy).subspan(offset, count));
 }
 
-absl::Status History::OnFinished(const Position& position, Ending::Cause cause) {
+absl::Status History::OnFinished(const Position& position, ps::Ending::Cause cause) {
   RETURN_IF_ERROR(Write());
   const bool as_asked =
-      may_finish_early_ && cause == Ending::Cause::kCommand && position.step <= DueLastStep();
+      may_finish_early_ && cause == ps::Ending::Cause::kCommand && position.step <= DueLastStep();
   if ((position.step != DueLastStep() && !as_asked) || last_step() != position.step ||
       exported_step_ != position.step) {
     world_.Fail("the job finished with another step than was due, or without all its weights");
@@ -220,4 +220,4 @@ absl::Status History::OnFinished(const Position& position, Ending::Cause cause) 
   return absl::OkStatus();
 }
 
-}  // namespace shoal
+}  // namespace shoal::simulator

@@ -15,15 +15,15 @@
 #include "tests/simulator/toy_model.h"
 #include "tests/simulator/world.h"
 
-namespace shoal {
+namespace shoal::simulator {
 
 // The Recorder of all of a run's coordinators. It works out for itself each version that they
 // decide, from the ledger, and fails the world when what they record is not what the job defines.
-class History : public Recorder {
+class History : public ps::Recorder {
  public:
   // The references must outlive it. `terms` is what the disk holds.
   History(World& world, const Scenario& scenario, const ToyModel& model, Ledger& ledger,
-          const Terms& terms);
+          const ps::Terms& terms);
 
   // Null if there is none, or if a rewind has made it void.
   const Version* Find(int64_t step) const {
@@ -52,7 +52,7 @@ class History : public Recorder {
   void OnMembers(const std::vector<ProcessEntry>&, const std::vector<ProcessEntry>&) override {}
   absl::Status OnResolved(const Config&, const Manifest& manifest, int64_t) override;
   absl::Status OnStart(const Position& position) override;
-  void OnStep(const StepRecord& record) override;
+  void OnStep(const ps::StepRecord& record) override;
   absl::Status OnRows(int64_t end, std::string_view predictions) override;
   void OnEvaluation(int64_t step, const Tally& tally, const Scores& scores) override;
   bool OutOfPatience() const override;
@@ -63,7 +63,7 @@ class History : public Recorder {
   // The model of the first evaluation stays the best.
   bool HasBest() const override { return !best_weights_.empty(); }
   absl::StatusOr<Payload> ReadBest(int64_t offset, int64_t count) override;
-  absl::Status OnFinished(const Position& position, Ending::Cause cause) override;
+  absl::Status OnFinished(const Position& position, ps::Ending::Cause cause) override;
 
  private:
   bool EvaluatesAfter(int64_t step) const;
@@ -78,7 +78,7 @@ class History : public Recorder {
   const Scenario& scenario_;
   const ToyModel& model_;
   Ledger& ledger_;
-  const Terms& terms_;
+  const ps::Terms& terms_;
   std::vector<Version> reference_;  // Empty if steps may be stale.
 
   std::optional<Manifest> manifest_;
@@ -97,6 +97,6 @@ class History : public Recorder {
   PeerId victim_ = 0;
 };
 
-}  // namespace shoal
+}  // namespace shoal::simulator
 
 #endif  // TESTS_SIMULATOR_HISTORY_H_

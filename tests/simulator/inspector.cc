@@ -6,7 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "common/protocol/packing.h"
 
-namespace shoal {
+namespace shoal::simulator {
 
 using absl::StrCat;
 
@@ -168,4 +168,4 @@ void Inspector::CheckState(PeerId server, const Shard& shard) {
   }
 }
 
-}  // namespace shoal
+}  // namespace shoal::simulator

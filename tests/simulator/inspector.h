@@ -14,7 +14,7 @@
 #include "tests/simulator/history.h"
 #include "tests/simulator/ledger.h"
 
-namespace shoal {
+namespace shoal::simulator {
 
 // Looks into shards and workers as they run, keeps the ledger, and fails the world when what they
 // hold is not what the ledger and the history say.
@@ -69,6 +69,6 @@ class Inspector {
   std::vector<Endpoint> slots_;
 };
 
-}  // namespace shoal
+}  // namespace shoal::simulator
 
 #endif  // TESTS_SIMULATOR_INSPECTOR_H_

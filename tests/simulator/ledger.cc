@@ -5,7 +5,7 @@
 #include "common/protocol/packing.h"
 #include "common/tensors/fixed_point.h"
 
-namespace shoal {
+namespace shoal::simulator {
 
 void Ledger::Add(const Push& push) {
   Step& step = Entry(push.lease.term, push.lease.step);
@@ -28,4 +28,4 @@ Ledger::Step& Ledger::Entry(uint64_t term, int64_t step) {
   return entry;
 }
 
-}  // namespace shoal
+}  // namespace shoal::simulator

@@ -11,7 +11,7 @@
 #include "common/protocol/messages.h"
 #include "tests/simulator/toy_model.h"
 
-namespace shoal {
+namespace shoal::simulator {
 
 // What each step's gradient must be, going by the pushes that shards have acknowledged: for each
 // chunk, the sum of the first push of each lease.
@@ -42,6 +42,6 @@ class Ledger {
   std::map<std::pair<uint64_t, int64_t>, Step> steps_;
 };
 
-}  // namespace shoal
+}  // namespace shoal::simulator
 
 #endif  // TESTS_SIMULATOR_LEDGER_H_

@@ -8,7 +8,7 @@
 #include "absl/strings/str_format.h"
 #include "tests/simulator/simulation.h"
 
-namespace shoal {
+namespace shoal::simulator {
 namespace {
 
 constexpr std::string_view kUsage =
@@ -75,6 +75,6 @@ int Main(const std::vector<std::string_view>& words) {
 }
 
 }  // namespace
-}  // namespace shoal
+}  // namespace shoal::simulator
 
-int main(int argc, char** argv) { return shoal::Main({argv + 1, argv + argc}); }
+int main(int argc, char** argv) { return shoal::simulator::Main({argv + 1, argv + argc}); }

@@ -7,7 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "common/base/status_macros.h"
 
-namespace shoal {
+namespace shoal::simulator {
 
 bool MemoryArchive::DamageNewest() {
   if (checkpoints_.empty()) return false;
@@ -22,7 +22,7 @@ void MemoryArchive::Close() {
   failed_step_ = 0;
 }
 
-absl::Status MemoryArchive::SaveTerms(const Terms& terms) {
+absl::Status MemoryArchive::SaveTerms(const ps::Terms& terms) {
   if (terms.newest < terms_.newest || terms.live < terms_.live) world_.Fail("a term went back");
   RETURN_IF_ERROR(history_.Write());
   terms_ = terms;
@@ -101,4 +101,4 @@ void MemoryArchive::Publish() {
   checkpoints_[step] = *std::move(writing_);
 }
 
-}  // namespace shoal
+}  // namespace shoal::simulator

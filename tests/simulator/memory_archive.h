@@ -9,14 +9,14 @@
 #include "tests/simulator/history.h"
 #include "tests/simulator/world.h"
 
-namespace shoal {
+namespace shoal::simulator {
 
 // The disk of all of a run's coordinators. Saving takes time, and each checkpoint is checked
 // against the history when it is published.
-class MemoryArchive : public Archive {
+class MemoryArchive : public ps::Archive {
  public:
   // The references must outlive it. `terms` is where it keeps them.
-  MemoryArchive(World& world, const History& history, Terms& terms)
+  MemoryArchive(World& world, const History& history, ps::Terms& terms)
       : world_(world), history_(history), terms_(terms) {}
 
   // False if there is no checkpoint.
@@ -27,7 +27,7 @@ class MemoryArchive : public Archive {
   absl::Duration failed_at() const { return failed_at_; }
   int64_t newest_step() const { return checkpoints_.empty() ? 0 : checkpoints_.rbegin()->first; }
 
-  absl::Status SaveTerms(const Terms& terms) override;
+  absl::Status SaveTerms(const ps::Terms& terms) override;
   absl::StatusOr<std::optional<Commit>> OpenNewest() override;
   absl::StatusOr<Payload> Read(int chunk) override;
   void BeginSave(const Config& config, const Manifest& manifest, const Commit& commit) override;
@@ -50,7 +50,7 @@ class MemoryArchive : public Archive {
 
   World& world_;
   const History& history_;
-  Terms& terms_;
+  ps::Terms& terms_;
   absl::Duration failed_at_;
   int64_t failed_step_ = 0;  // Of that save, until the coordinator ends or goes back.
   std::map<int64_t, Checkpoint> checkpoints_;
@@ -63,6 +63,6 @@ class MemoryArchive : public Archive {
   std::optional<absl::Status> outcome_;
 };
 
-}  // namespace shoal
+}  // namespace shoal::simulator
 
 #endif  // TESTS_SIMULATOR_MEMORY_ARCHIVE_H_

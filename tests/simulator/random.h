@@ -9,7 +9,7 @@
 
 #include "absl/time/time.h"
 
-namespace shoal {
+namespace shoal::simulator {
 
 // SplitMix64's finaliser.
 constexpr uint64_t Mix(uint64_t x) {
@@ -55,6 +55,6 @@ class Random {
   uint64_t state_;
 };
 
-}  // namespace shoal
+}  // namespace shoal::simulator
 
 #endif  // TESTS_SIMULATOR_RANDOM_H_

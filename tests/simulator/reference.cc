@@ -5,7 +5,7 @@
 #include "common/optimizer/optimizer.h"
 #include "ps/coordinator/decision.h"
 
-namespace shoal {
+namespace shoal::simulator {
 
 bool Version::Has(const ChunkLayout& layout, int chunk, absl::Span<const float> state) const {
   std::vector<float> expected;
@@ -41,8 +41,8 @@ Version NextVersion(const Config& config, const ToyModel& model, const Version& 
   }
   const Position& position = before.record.commit.position;
   Version after = before;
-  after.record = Decide(config, model.plan().total_steps(), position,
-                        model.plan().StepSize(position.step + 1), tally, {summary});
+  after.record = ps::Decide(config, model.plan().total_steps(), position,
+                            model.plan().StepSize(position.step + 1), tally, {summary});
   Commit& commit = after.record.commit;
   if (!commit.apply) return after;
 
@@ -59,7 +59,7 @@ Version NextVersion(const Config& config, const ToyModel& model, const Version& 
       norms.push_back(part);
     }
   }
-  AddTrustRatios(config, parameters, {summary}, commit);
+  ps::AddTrustRatios(config, parameters, {summary}, commit);
   const int64_t at = layout.Offset(0);  // The frozen tensor comes first.
   optimizer.Update(commit, at, sum.subspan(at), from(at),
                    {&after.weights[at], &after.first_moment[at], &after.second_moment[at]});
@@ -79,4 +79,4 @@ std::vector<Version> ReferenceRun(Config config, const ToyModel& model) {
   return versions;
 }
 
-}  // namespace shoal
+}  // namespace shoal::simulator

@@ -9,11 +9,11 @@
 #include "ps/coordinator/recorder.h"
 #include "tests/simulator/toy_model.h"
 
-namespace shoal {
+namespace shoal::simulator {
 
 // The whole model after a step.
 struct Version {
-  StepRecord record;
+  ps::StepRecord record;
   std::vector<float> weights;
   std::vector<float> first_moment;
   std::vector<float> second_moment;
@@ -34,6 +34,6 @@ Version NextVersion(const Config& config, const ToyModel& model, const Version& 
 // Every version of a sync run on one worker, with no protocol.
 std::vector<Version> ReferenceRun(Config config, const ToyModel& model);
 
-}  // namespace shoal
+}  // namespace shoal::simulator
 
 #endif  // TESTS_SIMULATOR_REFERENCE_H_

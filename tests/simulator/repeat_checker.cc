@@ -3,7 +3,7 @@
 #include "common/protocol/transfer.h"
 #include "tests/simulator/describe.h"
 
-namespace shoal {
+namespace shoal::simulator {
 
 void RepeatChecker::OnSent(const Message& message) {
   const Body& body = message.body;
@@ -31,4 +31,4 @@ void RepeatChecker::OnArrived(const Message& message) {
   }
 }
 
-}  // namespace shoal
+}  // namespace shoal::simulator

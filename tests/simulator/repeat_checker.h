@@ -8,7 +8,7 @@
 #include "common/protocol/messages.h"
 #include "tests/simulator/world.h"
 
-namespace shoal {
+namespace shoal::simulator {
 
 // For a run in which nothing is lost: fails the world if a payload, an offer or an evaluation's
 // result is sent twice, or if a chunk is asked for again while its answer is still to come.
@@ -28,6 +28,6 @@ class RepeatChecker {
   std::set<std::string> sent_;  // Descriptions of the messages that are never needed twice.
 };
 
-}  // namespace shoal
+}  // namespace shoal::simulator
 
 #endif  // TESTS_SIMULATOR_REPEAT_CHECKER_H_

@@ -4,7 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 
-namespace shoal {
+namespace shoal::simulator {
 namespace {
 
 void DrawJob(Random& random, Scenario& scenario) {
@@ -153,4 +153,4 @@ std::string Scenario::Description() const {
       config.model.is_external() ? ", script" : "", ", link ", link_bytes_per_second);
 }
 
-}  // namespace shoal
+}  // namespace shoal::simulator

@@ -8,7 +8,7 @@
 #include "common/config/config.h"
 #include "tests/simulator/random.h"
 
-namespace shoal {
+namespace shoal::simulator {
 
 // What may happen to servers, and so what the job promises. Workers suffer everything in all three.
 enum class Hazard {
@@ -67,6 +67,6 @@ struct Scenario {
 // A config with the keys that have no default.
 Config ToyConfig();
 
-}  // namespace shoal
+}  // namespace shoal::simulator
 
 #endif  // TESTS_SIMULATOR_SCENARIO_H_

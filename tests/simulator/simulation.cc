@@ -7,7 +7,7 @@
 #include "tests/simulator/faults.h"
 #include "tests/simulator/scenario.h"
 
-namespace shoal {
+namespace shoal::simulator {
 namespace {
 
 absl::Duration CpuTime() {
@@ -73,4 +73,4 @@ StepCost MeasureSteps(int workers, int max_staleness) {
           absl::ToDoubleSeconds(world.now() - began) / kMeasuredSteps};
 }
 
-}  // namespace shoal
+}  // namespace shoal::simulator

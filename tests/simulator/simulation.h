@@ -7,7 +7,7 @@
 
 #include "tests/simulator/world.h"
 
-namespace shoal {
+namespace shoal::simulator {
 
 struct Verdict {
   // Empty if every invariant held. Else the first that did not, the seed, and how to replay it.
@@ -31,6 +31,6 @@ struct StepCost {
 // Each worker has about 8 samples a step, or a quarter of a second.
 StepCost MeasureSteps(int workers, int max_staleness);
 
-}  // namespace shoal
+}  // namespace shoal::simulator
 
 #endif  // TESTS_SIMULATOR_SIMULATION_H_

@@ -4,7 +4,7 @@
 
 #include <sstream>
 
-namespace shoal {
+namespace shoal::simulator {
 namespace {
 
 TEST(SimulationTest, EveryInvariantHoldsThroughEveryKindOfFault) {
@@ -85,4 +85,4 @@ TEST(SimulationTest, AStepCostsTheCoordinatorAFewMessagesForEachWorker) {
 }
 
 }  // namespace
-}  // namespace shoal
+}  // namespace shoal::simulator

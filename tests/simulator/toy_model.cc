@@ -5,7 +5,7 @@
 
 #include "common/tensors/fixed_point.h"
 
-namespace shoal {
+namespace shoal::simulator {
 namespace {
 
 constexpr auto kOne = static_cast<int64_t>(kFixedPointUnitsPerOne);
@@ -120,4 +120,4 @@ void ToyModel::AddGradient(int32_t sample, uint64_t hash, std::vector<int64_t>& 
   }
 }
 
-}  // namespace shoal
+}  // namespace shoal::simulator

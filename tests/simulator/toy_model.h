@@ -11,7 +11,7 @@
 #include "common/protocol/step_plan.h"
 #include "tests/simulator/scenario.h"
 
-namespace shoal {
+namespace shoal::simulator {
 
 // A model whose loss and gradient are hashes of the sample and of every bit of the weights read.
 // Its sums are exact, so they are the same in any order.
@@ -72,6 +72,6 @@ inline bool SameBits(absl::Span<const float> a, absl::Span<const float> b) {
   return BytesOf(a) == BytesOf(b);
 }
 
-}  // namespace shoal
+}  // namespace shoal::simulator
 
 #endif  // TESTS_SIMULATOR_TOY_MODEL_H_

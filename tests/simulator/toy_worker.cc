@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-namespace shoal {
+namespace shoal::simulator {
 namespace {
 
 constexpr size_t kPageBytes = 4096;
@@ -136,4 +136,4 @@ FlatValues ToyWorker::Write(const Lease& lease, const ToyModel::Result& result, 
   return result.fixed_point.empty() ? write(result.values) : write(result.fixed_point);
 }
 
-}  // namespace shoal
+}  // namespace shoal::simulator

@@ -16,7 +16,7 @@
 #include "tests/simulator/world.h"
 #include "worker/client/worker_node.h"
 
-namespace shoal {
+namespace shoal::simulator {
 
 // Stands in for a worker's step loop. It reads weights as soon as its node allows, releases the end
 // of its gradient early, and keeps rubbish wherever nobody may read.
@@ -73,6 +73,6 @@ class ToyWorker {
   std::vector<float> read_;  // Each weight as it was when the node first called it ready.
 };
 
-}  // namespace shoal
+}  // namespace shoal::simulator
 
 #endif  // TESTS_SIMULATOR_TOY_WORKER_H_

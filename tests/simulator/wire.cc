@@ -7,7 +7,7 @@
 #include "common/protocol/transfer.h"
 #include "tests/simulator/describe.h"
 
-namespace shoal {
+namespace shoal::simulator {
 namespace {
 
 // As in Network: one connection to the coordinator, and else several, of which a chunk keeps one.
@@ -89,4 +89,4 @@ void Wire::Partition(Cut cut, absl::Duration duration) {
   cuts_.emplace_back(std::move(cut), world_.now() + duration);
 }
 
-}  // namespace shoal
+}  // namespace shoal::simulator

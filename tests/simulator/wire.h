@@ -14,7 +14,7 @@
 #include "tests/simulator/scenario.h"
 #include "tests/simulator/world.h"
 
-namespace shoal {
+namespace shoal::simulator {
 
 // The network: it delays, loses, repeats and reorders messages. Payloads queue for the sender's
 // link and then for the receiver's, and a connection keeps its order unless a message is late. A
@@ -64,6 +64,6 @@ class Wire {
   int64_t arrivals_ = 0;
 };
 
-}  // namespace shoal
+}  // namespace shoal::simulator
 
 #endif  // TESTS_SIMULATOR_WIRE_H_

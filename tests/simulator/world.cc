@@ -5,7 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 
-namespace shoal {
+namespace shoal::simulator {
 
 void World::After(absl::Duration delay, std::function<void()> action) {
   if (free_actions_.empty()) {
@@ -42,4 +42,4 @@ void World::Trace(std::string_view line) {
   if (tracing()) *trace_ << std::fixed << absl::ToDoubleSeconds(now_) << ' ' << line << '\n';
 }
 
-}  // namespace shoal
+}  // namespace shoal::simulator

@@ -12,7 +12,7 @@
 #include "absl/time/time.h"
 #include "tests/simulator/random.h"
 
-namespace shoal {
+namespace shoal::simulator {
 
 // How often each thing happened. The names are literals.
 using Counts = std::map<std::string_view, int64_t>;
@@ -63,6 +63,6 @@ class World {
   Counts counts_;
 };
 
-}  // namespace shoal
+}  // namespace shoal::simulator
 
 #endif  // TESTS_SIMULATOR_WORLD_H_

@@ -26,13 +26,13 @@ model so far needs no export: it is the model folder RUN_DIR/best/step-N with th
 
 // `step` 0 stands for the newest whole one. NotFound says that the job has removed the checkpoint
 // since the folder was listed.
-absl::StatusOr<Checkpoint> ChooseAmongListed(const std::string& run_dir, int64_t step) {
-  const absl::StatusOr<std::vector<int64_t>> listed = ListSteps(CheckpointsFolder(run_dir));
+absl::StatusOr<ps::Checkpoint> ChooseAmongListed(const std::string& run_dir, int64_t step) {
+  const absl::StatusOr<std::vector<int64_t>> listed = ListSteps(ps::CheckpointsFolder(run_dir));
   if (!listed.ok()) return absl::InvalidArgumentError(listed.status().message());
   const std::vector<int64_t>& steps = *listed;
   if (steps.empty()) {
     return absl::InvalidArgumentError(
-        CheckpointsFolder(run_dir) +
+        ps::CheckpointsFolder(run_dir) +
         " has no checkpoint: the job has made none yet, or RUN_DIR is not its output_dir");
   }
   if (step > 0 && std::ranges::count(steps, step) == 0) {
@@ -40,9 +40,10 @@ absl::StatusOr<Checkpoint> ChooseAmongListed(const std::string& run_dir, int64_t
                                                    "; it has ", absl::StrJoin(steps, ", ")));
   }
   for (const int64_t candidate : step > 0 ? std::vector{step} : steps) {
-    absl::StatusOr<Checkpoint> checkpoint = Checkpoint::Open(CheckpointPath(run_dir, candidate));
+    absl::StatusOr<ps::Checkpoint> checkpoint =
+        ps::Checkpoint::Open(ps::CheckpointPath(run_dir, candidate));
     if (checkpoint.ok()) return checkpoint;
-    if (std::ranges::count(CheckpointSteps(run_dir), candidate) == 0) {
+    if (std::ranges::count(ps::CheckpointSteps(run_dir), candidate) == 0) {
       return absl::NotFoundError(
           "the job removes its checkpoints before they can be opened; raise checkpoint.keep");
     }
@@ -55,26 +56,26 @@ absl::StatusOr<Checkpoint> ChooseAmongListed(const std::string& run_dir, int64_t
   return absl::InvalidArgumentError(run_dir + " has no whole checkpoint");
 }
 
-absl::StatusOr<Checkpoint> Choose(const std::string& run_dir, int64_t step) {
+absl::StatusOr<ps::Checkpoint> Choose(const std::string& run_dir, int64_t step) {
   constexpr int kMostAttempts = 100;
   for (int attempt = 1;; ++attempt) {
-    absl::StatusOr<Checkpoint> checkpoint = ChooseAmongListed(run_dir, step);
+    absl::StatusOr<ps::Checkpoint> checkpoint = ChooseAmongListed(run_dir, step);
     if (!absl::IsNotFound(checkpoint.status()) || attempt == kMostAttempts) return checkpoint;
   }
 }
 
-void MentionBest(const std::string& run_dir, const Index& exported) {
-  const absl::StatusOr<std::vector<int64_t>> kept = ListSteps(BestsFolder(run_dir));
+void MentionBest(const std::string& run_dir, const ps::Index& exported) {
+  const absl::StatusOr<std::vector<int64_t>> kept = ListSteps(ps::BestsFolder(run_dir));
   const std::string& metric = exported.config.train.best_metric;
   if (metric.empty() || !kept.ok() || kept->empty()) return;
   if (kept->front() == exported.commit.position.step) return;
   std::cout << "that is not the best model by " << Printable(metric) << ", which is in "
-            << Printable(BestPath(run_dir, kept->front())) << "\n";
+            << Printable(ps::BestPath(run_dir, kept->front())) << "\n";
 }
 
-absl::Status Write(const Checkpoint& checkpoint, const std::string& folder) {
+absl::Status Write(const ps::Checkpoint& checkpoint, const std::string& folder) {
   const Manifest& manifest = checkpoint.index().manifest;
-  std::vector<std::string> names = {std::string(ModelWriter::kWeightsFile)};
+  std::vector<std::string> names = {std::string(ps::ModelWriter::kWeightsFile)};
   for (const auto& [name, content] : manifest.export_files) names.push_back(name);
   for (const std::string& name : names) {
     if (PathExists(absl::StrCat(folder, "/", name))) {
@@ -82,7 +83,7 @@ absl::Status Write(const Checkpoint& checkpoint, const std::string& folder) {
           absl::StrCat(folder, " already has a ", name, "; choose another --output"));
     }
   }
-  ASSIGN_OR_RETURN(ModelWriter model, ModelWriter::Create(folder, manifest));
+  ASSIGN_OR_RETURN(ps::ModelWriter model, ps::ModelWriter::Create(folder, manifest));
   const ChunkLayout& layout = checkpoint.layout();
   std::vector<float> values;
   for (int chunk = 0; chunk < layout.chunks(); ++chunk) {
@@ -97,7 +98,7 @@ absl::Status Run(const Arguments& arguments) {
   const std::string output = arguments.Flag("output").value_or("");
   if (output.empty()) return absl::InvalidArgumentError("--output: expected a folder");
   ASSIGN_OR_RETURN(const int step, arguments.IntegerFlag("step", 0, 1, INT32_MAX));
-  ASSIGN_OR_RETURN(const Checkpoint checkpoint, Choose(arguments.positional[0], step));
+  ASSIGN_OR_RETURN(const ps::Checkpoint checkpoint, Choose(arguments.positional[0], step));
   RETURN_IF_ERROR(Write(checkpoint, output));
   std::cout << "exported step " << checkpoint.index().commit.position.step << " to "
             << Printable(output) << "\n";

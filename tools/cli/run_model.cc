@@ -71,25 +71,26 @@ std::string PlaceForCopy(const std::string& scoring_dir) {
 bool ExportIsCurrent(const std::string& run_dir) {
   return PathExists(run_dir + "/model/config.json") &&
          (IsInState(run_dir, JobState::kFinished) || PathExists(run_dir + "/summary.json") ||
-          CheckpointSteps(run_dir).empty());
+          ps::CheckpointSteps(run_dir).empty());
 }
 
 // The step of the run's best model by its present metric and data. That is the latest in best/,
 // unless the newest checkpoint names a later one, which then is lost.
-std::optional<int64_t> BestStep(const std::string& run_dir, const Index& run) {
-  const Criterion criterion = Criterion::Of(run.config, run.manifest);
+std::optional<int64_t> BestStep(const std::string& run_dir, const ps::Index& run) {
+  const ps::Criterion criterion = ps::Criterion::Of(run.config, run.manifest);
   std::optional<int64_t> best;
-  if (const std::vector<int64_t> steps = CheckpointSteps(run_dir); !steps.empty()) {
-    const absl::StatusOr<Index> saved = ReadIndex(CheckpointPath(run_dir, steps.front()));
+  if (const std::vector<int64_t> steps = ps::CheckpointSteps(run_dir); !steps.empty()) {
+    const absl::StatusOr<ps::Index> saved =
+        ps::ReadIndex(ps::CheckpointPath(run_dir, steps.front()));
     if (saved.ok() && saved->best && saved->best->step > 0 &&
-        Criterion::Of(saved->config, saved->manifest) == criterion) {
+        ps::Criterion::Of(saved->config, saved->manifest) == criterion) {
       best = saved->best->step;
     }
   }
-  for (const fs::path& folder : Entries(BestsFolder(run_dir))) {
-    const std::optional<BestRecord> record =
-        ParseBestRecord(ReadFile(folder / "evaluation.json", kMaxSmallFileBytes).value_or(""));
-    if (record && record->criterion == criterion && folder == BestPath(run_dir, record->step)) {
+  for (const fs::path& folder : Entries(ps::BestsFolder(run_dir))) {
+    const std::optional<ps::BestRecord> record =
+        ps::ParseBestRecord(ReadFile(folder / "evaluation.json", kMaxSmallFileBytes).value_or(""));
+    if (record && record->criterion == criterion && folder == ps::BestPath(run_dir, record->step)) {
       best = std::max(best.value_or(0), record->step);
     }
   }
@@ -114,13 +115,13 @@ absl::Status CopyModel(const std::string& source, const Manifest& manifest,
         absl::StrCat("cannot copy ", source, " to ", target, ": ", error.message()));
   }
   const absl::StatusOr<std::string> checksums =
-      ReadFile(absl::StrCat(target, "/", kChecksumFile), kMaxSmallFileBytes);
+      ReadFile(absl::StrCat(target, "/", ps::kChecksumFile), kMaxSmallFileBytes);
   std::vector<std::string> names = {"model.safetensors"};
   for (const auto& [name, content] : manifest.export_files) {
     if (PathExists(absl::StrCat(target, "/", name))) names.push_back(name);
   }
   for (const std::string& name : names) {
-    const absl::StatusOr<std::string> line = ChecksumLine(target, name);
+    const absl::StatusOr<std::string> line = ps::ChecksumLine(target, name);
     // The best models of earlier releases have no checksums.
     if (!line.ok() || (checksums.ok() && !absl::StrContains(*checksums, *line))) {
       return Lost(absl::StrCat(source, "/", name));
@@ -130,12 +131,13 @@ absl::Status CopyModel(const std::string& source, const Manifest& manifest,
 }
 
 // Returns the step of the model that it copied, or nothing if the run has no best model.
-absl::StatusOr<std::optional<int64_t>> CopyBestModel(const std::string& run_dir, const Index& run,
+absl::StatusOr<std::optional<int64_t>> CopyBestModel(const std::string& run_dir,
+                                                     const ps::Index& run,
                                                      const std::string& target) {
   for (int attempt = 1;; ++attempt) {
     const std::optional<int64_t> step = BestStep(run_dir, run);
     if (!step) return std::nullopt;
-    const absl::Status copied = CopyModel(BestPath(run_dir, *step), run.manifest, target);
+    const absl::Status copied = CopyModel(ps::BestPath(run_dir, *step), run.manifest, target);
     const bool replaced = BestStep(run_dir, run) != step;
     if (!replaced || attempt == kCopyAttempts) {
       RETURN_IF_ERROR(copied);
@@ -148,7 +150,7 @@ absl::StatusOr<std::optional<int64_t>> CopyBestModel(const std::string& run_dir,
 
 bool HoldsRun(const std::string& run_dir) {
   return ReadClusterFile(run_dir) || PathExists(run_dir + "/.job.json") ||
-         PathExists(run_dir + "/model/config.json") || !CheckpointSteps(run_dir).empty();
+         PathExists(run_dir + "/model/config.json") || !ps::CheckpointSteps(run_dir).empty();
 }
 
 absl::StatusOr<std::string> ModelOfRun(const std::string& run_dir, const std::string& scoring_dir) {
@@ -156,7 +158,7 @@ absl::StatusOr<std::string> ModelOfRun(const std::string& run_dir, const std::st
     Log(absl::StrCat("Scoring the run's export, ", run_dir, "/model"));
     return run_dir + "/model";
   }
-  ASSIGN_OR_RETURN(const std::optional<Index> run, EarlierJob(run_dir));
+  ASSIGN_OR_RETURN(const std::optional<ps::Index> run, ps::EarlierJob(run_dir));
   std::string copy = PlaceForCopy(scoring_dir);
   const std::string_view reason =
       IsInState(run_dir, JobState::kFinished) ? "The run has no export" : "The run is not done";
@@ -168,7 +170,7 @@ absl::StatusOr<std::string> ModelOfRun(const std::string& run_dir, const std::st
       return copy;
     }
   }
-  if (CheckpointSteps(run_dir).empty()) {
+  if (ps::CheckpointSteps(run_dir).empty()) {
     return absl::InvalidArgumentError(absl::StrCat(
         "the run in ", run_dir, " has no model and no checkpoint yet; let it train on, or name ",
         "another model with --model"));

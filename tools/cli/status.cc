@@ -31,7 +31,7 @@ Json Remains(const std::string& run_dir, JobState state) {
   std::string last;
   for (std::string line; std::getline(metrics, line);) last = std::move(line);
   const Json line = ParseOrderedJson(last);
-  const std::vector<int64_t> checkpoints = CheckpointSteps(run_dir);
+  const std::vector<int64_t> checkpoints = ps::CheckpointSteps(run_dir);
   const int64_t saved = checkpoints.empty() ? 0 : checkpoints[0];
   return {{"state", JobStateName(state)},
           {"step", std::max(saved, line.is_object() ? line.value("step", saved) : saved)},

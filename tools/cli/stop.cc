@@ -41,7 +41,7 @@ absl::Status Succeed(std::string_view line) {
 absl::Status ReportState(const std::string& run_dir, JobState state, bool finish,
                          const std::optional<absl::Status>& outcome) {
   if (state == JobState::kFinished) return Succeed("the job is done");
-  const std::vector<int64_t> steps = CheckpointSteps(run_dir);
+  const std::vector<int64_t> steps = ps::CheckpointSteps(run_dir);
   const std::string checkpoint =
       steps.empty() ? "no checkpoint" : absl::StrCat("a checkpoint of step ", steps[0]);
   if (state == JobState::kFailed) {

@@ -73,7 +73,7 @@ absl::Status AddFlags(const Arguments& for_server, JobCommands& commands) {
 
 absl::Status CheckDevice(Config& config, const absl::StatusOr<DeviceChoice>& device) {
   RETURN_IF_ERROR(device.status());
-  ASSIGN_OR_RETURN(const std::optional<Index> earlier, EarlierJob(config.output_dir));
+  ASSIGN_OR_RETURN(const std::optional<ps::Index> earlier, ps::EarlierJob(config.output_dir));
   absl::Status fits =
       ChoosePrecision(earlier ? WithResolvedKeysOf(earlier->config, config) : config, *device)
           .status();
@@ -178,7 +178,7 @@ absl::StatusOr<Config> ConfigOf(const std::vector<std::string>& words, Purpose p
 }
 
 absl::StatusOr<std::string> FetchForJob(Config& config) {
-  ASSIGN_OR_RETURN(const std::optional<Index> earlier, EarlierJob(config.output_dir));
+  ASSIGN_OR_RETURN(const std::optional<ps::Index> earlier, ps::EarlierJob(config.output_dir));
   if (earlier && config.model.revision.empty() &&
       earlier->config.model.pretrained == config.model.pretrained) {
     config.model.revision = earlier->manifest.revision;

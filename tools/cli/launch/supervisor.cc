@@ -91,7 +91,7 @@ class Supervisor {
     // Ctrl-C reaches the scripts too, whose tracebacks would bury the word on the checkpoint.
     if (StopSignal() != 0) return;
     const std::string lines = workers_.TakeOutput(clock_, all);
-    if (!lines.empty()) std::cout << LiveLineEraser() << lines << std::flush;
+    if (!lines.empty()) std::cout << ps::LiveLineEraser() << lines << std::flush;
   }
 
   absl::Status Supervise() {
@@ -259,7 +259,7 @@ class Supervisor {
 
 absl::StatusOr<int> SuperviseJob(const JobCommands& commands) {
   ASSIGN_OR_RETURN(const FileDescriptor resolved_config,
-                   CreateMemoryFile(PackResolvedConfig(commands.config)));
+                   CreateMemoryFile(ps::PackResolvedConfig(commands.config)));
   ASSIGN_OR_RETURN(StatusClient client, StatusClient::Create());
   if (!commands.script.empty()) AdoptOrphans();
   return Supervisor(commands, resolved_config, std::move(client)).Run();

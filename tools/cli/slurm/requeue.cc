@@ -46,7 +46,7 @@ bool IsBesideSubmission(const std::string& path) {
 }
 
 absl::StatusOr<Config> WithoutEdits(Config config, const std::vector<std::string>& allowed) {
-  ASSIGN_OR_RETURN(std::optional<Index> earlier, EarlierJob(config.output_dir));
+  ASSIGN_OR_RETURN(std::optional<ps::Index> earlier, ps::EarlierJob(config.output_dir));
   if (!earlier) return config;
   Config& own = earlier->config;
   std::vector<std::string> edited;
@@ -93,7 +93,7 @@ absl::StatusOr<Config> ConfigForBatchJob(Config config,
 }
 
 absl::Status Requeue(const std::string& run_dir) {
-  if (RequeuesSoFar() < kMaxRequeuesWithoutCheckpoint || !CheckpointSteps(run_dir).empty()) {
+  if (RequeuesSoFar() < kMaxRequeuesWithoutCheckpoint || !ps::CheckpointSteps(run_dir).empty()) {
     return RequeueOwnJob();
   }
   return absl::DeadlineExceededError(
