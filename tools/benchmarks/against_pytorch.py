@@ -22,7 +22,7 @@ from typing import Any
 import pytorch_peer
 import torch
 import transformers
-import workloads
+import pytorch_work as workloads
 from shaped_links import INTERFACE, MAX_HOSTS, Host, shaped_network
 from support import (
     bench,
@@ -34,7 +34,7 @@ from support import (
     run_together,
     spread,
 )
-from workloads import Shape, Workload
+from pytorch_work import Shape, Workload
 
 # Batch size, warm-up, timed steps and repeats that take a few minutes on two cores.
 DEFAULTS = {

@@ -18,7 +18,7 @@ MAX_MIB = 48
 BUILD_DEADLINE_S = 3600
 PROGRAMS = ["bin/shoal", "bin/shoal-server", "bin/shoal-worker"]
 PLUGIN = "lib/libshoal_cuda.so"
-FROM_BENCHMARKS = ["pytorch_peer.py", "support.py"]
+FROM_BENCHMARKS = ["pytorch_bert.py", "pytorch_peer.py", "support.py"]
 
 
 def output_of(*command: str | Path) -> str:

@@ -8,7 +8,7 @@ import tiny_data
 import torch
 from pytorch_peer import Rank, make_optimizer
 from torch import nn
-from torch_bert import Bert, Sizes
+from pytorch_bert import Bert, Sizes
 from work import Work
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
