@@ -19,7 +19,7 @@ constexpr double kTop = 50;
 constexpr double kPlotWidth = 600;
 constexpr double kPlotHeight = 300;
 constexpr double kLine = 18;
-constexpr double kLetter = 7;  // A generous mean width.
+constexpr double kLetter = 7;  // A letter's mean width, rounded up.
 constexpr std::string_view kGrid = "#dddddd";
 // Okabe and Ito's palette, which the colour-blind can tell apart.
 constexpr std::array<std::string_view, 7> kColours = {"#0072b2", "#e69f00", "#009e73", "#cc79a7",
@@ -58,7 +58,7 @@ struct Scale {
   int ticks;
 };
 
-// Grows to hold its text.
+// An SVG document that grows to hold its text.
 class Canvas {
  public:
   void Text(double x, double y, std::string_view text, std::string_view anchor = "start") {

@@ -11,23 +11,23 @@
 namespace shoal::bench {
 
 struct Series {
-  std::string name;                           // Empty to stay out of the legend.
-  std::vector<std::optional<Spread>> values;  // One for each category.
+  std::string name;                           // The legend leaves out an empty name.
+  std::vector<std::optional<Spread>> values;  // One value for each category.
   bool dashed = false;
 };
 
 struct Chart {
   std::string title;
   std::string category_title;
-  std::vector<std::string> categories;  // At least one.
+  std::vector<std::string> categories;  // Must not be empty.
   std::vector<Series> series;
   std::vector<std::string> caption;
 };
 
-// Categories from left to right, a line through each series' medians, and whiskers for the ranges.
+// Draws categories left to right, with a line through each series' medians and whiskers for ranges.
 std::string LineChart(const Chart& chart);
 
-// Categories from top to bottom, each a bar that stacks the series' medians.
+// Draws categories top to bottom, each as a bar that stacks the series' medians.
 std::string StackedChart(const Chart& chart);
 
 }  // namespace shoal::bench

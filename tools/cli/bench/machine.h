@@ -11,7 +11,7 @@ namespace shoal::bench {
 
 struct Machine {
   std::string cpu;
-  int cores = 0;  // That this process may use.
+  int cores = 0;  // The cores that this process may use.
   int64_t memory_bytes = 0;
   std::string system;
 };

@@ -10,7 +10,7 @@
 namespace shoal::bench {
 namespace {
 
-// Where a span begins or ends.
+// The moment at which a span begins (`change` is 1) or ends (-1).
 struct Edge {
   double time;
   Part part;
@@ -18,7 +18,7 @@ struct Edge {
 };
 
 // What a worker is doing, given how many spans of each kind are open.
-Part Occupation(const std::array<int, kParts>& open) {
+Part CurrentPart(const std::array<int, kParts>& open) {
   if (open[kPull] > 0) return open[kUpdate] > 0 ? kUpdate : kPull;
   for (const Part part : {kData, kReduce, kCompute, kUpdate, kPush}) {
     if (open[part] > 0) return part;
@@ -35,14 +35,14 @@ PartSeconds Divide(std::vector<Edge> edges, double begin, double end) {
   double now = begin;
   for (const Edge& edge : edges) {
     const double time = std::clamp(edge.time, begin, end);
-    seconds[Occupation(open)] += time - now;
+    seconds[CurrentPart(open)] += time - now;
     now = time;
     open[edge.part] += edge.change;
   }
   return seconds;
 }
 
-// For each worker that computed between `begin` and `end`.
+// Divides the time from `begin` to `end` into parts, for each worker that computed in it.
 std::vector<PartSeconds> DivideForWorkers(const std::vector<Span>& spans, double begin,
                                           double end) {
   std::map<int64_t, std::set<int64_t>> computing_tracks;
@@ -104,7 +104,7 @@ absl::StatusOr<Measurement> Measure(const std::vector<AppliedStep>& steps,
     if (computed.samples <= 0) {
       return absl::DataLossError(absl::StrCat("the trace has no work of step ", step->step));
     }
-    // Below 1 if a lease was run twice, or as a probe.
+    // The share is below 1 if a lease was run twice, or as a probe.
     const double applied_share = step->samples / computed.samples;
     result.samples_per_second += step->samples / seconds;
     result.tokens_per_second += computed.tokens * applied_share / seconds;

@@ -43,11 +43,11 @@ struct Measurement {
   double tokens_per_second = 0;
   double flops_per_second = 0;
   double step_seconds = 0;
-  PartSeconds parts = {};  // Of a step of the average worker. They add up to step_seconds.
+  PartSeconds parts = {};  // The average worker's step by parts, which add up to step_seconds.
   double workers_per_step = 0;
   int workers_seen = 0;  // Processes that computed; one that was started again counts twice.
 
-  // Measure leaves these to its caller.
+  // Measure leaves the fields below to its caller.
   double peak_memory_bytes = 0;  // 0 if the system does not tell.
   int64_t parameters = 0;
   std::vector<std::string> devices;

@@ -35,7 +35,7 @@ TEST(Measure, EachMomentOfAStepGoesToOnePart) {
       {"pull", 1, 1, 102, 106},
       {"reduce", 1, 1, 114.5, 115},
       {"push", 1, 2, 115, 117.5},
-      // These overlap the computation, and cost nothing.
+      // The transfers overlap the computation, and cost nothing.
       {"update", kServer, 1, 108, 109},
       {"data", 1, 3, 110, 112},
       {"pushing", 1, 4, 110, 117.5}};

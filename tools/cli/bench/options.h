@@ -17,16 +17,16 @@ inline constexpr std::string_view kWorkersAxis = "cluster.workers";
 
 struct Axis {
   std::string key;                  // A config key, kConfigAxis or kGpusAxis.
-  std::vector<std::string> values;  // At least one, all different.
+  std::vector<std::string> values;  // Not empty, and without duplicates.
 
-  // Whether its values are amounts of hardware, by which a speed-up can be judged.
+  // Whether the values are amounts of hardware, by which a speed-up can be judged.
   bool scales() const { return key == kGpusAxis || key == kWorkersAxis; }
 };
 
 struct Options {
-  std::string config_path;  // The first, if there are several.
+  std::string config_path;  // The first CONFIG, if there are several.
   std::vector<std::string> overrides;
-  // The last is the one that is plotted: GPUs, else workers, else the first that was given.
+  // The last axis is the one that is plotted: GPUs, else workers, else the first that was given.
   std::vector<Axis> axes;
   bool weak_scaling = false;
   bool scale_lr = false;
@@ -35,7 +35,7 @@ struct Options {
   int warm_up = 5;
   int repeats = 3;
   int timeout_s = 1800;
-  std::string output;  // Empty for the default.
+  std::string output;  // The output folder, or empty for the default.
 
   bool scales() const { return !axes.empty() && axes.back().scales(); }
 };

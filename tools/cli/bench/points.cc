@@ -38,7 +38,7 @@ std::vector<std::string> Overrides(const Options& options, const Point& point) {
 
 // Keeps cluster.gpus_per_worker if that is set, and else the number of workers, unless that leaves
 // a worker with more than a node has.
-absl::Status DealGpus(bool workers_are_swept, const Gpus& gpus, Point& point) {
+absl::Status AssignGpus(bool workers_are_swept, const Gpus& gpus, Point& point) {
   ClusterConfig& cluster = point.config.cluster;
   if (gpus.nodes > 1 && gpus.per_node > 0 && !workers_are_swept) {
     cluster.workers = std::max<int64_t>(cluster.workers, (point.scale - 1) / gpus.per_node + 1);
@@ -81,10 +81,10 @@ absl::Status Resolve(const Options& options, const Gpus& gpus,
                                       " is 0, but bench measures the workers that it starts");
   }
   if (!options.scales()) return absl::OkStatus();
-  point.scale = std::stoi(point.values.back());  // ReadOptions has checked it.
+  point.scale = std::stoi(point.values.back());  // ReadOptions has checked the number.
   if (SweepsGpus(options)) {
     RETURN_IF_ERROR(
-        DealGpus(std::ranges::count(options.axes, kWorkersAxis, &Axis::key) > 0, gpus, point));
+        AssignGpus(std::ranges::count(options.axes, kWorkersAxis, &Axis::key) > 0, gpus, point));
   }
   if (options.weak_scaling) {
     point.overrides.push_back(

@@ -12,13 +12,13 @@
 namespace shoal::bench {
 
 struct Point {
-  std::vector<std::string> values;  // One for each axis.
-  int scale = 1;                    // Its GPUs or workers, if the last axis counts those.
-  // For `shoal train`. A run adds its output_dir, and any synthetic data.
+  std::vector<std::string> values;  // One value for each axis.
+  int scale = 1;                    // The GPUs or workers, if the last axis counts those.
+  // The arguments of `shoal train`. A run adds its output_dir, and any synthetic data.
   std::string config_path;
   std::vector<std::string> overrides;
-  Config config;         // What they give, unless it is refused.
-  absl::Status refusal;  // Why it cannot run.
+  Config config;         // The config that those arguments give, unless the point is refused.
+  absl::Status refusal;  // Why the point cannot run, or OK.
 };
 
 struct Gpus {
@@ -31,7 +31,7 @@ struct Gpus {
 // config at all is an InvalidArgument.
 absl::StatusOr<std::vector<Point>> PlanPoints(const Options& options, const Gpus& gpus);
 
-// "data.max_length=128 cluster.workers=2", of the first `axes` axes. Printable.
+// The printable values of the first `axes` axes, as in "data.max_length=128 cluster.workers=2".
 std::string Label(const Options& options, const Point& point, size_t axes);
 
 }  // namespace shoal::bench

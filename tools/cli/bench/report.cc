@@ -15,7 +15,7 @@ namespace shoal::bench {
 namespace {
 
 // Workers miss a step now and then even in a healthy job.
-constexpr double kUsualAttendance = 0.9;
+constexpr double kUsualWorkerShare = 0.9;
 
 Spread SpreadOf(std::vector<double> values) {
   std::ranges::sort(values);
@@ -49,13 +49,14 @@ std::string Row::Warning() const {
           runs, [&](const Measurement& run) { return run.workers_seen > cluster.workers; })) {
     return "a worker died and was replaced while steps were timed";
   }
-  const double attended = Of(&Measurement::workers_per_step).min;
+  const double contributing = Of(&Measurement::workers_per_step).min;
   // An async step needs only some of the workers.
-  if (cluster.mode == Mode::kAsync || attended >= kUsualAttendance * cluster.workers) return "";
+  if (cluster.mode == Mode::kAsync || contributing >= kUsualWorkerShare * cluster.workers)
+    return "";
   return absl::StrFormat(
       "in one run only %.1f of %d workers took part in an average step; raise "
       "--warm-up or the batch size",
-      attended, cluster.workers);
+      contributing, cluster.workers);
 }
 
 const Row& Report::Baseline(size_t row) const {

@@ -26,14 +26,14 @@ struct Spread {
 
 struct Row {
   Point point;
-  std::vector<Measurement> runs;  // One for each repeat so far.
+  std::vector<Measurement> runs;  // One run for each repeat so far.
   absl::Status failure;           // A point that failed is not run again.
 
   bool measured() const { return failure.ok() && !runs.empty(); }
 
-  // These three need a measured row.
+  // Of, Parts and Warning need a measured row.
   Spread Of(double Measurement::* figure) const;
-  // Of the run with the median step time, or the mean of two, so they add up to that median.
+  // The parts of the run with the median step time, or the mean of two; they add up to that time.
   PartSeconds Parts() const;
   // Why the figures may not be those of the cluster that was asked for, or empty.
   std::string Warning() const;
@@ -43,7 +43,7 @@ struct Report {
   Options options;
   Machine machine;
   std::string date;
-  std::vector<Row> rows;  // As PlanPoints orders them.
+  std::vector<Row> rows;  // One row for each point, in the order of PlanPoints.
 
   // A series is this many consecutive rows, which differ in the last axis alone.
   size_t series_size() const {
@@ -51,18 +51,18 @@ struct Report {
   }
   // The first measured row of the series of `row`, which must be measured.
   const Row& Baseline(size_t row) const;
-  // Of samples a second, over those of the baseline in the same repeat. Null unless it is measured.
+  // The row's samples a second over its baseline's in the same repeat. Null for an unmeasured row.
   std::optional<Spread> SpeedUp(size_t row) const;
   // The speed-up over the growth in GPUs or workers. Null too if the sweep is over neither.
   std::optional<Spread> Efficiency(size_t row) const;
 
-  // The kinds that the workers had.
+  // The kinds of device that the workers had.
   std::vector<std::string> Devices() const;
   // Printable lines on the work, the hardware and the versions.
   std::vector<std::string> Caption() const;
 };
 
-// At least three significant digits, and no exponent.
+// Formats `value` with at least three significant digits, and no exponent.
 std::string Figure(double value);
 
 std::string Table(const Report& report);

@@ -15,7 +15,7 @@ using Json = nlohmann::json;
 
 constexpr int64_t kMaxFileBytes = int64_t{4} << 30;  // A long trace is the largest.
 
-// Calls `read` with the file's bytes. It may throw what the JSON library does.
+// Calls `read` with the file's bytes. `read` may throw what the JSON library does.
 template <typename Reader>
 absl::Status Read(const std::string& path, const Reader& read) {
   const absl::StatusOr<std::string> file = ReadFile(path, kMaxFileBytes);

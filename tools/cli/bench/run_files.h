@@ -10,7 +10,7 @@
 
 namespace shoal::bench {
 
-// All of a Measurement but its memory.
+// Fills every field of a Measurement but peak_memory_bytes.
 absl::StatusOr<Measurement> MeasureRun(const std::string& run_dir, int64_t warm_up);
 
 }  // namespace shoal::bench

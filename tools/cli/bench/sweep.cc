@@ -43,7 +43,7 @@ absl::StatusOr<std::string> ClaimFolder(const std::string& path) {
     return taken;
   }
   RETURN_IF_ERROR(CreateDirectories(path));
-  // Of two sweeps that found it empty, one makes this.
+  // If two sweeps found the folder empty, only one creates `points`.
   const bool first = std::filesystem::create_directory(path + "/points", error);
   if (error) return absl::UnavailableError(absl::StrCat(path, ": cannot write: ", error.message()));
   if (!first) return taken;
@@ -98,7 +98,7 @@ absl::Status RunSweep(const Options& options) {
                                : options.output;
   ASSIGN_OR_RETURN(const std::string folder, ClaimFolder(name));
 
-  // Here, so that its progress is seen and no deadline counts it.
+  // Downloads come before the runs, so that their progress is seen and no deadline counts them.
   for (Row& row : report.rows) {
     if (!row.failure.ok()) continue;
     row.failure = options.synthetic ? FetchForSyntheticData(row.point.config)

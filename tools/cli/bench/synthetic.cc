@@ -24,7 +24,7 @@ using Words = std::vector<std::string>;
 constexpr int kBertVocabulary = 30522;
 constexpr int kMaxVocabulary = 1'000'000;
 constexpr int kImageClasses = 10;
-// In tokens or pixels. A run that needs more than the first goes through its data several times.
+// Sizes are in tokens or pixels. A run that needs more than kUsualSize repeats its data.
 constexpr int64_t kUsualSize = 2'000'000;
 constexpr int64_t kMaxSize = 200'000'000;
 
@@ -78,7 +78,7 @@ class TextWriter {
   // Returns the file's content, and adds the keys that describe it.
   std::string Write(int64_t rows, Words& overrides) {
     std::string text;
-    const int64_t room = config_.data.max_length - 2;  // Beside [CLS] and [SEP].
+    const int64_t room = config_.data.max_length - 2;  // [CLS] and [SEP] take two tokens.
     switch (config_.task) {
       case TaskKind::kPretraining:
         overrides.emplace_back("data.format=text");
@@ -118,7 +118,7 @@ class TextWriter {
     return text;
   }
 
-  // Of one word, whose answer is the first of the context.
+  // A question of one word, whose answer is the context's first word.
   std::string Question(int64_t id, int64_t context_words) {
     const std::string context = Draw(context_words, " ");
     return absl::StrCat(R"({"id": ")", id, R"(", "question": ")", Draw(1, ""), R"(", "context": ")",
@@ -143,7 +143,7 @@ std::string RandomIdx(const std::vector<int64_t>& shape, int limit, std::mt19937
   return bytes;
 }
 
-// Like Fashion-MNIST's, or like CIFAR's for a job that reads those or colour.
+// An image has Fashion-MNIST's shape, or CIFAR's if the job reads CIFAR or colour.
 std::vector<int64_t> ImageExtents(const Config& config) {
   const bool colour = config.model.has_batch_norm() || config.data.format == DataFormat::kCifar ||
                       config.data.format == DataFormat::kPictures || config.data.mean.size() == 3;
@@ -195,7 +195,7 @@ absl::StatusOr<Words> WriteSyntheticData(const Config& config, const std::string
         "; the limit is ", Counted(kMaxSize, images ? "pixel" : "token")));
   }
   int64_t rows = batch * std::clamp<int64_t>(kUsualSize / batch_size, 1, *config.train.max_steps);
-  if (config.data.next_sentence && rows % 2 == 1) rows += batch;  // Its samples come in pairs.
+  if (config.data.next_sentence && rows % 2 == 1) rows += batch;  // Such samples come in pairs.
 
   RETURN_IF_ERROR(CreateDirectories(folder));
   Words overrides = {"data.cache_dir=" + folder};

@@ -13,7 +13,7 @@ namespace {
 
 struct Line {
   std::vector<std::string> cells;
-  std::string remark;  // Follows the cells, and widens no column.
+  std::string remark;  // The remark follows the cells, and widens no column.
 };
 
 std::string Aligned(const std::vector<Line>& lines) {

@@ -31,7 +31,7 @@ using Clock = std::chrono::steady_clock;
 constexpr auto kPause = std::chrono::milliseconds(50);
 constexpr auto kTimeToDie = std::chrono::seconds(30);
 // The time between two samples of memory, in multiples of the processor time that one takes.
-constexpr int kSamplingRest = 100;
+constexpr int kSamplingInterval = 100;
 
 // The servers and workers of a killed `train` are killed by the kernel, and become our children.
 void AwaitOrphans() {
@@ -49,11 +49,11 @@ std::string Cause(const std::string& run_dir, std::string_view ending) {
   return std::string(absl::StripPrefix(ending, "failed: "));
 }
 
-// Returns its peak memory.
+// Runs `command` to its end, and returns the job's peak memory.
 absl::StatusOr<int64_t> RunJob(const std::vector<std::string>& command, const std::string& folder,
                                int timeout_s) {
   prctl(PR_SET_CHILD_SUBREAPER, 1);
-  const absl::Cleanup after_the_child_is_gone = AwaitOrphans;
+  const absl::Cleanup await_orphans = AwaitOrphans;
   ASSIGN_OR_RETURN(Child train, Child::Start(command, folder + "/output.txt"));
   // If the point does not fit, the kernel should end it rather than us or the user's other work.
   std::ofstream(absl::StrCat("/proc/", train.pid(), "/oom_score_adj")) << 1000;
@@ -69,7 +69,7 @@ absl::StatusOr<int64_t> RunJob(const std::vector<std::string>& command, const st
     if (now >= next_sample) {
       const std::clock_t before = std::clock();
       peak = std::max(peak, FamilyMemory(train.pid()));
-      next_sample = now + kSamplingRest * std::chrono::microseconds(std::clock() - before);
+      next_sample = now + kSamplingInterval * std::chrono::microseconds(std::clock() - before);
     }
     std::this_thread::sleep_for(kPause);
   }
