@@ -20,7 +20,7 @@ BENCHMARKS = ["pretraining", "finetuning"]
 
 @pytest.fixture(scope="module")
 def archive(tmp_path_factory):
-    """The unpacked folder."""
+    """The folder into which a new archive is unpacked."""
     folder = tmp_path_factory.mktemp("gpu check")
     command = [ROOT / "tools/gpu-check", "--level=0", folder / "check.tar.xz"]
     result = subprocess.run(command, capture_output=True, text=True, timeout=BUILD_DEADLINE_S)
@@ -82,7 +82,7 @@ def test_only_glibc_and_nvidias_libraries_come_from_outside(archive):
             outside = re.match(r"lib(c|m|dl|rt|pthread|resolv|cudart|cublasLt|cudnn|nccl)\.", name)
             assert path.startswith(str(archive)) != bool(outside), f"{binary}: {name} is {path}"
 
-    # Nor is any looked for in the build's folders, NVIDIA's included.
+    # No library is looked for in the build's folders, NVIDIA's included.
     patchelf = Path(output_of(ROOT / "tools/environment", "build")) / "bin/patchelf"
     for file in [*archive.glob("bin/*"), *archive.glob("lib/*")]:
         assert output_of(patchelf, "--print-rpath", file) in ["$ORIGIN", "$ORIGIN/../lib"], file
@@ -167,9 +167,9 @@ def test_only_pretraining_on_a_real_gpu_has_targets(module):
     machine = speed.Machine("", [gpu], "", "2", True, False, [])
 
     def endings(work):
-        benchmark = speed.Benchmark(machine, None, work)
-        benchmark.points = {"auto": {"rate": {"median": 13}}, "fp32": {"rate": {"median": 11}}}
-        lines = benchmark.shoal_over("rate", 10, speed.TARGET_RATIO, ".2f")
+        benchmark = speed.Benchmark(machine, *work)
+        benchmark.runs = {"auto": {"rate": 13}, "fp32": {"rate": 11}}
+        lines = benchmark.shoal_over({"rate": 10}, "rate", speed.TARGET_RATIO, ".2f")
         return [line.partition(": ")[2] for line in lines]
 
     assert endings(speed.PRETRAINING) == ["1.30 (target 1.20: met)", "1.10 (target 1.20: MISSED)"]

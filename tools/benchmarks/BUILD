@@ -10,6 +10,7 @@ cc_binary(
         "//common/optimizer",
         "//common/protocol",
         "//ps/shard",
+        "//tools/cli/bench",
         "@conda//:absl",
         "@conda//:hwy",
     ],

@@ -4,39 +4,37 @@
 
   sst2      BERT on rows of SST-2 (--data), which PyTorch pads to each batch's longest; and
             PyTorch's best case, with batches of rows of one length
-  full      BERT on rows of 128 tokens; and Shoal's FLOP/s against those of a large SGEMM
+  full      BERT on rows of 128 random tokens; and Shoal's FLOP/s against those of a large SGEMM
   convnet   the convnet on Fashion-MNIST
 
-Both train in fp32 with dropout, clipping and AdamW, on the same batches. Start-up, tokenising and
-the warm-up steps are not timed. Use taskset to choose the cores.
+Both train in fp32 with dropout, clipping and AdamW. Start-up, tokenising and the warm-up steps are
+not timed. Use taskset to choose the cores.
 """
 
 import argparse
-import collections
-import contextlib
-import json
-import tempfile
+import functools
+import os
+import random
 from pathlib import Path
 from typing import Any
 
-import pytorch_peer
-import torch
-import transformers
-import pytorch_work as workloads
+import support
 from shaped_links import INTERFACE, MAX_HOSTS, Host, shaped_network
-from support import (
-    bench,
-    build_shoal,
-    cores,
-    describe_machine,
-    positive,
-    ratios,
-    run_together,
-    spread,
-)
-from pytorch_work import Shape, Workload
+from support import Config, Run, positive, print_table, pytorch
 
-# Batch size, warm-up, timed steps and repeats that take a few minutes on two cores.
+LENGTH = 128
+SGEMM_SIDE = 3072
+BERT_SIZES: dict[str, dict[str, int]] = {
+    "4x256": {
+        "num_hidden_layers": 4,
+        "hidden_size": 256,
+        "num_attention_heads": 4,
+        "intermediate_size": 1024,
+    },
+    "base": {},
+}
+# The values of COUNTS that take a few minutes on two cores.
+COUNTS = ["batch_size", "warm_up", "steps", "repeats"]
 DEFAULTS = {
     ("sst2", "4x256"): (32, 3, 20, 3),
     ("sst2", "base"): (32, 2, 2, 2),
@@ -45,128 +43,126 @@ DEFAULTS = {
     ("convnet", None): (128, 10, 100, 3),
 }
 
+# The `model` and `data` of Shoal's config, and the arguments of each PyTorch peer by its name.
+Comparison = tuple[Config, Config, dict[str, dict[str, Any]]]
 
-def rate_on_links(shoal: Path, config: Path, shape: Shape, network: list[Host]) -> float:
-    """With the server on the last host, and a worker on each of the others."""
-    *worker_hosts, server_host = network
-    with tempfile.TemporaryDirectory(dir=config.parent) as run:
-        server = [f"output_dir={run}", "cluster.transport=tcp", f"--listen={server_host.address}:0"]
-        server.append("cluster.security=none")  # As with Gloo.
-        worker = [f"--join={run}", f"--threads={max(1, cores() // shape.workers)}"]
-        run_together(
-            [
-                [*server_host.prefix, str(shoal), "server", str(config), *server],
-                *([*host.prefix, str(shoal), "worker", *worker] for host in worker_hosts),
-            ]
-        )
-        lines = (Path(run) / "metrics.jsonl").read_text().splitlines()
-    start, *timed = map(json.loads, lines[shape.warm_up - 1 :])
-    if short := sum(step["workers"] < shape.workers for step in timed):
+
+def sst2(options: argparse.Namespace) -> Comparison:
+    header, *pool = options.data.read_bytes().splitlines()
+    count = options.batch_size * (options.warm_up + options.steps)
+    if not {b"sentence", b"label"} <= set(header.split(b"\t")) or len(pool) < count:
+        raise SystemExit(f"{options.data}: needs the columns sentence and label, and {count} rows")
+    table, sizes = support.new_folder() / "train.tsv", BERT_SIZES[options.model]
+    table.write_bytes(b"\n".join([header, *random.Random(0).sample(pool, count), b""]))
+    vocab = Path(options.vocab).resolve() if Path(options.vocab).exists() else options.vocab
+    peer = {"work": "sst2", "sizes": sizes, "length": LENGTH, "table": table, "vocab": vocab}
+    return (
+        {"vocab": vocab, "lowercase": True, "config": sizes},
+        {"train": table, "quoting": "none", "labels": ["0", "1"], "max_length": LENGTH},
+        {"PyTorch": peer, "PyTorch by length": peer | {"pool": options.data}},
+    )
+
+
+def full(options: argparse.Namespace) -> Comparison:
+    sizes, count = BERT_SIZES[options.model], options.warm_up + options.steps
+    job = support.random_text_job(sizes, options.batch_size, count, LENGTH - 2)
+    peer = {"work": "full_rows", "sizes": sizes, "length": LENGTH}
+    return job["model"], job["data"] | {"max_length": LENGTH}, {"PyTorch": peer}
+
+
+def convnet(options: argparse.Namespace) -> Comparison:
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    usual = [cache / "shoal/fashion_mnist", Path("/usr/share/datasets/fashion-mnist")]
+    for folder in [options.data.resolve()] if options.data else usual:
+        for images in folder.glob("train-images-idx3-ubyte*"):
+            peer = {"work": "convnet", "images": images}
+            peers = {"PyTorch": peer, "PyTorch channels last": peer | {"channels_last": True}}
+            return {"type": "convnet"}, {"train": images}, peers
+    raise SystemExit("Fashion-MNIST was not found; run `shoal prepare quickstart` first")
+
+
+WORK = {"sst2": sst2, "full": full, "convnet": convnet}
+
+
+def run_on_links(shoal: Path, config: Config, warm_up: int, network: list[Host]) -> Run:
+    """Runs the server on the last host, and a worker on each of the others."""
+    *hosts, last = network
+    file = support.write_config(config)
+    # Gloo neither authenticates nor encrypts.
+    server = ["cluster.transport=tcp", "cluster.security=none", f"--listen={last.address}:0"]
+    threads = max(1, support.cores() // len(hosts))
+    worker = [str(shoal), "worker", f"--join={file.with_name('run')}", f"--threads={threads}"]
+    support.run_together(
+        [[*last.prefix, shoal, "server", file, *server], *(host.prefix + worker for host in hosts)]
+    )
+    steps = support.read_metrics(file.with_name("run"), warm_up)
+    if short := sum(step["workers"] < len(hosts) for step in steps):
         print(f"  ({short} of Shoal's steps lacked a worker)")
-    return float(sum(step["samples"] for step in timed) / (timed[-1]["time"] - start["time"]))
+    samples, seconds = (sum(step[field] for step in steps) for field in ("samples", "seconds"))
+    return {"samples_per_second": samples / seconds}
 
 
-def make_workload(options: argparse.Namespace, shape: Shape, folder: Path) -> Workload:
-    if options.work == "sst2":
-        return workloads.sst2(folder, options.model, shape, options.data, options.vocab)
-    if options.work == "full":
-        return workloads.full_rows(folder, options.model, shape)
-    return workloads.convnet(folder, shape, options.data)
-
-
-def compare(options: argparse.Namespace, folder: Path, network: list[Host] | None) -> None:
-    shape = Shape(options.batch_size, options.warm_up, options.steps, options.workers)
-    workload = make_workload(options, shape, folder)
-    cluster = {"workers": shape.workers, "device": options.device, "wire": options.wire}
-    config = folder / "job.yaml"
-    workload.config["train"]["precision"] = "fp32"  # As the peer's.
-    config.write_text(json.dumps(workload.config | {"cluster": cluster | {"gpus_per_worker": 1}}))
-    shoal = build_shoal(folder, cuda=options.device == "cuda")
-    peer_settings = {
-        "ranks": shape.workers,
-        "device": options.device,
-        "warm_up": shape.warm_up,
-        "bf16_hook": options.wire == "bf16",
-        "prefixes": [
-            [*host.prefix, "env", f"GLOO_SOCKET_IFNAME={INTERFACE}"]
-            for host in (network or [])[: shape.workers]
-        ],
+def compare(options: argparse.Namespace, network: list[Host]) -> None:
+    model, data, peers = WORK[options.work](options)
+    batch_size, warm_up, steps, repeats = (getattr(options, name) for name in COUNTS)
+    cluster = {name: getattr(options, name) for name in ("workers", "device", "wire")}
+    config = {
+        "model": model,
+        "data": data | {"shuffle": False},
+        "train": {"global_batch_size": batch_size, "max_steps": warm_up + steps},
+        "optimizer": {"lr": support.LR},
+        "cluster": cluster | {"gpus_per_worker": 1},
     }
+    config["train"]["precision"] = "fp32"
+    gpus = list(range(options.workers)) if options.device == "cuda" else []
+    shoal = support.install(*(["//tools:cuda_plugin"] if gpus else []))
+    print(f"PyTorch: {pytorch('describe')}")
+    print(f"Workers and ranks: {cluster}; batches of {batch_size}; {steps} steps after {warm_up}")
 
-    print(describe_machine(shoal))
-    print(f"PyTorch {torch.__version__}, transformers {transformers.__version__}")
-    print(*workload.notes, sep="\n")
-    if options.device == "cuda":
-        print(f"Each process on one {torch.cuda.get_device_name()}")
-    if shape.workers > 1:
-        print(f"{shape.workers} workers against as many ranks of DDP; {options.wire} on the wire")
+    contenders = {"Shoal": functools.partial(support.bench, shoal, config, warm_up, steps)}
     if network:
+        contenders["Shoal"] = functools.partial(run_on_links, shoal, config, warm_up, network)
         print(
             f"Every process is behind its own link of {options.link_mbit} Mb/s. Shoal has "
-            f"{len(network)} links ({shape.workers} workers and a server), and DDP {shape.workers}"
+            f"{len(network)} links ({options.workers} workers and a server), and DDP one fewer"
         )
-    print(f"Batches of {shape.batch_size}; {shape.steps} steps timed after {shape.warm_up}")
-    print("In samples a second:", flush=True)
-    rates: dict[str, list[float]] = collections.defaultdict(list)
-    points, sgemm = [], []
-    for repeat in range(options.repeats):
-        if network:
-            rates["Shoal"].append(rate_on_links(shoal, config, shape, network))
-        else:
-            points.append(bench(shoal, config, shape.warm_up, shape.steps))
-            rates["Shoal"].append(points[-1]["samples_per_second"]["median"])
-            if "warning" in points[-1]:
-                print(f"  (Shoal: {points[-1]['warning']})")
-        if options.work == "full" and not network:
-            devices = shape.workers if options.device == "cuda" else 1
-            sgemm.append(devices * pytorch_peer.measure(pytorch_peer.sgemm, device=options.device))
-        for name, arguments in workload.peers.items():
-            rates[name].append(
-                pytorch_peer.measure(pytorch_peer.train, **peer_settings, **arguments)
-            )
-        figures = ", ".join(f"{name} {values[-1]:.2f}" for name, values in rates.items())
-        print(f"  repeat {repeat + 1}: {figures}", flush=True)
-    summarize(rates, points, sgemm)
+    prefixes = [[*host.prefix, "env", f"GLOO_SOCKET_IFNAME={INTERFACE}"] for host in network[:-1]]
+    plan = {"gpus": gpus, "batch_size": batch_size, "warm_up": warm_up, "steps": steps}
+    for name, peer in peers.items():
+        arguments = plan | peer | {"bf16_hook": options.wire == "bf16"}
+        contenders[name] = functools.partial(
+            pytorch, "train", options.workers, prefixes, **arguments
+        )
+
+    def sgemm() -> Run:
+        rate = pytorch("matmul", gpus=gpus, side=SGEMM_SIDE)["flops_per_second"]
+        return {"flops_per_second": max(1, len(gpus)) * rate}
+
+    extra = {"SGEMM": sgemm} if options.work == "full" and not network else {}
+    runs = support.alternate(repeats, {**contenders, **extra})
+    for name in peers:
+        print(f"{name}: {runs[name][0]['parameters']:,} parameters. {runs[name][0]['note']}")
+    print_table("Samples a second", runs, "samples_per_second", over=peers)
+    if not network:
+        print_table("GFLOP/s executed", runs, "flops_per_second", 1e9, over=extra)
+        print(f"Shoal's last run: {support.describe_step(runs['Shoal'][-1])}")
 
 
-def summarize(rates: dict[str, list[float]], points: list[Any], sgemm: list[float]) -> None:
-    print("Median and range:")
-    for name, values in rates.items():
-        print(f"  {name}: {spread(values, 2)}")
-    for name in list(rates)[1:]:
-        print(f"  Shoal / {name}: {spread(ratios(rates['Shoal'], rates[name]), 2)}")
-    if not points:
-        return
-    flops = [point["flops_per_second"]["median"] for point in points]
-    print(f"  Shoal, executed: {spread([value / 1e9 for value in flops], 1)} GFLOP/s")
-    if sgemm:
-        print(f"  SGEMM: {spread([value / 1e9 for value in sgemm], 1)} GFLOP/s")
-        print(f"  Shoal / SGEMM: {spread(ratios(flops, sgemm), 2)}")
-    parts = (f"{name} {1e3 * seconds:.1f}" for name, seconds in points[-1]["step_parts"].items())
-    print(f"A step of Shoal's last run, in ms: {', '.join(parts)}")
-
-
-def read_options() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+def main() -> None:
+    parser = support.command_line(__doc__, workers=1)
     add = parser.add_argument
-    add("work", choices=["sst2", "full", "convnet"])
-    add("--model", choices=workloads.BERT_SIZES, help="BERT's size (default: 4x256)")
+    add("work", choices=WORK)
+    add("--model", choices=BERT_SIZES, help="BERT's size (default: 4x256)")
     add("--data", type=Path, help="SST-2's train.tsv, or a folder with Fashion-MNIST")
     add(
         "--vocab",
         default="google-bert/bert-base-uncased",
         help="for sst2: an uncased vocab.txt, or a hub name or folder (default: %(default)s)",
     )
-    add("--workers", type=positive, default=1, help="and ranks of DDP (default: 1, without DDP)")
     add("--device", choices=["cpu", "cuda"], default="cpu", help="cuda: a GPU each, and NCCL")
-    add(
-        "--link-mbit", type=positive, help="put every process behind its own link of this many Mb/s"
-    )
+    add("--link-mbit", type=positive, help="put every process behind its own link of this rate")
     add("--wire", choices=["fp32", "bf16"], help="for DDP, its hook (default: bf16 on such links)")
-    counts = ["batch_size", "warm_up", "steps", "repeats"]
-    for name in counts:
+    for name in COUNTS:
         add("--" + name.replace("_", "-"), type=positive, help="(default: by work and model)")
     options = parser.parse_args()
 
@@ -174,30 +170,21 @@ def read_options() -> argparse.Namespace:
         options.model = options.model or "4x256"
     elif options.model:
         parser.error("--model is for BERT")
-    for name, value in zip(counts, DEFAULTS[options.work, options.model], strict=True):
+    for name, value in zip(COUNTS, DEFAULTS[options.work, options.model], strict=True):
         setattr(options, name, getattr(options, name) or value)
     options.wire = options.wire or ("bf16" if options.link_mbit else "fp32")
     if options.work == "sst2" and not (options.data and options.data.is_file()):
         parser.error("sst2 needs --data, SST-2's train.tsv")
     if options.batch_size % options.workers != 0:
         parser.error("--batch-size must be a multiple of --workers")
-    if options.link_mbit and not (2 <= options.workers < MAX_HOSTS and options.device == "cpu"):
+    if options.device == "cuda" and (seen := len(pytorch("describe")["gpus"])) < options.workers:
+        parser.error(f"this PyTorch sees {seen} GPUs")
+    if not options.link_mbit:
+        return compare(options, [])
+    if not (2 <= options.workers < MAX_HOSTS and options.device == "cpu"):
         parser.error(f"--link-mbit needs 2 to {MAX_HOSTS - 1} --workers on the CPU")
-    if options.device == "cuda" and torch.cuda.device_count() < options.workers:
-        parser.error(f"this PyTorch sees {torch.cuda.device_count()} GPUs")
-    return options
-
-
-def main() -> None:
-    options = read_options()
-    transformers.logging.disable_progress_bar()
-    torch.manual_seed(0)
-    with contextlib.ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        network = None
-        if options.link_mbit:
-            network = stack.enter_context(shaped_network(options.workers + 1, options.link_mbit))
-        compare(options, folder, network)
+    with shaped_network(options.workers + 1, options.link_mbit) as network:
+        compare(options, network)
 
 
 if __name__ == "__main__":

@@ -4,20 +4,17 @@
 """
 
 import contextlib
-import itertools
 import os
 import signal
 import statistics
 import subprocess
-import threading
 import time
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
-from support import DEADLINE_S, Job, random_text_job, run_parts, spread
+import support
+from support import Config, Job, output_of, random_text_job, spread
 
-# Mostly compute, as a job is that gains from more workers.
+# A step of this model is mostly compute, as in any job that gains from more workers.
 SIZES = {
     "vocab_size": 1000,
     "hidden_size": 128,
@@ -27,104 +24,94 @@ SIZES = {
 }
 BATCH_SIZE = 128
 REPEATS = 5
-WINDOW_S = 5
+WINDOW_S = 10
 
 
-def small_job(folder: Path, **cluster: object) -> dict[str, Any]:
-    return random_text_job(folder, SIZES, BATCH_SIZE, batches=50) | {"cluster": cluster}
+def small_job(**cluster: object) -> Config:
+    return random_text_job(SIZES, BATCH_SIZE, batches=50) | {"cluster": cluster}
 
 
-@contextlib.contextmanager
-def slowed_tenfold(pid: int) -> Iterator[None]:
+def watch(job: Job, seconds: float) -> list[float]:
+    """How long each step takes that ends in the next `seconds`."""
+    began = time.time()
+    time.sleep(seconds)
+    return [step["seconds"] for step in job.metrics() if step["time"] > began]
+
+
+def slowed_tenfold(pid: int) -> contextlib.AbstractContextManager[None]:
     """Lets the process run for 2 ms of every 20."""
-    done = threading.Event()
 
-    def throttle() -> None:
-        while not done.is_set():
-            os.kill(pid, signal.SIGSTOP)
-            time.sleep(0.018)
-            os.kill(pid, signal.SIGCONT)
-            time.sleep(0.002)
+    def pause() -> None:
+        os.kill(pid, signal.SIGSTOP)
+        time.sleep(0.018)
+        os.kill(pid, signal.SIGCONT)
 
-    thread = threading.Thread(target=throttle)
-    thread.start()
-    try:
-        yield
-    finally:
-        done.set()
-        thread.join()
+    return support.repeating(pause, 0.002)
 
 
 def scale(shoal: Path, job: Job, workers: int) -> None:
     command = [str(shoal), "scale", str(job.run_dir), f"--workers={workers}"]
-    subprocess.run(command, check=True, stdout=subprocess.DEVNULL, timeout=DEADLINE_S)
+    subprocess.run(command, check=True, stdout=subprocess.DEVNULL, timeout=support.DEADLINE_S)
 
 
-def kill(shoal: Path, folder: Path) -> None:
+def kill(shoal: Path) -> None:
     """kill -9 of one of two workers"""
     usual, delays = [], []
-    with Job(shoal, folder, small_job(folder, workers=2)) as job:
+    with Job(shoal, small_job(workers=2)) as job:
         for _ in range(2 * REPEATS):
             job.warm_up(workers=2)
-            usual.append(statistics.median(job.watch(1)))
-            killed = time.time()
+            usual.append(statistics.median(watch(job, 1)))
             os.kill(job.pids("workers")[0], signal.SIGKILL)
-            time.sleep(2)
             # The step under way may have had the worker's push already, so take the worse of two.
-            before, first, second = job.step_times(killed)[:3]
-            delays.append(max(first - before, second - first))
+            delays.append(max(watch(job, 2)[:2]))
     print(f"  a usual step: {spread(usual, 3)} s; the step of the kill: {spread(delays, 3)} s")
 
 
-def join(shoal: Path, folder: Path) -> None:
+def join(shoal: Path) -> None:
     """a second worker joins, on a core of its own"""
     usual, joining = [], []
-    with Job(shoal, folder, small_job(folder, workers=2)) as job:
+    with Job(shoal, small_job(workers=2)) as job:
         for _ in range(REPEATS):
             job.warm_up(workers=2)
             scale(shoal, job, 1)
             job.warm_up(workers=1)
-            usual.append(max(job.watch(2)))
+            usual.append(max(watch(job, 2)))
             scale(shoal, job, 2)
-            joining.append(max(job.watch(2)))
+            joining.append(max(watch(job, 2)))
     print(f"  the longest step alone: {spread(usual, 3)} s; in the join: {spread(joining, 3)} s")
 
 
-def straggler(shoal: Path, folder: Path) -> None:
+def straggler(shoal: Path) -> None:
     """one of three workers slowed tenfold, against the other two alone"""
     ratios = []
-    with Job(shoal, folder, small_job(folder, workers=2)) as job:
+    with Job(shoal, small_job(workers=2)) as job:
         for _ in range(REPEATS):
             job.warm_up(workers=2)
             pair = job.pids("workers")
-            alone = statistics.mean(job.watch(2 * WINDOW_S))
+            alone = statistics.mean(watch(job, WINDOW_S))
             scale(shoal, job, 3)
             job.warm_up(workers=3)
             (third,) = set(job.pids("workers")) - set(pair)
-            # From the moment that it slows down, so the time to notice that counts too.
+            # Timing begins with the slowdown, so that the time to notice it counts too.
             with slowed_tenfold(third):
-                ratios.append(alone / statistics.mean(job.watch(2 * WINDOW_S)))
+                ratios.append(alone / statistics.mean(watch(job, WINDOW_S)))
             scale(shoal, job, 2)
     print(f"  rate with the straggler / rate without: {spread(ratios, 2)}")
 
 
-def options(shoal: Path, folder: Path) -> None:
+def options(shoal: Path) -> None:
     """the rate with each option, against plain sync; 2 servers and 2 workers"""
-    plain = small_job(folder, servers=2, workers=2)
+    plain = small_job(servers=2, workers=2, device="cpu")
     variants = {
         "plain": plain,
         "deterministic": plain | {"train": plain["train"] | {"deterministic": True}},
         "replicas: 2": plain | {"cluster": plain["cluster"] | {"replicas": 2}},
         "async": plain | {"cluster": plain["cluster"] | {"mode": "async"}},
     }
-    steps: dict[str, list[float]] = {name: [] for name in variants}
-    for _, name in itertools.product(range(3), variants):
-        with Job(shoal, folder, variants[name]) as job:
-            job.warm_up(workers=2, steps=10)
-            steps[name].append(statistics.mean(job.watch(WINDOW_S - 1)))
-    plain_steps = steps.pop("plain")
-    for name, seconds in steps.items():
-        print(f"  {name}: {spread([a / b for a, b in zip(plain_steps, seconds, strict=True)], 2)}")
+    configs = map(support.write_config, variants.values())
+    points = support.sweep(shoal, *configs, "--warm-up=30", "--steps=100")
+    for name, point in zip(variants, points, strict=True):
+        print("  {}: {median:.2f} ({min:.2f} to {max:.2f})".format(name, **point["speed_up"]))
 
 
 def pin(pid: int, core: int) -> None:
@@ -133,32 +120,30 @@ def pin(pid: int, core: int) -> None:
             os.sched_setaffinity(int(thread.name), {core})
 
 
-def checkpoint(shoal: Path, folder: Path) -> None:
+def checkpoint(shoal: Path) -> None:
     """checkpoints of BERT-base, at batch 32; 1 server and 1 worker that share all cores"""
-    time_checkpoints(shoal, folder, apart=False)
+    time_checkpoints(shoal, apart=False)
 
 
-def checkpoint_apart(shoal: Path, folder: Path) -> None:
+def checkpoint_apart(shoal: Path) -> None:
     """the same, with the server on one core and the worker on another"""
-    time_checkpoints(shoal, folder, apart=True)
+    time_checkpoints(shoal, apart=True)
 
 
-def time_checkpoints(shoal: Path, folder: Path, *, apart: bool) -> None:
+def time_checkpoints(shoal: Path, *, apart: bool) -> None:
     interval, count = 7, 4
-    config = random_text_job(folder, {}, 32)
+    config = random_text_job({}, 32)
     config["train"]["max_steps"] = interval * (count + 1) - 1
     config["checkpoint"] = {"every_steps": interval, "keep": 1}
     config["cluster"] = {"workers": 0 if apart else 1}
-    with Job(shoal, folder, config) as job:
+    with Job(shoal, config) as job:
         if apart:
             first, *_, last = sorted(os.sched_getaffinity(0))
-            job.wait_until(lambda: bool(job.pids("servers")))
+            job.wait_until(lambda: job.pids("servers"))
             pin(job.pids("servers")[0], first)
-            worker = ["taskset", "-c", str(last), str(shoal), "worker", f"--join={job.run_dir}"]
-            subprocess.run(worker, check=True, capture_output=True, timeout=DEADLINE_S)
-        job.finish()
-    # seconds[i] is how long step i + 2 took.
-    seconds = [b - a for a, b in itertools.pairwise(job.step_times(0))]
+            output_of("taskset", "-c", str(last), shoal, "worker", f"--join={job.run_dir}")
+        # seconds[i] is how long step i + 2 took.
+        seconds = [step["seconds"] for step in job.finish(warm_up=1)]
     usual = statistics.median(seconds)
     after = [seconds[step - 1 : step + 2] for step in range(interval, len(seconds), interval)]
     print(f"  a usual step: {usual:.2f} s")
@@ -169,4 +154,4 @@ def time_checkpoints(shoal: Path, folder: Path, *, apart: bool) -> None:
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, [kill, join, straggler, options, checkpoint, checkpoint_apart])
+    support.run_parts(__doc__, [kill, join, straggler, options, checkpoint, checkpoint_apart])

@@ -8,18 +8,18 @@ FOLDER has `train` and `test`, each with a folder for each class.
 import argparse
 import json
 import math
-import tempfile
 from pathlib import Path
 
 import timm
 import torch
 import transformers
-from support import ROOT, build_shoal, positive, run_together
+from support import ROOT, command_line, install, new_folder, output_of
 from torch import nn
 from torchvision import datasets, transforms
 
 
-def in_shoal(shoal: Path, run: Path, options: argparse.Namespace, seed: int) -> float:
+def in_shoal(shoal: Path, options: argparse.Namespace, seed: int) -> float:
+    run = new_folder() / "run"
     settings = {
         "output_dir": run,
         "seed": seed,
@@ -32,7 +32,7 @@ def in_shoal(shoal: Path, run: Path, options: argparse.Namespace, seed: int) -> 
         "cluster.device": "cpu",
     }
     overrides = [f"{key}={value}" for key, value in settings.items()]
-    run_together([[shoal, "train", ROOT / "configs/pictures.yaml", *overrides]])
+    output_of(shoal, "train", ROOT / "configs/pictures.yaml", *overrides)
     return float(json.loads((run / "summary.json").read_text())["eval"]["accuracy"])
 
 
@@ -88,23 +88,10 @@ def in_pytorch(options: argparse.Namespace, seed: int) -> float:
     return float(right / len(test.dataset))
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    parser.add_argument("folder", type=Path)
-    for flag, default in {"--size": 96, "--epochs": 2, "--seeds": 4}.items():
-        parser.add_argument(flag, type=positive, default=default, help="(default: %(default)s)")
-    options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder:
-        shoal = build_shoal(Path(folder))
-        for seed in range(options.seeds):
-            ours = in_shoal(shoal, Path(folder) / f"run-{seed}", options, seed)
-            print(
-                f"seed {seed}: Shoal {ours:.3f}, PyTorch {in_pytorch(options, seed):.3f}",
-                flush=True,
-            )
-
-
 if __name__ == "__main__":
-    main()
+    parser = command_line(__doc__, size=96, epochs=2, seeds=4)
+    parser.add_argument("folder", type=Path)
+    options, shoal = parser.parse_args(), install()
+    for seed in range(options.seeds):
+        ours, theirs = in_shoal(shoal, options, seed), in_pytorch(options, seed)
+        print(f"seed {seed}: Shoal {ours:.3f}, PyTorch {theirs:.3f}", flush=True)

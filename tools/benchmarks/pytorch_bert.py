@@ -1,4 +1,4 @@
-"""BERT in PyTorch alone, doing no more work than Shoal's does."""
+"""BERT in PyTorch alone, doing no more work than Shoal's does, which transformers' BERT exceeds."""
 
 import dataclasses
 import json
@@ -38,7 +38,7 @@ class Layer(nn.Module):  # type: ignore[misc]
         self.down_norm = nn.LayerNorm(hidden, EPS)
 
     def forward(self, x: Any, mask: Any, wanted: Any) -> Any:
-        """After attention, goes on with only the positions in wanted, if that is not None."""
+        """After attention, computes only the positions in `wanted`, or all if it is None."""
         qkv = self.qkv(x).unflatten(2, (3, self.heads, -1)).unbind(2)
         context = functional.scaled_dot_product_attention(
             *(part.transpose(1, 2) for part in qkv), attn_mask=mask, dropout_p=self.dropout
@@ -53,7 +53,7 @@ class Layer(nn.Module):  # type: ignore[misc]
 
 
 class Bert(nn.Module):  # type: ignore[misc]
-    """A classifier of so many classes; with None, a masked language model. Always in training."""
+    """A classifier, or a masked language model if `classes` is None. Dropout is always on."""
 
     def __init__(self, sizes: Sizes, classes: int | None, dropout: float) -> None:
         super().__init__()
@@ -89,7 +89,7 @@ class Bert(nn.Module):  # type: ignore[misc]
         return functional.cross_entropy(self.decoder(x).flatten(0, 1), labels.flatten())
 
     def load_classifier(self, file: Path) -> None:
-        """From fp32 safetensors with transformers' names."""
+        """Loads the weights from fp32 safetensors with transformers' names."""
         content = bytearray(file.read_bytes())
         start = 8 + struct.unpack_from("<Q", content)[0]
         values = torch.frombuffer(content, dtype=torch.uint8, offset=start)

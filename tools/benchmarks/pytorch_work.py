@@ -1,207 +1,235 @@
-"""The same training, as a config for Shoal and as batches for PyTorch."""
+"""What pytorch_peer.py trains. A new model is a function here and an entry in WORK.
+
+Libraries other than PyTorch are imported by the work that needs them: the GPU check has none.
+"""
 
 import bisect
 import csv
 import dataclasses
 import gzip
-import os
+import math
 import random
 import statistics
-import struct
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import pytorch_bert
 import torch
-import transformers
-from pytorch_peer import LR
+from torch import nn
+from torch.nn.functional import cross_entropy
 
-MAX_LENGTH = 128
-BERT_SIZES: dict[str, dict[str, int]] = {
-    "4x256": {
-        "num_hidden_layers": 4,
-        "hidden_size": 256,
-        "num_attention_heads": 4,
-        "intermediate_size": 1024,
-    },
-    "base": {},
-}
 IMAGE_SIDE = 28
+# Some 65 MB of activations for a sample of BERT-base at length 128, and room for the rest.
+BYTES_A_SAMPLE = 100e6
+MAX_MICRO_BATCH = 512
 
-Row = tuple[str, int]
 Batch = dict[str, Any]
+Row = tuple[str, int]
 
 
 @dataclasses.dataclass
-class Shape:
-    batch_size: int  # Global.
-    warm_up: int
-    steps: int
-    workers: int
+class Plan:
+    """Where one rank runs, and for how long."""
+
+    rank: int = 0
+    ranks: int = 1
+    gpus: Sequence[int] = ()  # The ordinal of each rank's GPU; empty on the CPU.
+    precision: str = "fp32"
+    batch_size: int = 1  # The samples of all ranks in a step.
+    warm_up: int = 1
+    steps: int = 1  # Timed steps, which follow the warm-up.
 
     @property
-    def rows(self) -> int:
-        return self.batch_size * (self.warm_up + self.steps)
+    def device(self) -> str:
+        return "cuda" if self.gpus else "cpu"
+
+    @property
+    def all_steps(self) -> int:
+        return self.warm_up + self.steps
+
+    def shares(self, rows: Sequence[Any]) -> list[Any]:
+        """This rank's rows in each step."""
+        count = self.batch_size * self.all_steps
+        if len(rows) < count:
+            raise SystemExit(f"there are {len(rows)} samples, and these steps need {count}")
+        return cut(rows[:count], self.batch_size // self.ranks)[self.rank :: self.ranks]
+
+    def random_shares(self, limit: int, *shape: int) -> list[Any]:
+        """This rank's random whole numbers below `limit` in each step; a sample has `shape`."""
+        return self.shares(torch.randint(limit, (self.batch_size * self.all_steps, *shape)))
 
 
-@dataclasses.dataclass
-class Workload:
-    config: dict[str, Any]
-    peers: dict[str, dict[str, Any]]  # Arguments of pytorch_peer.train, by the name to print.
-    notes: list[str]
+class Work(NamedTuple):
+    model: Any
+    steps: list[list[Batch]]  # This rank's micro-batches in each step.
+    loss: Callable[[Any, Batch], Any]  # The mean loss of the model on a micro-batch.
+    note: str = ""  # What a reader of the figures should know.
 
 
-def cut(items: Sequence[Any], size: int) -> list[Sequence[Any]]:
+def cut(items: Sequence[Any], size: int) -> list[Any]:
     return [items[start : start + size] for start in range(0, len(items), size)]
 
 
-def save_batches(
-    path: Path, shape: Shape, rows: Sequence[Any], collate: Callable[[Sequence[Any]], Batch]
-) -> list[Batch]:
-    """Deals each step's rows to the ranks. Returns the batches of the timed steps."""
-    steps = [
-        [collate(share) for share in cut(step, shape.batch_size // shape.workers)]
-        for step in cut(rows, shape.batch_size)
+def transformers_bert(sizes: dict[str, int], batches: list[Batch], note: str = "") -> Work:
+    """The classifier that users of PyTorch run, with a step for each of `batches`."""
+    from transformers import BertConfig, BertForSequenceClassification
+
+    model = BertForSequenceClassification(BertConfig(**sizes, attn_implementation="sdpa"))
+    return Work(model, [[batch] for batch in batches], lambda m, batch: m(**batch).loss, note)
+
+
+def full_rows(plan: Plan, sizes: dict[str, int], length: int) -> Work:
+    """Rows of random tokens, with no padding to save."""
+    batches = [
+        {"input_ids": ids, "attention_mask": torch.ones_like(ids), "labels": ids[:, 0] % 2}
+        for ids in plan.random_shares(pytorch_bert.Sizes(**sizes).vocab_size, length)
     ]
-    torch.save(steps, path)
-    return [batch for step in steps[shape.warm_up :] for batch in step]
+    return transformers_bert(sizes, batches)
 
 
-def shoal_config(shape: Shape, model: dict[str, Any], data: dict[str, Any]) -> dict[str, Any]:
-    return {
-        "model": model,
-        "data": data | {"shuffle": False},
-        "train": {"global_batch_size": shape.batch_size, "max_steps": shape.warm_up + shape.steps},
-        "optimizer": {"lr": LR},
-    }
-
-
-def read_sst2(path: Path) -> list[Row]:
-    with path.open(encoding="utf-8", newline="") as file:
+def read_sst2(path: str) -> list[Row]:
+    with Path(path).open(encoding="utf-8", newline="") as file:
         table = csv.DictReader(file, delimiter="\t", quoting=csv.QUOTE_NONE)
-        if not {"sentence", "label"} <= set(table.fieldnames or []):
-            raise SystemExit(f"{path}: expected SST-2's columns, sentence and label")
         return [(row["sentence"], int(row["label"])) for row in table]
 
 
-def tokenizer_of(tokens: list[str]) -> Any:
-    return transformers.BertTokenizer(vocab={token: index for index, token in enumerate(tokens)})
-
-
-def load_tokenizer(source: str) -> Any:
-    if not Path(source).is_file():
-        return transformers.AutoTokenizer.from_pretrained(source)
-    return tokenizer_of(Path(source).read_text(encoding="utf-8").removesuffix("\n").split("\n"))
-
-
-def group_by_length(tokenizer: Any, rows: list[Row], pool: list[Row], shape: Shape) -> list[Row]:
+def group_by_length(plan: Plan, rows: list[Row], length: dict[Row, int], pool: list[Row]) -> Any:
     """Batches as a sort of the whole pool gives them, with about as many tokens as `rows` have."""
-    encoded = tokenizer([text for text, _ in pool], truncation=True, max_length=MAX_LENGTH)
-    length = dict(zip(pool, map(len, encoded["input_ids"]), strict=True))
     pool = sorted(pool, key=length.__getitem__)
-    size, first_timed = shape.batch_size, shape.batch_size * shape.warm_up
+    size, first_timed = plan.batch_size, plan.batch_size * plan.warm_up
     grouped = []
     for part in (rows[:first_timed], rows[first_timed:]):
         batches = cut(sorted(length[row] for row in part), size)
         for lengths in random.Random(0).sample(batches, len(batches)):
-            start = bisect.bisect_left(
-                pool, round(statistics.mean(lengths)), key=length.__getitem__
-            )
-            start = min(start, len(pool) - size)
+            mean = round(statistics.mean(lengths))
+            start = min(bisect.bisect_left(pool, mean, key=length.__getitem__), len(pool) - size)
             grouped += pool[start : start + size]
     return grouped
 
 
-def bert(
-    folder: Path, size: str, shape: Shape, tokenizer: Any, orders: dict[str, list[Row]]
-) -> Workload:
-    """Each order of rows makes a peer. Shoal gets the first."""
-    model = transformers.BertForSequenceClassification(
-        transformers.BertConfig(vocab_size=len(tokenizer), **BERT_SIZES[size])
-    )
-    model_dir = folder / "model"
-    model.save_pretrained(model_dir)
-    tokenizer.save_pretrained(model_dir)
-    table = folder / "train.tsv"
-    lines = [f"{text}\t{label}\n" for text, label in next(iter(orders.values()))]
-    table.write_text("".join(["sentence\tlabel\n", *lines]), encoding="utf-8")
-    data = {"train": str(table), "quoting": "none", "labels": ["0", "1"], "max_length": MAX_LENGTH}
-    config = shoal_config(shape, {"pretrained": str(model_dir)}, data)
-    workload = Workload(config, {}, [f"BERT {size}, {model.num_parameters():,} parameters"])
+def sst2(
+    plan: Plan, sizes: dict[str, int], length: int, table: str, vocab: str, pool: str = ""
+) -> Work:
+    """The rows of `table`, padded to each batch's longest; or those of `pool`, by length."""
+    from transformers import AutoTokenizer, BertTokenizer
 
-    def collate(rows: Sequence[Row]) -> Batch:
-        texts, labels = zip(*rows, strict=True)
-        inputs = tokenizer(
-            list(texts), padding=True, truncation=True, max_length=MAX_LENGTH, return_tensors="pt"
-        )
-        return {**inputs, "labels": torch.tensor(labels)}
+    is_file = Path(vocab).is_file()
+    tokenizer = BertTokenizer(vocab) if is_file else AutoTokenizer.from_pretrained(vocab)
 
-    for name, rows in orders.items():
-        path = folder / f"batches-{len(workload.peers)}.pt"
-        batches = save_batches(path, shape, rows, collate)
-        workload.peers[name] = {"batches": str(path), "bert": str(model_dir)}
-        slots = torch.cat([batch["attention_mask"].flatten() for batch in batches])
-        samples = shape.batch_size * shape.steps
-        tokens, padded = slots.sum() / samples, len(slots) / samples
-        workload.notes.append(f"{name}: {tokens:.1f} tokens a sample, {padded:.1f} with padding")
-    return workload
+    def encode(rows: list[Row], **options: Any) -> Any:
+        return tokenizer([text for text, _ in rows], truncation=True, max_length=length, **options)
 
-
-def sst2(folder: Path, size: str, shape: Shape, data: Path, vocab: str) -> Workload:
-    pool = read_sst2(data)
-    if len(pool) < shape.rows:
-        raise SystemExit(f"{data}: has {len(pool)} rows, and these steps need {shape.rows}")
-    rows = random.Random(0).sample(pool, shape.rows)
-    tokenizer = load_tokenizer(vocab)
-    grouped = group_by_length(tokenizer, rows, pool, shape)
-    return bert(folder, size, shape, tokenizer, {"PyTorch": rows, "PyTorch by length": grouped})
-
-
-def full_rows(folder: Path, size: str, shape: Shape) -> Workload:
-    """Random words of a made-up vocabulary as large as BERT's, with no padding to save."""
-    special = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
-    words = [f"w{index}" for index in range(30522 - len(special))]
-    generator = random.Random(0)
-    rows = [
-        (" ".join(generator.choices(words, k=MAX_LENGTH - 2)), row % 2) for row in range(shape.rows)
+    rows = read_sst2(table)
+    if pool:
+        everything = read_sst2(pool)
+        lengths = dict(zip(everything, map(len, encode(everything)["input_ids"]), strict=True))
+        rows = group_by_length(plan, rows, lengths, everything)
+    batches = [
+        {**encode(share, padding=True, return_tensors="pt")}
+        | {"labels": torch.tensor([label for _, label in share])}
+        for share in plan.shares(rows)
     ]
-    return bert(folder, size, shape, tokenizer_of(special + words), {"PyTorch": rows})
+    slots = torch.cat([batch["attention_mask"].flatten() for batch in batches[plan.warm_up :]])
+    samples = plan.steps * plan.batch_size / plan.ranks
+    note = f"{slots.sum() / samples:.1f} tokens a sample, {len(slots) / samples:.1f} with padding"
+    return transformers_bert(sizes | {"vocab_size": len(tokenizer)}, batches, note)
 
 
-def read_fashion_mnist(name: str, folder: Path | None) -> bytes:
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    usual = [cache / "shoal/fashion_mnist", Path("/usr/share/datasets/fashion-mnist")]
-    for place in [folder] if folder else usual:
-        if (place / name).is_file():
-            return (place / name).read_bytes()
-        if (place / f"{name}.gz").is_file():
-            return gzip.decompress((place / f"{name}.gz").read_bytes())
-    raise SystemExit(f"{name} was not found; run `shoal prepare configs/quickstart.yaml` first")
+def lean_bert(
+    plan: Plan, sizes: dict[str, int], length: int, classes: int | None, masked: int
+) -> Work:
+    """pytorch_bert.py on random tokens, of which pre-training predicts `masked` in a sample."""
+    size = plan.batch_size // 2
+    if plan.gpus:
+        memory = torch.cuda.get_device_properties(torch.cuda.current_device()).total_memory
+        size = min(plan.batch_size, 1 << int(math.log2(memory / BYTES_A_SAMPLE)), MAX_MICRO_BATCH)
+    with torch.device(plan.device):
+        model = pytorch_bert.Bert(pytorch_bert.Sizes(**sizes), classes, dropout=0.1)
+
+    def random_batch() -> Batch:
+        wanted = torch.rand(size, length).argsort()[:, :masked].contiguous()
+        if classes:
+            wanted = torch.zeros(size, 1, dtype=torch.long)
+        labels = torch.randint(model.decoder.out_features, wanted.shape)
+        ids = torch.randint(model.word.num_embeddings, (size, length))
+        return {"ids": ids, "wanted": wanted, "labels": labels}
+
+    steps = [[random_batch() for _ in range(plan.batch_size // size)]] * plan.all_steps
+    return Work(model, steps, lambda m, batch: m(**batch), f"in micro-batches of {size}")
 
 
-def convnet(folder: Path, shape: Shape, data: Path | None) -> Workload:
-    count = shape.rows
-    pixels = read_fashion_mnist("train-images-idx3-ubyte", data)[16:][: count * IMAGE_SIDE**2]
-    classes = read_fashion_mnist("train-labels-idx1-ubyte", data)[8:][:count]
-    if len(classes) < count:
-        raise SystemExit(f"there are {len(classes)} images, and these steps need {count}")
-    file = folder / "train-images-idx3-ubyte"
-    file.write_bytes(struct.pack(">4I", 0x803, count, IMAGE_SIDE, IMAGE_SIDE) + pixels)
-    (folder / "train-labels-idx1-ubyte").write_bytes(struct.pack(">2I", 0x801, count) + classes)
-    images = torch.frombuffer(bytearray(pixels), dtype=torch.uint8).view(count, 1, IMAGE_SIDE, -1)
-    labels = torch.tensor(list(classes))
-    path = folder / "batches.pt"
-    save_batches(
-        path,
-        shape,
-        range(count),
-        lambda rows: {"images": images[list(rows)] / 255, "labels": labels[list(rows)]},
+def stored_bert(plan: Plan, sizes: dict[str, int], classes: int, weights: str, rows: Any) -> Work:
+    """pytorch_bert.py without dropout, from a file, on `rows` of token ids and a label."""
+    model = pytorch_bert.Bert(pytorch_bert.Sizes(**sizes), classes, dropout=0)
+    model.load_classifier(Path(weights))
+    steps = []
+    for share in plan.shares(rows):
+        ids = nn.utils.rnn.pad_sequence([torch.tensor(row) for row, _ in share], batch_first=True)
+        labels = torch.tensor([[label] for _, label in share])
+        mask = (ids != 0)[:, None, None]
+        steps.append([{"ids": ids, "wanted": 0 * labels, "labels": labels, "mask": mask}])
+    return Work(model, steps, lambda m, batch: m(**batch))
+
+
+def summed_token_loss(model: Any, rows: Any) -> Any:
+    logits = model(rows[:, :-1], use_cache=False).logits.flatten(0, 1)
+    return cross_entropy(logits, rows[:, 1:].flatten(), reduction="sum")
+
+
+def gpt2(plan: Plan, sizes: dict[str, int], length: int) -> Work:
+    from transformers import GPT2Config, GPT2LMHeadModel
+
+    config = GPT2Config(**sizes, bos_token_id=0, eos_token_id=0)
+    steps = [[{"rows": rows}] for rows in plan.random_shares(config.vocab_size, length + 1)]
+
+    def loss(model: Any, batch: Batch) -> Any:
+        return summed_token_loss(model, batch["rows"]) / batch["rows"][:, 1:].numel()
+
+    return Work(GPT2LMHeadModel(config), steps, loss)
+
+
+def image_loss(model: Any, batch: Batch) -> Any:
+    return cross_entropy(model(batch["images"]), batch["labels"])
+
+
+def read_idx(path: str, header_bytes: int) -> Any:
+    content = Path(path).read_bytes()
+    content = gzip.decompress(content) if path.endswith(".gz") else content
+    return torch.frombuffer(bytearray(content), dtype=torch.uint8, offset=header_bytes)
+
+
+def convnet(plan: Plan, images: str, channels_last: bool = False) -> Work:
+    """Shoal's convnet on the first of Fashion-MNIST's `images`."""
+    model = nn.Sequential(
+        *(nn.Conv2d(1, 32, 5), nn.ReLU(), nn.MaxPool2d(2)),
+        *(nn.Conv2d(32, 64, 5), nn.ReLU(), nn.MaxPool2d(2)),
+        *(nn.Flatten(), nn.Linear(64 * 4 * 4, 10)),
     )
-    peer: dict[str, Any] = {"batches": str(path)}
-    return Workload(
-        shoal_config(
-            shape, {"type": "convnet"}, {"train": str(file), "labels": list("0123456789")}
-        ),
-        {"PyTorch": peer, "PyTorch channels last": peer | {"channels_last": True}},
-        ["The convnet on Fashion-MNIST"],
-    )
+    if channels_last:
+        model = model.to(memory_format=torch.channels_last)
+    pixels = plan.shares(read_idx(images, 16).view(-1, 1, IMAGE_SIDE, IMAGE_SIDE))
+    labels = plan.shares(read_idx(images.replace("images-idx3", "labels-idx1"), 8).long())
+    steps = [[{"images": x / 255, "labels": y}] for x, y in zip(pixels, labels, strict=True)]
+    return Work(model, steps, image_loss)
+
+
+def image_network(plan: Plan, network: str, size: int) -> Work:
+    """A network of Shoal's model.type `network`, in channels last, on one ready batch."""
+    if network == "resnet101_v2":
+        import timm
+
+        model = timm.create_model("resnetv2_101", num_classes=10, zero_init_last=False)
+    else:
+        import torchvision
+
+        model = torchvision.models.get_model(network, num_classes=10)
+    images = torch.randn(plan.batch_size, 3, size, size).to(memory_format=torch.channels_last)
+    steps = [[{"images": images, "labels": torch.randint(10, (plan.batch_size,))}]] * plan.all_steps
+    return Work(model.to(memory_format=torch.channels_last), steps, image_loss)
+
+
+WORK: dict[str, Callable[..., Work]] = {
+    work.__name__: work
+    for work in (full_rows, sst2, lean_bert, stored_bert, gpt2, convnet, image_network)
+}

@@ -8,7 +8,6 @@
 #include <algorithm>
 #include <chrono>
 #include <cstdint>
-#include <fstream>
 #include <memory>
 #include <string>
 #include <thread>
@@ -20,6 +19,7 @@
 #include "common/optimizer/optimizer.h"
 #include "common/protocol/chunk_layout.h"
 #include "ps/shard/shard.h"
+#include "tools/cli/bench/machine.h"
 
 namespace shoal {
 namespace {
@@ -120,14 +120,6 @@ class PlainLoop {
   std::vector<float> d_ = a_;
 };
 
-std::string CpuName() {
-  std::ifstream file("/proc/cpuinfo");
-  for (std::string line; std::getline(file, line);) {
-    if (line.starts_with("model name")) return line.substr(line.find(':') + 2);
-  }
-  return "unknown CPU";
-}
-
 std::string Spread(std::vector<double> values) {
   std::ranges::sort(values);
   return absl::StrFormat("%.2f (%.2f to %.2f)", values[values.size() / 2], values.front(),
@@ -136,7 +128,7 @@ std::string Spread(std::vector<double> values) {
 
 void Run() {
   const int threads = AvailableCores();
-  absl::PrintF("%s, %d threads, %s; shoal %s, g++ %s\n", CpuName(), threads,
+  absl::PrintF("%s, %d threads, %s; shoal %s, g++ %s\n", bench::ThisMachine().cpu, threads,
                hwy::TargetName(hwy::SupportedAndGeneratedTargets().front()), kVersion, __VERSION__);
   absl::PrintF("%d parameters, %.2f GB a pass; median and range of %d alternating repeats\n",
                kParameters, kBytesMoved / 1e9, kRepeats);

@@ -8,16 +8,16 @@ import subprocess
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from support import run_together
+from support import output_of
 
 MAX_HOSTS = 253
 INTERFACE = "eth0"
 
 
 class Host(NamedTuple):
-    """A place behind one link. Nothing there reaches the real network."""
+    """A network namespace behind one link. Nothing in it reaches the real network."""
 
-    prefix: list[str]  # How a command begins that is to run there.
+    prefix: list[str]  # The start of a command that runs on this host.
     address: str
 
 
@@ -48,7 +48,7 @@ def inside(pid: int) -> list[str]:
 
 def configure(place: list[str], *lines: str) -> None:
     for name, *words in map(str.split, lines):
-        run_together([[*place, tool(name), *words]])
+        output_of(*place, tool(name), *words)
 
 
 @contextlib.contextmanager

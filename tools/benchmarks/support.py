@@ -1,7 +1,12 @@
-"""What the benchmark scripts share: running a job, and describing the machine and the figures."""
+"""What the benchmarks and the GPU check share: running Shoal and PyTorch, and printing figures.
+
+Shoal is timed by `shoal bench` wherever that can run the job, and PyTorch by pytorch_peer.py. This
+file uses Python's standard library alone.
+"""
 
 import argparse
 import contextlib
+import functools
 import itertools
 import json
 import os
@@ -10,94 +15,23 @@ import re
 import shutil
 import statistics
 import subprocess
+import sys
 import tempfile
+import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 ROOT = Path(__file__).resolve().parents[2]
+PEER = [sys.executable, "-B", str(Path(__file__).with_name("pytorch_peer.py"))]
 DEADLINE_S = 3600
+LR = 1e-4
 
-
-def build(target: str) -> None:
-    command = [str(ROOT / "tools/bazel"), "build", "--show_result=0", target]
-    subprocess.run(command, check=True, timeout=DEADLINE_S)
-
-
-def copy_folder(source: Path, target: Path) -> None:
-    """Bazel makes some folders read-only, which would keep a copy from being removed."""
-    shutil.copytree(source, target)
-    for folder in target.glob("**/"):
-        folder.chmod(0o755)
-
-
-def build_shoal(folder: Path, *, cuda: bool = False, python: bool = False) -> Path:
-    """Builds the programs and returns a copy of `shoal` in folder, safe from later builds."""
-    if cuda:
-        build("//tools:cuda_plugin")
-        (folder / "lib").mkdir()
-        shutil.copy(ROOT / "bazel-bin/tools/lib/libshoal_cuda.so", folder / "lib")
-    if python:
-        build("//tools:python")
-        copy_folder(ROOT / "bazel-bin/tools/python", folder / "python")
-    build("//tools:programs")
-    copy_folder(ROOT / "bazel-bin/tools/share", folder / "share")
-    programs = folder / "bin"
-    programs.mkdir()
-    for program in (ROOT / "bazel-bin/tools/bin").iterdir():
-        shutil.copy(program, programs)
-    return programs / "shoal"
-
-
-def run_parts(description: str | None, parts: list[Callable[[Path, Path], None]]) -> None:
-    """Runs the parts that the command line names, or all; each gets `shoal` and a folder."""
-    by_name = {part.__name__: part for part in parts}
-    parser = argparse.ArgumentParser(
-        description=description, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    parser.add_argument("--only", nargs="+", choices=by_name, default=list(by_name))
-    names = parser.parse_args().only
-    with tempfile.TemporaryDirectory() as folder:
-        shoal = build_shoal(Path(folder))
-        print(describe_machine(shoal), "\nFigures are medians, with their range.")
-        for name in names:
-            print(f"{name}: {by_name[name].__doc__}", flush=True)
-            with tempfile.TemporaryDirectory() as scratch:
-                by_name[name](shoal, Path(scratch))
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0))
-
-
-def describe_host() -> str:
-    lines = Path("/proc/cpuinfo").read_text().splitlines()
-    names = (line.partition(": ")[2] for line in lines if line.startswith("model name"))
-    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    return (
-        f"{next(names, 'unknown CPU')}, {cores()} cores, {memory / 2**30:.0f} GiB, "
-        f"Linux {os.uname().release}"
-    )
-
-
-def version_of(shoal: Path) -> str:
-    return subprocess.check_output([shoal, "--version"], text=True, timeout=60).strip()
-
-
-def describe_machine(shoal: Path) -> str:
-    return f"{describe_host()}; {version_of(shoal)}"
-
-
-def spread(values: list[float], digits: int) -> str:
-    """The median, and the range."""
-    median, low, high = statistics.median(values), min(values), max(values)
-    return f"{median:.{digits}f} ({low:.{digits}f} to {high:.{digits}f})"
-
-
-def ratios(numerators: list[float], denominators: list[float]) -> list[float]:
-    """Of the figures that each repeat took side by side."""
-    return [a / b for a, b in zip(numerators, denominators, strict=True)]
+Config = dict[str, Any]
+# The figures of one run by name. Both sides use the names of bench.json for what it has.
+Run = dict[str, Any]
+Metrics = list[dict[str, float]]  # The lines of metrics.jsonl.
 
 
 def positive(text: str) -> int:
@@ -105,6 +39,103 @@ def positive(text: str) -> int:
     if int(text) < 1:
         raise argparse.ArgumentTypeError("must be at least 1")
     return int(text)
+
+
+def command_line(
+    description: str | None, only: Collection[str] = (), **counts: int
+) -> argparse.ArgumentParser:
+    """A parser with a flag for each of `counts`, and with --only to choose among `only`."""
+    parser = argparse.ArgumentParser(
+        description=description, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    if only:
+        parser.add_argument("--only", nargs="+", choices=only, default=list(only))
+    for name, default in counts.items():
+        flag = "--" + name.replace("_", "-")
+        parser.add_argument(flag, type=positive, default=default, help="(default: %(default)s)")
+    return parser
+
+
+@functools.cache
+def scratch() -> tempfile.TemporaryDirectory[str]:
+    """The parent of every `new_folder`. Python removes it at exit."""
+    return tempfile.TemporaryDirectory()
+
+
+def new_folder() -> Path:
+    return Path(tempfile.mkdtemp(dir=scratch().name))
+
+
+def build(*targets: str) -> None:
+    command = [str(ROOT / "tools/bazel"), "build", "--show_result=0", *targets]
+    subprocess.run(command, check=True, timeout=DEADLINE_S)
+
+
+def install(*targets: str) -> Path:
+    """Builds the programs and `targets`. Returns a copy of `shoal`, safe from later builds."""
+    build("//tools:programs", *targets)
+    built, folder = ROOT / "bazel-bin/tools", new_folder()
+    for name in ["bin", "lib", "python", "share"]:
+        if (built / name).exists():
+            shutil.copytree(built / name, folder / name)
+    shoal = folder / "bin/shoal"
+    print(f"{describe_host()}; {output_of(shoal, '--version').strip()}")
+    print("Figures are medians, with their range.", flush=True)
+    return shoal
+
+
+def run_parts(description: str | None, parts: list[Callable[[Path], None]]) -> None:
+    """Runs the parts that the command line names, or all. A part's docstring is its heading."""
+    by_name = {part.__name__: part for part in parts}
+    names = command_line(description, by_name).parse_args().only
+    shoal = install()
+    for name in names:
+        print(f"{name}: {by_name[name].__doc__}", flush=True)
+        by_name[name](shoal)
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0))
+
+
+def describe_host() -> str:
+    cpu = re.search(r"^model name.*?: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
+    gibibytes = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30
+    name = cpu[1] if cpu else "unknown CPU"
+    return f"{name}, {cores()} cores, {gibibytes:.0f} GiB, Linux {os.uname().release}"
+
+
+def spread(values: Sequence[float], digits: int) -> str:
+    """The median of `values`, and their range."""
+    median, low, high = statistics.median(values), min(values), max(values)
+    return f"{median:.{digits}f} ({low:.{digits}f} to {high:.{digits}f})"
+
+
+def alternate(repeats: int, contenders: Mapping[str, Callable[[], Run]]) -> dict[str, list[Run]]:
+    """Runs each once a repeat. The order turns around, so that a drift favours no contender."""
+    runs: dict[str, list[Run]] = {name: [] for name in contenders}
+    for repeat in range(repeats):
+        for name in list(contenders)[:: -1 if repeat % 2 else 1]:
+            print(f"repeat {repeat + 1} of {repeats}: {name}", file=sys.stderr)
+            runs[name].append(contenders[name]())
+    return runs
+
+
+def print_table(
+    title: str, runs: dict[str, list[Run]], figure: str, unit: float = 1, over: Collection[str] = ()
+) -> None:
+    """Prints `figure` for each contender that has it, and its ratios to those of `over`.
+
+    A ratio is between the two runs of one repeat.
+    """
+    print(f"{title}:")
+    columns = {name: [run[figure] for run in own] for name, own in runs.items() if figure in own[0]}
+    for name, values in columns.items():
+        cells = [spread([value / unit for value in values], 3)]
+        for other in [] if name in over else over:
+            ratios = [a / b for a, b in zip(values, columns[other], strict=True)]
+            cells.append(f"over {other} {spread(ratios, 3)}")
+        print(f"  {name}: {'; '.join(cells)}", flush=True)
 
 
 def run_together(commands: Sequence[Sequence[str | Path]]) -> list[str]:
@@ -129,14 +160,66 @@ def run_together(commands: Sequence[Sequence[str | Path]]) -> list[str]:
         return outputs
 
 
+def output_of(*command: str | Path) -> str:
+    return run_together([command])[0]
+
+
+def json_in(output: str) -> Any:
+    """The first object that begins a line, among whatever warnings a program printed; or None."""
+    for start in re.finditer(r"^\{", output, re.MULTILINE):
+        with contextlib.suppress(json.JSONDecodeError):
+            return json.JSONDecoder().raw_decode(output, start.start())[0]
+    return None
+
+
+def write_config(config: Config) -> Path:
+    """Returns a new file, whose job has its output_dir in `run` beside it."""
+    file = new_folder() / "job.yaml"
+    file.write_text(json.dumps(config | {"output_dir": str(file.with_name("run"))}, default=str))
+    return file
+
+
+def sweep(shoal: Path, *arguments: str | Path, prefix: Sequence[str] = ()) -> list[Any]:
+    """The points of a `shoal bench`, whose command begins with `prefix`. Exits if one failed."""
+    output = new_folder()
+    printed = output_of(*prefix, shoal, "bench", *arguments, f"--output={output}")
+    points: list[Any] = json.loads((output / "bench.json").read_text())["points"]
+    for point in points:
+        if point["state"] != "measured":
+            raise SystemExit(printed)
+        if "warning" in point:
+            print(f"  (Shoal: {point['warning']})")
+    return points
+
+
 def bench(
-    shoal: Path, config: Path, warm_up: int, steps: int, *arguments: str, prefix: Sequence[str] = ()
-) -> Any:
-    """The one point of a `shoal bench`, whose command begins with prefix."""
-    with tempfile.TemporaryDirectory(dir=config.parent) as output:
-        flags = [f"--warm-up={warm_up}", f"--steps={steps}", "--repeats=1", f"--output={output}"]
-        run_together([[*prefix, shoal, "bench", config, *arguments, *flags]])
-        return json.loads((Path(output) / "bench.json").read_text())["points"][0]
+    shoal: Path, config: Config, warm_up: int, steps: int, *flags: str, prefix: Sequence[str] = ()
+) -> Run:
+    """One run of `shoal bench`: the fields of its point, with plain numbers for the figures."""
+    counts = [f"--warm-up={warm_up}", f"--steps={steps}", "--repeats=1"]
+    (point,) = sweep(shoal, write_config(config), *counts, *flags, prefix=prefix)
+    return dict(point | point["runs"][0])
+
+
+def describe_step(run: Run) -> str:
+    parts = (f"{name} {1e3 * seconds:.1f}" for name, seconds in run["step_parts"].items())
+    return f"a step, in ms: {', '.join(parts)}"
+
+
+def pytorch(
+    measurement: str, ranks: int = 1, prefixes: Sequence[Sequence[str]] = (), **arguments: Any
+) -> Run:
+    """Rank 0's result of one of pytorch_peer.py's measurements, in fresh processes.
+
+    Each rank's command begins with its prefix. By default the ranks meet on the loopback interface.
+    """
+    rendezvous = (new_folder() / "rendezvous").as_uri()
+    request = {"measurement": measurement, "ranks": ranks, "rendezvous": rendezvous, **arguments}
+    commands = [
+        [*prefix, *PEER, json.dumps(request | {"rank": rank}, default=str)]
+        for rank, prefix in enumerate(prefixes or [["env", "GLOO_SOCKET_IFNAME=lo"]] * ranks)
+    ]
+    return dict(json_in(run_together(commands)[0]))
 
 
 def memory(pid: int, field: str) -> int:
@@ -159,47 +242,85 @@ def own_memory(pid: int) -> int:
     return memory(pid, "RssAnon") + memory(pid, "RssFile") + shared
 
 
+@contextlib.contextmanager
+def repeating(action: Callable[[], None], pause_s: float) -> Iterator[None]:
+    """Calls `action` on another thread, again and again, until the `with` block ends."""
+    done = threading.Event()
+
+    def repeat() -> None:
+        while not done.wait(pause_s):
+            action()
+
+    thread = threading.Thread(target=repeat)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
+
+
+@contextlib.contextmanager
+def memory_peaks(pids: Callable[[], list[int]], pause_s: float) -> Iterator[dict[int, int]]:
+    """Yields the highest `own_memory` of each process that `pids` lists during the `with` block."""
+    peaks: dict[int, int] = {}
+
+    def sample() -> None:
+        for pid in dict.fromkeys([*peaks, *pids()]):
+            peaks[pid] = max(peaks.get(pid, 0), own_memory(pid))
+
+    with repeating(sample, pause_s):
+        yield peaks
+
+
 def random_text_job(
-    folder: Path, sizes: dict[str, int], batch_size: int, batches: int = 1
-) -> dict[str, Any]:
-    """The config of a random BERT, BERT-base but for sizes, on rows of eight random words."""
+    sizes: dict[str, int], batch_size: int, batches: int = 1, length: int = 8
+) -> Config:
+    """The config of a random BERT, BERT-base but for `sizes`, on rows of `length` random words."""
     special = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
     words = [f"w{index}" for index in range(sizes.get("vocab_size", 30522) - len(special))]
-    inputs = Path(tempfile.mkdtemp(dir=folder))
+    inputs = new_folder()
     (inputs / "vocab.txt").write_text("\n".join(special + words) + "\n")
     generator = random.Random(0)
     rows = (
-        f"{' '.join(generator.choices(words, k=8))}\t{row % 2}\n"
+        f"{' '.join(generator.choices(words, k=length))}\t{row % 2}\n"
         for row in range(batch_size * batches)
     )
     (inputs / "rows.tsv").write_text("".join(["sentence\tlabel\n", *rows]))
     return {
-        "model": {"vocab": str(inputs / "vocab.txt"), "config": sizes},
-        "data": {"train": str(inputs / "rows.tsv"), "text": ["sentence"], "max_length": 16},
+        "model": {"vocab": inputs / "vocab.txt", "config": sizes},
+        "data": {"train": inputs / "rows.tsv", "text": ["sentence"], "max_length": 16},
         "train": {"global_batch_size": batch_size, "max_steps": 10_000_000},
     }
 
 
-class Job:
-    """`shoal train`, in a new folder under parent. Leaving the `with` block stops it.
+def read_metrics(run_dir: Path, warm_up: int = 0) -> Metrics:
+    """The steps after `warm_up`. Each but a job's first also has the `seconds` that it took."""
+    path = run_dir / "metrics.jsonl"
+    lines = list(map(json.loads, path.read_text().split("\n")[:-1] if path.exists() else []))
+    for before, line in itertools.pairwise(lines):
+        line["seconds"] = line["time"] - before["time"]
+    return lines[warm_up:]
 
-    Its command begins with prefix.
+
+class Job:
+    """A `shoal train`, for what `shoal bench` cannot run or observe.
+
+    Its command begins with `prefix`. Leaving the `with` block stops it and removes its files.
     """
 
     def __init__(
         self,
         shoal: Path,
-        parent: Path,
-        config: dict[str, Any],
+        config: Config,
         overrides: Sequence[str] = ("cluster.device=cpu",),
         prefix: Sequence[str] = (),
     ) -> None:
-        folder = Path(tempfile.mkdtemp(dir=parent))
-        self.run_dir = folder / "run"
-        self._output = folder / "output.txt"
-        (folder / "job.yaml").write_text(json.dumps({**config, "output_dir": str(self.run_dir)}))
+        file = write_config(config)
+        self.run_dir = file.with_name("run")
+        self._output = file.with_name("output.txt")
         with self._output.open("w") as output:
-            command = [*prefix, str(shoal), "train", str(folder / "job.yaml"), *overrides]
+            command = [*prefix, str(shoal), "train", str(file), *overrides]
             self.process = subprocess.Popen(command, stdout=output, stderr=output)
 
     def __enter__(self) -> "Job":
@@ -208,25 +329,27 @@ class Job:
     def __exit__(self, *exception: object) -> None:
         self.process.terminate()
         self.process.wait(DEADLINE_S)
+        shutil.rmtree(self.run_dir, ignore_errors=True)
 
-    def finish(self) -> None:
-        """Waits for the job. If it failed, exits with what it printed."""
+    def finish(self, warm_up: int = 0) -> Metrics:
+        """Waits, and returns the steps after `warm_up`. If the job fails, exits with its output."""
         if self.process.wait(DEADLINE_S) != 0:
             raise SystemExit(self._output.read_text())
+        return read_metrics(self.run_dir, warm_up)
 
     def read(self, name: str) -> Any:
         return json.loads((self.run_dir / name).read_text())
 
-    def metrics(self) -> list[dict[str, float]]:
-        path = self.run_dir / "metrics.jsonl"
-        lines = path.read_text().split("\n")[:-1] if path.exists() else []
-        return list(map(json.loads, lines))
+    def metrics(self) -> Metrics:
+        return read_metrics(self.run_dir)
 
     def pids(self, role: str) -> list[int]:
-        exists = (self.run_dir / "cluster.json").exists()
-        return [entry["pid"] for entry in self.read("cluster.json")[role]] if exists else []
+        try:
+            return [entry["pid"] for entry in self.read("cluster.json")[role]]
+        except FileNotFoundError:
+            return []
 
-    def wait_until(self, condition: Callable[[], bool]) -> None:
+    def wait_until(self, condition: Callable[[], object]) -> None:
         """Exits with what the job printed if it ends first."""
         deadline = time.monotonic() + DEADLINE_S
         while not condition():
@@ -235,17 +358,7 @@ class Job:
             time.sleep(0.2)
 
     def warm_up(self, workers: int, steps: int = 20) -> None:
+        """Waits until the job has so many workers, and then for so many steps."""
         self.wait_until(lambda: len(self.pids("workers")) == workers)
         first = len(self.metrics())
         self.wait_until(lambda: len(self.metrics()) >= first + steps)
-
-    def step_times(self, since: float) -> list[float]:
-        """When each step was applied, from the last one before since."""
-        times = [line["time"] for line in self.metrics()]
-        return times[max(sum(moment <= since for moment in times) - 1, 0) :]
-
-    def watch(self, seconds: float) -> list[float]:
-        """How long each step takes in the next seconds."""
-        began = time.time()
-        time.sleep(seconds)
-        return [b - a for a, b in itertools.pairwise(self.step_times(began))]

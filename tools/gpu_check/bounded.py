@@ -11,7 +11,7 @@ TIME_TO_DIE_S = 5
 
 
 def run(command: Sequence[str | Path], seconds: float, log: Path) -> int | None:
-    """Returns its exit status, or None if it ran out of time. Ends whatever it leaves behind."""
+    """Returns the exit status, or None after `seconds`. Ends every process of the command."""
     with log.open("w") as output:
         process = subprocess.Popen(
             command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, start_new_session=True
@@ -23,6 +23,6 @@ def run(command: Sequence[str | Path], seconds: float, log: Path) -> int | None:
     finally:
         with contextlib.suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
-        # A process that is stuck inside the driver may outlive even that.
+        # A process that is stuck inside the driver may outlive SIGKILL.
         with contextlib.suppress(subprocess.TimeoutExpired):
             process.wait(TIME_TO_DIE_S)

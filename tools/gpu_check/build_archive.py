@@ -11,27 +11,19 @@ from pathlib import Path
 
 import relocate
 import tiny_data
+from support import DEADLINE_S, ROOT, output_of
 
-ROOT = Path(__file__).resolve().parents[2]
 FOLDER = "shoal-gpu-check"
 MAX_MIB = 48
-BUILD_DEADLINE_S = 3600
 PROGRAMS = ["bin/shoal", "bin/shoal-server", "bin/shoal-worker"]
 PLUGIN = "lib/libshoal_cuda.so"
-FROM_BENCHMARKS = ["pytorch_bert.py", "pytorch_peer.py", "support.py"]
-
-
-def output_of(*command: str | Path) -> str:
-    return subprocess.check_output(command, text=True, cwd=ROOT, timeout=BUILD_DEADLINE_S).strip()
+FROM_BENCHMARKS = ["pytorch_bert.py", "pytorch_peer.py", "pytorch_work.py", "support.py"]
 
 
 def build() -> None:
-    command = [ROOT / "tools/bazel", "build", "--show_result=0"]
-    command += ["//tools:programs", "//tools:cuda_plugin"]
     print("Building the programs and the CUDA plug-in", file=sys.stderr)
-    result = subprocess.run(
-        list(map(str, command)), cwd=ROOT, capture_output=True, text=True, timeout=BUILD_DEADLINE_S
-    )
+    command = ["tools/bazel", "build", "//tools:programs", "//tools:cuda_plugin"]
+    result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=DEADLINE_S)
     if "is incompatible and cannot be built" in result.stderr:
         raise SystemExit(
             "error: the plug-in needs a CUDA 13 toolkit with cuDNN and NCCL; "
@@ -44,7 +36,7 @@ def build() -> None:
 def revision() -> str:
     if not (ROOT / ".git").exists() or not shutil.which("git"):
         return "unknown"
-    return output_of("git", "describe", "--always", "--dirty")
+    return output_of("git", "-C", ROOT, "describe", "--always", "--dirty").strip()
 
 
 def assemble(folder: Path) -> None:
@@ -84,7 +76,7 @@ def main() -> None:
         parser.error(f"{file.parent} is not a folder")
 
     build()
-    # Beside the result, so that it appears whole or not at all.
+    # The archive is made beside its final place, so that it appears whole or not at all.
     with tempfile.TemporaryDirectory(dir=file.parent) as scratch:
         folder, packed = Path(scratch) / FOLDER, Path(scratch) / file.name
         assemble(folder)

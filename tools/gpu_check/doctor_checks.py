@@ -9,20 +9,20 @@ from pathlib import Path
 
 import nvidia_libraries
 import support
-from machine import SHOAL, Machine, json_in
+from machine import SHOAL, Machine
 from results import Failure, Journal, NotRun
 
 SANITIZER = "compute-sanitizer"
 SANITIZER_TOOLS = {
     # NVIDIA's libraries try calls that they expect to fail, and Shoal checks each of its own.
     "memcheck": ["--report-api-errors", "no"],
-    # Only our kernels: the libraries' are slow under it, and not ours to mend.
+    # racecheck watches only Shoal's kernels: the libraries' are slow under it.
     "racecheck": ["--kernel-name", "kns=shoal"],
 }
 
 
 def doctor(machine: Machine, *flags: str, wrapper: Sequence[str] = ()) -> str:
-    """Returns its checks, one a line, if all passed."""
+    """Returns the checks of `shoal doctor`, one a line, or raises Failure unless all passed."""
     result = subprocess.run(
         [*machine.prefix, *wrapper, str(SHOAL), "doctor", "--json", *flags],
         capture_output=True,
@@ -30,7 +30,7 @@ def doctor(machine: Machine, *flags: str, wrapper: Sequence[str] = ()) -> str:
         errors="replace",
         timeout=support.DEADLINE_S,
     )
-    checks = (json_in(result.stdout) or {}).get("checks", [])
+    checks = (support.json_in(result.stdout) or {}).get("checks", [])
     lines = {True: list[str](), False: list[str]()}
     for check in checks:
         lines[check["passed"]].append(": ".join(filter(None, [check["name"], check["detail"]])))
@@ -82,7 +82,7 @@ def sanitize(machine: Machine, tool: str) -> str:
     summary = [line for line in findings if "SUMMARY" in line]
     if any("Device not supported" in line for line in findings):
         raise NotRun(f"{SANITIZER} does not support this GPU or virtual machine")
-    # Without a summary it watched nothing.
+    # A sanitizer that gives no summary has watched nothing.
     if failure or not summary:
         raise Failure("\n".join([str(failure or "it gave no summary"), *findings[:15], *summary]))
     return "\n".join(summary)

@@ -2,9 +2,7 @@
 
 import dataclasses
 import importlib.util
-import json
 import os
-import re
 import sys
 from pathlib import Path
 from typing import Any
@@ -18,47 +16,30 @@ ARCHIVE = Path(__file__).resolve().parents[1]
 SHOAL = ARCHIVE / "bin/shoal"
 DATA = ARCHIVE / "data"
 
-ASK_PYTORCH = """
-import json, torch
-gpus = map(torch.cuda.get_device_properties, range(torch.cuda.device_count()))
-gpus = [[gpu.name, gpu.major] for gpu in gpus] if torch.cuda.is_available() else []
-print(json.dumps({"version": torch.__version__, "gpus": gpus}))
-"""
-
 
 @dataclasses.dataclass
 class Machine:
     library_path: str
-    gpus: list[dict[str, Any]]  # The usable ones, as `shoal doctor --json` gives them.
+    gpus: list[dict[str, Any]]  # The usable GPUs, as `shoal doctor --json` gives them.
     no_gpu_reason: str
-    pytorch: str | None  # Its version.
+    pytorch: str | None  # PyTorch's version, if it starts.
     pytorch_has_gpu: bool
     emulated: bool
     description: list[str]
 
     @property
     def prefix(self) -> list[str]:
-        """Of every command of Shoal's. Python and PyTorch keep the user's own libraries."""
+        """The start of every command of Shoal's. PyTorch keeps the user's own libraries."""
         return ["env", f"LD_LIBRARY_PATH={self.library_path}"]
 
 
-def json_in(output: str) -> Any:
-    """The first object that begins a line, among whatever warnings a program printed; or None."""
-    for start in re.finditer(r"^\{", output, re.MULTILINE):
-        try:
-            return json.JSONDecoder().raw_decode(output, start.start())[0]
-        except json.JSONDecodeError:
-            continue
-    return None
-
-
 def ask(name: str, command: list[str], seconds: float, log: Path) -> tuple[Any, Result]:
-    """The JSON that command prints or None, and what went wrong in the second case."""
+    """Returns the JSON that `command` prints, or None; and the result to report for None."""
     status = bounded.run(command, seconds, log)
     output = log.read_text(errors="replace")
     if status is None:
         return None, Result(OUT_OF_TIME, name, tail(f"{output}no answer in {seconds:.0f} s"))
-    return json_in(output), Result(FAILED, name, tail(f"exit status {status}\n{output}"))
+    return support.json_in(output), Result(FAILED, name, tail(f"exit status {status}\n{output}"))
 
 
 def describe_gpu(gpu: dict[str, Any]) -> str:
@@ -68,14 +49,14 @@ def describe_gpu(gpu: dict[str, Any]) -> str:
 
 
 def survey(scratch: Path, seconds: float) -> tuple[Machine, list[Result]]:
-    """Also returns what is wrong already. Each of its two questions may take seconds."""
+    """Returns the machine and its problems. PyTorch and Shoal each get `seconds` to answer."""
     plugin = os.environ.get("SHOAL_CUDA_PLUGIN", "")
     machine = Machine(nvidia_libraries.library_path(), [], "", None, False, False, [])
     lines, problems = machine.description, []
     lines.append(f"Revision: {(ARCHIVE / 'REVISION').read_text().strip()}")
     lines.append(f"Host: {support.describe_host()}")
 
-    command = [sys.executable, "-c", ASK_PYTORCH]
+    command = [*support.PEER, '{"measurement": "describe"}']
     pytorch, trouble = ask("PyTorch starts", command, seconds, scratch / "pytorch.log")
     if pytorch:
         machine.pytorch, machine.pytorch_has_gpu = pytorch["version"], bool(pytorch["gpus"])
@@ -95,7 +76,7 @@ def survey(scratch: Path, seconds: float) -> tuple[Machine, list[Result]]:
         if not machine.gpus and (machine.pytorch_has_gpu or plugin):
             problems.append(Result(FAILED, "Shoal finds the GPUs", machine.no_gpu_reason))
     else:
-        # One kernel that crashes or hangs there should not keep the other parts from running.
+        # One kernel that crashes or hangs the doctor should not keep the other parts from running.
         problems.append(trouble)
         machine.no_gpu_reason = "shoal doctor gave no answer"
         for ordinal, (name, major) in enumerate(pytorch["gpus"] if pytorch else []):

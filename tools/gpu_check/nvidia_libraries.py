@@ -17,7 +17,7 @@ def toolkits() -> list[Path]:
 
 
 def folders() -> list[Path]:
-    """Those that hold any of the libraries: PyTorch's first, then a toolkit's."""
+    """The folders that hold any of LIBRARIES: PyTorch's first, then a toolkit's."""
     sources = [sorted(Path(entry).glob("nvidia/*/lib")) for entry in sys.path if entry]
     sources.append([Path(sys.prefix) / "lib"])
     sources += [[home / "lib64", home / "lib"] for home in toolkits()]

@@ -1,4 +1,7 @@
-"""The parts, in the order in which they run. As a program, it is the process of one of them."""
+"""The parts of the check, in the order in which they run. A new part is an entry in PARTS.
+
+As a program, this file runs one part.
+"""
 
 import dataclasses
 import json
@@ -17,8 +20,8 @@ from results import Journal
 class Part:
     name: str
     about: str
-    share: int  # Of the budget, against the other parts that run.
-    gpus: int  # How many it needs.
+    share: int  # The part's weight when the budget is divided among the parts that run.
+    gpus: int  # How many GPUs the part needs.
     steps: list[Callable[[Machine, Journal], None]]
 
     def obstacle(self, machine: Machine) -> str | None:

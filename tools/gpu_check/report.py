@@ -1,4 +1,4 @@
-"""The one report."""
+"""The report of a run: the machine, a section for each part, and a summary."""
 
 import collections
 import textwrap
@@ -27,7 +27,7 @@ class Report:
         return "\n".join(lines) + "\n"
 
     def set(self, part: str, results: list[Result], seconds: float, on_gpu: bool) -> str:
-        """Returns the part's section. It took seconds, or 0 if it was not started."""
+        """Returns the part's section. `seconds` is 0 for a part that was not started."""
         note = f" ({seconds:.0f} s)" if seconds and not self._machine.emulated else ""
         if self._machine.emulated and on_gpu:
             results = [Result(r.status, f"{r.name} (emulated)", r.detail) for r in results]

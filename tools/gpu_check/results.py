@@ -46,7 +46,7 @@ class Journal:
 
     def attempt(self, name: str, check: Callable[[], str], success: str = PASSED) -> None:
         """Records what check returns or raises."""
-        self.add(OUT_OF_TIME, name)  # Stands if the check never ends.
+        self.add(OUT_OF_TIME, name)  # This entry stands if the check never ends.
         try:
             self.add(success, name, check())
         except NotRun as reason:

@@ -1,9 +1,10 @@
 """Checks Shoal on this machine's GPUs, measures it beside PyTorch, and writes one report.
 
+--only runs the parts that it names, and --budget is the seconds of the whole run.
+
 Exit status: 0 if nothing failed or ran out of time, though parts may not have run; else 1.
 """
 
-import argparse
 import dataclasses
 import json
 import signal
@@ -20,7 +21,7 @@ from parts import PARTS, Part
 from report import Report
 from results import FAILED, NOT_RUN, OUT_OF_TIME, Journal, Result, tail
 
-# Leaves room under eight minutes to unpack the archive and to end the last part.
+# The budget leaves room under eight minutes to unpack the archive and to end the last part.
 BUDGET_S = 460
 # A part may take so many times its share, at the cost of later ones, which seldom need all theirs.
 OVERDRAFT = 1.5
@@ -28,7 +29,7 @@ QUESTION_DEADLINE_S = 60
 
 
 def run_part(part: Part, machine: Machine, scratch: Path, seconds: float) -> list[Result]:
-    """In a process of its own, so that it can be ended and a CUDA error ends with it."""
+    """Runs the part in a process of its own, so that neither a hang nor a CUDA error spreads."""
     folder = scratch / part.name
     folder.mkdir()
     settings, journal, log = folder / "machine.json", Journal(folder / "results"), folder / "log"
@@ -78,27 +79,10 @@ def run(chosen: list[Part], budget: int, file: Path, scratch: Path) -> int:
 
 
 def main() -> int:
-    names = [part.name for part in PARTS]
-    parser = argparse.ArgumentParser(
-        prog="run", description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    add = parser.add_argument
-    add("--list", action="store_true", help="name the parts")
-    add("--only", nargs="+", choices=names, default=names, metavar="PART", help="run these alone")
-    add(
-        "--budget",
-        type=support.positive,
-        default=BUDGET_S,
-        metavar="SECONDS",
-        help="for the whole run (default: %(default)s)",
-    )
-    add(
-        "--report",
-        type=Path,
-        default="gpu-check.txt",
-        metavar="FILE",
-        help="(default: %(default)s)",
-    )
+    parser = support.command_line(__doc__, [part.name for part in PARTS], budget=BUDGET_S)
+    parser.prog = "run"
+    parser.add_argument("--list", action="store_true", help="name the parts")
+    parser.add_argument("--report", type=Path, default="gpu-check.txt", help="default: %(default)s")
     options = parser.parse_args()
     if options.list:
         print(*(f"{part.name:<13}{part.about}" for part in PARTS), sep="\n")
@@ -108,7 +92,7 @@ def main() -> int:
     except OSError as error:
         parser.error(f"cannot write the report {options.report}: {error.strerror}")
 
-    # As an exception, so that the part under way is ended too.
+    # A signal raises an exception, so that the part under way is ended too.
     for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(stop, lambda number, _: sys.exit(128 + number))
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:

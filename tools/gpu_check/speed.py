@@ -4,113 +4,121 @@ Without a real GPU the same code runs at a tiny size, which shows only that it w
 """
 
 import functools
-import json
-import tempfile
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
 import support
+import tiny_data
 from machine import SHOAL, Machine
 from results import MEASURED, NOT_RUN, PASSED, Failure, Journal, NotRun
-from work import FINETUNING, PRETRAINING, Work
+from training_checks import ON_CPU, ON_ONE_GPU
 
-if TYPE_CHECKING:
-    from torch_training import Peer
-
-TARGET_RATIO = 1.2  # Of compiled PyTorch.
-TARGET_SHARE = 0.45  # Of the bf16 matmul rate.
+TARGET_RATIO = 1.2  # Shoal's samples a second over compiled PyTorch's.
+TARGET_SHARE = 0.45  # Shoal's FLOP/s over the bf16 matmul rate.
 MATMUL_SIDE = 8192
 TINY_MATMUL_SIDE = 256
 WIRES = ["auto", "fp32"]
+MASK_PROBABILITY = 0.15
 
 
-def against(value: float, target: float | None, style: str) -> str:
-    if target is None:
-        return f"{value:{style}}"
-    return f"{value:{style}} (target {target:{style}}: {'met' if value >= target else 'MISSED'})"
+class Work(NamedTuple):
+    """What both sides train. A new model needs a Work, a tiny Work and an entry in parts.py."""
+
+    title: str
+    config: support.Config  # For `shoal bench --synthetic`.
+    peer: dict[str, Any]  # The arguments of pytorch_peer.train, with `warm_up` and `steps`.
+
+
+def bert(classes: int | None, batch_size: int, warm_up: int, steps: int, tiny: bool) -> Work:
+    """A classifier, or pre-training if `classes` is None."""
+    model, sizes, length = ("a tiny BERT", tiny_data.SIZES, 16) if tiny else ("BERT-base", {}, 128)
+    config = {
+        "task": "classification" if classes else "pretraining",
+        "model": {"type": "bert", "config": sizes},
+        "data": {"max_length": length}
+        | ({} if classes else {"mask_probability": MASK_PROBABILITY}),
+        "train": {"global_batch_size": batch_size},
+        "optimizer": {"lr": support.LR},
+    }
+    peer = {"work": "lean_bert", "sizes": sizes, "length": length, "classes": classes}
+    peer["masked"] = round((length - 2) * MASK_PROBABILITY)
+    peer |= {"batch_size": batch_size, "warm_up": warm_up, "steps": steps}
+    return Work(f"{model} at length {length} and global batch {batch_size:,}", config, peer)
+
+
+PRETRAINING = bert(None, 8192, 2, 3, tiny=False), bert(None, 4, 1, 2, tiny=True)
+FINETUNING = bert(2, 32, 10, 50, tiny=False), bert(2, 4, 1, 2, tiny=True)
 
 
 class Benchmark:
-    def __init__(self, machine: Machine, journal: Journal, work: Work) -> None:
-        self.machine, self.journal = machine, journal
+    def __init__(self, machine: Machine, work: Work, tiny: Work) -> None:
+        self.machine = machine
         self.real = bool(machine.gpus) and not machine.emulated
-        self.full_work, self.work = work, work if self.real else work.tiny()
+        self.full_work, self.work = work, work if self.real else tiny
         self.precision = "fp32"
         if machine.gpus:
             self.precision = "bf16" if "bf16" in machine.gpus[0]["precisions"] else "fp16"
-        self.has_targets = self.real and work == PRETRAINING and self.precision == "bf16"
-        self.points: dict[str, Any] = {}  # Of `shoal bench`, by cluster.wire.
+        self.has_targets = self.real and work == PRETRAINING[0] and self.precision == "bf16"
+        self.runs: dict[str, support.Run] = {}  # Shoal's runs, by cluster.wire.
 
-    @functools.cached_property
-    def peer(self) -> "Peer":
+    def peer(self, measurement: str, **arguments: Any) -> support.Run:
         if self.machine.pytorch is None:
             raise NotRun("no PyTorch")
         if self.real and not self.machine.pytorch_has_gpu:
             raise NotRun("this PyTorch sees no GPU")
-        from torch_training import Peer
+        if self.real:
+            arguments |= {"gpus": [self.machine.gpus[0]["ordinal"]], "precision": self.precision}
+        return support.pytorch(measurement, **arguments)
 
-        return Peer(self.machine.gpus[0]["ordinal"] if self.real else None, self.precision)
-
-    def shoal_over(self, figure: str, other: float, target: float | None, style: str) -> list[str]:
-        """A line for each of Shoal's runs that was measured."""
-        target = target if self.has_targets else None
-        return [
-            f"Shoal with cluster.wire={wire}, over this: "
-            + against(point[figure]["median"] / other, target, style)
-            for wire, point in self.points.items()
-        ]
+    def shoal_over(self, peer: support.Run, figure: str, target: float, style: str) -> list[str]:
+        """A line for each of Shoal's runs that was measured. A `target` of 0 is none."""
+        lines = []
+        for wire, run in self.runs.items():
+            ratio = run[figure] / peer[figure]
+            lines.append(f"Shoal with cluster.wire={wire}, over this: {ratio:{style}}")
+            if target and self.has_targets:
+                lines[-1] += f" (target {target:{style}}: {'met' if ratio >= target else 'MISSED'})"
+        return lines
 
     def shoal(self, wire: str) -> list[str]:
-        config = Path(tempfile.mkdtemp()) / "job.yaml"
-        config.write_text(json.dumps(self.work.config()))
-        device = ["cuda", "cluster.gpus_per_worker=1"] if self.machine.gpus else ["cpu"]
-        settings = [f"cluster.device={device[0]}", *device[1:], f"cluster.wire={wire}"]
-        point = self.points[wire] = support.bench(
-            SHOAL,
-            config,
-            self.work.warm_up,
-            self.work.steps,
-            "--synthetic",
-            *settings,
-            f"train.precision={self.precision}",
-            prefix=self.machine.prefix,
-        )
-        rate, flops = (point[f"{what}_per_second"]["median"] for what in ["samples", "flops"])
-        parts = ", ".join(f"{name} {1e3 * s:.1f}" for name, s in point["step_parts"].items())
+        flags = ["--synthetic", f"cluster.wire={wire}", f"train.precision={self.precision}"]
+        flags += ON_ONE_GPU if self.machine.gpus else ON_CPU
+        counts = self.work.peer["warm_up"], self.work.peer["steps"]
+        run = support.bench(SHOAL, self.work.config, *counts, *flags, prefix=self.machine.prefix)
+        self.runs[wire] = run
+        rate, flops = run["samples_per_second"], run["flops_per_second"]
         return [
             f"{rate:,.1f} samples/s in {self.precision}; {flops / 1e12:.4g} TFLOP/s executed",
-            f"a step, in ms: {parts}",
-            *([point["warning"]] if "warning" in point else []),
+            support.describe_step(run),
+            *([run["warning"]] if "warning" in run else []),
         ]
 
     def matmul(self) -> list[str]:
         side = MATMUL_SIDE if self.real else TINY_MATMUL_SIDE
-        rate = self.peer.matmul_rate(side)
+        peer = self.peer("matmul", side=side, steps=20)
+        rate = peer["flops_per_second"] / 1e12
         return [
-            f"{rate / 1e12:.4g} TFLOP/s in {self.precision}, at a side of {side:,}",
-            *self.shoal_over("flops_per_second", rate, TARGET_SHARE, ".1%"),
+            f"{rate:.4g} TFLOP/s in {self.precision}, at a side of {side:,}",
+            *self.shoal_over(peer, "flops_per_second", TARGET_SHARE, ".1%"),
         ]
 
     def pytorch(self, compiled: bool) -> list[str]:
-        rate, parameters = self.peer.train(self.work, compiled)
-        for point in self.points.values():
-            if point["parameters"] != parameters:
-                raise Failure(f"it has {parameters} parameters, and Shoal {point['parameters']}")
-        size = self.peer.micro_batch_size(self.work)
+        peer = self.peer("train", compiled=compiled, **self.work.peer)
+        for run in self.runs.values():
+            if run["parameters"] != peer["parameters"]:
+                raise Failure(f"it has {peer['parameters']} parameters, Shoal {run['parameters']}")
         traced = "; traced, with no code generated" if compiled and not self.real else ""
         return [
-            f"{rate:,.1f} samples/s, in micro-batches of {size}{traced}",
-            *self.shoal_over("samples_per_second", rate, TARGET_RATIO if compiled else None, ".2f"),
+            f"{peer['samples_per_second']:,.1f} samples/s, {peer['note']}{traced}",
+            *self.shoal_over(peer, "samples_per_second", TARGET_RATIO if compiled else 0, ".2f"),
         ]
 
-    def run(self) -> None:
-        """Shoal goes first, so that PyTorch holds none of the GPU's memory meanwhile."""
+    def run(self, journal: Journal) -> None:
         if not self.real:
             reason = "no GPU: " + (self.machine.no_gpu_reason or "only emulated ones")
             reason += "\nThe tiny runs below try the benchmark's code, and say nothing of speed."
-            self.journal.add(NOT_RUN, str(self.full_work), reason)
+            journal.add(NOT_RUN, self.full_work.title, reason)
         measures = {f"Shoal, cluster.wire={w}": functools.partial(self.shoal, w) for w in WIRES}
-        if not self.work.classes:
+        if self.full_work == PRETRAINING[0]:
             measures["matmul rate"] = functools.partial(self.matmul)
         measures["PyTorch, eager"] = functools.partial(self.pytorch, compiled=False)
         measures["PyTorch, compiled"] = functools.partial(self.pytorch, compiled=True)
@@ -121,16 +129,16 @@ class Benchmark:
 
         for name in measures:
             on_cpu = not self.real and not (self.machine.gpus and name.startswith("Shoal"))
-            self.journal.attempt(
-                f"{self.work}{', on the CPU' if on_cpu else ''}: {name}",
+            journal.attempt(
+                f"{self.work.title}{', on the CPU' if on_cpu else ''}: {name}",
                 functools.partial(figures, name),
                 PASSED if self.machine.emulated else MEASURED,
             )
 
 
 def pretraining(machine: Machine, journal: Journal) -> None:
-    Benchmark(machine, journal, PRETRAINING).run()
+    Benchmark(machine, *PRETRAINING).run(journal)
 
 
 def finetuning(machine: Machine, journal: Journal) -> None:
-    Benchmark(machine, journal, FINETUNING).run()
+    Benchmark(machine, *FINETUNING).run(journal)

@@ -14,7 +14,7 @@ BATCH_SIZE = 8
 STEPS = 4
 LR = 1e-3
 IMAGE_SIDE = 20
-# Heads of size 32, which take the fused attention.
+# These sizes give heads of size 32, which take the fused attention.
 SIZES = {
     "vocab_size": len(SPECIAL) + len(WORDS),
     "hidden_size": 64,
@@ -26,7 +26,7 @@ SIZES = {
 
 
 def tensor_shapes() -> dict[str, list[int]]:
-    """Of transformers' BertForSequenceClassification."""
+    """The shape of each tensor of transformers' BertForSequenceClassification, by name."""
     hidden, inner = SIZES["hidden_size"], SIZES["intermediate_size"]
     tables = {
         "word": SIZES["vocab_size"],
@@ -59,7 +59,7 @@ def tensor_shapes() -> dict[str, list[int]]:
 
 
 def write_model(folder: Path, generator: random.Random) -> None:
-    """Its noise keeps biases from 0, norm weights from 1 and attention from being uniform."""
+    """Writes noisy weights, so that no bias is 0, no norm weight 1 and no attention uniform."""
     folder.mkdir()
     header, values = {}, array.array("f")
     for name, shape in tensor_shapes().items():
@@ -108,7 +108,7 @@ def read_rows(folder: Path) -> list[tuple[list[int], int]]:
 
 
 def jobs(folder: Path) -> dict[str, dict[str, Any]]:
-    """Configs by name, for what `write` left in folder. BERT's have dropout."""
+    """Configs by name, for what `write` left in folder. BERT's jobs have dropout."""
     common = {
         "train": {"global_batch_size": BATCH_SIZE, "max_steps": STEPS},
         "optimizer": {"lr": LR},
@@ -123,7 +123,7 @@ def jobs(folder: Path) -> dict[str, dict[str, Any]]:
         },
         "pre-training": {
             "task": "pretraining",
-            # The fused attention's other head size.
+            # One head gives the other size that the fused attention takes.
             "model": bert | {"config": {"num_attention_heads": 1}},
             "data": {"train": str(folder / "corpus.txt"), **text},
             **common,

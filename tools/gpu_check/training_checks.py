@@ -5,15 +5,11 @@ import functools
 import math
 import os
 import signal
-import tempfile
-from pathlib import Path
 
 import tiny_data
 from machine import DATA, SHOAL, Machine
 from results import Failure, Journal, NotRun
-from support import Job
-
-Steps = list[dict[str, float]]  # As the lines of metrics.jsonl.
+from support import Job, Metrics, pytorch
 
 FP32_TOLERANCE = 1e-4
 # The relative error of one rounding. TF32 may truncate, which doubles it.
@@ -27,17 +23,11 @@ EQUAL_BITS = ["train.deterministic=true", "train.micro_batch_size=1", "cluster.w
 
 
 def start(machine: Machine, job: str, *overrides: str) -> Job:
-    config = tiny_data.jobs(DATA)[job]
-    return Job(SHOAL, Path(tempfile.gettempdir()), config, overrides, machine.prefix)
+    return Job(SHOAL, tiny_data.jobs(DATA)[job], overrides, machine.prefix)
 
 
-def finish(job: Job) -> Steps:
-    job.finish()
-    return job.metrics()
-
-
-def compare(steps: Steps, reference: Steps, precision: str) -> str:
-    """Each step's loss, and the norm of the first gradient, which a wrong backward pass shows in.
+def compare(steps: Metrics, reference: Metrics, precision: str) -> str:
+    """Compares each step's loss, and the first gradient's norm, which shows a wrong backward pass.
 
     Independent roundings add up as the root of their number. The way to a gradient has those to the
     loss and as many again on the way back.
@@ -62,7 +52,7 @@ def compare(steps: Steps, reference: Steps, precision: str) -> str:
     return detail
 
 
-def compare_bits(steps: Steps, reference: Steps) -> str:
+def compare_bits(steps: Metrics, reference: Metrics) -> str:
     for step, other in zip(steps, reference, strict=True):
         for field in ["step", "samples", "loss", "grad_norm"]:
             if step[field] != other[field]:
@@ -75,21 +65,30 @@ def against_pytorch(machine: Machine, journal: Journal) -> None:
         if machine.pytorch is None:
             raise NotRun("no PyTorch")
         with start(machine, "classification", *ON_CPU, "model.dropout=0") as job:
-            import torch_training
-
-            return compare(finish(job), torch_training.tiny_classification(DATA), "fp32")
+            reference = pytorch(
+                "train",
+                batch_size=tiny_data.BATCH_SIZE,
+                steps=tiny_data.STEPS - 1,  # The warm-up is one more.
+                lr=tiny_data.LR,
+                work="stored_bert",
+                sizes=tiny_data.SIZES,
+                classes=tiny_data.CLASSES,
+                weights=DATA / "bert/model.safetensors",
+                rows=tiny_data.read_rows(DATA),
+            )
+            return compare(job.finish(), reference["metrics"], "fp32")
 
     journal.attempt("a tiny job on the CPU follows PyTorch", check)
 
 
 def follow_cpu(machine: Machine, journal: Journal, job: str, gpus: int) -> None:
-    """In each precision that the GPUs have. The jobs run side by side: they mostly start up."""
+    """Compares the job in each precision with the CPU's. The runs overlap: they mostly start up."""
     devices = ["cluster.device=cuda", f"cluster.gpus_per_worker={gpus}", "cluster.servers=2"]
     with contextlib.ExitStack() as stack:
         cpu = stack.enter_context(start(machine, job, *ON_CPU))
 
         def check(run: Job, precision: str) -> str:
-            return compare(finish(run), finish(cpu), precision)
+            return compare(run.finish(), cpu.finish(), precision)
 
         checks = {}
         for precision in ["fp32", *UNIT_ROUNDOFF]:
@@ -123,7 +122,7 @@ def several_gpus(machine: Machine, journal: Journal) -> None:
             start(machine, "classification", *EQUAL_BITS, "cluster.device=cuda") as on_all,
             start(machine, "classification", *EQUAL_BITS, *ON_ONE_GPU) as on_one,
         ):
-            return compare_bits(finish(on_all), finish(on_one))
+            return compare_bits(on_all.finish(), on_one.finish())
 
     journal.attempt(f"a deterministic job on {count} GPUs equals that on one", check)
 
@@ -144,7 +143,7 @@ def killed_worker(machine: Machine, journal: Journal) -> None:
             job.wait_until(lambda: len(job.metrics()) >= count)
             steps = job.metrics()[:count]
         with start(machine, "classification", *settings, f"train.max_steps={count}") as calm:
-            equal = compare_bits(steps, finish(calm))
+            equal = compare_bits(steps, calm.finish())
         return f"one of two workers was killed after step {killed_after} and replaced; {equal}"
 
     journal.attempt("a job that loses a worker equals one that does not", check)
