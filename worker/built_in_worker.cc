@@ -1,6 +1,7 @@
 #include "worker/built_in_worker.h"
 
 #include <algorithm>
+#include <functional>
 #include <memory>
 #include <numeric>
 #include <optional>
@@ -14,21 +15,25 @@
 #include "common/base/process/process.h"
 #include "common/base/status_macros.h"
 #include "common/protocol/step_plan.h"
+#include "worker/client/lease_loop.h"
+#include "worker/client/unused_rows.h"
 #include "worker/engine/engine.h"
 #include "worker/engine/micro_batches.h"
-#include "worker/engine/unused_rows.h"
 #include "worker/tasks/holdout/training_record.h"
 #include "worker/tasks/task_table.h"
 
-namespace shoal {
+namespace shoal::worker {
 namespace {
 
-// Of the predictions in one lease's result.
+// The most bytes of predictions in one lease's result.
 constexpr int64_t kResultBytes = 4 << 20;
+// How many samples are read at a time to find the rows that they use.
+constexpr size_t kSamplesAtOnce = 64;
 
-class StepLoop : private Exchange {
+// Computes a LeaseLoop's leases with a built-in model and its task's data.
+class BuiltInWorker : private Flow {
  public:
-  StepLoop(Client& client, int cpu_threads)
+  BuiltInWorker(Client& client, int cpu_threads)
       : client_(client), config_(client.config()), cpu_threads_(cpu_threads) {}
 
   absl::Status Run(DeviceRequest request) {
@@ -45,36 +50,35 @@ class StepLoop : private Exchange {
     ASSIGN_OR_RETURN(devices_,
                      OpenDevices(choice, precision, cpu_threads_, DeterministicMicroBatches()));
     SharePushMemory();
-    unused_rows_.emplace(*task_.model);
     ASSIGN_OR_RETURN(engine_, Engine::Create(*task_.model, *devices_, EngineOptions()));
     Offer offer = MakeOffer(choice);
     offer.precision = precision;
     offer.kernels = std::move(kernels);
     for (const std::string& note : offer.notes) Log(note);
-    client_.MakeOffer(
+    loop_->MakeOffer(
         std::move(offer), engine_->weights(),
-        devices_->ComputesInHostMemory() ? WeightsAccess::kInPlace : WeightsAccess::kCopy);
+        devices_->ComputesInHostMemory() ? WeightsAccess::kInPlace : WeightsAccess::kCopy,
+        [this](bool /*overwritten*/) { return task_.load_initial_weights(engine_->weights()); });
     while (true) {
-      ASSIGN_OR_RETURN(const std::optional<Lease> lease, client_.NextLease());
+      ASSIGN_OR_RETURN(const std::optional<Lease> lease, loop_->Next());
       if (!lease) return absl::OkStatus();
-      RETURN_IF_ERROR(Compute(*lease));
+      if (lease->kind == LeaseKind::kCheck) {
+        return absl::InternalError("the coordinator asked a built-in model for a check");
+      }
+      RETURN_IF_ERROR(lease->kind == LeaseKind::kTrain ? Train(*lease) : Evaluate(*lease));
     }
   }
 
   bool blames_job() const { return blames_job_; }
 
  private:
-  bool AwaitWeights(int64_t end) override { return client_.AwaitWeights(end); }
-  void Release(int64_t begin) override { client_.Release(engine_->gradient(), begin); }
-  absl::Span<const FlatRange> unused() const override { return unused_; }
+  void AwaitWeights(FlatRange range) override { loop_->AwaitWeights(range.end); }
+  void Release(int64_t begin) override { loop_->Release(engine_->gradient(), begin); }
 
   void SharePushMemory() {
     if (!task_.train) return;
-    const bool fixed_point = config_.train.deterministic;
-    const size_t bytes =
-        task_.model->parameters().total_size() * (fixed_point ? sizeof(int64_t) : sizeof(float));
-    if (std::byte* memory = client_.SharePushMemory(bytes)) {
-      devices_->OfferPushMemory(memory, fixed_point);
+    if (std::byte* memory = loop_->SharePushMemory(task_.model->parameters())) {
+      devices_->OfferPushMemory(memory, /*fixed_point=*/config_.train.deterministic);
     }
   }
 
@@ -90,7 +94,12 @@ class StepLoop : private Exchange {
 
   absl::Status Load() {
     ASSIGN_OR_RETURN(task_, LoadTask(config_));
-    ASSIGN_OR_RETURN(plan_, StepPlan::Create(config_, task_.train ? task_.train->size() : 0));
+    ASSIGN_OR_RETURN(StepPlan plan,
+                     StepPlan::Create(config_, task_.train ? task_.train->size() : 0));
+    loop_.emplace(client_, std::move(plan));
+    if (const std::optional<LookupTable> table = task_.model->lookup_table()) {
+      unused_rows_.emplace(table->range, table->row_size);
+    }
     if (!config_.data.next_sentence || !task_.eval) return absl::OkStatus();
     for (int32_t sample = 0; sample < task_.eval->size(); ++sample) {
       eval_targets_ += task_.eval->Targets(sample, 0);
@@ -102,6 +111,7 @@ class StepLoop : private Exchange {
     return {
         .seed = static_cast<uint64_t>(config_.seed),
         .micro_batch_size = config_.train.micro_batch_size,
+        .fixes_micro_batches = config_.fixes_micro_batches(),
         .deterministic = config_.train.deterministic,
         .recompute = config_.train.recompute_activations,
         .frozen_weights_stay = true,
@@ -109,13 +119,13 @@ class StepLoop : private Exchange {
         .label_smoothing = static_cast<float>(config_.train.label_smoothing)};
   }
 
-  int64_t eval_rows() const { return task_.scorer ? task_.scorer->rows() : 0; }
+  const StepPlan& plan() const { return loop_->plan(); }
 
-  // In the largest round: the first step, or a lease of a job that has none.
+  // Counts the micro-batches of the first step, or of the largest lease if the job has no steps.
   std::optional<int64_t> DeterministicMicroBatches() const {
     if (!config_.train.deterministic) return std::nullopt;
     const int64_t samples =
-        task_.train ? plan_->StepSize(1) : std::min(task_.eval->size(), kMaxEvalLeaseRows);
+        task_.train ? plan().StepSize(1) : std::min(task_.eval->size(), kMaxEvalLeaseRows);
     return CountFixedMicroBatches(samples, *config_.train.micro_batch_size);
   }
 
@@ -131,7 +141,7 @@ class StepLoop : private Exchange {
 
   Manifest MakeManifest() {
     Manifest manifest{.parameters = task_.model->parameters(),
-                      .eval_samples = eval_rows(),
+                      .eval_samples = task_.scorer ? task_.scorer->rows() : 0,
                       .revision = task_.revision,
                       .export_files = std::move(task_.export_files)};
     manifest.traits = {
@@ -161,26 +171,7 @@ class StepLoop : private Exchange {
     return offer;
   }
 
-  absl::Status Compute(const Lease& lease) {
-    if (lease.kind == LeaseKind::kInitialize) {
-      RETURN_IF_ERROR(task_.load_initial_weights(engine_->weights()));
-      client_.FinishLease({}, absl::Span<const float>(engine_->weights()));
-      return absl::OkStatus();
-    }
-    const bool trains = lease.kind == LeaseKind::kTrain;
-    if (lease.total != (trains ? plan_->StepSize(lease.step) : eval_rows())) {
-      return absl::InternalError("the coordinator gave a lease that does not fit the data");
-    }
-    const int64_t grain = config_.lease_grain();
-    if (lease.begin % grain != 0 || (lease.end % grain != 0 && lease.end != lease.total)) {
-      return absl::InternalError("the coordinator gave a lease that cuts through a micro-batch");
-    }
-    return trains ? Train(lease) : Evaluate(lease);
-  }
-
   absl::Status Evaluate(const Lease& lease) {
-    client_.PullWeights({});
-    if (!client_.AwaitWeights(std::ssize(engine_->weights()))) return EndLostLease();
     const Scorer& scorer = *task_.scorer;
     std::vector<int32_t> samples(scorer.FirstSample(lease.end) - scorer.FirstSample(lease.begin));
     std::iota(samples.begin(), samples.end(), scorer.FirstSample(lease.begin));
@@ -195,78 +186,64 @@ class StepLoop : private Exchange {
     ASSIGN_OR_RETURN(const Tally tally, engine_->Evaluate(*task_.eval, samples, runs,
                                                           {task_.eval->size(), eval_targets_}));
     const Outputs& outputs = engine_->outputs();
-    client_.FinishEvaluation(
+    loop_->FinishEvaluation(
         tally, config_.purpose == Purpose::kPredict
                    ? Scores{.predictions = scorer.Predict(lease.begin, lease.end, outputs)}
                    : scorer.Score(lease.begin, lease.end, outputs));
     return absl::OkStatus();
   }
 
-  // Only next-sentence prediction needs them, to weigh its loss against that of the masks.
+  // Counts a step's targets, by which next-sentence prediction weighs its loss against the masks'.
   int64_t TargetsOfStep(const Lease& lease) const {
     if (!config_.data.next_sentence) return 0;
     int64_t targets = 0;
-    for (const int32_t sample : plan_->Samples(lease.step, 0, lease.total)) {
-      targets += task_.train->Targets(sample, plan_->Epoch(lease.step));
+    for (const int32_t sample : plan().Samples(lease.step, 0, lease.total)) {
+      targets += task_.train->Targets(sample, plan().Epoch(lease.step));
     }
     return targets;
   }
 
-  // The samples in the lease's place in a later step; none if that has no such place.
-  std::vector<int32_t> SamplesAt(const Lease& lease, int64_t step) const {
-    const int64_t end =
-        step > plan_->total_steps() ? 0 : std::min(lease.end, plan_->StepSize(step));
-    return lease.begin < end ? plan_->Samples(step, lease.begin, end) : std::vector<int32_t>();
-  }
-
-  // See LeaseResult::coming_lengths.
-  std::vector<uint16_t> ComingLengths(const Lease& lease) const {
-    const int64_t step = lease.step + config_.cluster.staleness_bound() + 1;
-    std::vector<uint16_t> lengths;
-    if (config_.model.reads_images()) return lengths;
-    for (const int32_t sample : SamplesAt(lease, step)) {
-      lengths.push_back(static_cast<uint16_t>(task_.train->Tokens(sample, plan_->Epoch(step))));
+  std::vector<FlatRange> FindUnusedRows(absl::Span<const int32_t> samples, int64_t epoch) {
+    if (!unused_rows_) return {};
+    for (size_t first = 0; first < samples.size(); first += kSamplesAtOnce) {
+      task_.train->Fill(samples.subspan(first, kSamplesAtOnce), epoch, batch_);
+      unused_rows_->MarkUsed(batch_.token_ids);
     }
-    return lengths;
+    return unused_rows_->Take();
   }
 
   absl::Status Train(const Lease& lease) {
     std::optional<TraceSpan> span(std::in_place, "compute", lease.step);
-    // All this is done while the servers apply the step before.
+    // The data is prepared while the servers apply the previous step.
     std::optional<TraceSpan> preparing(std::in_place, "data", lease.step);
-    const int64_t epoch = plan_->Epoch(lease.step);
-    const std::vector<int32_t> samples = plan_->Samples(lease.step, lease.begin, lease.end);
+    const Dataset& data = *task_.train;
+    const int64_t epoch = plan().Epoch(lease.step);
+    const std::vector<int32_t> samples = loop_->SamplesIn(lease.step);
+    const std::vector<FlatRange> unused = FindUnusedRows(samples, epoch);
+    loop_->PullWeights(unused);
+    LeaseLoop::TrainingResult result;
     if (config_.model.reads_images()) {
-      // The next lease is likeliest to have this one's place.
-      const std::vector<int32_t> next = SamplesAt(lease, lease.step + 1);
-      task_.train->ReadAhead({{samples, epoch}, {next, plan_->Epoch(lease.step + 1)}},
-                             cpu_threads_);
+      // The next lease is likeliest to have this one's positions.
+      const std::vector<int32_t> next = loop_->SamplesIn(lease.step + 1);
+      data.ReadAhead({{samples, epoch}, {next, plan().Epoch(lease.step + 1)}}, cpu_threads_);
+    } else {
+      result.coming_lengths = loop_->ComingLengths(std::bind_front(&Dataset::Tokens, &data));
     }
-    unused_ = unused_rows_->Find(*task_.train, samples, epoch);
-    std::vector<FlatRange> unused(unused_.size());
-    std::ranges::transform(unused_, unused.begin(),
-                           [](FlatRange range) { return FlatRange{range.begin, range.end}; });
-    client_.PullWeights(std::move(unused));
-    const Whole whole{lease.total, TargetsOfStep(lease), static_cast<float>(lease.loss_scale)};
-    std::vector<uint16_t> coming_lengths = ComingLengths(lease);
+    const RoundTotals totals{lease.total, TargetsOfStep(lease),
+                             static_cast<float>(lease.loss_scale)};
     preparing.reset();
 
-    if (!client_.AwaitWeights(1)) return EndLostLease();
-    ASSIGN_OR_RETURN(const Tally tally,
-                     engine_->Train(*task_.train, samples, lease.step, epoch, whole, this));
+    if (!loop_->AwaitWeights(1)) return absl::OkStatus();
+    const Engine::Transfers transfers{this, unused, [this] { return loop_->lost(); }};
+    ASSIGN_OR_RETURN(result.tally,
+                     engine_->Train(data, samples, lease.step, epoch, totals, transfers));
     span->Count("samples", static_cast<double>(lease.size()));
     span->Count("tokens", engine_->tokens());
     span->Count("flops", engine_->flops());
     span.reset();
-    client_.FinishLease(tally,
-                        config_.train.deterministic ? FlatValues(engine_->fixed_point_gradient())
-                                                    : FlatValues(engine_->gradient()),
-                        std::move(coming_lengths));
-    return absl::OkStatus();
-  }
-
-  absl::Status EndLostLease() {
-    client_.EndLostLease();
+    result.gradient = config_.train.deterministic ? FlatValues(engine_->fixed_point_gradient())
+                                                  : FlatValues(engine_->gradient());
+    loop_->FinishTraining(std::move(result));
     return absl::OkStatus();
   }
 
@@ -275,27 +252,27 @@ class StepLoop : private Exchange {
   int cpu_threads_;
   bool blames_job_ = false;
   Task task_;
-  std::optional<StepPlan> plan_;
-  int64_t eval_targets_ = 0;  // As TargetsOfStep.
+  std::optional<LeaseLoop> loop_;
+  int64_t eval_targets_ = 0;  // What TargetsOfStep is to a step.
   std::unique_ptr<DeviceGroup> devices_;
   std::unique_ptr<Engine> engine_;
-  std::optional<UnusedRows> unused_rows_;
-  absl::Span<const FlatRange> unused_;  // Of the lease at hand.
+  std::optional<UnusedRows> unused_rows_;  // Unset if the model has no lookup table.
+  Batch batch_;                            // FindUnusedRows reuses this batch's memory.
 };
 
 }  // namespace
 
-absl::Status RunWorker(Client& client, DeviceRequest request, int cpu_threads) {
-  StepLoop loop(client, cpu_threads);
+absl::Status RunBuiltInWorker(Client& client, DeviceRequest request, int cpu_threads) {
+  BuiltInWorker worker(client, cpu_threads);
   absl::Status outcome;
   try {
-    outcome = loop.Run(std::move(request));
+    outcome = worker.Run(std::move(request));
   } catch (const std::bad_alloc&) {
     outcome = absl::ResourceExhaustedError("out of memory");
   }
-  // The client leaves while the buffers that it was lent still exist.
-  client.Leave(outcome, loop.blames_job() ? Departure::kBadJobFiles : Departure::kOrdinary);
+  // The client leaves while the weights and the gradient still exist.
+  client.Leave(outcome, worker.blames_job() ? Departure::kBadJobFiles : Departure::kOrdinary);
   return outcome;
 }
 
-}  // namespace shoal
+}  // namespace shoal::worker

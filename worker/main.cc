@@ -46,9 +46,9 @@ absl::Status Run(const Arguments& arguments) {
   auto exit_at_once = [&](const absl::Status& outcome, bool was_member) {
     std::_Exit(Conclude(exit_policy.Proceed(outcome, was_member)));
   };
-  ASSIGN_OR_RETURN(const std::unique_ptr<Client> client,
-                   Client::Join(target, {join_timeout, exit_at_once, labels}));
-  return client ? RunWorker(*client, request, threads)
+  ASSIGN_OR_RETURN(const std::unique_ptr<worker::Client> client,
+                   worker::Client::Join(target, {join_timeout, exit_at_once, labels}));
+  return client ? worker::RunBuiltInWorker(*client, request, threads)
                 : exit_policy.Proceed(absl::OkStatus(), /*was_member=*/false);
 }
 

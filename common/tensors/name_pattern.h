@@ -4,8 +4,10 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "common/tensors/parameters.h"
 
 namespace shoal {
@@ -15,6 +17,11 @@ bool Matches(const std::string& pattern, const Parameter& tensor);
 // InvalidArgument that begins with `place`, if the pattern matches no tensor.
 absl::Status CheckPattern(const std::string& pattern, std::string_view place,
                           const ParameterList& parameters);
+
+// Returns the indices of the tensors that match any of `patterns`, or fails as CheckPattern does.
+absl::StatusOr<std::vector<size_t>> FindMatches(const std::vector<std::string>& patterns,
+                                                std::string_view place,
+                                                const ParameterList& parameters);
 
 }  // namespace shoal
 

@@ -27,8 +27,9 @@ class DeterministicTest : public testing::Test {
 };
 
 void ExpectEqualBits(const Problem& problem, Precision precision = Precision::kFp32) {
-  const StepSum expected = Trainer(problem, MakeCudaDeviceGroup({0}, precision).value(), kOptions)
-                               .TrainInLeases(kSamples, {7});
+  const SummedLeases expected =
+      Trainer(problem, MakeCudaDeviceGroup({0}, precision).value(), kOptions)
+          .TrainInLeases(kSamples, {7});
   const auto order = emulator::WithOrder("reverse");
   for (const std::vector<int>& ordinals : {std::vector{1}, {2, 0}, {0, 1, 2}}) {
     Trainer trainer(problem, MakeCudaDeviceGroup(ordinals, precision).value(), kOptions);

@@ -124,7 +124,7 @@ class LiveJob::Disk : public ps::Recorder, public ps::Archive {
 
 // With a step loop that takes no time. Each call gets one stage further, so that messages arrive in
 // every stage.
-class LiveJob::Worker : public WorkerNode {
+class LiveJob::Worker : public worker::WorkerNode {
  public:
   static constexpr int kStages = 3;  // Of a lease.
 
@@ -157,7 +157,7 @@ class LiveJob::Worker : public WorkerNode {
     MakeOffer({.manifest = manifest,
                .notes = {"a note"},
                .precision = config()->train.precision.value_or(Precision::kFp32)},
-              absl::MakeSpan(weights_), WeightsAccess::kCopy, nullptr);
+              absl::MakeSpan(weights_), worker::WeightsAccess::kCopy, nullptr);
   }
 
   void Pull() {
@@ -186,7 +186,7 @@ class LiveJob::Worker : public WorkerNode {
     lease_.reset();
   }
 
-  FlatValues Values() const {
+  worker::FlatValues Values() const {
     if (config()->train.deterministic && lease_->kind == LeaseKind::kTrain) {
       return absl::MakeConstSpan(integers_);
     }

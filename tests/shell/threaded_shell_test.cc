@@ -27,29 +27,28 @@ constexpr absl::Duration kPatience = absl::Minutes(2);
 absl::Status Work(const JoinTarget& target, int leases) {
   std::vector<float> weights(kParameters);
   std::vector<float> gradient(kParameters);
-  ASSIGN_OR_RETURN(const std::unique_ptr<Client> client, Client::Join(target, {kPatience}));
+  ASSIGN_OR_RETURN(const std::unique_ptr<worker::Client> client,
+                   worker::Client::Join(target, {kPatience}));
   if (client == nullptr) return absl::OkStatus();
   Offer offer{{.train_samples = 1000, .eval_samples = 10}};
   offer.manifest.parameters.Add("bias", {kParameters}, false);
-  client->MakeOffer(offer, absl::MakeSpan(weights));
+  ASSIGN_OR_RETURN(const StepPlan plan, StepPlan::Create(client->config(), 1000));
+  worker::LeaseLoop loop(*client, plan);
+  loop.MakeOffer(offer, absl::MakeSpan(weights), worker::WeightsAccess::kCopy, [&](bool) {
+    std::ranges::fill(weights, 0);
+    return absl::OkStatus();
+  });
   for (; leases > 0; --leases) {
-    ASSIGN_OR_RETURN(const std::optional<Lease> lease, client->NextLease());
+    ASSIGN_OR_RETURN(const std::optional<Lease> lease, loop.Next());
     if (!lease) break;
-    if (lease->kind != LeaseKind::kInitialize) {
-      client->PullWeights({});
-      if (!client->AwaitWeights(kParameters)) {
-        client->EndLostLease();
-        continue;
-      }
-    }
     if (lease->kind == LeaseKind::kEvaluate) {
-      client->FinishEvaluation({weights.back(), lease->size()}, {});
+      loop.FinishEvaluation({weights.back(), lease->size()});
       continue;
     }
-    const bool trains = lease->kind == LeaseKind::kTrain;
-    if (trains) std::ranges::fill(gradient, static_cast<float>(lease->size()));
-    client->FinishLease({weights.back(), lease->size()},
-                        absl::MakeConstSpan(trains ? gradient : weights));
+    loop.PullWeights();
+    if (!loop.AwaitWeights(kParameters)) continue;
+    std::ranges::fill(gradient, static_cast<float>(lease->size()));
+    loop.FinishTraining({{weights.back(), lease->size()}, absl::MakeConstSpan(gradient)});
   }
   return absl::OkStatus();
 }
@@ -74,7 +73,7 @@ TEST_P(ThreadedShell, TrainsWithReplicasAndCheckpointsWhileAWorkerLeaves) {
     processes.push_back(std::async(std::launch::async, call...));
   };
   start(ps::RunFirstServer, config, options);
-  start(ps::RunJoiningServer, target, options, Afterwards());
+  start(ps::RunJoiningServer, target, options, ExitPolicy());
   for (const int leases : {3, 1000, 1000}) start(Work, target, leases);
   for (auto& process : processes) EXPECT_EQ(process.get(), absl::OkStatus());
 

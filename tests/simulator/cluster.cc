@@ -113,9 +113,9 @@ void Cluster::AskToFinish() {
 
 Process& Cluster::StartWorker() {
   const PeerId id = by_id_.size();
-  auto node = std::make_unique<WorkerNode>(id, HelloOf(Role::kWorker, id), kJoinTimeout);
+  auto node = std::make_unique<worker::WorkerNode>(id, HelloOf(Role::kWorker, id), kJoinTimeout);
   node->SetCoordinator("coordinator");
-  WorkerNode& worker_node = *node;
+  worker::WorkerNode& worker_node = *node;
   Process& worker = Start(Kind::kWorker, std::move(node));
   worker.work = std::make_unique<ToyWorker>(
       world_, scenario_, model_, inspector_, worker_node,

@@ -11,7 +11,7 @@ constexpr size_t kPageBytes = 4096;
 }  // namespace
 
 ToyWorker::ToyWorker(World& world, const Scenario& scenario, const ToyModel& model,
-                     Inspector& inspector, WorkerNode& node, Later later)
+                     Inspector& inspector, worker::WorkerNode& node, Later later)
     : world_(world),
       scenario_(scenario),
       model_(model),
@@ -36,13 +36,14 @@ ToyWorker::ToyWorker(World& world, const Scenario& scenario, const ToyModel& mod
 void ToyWorker::Continue() {
   if (node_.config() && !std::exchange(offered_, true)) {
     node_.MakeOffer({model_.manifest(), DeviceKind::kCpu, "toy"}, weights_,
-                    in_place_ ? WeightsAccess::kInPlace : WeightsAccess::kCopy, segment_.get());
+                    in_place_ ? worker::WeightsAccess::kInPlace : worker::WeightsAccess::kCopy,
+                    segment_.get());
   }
   if (const std::optional<Lease> lease = node_.TakeLease()) Begin(*lease);
   if (!pulling_) return;
   const std::optional<int64_t> ready = node_.WeightsReady(std::ssize(read_) + 1);
   if (!ready) return;
-  if (*ready == WorkerNode::kLost) {
+  if (*ready == worker::WorkerNode::kLost) {
     world_.Count("lease: lost while pulling");
     pulling_.reset();
     node_.EndLostLease();
@@ -122,9 +123,10 @@ void ToyWorker::Finish(const Lease& lease) {
   node_.FinishLease(result.tally, Write(lease, result, 0));
 }
 
-FlatValues ToyWorker::Write(const Lease& lease, const ToyModel::Result& result, int64_t begin) {
+worker::FlatValues ToyWorker::Write(const Lease& lease, const ToyModel::Result& result,
+                                    int64_t begin) {
   const std::vector<FlatRange> unused = model_.Unused(lease);
-  auto write = [&]<typename T>(std::vector<T> values) -> FlatValues {
+  auto write = [&]<typename T>(std::vector<T> values) -> worker::FlatValues {
     for (const FlatRange& range : unused) {
       std::fill(values.begin() + range.begin, values.begin() + range.end, -1);
     }

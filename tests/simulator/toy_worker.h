@@ -27,7 +27,7 @@ class ToyWorker {
 
   // The references must outlive all calls.
   ToyWorker(World& world, const Scenario& scenario, const ToyModel& model, Inspector& inspector,
-            WorkerNode& node, Later later);
+            worker::WorkerNode& node, Later later);
 
   // Call after everything that the node does.
   void Continue();
@@ -48,13 +48,13 @@ class ToyWorker {
   Tally FirstBatch(const Lease& lease, int64_t step) const;
   // Writes the result from `begin` up to what was written before, in place, so that a payload that
   // still refers to the buffer would show it.
-  FlatValues Write(const Lease& lease, const ToyModel::Result& result, int64_t begin);
+  worker::FlatValues Write(const Lease& lease, const ToyModel::Result& result, int64_t begin);
 
   World& world_;
   const Scenario& scenario_;
   const ToyModel& model_;
   Inspector& inspector_;
-  WorkerNode& node_;
+  worker::WorkerNode& node_;
   Later later_;
   double seconds_per_sample_;
   bool offered_ = false;

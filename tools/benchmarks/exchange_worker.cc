@@ -17,21 +17,13 @@ constexpr std::string_view kUsage = R"(--join HOST:PORT|RUN_DIR --parameters N
 
 Waits for all weights of each lease, and then pushes a dense gradient at once.)";
 
-absl::Status Exchange(Client& client, absl::Span<const float> weights,
-                      absl::Span<const float> gradient) {
+absl::Status Exchange(worker::LeaseLoop& loop, absl::Span<const float> gradient) {
   while (true) {
-    ASSIGN_OR_RETURN(const std::optional<Lease> lease, client.NextLease());
+    ASSIGN_OR_RETURN(const std::optional<Lease> lease, loop.Next());
     if (!lease) return absl::OkStatus();
-    if (lease->kind == LeaseKind::kInitialize) {
-      client.FinishLease({}, weights);
-      continue;
-    }
-    client.PullWeights({});
-    if (client.AwaitWeights(std::ssize(weights))) {
-      client.FinishLease({1, lease->size()}, gradient);
-    } else {
-      client.EndLostLease();
-    }
+    loop.PullWeights();
+    if (loop.AwaitWeights(std::ssize(gradient)))
+      loop.FinishTraining({{1, lease->size()}, gradient});
   }
 }
 
@@ -46,19 +38,23 @@ absl::Status Run(const Arguments& arguments) {
   std::ranges::fill(weights, 0.5F);
   std::vector<float> private_gradient;
   CatchStopSignals();
-  ASSIGN_OR_RETURN(const std::unique_ptr<Client> client, Client::Join(target, {absl::Minutes(1)}));
+  ASSIGN_OR_RETURN(const std::unique_ptr<worker::Client> client,
+                   worker::Client::Join(target, {absl::Minutes(1)}));
   if (client == nullptr) return absl::OkStatus();
-  auto* gradient = reinterpret_cast<float*>(client->SharePushMemory(count * sizeof(float)));
+  Offer offer{{.train_samples = 1 << 20}, DeviceKind::kCpu, "no device"};
+  offer.manifest.parameters.Add("weight", {count}, /*decays=*/true);
+  ASSIGN_OR_RETURN(const StepPlan plan,
+                   StepPlan::Create(client->config(), offer.manifest.train_samples));
+  worker::LeaseLoop loop(*client, plan);
+  auto* gradient = reinterpret_cast<float*>(loop.SharePushMemory(offer.manifest.parameters));
   if (gradient == nullptr) {
     private_gradient.resize(count);
     gradient = private_gradient.data();
   }
   std::fill_n(gradient, count, 0.01F);
-
-  Offer offer{{.train_samples = 1 << 20}, DeviceKind::kCpu, "no device"};
-  offer.manifest.parameters.Add("weight", {count}, /*decays=*/true);
-  client->MakeOffer(offer, weights, WeightsAccess::kInPlace);
-  return Exchange(*client, weights, absl::MakeConstSpan(gradient, count));
+  loop.MakeOffer(offer, weights, worker::WeightsAccess::kInPlace,
+                 [](bool) { return absl::OkStatus(); });
+  return Exchange(loop, absl::MakeConstSpan(gradient, count));
 }
 
 }  // namespace

@@ -10,9 +10,13 @@ folder_library(
         "//common/config",
         "//common/protocol",
         "//common/protocol/transport",
+        "//common/tensors",
     ],
 )
 
 folder_test(
-    deps = ["//common/base"],
+    deps = [
+        "//common/base",
+        "//common/protocol",
+    ],
 )

@@ -4,14 +4,14 @@
 #include "common/config/config.h"
 #include "common/protocol/chunk_layout.h"
 
-namespace shoal {
+namespace shoal::worker {
 
-// How a chunk travels when weights travel as `wire`. Statistics are never rounded: among them are
-// counters and tables of constants.
+// Returns a chunk's format in a job whose weights are sent as `wire`. Statistics are never rounded,
+// because they include counters and tables of constants.
 inline WireFormat FormatOf(const ChunkLayout& layout, int chunk, WireFormat wire) {
   return layout.HoldsStatistics(chunk) ? WireFormat::kFp32 : wire;
 }
 
-}  // namespace shoal
+}  // namespace shoal::worker
 
 #endif  // WORKER_CLIENT_CHUNK_FORMAT_H_

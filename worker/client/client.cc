@@ -4,25 +4,11 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "absl/time/clock.h"
-#include "common/base/monitor/process_metrics.h"
 #include "common/base/monitor/trace.h"
 #include "common/base/process/process.h"
 #include "common/base/status_macros.h"
 
-namespace shoal {
-namespace {
-
-void ReportProcessMetrics(const Lease& lease, const Tally& tally, absl::Duration time) {
-  const auto samples = static_cast<double>(lease.size());
-  SetProcessMetric(ProcessMetric::kStep, static_cast<double>(lease.step));
-  if (tally.count > 0)
-    SetProcessMetric(ProcessMetric::kLoss, tally.loss_sum / static_cast<double>(tally.count));
-  SetProcessMetric(ProcessMetric::kSamplesPerSecond, samples / absl::ToDoubleSeconds(time));
-  AddToProcessMetric(ProcessMetric::kSamples, samples);
-}
-
-}  // namespace
+namespace shoal::worker {
 
 absl::StatusOr<std::unique_ptr<Client>> Client::Join(const JoinTarget& target, Options options) {
   ASSIGN_OR_RETURN(const std::optional<Address> coordinator,
@@ -56,9 +42,9 @@ Client::Client(PeerId id, std::unique_ptr<Network> network, const JoinTarget& ta
   NodeLoop::Hooks hooks = target.HooksFor(node_, *network_);
   if (options.interrupted) {
     hooks.poll = [this, interrupted = std::move(options.interrupted),
-                  seek = std::move(hooks.poll)] {
+                  poll = std::move(hooks.poll)] {
       if (interrupted()) node_.Interrupt();
-      seek();
+      poll();
     };
   }
   loop_.emplace(node_, *network_, std::move(hooks));
@@ -80,73 +66,17 @@ Client::Client(PeerId id, std::unique_ptr<Network> network, const JoinTarget& ta
 
 Client::~Client() { Leave(absl::OkStatus()); }
 
-std::byte* Client::SharePushMemory(size_t bytes) {
-  if (config().cluster.transport == Transport::kAuto) push_segment_ = SharedSegment::Create(bytes);
-  return push_segment_ ? push_segment_->bytes().data() : nullptr;
+SharedSegment* Client::CreateSegment(size_t bytes) {
+  segment_ = SharedSegment::Create(bytes);
+  return segment_.get();
 }
 
-void Client::MakeOffer(Offer offer, absl::Span<float> weights, WeightsAccess access) {
-  loop_->Call([&] { node_.MakeOffer(std::move(offer), weights, access, push_segment_.get()); });
+void Client::Call(absl::FunctionRef<void(WorkerNode&)> action) {
+  loop_->Call([&] { action(node_); });
 }
 
-absl::StatusOr<std::optional<Lease>> Client::NextLease() {
-  weights_ready_ = 0;
-  const std::optional<absl::Status> outcome =
-      loop_->Await([&] { return (lease_ = node_.TakeLease()).has_value(); });
-  lease_began_ = absl::Now();
-  if (!outcome) return lease_;
-  RETURN_IF_ERROR(*outcome);
-  return std::nullopt;
-}
-
-void Client::PullWeights(std::vector<FlatRange> unused) {
-  loop_->Call([&] { node_.PullWeights(std::move(unused)); });
-}
-
-bool Client::AwaitWeights(int64_t end) {
-  if (weights_ready_ != WorkerNode::kLost && weights_ready_ < end) {
-    std::optional<TraceSpan> span;
-    if (lease_->kind == LeaseKind::kTrain) span.emplace("pull", lease_->step);
-    std::optional<int64_t> ready;
-    loop_->Await([&] { return (ready = node_.WeightsReady(end)).has_value(); });
-    weights_ready_ = ready.value_or(WorkerNode::kLost);
-  }
-  return weights_ready_ != WorkerNode::kLost;
-}
-
-int64_t Client::OldestRead() {
-  int64_t version = 0;
-  loop_->Call([&] { version = node_.oldest_read(); });
-  return version;
-}
-
-void Client::Release(FlatValues values, int64_t begin) {
-  loop_->Call([&] { node_.Release(values, begin); });
-}
-
-void Client::NoteFirstBatch(const Tally& tally) {
-  loop_->Call([&] { node_.NoteFirstBatch(tally); });
-}
-
-void Client::EndJobWithLease() {
-  loop_->Call([&] { node_.EndJobWithLease(); });
-}
-
-void Client::FinishLease(const Tally& tally, FlatValues values,
-                         std::vector<uint16_t> coming_lengths, std::vector<int> unused_tensors) {
-  if (lease_->kind == LeaseKind::kTrain)
-    ReportProcessMetrics(*lease_, tally, absl::Now() - lease_began_);
-  loop_->Call([&] {
-    node_.FinishLease(tally, values, std::move(coming_lengths), std::move(unused_tensors));
-  });
-}
-
-void Client::EndLostLease() {
-  loop_->Call([&] { node_.EndLostLease(); });
-}
-
-void Client::FinishEvaluation(const Tally& tally, Scores scores) {
-  loop_->Call([&] { node_.FinishEvaluation(tally, std::move(scores)); });
+std::optional<absl::Status> Client::Await(absl::FunctionRef<bool(WorkerNode&)> condition) {
+  return loop_->Await([&] { return condition(node_); });
 }
 
 void Client::Leave(const absl::Status& reason, Departure departure) {
@@ -155,4 +85,4 @@ void Client::Leave(const absl::Status& reason, Departure departure) {
   node_.ForgetWeights();
 }
 
-}  // namespace shoal
+}  // namespace shoal::worker

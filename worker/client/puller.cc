@@ -6,7 +6,7 @@
 #include "common/protocol/packing.h"
 #include "worker/client/chunk_format.h"
 
-namespace shoal {
+namespace shoal::worker {
 
 Puller::Puller(const ChunkLayout& layout, const ChunkRange& chunks, absl::Span<float> weights,
                bool in_place)
@@ -16,22 +16,22 @@ Puller::Puller(const ChunkLayout& layout, const ChunkRange& chunks, absl::Span<f
   }
 }
 
-void Puller::Begin(const Wish& wish, Transfer transfer, absl::Duration now) {
+void Puller::Begin(const Request& request, Transfer transfer, absl::Duration now) {
   transfer_ = std::move(transfer);
-  oldest_version_ = wish.oldest_version;
-  oldest_read_ = wish.newest_version;
+  oldest_version_ = request.oldest_version;
+  oldest_read_ = request.newest_version;
   answered_ = false;
   cancelled_ = false;
   for (int chunk = chunks_.begin; chunk < chunks_.end; ++chunk) {
     Chunk& state = At(chunk);
-    const WireFormat format = FormatOf(layout_, chunk, wish.format);
-    if (state.held_version == wish.newest_version && state.packing.format == format &&
+    const WireFormat format = FormatOf(layout_, chunk, request.format);
+    if (state.held_version == request.newest_version && state.packing.format == format &&
         state.in_place.Intact()) {
       continue;
     }
     const int64_t offset = layout_.Offset(chunk);
     const int64_t size = layout_.Size(chunk);
-    state = {{format, UsedParts({offset, offset + size}, wish.unused)}};
+    state = {{format, UsedParts({offset, offset + size}, request.unused)}};
     const auto bytes = static_cast<int64_t>(PackedBytes(state.packing, size));
     if (bytes > 0) transfer_->Add(chunk, bytes, now);
   }
@@ -79,7 +79,7 @@ int64_t Puller::Take(const Weights& weights, absl::Duration now) {
 }
 
 void Puller::Store(const Weights& weights) {
-  if (!overlays_.empty() && overlays_[weights.chunk - chunks_.begin].Show(weights.values)) {
+  if (!overlays_.empty() && overlays_[weights.chunk - chunks_.begin].Map(weights.values)) {
     At(weights.chunk).in_place = weights.values;
     return;
   }
@@ -96,4 +96,4 @@ int64_t Puller::ready_until() const {
   return running() && answered_ ? layout_.Offset(transfer_->FirstUnanswered()) : 0;
 }
 
-}  // namespace shoal
+}  // namespace shoal::worker

@@ -13,26 +13,26 @@
 #include "common/protocol/transfer.h"
 #include "worker/client/overlay.h"
 
-namespace shoal {
+namespace shoal::worker {
 
 // Brings some chunks of a worker's weights up to date, within one term, in the order in which a
 // forward pass reads them. Times are Node::awake.
 class Puller {
  public:
-  struct Wish {
+  struct Request {
     int64_t oldest_version;
-    int64_t newest_version;  // Whole chunks of this one that are already there are not pulled.
+    int64_t newest_version;  // A chunk that is held whole at this version is not pulled.
     WireFormat format = WireFormat::kFp32;
-    absl::Span<const FlatRange> unused;  // Of the flat space, rising. These may hold anything.
+    absl::Span<const FlatRange> unused;  // Rising ranges that are left undefined.
   };
 
-  // `layout` and `weights`, the flat space, must outlive it. With `in_place`, chunks in shared
-  // memory are not copied but shown there, as Overlay does, until the puller ends.
+  // `layout` and `weights`, the flat space, must outlive the puller. With `in_place`, chunks in
+  // shared memory are not copied but mapped there, with an Overlay, until the puller ends.
   Puller(const ChunkLayout& layout, const ChunkRange& chunks, absl::Span<float> weights,
          bool in_place = false);
 
-  // `transfer` is empty.
-  void Begin(const Wish& wish, Transfer transfer, absl::Duration now);
+  // Starts a pull, which `transfer` paces. That must have no chunks yet.
+  void Begin(const Request& request, Transfer transfer, absl::Duration now);
   // Nothing more is stored, but answers that are on their way are still awaited.
   void Cancel();
   // Whether a cancelled pull has nothing left on its way. Another pull that began before then
@@ -40,24 +40,24 @@ class Puller {
   bool drained() const { return !cancelled_ || transfer_->done(); }
 
   std::vector<Pull> TakeDue(absl::Duration now);
-  // Stores them if they are what is waited for, and returns how many bytes that was.
+  // Stores `weights` if they are awaited, and returns the number of bytes stored.
   int64_t Take(const Weights& weights, absl::Duration now);
 
-  // Null until it has been begun.
+  // Null until the first Begin.
   Transfer* transfer() { return transfer_ ? &*transfer_ : nullptr; }
   bool done() const { return running() && transfer_->done(); }
-  // The chunks' weights before this place in the flat space have come, and stay until the next
-  // Begin. 0 until a first answer has shown that the lease is still open.
+  // Returns the offset in the flat space below which the chunks have come; they stay until the next
+  // Begin. It is 0 until a first answer has shown that the lease is still open.
   int64_t ready_until() const;
   int64_t oldest_read() const { return oldest_read_; }
-  // Whether no chunk that has come has changed since, as one that is read in place can.
+  // Whether all chunks are still as they came. A server can change one that is read in place.
   bool Intact() const;
 
  private:
   struct Chunk {
-    Packing packing;            // Of the last pull.
-    int64_t held_version = -1;  // If all of it is there.
-    Payload in_place;           // Empty if it was copied.
+    Packing packing;            // What the last pull asked for.
+    int64_t held_version = -1;  // -1 unless the whole chunk is here.
+    Payload in_place;           // Empty if the chunk was copied.
   };
 
   bool running() const { return transfer_ && !cancelled_; }
@@ -77,6 +77,6 @@ class Puller {
   bool cancelled_ = false;
 };
 
-}  // namespace shoal
+}  // namespace shoal::worker
 
 #endif  // WORKER_CLIENT_PULLER_H_

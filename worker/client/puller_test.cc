@@ -7,7 +7,7 @@
 
 #include "common/base/shared_segment.h"
 
-namespace shoal {
+namespace shoal::worker {
 namespace {
 
 using ::testing::Each;
@@ -78,4 +78,4 @@ TEST_F(PullerTest, ACopyOutlastsAnUpdate) {
 }
 
 }  // namespace
-}  // namespace shoal
+}  // namespace shoal::worker

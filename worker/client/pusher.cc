@@ -6,28 +6,30 @@
 #include "common/protocol/packing.h"
 #include "worker/client/chunk_format.h"
 
-namespace shoal {
+namespace shoal::worker {
 
-Pusher::Pusher(const ChunkLayout& layout, const ChunkRange& chunks, Cargo cargo, Transfer transfer)
+Pusher::Pusher(const ChunkLayout& layout, const ChunkRange& chunks, Source source,
+               Transfer transfer)
     : layout_(layout),
       first_chunk_(chunks.begin),
       unreleased_end_(chunks.end),
-      cargo_(std::move(cargo)),
+      source_(std::move(source)),
       transfer_(std::move(transfer)) {
-  const void* start = std::visit([](auto all) -> const void* { return all.data(); }, cargo_.values);
-  if (cargo_.segment != nullptr && cargo_.segment->bytes().data() != start) {
-    cargo_.segment = nullptr;
+  const void* start =
+      std::visit([](auto all) -> const void* { return all.data(); }, source_.values);
+  if (source_.segment != nullptr && source_.segment->bytes().data() != start) {
+    source_.segment = nullptr;
   }
 }
 
 Packing Pusher::PackingOf(int chunk) const {
   const int64_t offset = layout_.Offset(chunk);
-  return {FormatOf(layout_, chunk, cargo_.format),
-          UsedParts({offset, offset + layout_.Size(chunk)}, cargo_.unused)};
+  return {FormatOf(layout_, chunk, source_.format),
+          UsedParts({offset, offset + layout_.Size(chunk)}, source_.unused)};
 }
 
 size_t Pusher::value_bytes() const {
-  return std::visit([](auto all) { return sizeof(all[0]); }, cargo_.values);
+  return std::visit([](auto all) { return sizeof(all[0]); }, source_.values);
 }
 
 void Pusher::Release(int64_t begin, absl::Duration now) {
@@ -47,15 +49,15 @@ std::vector<Push> Pusher::TakeDue(absl::Duration now) {
   std::vector<Push> due;
   for (const int chunk : transfer_.TakeDue(now)) {
     auto slice = [&](auto all) {
-      return Payload(cargo_.owner, all.subspan(layout_.Offset(chunk), layout_.Size(chunk)),
-                     {cargo_.segment});
+      return Payload(source_.owner, all.subspan(layout_.Offset(chunk), layout_.Size(chunk)),
+                     {source_.segment});
     };
     Packing packing = PackingOf(chunk);
-    Payload values = Pack(packing, std::visit(slice, cargo_.values), value_bytes());
+    Payload values = Pack(packing, std::visit(slice, source_.values), value_bytes());
     due.push_back(
-        {cargo_.lease, chunk, cargo_.read_version, std::move(values), std::move(packing)});
+        {source_.lease, chunk, source_.read_version, std::move(values), std::move(packing)});
   }
   return due;
 }
 
-}  // namespace shoal
+}  // namespace shoal::worker

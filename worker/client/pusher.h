@@ -12,7 +12,7 @@
 #include "common/protocol/messages.h"
 #include "common/protocol/transfer.h"
 
-namespace shoal {
+namespace shoal::worker {
 
 using FlatValues = std::variant<absl::Span<const float>, absl::Span<const int64_t>>;
 
@@ -20,22 +20,22 @@ using FlatValues = std::variant<absl::Span<const float>, absl::Span<const int64_
 // backward pass finishes them. Times are Node::awake.
 class Pusher {
  public:
-  struct Cargo {
+  struct Source {
     Lease lease;
     int64_t read_version;
     FlatValues values;  // The flat space.
     WireFormat format;
-    absl::Span<const FlatRange> unused;      // Rising. These count as zero, and are not read.
-    std::shared_ptr<const void> owner;       // Of the payloads that refer to `values`.
-    const SharedSegment* segment = nullptr;  // Counts if they are its bytes.
+    absl::Span<const FlatRange> unused;      // Rising ranges that count as zero, unread.
+    std::shared_ptr<const void> owner;       // The payloads that refer to `values` share it.
+    const SharedSegment* segment = nullptr;  // Ignored unless `values` are its bytes.
   };
 
-  // `transfer` is empty. `layout`, and what `cargo` refers to, must outlive it.
-  Pusher(const ChunkLayout& layout, const ChunkRange& chunks, Cargo cargo, Transfer transfer);
+  // `transfer` has no chunks yet. `layout`, and what `source` refers to, must outlive the pusher.
+  Pusher(const ChunkLayout& layout, const ChunkRange& chunks, Source source, Transfer transfer);
 
   // The values from `begin` on are final.
   void Release(int64_t begin, absl::Duration now);
-  // Nothing more leaves, but what has left is followed up until it is answered.
+  // Sends no further chunk. Those that were sent are followed up until they are acknowledged.
   void DropUnsent();
 
   std::vector<Push> TakeDue(absl::Duration now);
@@ -51,10 +51,10 @@ class Pusher {
   const ChunkLayout& layout_;
   int first_chunk_;
   int unreleased_end_;
-  Cargo cargo_;
+  Source source_;
   Transfer transfer_;
 };
 
-}  // namespace shoal
+}  // namespace shoal::worker
 
 #endif  // WORKER_CLIENT_PUSHER_H_

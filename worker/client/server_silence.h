@@ -7,16 +7,16 @@
 #include "absl/functional/function_ref.h"
 #include "absl/time/time.h"
 
-namespace shoal {
+namespace shoal::worker {
 
-// Adds up how long a worker has waited for each server without a word from it, over any number of
-// leases, and decides when that is worth a line in the log. Times are Node::awake.
+// Adds up how long a worker has waited for each server without a message from it, over any number
+// of leases, and decides when that is worth a line in the log. Times are Node::awake.
 class ServerSilence {
  public:
   ServerSilence() = default;
   ServerSilence(int shards, absl::Duration now) : servers_(shards), reviewed_at_(now) {}
 
-  void Heard(int shard) { servers_[shard] = {}; }
+  void OnMessage(int shard) { servers_[shard] = {}; }
 
   // Counts the time since the last call against the shards that are `awaited`. Returns those that
   // are due to be reported, each with its silence.
@@ -43,10 +43,10 @@ class ServerSilence {
     absl::Duration next_report = kFirstReport;
   };
 
-  std::vector<Server> servers_;  // By shard.
+  std::vector<Server> servers_;  // Indexed by shard.
   absl::Duration reviewed_at_;
 };
 
-}  // namespace shoal
+}  // namespace shoal::worker
 
 #endif  // WORKER_CLIENT_SERVER_SILENCE_H_

@@ -7,10 +7,10 @@
 #include "absl/log/check.h"
 #include "absl/strings/str_cat.h"
 
-namespace shoal {
+namespace shoal::worker {
 namespace {
 
-// Stands for the chunk in an inquiry about an offer or a result.
+// The chunk number of an inquiry about an offer or a result.
 constexpr int kNoChunk = -1;
 
 }  // namespace
@@ -47,15 +47,15 @@ bool WorkerNode::transferring() const {
 }
 
 void WorkerNode::Report() {
-  if (offer_ && !order_.admitted && TakeTurnForLargeMessage()) Send(kCoordinator, *offer_);
+  if (offer_ && !order_.admitted && MaySendLargeMessage()) Send(kCoordinator, *offer_);
   reported_transferring_ = transferring();
   const bool due = last_result_ && order_.lease == last_result_->lease &&
-                   (last_result_->lease.kind != LeaseKind::kEvaluate || TakeTurnForLargeMessage());
+                   (last_result_->lease.kind != LeaseKind::kEvaluate || MaySendLargeMessage());
   Send(kCoordinator,
        WorkerReport{term_, due ? last_result_ : std::nullopt, reported_transferring_});
 }
 
-bool WorkerNode::TakeTurnForLargeMessage() {
+bool WorkerNode::MaySendLargeMessage() {
   if (large_message_sent_at_) {
     Send(kCoordinator, InquiryAt(kNoChunk, awake()));
     return false;
@@ -67,17 +67,17 @@ bool WorkerNode::TakeTurnForLargeMessage() {
 void WorkerNode::OnJobMessage(const Message& message) {
   if (const auto server = std::ranges::find(servers_, message.from, &Endpoint::id);
       server != servers_.end()) {
-    silence_.Heard(static_cast<int>(server - servers_.begin()));
+    silence_.OnMessage(static_cast<int>(server - servers_.begin()));
   }
   if (const auto* order = std::get_if<WorkerOrder>(&message.body)) {
-    if (message.from == kCoordinator) TakeOrder(*order, message.term);
+    if (message.from == kCoordinator) OnWorkerOrder(*order, message.term);
   } else if (const auto* reply = std::get_if<InquiryReply>(&message.body)) {
-    TakeReply(message.from, *reply);
+    OnInquiryReply(message.from, *reply);
   } else if (message.term != term_) {
     return;
   } else if (const auto* weights = std::get_if<Weights>(&message.body)) {
     // A shard's late answer must not pass for the export, which has the same version.
-    if (!pulls_export_ || message.from == kCoordinator) TakeWeights(*weights);
+    if (!pulls_export_ || message.from == kCoordinator) OnWeights(*weights);
   } else if (const auto* ack = std::get_if<PushAck>(&message.body)) {
     if (work_ && work_->pusher && ack->lease == work_->lease()) {
       work_->pusher->Acknowledge(ack->chunk, awake());
@@ -87,7 +87,7 @@ void WorkerNode::OnJobMessage(const Message& message) {
   Advance();
 }
 
-void WorkerNode::TakeOrder(const WorkerOrder& order, uint64_t term) {
+void WorkerNode::OnWorkerOrder(const WorkerOrder& order, uint64_t term) {
   if (std::pair(term, order.sequence) <= std::pair(order_term_, order_.sequence)) return;
   order_term_ = term;
   order_ = order;
@@ -103,7 +103,7 @@ void WorkerNode::TakeOrder(const WorkerOrder& order, uint64_t term) {
   silence_ = ServerSilence(static_cast<int>(servers_.size()), awake());
 }
 
-void WorkerNode::TakeReply(PeerId from, const InquiryReply& reply) {
+void WorkerNode::OnInquiryReply(PeerId from, const InquiryReply& reply) {
   if (reply.chunk != kNoChunk) {
     for (Transfer* transfer : Transfers()) {
       if (transfer != nullptr) transfer->OnReply(reply);
@@ -114,7 +114,7 @@ void WorkerNode::TakeReply(PeerId from, const InquiryReply& reply) {
   }
 }
 
-void WorkerNode::TakeWeights(const Weights& weights) {
+void WorkerNode::OnWeights(const Weights& weights) {
   if (layout_.frozen().Contains(weights.chunk)) {
     if (frozen_) bytes_pulled_ += frozen_->Take(weights, awake());
   } else if (work_ && !work_->pulled && trained_) {
@@ -283,15 +283,15 @@ void WorkerNode::Release(FlatValues values, int64_t begin) {
 void WorkerNode::ContinuePush() {
   Work& work = *work_;
   if (work.closed) return work.pusher.reset();
-  // Not before the pull has ended: a push names the oldest version that was read.
+  // The push waits for the pull to end, because it names the oldest version that was read.
   if (!work.values || !work.pulled) return;
   if (!work.pusher) {
     const bool trains = work.trains();
     if (trains) work.push_span.emplace("pushing", work.lease().step, "pushes");
     work.pusher.emplace(
         layout_, trains ? layout_.trained() : layout_.all(),
-        Pusher::Cargo{work.lease(), trains ? trained_->oldest_read() : 0, *work.values, format(),
-                      work.unused, pushed_owner_, push_segment_},
+        Pusher::Source{work.lease(), trains ? trained_->oldest_read() : 0, *work.values, format(),
+                       work.unused, pushed_owner_, push_segment_},
         MakeTransfer());
   }
   if (work.dropped || work.torn) work.pusher->DropUnsent();
@@ -335,7 +335,8 @@ void WorkerNode::EndLostLease() {
   if (!outcome()) Advance();
 }
 
-// After the reads, and before anything that came of them leaves.
+// CheckWeights must run after the weights were read, and before anything computed from them is
+// sent.
 void WorkerNode::CheckWeights() {
   if (trained_ && !trained_->Intact()) work_->torn = true;
 }
@@ -369,4 +370,4 @@ PeerId WorkerNode::ServerOf(int chunk) const {
   return servers_[ChunkLayout::ShardOf(chunk, static_cast<int>(servers_.size()))].id;
 }
 
-}  // namespace shoal
+}  // namespace shoal::worker

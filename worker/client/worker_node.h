@@ -16,18 +16,19 @@
 #include "worker/client/pusher.h"
 #include "worker/client/server_silence.h"
 
-namespace shoal {
+namespace shoal::worker {
 
 // With kInPlace, a sync job may map its servers' pages into a worker's weights, which must then be
-// ordinary memory that no device has pinned. They can change under a lease that is no longer
-// needed.
+// ordinary memory that no device has pinned. The weights can then change under a lease that is no
+// longer needed.
 enum class WeightsAccess { kCopy, kInPlace };
 
 // A worker's side of the protocol: takes a lease, pulls and pushes while its owner computes, and
 // reports. It knows no model.
 //
 // The owner calls TakeLease; PullWeights, unless the lease is for the initial weights; WeightsReady
-// and Release as often as it likes; and one of the three calls that end a lease.
+// and Release as often as it likes; and one of the three calls that end a lease. LeaseLoop is
+// the owner in every program.
 class WorkerNode : public Member {
  public:
   // What WeightsReady gives once the lease is over before all its weights have come.
@@ -40,17 +41,16 @@ class WorkerNode : public Member {
   // must outlive the node's messages.
   void MakeOffer(Offer offer, absl::Span<float> weights, WeightsAccess access,
                  const SharedSegment* push_segment);
-  // The owner may call it once the node has an outcome.
+  // Stops using `weights`. The owner may call this once the node has an outcome.
   void ForgetWeights();
 
   std::optional<Lease> TakeLease();
 
-  // `unused` are the ranges of the flat space, rising, that the lease does not read and for
-  // which it has no gradient. They are neither pulled nor pushed.
+  // See LeaseLoop::PullWeights.
   void PullWeights(std::vector<FlatRange> unused);
 
-  // Up to where the flat space may be read, or kLost. Nothing if that is short of `wanted`; the
-  // owner then counts as waiting until a later call gives something.
+  // Returns the offset up to which the flat space may be read, or kLost. Returns nothing if that is
+  // short of `wanted`; the owner then counts as waiting until a later call returns a value.
   std::optional<int64_t> WeightsReady(int64_t wanted);
 
   // `values` is the flat space to push: the gradient's sum, in fixed point if the job is
@@ -58,35 +58,35 @@ class WorkerNode : public Member {
   // is final. It is sent without a copy, so it must stay as it is until the next lease.
   void Release(FlatValues values, int64_t begin);
 
-  // These two set LeaseResult::first_batch and LeaseResult::ends_job, before the lease is finished.
+  // LeaseResult::first_batch and LeaseResult::ends_job are set before the lease is finished.
   void NoteFirstBatch(const Tally& tally) { work_->result.first_batch = tally; }
   void EndJobWithLease() { work_->result.ends_job = true; }
 
-  // Releases all. See LeaseResult for the last two.
+  // Releases all of `values`. LeaseResult explains the last two arguments.
   void FinishLease(const Tally& tally, FlatValues values, std::vector<uint16_t> coming_lengths = {},
                    std::vector<int> unused_tensors = {});
   // Also ends a lease that only collects or checks.
   void FinishEvaluation(const Tally& tally, Scores scores);
   void EndLostLease();
 
-  // Of the lease at hand, once its weights have come. Weights that a new term has voided are 0.
+  // The oldest version that the current lease has read, or 0 if a new term has voided its weights.
   int64_t oldest_read() const { return trained_ ? trained_->oldest_read() : 0; }
 
-  // Of weights and gradients.
+  // The totals of weights and gradients, without headers.
   int64_t bytes_pulled() const { return bytes_pulled_; }
   int64_t bytes_pushed() const { return bytes_pushed_; }
 
  private:
   enum class Stage { kReady, kComputing, kFinishing };
 
-  // The lease at hand.
+  // The state of the current lease.
   struct Work {
     LeaseResult result;
     Stage stage = Stage::kReady;
     bool pulled = false;
-    bool closed = false;   // Its round or term is over, so no shard has any use for it.
-    bool dropped = false;  // The coordinator has taken it away, and wants no result.
-    bool torn = false;     // Weights changed under it, so nothing more of it may be used.
+    bool closed = false;   // The lease's round or term is over, so no shard needs it.
+    bool dropped = false;  // The coordinator has taken the lease away, and wants no result.
+    bool torn = false;     // Weights changed under the lease, so its results are void.
     std::vector<FlatRange> unused;
     std::optional<FlatValues> values;
     int64_t released_from = 0;
@@ -112,12 +112,12 @@ class WorkerNode : public Member {
   void OnWelcome() override;
   void OnTick() override;
 
-  void TakeOrder(const WorkerOrder& order, uint64_t term);
-  void TakeWeights(const Weights& weights);
-  void TakeReply(PeerId from, const InquiryReply& reply);
+  void OnWorkerOrder(const WorkerOrder& order, uint64_t term);
+  void OnWeights(const Weights& weights);
+  void OnInquiryReply(PeerId from, const InquiryReply& reply);
   // Whether a message too large to repeat with every heartbeat should go to the coordinator now.
   // While the last one may still be on its way, this inquires instead.
-  bool TakeTurnForLargeMessage();
+  bool MaySendLargeMessage();
   void WatchServers();
   void Advance();
   void StartLease();
@@ -127,7 +127,7 @@ class WorkerNode : public Member {
   void CheckWeights();
   void EndLease();
   void SendPulls(Puller& puller);
-  // Any of them may be null.
+  // Returns the two pulls and the push, any of which may be null.
   std::array<Transfer*, 3> Transfers();
   bool transferring() const;
   WireFormat format() const;
@@ -141,26 +141,26 @@ class WorkerNode : public Member {
   absl::Span<float> weights_;
   WeightsAccess access_ = WeightsAccess::kCopy;
   const SharedSegment* push_segment_ = nullptr;
-  std::vector<Endpoint> servers_;  // Of term_.
+  std::vector<Endpoint> servers_;  // The servers of term_, by shard.
   ServerSilence silence_;
   bool pulls_export_ = false;  // Trained chunks come from the coordinator; see WorkerOrder.
 
-  WorkerOrder order_;  // The newest.
+  WorkerOrder order_;  // The newest order.
   uint64_t order_term_ = 0;
   std::unique_ptr<Work> work_;
   std::optional<LeaseResult> last_result_;
   bool reported_transferring_ = false;
 
-  // Both are made once a term. The pull of the frozen chunks outlasts leases, or a newcomer to a
-  // job with short steps would never finish it.
+  // Both pullers are made once a term. The pull of the frozen chunks outlasts leases, or a newcomer
+  // to a job with short steps would never finish it.
   std::optional<Puller> trained_;
   std::optional<Puller> frozen_;
-  // Stands for pushed values in payloads, to tell when the network has let go of them.
+  // Every pushed payload shares this owner, whose count shows when the network has freed them all.
   std::shared_ptr<const int> pushed_owner_ = std::make_shared<int>();
   int64_t bytes_pulled_ = 0;
   int64_t bytes_pushed_ = 0;
 };
 
-}  // namespace shoal
+}  // namespace shoal::worker
 
 #endif  // WORKER_CLIENT_WORKER_NODE_H_

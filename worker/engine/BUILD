@@ -17,6 +17,7 @@ folder_test(
     deps = [
         "//common/tensors",
         "//worker/backend/cpu",
+        "//worker/client",
         "//worker/engine/testing",
     ],
 )

@@ -22,19 +22,19 @@ class Dataset {
 
   virtual int64_t size() const = 0;
 
-  // A sample may differ from one `epoch` to the next. These count from 0, and evaluation reads 0.
+  // A sample may differ from one `epoch` to the next. Epochs count from 0; evaluation reads 0.
 
   // How many tokens a sample has; 1 for an image.
   virtual int Tokens(int32_t sample, int64_t epoch) const = 0;
 
-  // How many terms it adds to the loss: see Batch.
+  // How many terms a sample adds to the loss: see Batch.
   virtual int Targets(int32_t /*sample*/, int64_t /*epoch*/) const { return 1; }
 
   // Replaces the content of `batch` with `samples`, in that order.
   virtual void Fill(absl::Span<const int32_t> samples, int64_t epoch, Batch& batch) const = 0;
 
-  // Lets it prepare samples on up to `threads` of its own, and drop what it prepared for an earlier
-  // call that is not among these. It changes nothing but the speed of Fill.
+  // Lets the data set prepare the `coming` samples on up to `threads` of its own, and drop any
+  // others that it has prepared. The call changes nothing but the speed of Fill.
   virtual void ReadAhead(absl::Span<const SampleRun> /*coming*/, int /*threads*/) const {}
 
   // A hash of what the model would see, by which workers with other data are told apart.

@@ -37,7 +37,7 @@ Problem LargeConvnet() { return ConvnetProblem({.height = 28, .width = 27, .chan
 void ExpectEqualBits(const Problem& problem) {
   const std::vector<int32_t> samples = Samples(kStepSize);
   Trainer reference(problem, MakeDeterministicCpuDeviceGroup(1, 5), kOptions);
-  const StepSum expected = reference.TrainInLeases(samples, {kStepSize});
+  const SummedLeases expected = reference.TrainInLeases(samples, {kStepSize});
   const Tally evaluated = reference.Evaluate(samples);
   for (const int threads : {1, 2, 3}) {
     Trainer trainer(problem, MakeDeterministicCpuDeviceGroup(threads, 5), kOptions);
@@ -64,14 +64,14 @@ TEST(DeterministicTest, ConvnetIgnoresThreadsAndLeases) { ExpectEqualBits(LargeC
 TEST(DeterministicTest, ARunIsEvaluatedAsIfItWereAlone) {
   const Problem problem = LargeBert(BertHead::kPretraining);
   const std::vector<int32_t> samples = Samples(kStepSize);
-  const Whole whole = problem.data.WholeOf(samples);
+  const RoundTotals totals = problem.data.TotalsOf(samples);
   const std::vector<int64_t> runs = {3, 2 * kSize + 1, 1, 2 * kSize};
   Trainer trainer(problem, MakeDeterministicCpuDeviceGroup(2, 5), kOptions);
   Tally tally;
   std::vector<float> logits;
   int64_t first = 0;
   for (const int64_t run : runs) {
-    tally += trainer.Evaluate(absl::MakeSpan(samples).subspan(first, run), {}, whole);
+    tally += trainer.Evaluate(absl::MakeSpan(samples).subspan(first, run), {}, totals);
     logits.insert(logits.end(), trainer.outputs().logits.begin(), trainer.outputs().logits.end());
     first += run;
   }
@@ -83,7 +83,7 @@ TEST(DeterministicTest, AgreesWithTheDefaultModeToRounding) {
   const std::vector<int32_t> samples = Samples(kStepSize);
   for (const Problem& problem : {LargeBert(), LargeConvnet()}) {
     Trainer exact(problem, MakeDeterministicCpuDeviceGroup(2, 5), kOptions);
-    const StepSum sum = exact.TrainInLeases(samples, {kStepSize});
+    const SummedLeases sum = exact.TrainInLeases(samples, {kStepSize});
     Trainer plain(problem, MakeCpuDeviceGroup(2), {.seed = kOptions.seed});
     const Tally tally = plain.Train(samples);
     EXPECT_NEAR(sum.tally.loss_sum, tally.loss_sum, 1e-6 * tally.loss_sum);
@@ -135,7 +135,7 @@ TEST(DeterministicTest, RoundsEachMicroBatchToTheNearestUnit) {
   for (size_t i = 0; i < units.size(); ++i) {
     trainer.weights()[i] = units[i] / kFixedPointUnitsPerOne;
   }
-  StepSum sum = trainer.TrainInLeases(std::vector<int32_t>(7, 1), {7});
+  SummedLeases sum = trainer.TrainInLeases(std::vector<int32_t>(7, 1), {7});
   sum.gradient.resize(units.size());
   EXPECT_THAT(sum.gradient, testing::ElementsAre(0, 3, -3, 0, 6, -6, int64_t{3} << 50));
   // 2.25, 2.25 and 0.75 units.
@@ -167,7 +167,7 @@ TEST(DeterministicTest, AGradientBeyondTheWholeStepsLimitGivesANanLoss) {
     }
     const float largest = std::nextafter(limit, 0.0F);
     trainer.weights()[place] = largest;
-    const StepSum sum = trainer.TrainInLeases(samples, {kStepSize});
+    const SummedLeases sum = trainer.TrainInLeases(samples, {kStepSize});
     EXPECT_TRUE(std::isfinite(sum.tally.loss_sum));
     EXPECT_EQ(sum.gradient[place], 5 * std::llrint(largest * kFixedPointUnitsPerOne));
   }

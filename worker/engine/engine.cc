@@ -28,26 +28,21 @@ FlatRange TrainedRange(const ParameterList& parameters) {
   return range;
 }
 
-bool FixesMicroBatches(const Model& model, const Engine::Options& options) {
-  return options.deterministic ||
-         std::ranges::any_of(model.parameters().tensors(), &Parameter::is_statistic);
-}
-
-// Puts the lease's own counts in the place of zeros.
-Whole Completed(Whole whole, const Dataset& data, absl::Span<const int32_t> samples,
-                int64_t epoch) {
-  if (whole.samples == 0) whole.samples = std::ssize(samples);
-  if (whole.targets == 0) {
-    for (const int32_t sample : samples) whole.targets += data.Targets(sample, epoch);
+// Replaces counts of zero with the lease's own.
+RoundTotals Completed(RoundTotals totals, const Dataset& data, absl::Span<const int32_t> samples,
+                      int64_t epoch) {
+  if (totals.samples == 0) totals.samples = std::ssize(samples);
+  if (totals.targets == 0) {
+    for (const int32_t sample : samples) totals.targets += data.Targets(sample, epoch);
   }
-  CHECK_LE(std::ssize(samples), whole.samples);
-  return whole;
+  CHECK_LE(std::ssize(samples), totals.samples);
+  return totals;
 }
 
-// For a pass after which its device adds to the gradient again.
-class WithholdingFlow final : public Flow {
+// The flow of a pass that may release nothing, because its device will add to the gradient again.
+class NoReleaseFlow final : public Flow {
  public:
-  explicit WithholdingFlow(Flow* flow) : flow_(flow) {}
+  explicit NoReleaseFlow(Flow* flow) : flow_(flow) {}
 
   void AwaitWeights(FlatRange range) override { flow_->AwaitWeights(range); }
   void Release(int64_t /*begin*/) override {}
@@ -56,7 +51,7 @@ class WithholdingFlow final : public Flow {
   Flow* flow_;
 };
 
-// Keeps the arrays' capacity.
+// Empties the arrays and keeps their capacity.
 void Clear(Outputs& outputs) {
   outputs.losses.clear();
   outputs.second_losses.clear();
@@ -71,24 +66,10 @@ void Append(const std::vector<T>& part, std::vector<T>& all) {
 
 }  // namespace
 
-// An Exchange, or the lack of one, as a DeviceGroup sees it.
-class Engine::HostFlow final : public Flow {
- public:
-  explicit HostFlow(Exchange* exchange) : exchange_(exchange) {}
-
-  void AwaitWeights(FlatRange range) override {
-    if (exchange_ != nullptr) lost_ = !exchange_->AwaitWeights(range.end);
-  }
-  void Release(int64_t begin) override {
-    if (exchange_ != nullptr) exchange_->Release(begin);
-  }
-
-  bool lost() const { return lost_; }
-
- private:
-  Exchange* exchange_;
-  bool lost_ = false;
-};
+const Engine::Transfers& Engine::NoTransfers() {
+  static const auto* const none = new Transfers{new IdleFlow, {}, [] { return false; }};
+  return *none;
+}
 
 absl::StatusOr<std::unique_ptr<Engine>> Engine::Create(const Model& model, DeviceGroup& devices,
                                                        const Options& options) {
@@ -96,7 +77,6 @@ absl::StatusOr<std::unique_ptr<Engine>> Engine::Create(const Model& model, Devic
     return absl::InvalidArgumentError(
         absl::StrCat("train.micro_batch_size must be at least 1, not ", *options.micro_batch_size));
   }
-  CHECK(!FixesMicroBatches(model, options) || options.micro_batch_size.has_value());
   const int64_t count = model.parameters().total_size();
   const FlatRange trained = TrainedRange(model.parameters());
   std::unique_ptr<FixedPointSum> sum;
@@ -125,7 +105,9 @@ Engine::Engine(const Model& model, DeviceGroup& devices, const Options& options,
       storage_{devices.dtype(), options.recompute},
       workspace_budget_(devices.PreferredWorkspaceBytes()),
       changing_{0, model.parameters().total_size()} {
-  for (int i = 0; i < devices.size(); ++i) seats_.push_back({Workspace(devices.device(i))});
+  options_.fixes_micro_batches |= options.deterministic;
+  CHECK(!options_.fixes_micro_batches || options.micro_batch_size.has_value());
+  for (int i = 0; i < devices.size(); ++i) states_.push_back({Workspace(devices.device(i))});
 }
 
 absl::Span<float> Engine::weights() { return devices_.host_weights(); }
@@ -141,32 +123,34 @@ absl::Span<const int64_t> Engine::fixed_point_gradient() {
 }
 
 absl::StatusOr<Tally> Engine::Train(const Dataset& data, absl::Span<const int32_t> samples,
-                                    int64_t step, int64_t epoch, Whole whole, Exchange* exchange) {
+                                    int64_t step, int64_t epoch, RoundTotals totals,
+                                    const Transfers& transfers) {
   CHECK(!samples.empty() && trained_.size() > 0);
   return Run({.data = data,
               .samples = samples,
               .step = step,
               .epoch = epoch,
-              .whole = Completed(whole, data, samples, epoch),
-              .exchange = exchange});
+              .totals = Completed(totals, data, samples, epoch),
+              .transfers = transfers});
 }
 
 double Engine::tokens() const { return std::accumulate(lengths_.begin(), lengths_.end(), 0.0); }
 
 double Engine::flops() const {
   double flops = 0;
-  for (const Seat& seat : seats_) flops += seat.flops;
+  for (const DeviceState& state : states_) flops += state.flops;
   return flops;
 }
 
 absl::StatusOr<Tally> Engine::Evaluate(const Dataset& data, absl::Span<const int32_t> samples,
-                                       absl::Span<const int64_t> runs, Whole whole) {
+                                       absl::Span<const int64_t> runs, RoundTotals totals) {
   Clear(outputs_);
   if (samples.empty()) return Tally();
-  ASSIGN_OR_RETURN(const Tally tally, Run({.data = data,
-                                           .samples = samples,
-                                           .runs = runs,
-                                           .whole = Completed(whole, data, samples, /*epoch=*/0)}));
+  ASSIGN_OR_RETURN(const Tally tally,
+                   Run({.data = data,
+                        .samples = samples,
+                        .runs = runs,
+                        .totals = Completed(totals, data, samples, /*epoch=*/0)}));
   JoinParts();
   return tally;
 }
@@ -174,18 +158,18 @@ absl::StatusOr<Tally> Engine::Evaluate(const Dataset& data, absl::Span<const int
 absl::StatusOr<Tally> Engine::Run(const Work& work) {
   RETURN_IF_ERROR(Plan(work));
   if (parts_.size() < plan_.size()) parts_.resize(plan_.size());
-  for (Seat& seat : seats_) seat.flops = 0;
-  HostFlow host(work.exchange);
-  devices_.Begin(host, changing_);
+  for (DeviceState& state : states_) state.flops = 0;
+  devices_.Begin(*work.transfers.flow, changing_);
   const absl::StatusOr<bool> complete =
-      options_.deterministic ? ComputeInFixedPoint(work, host) : ComputeInFloats(work, host);
+      options_.deterministic ? ComputeInFixedPoint(work) : ComputeInFloats(work);
   absl::Status status = complete.status();
-  // Even after a failure: no device may be left using host memory that the next call changes.
+  // Finish runs even after a failure, so that no device uses host memory that the next call
+  // changes.
   status.Update(devices_.Finish());
   if (!status.ok()) {
     return Explain({std::ranges::max(plan_, {}, &MicroBatch::samples), status, /*in_pass=*/true});
   }
-  if (host.lost()) return Tally();
+  if (work.transfers.lost()) return Tally();
   if (options_.frozen_weights_stay) changing_ = trained_;
   Tally tally = Count(work);
   if (!*complete) tally.loss_sum = std::numeric_limits<double>::quiet_NaN();
@@ -202,7 +186,7 @@ absl::Status Engine::Plan(const Work& work) {
     return size ? count <= *size : BytesFor(count, tokens) <= workspace_budget_;
   };
   while (true) {
-    if (!FixesMicroBatches(model_, options_)) {
+    if (!options_.fixes_micro_batches) {
       PlanMicroBatches(lengths_, devices_.size(), fits, plan_);
     } else if (!PlanFixedMicroBatches(lengths_, work.runs, devices_.size(), *size, plan_)) {
       return Explain({plan_.back(), absl::ResourceExhaustedError("too many tokens")});
@@ -220,7 +204,7 @@ absl::Status Engine::Plan(const Work& work) {
 
 std::optional<Engine::Shortage> Engine::ReserveWorkspaces() {
   for (const MicroBatch& micro_batch : plan_) {
-    absl::Status status = seats_[micro_batch.device].workspace.Reserve(
+    absl::Status status = states_[micro_batch.device].workspace.Reserve(
         model_.WorkspaceBytes(micro_batch.samples, micro_batch.tokens, storage_),
         workspace_budget_);
     if (!status.ok()) return Shortage{micro_batch, std::move(status)};
@@ -244,7 +228,7 @@ absl::Status Engine::Explain(const Shortage& shortage) {
   if (in_pass) {
     while (fitting + 1 < too_many && bytes_for(fitting + 1) <= workspace_budget_) ++fitting;
   } else {
-    fitting = seats_[micro_batch.device].workspace.LargestThatFits(too_many, bytes_for);
+    fitting = states_[micro_batch.device].workspace.LargestThatFits(too_many, bytes_for);
   }
   std::string advice = "set a lower train.micro_batch_size";
   if (fitting > 0) absl::StrAppend(&advice, ": ", fitting, " fits");
@@ -258,46 +242,45 @@ absl::Status Engine::Explain(const Shortage& shortage) {
                                                    cause.message(), "); ", advice));
 }
 
-absl::StatusOr<bool> Engine::ComputeInFloats(const Work& work, const HostFlow& host) {
+absl::StatusOr<bool> Engine::ComputeInFloats(const Work& work) {
   const bool trains = work.step.has_value();
-  // Elsewhere one large clearing is faster than many small ones.
-  const bool spares_unused =
-      work.exchange != nullptr && devices_.ComputesInHostMemory() && devices_.size() == 1;
+  // Outside host memory, one large clearing is faster than many small ones.
+  const bool skips_unused = devices_.ComputesInHostMemory() && devices_.size() == 1;
   for (int i = 0; trains && i < devices_.size(); ++i) {
-    ZeroGradient(i, spares_unused ? work.exchange->unused() : absl::Span<const FlatRange>());
+    ZeroGradient(i, skips_unused ? work.transfers.unused : absl::Span<const FlatRange>());
   }
-  for (size_t i = 0; i < plan_.size() && !host.lost(); ++i) {
+  for (size_t i = 0; i < plan_.size() && !work.transfers.lost(); ++i) {
     // The plan is ordered by turn, so a device's next micro-batch is near.
     const auto later = absl::MakeConstSpan(plan_).subspan(i + 1, 2 * devices_.size());
     Queue(work, i,
           /*releases=*/std::ranges::count(later, plan_[i].device, &MicroBatch::device) == 0);
-    RETURN_IF_ERROR(seats_[plan_[i].device].batch.failure);
+    RETURN_IF_ERROR(states_[plan_[i].device].batch.failure);
   }
-  if (!trains || host.lost()) return true;
-  RETURN_IF_ERROR(devices_.BeginSum(1 / work.whole.loss_scale));
+  if (!trains || work.transfers.lost()) return true;
+  RETURN_IF_ERROR(devices_.BeginSum(1 / work.totals.loss_scale));
   const TraceSpan span("reduce", *work.step);
   RETURN_IF_ERROR(devices_.FinishSum());
   return true;
 }
 
-absl::StatusOr<bool> Engine::ComputeInFixedPoint(const Work& work, const HostFlow& host) {
+absl::StatusOr<bool> Engine::ComputeInFixedPoint(const Work& work) {
   const bool trains = work.step.has_value();
   if (trains) sum_->Clear();
-  for (size_t first = 0; first < plan_.size() && !host.lost(); first += devices_.size()) {
+  for (size_t first = 0; first < plan_.size() && !work.transfers.lost(); first += devices_.size()) {
     const auto turn = absl::MakeConstSpan(plan_).subspan(first, devices_.size());
     RETURN_IF_ERROR(devices_.ForEachDevice(static_cast<int>(turn.size()), [&](int device) {
       if (trains) ZeroGradient(device);
       Queue(work, first + device);
-      if (work.whole.loss_scale == 1) return;
-      devices_.device(device).Scale(trained_.size(), 1 / work.whole.loss_scale,
+      if (work.totals.loss_scale == 1) return;
+      devices_.device(device).Scale(trained_.size(), 1 / work.totals.loss_scale,
                                     devices_.gradient(device) + trained_.begin);
     }));
-    for (const MicroBatch& done : turn) RETURN_IF_ERROR(seats_[done.device].batch.failure);
+    for (const MicroBatch& done : turn) RETURN_IF_ERROR(states_[done.device].batch.failure);
     if (!trains) continue;
     const TraceSpan span("reduce", *work.step);
     gradients_.clear();
     for (const MicroBatch& done : turn) gradients_.push_back(devices_.gradient(done.device));
-    sum_->Add(gradients_, FixedPointLimit(CountFixedMicroBatches(work.whole.samples,
+    sum_->Add(gradients_, FixedPointLimit(CountFixedMicroBatches(work.totals.samples,
                                                                  *options_.micro_batch_size)));
   }
   if (!trains) return true;
@@ -319,35 +302,35 @@ void Engine::ZeroGradient(int device, absl::Span<const FlatRange> unused) {
 void Engine::Queue(const Work& work, size_t index, bool releases) {
   const MicroBatch& micro_batch = plan_[index];
   const int device = micro_batch.device;
-  Seat& seat = seats_[device];
-  Batch& batch = seat.batch;
+  DeviceState& state = states_[device];
+  Batch& batch = state.batch;
   {
     const TraceSpan span("data", work.step.value_or(0));
     work.data.Fill(work.samples.subspan(micro_batch.first, micro_batch.samples), work.epoch, batch);
   }
   if (!batch.failure.ok()) return;
-  if (work.step) seat.flops += model_.TrainingFlops(batch);
+  if (work.step) state.flops += model_.TrainingFlops(batch);
   // The workspace was sized by what Dataset::Tokens said.
   CHECK_LE(std::ssize(batch.token_ids), micro_batch.tokens);
   Clear(parts_[index]);
   Flow* const flow = devices_.flow(device);
-  WithholdingFlow withholding(flow);
+  NoReleaseFlow no_release(flow);
   const ProfileRange range(devices_.device(device), "micro-batch");
   model_.Run(batch,
              {.device = &devices_.device(device),
               .weights = devices_.weights(device),
               .gradient = work.step.has_value() ? devices_.gradient(device) : nullptr,
-              .workspace = seat.workspace.memory(),
+              .workspace = state.workspace.memory(),
               .seed = options_.seed,
               .step = work.step.value_or(0),
               .second_loss_weight = static_cast<float>(work.second_loss_weight()),
-              .flow = releases || flow == nullptr ? flow : &withholding,
+              .flow = releases || flow == nullptr ? flow : &no_release,
               .storage = storage_,
               .rounded_weights = devices_.rounded_weights(device),
-              .loss_scale = work.whole.loss_scale,
+              .loss_scale = work.totals.loss_scale,
               .label_smoothing = options_.label_smoothing,
-              .share_of_step =
-                  static_cast<float>(micro_batch.samples) / static_cast<float>(work.whole.samples)},
+              .share_of_step = static_cast<float>(micro_batch.samples) /
+                               static_cast<float>(work.totals.samples)},
              parts_[index]);
 }
 

@@ -38,7 +38,7 @@ void ExpectGroupingChangesNothing(const Problem& problem, int count) {
   Trainer whole(problem, MakeSeparateDevices(1, kPlenty));
   const Tally trained = whole.Train(samples);
   const Tally evaluated = whole.Evaluate(samples);
-  const Whole step = problem.data.WholeOf(samples);
+  const RoundTotals step = problem.data.TotalsOf(samples);
   EXPECT_EQ(trained.count, step.targets);
   const auto expect_same = [&](std::unique_ptr<DeviceGroup> devices, std::optional<int64_t> size) {
     SCOPED_TRACE(testing::Message() << devices->size() << " devices, size " << size.value_or(0));

@@ -31,7 +31,7 @@ std::vector<T> ZeroAtFrozen(std::vector<T> gradient, const Model& model) {
   return gradient;
 }
 
-// Of one pass, with no engine to hide what it writes at frozen tensors.
+// Returns the gradient of one pass, with no engine to hide what it writes at frozen tensors.
 std::vector<float> GradientOfPass(const Problem& problem, absl::Span<const float> weights) {
   const Batch batch = problem.data.BatchOf(Samples(5));
   const std::unique_ptr<Device> device = MakeCpuDevice(1);
@@ -67,7 +67,7 @@ void ExpectFreezingChangesNoOtherGradient(const std::function<Problem()>& make) 
 
 TEST(FrozenTest, ChangesNoOtherGradientOfBert) {
   BertConfig config = TinyBert(0.2F);
-  config.num_hidden_layers = 4;  // So that three frozen ones share two slots.
+  config.num_hidden_layers = 4;  // Three frozen layers then share two slots.
   for (const BertHead head : kAllHeads) {
     SCOPED_TRACE(static_cast<int>(head));
     ExpectFreezingChangesNoOtherGradient([&] { return BertProblem(config, head); });
@@ -78,7 +78,7 @@ TEST(FrozenTest, ChangesNoOtherGradientOfTheConvnet) {
   ExpectFreezingChangesNoOtherGradient([] { return ConvnetProblem({}); });
 }
 
-// These devices' gradients start as NaN.
+// The separate devices' gradients start as NaN.
 TEST(FrozenTest, TheEngineSumsOnlyWhatTrains) {
   const auto make = [] { return BertProblem(TinyBert(0.2F), BertHead::kPretraining); };
   const Problem plain = make();

@@ -15,7 +15,7 @@ namespace {
 constexpr int kClasses = RandomDataset::kClasses;
 constexpr int kCount = 7;
 
-// Of `count` logits that lie `stride` apart.
+// Returns the loss of `count` logits that lie `stride` apart.
 double CrossEntropy(const float* logits, int count, int label, int stride = 1) {
   double sum = 0;
   for (int i = 0; i < count; ++i) sum += std::exp(double{logits[i * stride]});

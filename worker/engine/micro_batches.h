@@ -29,14 +29,15 @@ void PlanMicroBatches(absl::Span<const int> lengths, int devices,
                       absl::FunctionRef<bool(int samples, int tokens)> fits,
                       std::vector<MicroBatch>& plan);
 
-// Likewise, but the samples come in runs of the sizes `runs`, or else in one; each micro-batch
-// except a run's last has exactly `size` samples, and the devices take them in rotation. Returns
-// false, with that micro-batch last in `plan`, if one has more tokens than an int holds.
+// Plans as PlanMicroBatches does, but with a fixed size. The samples come in runs of the sizes
+// `runs`, or else in one; each micro-batch except a run's last has exactly `size` samples, and the
+// devices take them in rotation. Returns false, with the offending micro-batch last in `plan`, if
+// one has more tokens than an int holds.
 [[nodiscard]] bool PlanFixedMicroBatches(absl::Span<const int> lengths,
                                          absl::Span<const int64_t> runs, int devices, int64_t size,
                                          std::vector<MicroBatch>& plan);
 
-// How many of those `samples` make. Both are at least 1.
+// Counts the micro-batches of `size` that `samples` make. Both arguments are at least 1.
 constexpr int64_t CountFixedMicroBatches(int64_t samples, int64_t size) {
   return (samples - 1) / size + 1;
 }

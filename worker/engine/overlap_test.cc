@@ -6,17 +6,17 @@
 
 #include "gtest/gtest.h"
 #include "worker/backend/cpu/cpu_device.h"
+#include "worker/client/unused_rows.h"
 #include "worker/engine/engine.h"
 #include "worker/engine/testing/small_jobs.h"
-#include "worker/engine/unused_rows.h"
 
 namespace shoal {
 namespace {
 
 // Gives each weight at the last moment and unused ones never, and takes each gradient at the first.
-class StingyExchange final : public Exchange {
+class JustInTimeFlow final : public Flow {
  public:
-  StingyExchange(Engine& engine, absl::Span<const float> weights,
+  JustInTimeFlow(Engine& engine, absl::Span<const float> weights,
                  absl::Span<const FlatRange> unused)
       : engine_(engine),
         weights_(weights.begin(), weights.end()),
@@ -27,16 +27,14 @@ class StingyExchange final : public Exchange {
     FillUnused(weights_, NAN);
   }
 
-  bool AwaitWeights(int64_t end) override {
-    std::copy_n(weights_.begin(), end, engine_.weights().begin());
-    return true;
+  void AwaitWeights(FlatRange range) override {
+    std::copy_n(weights_.begin(), range.end, engine_.weights().begin());
   }
   void Release(int64_t begin) override {
     for (; taken_from_ > begin; --taken_from_) {
       taken_[taken_from_ - 1] = engine_.gradient()[taken_from_ - 1];
     }
   }
-  absl::Span<const FlatRange> unused() const override { return unused_; }
 
   int64_t taken_from() const { return taken_from_; }
   std::vector<float> Finish() {
@@ -57,7 +55,15 @@ class StingyExchange final : public Exchange {
   int64_t taken_from_;
 };
 
-TEST(ExchangeTest, OverlapAndUnusedRowsChangeNoBit) {
+std::vector<FlatRange> FindUnusedRows(const Problem& problem, absl::Span<const int32_t> samples) {
+  const std::optional<LookupTable> table = problem.model->lookup_table();
+  if (!table) return {};
+  worker::UnusedRows rows(table->range, table->row_size);
+  rows.MarkUsed(problem.data.BatchOf(samples).token_ids);
+  return rows.Take();
+}
+
+TEST(OverlapTest, OverlapAndUnusedRowsChangeNoBit) {
   for (const BertHead head : kAllHeads) {
     SCOPED_TRACE(static_cast<int>(head));
     const Problem problem = BertProblem(TinyBert(0.1), head);
@@ -65,17 +71,18 @@ TEST(ExchangeTest, OverlapAndUnusedRowsChangeNoBit) {
     Trainer plain(problem, MakeCpuDeviceGroup(1), options);
     const std::unique_ptr<DeviceGroup> devices = MakeCpuDeviceGroup(1);
     const std::unique_ptr<Engine> engine = *Engine::Create(*problem.model, *devices, options);
-    UnusedRows rows(*problem.model);
     // Each lease meets what the one before left in the gradient.
     for (const std::vector<int32_t>& samples : {Samples(9), Samples(2), std::vector<int32_t>{7}}) {
       const Tally expected = plain.Train(samples);
-      StingyExchange exchange(*engine, plain.weights(), rows.Find(problem.data, samples, 0));
-      EXPECT_EQ(*engine->Train(problem.data, samples, 1, 0, {}, &exchange), expected);
-      EXPECT_LT(exchange.taken_from(), std::ssize(plain.weights()));
-      EXPECT_EQ(exchange.Finish(), plain.gradient());
+      const std::vector<FlatRange> unused = FindUnusedRows(problem, samples);
+      JustInTimeFlow flow(*engine, plain.weights(), unused);
+      const Engine::Transfers transfers{&flow, unused, [] { return false; }};
+      EXPECT_EQ(*engine->Train(problem.data, samples, 1, 0, {}, transfers), expected);
+      EXPECT_LT(flow.taken_from(), std::ssize(plain.weights()));
+      EXPECT_EQ(flow.Finish(), plain.gradient());
     }
     // The decoder of a masked LM reads and trains every row.
-    EXPECT_EQ(rows.Find(problem.data, {7}, 0).empty(),
+    EXPECT_EQ(FindUnusedRows(problem, {7}).empty(),
               head == BertHead::kMaskedLm || head == BertHead::kPretraining);
   }
 }

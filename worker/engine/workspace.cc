@@ -7,11 +7,11 @@
 
 namespace shoal {
 
-absl::Status Workspace::Reserve(size_t needed, size_t roomy) {
+absl::Status Workspace::Reserve(size_t needed, size_t budget) {
   if (needed <= bytes_) return absl::OkStatus();
   Release();
-  // Token counts vary, and with no margin each new record would allocate again.
-  size_t bytes = std::max(needed, std::min(needed + needed / 4, roomy));
+  // Token counts vary, and with no margin each new maximum would allocate again.
+  size_t bytes = std::max(needed, std::min(needed + needed / 4, budget));
   absl::StatusOr<DeviceMemory> memory = device_->Allocate(bytes);
   if (!memory.ok() && bytes > needed) {
     bytes = needed;

@@ -16,11 +16,11 @@ class Workspace {
 
   std::byte* memory() const { return memory_.get(); }
 
-  // Grows to `needed` bytes, and by a margin as far as `roomy` allows. Empty after a failure.
-  absl::Status Reserve(size_t needed, size_t roomy);
+  // Grows to `needed` bytes, and by a margin up to `budget`. A failure leaves the workspace empty.
+  absl::Status Reserve(size_t needed, size_t budget);
 
   // Gives up the memory, and finds by trial the most samples below `too_many` that the device has
-  // room for, with some to spare for its libraries. 0 if there are none.
+  // room for, with some to spare for its libraries. Returns 0 if not even one fits.
   int LargestThatFits(int too_many, absl::FunctionRef<size_t(int samples)> bytes_for);
 
  private:

@@ -1,5 +1,6 @@
 // The C interface that shoal/_native.py calls through ctypes, which suits every version of Python
-// and lets go of its lock meanwhile. Requests and answers are JSON; tensors stay where they are.
+// and releases the GIL during each call. Requests and answers are JSON; tensors stay where they
+// are.
 
 #include <algorithm>
 #include <array>
@@ -18,7 +19,7 @@
 #include "common/tensors/fixed_point.h"
 #include "worker/python/external_worker.h"
 
-namespace shoal {
+namespace shoal::python {
 namespace {
 
 using Json = nlohmann::json;
@@ -84,7 +85,7 @@ Answer MakeOffer(ExternalWorker& worker, const Json& request) {
     if (tensor.at("frozen")) parameters.Freeze(index);
     ++index;
   }
-  // NOLINTNEXTLINE(performance-no-int-to-ptr): that is how Python names memory.
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): Python passes an address as an integer.
   auto* start = reinterpret_cast<float*>(request.at("weights").get<uintptr_t>());
   const absl::Span<float> weights(start, parameters.total_size());
   RETURN_IF_ERROR(worker.MakeOffer(std::move(model), weights));
@@ -193,22 +194,24 @@ Answer Call(ExternalWorker& worker, std::string_view method, const char* request
 }
 
 }  // namespace
-}  // namespace shoal
+}  // namespace shoal::python
 
 extern "C" {
 
-void* ShoalOpen() { return new shoal::Session; }
+void* ShoalOpen() { return new shoal::python::Session; }
 
-void ShoalClose(void* session) { delete static_cast<shoal::Session*>(session); }
+void ShoalClose(void* session) { delete static_cast<shoal::python::Session*>(session); }
 
-// The only one that may be called while another call is under way.
-void ShoalInterrupt(void* session) { static_cast<shoal::Session*>(session)->worker.Interrupt(); }
+// Only ShoalInterrupt may be called while another call is under way.
+void ShoalInterrupt(void* session) {
+  static_cast<shoal::python::Session*>(session)->worker.Interrupt();
+}
 
 // Returns {"value": ...} or {"error": "...", "refused": ...}, which is good until the next call.
 const char* ShoalCall(void* handle, const char* method, const char* request) {
-  using shoal::Json;
-  auto& session = *static_cast<shoal::Session*>(handle);
-  const shoal::Answer answer = shoal::Call(session.worker, method, request);
+  using shoal::python::Json;
+  auto& session = *static_cast<shoal::python::Session*>(handle);
+  const shoal::python::Answer answer = shoal::python::Call(session.worker, method, request);
   const Json json = answer.ok() ? Json{{"value", *answer}}
                                 : Json{{"error", answer.status().message()},
                                        {"refused", absl::IsInvalidArgument(answer.status())}};

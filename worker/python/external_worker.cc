@@ -12,10 +12,10 @@
 #include "common/protocol/limits.h"
 #include "common/tensors/name_pattern.h"
 
-namespace shoal {
+namespace shoal::python {
 namespace {
 
-// No sample has this place in a step.
+// A position that no sample has in a step, for the seeds of what is no micro-batch.
 constexpr int64_t kOutsideSteps = UINT32_MAX;
 
 std::string Describe(const ParameterList& parameters, int64_t samples) {
@@ -34,8 +34,8 @@ std::string Describe(const ParameterList& parameters, int64_t samples) {
 
 absl::StatusOr<bool> ExternalWorker::Join(const Target& target) {
   ASSIGN_OR_RETURN(const JoinTarget parsed, JoinTarget::Parse(target.join, target.key_file));
-  ASSIGN_OR_RETURN(client_,
-                   Client::Join(parsed, {.join_timeout = target.timeout,
+  ASSIGN_OR_RETURN(client_, worker::Client::Join(
+                                parsed, {.join_timeout = target.timeout,
                                          .labels = target.labels,
                                          .interrupted = [this] { return interrupted_.load(); }}));
   if (!client_) return false;
@@ -49,12 +49,9 @@ absl::StatusOr<bool> ExternalWorker::Join(const Target& target) {
 }
 
 absl::Status ExternalWorker::Freeze(ParameterList& parameters) const {
-  for (const std::string& pattern : config().model.freeze) {
-    RETURN_IF_ERROR(CheckPattern(pattern, config().Place("model.freeze"), parameters));
-    for (size_t i = 0; i < parameters.tensors().size(); ++i) {
-      if (Matches(pattern, parameters.tensors()[i])) parameters.Freeze(i);
-    }
-  }
+  ASSIGN_OR_RETURN(const std::vector<size_t> frozen,
+                   FindMatches(config().model.freeze, config().Place("model.freeze"), parameters));
+  for (const size_t tensor : frozen) parameters.Freeze(tensor);
   const auto trains = [](const Parameter& tensor) {
     return !tensor.frozen && !tensor.is_statistic();
   };
@@ -71,95 +68,71 @@ absl::Status ExternalWorker::MakeOffer(Model model, absl::Span<float> weights) {
     client_->Leave(frozen, Departure::kBadJobFiles);
     return frozen;
   }
-  ASSIGN_OR_RETURN(plan_, StepPlan::Create(config(), model.samples));
+  ASSIGN_OR_RETURN(StepPlan steps, StepPlan::Create(config(), model.samples));
+  loop_.emplace(*client_, std::move(steps));
   parameters_ = model.parameters;
   weights_ = weights;
 
-  const size_t bytes =
-      weights.size() * (config().train.deterministic ? sizeof(int64_t) : sizeof(float));
-  gradient_ = client_->SharePushMemory(bytes);
+  gradient_ = loop_->SharePushMemory(parameters_);
   if (gradient_ == nullptr) {
-    private_gradient_ = std::make_unique_for_overwrite<std::byte[]>(bytes);
+    private_gradient_ =
+        std::make_unique_for_overwrite<std::byte[]>(loop_->GradientBytes(parameters_));
     gradient_ = private_gradient_.get();
   }
-  client_->MakeOffer({.manifest = {.parameters = std::move(model.parameters),
-                                   .train_samples = model.samples,
-                                   .eval_samples = model.evaluates ? 1 : 0,
-                                   .train_fingerprint = model.data_fingerprint,
-                                   .traits = {.fixed_micro_batch_size = config().lease_grain(),
-                                              .supplies_data = true,
-                                              .answers_data_checks = true,
-                                              .evaluates_by_callback = true,
-                                              .collects_final_weights = true}},
-                      .device = model.device,
-                      .hardware = std::move(model.hardware),
-                      .notes = {Describe(parameters_, model.samples)},
-                      .precision = config().train.precision.value_or(Precision::kFp32),
-                      .kernels = std::move(model.kernels)},
-                     weights);
+  Offer offer{.manifest = {.parameters = std::move(model.parameters),
+                           .train_samples = model.samples,
+                           .eval_samples = model.evaluates ? 1 : 0,
+                           .train_fingerprint = model.data_fingerprint,
+                           .traits = {.fixed_micro_batch_size = config().lease_grain(),
+                                      .supplies_data = true,
+                                      .answers_data_checks = true,
+                                      .evaluates_by_callback = true,
+                                      .collects_final_weights = true}},
+              .device = model.device,
+              .hardware = std::move(model.hardware),
+              .notes = {Describe(parameters_, model.samples)},
+              .precision = config().train.precision.value_or(Precision::kFp32),
+              .kernels = std::move(model.kernels)};
+  loop_->MakeOffer(std::move(offer), weights, worker::WeightsAccess::kCopy,
+                   [this](bool overwritten) {
+                     return overwritten ? initial_weights_->Restore() : absl::OkStatus();
+                   });
   return absl::OkStatus();
 }
 
 absl::StatusOr<ExternalWorker::Assignment> ExternalWorker::Next() {
   if (!initial_weights_) initial_weights_.emplace(parameters_, weights_);
   while (true) {
-    ASSIGN_OR_RETURN(const std::optional<Lease> lease, client_->NextLease());
+    ASSIGN_OR_RETURN(const std::optional<Lease> lease, loop_->Next());
     if (!lease) return End();
-    collected_.reset();
-    if (lease->kind == LeaseKind::kInitialize) {
-      if (std::exchange(overwritten_, false)) RETURN_IF_ERROR(initial_weights_->Restore());
-      client_->FinishLease({}, absl::Span<const float>(weights_));
-    } else if (Pull()) {
-      if (lease->kind != LeaseKind::kCollect) return Assign(*lease);
-      collected_ = lease;
-      client_->FinishEvaluation({}, {});
+    const int64_t step = lease->step;
+    if (lease->kind == LeaseKind::kEvaluate) {
+      return Assignment{Assignment::Kind::kEvaluate, *lease, SeedOf(step, kOutsideSteps)};
     }
-  }
-}
-
-bool ExternalWorker::Pull() {
-  overwritten_ = true;
-  client_->PullWeights({});
-  if (client_->AwaitWeights(std::ssize(weights_))) return true;
-  client_->EndLostLease();
-  return false;
-}
-
-absl::StatusOr<ExternalWorker::Assignment> ExternalWorker::Assign(const Lease& lease) {
-  if (lease.kind == LeaseKind::kEvaluate) {
-    return Assignment{Assignment::Kind::kEvaluate, lease, SeedOf(lease.step, kOutsideSteps)};
-  }
-  if (lease.kind == LeaseKind::kCheck) {
-    if (lease.step >= plan_->total_steps()) {
-      return absl::InternalError("the coordinator asked for a check after the last step");
+    if (lease->kind == LeaseKind::kCheck) {
+      return Assignment{
+          .kind = Assignment::Kind::kCheck, .lease = *lease, .batches = {BatchAt(step + 1, 0)}};
     }
-    return Assignment{
-        .kind = Assignment::Kind::kCheck, .lease = lease, .batches = {BatchAt(lease.step + 1, 0)}};
+    loop_->PullWeights();
+    if (!loop_->AwaitWeights(std::ssize(weights_))) continue;
+    compute_span_.emplace("compute", step);
+    compute_span_->Count("samples", static_cast<double>(lease->size()));
+    return Assignment{.kind = Assignment::Kind::kTrain,
+                      .lease = *lease,
+                      .staleness = loop_->Staleness(),
+                      .batches = BatchesIn(*lease, step),
+                      .likely_next = BatchesIn(*lease, step + 1)};
   }
-  if (lease.step > plan_->total_steps() || lease.total != plan_->StepSize(lease.step) ||
-      lease.begin % config().lease_grain() != 0) {
-    return absl::InternalError("the coordinator gave a lease that does not fit the data");
-  }
-  compute_span_.emplace("compute", lease.step);
-  compute_span_->Count("samples", static_cast<double>(lease.size()));
-  const int64_t bound = config().cluster.staleness_bound();
-  return Assignment{
-      .kind = Assignment::Kind::kTrain,
-      .lease = lease,
-      .staleness = bound == 0 ? 0
-                              : std::clamp<int64_t>(lease.newest_version() - client_->OldestRead(),
-                                                    0, bound),
-      .batches = Cut(lease, lease.step),
-      .likely_next = Cut(lease, lease.step + 1)};
 }
 
 ExternalWorker::Assignment ExternalWorker::End() {
   Leave(absl::OkStatus());
   const std::optional<Stop>& stop = client_->stop();
-  if (!collected_ || !stop || !stop->outcome.ok()) return {};
+  const std::optional<Lease>& collected = loop_->collected();
+  if (!collected || !stop || !stop->outcome.ok()) return {};
   return {.kind = Assignment::Kind::kFinished,
-          .lease = *collected_,
-          .seed = SeedOf(collected_->step + 1, kOutsideSteps),
+          .lease = *collected,
+          .seed = SeedOf(collected->step + 1, kOutsideSteps),
           .elected = stop->elected};
 }
 
@@ -167,28 +140,26 @@ uint64_t ExternalWorker::SeedOf(int64_t step, int64_t position) const {
   const PhiloxBlock block =
       Philox(KeyFor(config().seed, RandomPurpose::kExternalSeeds),
              {static_cast<uint32_t>(step), static_cast<uint32_t>(position), 0, 0});
-  return (uint64_t{block[1]} << 32 | block[0]) >> 1;  // So that it fits a signed integer too.
+  return (uint64_t{block[1]} << 32 | block[0]) >> 1;  // A seed must fit a signed integer too.
 }
 
 ExternalWorker::MicroBatch ExternalWorker::BatchAt(int64_t step, int64_t position) const {
-  const int64_t end = std::min(position + config().lease_grain(), plan_->StepSize(step));
-  return {step, plan_->Epoch(step), position, SeedOf(step, position),
-          plan_->Samples(step, position, end)};
+  const int64_t end = std::min(position + config().lease_grain(), plan().StepSize(step));
+  return {step, plan().Epoch(step), position, SeedOf(step, position),
+          plan().Samples(step, position, end)};
 }
 
 ExternalWorker::MicroBatch ExternalWorker::Neighbour(int64_t step, int64_t position) const {
   const int64_t size = config().lease_grain();
   if (position > 0) return BatchAt(step, 0);
-  if (size < plan_->StepSize(step)) return BatchAt(step, size);
+  if (size < plan().StepSize(step)) return BatchAt(step, size);
   return BatchAt(std::max<int64_t>(1, step - 1), 0);
 }
 
-std::vector<ExternalWorker::MicroBatch> ExternalWorker::Cut(const Lease& place,
-                                                            int64_t step) const {
-  const int64_t end = step > plan_->total_steps() ? 0 : std::min(place.end, plan_->StepSize(step));
-  const int64_t size = config().lease_grain();
+std::vector<ExternalWorker::MicroBatch> ExternalWorker::BatchesIn(const Lease& lease,
+                                                                  int64_t step) const {
   std::vector<MicroBatch> batches;
-  for (int64_t begin = place.begin; begin < end; begin += size) {
+  for (int64_t begin = lease.begin; begin < loop_->EndIn(step); begin += config().lease_grain()) {
     batches.push_back(BatchAt(step, begin));
   }
   return batches;
@@ -202,26 +173,24 @@ Tally ExternalWorker::Rounded(const Tally& batch) const {
 void ExternalWorker::FinishTraining(absl::Span<const Tally> batches, bool overflowed,
                                     std::vector<int> unused_tensors) {
   compute_span_.reset();
-  const bool exact = config().train.deterministic;
-  Tally tally;
-  for (const Tally& batch : batches) tally += Rounded(batch);
-  if (overflowed) tally.loss_sum = NAN;
-  if (!batches.empty()) client_->NoteFirstBatch(Rounded(batches.front()));
-  const auto values = [this]<typename T>(T /*kind*/) {
-    return FlatValues(absl::MakeConstSpan(reinterpret_cast<const T*>(gradient_), weights_.size()));
-  };
-  client_->FinishLease(tally, exact ? values(int64_t{}) : values(float{}), {},
-                       std::move(unused_tensors));
+  worker::LeaseLoop::TrainingResult result{.unused_tensors = std::move(unused_tensors)};
+  for (const Tally& batch : batches) result.tally += Rounded(batch);
+  if (overflowed) result.tally.loss_sum = NAN;
+  if (!batches.empty()) result.first_batch = Rounded(batches.front());
+  if (config().train.deterministic) {
+    result.gradient = absl::MakeConstSpan(reinterpret_cast<int64_t*>(gradient_), weights_.size());
+  } else {
+    result.gradient = absl::MakeConstSpan(reinterpret_cast<float*>(gradient_), weights_.size());
+  }
+  loop_->FinishTraining(std::move(result));
 }
 
-void ExternalWorker::FinishCheck(const Tally& batch) {
-  client_->FinishEvaluation(Rounded(batch), {});
-}
+void ExternalWorker::FinishCheck(const Tally& batch) { loop_->FinishEvaluation(Rounded(batch)); }
 
 void ExternalWorker::FinishEvaluation(const std::map<std::string, double>& results) {
   Scores scores;
   for (const auto& [name, value] : results) scores.means[name] = {value, 1};
-  client_->FinishEvaluation({}, std::move(scores));
+  loop_->FinishEvaluation({}, std::move(scores));
 }
 
 void ExternalWorker::Leave(const absl::Status& reason, Departure departure) {
@@ -230,4 +199,4 @@ void ExternalWorker::Leave(const absl::Status& reason, Departure departure) {
   initial_weights_.reset();
 }
 
-}  // namespace shoal
+}  // namespace shoal::python

@@ -15,18 +15,19 @@
 #include "common/base/monitor/trace.h"
 #include "common/protocol/step_plan.h"
 #include "worker/client/client.h"
+#include "worker/client/lease_loop.h"
 #include "worker/python/initial_weights.h"
 
-namespace shoal {
+namespace shoal::python {
 
-// A worker whose model is its owner's. It turns leases into micro-batches with their samples and
-// seeds, and deals with those that only move weights. One thread uses it at a time.
+// Drives a LeaseLoop for a script, which computes the micro-batches. It cuts each lease into those,
+// with their samples and seeds. One thread uses it at a time.
 //
-// The owner calls Join, MakeOffer, and then Next and the matching Finish until Next gives an end.
+// The script calls Join, MakeOffer, and then Next and the matching Finish until Next gives an end.
 class ExternalWorker {
  public:
   struct Target {
-    std::string join;  // As shoal-worker's flags.
+    std::string join;  // As shoal-worker's --join.
     std::string key_file;
     Labels labels;
     absl::Duration timeout;
@@ -34,7 +35,7 @@ class ExternalWorker {
   struct Model {
     ParameterList parameters;
     int64_t samples = 0;
-    uint64_t data_fingerprint = 0;  // It is 0 if the script has not named its data.
+    uint64_t data_fingerprint = 0;  // 0 if the script has not named its data.
     bool evaluates = false;
     DeviceKind device = DeviceKind::kCpu;
     std::string hardware;
@@ -43,7 +44,7 @@ class ExternalWorker {
   struct MicroBatch {
     int64_t step = 0;
     int64_t epoch = 0;
-    int64_t position = 0;  // Of its first sample in the step.
+    int64_t position = 0;  // The position of its first sample in the step.
     uint64_t seed = 0;
     std::vector<int32_t> samples;
   };
@@ -54,10 +55,10 @@ class ExternalWorker {
 
     Kind kind = Kind::kStopped;
     Lease lease;
-    uint64_t seed = 0;      // For what is no micro-batch.
-    int64_t staleness = 0;  // Of the weights.
+    uint64_t seed = 0;      // Seeds an evaluation, or the code after the loop.
+    int64_t staleness = 0;  // See LeaseLoop::Staleness.
     std::vector<MicroBatch> batches;
-    std::vector<MicroBatch> likely_next;  // Those in the same place in the next step.
+    std::vector<MicroBatch> likely_next;  // The same positions in the next step.
     bool elected = false;                 // See Stop.
   };
 
@@ -66,11 +67,11 @@ class ExternalWorker {
   const Config& config() const { return client_->config(); }
 
   // `weights` is the model's flat space, with its initial values. It must last until Leave. The
-  // owner may change what is not frozen until the first Next.
+  // script may change what is not frozen until the first Next.
   absl::Status MakeOffer(Model model, absl::Span<float> weights);
-  // As offered, and with model.freeze applied.
+  // The offered parameters, with model.freeze applied.
   const ParameterList& parameters() const { return parameters_; }
-  int64_t total_steps() const { return plan_->total_steps(); }
+  int64_t total_steps() const { return plan().total_steps(); }
   // The flat space of what is pushed: int64_t in a deterministic job, else float. It lasts as long
   // as the worker, and may be written between Next and FinishTraining.
   std::byte* gradient() const { return gradient_; }
@@ -81,7 +82,7 @@ class ExternalWorker {
   // another of that step if there is one, and else one of the nearest step.
   MicroBatch Neighbour(int64_t step, int64_t position) const;
   // Asks that the job end with the step or the evaluation at hand. Call it before the Finish.
-  void EndJobWithLease() { client_->EndJobWithLease(); }
+  void EndJobWithLease() { loop_->EndJobWithLease(); }
   // `batches` has one tally for each micro-batch. If `overflowed`, a gradient did not fit in fixed
   // point, and the step is skipped. See LeaseResult for `unused_tensors`.
   void FinishTraining(absl::Span<const Tally> batches, bool overflowed,
@@ -89,35 +90,33 @@ class ExternalWorker {
   void FinishCheck(const Tally& batch);
   void FinishEvaluation(const std::map<std::string, double>& results);
 
-  // From any thread, at any time: leaves as on a stop signal, which soon ends any wait.
+  // Leaves as on a stop signal, which soon ends any wait. Any thread may call it at any time.
   void Interrupt() { interrupted_ = true; }
   // Any lease goes to another worker. A `reason` that is not OK counts against that lease.
   void Leave(const absl::Status& reason, Departure departure = Departure::kOrdinary);
 
  private:
   absl::Status Freeze(ParameterList& parameters) const;
-  // False if the lease was lost, and has been ended.
-  bool Pull();
-  absl::StatusOr<Assignment> Assign(const Lease& lease);
+  const StepPlan& plan() const { return loop_->plan(); }
   Assignment End();
   uint64_t SeedOf(int64_t step, int64_t position) const;
   MicroBatch BatchAt(int64_t step, int64_t position) const;
-  std::vector<MicroBatch> Cut(const Lease& place, int64_t step) const;
+  // Returns the micro-batches at the positions of `lease` in `step`.
+  std::vector<MicroBatch> BatchesIn(const Lease& lease, int64_t step) const;
   Tally Rounded(const Tally& batch) const;
 
   std::atomic<bool> interrupted_ = false;
   ParameterList parameters_;
   absl::Span<float> weights_;
   std::optional<InitialWeights> initial_weights_;
-  bool overwritten_ = false;        // The initial weights are in `weights_` no longer.
-  std::optional<Lease> collected_;  // While `weights_` are those of this lease.
-  std::optional<StepPlan> plan_;
+  std::optional<worker::LeaseLoop> loop_;
   std::unique_ptr<std::byte[]> private_gradient_;
   std::byte* gradient_ = nullptr;
   std::optional<TraceSpan> compute_span_;
-  std::unique_ptr<Client> client_;  // Last, since it uses the others until it is destroyed.
+  // The client is destroyed first, because it uses the other members until then.
+  std::unique_ptr<worker::Client> client_;
 };
 
-}  // namespace shoal
+}  // namespace shoal::python
 
 #endif  // WORKER_PYTHON_EXTERNAL_WORKER_H_

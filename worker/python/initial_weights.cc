@@ -10,7 +10,7 @@
 #include "common/base/status_macros.h"
 #include "common/protocol/transport/network.h"
 
-namespace shoal {
+namespace shoal::python {
 
 InitialWeights::InitialWeights(const ParameterList& parameters, absl::Span<float> weights) {
   for (const Parameter& tensor : parameters.tensors()) {
@@ -48,4 +48,4 @@ absl::Status InitialWeights::Restore() const {
   return absl::OkStatus();
 }
 
-}  // namespace shoal
+}  // namespace shoal::python

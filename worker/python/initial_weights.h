@@ -9,9 +9,9 @@
 #include "common/base/file_descriptor.h"
 #include "common/tensors/parameters.h"
 
-namespace shoal {
+namespace shoal::python {
 
-// A copy of the tensors that training will overwrite, in a nameless file under $TMPDIR. A job that
+// A copy of the tensors that training will overwrite, in an unlinked file under $TMPDIR. A job that
 // loses a shard before its first checkpoint starts again from these, which a script cannot be asked
 // to make a second time.
 class InitialWeights {
@@ -29,6 +29,6 @@ class InitialWeights {
   absl::StatusOr<FileDescriptor> file_;
 };
 
-}  // namespace shoal
+}  // namespace shoal::python
 
 #endif  // WORKER_PYTHON_INITIAL_WEIGHTS_H_

@@ -83,12 +83,9 @@ absl::Status Freeze(const Config& config, Task& task) {
   if (config.model.freeze.empty()) return absl::OkStatus();
   const ParameterList& parameters = task.model->parameters();
   const std::string place = config.Place("model.freeze");
-  for (const std::string& pattern : config.model.freeze) {
-    RETURN_IF_ERROR(CheckPattern(pattern, place, parameters));
-    for (size_t i = 0; i < parameters.tensors().size(); ++i) {
-      if (Matches(pattern, parameters.tensors()[i])) task.model->Freeze(i);
-    }
-  }
+  ASSIGN_OR_RETURN(const std::vector<size_t> frozen,
+                   FindMatches(config.model.freeze, place, parameters));
+  for (const size_t tensor : frozen) task.model->Freeze(tensor);
   if (config.purpose != Purpose::kTrain) return absl::OkStatus();
   const ParameterList trained = parameters.Trained();
   if (trained.tensors().empty()) return InputError(place, "leaves no tensor to train");

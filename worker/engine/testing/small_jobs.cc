@@ -139,10 +139,10 @@ Batch RandomDataset::BatchOf(absl::Span<const int32_t> samples) const {
   return batch;
 }
 
-Whole RandomDataset::WholeOf(absl::Span<const int32_t> samples) const {
-  Whole whole = {.samples = std::ssize(samples)};
-  for (const int32_t sample : samples) whole.targets += Targets(sample, /*epoch=*/0);
-  return whole;
+RoundTotals RandomDataset::TotalsOf(absl::Span<const int32_t> samples) const {
+  RoundTotals totals = {.samples = std::ssize(samples)};
+  for (const int32_t sample : samples) totals.targets += Targets(sample, /*epoch=*/0);
+  return totals;
 }
 
 BertConfig TinyBert(float dropout) {
@@ -221,15 +221,16 @@ std::vector<float> Trainer::gradient() const {
   return gradient;
 }
 
-Tally Trainer::Train(absl::Span<const int32_t> samples, int64_t step, Whole whole) {
-  return engine_->Train(problem_.data, samples, step, /*epoch=*/0, whole).value();
+Tally Trainer::Train(absl::Span<const int32_t> samples, int64_t step, RoundTotals totals) {
+  return engine_->Train(problem_.data, samples, step, /*epoch=*/0, totals).value();
 }
 
-StepSum Trainer::TrainInLeases(absl::Span<const int32_t> samples, absl::Span<const int> leases) {
-  StepSum sum = {.gradient = std::vector<int64_t>(weights().size())};
+SummedLeases Trainer::TrainInLeases(absl::Span<const int32_t> samples,
+                                    absl::Span<const int> leases) {
+  SummedLeases sum = {.gradient = std::vector<int64_t>(weights().size())};
   int first = 0;
   for (const int size : leases) {
-    sum.tally += Train(samples.subspan(first, size), /*step=*/1, problem_.data.WholeOf(samples));
+    sum.tally += Train(samples.subspan(first, size), /*step=*/1, problem_.data.TotalsOf(samples));
     AddTrained(*problem_.model, engine_->fixed_point_gradient(), sum.gradient);
     first += size;
   }
@@ -237,8 +238,8 @@ StepSum Trainer::TrainInLeases(absl::Span<const int32_t> samples, absl::Span<con
 }
 
 Tally Trainer::Evaluate(absl::Span<const int32_t> samples, absl::Span<const int64_t> runs,
-                        Whole whole) {
-  return engine_->Evaluate(problem_.data, samples, runs, whole).value();
+                        RoundTotals totals) {
+  return engine_->Evaluate(problem_.data, samples, runs, totals).value();
 }
 
 }  // namespace shoal

@@ -40,9 +40,9 @@ class RandomDataset final : public Dataset {
   void Fill(absl::Span<const int32_t> samples, int64_t epoch, Batch& batch) const override;
   uint64_t Fingerprint() const override { return 0; }
 
-  // Of epoch 0.
+  // Both read the samples of epoch 0.
   Batch BatchOf(absl::Span<const int32_t> samples) const;
-  Whole WholeOf(absl::Span<const int32_t> samples) const;
+  RoundTotals TotalsOf(absl::Span<const int32_t> samples) const;
 
  private:
   void AddTargets(int32_t sample, int length, std::mt19937& generator, Batch& batch) const;
@@ -67,7 +67,7 @@ Problem ConvnetProblem(const ConvnetConfig& config);
 // bias does that to a query's scores, and the last two biases do it to a span's logits.
 bool SoftmaxIgnores(const Parameter& tensor, const Model& model);
 
-// Falling, from 99 + `count` to 100.
+// Returns falling indices, from 99 + `count` to 100.
 std::vector<int32_t> Samples(int count);
 
 // The norm of the difference, as a share of the norm of `expected`. Infinite if the sizes differ.
@@ -77,11 +77,11 @@ double RelativeDistance(const std::vector<float>& actual, const std::vector<floa
 std::unique_ptr<DeviceGroup> MakeSeparateDevices(int count, size_t preferred_workspace_bytes);
 
 // What a deterministic step's leases add up to.
-struct StepSum {
+struct SummedLeases {
   Tally tally;
   std::vector<int64_t> gradient;  // Zero at frozen tensors.
 
-  bool operator==(const StepSum&) const = default;
+  bool operator==(const SummedLeases&) const = default;
 };
 
 // An engine with its devices and random weights. Any failure is fatal.
@@ -92,13 +92,13 @@ class Trainer {
   explicit Trainer(const Problem& problem);
 
   absl::Span<float> weights() { return engine_->weights(); }
-  // Zero at frozen tensors.
+  // Returns the last gradient, with zeros at frozen tensors.
   std::vector<float> gradient() const;
-  Tally Train(absl::Span<const int32_t> samples, int64_t step = 1, Whole whole = {});
-  // For a deterministic engine: step 1 in leases of the given sizes.
-  StepSum TrainInLeases(absl::Span<const int32_t> samples, absl::Span<const int> leases);
+  Tally Train(absl::Span<const int32_t> samples, int64_t step = 1, RoundTotals totals = {});
+  // Trains step 1 in leases of the given sizes. The engine must be deterministic.
+  SummedLeases TrainInLeases(absl::Span<const int32_t> samples, absl::Span<const int> leases);
   Tally Evaluate(absl::Span<const int32_t> samples, absl::Span<const int64_t> runs = {},
-                 Whole whole = {});
+                 RoundTotals totals = {});
   const Outputs& outputs() const { return engine_->outputs(); }
 
  private:

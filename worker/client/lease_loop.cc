@@ -1,0 +1,155 @@
+#include "worker/client/lease_loop.h"
+
+#include <algorithm>
+
+#include "absl/time/clock.h"
+#include "common/base/monitor/process_metrics.h"
+#include "common/base/monitor/trace.h"
+#include "common/base/status_macros.h"
+
+namespace shoal::worker {
+namespace {
+
+void ReportProcessMetrics(const Lease& lease, const Tally& tally, absl::Duration time) {
+  const auto samples = static_cast<double>(lease.size());
+  SetProcessMetric(ProcessMetric::kStep, static_cast<double>(lease.step));
+  if (tally.count > 0) SetProcessMetric(ProcessMetric::kLoss, tally.mean_loss());
+  SetProcessMetric(ProcessMetric::kSamplesPerSecond, samples / absl::ToDoubleSeconds(time));
+  AddToProcessMetric(ProcessMetric::kSamples, samples);
+}
+
+}  // namespace
+
+size_t LeaseLoop::GradientBytes(const ParameterList& parameters) const {
+  return parameters.total_size() * (config().train.deterministic ? sizeof(int64_t) : sizeof(float));
+}
+
+std::byte* LeaseLoop::SharePushMemory(const ParameterList& parameters) {
+  if (config().cluster.transport != Transport::kAuto) return nullptr;
+  push_segment_ = node_.CreateSegment(GradientBytes(parameters));
+  return push_segment_ != nullptr ? push_segment_->bytes().data() : nullptr;
+}
+
+void LeaseLoop::MakeOffer(Offer offer, absl::Span<float> weights, WeightsAccess access,
+                          WriteInitialWeights write_initial_weights) {
+  weights_ = weights;
+  eval_rows_ = offer.manifest.eval_samples;
+  write_initial_weights_ = std::move(write_initial_weights);
+  node_.Call(
+      [&](WorkerNode& node) { node.MakeOffer(std::move(offer), weights, access, push_segment_); });
+}
+
+absl::StatusOr<std::optional<Lease>> LeaseLoop::Next() {
+  while (true) {
+    if (!std::exchange(finished_, true)) node_.Call([](WorkerNode& node) { node.EndLostLease(); });
+    std::optional<Lease> lease;
+    if (const std::optional<absl::Status> outcome =
+            node_.Await([&](WorkerNode& node) { return (lease = node.TakeLease()).has_value(); })) {
+      RETURN_IF_ERROR(*outcome);
+      return std::nullopt;
+    }
+    lease_ = *lease;
+    finished_ = false;
+    began_ = absl::Now();
+    weights_ready_ = 0;
+    collected_.reset();
+    RETURN_IF_ERROR(CheckLease());
+    if (lease_.kind == LeaseKind::kTrain) return lease;
+    if (lease_.kind == LeaseKind::kInitialize) {
+      RETURN_IF_ERROR(write_initial_weights_(std::exchange(overwritten_, false)));
+      finished_ = true;
+      node_.Call([&](WorkerNode& node) { node.FinishLease({}, absl::MakeConstSpan(weights_)); });
+      continue;
+    }
+    PullWeights();
+    if (!AwaitWeights(std::ssize(weights_))) continue;
+    if (lease_.kind != LeaseKind::kCollect) return lease;
+    collected_ = lease;
+    FinishEvaluation({});
+  }
+}
+
+absl::Status LeaseLoop::CheckLease() const {
+  if (lease_.kind == LeaseKind::kCheck && lease_.step >= plan_.total_steps()) {
+    return absl::InternalError("the coordinator asked for a check after the last step");
+  }
+  const bool trains = lease_.kind == LeaseKind::kTrain;
+  if (!trains && lease_.kind != LeaseKind::kEvaluate) return absl::OkStatus();
+  if (trains ? lease_.step > plan_.total_steps() || lease_.total != plan_.StepSize(lease_.step)
+             : lease_.total != eval_rows_) {
+    return absl::InternalError("the coordinator gave a lease that does not fit the data");
+  }
+  const int64_t grain = config().lease_grain();
+  if (lease_.begin % grain != 0 || (lease_.end % grain != 0 && lease_.end != lease_.total)) {
+    return absl::InternalError("the coordinator gave a lease that cuts through a micro-batch");
+  }
+  return absl::OkStatus();
+}
+
+int64_t LeaseLoop::EndIn(int64_t step) const {
+  return step > plan_.total_steps() ? 0 : std::min(lease_.end, plan_.StepSize(step));
+}
+
+std::vector<int32_t> LeaseLoop::SamplesIn(int64_t step) const {
+  const int64_t end = EndIn(step);
+  return lease_.begin < end ? plan_.Samples(step, lease_.begin, end) : std::vector<int32_t>();
+}
+
+std::vector<uint16_t> LeaseLoop::ComingLengths(
+    absl::FunctionRef<int(int32_t, int64_t)> tokens) const {
+  const int64_t step = lease_.step + config().cluster.staleness_bound() + 1;
+  std::vector<uint16_t> lengths;
+  for (const int32_t sample : SamplesIn(step)) {
+    lengths.push_back(static_cast<uint16_t>(tokens(sample, plan_.Epoch(step))));
+  }
+  return lengths;
+}
+
+void LeaseLoop::PullWeights(std::vector<FlatRange> unused) {
+  overwritten_ = true;
+  node_.Call([&](WorkerNode& node) { node.PullWeights(std::move(unused)); });
+}
+
+bool LeaseLoop::AwaitWeights(int64_t end) {
+  if (!lost() && weights_ready_ < end) {
+    std::optional<TraceSpan> span;
+    if (lease_.kind == LeaseKind::kTrain) span.emplace("pull", lease_.step);
+    std::optional<int64_t> ready;
+    node_.Await([&](WorkerNode& node) { return (ready = node.WeightsReady(end)).has_value(); });
+    weights_ready_ = ready.value_or(WorkerNode::kLost);
+  }
+  return !lost();
+}
+
+int64_t LeaseLoop::Staleness() {
+  const int64_t bound = config().cluster.staleness_bound();
+  if (bound == 0) return 0;
+  int64_t oldest = 0;
+  node_.Call([&](WorkerNode& node) { oldest = node.oldest_read(); });
+  return std::clamp<int64_t>(lease_.newest_version() - oldest, 0, bound);
+}
+
+void LeaseLoop::Release(FlatValues gradient, int64_t begin) {
+  node_.Call([&](WorkerNode& node) { node.Release(gradient, begin); });
+}
+
+void LeaseLoop::EndJobWithLease() {
+  node_.Call([](WorkerNode& node) { node.EndJobWithLease(); });
+}
+
+void LeaseLoop::FinishTraining(TrainingResult result) {
+  finished_ = true;
+  ReportProcessMetrics(lease_, result.tally, absl::Now() - began_);
+  node_.Call([&](WorkerNode& node) {
+    node.NoteFirstBatch(result.first_batch);
+    node.FinishLease(result.tally, result.gradient, std::move(result.coming_lengths),
+                     std::move(result.unused_tensors));
+  });
+}
+
+void LeaseLoop::FinishEvaluation(const Tally& tally, Scores scores) {
+  finished_ = true;
+  node_.Call([&](WorkerNode& node) { node.FinishEvaluation(tally, std::move(scores)); });
+}
+
+}  // namespace shoal::worker

@@ -1,0 +1,133 @@
+#ifndef WORKER_CLIENT_LEASE_LOOP_H_
+#define WORKER_CLIENT_LEASE_LOOP_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/statusor.h"
+#include "absl/types/span.h"
+#include "common/base/shared_segment.h"
+#include "common/protocol/step_plan.h"
+#include "worker/client/worker_node.h"
+
+namespace shoal::worker {
+
+// How the computing thread reaches a WorkerNode that has its config. Client runs the node on
+// another thread, over sockets; tests run it directly.
+class NodeHandle {
+ public:
+  virtual ~NodeHandle() = default;
+
+  virtual const Config& config() const = 0;
+  // Creates the one segment that lives as long as the node. Null if the system refuses.
+  virtual SharedSegment* CreateSegment(size_t bytes) = 0;
+  // Call and Await are as in NodeLoop.
+  virtual void Call(absl::FunctionRef<void(WorkerNode&)> action) = 0;
+  virtual std::optional<absl::Status> Await(absl::FunctionRef<bool(WorkerNode&)> condition) = 0;
+};
+
+// The loop over leases that every kind of worker runs. It checks each lease, moves weights and
+// gradients, and reports results; its caller only computes. One thread uses it at a time:
+//
+//   loop.MakeOffer(...);
+//   while (a lease comes from loop.Next()) {
+//     if (it is not for training) { compute; loop.FinishEvaluation(...); continue; }
+//     loop.PullWeights();
+//     if (loop.AwaitWeights(...)) { compute; loop.FinishTraining(...); }
+//   }
+//
+// The weights and the gradient must exist until the node has ended: see Client::Leave.
+class LeaseLoop {
+ public:
+  // Puts the weights of step 0 into the flat space. `overwritten` says whether the loop has pulled
+  // other weights into it since the offer or the last call.
+  using WriteInitialWeights = std::function<absl::Status(bool overwritten)>;
+
+  // LeaseResult explains all fields but `gradient`, and WorkerNode::Release explains that one.
+  struct TrainingResult {
+    Tally tally;
+    FlatValues gradient;
+    std::vector<uint16_t> coming_lengths;
+    std::vector<int> unused_tensors;
+    Tally first_batch;
+  };
+
+  // `node` must outlive the loop.
+  LeaseLoop(NodeHandle& node, StepPlan plan) : node_(node), plan_(std::move(plan)) {}
+
+  const StepPlan& plan() const { return plan_; }
+
+  // The size of a gradient, which is int64_t in a deterministic job and float in any other.
+  size_t GradientBytes(const ParameterList& parameters) const;
+  // Returns zeroed memory for the gradient, in which servers of this machine can read it without a
+  // copy. Null if the job or the system forbids that. Call at most once, before MakeOffer.
+  std::byte* SharePushMemory(const ParameterList& parameters);
+
+  // `weights` is the flat space into which the loop pulls.
+  void MakeOffer(Offer offer, absl::Span<float> weights, WeightsAccess access,
+                 WriteInitialWeights write_initial_weights);
+
+  // Waits for a lease to train, evaluate or check; the last two come with all weights in place.
+  // Leases that only move weights are done on the way. Returns nothing once the job is done or
+  // stopped. The previous lease must be finished or lost.
+  absl::StatusOr<std::optional<Lease>> Next();
+
+  // The lease that collected the final weights, if the flat space still holds those.
+  const std::optional<Lease>& collected() const { return collected_; }
+
+  // The methods below are about the lease that Next returned.
+
+  // Returns the lease's end, limited to the size of `step`, or 0 if the job has no such step.
+  int64_t EndIn(int64_t step) const;
+  // Returns the samples at the lease's positions in `step`, which may be its own or a later one.
+  std::vector<int32_t> SamplesIn(int64_t step) const;
+  // Makes LeaseResult::coming_lengths from the samples' numbers of tokens.
+  std::vector<uint16_t> ComingLengths(
+      absl::FunctionRef<int(int32_t sample, int64_t epoch)> tokens) const;
+
+  // Starts the pull. `unused` are rising ranges of the flat space that the lease does not read and
+  // has no gradient for. They are neither pulled nor pushed.
+  void PullWeights(std::vector<FlatRange> unused = {});
+  // Waits until the flat space may be read up to `end`, so that computing can overlap the pull.
+  // Returns false if the lease is lost.
+  bool AwaitWeights(int64_t end);
+  // Whether AwaitWeights has found that the lease ended before all its weights came.
+  bool lost() const { return weights_ready_ == WorkerNode::kLost; }
+  // Returns how many steps the oldest of the weights lags. All weights must have come.
+  int64_t Staleness();
+  // Starts to push `gradient` from `begin` on, so that the push can overlap the backward pass.
+  void Release(FlatValues gradient, int64_t begin);
+
+  // Asks that the job end with this lease's step or evaluation. Call it before finishing the lease.
+  void EndJobWithLease();
+  void FinishTraining(TrainingResult result);
+  // Also finishes a check.
+  void FinishEvaluation(const Tally& tally, Scores scores = {});
+
+ private:
+  const Config& config() const { return node_.config(); }
+  absl::Status CheckLease() const;
+
+  NodeHandle& node_;
+  StepPlan plan_;
+  SharedSegment* push_segment_ = nullptr;
+  absl::Span<float> weights_;
+  int64_t eval_rows_ = 0;
+  WriteInitialWeights write_initial_weights_;
+  bool overwritten_ = false;
+  std::optional<Lease> collected_;
+
+  Lease lease_;
+  bool finished_ = true;
+  absl::Time began_;
+  int64_t weights_ready_ = 0;  // The node's last answer, which spares most calls its lock.
+};
+
+}  // namespace shoal::worker
+
+#endif  // WORKER_CLIENT_LEASE_LOOP_H_
