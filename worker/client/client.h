@@ -50,7 +50,7 @@ class Client final : public NodeHandle {
   const std::optional<Stop>& stop() const { return node_.stop(); }
 
   // Tells the coordinator, unless the job has ended, and waits for the client to end. See Goodbye.
-  // ExitPolicy the node uses neither the weights nor the gradient.
+  // Afterwards the node uses neither the weights nor the gradient.
   void Leave(const absl::Status& reason, Departure departure = Departure::kOrdinary);
 
  private:

@@ -62,7 +62,7 @@ Answer Join(ExternalWorker& worker, const Json& request) {
               {"global_batch_size", config.train.global_batch_size},
               {"best_metric", config.train.best_metric},
               {"output_dir", absl::BytesToHexString(config.output_dir)},
-              {"patience", config.cluster.wait_timeout_s}};
+              {"load_timeout", config.cluster.wait_timeout_s}};
 }
 
 Answer MakeOffer(ExternalWorker& worker, const Json& request) {

@@ -13,11 +13,11 @@ if TYPE_CHECKING:
 __all__ = ["Batch", "Error", "Job", "Refusal", "Stopped", "join"]
 
 # Imported on first use, so that the package's commands start at once and need no PyTorch.
-_HOMES = {"Batch": "shoal._batch", "Job": "shoal._job", "join": "shoal._joining"}
+_MODULES = {"Batch": "shoal._batch", "Job": "shoal._job", "join": "shoal._joining"}
 
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        if name not in _HOMES:
+        if name not in _MODULES:
             raise AttributeError(f"module 'shoal' has no attribute {name!r}")
-        return getattr(importlib.import_module(_HOMES[name]), name)
+        return getattr(importlib.import_module(_MODULES[name]), name)

@@ -13,13 +13,13 @@ class Batch:
     """One micro-batch. All but `data` follows from the job alone, whoever computes it."""
 
     indices: list[int]
-    """Its samples, each below `num_samples`."""
+    """The batch's samples, each below `num_samples`."""
     step: int
-    """From 1."""
+    """The batch's step, from 1."""
     epoch: int
-    """From 0."""
+    """The step's epoch, from 0."""
     position: int
-    """Of its first sample among those of the step."""
+    """The position of the batch's first sample among those of the step."""
     seed: int
     """What the generators were seeded with, as by `torch.manual_seed(seed)`."""
     data: Any = None
@@ -27,7 +27,7 @@ class Batch:
 
 
 def seed_generators(seed: int, device: torch.device | None = None) -> None:
-    """Seeds Python's, NumPy's, and PyTorch's for the CPU and for device."""
+    """Seeds the generators of Python and NumPy, and PyTorch's for the CPU and for `device`."""
     random.seed(seed)
     if numpy := sys.modules.get("numpy"):
         numpy.random.seed(seed % 2**32)

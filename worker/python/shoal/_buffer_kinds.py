@@ -11,8 +11,8 @@ import enum
 import torch
 
 # A move is enlarged to this share of the buffer's values, so that a slow average shows.
-_LEAST_MOVE = 2**-3
-_MOST_VALUES_JUDGED = 2**16
+_MIN_MOVE = 2**-3
+_MAX_VALUES_JUDGED = 2**16
 # A moving average may have this share of exceptions, such as a codebook's restarted entries.
 _EXCEPTIONS = 0.1
 
@@ -35,7 +35,7 @@ def moved_start(before: torch.Tensor, after: torch.Tensor) -> torch.Tensor:
     if not before.is_floating_point():
         return after
     move = (after.double() - before.double()).nan_to_num(0, 0, 0)
-    wanted = _LEAST_MOVE * float(before.where(move != 0, 0).abs().max())
+    wanted = _MIN_MOVE * float(before.where(move != 0, 0).abs().max())
     largest = float(move.abs().max())
     if not 0 < largest < wanted:
         return after
@@ -44,7 +44,7 @@ def moved_start(before: torch.Tensor, after: torch.Tensor) -> torch.Tensor:
 
 @dataclasses.dataclass(frozen=True)
 class Trial:
-    """The values of one buffer."""
+    """The values that one buffer had in a trial."""
 
     before: torch.Tensor
     """The step's values."""
@@ -58,12 +58,12 @@ class Trial:
     """What the second micro-batch made of `start`."""
 
     def kind(self) -> Kind:
-        whole = not self.before.is_floating_point()
-        narrow = not whole and self.before.dtype.itemsize < 4
-        places = self._telling_places(whole, narrow)
+        is_integer = not self.before.is_floating_point()
+        narrow = not is_integer and self.before.dtype.itemsize < 4
+        indices = self._informative_indices(is_integer, narrow)
         values = torch.stack(
             [
-                tensor.reshape(-1)[places].double()
+                tensor.reshape(-1)[indices].double()
                 for tensor in (self.before, self.first, self.second, self.start, self.chained)
             ]
         )
@@ -71,7 +71,7 @@ class Trial:
         if values.numel() == 0:
             return Kind.UNCLEAR
         before, first, second, start, chained = values
-        rounding = 0 if whole else 4 * torch.finfo(torch.float32).eps * values.abs().amax(0)
+        rounding = 0 if is_integer else 4 * torch.finfo(torch.float32).eps * values.abs().amax(0)
 
         left_alone = chained == start
         decided_by_one = left_alone | (chained == second)
@@ -80,20 +80,20 @@ class Trial:
         added = kept & ~decided_by_one
         if agreed.all():
             return Kind.UNCLEAR
-        exceptions = 0 if whole else _EXCEPTIONS
+        exceptions = 0 if is_integer else _EXCEPTIONS
         if added.any() and not narrow and (~kept).double().mean() <= exceptions:
             by_one = (first - before == 1) & (second - before == 1)
             counts_steps = by_one.all() and len(by_one) == self.before.numel()
             return Kind.STEP_COUNTER if counts_steps else Kind.TOTAL
-        if whole or (decided_by_one & ~agreed).double().mean() > exceptions:
+        if is_integer or (decided_by_one & ~agreed).double().mean() > exceptions:
             return Kind.ORDERED
         return Kind.AVERAGE
 
-    def _telling_places(self, whole: bool, narrow: bool) -> torch.Tensor:
-        """Returns places where the move is so large that rounding cannot explain its fate."""
+    def _informative_indices(self, is_integer: bool, narrow: bool) -> torch.Tensor:
+        """Returns the indices where the move is so large that rounding cannot hide it."""
         # In 16 bits, rounding alone can make an average stand still.
         before, moved = self.before.float(), (self.first if narrow else self.start).float()
-        share = 0 if whole else 2**-2 if narrow else 2**-5
-        telling = (moved - before).abs() > share * torch.maximum(before.abs(), moved.abs())
-        places = telling.reshape(-1).nonzero().flatten()
-        return places[:: 1 + len(places) // _MOST_VALUES_JUDGED]
+        share = 0 if is_integer else 2**-2 if narrow else 2**-5
+        informative = (moved - before).abs() > share * torch.maximum(before.abs(), moved.abs())
+        indices = informative.reshape(-1).nonzero().flatten()
+        return indices[:: 1 + len(indices) // _MAX_VALUES_JUDGED]

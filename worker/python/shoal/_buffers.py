@@ -21,12 +21,12 @@ _AVERAGING_CLASSES = re.compile("FakeQuantize|MovingAverage.*Observer")
 _ONE_BATCH = "set train.micro_batch_size to train.global_batch_size, in sync mode"
 
 
-def stated_rules(slots: list[Slot], wishes: Mapping[str, str]) -> dict[int, Kind]:
+def stated_rules(slots: list[Slot], patterns: Mapping[str, str]) -> dict[int, Kind]:
     """Reads the `buffers` argument of `join`. The first pattern that matches a buffer counts."""
     rules: dict[int, Kind] = {}
-    for pattern, word in wishes.items():
-        if word not in ("sum", "mean"):
-            raise ValueError(f"buffers[{pattern!r}] must be 'sum' or 'mean', not {word!r}")
+    for pattern, rule in patterns.items():
+        if rule not in ("sum", "mean"):
+            raise ValueError(f"buffers[{pattern!r}] must be 'sum' or 'mean', not {rule!r}")
         matching = [
             index
             for index, slot in enumerate(slots)
@@ -37,7 +37,7 @@ def stated_rules(slots: list[Slot], wishes: Mapping[str, str]) -> dict[int, Kind
                 f"buffers names {pattern!r}, which matches no buffer in the state dict"
             )
         for index in matching:
-            rules.setdefault(index, Kind.TOTAL if word == "sum" else Kind.AVERAGE)
+            rules.setdefault(index, Kind.TOTAL if rule == "sum" else Kind.AVERAGE)
     return rules
 
 
@@ -45,9 +45,9 @@ def stated_rules(slots: list[Slot], wishes: Mapping[str, str]) -> dict[int, Kind
 class _Buffer:
     slot: Slot
     pulled: torch.Tensor
-    """Its part of the flat space."""
+    """The buffer's part of the flat space."""
     memory: torch.Tensor
-    """The data of the slot's tensor, to which it returns after `buffer.data = ...`."""
+    """The data of the slot's tensor, to which the tensor returns after `buffer.data = ...`."""
     start: torch.Tensor
     """The step's values, in the tensor's type and on its device."""
     kind: Kind
@@ -129,11 +129,11 @@ class Buffers:
             )
 
     def keep_present_values(self) -> None:
-        """Call before the first lease, for what the script has done since it joined."""
+        """Keeps what the script has written since it joined. Call before the first lease."""
         self.reset({index: self._read(buffer).clone() for index, buffer in self._buffers.items()})
 
     def apply(self) -> None:
-        """Call once weights have come."""
+        """Gives each buffer its pulled values. Call once weights have come."""
         for buffer in self._buffers.values():
             tensor = buffer.slot.tensor
             values = buffer.pulled if tensor.is_floating_point() else buffer.pulled.round()
@@ -194,8 +194,8 @@ class Buffers:
             if not self._buffers[index].is_batch_norm:
                 _check_change(self._buffers[index], new)
 
-    def take_turn_for_trial(self, changed: Values) -> bool:
-        """Whether a buffer whose kind is unclear has changed for the 1st, 2nd, 4th... time."""
+    def count_changes_for_trial(self, changed: Values) -> bool:
+        """A trial is due if a buffer of unclear kind has changed for the 1st, 2nd, 4th... time."""
         due = False
         for index in changed:
             buffer = self._buffers[index]

@@ -1,4 +1,4 @@
-"""The commands that a wheel installs. Each becomes the program of its name."""
+"""The commands that a wheel installs. Each executes the program of its name."""
 
 import os
 import sys
@@ -6,18 +6,18 @@ from pathlib import Path
 from typing import NoReturn
 
 
-def _become(name: str) -> NoReturn:
+def _exec(name: str) -> NoReturn:
     program = Path(__file__).parent / "bin" / name
     os.execv(program, [str(program), *sys.argv[1:]])
 
 
 def shoal() -> NoReturn:
-    _become("shoal")
+    _exec("shoal")
 
 
 def server() -> NoReturn:
-    _become("shoal-server")
+    _exec("shoal-server")
 
 
 def worker() -> NoReturn:
-    _become("shoal-worker")
+    _exec("shoal-worker")

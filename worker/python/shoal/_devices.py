@@ -8,10 +8,10 @@ from shoal._errors import Error, Refusal
 
 
 def choose_device(
-    wish: str | torch.device | None, of_job: str, model: torch.nn.Module
+    requested: str | torch.device | None, job_device: str, model: torch.nn.Module
 ) -> torch.device:
-    """`of_job` is cluster.device. A model that is on a GPU already stays on that one."""
-    name = wish or os.environ.get("SHOAL_DEVICE") or of_job
+    """`job_device` is cluster.device. A model that is on a GPU already stays on that one."""
+    name = requested or os.environ.get("SHOAL_DEVICE") or job_device
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "cpu"
     device = torch.device(name)

@@ -54,7 +54,7 @@ def _evaluation_mode(model: torch.nn.Module) -> Iterator[None]:
 def run_evaluation(
     evaluate: Evaluate, model: torch.nn.Module, best_metric: str
 ) -> dict[str, float]:
-    """Calls it in evaluation mode and without gradients, and gives each module its mode back."""
+    """Calls `evaluate` in evaluation mode and without gradients, and restores the modes."""
     with _evaluation_mode(model), torch.no_grad():
         results = evaluate(model)
         # The results are read at once, since they may be tensors of the model.

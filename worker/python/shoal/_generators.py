@@ -17,8 +17,8 @@ from typing import Any
 import torch
 
 # The search must be quick though `load` reaches a data set of millions of objects.
-_MOST_OBJECTS = 200_000
-_MOST_ITEMS = 1000
+_MAX_OBJECTS = 200_000
+_MAX_ITEMS = 1000
 _PLAIN_TYPES = (str, bytes, int, float, bool, type(None))
 # The code of these packages draws only from the global generators.
 _UNSEARCHED_PACKAGES = sys.stdlib_module_names | {"numpy", "shoal", "torch"}
@@ -55,12 +55,12 @@ def _reached_from(holder: Any) -> Iterable[object]:
         searched = _is_searched(vars(holder).get("__module__", "builtins"))
         return (*vars(holder).values(), *holder.__bases__) if searched else ()
     if kind in (dict, list, tuple):
-        return itertools.islice(holder.values() if kind is dict else holder, _MOST_ITEMS)
+        return itertools.islice(holder.values() if kind is dict else holder, _MAX_ITEMS)
     if issubclass(kind, types.ModuleType | types.FrameType | torch.Tensor | set | frozenset):
         return ()
     if kind is functools.partial:
         return (holder.func, holder.args, holder.keywords)
-    return gc.get_referents(holder)[:_MOST_ITEMS]
+    return gc.get_referents(holder)[:_MAX_ITEMS]
 
 
 def _generator_types() -> tuple[type, ...]:
@@ -71,14 +71,14 @@ def _generator_types() -> tuple[type, ...]:
 
 
 def find_generators(load: object) -> list[Any]:
-    """Returns them in an order that is the same in every process of one script."""
+    """Returns the generators that `load` can reach, in the same order in every process."""
     kinds, found = _generator_types(), []
     seen, queue = {id(load): load}, collections.deque([load])
     while queue:
         holder = queue.popleft()
         if issubclass(type(holder), kinds):
             found.append(holder)
-        elif len(seen) < _MOST_OBJECTS:
+        elif len(seen) < _MAX_OBJECTS:
             for value in _reached_from(holder):
                 if type(value) not in _PLAIN_TYPES and id(value) not in seen:
                     seen[id(value)] = value

@@ -11,8 +11,8 @@ from shoal._tensors import Slot
 from shoal._weights import views_of
 
 
-class Sums:
-    """Each parameter's gradient is added as soon as autograd has it, and is then dropped.
+class GradientSums:
+    """Adds each parameter's gradient as soon as autograd has it, and then drops it.
 
     On the CPU it goes straight into the flat space. On a GPU it goes into a sum that stays there
     until the lease ends. With `fixed_point`, each is rounded to whole units first.

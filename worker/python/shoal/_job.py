@@ -24,8 +24,8 @@ class Job:
 
     Attributes:
         device: Where the model is, and its inputs belong.
-        total_steps: Of the whole job, if nothing ends it early.
-        output_dir: The job's, as the first server sees it.
+        total_steps: How many steps the job has, if nothing ends it early.
+        output_dir: The job's output folder, as the first server sees it.
     """
 
     def __init__(

@@ -13,7 +13,7 @@ from shoal import _devices
 from shoal._buffers import Buffers, stated_rules
 from shoal._errors import Error, Refusal, Stopped
 from shoal._evaluation import Evaluate
-from shoal._gradients import Sums
+from shoal._gradients import GradientSums
 from shoal._job import Job
 from shoal._leases import Leases, Parts
 from shoal._leaving import Departure, exit_with_status_2_on_refusal
@@ -93,7 +93,7 @@ def join(
         raise ValueError(f"timeout must be above 0 and at most 1e9 seconds, not {timeout}")
     inner = unwrapped(model)
     data_fingerprint = _fingerprint(data_id)
-    # These two are called for their errors, which are better had before any wait.
+    # The slots and rules are made here only to raise their errors before any wait.
     stated_rules(find_slots(inner), buffers or {})
 
     with contextlib.ExitStack() as cleanup:
@@ -140,7 +140,7 @@ def join(
                 slot.tensor.requires_grad_(False)
         exact = settings["deterministic"]
         memory = client.memory(offered["gradient"], weights.size * (8 if exact else 4))
-        sums = Sums(slots, memory, exact)
+        sums = GradientSums(slots, memory, exact)
         cleanup.callback(sums.close)
         parts = Parts(
             client=client,
@@ -156,7 +156,7 @@ def join(
             deterministic=exact,
             global_batch_size=settings["global_batch_size"],
             best_metric=settings["best_metric"],
-            patience=settings["patience"],
+            load_timeout=settings["load_timeout"],
         )
         leases = Leases(parts)
         cleanup.enter_context(leases.refusing_own_optimizers(slots))

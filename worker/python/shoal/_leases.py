@@ -1,4 +1,4 @@
-"""Works through a worker's leases, handing each micro-batch to the script's loop."""
+"""Hands each micro-batch of the C++ lease loop to the script's loop, and returns the results."""
 
 import contextlib
 import dataclasses
@@ -14,7 +14,7 @@ from shoal._batch import Batch, seed_generators
 from shoal._buffers import Buffers
 from shoal._errors import Refusal, Stopped
 from shoal._evaluation import Evaluate, run_evaluation
-from shoal._gradients import Sums
+from shoal._gradients import GradientSums
 from shoal._loading import Loader
 from shoal._means import MeanCheck
 from shoal._native import Client
@@ -34,7 +34,7 @@ class Parts:
     client: Client
     model: torch.nn.Module
     weights: Weights
-    sums: Sums
+    sums: GradientSums
     buffers: Buffers
     structure: Structure
     writes: Writes
@@ -44,7 +44,7 @@ class Parts:
     deterministic: bool
     global_batch_size: int
     best_metric: str
-    patience: float
+    load_timeout: float
 
 
 @dataclasses.dataclass
@@ -57,12 +57,12 @@ class Progress:
 
 
 @dataclasses.dataclass
-class _Turn:
-    """One pass of the script's loop."""
+class _Iteration:
+    """One iteration of the script's loop."""
 
     batch: Batch
     counts: bool
-    """If false, the pass serves only a check, and its gradient and any job.stop() are dropped."""
+    """If false, the batch serves only a check: its gradient and any job.stop() are dropped."""
     loss: torch.Tensor | None = None
     count: int = 0
 
@@ -72,13 +72,15 @@ class _Turn:
 
 
 class Leases:
+    """Computes leases, and checks that the script does nothing that the servers would lose."""
+
     def __init__(self, parts: Parts) -> None:
         self.progress = Progress()
         self._parts = parts
         self._process = os.getpid()
         self._means = MeanCheck()
         self._lease: Lease = {}
-        self._turn: _Turn | None = None
+        self._iteration: _Iteration | None = None
         self._evaluating = False
         self._stopping = False
         self._unchecked_batches = 0
@@ -127,27 +129,27 @@ class Leases:
         parts = self._parts
         self._begin_batches(lease)
         queue = [Batch(**fields) for fields in lease["batches"] + lease["likely_next"]]
-        turns = []
-        for place in range(len(lease["batches"])):
-            turns.append((yield from self._run_batch(queue[place:], counts=True)))
-            yield from self._add_buffer_changes(turns[-1], lease)
+        iterations = []
+        for index in range(len(lease["batches"])):
+            iterations.append((yield from self._run_batch(queue[index:], counts=True)))
+            yield from self._add_buffer_changes(iterations[-1], lease)
         self._check_model()
         unused = parts.sums.finish()
-        self._pass_on_stop()
+        self._forward_stop()
         parts.client.call(
             "finish_training",
-            batches=[turn.tally() for turn in turns],
+            batches=[iteration.tally() for iteration in iterations],
             overflowed=parts.sums.take_overflow(),
             unused=unused,
         )
 
     def _check_data(self, lease: Lease) -> Iterator[Batch]:
         self._begin_batches(lease)
-        turn = yield from self._run_batch([Batch(**lease["batches"][0])], counts=False)
+        iteration = yield from self._run_batch([Batch(**lease["batches"][0])], counts=False)
         self._parts.buffers.read_changed()
         self._parts.buffers.reset()
         self._check_model()
-        self._parts.client.call("finish_check", batch=turn.tally())
+        self._parts.client.call("finish_check", batch=iteration.tally())
 
     def _evaluate(self, lease: Lease) -> None:
         parts = self._parts
@@ -160,7 +162,7 @@ class Leases:
         self._refuse_in_child("return from evaluate")
         parts.buffers.reset()
         parts.structure.check()
-        self._pass_on_stop()
+        self._forward_stop()
         texts = {name: repr(value) for name, value in results.items()}
         parts.client.call("finish_evaluation", results=texts)
 
@@ -170,18 +172,20 @@ class Leases:
         with self._checking():
             self._parts.writes.begin(lease["term"])
 
-    def _run_batch(self, queue: Sequence[Batch], counts: bool) -> Generator[Batch, None, _Turn]:
+    def _run_batch(
+        self, queue: Sequence[Batch], counts: bool
+    ) -> Generator[Batch, None, _Iteration]:
         """Yields the first of `queue`. The others are those that are expected to follow."""
         parts, batch = self._parts, queue[0]
         if parts.loader:
-            batch = dataclasses.replace(batch, data=parts.loader.take(queue, parts.patience))
+            batch = dataclasses.replace(batch, data=parts.loader.take(queue, parts.load_timeout))
         seed_generators(batch.seed, parts.device)
         self.progress.step = batch.step
-        turn = self._turn = _Turn(batch, counts)
+        iteration = self._iteration = _Iteration(batch, counts)
         yield batch
         self._refuse_in_child("run the job's loop")
-        self._turn = None
-        if turn.loss is None:
+        self._iteration = None
+        if iteration.loss is None:
             raise Refusal(
                 "a batch got no job.backward; to leave one out, call "
                 "job.backward(torch.zeros(()), count=0)"
@@ -190,16 +194,16 @@ class Leases:
         self._unchecked_batches += 1
         if parts.deterministic:
             self._check_writes()
-        return turn
+        return iteration
 
-    def _add_buffer_changes(self, turn: _Turn, lease: Lease) -> Iterator[Batch]:
-        parts, batch = self._parts, turn.batch
+    def _add_buffer_changes(self, iteration: _Iteration, lease: Lease) -> Iterator[Batch]:
+        parts, batch = self._parts, iteration.batch
         with self._checking():
             changed = parts.buffers.read_changed()
             parts.buffers.check(changed)
         share = len(batch.indices) / lease["step_size"]
         is_alone = share == 1 and lease["staleness"] == 0
-        if not is_alone and parts.buffers.take_turn_for_trial(changed):
+        if not is_alone and parts.buffers.count_changes_for_trial(changed):
             other = Batch(
                 **parts.client.call("neighbour", step=batch.step, position=batch.position)
             )
@@ -209,7 +213,7 @@ class Leases:
                     changed, lambda: self._run_batch([other], counts=False)
                 )
         for index, change in parts.buffers.changes(changed, share, lease["staleness"]):
-            parts.sums.add(index, change, only_finite=turn.count == 0)
+            parts.sums.add(index, change, only_finite=iteration.count == 0)
         parts.buffers.reset()
 
     def _check_model(self) -> None:
@@ -238,17 +242,17 @@ class Leases:
         if slot:
             raise Refusal(f"{slot.name} {fault}")
 
-    def _pass_on_stop(self) -> None:
+    def _forward_stop(self) -> None:
         if self._stopping:
             self._parts.client.call("end_job")
         self._stopping = False
 
     def backward(self, loss: torch.Tensor, count: int) -> None:
         self._refuse_in_child("call job.backward")
-        turn = self._turn
-        if turn is None or turn.loss is not None:
+        iteration = self._iteration
+        if iteration is None or iteration.loss is not None:
             raise Refusal("job.backward is called once for each batch; add its losses up first")
-        if not 0 <= count <= _MAX_COUNT_PER_SAMPLE * len(turn.batch.indices):
+        if not 0 <= count <= _MAX_COUNT_PER_SAMPLE * len(iteration.batch.indices):
             raise Refusal(f"count must be from 0 to 2**24 for each sample, not {count}")
         self._refuse_stray_gradient("has a gradient already; call job.backward, not loss.backward")
         with self._checking():
@@ -257,27 +261,27 @@ class Leases:
             loss = torch.zeros(())
         if loss.requires_grad or count > 0:
             with (
-                self._parts.sums.collecting(discard=not turn.counts, only_finite=count == 0),
+                self._parts.sums.collecting(discard=not iteration.counts, only_finite=count == 0),
                 torch.autocast(self._parts.device.type, enabled=False),
             ):
                 (loss.float() * self._lease["loss_scale"]).backward()
-        turn.loss, turn.count = loss.detach().reshape(()).clone(), count
+        iteration.loss, iteration.count = loss.detach().reshape(()).clone(), count
 
     def stop(self) -> None:
         self._refuse_in_child("call job.stop()")
-        if self._turn is None and not self._evaluating:
+        if self._iteration is None and not self._evaluating:
             raise Refusal(
                 "job.stop() ends the job after the step at hand, so call it in a batch or in "
                 "evaluate; to end a job from outside, use `shoal stop`"
             )
-        self._stopping |= self._turn is None or self._turn.counts
+        self._stopping |= self._iteration is None or self._iteration.counts
 
     @contextlib.contextmanager
     def refusing_own_optimizers(self, slots: list[Slot]) -> Iterator[None]:
         """Refuses a step after job.backward, which has taken the gradients that it needs."""
 
         def before_step(optimizer: torch.optim.Optimizer, *arguments: object) -> None:
-            if self._turn is None or self._turn.loss is None:
+            if self._iteration is None or self._iteration.loss is None:
                 return
             own = {id(tensor) for group in optimizer.param_groups for tensor in group["params"]}
             shared = [slot for slot in slots if id(slot.tensor) in own and not slot.frozen]
@@ -292,15 +296,19 @@ class Leases:
             yield
 
     def refusal_behind(self, error: BaseException) -> Refusal | None:
-        """Explains batch norm's complaint about a micro-batch of one sample."""
-        is_complaint = "Expected more than 1 value per channel" in str(error)
-        if not is_complaint or self._turn is None or len(self._turn.batch.indices) != 1:
+        """Explains batch norm's error about a micro-batch of one sample."""
+        is_batch_norm_error = "Expected more than 1 value per channel" in str(error)
+        if (
+            not is_batch_norm_error
+            or self._iteration is None
+            or len(self._iteration.batch.indices) != 1
+        ):
             return None
         if self._lease["step_size"] < self._parts.global_batch_size:
-            way_out = "set train.drop_last: true to leave out an epoch's short last step"
+            advice = "set train.drop_last: true to leave out an epoch's short last step"
         else:
-            way_out = "choose a train.micro_batch_size that leaves no sample of a step alone"
+            advice = "choose a train.micro_batch_size that leaves no sample of a step alone"
         return Refusal(
-            f"step {self._turn.batch.step} has a micro-batch of one sample, on which batch norm "
-            f"cannot train; {way_out}"
+            f"step {self._iteration.batch.step} has a micro-batch of one sample, on which batch "
+            f"norm cannot train; {advice}"
         )

@@ -12,7 +12,7 @@ _STATUS_OF_REFUSAL = 2
 
 
 class Departure:
-    """The ways of leaving are those of the C++ enum Departure."""
+    """Tells the client which of the C++ enum Departure's ways of leaving applies."""
 
     def __init__(self, client: Client) -> None:
         self._client = client

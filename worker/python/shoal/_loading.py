@@ -1,4 +1,4 @@
-"""Loads the data of micro-batches ahead of their turn."""
+"""Loads the data of micro-batches ahead of their use."""
 
 import concurrent.futures
 import ctypes
@@ -19,7 +19,7 @@ Load = Callable[..., Any]
 
 _BATCHES_PER_PROCESS = 2
 _PR_SET_PDEATHSIG = 1
-# Keeps what loading draws apart from what the model draws.
+# The mask gives loading other random numbers than the model.
 _SEED_MASK = 0x5DEECE66D
 
 
@@ -58,7 +58,7 @@ def _prepare_process(load: _SeededLoad, parent: int) -> None:
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     if os.getppid() != parent:
         os._exit(0)
-    # These reach the whole process group, and the parent decides what follows.
+    # Such signals reach the whole process group, and the parent decides what follows.
     for number in (signal.SIGINT, signal.SIGHUP, signal.SIGUSR1):
         signal.signal(number, signal.SIG_IGN)
     torch.set_num_threads(1)
@@ -71,7 +71,7 @@ def _load_in_process(batch: Batch) -> Any:
 class Loader:
     """Runs `load` in forked processes, or with none of them in this one, to the same result.
 
-    Processes, because threads would share the generators that augmentation draws from.
+    It uses processes because threads would share the generators that augmentation draws from.
     """
 
     def __init__(self, load: Load, processes: int) -> None:
@@ -93,7 +93,7 @@ class Loader:
             self._processes = set(multiprocessing.active_children()) - others
 
     def take(self, batches: Sequence[Batch], timeout: float) -> Any:
-        """Returns the data of the first, and begins with those that are expected to follow."""
+        """Returns the first batch's data, and starts to load those that are expected to follow."""
         if self._pool is None:
             return self._load(batches[0])
         earlier, self._pending = self._pending, {}
@@ -109,11 +109,11 @@ class Loader:
         return wanted.result()
 
     def close(self) -> None:
-        # Killed, since a load that hangs would keep this process from ending.
+        # The loaders are killed, since a load that hangs would keep this process from ending.
         for process in self._processes:
             process.kill()
         if self._pool is not None:
-            # Or the pool's thread, which Python awaits at exit, would wait for ever for the rest of
-            # a result that was half written.
+            # With the pipe left open, the pool's thread would wait for ever for the rest of a
+            # half-written result, and Python awaits that thread at exit.
             self._pool._result_queue._writer.close()  # type: ignore[attr-defined]
             self._pool.shutdown(wait=False)

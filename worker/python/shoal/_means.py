@@ -8,7 +8,7 @@ import torch
 
 from shoal._errors import Refusal
 
-_REDUCTION_MEAN = 1  # This is autograd's number for reduction="mean".
+_REDUCTION_MEAN = 1  # Autograd's number for reduction="mean".
 _MAX_DEPTH = 8
 _KEEP_THE_VALUE = frozenset(
     {"Alias", "Clone", "NanToNum", "Neg", "ReshapeAlias", "Squeeze", "ToCopy", "Unsqueeze", "View"}
@@ -22,7 +22,7 @@ def _operation(node: Node) -> str:
 
 
 def _inputs(node: Node) -> list[Node]:
-    """Leaves out those that need no gradient."""
+    """Returns the node's inputs, without those that need no gradient."""
     return [child for child, _ in node.next_functions if child is not None]
 
 

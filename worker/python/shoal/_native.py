@@ -25,17 +25,17 @@ def _library() -> ctypes.CDLL:
 
 
 class Client:
-    """One ExternalWorker."""
+    """Owns one C++ ExternalWorker."""
 
     def __init__(self) -> None:
         self._handle = _library().ShoalOpen()
         self._caller = concurrent.futures.ThreadPoolExecutor(1, "shoal")
-        # At exit, tensors may still show its memory.
+        # At exit, tensors may still use the worker's memory.
         closer: Any = weakref.finalize(self, _library().ShoalClose, self._handle)
         closer.atexit = False
 
     def call(self, method: str, **request: object) -> Any:
-        """For a method that does not wait."""
+        """Calls a method that does not wait."""
         text = json.dumps(request).encode()
         answer = json.loads(_library().ShoalCall(self._handle, method.encode(), text))
         if "error" in answer:
@@ -65,7 +65,7 @@ class Client:
         self.call("leave", departure=departure, reason=reason.encode(errors="replace").decode())
 
     def memory(self, address: int, size: int) -> "ctypes.Array[ctypes.c_char]":
-        """A buffer over the worker's own memory, which it keeps alive."""
+        """Returns a buffer over the worker's own memory. The buffer keeps the worker alive."""
         buffer = (ctypes.c_char * size).from_address(address)
         vars(buffer)["owner"] = self
         return buffer

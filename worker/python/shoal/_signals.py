@@ -11,7 +11,7 @@ from shoal._errors import Stopped
 
 @contextlib.contextmanager
 def leaving_on_signals(on_signal: Callable[[], None]) -> Iterator[None]:
-    """Leaves alone any that the script handles or ignores. Ctrl-C is Python's own."""
+    """Leaves alone any signal that the script handles or ignores. Python handles Ctrl-C."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return
@@ -23,7 +23,7 @@ def leaving_on_signals(on_signal: Callable[[], None]) -> Iterator[None]:
         if os.getpid() == process:
             on_signal()
             raise Stopped
-        # A forked child, such as a DataLoader's.
+        # A forked child, such as a DataLoader's, ends as it would without the handler.
         signal.signal(number, signal.SIG_DFL)
         signal.raise_signal(number)
 

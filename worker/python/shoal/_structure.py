@@ -37,8 +37,8 @@ class Structure:
             members += module._parameters.values()
             members += module._modules.values()
             if len(module._buffers) > 0:
-                passing = module._non_persistent_buffers_set
-                members += (value for name, value in module._buffers.items() if name not in passing)
+                skipped = module._non_persistent_buffers_set
+                members += (value for name, value in module._buffers.items() if name not in skipped)
         return members
 
     def check(self) -> None:

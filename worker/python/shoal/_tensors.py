@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import torch
 
-_WHOLE_TYPES = {
+_INTEGER_TYPES = {
     torch.int64: "I64",
     torch.int32: "I32",
     torch.int16: "I16",
@@ -58,7 +58,7 @@ class Slot:
             "name": self.names[0],
             "aliases": self.names[1:],
             "shape": list(self.tensor.shape),
-            "type": _WHOLE_TYPES.get(self.tensor.dtype, "F32"),
+            "type": _INTEGER_TYPES.get(self.tensor.dtype, "F32"),
             "decays": not normalises and "bias" not in self.attribute,
             "buffer": self.is_buffer,
             "frozen": self.frozen,
@@ -70,7 +70,7 @@ def unwrapped(model: torch.nn.Module) -> torch.nn.Module:
         raise TypeError(f"model must be a torch.nn.Module, not {type(model).__name__}")
     if isinstance(model, torch.nn.parallel.DistributedDataParallel | torch.nn.DataParallel):
         raise ValueError(f"give shoal.join the model itself, without {type(model).__name__}")
-    return getattr(model, "_orig_mod", model)  # Of torch.compile.
+    return getattr(model, "_orig_mod", model)  # torch.compile keeps the model there.
 
 
 def _fault(tensor: torch.Tensor) -> str | None:
@@ -82,7 +82,7 @@ def _fault(tensor: torch.Tensor) -> str | None:
         return "is sparse"
     if tensor.is_floating_point() or tensor.numel() == 0:
         return None
-    if tensor.dtype not in _WHOLE_TYPES:
+    if tensor.dtype not in _INTEGER_TYPES:
         return f"has the type {tensor.dtype}, which a job cannot hold"
     if tensor.double().abs().max() > LARGEST_EXACT:
         return (
@@ -108,7 +108,7 @@ def _check_ties(slots: list[Slot]) -> None:
 
 
 def all_slots(model: torch.nn.Module) -> list[Slot]:
-    """Includes tensors with no elements, which a job does not hold."""
+    """Returns a slot for every tensor, even one with no elements, which a job does not hold."""
     stored: dict[int, list[str]] = {}
     for name, value in model.state_dict(keep_vars=True).items():
         stored.setdefault(id(value), []).append(name)
@@ -124,7 +124,7 @@ def all_slots(model: torch.nn.Module) -> list[Slot]:
 
 
 def find_slots(model: torch.nn.Module) -> list[Slot]:
-    """Parameters first, and then buffers, so that each kind lies together in the flat space."""
+    """Returns the job's slots: parameters and then buffers, each together in the flat space."""
     slots = all_slots(model)
     for slot in slots:
         if fault := _fault(slot.tensor):

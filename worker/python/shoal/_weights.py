@@ -12,7 +12,7 @@ from shoal._tensors import Slot
 
 
 def views_of(memory: Any, dtype: torch.dtype, slots: list[Slot]) -> list[torch.Tensor]:
-    """The parts of a flat space. Each has a storage of its own, so none is saved as tied."""
+    """Returns each slot's part of a flat space, with its own storage so none is saved as tied."""
     views, offset = [], 0
     for slot in slots:
         count = slot.tensor.numel()
@@ -23,7 +23,7 @@ def views_of(memory: Any, dtype: torch.dtype, slots: list[Slot]) -> list[torch.T
 
 
 class Weights:
-    """A contiguous fp32 parameter on the CPU moves into the flat space. Others are copied to."""
+    """A contiguous fp32 parameter on the CPU moves into the flat space. Others get copies."""
 
     def __init__(self, slots: list[Slot]) -> None:
         self.size = sum(slot.tensor.numel() for slot in slots)
@@ -37,7 +37,7 @@ class Weights:
         self._term = 0
         for slot, view in self._all:
             view.copy_(slot.tensor.detach())
-            if not slot.is_buffer and _could_be(slot.tensor, view):
+            if not slot.is_buffer and _can_alias(slot.tensor, view):
                 slot.tensor.data = view
                 self._moved.append((slot, view))
 
@@ -52,7 +52,7 @@ class Weights:
                 view.copy_(slot.tensor.detach())
 
     def apply(self, term: int) -> None:
-        """Call once weights have come. Frozen ones come only once a term."""
+        """Gives the model the weights that have come. Frozen ones come only once a term."""
         self._copy_to_model(frozen_too=term != self._term)
         self._term = term
 
@@ -72,7 +72,7 @@ class Weights:
         for slot, view in self._moved:
             if slot.tensor.data_ptr() != view.data_ptr():
                 view.copy_(slot.tensor.detach())
-                if _could_be(slot.tensor, view):
+                if _can_alias(slot.tensor, view):
                     slot.tensor.data = view
 
     @contextlib.contextmanager
@@ -91,5 +91,5 @@ class Weights:
         self._copy_to_model(frozen_too=True)
 
 
-def _could_be(tensor: torch.Tensor, view: torch.Tensor) -> bool:
+def _can_alias(tensor: torch.Tensor, view: torch.Tensor) -> bool:
     return bool(tensor.is_cpu and tensor.dtype == view.dtype and tensor.is_contiguous())

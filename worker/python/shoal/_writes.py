@@ -14,7 +14,7 @@ from shoal._tensors import Slot
 
 # The length is a prime, since blocks that lined up with rows would hide a change of order.
 _BLOCK = 769
-_MOST_KEPT_WHOLE = 2**16
+_MAX_KEPT_WHOLE = 2**16
 _FP32_EPSILON = torch.finfo(torch.float32).eps
 
 
@@ -24,7 +24,7 @@ def _summary_parts(tensor: torch.Tensor) -> list[torch.Tensor]:
     if values.dtype.itemsize == 1:  # PyTorch cannot add up 8-bit floats.
         values = values.view(torch.uint8)
     size = values.numel()
-    if size <= _MOST_KEPT_WHOLE:
+    if size <= _MAX_KEPT_WHOLE:
         return [values]
     blocks, rest = values.split_with_sizes([size - size % _BLOCK, size % _BLOCK])
     return [blocks.view(-1, _BLOCK).sum(1), rest]
@@ -48,13 +48,15 @@ def _is_scaled(old: torch.Tensor, change: torch.Tensor) -> bool:
     return product > 0.9 * size * float(change.norm()) and product > 4 * _FP32_EPSILON * size**2
 
 
-def _lasts(tensor: torch.Tensor, old: torch.Tensor, new: torch.Tensor, batches: int) -> bool:
+def _exceeds_rounding(
+    tensor: torch.Tensor, old: torch.Tensor, new: torch.Tensor, batches: int
+) -> bool:
     """Whether two summaries of the tensor differ by more than rounding in so many batches."""
     if not tensor.is_floating_point() or tensor.dtype.itemsize == 1:
         return True
     old, change = old.double(), new.double() - old.double()
     allowed = torch.full_like(old, _rounding_of(tensor) * math.sqrt(batches))
-    if tensor.numel() > _MOST_KEPT_WHOLE:
+    if tensor.numel() > _MAX_KEPT_WHOLE:
         sums = slice(tensor.numel() // _BLOCK)
         epsilon = max(torch.finfo(tensor.dtype).eps, _FP32_EPSILON)
         allowed[sums] = allowed[sums] * math.sqrt(_BLOCK) + 4 * epsilon * old[sums].abs()
@@ -83,7 +85,7 @@ class Summary:
         pairs = zip(self._slots, self._values.split(self._sizes), values.split(sizes), strict=True)
         for slot, old, new in pairs:
             if not torch.equal(old, new) and (
-                not batches or _lasts(slot.tensor, old, new, batches)
+                not batches or _exceeds_rounding(slot.tensor, old, new, batches)
             ):
                 return slot
         return None
@@ -116,7 +118,7 @@ def _version(slot: Slot) -> int:
 
 
 class Writes:
-    """With `exact`, not even rounding passes from one batch to the next."""
+    """Finds writes into parameters. With `exact`, not even rounding reaches the next batch."""
 
     def __init__(self, slots: list[Slot], exact: bool) -> None:
         self._exact = exact
@@ -154,6 +156,6 @@ class Writes:
             raise _refuse_frozen(slot)
 
     def undo_rounding(self) -> None:
-        """Call after `check`, if `exact`."""
+        """Restores the lease's weights. Call after `check`, if `exact`."""
         for slot, copy in zip(self._trained, self._copies, strict=True):
             slot.tensor.detach().copy_(copy)
