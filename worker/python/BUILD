@@ -13,6 +13,7 @@ folder_library(
         "//common/protocol/transport",
         "//common/tensors",
         "//worker/client",
+        "@conda//:json",
     ],
 )
 
@@ -27,11 +28,7 @@ cc_binary(
     linkshared = True,
     deps = [
         ":python",
-        "//common/base",
-        "//common/base/monitor",
-        "//common/tensors",
         "@conda//:absl",
-        "@conda//:json",
     ],
 )
 

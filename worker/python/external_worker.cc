@@ -1,15 +1,22 @@
 #include "worker/python/external_worker.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
+#include <string>
 #include <utility>
+#include <vector>
 
+#include "absl/strings/escaping.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "common/base/monitor/metrics_server.h"
 #include "common/base/philox.h"
 #include "common/base/status_macros.h"
 #include "common/base/text.h"
 #include "common/config/file/config_file.h"
 #include "common/protocol/limits.h"
+#include "common/tensors/fixed_point.h"
 #include "common/tensors/name_pattern.h"
 
 namespace shoal::python {
@@ -17,6 +24,48 @@ namespace {
 
 // A position that no sample has in a step, for the seeds of what is no micro-batch.
 constexpr int64_t kOutsideSteps = UINT32_MAX;
+
+// JSON has no NaN or infinity, so numbers that may be either come as text.
+double NumberIn(const Json& text) {
+  double number = 0;
+  return absl::SimpleAtod(text.get<std::string>(), &number) ? number : NAN;
+}
+
+// Paths need not be UTF-8, so they come in hexadecimal.
+std::string PathIn(const Json& text) {
+  std::string path;
+  return absl::HexStringToBytes(text.get<std::string>(), &path) ? path : "";
+}
+
+absl::StatusOr<ParameterList> ParametersIn(const Json& tensors) {
+  ParameterList parameters;
+  for (size_t index = 0; const Json& tensor : tensors) {
+    const std::optional<ExportType> type = ExportTypeNamed(tensor.at("type").get<std::string>());
+    if (!type || !parameters.HasRoomFor(tensor.at("shape"))) {
+      return absl::InvalidArgumentError(absl::StrCat(
+          "tensor ", tensor.at("name").dump(), " has a shape or a type that a job cannot hold"));
+    }
+    parameters.Add(tensor.at("name"), tensor.at("shape"), tensor.at("decays"));
+    parameters.ExportAs(index, *type, tensor.at("aliases"));
+    if (tensor.at("buffer")) parameters.SetUpdateRule(index, UpdateRule::kAdd);
+    if (tensor.at("frozen")) parameters.Freeze(index);
+    ++index;
+  }
+  if (parameters.total_size() <= kMaxModelParameters) return parameters;
+  return absl::InvalidArgumentError(absl::StrCat("the model is too large; the limit is ",
+                                                 Counted(kMaxModelParameters, "parameter")));
+}
+
+absl::Status Freeze(const Config& config, ParameterList& parameters) {
+  ASSIGN_OR_RETURN(const std::vector<size_t> frozen,
+                   FindMatches(config.model.freeze, config.Place("model.freeze"), parameters));
+  for (const size_t tensor : frozen) parameters.Freeze(tensor);
+  const auto trains = [](const Parameter& tensor) {
+    return !tensor.frozen && !tensor.is_statistic();
+  };
+  if (std::ranges::any_of(parameters.tensors(), trains)) return absl::OkStatus();
+  return absl::InvalidArgumentError("the model has no parameter to train: all are frozen");
+}
 
 std::string Describe(const ParameterList& parameters, int64_t samples) {
   int64_t trained = 0;
@@ -32,108 +81,128 @@ std::string Describe(const ParameterList& parameters, int64_t samples) {
 
 }  // namespace
 
-absl::StatusOr<bool> ExternalWorker::Join(const Target& target) {
-  ASSIGN_OR_RETURN(const JoinTarget parsed, JoinTarget::Parse(target.join, target.key_file));
-  ASSIGN_OR_RETURN(client_, worker::Client::Join(
-                                parsed, {.join_timeout = target.timeout,
-                                         .labels = target.labels,
-                                         .interrupted = [this] { return interrupted_.load(); }}));
-  if (!client_) return false;
-  if (config().model.is_external()) return true;
-  absl::Status other_job = absl::InvalidArgumentError(
-      absl::StrCat("the job's model.type is ", ModelTypeName(config().model.type),
-                   ", and shoal.join needs external"));
-  // The job is not this script's, so the refusal must not end it.
-  Leave(other_job, Departure::kOrdinary);
-  return other_job;
+Answer ExternalWorker::Join(const Json& request) {
+  Labels labels{.name = request.at("name"), .supervised = request.at("supervised")};
+  if (const std::string metrics = request.at("metrics"); !metrics.empty()) {
+    // The server lasts as long as the process, which may join one job after another.
+    static const auto* const served =
+        new absl::StatusOr<std::string>(ServeMetricsIfAsked({.flags = {{"metrics", metrics}}}));
+    ASSIGN_OR_RETURN(labels.metrics, *served);
+  }
+  ASSIGN_OR_RETURN(const JoinTarget target, JoinTarget::Parse(PathIn(request.at("address")),
+                                                              PathIn(request.at("key_file"))));
+  worker::Client::Options options{
+      .join_timeout = absl::Seconds(request.at("timeout").get<double>()),
+      .labels = labels,
+      .interrupted = [this] { return interrupted_.load(); }};
+  ASSIGN_OR_RETURN(client_, worker::Client::Join(target, std::move(options)));
+  if (!client_) return Json();
+  const Config& config = client_->config();
+  if (!config.model.is_external()) {
+    absl::Status other_job = absl::InvalidArgumentError(
+        absl::StrCat("the job's model.type is ", ModelTypeName(config.model.type),
+                     ", and shoal.join needs external"));
+    // The job is not this script's, so the refusal must not end it.
+    LeaveWith(other_job, Departure::kOrdinary);
+    return other_job;
+  }
+  constexpr std::array kDevices = {"auto", "cpu", "cuda"};
+  return Json{{"device", kDevices[static_cast<int>(config.cluster.device)]},
+              {"precision", NameOf(config.train.precision.value_or(Precision::kFp32))},
+              {"deterministic", config.train.deterministic},
+              {"global_batch_size", config.train.global_batch_size},
+              {"best_metric", config.train.best_metric},
+              {"output_dir", absl::BytesToHexString(config.output_dir)},
+              {"load_timeout", config.cluster.wait_timeout_s}};
 }
 
-absl::Status ExternalWorker::Freeze(ParameterList& parameters) const {
-  ASSIGN_OR_RETURN(const std::vector<size_t> frozen,
-                   FindMatches(config().model.freeze, config().Place("model.freeze"), parameters));
-  for (const size_t tensor : frozen) parameters.Freeze(tensor);
-  const auto trains = [](const Parameter& tensor) {
-    return !tensor.frozen && !tensor.is_statistic();
-  };
-  if (std::ranges::any_of(parameters.tensors(), trains)) return absl::OkStatus();
-  return absl::InvalidArgumentError("the model has no parameter to train: all are frozen");
-}
-
-absl::Status ExternalWorker::MakeOffer(Model model, absl::Span<float> weights) {
-  if (model.parameters.total_size() > kMaxModelParameters) {
-    return absl::InvalidArgumentError(absl::StrCat("the model is too large; the limit is ",
-                                                   Counted(kMaxModelParameters, "parameter")));
+Answer ExternalWorker::MakeOffer(const Json& request) {
+  ASSIGN_OR_RETURN(parameters_, ParametersIn(request.at("tensors")));
+  if (absl::Status status = Freeze(config(), parameters_); !status.ok()) {
+    LeaveWith(status, Departure::kBadJobFiles);
+    return status;
   }
-  if (const absl::Status frozen = Freeze(model.parameters); !frozen.ok()) {
-    client_->Leave(frozen, Departure::kBadJobFiles);
-    return frozen;
-  }
-  ASSIGN_OR_RETURN(StepPlan steps, StepPlan::Create(config(), model.samples));
+  const int64_t samples = request.at("samples");
+  ASSIGN_OR_RETURN(StepPlan steps, StepPlan::Create(config(), samples));
   loop_.emplace(*client_, std::move(steps));
-  parameters_ = model.parameters;
-  weights_ = weights;
-
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): Python passes an address as an integer.
+  auto* start = reinterpret_cast<float*>(request.at("weights").get<uintptr_t>());
+  weights_ = absl::MakeSpan(start, parameters_.total_size());
   gradient_ = loop_->SharePushMemory(parameters_);
   if (gradient_ == nullptr) {
     private_gradient_ =
         std::make_unique_for_overwrite<std::byte[]>(loop_->GradientBytes(parameters_));
     gradient_ = private_gradient_.get();
   }
-  Offer offer{.manifest = {.parameters = std::move(model.parameters),
-                           .train_samples = model.samples,
-                           .eval_samples = model.evaluates ? 1 : 0,
-                           .train_fingerprint = model.data_fingerprint,
-                           .traits = {.fixed_micro_batch_size = config().lease_grain(),
+
+  Offer offer{.manifest = {.parameters = parameters_,
+                           .train_samples = samples,
+                           .eval_samples = request.at("evaluates") ? 1 : 0,
+                           .train_fingerprint = request.at("data_fingerprint"),
+                           .traits = {.fixed_micro_batch_size = grain(),
                                       .supplies_data = true,
                                       .answers_data_checks = true,
                                       .evaluates_by_callback = true,
                                       .collects_final_weights = true}},
-              .device = model.device,
-              .hardware = std::move(model.hardware),
-              .notes = {Describe(parameters_, model.samples)},
+              .device = request.at("cuda") ? DeviceKind::kCuda : DeviceKind::kCpu,
+              .hardware = request.at("hardware"),
+              .notes = {Describe(parameters_, samples)},
               .precision = config().train.precision.value_or(Precision::kFp32),
-              .kernels = std::move(model.kernels)};
-  loop_->MakeOffer(std::move(offer), weights, worker::WeightsAccess::kCopy,
-                   [this](bool overwritten) {
-                     return overwritten ? initial_weights_->Restore() : absl::OkStatus();
-                   });
-  return absl::OkStatus();
+              .kernels = request.at("kernels")};
+  const auto restore = [this](bool overwritten) {
+    return overwritten ? initial_weights_->Restore() : absl::OkStatus();
+  };
+  loop_->MakeOffer(std::move(offer), weights_, worker::WeightsAccess::kCopy, restore);
+  Json frozen = Json::array();
+  for (const Parameter& tensor : parameters_.tensors()) frozen.push_back(tensor.frozen);
+  return Json{{"frozen", frozen},
+              {"gradient", reinterpret_cast<uintptr_t>(gradient_)},
+              {"total_steps", plan().total_steps()}};
 }
 
-absl::StatusOr<ExternalWorker::Assignment> ExternalWorker::Next() {
+Answer ExternalWorker::Next(const Json& /*request*/) {
   if (!initial_weights_) initial_weights_.emplace(parameters_, weights_);
   while (true) {
     ASSIGN_OR_RETURN(const std::optional<Lease> lease, loop_->Next());
     if (!lease) return End();
     const int64_t step = lease->step;
     if (lease->kind == LeaseKind::kEvaluate) {
-      return Assignment{Assignment::Kind::kEvaluate, *lease, SeedOf(step, kOutsideSteps)};
+      return Assignment("evaluate", *lease, {{"seed", SeedOf(step, kOutsideSteps)}});
     }
     if (lease->kind == LeaseKind::kCheck) {
-      return Assignment{
-          .kind = Assignment::Kind::kCheck, .lease = *lease, .batches = {BatchAt(step + 1, 0)}};
+      return Assignment("check", *lease, {{"batch", BatchAt(step + 1, 0)}});
     }
     loop_->PullWeights();
     if (!loop_->AwaitWeights(std::ssize(weights_))) continue;
     compute_span_.emplace("compute", step);
     compute_span_->Count("samples", static_cast<double>(lease->size()));
-    return Assignment{.kind = Assignment::Kind::kTrain,
-                      .lease = *lease,
-                      .staleness = loop_->Staleness(),
-                      .batches = BatchesIn(*lease, step),
-                      .likely_next = BatchesIn(*lease, step + 1)};
+    return Assignment("train", *lease,
+                      {{"staleness", loop_->Staleness()},
+                       {"batches", BatchesIn(*lease, step)},
+                       {"likely_next", BatchesIn(*lease, step + 1)}});
   }
 }
 
-ExternalWorker::Assignment ExternalWorker::End() {
-  Leave(absl::OkStatus());
+Json ExternalWorker::Assignment(std::string_view kind, const Lease& lease, Json fields) const {
+  const int64_t batches_in_step = std::max<int64_t>(1, (lease.total + grain() - 1) / grain());
+  fields.update(Json{{"kind", kind},
+                     {"term", lease.term},
+                     {"step", lease.step},
+                     {"step_size", lease.total},
+                     {"loss_scale", lease.loss_scale},
+                     {"fixed_point_unit", 1 / kFixedPointUnitsPerOne},
+                     {"fixed_point_limit", FixedPointLimit(batches_in_step)}});
+  return fields;
+}
+
+Json ExternalWorker::End() {
+  LeaveWith(absl::OkStatus());
   const std::optional<Stop>& stop = client_->stop();
   const std::optional<Lease>& collected = loop_->collected();
-  if (!collected || !stop || !stop->outcome.ok()) return {};
-  return {.kind = Assignment::Kind::kFinished,
-          .lease = *collected,
-          .seed = SeedOf(collected->step + 1, kOutsideSteps),
-          .elected = stop->elected};
+  if (!collected || !stop || !stop->outcome.ok()) return {{"kind", "stopped"}};
+  return Assignment(
+      "finished", *collected,
+      {{"seed", SeedOf(collected->step + 1, kOutsideSteps)}, {"elected", stop->elected}});
 }
 
 uint64_t ExternalWorker::SeedOf(int64_t step, int64_t position) const {
@@ -143,57 +212,84 @@ uint64_t ExternalWorker::SeedOf(int64_t step, int64_t position) const {
   return (uint64_t{block[1]} << 32 | block[0]) >> 1;  // A seed must fit a signed integer too.
 }
 
-ExternalWorker::MicroBatch ExternalWorker::BatchAt(int64_t step, int64_t position) const {
-  const int64_t end = std::min(position + config().lease_grain(), plan().StepSize(step));
-  return {step, plan().Epoch(step), position, SeedOf(step, position),
-          plan().Samples(step, position, end)};
+Json ExternalWorker::BatchAt(int64_t step, int64_t position) const {
+  const int64_t end = std::min(position + grain(), plan().StepSize(step));
+  return {{"step", step},
+          {"epoch", plan().Epoch(step)},
+          {"position", position},
+          {"seed", SeedOf(step, position)},
+          {"indices", plan().Samples(step, position, end)}};
 }
 
-ExternalWorker::MicroBatch ExternalWorker::Neighbour(int64_t step, int64_t position) const {
-  const int64_t size = config().lease_grain();
-  if (position > 0) return BatchAt(step, 0);
-  if (size < plan().StepSize(step)) return BatchAt(step, size);
-  return BatchAt(std::max<int64_t>(1, step - 1), 0);
-}
-
-std::vector<ExternalWorker::MicroBatch> ExternalWorker::BatchesIn(const Lease& lease,
-                                                                  int64_t step) const {
-  std::vector<MicroBatch> batches;
-  for (int64_t begin = lease.begin; begin < loop_->EndIn(step); begin += config().lease_grain()) {
+Json ExternalWorker::BatchesIn(const Lease& lease, int64_t step) const {
+  Json batches = Json::array();
+  for (int64_t begin = lease.begin; begin < loop_->EndIn(step); begin += grain()) {
     batches.push_back(BatchAt(step, begin));
   }
   return batches;
 }
 
-Tally ExternalWorker::Rounded(const Tally& batch) const {
-  return {config().train.deterministic ? RoundForExactSums(batch.loss_sum) : batch.loss_sum,
-          batch.count};
+Answer ExternalWorker::Neighbour(const Json& request) {
+  const int64_t step = request.at("step");
+  if (request.at("position").get<int64_t>() > 0) return BatchAt(step, 0);
+  if (grain() < plan().StepSize(step)) return BatchAt(step, grain());
+  return BatchAt(std::max<int64_t>(1, step - 1), 0);
 }
 
-void ExternalWorker::FinishTraining(absl::Span<const Tally> batches, bool overflowed,
-                                    std::vector<int> unused_tensors) {
+Answer ExternalWorker::EndJob(const Json& /*request*/) {
+  loop_->EndJobWithLease();
+  return Json();
+}
+
+Tally ExternalWorker::TallyIn(const Json& batch) const {
+  const double loss = NumberIn(batch.at("loss"));
+  return {config().train.deterministic ? RoundForExactSums(loss) : loss, batch.at("count")};
+}
+
+Answer ExternalWorker::FinishTraining(const Json& request) {
   compute_span_.reset();
-  worker::LeaseLoop::TrainingResult result{.unused_tensors = std::move(unused_tensors)};
-  for (const Tally& batch : batches) result.tally += Rounded(batch);
-  if (overflowed) result.tally.loss_sum = NAN;
-  if (!batches.empty()) result.first_batch = Rounded(batches.front());
+  const Json& batches = request.at("batches");
+  worker::LeaseLoop::TrainingResult result{.unused_tensors = request.at("unused"),
+                                           .first_batch = TallyIn(batches.at(0))};
+  for (const Json& batch : batches) result.tally += TallyIn(batch);
+  if (request.at("overflowed")) result.tally.loss_sum = NAN;
   if (config().train.deterministic) {
     result.gradient = absl::MakeConstSpan(reinterpret_cast<int64_t*>(gradient_), weights_.size());
   } else {
     result.gradient = absl::MakeConstSpan(reinterpret_cast<float*>(gradient_), weights_.size());
   }
   loop_->FinishTraining(std::move(result));
+  return Json();
 }
 
-void ExternalWorker::FinishCheck(const Tally& batch) { loop_->FinishEvaluation(Rounded(batch)); }
+Answer ExternalWorker::FinishCheck(const Json& request) {
+  loop_->FinishEvaluation(TallyIn(request.at("batch")));
+  return Json();
+}
 
-void ExternalWorker::FinishEvaluation(const std::map<std::string, double>& results) {
+Answer ExternalWorker::FinishEvaluation(const Json& request) {
   Scores scores;
-  for (const auto& [name, value] : results) scores.means[name] = {value, 1};
+  for (const auto& [name, value] : request.at("results").items()) {
+    scores.means[name] = {NumberIn(value), 1};
+  }
   loop_->FinishEvaluation({}, std::move(scores));
+  return Json();
 }
 
-void ExternalWorker::Leave(const absl::Status& reason, Departure departure) {
+Answer ExternalWorker::Leave(const Json& request) {
+  const std::string reason = request.at("reason");
+  const std::string departure = request.at("departure");
+  if (departure == "refused") {
+    LeaveWith(absl::InvalidArgumentError(reason), Departure::kRefusedScript);
+  } else if (departure == "left_loop") {
+    LeaveWith(absl::OkStatus(), Departure::kLeftLoop);
+  } else {
+    LeaveWith(reason.empty() ? absl::OkStatus() : absl::UnknownError(reason));
+  }
+  return Json();
+}
+
+void ExternalWorker::LeaveWith(const absl::Status& reason, Departure departure) {
   compute_span_.reset();
   if (client_) client_->Leave(reason, departure);
   initial_weights_.reset();

@@ -4,106 +4,70 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
-#include <map>
 #include <memory>
+#include <nlohmann/json.hpp>
 #include <optional>
-#include <string>
-#include <vector>
+#include <string_view>
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
 #include "common/base/monitor/trace.h"
-#include "common/protocol/step_plan.h"
 #include "worker/client/client.h"
 #include "worker/client/lease_loop.h"
 #include "worker/python/initial_weights.h"
 
 namespace shoal::python {
 
+using Json = nlohmann::json;
+using Answer = absl::StatusOr<Json>;
+
 // Drives a LeaseLoop for a script, which computes the micro-batches. It cuts each lease into those,
 // with their samples and seeds. One thread uses it at a time.
 //
 // The script calls Join, MakeOffer, and then Next and the matching Finish until Next gives an end.
+// The methods throw if a request lacks a field; shoal/_joining.py and _leases.py write them.
 class ExternalWorker {
  public:
-  struct Target {
-    std::string join;  // As shoal-worker's --join.
-    std::string key_file;
-    Labels labels;
-    absl::Duration timeout;
-  };
-  struct Model {
-    ParameterList parameters;
-    int64_t samples = 0;
-    uint64_t data_fingerprint = 0;  // 0 if the script has not named its data.
-    bool evaluates = false;
-    DeviceKind device = DeviceKind::kCpu;
-    std::string hardware;
-    std::string kernels;  // See Offer.
-  };
-  struct MicroBatch {
-    int64_t step = 0;
-    int64_t epoch = 0;
-    int64_t position = 0;  // The position of its first sample in the step.
-    uint64_t seed = 0;
-    std::vector<int32_t> samples;
-  };
-  struct Assignment {
-    // With kStopped, the job or this worker's part in it has ended, and the weights are undefined.
-    // With kCheck, one micro-batch is computed only for its tally; see LeaseKind.
-    enum class Kind { kTrain, kCheck, kEvaluate, kFinished, kStopped };
+  // Waits for the job's config, and answers with the settings that the script needs. The answer is
+  // null if the job is done already, or on Interrupt.
+  Answer Join(const Json& request);
+  // `weights` is the address of the flat space, with its initial values, and must stay good until
+  // Leave. The script may change what is not frozen until the first Next. The answer's `gradient`
+  // lasts as long as the worker, and may be written between Next and FinishTraining.
+  Answer MakeOffer(const Json& request);
 
-    Kind kind = Kind::kStopped;
-    Lease lease;
-    uint64_t seed = 0;      // Seeds an evaluation, or the code after the loop.
-    int64_t staleness = 0;  // See LeaseLoop::Staleness.
-    std::vector<MicroBatch> batches;
-    std::vector<MicroBatch> likely_next;  // The same positions in the next step.
-    bool elected = false;                 // See Stop.
-  };
-
-  // Waits for the job's config. False if the job is done already, or on Interrupt.
-  absl::StatusOr<bool> Join(const Target& target);
-  const Config& config() const { return client_->config(); }
-
-  // `weights` is the model's flat space, with its initial values. It must last until Leave. The
-  // script may change what is not frozen until the first Next.
-  absl::Status MakeOffer(Model model, absl::Span<float> weights);
-  // The offered parameters, with model.freeze applied.
-  const ParameterList& parameters() const { return parameters_; }
-  int64_t total_steps() const { return plan().total_steps(); }
-  // The flat space of what is pushed: int64_t in a deterministic job, else float. It lasts as long
-  // as the worker, and may be written between Next and FinishTraining.
-  std::byte* gradient() const { return gradient_; }
-
-  // Waits until there is something to do and the weights for it are in place.
-  absl::StatusOr<Assignment> Next();
-  // Returns a micro-batch that may start from the same buffers as the one at `position` of `step`:
-  // another of that step if there is one, and else one of the nearest step.
-  MicroBatch Neighbour(int64_t step, int64_t position) const;
-  // Asks that the job end with the step or the evaluation at hand. Call it before the Finish.
-  void EndJobWithLease() { loop_->EndJobWithLease(); }
-  // `batches` has one tally for each micro-batch. If `overflowed`, a gradient did not fit in fixed
-  // point, and the step is skipped. See LeaseResult for `unused_tensors`.
-  void FinishTraining(absl::Span<const Tally> batches, bool overflowed,
-                      std::vector<int> unused_tensors);
-  void FinishCheck(const Tally& batch);
-  void FinishEvaluation(const std::map<std::string, double>& results);
+  // Waits until there is something to do and the weights for it are in place. The answer's `kind`
+  // is train, check or evaluate; or finished, with the final weights; or stopped, without them.
+  Answer Next(const Json& request);
+  // Answers with a micro-batch that may start from the same buffers as the one at `position` of
+  // `step`: another of that step if there is one, and else one of the nearest step.
+  Answer Neighbour(const Json& request);
+  Answer EndJob(const Json& request);
+  // `batches` has a tally for each micro-batch. If `overflowed`, a gradient did not fit in fixed
+  // point, and the step is skipped.
+  Answer FinishTraining(const Json& request);
+  Answer FinishCheck(const Json& request);
+  Answer FinishEvaluation(const Json& request);
+  // Any lease goes to another worker. A `reason` that is not empty counts against that lease.
+  Answer Leave(const Json& request);
 
   // Leaves as on a stop signal, which soon ends any wait. Any thread may call it at any time.
   void Interrupt() { interrupted_ = true; }
-  // Any lease goes to another worker. A `reason` that is not OK counts against that lease.
-  void Leave(const absl::Status& reason, Departure departure = Departure::kOrdinary);
 
  private:
-  absl::Status Freeze(ParameterList& parameters) const;
+  const Config& config() const { return client_->config(); }
   const StepPlan& plan() const { return loop_->plan(); }
-  Assignment End();
+  int64_t grain() const { return config().lease_grain(); }
+
+  void LeaveWith(const absl::Status& reason, Departure departure = Departure::kOrdinary);
+  // Returns the answer of Next for `lease`, with the fields of all kinds added to `fields`.
+  Json Assignment(std::string_view kind, const Lease& lease, Json fields) const;
+  Json End();
   uint64_t SeedOf(int64_t step, int64_t position) const;
-  MicroBatch BatchAt(int64_t step, int64_t position) const;
+  Json BatchAt(int64_t step, int64_t position) const;
   // Returns the micro-batches at the positions of `lease` in `step`.
-  std::vector<MicroBatch> BatchesIn(const Lease& lease, int64_t step) const;
-  Tally Rounded(const Tally& batch) const;
+  Json BatchesIn(const Lease& lease, int64_t step) const;
+  Tally TallyIn(const Json& batch) const;
 
   std::atomic<bool> interrupted_ = false;
   ParameterList parameters_;

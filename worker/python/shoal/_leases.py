@@ -145,7 +145,7 @@ class Leases:
 
     def _check_data(self, lease: Lease) -> Iterator[Batch]:
         self._begin_batches(lease)
-        iteration = yield from self._run_batch([Batch(**lease["batches"][0])], counts=False)
+        iteration = yield from self._run_batch([Batch(**lease["batch"])], counts=False)
         self._parts.buffers.read_changed()
         self._parts.buffers.reset()
         self._check_model()
