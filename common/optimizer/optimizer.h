@@ -9,7 +9,7 @@
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
 #include "common/config/config.h"
-#include "common/optimizer/kernels.h"
+#include "common/optimizer/host_kernels.h"
 #include "common/protocol/messages.h"
 #include "common/tensors/parameters.h"
 

@@ -11,7 +11,7 @@
 #include "common/protocol/chunk_layout.h"
 #include "common/protocol/messages.h"
 #include "ps/shard/state_pool.h"
-#include "ps/shard/step_sum.h"
+#include "ps/shard/host_sum.h"
 
 namespace shoal {
 

@@ -1,7 +1,7 @@
 // The server's passes over parameters, on the best instruction set that the machine has. Every
 // instruction set gives the same bits.
-#ifndef COMMON_OPTIMIZER_KERNELS_H_
-#define COMMON_OPTIMIZER_KERNELS_H_
+#ifndef COMMON_OPTIMIZER_HOST_KERNELS_H_
+#define COMMON_OPTIMIZER_HOST_KERNELS_H_
 
 #include <cstddef>
 #include <cstdint>
@@ -74,4 +74,4 @@ SquaredNorms MeasureUpdate(const AdamwCoefficients& coefficients, float weight_d
 
 }  // namespace shoal
 
-#endif  // COMMON_OPTIMIZER_KERNELS_H_
+#endif  // COMMON_OPTIMIZER_HOST_KERNELS_H_

@@ -1,10 +1,10 @@
-#include "ps/shard/step_sum.h"
+#include "ps/shard/host_sum.h"
 
 #include <algorithm>
 #include <cstring>
 #include <limits>
 
-#include "common/optimizer/kernels.h"
+#include "common/optimizer/host_kernels.h"
 #include "common/protocol/packing.h"
 #include "common/tensors/bf16.h"
 

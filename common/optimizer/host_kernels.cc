@@ -1,4 +1,4 @@
-#include "common/optimizer/kernels.h"
+#include "common/optimizer/host_kernels.h"
 
 #include <algorithm>
 #include <array>
@@ -8,7 +8,7 @@
 #include "common/tensors/fixed_point.h"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "common/optimizer/kernels.cc"
+#define HWY_TARGET_INCLUDE "common/optimizer/host_kernels.cc"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 

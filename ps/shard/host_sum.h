@@ -1,5 +1,5 @@
-#ifndef PS_SHARD_STEP_SUM_H_
-#define PS_SHARD_STEP_SUM_H_
+#ifndef PS_SHARD_HOST_SUM_H_
+#define PS_SHARD_HOST_SUM_H_
 
 #include <bitset>
 #include <cstddef>
@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_set.h"
-#include "common/optimizer/kernels.h"
+#include "common/optimizer/host_kernels.h"
 #include "common/protocol/chunk_layout.h"
 #include "common/protocol/messages.h"
 
@@ -66,4 +66,4 @@ class StepSum {
 
 }  // namespace shoal
 
-#endif  // PS_SHARD_STEP_SUM_H_
+#endif  // PS_SHARD_HOST_SUM_H_
