@@ -25,6 +25,7 @@
 #include "ps/run/run_directory.h"
 #include "ps/run/run_recorder.h"
 #include "ps/run/scoring_recorder.h"
+#include "ps/shard/host_store.h"
 #include "ps/shard/shard_node.h"
 
 namespace shoal::ps {
@@ -36,8 +37,9 @@ struct ShardServer {
                                           const ServerOptions& options) {
     const PeerId id = RandomId();
     ASSIGN_OR_RETURN(std::unique_ptr<Network> network, Network::Create(id));
-    auto node = std::make_unique<ShardNode>(id, MakeHello(Role::kServer, options.labels),
-                                            options.join_timeout, options.threads);
+    auto node = std::make_unique<ps::ShardNode>(id, MakeHello(Role::kServer, options.labels),
+                                                options.join_timeout,
+                                                ps::HostStoreFactory(options.threads));
     node->SetCoordinator(coordinator.ToString());
     return ShardServer{std::move(network), std::move(node)};
   }
@@ -76,7 +78,7 @@ struct ShardServer {
   }
 
   std::unique_ptr<Network> network;
-  std::unique_ptr<ShardNode> node;
+  std::unique_ptr<ps::ShardNode> node;
   int port = 0;
   bool on_wildcard = false;
   std::string followed;  // The coordinator's address from which ours was worked out.
@@ -284,7 +286,7 @@ absl::Status Serve(const JoinTarget& target, const ServerOptions& options, bool&
   hooks.poll = [&, seek = std::move(hooks.poll)] {
     seek();
     follow();
-    if (const Shard* copy = shard.node->copy(0); copy != nullptr && copy->version() >= 0) {
+    if (const ps::Shard* copy = shard.node->copy(0); copy != nullptr && copy->version() >= 0) {
       SetProcessMetric(ProcessMetric::kStep, static_cast<double>(copy->version()));
     }
   };

@@ -65,7 +65,7 @@ HWY_INLINE void ForEachVector(Tag d, size_t count, const Body& body) {
        [&](auto vector, float* to) HWY_ATTR { hn::StoreN(vector, d, to + i, count - i); });
 }
 
-// Likewise calls body(load, lane), where `lane` is the first of the partial sums that the vector's
+// Calls body(load, lane) for each vector, where `lane` is the first of the partial sums that its
 // elements belong to: element i belongs to sum i % kPartialSums.
 template <typename Body>
 HWY_INLINE void ForEachVectorOfNorm(size_t count, const Body& body) {
@@ -149,9 +149,9 @@ HWY_INLINE hn::Vec<Floats> AdvanceMoments(const AdamwCoefficients& c, hn::Vec<Fl
   return hn::Div(m, Fma(hn::Sqrt(v), hn::Set(d, c.root_factor), hn::Set(d, c.eps)));
 }
 
-// By value, so that the compiler knows that no store changes a coefficient.
+// The coefficients are passed by value, so that the compiler knows that no write changes them.
 void AdamwUpdate(AdamwCoefficients c, absl::Span<const float> gradient,
-                 AdamwArrays<const float> before, AdamwArrays<float> after) {
+                 HostArrays<const float> before, HostArrays<float> after) {
   const Floats d;
   ForEachVector(d, gradient.size(), [&](auto load, auto store) HWY_ATTR {
     auto m = load(before.first_moment);
@@ -164,8 +164,8 @@ void AdamwUpdate(AdamwCoefficients c, absl::Span<const float> gradient,
   });
 }
 
-void SgdUpdate(SgdCoefficients c, absl::Span<const float> gradient, AdamwArrays<const float> before,
-               AdamwArrays<float> after) {
+void SgdUpdate(SgdCoefficients c, absl::Span<const float> gradient, HostArrays<const float> before,
+               HostArrays<float> after) {
   const Floats d;
   ForEachVector(d, gradient.size(), [&](auto load, auto store) HWY_ATTR {
     const auto w = load(before.weights);
@@ -178,8 +178,8 @@ void SgdUpdate(SgdCoefficients c, absl::Span<const float> gradient, AdamwArrays<
   });
 }
 
-SquaredNorms MeasureUpdate(AdamwCoefficients c, float weight_decay,
-                           absl::Span<const float> gradient, AdamwArrays<const float> before) {
+SquaredNorms MeasureUpdate(AdamwCoefficients c, absl::Span<const float> gradient,
+                           HostArrays<const float> before) {
   const Floats d;
   SquaredNorms total;
   for (size_t first = 0; first < gradient.size(); first += kNormBlock) {
@@ -193,7 +193,7 @@ SquaredNorms MeasureUpdate(AdamwCoefficients c, float weight_decay,
                           const auto quotient =
                               AdvanceMoments(c, load(gradient.data() + first), m, v);
                           const auto direction = Fma(hn::Set(d, c.step_size), quotient,
-                                                     hn::Mul(w, hn::Set(d, weight_decay)));
+                                                     hn::Mul(w, hn::Set(d, c.weight_decay)));
                           AddSquares(w, lane, weights);
                           AddSquares(direction, lane, directions);
                         });
@@ -215,7 +215,7 @@ namespace shoal {
 namespace {
 
 // The moments of a rarely used embedding row decay into subnormal numbers, on which x86 cores are
-// many times slower. While this lives they count as zero.
+// many times slower. While a FlushSubnormals lives, they count as zero.
 class FlushSubnormals {
 #if HWY_ARCH_X86
  public:
@@ -255,21 +255,21 @@ double SquaredNorm(absl::Span<const float> values) {
 }
 
 void AdamwUpdate(const AdamwCoefficients& coefficients, absl::Span<const float> gradient,
-                 AdamwArrays<const float> before, AdamwArrays<float> after) {
+                 HostArrays<const float> before, HostArrays<float> after) {
   [[maybe_unused]] const FlushSubnormals flush;
   HWY_DYNAMIC_DISPATCH(AdamwUpdate)(coefficients, gradient, before, after);
 }
 
 void SgdUpdate(const SgdCoefficients& coefficients, absl::Span<const float> gradient,
-               AdamwArrays<const float> before, AdamwArrays<float> after) {
+               HostArrays<const float> before, HostArrays<float> after) {
   [[maybe_unused]] const FlushSubnormals flush;
   HWY_DYNAMIC_DISPATCH(SgdUpdate)(coefficients, gradient, before, after);
 }
 
-SquaredNorms MeasureUpdate(const AdamwCoefficients& coefficients, float weight_decay,
-                           absl::Span<const float> gradient, AdamwArrays<const float> before) {
+SquaredNorms MeasureUpdate(const AdamwCoefficients& coefficients, absl::Span<const float> gradient,
+                           HostArrays<const float> before) {
   [[maybe_unused]] const FlushSubnormals flush;
-  return HWY_DYNAMIC_DISPATCH(MeasureUpdate)(coefficients, weight_decay, gradient, before);
+  return HWY_DYNAMIC_DISPATCH(MeasureUpdate)(coefficients, gradient, before);
 }
 
 }  // namespace shoal

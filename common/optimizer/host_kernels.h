@@ -1,4 +1,4 @@
-// The server's passes over parameters, on the best instruction set that the machine has. Every
+// The loops over parameters in host memory, on the best instruction set that the machine has. Every
 // instruction set gives the same bits.
 #ifndef COMMON_OPTIMIZER_HOST_KERNELS_H_
 #define COMMON_OPTIMIZER_HOST_KERNELS_H_
@@ -7,6 +7,7 @@
 #include <cstdint>
 
 #include "absl/types/span.h"
+#include "common/optimizer/update_plan.h"
 
 namespace shoal {
 
@@ -17,60 +18,37 @@ void AddInto(absl::Span<const int64_t> values, absl::Span<int64_t> sum);
 // Turns `count` fixed-point sums into as many floats, which start at the same address.
 void FixedPointToFloats(std::byte* values, size_t count);
 
-// Short enough for a sum in fp32 to stay accurate.
+// Norms are summed in fp32 within blocks of this many values, few enough to stay accurate.
 inline constexpr int64_t kNormBlock = 512;
 
-// Not finite if a value or its square is not. It is the sum, in order, of those of each kNormBlock.
+// Adds the blocks' squared norms in order. The result is not finite if a value or its square is
+// not.
 double SquaredNorm(absl::Span<const float> values);
 
-// The scalars of one AdamW update of one tensor.
-struct AdamwCoefficients {
-  float gradient_scale;
-  float decay;  // What weights are multiplied by first: 1 - lr * weight_decay.
-  // 1 - beta is rounded from doubles: subtracting a rounded 0.999 would lose three digits.
-  float one_minus_beta1;
-  float beta2;
-  float one_minus_beta2;
-  float step_size;    // lr, over the first moment's bias correction.
-  float root_factor;  // 1 over the root of the second moment's bias correction.
-  float eps;
-};
-
+// The state of some consecutive parameters.
 template <typename Float>
-struct AdamwArrays {
+struct HostArrays {
   Float* weights;
   Float* first_moment;
   Float* second_moment;
 };
 
-// Scales the gradient and updates moments and weights in one pass, as PyTorch's AdamW computes
-// them. Each array of `after` may be that of `before`.
+// Each update scales the gradient and writes moments and weights in one pass. Each array of `after`
+// may be that of `before`. SgdUpdate does not touch the second moment.
 void AdamwUpdate(const AdamwCoefficients& coefficients, absl::Span<const float> gradient,
-                 AdamwArrays<const float> before, AdamwArrays<float> after);
-
-// The scalars of one SGD update of one tensor.
-struct SgdCoefficients {
-  float gradient_scale;
-  float weight_decay;  // Its share of the weights is added to the gradient.
-  float momentum;
-  bool nesterov;
-  float lr;
-};
-
-// Likewise as PyTorch's SGD without dampening. The first moment is its momentum buffer, and the
-// second is not touched.
+                 HostArrays<const float> before, HostArrays<float> after);
 void SgdUpdate(const SgdCoefficients& coefficients, absl::Span<const float> gradient,
-               AdamwArrays<const float> before, AdamwArrays<float> after);
+               HostArrays<const float> before, HostArrays<float> after);
 
 struct SquaredNorms {
   double weights = 0;
   double direction = 0;
 };
 
-// For LAMB: of the weights, and of what AdamwUpdate would take off them at a rate of 1, which is
-// the rate that `coefficients` are for. It changes nothing.
-SquaredNorms MeasureUpdate(const AdamwCoefficients& coefficients, float weight_decay,
-                           absl::Span<const float> gradient, AdamwArrays<const float> before);
+// Returns the squared norms that LAMB needs: of the weights, and of what AdamwUpdate would subtract
+// from them. `coefficients` must be for a rate of 1.
+SquaredNorms MeasureUpdate(const AdamwCoefficients& coefficients, absl::Span<const float> gradient,
+                           HostArrays<const float> before);
 
 }  // namespace shoal
 

@@ -12,31 +12,6 @@
 namespace shoal {
 namespace {
 
-template <typename Float>
-AdamwArrays<Float> From(int64_t first, AdamwArrays<Float> arrays) {
-  return {arrays.weights + first, arrays.first_moment + first, arrays.second_moment + first};
-}
-
-// For an array that an update has no use for.
-void Carry(const float* before, int64_t size, float* after) {
-  if (before != after) std::copy_n(before, size, after);
-}
-
-void MoveStatistics(float kept, float taken, absl::Span<const float> of_step,
-                    AdamwArrays<const float> before, AdamwArrays<float> after) {
-  for (size_t i = 0; i < of_step.size(); ++i) {
-    after.weights[i] = kept * before.weights[i] + taken * of_step[i];
-  }
-  Carry(before.first_moment, std::ssize(of_step), after.first_moment);
-  Carry(before.second_moment, std::ssize(of_step), after.second_moment);
-}
-
-void Clamp(std::array<double, 2> bounds, absl::Span<float> weights) {
-  const auto low = static_cast<float>(bounds[0]);
-  const auto high = static_cast<float>(bounds[1]);
-  for (float& weight : weights) weight = std::clamp(weight, low, high);
-}
-
 // What a group has been found to apply to.
 struct GroupReach {
   bool any_tensor = false;
@@ -50,7 +25,7 @@ absl::Status CheckGroupHasEffect(const Config& config, const ParameterGroup& gro
     return absl::InvalidArgumentError(absl::StrCat(config.Place("optimizer.groups"), ": ", what,
                                                    Quoted(group.match), " has no effect, ", why));
   };
-  // The groups of such a run were accepted when it began, but none of them had a clamp.
+  // A run of an earlier release had its groups accepted when it began, and none had a clamp.
   if (BeganUnderEarlierRelease(config) && !group.clamp) return absl::OkStatus();
   if (!reach.any_tensor) {
     return refuse("the group ",
@@ -111,7 +86,7 @@ absl::StatusOr<Optimizer> Optimizer::Create(const Config& config, const Paramete
   return optimizer;
 }
 
-AdamwCoefficients Optimizer::Coefficients(const Commit& commit, double lr, size_t index) const {
+AdamwCoefficients Optimizer::Adamw(const Commit& commit, double lr, size_t index) const {
   const Tensor& tensor = tensors_[index];
   const int64_t updates = commit.position.updates - IdlenessOf(commit, index).missed_updates;
   const auto [beta1, beta2] = config_.betas;
@@ -125,82 +100,66 @@ AdamwCoefficients Optimizer::Coefficients(const Commit& commit, double lr, size_
           .one_minus_beta2 = static_cast<float>(1 - beta2),
           .step_size = static_cast<float>(lr / correction(beta1)),
           .root_factor = static_cast<float>(1 / std::sqrt(correction(beta2))),
-          .eps = static_cast<float>(config_.eps)};
+          .eps = static_cast<float>(config_.eps),
+          .weight_decay = static_cast<float>(tensor.weight_decay)};
 }
 
-template <typename Visit>
-void Optimizer::ForEachPart(int64_t offset, int64_t size, const Visit& visit) const {
-  size_t index = std::ranges::upper_bound(tensors_, offset, {}, &Tensor::end) - tensors_.begin();
-  for (int64_t first = 0; first < size; first = tensors_[index++].end - offset) {
-    visit(index, first, std::min(size, tensors_[index].end - offset) - first);
-  }
-}
-
-void Optimizer::Update(const Commit& commit, int64_t offset, absl::Span<const float> gradient_sum,
-                       AdamwArrays<const float> before, AdamwArrays<float> after) const {
-  ForEachPart(offset, std::ssize(gradient_sum), [&](size_t index, int64_t first, int64_t size) {
-    const Tensor& tensor = tensors_[index];
-    const absl::Span<const float> sum = gradient_sum.subspan(first, size);
-    const AdamwArrays<const float> from = From(first, before);
-    const AdamwArrays<float> to = From(first, after);
-    if (tensor.update == UpdateRule::kAdd) return MoveStatistics(1, 1, sum, from, to);
-    if (tensor.update == UpdateRule::kMovingAverage) {
-      return MoveStatistics(1 - average_momentum_, average_momentum_, sum, from, to);
-    }
-    Step(commit, index, sum, from, to);
-    if (tensor.clamp) Clamp(*tensor.clamp, absl::MakeSpan(to.weights, size));
-  });
-}
-
-void Optimizer::Step(const Commit& commit, size_t index, absl::Span<const float> gradient_sum,
-                     AdamwArrays<const float> before, AdamwArrays<float> after) const {
+TensorUpdate Optimizer::PlanTensor(const Commit& commit, size_t index) const {
   const Tensor& tensor = tensors_[index];
-  const int64_t size = std::ssize(gradient_sum);
-  if (IdlenessOf(commit, index).now) {
-    Carry(before.weights, size, after.weights);
-    Carry(before.first_moment, size, after.first_moment);
-    return Carry(before.second_moment, size, after.second_moment);
+  if (tensor.update == UpdateRule::kAdd) return {tensor.end, StatisticCoefficients{1, 1}};
+  if (tensor.update == UpdateRule::kMovingAverage) {
+    return {tensor.end, StatisticCoefficients{1 - average_momentum_, average_momentum_}};
   }
+  TensorUpdate update{tensor.end, NoUpdate()};
+  if (const auto& clamp = tensor.clamp) {
+    update.clamp = {static_cast<float>(clamp->front()), static_cast<float>(clamp->back())};
+  }
+  if (IdlenessOf(commit, index).now) return update;
   const double trust = index < commit.trust_ratios.size() ? commit.trust_ratios[index] : 1;
   const double lr = commit.lr * tensor.lr_scale * trust;
-  if (config_.type != OptimizerType::kSgd) {
-    return AdamwUpdate(Coefficients(commit, lr, index), gradient_sum, before, after);
+  switch (config_.type) {
+    case OptimizerType::kAdamw:
+    case OptimizerType::kLamb:
+      update.rule = Adamw(commit, lr, index);
+      break;
+    case OptimizerType::kSgd:
+      update.rule = SgdCoefficients{.gradient_scale = static_cast<float>(commit.gradient_scale),
+                                    .weight_decay = static_cast<float>(tensor.weight_decay),
+                                    .momentum = static_cast<float>(config_.momentum),
+                                    .nesterov = config_.nesterov,
+                                    .lr = static_cast<float>(lr)};
   }
-  SgdUpdate({.gradient_scale = static_cast<float>(commit.gradient_scale),
-             .weight_decay = static_cast<float>(tensor.weight_decay),
-             .momentum = static_cast<float>(config_.momentum),
-             .nesterov = config_.nesterov,
-             .lr = static_cast<float>(lr)},
-            gradient_sum, before, after);
-  Carry(before.second_moment, size, after.second_moment);
+  return update;
 }
 
-std::vector<TensorNorms> Optimizer::Measure(const Commit& proposal, int chunk, int64_t offset,
-                                            absl::Span<const float> gradient_sum,
-                                            AdamwArrays<const float> before) const {
-  std::vector<TensorNorms> parts;
-  ForEachPart(offset, std::ssize(gradient_sum), [&](size_t index, int64_t first, int64_t size) {
+UpdatePlan Optimizer::Plan(const Commit& commit) const {
+  UpdatePlan plan(tensors_.size());
+  for (size_t index = 0; index < plan.size(); ++index) plan[index] = PlanTensor(commit, index);
+  return plan;
+}
+
+UpdatePlan Optimizer::PlanMeasurement(const Commit& proposal) const {
+  UpdatePlan plan(tensors_.size());
+  for (size_t index = 0; index < plan.size(); ++index) {
     const Tensor& tensor = tensors_[index];
-    if (tensor.update != UpdateRule::kOptimizer) return;
-    if (!tensor.decays || IdlenessOf(proposal, index).now) return;
-    const SquaredNorms norms =
-        MeasureUpdate(Coefficients(proposal, 1, index), static_cast<float>(tensor.weight_decay),
-                      gradient_sum.subspan(first, size), From(first, before));
-    parts.push_back({chunk, static_cast<int>(index), norms.weights, norms.direction});
-  });
-  return parts;
+    plan[index].end = tensor.end;
+    if (tensor.update != UpdateRule::kOptimizer) continue;
+    if (!tensor.decays || IdlenessOf(proposal, index).now) continue;
+    plan[index].rule = Adamw(proposal, 1, index);
+  }
+  return plan;
 }
 
 std::vector<double> TrustRatios(std::vector<TensorNorms> parts, size_t tensors) {
   std::ranges::stable_sort(parts, {}, &TensorNorms::chunk);
-  std::vector<SquaredNorms> totals(tensors);
+  std::vector<TensorNorms> totals(tensors);
   for (const TensorNorms& part : parts) {
     if (static_cast<size_t>(part.tensor) >= tensors) continue;
     totals[part.tensor].weights += part.weights;
     totals[part.tensor].direction += part.direction;
   }
   std::vector<double> ratios(tensors);
-  std::ranges::transform(totals, ratios.begin(), [](const SquaredNorms& total) {
+  std::ranges::transform(totals, ratios.begin(), [](const TensorNorms& total) {
     const double ratio = std::sqrt(total.weights / total.direction);
     return std::isnormal(ratio) ? ratio : 1;
   });

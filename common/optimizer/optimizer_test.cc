@@ -9,6 +9,7 @@
 #include <random>
 
 #include "common/config/file/earlier_release.h"
+#include "common/optimizer/host_update.h"
 #include "common/optimizer/schedule.h"
 
 namespace shoal {
@@ -55,7 +56,8 @@ TEST_P(OnEachTarget, AddsAndTakesNormsOfAnyLength) {
 
 // Every number that the kernels give for inputs of many lengths and magnitudes.
 std::vector<double> AllKernelResults() {
-  constexpr AdamwCoefficients kAdamw = {0.3F, 0.999F, 0.1F, 0.999F, 0.001F, 0.01F, 3.0F, 1e-8F};
+  constexpr AdamwCoefficients kAdamw = {0.3F,  0.999F, 0.1F,  0.999F, 0.001F,
+                                        0.01F, 3.0F,   1e-8F, 0.1F};
   constexpr SgdCoefficients kSgd = {0.3F, 0.01F, 0.9F, true, 0.1F};
   std::vector<double> results;
   for (const int count : {1, 7, 15, 16, 17, 41, 512, 531, 5003}) {
@@ -65,10 +67,10 @@ std::vector<double> AllKernelResults() {
     std::vector<float> w = RandomValues(count, 2);
     std::vector<float> m(count);
     std::vector<float> v(count);
-    const AdamwArrays<const float> before = {w.data(), m.data(), v.data()};
-    const AdamwArrays<float> after = {w.data(), m.data(), v.data()};
+    const HostArrays<const float> before = {w.data(), m.data(), v.data()};
+    const HostArrays<float> after = {w.data(), m.data(), v.data()};
     for (int step = 0; step < 2; ++step) {
-      const SquaredNorms norms = MeasureUpdate(kAdamw, 0.1F, gradient, before);
+      const SquaredNorms norms = MeasureUpdate(kAdamw, gradient, before);
       results.insert(results.end(), {SquaredNorm(gradient), norms.weights, norms.direction});
       AdamwUpdate(kAdamw, gradient, before, after);
       SgdUpdate(kSgd, gradient, before, after);
@@ -122,16 +124,16 @@ TEST_P(OnEachTarget, LambMovesEachWeightMatrixByTheRateTimesItsNorm) {
 
   // Two chunks, measured in the wrong order, that part within the first tensor.
   constexpr int kCut = 20;
-  std::vector<TensorNorms> parts =
-      optimizer.Measure(commit, 1, kCut, absl::MakeConstSpan(gradient).subspan(kCut),
-                        {&before[kCut], &m[kCut], &v[kCut]});
-  parts.push_back(
-      optimizer.Measure(commit, 0, 0, {gradient.data(), kCut}, {before.data(), m.data(), v.data()})
-          .at(0));
+  std::vector<TensorNorms> parts = MeasureRange(optimizer.PlanMeasurement(commit), 1, kCut,
+                                                absl::MakeConstSpan(gradient).subspan(kCut),
+                                                {&before[kCut], &m[kCut], &v[kCut]});
+  parts.push_back(MeasureRange(optimizer.PlanMeasurement(commit), 0, 0, {gradient.data(), kCut},
+                               {before.data(), m.data(), v.data()})
+                      .at(0));
   commit.trust_ratios = TrustRatios(parts, parameters.tensors().size());
   std::vector<float> after(before.size());
-  optimizer.Update(commit, 0, gradient, {before.data(), m.data(), v.data()},
-                   {after.data(), m.data(), v.data()});
+  UpdateRange(optimizer.Plan(commit), 0, gradient, {before.data(), m.data(), v.data()},
+              {after.data(), m.data(), v.data()});
 
   for (const Parameter& tensor : parameters.tensors()) {
     double moved = 0;
@@ -162,9 +164,9 @@ TEST_P(OnEachTarget, FollowsAdamwInDoublesHoweverTheSpaceIsCut) {
   for (int step = 1; step <= 20; ++step) {
     const std::vector<float> gradient = RandomValues(kSize, 100 + step);
     for (int at = 0, length = step; at < kSize; at += length) {
-      optimizer.Update({{step, step}, true, 0.25, 1e-3}, at,
-                       absl::MakeConstSpan(gradient).subspan(at, length), {&w[at], &m[at], &v[at]},
-                       {&w[at], &m[at], &v[at]});
+      UpdateRange(optimizer.Plan({{step, step}, true, 0.25, 1e-3}), at,
+                  absl::MakeConstSpan(gradient).subspan(at, length), {&w[at], &m[at], &v[at]},
+                  {&w[at], &m[at], &v[at]});
     }
     for (int i = 0; i < kSize; ++i) {
       auto& [weight, first, second] = expected[i];
@@ -188,8 +190,8 @@ TEST(Optimizer, WithoutBiasCorrectionTheFirstStepIsThreeTimesTheRate) {
   float w = 1;
   float m = 0;
   float v = 0;
-  Optimizer::Create(config, Parameters())
-      ->Update({{1, 1}, true, 1, 0.01}, 0, {2.0F}, {&w, &m, &v}, {&w, &m, &v});
+  UpdateRange(Optimizer::Create(config, Parameters())->Plan({{1, 1}, true, 1, 0.01}), 0, {2.0F},
+              {&w, &m, &v}, {&w, &m, &v});
   EXPECT_NEAR(w, 1 - 0.01 * 0.1 / std::sqrt(0.001), 1e-7);
 }
 
@@ -201,9 +203,9 @@ TEST(Optimizer, ClampsTheTensorsOfAGroupAfterTheUpdateAndNothingElse) {
       const Config config = {.optimizer = {.type = type, .groups = std::move(groups)}};
       const std::vector<float> zeros(66);
       std::vector<float> state(3 * zeros.size());
-      Optimizer::Create(config, Parameters())
-          ->Update({{1, 1}, true, 1, 0.5}, 0, gradient, {before.data(), zeros.data(), zeros.data()},
-                   {state.data(), &state[66], &state[132]});
+      UpdateRange(Optimizer::Create(config, Parameters())->Plan({{1, 1}, true, 1, 0.5}), 0,
+                  gradient, {before.data(), zeros.data(), zeros.data()},
+                  {state.data(), &state[66], &state[132]});
       return state;
     };
     const std::vector<float> free = updated({});

@@ -13,5 +13,8 @@ folder_library(
 )
 
 folder_test(
-    deps = ["//common/protocol"],
+    deps = [
+        "//common/optimizer",
+        "//common/protocol",
+    ],
 )

@@ -5,10 +5,10 @@
 #include "absl/strings/str_cat.h"
 #include "common/protocol/packing.h"
 
-namespace shoal {
+namespace shoal::ps {
 
-ShardNode::ShardNode(PeerId id, Hello hello, absl::Duration join_timeout, int threads)
-    : Member(id, std::move(hello), join_timeout), threads_(threads) {}
+ShardNode::ShardNode(PeerId id, Hello hello, absl::Duration join_timeout, StoreFactory make_store)
+    : Member(id, std::move(hello), join_timeout), make_store_(std::move(make_store)) {}
 
 void ShardNode::Interrupt() {
   if (copies_.empty() || coordinator_silent()) return Member::Interrupt();
@@ -34,11 +34,11 @@ void ShardNode::OnJobMessage(const Message& message) {
   if (from_coordinator && message.term > term_) Fence(message.term);
   if (message.term != term_) return;
   if (const auto* setup = std::get_if<ShardSetup>(&message.body)) {
-    if (from_coordinator && placed_term_ < term_) SetUp(*setup);
+    if (from_coordinator && placed_term_ < term_) OnShardSetup(*setup);
   } else if (const auto* order = std::get_if<ShardOrder>(&message.body)) {
     if (from_coordinator) OnShardOrder(*order);
   } else if (const auto* fetch = std::get_if<FetchState>(&message.body)) {
-    // It may come before this server has been set up.
+    // A fetch may come before this server has been set up.
     if (!AnswerFetch(message.from, *fetch)) {
       waiting_fetches_[{message.from, fetch->chunk}] = *fetch;
     }
@@ -48,7 +48,7 @@ void ShardNode::OnJobMessage(const Message& message) {
          InquiryReply{inquiry->chunk, inquiry->serial,
                       waiting_pulls_.contains(request) || waiting_fetches_.contains(request)});
   } else if (placed()) {
-    Serve(message);
+    OnTransferMessage(message);
   }
   Advance();
 }
@@ -63,14 +63,14 @@ void ShardNode::Fence(uint64_t term) {
   std::erase_if(routes_, [](const auto& route) { return route.first != kCoordinator; });
   for (Copy& copy : copies_) {
     copy.filling.reset();
-    copy.shard.Keep(std::nullopt);
+    copy.shard.SetHold(std::nullopt);
   }
   Report();
 }
 
-void ShardNode::SetUp(const ShardSetup& setup) {
+void ShardNode::OnShardSetup(const ShardSetup& setup) {
   const Config& job = *config();
-  // A copy that is kept has its chunks by this number.
+  // The number of servers decides which chunks a kept copy has, so it must not change.
   if (std::ssize(setup.servers) != job.cluster.servers) return;
   const absl::StatusOr<Optimizer> optimizer = Optimizer::Create(job, setup.parameters);
   if (!optimizer.ok()) return Leave(optimizer.status());
@@ -93,12 +93,14 @@ void ShardNode::SetUp(const ShardSetup& setup) {
     const int shard = ShardOfCopy(setup.slot, number, slots);
     // A backup gets only the next step's sum, but may be a commit behind its primary.
     const int64_t open_steps = backup ? 2 : job.cluster.staleness_bound() + 1;
+    StoreSpec spec{.layout = ChunkLayout(setup.parameters),
+                   .shard = shard,
+                   .shards = slots,
+                   .backup = backup,
+                   .fixed_point = job.train.deterministic && !backup,
+                   .shares_memory = job.cluster.transport == Transport::kAuto};
     Copy& copy = copies_.emplace_back(
-        Shard(ChunkLayout(setup.parameters),
-              {shard, slots, version, open_steps, job.train.deterministic && !backup, threads_,
-               job.cluster.transport == Transport::kAuto && !backup},
-              *optimizer),
-        source);
+        Shard(std::move(spec), *optimizer, make_store_, version, open_steps), source);
     if (source != 0) {
       copy.filling.emplace(copy.shard.layout().all(), slots, kPeerCreditBytes, awake(), shard);
     }
@@ -109,7 +111,7 @@ void ShardNode::SetUp(const ShardSetup& setup) {
   servers_ = setup.servers;
   last_commit_ = setup.start;
   known_versions_.clear();
-  // Its backup and the sources of its copies are its neighbours in the ring.
+  // A server's backup and the sources of its copies are its neighbours in the ring.
   for (const int distance : {1, slots - 1}) {
     if (copies_.size() < 2) break;
     const Endpoint& neighbour = servers_[(slot_ + distance) % slots];
@@ -127,9 +129,9 @@ void ShardNode::OnShardOrder(const ShardOrder& order) {
   const int64_t version = copies_[0].shard.version();
   for (Copy& copy : copies_) {
     // The hold may be for the version before this commit, or for the one after it.
-    copy.shard.Keep(order.hold);
+    copy.shard.SetHold(order.hold);
     if (order.last_commit) copy.shard.Apply(*order.last_commit);
-    copy.shard.Keep(order.hold);
+    copy.shard.SetHold(order.hold);
   }
   const Shard& primary = copies_[0].shard;
   if (primary.version() != version) {
@@ -144,10 +146,10 @@ void ShardNode::OnShardOrder(const ShardOrder& order) {
   }
 }
 
-void ShardNode::Serve(const Message& message) {
+void ShardNode::OnTransferMessage(const Message& message) {
   if (const auto* push = std::get_if<Push>(&message.body)) {
     if (Copy* copy = CopyOf(push->chunk); copy != nullptr && copy->shard.Absorb(*push)) {
-      Send(message.from, PushAck{push->lease, push->chunk, copy->shard.version()});
+      SendResult(message.from, PushAck{push->lease, push->chunk, copy->shard.version()});
     }
   } else if (const auto* pull = std::get_if<Pull>(&message.body)) {
     if (!AnswerPull(message.from, *pull)) waiting_pulls_[{message.from, pull->chunk}] = *pull;
@@ -167,15 +169,13 @@ void ShardNode::Serve(const Message& message) {
   }
 }
 
-// These two return false if the request should wait for a later version.
-
 bool ShardNode::AnswerPull(PeerId reader, const Pull& pull) {
   const Copy* copy = CopyOf(pull.chunk);
   if (copy == nullptr || !Suits(pull.packing, copy->shard.layout().Size(pull.chunk))) return true;
   const int64_t version = copy->shard.version();
   if (version < std::max<int64_t>(pull.min_version, 0)) return false;
-  Send(reader, Weights{pull.chunk, version, Pack(pull.packing, copy->shard.Weights(pull.chunk)),
-                       pull.packing});
+  SendResult(reader, Weights{pull.chunk, version, copy->shard.Weights(pull.chunk, pull.packing),
+                             pull.packing});
   return true;
 }
 
@@ -184,9 +184,16 @@ bool ShardNode::AnswerFetch(PeerId reader, const FetchState& fetch) {
   const Copy* copy = CopyOf(fetch.chunk);
   if (copy == nullptr) return true;
   if (const std::optional<Payload> state = copy->shard.State(fetch.chunk, fetch.version)) {
-    Send(reader, ChunkState{fetch.chunk, fetch.version, *state});
+    SendResult(reader, ChunkState{fetch.chunk, fetch.version, *state});
   }
   return copy->shard.version() >= fetch.version;
+}
+
+void ShardNode::SendResult(PeerId to, Body body) {
+  for (const Copy& copy : copies_) {
+    if (const absl::Status status = copy.shard.status(); !status.ok()) return Leave(status);
+  }
+  Send(to, std::move(body));
 }
 
 void ShardNode::OnTick() { Advance(); }
@@ -201,7 +208,7 @@ void ShardNode::Advance() {
     for (const Inquiry& inquiry : copy.filling->TakeInquiries(awake())) Send(copy.source, inquiry);
     if (copy.filling->done()) copy.filling.reset();
   }
-  Forward();
+  ForwardSum();
 
   auto version_of = [](const Copy& copy) { return copy.shard.version(); };
   const bool moved = !std::ranges::equal(copies_, known_versions_, {}, version_of);
@@ -215,12 +222,13 @@ void ShardNode::Advance() {
       return AnswerFetch(request.first.first, request.second);
     });
   }
-  if (std::exchange(known_safe_, sum_is_safe()) != sum_is_safe() || moved) Report();
+  if (std::exchange(known_replicated_, sum_is_replicated()) != sum_is_replicated() || moved)
+    Report();
 }
 
 // Only finished sums go to the backup. Were it to add the pushes itself, in another order, the two
 // copies would drift apart.
-void ShardNode::Forward() {
+void ShardNode::ForwardSum() {
   const Shard& primary = copies_[0].shard;
   if (copies_.size() < 2 || !primary.summed()) return;
   const int slots = static_cast<int>(servers_.size());
@@ -230,12 +238,12 @@ void ShardNode::Forward() {
   const Lease whole{term_, LeaseKind::kTrain, primary.version() + 1, 0, 1, 1};
   const PeerId backup = servers_[(slot_ + 1) % slots].id;
   for (const int chunk : forwarding_->TakeDue(awake())) {
-    Send(backup, Push{whole, chunk, primary.version(), primary.Sum(chunk)});
+    SendResult(backup, Push{whole, chunk, primary.version(), primary.Sum(chunk)});
   }
   for (const Inquiry& inquiry : forwarding_->TakeInquiries(awake())) Send(backup, inquiry);
 }
 
-bool ShardNode::sum_is_safe() const {
+bool ShardNode::sum_is_replicated() const {
   return placed() && copies_[0].shard.summed() &&
          (copies_.size() == 1 || (forwarding_ && forwarding_->done()));
 }
@@ -251,9 +259,10 @@ void ShardNode::Report() {
   for (const Copy& copy : copies_) {
     report.copies.push_back({copy.shard.version(), copy.shard.summed()});
   }
-  if (sum_is_safe()) report.sum.emplace(copies_[0].shard.Summary()).tensor_norms = tensor_norms_;
+  if (sum_is_replicated())
+    report.sum.emplace(copies_[0].shard.Summary()).tensor_norms = tensor_norms_;
   report.leaving = interrupted_at_.has_value();
-  Send(kCoordinator, std::move(report));
+  SendResult(kCoordinator, std::move(report));
 }
 
-}  // namespace shoal
+}  // namespace shoal::ps

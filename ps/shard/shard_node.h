@@ -12,19 +12,19 @@
 #include "common/protocol/transfer.h"
 #include "ps/shard/shard.h"
 
-namespace shoal {
+namespace shoal::ps {
 
 // A server's side of the protocol: fills its copies, takes pushes, forwards sums to its backup,
 // answers readers, and follows the coordinator's commits.
 class ShardNode : public Member {
  public:
-  ShardNode(PeerId id, Hello hello, absl::Duration join_timeout, int threads);
+  ShardNode(PeerId id, Hello hello, absl::Duration join_timeout, StoreFactory make_store);
 
   // Asks to be let go, and serves on until the coordinator has a checkpoint.
   void Interrupt() override;
   void OutOfMemory() override;
 
-  // Copy 0 or 1; null if the server has no such copy.
+  // Returns copy 0 or 1, or null if the server has no such copy.
   const Shard* copy(int number) const {
     return number < std::ssize(copies_) ? &copies_[number].shard : nullptr;
   }
@@ -35,7 +35,7 @@ class ShardNode : public Member {
     PeerId source = 0;
     std::optional<Transfer> filling;
   };
-  // By reader and chunk.
+  // Requests for a later version. The key is the reader and the chunk.
   template <typename Request>
   using Waiting = std::map<std::pair<PeerId, int>, Request>;
 
@@ -44,40 +44,43 @@ class ShardNode : public Member {
   void OnTick() override;
 
   void Fence(uint64_t term);
-  void SetUp(const ShardSetup& setup);
+  void OnShardSetup(const ShardSetup& setup);
   void OnShardOrder(const ShardOrder& order);
-  void Serve(const Message& message);
+  void OnTransferMessage(const Message& message);
+  // AnswerPull and AnswerFetch return false if the request should wait for a later version.
   bool AnswerPull(PeerId reader, const Pull& pull);
   bool AnswerFetch(PeerId reader, const FetchState& fetch);
+  // Sends what a store has computed or accepted, or leaves the job if a store has failed.
+  void SendResult(PeerId to, Body body);
   void Advance();
-  void Forward();
+  void ForwardSum();
   bool placed() const { return placed_term_ == term_ && !copies_.empty(); }
-  bool sum_is_safe() const;
+  bool sum_is_replicated() const;
   Copy* CopyOf(int chunk);
 
-  int threads_;
+  StoreFactory make_store_;
   std::optional<absl::Duration> interrupted_at_;
   uint64_t order_sequence_ = 0;
   uint64_t report_sequence_ = 0;
 
-  // What it holds. This outlasts a fence, since the next term may go on from it.
+  // The server's placement and copies outlast a fence, since the next term may go on from them.
   uint64_t placed_term_ = 0;
   int slot_ = -1;
   std::vector<Endpoint> servers_;
   std::vector<Copy> copies_;
   Commit last_commit_;
 
-  // Of copy 0's summed step.
+  // The progress of copy 0's summed step: its transfer to the backup, and LAMB's norms.
   std::optional<Transfer> forwarding_;
   std::optional<std::vector<TensorNorms>> tensor_norms_;
 
   Waiting<Pull> waiting_pulls_;
   Waiting<FetchState> waiting_fetches_;
-  // As of the last Advance: what a report or a waiting request could be due for.
+  // The state at the last Advance. A change makes a report or a waiting request due.
   std::vector<int64_t> known_versions_;
-  bool known_safe_ = false;
+  bool known_replicated_ = false;
 };
 
-}  // namespace shoal
+}  // namespace shoal::ps
 
 #endif  // PS_SHARD_SHARD_NODE_H_

@@ -7,18 +7,15 @@
 #include <random>
 
 #include "common/protocol/packing.h"
+#include "ps/shard/host_store.h"
+#include "ps/shard/test_support.h"
 
-namespace shoal {
+namespace shoal::ps {
 namespace {
 
 using ::testing::Each;
 using ::testing::ElementsAre;
 using ::testing::FloatNear;
-
-Payload Filled(size_t count, float value) {
-  const auto values = std::make_shared<std::vector<float>>(count, value);
-  return {values, absl::MakeConstSpan(*values)};
-}
 
 Lease Samples(int64_t step, int64_t begin, int64_t end, int64_t total) {
   return {1, LeaseKind::kTrain, step, begin, end, total};
@@ -27,10 +24,11 @@ Lease Samples(int64_t step, int64_t begin, int64_t end, int64_t total) {
 // The first of two shards of 138 parameters: chunk 0 of 64, and chunk 2 of 10.
 class ShardTest : public testing::Test {
  protected:
-  static Shard Make(Shard::Options options = {0, 2}) {
+  static Shard Make(StoreSpec spec = {.shards = 2}, int64_t first_version = 0) {
     ParameterList parameters;
     parameters.Add("bias", {138}, false);
-    return {ChunkLayout(parameters), options, *Optimizer::Create(Config(), parameters)};
+    spec.layout = ChunkLayout(parameters);
+    return {spec, *Optimizer::Create(Config(), parameters), HostStoreFactory(1), first_version};
   }
 
   static size_t Size(int chunk) { return chunk == 0 ? 64 : 10; }
@@ -117,20 +115,29 @@ TEST_F(ShardTest, ACommitAppliesOnceAndLeavesLentWeightsAlone) {
 }
 
 TEST_F(ShardTest, AHeldVersionOutlastsCommitsUntilItIsLetGo) {
-  shard_.Keep(Hold{0, 0});
+  shard_.SetHold(Hold{0, 0});
   PushWholeStep(1);
   shard_.Apply({{1, 1}, true, 1, 0.25});
   EXPECT_EQ(shard_.State(0, 0)->As<float>()[0], 1);
-  shard_.Keep(Hold{0, 1});
+  shard_.SetHold(Hold{0, 1});
   EXPECT_FALSE(shard_.State(0, 0));
   EXPECT_TRUE(shard_.State(2, 0));
-  shard_.Keep(std::nullopt);
+  shard_.SetHold(std::nullopt);
   EXPECT_FALSE(shard_.State(2, 0));
 
-  Shard copy = Make({.shards = 2, .first_version = 1});
+  Shard copy = Make({.shards = 2}, /*first_version=*/1);
   EXPECT_FALSE(copy.Restore({0, 0, *shard_.State(0, 1)}));
   for (const int chunk : {0, 2}) ASSERT_TRUE(copy.Restore({chunk, 1, *shard_.State(chunk, 1)}));
   EXPECT_EQ(copy.State(2, 1)->bytes(), shard_.State(2, 1)->bytes());
+}
+
+TEST_F(ShardTest, AHoldFromAnyChunkNumberIsSafe) {
+  shard_.SetHold(Hold{0, -5});
+  PushWholeStep(1);
+  shard_.Apply({{1}, false});
+  EXPECT_TRUE(shard_.State(0, 0));
+  shard_.SetHold(Hold{0, INT32_MAX});
+  EXPECT_FALSE(shard_.State(2, 0));
 }
 
 TEST_F(ShardTest, AFrozenChunkHasNoGradientAndNoMoments) {
@@ -138,7 +145,8 @@ TEST_F(ShardTest, AFrozenChunkHasNoGradientAndNoMoments) {
   parameters.Add("frozen", {10}, true);
   parameters.Add("trained", {10}, true);
   parameters.Freeze(0);
-  Shard shard(ChunkLayout(parameters), {}, *Optimizer::Create(Config(), parameters));
+  Shard shard({ChunkLayout(parameters)}, *Optimizer::Create(Config(), parameters),
+              HostStoreFactory(1));
   for (const int chunk : {0, 1}) {
     shard.Absorb({{1, LeaseKind::kInitialize, 0, 0, 1, 1}, chunk, 0, Filled(10, 1)});
   }
@@ -165,4 +173,4 @@ TEST_F(ShardTest, FixedPointSumsAreExactInAnyOrder) {
 }
 
 }  // namespace
-}  // namespace shoal
+}  // namespace shoal::ps

@@ -4,10 +4,10 @@
 
 #include <utility>
 
-namespace shoal {
+namespace shoal::ps {
 namespace {
 
-// Enough for the chunks that an update meets on their way to slow readers.
+// This many free slots keep their pages: enough for the chunks that slow readers have borrowed.
 constexpr size_t kMaxWarmSlots = 4;
 
 size_t WholePages(size_t bytes) {
@@ -25,8 +25,8 @@ std::atomic<uint64_t>& StatePool::Slots::Stamp(size_t slot) const {
   return reinterpret_cast<std::atomic<uint64_t>*>(segment->bytes().data())[slot];
 }
 
-std::optional<size_t> StatePool::Slots::Take() {
-  const std::scoped_lock lock(mutex);
+std::optional<size_t> StatePool::Slots::Acquire() {
+  const absl::MutexLock lock(mutex);
   std::vector<size_t>& free = warm.empty() ? cold : warm;
   if (free.empty()) return std::nullopt;
   const size_t slot = free.back();
@@ -34,9 +34,9 @@ std::optional<size_t> StatePool::Slots::Take() {
   return slot;
 }
 
-void StatePool::Slots::Give(size_t slot) {
+void StatePool::Slots::Release(size_t slot) {
   ++Stamp(slot);
-  const std::scoped_lock lock(mutex);
+  const absl::MutexLock lock(mutex);
   if (warm.size() < kMaxWarmSlots) return warm.push_back(slot);
   SharedSegment::Discard(Memory(slot));
   cold.push_back(slot);
@@ -52,6 +52,7 @@ StatePool::StatePool(int shared_slots, int64_t longest) {
   slots_->segment = std::move(segment);
   slots_->first_byte = first_byte;
   slots_->slot_bytes = slot_bytes;
+  const absl::MutexLock lock(slots_->mutex);
   slots_->warm.reserve(kMaxWarmSlots);
   for (int slot = shared_slots - 1; slot >= 0; --slot) {
     slots_->Stamp(slot) = 1;  // 0 would mean no stamp.
@@ -60,12 +61,12 @@ StatePool::StatePool(int shared_slots, int64_t longest) {
 }
 
 StatePool::Arrays StatePool::Allocate(int64_t count) {
-  const std::optional<size_t> slot = slots_ ? slots_->Take() : std::nullopt;
+  const std::optional<size_t> slot = slots_ ? slots_->Acquire() : std::nullopt;
   if (!slot) return std::make_shared_for_overwrite<float[]>(count);
   const absl::Span<std::byte> memory = slots_->Memory(*slot);
   SharedSegment::Populate(memory.first(WholePages(count * sizeof(float))));
   return {reinterpret_cast<float*>(memory.data()),
-          [slots = slots_, slot = *slot](float* /*arrays*/) { slots->Give(slot); }};
+          [slots = slots_, slot = *slot](float* /*arrays*/) { slots->Release(slot); }};
 }
 
 std::optional<size_t> StatePool::SlotOf(const Arrays& arrays) const {
@@ -89,4 +90,4 @@ void StatePool::Invalidate(const Arrays& arrays) const {
   if (const std::optional<size_t> slot = SlotOf(arrays)) ++slots_->Stamp(*slot);
 }
 
-}  // namespace shoal
+}  // namespace shoal::ps

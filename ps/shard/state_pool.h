@@ -5,31 +5,32 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <vector>
 
+#include "absl/base/thread_annotations.h"
+#include "absl/synchronization/mutex.h"
 #include "absl/types/span.h"
 #include "common/base/shared_segment.h"
 #include "common/protocol/payload.h"
 
-namespace shoal {
+namespace shoal::ps {
 
 // The memory of a shard's chunks. It is shared where it can be, so that processes of the same
 // machine copy straight out of it. Nobody waits for such a reader: a stamp tells it when what it
 // read was changed. Thread-safe.
 class StatePool {
  public:
-  // Returns to the pool with its last reference, which may outlive the pool.
+  // A chunk's state. Its last reference, which may outlive the pool, frees its slot.
   using Arrays = std::shared_ptr<float[]>;
 
   // Up to `shared_slots` arrays, none longer than `longest`, are shared.
   StatePool(int shared_slots, int64_t longest);
 
-  // The content is undefined.
+  // Returns uninitialised memory, which is private if no shared slot is free.
   Arrays Allocate(int64_t count);
 
-  // The first `count` values, as they are now.
+  // Returns a payload of the first `count` values, stamped if they are shared.
   Payload Lend(const Arrays& arrays, int64_t count) const;
   // Call before arrays that have been lent are changed.
   void Invalidate(const Arrays& arrays) const;
@@ -39,15 +40,15 @@ class StatePool {
   struct Slots {
     absl::Span<std::byte> Memory(size_t slot) const;
     std::atomic<uint64_t>& Stamp(size_t slot) const;
-    std::optional<size_t> Take();
-    void Give(size_t slot);
+    std::optional<size_t> Acquire();
+    void Release(size_t slot);
 
     std::shared_ptr<SharedSegment> segment;
     size_t first_byte;
     size_t slot_bytes;
-    std::mutex mutex;          // Guards the two below, which are free.
-    std::vector<size_t> warm;  // These still have their pages.
-    std::vector<size_t> cold;
+    absl::Mutex mutex;
+    std::vector<size_t> warm ABSL_GUARDED_BY(mutex);  // Free slots that still have their pages.
+    std::vector<size_t> cold ABSL_GUARDED_BY(mutex);  // Free slots without pages.
   };
 
   std::optional<size_t> SlotOf(const Arrays& arrays) const;
@@ -55,6 +56,6 @@ class StatePool {
   std::shared_ptr<Slots> slots_;  // Null if nothing is shared.
 };
 
-}  // namespace shoal
+}  // namespace shoal::ps
 
 #endif  // PS_SHARD_STATE_POOL_H_

@@ -12,6 +12,7 @@
 #include "common/config/file/config_file.h"
 #include "common/scoring/metrics.h"
 #include "ps/coordinator/coordinator.h"
+#include "ps/shard/host_store.h"
 #include "ps/shard/shard_node.h"
 #include "worker/client/worker_node.h"
 
@@ -210,7 +211,8 @@ LiveJob::LiveJob(int variant) : yaml_(absl::StrCat(kEveryJob, kVariantList[varia
   for (PeerId id = kFirstServer; id <= kLastPeer; ++id) {
     std::unique_ptr<Member> member;
     if (id < kFirstWorker) {
-      member = std::make_unique<ShardNode>(id, HelloOf(Role::kServer, id), kJoinTimeout, 1);
+      member = std::make_unique<ps::ShardNode>(id, HelloOf(Role::kServer, id), kJoinTimeout,
+                                               ps::HostStoreFactory(1));
     } else {
       member = std::make_unique<Worker>(id);
     }

@@ -11,6 +11,7 @@
 #include "common/base/status_macros.h"
 #include "ps/checkpoint/checkpoint.h"
 #include "ps/server.h"
+#include "ps/shard/host_store.h"
 #include "ps/shard/shard.h"
 #include "worker/client/client.h"
 
@@ -97,8 +98,8 @@ TEST(ThreadedUpdate, GivesTheBitsOfOneThread) {
   const auto values = std::make_shared<std::vector<float>>(kEnoughForThreads);
   std::iota(values->begin(), values->end(), 1);
   auto update = [&](int threads) {
-    Shard shard(ChunkLayout(parameters), {.threads = threads},
-                *Optimizer::Create(Config(), parameters));
+    ps::Shard shard({ChunkLayout(parameters)}, *Optimizer::Create(Config(), parameters),
+                    ps::HostStoreFactory(threads));
     const ChunkLayout& layout = shard.layout();
     for (const LeaseKind kind : {LeaseKind::kInitialize, LeaseKind::kTrain}) {
       for (int chunk = 0; chunk < layout.chunks(); ++chunk) {

@@ -9,6 +9,7 @@
 #include "absl/strings/str_split.h"
 #include "common/config/file/config_file.h"
 #include "ps/coordinator/coordinator.h"
+#include "ps/shard/host_store.h"
 #include "ps/shard/shard_node.h"
 #include "tests/simulator/describe.h"
 #include "worker/client/worker_node.h"
@@ -98,7 +99,8 @@ void Cluster::StartCoordinator() {
 
 Process& Cluster::StartServer() {
   const PeerId id = by_id_.size();
-  auto node = std::make_unique<ShardNode>(id, HelloOf(Role::kServer, id), kJoinTimeout, 1);
+  auto node = std::make_unique<ps::ShardNode>(id, HelloOf(Role::kServer, id), kJoinTimeout,
+                                              ps::HostStoreFactory(1));
   node->SetCoordinator("coordinator");
   return Start(Kind::kServer, std::move(node));
 }
@@ -174,7 +176,7 @@ void Cluster::Flush(Process& process, const Message* cause) {
   for (const std::string& note : node.TakeLogLines()) {
     if (world_.tracing()) world_.Trace(absl::StrCat(process.id, " says: ", note));
   }
-  if (process.kind == Kind::kServer) inspector_.Inspect(static_cast<ShardNode&>(node));
+  if (process.kind == Kind::kServer) inspector_.Inspect(static_cast<ps::ShardNode&>(node));
 }
 
 void Cluster::Transmit(Process& sender, Message message) {

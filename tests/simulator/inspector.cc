@@ -124,9 +124,9 @@ void Inspector::CheckClaim(PeerId worker, const Push& push) {
   }
 }
 
-void Inspector::Inspect(const ShardNode& node) {
+void Inspector::Inspect(const ps::ShardNode& node) {
   Server& server = servers_[node.id()];
-  for (int number = 0; const Shard* shard = node.copy(number); ++number) {
+  for (int number = 0; const ps::Shard* shard = node.copy(number); ++number) {
     const std::tuple state(server.placed_term, shard->version(), shard->summed());
     if (std::exchange(server.seen[number], state) == state || shard->version() < 0) continue;
     // A server that has been left behind may follow a history that is void, and read pushes in
@@ -142,7 +142,7 @@ void Inspector::Inspect(const ShardNode& node) {
   }
 }
 
-void Inspector::CheckSum(PeerId server, uint64_t term, const Shard& shard) {
+void Inspector::CheckSum(PeerId server, uint64_t term, const ps::Shard& shard) {
   const int64_t step = shard.version() + 1;
   const std::vector<float> sum = ledger_.Sum(term, step);
   for (int chunk = 0; chunk < shard.layout().trained().end; ++chunk) {
@@ -156,7 +156,7 @@ void Inspector::CheckSum(PeerId server, uint64_t term, const Shard& shard) {
   }
 }
 
-void Inspector::CheckState(PeerId server, const Shard& shard) {
+void Inspector::CheckState(PeerId server, const ps::Shard& shard) {
   const Version* version = history_.Find(shard.version());
   for (int chunk = 0; chunk < shard.layout().chunks(); ++chunk) {
     if (!shard.Holds(chunk)) continue;

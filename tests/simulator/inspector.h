@@ -28,7 +28,7 @@ class Inspector {
   // `cause` is the message that the sender was given just before, if any.
   void OnSent(const Message& message, const Message* cause);
   // After everything that a server does, once its messages have been sent.
-  void Inspect(const ShardNode& server);
+  void Inspect(const ps::ShardNode& server);
   // A worker is about to compute `lease` from `weights`.
   void OnRead(PeerId worker, const Lease& lease, absl::Span<const float> weights);
 
@@ -53,8 +53,8 @@ class Inspector {
   void CheckSources(const ShardSetup& setup);
   void CheckBackedUp(PeerId server, const ShardReport& report);
   void CheckClaim(PeerId worker, const Push& push);
-  void CheckSum(PeerId server, uint64_t term, const Shard& shard);
-  void CheckState(PeerId server, const Shard& shard);
+  void CheckSum(PeerId server, uint64_t term, const ps::Shard& shard);
+  void CheckState(PeerId server, const ps::Shard& shard);
 
   World& world_;
   const Scenario& scenario_;

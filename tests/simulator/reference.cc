@@ -2,6 +2,7 @@
 
 #include <tuple>
 
+#include "common/optimizer/host_update.h"
 #include "common/optimizer/optimizer.h"
 #include "ps/coordinator/decision.h"
 
@@ -48,21 +49,21 @@ Version NextVersion(const Config& config, const ToyModel& model, const Version& 
 
   const ParameterList& parameters = model.manifest().parameters;
   const Optimizer optimizer = *Optimizer::Create(config, parameters);
-  auto from = [&](int64_t at) -> AdamwArrays<const float> {
+  auto from = [&](int64_t at) -> HostArrays<const float> {
     return {&before.weights[at], &before.first_moment[at], &before.second_moment[at]};
   };
   std::vector<TensorNorms>& norms = summary.tensor_norms.emplace();
   for (int chunk = 0; chunk < layout.trained().end; ++chunk) {
     const int64_t at = layout.Offset(chunk);
-    for (const TensorNorms& part :
-         optimizer.Measure(commit, chunk, at, sum.subspan(at, layout.Size(chunk)), from(at))) {
+    for (const TensorNorms& part : MeasureRange(optimizer.PlanMeasurement(commit), chunk, at,
+                                                sum.subspan(at, layout.Size(chunk)), from(at))) {
       norms.push_back(part);
     }
   }
   ps::AddTrustRatios(config, parameters, {summary}, commit);
   const int64_t at = layout.Offset(0);  // The frozen tensor comes first.
-  optimizer.Update(commit, at, sum.subspan(at), from(at),
-                   {&after.weights[at], &after.first_moment[at], &after.second_moment[at]});
+  UpdateRange(optimizer.Plan(commit), at, sum.subspan(at), from(at),
+              {&after.weights[at], &after.first_moment[at], &after.second_moment[at]});
   return after;
 }
 

@@ -18,6 +18,7 @@
 #include "common/base/process/process.h"
 #include "common/optimizer/optimizer.h"
 #include "common/protocol/chunk_layout.h"
+#include "ps/shard/host_store.h"
 #include "ps/shard/shard.h"
 #include "tools/cli/bench/machine.h"
 
@@ -54,13 +55,14 @@ class ServerUpdate {
   }
 
  private:
-  static Shard MakeShard(int threads) {
+  static ps::Shard MakeShard(int threads) {
     ParameterList parameters;
     for (int i = 0; i < kTensors; ++i) {
       parameters.Add(std::to_string(i), {kParameters / kTensors}, /*decays=*/true);
     }
-    return {
-        ChunkLayout(parameters), {.threads = threads}, *Optimizer::Create(Config(), parameters)};
+    return {{ChunkLayout(parameters)},
+            *Optimizer::Create(Config(), parameters),
+            ps::HostStoreFactory(threads)};
   }
 
   void PushAll(LeaseKind kind) {
@@ -73,7 +75,7 @@ class ServerUpdate {
     }
   }
 
-  Shard shard_;
+  ps::Shard shard_;
   int64_t step_ = 0;
 };
 

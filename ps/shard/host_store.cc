@@ -1,0 +1,145 @@
+#include "ps/shard/host_store.h"
+
+#include <algorithm>
+#include <atomic>
+#include <map>
+#include <thread>
+#include <utility>
+
+#include "absl/functional/function_ref.h"
+#include "common/optimizer/host_update.h"
+#include "common/protocol/packing.h"
+#include "ps/shard/host_sum.h"
+#include "ps/shard/state_pool.h"
+
+namespace shoal::ps {
+namespace {
+
+// Starting a thread costs about as much as updating a tenth of this many parameters.
+constexpr int64_t kParametersPerThread = 1 << 19;
+
+template <typename Float>
+HostArrays<Float> Split(Float* state, int64_t size) {
+  return {state, state + size, state + 2 * size};
+}
+
+class HostStore final : public ShardStore {
+ public:
+  HostStore(const StoreSpec& spec, int threads)
+      : spec_(spec),
+        threads_(threads),
+        // Each chunk has a second slot, for the version that is held.
+        pool_(spec.shares_memory && !spec.backup ? 2 * spec.chunks() : 0,
+              ChunkLayout::kTrainedArrays * spec.layout.all().chunk_size),
+        state_(spec.chunks()) {}
+
+  void Fill(int index, const Payload& values) override {
+    state_[index] = pool_.Allocate(StateSize(index));
+    float* const state = state_[index].get();
+    std::fill(std::ranges::copy(values.As<float>(), state).out, state + StateSize(index), 0);
+  }
+
+  void Add(int64_t step, absl::Span<const Addend> addends) override {
+    auto sum = sums_.find(step);
+    if (sum == sums_.end()) {
+      if (spare_sums_.empty()) spare_sums_.emplace_back(spec_);
+      sum = sums_.emplace(step, std::move(spare_sums_.back())).first;
+      spare_sums_.pop_back();
+      sum->second.Reuse();
+    }
+    for (const Addend& addend : addends) sum->second.Add(addend, Size(addend.index));
+  }
+
+  std::vector<double> SquaredNorms(int64_t step) const override {
+    return sums_.at(step).squared_norms();
+  }
+
+  std::vector<TensorNorms> Measure(int64_t step, const UpdatePlan& plan) const override {
+    std::vector<std::vector<TensorNorms>> by_chunk(spec_.trained_chunks());
+    ForEachTrained([&](int index) {
+      by_chunk[index] =
+          MeasureRange(plan, spec_.ChunkAt(index), Offset(index), ReadSum(step, index).As<float>(),
+                       Split<const float>(state_[index].get(), Size(index)));
+    });
+    std::vector<TensorNorms> all;
+    for (const auto& parts : by_chunk) all.insert(all.end(), parts.begin(), parts.end());
+    return all;
+  }
+
+  void Update(int64_t step, const UpdatePlan& plan) override {
+    ForEachTrained([&](int index) {
+      // State that is held, or still on its way to a slow reader, stays as it is; the update then
+      // goes into new arrays. So no reader sees two versions, and none is waited for.
+      StatePool::Arrays& before = state_[index];
+      StatePool::Arrays after = IsLent(before) ? pool_.Allocate(StateSize(index)) : before;
+      pool_.Invalidate(after);
+      UpdateRange(plan, Offset(index), ReadSum(step, index).As<float>(),
+                  Split<const float>(before.get(), Size(index)), Split(after.get(), Size(index)));
+      before = std::move(after);
+    });
+  }
+
+  void DropSums(int64_t last_step) override {
+    while (!sums_.empty() && sums_.begin()->first <= last_step) {
+      spare_sums_.push_back(std::move(sums_.extract(sums_.begin()).mapped()));
+    }
+  }
+
+  void HoldState() override { held_ = state_; }
+
+  void ReleaseHeldState(int end) override {
+    if (end >= std::ssize(held_)) return held_.clear();
+    std::fill_n(held_.begin(), end, nullptr);
+  }
+
+  Payload ReadWeights(int index, const Packing& packing) const override {
+    return Pack(packing, pool_.Lend(state_[index], Size(index)));
+  }
+  Payload ReadSum(int64_t step, int index) const override {
+    return sums_.at(step).Values(index, Size(index));
+  }
+  Payload ReadState(int index) const override {
+    return pool_.Lend(state_[index], StateSize(index));
+  }
+  Payload ReadHeldState(int index) const override {
+    return pool_.Lend(held_[index], StateSize(index));
+  }
+
+ private:
+  int64_t Offset(int index) const { return spec_.layout.Offset(spec_.ChunkAt(index)); }
+  int64_t Size(int index) const { return spec_.layout.Size(spec_.ChunkAt(index)); }
+  int64_t StateSize(int index) const {
+    return spec_.layout.StateArrays(spec_.ChunkAt(index)) * Size(index);
+  }
+
+  // Calls `visit` with the index of each trained chunk, on several threads.
+  void ForEachTrained(absl::FunctionRef<void(int index)> visit) const {
+    const int chunks = spec_.trained_chunks();
+    std::atomic<int> next = 0;
+    auto work = [&] {
+      for (int index = next++; index < chunks; index = next++) visit(index);
+    };
+    const int64_t threads = std::min<int64_t>(
+        threads_, chunks * spec_.layout.trained().chunk_size / kParametersPerThread);
+    // There is no thread pool, because idle threads must leave the cores to this machine's workers.
+    std::vector<std::jthread> helpers;
+    for (int i = 1; i < threads; ++i) helpers.emplace_back(work);
+    work();
+  }
+
+  StoreSpec spec_;
+  int threads_;
+  StatePool pool_;
+  std::vector<StatePool::Arrays> state_;  // A chunk's entry is null until it is filled.
+  std::vector<StatePool::Arrays> held_;
+  std::map<int64_t, HostSum> sums_;  // The key is the step.
+  std::vector<HostSum> spare_sums_;
+};
+
+}  // namespace
+
+StoreFactory HostStoreFactory(int threads) {
+  return [threads](const StoreSpec& spec) { return std::make_unique<HostStore>(spec, threads); };
+}
+
+}  // namespace shoal::ps
