@@ -30,5 +30,6 @@ cc_binary(
         "//common/base",
         "//common/base/process",
         "//tools/cli/launch",
+        "@conda//:absl",
     ],
 )

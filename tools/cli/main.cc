@@ -5,12 +5,14 @@
 #include <string>
 #include <vector>
 
+#include "absl/strings/str_cat.h"
 #include "common/base/installation.h"
+#include "common/base/process/address.h"
 #include "common/base/process/child.h"
 #include "common/base/process/process.h"
 #include "common/base/status_macros.h"
 #include "tools/cli/commands.h"
-#include "tools/cli/launch/node_metrics.h"
+#include "tools/cli/launch/job_commands.h"
 
 namespace shoal::cli {
 namespace {
@@ -20,6 +22,15 @@ absl::Status Fetch(const Arguments& arguments) {
   std::vector<std::string> words = arguments.positional;
   words.insert(words.begin(), {python, "-B", InstalledPath("share/shoal/tools/fetcher/fetch.py")});
   return Execute(words);
+}
+
+// Returns the --metrics flag for a free port at the address by which this machine reaches `host`,
+// or on loopback if it has no route there.
+std::string MetricsFlagToward(const std::string& host) {
+  constexpr int kAnyPort = 9;  // Only the route is looked up.
+  const absl::StatusOr<std::string> own = LocalHostToward({host, kAnyPort});
+  if (!own.ok()) Log(absl::StrCat("--metrics: ", own.status().message(), "; serving on loopback"));
+  return "--metrics=" + Address{own.value_or("127.0.0.1")}.ToString();
 }
 
 // Replaces this process with `program`, which stands beside it.

@@ -16,6 +16,7 @@ folder_library(
         "//ps",
         "//ps/run",
         "//tools/cli/slurm",
+        "//tools/cli/supervisor",
         "//worker/backend",
         "//worker/tasks",
         "@conda//:json",

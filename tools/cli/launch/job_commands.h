@@ -6,31 +6,32 @@
 #include <vector>
 
 #include "common/base/file_descriptor.h"
+#include "common/base/process/child.h"
 #include "common/config/config.h"
-#include "tools/cli/launch/post.h"
 #include "tools/cli/launch/resources.h"
+#include "tools/cli/supervisor/events.h"
 
 namespace shoal::cli {
 
-// The name of a server or worker and of its log. Roster::Collectors knows our workers by it.
-std::string MemberName(std::string_view role, int index);
+// The host of `shoal train --metrics` is an address of one node only. On the others, `shoal server`
+// and `shoal worker` get this prefix and that host as their first word.
+inline constexpr std::string_view kMetricsToward = "--metrics-toward=";
 
-// How the processes of a job are started.
+// The command lines of a job's processes. A member is any process but the first server.
 struct JobCommands {
   const Config& config;
   const Resources& resources;
   std::vector<std::string> first_server_flags;
-  std::vector<std::string> member_flags;  // For all other servers, and all workers.
+  std::vector<std::string> member_flags;
   // If set, members serve their metrics on the address by which their node reaches this host.
   std::string metrics_peer;
   std::vector<std::string> script;  // Empty for a built-in model.
 
   // `resolved_config` is a file of PackResolvedConfig's bytes, which must stay open.
-  Post FirstServer(const FileDescriptor& resolved_config) const;
-  // `key_file` is the job's, if it has one.
-  Post Server(int index, const std::string& key_file) const;
-  // For one of `workers`. `output` is as in ChildOptions.
-  Post Worker(int index, int workers, const std::string& key_file, int output) const;
+  absl::StatusOr<Child> StartFirstServer(const FileDescriptor& resolved_config) const;
+  // `key_file` is the job's, if it has one. `output` is as in ChildOptions.
+  absl::StatusOr<Child> StartMember(const ProcessSpec& spec, const std::string& key_file,
+                                    int output) const;
 
   std::string LogPath(const std::string& name) const;
 };

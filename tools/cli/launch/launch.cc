@@ -1,5 +1,7 @@
 #include "tools/cli/launch/launch.h"
 
+#include <dlfcn.h>
+
 #include <algorithm>
 #include <csignal>
 #include <cstdlib>
@@ -15,10 +17,9 @@
 #include "common/base/text.h"
 #include "common/config/file/config_file.h"
 #include "ps/run/run_directory.h"
-#include "tools/cli/launch/gpu_count.h"
 #include "tools/cli/launch/job_commands.h"
 #include "tools/cli/launch/resources.h"
-#include "tools/cli/launch/supervisor.h"
+#include "tools/cli/launch/run_job.h"
 #include "tools/cli/slurm/allocation.h"
 #include "tools/cli/slurm/requeue.h"
 #include "worker/backend/device_choice.h"
@@ -90,6 +91,19 @@ absl::Status CheckDevice(Config& config, const absl::StatusOr<DeviceChoice>& dev
       absl::StrCat(fits.message(),
                    "; to resume in another precision, set train.precision and give --allow-change "
                    "train.precision"));
+}
+
+// Counts the GPUs that this process may use. It asks only the driver, since a script brings its own
+// CUDA libraries, of any version.
+int CountGpus() {
+  void* driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_LOCAL);
+  if (driver == nullptr) return 0;
+  // The two signatures are those of cuda.h, and a result of 0 is success.
+  auto* initialize = reinterpret_cast<int (*)(unsigned)>(dlsym(driver, "cuInit"));
+  auto* get_count = reinterpret_cast<int (*)(int*)>(dlsym(driver, "cuDeviceGetCount"));
+  if (initialize == nullptr || get_count == nullptr || initialize(0) != 0) return 0;
+  int count = 0;
+  return get_count(&count) == 0 ? count : 0;
 }
 
 std::vector<int> FirstGpus(int count) {
@@ -222,7 +236,7 @@ absl::Status Launch(Config config, Arguments for_server, const std::vector<std::
   early_signals.reset();
 
   CatchStopSignals();
-  const absl::StatusOr<int> outcome = SuperviseJob(commands);
+  const absl::StatusOr<int> outcome = RunJob(commands);
   const bool out_of_time = outcome.ok()
                                ? *outcome == 128 + SIGUSR1
                                : absl::IsCancelled(outcome.status()) && StopSignal() == SIGUSR1;

@@ -1,0 +1,97 @@
+// The events that go into the supervisor, and the actions that come out of it.
+#ifndef TOOLS_CLI_SUPERVISOR_EVENTS_H_
+#define TOOLS_CLI_SUPERVISOR_EVENTS_H_
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/strings/str_cat.h"
+#include "absl/time/time.h"
+
+namespace shoal::cli {
+
+// The supervisor numbers the processes that it starts from 0, and never reuses a number.
+using ProcessId = int;
+
+struct ProcessSpec {
+  bool is_worker = false;
+  int index = 0;    // Server 0 is the first server, which runs the coordinator.
+  int workers = 0;  // For a worker, among how many the cores and GPUs are shared.
+
+  bool is_first_server() const { return !is_worker && index == 0; }
+  std::string role() const { return is_worker ? "worker" : "server"; }
+  // The process's --name, which its log has too.
+  std::string name() const { return absl::StrCat(role(), "-", index); }
+};
+
+struct ProcessExit {
+  int status = 1;  // As a shell gives it.
+  bool killed = false;
+  std::string description;   // For people, such as "exited with status 1". It decides nothing.
+  absl::Status start_error;  // Not OK if the process never ran.
+};
+
+// The fields of the coordinator's status that the supervisor goes by.
+struct JobReport {
+  bool ending = false;
+  int64_t step = 0;
+  bool anyone_joined = false;
+  bool has_workers = false;
+  bool last_worker_was_lost = false;  // The latest worker to go did not announce that it left.
+  std::set<std::string> servers;
+  std::map<std::string, absl::Duration> worker_silences;  // By name.
+};
+
+// What has been seen of the present first server.
+struct CoordinatorNews {
+  bool has_address = false;
+  bool suspended = false;
+  bool has_ended = false;  // It has recorded the job's end, after which it answers no more.
+  bool answered = false;   // Since the previous step.
+  std::optional<JobReport> report;  // The answer, unless that could not be read.
+};
+
+// What has happened since the previous step.
+struct Events {
+  absl::Duration now;
+  std::map<ProcessId, int> pids;  // The system's id of each process that has started.
+  std::map<ProcessId, ProcessExit> exits;
+  CoordinatorNews coordinator;
+  // With the first server's exit: the names of the workers that were in the job at its end.
+  std::vector<std::string> final_workers;
+  std::optional<int> scale_request;
+  int stop_signal = 0;  // The latest stop signal so far, or 0.
+  int stop_signal_count = 0;
+};
+
+struct StartProcess {
+  ProcessId id;
+  ProcessSpec spec;
+};
+struct SendSignal {
+  ProcessId id;
+  int number;
+};
+// Kills every process that still runs, and waits until they are gone.
+struct KillAll {};
+// Kills the processes that a worker's script has left behind.
+struct KillOrphans {
+  std::string worker;
+};
+// Removes, unread, a request of `shoal scale` that was meant for an earlier run.
+struct DropScaleRequest {};
+struct LogMessage {
+  std::string text;
+};
+using Action =
+    std::variant<StartProcess, SendSignal, KillAll, KillOrphans, DropScaleRequest, LogMessage>;
+
+}  // namespace shoal::cli
+
+#endif  // TOOLS_CLI_SUPERVISOR_EVENTS_H_
