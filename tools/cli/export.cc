@@ -24,7 +24,7 @@ Writes a Hugging Face model folder from a checkpoint: the newest whole one, or t
 job may be running. Files that DIR already has are never replaced. With train.best_metric, the best
 model so far needs no export: it is the model folder RUN_DIR/best/step-N with the highest N.)";
 
-// `step` 0 stands for the newest whole one. NotFound says that the job has removed the checkpoint
+// `step` 0 stands for the newest whole checkpoint. NotFound says that the job has removed it
 // since the folder was listed.
 absl::StatusOr<ps::Checkpoint> ChooseAmongListed(const std::string& run_dir, int64_t step) {
   const absl::StatusOr<std::vector<int64_t>> listed = ListSteps(ps::CheckpointsFolder(run_dir));

@@ -34,7 +34,7 @@ bool IsOwnFile(const fs::path& output, const std::string& config_path, const Con
           output.stem() == "evaluations");
 }
 
-// The file that `output` names, once it is known that it can be written and may be replaced.
+// Returns the path of `output`, after checking that it can be written and may be replaced.
 absl::StatusOr<std::string> CheckOutput(const std::string& output, const Arguments& arguments,
                                         const Config& config) {
   std::error_code error;
@@ -42,7 +42,8 @@ absl::StatusOr<std::string> CheckOutput(const std::string& output, const Argumen
   if (!path.has_filename() || (PathExists(output) && !fs::is_regular_file(output, error))) {
     return absl::InvalidArgumentError("--output: " + output + " is not a regular file");
   }
-  // As it is written, the config names its own evaluation data in place of the input.
+  // Without the override for --input, the config names its own evaluation data in place of the
+  // input.
   const Config written = ConfigOf(arguments.positional, Purpose::kPredict).value_or(config);
   const std::string& named = arguments.positional.front();
   const std::string config_path = IsDirectory(named) ? named + "/config.yaml" : named;

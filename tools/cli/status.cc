@@ -23,10 +23,10 @@ constexpr std::string_view kUsage = R"(RUN_DIR|HOST:PORT [--json]
 
 Shows a job's step, rate and time left, each server and worker, and who is being waited for.)";
 
-constexpr absl::Duration kPatience = absl::Seconds(5);
+constexpr absl::Duration kAnswerTimeout = absl::Seconds(5);
 
-// For a job that has ended, from its files.
-Json Remains(const std::string& run_dir, JobState state) {
+// Makes the status of a job that has ended from its files.
+Json StatusOfEndedJob(const std::string& run_dir, JobState state) {
   std::ifstream metrics(run_dir + "/metrics.jsonl");
   std::string last;
   for (std::string line; std::getline(metrics, line);) last = std::move(line);
@@ -41,28 +41,28 @@ Json Remains(const std::string& run_dir, JobState state) {
           {"workers", Json::array()}};
 }
 
-absl::StatusOr<Json> Fetch(const std::string& name, const std::string& key_file) {
+absl::StatusOr<Json> AskForStatus(const std::string& name, const std::string& key_file) {
   ASSIGN_OR_RETURN(const JoinTarget target, JoinTarget::Parse(name, key_file));
   ASSIGN_OR_RETURN(StatusClient client, StatusClient::Create());
   for (const absl::Time began = absl::Now();;) {
-    const JoinTarget::Location sighting = target.Locate();
-    if (sighting.addresses.empty()) {
-      if (sighting.state) return Remains(name, *sighting.state);
+    const JoinTarget::Location location = target.Locate();
+    if (location.addresses.empty()) {
+      if (location.state) return StatusOfEndedJob(name, *location.state);
       return absl::InvalidArgumentError(name + " is not a run's folder: it has no cluster.json");
     }
-    RETURN_IF_ERROR(sighting.key.status());
-    if (const auto answer = client.Ask(sighting, absl::Milliseconds(250))) {
+    RETURN_IF_ERROR(location.key.status());
+    if (const auto answer = client.Ask(location, absl::Milliseconds(250))) {
       Json status = ParseOrderedJson(*answer);
       if (status.is_object()) return status;
       return absl::DataLossError("the job's status is not a JSON object");
     }
     if (!target.knows_key()) RETURN_IF_ERROR(client.Refusal());
-    const absl::Duration patience =
-        kPatience + kTimePerAddress * (std::ssize(sighting.addresses) - 1);
-    if (absl::Now() - began > patience) {
+    const absl::Duration timeout =
+        kAnswerTimeout + kTimePerAddress * (std::ssize(location.addresses) - 1);
+    if (absl::Now() - began > timeout) {
       return absl::DeadlineExceededError(absl::StrCat(
-          "no answer from the job's coordinator at ", sighting.addresses.front().ToString(),
-          " for ", absl::ToInt64Seconds(patience),
+          "no answer from the job's coordinator at ", location.addresses.front().ToString(),
+          " for ", absl::ToInt64Seconds(timeout),
           " s; it has died, is frozen, or is out of reach"));
     }
   }
@@ -120,7 +120,8 @@ std::vector<std::string> Lines(const Json& status) {
 
 absl::Status Run(const Arguments& arguments) {
   try {
-    ASSIGN_OR_RETURN(const Json status, Fetch(arguments.positional[0], KeyFileFlag(arguments)));
+    ASSIGN_OR_RETURN(const Json status,
+                     AskForStatus(arguments.positional[0], KeyFileFlag(arguments)));
     if (arguments.Flag("json")) {
       std::cout << status.dump(2) << "\n";
     } else {

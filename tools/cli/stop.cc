@@ -63,7 +63,7 @@ absl::Status ReportOutcome(const absl::Status& outcome, bool finish) {
       finish ? "the job did not finish: " : "the job has failed: ", outcome.message()));
 }
 
-// What the job is doing about the request, in words. Nothing until `json` shows that it was taken.
+// Describes what the job is doing about the request, once `json` shows that it was taken.
 absl::StatusOr<std::optional<std::string>> Awaited(const std::string& json, bool finish) {
   try {
     const nlohmann::ordered_json status = ParseOrderedJson(json);
@@ -87,17 +87,17 @@ absl::Status StopJob(const std::string& name, const JoinTarget& target, bool fin
   absl::Time reminded_at = absl::InfinitePast();
   std::optional<std::string> awaited;
   for (;;) {
-    const JoinTarget::Location sighting = target.Locate();
-    if (sighting.state.value_or(JobState::kRunning) != JobState::kRunning) {
-      return ReportState(name, *sighting.state, finish, client.outcome());
+    const JoinTarget::Location location = target.Locate();
+    if (location.state.value_or(JobState::kRunning) != JobState::kRunning) {
+      return ReportState(name, *location.state, finish, client.outcome());
     }
-    if (sighting.addresses.empty() && client.job() == 0) {
+    if (location.addresses.empty() && client.job() == 0) {
       return absl::InvalidArgumentError(name + " is not a run's folder: it has no cluster.json");
     }
     const absl::Time asked_at = absl::Now();
-    if (!sighting.addresses.empty()) {
-      RETURN_IF_ERROR(sighting.key.status());
-      if (const std::optional<std::string> answer = client.Ask(sighting, kAskInterval)) {
+    if (!location.addresses.empty()) {
+      RETURN_IF_ERROR(location.key.status());
+      if (const std::optional<std::string> answer = client.Ask(location, kAskInterval)) {
         answered_at = absl::Now();
         ASSIGN_OR_RETURN(awaited, Awaited(*answer, finish));
       }
@@ -110,14 +110,14 @@ absl::Status StopJob(const std::string& name, const JoinTarget& target, bool fin
     if (client.outcome() && silence > (target.is_folder() ? kFirstAnswerTime : kExitTime)) {
       return ReportOutcome(*client.outcome(), finish);
     }
-    const absl::Duration patience =
+    const absl::Duration longest_silence =
         client.job() == 0
-            ? kFirstAnswerTime + kTimePerAddress * (std::ssize(sighting.addresses) - 1)
+            ? kFirstAnswerTime + kTimePerAddress * (std::ssize(location.addresses) - 1)
             : kLongestSilence;
-    if (silence > patience) {
+    if (silence > longest_silence) {
       return absl::DeadlineExceededError(absl::StrCat(
-          "no answer from the coordinator of ", name, " for ", absl::ToInt64Seconds(patience),
-          " s; it has died, is frozen, or is out of reach"));
+          "no answer from the coordinator of ", name, " for ",
+          absl::ToInt64Seconds(longest_silence), " s; it has died, is frozen, or is out of reach"));
     }
     if (absl::Now() - began > timeout) {
       return absl::DeadlineExceededError(absl::StrCat(

@@ -28,14 +28,14 @@
 namespace shoal::cli {
 namespace {
 
-bool IsCommanded(const Config& config, std::string_view key) {
+bool IsFromCommandLine(const Config& config, std::string_view key) {
   const auto origin = config.origins.find(key);
   return origin != config.origins.end() && origin->second == kCommandLine;
 }
 
 // Gives each node a worker, unless the command line says how many or the job wants none.
-void Spread(const Allocation& allocation, Config& config, Arguments& for_server) {
-  if (!IsCommanded(config, "cluster.workers") && config.cluster.workers > 0) {
+void SpreadOverNodes(const Allocation& allocation, Config& config, Arguments& for_server) {
+  if (!IsFromCommandLine(config, "cluster.workers") && config.cluster.workers > 0) {
     config.cluster.workers = std::max<int64_t>(config.cluster.workers, allocation.nodes());
   }
   if (!for_server.Flag("listen") && config.cluster.interface.empty()) {
@@ -56,7 +56,7 @@ absl::Status AddFlags(const Arguments& for_server, JobCommands& commands) {
   }
   const bool on_other_nodes = commands.resources.allocation().has_value();
   std::vector<std::string>& flags = commands.member_flags;
-  // The job is running by then, so only a node that cannot see or reach it waits at all.
+  // Members start once the job runs, so only a node that cannot see or reach it waits at all.
   if (on_other_nodes) flags.emplace_back("--wait=60");
   if (const std::optional<std::string> metrics = for_server.Flag("metrics")) {
     ASSIGN_OR_RETURN(Address address, ParseMetricsAddress(*metrics));
@@ -78,7 +78,7 @@ absl::Status CheckDevice(Config& config, const absl::StatusOr<DeviceChoice>& dev
   absl::Status fits =
       ChoosePrecision(earlier ? WithResolvedKeysOf(earlier->config, config) : config, *device)
           .status();
-  if (fits.ok() || IsCommanded(config, "train.precision")) return fits;
+  if (fits.ok() || IsFromCommandLine(config, "train.precision")) return fits;
   if (config.purpose != Purpose::kTrain) {
     // A run's config.yaml names the precision that it was trained in, which its export does not
     // need.
@@ -116,8 +116,8 @@ std::vector<int> GpusOfLargestNode(const Allocation& allocation) {
   return FirstGpus(allocation.gpus.empty() ? 0 : std::ranges::max(allocation.gpus));
 }
 
-// The next two return the GPUs that the workers of a node share, and do what is done best before
-// any has started.
+// PrepareBuiltIn and PrepareExternal return the GPUs that the workers of a node share, and do what
+// is best done before any worker has started.
 absl::StatusOr<std::vector<int>> PrepareBuiltIn(Config& config,
                                                 const std::optional<Allocation>& allocation) {
   const bool computes_here = !allocation || allocation->on_a_node;
@@ -125,7 +125,7 @@ absl::StatusOr<std::vector<int>> PrepareBuiltIn(Config& config,
   const absl::StatusOr<DeviceChoice> device = ChooseDevice({config.cluster.device});
   if (config.cluster.workers > 0) {
     if (computes_here) RETURN_IF_ERROR(CheckDevice(config, device));
-    // Here rather than in the workers, so that it happens once and its progress is seen.
+    // Inputs are fetched here and not in the workers, so that it happens once and shows progress.
     Config fetched = config;
     ASSIGN_OR_RETURN(const std::string revision, FetchForJob(fetched));
     if (!revision.empty()) {
@@ -155,7 +155,7 @@ absl::StatusOr<std::vector<int>> PrepareExternal(Config& config,
     config.cluster.workers = allocation && !allocation->gpus.empty()
                                  ? std::reduce(allocation->gpus.begin(), allocation->gpus.end())
                                  : std::ssize(gpus) * (allocation ? allocation->nodes() : 1);
-    // Spread leaves a number from the command line as it is.
+    // SpreadOverNodes leaves a number from the command line as it is.
     config.origins["cluster.workers"] = kCommandLine;
     Log(absl::StrCat("Workers: ", config.cluster.workers, ", one for each GPU"));
   }
@@ -178,7 +178,7 @@ absl::StatusOr<Resources> Prepare(Config& config, Arguments& for_server,
   if (config.model.is_external()) {
     ASSIGN_OR_RETURN(gpus, PrepareExternal(config, allocation, script));
   }
-  if (allocation) Spread(*allocation, config, for_server);
+  if (allocation) SpreadOverNodes(*allocation, config, for_server);
   if (!config.model.is_external()) {
     ASSIGN_OR_RETURN(gpus, PrepareBuiltIn(config, allocation));
   }
@@ -242,7 +242,7 @@ absl::Status Launch(Config config, Arguments for_server, const std::vector<std::
                                : absl::IsCancelled(outcome.status()) && StopSignal() == SIGUSR1;
   if (requeues && out_of_time) RETURN_IF_ERROR(Requeue(config.output_dir));
   ASSIGN_OR_RETURN(const int exit_status, outcome);
-  // The first server has said why.
+  // A first server that failed has already printed the reason.
   if (exit_status != 0) std::exit(exit_status);
   return absl::OkStatus();
 }

@@ -16,10 +16,10 @@ absl::StatusOr<Config> ConfigOf(const std::vector<std::string>& words,
                                 Purpose purpose = Purpose::kTrain);
 
 // Downloads and tokenises what the job needs, and returns the model's revision. A resume stays with
-// the one that it began with, even if the hub has moved on.
+// the revision that it began with, even if the hub has moved on.
 absl::StatusOr<std::string> FetchForJob(Config& config);
 
-// `own`, and the flags that Launch takes from every command.
+// Returns `own` and the flags that Launch takes from every command.
 std::vector<FlagSpec> WithLaunchFlags(std::vector<FlagSpec> own);
 
 // Runs a job on this machine, or on the nodes that Slurm has given us. The flags of `for_server`

@@ -14,8 +14,8 @@ namespace shoal::cli {
 // A bug fails in every worker and after every restart, so each traceback is shown only once.
 class LogEcho {
  public:
-  // Returns the lines that `bytes` complete, made printable. Of a line that was drawn again and
-  // again, as a progress bar is, only the last state is left. A traceback waits for its last line.
+  // Returns the lines that `bytes` complete, made printable. A line that was redrawn, as a progress
+  // bar is, keeps only its last state. A traceback waits for its last line.
   std::string Add(const std::string& worker, std::string_view bytes);
 
   // Returns any traceback that still waits for a last line, which a dump of stacks never has.
@@ -26,11 +26,11 @@ class LogEcho {
     std::string unfinished_line;
     std::vector<std::string> traceback;
     bool after_hidden_traceback = false;
-    int lines_to_remember = 0;  // The next so many lines may belong to a shown traceback's message.
+    int lines_to_remember = 0;  // How many more lines may belong to a traceback's message.
   };
 
   std::string AddLine(const std::string& worker, const std::string& line);
-  // Whether `text` is new. It is remembered by its hash.
+  // Remembers `text` by its hash, and returns whether it was new.
   bool Remember(std::string_view text);
 
   std::map<std::string, Source> sources_;

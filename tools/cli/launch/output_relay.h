@@ -2,11 +2,12 @@
 #define TOOLS_CLI_LAUNCH_OUTPUT_RELAY_H_
 
 #include <memory>
-#include <mutex>
 #include <string>
 #include <thread>
 
+#include "absl/base/thread_annotations.h"
 #include "absl/status/statusor.h"
+#include "absl/synchronization/mutex.h"
 
 namespace shoal::cli {
 
@@ -23,7 +24,7 @@ class OutputRelay {
   // Any number of processes may write to this descriptor.
   int descriptor() const { return write_end_; }
 
-  // What has been written since the last call, up to a bound. The log has all of it.
+  // Returns what has been written since the last call, up to a bound. The log has all of it.
   std::string Take();
 
  private:
@@ -34,9 +35,9 @@ class OutputRelay {
   const std::string log_path_;
   const int read_end_;
   const int write_end_;
-  std::mutex mutex_;  // Guards reading the pipe, and the next two.
-  int log_ = -1;
-  std::string untaken_;
+  absl::Mutex mutex_;  // Also held while the pipe is read, which keeps the bytes in order.
+  int log_ ABSL_GUARDED_BY(mutex_) = -1;
+  std::string untaken_ ABSL_GUARDED_BY(mutex_);
   std::jthread thread_;
 };
 

@@ -12,27 +12,29 @@
 namespace shoal::cli {
 namespace {
 
-// Where the share of `index` begins when `total` things are dealt to `takers`.
-int64_t ShareBegin(int64_t total, int64_t takers, int64_t index) { return total * index / takers; }
+// Where the share of `index` begins when `total` things are divided among `processes`.
+int64_t ShareBegin(int64_t total, int64_t processes, int64_t index) {
+  return total * index / processes;
+}
 
-int64_t ShareSize(int64_t total, int64_t takers, int64_t index) {
-  return std::max<int64_t>(1,
-                           ShareBegin(total, takers, index + 1) - ShareBegin(total, takers, index));
+int64_t ShareSize(int64_t total, int64_t processes, int64_t index) {
+  return std::max<int64_t>(
+      1, ShareBegin(total, processes, index + 1) - ShareBegin(total, processes, index));
 }
 
 // A process's place among those of its kind on its node.
 struct Place {
   int64_t index = 0;
-  int64_t takers = 0;
+  int64_t processes = 0;
 };
 
-// For process `index` of `count`.
+// Returns the place of process `index` among `count` processes.
 Place PlaceOf(int index, int64_t count, absl::FunctionRef<int(int)> node_of) {
   Place place;
   for (int other = 0; other < std::max<int64_t>(count, index + 1); ++other) {
     if (node_of(other) != node_of(index)) continue;
     if (other < index) ++place.index;
-    ++place.takers;
+    ++place.processes;
   }
   return place;
 }
@@ -77,22 +79,22 @@ absl::StatusOr<Resources> Resources::Create(const Config& config, int cores,
 std::vector<std::string> Resources::ServerFlags(int index) const {
   const Place place = PlaceOf(index, cluster_.servers, [this](int i) { return NodeOfServer(i); });
   return {absl::StrCat("--threads=",
-                       ShareSize(cores_[NodeOfServer(index)], place.takers, place.index))};
+                       ShareSize(cores_[NodeOfServer(index)], place.processes, place.index))};
 }
 
 std::vector<std::string> Resources::WorkerFlags(int index, int workers) const {
   const Place place = PlaceOf(index, workers, [this](int i) { return NodeOfWorker(i); });
   const int node = NodeOfWorker(index);
   std::vector<std::string> flags = {
-      absl::StrCat("--threads=", ShareSize(cores_[node], place.takers, place.index))};
+      absl::StrCat("--threads=", ShareSize(cores_[node], place.processes, place.index))};
   const std::vector<int>& gpus = gpus_[node];
   if (gpus.empty()) return flags;
   const int64_t total = std::ssize(gpus);
   const int64_t count =
-      cluster_.gpus_per_worker.value_or(ShareSize(total, place.takers, place.index));
-  const int64_t first =
-      cluster_.gpus_per_worker ? place.index * count : ShareBegin(total, place.takers, place.index);
-  // With all of them, the worker makes the same choice itself, and can say why.
+      cluster_.gpus_per_worker.value_or(ShareSize(total, place.processes, place.index));
+  const int64_t first = cluster_.gpus_per_worker ? place.index * count
+                                                 : ShareBegin(total, place.processes, place.index);
+  // A worker that gets all the GPUs makes the same choice itself, and can say why.
   if (count == total) return flags;
   std::vector<int> own;
   own.reserve(count);

@@ -27,7 +27,7 @@ class Resources {
   int NodeOfWorker(int index) const { return worker_nodes_[index % worker_nodes_.size()]; }
 
   std::vector<std::string> ServerFlags(int index) const;
-  // For one of `workers`. They share GPUs only if there are too few.
+  // Returns the flags of one among `workers`, who share GPUs only if there are too few.
   std::vector<std::string> WorkerFlags(int index, int workers) const;
 
  private:

@@ -27,7 +27,7 @@ absl::Status RequestScale(const std::string& run_dir, int workers) {
 }
 
 std::optional<int> TakeScaleRequest(const std::string& run_dir) {
-  // Renamed first, so that a request that comes meanwhile is not removed unread.
+  // The file is renamed first, so that a request that comes meanwhile is not removed unread.
   const std::string taken = RequestPath(run_dir) + "-taken";
   if (!Rename(RequestPath(run_dir), taken).ok()) return std::nullopt;
   const std::string text = ReadFile(taken, 16).value_or("");

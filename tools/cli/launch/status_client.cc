@@ -13,15 +13,15 @@ absl::StatusOr<StatusClient> StatusClient::Create() {
   return client;
 }
 
-std::optional<std::string> StatusClient::Ask(const JoinTarget::Location& sighting,
+std::optional<std::string> StatusClient::Ask(const JoinTarget::Location& location,
                                              absl::Duration timeout) {
-  if (std::exchange(addresses_, sighting.addresses) != sighting.addresses) {
+  if (std::exchange(addresses_, location.addresses) != location.addresses) {
     since_ = absl::Now();
     proven_.reset();
     job_answers_ = false;
   }
-  const Address address = proven_.value_or(sighting.AddressAfter(absl::Now() - since_));
-  network_->SetKey(*sighting.key);
+  const Address address = proven_.value_or(location.AddressAfter(absl::Now() - since_));
+  network_->SetKey(*location.key);
   network_->SetRoutes({{kCoordinator, address.ToString()}});
   if (stop_request_ && job_answers_) {
     network_->Send({id_, kCoordinator, job_, 0, *stop_request_});
@@ -30,7 +30,7 @@ std::optional<std::string> StatusClient::Ask(const JoinTarget::Location& sightin
   }
   std::optional<std::string> answer;
   for (Message& message : network_->Receive(timeout)) {
-    if (sighting.job != 0 && message.job != sighting.job) continue;
+    if (location.job != 0 && message.job != location.job) continue;
     if (stop_request_) {
       if (job_ == 0) job_ = message.job;
       job_answers_ = message.job == job_;

@@ -20,9 +20,9 @@ class StatusClient {
  public:
   static absl::StatusOr<StatusClient> Create();
 
-  // Asks the job of `sighting`, which has an address and a key that could be read, and waits up to
+  // Asks the job of `location`, which has an address and a key that could be read, and waits up to
   // `timeout` for an answer to this or an earlier question. Repeated calls try each address.
-  std::optional<std::string> Ask(const JoinTarget::Location& sighting, absl::Duration timeout);
+  std::optional<std::string> Ask(const JoinTarget::Location& location, absl::Duration timeout);
 
   // From now on Ask sends `request`, but only to the job that answers first: an address may have
   // passed to another job, which must not be stopped.
@@ -38,11 +38,11 @@ class StatusClient {
   PeerId id_ = RandomId();
   std::unique_ptr<Network> network_;
   std::vector<Address> addresses_;
-  absl::Time since_;  // When the search among those began.
-  std::optional<Address> proven_;
+  absl::Time since_;               // When the search among addresses_ began.
+  std::optional<Address> proven_;  // The address that has answered.
   std::optional<StopRequest> stop_request_;
   uint64_t job_ = 0;
-  bool job_answers_ = false;  // Whether the last answer, since the address changed, was that job's.
+  bool job_answers_ = false;  // Whether the last answer from the present addresses was job_'s.
   std::optional<absl::Status> outcome_;
 };
 

@@ -20,8 +20,8 @@ constexpr int kMaxNodes = 65536;
 // The id of the step in which salloc opens a shell on the job's first node.
 constexpr std::string_view kInteractiveStep = "4294967290";
 
-// srun would take what was asked for the whole job, for each of many tasks, or for the step from
-// which the job was submitted, for the wishes of our steps.
+// These variables hold requests for the whole job, for each of its tasks, or for the step from
+// which it was submitted. srun would apply them to our steps.
 constexpr auto kUnwantedVariables = std::to_array<std::string_view>({"SLURM_CPUS_PER_GPU",
                                                                      "SLURM_CPUS_PER_TASK",
                                                                      "SLURM_DISTRIBUTION",
@@ -46,7 +46,7 @@ constexpr auto kUnwantedVariables = std::to_array<std::string_view>({"SLURM_CPUS
                                                                      "SLURM_TRES_PER_TASK",
                                                                      "SRUN_CPUS_PER_TASK"});
 
-// 0 if it is not set.
+// Returns 0 if the variable is not set.
 int NumberIn(const char* variable) {
   int number = 0;
   return absl::SimpleAtoi(EnvironmentVariable(variable), &number) ? number : 0;

@@ -23,7 +23,7 @@ absl::StatusOr<Config> ConfigForBatchJob(Config config,
 absl::Status Requeue(const std::string& run_dir);
 
 // For as long as the returned thread exists, a stop signal ends the process at once, and SIGUSR1
-// requeues the job first. It suits the time before anything has been started that a checkpoint
+// requeues the job first. That suits the time before anything has been started that a checkpoint
 // would save, such as a download.
 std::jthread RequeueOnEarlySignal(const std::string& run_dir);
 

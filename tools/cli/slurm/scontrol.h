@@ -26,7 +26,7 @@ struct SlurmNode {
   int gpus = 0;
 };
 
-// The nodes of the job that we are part of, in Slurm's order.
+// Returns the nodes of the job that we are part of, in Slurm's order.
 absl::StatusOr<std::vector<SlurmNode>> AskForOwnNodes();
 
 // Puts the batch job that we are part of back into the queue.
