@@ -50,8 +50,10 @@ fuzzer(
         "//common/protocol/transport",
         "//common/protocol/wire",
         "//common/tensors",
+        "//ps",
         "//ps/checkpoint",
         "//ps/run",
+        "//tools/cli/slurm",
         "//worker/io/testing",
     ],
 )

@@ -6,10 +6,12 @@
 
 #include "absl/log/check.h"
 #include "absl/strings/escaping.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "common/base/files.h"
 #include "common/base/monitor/trace.h"
 #include "common/base/process/address.h"
+#include "common/base/process/cpu_quota.h"
 #include "common/base/status_macros.h"
 #include "common/config/file/config_file.h"
 #include "common/protocol/transport/cluster_file.h"
@@ -19,9 +21,12 @@
 #include "common/tensors/safetensors_writer.h"
 #include "ps/checkpoint/checkpoint.h"
 #include "ps/checkpoint/disk_archive.h"
+#include "ps/resolved_config.h"
 #include "ps/run/best_folder.h"
 #include "ps/run/summary.h"
 #include "tests/fuzz/parsers.h"
+#include "tools/cli/slurm/allocation.h"
+#include "tools/cli/slurm/scontrol.h"
 #include "worker/io/testing/fixtures.h"
 
 namespace shoal::fuzz {
@@ -198,6 +203,42 @@ absl::Status KeyFile(std::string_view input) {
   return BlamesInput(JobKey::Parse(input, "key").status());
 }
 
+absl::Status ResolvedConfig(std::string_view input) {
+  ASSIGN_OR_RETURN(const Config config, ps::UnpackResolvedConfig(input, Purpose::kTrain));
+  const std::string packed = ps::PackResolvedConfig(config);
+  CHECK_EQ(ps::PackResolvedConfig(ps::UnpackResolvedConfig(packed, Purpose::kTrain).value()),
+           packed);
+  return absl::OkStatus();
+}
+
+// The parts are the output of scontrol, and SLURM_JOB_CPUS_PER_NODE.
+absl::Status SlurmNodes(std::string_view input) {
+  for (const cli::NodeGroup& group : cli::ParseNodeGroups(TakePart(input))) {
+    CHECK(0 <= group.gpus && group.gpus <= cli::kMaxGpusPerNode);
+  }
+  const absl::StatusOr<std::vector<int>> cores = cli::ParseCoresPerNode(input);
+  RETURN_IF_ERROR(BlamesInput(cores.status()));
+  CHECK(!cores->empty());
+  for (const int count : *cores) CHECK_GE(count, 1);
+  return absl::OkStatus();
+}
+
+// The parts are the list of groups, and the quota files of both versions for the group "job".
+absl::Status ControlGroups(std::string_view input) {
+  if (absl::StrContains(input, ".."))
+    return absl::InvalidArgumentError("leaves the scratch folder");
+  const ScratchFolder root;
+  for (const char* name :
+       {"proc/self/cgroup", "sys/fs/cgroup/job/cpu.max", "sys/fs/cgroup/cpu/job/cpu.cfs_quota_us",
+        "sys/fs/cgroup/cpu/job/cpu.cfs_period_us"}) {
+    root.Write(name, TakePart(input));
+  }
+  const std::optional<int64_t> cores = CpuQuota(root.path());
+  if (!cores) return absl::NotFoundError("no quota");
+  CHECK_GE(*cores, 1);
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 const std::vector<Parser>& Parsers() {
@@ -217,6 +258,16 @@ const std::vector<Parser>& Parsers() {
       {"safetensors", Safetensors, SafetensorsSeeds()},
       {"address", AddressText, {"node-1.example:7000", "[fe80::1%eth0]:0"}},
       {"key", KeyFile, {"\uFEFFshoal-key-1:" + std::string(64, 'a') + "\r\n"}},
+      {"resolved",
+       ResolvedConfig,
+       {ps::PackResolvedConfig(ParseConfig(kLeastConfig, "seed").value())}},
+      {"slurm",
+       SlurmNodes,
+       {Parts(
+           {"JobId=7\n  Nodes=n[1-2] CPU_IDs=0-3 GRES=gpu:a100:2(IDX:0,3),nic:1\n", "16(x2),8"})}},
+      {"cgroup",
+       ControlGroups,
+       {Parts({"0::/job\n3:cpu,cpuacct:/job\n", "150000 100000\n", "-1\n", "100000\n"})}},
   };
   return *parsers;
 }
