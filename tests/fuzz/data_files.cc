@@ -274,10 +274,11 @@ const std::vector<Parser>& Parsers() {
         "\0\0\7"s + Utf16(u"\uFEFFa😀\r\n"), "\1\0\7"s + Utf16(u"ab\ncd\n")}},
       {"wrapped",
        Wrapped,
-       {Gzipped("a\n") + Gzipped("b\n"), Zipped({{"README", "a"}, {"d/train.tsv", "b\tc\n"}})}},
+       {Gzipped("a\n") + Gzipped("b\n"), Compressed("bzip2", "a\n"), Compressed("xz", "a\n"),
+        Compressed("zstd", "a\n"), Zipped({{"README", "a"}, {"d/train.tsv", "b\tc\n"}})}},
       {"objects",
        Objects,
-       {"{\"a\": NaN, \"b\": \"}\\\"\"}\n// note\n{\n\"c\": [-Infinity, {}]\n},\n",
+       {"{\"a\": NaN, \"b\": \"}\\\"\"}\n// note\n{\n\"c\": [-Infinity, {}]\n}\n",
         "[{}, {\"a\": 1}]"}},
   };
   return *parsers;

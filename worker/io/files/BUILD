@@ -6,10 +6,10 @@ folder_library(
     deps = [
         "//common/base",
         "//common/config",
+        "@conda//:archive",
         "@conda//:json",
         "@conda//:utf8proc",
         "@conda//:xxhash",
-        "@conda//:zip",
         "@conda//:zlib",
     ],
 )

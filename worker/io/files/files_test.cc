@@ -1,5 +1,7 @@
 #include <gmock/gmock.h>
 
+#include <algorithm>
+#include <array>
 #include <random>
 #include <string>
 #include <vector>
@@ -16,6 +18,8 @@ namespace {
 
 using ::testing::ElementsAre;
 using ::testing::EndsWith;
+
+constexpr std::array kFilters = {"gzip", "bzip2", "xz", "zstd"};
 
 class FilesTest : public testing::Test {
  protected:
@@ -107,6 +111,7 @@ TEST_F(FilesTest, ReadsAFileThatIsAloneInAZip) {
   EXPECT_EQ(Read(Zipped({{"license_plates.csv", "a"}})).value().text, "a");
   EXPECT_THAT(Read(Zipped({{"a", "1"}, {"b", "2"}})), IsBadInput("holds 2 files (a, b)"));
   EXPECT_THAT(Read(Zipped({{"d/", ""}})), IsBadInput("holds no file"));
+  EXPECT_THAT(Read(Zipped({})), IsBadInput("holds no file"));
   EXPECT_THAT(Read(Zipped({{"[Content_Types].xml", "x"}})), IsBadInput("is a workbook"));
   EXPECT_THAT(Read(Zipped({{"a", std::string(1001, 'a')}})), IsBadInput("limit of 1,000 bytes"));
 }
@@ -120,6 +125,63 @@ TEST_F(FilesTest, ADamagedZipNeverGivesOtherText) {
     damaged[at] ^= 0x10;
     const absl::StatusOr<TextFile> file = Read(damaged);
     EXPECT_TRUE(file.ok() ? file->text == text : testing::Value(file, IsBadInput("a.txt"))) << at;
+  }
+}
+
+TEST_F(FilesTest, AZipMayMarkItsNamesAsUtf8) {
+  const auto marked = [](std::string zip) {
+    for (const auto& [header, flags_at] : {std::pair("PK\3\4", 7), {"PK\1\2", 9}}) {
+      for (size_t at = 0; (at = zip.find(header, at)) != std::string::npos; ++at) {
+        zip[at + flags_at] |= 8;
+      }
+    }
+    return zip;
+  };
+  EXPECT_EQ(Read(marked(Zipped({{"é/", ""}, {"é/README", "x"}, {"é/ü.csv", "a"}}))).value().text,
+            "a");
+  EXPECT_EQ(Read(marked(Zipped({{"\xE9.csv", "a"}}))).value().text, "a");
+  EXPECT_EQ(Read(Zipped({{"\xE9.csv", "a"}})).value().text, "a");
+}
+
+TEST_F(FilesTest, ReadsAZipsMemberByName) {
+  const std::string zip = Zipped({{"d/a", "1"}, {"d/b", "22"}});
+  EXPECT_EQ(ReadZipMember("z", zip, "d/b", 2).value(), "22");
+  EXPECT_THAT(ReadZipMember("z", zip, "d/b", 1), IsBadInput("z: holds more than the limit"));
+  EXPECT_THAT(ReadZipMember("z", zip, "b", 2), IsBadInput("has no b"));
+  for (const char* other : {"", "<html>"}) {
+    EXPECT_THAT(ReadZipMember("z", other, "data", 9), IsBadInput("z: "));
+  }
+}
+
+TEST_F(FilesTest, ReadsEveryCompressionWithinTheLimit) {
+  for (const char* filter : kFilters) {
+    SCOPED_TRACE(filter);
+    EXPECT_EQ(Read(Compressed(filter, "a\n") + Compressed(filter, "b\n")).value().text, "a\nb\n");
+    EXPECT_EQ(Read(Compressed(filter, "")).value().text, "");
+    EXPECT_THAT(Read(Compressed(filter, std::string(1001, 'a'))), IsBadInput("limit of 1,000"));
+    EXPECT_THAT(Read(Compressed(filter, std::string(257, '\0') + "ustar")), IsBadInput("tar arch"));
+    EXPECT_THAT(Read(Gzipped(Compressed(filter, "a"))), IsBadInput("a.txt"));
+  }
+  EXPECT_EQ(Read(Gzipped("a") + std::string(500, '\0')).value().text, "a");
+}
+
+TEST_F(FilesTest, ADamagedCompressedFileNeverGivesOtherText) {
+  const std::string text = "one, two, three, one, two, three\n";
+  for (const char* filter : kFilters) {
+    SCOPED_TRACE(filter);
+    const std::string half = Compressed(filter, text);
+    const std::string whole = half + half;
+    for (size_t at = 0; at < whole.size(); ++at) {
+      // A cut in the signature leaves a few letters, and one between the halves a sound file.
+      if (at >= 7 && at != half.size()) {
+        EXPECT_THAT(Read(whole.substr(0, at)), IsBadInput("a.txt")) << at;
+      }
+      std::string damaged = whole;
+      damaged[at] ^= 0x10;
+      const absl::StatusOr<TextFile> file = Read(damaged);
+      EXPECT_TRUE(file.ok() ? file->text == text + text : absl::IsInvalidArgument(file.status()))
+          << at;
+    }
   }
 }
 
@@ -163,7 +225,8 @@ TEST_F(FilesTest, StreamsBlocksThatEndWhereTheyCan) {
     for (const std::string& block : blocks) {
       EXPECT_TRUE(block.size() <= kTextBlockBytes && block.ends_with(end));
     }
-    EXPECT_TRUE(Blocks(Gzipped(text)).value() == blocks);
+    for (const char* filter : kFilters)
+      EXPECT_TRUE(Blocks(Compressed(filter, text)).value() == blocks);
     EXPECT_TRUE(Blocks(Zipped({{"a", text}})).value() == blocks);
   }
   EXPECT_THAT(Blocks("").value(), testing::IsEmpty());
@@ -196,8 +259,12 @@ TEST_F(FilesTest, RefusesDamagedAndOversizedFiles) {
 }
 
 TEST_F(FilesTest, UnpacksMoreThanOneBlock) {
-  const std::string content(1 << 20, 'x');
-  EXPECT_TRUE(ReadUnpacked(folder_.Write("big", Gzipped(content)), 1 << 20).value() == content);
+  std::string content(1 << 20, 'x');
+  std::generate_n(content.begin(), content.size() / 2, std::mt19937(1));
+  for (const char* filter : kFilters) {
+    const std::string path = folder_.Write("big", Compressed(filter, content));
+    EXPECT_TRUE(ReadUnpacked(path, 1 << 20).value() == content) << filter;
+  }
 }
 
 TEST_F(FilesTest, ListsFoldersAndGlobs) {
@@ -225,6 +292,7 @@ TEST_F(FilesTest, JsonErrorsGiveTheLine) {
   };
   EXPECT_TRUE(read("\xEF\xBB\xBF{\"a\": 1}\r\n").ok());
   EXPECT_THAT(read("{\n\"a\": 1,\n}"), IsBadInput("a.json:3: is not valid JSON"));
+  EXPECT_THAT(read("{\n// A note\n}"), IsBadInput("a.json:2: is not valid JSON"));
   EXPECT_THAT(read("[]"), IsBadInput("JSON object"));
   EXPECT_THAT(read(""), IsBadInput("is empty"));
   EXPECT_THAT(read("{\"a\": 1e999}"), IsBadInput("too large"));

@@ -1,8 +1,5 @@
 #include "worker/io/files/json_file.h"
 
-#include <utility>
-#include <vector>
-
 #include "absl/strings/str_replace.h"
 #include "common/base/json_depth.h"
 #include "common/base/status_macros.h"
@@ -24,7 +21,7 @@ std::string Reason(std::string_view message) {
 absl::StatusOr<Json> Parse(std::string_view text, std::string_view path, int64_t first_line,
                            std::string_view place) {
   try {
-    Json value = Json::parse(text, nullptr, /*allow_exceptions=*/true, /*ignore_comments=*/true);
+    Json value = Json::parse(text);
     if (!IsTooDeep(value)) return value;
     return InputError(place, "is nested more than ", kMaxJsonDepth, " levels deep");
   } catch (const Json::parse_error& error) {
@@ -35,60 +32,20 @@ absl::StatusOr<Json> Parse(std::string_view text, std::string_view path, int64_t
   }
 }
 
-// Builds the value of ParseKeepingSpellings from the parser's events.
-class SpellingKeeper final : public Json::json_sax_t {
- public:
-  explicit SpellingKeeper(Json& root) : next_(&root) {}
-
-  bool null() override { return Add(nullptr); }
-  bool boolean(bool value) override { return Add(value); }
-  bool number_integer(int64_t value) override { return Add(value); }
-  bool number_unsigned(uint64_t value) override { return Add(value); }
-  bool number_float(double /*value*/, const std::string& text) override { return Add(text); }
-  bool string(std::string& value) override { return Add(std::move(value)); }
-  bool binary(Json::binary_t& /*value*/) override { return false; }
-  bool start_object(size_t /*size*/) override { return Open(Json::object()); }
-  bool start_array(size_t /*size*/) override { return Open(Json::array()); }
-  bool end_object() override { return Close(); }
-  bool end_array() override { return Close(); }
-  bool key(std::string& name) override {
-    next_ = &(*open_.back())[name];
-    return true;
-  }
-  bool parse_error(size_t /*position*/, const std::string& /*token*/,
-                   const Json::exception& /*error*/) override {
-    return false;
-  }
-
- private:
-  bool Add(Json value) {
-    if (!open_.empty() && open_.back()->is_array()) next_ = &open_.back()->emplace_back();
-    *next_ = std::move(value);
-    return true;
-  }
-  bool Open(Json container) {
-    Add(std::move(container));
-    open_.push_back(next_);
-    return true;
-  }
-  bool Close() {
-    open_.pop_back();
-    return true;
-  }
-
-  Json* next_;               // Where the next value goes, unless it belongs to an array.
-  std::vector<Json*> open_;  // The arrays and objects around it, the innermost last.
+// The library's own builder of values, except that it stores a float's spelling.
+struct SpellingKeeper
+    : nlohmann::detail::json_sax_dom_parser<Json,
+                                            nlohmann::detail::contiguous_bytes_input_adapter> {
+  using json_sax_dom_parser::json_sax_dom_parser;
+  bool number_float(double /*value*/, std::string spelling) { return string(spelling); }
 };
 
 }  // namespace
 
 Json ParseKeepingSpellings(std::string_view text) {
   Json value;
-  SpellingKeeper keeper(value);
-  if (!Json::sax_parse(text, &keeper, Json::input_format_t::json, /*strict=*/true,
-                       /*ignore_comments=*/true)) {
-    value = Json(Json::value_t::discarded);
-  }
+  SpellingKeeper keeper(value, /*allow_exceptions_=*/false);
+  if (!Json::sax_parse(text, &keeper)) value = Json(Json::value_t::discarded);
   return value;
 }
 

@@ -14,10 +14,10 @@ using Json = nlohmann::json;
 
 inline constexpr int64_t kMaxJsonFileBytes = 32 << 20;
 
-// Parses JSON, allowing comments. Errors begin with `place` and the line.
+// Parses strict JSON. Errors begin with `place` and the line.
 absl::StatusOr<Json> ParseJson(std::string_view text, std::string_view place);
 
-// Likewise for a value that starts at `line` of the file at `path`.
+// Parses a JSON value that starts at `line` of the file at `path`.
 absl::StatusOr<Json> ParseJsonAt(std::string_view text, std::string_view path, int64_t line);
 
 // Parses JSON, but keeps each number that is no plain integer as a string of its spelling, so that

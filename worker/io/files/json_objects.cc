@@ -19,7 +19,7 @@ bool HoldsFloat(const Json& value) {
   return std::any_of(value.begin(), value.end(), HoldsFloat);
 }
 
-// Python writes NaN and Infinity, which JSON lacks; they become null. They start at some of
+// Replaces Python's NaN and Infinity, which JSON lacks, with null where they start at one of
 // `places`.
 std::string WithNulls(std::string_view text, const std::vector<size_t>& places) {
   std::string result;
@@ -41,7 +41,7 @@ std::string_view SkipJsonFiller(std::string_view text) {
     text = absl::StripLeadingAsciiWhitespace(text);
     if (text.starts_with("//") || text.starts_with('#')) {
       text.remove_prefix(std::min(text.find('\n'), text.size()));
-    } else if (!absl::ConsumePrefix(&text, ",") && !absl::ConsumePrefix(&text, "\xEF\xBB\xBF")) {
+    } else if (!absl::ConsumePrefix(&text, "\xEF\xBB\xBF")) {
       return text;
     }
   }
@@ -72,8 +72,10 @@ absl::StatusOr<bool> JsonObjects::Next() {
   MoveTo(SkipJsonFiller(rest_));
   if (in_array_ && absl::ConsumePrefix(&rest_, "]")) {
     in_array_ = false;
-    MoveTo(SkipJsonFiller(rest_));
+  } else if (in_array_ && index_ >= 0 && !rest_.empty() && !absl::ConsumePrefix(&rest_, ",")) {
+    return InputError(FileLine(path_, line_), "is not valid JSON: expected a comma or ]");
   }
+  MoveTo(SkipJsonFiller(rest_));
   object_line_ = line_;
   ++index_;
   if (rest_.empty() && in_array_) return InputError(place(), "the JSON array is never closed");

@@ -12,14 +12,15 @@
 
 namespace shoal {
 
-// `text` without the spaces, commas, comments and byte-order marks at its start.
+// Returns `text` without the spaces and comments at its start, and without the byte-order marks
+// that files joined with `cat` leave there.
 std::string_view SkipJsonFiller(std::string_view text);
 
 // Whether `text` starts as objects do, and not as a table whose first cell is in braces.
 bool LooksLikeJsonLines(std::string_view text);
 
 // Reads JSON objects one by one: each on a line, or spread over lines, or all in one array. Blank
-// lines, commas and comments after // or # may stand between them. NaN and Infinity count as null.
+// lines and comments after // or # may stand between them. NaN and Infinity count as null.
 class JsonObjects {
  public:
   static constexpr int kMaxKeys = 16384;
@@ -31,7 +32,7 @@ class JsonObjects {
   // Makes Next read numbers as ParseKeepingSpellings does.
   void KeepSpellings() { keeps_spellings_ = true; }
 
-  // False after the last object.
+  // Moves to the next object, and returns false after the last.
   absl::StatusOr<bool> Next();
 
   const Json& object() const { return object_; }

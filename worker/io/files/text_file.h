@@ -22,7 +22,7 @@ inline EncodingKey DataEncoding(const Config& config) {
   return {config.data.encoding, config.Place("data.encoding")};
 }
 
-// Reads a text file that is plain, gzipped or alone in a zip. TextDecoder says how.
+// Unpacks a text file as ReadUnpacked does, and decodes it as TextDecoder does.
 absl::StatusOr<TextFile> ReadTextFile(const std::string& path, int64_t max_bytes,
                                       std::optional<EncodingKey> encoding = std::nullopt);
 

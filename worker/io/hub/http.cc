@@ -10,7 +10,6 @@
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
 #include "common/base/text.h"
 
@@ -143,15 +142,10 @@ absl::StatusOr<HttpResponse> HttpGet(const std::string& url, int64_t offset, con
 }
 
 std::string UrlEscape(std::string_view text) {
-  std::string escaped;
-  for (const char c : text) {
-    if (absl::ascii_isalnum(c) || absl::StrContains("-._~", c)) {
-      escaped.push_back(c);
-    } else {
-      absl::StrAppendFormat(&escaped, "%%%02X", static_cast<uint8_t>(c));
-    }
-  }
-  return escaped;
+  const std::unique_ptr<char, decltype(&curl_free)> escaped(
+      curl_easy_escape(nullptr, std::string(text).c_str(), static_cast<int>(text.size())),
+      curl_free);
+  return std::string(absl::NullSafeStringView(escaped.get()));
 }
 
 }  // namespace shoal::hub

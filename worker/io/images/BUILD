@@ -11,6 +11,7 @@ folder_library(
         "//models",
         "//worker/io/files",
         "//worker/io/hub",
+        "@conda//:exif",
         "@conda//:jpeg",
         "@conda//:png",
     ],

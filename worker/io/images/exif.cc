@@ -1,40 +1,34 @@
 #include "worker/io/images/exif.h"
 
+#include <libexif/exif-data.h>
+
 #include <cstdint>
 #include <cstring>
+#include <memory>
+#include <string>
 #include <utility>
 
 namespace shoal {
 
 int ExifOrientation(std::string_view exif) {
-  constexpr uint64_t kOrientationTag = 0x112;
-  constexpr uint64_t kLongType = 4;
-  constexpr uint64_t kEntryBytes = 12;
-  const bool big_endian = exif.starts_with("MM");
-  if (!big_endian && !exif.starts_with("II")) return 1;
-  // 0 beyond the end.
-  const auto number = [&](uint64_t at, int bytes) {
-    uint64_t value = 0;
-    for (int i = 0; i < bytes && at + bytes <= exif.size(); ++i) {
-      value = value << 8 | static_cast<uint8_t>(exif[at + (big_endian ? i : bytes - 1 - i)]);
-    }
-    return value;
-  };
-  const uint64_t directory = number(4, 4);
-  for (uint64_t i = 0; i < number(directory, 2); ++i) {
-    const uint64_t entry = directory + 2 + i * kEntryBytes;
-    if (number(entry, 2) != kOrientationTag) continue;
-    const uint64_t value = number(entry + 8, number(entry + 2, 2) == kLongType ? 4 : 2);
-    return 1 <= value && value <= 8 ? static_cast<int>(value) : 1;
-  }
-  return 1;
+  if (exif.empty()) return 1;
+  const std::string marker = std::string(kExifMarkerStart).append(exif);
+  // libexif mends what it loads, so that an orientation of any integer type becomes a short.
+  const std::unique_ptr<ExifData, decltype(&exif_data_unref)> data(
+      exif_data_new_from_data(reinterpret_cast<const uint8_t*>(marker.data()), marker.size()),
+      exif_data_unref);
+  const ExifEntry* const entry =
+      data ? exif_content_get_entry(data->ifd[EXIF_IFD_0], EXIF_TAG_ORIENTATION) : nullptr;
+  if (entry == nullptr || entry->format != EXIF_FORMAT_SHORT || entry->size < 2) return 1;
+  const int value = exif_get_short(entry->data, exif_data_get_byte_order(data.get()));
+  return 1 <= value && value <= 8 ? value : 1;
 }
 
 Image Upright(Image image, int orientation) {
   if (orientation == 1) return image;
   const auto [height, width, channels] = image.shape;
   const bool transposed = orientation >= 5;
-  // In which order the stored columns and rows are seen.
+  // A viewer may show the stored columns from the right, and the stored rows from the bottom.
   const bool from_right = orientation == 2 || orientation == 3 || orientation >= 7;
   const bool from_bottom =
       orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7;

@@ -7,7 +7,10 @@
 
 namespace shoal {
 
-// The orientation, 1 to 8, in EXIF data that starts with its TIFF header. 1 if there is none.
+// In a JPEG's marker, these bytes stand before the EXIF data.
+inline constexpr std::string_view kExifMarkerStart("Exif\0\0", 6);
+
+// Returns the orientation, 1 to 8, in EXIF data that starts with its TIFF header; by default 1.
 int ExifOrientation(std::string_view exif);
 
 // Turns and mirrors an image that is stored in `orientation` as a viewer would.

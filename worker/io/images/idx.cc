@@ -9,7 +9,6 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
-#include "absl/strings/strip.h"
 #include "common/base/files.h"
 #include "common/base/status_macros.h"
 #include "worker/io/files/file_list.h"
@@ -70,7 +69,8 @@ absl::StatusOr<IdxFiles> FindIdxImages(const std::string& path, Split split,
   }
   // torchvision keeps each file both packed and unpacked.
   std::erase_if(found, [all = found](const std::string& file) {
-    return file.ends_with(".gz") && std::ranges::count(all, absl::StripSuffix(file, ".gz")) > 0;
+    const std::string_view unpacked = WithoutPackedExtension(file);
+    return unpacked != file && std::ranges::count(all, unpacked) > 0;
   });
   if (found.empty()) {
     return InputError(place, Printable(path), " has no file named like ",
@@ -91,10 +91,11 @@ absl::StatusOr<IdxFiles> FindIdxFiles(const std::string& path, Split split,
   }
   const std::string labels =
       images.parent_path() /
-      absl::StrReplaceAll(absl::StripSuffix(absl::StripSuffix(name, ".gz"), ".zip"),
+      absl::StrReplaceAll(WithoutPackedExtension(name),
                           {{"images", "labels"}, {"idx3", "idx1"}, {"idx4", "idx1"}});
-  for (const std::string& candidate : {labels, labels + ".gz", labels + ".zip"}) {
-    if (PathExists(candidate)) return IdxFiles{images, candidate};
+  if (PathExists(labels)) return IdxFiles{images, labels};
+  for (const char* extension : kPackedExtensions) {
+    if (PathExists(labels + extension)) return IdxFiles{images, labels + extension};
   }
   return InputError(place, "the labels file ", Printable(labels), " does not exist");
 }

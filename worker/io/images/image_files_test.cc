@@ -10,6 +10,7 @@
 
 #include "common/base/files.h"
 #include "worker/io/images/cifar.h"
+#include "worker/io/images/exif.h"
 #include "worker/io/images/image_check.h"
 #include "worker/io/images/image_file.h"
 #include "worker/io/images/image_list.h"
@@ -55,6 +56,16 @@ TEST(ImageFileTest, ZerosMayFollowAJpegButNotReplaceItsEnd) {
   EXPECT_EQ(DecodeImage(file + std::string(999, 0), "a").status(), absl::OkStatus());
   std::fill(file.begin() + std::ssize(file) / 2, file.end(), 0);
   EXPECT_THAT(DecodeImage(file, "a"), IsBadInput("a: cannot be read as a JPEG"));
+}
+
+TEST(ImageFileTest, FindsTheOrientationInEitherByteOrderAndWidth) {
+  using namespace std::string_literals;
+  const std::string turned = "II*\0\x08\0\0\0\1\0\x12\1\3\0\1\0\0\0\6\0\0\0"s;
+  EXPECT_EQ(DecodeImage(JpegBytes(Ramp(3, 2), turned), "a").value().shape, (ImageSize{2, 3, 1}));
+  EXPECT_EQ(ExifOrientation("MM\0*\0\0\0\x08\0\1\1\x12\0\3\0\0\0\1\0\x08\0\0\0\0\0\0"s), 8);
+  EXPECT_EQ(ExifOrientation("MM\0*\0\0\0\x08\0\1\1\x12\0\4\0\0\0\1\0\0\0\3\0\0\0\0"s), 3);
+  EXPECT_EQ(ExifOrientation("MM\0*\0\0\0\x08\0\1\1\x12\0\3\0\0\0\1\0\x09\0\0\0\0\0\0"s), 1);
+  for (size_t size = 0; size < 20; ++size) EXPECT_EQ(ExifOrientation(turned.substr(0, size)), 1);
 }
 
 TEST(ImageListTest, SplitsAreNotTakenForClasses) {

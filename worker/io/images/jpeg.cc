@@ -17,8 +17,6 @@
 namespace shoal {
 namespace {
 
-using namespace std::string_view_literals;
-
 // Each scan of a progressive file passes over the whole image. Encoders write about ten.
 constexpr int kMaxScans = 500;
 
@@ -106,7 +104,7 @@ bool IsCutShort(const Decoder& decoder, std::string_view bytes) {
 int OrientationIn(jpeg_saved_marker_ptr marker) {
   for (; marker != nullptr; marker = marker->next) {
     std::string_view data(reinterpret_cast<const char*>(marker->data), marker->data_length);
-    if (absl::ConsumePrefix(&data, "Exif\0\0"sv)) return ExifOrientation(data);
+    if (absl::ConsumePrefix(&data, kExifMarkerStart)) return ExifOrientation(data);
   }
   return 1;
 }

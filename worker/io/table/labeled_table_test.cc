@@ -87,7 +87,7 @@ TEST_F(LabeledTableTest, EveryFormatGivesTheSameRows) {
            Utf16(u"\uFEFFReport\r\ntext\tlabel\r\n\"a, \"\"é\"\";\nb\"\t0\r\nc\t1\r\n"),
            R"({"text": "a, \"\u00e9\";\nb", "label": 0}
 
-{"more": [{"x": {}}, {}, -1, -Infinity, NaN], "Label": " 1", "text": "c"},)",
+{"more": [{"x": {}}, {}, -1, -Infinity, NaN], "Label": " 1", "text": "c"})",
            R"(// Reviews
 [{
   "text": "a, \"é\";\nb",
@@ -137,12 +137,17 @@ TEST_F(LabeledTableTest, JsonErrorsNameTheLine) {
            {R"({"text": "b, "label": 1})", "is not valid JSON"},
            {R"({"text": ["b"], "label": 1})", "\"text\" must be a string or a number"},
            {R"({"text": "b", "label": 1, "label": 0})", "the object has a key twice"},
+           {R"({"text": "b", "label": 1},)", "expected a JSON object, in { }, not \",\""},
+           {R"({"text": "b", /* c */ "label": 1})", "is not valid JSON"},
            {"b,1", "expected a JSON object"},
            {"{\"a\": " + std::string(100000, '['), "is nested more than 64"},
            {"{\"a\": \"" + std::string(RowReader::kMaxRowBytes, 'a'), "the object is longer"}}) {
     EXPECT_THAT(after_one(line), IsBadInput("t.tsv:3: " + message));
   }
   EXPECT_THAT(Read(R"([{"text": "a", "label": 0},)"), IsBadInput("array is never closed"));
+  EXPECT_THAT(Read("[{\"text\": 1, \"label\": 0}\n{}]"), IsBadInput("t.tsv:2: is not valid JSON"));
+  EXPECT_THAT(Read("[{\"text\": 1, \"label\": 0},\n]"),
+              IsBadInput("t.tsv:2: [1]: expected a JSON"));
   UseNumbers();
   EXPECT_THAT(after_one(""), IsBadInput("there is no key \"0\""));
 }

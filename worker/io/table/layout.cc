@@ -9,6 +9,7 @@
 #include "absl/strings/strip.h"
 #include "common/base/status_macros.h"
 #include "worker/io/files/input_error.h"
+#include "worker/io/files/unpack.h"
 #include "worker/io/table/columns.h"
 #include "worker/io/table/row_reader.h"
 #include "worker/io/table/row_sample.h"
@@ -184,8 +185,7 @@ std::string_view FromLine(std::string_view text, int64_t line) {
 }
 
 bool HasExtension(std::string_view path, std::string_view extension) {
-  const std::string lower = absl::AsciiStrToLower(path);
-  return absl::StripSuffix(absl::StripSuffix(lower, ".gz"), ".zip").ends_with(extension);
+  return WithoutPackedExtension(absl::AsciiStrToLower(path)).ends_with(extension);
 }
 
 }  // namespace shoal

@@ -28,7 +28,7 @@ absl::StatusOr<Layout> FindLayout(const std::string& path, std::string_view text
 // `text` from its line `line` on, counting from 1.
 std::string_view FromLine(std::string_view text, int64_t line);
 
-// Whether `path` ends with `extension`, in any case, and then perhaps with .gz or .zip.
+// Whether `path` ends with `extension`, in any case, and then perhaps with a packed file's.
 bool HasExtension(std::string_view path, std::string_view extension);
 
 }  // namespace shoal

@@ -8,10 +8,9 @@ package(
 folder_library(
     deps = [
         "//worker/io/images",
+        "@conda//:archive",
         "@conda//:gtest_main",
         "@conda//:jpeg",
         "@conda//:png",
-        "@conda//:zip",
-        "@conda//:zlib",
     ],
 )

@@ -1,18 +1,46 @@
 #include "worker/io/testing/fixtures.h"
 
-#include <zip.h>
-#define ZLIB_CONST
-#include <zlib.h>
+#include <archive.h>
+#include <archive_entry.h>
 
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
-#include <iterator>
 #include <system_error>
 
 #include "absl/log/check.h"
 
 namespace shoal {
+namespace {
+
+std::string Archived(const char* format, const char* filter,
+                     const std::vector<std::pair<std::string, std::string>>& files) {
+  std::string packed;
+  const auto append = [](archive*, void* text, const void* bytes, size_t size) -> la_ssize_t {
+    static_cast<std::string*>(text)->append(static_cast<const char*>(bytes), size);
+    return static_cast<la_ssize_t>(size);
+  };
+  archive* const writer = archive_write_new();
+  CHECK_EQ(archive_write_set_format_by_name(writer, format), ARCHIVE_OK);
+  if (filter != nullptr) CHECK_EQ(archive_write_add_filter_by_name(writer, filter), ARCHIVE_OK);
+  archive_write_set_option(writer, nullptr, "compression-level", "1");
+  archive_write_set_option(writer, nullptr, "timestamp", nullptr);  // Only gzip has this option.
+  archive_write_set_bytes_in_last_block(writer, 1);
+  CHECK_EQ(archive_write_open(writer, &packed, nullptr, append, nullptr), ARCHIVE_OK);
+  for (const auto& [name, content] : files) {
+    archive_entry* const entry = archive_entry_new();
+    archive_entry_set_pathname(entry, name.c_str());
+    archive_entry_set_filetype(entry, name.ends_with('/') ? AE_IFDIR : AE_IFREG);
+    archive_entry_set_size(entry, std::ssize(content));
+    CHECK_EQ(archive_write_header(writer, entry), ARCHIVE_OK);
+    CHECK_GE(archive_write_data(writer, content.data(), content.size()), 0);
+    archive_entry_free(entry);
+  }
+  CHECK_EQ(archive_write_free(writer), ARCHIVE_OK);
+  return packed;
+}
+
+}  // namespace
 
 ScratchFolder::ScratchFolder() : path_(testing::TempDir() + "scratch-XXXXXX") {
   CHECK(mkdtemp(path_.data()) != nullptr);
@@ -33,34 +61,12 @@ std::string ScratchFolder::Write(std::string_view name, std::string_view content
   return path;
 }
 
-std::string Gzipped(std::string_view content) {
-  z_stream stream = {};
-  CHECK_EQ(deflateInit2(&stream, 1, Z_DEFLATED, 16 + MAX_WBITS, 8, Z_DEFAULT_STRATEGY), Z_OK);
-  std::string packed(deflateBound(&stream, content.size()), '\0');
-  stream.next_in = reinterpret_cast<const Bytef*>(content.data());
-  stream.avail_in = content.size();
-  stream.next_out = reinterpret_cast<Bytef*>(packed.data());
-  stream.avail_out = packed.size();
-  CHECK_EQ(deflate(&stream, Z_FINISH), Z_STREAM_END);
-  packed.resize(stream.total_out);
-  deflateEnd(&stream);
-  return packed;
+std::string Compressed(const char* filter, std::string_view content) {
+  return Archived("raw", filter, {{"a", std::string(content)}});
 }
 
 std::string Zipped(const std::vector<std::pair<std::string, std::string>>& files) {
-  const ScratchFolder folder;
-  const std::string path = folder.path() + "/archive.zip";
-  zip_t* const archive = zip_open(path.c_str(), ZIP_CREATE, nullptr);
-  CHECK(archive != nullptr);
-  for (const auto& [name, content] : files) {
-    zip_source_t* const source = zip_source_buffer(archive, content.data(), content.size(), 0);
-    const zip_int64_t index = zip_file_add(archive, name.c_str(), source, 0);
-    CHECK_GE(index, 0);
-    CHECK_EQ(zip_set_file_compression(archive, index, ZIP_CM_DEFLATE, 1), 0);
-  }
-  CHECK_EQ(zip_close(archive), 0);
-  std::ifstream file(path, std::ios::binary);
-  return {std::istreambuf_iterator<char>(file), {}};
+  return Archived("zip", nullptr, files);
 }
 
 std::string Utf16(std::u16string_view text, bool big_endian) {

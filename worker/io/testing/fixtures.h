@@ -32,7 +32,10 @@ class ScratchFolder {
   std::string path_;
 };
 
-std::string Gzipped(std::string_view content);
+// `filter` is "gzip", "bzip2", "xz" or "zstd".
+std::string Compressed(const char* filter, std::string_view content);
+
+inline std::string Gzipped(std::string_view content) { return Compressed("gzip", content); }
 
 // A zip archive of these names and contents. A name that ends with a slash is a folder.
 std::string Zipped(const std::vector<std::pair<std::string, std::string>>& files);

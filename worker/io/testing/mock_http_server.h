@@ -3,11 +3,13 @@
 
 #include <functional>
 #include <map>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <thread>
 #include <vector>
+
+#include "absl/base/thread_annotations.h"
+#include "absl/synchronization/mutex.h"
 
 namespace shoal {
 
@@ -48,8 +50,8 @@ class MockHttpServer {
   Handler handler_;
   int listener_;
   std::string url_;
-  std::mutex mutex_;
-  std::vector<Request> requests_;  // Guarded by mutex_.
+  absl::Mutex mutex_;
+  std::vector<Request> requests_ ABSL_GUARDED_BY(mutex_);
   std::thread thread_;
 };
 

@@ -12,12 +12,12 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "absl/strings/strip.h"
 #include "common/base/process/process.h"
 #include "common/base/status_macros.h"
 #include "worker/io/files/file_list.h"
 #include "worker/io/files/input_error.h"
 #include "worker/io/files/text_file.h"
+#include "worker/io/files/unpack.h"
 #include "worker/io/hub/environment.h"
 #include "worker/tasks/encoder/bert_source.h"
 #include "worker/tasks/encoder/bert_task.h"
@@ -40,7 +40,7 @@ struct Inputs {
 
 bool IsNamedLikeTable(const std::string& path) {
   const std::string lower = absl::AsciiStrToLower(path);
-  const std::string_view name = absl::StripSuffix(absl::StripSuffix(lower, ".gz"), ".zip");
+  const std::string_view name = WithoutPackedExtension(lower);
   return name.ends_with(".csv") || name.ends_with(".tsv") || name.ends_with(".json") ||
          name.ends_with(".jsonl");
 }
