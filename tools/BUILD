@@ -4,8 +4,6 @@ load("//tools/packaging:layout.bzl", "copy_under", "python_package")
 
 package(default_visibility = ["//:tools_and_up"])
 
-exports_files(["fashion-mnist"])
-
 filegroup(
     name = "programs",
     srcs = [
@@ -17,10 +15,9 @@ filegroup(
 copy_under(
     name = "share",
     srcs = [
-        "fashion-mnist",
         "//configs",
         "//configs:bench",
-        "//tools/fetcher:sources",
+        "//tools/cli/fetch:fashion-mnist",
     ],
     folder = "share/shoal",
 )

@@ -8,7 +8,6 @@ pytest_test(
         "//configs",
         "//tests:harness.py",
         "//tools:programs",
-        "//tools/fetcher:sources",
     ],
     env_inherit = ["SHOAL_DATA"],
     tags = ["processes"],

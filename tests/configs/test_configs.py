@@ -4,15 +4,11 @@ import json
 import os
 import re
 import struct
-import sys
 from pathlib import Path
 
 import pytest
 
 from tests.harness import VOCABULARY, Shoal, write_pictures
-
-sys.path.append(str(Path("tools/fetcher").absolute()))
-from catalog import DATA_SETS
 
 CONFIGS = Path("configs").absolute()
 SIZES = ["base", "large"]
@@ -100,6 +96,12 @@ def run(shoal, command, name, *overrides):
     return shoal.start(command, name, "data.cache_dir=cache", *overrides).wait()
 
 
+def fetched_files(shoal):
+    """The files of each data set, as `shoal fetch --help` lists them."""
+    usage = shoal.start("fetch", "--help").wait()
+    return {name: files.split() for name, files in re.findall(r"^  (\w+): (.*)", usage, re.M)}
+
+
 def test_an_unknown_name_gets_the_list_and_a_file_comes_first(shoal):
     output = shoal.start("train", "quickstar").wait(2)
     assert "neither a file nor a shipped config" in output
@@ -108,7 +110,7 @@ def test_an_unknown_name_gets_the_list_and_a_file_comes_first(shoal):
     assert "own_key" in shoal.start("train", "quickstart").wait(2)
 
 
-def test_every_config_is_tested():
+def test_every_config_is_tested(shoal):
     recipe = {f"bert-{size}-phase{phase}" for size in SIZES for phase in [1, 2]}
     assert {path.stem for path in CONFIGS.glob("*.yaml")} == {
         *LAYOUTS,
@@ -116,16 +118,16 @@ def test_every_config_is_tested():
         "pictures",
         "quickstart",
     }
-    assert LAYOUTS.keys() == DATA_SETS.keys()
+    assert LAYOUTS.keys() == fetched_files(shoal).keys()
 
 
 @pytest.mark.parametrize("name", LAYOUTS)
 def test_a_config_trains_on_the_files_that_fetch_leaves(shoal, name):
     folder = shoal.folder / "data" / name
     folder.mkdir(parents=True)
-    for file in DATA_SETS[name]:
-        content = "anger\njoy\nneutral" if file.name == "emotions.txt" else LAYOUTS[name]
-        (folder / file.name).write_text(content, encoding="utf-8")
+    for file in fetched_files(shoal)[name]:
+        content = "anger\njoy\nneutral" if file == "emotions.txt" else LAYOUTS[name]
+        (folder / file).write_text(content, encoding="utf-8")
     run(shoal, "train", name, *TINY, *BRIEF)
     summary = shoal.run(f"runs/{name}").json("summary.json")
     assert summary["steps"] == 2

@@ -4,7 +4,7 @@ pytest_test(
     name = "fetch_test",
     size = "small",
     src = "test_fetch.py",
-    data = ["//tools/fetcher:sources"],
+    data = ["//tools:binaries"],
     env_inherit = ["SHOAL_DATA"],
 )
 
@@ -12,8 +12,5 @@ pytest_test(
     name = "shared_folder_test",
     size = "small",
     src = "test_shared_folder.py",
-    data = [
-        "//tools:fashion-mnist",
-        "//tools/fetcher:sources",
-    ],
+    data = ["//tools/cli/fetch:fashion-mnist"],
 )

@@ -1,19 +1,19 @@
-"""tools/fetch against a mirror on loopback. No test reaches a publisher."""
+"""`shoal fetch` against a mirror on loopback. No test reaches a publisher."""
 
 import io
 import json
 import os
 import socket
 import subprocess
-import sys
 import threading
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
 
-PROGRAM = Path("tools/fetcher/fetch.py").absolute()
+PROGRAM = Path("tools/bin/shoal").absolute()
 GLUE = "/dl.fbaipublicfiles.com/glue/data/"
 SQUAD = "/rajpurkar.github.io/SQuAD-explorer/dataset/"
 GITHUB = "/raw.githubusercontent.com/"
@@ -26,6 +26,7 @@ class Handler(BaseHTTPRequestHandler):
             self.send_error(404)
             return
         content = self.server.files[self.path]
+        self.server.barrier.wait(timeout=40)
         self.send_response(200)
         self.send_header("Content-Length", str(len(content) + self.server.withheld_bytes))
         self.end_headers()
@@ -36,6 +37,7 @@ class Handler(BaseHTTPRequestHandler):
 def mirror():
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.files, server.requests, server.withheld_bytes = {}, [], 0
+        server.barrier = threading.Barrier(1)
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         yield server
         server.shutdown()
@@ -46,7 +48,7 @@ def fetch(mirror, tmp_path):
     def run(*arguments, status=0, port=mirror.server_port):
         """Returns the last line on standard error."""
         result = subprocess.run(
-            [sys.executable, "-B", PROGRAM, f"--mirror=http://127.0.0.1:{port}", *arguments],
+            [PROGRAM, "fetch", f"--mirror=http://127.0.0.1:{port}", *arguments],
             cwd=tmp_path,
             env={**os.environ, "no_proxy": "*"},
             capture_output=True,
@@ -54,7 +56,6 @@ def fetch(mirror, tmp_path):
             timeout=50,
         )
         assert result.returncode == status, result.stderr
-        assert "Traceback" not in result.stderr
         return result.stderr.strip().rpartition("\n")[2]
 
     return run
@@ -109,11 +110,20 @@ def test_a_second_run_fetches_only_what_is_missing_and_overwrites_nothing(mirror
 
     dev = tmp_path / "data/wnli/dev.tsv"
     dev.write_bytes(table(3))
-    assert "dev.tsv: it has 3 rows, not 71; remove it" in fetch("wnli", status=1)
+    assert "dev.tsv: it has 3 rows, not 71 rows; remove it" in fetch("wnli", status=1)
     assert dev.read_bytes() == table(3)
     dev.unlink()
     fetch("wnli")
     assert dev.read_bytes() == table(71)
+
+
+def test_fetches_into_one_folder_do_not_disturb_each_other(mirror, fetch, tmp_path):
+    mirror.files[GLUE + "WNLI.zip"] = archive(WNLI)
+    # No fetch gets its download until all have found the files missing.
+    mirror.barrier = threading.Barrier(4)
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(fetch, ["wnli"] * 4))
+    assert files_in(tmp_path) == {"data/wnli/train.tsv": table(635), "data/wnli/dev.tsv": table(71)}
 
 
 @pytest.mark.parametrize(
@@ -145,9 +155,10 @@ def test_a_refusing_or_silent_server_gives_advice(fetch):
     with socket.socket() as server:
         server.bind(("127.0.0.1", 0))
         port = server.getsockname()[1]
-        assert "Connection refused. Without internet" in fetch("rte", status=1, port=port)
+        assert "Could not connect to server. Without internet" in fetch("rte", status=1, port=port)
         server.listen()
-        assert "timed out. Without internet" in fetch("rte", "--timeout=0.1", status=1, port=port)
+        stalled = fetch("rte", "--timeout=0.1", status=1, port=port)
+        assert "the last 1 seconds. Without internet" in stalled
 
 
 def test_bad_arguments_fetch_nothing(mirror, fetch, tmp_path):

@@ -1,4 +1,4 @@
-"""Two downloaders in one folder, whose locks and process ids do not tell them apart."""
+"""Two runs of tools/fashion-mnist in one folder, whose locks do not keep them apart."""
 
 import os
 import subprocess
@@ -6,29 +6,13 @@ from pathlib import Path
 
 import pytest
 
-FASHION_MNIST = Path("tools/fashion-mnist").absolute()
+FASHION_MNIST = Path("tools/cli/fetch/fashion-mnist").absolute()
 SYSTEM_FOLDER = "/usr/share/datasets/fashion-mnist"
 FILES = [
     f"{split}-{kind}-ubyte.gz"
     for split in ("train", "t10k")
     for kind in ("images-idx3", "labels-idx1")
 ]
-
-
-def test_a_fetch_is_not_disturbed_by_one_with_the_same_process_id(tmp_path, monkeypatch):
-    monkeypatch.syspath_prepend("tools/fetcher")
-    from fetch import write_atomically
-
-    path = tmp_path / "train.tsv"
-
-    def let_the_other_write(descriptor):
-        monkeypatch.setattr(os, "fsync", lambda descriptor: None)
-        write_atomically(path, b"whole")
-
-    monkeypatch.setattr(os, "fsync", let_the_other_write)
-    write_atomically(path, b"whole")
-    assert list(tmp_path.iterdir()) == [path]
-    assert path.read_bytes() == b"whole"
 
 
 @pytest.mark.parametrize("flock_status", [0, 65], ids=["local_locks", "no_locks"])

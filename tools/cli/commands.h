@@ -10,6 +10,7 @@ Command TrainCommand();
 Command EvalCommand();
 Command PredictCommand();
 Command PrepareCommand();
+Command FetchCommand();
 Command StatusCommand();
 Command StopCommand();
 Command ScaleCommand();

@@ -10,19 +10,11 @@
 #include "common/base/process/address.h"
 #include "common/base/process/child.h"
 #include "common/base/process/process.h"
-#include "common/base/status_macros.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/launch/job_commands.h"
 
 namespace shoal::cli {
 namespace {
-
-absl::Status Fetch(const Arguments& arguments) {
-  ASSIGN_OR_RETURN(const std::string python, FindProgram("python3"));
-  std::vector<std::string> words = arguments.positional;
-  words.insert(words.begin(), {python, "-B", InstalledPath("share/shoal/tools/fetcher/fetch.py")});
-  return Execute(words);
-}
 
 // Returns the --metrics flag for a free port at the address by which this machine reaches `host`,
 // or on loopback if it has no route there.
@@ -52,10 +44,7 @@ Command ShoalCommand() {
                       EvalCommand(),
                       PredictCommand(),
                       PrepareCommand(),
-                      {.name = "shoal fetch",
-                       .summary = "download the data of shipped configs into data/NAME",
-                       .forwards = true,
-                       .run = Fetch},
+                      FetchCommand(),
                       StatusCommand(),
                       StopCommand(),
                       ScaleCommand(),

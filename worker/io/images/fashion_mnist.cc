@@ -67,7 +67,7 @@ PublishedIdx FashionMnist(const std::string& cache_dir, Split split) {
       .cache_folder = absl::StrCat(hub::DataCacheFolder(cache_dir), "/", kFashionMnist),
       .system_folder = "/usr/share/datasets/fashion-mnist",
       .url = "http://fashion-mnist.s3-website.eu-central-1.amazonaws.com",
-      .fallback_command = {InstalledPath("share/shoal/tools/fashion-mnist"),
+      .fallback_command = {InstalledPath("share/shoal/tools/cli/fetch/fashion-mnist"),
                            hub::DataCacheFolder(cache_dir)}};
   if (split == Split::kTrain) {
     source.images = {"train-images-idx3-ubyte.gz",

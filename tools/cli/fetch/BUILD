@@ -1,0 +1,13 @@
+load("//tools/build:folder.bzl", "folder_library")
+
+package(default_visibility = ["//:tools_and_up"])
+
+exports_files(["fashion-mnist"])
+
+folder_library(
+    deps = [
+        "//common/base",
+        "//worker/io/files",
+        "//worker/io/hub",
+    ],
+)

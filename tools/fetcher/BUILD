@@ -1,5 +1,0 @@
-filegroup(
-    name = "sources",
-    srcs = glob(["*.py"]),
-    visibility = ["//:tools_and_up"],
-)
