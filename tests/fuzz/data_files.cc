@@ -29,7 +29,7 @@ namespace {
 
 using namespace std::string_literals;
 
-// Deals out the choices that a number of two bytes stands for. In 0, all are the first.
+// Turns two bytes of input into a series of choices. Two zeros choose the first value each time.
 class Choices {
  public:
   explicit Choices(std::string_view& input) : number_(TakeByte(input)) {
@@ -58,7 +58,7 @@ std::string TakeEncoding(Choices& choices) {
   return choices.OneOf<std::string>({"", "utf-16le", "shift_jis", "windows-1252"});
 }
 
-// Takes four bytes.
+// Makes a config from the first four bytes of `input`, and removes them.
 Config TakeConfig(std::string_view& input) {
   using Names = std::vector<std::string>;
   Config config;
@@ -203,7 +203,7 @@ absl::Status ClassFile(std::string_view input) {
   return absl::OkStatus();
 }
 
-// Whole, and in pieces.
+// Decodes a text whole and in pieces, which must give the same result.
 absl::Status EncodedText(std::string_view input) {
   Choices choices(input);
   const EncodingKey encoding = {TakeEncoding(choices)};

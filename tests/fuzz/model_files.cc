@@ -116,7 +116,7 @@ std::vector<std::string> TokenizerJsonSeeds() {
                         R"("added_tokens": [{"id": 5, "content": "<new>", "special": false}]})"})};
 }
 
-// Any bytes, with and without lower-casing.
+// Tokenises any bytes, with and without lower-casing.
 absl::Status Text(std::string_view input) {
   static const auto* const tokenizers = [] {
     TokenizerSpec spec = SeedSpec();
@@ -167,7 +167,7 @@ absl::Status ShardIndex(std::string_view input) {
   return BlamesInput(OpenWeightFiles(folder).status());
 }
 
-// The images, then the labels if there are any.
+// The input holds an IDX file of images, and then one of labels if there is any.
 absl::Status Idx(std::string_view input) {
   const std::string pixels(TakePart(input));
   const absl::StatusOr<LabeledImages> images =

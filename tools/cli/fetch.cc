@@ -52,47 +52,37 @@ absl::StatusOr<std::string> Download(const std::string& url, const hub::HttpOpti
                  "machine and copy the folder, or give --mirror");
 }
 
-// Fetches the files of one data set, and downloads each URL at most once.
-class Fetcher {
- public:
-  Fetcher(std::string mirror, hub::HttpOptions http)
-      : mirror_(std::move(mirror)), http_(std::move(http)) {}
-
-  absl::Status Fetch(const fetch::PublishedFile& file, const std::filesystem::path& folder) {
-    const std::string path = folder / file.name;
-    if (PathExists(path)) {
-      ASSIGN_OR_RETURN(const std::string content, ReadFile(path, fetch::kMaxBytes));
-      const absl::Status check = file.check(content);
-      return check.ok() ? check : Failure(check.message(), "; remove it to fetch it again");
-    }
-    RETURN_IF_ERROR(CreateDirectories(folder));
-    fetch::Downloads downloads;
-    for (std::string url : file.urls) {
-      if (!mirror_.empty()) {
-        url =
-            absl::StrCat(absl::StripSuffix(mirror_, "/"), "/", absl::StripPrefix(url, "https://"));
-      }
-      if (!contents_.contains(url)) {
-        ASSIGN_OR_RETURN(contents_[url], Download(url, http_));
-      }
-      downloads.push_back(contents_[url]);
-    }
-    ASSIGN_OR_RETURN(const std::string content, file.extract(downloads));
-    if (const absl::Status check = file.check(content); !check.ok()) {
-      return Failure("the download is not the expected file: ", check.message());
-    }
-    // What a killed run leaves must be hidden, because a data.train that names the folder would
-    // read it.
-    const std::string hidden = folder / absl::StrCat(".", absl::Hex(std::random_device()()));
-    RETURN_IF_ERROR(WriteFileAtomically(hidden, content));
-    return Rename(hidden, path);
+// Makes `file` exist in `folder`, checked. `contents` holds the downloads so far, by URL.
+absl::Status Fetch(const fetch::PublishedFile& file, const std::filesystem::path& folder,
+                   std::string_view mirror, const hub::HttpOptions& http,
+                   std::map<std::string, std::string>& contents) {
+  const std::string path = folder / file.name;
+  if (PathExists(path)) {
+    ASSIGN_OR_RETURN(const std::string content, ReadFile(path, fetch::kMaxBytes));
+    const absl::Status check = file.check(content);
+    return check.ok() ? check : Failure(check.message(), "; remove it to fetch it again");
   }
-
- private:
-  std::string mirror_;
-  hub::HttpOptions http_;
-  std::map<std::string, std::string> contents_;  // The downloads so far, by URL.
-};
+  RETURN_IF_ERROR(CreateDirectories(folder));
+  fetch::Downloads downloads;
+  for (std::string url : file.urls) {
+    if (!mirror.empty()) {
+      url = absl::StrCat(absl::StripSuffix(mirror, "/"), "/", absl::StripPrefix(url, "https://"));
+    }
+    if (!contents.contains(url)) {
+      ASSIGN_OR_RETURN(contents[url], Download(url, http));
+    }
+    downloads.push_back(contents[url]);
+  }
+  ASSIGN_OR_RETURN(const std::string content, file.extract(downloads));
+  if (const absl::Status check = file.check(content); !check.ok()) {
+    return Failure("the download is not the expected file: ", check.message());
+  }
+  // What a killed run leaves must be hidden, because a data.train that names the folder would
+  // read it.
+  const std::string hidden = folder / absl::StrCat(".", absl::Hex(std::random_device()()));
+  RETURN_IF_ERROR(WriteFileAtomically(hidden, content));
+  return Rename(hidden, path);
+}
 
 absl::Status Run(const Arguments& arguments) {
   const auto catalog = fetch::Catalog();
@@ -110,12 +100,13 @@ absl::Status Run(const Arguments& arguments) {
   }
   hub::HttpOptions http = hub::HttpOptionsFromEnvironment();
   http.head_timeout = http.stall_timeout = absl::Ceil(absl::Seconds(seconds), absl::Seconds(1));
+  const std::string mirror = arguments.Flag("mirror").value_or("");
   const std::filesystem::path into = arguments.Flag("into").value_or("data");
   for (const std::string& name : arguments.positional) {
-    Fetcher fetcher(arguments.Flag("mirror").value_or(""), http);
+    std::map<std::string, std::string> contents;
     for (const fetch::PublishedFile& file : catalog.at(name)) {
       const std::string path = into / name / file.name;
-      const absl::Status status = fetcher.Fetch(file, into / name);
+      const absl::Status status = Fetch(file, into / name, mirror, http, contents);
       if (!status.ok()) return Failure(path, ": ", status.message());
       std::cout << Printable(path) << "\n" << std::flush;
     }

@@ -22,12 +22,12 @@ using FileReader =
 absl::Status ReadDataFiles(const Config& config, DataKey key, FileReader read,
                            std::vector<std::string>& notes);
 
-// What `key` names: a file, a glob or a folder.
+// Returns the file, glob or folder that `key` names.
 inline const std::string& DataPattern(const Config& config, DataKey key) {
   return key == DataKey::kTrain ? config.data.train : config.data.eval;
 }
 
-// How a note about the evaluation data begins.
+// Returns the title of a note about the evaluation data.
 inline std::string_view EvalTitle(const Config& config) {
   if (config.purpose == Purpose::kPredict) return "Input";
   return config.data.eval_fraction ? "Evaluation data (held out)" : "Evaluation data";

@@ -7,7 +7,7 @@
 
 namespace shoal {
 
-// Continues `hash`, the FingerprintOf earlier containers.
+// Continues `hash`, which is the fingerprint of earlier containers.
 template <typename... Containers>
 uint64_t FingerprintAfter(uint64_t hash, const Containers&... containers) {
   ((hash =

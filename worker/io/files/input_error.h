@@ -14,13 +14,13 @@
 
 namespace shoal {
 
-// InvalidArgument that reads "place: parts". The place is a path, a FileLine or a Config::Place.
+// Returns InvalidArgument with "place: parts". The place is a path, a FileLine or a Config::Place.
 template <typename... Parts>
 absl::Status InputError(std::string_view place, const Parts&... parts) {
   return absl::InvalidArgumentError(absl::StrCat(Printable(place), ": ", parts...));
 }
 
-// "train.tsv:1042".
+// Returns a place such as "train.tsv:1042".
 inline std::string FileLine(std::string_view path, int64_t line) {
   return absl::StrCat(path, ":", line);
 }
@@ -30,7 +30,7 @@ inline int64_t LineAt(std::string_view text, size_t offset) {
   return 1 + std::ranges::count(text.substr(0, offset), '\n');
 }
 
-// "a, b, c", or "a, b and 7 more". Long items are quoted and shortened.
+// Joins `items` as "a, b, c" or "a, b and 7 more". Long items are quoted and shortened.
 inline std::string Listed(const std::vector<std::string>& items, size_t limit = 12) {
   std::string list;
   for (size_t i = 0; i < std::min(items.size(), limit); ++i) {

@@ -9,7 +9,7 @@
 namespace shoal {
 namespace {
 
-// The library's message without its code, position and echo of the input.
+// Returns the library's message without its code, position and echo of the input.
 std::string Reason(std::string_view message) {
   if (const size_t dash = message.find(" - "); dash != std::string_view::npos) {
     message.remove_prefix(dash + 3);

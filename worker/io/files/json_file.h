@@ -27,17 +27,17 @@ Json ParseKeepingSpellings(std::string_view text);
 // Reads a text file that holds one JSON object.
 absl::StatusOr<Json> ReadJsonObject(const std::string& path);
 
-// The member `key`; null if there is none, or if `object` is no object.
+// Returns the member `key`, or null if there is none, or if `object` is no object.
 const Json& Member(const Json& object, std::string_view key);
 
-// A value as a message shows it: on one line, and shortened.
+// Formats `value` for a message: on one line, and shortened.
 std::string ShowJson(const Json& value);
 
-// `value` on one line, with nothing in it that any reader takes for a line break. Bytes that are
-// not UTF-8 become U+FFFD.
+// Formats `value` on one line, with nothing in it that any reader takes for a line break. Bytes
+// that are not UTF-8 become U+FFFD.
 std::string JsonText(const Json& value);
 
-// `value`, indented, as the whole text of a JSON file.
+// Formats `value`, indented, as the whole text of a JSON file.
 std::string JsonFileText(const Json& value);
 
 }  // namespace shoal

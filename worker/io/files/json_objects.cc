@@ -14,11 +14,6 @@
 namespace shoal {
 namespace {
 
-bool HoldsFloat(const Json& value) {
-  if (!value.is_structured()) return value.is_number_float();
-  return std::any_of(value.begin(), value.end(), HoldsFloat);
-}
-
 // Replaces Python's NaN and Infinity, which JSON lacks, with null where they start at one of
 // `places`.
 std::string WithNulls(std::string_view text, const std::vector<size_t>& places) {
@@ -86,9 +81,12 @@ absl::StatusOr<bool> JsonObjects::Next() {
   }
   ASSIGN_OR_RETURN(const Extent extent, Measure());
   const std::string text = WithNulls(rest_.substr(0, extent.bytes), extent.words);
-  ASSIGN_OR_RETURN(object_, ParseJsonAt(text, path_, object_line_));
+  if (keeps_spellings_) object_ = ParseKeepingSpellings(text);
+  // ParseKeepingSpellings gives no reason for a failure, so the strict parser is asked for one.
+  if (!keeps_spellings_ || object_.is_discarded()) {
+    ASSIGN_OR_RETURN(object_, ParseJsonAt(text, path_, object_line_));
+  }
   if (object_.size() != extent.members) return InputError(place(), "the object has a key twice");
-  if (keeps_spellings_ && HoldsFloat(object_)) object_ = ParseKeepingSpellings(text);
   MoveTo(rest_.substr(extent.bytes));
   return true;
 }

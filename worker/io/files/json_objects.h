@@ -37,7 +37,7 @@ class JsonObjects {
 
   const Json& object() const { return object_; }
   int64_t line() const { return object_line_; }
-  // The file and line, and in an array, which may be all on one line, the index.
+  // Returns the object's file and line, and its index if it is in an array, which may be one line.
   std::string place() const;
 
  private:

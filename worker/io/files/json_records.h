@@ -15,8 +15,7 @@
 
 namespace shoal {
 
-// The most that is parsed at once: one object, which may be a whole file. It takes several times as
-// much memory.
+// The limit for one object, which may be a whole file. Parsing takes several times its size.
 inline constexpr int64_t kMaxJsonValueBytes = 256 << 20;
 
 // One row, and where it is for messages.
@@ -34,19 +33,19 @@ absl::Status ForEachRecord(std::string_view text, const std::string& path,
                            absl::FunctionRef<absl::Status(const Record&)> visit,
                            bool keep_spellings = false);
 
-// The first of the fields `names` that is there and not null. The error says that the config's
-// `key` can name another.
+// Returns the first of the fields `names` that is there and not null. The error says that the
+// config's `key` can name another.
 absl::StatusOr<const Json*> FindField(const Record& record, const std::vector<std::string>& names,
                                       std::string_view key);
 
-// The field that `data.label` names, or `usual` if that has its default.
+// Returns the field that `data.label` names, or `usual` if that key has its default.
 std::vector<std::string> LabelFields(const DataConfig& data, std::vector<std::string> usual);
 
-// As JSON, what a prediction copies: the field that `data.id` names, which must be there, or else
-// the field "id". Empty if there is none, or if the job does not predict.
+// Returns the id that a prediction copies, as JSON: the field that `data.id` names, which must be
+// there, or else the field "id". Empty if there is none, or if the job does not predict.
 absl::StatusOr<std::string> IdOf(const Config& config, const Record& record);
 
-// How a prediction with `id`, a result of IdOf, begins.
+// Returns the start of a prediction's line, with `id`, which is a result of IdOf.
 std::string OpenPrediction(std::string_view id);
 
 }  // namespace shoal

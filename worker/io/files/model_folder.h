@@ -18,7 +18,7 @@ class ModelFolder {
  public:
   virtual ~ModelFolder() = default;
 
-  // For messages: the path or the hub name, and anything notable about how it was found.
+  // Describes the model for messages: its path or hub name, and any notes on how it was found.
   virtual std::string Description() const = 0;
 
   // The hub's commit; empty for a folder on this machine.

@@ -12,7 +12,7 @@
 namespace shoal {
 namespace {
 
-// `text` is longer than a block.
+// Returns the length of the first block of `text`, which is longer than a block.
 size_t BlockLength(std::string_view text) {
   size_t end = text.rfind('\n', kTextBlockBytes - 1);
   if (end == std::string_view::npos) end = text.find_last_of(" \t", kTextBlockBytes - 1);

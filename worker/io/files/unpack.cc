@@ -41,6 +41,7 @@ constexpr std::array kArchiveFormats = {
 constexpr std::pair<std::string_view, std::string_view> kRefusedFormats[] = {
     {kGzipStart, "packed twice; unpack it once"},
     {"PK\3\4", "a zip archive that is damaged, cut short or packed twice"},
+    {"PK\5\6", "a zip archive that holds no file"},
     {"BZh91AY", "damaged or packed twice"},
     {"\xfd\x37zXZ", "damaged or packed twice"},
     {"\x28\xb5\x2f\xfd", "damaged or packed twice"},

@@ -32,7 +32,7 @@ inline void AppendCodePoint(int32_t code_point, std::string& text) {
 // Whether `byte` continues a character rather than starting one.
 inline bool IsContinuationByte(char byte) { return (byte & 0xC0) == 0x80; }
 
-// Unicode's White_Space property.
+// Tests Unicode's White_Space property. ASCII needs no table, which matters to the tokenizer.
 inline bool IsUnicodeSpace(int32_t code_point) {
   if (code_point < 0xA0) {
     return code_point == ' ' || (code_point >= '\t' && code_point <= '\r') || code_point == 0x85;
@@ -41,7 +41,7 @@ inline bool IsUnicodeSpace(int32_t code_point) {
   return category >= UTF8PROC_CATEGORY_ZS && category <= UTF8PROC_CATEGORY_ZP;
 }
 
-// `text` without the spaces around it, including no-break and zero-width ones.
+// Returns `text` without the spaces around it, including no-break and zero-width ones.
 inline std::string_view Trimmed(std::string_view text) {
   const char* begin = nullptr;
   const char* end = nullptr;

@@ -6,7 +6,7 @@
 
 namespace shoal::hub {
 
-// In lower-case hexadecimal.
+// Returns the SHA-256 of `bytes` in lower-case hexadecimal.
 std::string Sha256Hex(std::string_view bytes);
 
 // The name that Git gives a file with this content, in lower-case hexadecimal.

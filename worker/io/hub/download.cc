@@ -26,7 +26,7 @@ namespace {
 
 // In this file, Unavailable is worth another attempt and any other code is not.
 
-// Returns at once on a file system that has no locks.
+// Waits for the download's lock. Returns at once on a file system that has no locks.
 absl::Status Lock(const FileDescriptor& lock, const Download& download) {
   const absl::Time start = absl::Now();
   absl::Time last_growth = start;
@@ -101,7 +101,7 @@ absl::Status DownloadWithRetries(const Download& download, const HttpOptions& op
     absl::Status status =
         response.ok() ? CheckAndPublish(download, *response, *partial) : response.status();
     if (!absl::IsUnavailable(status)) return status;
-    // A poor line that brings a megabyte each time is worth following to the end.
+    // An attempt that brings another megabyte renews the retries, so a poor connection finishes.
     if (partial->size() > furthest + (1 << 20)) {
       furthest = partial->size();
       retries = Retries(download.name, options);

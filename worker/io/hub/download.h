@@ -13,7 +13,7 @@ namespace shoal::hub {
 
 struct Download {
   std::string url;
-  std::string name;  // For progress.
+  std::string name;  // The name that progress lines show.
   std::string path;
   std::string lock_path;
   int64_t max_bytes = 0;

@@ -31,7 +31,7 @@ bool FlagVariable(const char* name) {
   return value == "1" || value == "on" || value == "yes" || value == "true";
 }
 
-// Capped, so that every wait ends.
+// Reads a timeout from a variable, and caps it so that every wait ends.
 absl::Duration SecondsVariable(const char* name, absl::Duration fallback) {
   double seconds;
   if (!absl::SimpleAtod(Variable({name}), &seconds) || !(seconds > 0)) return fallback;

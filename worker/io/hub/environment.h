@@ -9,17 +9,17 @@
 namespace shoal::hub {
 
 struct HubSettings {
-  std::string endpoint;  // With no slash at its end.
+  std::string endpoint;  // The hub's URL, with no slash at its end.
   std::string cache_folder;
   bool offline = false;
-  bool token_is_disabled = false;  // Whether HF_HUB_DISABLE_IMPLICIT_TOKEN keeps it empty.
+  bool token_is_disabled = false;  // Whether HF_HUB_DISABLE_IMPLICIT_TOKEN keeps the token empty.
   HttpOptions http;
 };
 
-// `cache_dir`, the config's, unless that is empty; else `shoal` in $XDG_CACHE_HOME or ~/.cache.
+// Returns the config's `cache_dir` or, if that is empty, `shoal` in $XDG_CACHE_HOME or ~/.cache.
 std::string DataCacheFolder(const std::string& cache_dir);
 
-// The certificates that the usual variables name, or else the system's. No token.
+// Returns options with no token, which trust the usual variables' certificates or the system's.
 HttpOptions HttpOptionsFromEnvironment();
 
 // Follows huggingface_hub's variables and defaults, which the manual lists.

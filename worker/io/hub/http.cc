@@ -22,11 +22,11 @@ constexpr CurlLong kStalledBytesPerSecond = 1000;
 
 struct Exchange {
   std::string_view final_header;
-  const BodySink* sink = nullptr;  // Null for HEAD.
+  const BodySink* sink = nullptr;  // The sink is null for a HEAD request.
   int64_t offset = 0;
 
   HttpResponse response;
-  bool stopped = false;  // By us, with the response all that was wanted.
+  bool stopped = false;  // Whether a callback ended the transfer because it had all that it wanted.
   absl::Status sink_status;
 };
 
@@ -64,7 +64,7 @@ void SetSecurity(CURL* curl, const std::string& url, const HttpOptions& options)
   curl_easy_setopt(curl, CURLOPT_REDIR_PROTOCOLS_STR,
                    absl::StartsWithIgnoreCase(url, "https:") ? "https" : "http,https");
   if (!options.token.empty()) {
-    // libcurl keeps these from any other host, port or scheme.
+    // libcurl keeps the token from any other host, port or scheme.
     curl_easy_setopt(curl, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
     curl_easy_setopt(curl, CURLOPT_XOAUTH2_BEARER, options.token.c_str());
   }

@@ -16,20 +16,22 @@ namespace shoal::hub {
 
 struct HttpOptions {
   std::string token;      // Sent as a bearer token, but not after a redirect to another host.
-  std::string ca_file;    // Empty leaves libcurl's own.
-  std::string ca_folder;  // Likewise.
-  absl::Duration head_timeout = absl::Seconds(10);       // For a whole HEAD, and for connecting.
-  absl::Duration stall_timeout = absl::Seconds(30);      // For a GET that has all but stopped.
-  int attempts = 4;                                      // For those who retry.
-  absl::Duration first_pause = absl::Milliseconds(500);  // Between attempts; it doubles.
+  std::string ca_file;    // The file of trusted certificates; empty for libcurl's own.
+  std::string ca_folder;  // The folder of trusted certificates; empty for libcurl's own.
+  // The limit for a whole HEAD, and for connecting.
+  absl::Duration head_timeout = absl::Seconds(10);
+  absl::Duration stall_timeout = absl::Seconds(30);  // How long a GET may receive next to nothing.
+  int attempts = 4;                                  // How often Retries lets a request be made.
+  // The pause after the first attempt, which doubles after each further one.
+  absl::Duration first_pause = absl::Milliseconds(500);
 };
 
 struct HttpResponse {
   int status = 0;
-  // By lower-case name. After redirects, those starting with "x-" may be an earlier response's.
+  // Names are in lower case. After redirects, "x-" headers may be an earlier response's.
   std::map<std::string, std::string, std::less<>> headers;
 
-  // Empty if there is no such header.
+  // Returns the header's value, or an empty string if there is no such header.
   std::string Header(std::string_view name) const;
 
   // Whether the status says that the same request may succeed later.
@@ -39,7 +41,7 @@ struct HttpResponse {
 // Both requests follow redirects, though never from https to http. Any response is a success;
 // having none is Unavailable, with a message that does not repeat the URL.
 
-// Stops early at a redirect that carries `final_header`.
+// Sends a HEAD request, and stops early at a redirect that carries `final_header`.
 absl::StatusOr<HttpResponse> HttpHead(const std::string& url, std::string_view final_header,
                                       const HttpOptions& options);
 

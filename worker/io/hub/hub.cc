@@ -71,7 +71,7 @@ class HubFolder final : public ModelFolder {
       return Reported(commit.status());
     } else {
       UseCacheAlone(commit.status());
-      // A limit on the rate passes, so a file that the cache lacks is still worth asking for.
+      // A rate limit is temporary, so a file that the cache lacks is still worth asking for.
       may_ask_ = absl::IsResourceExhausted(commit.status());
     }
     return absl::OkStatus();
@@ -126,7 +126,7 @@ class HubFolder final : public ModelFolder {
                         absl::StrReplaceAll(UrlEscape(file), {{"%2F", "/"}}));
   }
 
-  // A response that describes the file, or a 404 for it.
+  // Returns a response that describes the file, or a 404 for it.
   absl::StatusOr<HttpResponse> Head(std::string_view revision, std::string_view file,
                                     Attempts attempts) const {
     absl::StatusOr<HttpResponse> head;
@@ -165,7 +165,7 @@ class HubFolder final : public ModelFolder {
     return NoSuchModel(404);
   }
 
-  // A response that describes the file, or nothing if the file counts as absent.
+  // Returns a response that describes the file, or nothing if the file counts as absent.
   absl::StatusOr<std::optional<HttpResponse>> AskForFile(const std::string& file) {
     const HubCache::Marker marker = cache_.AbsenceMarker(commit_, file);
     if (!may_ask_ || marker == HubCache::Marker::kConfirmed) return std::nullopt;

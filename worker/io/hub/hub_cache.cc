@@ -14,7 +14,7 @@
 namespace shoal::hub {
 namespace {
 
-// huggingface_hub asks only whether a marker exists, so its content is free for this.
+// huggingface_hub asks only whether a marker exists, so its content can confirm it.
 constexpr std::string_view kConfirmedMarker = "EntryNotFound\n";
 
 void WriteIfPossible(const std::filesystem::path& path, std::string_view content) {

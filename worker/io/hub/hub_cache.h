@@ -39,7 +39,7 @@ class HubCache {
   enum class Marker { kNone, kUnconfirmed, kConfirmed };
   Marker AbsenceMarker(std::string_view commit, std::string_view file) const;
 
-  // These only spare later requests, so they cannot fail: a read-only cache stays usable.
+  // The writers below only spare later requests, and ignore failures so a read-only cache works.
   void WriteRef(std::string_view revision, std::string_view commit) const;
   void MarkAbsent(std::string_view commit, std::string_view file) const;
   void UnmarkAbsent(std::string_view commit, std::string_view file) const;

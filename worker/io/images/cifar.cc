@@ -25,7 +25,7 @@ std::string PatternOf(const std::string& folder, Split split) {
   return folder + (split == Split::kTrain ? "/{data_batch_*,train}.bin" : "/{test_batch,test}.bin");
 }
 
-// 1 in CIFAR-10, 2 in CIFAR-100, or 0 if the file holds no whole records.
+// Returns a label's bytes: 1 in CIFAR-10, 2 in CIFAR-100, or 0 if the records are not whole.
 size_t LabelBytes(size_t file_bytes, const fs::path& path) {
   const bool ten = file_bytes % (kImageBytes + 1) == 0;
   const bool hundred = file_bytes % (kImageBytes + 2) == 0;

@@ -13,15 +13,15 @@
 namespace shoal {
 
 struct CifarImages {
-  LabeledImages images;                  // With CIFAR-100's fine labels.
-  std::vector<std::string> class_names;  // From the list beside the files, if there is one.
+  LabeledImages images;                  // The labels of CIFAR-100 are its fine ones.
+  std::vector<std::string> class_names;  // The names in the list beside the files, if any.
 };
 
 // Whether `path` is a folder with files that have the publisher's names, or names .bin files that
 // hold whole records.
 bool LooksLikeCifar(const std::string& path);
 
-// `path` is such a folder, a file or a glob. Errors begin with `place` or the file.
+// Reads a folder of CIFAR files, a file or a glob. Errors begin with `place` or the file.
 absl::StatusOr<CifarImages> ReadCifar(const std::string& path, Split split, std::string_view place);
 
 // Appends the records of the file at `path`.

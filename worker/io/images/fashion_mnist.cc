@@ -29,7 +29,7 @@ absl::StatusOr<std::string> ReadChecked(const std::string& path, const Published
                    "; delete the file to have it fetched again"));
 }
 
-// Whether it worked shows in the cache. The command has deadlines of its own.
+// Runs `command`, which has deadlines of its own. The cache shows whether it worked.
 void RunFallback(const std::vector<std::string>& command) {
   if (command.empty()) return;
   absl::StatusOr<Child> child = Child::Start(command, "");

@@ -18,19 +18,20 @@ inline constexpr std::string_view kFashionMnist = "fashion_mnist";
 struct PublishedIdx {
   struct File {
     std::string name;
-    std::string sha256;  // Of the unpacked content, since distributors pack it differently.
+    // The checksum covers the unpacked content, since distributors pack it differently.
+    std::string sha256;
   };
 
-  std::string cache_folder;   // Looked in first, and where downloads go.
-  std::string system_folder;  // Looked in second.
-  std::string url;            // Of the publisher's folder.
+  std::string cache_folder;   // The folder that is searched first, and gets downloads.
+  std::string system_folder;  // The folder that is searched second.
+  std::string url;            // The address of the publisher's folder.
   // If the publisher cannot be reached, and this program exists, it may fill the cache folder.
   std::vector<std::string> fallback_command;
   File images;
   File labels;
 };
 
-// An empty `cache_dir` stands for the user's cache folder.
+// Describes a split's files. An empty `cache_dir` stands for the user's cache folder.
 PublishedIdx FashionMnist(const std::string& cache_dir, Split split);
 
 std::vector<std::string> FashionMnistClasses();

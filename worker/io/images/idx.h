@@ -12,15 +12,15 @@ namespace shoal {
 
 struct IdxFiles {
   std::string images;
-  std::string labels;  // Empty for images that have none.
+  std::string labels;  // The path is empty for images that have no labels.
 };
 
-// `path` is an images file, whose labels file has "labels" and "idx1" in its name where that has
-// "images" and "idx3"; or a folder of such files, with "train", or "t10k" or "test", in their
-// names. Errors begin with `place`.
+// Finds a split's two files. `path` is an images file, whose labels file has "labels" and "idx1" in
+// its name where that has "images" and "idx3"; or a folder of such files, with "train", or "t10k"
+// or "test", in their names. Errors begin with `place`.
 absl::StatusOr<IdxFiles> FindIdxFiles(const std::string& path, Split split, std::string_view place);
 
-// Likewise without labels, so that a file may have any name.
+// Finds the images file as FindIdxFiles does, but no labels, so that the file may have any name.
 absl::StatusOr<IdxFiles> FindIdxImages(const std::string& path, Split split,
                                        std::string_view place);
 

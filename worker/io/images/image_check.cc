@@ -20,9 +20,9 @@
 namespace shoal {
 namespace {
 
-// In the cache, for a file that has yet to pass.
+// The cache holds this hash for a file that has yet to pass.
 constexpr uint64_t kUnknown = 0;
-// Fewer take no more than a few seconds.
+// Checking fewer images than this takes only seconds, and is not announced.
 constexpr int64_t kImagesWorthANote = 2000;
 
 std::string CachePath(const std::vector<std::string>& paths, const std::string& folder) {
@@ -36,7 +36,7 @@ std::string CachePath(const std::vector<std::string>& paths, const std::string& 
   return absl::StrCat(folder, "/", absl::Hex(key, absl::kZeroPad16));
 }
 
-// The file has the hashes, and then a hash of those.
+// A cache file holds the images' hashes, and then a hash of those.
 std::vector<uint64_t> ReadCache(const std::string& path, size_t count) {
   std::vector<uint64_t> hashes(count + 1);
   const size_t size = hashes.size() * sizeof(uint64_t);

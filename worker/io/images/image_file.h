@@ -1,4 +1,5 @@
-// Image files.
+// Recognises and decodes image files. A new format gets a decoder in decoders.h, and its signature
+// in image_file.cc.
 #ifndef WORKER_IO_IMAGES_IMAGE_FILE_H_
 #define WORKER_IO_IMAGES_IMAGE_FILE_H_
 
@@ -19,7 +20,7 @@ bool IsImageName(std::string_view path);
 // Whether `bytes` start as a JPEG or a PNG does.
 bool StartsLikeImage(std::string_view bytes);
 
-// A JPEG or a PNG, whatever its name, upright and in 8 bits. Errors begin with `path`.
+// Decodes a JPEG or a PNG, whatever its name, upright and to 8 bits. Errors begin with `path`.
 absl::StatusOr<Image> DecodeImage(std::string_view bytes, std::string_view path,
                                   int64_t max_pixels = kMaxImagePixels);
 

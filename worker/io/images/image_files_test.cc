@@ -25,7 +25,7 @@ namespace {
 using testing::ElementsAre;
 using testing::EndsWith;
 
-// Its values differ from each other, and none is black.
+// Returns an image whose values differ from each other, and none is black.
 Image Ramp(int height, int width) {
   Image image = {{height, width, 1}, std::string(int64_t{height} * width, 0)};
   std::iota(image.pixels.begin(), image.pixels.end(), 1);

@@ -35,7 +35,7 @@ absl::StatusOr<std::vector<fs::directory_entry>> VisibleIn(const fs::path& folde
   return InputError(place, "cannot read ", Printable(folder.string()), ": ", error.message());
 }
 
-// Follows links. `trail` has the folders from the top to the one that is to be read.
+// Lists the last folder of `trail` at any depth, following links. The others are its parents.
 absl::Status AddFilesUnder(std::vector<fs::path>& trail, std::string_view place,
                            std::vector<std::string>& files) {
   ASSIGN_OR_RETURN(const std::vector<fs::directory_entry> entries, VisibleIn(trail.back(), place));

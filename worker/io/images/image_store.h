@@ -12,7 +12,7 @@
 
 namespace shoal {
 
-// Images as they were given. Immutable.
+// An immutable set of images, before any crop or resizing.
 class ImageStore {
  public:
   virtual ~ImageStore() = default;
@@ -28,7 +28,7 @@ std::unique_ptr<ImageStore> StoreOfPixels(ImageSize shape, std::string pixels);
 
 struct ImageFile {
   std::string path;
-  uint64_t hash;  // A FingerprintOf its bytes.
+  uint64_t hash;  // The fingerprint of the file's bytes.
 };
 
 // Decodes a file whenever it is read, and fails if that has changed.

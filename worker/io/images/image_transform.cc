@@ -12,7 +12,8 @@ namespace {
 
 constexpr uint32_t kCropAttempts = 10;
 constexpr double kMaxAspect = 4.0 / 3;
-constexpr int kShiftsInASide = 8;  // As CIFAR's usual 4 pixels of 32.
+// The largest shift is a side divided by this, as with CIFAR's usual 4 pixels of 32.
+constexpr int kShiftsInASide = 8;
 
 struct View {
   Stretching down;
@@ -22,7 +23,7 @@ struct View {
 double Unit(uint32_t bits) { return bits * 0x1p-32; }
 int Below(int count, uint32_t bits) { return static_cast<int>(count * Unit(bits)); }
 
-// As torchvision's Resize and CenterCrop.
+// Chooses the crop of torchvision's Resize and CenterCrop.
 View Centered(ImageSize given, ImageSize shape, double fraction) {
   auto height = static_cast<int64_t>(shape.height / fraction);
   auto width = static_cast<int64_t>(shape.width / fraction);
@@ -37,7 +38,8 @@ View Centered(ImageSize given, ImageSize shape, double fraction) {
   return {side(given.height, height, shape.height), side(given.width, width, shape.width)};
 }
 
-// As torchvision's RandomResizedCrop, but with no logarithm, whose last bit may differ by machine.
+// Draws a crop as torchvision's RandomResizedCrop does, but with no logarithm, whose last bit may
+// differ by machine.
 template <typename Draw>
 View Resized(ImageSize given, ImageSize shape, double min_area, const Draw& draw) {
   const auto view = [&](int top, int height, int left, int width) {

@@ -29,7 +29,7 @@ struct ImageTransform {
   // Whether Apply gives such an image back as it is.
   bool Keeps(ImageSize given) const;
 
-  // All but the normalisation. What is random depends on the seed, `sample` and `epoch` alone.
+  // Crops, resizes and flips. What is random depends on the seed, `sample` and `epoch` alone.
   Image Apply(Image image, int32_t sample, int64_t epoch) const;
 
   PixelScale Scale() const;

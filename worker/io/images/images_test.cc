@@ -65,7 +65,7 @@ TEST(ImageDatasetTest, KeepsTheOrderAsked) {
   EXPECT_THAT(batch.labels, ElementsAre(7, 5));
   EXPECT_THAT(batch.pixels, ElementsAre(0x33, 0x80, 0, 0xFF));
   EXPECT_NE(dataset.Fingerprint(), of_shape({2, 1, 1}).Fingerprint());
-  // Checkpoints hold it.
+  // The fingerprint must not change, because checkpoints hold it.
   EXPECT_EQ(
       dataset.Fingerprint(),
       FingerprintOf(std::array{1, 2, 1}, std::string("\x00\xFF\x33\x80", 4), std::array{5, 7}));

@@ -78,7 +78,8 @@ Image Resample(const Image& image, Stretching down, Stretching across,
   const int channels = image.shape.channels;
   const std::vector<Taps> columns = TapsOf(across, interpolation);
   const int64_t row_bytes = int64_t{across.kept} * channels;
-  std::vector<std::string> narrowed(image.shape.height);  // Each made when it is first needed.
+  // Each row is made when it is first needed.
+  std::vector<std::string> narrowed(image.shape.height);
   std::vector<int32_t> sums(row_bytes);
   Image result = {{down.kept, across.kept, channels}};
   result.pixels.resize(result.shape.bytes());

@@ -20,7 +20,7 @@ bool IsOneCharacter(std::string_view label) {
 void LabelCensus::Add(std::string_view label, absl::FunctionRef<std::string()> place) {
   auto entry = entries_.find(label);
   if (entry == entries_.end()) {
-    // Enough for Classes to refuse, when a column of texts was named by mistake.
+    // This many labels are enough for Classes to refuse them, if a text column was named in error.
     if (std::ssize(entries_) > 2 * Classes::kMaxClasses) return;
     entry = entries_.emplace(label, Entry{place()}).first;
   }
@@ -33,7 +33,7 @@ SeenLabels LabelCensus::Labels() const {
   for (const auto& entry : entries_) {
     const auto& [label, seen] = entry;
     auto& best = commonest[IsOneCharacter(label) ? label : LooseLabelKey(label)];
-    // A tie goes to the shorter, and then to lower case.
+    // A tie goes to the shorter spelling, and then to lower case.
     if (best == nullptr || seen.count > best->second.count ||
         (seen.count == best->second.count && label.size() <= best->first.size())) {
       best = &entry;

@@ -15,11 +15,12 @@ namespace shoal {
 // Counts the labels of the training data, from which classes are chosen.
 class LabelCensus {
  public:
-  // `place` is asked for a new label's. Far more labels than there may be classes are not all kept.
+  // Counts `label`, and calls `place` if it is new. Stops keeping new labels once there are far
+  // more than there may be classes.
   void Add(std::string_view label, absl::FunctionRef<std::string()> place);
 
-  // Of labels with the same LooseLabelKey, only the commonest. Single letters all stay, since `a`
-  // and `A` may well be two classes.
+  // Returns the labels, but only the commonest of those with the same LooseLabelKey. Single letters
+  // all stay, since `a` and `A` may well be two classes.
   SeenLabels Labels() const;
 
   // Lines for start-up on labels that are read as a class spelled otherwise, and on one that only

@@ -22,7 +22,7 @@ constexpr int kMaxNameBytes = 200;
 // What transformers calls the first class of a head whose classes have no names.
 constexpr std::string_view kUnnamedClass = "LABEL_0";
 
-// Numbers come first, by value.
+// Orders labels so that numbers come first, by value.
 std::tuple<bool, double, std::string_view> SortKey(std::string_view label) {
   double value;
   if (absl::SimpleAtod(label, &value) && std::isfinite(value)) return {false, value, label};

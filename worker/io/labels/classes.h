@@ -36,15 +36,15 @@ class Classes {
   const std::vector<std::string>& names() const { return names_; }
   int size() const { return static_cast<int>(names_.size()); }
 
-  // Whether they have transformers' placeholders for names: LABEL_0 and so on.
+  // Whether the classes have transformers' placeholders for names: LABEL_0 and so on.
   bool unnamed() const;
 
   // The class that `label` names: by its LabelKey, else the only one with its LooseLabelKey or,
   // failing that, its NumberKey.
   std::optional<int32_t> FindName(std::string_view label) const;
 
-  // That class; or, if no name is a whole number, the one that a whole number indexes, counting
-  // from `data.first_label`.
+  // Returns the class that `label` names or, if no name is a whole number, the one that a whole
+  // number indexes, counting from `data.first_label`.
   std::optional<int32_t> Find(std::string_view label) const;
 
   // Fails if Find would put two spellings of a number, such as 3.1 and 3.10, into one class. Choose
@@ -54,7 +54,7 @@ class Classes {
   // The error for a label at `place` that Find does not know.
   absl::Status Unknown(std::string_view label, std::string_view place) const;
 
-  // A line for start-up.
+  // Describes the classes in a line for start-up.
   std::string Note() const;
 
  private:

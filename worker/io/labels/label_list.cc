@@ -26,7 +26,7 @@ std::optional<Labels> FromJson(std::string_view cell) {
   return labels;
 }
 
-// `'a', "b's"`, `'a' 'b'`, `1 2` or `a b, c`.
+// Splits items such as `'a', "b's"`, `'a' 'b'`, `1 2` or `a b, c`.
 std::optional<Labels> FromPython(std::string_view items) {
   if (items.find_first_of("[]{}") != std::string_view::npos) return std::nullopt;
   const bool bare_numbers = items.find_first_not_of("0123456789. \n") == std::string_view::npos;
@@ -44,7 +44,7 @@ std::optional<Labels> FromPython(std::string_view items) {
   }
 }
 
-// Python's tuples and sets, and PostgreSQL's arrays. "(other)" is a label.
+// Recognises Python's tuples and sets, and PostgreSQL's arrays. "(other)" is a label.
 bool IsTupleOrSet(std::string_view cell) {
   if (cell.starts_with('{')) return cell.ends_with('}');
   if (!cell.starts_with('(') || cell.find(')') != cell.size() - 1) return false;

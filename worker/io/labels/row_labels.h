@@ -17,7 +17,7 @@ class RowLabels {
   RowLabels(TaskKind task, int class_count) : task_(task), class_count_(class_count) {}
 
   void AddClass(int32_t index) { classes_.push_back(index); }
-  void AddList(std::vector<int32_t> indices);  // In any order, and with any repeats.
+  void AddList(std::vector<int32_t> indices);  // `indices` may be in any order, and may repeat.
   void AddValue(float value) { values_.push_back(value); }
   void AddUnlabeled();
 
@@ -25,7 +25,7 @@ class RowLabels {
   int64_t rows() const;
 
   int32_t Class(int64_t row) const { return classes_[row]; }
-  absl::Span<const int32_t> List(int64_t row) const;  // Rising.
+  absl::Span<const int32_t> List(int64_t row) const;  // The classes are in rising order.
   float Value(int64_t row) const { return values_[row]; }
 
   RowLabels Subset(absl::Span<const int32_t> rows) const;
@@ -39,8 +39,8 @@ class RowLabels {
  private:
   TaskKind task_;
   int class_count_;
-  std::vector<int32_t> classes_;            // Lists stand back to back.
-  std::vector<int64_t> list_bounds_ = {0};  // Where each starts, then where the last ends.
+  std::vector<int32_t> classes_;            // The rows' classes, with lists back to back.
+  std::vector<int64_t> list_bounds_ = {0};  // Where each list starts, then where the last ends.
   std::vector<float> values_;
 };
 

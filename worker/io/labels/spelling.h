@@ -9,14 +9,14 @@
 
 namespace shoal {
 
-// The same whether or not accents are composed.
+// Returns a key that is the same whether or not accents are composed.
 std::string LabelKey(std::string_view label);
 
-// The same also for labels that differ in case, width, spacing or a final full stop alone.
+// Returns a key that also ignores case, width, spacing and a final full stop.
 std::string LooseLabelKey(std::string_view label);
 
-// The same for the spellings of one number, such as "1", "01", "1.0", "1,0" and "1.0e+00". Nothing
-// if `label` is no number.
+// Returns a key that is the same for the spellings of one number, such as "1", "01", "1.0", "1,0"
+// and "1.0e+00". Nothing if `label` is no number.
 std::optional<std::string> NumberKey(std::string_view label);
 
 // The name of the class that `label` makes: "1" for "1.0", as spreadsheets, pandas and NumPy add

@@ -69,7 +69,7 @@ class ColumnFinder {
     return found;
   }
 
-  // Those that are no label and no id, whether or not the job reads these, and have a heading.
+  // Returns the columns with a heading that data.label and data.id do not name.
   std::vector<int> Others() const {
     if (table_.columns() == 1 && OneColumnWillDo(config_)) return {0};
     std::vector<bool> taken(table_.columns());

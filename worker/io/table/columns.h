@@ -15,9 +15,9 @@ namespace shoal {
 // Where a table holds what `data.text`, `data.label` and `data.id` name.
 struct Columns {
   bool header = false;
-  std::vector<int> text;   // One or two.
-  std::vector<int> label;  // None for a prediction.
-  std::optional<int> id;   // Only for a prediction.
+  std::vector<int> text;   // There are one or two columns of text.
+  std::vector<int> label;  // A prediction has no label columns.
+  std::optional<int> id;   // Only a prediction has an id column.
 };
 
 // What a table's first row is. Keys are a header whose order means nothing.
@@ -27,10 +27,10 @@ enum class FirstRow { kData, kHeader, kKeys };
 // neither a label nor the id.
 absl::StatusOr<Columns> FindColumns(const Table& table, FirstRow first_row, const Config& config);
 
-// Nothing if `name` is not a column's number.
+// Returns the number that `name` spells, or nothing if it is not a column's number.
 std::optional<int> ColumnNumber(std::string_view name);
 
-// Whether they are equal but for case, spacing and the form of accents.
+// Whether two headings are equal but for case, spacing and the form of accents.
 bool SameHeading(std::string_view a, std::string_view b);
 
 // The columns that the job needs and gives by name, so that a header must have them.

@@ -13,7 +13,7 @@
 namespace shoal {
 
 struct DelimitedTable {
-  Table table;  // At least one row.
+  Table table;  // The table has at least one row.
   Quoting quoting;
 };
 

@@ -19,7 +19,7 @@
 namespace shoal {
 namespace {
 
-// With either decimal mark, or a list of them.
+// Whether a cell is a number with either decimal mark, or a list of numbers.
 bool IsNumeric(std::string_view cell) {
   return cell.find_first_of("0123456789[") != std::string_view::npos &&
          cell.find_first_not_of("0123456789+-eE.,;| []'\"") == std::string_view::npos;
@@ -40,7 +40,8 @@ bool IsUsualLabelHeading(std::string_view cell) {
                         "intent", "topic", "tags"});
 }
 
-// Not what stands where a number is missing or mistyped, such as n/a, #DIV/0! or "about 3".
+// Whether a cell is a word, and not what stands where a number is missing or mistyped, such as n/a,
+// #DIV/0! or "about 3".
 bool CouldHeadNumbers(std::string_view cell) {
   return absl::ascii_isalpha(cell.front()) && !absl::ascii_isdigit(cell.back()) &&
          !IsOneOf(cell, {"nan", "na", "n/a", "null", "none", "inf", "infinity", "unknown"});

@@ -78,7 +78,7 @@ absl::StatusOr<LabeledTable> FromDelimited(const Config& config, const std::stri
   return file;
 }
 
-// Only the job's own columns are kept.
+// Reads JSON objects as rows, and keeps only the job's own columns.
 absl::StatusOr<LabeledTable> FromJson(const Config& config, const JsonSource& json,
                                       std::string_view encoding) {
   // Exports leave out the key of an empty list.

@@ -1,3 +1,5 @@
+// A new format of table gets a reader that returns a Table, as delimited.h and json_lines.h do, and
+// a branch in ReadLabeledTable.
 #ifndef WORKER_IO_TABLE_LABELED_TABLE_H_
 #define WORKER_IO_TABLE_LABELED_TABLE_H_
 
@@ -19,7 +21,7 @@ namespace shoal {
 struct LabeledTable {
   Table table;
   Columns columns;
-  std::string format;  // For people: how it was read, and what of that was guessed.
+  std::string format;  // Tells people how the file was read, and what of that was guessed.
   bool is_json = false;
   bool has_semicolons = false;
 
@@ -31,7 +33,7 @@ struct LabeledTable {
     return Trimmed(table.Cell(row, columns.label[index]));
   }
 
-  // As JSON: a string, unless the file is JSON and has another value. There is an id column.
+  // Returns the id column's cell as JSON: a string, unless a JSON file has another value there.
   std::string Id(int64_t row) const;
 };
 

@@ -291,7 +291,7 @@ TEST_F(LabeledTableTest, UnbalancedQuotesAreText) {
   EXPECT_THAT(Read("text\tlabel\n\" a \" b\t0\n\"c\t1\n").value(),
               ElementsAre("\" a \" b|0", "\"c|1"));
   EXPECT_EQ(format_, "TSV (guessed), UTF-8, header (guessed), no quoting (guessed)");
-  // This is two valid rows without quoting, and one with it.
+  // The file is two valid rows without quoting, and one with it.
   EXPECT_THAT(Read("text\tlabel\n\"a\t0\nb\"\t1\n"), IsBadInput("t.tsv:2: cannot tell whether"));
 }
 

@@ -77,7 +77,7 @@ absl::StatusOr<std::optional<Layout>> FindByNames(const std::string& path,
   return std::optional(Layout{separator, header == 0 ? 1 : found.line});
 }
 
-// Null for a single column.
+// Chooses the separator by the rows' shape. Returns null for a single column.
 absl::StatusOr<const RowSample*> ChooseByShape(const std::string& path,
                                                const std::vector<RowSample>& samples,
                                                const Config& config) {
@@ -143,7 +143,7 @@ absl::StatusOr<Layout> FindLayout(const std::string& path, std::string_view text
   const DataConfig& data = config.data;
   int64_t first_line = data.skip_lines.value_or(0) + 1;
   std::string separators = AllowedSeparators(data);
-  // Excel's way to name the separator.
+  // Excel names the separator in a first line such as `sep=;`.
   std::string_view top = FromLine(text, first_line);
   if (absl::ConsumePrefix(&top, "sep=") && top.find('\n') == 1 &&
       separators.find(top.front()) != std::string::npos) {

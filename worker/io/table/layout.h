@@ -12,8 +12,8 @@ namespace shoal {
 
 // Where in a file a table of separated cells starts, and what separates them.
 struct Layout {
-  char separator;          // Or RowReader::kNoSeparator.
-  int64_t first_line = 1;  // What stands above is a title.
+  char separator;          // A single column has RowReader::kNoSeparator.
+  int64_t first_line = 1;  // The lines above this one are a title.
 };
 
 // A title is looked for in this many rows.
@@ -25,7 +25,7 @@ inline constexpr int kMaxTitleRows = 50;
 absl::StatusOr<Layout> FindLayout(const std::string& path, std::string_view text,
                                   const Config& config);
 
-// `text` from its line `line` on, counting from 1.
+// Returns `text` from its line `line` on, counting from 1.
 std::string_view FromLine(std::string_view text, int64_t line);
 
 // Whether `path` ends with `extension`, in any case, and then perhaps with a packed file's.

@@ -20,7 +20,7 @@ std::string_view Describe(DecimalMark mark) {
   return mark == DecimalMark::kPoint ? "a decimal point" : "a decimal comma";
 }
 
-// "1 234 567" as "1234567"; nothing unless the groups are thousands.
+// Turns "1 234 567" into "1234567". Returns nothing unless the groups are thousands.
 std::optional<std::string> Ungrouped(std::string_view whole, char other_mark) {
   const size_t first = whole.find_first_not_of("0123456789");
   if (first == std::string_view::npos) return std::string(whole);

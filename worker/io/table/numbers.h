@@ -18,7 +18,7 @@ namespace shoal {
 std::optional<double> ParseNumber(std::string_view text, DecimalMark mark);
 
 struct NumberColumn {
-  std::vector<float> values;  // One for each sample.
+  std::vector<float> values;  // There is a value for each sample.
   DecimalMark mark = DecimalMark::kPoint;
 };
 

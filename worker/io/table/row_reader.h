@@ -18,7 +18,8 @@ class RowReader {
  public:
   static constexpr int64_t kMaxRowBytes = 16 << 20;
   static constexpr int kMaxColumns = 16384;
-  static constexpr char kNoSeparator = '\0';  // Which no text holds: a row is then one cell.
+  // No text holds a NUL, so with this separator a row is one cell.
+  static constexpr char kNoSeparator = '\0';
 
   // `path` and `first_line`, where `text` starts, are for messages. Both views must outlive the
   // reader.

@@ -15,7 +15,7 @@ namespace shoal {
 struct SampledRow {
   int64_t line;
   std::vector<std::string> cells;
-  int filled;  // How many of them are not blank.
+  int filled;  // How many cells are not blank.
   bool follows_blank;
 
   // Whether each of `names` is the heading in some cell.
@@ -26,14 +26,14 @@ struct SampledRow {
 struct RowSample {
   char separator;
   std::vector<SampledRow> rows;
-  absl::Status status;                     // The fault that ended them early, if any.
+  absl::Status status;                     // The fault that ended the rows early, if any.
   int64_t width = 0;                       // The commonest number of cells.
-  double share = 0;                        // Of the rows that have it.
-  bool separators_look_like_prose = true;  // Each has a space after it.
-  bool separators_are_in_numbers = true;   // Each stands between digits.
+  double share = 0;                        // The share of the rows that have `width` cells.
+  bool separators_look_like_prose = true;  // Every separator has a space after it.
+  bool separators_are_in_numbers = true;   // Every separator stands between digits.
 };
 
-// `text` starts at the file's `first_line`.
+// Samples the first rows of `text`, which starts at the file's `first_line`.
 RowSample SampleRows(std::string_view path, std::string_view text, int64_t first_line,
                      char separator, std::optional<Quoting> quoting);
 

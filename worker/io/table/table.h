@@ -27,7 +27,7 @@ class Table {
   int64_t rows() const { return std::ssize(rows_); }
   int columns() const { return rows_.empty() ? 0 : rows_.front().cells; }
 
-  // Empty beyond the end of a short row.
+  // Returns a cell's text, which is empty beyond the end of a short row.
   std::string_view Cell(int64_t row, int column) const {
     if (column >= rows_[row].cells) return "";
     const int64_t* const bound = &bounds_[rows_[row].first_cell + column];
@@ -40,7 +40,7 @@ class Table {
     return cells;
   }
 
-  // "train.tsv:1042".
+  // Returns the row's place, such as "train.tsv:1042".
   std::string Place(int64_t row) const { return FileLine(path_, rows_[row].line); }
 
  private:
@@ -53,7 +53,7 @@ class Table {
   std::string path_;
   std::vector<Row> rows_;
   std::string text_;                   // All cells, back to back.
-  std::vector<int64_t> bounds_ = {0};  // Where each starts in text_, then where the last ends.
+  std::vector<int64_t> bounds_ = {0};  // Where each cell starts in text_, then where the last ends.
 };
 
 }  // namespace shoal

@@ -12,7 +12,7 @@
 namespace shoal {
 namespace {
 
-// Neither library writes through them.
+// Returns pointers to the rows, which are not const although neither library writes through them.
 std::vector<unsigned char*> RowsOf(const Image& image) {
   std::vector<unsigned char*> rows(image.shape.height);
   for (size_t row = 0; row < rows.size(); ++row) {

@@ -19,7 +19,7 @@ class MockHttpServer {
   struct Request {
     std::string method;
     std::string path;
-    std::map<std::string, std::string> headers;  // By lower-case name.
+    std::map<std::string, std::string> headers;  // The names are in lower case.
   };
 
   struct Reply {
@@ -27,8 +27,8 @@ class MockHttpServer {
     std::string body;
     std::map<std::string, std::string> headers;
     bool honour_range = true;
-    std::optional<size_t> hang_up_after;  // Bytes of the body.
-    bool silent = false;                  // Says nothing until the client leaves.
+    std::optional<size_t> hang_up_after;  // How many bytes of the body are sent.
+    bool silent = false;                  // The server says nothing until the client leaves.
   };
 
   using Handler = std::function<Reply(const Request&)>;
@@ -38,7 +38,7 @@ class MockHttpServer {
   MockHttpServer& operator=(const MockHttpServer&) = delete;
   ~MockHttpServer();
 
-  // "http://127.0.0.1:PORT".
+  // Returns "http://127.0.0.1:PORT".
   const std::string& url() const { return url_; }
 
   // The requests since the last call.

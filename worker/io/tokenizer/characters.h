@@ -6,9 +6,9 @@
 
 namespace shoal {
 
-// Each takes a valid code point.
+// Each function takes a valid code point.
 
-bool IsControlCharacter(int32_t code_point);  // Other than tab, LF and CR.
+bool IsControlCharacter(int32_t code_point);  // Tab, LF and CR do not count.
 bool IsPunctuation(int32_t code_point);       // All of ASCII's symbols count.
 bool IsAccent(int32_t code_point);            // A non-spacing mark.
 bool IsChineseCharacter(int32_t code_point);

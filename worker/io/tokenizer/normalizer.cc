@@ -20,7 +20,7 @@ struct Character {
 };
 using Characters = std::vector<Character>;
 
-// ASCII that stays: nothing decomposes it or is reordered across it.
+// Recognises ASCII that normalisation keeps: nothing decomposes it or is reordered across it.
 bool IsPlain(char c) { return (c >= ' ' && c <= '~') || c == '\t' || c == '\n' || c == '\r'; }
 
 void AppendPlain(std::string_view text, bool lowercase, std::string& normalized,
@@ -56,7 +56,7 @@ int CombiningClass(const Character& c) {
   return IsNormalizable(c.code_point) ? utf8proc_get_property(c.code_point)->combining_class : 0;
 }
 
-// Unicode's NFD.
+// Decomposes characters to Unicode's NFD.
 Characters Decompose(const Characters& text) {
   Characters decomposed;
   decomposed.reserve(text.size());
@@ -93,7 +93,7 @@ void AppendOther(std::string_view text, const NormalizerOptions& options, std::s
   }
   for (const auto& [c, origin] : characters) {
     AppendCodePoint(options.lowercase ? utf8proc_tolower(c) : c, normalized);
-    // The one character whose lower case is two.
+    // The capital I with a dot is the only character whose lower case is two characters.
     if (options.lowercase && c == kCapitalIWithDot) AppendCodePoint(kCombiningDotAbove, normalized);
     if (origins != nullptr) origins->resize(normalized.size(), origin);
   }

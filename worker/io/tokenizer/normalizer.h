@@ -10,7 +10,7 @@ namespace shoal {
 
 struct NormalizerOptions {
   bool lowercase = true;
-  std::optional<bool> strip_accents;  // Unset follows `lowercase`.
+  std::optional<bool> strip_accents;  // If unset, it follows `lowercase`.
   bool split_chinese = true;          // Each Chinese character is a word.
 };
 

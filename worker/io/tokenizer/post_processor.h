@@ -7,10 +7,10 @@
 
 namespace shoal {
 
-// BERT's "[CLS] A [SEP] B [SEP]", with the tokens of `spec`.
+// Returns the post-processor for BERT's "[CLS] A [SEP] B [SEP]", with the tokens of `spec`.
 Json BertPostProcessor(const TokenizerSpec& spec);
 
-// Whether `processor` is one of the two ways to write that.
+// Whether `processor` is one of the two ways to write BERT's post-processor.
 bool IsBertPostProcessor(const Json& processor, const TokenizerSpec& spec);
 
 }  // namespace shoal

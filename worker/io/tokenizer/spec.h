@@ -12,7 +12,7 @@ namespace shoal {
 
 // A token that is matched whole in the text before that is cut into words.
 struct AddedToken {
-  std::string content;  // Not empty.
+  std::string content;  // The content is never empty.
   int32_t id = 0;
   bool special = false;
   bool normalized = true;    // Matched after normalisation rather than before.
@@ -23,11 +23,11 @@ struct AddedToken {
 struct TokenizerSpec {
   static constexpr int kMaxTokens = 1'000'000;
 
-  std::vector<std::string> vocabulary;  // By id; an empty string leaves its id unused.
+  std::vector<std::string> vocabulary;  // The tokens by id; an empty string leaves its id unused.
   std::vector<AddedToken> added;
   NormalizerOptions normalizer;
 
-  // Each is in `added`, though padding and mask may be empty instead.
+  // Each special token is in `added`, though padding and mask may be empty instead.
   std::string unk_token = "[UNK]";
   std::string cls_token = "[CLS]";
   std::string sep_token = "[SEP]";
@@ -44,7 +44,7 @@ struct TokenizerSpec {
     return size;
   }
 
-  // -1 if there is no such added token.
+  // Returns an added token's id, or -1 if there is no such token.
   int32_t AddedId(const std::string& content) const {
     const auto token = std::ranges::find(added, content, &AddedToken::content);
     return token == added.end() ? -1 : token->id;

@@ -224,7 +224,7 @@ class SpecBuilder {
                       " in tokenizer_config.json");
   }
 
-  // These checks need the ids of the special tokens, and so come last.
+  // The checks of the post-processor need the ids of the special tokens, and so come last.
   absl::Status CheckUsesOfTokens() const {
     // BertTokenizer puts in its own post-processor where tokenizer.json has none.
     if ((!post_processor_.is_null() || rules_ == Rules::kTokenizerJson) &&
@@ -269,11 +269,11 @@ class SpecBuilder {
     return absl::OkStatus();
   }
 
-  // False if the tokenizer has no such token.
+  // Adds a special token, and returns false if the tokenizer has no such token.
   bool MakeSpecial(const std::string& content) {
     if (content.empty()) return false;
     if (!added_.contains(content)) {
-      // Of a token that is listed twice, the later id counts.
+      // A token that is listed twice has the later id.
       const auto last = std::find(spec_.vocabulary.rbegin(), spec_.vocabulary.rend(), content);
       if (last == spec_.vocabulary.rend()) return false;
       added_[content] = {content, static_cast<int32_t>(spec_.vocabulary.rend() - last - 1)};
@@ -284,11 +284,12 @@ class SpecBuilder {
   }
 
   Rules rules_;
-  std::string path_;  // Of the vocabulary.
+  std::string path_;  // The vocabulary's path.
   std::string settings_path_;
   Json post_processor_;
   std::vector<std::string> never_split_;
-  std::map<std::string, std::string> named_special_;  // By their keys, such as eos_token.
+  // Further special tokens by their keys, such as eos_token.
+  std::map<std::string, std::string> named_special_;
   TokenizerSpec spec_;
   std::map<std::string, AddedToken> added_;
   std::vector<std::string> more_special_;

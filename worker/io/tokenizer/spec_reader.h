@@ -12,11 +12,11 @@ namespace shoal {
 
 struct LoadedTokenizer {
   TokenizerSpec spec;
-  std::string note;  // For start-up: what was read, and why it is cased or not.
+  std::string note;  // Tells at start-up what was read, and why it is cased or not.
 };
 
-// In both, `lowercase` overrides what the files say. Where neither says, text is lower-cased
-// unless the vocabulary has capitals.
+// In both readers, `lowercase` overrides what the files say. Where neither says, text is
+// lower-cased unless the vocabulary has capitals.
 
 // Reads a vocab.txt alone or, if its name ends in .json, a tokenizer.json.
 absl::StatusOr<LoadedTokenizer> ReadTokenizerFile(const std::string& path,

@@ -8,7 +8,7 @@
 
 namespace shoal {
 
-// tokenizer.json, tokenizer_config.json and vocab.txt, by name, from which transformers and
+// Returns tokenizer.json, tokenizer_config.json and vocab.txt, by name, from which transformers and
 // ReadTokenizer get the same ids as from `spec`. `max_length` is the most that the model takes.
 std::map<std::string, std::string> TokenizerFiles(const TokenizerSpec& spec, int max_length);
 

@@ -17,7 +17,7 @@ namespace shoal {
 // "[CLS] first [SEP]" or "[CLS] first [SEP] second [SEP]".
 struct Encoding {
   std::vector<int32_t> ids;
-  int first_length = 0;  // How many of them have token type 0; the rest have type 1.
+  int first_length = 0;  // How many ids have token type 0; the rest have type 1.
   bool truncated = false;
 };
 
@@ -40,18 +40,18 @@ struct TokensWithOffsets {
 // threads.
 class Tokenizer {
  public:
-  // Longer words are unknown.
+  // A word with more characters than this becomes the unknown token.
   static constexpr int kMaxWordCharacters = 100;
 
   explicit Tokenizer(const TokenizerSpec& spec);
 
-  // The ids of `text` alone.
+  // Returns the ids of `text`, without special tokens around them.
   std::vector<int32_t> Tokenize(std::string_view text) const;
 
-  // The same, after what `ids` holds.
+  // Appends the ids of `text` to `ids`.
   void AppendIds(std::string_view text, std::vector<int32_t>& ids) const;
 
-  // The same, with transformers' offset_mapping, but in bytes. `text` is under 2 GiB.
+  // Returns the ids with transformers' offset_mapping, but in bytes. `text` is under 2 GiB.
   TokensWithOffsets TokenizeWithOffsets(std::string_view text) const;
 
   // Cuts the longer text first until there are `max_length` ids at most. That must leave room for
@@ -79,7 +79,8 @@ class Tokenizer {
   AddedTokens raw_added_;
   AddedTokens normalized_added_;
   absl::flat_hash_map<std::string, int32_t> word_starts_;
-  absl::flat_hash_map<std::string, int32_t> continuations_;  // Without their "##".
+  // The pieces that continue a word, without their "##".
+  absl::flat_hash_map<std::string, int32_t> continuations_;
   size_t longest_piece_ = 0;
   int32_t unk_id_;
   int32_t cls_id_;
