@@ -130,9 +130,8 @@ absl::Status OutcomeWithoutFolder(const RunDirectory& directory, const absl::Sta
                                          outcome.message()));
 }
 
-Coordinator::Options CoordinatorOptions(const RunDirectory& directory, Terms terms,
-                                        PeerId first_server, const ServerOptions& options,
-                                        bool key_is_new) {
+CoordinatorOptions OptionsFor(const RunDirectory& directory, Terms terms, PeerId first_server,
+                              const ServerOptions& options, bool key_is_new) {
   // The members of a coordinator that died are still waiting, and have this config and key.
   const bool takes_over =
       terms.job != 0 && !key_is_new && directory.earlier_state() == JobState::kRunning;
@@ -202,8 +201,8 @@ absl::Status Coordinate(const Config& config, const ServerOptions& options) {
                                                         : std::nullopt;
                        }});
   ASSIGN_OR_RETURN(const Terms terms, WaitForRoom(config, [&] { return archive.LoadTerms(); }));
-  Coordinator::Options coordinating =
-      CoordinatorOptions(directory, terms, shard.node->id(), options, protection.key_is_new);
+  CoordinatorOptions coordinating =
+      OptionsFor(directory, terms, shard.node->id(), options, protection.key_is_new);
   const uint64_t job = coordinating.terms.job;
   coordinating.advertised_host = addresses.advertised_coordinator_host;
   coordinating.access = {protection.security,

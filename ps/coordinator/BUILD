@@ -12,7 +12,6 @@ folder_library(
         "//common/protocol",
         "//common/protocol/transport",
         "//common/scoring",
-        "//common/tensors",
         "@conda//:json",
     ],
 )

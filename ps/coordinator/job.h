@@ -4,9 +4,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <string>
-#include <vector>
 
-#include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "common/config/config.h"
 #include "common/protocol/chunk_layout.h"
@@ -26,24 +24,11 @@ struct Job {
   // Fails if the config does not fit the model or the data.
   static absl::StatusOr<Job> Resolve(Config config, const Offer& first);
 
-  // Why a worker that makes this offer would train something else, if it would.
-  absl::Status Check(const Offer& offer) const;
-
-  // Why the run that had the manifest `earlier` cannot go on as this job, if it cannot.
-  absl::Status CheckContinues(const Manifest& earlier,
-                              const std::vector<std::string>& allowed_changes) const;
-
   bool EvaluatesAfter(int64_t step) const;
   // Leases begin at multiples of this.
   int64_t lease_grain() const {
     return std::max<int64_t>(manifest.traits.fixed_micro_batch_size, 1);
   }
-
-  // For people.
-  std::vector<std::string> Description() const;
-  std::string Describe(const Lease& lease) const;
-  // Names only the round of `lease`.
-  static std::string Summary(const Lease& lease);
 };
 
 }  // namespace shoal::ps

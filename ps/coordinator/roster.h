@@ -46,6 +46,8 @@ class Roster {
   // The first server, and then the others in the order in which they joined.
   const std::vector<PeerId>& servers() const { return servers_; }
 
+  size_t workers() const { return peers_.size() - servers_.size(); }
+
   // The servers that have reported in `term`.
   std::vector<Candidate> Fenced(uint64_t term) const;
   std::vector<PeerId> LeavingServers() const;

@@ -1,11 +1,15 @@
 #include "ps/coordinator/status.h"
 
+#include <array>
 #include <nlohmann/json.hpp>
 
 namespace shoal::ps {
 namespace {
 
 using Json = nlohmann::ordered_json;
+
+// The names of the Lifecycle::Phases.
+constexpr std::array kPhases = {"gathering", "loading", "training", "exporting", "ending"};
 
 Json Entry(const Peer& peer, absl::Duration now) {
   return {{"pid", peer.hello.pid},
@@ -24,73 +28,51 @@ Json LeaseJson(const std::optional<Lease>& lease) {
 
 }  // namespace
 
-std::vector<std::string> Awaited(const JobView& view) {
-  const int64_t step = view.position.step;
-  std::vector<std::string> awaited;
-  if (view.waits_for_disk) awaited.emplace_back("room on the disk");
-  if (!view.vacancy.empty()) awaited.push_back(view.vacancy);
-  for (const PeerId id : view.roster.servers()) {
-    const Peer& server = view.roster.peers().at(id);
-    const int slot = view.placement ? view.placement->SlotOf(id) : -1;
-    const bool behind = slot < 0 ? !view.placement && server.term != view.term
-                                 : !view.roster.AllReached({id}, view.term, step) ||
-                                       (view.leases.Finished() && !server.report.sum);
-    // A server that has frozen holds up the workers, who would otherwise get the blame.
-    if (behind || (slot >= 0 && view.now - server.last_heard > absl::Seconds(2))) {
-      awaited.push_back(server.Name());
-    }
-  }
-  for (const auto& [id, worker] : view.roster.peers()) {
-    if (worker.is_server()) continue;
-    const bool to_collect = view.final_lease && worker.collected != view.final_lease;
-    if (view.leases.Awaits(id) || to_collect) awaited.push_back(worker.Name());
-  }
-  return awaited;
-}
-
-std::string StatusJson(const JobView& view) {
-  const int64_t step = view.position.step;
+std::string StatusJson(const Context& context, const Lifecycle& lifecycle,
+                       const Membership& membership, const WaitWatch& waits) {
+  const int64_t step = context.step();
+  const double seconds_per_step = lifecycle.seconds_per_step();
   Json servers = Json::array();
-  for (const PeerId id : view.roster.servers()) {
-    const Peer& server = view.roster.peers().at(id);
-    const int slot = view.placement ? view.placement->SlotOf(id) : -1;
-    Json& entry = servers.emplace_back(Entry(server, view.now));
+  for (const PeerId id : context.roster.servers()) {
+    const Peer& server = context.roster.peers().at(id);
+    const int slot = context.placement ? context.placement->SlotOf(id) : -1;
+    Json& entry = servers.emplace_back(Entry(server, context.awake));
     entry["address"] = server.shown_address;
     entry["shard"] = slot < 0 ? Json() : Json(slot);
   }
 
   Json workers = Json::array();
-  for (const auto& [id, worker] : view.roster.peers()) {
+  for (const auto& [id, worker] : context.roster.peers()) {
     if (worker.is_server()) continue;
-    Json& entry = workers.emplace_back(Entry(worker, view.now));
+    Json& entry = workers.emplace_back(Entry(worker, context.awake));
     entry["hardware"] = worker.hardware ? Json(*worker.hardware) : Json();
-    entry["samples_per_second"] = view.leases.Has(id) ? view.leases.SpeedOf(id) : 0;
-    entry["lease"] = LeaseJson(view.leases.LeaseOf(id));
+    entry["samples_per_second"] = context.leases.Has(id) ? context.leases.SpeedOf(id) : 0;
+    entry["lease"] = LeaseJson(context.leases.LeaseOf(id));
   }
 
-  Json status = {{"state", "running"},
-                 {"phase", view.phase},
-                 {"step", step},
-                 {"total_steps", {}},
-                 {"samples_per_second", {}},
-                 {"seconds_left", {}},
-                 {"checkpoint_step", view.checkpoint_step},
-                 {"term", view.term},
-                 {"finishing", view.finishing},
-                 {"last_worker_was_lost", view.last_worker_was_lost},
-                 {"awaited", Awaited(view)},
-                 {"servers", servers},
-                 {"workers", workers},
-                 {"worker_joins", view.worker_joins}};
-  if (view.job) {
-    const StepPlan& plan = view.job->plan;
+  Json status = {
+      {"state", "running"},
+      {"phase", context.conclusion ? kPhases.back() : kPhases[static_cast<int>(lifecycle.phase())]},
+      {"step", step},
+      {"total_steps", {}},
+      {"samples_per_second", {}},
+      {"seconds_left", {}},
+      {"checkpoint_step", lifecycle.checkpoints().saved_step()},
+      {"term", context.term},
+      {"finishing", lifecycle.finishing()},
+      {"last_worker_was_lost", membership.last_worker_was_lost()},
+      {"awaited", waits.Awaited()},
+      {"servers", servers},
+      {"workers", workers},
+      {"worker_joins", membership.worker_joins()}};
+  if (context.job) {
+    const StepPlan& plan = context.job->plan;
     status["total_steps"] = plan.total_steps();
-    if (view.seconds_per_step > 0 && view.vacancy.empty()) {
-      const double step_size = static_cast<double>(view.job->manifest.train_samples) /
+    if (seconds_per_step > 0 && waits.Vacancy().empty()) {
+      const double step_size = static_cast<double>(context.job->manifest.train_samples) /
                                static_cast<double>(plan.steps_per_epoch());
-      status["samples_per_second"] = step_size / view.seconds_per_step;
-      status["seconds_left"] =
-          static_cast<double>(plan.total_steps() - step) * view.seconds_per_step;
+      status["samples_per_second"] = step_size / seconds_per_step;
+      status["seconds_left"] = static_cast<double>(plan.total_steps() - step) * seconds_per_step;
     }
   }
   return status.dump(2, ' ', false, Json::error_handler_t::replace);

@@ -203,7 +203,7 @@ class LiveJob::Worker : public worker::WorkerNode {
 
 LiveJob::LiveJob(int variant) : yaml_(absl::StrCat(kEveryJob, kVariantList[variant].yaml)) {
   const auto& [yaml, resumes, purpose] = kVariantList[variant];
-  ps::Coordinator::Options options{.version = "fuzz", .first_server = kFirstServer, .terms = {7}};
+  ps::CoordinatorOptions options{.version = "fuzz", .first_server = kFirstServer, .terms = {7}};
   if (resumes) options.earlier_manifest = ManifestFor(purpose);
   disk_ = std::make_unique<Disk>(resumes, ManifestFor(purpose));
   nodes_.push_back(std::make_unique<ps::Coordinator>(ParseConfig(yaml_, "job", {}, purpose).value(),

@@ -93,7 +93,7 @@ void Cluster::StartCoordinator() {
   Start(Kind::kCoordinator,
         std::make_unique<ps::Coordinator>(
             config_,
-            ps::Coordinator::Options{"toy", first_server_, terms, takes_over, history_.manifest()},
+            ps::CoordinatorOptions{"toy", first_server_, terms, takes_over, history_.manifest()},
             history_, archive_));
 }
 

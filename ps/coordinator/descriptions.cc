@@ -1,0 +1,104 @@
+#include "ps/coordinator/descriptions.h"
+
+#include <algorithm>
+#include <array>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "common/base/text.h"
+
+namespace shoal::ps {
+namespace {
+
+std::string DescribeBest(const TrainConfig& train) {
+  return absl::StrCat(
+      "Best model: the one with the ", train.best_is == Direction::kLower ? "lowest " : "highest ",
+      train.best_metric,
+      train.patience ? absl::StrCat("; the job ends after ", Counted(*train.patience, "evaluation"),
+                                    " without a better one")
+                     : "");
+}
+
+}  // namespace
+
+std::vector<std::string> DescribeJob(const Job& job) {
+  const Config& config = job.config;
+  const ClusterConfig& cluster = config.cluster;
+  const CheckpointConfig& checkpoint = config.checkpoint;
+  const std::string servers = absl::StrCat(
+      "Servers: ", Counted(job.manifest.parameters.total_size(), "parameter"), " in ",
+      Counted(job.layout.chunks(), "chunk"), " on ", Counted(cluster.servers, "server"),
+      cluster.replicas > 1 ? ", with a second copy" : "", "; ", NameOf(*config.train.precision),
+      cluster.wire == WireFormat::kBf16 ? ", bf16 on the wire" : "");
+  if (config.purpose != Purpose::kTrain) return {servers};
+  constexpr std::array kOptimizers = {"AdamW", "LAMB", "SGD"};
+  std::vector<std::string> lines = {
+      absl::StrCat(
+          servers, "; ", kOptimizers[static_cast<int>(config.optimizer.type)], "; ",
+          cluster.mode == Mode::kSync
+              ? "sync"
+              : absl::StrCat("async, up to ", Counted(cluster.max_staleness, "step"), " stale"),
+          config.train.deterministic ? "; deterministic" : "",
+          job.manifest.traits.fixed_micro_batch_size > 0
+              ? absl::StrCat(
+                    ", in micro-batches of ", job.lease_grain(), ", so at most ",
+                    Counted((config.train.global_batch_size - 1) / job.lease_grain() + 1, "device"),
+                    " can work on a step")
+              : ""),
+      absl::StrCat("Plan: ", job.plan.description(), "; a checkpoint every ",
+                   checkpoint.every_steps ? Counted(*checkpoint.every_steps, "step")
+                                          : absl::StrCat(checkpoint.every_seconds, " s"))};
+  if (!config.train.best_metric.empty()) lines.push_back(DescribeBest(config.train));
+  return lines;
+}
+
+std::string DescribeRound(const Lease& lease) {
+  switch (lease.kind) {
+    case LeaseKind::kInitialize:
+      return "the initial weights";
+    case LeaseKind::kTrain:
+      return absl::StrCat("step ", lease.step);
+    case LeaseKind::kEvaluate:
+      return absl::StrCat("the evaluation after step ", lease.step);
+    case LeaseKind::kCollect:
+      return "the final weights";
+    case LeaseKind::kCheck:
+      break;
+  }
+  return "the check of its data";
+}
+
+std::string DescribeSamples(const Job& job, const Lease& lease) {
+  constexpr int64_t kMostListed = 64;
+  if (lease.kind == LeaseKind::kEvaluate && !job.manifest.traits.evaluates_by_callback) {
+    return absl::StrCat(
+        "rows ", lease.begin, " to ", lease.end - 1,
+        job.config.purpose == Purpose::kPredict ? " of the input" : " of the evaluation data",
+        ", counted from 0");
+  }
+  if (lease.kind != LeaseKind::kTrain) return DescribeRound(lease);
+  std::vector<int32_t> samples =
+      job.plan.Samples(lease.step, lease.begin, std::min(lease.end, lease.begin + kMostListed));
+  std::ranges::sort(samples);
+  return absl::StrCat(
+      "these samples", job.manifest.traits.supplies_data ? "" : " of data.train", " in step ",
+      lease.step, ", counted from 0: ", absl::StrJoin(samples, ", "),
+      lease.size() > kMostListed ? absl::StrCat(" and ", lease.size() - kMostListed, " more") : "");
+}
+
+absl::Status OutcomeOfStop(Purpose purpose, int64_t step, int64_t saved_step,
+                           const absl::Status& save_failure) {
+  if (purpose != Purpose::kTrain) {
+    return absl::CancelledError("stopped before the last row; nothing was written");
+  }
+  if (step == 0) return absl::CancelledError("stopped before any new step");
+  if (saved_step >= step) {
+    return absl::CancelledError(
+        absl::StrCat("stopped after step ", step, ", with a checkpoint; run again to resume"));
+  }
+  return absl::UnavailableError(
+      absl::StrCat("stopped after step ", step, ", but the last checkpoint is of step ", saved_step,
+                   ": ", save_failure.ok() ? "a shard was lost" : save_failure.message()));
+}
+
+}  // namespace shoal::ps

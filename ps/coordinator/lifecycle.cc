@@ -1,0 +1,176 @@
+#include "ps/coordinator/lifecycle.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "ps/coordinator/descriptions.h"
+
+namespace shoal::ps {
+namespace {
+
+// Stands for the step of an early finish until training is under way and the step is known.
+constexpr int64_t kStepAtHand = -1;
+
+}  // namespace
+
+Lifecycle::Lifecycle(Context& context) : context_(context) {
+  const std::optional<Ending>& earlier = context.options.earlier_ending;
+  if (earlier && earlier->cause != Ending::Cause::kPlan) asked_ending_ = earlier;
+}
+
+void Lifecycle::Advance() {
+  if (!std::exchange(begun_, true)) BeginTerm();
+  // The retry comes first so that it covers only failures from before winding up began, and both
+  // come before the phases, which go by what has been saved.
+  checkpoints_.RetryIfWindingUp();
+  checkpoints_.Continue();
+  // The phases stand in their own order, so one call can pass through several. Gathering goes on
+  // while winding up, because the copies that it finds may have steps to save.
+  auto may_write = [this] { return context_.disk_wait.MayTry(context_.awake); };
+  auto may_go_on = [&] { return !context_.winding_up() && may_write(); };
+  if (phase_ == Phase::kGathering && (context_.conclusion || may_write())) Gather();
+  if (phase_ == Phase::kFilling && may_go_on()) Fill();
+  if (phase_ == Phase::kTraining && may_go_on()) Train();
+  if (phase_ == Phase::kExporting && may_go_on()) Finish();
+  // Winding up comes last, because any phase may have concluded the job.
+  checkpoints_.RetryIfWindingUp();
+  if (context_.placement && !ended() && context_.winding_up() && checkpoints_.SaveLastStep()) {
+    Release();
+  }
+}
+
+void Lifecycle::BeginTerm() {
+  checkpoints_.Abandon();
+  exporter_.Reset();
+  sequencer_.reset();
+  recovery_.NextTerm();
+  phase_ = Phase::kGathering;
+  SaveTerm();
+}
+
+void Lifecycle::SaveTerm() {
+  if (!recovery_.SaveTerm() && context_.conclusion) Release();
+}
+
+void Lifecycle::OnMemberLost(PeerId member) {
+  if (!ended() && context_.placement && context_.placement->SlotOf(member) >= 0) BeginTerm();
+}
+
+void Lifecycle::Gather() {
+  if (!recovery_.term_is_saved()) return SaveTerm();
+  if (!context_.job) return Release();
+  const Recovery::Gathered gathered = recovery_.Gather();
+  if (gathered == Recovery::Gathered::kNothingToSave) Release();
+  if (gathered == Recovery::Gathered::kPlaced) phase_ = Phase::kFilling;
+}
+
+void Lifecycle::Fill() {
+  // Only a term that was begun just to save has vacant slots.
+  if (std::ranges::count(context_.placement->slots, 0) > 0) return BeginTerm();
+  if (!recovery_.Fill()) return;
+  sequencer_.emplace(*context_.job, context_.term, *context_.placement, context_.leases,
+                     context_.recorder);
+  phase_ = Phase::kTraining;
+}
+
+void Lifecycle::Train() {
+  checkpoints_.StartIfDue();
+  if (!exporter_.busy() && checkpoints_.LetsCommit()) CloseRound();
+  // Closing a round may have met a full disk, begun an export, or concluded the job.
+  if (!context_.disk_wait.MayTry(context_.awake) || !exporter_.Continue()) return;
+  if (asked_ending_) {
+    // A model that no step has changed is no result.
+    if (asked_ending_->step == kStepAtHand)
+      asked_ending_->step = std::max<int64_t>(context_.step(), 1);
+    sequencer_->EndAt(*asked_ending_);
+  }
+  // A finite step shows that the weights are sound, so a checkpoint lets the user go on after a
+  // look at the cause. Skipped steps in a row have a limit of their own.
+  const bool sound = context_.last_commit.position.skipped_in_a_row == 0;
+  if (sound || context_.step() >= sequencer_->ending().step) {
+    const absl::Status share = sequencer_->CheckSkippedShare();
+    if (!share.ok()) return sound ? context_.Conclude(share) : Abort(share);
+  }
+  OpenRounds();
+  if (!sequencer_->done()) return;
+  exporter_.StartIfWanted(/*last=*/true);
+  phase_ = Phase::kExporting;
+}
+
+void Lifecycle::CloseRound() {
+  const bool had_proposal = proposal().has_value();
+  const int64_t evaluated = sequencer_->evaluated();
+  const absl::Status status = sequencer_->CloseRound(context_.roster, context_.now);
+  if (context_.WaitsForRoom(context_.disk_wait, status, context_.config().cluster.wait_timeout_s)) {
+    return;
+  }
+  // Weights that give nothing finite must not push a good checkpoint out.
+  if (!status.ok()) return Abort(status);
+  if (sequencer_->last_commit().position.step != context_.step()) {
+    context_.last_commit = sequencer_->last_commit();
+    context_.SendServerOrders();
+    checkpoints_.StartIfDue();
+  } else if (sequencer_->evaluated() != evaluated) {
+    exporter_.StartIfWanted(/*last=*/false);
+  } else if (!had_proposal && proposal()) {
+    context_.SendServerOrders();
+  }
+}
+
+void Lifecycle::OpenRounds() {
+  const absl::Duration awake = context_.awake;
+  DataCheck& check = context_.data_check;
+  sequencer_->OpenRounds(context_.now, /*in_lockstep=*/check.WantsStep(awake));
+  for (const PeerId worker : context_.leases.Assign(awake)) context_.messenger.SendOrder(worker);
+  const std::optional<Lease>& fresh = sequencer_->fresh_step();
+  if (!fresh) return;
+  for (const PeerId worker : check.Assign(*fresh, context_.job->lease_grain(), awake)) {
+    context_.messenger.SendOrder(worker);
+  }
+}
+
+void Lifecycle::Finish() {
+  if (!exporter_.Continue() || !exporter_.HandOut()) return;
+  const absl::Status finished =
+      context_.recorder.OnFinished(context_.last_commit.position, sequencer_->ending().cause);
+  if (context_.Check(finished)) context_.Conclude(absl::OkStatus());
+}
+
+void Lifecycle::OnTransfer(const Message& message) {
+  if (!context_.placement || ended()) return;
+  if (const auto* state = std::get_if<ChunkState>(&message.body)) {
+    checkpoints_.OnChunk(*state);
+  } else if (const auto* weights = std::get_if<Weights>(&message.body)) {
+    exporter_.OnWeights(*weights);
+  } else if (const auto* reply = std::get_if<InquiryReply>(&message.body)) {
+    checkpoints_.OnReply(*reply);
+    exporter_.OnReply(*reply);
+  } else if (const auto* fetch = std::get_if<FetchState>(&message.body)) {
+    recovery_.OnFetch(message.from, *fetch);
+  }
+}
+
+void Lifecycle::FinishEarly() {
+  if (!asked_ending_) asked_ending_ = {Ending::Cause::kCommand, kStepAtHand};
+}
+
+void Lifecycle::Release() {
+  if (!context_.conclusion) {
+    for (const PeerId server : context_.roster.LeavingServers()) context_.messenger.Dismiss(server);
+    return;
+  }
+  if (absl::IsCancelled(*context_.conclusion)) {
+    context_.conclusion =
+        OutcomeOfStop(context_.job ? context_.job->config.purpose : Purpose::kTrain,
+                      context_.step(), checkpoints_.saved_step(), checkpoints_.failure());
+  }
+  phase_ = Phase::kEnded;
+}
+
+void Lifecycle::Abort(absl::Status outcome) {
+  context_.Conclude(std::move(outcome));
+  checkpoints_.Abandon();
+  phase_ = Phase::kEnded;
+}
+
+}  // namespace shoal::ps

@@ -1,0 +1,126 @@
+#include "ps/coordinator/recovery.h"
+
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+
+namespace shoal::ps {
+namespace {
+
+// How long the first step waits for the rest of cluster.workers.
+constexpr absl::Duration kStartGrace = absl::Seconds(3);
+// How long a new coordinator waits for the old one's servers before it gives up their copies.
+constexpr absl::Duration kSurvivorGrace = absl::Seconds(3);
+// Another worker sends the initial weights too only if the first is slower than this.
+constexpr double kLeastInitialBytesPerSecond = 1e6;
+
+}  // namespace
+
+void Recovery::NextTerm() {
+  context_.placement.reset();
+  context_.leases.Clear();
+  context_.data_check.Clear();
+  ++terms_.newest;
+}
+
+bool Recovery::SaveTerm() {
+  if (!context_.Check(context_.archive.SaveTerms(terms_))) return false;
+  context_.messenger.EnterTerm(terms_.newest);
+  return true;
+}
+
+Recovery::Gathered Recovery::Gather() {
+  // A checkpoint that is being published may be the one to go back to.
+  if (checkpoints_.busy()) return Gathered::kNotYet;
+  const ClusterConfig& cluster = context_.config().cluster;
+  const std::vector<Candidate> candidates = context_.roster.Fenced(terms_.newest);
+  if (!context_.winding_up() && std::ssize(candidates) < cluster.servers) return Gathered::kNotYet;
+
+  std::optional<Placement> placement =
+      PlaceOnSurvivors(cluster, candidates, terms_.live, context_.last_commit);
+  const bool more_may_come =
+      candidates.size() != context_.roster.servers().size() ||
+      (context_.options.takes_over && cluster.replicas > 1 && context_.awake < kSurvivorGrace);
+  if (!placement && more_may_come) return Gathered::kNotYet;
+  if (context_.winding_up() &&
+      (!placement || placement->start.position.step <= checkpoints_.attempted_step())) {
+    return Gathered::kNothingToSave;
+  }
+  if (!placement) return PlaceFromArchive(candidates) ? Gathered::kPlaced : Gathered::kNotYet;
+  context_.messenger.Log(absl::StrCat("every shard has a copy left; going on from step ",
+                                      placement->start.position.step));
+  Place(*std::move(placement), candidates);
+  return Gathered::kPlaced;
+}
+
+bool Recovery::PlaceFromArchive(absl::Span<const Candidate> candidates) {
+  absl::StatusOr<std::optional<Commit>> newest = context_.archive.OpenNewest();
+  if (!context_.Check(newest.status())) return false;
+  std::optional<Commit>& checkpoint = *newest;
+  // A job whose keys were changed goes on even from where its script had stopped it.
+  if (checkpoint && !context_.options.allowed_changes.empty()) checkpoint->position.last = false;
+  const int64_t step = checkpoint ? checkpoint->position.step : 0;
+  checkpoints_.GoBackTo(step);
+  if (has_trained_ && context_.config().purpose != Purpose::kTrain) {
+    context_.messenger.Log("a shard was lost; starting again from the first row");
+  } else if (has_trained_) {
+    context_.messenger.Log(absl::StrCat("a shard was lost at step ", context_.step(),
+                                        "; replaying from ",
+                                        checkpoint ? "the checkpoint of step " : "step ", step));
+  } else if (checkpoint) {
+    context_.messenger.Log(absl::StrCat("resuming from the checkpoint of step ", step));
+  }
+  Place(PlaceAfresh(context_.config().cluster, candidates, checkpoint), candidates);
+  if (checkpoint) return true;
+  const size_t bytes = context_.job->manifest.parameters.total_size() * sizeof(float);
+  context_.leases.Open({terms_.newest, LeaseKind::kInitialize, 0, 0, 1, 1}, 1,
+                       absl::Seconds(static_cast<double>(bytes) / kLeastInitialBytesPerSecond));
+  return true;
+}
+
+void Recovery::Place(Placement placement, absl::Span<const Candidate> candidates) {
+  if (!context_.winding_up() &&
+      CopiesShareAHost(context_.config().cluster, candidates, placement)) {
+    context_.messenger.Log(
+        "WARNING: a shard has both its copies on one host; spread the servers more evenly");
+  }
+  context_.last_commit = placement.start;
+  context_.placement = std::move(placement);
+  placed_at_ = context_.awake;
+  context_.SendServerOrders();
+}
+
+bool Recovery::Fill() {
+  const std::vector<PeerId>& slots = context_.placement->slots;
+  LeaseTable& leases = context_.leases;
+  if (!context_.roster.AllReached(slots, terms_.newest, -1)) return false;
+  // Once every server is set up, a worker can push the initial weights, if those are needed.
+  for (const PeerId worker : leases.Assign(context_.awake)) context_.messenger.SendOrder(worker);
+  if (!context_.roster.AllReached(slots, terms_.newest, context_.step())) return false;
+  // The first worker has the last word on what the job is.
+  const int workers = leases.workers() + context_.data_check.size();
+  const bool awaits_more = workers < context_.config().cluster.workers && context_.step() == 0 &&
+                           context_.awake - placed_at_ < kStartGrace;
+  if (!has_trained_ && (workers == 0 || awaits_more)) return false;
+
+  if (!leases.empty()) leases.CloseOldest();
+  terms_.live = terms_.newest;
+  absl::Status started = context_.archive.SaveTerms(terms_);
+  if (started.ok()) started = context_.recorder.OnStart(context_.last_commit.position);
+  if (!context_.Check(started)) return false;
+  if (!std::exchange(has_trained_, true)) checkpoints_.StartClock();
+  context_.placement->holders = slots;
+  return true;
+}
+
+void Recovery::OnFetch(PeerId server, const FetchState& fetch) {
+  const int64_t step = context_.step();
+  const bool from_checkpoint = context_.placement->holders.empty() && step > 0;
+  if (!from_checkpoint || !context_.job->layout.Contains(fetch.chunk)) return;
+  const absl::StatusOr<Payload> values = context_.archive.Read(fetch.chunk);
+  if (!context_.Check(values.status())) return;
+  context_.messenger.Send(server, ChunkState{fetch.chunk, step, *values});
+}
+
+}  // namespace shoal::ps

@@ -1,0 +1,46 @@
+#ifndef PS_COORDINATOR_RECOVERY_H_
+#define PS_COORDINATOR_RECOVERY_H_
+
+#include "ps/coordinator/checkpoint_schedule.h"
+#include "ps/coordinator/context.h"
+
+namespace shoal::ps {
+
+// Brings a term to the point where it can train: numbers it, decides which server holds which shard
+// and from which version, and has their copies filled. A job's first term is no different.
+class Recovery {
+ public:
+  enum class Gathered { kNotYet, kPlaced, kNothingToSave };
+
+  Recovery(Context& context, CheckpointSchedule& checkpoints)
+      : context_(context), checkpoints_(checkpoints), terms_(context.options.terms) {}
+
+  // Takes the next term's number, which SaveTerm must then announce.
+  void NextTerm();
+  // Saves the term before anyone hears of it, so that a later coordinator never uses the same one.
+  // False if that has failed; see Context::Check.
+  bool SaveTerm();
+  bool term_is_saved() const { return context_.term == terms_.newest; }
+
+  // Sets Context::placement once enough servers have reported. While winding up it does so only if
+  // their copies have steps that no checkpoint has.
+  Gathered Gather();
+  // Returns true once all copies are filled, workers are there, and the term is saved as live.
+  bool Fill();
+  // Answers a server that fills a copy from the checkpoint.
+  void OnFetch(PeerId server, const FetchState& fetch);
+
+ private:
+  bool PlaceFromArchive(absl::Span<const Candidate> candidates);
+  void Place(Placement placement, absl::Span<const Candidate> candidates);
+
+  Context& context_;
+  CheckpointSchedule& checkpoints_;
+  Terms terms_;
+  absl::Duration placed_at_;
+  bool has_trained_ = false;  // Some term of this coordinator has been live.
+};
+
+}  // namespace shoal::ps
+
+#endif  // PS_COORDINATOR_RECOVERY_H_
