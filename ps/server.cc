@@ -71,7 +71,9 @@ struct ShardServer {
 
   absl::Status Run(NodeLoop::Hooks hooks) const {
     hooks.received = [this, also = std::move(hooks.received)] {
-      if (node->config()) StartTrace(*node->config(), "server");
+      if (const std::optional<Config>& config = node->config()) {
+        StartTrace(config->output_dir, {config->trace.first_step, config->trace.steps}, "server");
+      }
       if (also) also();
     };
     return NodeLoop(*node, *network, std::move(hooks)).Run();
@@ -184,7 +186,7 @@ absl::Status Coordinate(const Config& config, const ServerOptions& options) {
                            interface.empty() ? "" : "; servers use the interface ", interface));
   console.Say("Security: " + protection.Describe(directory.path(), addresses.on_loopback()));
 
-  StartTrace(config, "server");
+  StartTrace(config.output_dir, {config.trace.first_step, config.trace.steps}, "server");
 
   // The shard has its own thread and port, so that no update or transfer delays a heartbeat.
   ASSIGN_OR_RETURN(
@@ -260,7 +262,9 @@ absl::Status Coordinate(const Config& config, const ServerOptions& options) {
     recorder->OnEnd(outcome);
     return OutcomeWithoutFolder(directory, outcome);
   }
-  if (const absl::Status traced = PublishTrace(config); !traced.ok()) {
+  if (const absl::Status traced =
+          PublishTrace(config.output_dir, {config.trace.first_step, config.trace.steps});
+      !traced.ok()) {
     console.Say(absl::StrCat("WARNING: no trace: ", traced.message()));
   } else if (config.trace.steps > 0) {
     console.Say(absl::StrCat("the trace is in ", config.output_dir, "/trace.json"));

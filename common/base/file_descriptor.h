@@ -12,7 +12,9 @@
 
 namespace shoal {
 
-// An open file or folder. Every error is Unavailable, and names the path and the system's reason.
+// An open file or folder. Every error names the path and the system's reason. It is
+// ResourceExhausted for a full disk or quota, a limit on file size or a lack of descriptors, which
+// may all pass, and otherwise Unavailable.
 class FileDescriptor {
  public:
   // `flags` and `mode` are those of open(2). `name` stands for the path in messages, if it is
@@ -27,7 +29,7 @@ class FileDescriptor {
   int number() const { return number_; }
 
   absl::StatusOr<int64_t> Size() const;
-  // These two fail unless they have moved every byte.
+  // ReadAt and WriteAt fail unless they have moved every byte.
   absl::Status ReadAt(int64_t offset, absl::Span<char> bytes) const;
   absl::Status WriteAt(int64_t offset, std::string_view bytes) const;
   absl::Status Truncate(int64_t size) const;

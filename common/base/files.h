@@ -1,4 +1,6 @@
-// Whole-file reading and writing. Every error names the path and the system's reason.
+// Whole-file reading and writing. Every error names the path and the system's reason. A lack of
+// descriptors, or of room to write, is ResourceExhausted, so that a caller can wait and try again.
+// Any other failure is InvalidArgument when reading, and Unavailable when writing.
 #ifndef COMMON_BASE_FILES_H_
 #define COMMON_BASE_FILES_H_
 
@@ -12,7 +14,7 @@
 
 namespace shoal {
 
-// Reads a regular file of at most `max_bytes`. Failures count as bad input.
+// Reads a regular file of at most `max_bytes`.
 absl::StatusOr<std::string> ReadFile(const std::string& path, int64_t max_bytes);
 
 // Creates `path` and its parents, unless they exist.
@@ -39,7 +41,7 @@ class AtomicFile {
   // Writes after the furthest byte written so far.
   absl::Status Append(std::string_view bytes);
   absl::Status WriteAt(int64_t offset, std::string_view bytes);
-  // Without `sync` it is whole for readers, but may be empty after a power cut.
+  // Without `sync` the file is whole for readers, but may be empty after a power cut.
   absl::Status Publish(bool sync = true);
 
  private:
@@ -53,7 +55,7 @@ class AtomicFile {
 
 absl::Status WriteFileAtomically(const std::string& path, std::string_view bytes, bool sync = true);
 
-// A read-only memory mapping of a whole regular file. Failures count as bad input.
+// A read-only memory mapping of a whole regular file.
 class MappedFile {
  public:
   static absl::StatusOr<MappedFile> Open(const std::string& path);

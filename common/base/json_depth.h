@@ -12,7 +12,7 @@ inline constexpr int kMaxJsonDepth = 64;
 
 bool IsTooDeep(const nlohmann::json& value);
 
-// A discarded value if `text` is not JSON, or is too deep.
+// Returns a discarded value if `text` is not JSON, or is too deep.
 nlohmann::ordered_json ParseOrderedJson(std::string_view text);
 
 }  // namespace shoal

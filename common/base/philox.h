@@ -17,7 +17,7 @@ inline constexpr uint32_t kPhiloxMultiplier1 = 0xCD9E8D57;
 inline constexpr uint32_t kPhiloxKeyStep0 = 0x9E3779B9;
 inline constexpr uint32_t kPhiloxKeyStep1 = 0xBB67AE85;
 
-// constexpr, which also lets CUDA kernels call it.
+// Philox is constexpr so that CUDA kernels can call it too.
 constexpr PhiloxBlock Philox(PhiloxKey key, PhiloxBlock counter) {
   for (int round = 0; round < kPhiloxRounds; ++round) {
     const uint64_t product0 = uint64_t{kPhiloxMultiplier0} * counter[0];

@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <array>
@@ -15,12 +14,8 @@
 namespace shoal {
 namespace {
 
-// From the kernel's headers. Those of the oldest C library that Shoal runs on lack them.
-constexpr unsigned kCloseOnExecAndAllowSealing = 1 | 2;
-constexpr int kAddSeals = 1033;
-constexpr int kGetSeals = 1034;
-constexpr int kSizeSeals = 1 | 2 | 4;  // No more seals, no shrinking, no growing.
-constexpr int kPopulateWrite = 23;
+constexpr int kSizeSeals = F_SEAL_SEAL | F_SEAL_SHRINK | F_SEAL_GROW;
+constexpr int kPopulateWrite = 23;  // MADV_POPULATE_WRITE, which glibc 2.28 lacks.
 
 std::string Label(uint64_t token) { return absl::StrCat("shoal-", absl::Hex(token)); }
 
@@ -38,7 +33,7 @@ bool Exists(const SegmentName& name) {
 absl::Span<std::byte> Map(int descriptor, size_t bytes, int protection) {
   void* const start = mmap(nullptr, bytes, protection, MAP_SHARED, descriptor, 0);
   if (start == MAP_FAILED) return {};
-  // Heeded only where the system allows huge pages of shared memory.
+  // The advice is heeded only where the system allows huge pages of shared memory.
   madvise(start, bytes, MADV_HUGEPAGE);
   return {static_cast<std::byte*>(start), bytes};
 }
@@ -48,12 +43,11 @@ absl::Span<std::byte> Map(int descriptor, size_t bytes, int protection) {
 std::shared_ptr<SharedSegment> SharedSegment::Create(size_t bytes) {
   std::random_device random;
   const uint64_t token = std::uniform_int_distribution<uint64_t>(1)(random);
-  const auto descriptor = static_cast<int>(
-      syscall(SYS_memfd_create, Label(token).c_str(), kCloseOnExecAndAllowSealing));
+  const int descriptor = memfd_create(Label(token).c_str(), MFD_CLOEXEC | MFD_ALLOW_SEALING);
   if (descriptor < 0) return nullptr;
   const bool sealed = fchmod(descriptor, S_IRUSR | S_IWUSR) == 0 &&
                       ftruncate(descriptor, static_cast<off_t>(bytes)) == 0 &&
-                      fcntl(descriptor, kAddSeals, kSizeSeals) == 0;
+                      fcntl(descriptor, F_ADD_SEALS, kSizeSeals) == 0;
   const auto mapped =
       sealed ? Map(descriptor, bytes, PROT_READ | PROT_WRITE) : absl::Span<std::byte>();
   if (mapped.empty()) {
@@ -70,8 +64,8 @@ std::shared_ptr<const SharedSegment> SharedSegment::Open(const SegmentName& name
   if (descriptor < 0) return nullptr;
   struct stat status = {};
   // The owner may have given the number to something else meanwhile.
-  const bool sound = Exists(name) && fcntl(descriptor, kGetSeals) >= 0 &&
-                     (fcntl(descriptor, kGetSeals) & kSizeSeals) == kSizeSeals &&
+  const bool sound = Exists(name) && fcntl(descriptor, F_GET_SEALS) >= 0 &&
+                     (fcntl(descriptor, F_GET_SEALS) & kSizeSeals) == kSizeSeals &&
                      fstat(descriptor, &status) == 0;
   const auto mapped = sound ? Map(descriptor, status.st_size, PROT_READ) : absl::Span<std::byte>();
   close(descriptor);

@@ -21,9 +21,9 @@ struct SegmentName {
 // made to fault. Pages take up memory once they are touched.
 class SharedSegment {
  public:
-  // Zeroed and page-aligned. Null if the system refuses.
+  // Returns zeroed, page-aligned memory, or null if the system refuses.
   static std::shared_ptr<SharedSegment> Create(size_t bytes);
-  // Maps it for reading. Null if it is not to be had here.
+  // Maps another process's segment for reading. Returns null if this process cannot reach it.
   static std::shared_ptr<const SharedSegment> Open(const SegmentName& name);
 
   SharedSegment(const SharedSegment&) = delete;
@@ -34,11 +34,11 @@ class SharedSegment {
   absl::Span<std::byte> bytes() { return bytes_; }
   absl::Span<const std::byte> bytes() const { return bytes_; }
 
-  // Whether the owner has ended or has let go of it.
+  // Whether the owner has ended or has closed the segment.
   bool Orphaned() const;
 
-  // For the owner, on whole pages. The first is quicker than touching them one by one; the second
-  // gives them back to the system.
+  // The owner calls Populate to fault in whole pages, which is quicker than touching them one by
+  // one, and Discard to give them back to the system.
   static void Populate(absl::Span<std::byte> pages);
   static void Discard(absl::Span<std::byte> pages);
 

@@ -14,7 +14,7 @@ namespace shoal {
 std::string Printable(std::string_view text) {
   std::string result;
   while (!text.empty()) {
-    // How a job key begins. One can get into a message as a mistaken argument or file.
+    // A job key is hidden, since one can get into a message as a mistaken argument or file.
     if (constexpr std::string_view kKey = "shoal-key-1:"; text.starts_with(kKey)) {
       absl::StrAppend(&result, "(a job key)");
       text.remove_prefix(

@@ -15,10 +15,10 @@ std::string Printable(std::string_view text);
 // Printable(text) in double quotes, shortened if it is long.
 std::string Quoted(std::string_view text);
 
-// "1 worker", "2 workers", "60,000 samples".
+// Returns text such as "1 worker", "2 workers", "60,000 samples".
 std::string Counted(int64_t count, std::string_view noun);
 
-// "0:07", "1:02:03".
+// Formats a duration, as in "0:07" or "1:02:03".
 std::string Clock(double seconds);
 
 }  // namespace shoal

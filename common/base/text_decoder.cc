@@ -21,7 +21,7 @@ constexpr size_t kLongestCharacter = 4;
 // ICU counts bytes in 32 bits, so it gets a large file in slices.
 constexpr size_t kSliceBytes = 64 << 10;
 
-// Empty if `bytes` start with no byte-order mark.
+// Returns the encoding that a byte-order mark at the start of `bytes` declares, or "" without one.
 std::string_view EncodingOfMark(std::string_view bytes) {
   UErrorCode error = U_ZERO_ERROR;
   const std::string_view start = bytes.substr(0, kLongestCharacter);
@@ -39,7 +39,7 @@ std::string_view EncodingOfMark(std::string_view bytes) {
 // ICU's conversion from one encoding to UTF-8, set to stop at the first bytes that do not fit.
 class TextDecoder::Converter {
  public:
-  // Null if ICU knows no encoding of that name.
+  // Returns null if ICU knows no encoding of that name.
   static std::unique_ptr<Converter> Open(const std::string& name) {
     auto converter = std::make_unique<Converter>();
     UErrorCode error = U_ZERO_ERROR;
@@ -99,8 +99,7 @@ class TextDecoder::Converter {
 
   icu::LocalUConverterPointer from_;
   icu::LocalUConverterPointer to_;
-  std::array<UChar, kPivotUnits> pivot_ =
-      {};  // ICU converts by way of UTF-16, which it keeps here.
+  std::array<UChar, kPivotUnits> pivot_ = {};  // ICU's intermediate text, in UTF-16.
   UChar* pivot_read_ = pivot_.data();
   UChar* pivot_written_ = pivot_.data();
 };

@@ -13,7 +13,7 @@ namespace shoal {
 struct ChunkRange {
   int begin = 0;
   int end = 0;
-  int64_t chunk_size = 1;  // None of them is larger.
+  int64_t chunk_size = 1;  // No chunk of the range is larger.
 
   int size() const { return end - begin; }
   bool Contains(int chunk) const { return begin <= chunk && chunk < end; }

@@ -9,10 +9,10 @@
 
 namespace shoal {
 
-// Whoever hears of a model builds its table of chunks, which for this one takes 6 MiB.
+// Whoever receives a model's manifest builds its table of chunks, which at this size takes 6 MiB.
 inline constexpr int64_t kMaxModelParameters = int64_t{1} << 36;
 
-// Steps, and so versions, or a number of them.
+// Whether `steps` can be a step, a version or a number of steps.
 inline bool IsStepCount(int64_t steps) { return 0 <= steps && steps <= INT32_MAX; }
 
 inline bool IsPossible(const Position& position) {

@@ -15,15 +15,15 @@ namespace shoal {
 // What servers and workers have in common: joining a job, staying in it, and leaving.
 class Member : public Node {
  public:
-  // Where the coordinator is believed to be. May be changed at any time.
+  // Sets the address at which the coordinator is believed to be. May be called at any time.
   void SetCoordinator(const std::string& address);
 
   const std::string& coordinator() const { return routes().at(kCoordinator); }
 
-  // For a server: from now on it claims to listen at `address`, and joins once that is proven.
+  // Makes a server claim to listen at `address`. It joins once a Probe has come through there.
   void Advertise(const std::string& address);
 
-  // Until it has joined one, it joins only this job; 0 is any.
+  // Restricts a member that has yet to join to this job; 0 allows any.
   void ExpectJob(uint64_t job) {
     if (!config_) job_ = job;
   }
@@ -31,13 +31,13 @@ class Member : public Node {
   // Whether the coordinator has yet to answer or has fallen silent, so that it may be elsewhere.
   bool coordinator_silent() const { return !config_ || silence() > kSilenceThreshold; }
 
-  // Set once the coordinator has sent it, and never changed.
+  // The job's config is set once the coordinator has sent it, and never changes.
   const std::optional<Config>& config() const { return config_; }
 
-  // Comes with the config.
+  // How servers are reached. Valid once config() is set.
   const Access& access() const { return access_; }
 
-  // The coordinator's last word, if that is what ended this member.
+  // The coordinator's Stop, if that is what ended this member.
   const std::optional<Stop>& stop() const { return stop_; }
 
   // Ends with `reason` as the outcome, and tells the coordinator. See Goodbye.
@@ -49,11 +49,11 @@ class Member : public Node {
   // `join_timeout` bounds the wait for the coordinator's first answer.
   Member(PeerId id, Hello hello, absl::Duration join_timeout);
 
-  // A message of this job that is not about membership.
+  // Handles a message of this job that is not about membership.
   virtual void OnJobMessage(const Message& message) = 0;
   // Sends the member's state to the coordinator.
   virtual void Report() = 0;
-  // The coordinator has taken this member in, possibly not for the first time.
+  // Called each time that the coordinator takes this member in.
   virtual void OnWelcome() {}
 
  private:

@@ -43,22 +43,22 @@ class Node {
     if (!outcome_) OnMessage(message);
   }
 
-  // The connection that `peer` had made is closed.
+  // Tells the node that the connection which `peer` had made is closed.
   virtual void PeerLost(PeerId /*peer*/) {}
 
-  // The process was asked to end. Called again and again until the node has ended.
+  // Tells the node that the process was asked to end. Called repeatedly until the node has ended.
   virtual void Interrupt() = 0;
 
-  // A call above threw std::bad_alloc, so the node must end.
+  // Tells the node that one of its methods threw std::bad_alloc, so it must end.
   virtual void OutOfMemory() { End(absl::ResourceExhaustedError("out of memory")); }
 
   std::vector<Message> TakeMessages() { return std::exchange(outbox_, {}); }
-  // Lines for the process's log.
+  // Returns the lines that the node wants in the process's log.
   std::vector<std::string> TakeLogLines() { return std::exchange(log_lines_, {}); }
 
   PeerId id() const { return id_; }
   const Routes& routes() const { return routes_; }
-  // Set once the node has nothing more to do but for the messages that it has given.
+  // The outcome is set once the node has ended. Its last messages must still be sent.
   const std::optional<absl::Status>& outcome() const { return outcome_; }
 
  protected:

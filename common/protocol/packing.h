@@ -1,4 +1,6 @@
-// Between a chunk's values and the payload that carries some or all of them.
+// Converts between a chunk's values and the payload that carries some or all of them. `value_bytes`
+// is the size of a value in memory: 4, or 8 in fixed point, which has no bf16 form. Every function
+// that takes a packing needs one that Suits the chunk.
 #ifndef COMMON_PROTOCOL_PACKING_H_
 #define COMMON_PROTOCOL_PACKING_H_
 
@@ -10,16 +12,12 @@
 
 namespace shoal {
 
-// `value_bytes` is that of a value in memory: 4, or 8 in fixed point, which has no bf16 form.
-
 // Whether `packing` can be applied to a chunk of `size` values.
 bool Suits(const Packing& packing, int64_t size, size_t value_bytes = sizeof(float));
 
-// The rest need a packing that suits.
-
 size_t PackedBytes(const Packing& packing, int64_t size, size_t value_bytes = sizeof(float));
 
-// `chunk` itself, with no copy, if the packing changes nothing.
+// Returns `chunk` itself, with no copy, if the packing changes nothing.
 Payload Pack(const Packing& packing, const Payload& chunk, size_t value_bytes = sizeof(float));
 
 // Sets the values that `packed` carries, and leaves the others.

@@ -19,10 +19,10 @@ class SharedSegment;
 // either by a stamp, or by the sender's waiting for its answer.
 class Payload {
  public:
-  // Set for bytes in shared memory. The payload's owner keeps both pointers good.
+  // Where bytes lie in shared memory, if they do. The payload's owner keeps both pointers good.
   struct Home {
     const SharedSegment* segment = nullptr;
-    // Lies in the segment, and changes before the bytes do. May be null.
+    // The stamp lies in the segment, and changes before the bytes do. It may be null.
     const std::atomic<uint64_t>* stamp = nullptr;
     uint64_t stamp_value = 0;
   };

@@ -26,13 +26,13 @@ class StepPlan {
   int64_t total_steps() const { return total_steps_; }
   int64_t steps_per_epoch() const { return steps_per_epoch_; }
 
-  int64_t Epoch(int64_t step) const { return (step - 1) / steps_per_epoch_; }  // From 0.
+  int64_t Epoch(int64_t step) const { return (step - 1) / steps_per_epoch_; }  // Counts from 0.
   int64_t StepSize(int64_t step) const;
 
   // The data set's indices of the samples at positions [begin, end) of `step`.
   std::vector<int32_t> Samples(int64_t step, int64_t begin, int64_t end) const;
 
-  // For people: how many steps, and which limit set that.
+  // A sentence for the log: how many steps there are, and which limit set that.
   const std::string& description() const { return description_; }
 
  private:

@@ -15,7 +15,7 @@ constexpr size_t kMaxWindow = 64;
 }  // namespace
 
 Transfer::Transfer(int shards, int64_t credit_bytes)
-    : credit_bytes_(credit_bytes), lanes_(shards) {}
+    : credit_bytes_(credit_bytes), peers_(shards) {}
 
 Transfer::Transfer(const ChunkRange& chunks, int shards, int64_t credit_bytes, absl::Duration now,
                    std::optional<int> only_shard)
@@ -27,49 +27,49 @@ Transfer::Transfer(const ChunkRange& chunks, int shards, int64_t credit_bytes, a
   }
 }
 
-void Transfer::Lane::RestartSilenceTimer(absl::Duration now) {
+void Transfer::PeerState::RestartSilenceTimer(absl::Duration now) {
   last_answer = now;
   inquiry_interval = kFirstInquiry;
   inquire_at = now + kFirstInquiry;
 }
 
 void Transfer::Add(int chunk, int64_t bytes, absl::Duration now) {
-  Lane& lane = lanes_[LaneOf(chunk)];
-  if (lane.under_way.empty()) lane.RestartSilenceTimer(now);
-  lane.queue.push_back({chunk, bytes});
+  PeerState& peer = peers_[ShardOf(chunk)];
+  if (peer.in_flight.empty()) peer.RestartSilenceTimer(now);
+  peer.queue.push_back({chunk, bytes});
   end_ = std::max(end_, chunk + 1);
   ++unanswered_;
 }
 
 void Transfer::DropUnsent() {
-  for (Lane& lane : lanes_) {
-    unanswered_ -= static_cast<int>(lane.queue.size() - lane.sent);
-    lane.queue.resize(lane.sent);
+  for (PeerState& peer : peers_) {
+    unanswered_ -= static_cast<int>(peer.queue.size() - peer.sent);
+    peer.queue.resize(peer.sent);
   }
 }
 
 void Transfer::Cancel() {
   DropUnsent();
   cancelled_ = true;
-  for (Lane& lane : lanes_) {
+  for (PeerState& peer : peers_) {
     unanswered_ -= static_cast<int>(
-        std::erase_if(lane.under_way, [](const Request& request) { return request.lost; }));
+        std::erase_if(peer.in_flight, [](const Request& request) { return request.lost; }));
   }
 }
 
 std::vector<int> Transfer::TakeDue(absl::Duration now) {
   std::vector<int> due;
-  for (Lane& lane : lanes_) {
-    for (Request& request : lane.under_way) {
+  for (PeerState& peer : peers_) {
+    for (Request& request : peer.in_flight) {
       if (!std::exchange(request.lost, false)) continue;
       request.sent_at = now;
       due.push_back(request.chunk);
     }
-    for (; lane.sent < lane.queue.size() && lane.under_way.size() < kMaxWindow; ++lane.sent) {
-      const Request& next = lane.queue[lane.sent];
-      if (!lane.under_way.empty() && lane.bytes_under_way + next.bytes > credit_bytes_) break;
-      lane.under_way.push_back({next.chunk, next.bytes, now});
-      lane.bytes_under_way += next.bytes;
+    for (; peer.sent < peer.queue.size() && peer.in_flight.size() < kMaxWindow; ++peer.sent) {
+      const Request& next = peer.queue[peer.sent];
+      if (!peer.in_flight.empty() && peer.bytes_in_flight + next.bytes > credit_bytes_) break;
+      peer.in_flight.push_back({next.chunk, next.bytes, now});
+      peer.bytes_in_flight += next.bytes;
       due.push_back(next.chunk);
     }
   }
@@ -78,13 +78,13 @@ std::vector<int> Transfer::TakeDue(absl::Duration now) {
 
 std::vector<Inquiry> Transfer::TakeInquiries(absl::Duration now) {
   std::vector<Inquiry> inquiries;
-  for (Lane& lane : lanes_) {
-    if (lane.under_way.empty() || now < lane.inquire_at) continue;
-    for (const Request& request : lane.under_way) {
+  for (PeerState& peer : peers_) {
+    if (peer.in_flight.empty() || now < peer.inquire_at) continue;
+    for (const Request& request : peer.in_flight) {
       inquiries.push_back(InquiryAt(request.chunk, now));
     }
-    lane.inquiry_interval = std::min(2 * lane.inquiry_interval, kLongestInquiryInterval);
-    lane.inquire_at = now + lane.inquiry_interval;
+    peer.inquiry_interval = std::min(2 * peer.inquiry_interval, kLongestInquiryInterval);
+    peer.inquire_at = now + peer.inquiry_interval;
   }
   return inquiries;
 }
@@ -101,38 +101,38 @@ void Transfer::Repeat(int chunk) {
 
 Transfer::Request* Transfer::Find(int chunk) {
   if (!Awaits(chunk)) return nullptr;
-  return &*std::ranges::find(lanes_[LaneOf(chunk)].under_way, chunk, &Request::chunk);
+  return &*std::ranges::find(peers_[ShardOf(chunk)].in_flight, chunk, &Request::chunk);
 }
 
 bool Transfer::Awaits(int chunk) const {
   return chunk >= 0 &&
-         std::ranges::count(lanes_[LaneOf(chunk)].under_way, chunk, &Request::chunk) > 0;
+         std::ranges::count(peers_[ShardOf(chunk)].in_flight, chunk, &Request::chunk) > 0;
 }
 
 bool Transfer::Answer(int chunk, absl::Duration now) {
   if (!Awaits(chunk)) return false;
-  Lane& lane = lanes_[LaneOf(chunk)];
-  const auto request = std::ranges::find(lane.under_way, chunk, &Request::chunk);
-  lane.bytes_under_way -= request->bytes;
-  lane.under_way.erase(request);
-  lane.RestartSilenceTimer(now);
+  PeerState& peer = peers_[ShardOf(chunk)];
+  const auto request = std::ranges::find(peer.in_flight, chunk, &Request::chunk);
+  peer.bytes_in_flight -= request->bytes;
+  peer.in_flight.erase(request);
+  peer.RestartSilenceTimer(now);
   --unanswered_;
   return true;
 }
 
 int Transfer::FirstUnanswered() const {
   int first = end_;
-  for (const Lane& lane : lanes_) {
-    if (!lane.under_way.empty()) first = std::min(first, lane.under_way.front().chunk);
-    if (lane.sent < lane.queue.size()) first = std::min(first, lane.queue[lane.sent].chunk);
+  for (const PeerState& peer : peers_) {
+    if (!peer.in_flight.empty()) first = std::min(first, peer.in_flight.front().chunk);
+    if (peer.sent < peer.queue.size()) first = std::min(first, peer.queue[peer.sent].chunk);
   }
   return first;
 }
 
 std::optional<int> Transfer::SilentShard(absl::Duration now, absl::Duration timeout) const {
-  for (size_t shard = 0; shard < lanes_.size(); ++shard) {
-    const Lane& lane = lanes_[shard];
-    if (!lane.under_way.empty() && now - lane.last_answer > timeout) return shard;
+  for (size_t shard = 0; shard < peers_.size(); ++shard) {
+    const PeerState& peer = peers_[shard];
+    if (!peer.in_flight.empty() && now - peer.last_answer > timeout) return shard;
   }
   return std::nullopt;
 }

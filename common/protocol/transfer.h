@@ -41,9 +41,9 @@ inline bool ShowsLoss(const InquiryReply& reply, absl::Duration sent_at) {
 // reply has overtaken its answer. Times are Node::awake.
 class Transfer {
  public:
-  // The credit is for each shard; one chunk is always allowed. This one has no chunks yet.
+  // The credit is for each shard; one chunk is always allowed. The transfer starts with no chunks.
   Transfer(int shards, int64_t credit_bytes);
-  // Has `chunks`, at four bytes a parameter. With `only_shard`, just that shard's.
+  // Starts with `chunks`, or only those of `only_shard`, at four bytes a parameter.
   Transfer(const ChunkRange& chunks, int shards, int64_t credit_bytes, absl::Duration now,
            std::optional<int> only_shard = std::nullopt);
 
@@ -55,7 +55,7 @@ class Transfer {
 
   // The chunks to ask for now.
   std::vector<int> TakeDue(absl::Duration now);
-  // What to send now to the shards of their chunks.
+  // The inquiries to send now, each to the shard of its chunk.
   std::vector<Inquiry> TakeInquiries(absl::Duration now);
   void OnReply(const InquiryReply& reply);
   // Makes an awaited chunk due again, because its answer was of no use.
@@ -70,7 +70,7 @@ class Transfer {
   // If chunks were added in rising order, every one before this has been answered.
   int FirstUnanswered() const;
 
-  bool AwaitsShard(int shard) const { return !lanes_[shard].under_way.empty(); }
+  bool AwaitsShard(int shard) const { return !peers_[shard].in_flight.empty(); }
   // A shard that has owed an answer for longer than `timeout`.
   std::optional<int> SilentShard(absl::Duration now, absl::Duration timeout) const;
 
@@ -81,29 +81,29 @@ class Transfer {
     absl::Duration sent_at;
     bool lost = false;
   };
-  struct Lane {
+  struct PeerState {
     void RestartSilenceTimer(absl::Duration now);
 
     std::vector<Request> queue;
-    size_t sent = 0;  // Of the queue.
-    std::vector<Request> under_way;
-    int64_t bytes_under_way = 0;
+    size_t sent = 0;  // How many requests of the queue have been sent.
+    std::vector<Request> in_flight;
+    int64_t bytes_in_flight = 0;
     absl::Duration last_answer;
     absl::Duration inquire_at;
     absl::Duration inquiry_interval;
   };
 
-  int LaneOf(int chunk) const {
-    return ChunkLayout::ShardOf(chunk, static_cast<int>(lanes_.size()));
+  int ShardOf(int chunk) const {
+    return ChunkLayout::ShardOf(chunk, static_cast<int>(peers_.size()));
   }
-  // Null unless the chunk is awaited.
+  // Returns the chunk's request, or null unless the chunk is awaited.
   Request* Find(int chunk);
 
   int64_t credit_bytes_;
   bool cancelled_ = false;
   int end_ = 0;
   int unanswered_ = 0;
-  std::vector<Lane> lanes_;  // By shard.
+  std::vector<PeerState> peers_;  // One for each shard.
 };
 
 }  // namespace shoal

@@ -51,7 +51,7 @@ TEST(Transfer, RepeatsARequestOnlyWhenALaterInquiryHasOvertakenItsAnswer) {
   EXPECT_THAT(transfer.TakeDue(Seconds(101)), IsEmpty());
   transfer.OnReply(ReplyTo(first));
   EXPECT_THAT(transfer.TakeDue(Seconds(101)), ElementsAre(0));
-  // This inquiry left before the repeat did, so its reply says nothing of that.
+  // The first inquiry left before the repeat did, so its reply says nothing about the repeat.
   transfer.OnReply(ReplyTo(second));
   EXPECT_THAT(transfer.TakeDue(Seconds(102)), IsEmpty());
 }

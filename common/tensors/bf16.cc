@@ -21,7 +21,7 @@ HWY_INLINE void VectorsThenElements(size_t count, const Body& body) {
   for (; i < count; ++i) body(hn::CappedTag<float, 1>(), i);
 }
 
-// In integers, because the instructions for this differ in what they do to subnormal numbers.
+// Rounds with integer arithmetic, because the native instructions differ on subnormal numbers.
 void ToBf16(absl::Span<const float> values, uint16_t* halves) {
   VectorsThenElements(values.size(), [from = values.data(), halves](auto d, size_t i) HWY_ATTR {
     const hn::Rebind<uint32_t, decltype(d)> words;

@@ -8,7 +8,7 @@
 
 namespace shoal {
 
-// To the nearest, and to the even one of two. NaN stays NaN.
+// Rounds to the nearest value, with ties to even. NaN stays NaN.
 void ToBf16(absl::Span<const float> values, uint16_t* halves);
 void FromBf16(absl::Span<const uint16_t> halves, float* values);
 // sums[i] += halves[i]

@@ -8,7 +8,7 @@
 
 namespace shoal {
 
-// Four digits finer than Adam's usual epsilon.
+// The unit is four digits finer than Adam's usual epsilon.
 inline constexpr float kFixedPointUnitsPerOne = 0x1p40F;
 
 // A micro-batch with an element that is not smaller than this counts as not finite. So the sum over

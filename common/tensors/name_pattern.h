@@ -14,7 +14,7 @@ namespace shoal {
 
 bool Matches(const std::string& pattern, const Parameter& tensor);
 
-// InvalidArgument that begins with `place`, if the pattern matches no tensor.
+// Returns an InvalidArgument that begins with `place` if the pattern matches no tensor.
 absl::Status CheckPattern(const std::string& pattern, std::string_view place,
                           const ParameterList& parameters);
 

@@ -6,11 +6,11 @@
 
 namespace shoal {
 
-// What workers compute in. kTf32 stores fp32 and rounds the operands of products. The last two
+// What workers compute in. kTf32 stores fp32 and rounds the operands of products. kBf16 and kFp16
 // store activations and their gradients in 16 bits. Weights, their gradients and all sums are fp32.
 enum class Precision { kFp32, kTf32, kBf16, kFp16 };
 
-// As train.precision spells them.
+// The precisions as train.precision spells them.
 inline constexpr std::array<std::string_view, 4> kPrecisionNames = {"fp32", "tf32", "bf16", "fp16"};
 
 constexpr std::string_view NameOf(Precision precision) {

@@ -21,7 +21,7 @@ struct StoredTensor {
   std::vector<int64_t> shape;
   std::string_view bytes;  // Not aligned.
 
-  // Whether it is F32, F16 or BF16. Then `bytes` has been checked against `shape`.
+  // Whether the dtype is F32, F16 or BF16. If so, `bytes` has been checked against `shape`.
   bool IsFloat() const;
 
   // Widens a float tensor to fp32. `values` has one place for each element.

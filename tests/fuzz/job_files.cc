@@ -159,7 +159,7 @@ absl::Status SummaryFile(std::string_view input) {
 absl::Status TraceEvents(std::string_view input) {
   const ScratchFolder folder;
   folder.Write("trace/worker", input);
-  return PublishTrace({.output_dir = folder.path(), .trace = {.steps = 2}});
+  return PublishTrace(folder.path(), {.first = 5, .count = 2});
 }
 
 absl::Status Safetensors(std::string_view input) {

@@ -24,7 +24,8 @@ absl::StatusOr<std::unique_ptr<Client>> Client::Join(const JoinTarget& target, O
     RETURN_IF_ERROR(*outcome);
     return nullptr;
   }
-  StartTrace(client->config(), "worker");
+  const Config& config = client->config();
+  StartTrace(config.output_dir, {config.trace.first_step, config.trace.steps}, "worker");
   client->loop_->Call([&] {
     client->network_->SetAccess(client->access());
     if (const std::optional<int64_t> count = client->config().cluster.connections) {

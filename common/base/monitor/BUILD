@@ -6,7 +6,6 @@ folder_library(
     deps = [
         "//common/base",
         "//common/base/process",
-        "//common/config",
         "@conda//:json",
         "@conda//:prometheus",
     ],

@@ -29,7 +29,7 @@ constexpr absl::Duration kClaimTimeout = absl::Seconds(30);
 
 struct Description {
   ProcessMetric metric;
-  std::string_view name;  // That of a counter ends in _total.
+  std::string_view name;  // A counter's name ends in _total.
   std::string_view help;
 };
 

@@ -10,7 +10,8 @@
 
 namespace shoal {
 
-// This variable names the file by whose removal a script claims its port. See MetricsStandIn.
+// The environment variable that names the file by whose removal a script claims its port. See
+// MetricsStandIn.
 inline constexpr char kMetricsClaimVariable[] = "SHOAL_METRICS_CLAIM";
 
 // Serves this process's /metrics and /healthz over HTTP until it is destroyed, which may take two
@@ -29,7 +30,7 @@ class MetricsServer {
 absl::StatusOr<Address> ParseMetricsAddress(const std::string& text);
 
 // If --metrics is given, serves /metrics and /healthz over HTTP until the process ends, and returns
-// the address that it took. Else returns an empty string.
+// the address that it took. Otherwise returns an empty string.
 absl::StatusOr<std::string> ServeMetricsIfAsked(const Arguments& arguments);
 
 }  // namespace shoal

@@ -16,7 +16,7 @@
 
 namespace shoal {
 
-// The parent's side. Its methods do nothing unless it is needed.
+// Serves for a script in its parent. The methods do nothing unless is_needed().
 class MetricsStandIn {
  public:
   // Starts to serve if --metrics names a fixed port, and this process's parent does not hold it.

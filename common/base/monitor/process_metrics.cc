@@ -3,7 +3,10 @@
 #include <algorithm>
 #include <atomic>
 #include <chrono>
-#include <mutex>
+
+#include "absl/base/no_destructor.h"
+#include "absl/base/thread_annotations.h"
+#include "absl/synchronization/mutex.h"
 
 namespace shoal {
 namespace {
@@ -11,69 +14,64 @@ namespace {
 using Clock = std::chrono::steady_clock;
 
 struct State {
-  std::mutex mutex;  // Guards all below.
-  std::map<ProcessMetric, double> metrics;
-  std::map<std::string, double, std::less<>> phase_seconds;
-  std::map<const LoopWatchdog*, Clock::time_point> beats;
+  absl::Mutex mutex;
+  std::map<ProcessMetric, double> metrics ABSL_GUARDED_BY(mutex);
+  std::map<std::string, double, std::less<>> phase_seconds ABSL_GUARDED_BY(mutex);
+  std::map<const LoopWatchdog*, Clock::time_point> beats ABSL_GUARDED_BY(mutex);
 };
 
-State& TheState() {
-  static State& state = *new State;  // Never freed: threads may report while the process exits.
-  return state;
-}
-
-template <typename Use>
-auto Locked(const Use& use) {
-  State& state = TheState();
-  const std::scoped_lock lock(state.mutex);
-  return use(state);
-}
-
+// The state is never destroyed, because threads may report while the process exits.
+absl::NoDestructor<State> state;
 std::atomic<bool> timing_phases = false;
 
 }  // namespace
 
 void SetProcessMetric(ProcessMetric metric, double value) {
-  Locked([&](State& state) { state.metrics[metric] = value; });
+  const absl::MutexLock lock(state->mutex);
+  state->metrics[metric] = value;
 }
 
 void AddToProcessMetric(ProcessMetric metric, double amount) {
-  Locked([&](State& state) { state.metrics[metric] += amount; });
+  const absl::MutexLock lock(state->mutex);
+  state->metrics[metric] += amount;
 }
 
 std::map<ProcessMetric, double> ReadProcessMetrics() {
-  return Locked([](const State& state) { return state.metrics; });
+  const absl::MutexLock lock(state->mutex);
+  return state->metrics;
 }
 
 void StartTimingPhases() { timing_phases = true; }
 bool TimingPhases() { return timing_phases; }
 
 void AddPhaseTime(std::string_view phase, absl::Duration time) {
+  const absl::MutexLock lock(state->mutex);
   // The wall clock may be set back, and a counter must not fall.
-  const double seconds = std::max(0.0, absl::ToDoubleSeconds(time));
-  Locked([&](State& state) { state.phase_seconds[std::string(phase)] += seconds; });
+  state->phase_seconds[std::string(phase)] += std::max(0.0, absl::ToDoubleSeconds(time));
 }
 
 std::map<std::string, double, std::less<>> ReadPhaseSeconds() {
-  return Locked([](const State& state) { return state.phase_seconds; });
+  const absl::MutexLock lock(state->mutex);
+  return state->phase_seconds;
 }
 
 LoopWatchdog::~LoopWatchdog() {
-  Locked([this](State& state) { state.beats.erase(this); });
+  const absl::MutexLock lock(state->mutex);
+  state->beats.erase(this);
 }
 
 void LoopWatchdog::Beat() const {
-  Locked([this](State& state) { state.beats[this] = Clock::now(); });
+  const absl::MutexLock lock(state->mutex);
+  state->beats[this] = Clock::now();
 }
 
 absl::Duration LoopWatchdog::LongestSilence() {
-  return Locked([](const State& state) {
-    absl::Duration longest;
-    for (const auto& [watchdog, beat] : state.beats) {
-      longest = std::max(longest, absl::FromChrono(Clock::now() - beat));
-    }
-    return longest;
-  });
+  const absl::MutexLock lock(state->mutex);
+  absl::Duration longest;
+  for (const auto& [watchdog, beat] : state->beats) {
+    longest = std::max(longest, absl::FromChrono(Clock::now() - beat));
+  }
+  return longest;
 }
 
 }  // namespace shoal

@@ -31,16 +31,16 @@ enum class ProcessMetric {
 void SetProcessMetric(ProcessMetric metric, double value);
 void AddToProcessMetric(ProcessMetric metric, double amount);
 
-// Those that have been set or added to.
+// Returns the metrics that have been set or added to.
 std::map<ProcessMetric, double> ReadProcessMetrics();
 
-// Phases are timed only after this.
+// The time spent in each phase is kept only after StartTimingPhases.
 void StartTimingPhases();
 bool TimingPhases();
 void AddPhaseTime(std::string_view phase, absl::Duration time);
 std::map<std::string, double, std::less<>> ReadPhaseSeconds();
 
-// Shows that a loop is turning, for as long as it exists.
+// Lets /healthz see whether a loop, which calls Beat, is still running.
 class LoopWatchdog {
  public:
   LoopWatchdog() { Beat(); }
@@ -50,7 +50,7 @@ class LoopWatchdog {
 
   void Beat() const;
 
-  // Since the last beat of the one that has been silent longest; zero if there is none.
+  // The longest time since any watchdog's last beat, or zero if there is no watchdog.
   static absl::Duration LongestSilence();
 };
 

@@ -8,20 +8,26 @@
 #include <string_view>
 
 #include "absl/status/status.h"
-#include "common/config/config.h"
 
 namespace shoal {
 
+struct TracedSteps {
+  int64_t first = 0;
+  int64_t count = 0;  // 0 turns tracing off.
+
+  bool Contains(int64_t step) const { return step >= first && step - first < count; }
+};
+
 // From now on spans of the traced steps go to a file of this process in output_dir/trace, each as
 // it ends. Only the first call counts. A file that cannot be written is logged and stops nothing.
-void StartTrace(const Config& config, std::string_view role);
+void StartTrace(const std::string& output_dir, TracedSteps steps, std::string_view role);
 
 // Joins the files of all processes into output_dir/trace.json, if the job is traced. Fails if
 // they hold no span of the traced steps.
-absl::Status PublishTrace(const Config& config);
+absl::Status PublishTrace(const std::string& output_dir, TracedSteps steps);
 
-// The time from its construction to its destruction. It also counts toward the process's time by
-// phase, if that is kept; else outside the traced steps it costs a comparison. Names are literals.
+// Records the time from its construction to its destruction, in the trace and in the process's time
+// by phase. If neither wants it, a span costs a comparison. Names must be string literals.
 class TraceSpan {
  public:
   // Spans that share a track must nest. By default each thread is a track.

@@ -63,7 +63,7 @@ struct InterfaceAddress {
   Address address;
 };
 
-// IPv4 first. Leaves out link-local ones, which mean nothing on another machine.
+// Lists IPv4 addresses first, and no link-local ones, which mean nothing on another machine.
 std::vector<InterfaceAddress> InterfaceAddresses() {
   std::vector<InterfaceAddress> found;
   ifaddrs* first = nullptr;
@@ -146,12 +146,6 @@ std::string FirstBytesFrom(const Address& peer, std::string_view opening, size_t
       send(probe, opening.data(), opening.size(), MSG_NOSIGNAL) == std::ssize(opening) &&
       recv(probe, answer.data(), count, MSG_WAITALL) == std::ssize(answer);
   return answered ? answer : "";
-}
-
-std::optional<unsigned char> FirstByteFrom(const Address& peer) {
-  const std::string byte = FirstBytesFrom(peer, "", 1);
-  if (byte.empty()) return std::nullopt;
-  return byte.front();
 }
 
 absl::StatusOr<std::string> HostOfInterface(const std::string& name) {

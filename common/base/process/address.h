@@ -1,7 +1,6 @@
 #ifndef COMMON_BASE_PROCESS_ADDRESS_H_
 #define COMMON_BASE_PROCESS_ADDRESS_H_
 
-#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -22,7 +21,7 @@ struct Address {
   bool operator==(const Address&) const = default;
 
   bool IsIpv6() const;
-  // These two look at the text, so resolve a name first.
+  // IsLoopback and IsWildcard look at the text, so resolve a name first.
   bool IsLoopback() const;
   bool IsWildcard() const;
 };
@@ -36,8 +35,6 @@ absl::StatusOr<std::string> LocalHostToward(const Address& peer);
 // Connects, sends `opening`, and returns the listener's first `count` bytes, or an empty string if
 // fewer come. Waits a second at most for the connection, and as long for the bytes.
 std::string FirstBytesFrom(const Address& peer, std::string_view opening, size_t count);
-// The first byte that the listener sends unasked.
-std::optional<unsigned char> FirstByteFrom(const Address& peer);
 
 // The address of a network interface, IPv4 if it has one. The error lists those that there are.
 absl::StatusOr<std::string> HostOfInterface(const std::string& name);

@@ -21,6 +21,7 @@
 #include "absl/time/clock.h"
 #include "common/base/files.h"
 #include "common/base/process/process.h"
+#include "common/base/system_failure.h"
 #include "common/base/text.h"
 
 namespace shoal {
@@ -36,11 +37,6 @@ std::string EndOfLog(const std::string& path) {
   std::string end(size, '\0');
   log.seekg(-size, std::ios::end).read(end.data(), size);
   return end;
-}
-
-absl::Status SystemError(std::string_view path, std::string_view action) {
-  return absl::UnavailableError(
-      absl::StrCat(path, ": cannot ", action, ": ", std::generic_category().message(errno)));
 }
 
 std::vector<char*> ArgumentVector(const std::vector<std::string>& command) {
@@ -76,26 +72,26 @@ absl::StatusOr<std::string> FindProgram(const std::string& name) {
 
 absl::Status Execute(const std::vector<std::string>& command) {
   execv(command[0].c_str(), ArgumentVector(command).data());
-  return SystemError(command[0], "run");
+  return SystemFailure(command[0], "run", errno);
 }
 
 absl::StatusOr<Child> Child::Start(const std::vector<std::string>& command,
                                    const std::string& log_path, const ChildOptions& options) {
-  if (access(command[0].c_str(), X_OK) != 0) return SystemError(command[0], "run");
+  if (access(command[0].c_str(), X_OK) != 0) return SystemFailure(command[0], "run", errno);
   int log = -1;
   if (!log_path.empty() && options.output < 0) {
     log = open(log_path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
-    if (log < 0 && !options.log_is_optional) return SystemError(log_path, "write");
+    if (log < 0 && !options.log_is_optional) return SystemFailure(log_path, "write", errno);
   }
   const absl::Cleanup closer = [log] { close(log); };
   const std::vector<char*> words = ArgumentVector(command);
   const pid_t parent = getpid();
   const pid_t pid = fork();
-  if (pid < 0) return SystemError(command[0], "start");
+  if (pid < 0) return SystemFailure(command[0], "start", errno);
   if (pid > 0) return Child(pid, log_path);
 
   prctl(PR_SET_PDEATHSIG, SIGKILL);
-  if (getppid() != parent) _exit(1);  // It died before the line above.
+  if (getppid() != parent) _exit(1);  // The parent died before prctl took effect.
   if (options.own_session) setsid();
   if (options.inherited >= 0) fcntl(options.inherited, F_SETFD, 0);
   if (const int output = log >= 0 ? log : options.output; output >= 0) {

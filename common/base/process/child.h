@@ -33,7 +33,7 @@ struct ChildOptions {
 // kernel when the thread that started it ends in any other way.
 class Child {
  public:
-  // Its output is added to `log_path`, or goes where ours does if that is empty.
+  // The child's output is added to `log_path`, or goes where ours does if that is empty.
   static absl::StatusOr<Child> Start(const std::vector<std::string>& command,
                                      const std::string& log_path, const ChildOptions& options = {});
 
@@ -43,17 +43,17 @@ class Child {
 
   pid_t pid() const { return pid_; }
 
-  // Does not wait.
+  // Returns at once, and reaps the process if it has ended.
   bool Running();
-  // Whether a signal such as SIGSTOP has suspended it.
+  // Whether a signal such as SIGSTOP has suspended the process.
   bool Suspended();
   // Does nothing to a process that has ended.
   void Signal(int number);
 
-  // These three need a process that has ended.
+  // killed, exit_status and Ending need a process that has ended.
   bool killed() const;
-  int exit_status() const;  // As a shell gives it.
-  // For people: the signal, or the error at the end of its log.
+  int exit_status() const;  // 128 plus the signal if killed, as in a shell.
+  // Describes the end for people, by the signal or by the error at the end of the log.
   std::string Ending() const;
 
  private:

@@ -19,9 +19,9 @@ void InitProcess();
 // ignored.
 void CatchStopSignals();
 
-// The last such signal, or 0.
+// The last stop signal that was caught, or 0.
 int StopSignal();
-// How many have come.
+// How many stop signals have been caught.
 int StopSignalCount();
 
 // Replaces this process with a new run of its command line. Returns if a stop signal has come.
@@ -44,7 +44,7 @@ inline constexpr std::string_view kErrorPrefix = "error: ";
 // Slurm gave it.
 int AvailableCores();
 
-// Empty if it is not set.
+// Returns the variable's value, or an empty string if it is not set.
 std::string EnvironmentVariable(const char* name);
 
 }  // namespace shoal

@@ -18,19 +18,19 @@ std::string_view JobStateName(JobState state);
 struct ProcessEntry {
   int64_t pid = 0;
   std::string host;
-  std::string address;   // Of a server.
-  std::string hardware;  // Of a worker.
-  std::string metrics;   // Where it serves them, if it does.
-  std::string name;      // From --name.
+  std::string address;   // Where a server listens.
+  std::string hardware;  // What a worker computes on.
+  std::string metrics;   // Where the process serves /metrics, if it does.
+  std::string name;      // The value of --name.
 };
 
 struct ClusterFile {
   std::string address;
-  uint64_t job = 0;  // Tells it from another job that has taken the address since.
+  uint64_t job = 0;  // Tells this job from another that has taken the address since.
   JobState state = JobState::kRunning;
-  std::vector<ProcessEntry> servers;  // The coordinating one first.
+  std::vector<ProcessEntry> servers;  // The first server coordinates.
   std::vector<ProcessEntry> workers;
-  // Of the coordinator, for those whom `address` does not take there.
+  // The coordinator's other addresses, for peers that cannot reach `address`.
   std::vector<std::string> other_addresses;
   std::string key_file;  // Absolute, or within the run's folder. Empty if the job has no key.
   // How the last worker ended, if the job has failed by cluster.max_lease_failures.
@@ -39,7 +39,7 @@ struct ClusterFile {
 
 absl::Status WriteClusterFile(const std::string& run_dir, const ClusterFile& cluster);
 
-// Nothing if the file is absent or not one of ours.
+// Returns nothing if the file is absent or not one of ours.
 std::optional<ClusterFile> ReadClusterFile(const std::string& run_dir);
 
 }  // namespace shoal

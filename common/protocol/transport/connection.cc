@@ -15,7 +15,7 @@ constexpr absl::Duration kReopenAfter = absl::Seconds(1);
 // ending, but only once.
 constexpr int kHangUpsOfARefusal = 5;
 constexpr absl::Duration kPromptHangUp = absl::Seconds(2);
-constexpr unsigned char kZmtpGreeting = 0xFF;
+constexpr std::string_view kZmtpGreetingStart = "\xFF";
 // TCP backs off to minutes between tries, and would be that late to see a partition heal.
 constexpr int kConnectTimeoutMs = 8'000;
 constexpr int kUnacknowledgedTimeoutMs = 30'000;
@@ -43,8 +43,8 @@ void Connection::Open(absl::Time now) {
   is_name_ =
       !address->IsIpv6() && address->host.find_first_not_of("0123456789.") != std::string::npos;
   if (!is_name_) return Connect(*address);
-  // On a thread that nobody waits for: a resolver may take minutes, and ZeroMQ's own lookups would
-  // hold up every connection.
+  // Names are resolved on a thread that nobody waits for: a resolver may take minutes, and ZeroMQ's
+  // own lookups would hold up every connection.
   std::packaged_task lookup([name = *address] { return Resolve(name); });
   lookup_ = lookup.get_future();
   std::thread(std::move(lookup)).detach();
@@ -115,8 +115,8 @@ void Connection::OnEvent(const WatchedSocket::Event& event, absl::Time now) {
         break;
       }
       hang_ups_ = 0;
-      // A tunnel with nothing behind it hangs up too, but does not greet.
-      if (FirstByteFrom(number_) == kZmtpGreeting) MarkRefused();
+      // A tunnel with nothing behind it hangs up too, but sends no ZMTP greeting.
+      if (FirstBytesFrom(number_, "", 1) == kZmtpGreetingStart) MarkRefused();
       break;
     case ZMQ_EVENT_HANDSHAKE_FAILED_AUTH:
       MarkRefused();

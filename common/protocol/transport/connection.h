@@ -22,16 +22,16 @@ class Connection {
     Credential credential;
   };
 
-  // `context` must outlive it.
+  // `context` must outlive the connection.
   Connection(zmq::context_t& context, Options options, absl::Time now);
 
-  // Null while the address is being looked up, or is of no use.
+  // The socket is null while the address is being looked up, or if it cannot be used.
   zmq::socket_t* socket() { return dealer_ ? &dealer_->socket() : nullptr; }
 
-  // Lets go of what is queued, rather than try to deliver it.
+  // Closes the socket and drops what is queued, rather than try to deliver it.
   void Discard();
 
-  // Call several times a second. May replace the socket.
+  // Handles the socket's events, and may replace the socket. Call it several times a second.
   void Maintain(absl::Time now);
 
   // Why no handshake succeeds, as a sentence. Empty if one has, or nobody has answered yet.
@@ -51,9 +51,9 @@ class Connection {
   std::future<absl::StatusOr<Address>> lookup_;
   Address number_;
   std::unique_ptr<WatchedSocket> dealer_;
-  std::optional<absl::Time> idle_since_;  // Set while it must be opened anew to get on.
+  std::optional<absl::Time> idle_since_;  // Set while the socket needs to be opened anew.
   absl::Time connected_at_;
-  int hang_ups_ = 0;  // In a row, during the handshake.
+  int hang_ups_ = 0;  // Handshakes in a row that the listener has broken off.
   std::string failure_;
   bool refused_ = false;
 };

@@ -26,8 +26,8 @@ class ExitPolicy {
   bool idles_ = false;
 };
 
-// Returns once a stop signal has come, or `needed` holds. For schedulers that restart whatever
-// exits.
+// Returns once a stop signal has come, or `needed` holds. Idling suits schedulers that restart
+// whatever exits.
 void IdleUntilSignal(absl::FunctionRef<bool()> needed);
 
 }  // namespace shoal

@@ -14,7 +14,7 @@ namespace shoal {
 // The secret that a job's processes share, and all that is derived from it. No error quotes it.
 class JobKey {
  public:
-  // CURVE's, as 32 bytes each.
+  // A CURVE key pair. Each key has 32 bytes.
   struct Pair {
     std::string secret_key;
     std::string public_key;
@@ -31,12 +31,12 @@ class JobKey {
   // Replaces `path` with a file that only this user can read. Refuses a file system that lets every
   // user read it all the same.
   absl::Status Write(const std::string& path) const;
-  // Does the same, but succeeds without a change if `path` exists.
+  // Writes as Write does, but succeeds without a change if `path` exists.
   absl::Status WriteUnlessPresent(const std::string& path) const;
 
   Pair ListenerPair() const { return DerivePair("listener"); }
   Pair CallerPair() const { return DerivePair("caller"); }
-  // Tells nothing of the key, or of another job's token.
+  // A job's token reveals nothing of the key, or of another job's token.
   std::string Token(uint64_t job) const;
 
   bool operator==(const JobKey&) const = default;

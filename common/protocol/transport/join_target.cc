@@ -20,9 +20,9 @@ namespace shoal {
 namespace {
 
 // Keeps a member pointed at its coordinator.
-class Seeker {
+class CoordinatorFinder {
  public:
-  Seeker(JoinTarget target, Member& member, Network& network)
+  CoordinatorFinder(JoinTarget target, Member& member, Network& network)
       : target_(std::move(target)),
         member_(member),
         network_(network),
@@ -39,12 +39,12 @@ class Seeker {
     }
     absl::Status refusal =
         member_.config() || target_.knows_key() ? absl::OkStatus() : network_.Refusal();
-    // An address is looked at again only after a refusal, because that look calls the job.
+    // An address is located again only after a refusal, because doing so calls the job.
     if (target_.is_folder() || !refusal.ok()) {
       const JoinTarget::Location before = std::exchange(location_, target_.Locate());
       if (before.key != location_.key) refusal = absl::OkStatus();
     }
-    if (!location_.addresses.empty()) Aim(location_, refusal);
+    if (!location_.addresses.empty()) ConnectTo(location_, refusal);
     // A member that has been in the job missed its end; any other may be early for a resume.
     const bool over = member_.config()
                           ? location_.state.value_or(JobState::kRunning) != JobState::kRunning
@@ -55,11 +55,11 @@ class Seeker {
   }
 
  private:
-  void Aim(const JoinTarget::Location& location, const absl::Status& refusal) {
+  void ConnectTo(const JoinTarget::Location& location, const absl::Status& refusal) {
     if (!member_.config()) {
-      absl::Status hopeless = location.key.status();
-      hopeless.Update(refusal);
-      if (!hopeless.ok()) return member_.Leave(hopeless);
+      absl::Status fatal = location.key.status();
+      fatal.Update(refusal);
+      if (!fatal.ok()) return member_.Leave(fatal);
     }
     if (location.key.ok()) network_.SetKey(*location.key);
     member_.ExpectJob(location.job);
@@ -74,7 +74,7 @@ class Seeker {
   Network& network_;
   JoinTarget::Location location_;
   std::vector<Address> addresses_;
-  absl::Time since_;    // When the search among those began.
+  absl::Time since_;    // When the search among `addresses_` began.
   std::string proven_;  // The last address that answered.
 };
 
@@ -177,7 +177,7 @@ absl::StatusOr<std::optional<Address>> JoinTarget::Await(
 }
 
 NodeLoop::Hooks JoinTarget::HooksFor(Member& member, Network& network) const {
-  return {Log, Log, Seeker(*this, member, network)};
+  return {Log, Log, CoordinatorFinder(*this, member, network)};
 }
 
 Hello MakeHello(Role role, const Labels& labels) {

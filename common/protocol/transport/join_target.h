@@ -25,12 +25,12 @@ inline constexpr absl::Duration kTimePerAddress = absl::Seconds(2);
 class JoinTarget {
  public:
   struct Location {
-    std::vector<Address> addresses;  // Of a job that seems to be running, the likeliest first.
-    std::optional<JobState> state;   // If a run's folder tells it.
-    uint64_t job = 0;                // Likewise.
+    std::vector<Address> addresses;  // Empty unless a job seems to run. Likeliest first.
+    std::optional<JobState> state;   // Only a run's folder tells the state.
+    uint64_t job = 0;                // Only a run's folder tells the id.
     absl::StatusOr<std::optional<JobKey>> key = std::nullopt;
 
-    // The one to try after `time` without an answer.
+    // The address to try after `time` without an answer.
     const Address& AddressAfter(absl::Duration time) const;
   };
 
@@ -43,11 +43,11 @@ class JoinTarget {
   // Whether a refusal can only mean that another job has taken the address.
   bool knows_key() const { return is_folder() && !key_; }
 
-  // For an address this may call the job to try the user's key, and so take a few seconds.
-  // Each thread needs a copy of its own.
+  // Finds the job. For an address target this may call the job to try the user's key, and so take a
+  // few seconds. Each thread needs a copy of its own.
   Location Locate() const;
 
-  // Waits for an address to try. Nothing if the job has finished, a stop signal came, or
+  // Waits for an address to try. Returns nothing if the job has finished, a stop signal came, or
   // `interrupted`, if given, says so.
   absl::StatusOr<std::optional<Address>> Await(
       absl::Duration timeout, const std::function<bool()>& interrupted = nullptr) const;

@@ -8,8 +8,8 @@
 
 namespace shoal {
 
-// Whether the job at `coordinator` has `key`, rather than another or none. Nothing if no job
-// answers there. Takes at most a few seconds, besides the lookup of a host name.
+// Whether the job at `coordinator` has `key`, rather than another or none. Returns nothing if no
+// job answers there. Takes at most a few seconds, besides the lookup of a host name.
 std::optional<bool> JobHasKey(const Address& coordinator, const JobKey& key);
 
 }  // namespace shoal

@@ -31,7 +31,7 @@ Listener::Listener(zmq::context_t& context, Address address, const Credential& c
       admitted_(credential.key ? credential.key->CallerPair().public_key : credential.token),
       auth_requests_(context, zmq::socket_type::rep),
       router_(context, zmq::socket_type::router, address_.IsIpv6()) {
-  // First: with no handler, CURVE admits anyone who knows the listener's public key.
+  // The handler is bound first, since without it CURVE admits anyone who knows the public key.
   auth_requests_.set(zmq::sockopt::linger, 0);
   auth_requests_.bind("inproc://zeromq.zap.01");
   zmq::socket_t& router = socket();
@@ -61,7 +61,7 @@ void Listener::Authenticate() {
     refusals_.push_back(absl::StrCat(request[kCallerHost].to_string_view(), " showed a ",
                                      wants_key_ ? "key" : "token", " that is not the job's"));
   }
-  // Version, request, status, its text, user; and then no metadata.
+  // The reply's frames: version, request id, status, status text, user and empty metadata.
   for (const std::string_view frame : std::initializer_list<std::string_view>{
            "1.0", request[kRequestId].to_string_view(), admitted ? "200" : "400", "", ""}) {
     SendFrame(auth_requests_, zmq::message_t(frame), true);

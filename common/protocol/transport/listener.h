@@ -16,15 +16,15 @@ class Listener {
   // `address` has a number for its host. Throws zmq::error_t.
   Listener(zmq::context_t& context, Address address, const Credential& credential);
 
-  // With port 0 replaced.
+  // The bound address, which has the real port if port 0 was asked for.
   const Address& address() const { return address_; }
   zmq::socket_t& socket() { return router_.socket(); }
 
-  // Readable while a caller waits to be judged by Authenticate.
+  // ZeroMQ's authentication socket. When it is readable, Authenticate admits or refuses a caller.
   zmq::socket_t& auth_requests() { return auth_requests_; }
   void Authenticate();
 
-  // For each connection refused since the last call, why.
+  // Returns the reason for each connection that was refused since the last call.
   std::vector<std::string> TakeRefusals();
 
  private:

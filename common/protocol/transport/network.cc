@@ -27,7 +27,7 @@ namespace shoal {
 namespace {
 
 constexpr int kMaxSockets = 32768;
-// From each socket in one Receive, so that a busy one starves neither the others nor the clock.
+// One Receive takes this many messages at most from a socket, so that a busy one starves no other.
 constexpr int kMaxBurst = 16;
 constexpr int kRemoteConnections = 4;
 constexpr int kMaxIoThreads = 4;
@@ -35,7 +35,7 @@ constexpr absl::Duration kMaintainInterval = absl::Milliseconds(100);
 constexpr absl::Duration kSweepInterval = absl::Seconds(1);
 constexpr absl::Duration kForgetCallerAfter = absl::Minutes(10);
 
-// As text, because ZeroMQ reserves routing ids that start with a zero byte.
+// Routing ids are text, because ZeroMQ reserves routing ids that start with a zero byte.
 std::string RoutingId(PeerId peer, int connection = 0) {
   return connection == 0 ? absl::StrCat(absl::Hex(peer))
                          : absl::StrCat(absl::Hex(peer), ".", connection);
@@ -85,7 +85,7 @@ struct Network::Sockets {
     }
 
     std::vector<Connection> connections;
-    absl::flat_hash_map<int, size_t> turns;  // By chunk.
+    absl::flat_hash_map<int, size_t> turns;  // The key is the chunk.
     std::string address;
     Credential credential;
   };
@@ -204,9 +204,9 @@ struct Network::Sockets {
   std::optional<Routes> routes_wanted;  // Unset after a change of credentials.
   std::optional<int> connections_wanted;
   std::map<PeerId, Route> routes;
-  std::map<PeerId, Caller> callers;  // Only those with several connections.
+  std::map<PeerId, Caller> callers;  // Only callers with several connections.
   SharedLinks shared_links;
-  int64_t counted_bytes = 0;  // Of those shared.
+  int64_t counted_bytes = 0;  // The shared bytes that the process metric has already.
   ThrottledLog log;
   absl::Time maintained_at;
   absl::Time swept_at;

@@ -30,13 +30,13 @@ class Network {
   // Gives queued messages a moment to leave, and lets go of every payload. Only Wake may follow.
   void Close();
 
-  // The first guards the coordinator's socket; the second says what guards the other servers'.
+  // The key guards the coordinator's socket, and `access` says what guards the other servers'.
   // Routes follow a change at the next SetRoutes.
   void SetKey(std::optional<JobKey> key);
   void SetAccess(const Access& access);
 
   // Returns the address that it took, with its host as a number and port 0 replaced. Call once,
-  // after the two above.
+  // after SetKey and SetAccess.
   absl::StatusOr<Address> Listen(const Address& address);
 
   // How many connections each later route to a server gets; its messages take them in turn. By
@@ -55,14 +55,15 @@ class Network {
   // and counts what cannot be decoded, or is not from whom it claims to be.
   std::vector<Message> Receive(absl::Duration timeout);
 
+  // Makes Receive return. Any thread may call it.
   void Wake();
 
-  // Lines for the log about refusals and dropped messages, at most one of a kind every few seconds.
+  // Returns log lines about refusals and dropped messages, with repeats left out.
   std::vector<std::string> TakeLogLines();
   // Why the coordinator will not have our key, or lack of one. OK unless that is so.
   absl::Status Refusal() const;
 
-  // Of the payloads sent or received through shared memory.
+  // The total size of the payloads sent or received through shared memory.
   int64_t shared_bytes() const;
 
  private:

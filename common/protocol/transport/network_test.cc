@@ -11,7 +11,7 @@ namespace {
 using ::testing::HasSubstr;
 
 constexpr PeerId kClient = 7;
-constexpr int kPatience = 2000;  // In waits of 10 ms.
+constexpr int kPatience = 2000;  // How many waits of 10 ms a test allows.
 
 Message ReceiveOne(Network& network) {
   for (int i = 0; i < kPatience; ++i) {

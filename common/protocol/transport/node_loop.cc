@@ -27,7 +27,7 @@ absl::Status NodeLoop::Run() {
   const LoopWatchdog watchdog;
   absl::Time next_poll = absl::InfinitePast();
   for (std::vector<Message> messages;; messages = network_.Receive(kTickInterval)) {
-    const std::scoped_lock lock(mutex_);
+    const absl::MutexLock lock(mutex_);
     absl::Time now = SteadyNow();
     if (now >= next_poll) {
       next_poll = now + kPollInterval;
@@ -49,10 +49,10 @@ absl::Status NodeLoop::Run() {
       Flush();
     }
     outcome_ = node_.outcome();
-    // Tested here, so that the waiting thread does not wake for every chunk of a transfer.
+    // The loop tests the condition, so that the waiting thread does not wake for every chunk.
     if (outcome_ || (awaited_ != nullptr && (*awaited_)())) {
       awaited_ = nullptr;
-      changed_.notify_all();
+      changed_.SignalAll();
     }
     if (outcome_) return *outcome_;
   }
@@ -65,17 +65,17 @@ void NodeLoop::Flush() {
       if (!network_.Send(message)) node_.PeerLost(message.to);
     }
   }
-  for (const std::string& note : network_.TakeLogLines()) {
-    if (hooks_.log_network) hooks_.log_network(note);
+  for (const std::string& line : network_.TakeLogLines()) {
+    if (hooks_.log_network) hooks_.log_network(line);
   }
-  for (const std::string& note : node_.TakeLogLines()) {
-    if (hooks_.log) hooks_.log(note);
+  for (const std::string& line : node_.TakeLogLines()) {
+    if (hooks_.log) hooks_.log(line);
   }
 }
 
 void NodeLoop::Call(const std::function<void()>& action) {
   {
-    const std::scoped_lock lock(mutex_);
+    const absl::MutexLock lock(mutex_);
     node_.Tick(SteadyNow());
     action();
   }
@@ -83,11 +83,11 @@ void NodeLoop::Call(const std::function<void()>& action) {
 }
 
 std::optional<absl::Status> NodeLoop::Await(const std::function<bool()>& condition) {
-  std::unique_lock lock(mutex_);
+  const absl::MutexLock lock(mutex_);
   node_.Tick(SteadyNow());
   if (outcome_ || condition()) return outcome_;
   awaited_ = &condition;
-  changed_.wait(lock, [this] { return awaited_ == nullptr; });
+  while (awaited_ != nullptr) changed_.Wait(&mutex_);
   return outcome_;
 }
 

@@ -1,23 +1,23 @@
 #ifndef COMMON_PROTOCOL_TRANSPORT_NODE_LOOP_H_
 #define COMMON_PROTOCOL_TRANSPORT_NODE_LOOP_H_
 
-#include <condition_variable>
 #include <functional>
-#include <mutex>
 #include <optional>
 #include <string_view>
 
+#include "absl/base/thread_annotations.h"
 #include "absl/status/status.h"
+#include "absl/synchronization/mutex.h"
 #include "common/protocol/node.h"
 #include "common/protocol/transport/network.h"
 
 namespace shoal {
 
-// The thin shell around a Node: feeds it messages and the time, and sends what it gives.
+// Runs a Node on a Network: feeds it messages and the time, and sends the messages that it makes.
 class NodeLoop {
  public:
   struct Hooks {
-    // These get the node's and the network's notes. Unset drops them.
+    // `log` gets the node's log lines and `log_network` the network's. An unset hook drops them.
     std::function<void(std::string_view)> log;
     std::function<void(std::string_view)> log_network;
     // Runs a few times a second, and may use the node.
@@ -40,16 +40,16 @@ class NodeLoop {
   std::optional<absl::Status> Await(const std::function<bool()>& condition);
 
  private:
-  void Flush();
+  void Flush() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
-  Node& node_;
+  absl::Mutex mutex_;
+  Node& node_ ABSL_GUARDED_BY(mutex_);
   Network& network_;
   Hooks hooks_;
-
-  std::mutex mutex_;  // Guards the node and all below.
-  std::condition_variable changed_;
-  const std::function<bool()>* awaited_ = nullptr;  // Reset once it has held.
-  std::optional<absl::Status> outcome_;
+  absl::CondVar changed_;
+  // The condition of the thread in Await. The loop resets it once it holds.
+  const std::function<bool()>* awaited_ ABSL_GUARDED_BY(mutex_) = nullptr;
+  std::optional<absl::Status> outcome_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace shoal

@@ -20,7 +20,7 @@ using ::testing::HasSubstr;
 
 constexpr PeerId kServer = 5;
 constexpr PeerId kCaller = 7;
-constexpr int kPatience = 3000;  // In waits of 10 ms.
+constexpr int kPatience = 3000;  // How many waits of 10 ms a test allows.
 
 struct Side {
   Side(PeerId id, const std::optional<JobKey>& key, const Access& access)
@@ -43,7 +43,7 @@ struct Side {
 
 class SecurityTest : public testing::Test {
  protected:
-  // Calls until a message has arrived or both sides have complained.
+  // Calls until a message has arrived or both sides have logged a refusal.
   static void Call(Side& caller, Side& listener, PeerId id, const Address& address) {
     caller.network->SetRoutes({{id, address.ToString()}});
     for (int i = 0; i < kPatience && listener.messages.empty() &&

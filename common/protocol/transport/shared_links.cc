@@ -8,7 +8,7 @@
 namespace shoal {
 namespace {
 
-// Of a peer whose memory we have not mapped. Forgetting it loses nothing that it will not repeat.
+// A silent peer whose memory is not mapped is forgotten. Its next message repeats all that is lost.
 constexpr absl::Duration kForgetAfter = absl::Minutes(1);
 
 uint64_t OffsetIn(const SharedSegment& segment, const void* address) {

@@ -17,7 +17,7 @@ namespace shoal {
 // needs to know which processes share a machine.
 class SharedLinks {
  public:
-  // What to send along with `message`.
+  // Returns the description of shared memory that must travel with `message`.
   Sharing Describe(const Message& message);
 
   // Gives a received message the payload that it refers to. False if it must be dropped. Pushes and
@@ -27,13 +27,13 @@ class SharedLinks {
   // Lets go of the memory of peers that have ended.
   void Sweep(absl::Time now);
 
-  // Of the payloads sent or received by reference.
+  // The total size of the payloads sent or received by reference.
   int64_t shared_bytes() const { return shared_bytes_; }
 
  private:
   struct Peer {
-    uint64_t has_mapped = 0;  // The token of one of our segments.
-    uint64_t offered = 0;     // The token of its own, which is `mapping` unless that is null.
+    uint64_t has_mapped = 0;  // The token of our segment that the peer has mapped.
+    uint64_t offered = 0;     // The token of the peer's segment, which `mapping` maps if it can.
     std::shared_ptr<const SharedSegment> mapping;
     absl::Time last_heard;
   };

@@ -44,7 +44,7 @@ class SharedLinksTest : public testing::Test {
         segment_, absl::Span<const float>(values()), {segment_.get(), &stamp(), stamp().load()}};
   }
 
-  // As a network would. Nothing if it is dropped.
+  // Carries a message as a network would. Returns nothing if the message is dropped.
   std::optional<Payload> Deliver(Body body, const std::function<void(Sharing&)>& under_way = {}) {
     Message message{kOwner, kReader, 1, 1, std::move(body)};
     Sharing sharing = owner_.Describe(message);

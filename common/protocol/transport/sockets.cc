@@ -56,7 +56,8 @@ WatchedSocket::WatchedSocket(zmq::context_t& context, zmq::socket_type type, boo
   }
 }
 
-// The I/O thread would also block on an event that has no reader.
+// Monitoring is stopped first, since ZeroMQ's I/O thread would block on an event that has no
+// reader.
 WatchedSocket::~WatchedSocket() { zmq_socket_monitor(socket_.handle(), nullptr, 0); }
 
 std::vector<WatchedSocket::Event> WatchedSocket::TakeEvents() {

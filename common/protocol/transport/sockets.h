@@ -24,10 +24,10 @@ struct Credential {
   bool operator==(const Credential&) const = default;
 };
 
-// Returns 0 or the error. Never blocks.
+// Returns 0 or an errno value. Never blocks.
 int SendFrame(zmq::socket_t& socket, zmq::message_t frame, bool more);
 
-// Empty if no message is waiting.
+// Returns the frames of one message, or none if no message is waiting.
 std::vector<zmq::message_t> ReceiveFrames(zmq::socket_t& socket);
 
 // A socket and what happens to its connections, without which a refusal would look like silence.
@@ -35,7 +35,7 @@ class WatchedSocket {
  public:
   struct Event {
     int kind;   // ZMQ_EVENT_*.
-    int value;  // For a failed handshake, why.
+    int value;  // The reason, if a handshake failed.
   };
 
   WatchedSocket(zmq::context_t& context, zmq::socket_type type, bool ipv6);

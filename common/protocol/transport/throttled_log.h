@@ -11,7 +11,7 @@
 
 namespace shoal {
 
-// Keeps what peers do wrong from flooding a log.
+// Collects log lines about peers' faults, and drops repeats so that a peer cannot flood the log.
 class ThrottledLog {
  public:
   // Keeps `line`, unless one of its `kind` was kept lately, or many of any kind were.

@@ -9,7 +9,7 @@
 
 namespace shoal {
 
-// shoal/user.key in $XDG_CONFIG_HOME or ~/.config. Empty if the user has no home folder.
+// Returns shoal/user.key in $XDG_CONFIG_HOME or ~/.config, or "" if the user has no home folder.
 std::string UserKeyPath();
 
 // Makes the key unless it exists. Processes that do so at the same time end up with one key.
