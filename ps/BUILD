@@ -20,8 +20,9 @@ folder_library(
     ],
 )
 
-cc_binary(
-    name = "shoal-server",
+# //tools:shoal-server adds the specs of the tasks, which this layer may not see.
+cc_library(
+    name = "main",
     srcs = ["main.cc"],
     deps = [
         ":ps",

@@ -28,10 +28,18 @@ python_package(
     library = "//worker/python:libshoal_client.so",
 )
 
+cc_binary(
+    name = "shoal-server",
+    deps = [
+        "//ps:main",
+        "//worker/tasks/table:registration",
+    ],
+)
+
 genrule(
     name = "binaries",
     srcs = [
-        "//ps:shoal-server",
+        ":shoal-server",
         "//tools/cli:shoal",
         "//worker:shoal-worker",
     ],

@@ -8,6 +8,7 @@ folder_library(
         "//common/base",
         "//common/base/monitor",
         "//common/base/process",
+        "//common/config",
         "//common/protocol",
         "//common/protocol/transport",
         "//worker/backend",
@@ -15,6 +16,7 @@ folder_library(
         "//worker/engine",
         "//worker/tasks",
         "//worker/tasks/holdout",
+        "//worker/tasks/pretraining/spec",
     ],
 )
 

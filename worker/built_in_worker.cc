@@ -14,12 +14,14 @@
 #include "common/base/process/address.h"
 #include "common/base/process/process.h"
 #include "common/base/status_macros.h"
+#include "common/config/policy.h"
 #include "common/protocol/step_plan.h"
 #include "worker/client/lease_loop.h"
 #include "worker/client/unused_rows.h"
 #include "worker/engine/engine.h"
 #include "worker/engine/micro_batches.h"
 #include "worker/tasks/holdout/training_record.h"
+#include "worker/tasks/pretraining/spec/pretraining_spec.h"
 #include "worker/tasks/task_table.h"
 
 namespace shoal::worker {
@@ -100,7 +102,7 @@ class BuiltInWorker : private Flow {
     if (const std::optional<LookupTable> table = task_.model->lookup_table()) {
       unused_rows_.emplace(table->range, table->row_size);
     }
-    if (!config_.data.next_sentence || !task_.eval) return absl::OkStatus();
+    if (!pretraining::PredictsNextSentence(config_) || !task_.eval) return absl::OkStatus();
     for (int32_t sample = 0; sample < task_.eval->size(); ++sample) {
       eval_targets_ += task_.eval->Targets(sample, 0);
     }
@@ -108,15 +110,16 @@ class BuiltInWorker : private Flow {
   }
 
   Engine::Options EngineOptions() const {
-    return {
-        .seed = static_cast<uint64_t>(config_.seed),
-        .micro_batch_size = config_.train.micro_batch_size,
-        .fixes_micro_batches = config_.fixes_micro_batches(),
-        .deterministic = config_.train.deterministic,
-        .recompute = config_.train.recompute_activations,
-        .frozen_weights_stay = true,
-        .max_tokens = config_.model.reads_images() ? 1 : static_cast<int>(config_.data.max_length),
-        .label_smoothing = static_cast<float>(config_.train.label_smoothing)};
+    return {.seed = static_cast<uint64_t>(config_.seed),
+            .micro_batch_size = config_.train.micro_batch_size,
+            .fixes_micro_batches = FixesMicroBatches(config_),
+            .deterministic = config_.train.deterministic,
+            .recompute = config_.train.recompute_activations,
+            .frozen_weights_stay = true,
+            .max_tokens = config_.model.family().input == Modality::kImages
+                              ? 1
+                              : static_cast<int>(config_.data.max_length),
+            .label_smoothing = static_cast<float>(config_.train.label_smoothing)};
   }
 
   const StepPlan& plan() const { return loop_->plan(); }
@@ -145,9 +148,9 @@ class BuiltInWorker : private Flow {
                       .revision = task_.revision,
                       .export_files = std::move(task_.export_files)};
     manifest.traits = {
-        .fixed_micro_batch_size = config_.fixes_micro_batches() ? config_.lease_grain() : 0,
-        .fingerprint_ignores_split = config_.task == TaskKind::kPretraining,
-        .meaning_fields = {{"config.json", "id2label"}, {kTrainingRecordFile, ""}}};
+        .fixed_micro_batch_size = FixesMicroBatches(config_) ? LeaseGrain(config_) : 0,
+        .fingerprint_ignores_split = config_.task->reads_corpus,
+        .meaning_fields = {{"config.json", "id2label"}, {holdout::kTrainingRecordFile, ""}}};
     if (task_.train) {
       manifest.train_samples = task_.train->size();
       manifest.train_fingerprint = task_.train->Fingerprint();
@@ -177,7 +180,7 @@ class BuiltInWorker : private Flow {
     std::iota(samples.begin(), samples.end(), scorer.FirstSample(lease.begin));
     task_.eval->ReadAhead({{samples}}, cpu_threads_);
     // No micro-batch may span a row at which another lease could have begun.
-    const int64_t grain = config_.fixes_micro_batches() ? config_.lease_grain() : lease.size();
+    const int64_t grain = FixesMicroBatches(config_) ? LeaseGrain(config_) : lease.size();
     std::vector<int64_t> runs;
     for (int64_t row = lease.begin; row < lease.end; row += grain) {
       runs.push_back(scorer.FirstSample(std::min(row + grain, lease.end)) -
@@ -195,7 +198,7 @@ class BuiltInWorker : private Flow {
 
   // Counts a step's targets, by which next-sentence prediction weighs its loss against the masks'.
   int64_t TargetsOfStep(const Lease& lease) const {
-    if (!config_.data.next_sentence) return 0;
+    if (!pretraining::PredictsNextSentence(config_)) return 0;
     int64_t targets = 0;
     for (const int32_t sample : plan().Samples(lease.step, 0, lease.total)) {
       targets += task_.train->Targets(sample, plan().Epoch(lease.step));
@@ -222,7 +225,7 @@ class BuiltInWorker : private Flow {
     const std::vector<FlatRange> unused = FindUnusedRows(samples, epoch);
     loop_->PullWeights(unused);
     LeaseLoop::TrainingResult result;
-    if (config_.model.reads_images()) {
+    if (config_.model.family().input == Modality::kImages) {
       // The next lease is likeliest to have this one's positions.
       const std::vector<int32_t> next = loop_->SamplesIn(lease.step + 1);
       data.ReadAhead({{samples, epoch}, {next, plan().Epoch(lease.step + 1)}}, cpu_threads_);

@@ -7,12 +7,14 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "common/config/config.h"
+#include "common/config/optimizer_config.h"
 #include "common/optimizer/update_plan.h"
 #include "common/protocol/messages.h"
 #include "common/tensors/parameters.h"
 
 namespace shoal {
+
+struct Config;
 
 // Decides what a commit does to each tensor: AdamW, LAMB (AdamW with one more factor on each
 // tensor's rate) or SGD with the tensor's rate, decay and clamp, or the update of a running

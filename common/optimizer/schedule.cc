@@ -4,7 +4,7 @@
 #include <cmath>
 #include <numbers>
 
-#include "common/config/final_rate.h"
+#include "common/config/optimizer_config.h"
 
 namespace shoal {
 

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "common/config/config.h"
+#include "common/config/optimizer_config.h"
 
 namespace shoal {
 

@@ -13,5 +13,8 @@ folder_library(
 )
 
 folder_test(
-    deps = ["//common/tensors"],
+    deps = [
+        "//common/config",
+        "//common/tensors",
+    ],
 )

@@ -5,20 +5,24 @@
 #ifndef COMMON_PROTOCOL_MESSAGES_H_
 #define COMMON_PROTOCOL_MESSAGES_H_
 
+#include <array>
 #include <cstdint>
 #include <map>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <variant>
 #include <vector>
 
 #include "absl/status/status.h"
-#include "common/config/config.h"
+#include "common/config/cluster_config.h"
+#include "common/config/purpose.h"
 #include "common/protocol/payload.h"
 #include "common/scoring/scores.h"
 #include "common/scoring/tally.h"
 #include "common/tensors/flat_range.h"
 #include "common/tensors/parameters.h"
+#include "common/tensors/precision.h"
 
 namespace shoal {
 

@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "common/base/permutation.h"
 #include "common/base/text.h"
+#include "common/config/config.h"
 
 namespace shoal {
 namespace {

@@ -7,9 +7,10 @@
 
 #include "absl/status/statusor.h"
 #include "common/base/philox.h"
-#include "common/config/config.h"
 
 namespace shoal {
+
+struct Config;
 
 // Which samples each step trains on: a function of the config, the size of the data and the step
 // alone, computed in constant time a sample. Steps count from 1. An epoch uses every sample once,

@@ -7,6 +7,8 @@
 #include <numeric>
 #include <random>
 
+#include "common/config/config.h"
+
 namespace shoal {
 namespace {
 

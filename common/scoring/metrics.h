@@ -1,11 +1,12 @@
-// The metrics of each task. docs/tasks.md defines them.
+// A job's metrics, and the statistics from which tasks build theirs. docs/tasks.md defines them.
 #ifndef COMMON_SCORING_METRICS_H_
 #define COMMON_SCORING_METRICS_H_
 
+#include <cstdint>
 #include <string>
 #include <vector>
 
-#include "common/config/config.h"
+#include "common/config/task_spec.h"
 #include "common/scoring/scores.h"
 
 namespace shoal {
@@ -15,18 +16,25 @@ struct Metric {
   double value;  // NaN if it is undefined, as the correlation with a constant is.
 };
 
-// The job's metrics but for the loss, the most telling first. Workers give these as Scores::means:
-//
-//   classification                         accuracy; with `classes`, of rows
-//   image_classification                   those, and top5_accuracy
-//   multi_label                            accuracy (all of a row's labels); `classes`, of labels
-//   token_classification                   accuracy (of words); `classes`, of entities
-//   question_answering                     exact_match, f1
-//   pretraining                            masked_lm_loss, accuracy, next_sentence_accuracy
+// The job's metrics besides the loss, the most telling first.
 std::vector<std::string> MetricNames(const Config& config);
-
-// In the order of MetricNames.
 std::vector<Metric> ComputeMetrics(const Config& config, const Scores& scores);
+
+struct Retrieval {
+  double precision = 0;
+  double recall = 0;
+  double f1 = 0;
+};
+
+// Statistics of Scores::classes. The macro average is the sum over those divided by `classes`.
+Retrieval RetrievalOf(const Scores::ClassCounts& counts);
+Retrieval MicroAverage(const Scores& scores);
+Retrieval MacroAverage(const Scores& scores, int64_t classes);
+double Matthews(const Scores& scores);
+
+// Statistics of Scores::predicted and Scores::actual.
+double PearsonCorrelation(const Scores& scores);
+double SpearmanCorrelation(const Scores& scores);
 
 }  // namespace shoal
 

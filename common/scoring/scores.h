@@ -19,11 +19,11 @@ struct Scores {
 
     bool operator==(const Mean&) const = default;
   };
-  // Of rows, labels or entities.
+  // How many rows, labels or entities have a class.
   struct ClassCounts {
     int64_t actual = 0;
     int64_t predicted = 0;
-    int64_t correct = 0;  // Both.
+    int64_t correct = 0;  // Those that are both actual and predicted.
 
     bool operator==(const ClassCounts&) const = default;
   };
@@ -34,9 +34,9 @@ struct Scores {
   // How many classes, or types of entity, there are; and by name, those that occur.
   int32_t class_count = 0;
   std::map<std::string, ClassCounts, std::less<>> classes;
-  std::string positive_class;  // Of a classification with two classes; else empty.
+  std::string positive_class;  // Set only in a classification with two classes.
 
-  // Of a regression, a pair for each row.
+  // A regression has a pair of these for each row.
   std::vector<float> predicted;
   std::vector<float> actual;
 
@@ -52,7 +52,7 @@ struct Scores {
     ++mean->second.count;
   }
 
-  // Adds those of the rows that follow, but for their predictions.
+  // Adds the scores of the rows that follow, but for their predictions.
   void Append(const Scores& later) {
     for (const auto& [name, mean] : later.means) {
       means[name].sum += mean.sum;

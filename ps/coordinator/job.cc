@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "common/base/status_macros.h"
+#include "common/config/policy.h"
 #include "common/optimizer/optimizer.h"
 
 namespace shoal::ps {
@@ -13,7 +14,7 @@ absl::StatusOr<Job> Job::Resolve(Config config, const Offer& first) {
   ASSIGN_OR_RETURN(StepPlan plan, StepPlan::Create(config, manifest.train_samples));
   config.cluster.device = first.device;
   config.train.precision = config.train.precision.value_or(first.precision);
-  config.cluster.wire = config.WireFor(*config.train.precision);
+  config.cluster.wire = WireFor(config, *config.train.precision);
   if (!manifest.revision.empty()) config.model.revision = manifest.revision;
   return Job{std::move(config), manifest, std::move(plan), ChunkLayout(manifest.parameters),
              first.kernels};

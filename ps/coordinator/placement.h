@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "absl/types/span.h"
-#include "common/config/config.h"
+#include "common/config/cluster_config.h"
 #include "common/protocol/messages.h"
 
 namespace shoal::ps {

@@ -14,6 +14,7 @@ folder_library(
 
 folder_test(
     deps = [
+        "//common/config",
         "//common/optimizer",
         "//common/protocol",
     ],

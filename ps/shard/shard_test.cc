@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <random>
 
+#include "common/config/config.h"
 #include "common/protocol/packing.h"
 #include "ps/shard/host_store.h"
 #include "ps/shard/test_support.h"

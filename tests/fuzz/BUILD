@@ -68,8 +68,11 @@ fuzzer(
         "//worker/io/table",
         "//worker/io/testing",
         "//worker/tasks/answering",
+        "//worker/tasks/answering/spec",
         "//worker/tasks/tagging",
+        "//worker/tasks/tagging/spec",
         "//worker/tasks/text",
+        "//worker/tasks/text/spec",
     ],
 )
 

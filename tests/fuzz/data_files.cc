@@ -20,8 +20,11 @@
 #include "worker/io/table/labeled_table.h"
 #include "worker/io/testing/fixtures.h"
 #include "worker/tasks/answering/question_reader.h"
+#include "worker/tasks/answering/spec/answering_spec.h"
 #include "worker/tasks/tagging/entities.h"
 #include "worker/tasks/tagging/sentence_reader.h"
+#include "worker/tasks/tagging/spec/tagging_spec.h"
+#include "worker/tasks/text/spec/text_spec.h"
 #include "worker/tasks/text/table_labels.h"
 
 namespace shoal::fuzz {
@@ -65,17 +68,16 @@ Config TakeConfig(std::string_view& input) {
   DataConfig& data = config.data;
   Choices job(input);
   config.task =
-      job.OneOf({TaskKind::kClassification, TaskKind::kMultiLabel, TaskKind::kRegression});
+      job.OneOf({&text::ClassificationSpec(), &text::MultiLabelSpec(), &text::RegressionSpec()});
   data.label = job.OneOf<Names>({{"label"}, {"x", "y"}, {"1"}, {"a.b"}});
-  if (config.task != TaskKind::kMultiLabel) data.label.resize(1);
+  if (config.task != &text::MultiLabelSpec()) data.label.resize(1);
   data.text = job.OneOf<Names>({{"text"}, {"0"}, {"text", "more"}, {}});
   config.purpose = job.OneOf({Purpose::kTrain, Purpose::kPredict, Purpose::kEvaluate});
   data.id = job.OneOf<std::string>({"", "id"});
   data.labels = job.OneOf<Names>({{}, {"x", "y"}});
   data.label_separator = job.OneOf<std::string>({",", " "});
   Choices format(input);
-  data.format =
-      format.OneOf({DataFormat::kAuto, DataFormat::kTsv, DataFormat::kCsv, DataFormat::kJsonLines});
+  data.format = format.OneOf<std::string>({"auto", "tsv", "csv", "jsonl"});
   data.delimiter = format.Setting<Delimiter>(3);
   data.decimal = format.Setting<DecimalMark>(2);
   data.skip_lines = format.Setting<int64_t>(3);
@@ -105,7 +107,8 @@ absl::Status ReadTable(const Config& config, const std::string& path) {
   }
   const std::vector<std::string> model_names =
       config.purpose == Purpose::kTrain ? std::vector<std::string>() : std::vector{"x"s, "y"s};
-  ASSIGN_OR_RETURN(const TableLabels labels, TableLabels::Create(config, files, model_names));
+  ASSIGN_OR_RETURN(const text::TableLabels labels,
+                   text::TableLabels::Create(config, files, model_names));
   ASSIGN_OR_RETURN(const RowLabels rows, labels.Read(files));
   CHECK_EQ(rows.rows(), file.samples());
   return absl::OkStatus();
@@ -131,11 +134,12 @@ std::vector<std::string> TableSeeds() {
 
 absl::Status ReadTags(const Config& config) {
   std::vector<std::string> notes;
-  ASSIGN_OR_RETURN(const SentenceSet set, ReadSentences(config, DataKey::kTrain, notes));
+  ASSIGN_OR_RETURN(const tagging::SentenceSet set,
+                   tagging::ReadSentences(config, DataKey::kTrain, notes));
   if (config.purpose != Purpose::kTrain) return absl::OkStatus();
   ASSIGN_OR_RETURN(const Classes classes, Classes::Choose(config, set.tags, {}));
-  const EntityReader entities(classes.names());
-  for (const Sentence& sentence : set.sentences) {
+  const tagging::EntityReader entities(classes.names());
+  for (const tagging::Sentence& sentence : set.sentences) {
     CHECK(!sentence.words.empty() && sentence.words.size() == sentence.tags.size());
     std::vector<int32_t> labels;
     for (const std::string& tag : sentence.tags) {
@@ -143,7 +147,7 @@ absl::Status ReadTags(const Config& config) {
       if (!label) return classes.Unknown(tag, "train");
       labels.push_back(*label);
     }
-    for (const Entity& entity : entities.Read(labels)) {
+    for (const tagging::Entity& entity : entities.Read(labels)) {
       CHECK(0 <= entity.begin && entity.begin < entity.end && entity.end <= std::ssize(labels));
     }
   }
@@ -152,7 +156,7 @@ absl::Status ReadTags(const Config& config) {
 
 absl::Status Sentences(std::string_view input) {
   Config config = TakeConfig(input);
-  config.task = TaskKind::kTokenClassification;
+  config.task = &tagging::Spec();
   const ScratchFolder folder;
   config.data.train = folder.Write("train", input);
   return BlamesInput(ReadTags(config));
@@ -160,13 +164,14 @@ absl::Status Sentences(std::string_view input) {
 
 absl::Status Questions(std::string_view input) {
   Config config = TakeConfig(input);
-  config.task = TaskKind::kQuestionAnswering;
+  config.task = &answering::Spec();
   const ScratchFolder folder;
   config.data.train = folder.Write("train", input);
   std::vector<std::string> notes;
-  const absl::StatusOr<QuestionSet> set = ReadQuestions(config, DataKey::kTrain, notes);
+  const absl::StatusOr<answering::QuestionSet> set =
+      answering::ReadQuestions(config, DataKey::kTrain, notes);
   RETURN_IF_ERROR(BlamesInput(set.status()));
-  for (const Question& question : set->questions) {
+  for (const answering::Question& question : set->questions) {
     const std::string_view context = set->contexts.at(question.context);
     const auto [begin, end] = question.first_answer;
     CHECK(0 <= begin && begin <= end && end <= std::ssize(context));

@@ -147,8 +147,8 @@ absl::Status ConfigJson(std::string_view input) {
 absl::Status ReadTimmConfig(const std::string& path) {
   const Config config = {.model = {.type = ModelType::kResNet50}};
   ASSIGN_OR_RETURN(const ModelConfigFile file, ReadModelConfig(path, "resnet50"));
-  RETURN_IF_ERROR(ReadTimmNetwork(config, file, ImageFamily::kResNet).status());
-  ASSIGN_OR_RETURN(const ImageTransform input, ChooseImageInput(config, file, std::nullopt));
+  RETURN_IF_ERROR(image::ReadTimmNetwork(config, file, ImageFamily::kResNet).status());
+  ASSIGN_OR_RETURN(const ImageTransform input, image::ChooseImageInput(config, file, std::nullopt));
   CHECK_GE(input.shape.height, 1);
   CHECK_LE(MatchClasses(HeadNamesIn(file.fields), {"a", "b"}, false).rows.size(), 2U);
   return absl::OkStatus();
@@ -217,15 +217,17 @@ absl::Status Tokens(std::string_view input) {
     const uint64_t checksum = FingerprintOf(input.substr(begin, end - begin));
     std::memcpy(&bytes[end], &checksum, sizeof(checksum));
   };
-  if (mends && bytes.size() >= sizeof(TokenFileHeader) + sizeof(uint64_t)) {
-    mend(0, offsetof(TokenFileHeader, checksum));
-    mend(sizeof(TokenFileHeader), bytes.size() - sizeof(uint64_t));
+  if (mends && bytes.size() >= sizeof(pretraining::TokenFileHeader) + sizeof(uint64_t)) {
+    mend(0, offsetof(pretraining::TokenFileHeader, checksum));
+    mend(sizeof(pretraining::TokenFileHeader), bytes.size() - sizeof(uint64_t));
   }
   const ScratchFolder folder;
-  ASSIGN_OR_RETURN(const TokenFile file,
-                   TokenFile::Open(folder.Write("tokens", bytes), kTokenFileKey, SeedSpec()));
+  ASSIGN_OR_RETURN(
+      const pretraining::TokenFile file,
+      pretraining::TokenFile::Open(folder.Write("tokens", bytes), kTokenFileKey, SeedSpec()));
   // AddressSanitizer does not see a read past the end of a mapped file.
-  CHECK_LE(sizeof(TokenFileHeader) + file.header().ids * file.header().id_bytes, bytes.size());
+  CHECK_LE(sizeof(pretraining::TokenFileHeader) + file.header().ids * file.header().id_bytes,
+           bytes.size());
   for (int64_t i = 0; i < file.header().ids; ++i) CHECK_LT(file.At(i), SeedSpec().size());
   return absl::OkStatus();
 }
@@ -233,7 +235,8 @@ absl::Status Tokens(std::string_view input) {
 std::vector<std::string> TokensSeeds() {
   const ScratchFolder folder;
   const std::string path = folder.path() + "/tokens";
-  TokenFileWriter writer = TokenFileWriter::Create(path, kTokenFileKey, SeedSpec()).value();
+  pretraining::TokenFileWriter writer =
+      pretraining::TokenFileWriter::Create(path, kTokenFileKey, SeedSpec()).value();
   CHECK_OK(writer.Append({5, 6, 3, 7, 1}));
   CHECK_OK(writer.Publish(/*documents=*/2, /*unknown=*/1));
   const std::string bytes = ReadFile(path, 1 << 20).value();
@@ -260,9 +263,10 @@ const std::vector<Parser>& Parsers() {
         R"({"architecture": "resnet50", "crop_pct": 0.9, "labels": {"0": "a", "1": "b"}})"}},
       {"trained_on",
        [](std::string_view input) {
-         return BlamesInput(ParseTrainingRecord(input, "record").status());
+         return BlamesInput(holdout::ParseTrainingRecord(input, "record").status());
        },
-       {TrainingRecordText({{.cut = {.max_length = 8}, .keys = KeyFilter::Of({1, 2})}})}},
+       {holdout::TrainingRecordText(
+           {{.cut = {.max_length = 8}, .keys = holdout::KeyFilter::Of({1, 2})}})}},
       {"shards", ShardIndex, {R"({"weight_map": {"weight": "a.safetensors"}})"}},
       {"idx",
        Idx,

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "common/config/policy.h"
 #include "common/tensors/fixed_point.h"
 
 namespace shoal::simulator {
@@ -24,12 +25,11 @@ ToyModel::ToyModel(const Scenario& scenario)
       plan_(StepPlan::Create(scenario.config, scenario.train_samples).value()) {
   const Config& config = scenario.config;
   const bool script = config.model.is_external();
-  manifest_.traits = {
-      .fixed_micro_batch_size = config.fixes_micro_batches() ? config.lease_grain() : 0,
-      .supplies_data = script,
-      .answers_data_checks = script,
-      .evaluates_by_callback = script,
-      .collects_final_weights = script};
+  manifest_.traits = {.fixed_micro_batch_size = FixesMicroBatches(config) ? LeaseGrain(config) : 0,
+                      .supplies_data = script,
+                      .answers_data_checks = script,
+                      .evaluates_by_callback = script,
+                      .collects_final_weights = script};
   if (scenario.frozen > 0) {
     manifest_.parameters.Add("frozen", {scenario.frozen}, /*decays=*/true);
     manifest_.parameters.Freeze(0);

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "common/config/policy.h"
+
 namespace shoal::simulator {
 namespace {
 
@@ -98,7 +100,7 @@ ToyModel::Result ToyWorker::ResultOf(const Lease& lease) {
 }
 
 Tally ToyWorker::FirstBatch(const Lease& lease, int64_t step) const {
-  const int64_t end = std::min(lease.end, lease.begin + scenario_.config.lease_grain());
+  const int64_t end = std::min(lease.end, lease.begin + LeaseGrain(scenario_.config));
   Tally tally =
       model_.Compute({lease.term, LeaseKind::kTrain, step, lease.begin, end, lease.total}, weights_)
           .tally;

@@ -7,6 +7,7 @@ cc_binary(
     copts = ["-O3"],
     deps = [
         "//common/base/process",
+        "//common/config",
         "//common/optimizer",
         "//common/protocol",
         "//ps/shard",

@@ -16,6 +16,7 @@
 #include "absl/log/check.h"
 #include "absl/strings/str_format.h"
 #include "common/base/process/process.h"
+#include "common/config/config.h"
 #include "common/optimizer/optimizer.h"
 #include "common/protocol/chunk_layout.h"
 #include "ps/shard/host_store.h"

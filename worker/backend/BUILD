@@ -6,6 +6,7 @@ folder_library(
     deps = [
         "//common/base",
         "//common/config",
+        "//common/tensors",
         "//models",
         "//worker/backend/conformance",
         "//worker/backend/cpu",
@@ -15,5 +16,8 @@ folder_library(
 )
 
 folder_test(
-    deps = ["//common/base"],
+    deps = [
+        "//common/base",
+        "//common/config",
+    ],
 )

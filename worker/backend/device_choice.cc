@@ -11,6 +11,7 @@
 #include "absl/strings/strip.h"
 #include "common/base/status_macros.h"
 #include "common/base/text.h"
+#include "common/config/config.h"
 #include "worker/backend/conformance/self_check.h"
 #include "worker/backend/cpu/cpu_device.h"
 #include "worker/backend/cpu/kernel_names.h"

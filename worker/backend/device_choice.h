@@ -10,11 +10,14 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "common/config/config.h"
+#include "common/config/cluster_config.h"
+#include "common/tensors/precision.h"
 #include "models/device_group.h"
 #include "worker/backend/plugin/cuda_plugin.h"
 
 namespace shoal {
+
+struct Config;
 
 struct DeviceRequest {
   DeviceKind kind = DeviceKind::kAuto;

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "common/base/files.h"
+#include "common/config/config.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 

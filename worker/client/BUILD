@@ -4,6 +4,7 @@ package(default_visibility = ["//:worker_and_up"])
 
 folder_library(
     deps = [
+        "//worker/tasks/table:registration",
         "//common/base",
         "//common/base/monitor",
         "//common/base/process",

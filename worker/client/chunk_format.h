@@ -1,7 +1,7 @@
 #ifndef WORKER_CLIENT_CHUNK_FORMAT_H_
 #define WORKER_CLIENT_CHUNK_FORMAT_H_
 
-#include "common/config/config.h"
+#include "common/config/cluster_config.h"
 #include "common/protocol/chunk_layout.h"
 
 namespace shoal::worker {

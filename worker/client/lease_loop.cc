@@ -6,6 +6,7 @@
 #include "common/base/monitor/process_metrics.h"
 #include "common/base/monitor/trace.h"
 #include "common/base/status_macros.h"
+#include "common/config/policy.h"
 
 namespace shoal::worker {
 namespace {
@@ -79,7 +80,7 @@ absl::Status LeaseLoop::CheckLease() const {
              : lease_.total != eval_rows_) {
     return absl::InternalError("the coordinator gave a lease that does not fit the data");
   }
-  const int64_t grain = config().lease_grain();
+  const int64_t grain = LeaseGrain(config());
   if (lease_.begin % grain != 0 || (lease_.end % grain != 0 && lease_.end != lease_.total)) {
     return absl::InternalError("the coordinator gave a lease that cuts through a micro-batch");
   }

@@ -6,6 +6,7 @@
 
 #include "absl/log/check.h"
 #include "absl/strings/str_cat.h"
+#include "common/config/policy.h"
 
 namespace shoal::worker {
 namespace {
@@ -358,7 +359,7 @@ void WorkerNode::EndLease() {
 // Evaluations read the weights as they are, and so score the model that is exported.
 WireFormat WorkerNode::format() const {
   const bool as_in_training = work_->trains() || work_->lease().kind == LeaseKind::kCheck;
-  return as_in_training ? config()->WireFor(offer_->precision) : WireFormat::kFp32;
+  return as_in_training ? WireFor(*config(), offer_->precision) : WireFormat::kFp32;
 }
 
 Transfer WorkerNode::MakeTransfer() const {

@@ -8,6 +8,7 @@ folder_library(
         "//common/base",
         "//common/base/monitor",
         "//common/base/process",
+        "//common/config",
         "//common/config/file",
         "//common/protocol",
         "//common/protocol/transport",

@@ -99,9 +99,8 @@ Answer ExternalWorker::Join(const Json& request) {
   if (!client_) return Json();
   const Config& config = client_->config();
   if (!config.model.is_external()) {
-    absl::Status other_job = absl::InvalidArgumentError(
-        absl::StrCat("the job's model.type is ", ModelTypeName(config.model.type),
-                     ", and shoal.join needs external"));
+    absl::Status other_job = absl::InvalidArgumentError(absl::StrCat(
+        "the job's model.type is ", config.model.family().name, ", and shoal.join needs external"));
     // The job is not this script's, so the refusal must not end it.
     LeaveWith(other_job, Departure::kOrdinary);
     return other_job;

@@ -12,6 +12,7 @@
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
 #include "common/base/monitor/trace.h"
+#include "common/config/policy.h"
 #include "worker/client/client.h"
 #include "worker/client/lease_loop.h"
 #include "worker/python/initial_weights.h"
@@ -57,7 +58,7 @@ class ExternalWorker {
  private:
   const Config& config() const { return client_->config(); }
   const StepPlan& plan() const { return loop_->plan(); }
-  int64_t grain() const { return config().lease_grain(); }
+  int64_t grain() const { return LeaseGrain(config()); }
 
   void LeaveWith(const absl::Status& reason, Departure departure = Departure::kOrdinary);
   // Returns the answer of Next for `lease`, with the fields of all kinds added to `fields`.

@@ -6,18 +6,13 @@ folder_library(
     deps = [
         "//common/base",
         "//common/config",
-        "//common/config/file",
         "//common/tensors",
         "//worker/io/files",
         "//worker/io/images",
-        "//worker/tasks/answering",
         "//worker/tasks/base",
-        "//worker/tasks/encoder",
         "//worker/tasks/holdout",
-        "//worker/tasks/image",
-        "//worker/tasks/pretraining",
-        "//worker/tasks/tagging",
-        "//worker/tasks/text",
+        "//worker/tasks/table",
+        "//worker/tasks/table:registration",
     ],
 )
 
@@ -27,6 +22,7 @@ folder_test(
         "//common/tensors",
         "//worker/io/files",
         "//worker/io/testing",
+        "//worker/tasks/image/spec",
         "//worker/tasks/testing",
     ],
 )

@@ -95,12 +95,12 @@ class PretrainedTest : public testing::Test {
 class PretrainedBertTest : public PretrainedTest {
  protected:
   PretrainedBertTest() {
-    config_ = TinyBertJob(TaskKind::kClassification, folder_);
+    config_ = TinyBertJob(&text::ClassificationSpec(), folder_);
     UseLabels({"x", "y", "z"});
   }
 
   void UseLabels(const Names& labels) {
-    const bool tags = config_.task == TaskKind::kTokenClassification;
+    const bool tags = config_.task == &tagging::Spec();
     std::string content = tags ? "" : "text\tlabel\n";
     for (const std::string& label : labels) {
       absl::StrAppend(&content, "a\t", label, tags ? "\n\n" : "\n");
@@ -113,8 +113,8 @@ TEST_F(PretrainedBertTest, AHeadFollowsItsClassesIntoAnyOrder) {
   const Names names = {"v", "w", "x", "y", "z"};
   std::vector<int> order = {0, 1, 2, 3, 4};
   std::mt19937 random(1);
-  for (const TaskKind task :
-       {TaskKind::kClassification, TaskKind::kMultiLabel, TaskKind::kTokenClassification}) {
+  for (const TaskSpec* task :
+       {&text::ClassificationSpec(), &text::MultiLabelSpec(), &tagging::Spec()}) {
     config_ = TinyBertJob(task, folder_);
     UseLabels(names);
     Pretrain();
@@ -232,7 +232,7 @@ TEST_F(PretrainedBertTest, QuestionsNeedTokenTypes) {
   Pretrain();
   folder_.Write("model/tokenizer_config.json", R"({"model_input_names": ["input_ids"]})");
   EXPECT_EQ(LoadStatus(), absl::OkStatus());
-  config_.task = TaskKind::kQuestionAnswering;
+  config_.task = &answering::Spec();
   EXPECT_THAT(FetchInputs(config_), IsBadInput("its tokenizer gives no token types"));
 }
 
@@ -240,7 +240,7 @@ class PretrainedImageTest : public PretrainedTest {
  protected:
   // The images' labels are 0, 1 and 2.
   PretrainedImageTest() {
-    config_.task = TaskKind::kImageClassification;
+    config_.task = &image::Spec();
     config_.model = {.type = ModelType::kResNet50, .config = {{"depths", "[2]"}}};
     config_.data.train =
         folder_.Write("images", IdxBytes({3, 16, 16}, std::string(3 * 16 * 16, 'x')));

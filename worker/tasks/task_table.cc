@@ -6,18 +6,12 @@
 
 #include "absl/strings/str_cat.h"
 #include "common/base/status_macros.h"
-#include "common/config/file/config_file.h"
 #include "common/tensors/name_pattern.h"
 #include "worker/io/files/input_error.h"
 #include "worker/io/images/fashion_mnist.h"
-#include "worker/tasks/answering/answering_task.h"
-#include "worker/tasks/encoder/bert_task.h"
 #include "worker/tasks/holdout/holdout_check.h"
 #include "worker/tasks/holdout/model_history.h"
-#include "worker/tasks/image/image_task.h"
-#include "worker/tasks/pretraining/pretraining_task.h"
-#include "worker/tasks/tagging/tagging_task.h"
-#include "worker/tasks/text/text_task.h"
+#include "worker/tasks/table/task_table.h"
 
 namespace shoal {
 namespace {
@@ -25,29 +19,11 @@ namespace {
 // The files travel to the coordinator in one message.
 constexpr int64_t kMaxExportBytes = 60'000'000;
 
-struct Loader {
-  absl::StatusOr<Task> (*load)(const Config&);
-  std::vector<DataFormat> formats;
-  std::string_view format_names;
-};
-
-Loader LoaderOf(TaskKind task) {
-  using enum DataFormat;
-  switch (task) {
-    case TaskKind::kImageClassification:
-      return {LoadImageTask, {kIdx, kCifar, kPictures}, "idx, cifar or pictures"};
-    case TaskKind::kTokenClassification:
-      return {LoadTaggingTask, {kConll, kConllu, kJsonLines}, "conll, conllu or jsonl"};
-    case TaskKind::kQuestionAnswering:
-      return {LoadAnsweringTask, {kSquad, kJsonLines}, "squad or jsonl"};
-    case TaskKind::kPretraining:
-      return {LoadPretrainingTask, {kText}, "text"};
-    case TaskKind::kClassification:
-    case TaskKind::kMultiLabel:
-    case TaskKind::kRegression:
-      break;
-  }
-  return {LoadTextTask, {kTsv, kCsv, kJsonLines}, "tsv, csv or jsonl"};
+const TaskLoader& LoaderOf(const Config& config) {
+  static constexpr auto kTable = TaskTable();
+  return *std::ranges::find(kTable, config.task, [](const TaskEntry& entry) {
+            return &entry.spec();
+          })->loader;
 }
 
 absl::Status CheckPartsFit(const Config& config) {
@@ -55,19 +31,19 @@ absl::Status CheckPartsFit(const Config& config) {
     return InputError(config.Place("model.type"),
                       "is external, so only its script can read the model and the data");
   }
-  const bool images = config.task == TaskKind::kImageClassification;
-  const std::string task = TaskName(config.task);
-  if (images != config.model.reads_images()) {
-    return InputError(config.Place(config.origins.contains("task") ? "task" : "model.type"),
-                      "task ", task, " needs model.type ",
-                      images ? "convnet, or another for images" : "bert", "; model.type ",
-                      ModelTypeName(config.model.type), " needs ",
-                      images ? "a task on text" : "task image_classification");
+  const TaskSpec& task = *config.task;
+  const ModelFamily& family = config.model.family();
+  const bool images = task.input == Modality::kImages;
+  if (task.input != family.input) {
+    return InputError(
+        config.Place(config.origins.contains("task") ? "task" : "model.type"), "task ", task.name,
+        " needs model.type ", images ? "convnet, or another for images" : "bert", "; model.type ",
+        family.name, " needs ",
+        NameTasks([&](const TaskSpec& other) { return other.input == family.input; }));
   }
-  const Loader loader = LoaderOf(config.task);
-  if (config.data.format != DataFormat::kAuto &&
-      std::ranges::count(loader.formats, config.data.format) == 0) {
-    return InputError(config.Place("data.format"), "task ", task, " reads ", loader.format_names);
+  if (config.data.format != "auto" && std::ranges::count(task.formats, config.data.format) == 0) {
+    return InputError(config.Place("data.format"), "task ", task.name, " reads ",
+                      Alternatives(task.formats));
   }
   if (config.purpose == Purpose::kTrain && config.data.train.empty()) {
     return InputError(config.Place("data.train"), "is not set");
@@ -101,20 +77,17 @@ absl::Status Freeze(const Config& config, Task& task) {
 
 absl::StatusOr<std::string> FetchInputs(const Config& config) {
   RETURN_IF_ERROR(CheckPartsFit(config));
-  ASSIGN_OR_RETURN(std::string revision, config.task == TaskKind::kImageClassification
-                                             ? FetchImageInputs(config)
-                                             : FetchBert(config));
-  RETURN_IF_ERROR(FetchModelHistory(config, revision));
-  if (config.task == TaskKind::kPretraining) RETURN_IF_ERROR(PrepareCorpora(config));
+  ASSIGN_OR_RETURN(std::string revision, LoaderOf(config).fetch(config));
+  RETURN_IF_ERROR(holdout::FetchModelHistory(config, revision));
   return revision;
 }
 
 absl::StatusOr<Task> LoadTask(const Config& config) {
   RETURN_IF_ERROR(CheckPartsFit(config));
-  const auto load = [](const Config& job) { return LoaderOf(job.task).load(job); };
-  ASSIGN_OR_RETURN(Task task, load(config));
+  const TaskLoader& loader = LoaderOf(config);
+  ASSIGN_OR_RETURN(Task task, loader.load(config));
   RETURN_IF_ERROR(Freeze(config, task));
-  RETURN_IF_ERROR(CheckHoldout(config, load, task));
+  RETURN_IF_ERROR(holdout::CheckHoldout(config, loader, task));
   if (config.purpose != Purpose::kTrain) task.export_files.clear();
   int64_t bytes = 0;
   for (const auto& [name, content] : task.export_files) bytes += std::ssize(content);

@@ -11,6 +11,7 @@
 #include "common/tensors/safetensors_writer.h"
 #include "worker/io/testing/fixtures.h"
 #include "worker/io/testing/mock_http_server.h"
+#include "worker/tasks/image/spec/image_spec.h"
 
 namespace shoal {
 namespace {
@@ -237,7 +238,7 @@ TEST_F(TextTaskTest, WhatWasFetchedLoadsWithoutTheHub) {
 class ImageTaskTest : public TaskTest {
  protected:
   ImageTaskTest() {
-    config_.task = TaskKind::kImageClassification;
+    config_.task = &image::Spec();
     config_.model.type = ModelType::kConvnet;
     config_.data.train = config_.data.eval = folder_.path();
     WriteSplit("train", 16, "\x0A\x09\x0A");

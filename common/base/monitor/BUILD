@@ -6,6 +6,7 @@ folder_library(
     deps = [
         "//common/base",
         "//common/base/process",
+        "//common/config",
         "@conda//:json",
         "@conda//:prometheus",
     ],

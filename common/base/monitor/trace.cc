@@ -18,6 +18,7 @@
 #include "common/base/process/address.h"
 #include "common/base/process/process.h"
 #include "common/base/status_macros.h"
+#include "common/config/config.h"
 
 namespace shoal {
 namespace {

@@ -24,17 +24,16 @@ absl::Status CheckMetricExists(const Config& config) {
   names.emplace_back("loss");
   if (std::ranges::count(names, name) > 0) return absl::OkStatus();
   return Invalid(config.Place("train.best_metric"), ": ", Quoted(name), " is not a metric of task ",
-                 TaskNames()[static_cast<int>(config.task)], ": ", absl::StrJoin(names, ", "));
+                 config.task->name, ": ", absl::StrJoin(names, ", "));
 }
 
 }  // namespace
 
 std::optional<Direction> KnownDirection(std::string_view metric) {
   if (metric.ends_with("loss")) return Direction::kLower;
-  Config job = {.data = {.next_sentence = true}};
-  for (size_t task = 0; task < TaskNames().size(); ++task) {
-    job.task = static_cast<TaskKind>(task);
-    if (std::ranges::count(MetricNames(job), metric) > 0) return Direction::kHigher;
+  for (const TaskSpec* task : RegisteredTasks()) {
+    const auto found = std::ranges::find(task->metrics, metric, &MetricSpec::name);
+    if (found != task->metrics.end()) return found->better;
   }
   return std::nullopt;
 }
@@ -64,9 +63,7 @@ absl::Status CheckBestMetric(const Config& config) {
 bool DecidesBestModel(const Config& config, std::string_view key) {
   if (config.train.best_metric.empty()) return false;
   if (key == "train.eval_every_steps" || key == "data.eval") return true;
-  return config.train.patience &&
-         (key == "data.threshold" || key == "data.max_answer_length" ||
-          key == "data.allow_no_answer" || key == "data.no_answer_threshold");
+  return config.train.patience && FindKey(key)->effect == KeyEffect::kScores;
 }
 
 }  // namespace shoal

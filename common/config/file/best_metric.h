@@ -10,8 +10,8 @@
 
 namespace shoal {
 
-// Lower for a name that ends in `loss`, and higher for the other metrics of Shoal's own tasks.
-// Shoal cannot know the direction of any other name.
+// Which values of `metric` are better. That is known only for a name that ends in `loss`, and for
+// the metrics of Shoal's own tasks.
 std::optional<Direction> KnownDirection(std::string_view metric);
 
 // Checks train.best_metric, train.best_is and train.patience, after ResolveDependentKeys.

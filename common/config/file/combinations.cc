@@ -8,7 +8,7 @@
 #include "common/config/file/key_effects.h"
 #include "common/config/file/keys.h"
 #include "common/config/file/values.h"
-#include "common/config/final_rate.h"
+#include "common/config/policy.h"
 
 namespace shoal {
 namespace {
@@ -42,8 +42,9 @@ absl::Status CheckData(const Config& config, std::string_view source) {
     return Invalid(config.Place("data.eval"), " and ", config.Place("data.eval_fraction"),
                    " are both set; leave one empty, as in data.eval=");
   }
-  if (data.label.size() > 1 && config.task != TaskKind::kMultiLabel) {
-    return Invalid(config.Place("data.label"), ": several columns need task multi_label");
+  if (data.label.size() > 1 && config.task->label != LabelKind::kList) {
+    return Invalid(config.Place("data.label"), ": several columns need ",
+                   NameTasks([](const TaskSpec& task) { return task.label == LabelKind::kList; }));
   }
   if (data.eval_fraction || !data.eval.empty()) return absl::OkStatus();
   if (config.purpose == Purpose::kEvaluate) {
@@ -64,7 +65,7 @@ absl::Status CheckExternal(const Config& config) {
     return Invalid(config.Place("model.type"),
                    " is external, and only the script that has the model can run it");
   }
-  // By value, since a run's config.yaml lists every key.
+  // The check goes by value, since a run's config.yaml lists every key.
   const Config defaults;
   for (const ConfigKey& key : ConfigKeys()) {
     if (NeedsBuiltInModel(key.name) && key.write(config) != key.write(defaults)) {
@@ -97,9 +98,10 @@ absl::Status CheckOptimizer(const Config& config) {
 }  // namespace
 
 void ResolveTask(Config& config) {
-  if (config.model.reads_images() && !config.origins.contains("task")) {
-    config.task = TaskKind::kImageClassification;
-  }
+  if (config.origins.contains("task")) return;
+  const auto task =
+      std::ranges::find(RegisteredTasks(), config.model.family().input, &TaskSpec::input);
+  if (task != RegisteredTasks().end()) config.task = *task;
 }
 
 void ResolveDependentKeys(Config& config) {
@@ -109,11 +111,11 @@ void ResolveDependentKeys(Config& config) {
   if (!train.best_metric.empty() && !train.best_is) {
     train.best_is = KnownDirection(train.best_metric);
   }
-  if (config.model.has_batch_norm() && !train.micro_batch_size) {
+  if (config.model.family().has_batch_norm && !train.micro_batch_size) {
     // Fewer samples would make the statistics noisy.
     train.micro_batch_size = std::min<int64_t>(train.global_batch_size, 32);
   }
-  if (config.fixes_micro_batches() && !train.micro_batch_size) {
+  if (FixesMicroBatches(config) && !train.micro_batch_size) {
     // Enough micro-batches to keep four workers busy.
     train.micro_batch_size = std::min<int64_t>((train.global_batch_size + 3) / 4, 32);
   }

@@ -9,14 +9,14 @@
 
 namespace shoal {
 
-// Sets `task` from the model's type, unless the config has that key.
+// Sets `task` to the first that takes the model's input, unless the config has that key.
 void ResolveTask(Config& config);
 
 // Sets what else follows from other keys and from the job's purpose. Doing so again changes
 // nothing.
 void ResolveDependentKeys(Config& config);
 
-// What no single key's kind can check. `source` is the config's file.
+// Checks what no single key's kind can. `source` is the config's file.
 absl::Status CheckCombination(const Config& config, std::string_view source);
 
 }  // namespace shoal

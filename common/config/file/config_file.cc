@@ -19,7 +19,7 @@
 #include "common/config/file/shipped.h"
 #include "common/config/file/typed_paths.h"
 #include "common/config/file/values.h"
-#include "common/config/final_rate.h"
+#include "common/config/policy.h"
 
 namespace shoal {
 namespace {
@@ -96,7 +96,7 @@ bool IsConfigOfRun(std::string_view yaml, std::string_view source) {
 
 // `config` with one spelling for all the values of a key that give the same result.
 Config Canonical(Config config) {
-  if (!config.fixes_micro_batches()) config.train.micro_batch_size.reset();
+  if (!FixesMicroBatches(config)) config.train.micro_batch_size.reset();
   OptimizerConfig& optimizer = config.optimizer;
   if (optimizer.lr_end == DefaultFinalRate(optimizer.schedule)) optimizer.lr_end.reset();
   if (optimizer.warmup_steps == 0) optimizer.warmup_steps.reset();
@@ -170,10 +170,6 @@ absl::Status CheckKeyName(std::string_view name) {
   return Invalid("unknown key ", Quoted(name), "; the nearest is ", NearestKey(name, false));
 }
 
-std::string TaskName(TaskKind task) { return TaskNames()[static_cast<int>(task)]; }
-
-std::string ModelTypeName(ModelType type) { return ModelTypeNames()[static_cast<int>(type)]; }
-
 std::string ConfigYaml(const Config& config) {
   // The first worker's choice of a precision can leave keys idle, which a reader would refuse.
   const Config effective = WithoutIdleKeys(config);
@@ -198,7 +194,7 @@ Config WithResolvedKeysOf(const Config& earlier, Config config) {
   const bool same_arithmetic = config.train.precision == earlier.train.precision &&
                                config.train.deterministic == earlier.train.deterministic;
   config.cluster.wire =
-      same_arithmetic ? earlier.cluster.wire : config.WireFor(*config.train.precision);
+      same_arithmetic ? earlier.cluster.wire : WireFor(config, *config.train.precision);
   return config;
 }
 
@@ -209,7 +205,7 @@ std::vector<ConfigDifference> ResultDifferences(const Config& before, const Conf
   const auto shapes_result = [&](const ConfigKey& key) {
     // A key that only follows the change of another is no difference of its own.
     if (IsIdle(new_job, key.name) || (key.name == "train.best_is" && !same_metric)) return false;
-    return key.shapes_result || (same_metric && DecidesBestModel(old_job, key.name));
+    return key.effect == KeyEffect::kResult || (same_metric && DecidesBestModel(old_job, key.name));
   };
   std::vector<ConfigDifference> differences;
   for (const ConfigKey& key : ConfigKeys()) {

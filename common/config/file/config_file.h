@@ -21,7 +21,7 @@ absl::StatusOr<Config> LoadConfig(const std::string& name,
                                   const std::vector<std::string>& overrides = {},
                                   Purpose purpose = Purpose::kTrain);
 
-// Likewise for UTF-8 that messages call `source`.
+// Does as LoadConfig, for text in UTF-8 that messages call `source`.
 absl::StatusOr<Config> ParseConfig(std::string_view yaml, std::string_view source,
                                    const std::vector<std::string>& overrides = {},
                                    Purpose purpose = Purpose::kTrain);
@@ -31,10 +31,6 @@ absl::StatusOr<Config> ParseConfig(std::string_view yaml, std::string_view sourc
 absl::StatusOr<Config> ParseStoredConfig(std::string_view yaml, std::string_view source);
 
 absl::Status CheckKeyName(std::string_view name);
-
-// As the key `task` spells it.
-std::string TaskName(TaskKind task);
-std::string ModelTypeName(ModelType type);
 
 // Every key with its value, defaults included. ParseConfig gives `config` back, but for origins.
 std::string ConfigYaml(const Config& config);

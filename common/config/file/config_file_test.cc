@@ -7,6 +7,7 @@
 #include <random>
 
 #include "common/base/files.h"
+#include "common/config/policy.h"
 
 namespace shoal {
 namespace {
@@ -35,7 +36,7 @@ TEST(ConfigFile, AnExternalModelNeedsNoDataAndRefusesKeysThatWouldDoNothing) {
   constexpr std::string_view kJob = "output_dir: /out\nmodel: {type: external}\n";
   const absl::StatusOr<Config> config = ParseConfig(kJob, "job.yaml", {"train.best_metric=f1"});
   ASSERT_TRUE(config.ok()) << config.status();
-  EXPECT_EQ(config->lease_grain(), 8);
+  EXPECT_EQ(LeaseGrain(*config), 8);
   EXPECT_TRUE(ParseConfig(ConfigYaml(*config), "copy").ok());
   for (const std::string key : {"data.train", "model.pretrained"}) {
     EXPECT_THAT(ParseConfig(kJob, "job.yaml", {key + "=x"}).status().message(),
@@ -206,14 +207,13 @@ TEST(ConfigFile, ReadsFilesAsEditorsSaveThem) {
 TEST(ConfigFile, ReadsCommasInNumbersWhereTheyHaveOneMeaning) {
   const Config config = Parsed(
       "optimizer:\n  lr: 0,001\n  eps: 2,5e-6\ntrain:\n  global_batch_size: 65,536\n"
-      "model:\n  config:\n    hidden_dropout_prob: 0,1\ntask: Regression\n",
+      "model:\n  config:\n    hidden_dropout_prob: 0,1\n",
       {"train.epochs=1,5"});
   EXPECT_EQ(config.optimizer.lr, 0.001);
   EXPECT_EQ(config.optimizer.eps, 2.5e-6);
   EXPECT_EQ(config.train.global_batch_size, 65536);
   EXPECT_EQ(config.train.epochs, 1.5);
   EXPECT_THAT(config.model.config, ElementsAre(Pair("hidden_dropout_prob", "0.1")));
-  EXPECT_EQ(config.task, TaskKind::kRegression);
   EXPECT_THAT(Error("train:\n  epochs: 1,500\n"), HasSubstr("may mark decimals or thousands"));
   EXPECT_THAT(Error("model: {config: {a: 0,1}}"), HasSubstr("job.yaml:4: inside { } a comma"));
   EXPECT_THAT(Error("optimizer: {groups: [{match: a, match: b}]}"), HasSubstr("is set twice"));
@@ -297,51 +297,6 @@ TEST(ConfigFile, NoiseIsReadOrRefusedInOneLine) {
                                 status.message().find('\n') == std::string_view::npos))
         << status;
   }
-}
-
-TEST(ConfigFile, ReadsTheKeysOfTablesAndTasks) {
-  const Config config = Parsed(R"(  label: [toxic, 2]
-  id: key
-  format: csv
-  delimiter: semicolon
-  skip_lines: 2
-  encoding: UTF-16
-  eval_fraction: 0.1
-  threshold: 0.3
-task: multi_label
-model: {freeze: ["bert.embeddings.*"]}
-train: {best_metric: macro_f1}
-optimizer: {type: lamb}
-)");
-  EXPECT_THAT(config.data.label, ElementsAre("toxic", "2"));
-  EXPECT_EQ(Parsed("  label_separator: ' '\ntask: multi_label").data.label_separator, " ");
-  EXPECT_EQ(config.data.id, "key");
-  EXPECT_EQ(config.data.format, DataFormat::kCsv);
-  EXPECT_EQ(config.data.delimiter, Delimiter::kSemicolon);
-  EXPECT_EQ(Parsed("  decimal: comma\ntask: regression").data.decimal, DecimalMark::kComma);
-  EXPECT_EQ(config.data.skip_lines, 2);
-  EXPECT_EQ(config.data.encoding, "UTF-16");
-  EXPECT_EQ(Parsed("  encoding: auto").data.encoding, "");
-  EXPECT_EQ(config.data.eval_fraction, 0.1);
-  EXPECT_EQ(config.data.threshold, 0.3);
-  EXPECT_EQ(Parsed("  allow_no_answer: true\ntask: question_answering").data.allow_no_answer, true);
-  EXPECT_EQ(config.task, TaskKind::kMultiLabel);
-  EXPECT_THAT(config.model.freeze, ElementsAre("bert.embeddings.*"));
-  EXPECT_EQ(config.optimizer.type, OptimizerType::kLamb);
-  EXPECT_EQ(ConfigYaml(*ParseConfig(ConfigYaml(config), "copy")), ConfigYaml(config));
-  EXPECT_EQ(Parsed("", {"data.eval_fraction=0"}).data.eval_fraction, std::nullopt);
-}
-
-TEST(ConfigFile, RefusesKeysThatDoNotGoTogether) {
-  EXPECT_EQ(Error("  eval: /e\n  eval_fraction: 0.1\n"),
-            "job.yaml:4: data.eval and job.yaml:5: data.eval_fraction are both set; leave one "
-            "empty, as in data.eval=");
-  EXPECT_THAT(Error("  label: [a, b]\n"), HasSubstr("several columns need task multi_label"));
-  EXPECT_THAT(Error("  label: []\n"), HasSubstr("expected a column"));
-  EXPECT_THAT(Error("  next_sentence: true\n"), HasSubstr("needs task pretraining"));
-  EXPECT_THAT(Error("train: {best_metric: f1}"), HasSubstr("needs data.eval or"));
-  EXPECT_THAT(Error("  eval: /e\ntrain: {best_metric: pearson}"),
-              HasSubstr("\"pearson\" is not a metric of task classification: accuracy, f1"));
 }
 
 TEST(ConfigFile, AJobThatDoesNotTrainIgnoresTheKeysOfTraining) {

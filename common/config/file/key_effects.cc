@@ -1,6 +1,7 @@
 #include "common/config/file/key_effects.h"
 
 #include <algorithm>
+#include <iterator>
 #include <optional>
 #include <string>
 #include <vector>
@@ -9,35 +10,13 @@
 #include "absl/strings/str_cat.h"
 #include "common/base/text.h"
 #include "common/config/file/keys.h"
-#include "common/config/final_rate.h"
 
 namespace shoal {
 namespace {
 
-using enum TaskKind;
-
 constexpr std::string_view kIdleKeyPayload = "shoal/idle_key";
 
-struct Condition {
-  std::vector<std::string_view> keys;  // These have an effect only where the condition holds.
-  std::string_view deciding_key;       // The key that a refusal names as the cause.
-  std::string_view needs;              // The condition, for people.
-  bool (*holds)(const Config&);
-};
-
-template <TaskKind... kTasks>
-bool TaskIs(const Config& config) {
-  return ((config.task == kTasks) || ...);
-}
-
-bool ReadsTable(const Config& config) {
-  return TaskIs<kClassification, kMultiLabel, kRegression>(config);
-}
-
-bool ReadsText(const Config& config) { return config.task != kImageClassification; }
-
-// A key may stand under several conditions, of which all must hold.
-std::vector<Condition> MakeConditions() {
+std::vector<KeyCondition> GeneralConditions() {
   return {
       {{"model.revision"},
        "model.pretrained",
@@ -49,70 +28,21 @@ std::vector<Condition> MakeConditions() {
       {{"model.lowercase"},
        "model.type",
        "model.type bert",
-       [](const Config& c) { return !c.model.reads_images(); }},
+       [](const Config& c) { return c.model.family().input == Modality::kText; }},
       {{"model.dropout"},
        "model.type",
        "a model that has dropout",
-       [](const Config& c) { return c.model.type != ModelType::kConvnet; }},
+       [](const Config& c) { return c.model.family().may_have_dropout; }},
       {{"model.batch_norm_momentum"},
        "model.type",
        "a model that has batch norm",
-       [](const Config& c) { return c.model.has_batch_norm(); }},
+       [](const Config& c) { return c.model.family().has_batch_norm; }},
 
-      {{"data.max_length", "data.encoding"}, "task", "a task on text", ReadsText},
-      {{"data.text", "data.label", "data.id"},
-       "task",
-       "a task whose data has columns or fields",
-       [](const Config& c) { return ReadsText(c) && c.task != kPretraining; }},
-      {{"data.labels", "data.first_label"},
-       "task",
-       "a task that has classes",
-       [](const Config& c) { return !TaskIs<kRegression, kQuestionAnswering, kPretraining>(c); }},
-      {{"data.skip_lines"},
-       "task",
-       "a task that reads tables or CoNLL files",
-       [](const Config& c) { return ReadsTable(c) || c.task == kTokenClassification; }},
-      {{"data.delimiter", "data.header", "data.quoting"},
-       "task",
-       "task classification, multi_label or regression",
-       ReadsTable},
       {{"data.delimiter", "data.header", "data.quoting"},
        "data.format",
        "data.format tsv or csv",
-       [](const Config& c) { return c.data.format != DataFormat::kJsonLines; }},
-      {{"data.decimal"}, "task", "task regression", TaskIs<kRegression>},
-      {{"data.label_separator", "data.threshold"}, "task", "task multi_label", TaskIs<kMultiLabel>},
-      {{"data.label_separator"},
-       "data.label",
-       "one column of lists in data.label",
-       [](const Config& c) { return c.data.label.size() == 1; }},
-      {{"data.doc_stride", "data.max_question_length", "data.max_answer_length",
-        "data.allow_no_answer", "data.no_answer_threshold"},
-       "task",
-       "task question_answering",
-       TaskIs<kQuestionAnswering>},
-      {{"data.no_answer_threshold"},
-       "data.allow_no_answer",
-       "data.allow_no_answer true",
-       [](const Config& c) { return c.data.allow_no_answer.value_or(true); }},
-      {{"data.mask_probability", "data.next_sentence"},
-       "task",
-       "task pretraining",
-       TaskIs<kPretraining>},
-      {{"data.image_size", "data.center_fraction", "data.interpolation", "data.mean", "data.std",
-        "data.crop", "data.min_crop_area", "data.flip", "data.skip_broken_images"},
-       "task",
-       "task image_classification",
-       TaskIs<kImageClassification>},
-      {{"data.min_crop_area"},
-       "data.crop",
-       "data.crop resized",
-       [](const Config& c) { return c.data.crop == Crop::kResized; }},
+       [](const Config& c) { return c.data.format != "jsonl"; }},
 
-      {{"train.label_smoothing"},
-       "task",
-       "task classification, image_classification or token_classification",
-       TaskIs<kClassification, kImageClassification, kTokenClassification>},
       {{"train.best_is"},
        "train.best_metric",
        "train.best_metric",
@@ -152,8 +82,26 @@ std::vector<Condition> MakeConditions() {
   };
 }
 
-const std::vector<Condition>& Conditions() {
-  static const auto* const conditions = new std::vector<Condition>(MakeConditions());
+// A key may stand under several conditions, of which all must hold. A refusal names the first that
+// does not, so the task comes before the other causes.
+std::vector<KeyCondition> MakeConditions() {
+  std::vector<KeyCondition> conditions;
+  for (const ConfigKey& key : ConfigKeys()) {
+    const std::string_view name = key.name;
+    const std::string tasks = NameTasks([name](const TaskSpec& task) { return task.Reads(name); });
+    if (tasks.empty()) continue;
+    conditions.push_back(
+        {{name}, "task", tasks, [name](const Config& c) { return c.task->Reads(name); }});
+  }
+  for (const TaskSpec* task : RegisteredTasks()) {
+    conditions.insert(conditions.end(), task->conditions.begin(), task->conditions.end());
+  }
+  std::ranges::move(GeneralConditions(), std::back_inserter(conditions));
+  return conditions;
+}
+
+const std::vector<KeyCondition>& Conditions() {
+  static const auto* const conditions = new std::vector<KeyCondition>(MakeConditions());
   return *conditions;
 }
 
@@ -169,13 +117,13 @@ bool IsHarmless(const Config& config, const ConfigKey& key) {
 }  // namespace
 
 bool IsIdle(const Config& config, std::string_view key) {
-  return std::ranges::any_of(Conditions(), [&](const Condition& condition) {
+  return std::ranges::any_of(Conditions(), [&](const KeyCondition& condition) {
     return std::ranges::count(condition.keys, key) > 0 && !condition.holds(config);
   });
 }
 
 void ResetIdleKeys(Config& config, absl::FunctionRef<bool(std::string_view key)> chosen) {
-  for (const Condition& condition : Conditions()) {
+  for (const KeyCondition& condition : Conditions()) {
     if (condition.holds(config)) continue;
     for (const std::string_view key : condition.keys) {
       if (chosen(key)) FindKey(key)->reset(config);
@@ -189,7 +137,7 @@ Config WithoutIdleKeys(Config config) {
 }
 
 absl::Status CheckIdleKeys(const Config& config) {
-  for (const Condition& condition : Conditions()) {
+  for (const KeyCondition& condition : Conditions()) {
     if (condition.holds(config)) continue;
     for (const std::string_view key : condition.keys) {
       if (!config.origins.contains(key) || IsHarmless(config, *FindKey(key))) continue;

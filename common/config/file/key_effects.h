@@ -21,8 +21,8 @@ void ResetIdleKeys(Config& config, absl::FunctionRef<bool(std::string_view key)>
 // `config` with every idle key at its default.
 Config WithoutIdleKeys(Config config);
 
-// Refuses an idle key whose value promises something that will not happen. It goes by value,
-// because a run's config.yaml lists every key.
+// Refuses an idle key whose value promises something that will not happen. The check goes by
+// value, because a run's config.yaml lists every key.
 absl::Status CheckIdleKeys(const Config& config);
 
 // The key that CheckIdleKeys refused with `status`; empty for any other status.

@@ -19,26 +19,7 @@ using namespace config_value;  // NOLINT(google-build-using-namespace): the tabl
 constexpr int64_t kMaxCount = std::numeric_limits<int32_t>::max();
 constexpr double kLarge = 1e9;
 
-constexpr bool kShapesResult = true;
-constexpr bool kShapesSpeed = false;
-
-const Config& Defaults() {
-  static const auto* const defaults = new Config();
-  return *defaults;
-}
-
-template <typename Field, typename T>
-ConfigKey MakeKey(std::string_view name, Field field, bool shapes_result, const Kind<T>& kind) {
-  return {name,
-          shapes_result,
-          kind.verbatim,
-          [=](const YAML::Node& node, Config& config) -> absl::Status {
-            ASSIGN_OR_RETURN(field(config), kind.read(node));
-            return absl::OkStatus();
-          },
-          [=](const Config& config) { return kind.write(field(config)); },
-          [=](Config& config) { field(config) = field(Defaults()); }};
-}
+using enum KeyEffect;
 
 // A key is named after its field.
 #define KEY(field, ...) \
@@ -51,10 +32,10 @@ bool IsNoLocalPath(const std::string& text) {
 
 bool IsDatasetName(const std::string& text) { return text == "fashion_mnist"; }
 
-// Only written here: the loader reads its fields one by one.
+// The key model.config is only written here, because the loader reads its fields one by one.
 ConfigKey ModelFields() {
   return {"model.config",
-          kShapesResult,
+          kResult,
           false,
           nullptr,
           [](const Config& config) {
@@ -71,7 +52,7 @@ ConfigKey ModelFields() {
 // Class names in a list, or else the path of a file of them.
 ConfigKey Labels() {
   return {"data.labels",
-          kShapesResult,
+          kResult,
           false,
           [](const YAML::Node& node, Config& config) -> absl::Status {
             if (node.IsSequence()) {
@@ -111,7 +92,7 @@ Kind<std::string> Separator() {
           Text().write, /*verbatim=*/true};
 }
 
-// `auto` leaves it unset.
+// The name of an encoding, which `auto` leaves unset.
 Kind<std::string> EncodingName() {
   Kind<std::string> kind = Text();
   kind.read = [](const YAML::Node& node) -> absl::StatusOr<std::string> {
@@ -208,146 +189,163 @@ std::string WriteGroup(const ParameterGroup& group) {
       "}");
 }
 
+// A value that is known by its name, which is at the same position in `names`.
+template <typename T>
+Kind<T> Named(const std::vector<std::string>& names, const std::vector<T>& values) {
+  return {[=](const YAML::Node& node) -> absl::StatusOr<T> {
+            ASSIGN_OR_RETURN(const int index, OneOf(names).read(node));
+            return values[index];
+          },
+          [=](const T& value) -> std::string {
+            const auto found = std::ranges::find(values, value);
+            return found == values.end() ? "" : names[found - values.begin()];
+          }};
+}
+
+Kind<const TaskSpec*> TaskName() {
+  std::vector<std::string> names;
+  for (const TaskSpec* task : RegisteredTasks()) names.emplace_back(task->name);
+  return Named(names, RegisteredTasks());
+}
+
+Kind<ModelType> FamilyName() {
+  std::vector<std::string> names;
+  std::vector<ModelType> types;
+  for (const ModelFamily& family : ModelFamilies()) {
+    names.emplace_back(family.name);
+    types.push_back(family.type);
+  }
+  return Named(names, types);
+}
+
+// The format of any task. Whether the job's own task reads it is checked when that is loaded.
+Kind<std::string> Format() {
+  std::vector<std::string> names = {"auto"};
+  for (const TaskSpec* task : RegisteredTasks()) {
+    for (const std::string_view format : task->formats) {
+      if (std::ranges::count(names, format) == 0) names.emplace_back(format);
+    }
+  }
+  return Named(names, names);
+}
+
 std::vector<ConfigKey> MakeKeys() {
   const auto count = Integer(1, kMaxCount);
   const auto amount = Number(0, kLarge);
   const auto seconds = Number(1, kLarge);
-  return {
-      KEY(output_dir, kShapesSpeed, Path()),
-      KEY(seed, kShapesResult, Integer(0, std::numeric_limits<int64_t>::max())),
-      KEY(task, kShapesResult, Choice<TaskKind>(TaskNames())),
+  std::vector<ConfigKey> keys = {
+      KEY(output_dir, kSpeed, Path()),
+      KEY(seed, kResult, Integer(0, std::numeric_limits<int64_t>::max())),
+      KEY(task, kResult, TaskName()),
 
-      KEY(model.type, kShapesResult, Choice<ModelType>(ModelTypeNames())),
-      KEY(model.pretrained, kShapesResult, PathOrName(IsNoLocalPath)),
-      KEY(model.revision, kShapesResult, Text()),
+      KEY(model.type, kResult, FamilyName()),
+      KEY(model.pretrained, kResult, PathOrName(IsNoLocalPath)),
+      KEY(model.revision, kResult, Text()),
       ModelFields(),
-      KEY(model.vocab, kShapesResult, PathOrName(IsNoLocalPath)),
-      KEY(model.lowercase, kShapesResult, Optional(Flag())),
-      KEY(model.dropout, kShapesResult, Optional(Number(0, 1, Ends::kBelowMax))),
-      KEY(model.freeze, kShapesResult, List(Text())),
-      KEY(model.batch_norm_momentum, kShapesResult, Number(0, 1, Ends::kAboveMin)),
+      KEY(model.vocab, kResult, PathOrName(IsNoLocalPath)),
+      KEY(model.lowercase, kResult, Optional(Flag())),
+      KEY(model.dropout, kResult, Optional(Number(0, 1, Ends::kBelowMax))),
+      KEY(model.freeze, kResult, List(Text())),
+      KEY(model.batch_norm_momentum, kResult, Number(0, 1, Ends::kAboveMin)),
 
-      KEY(data.train, kShapesResult, PathOrName(IsDatasetName)),
-      KEY(data.eval, kShapesSpeed, PathOrName(IsDatasetName)),
-      KEY(data.eval_fraction, kShapesResult, Optional(Number(0, 1, Ends::kBelowMax))),
-      KEY(data.text, kShapesResult, List(Text())),
-      KEY(data.label, kShapesResult, Columns()),
-      KEY(data.label_separator, kShapesResult, Separator()),
+      KEY(data.train, kResult, PathOrName(IsDatasetName)),
+      KEY(data.eval, kSpeed, PathOrName(IsDatasetName)),
+      KEY(data.eval_fraction, kResult, Optional(Number(0, 1, Ends::kBelowMax))),
+      KEY(data.text, kResult, List(Text())),
+      KEY(data.label, kResult, Columns()),
+      KEY(data.label_separator, kResult, Separator()),
       Labels(),
       // A resume compares the labels themselves.
-      KEY(data.first_label, kShapesSpeed, Optional(Integer(0, 1))),
-      KEY(data.id, kShapesSpeed, Text()),
-      KEY(data.format, kShapesResult,
-          Choice<DataFormat>({"auto", "tsv", "idx", "csv", "jsonl", "conll", "squad", "text",
-                              "cifar", "pictures", "conllu"})),
-      KEY(data.delimiter, kShapesResult,
-          Optional(Choice<Delimiter>({"tab", "comma", "semicolon"}))),
-      KEY(data.decimal, kShapesResult, Optional(Choice<DecimalMark>({"point", "comma"}))),
-      KEY(data.skip_lines, kShapesResult, Optional(Integer(0, kMaxCount))),
-      KEY(data.header, kShapesResult, Optional(Flag())),
-      KEY(data.quoting, kShapesResult, Optional(Choice<Quoting>({"none", "csv"}))),
+      KEY(data.first_label, kSpeed, Optional(Integer(0, 1))),
+      KEY(data.id, kSpeed, Text()),
+      KEY(data.format, kResult, Format()),
+      KEY(data.delimiter, kResult, Optional(Choice<Delimiter>({"tab", "comma", "semicolon"}))),
+      KEY(data.decimal, kResult, Optional(Choice<DecimalMark>({"point", "comma"}))),
+      KEY(data.skip_lines, kResult, Optional(Integer(0, kMaxCount))),
+      KEY(data.header, kResult, Optional(Flag())),
+      KEY(data.quoting, kResult, Optional(Choice<Quoting>({"none", "csv"}))),
       // A resume compares the decoded samples, so the name need not stay the same.
-      KEY(data.encoding, kShapesSpeed, EncodingName()),
-      KEY(data.cache_dir, kShapesSpeed, Path()),
-      KEY(data.max_length, kShapesResult, Integer(3, 65535)),
-      KEY(data.shuffle, kShapesResult, Flag()),
-      KEY(data.threshold, kShapesSpeed, Number(0, 1)),
-      KEY(data.doc_stride, kShapesResult, Integer(0, 65535)),
-      KEY(data.max_question_length, kShapesResult, Integer(1, 65535)),
-      KEY(data.max_answer_length, kShapesSpeed, Integer(1, 65535)),
-      KEY(data.allow_no_answer, kShapesSpeed, Optional(Flag())),
-      KEY(data.no_answer_threshold, kShapesSpeed, Number(-kLarge, kLarge)),
-      KEY(data.mask_probability, kShapesResult, Number(0, 1, Ends::kAboveMin)),
-      KEY(data.next_sentence, kShapesResult, Flag()),
-      KEY(data.image_size, kShapesResult, Optional(Integer(1, kMaxImageSize))),
-      KEY(data.center_fraction, kShapesResult, Optional(Number(kMinCenterFraction, 1))),
-      KEY(data.interpolation, kShapesResult,
-          Optional(Choice<Interpolation>({"bilinear", "bicubic"}))),
-      KEY(data.mean, kShapesResult, List(Number(0, 1))),
-      KEY(data.std, kShapesResult, List(Number(kMinImageDeviation, 1))),
-      KEY(data.crop, kShapesResult, Choice<Crop>({"center", "shifted", "resized"})),
-      KEY(data.min_crop_area, kShapesResult, Number(0, 1, Ends::kAboveMin)),
-      KEY(data.flip, kShapesResult, Flag()),
-      KEY(data.skip_broken_images, kShapesSpeed, Flag()),
+      KEY(data.encoding, kSpeed, EncodingName()),
+      KEY(data.cache_dir, kSpeed, Path()),
+      KEY(data.max_length, kResult, Integer(3, 65535)),
+      KEY(data.shuffle, kResult, Flag()),
 
-      KEY(train.global_batch_size, kShapesResult, count),
-      KEY(train.micro_batch_size, kShapesResult, Optional(count)),
-      KEY(train.epochs, kShapesResult, Optional(Number(0, kLarge, Ends::kAboveMin))),
-      KEY(train.max_steps, kShapesResult, Optional(count)),
-      KEY(train.precision, kShapesResult,
+      KEY(train.global_batch_size, kResult, count),
+      KEY(train.micro_batch_size, kResult, Optional(count)),
+      KEY(train.epochs, kResult, Optional(Number(0, kLarge, Ends::kAboveMin))),
+      KEY(train.max_steps, kResult, Optional(count)),
+      KEY(train.precision, kResult,
           Optional(Choice<Precision>({kPrecisionNames.begin(), kPrecisionNames.end()}))),
-      KEY(train.loss_scale, kShapesResult, LossScale()),
-      KEY(train.loss_scale_growth_steps, kShapesResult, count),
-      KEY(train.recompute_activations, kShapesSpeed, Flag()),
-      KEY(train.deterministic, kShapesResult, Flag()),
-      KEY(train.label_smoothing, kShapesResult, Number(0, 1, Ends::kBelowMax)),
-      KEY(train.eval_every_steps, kShapesSpeed, Optional(count)),
-      KEY(train.best_metric, kShapesResult, Text()),
-      KEY(train.best_is, kShapesResult, Optional(Choice<Direction>({"lower", "higher"}))),
-      KEY(train.patience, kShapesResult, Optional(count)),
-      KEY(train.drop_last, kShapesResult, Flag()),
-      KEY(train.max_skipped_steps, kShapesSpeed, count),
-      KEY(train.max_skipped_fraction, kShapesSpeed, Number(0, 1)),
+      KEY(train.loss_scale, kResult, LossScale()),
+      KEY(train.loss_scale_growth_steps, kResult, count),
+      KEY(train.recompute_activations, kSpeed, Flag()),
+      KEY(train.deterministic, kResult, Flag()),
+      KEY(train.label_smoothing, kResult, Number(0, 1, Ends::kBelowMax)),
+      KEY(train.eval_every_steps, kSpeed, Optional(count)),
+      KEY(train.best_metric, kResult, Text()),
+      KEY(train.best_is, kResult, Optional(Choice<Direction>({"lower", "higher"}))),
+      KEY(train.patience, kResult, Optional(count)),
+      KEY(train.drop_last, kResult, Flag()),
+      KEY(train.max_skipped_steps, kSpeed, count),
+      KEY(train.max_skipped_fraction, kSpeed, Number(0, 1)),
 
-      KEY(optimizer.type, kShapesResult, Choice<OptimizerType>({"adamw", "lamb", "sgd"})),
-      KEY(optimizer.lr, kShapesResult, amount),
-      KEY(optimizer.betas, kShapesResult, Betas()),
-      KEY(optimizer.eps, kShapesResult, Number(1e-30, 1)),
-      KEY(optimizer.momentum, kShapesResult, Number(0, 1, Ends::kBelowMax)),
-      KEY(optimizer.nesterov, kShapesResult, Flag()),
-      KEY(optimizer.weight_decay, kShapesResult, amount),
-      KEY(optimizer.no_decay, kShapesResult, Optional(List(Text()))),
-      KEY(optimizer.groups, kShapesResult, List(Kind<ParameterGroup>{ReadGroup, WriteGroup})),
-      KEY(optimizer.bias_correction, kShapesResult, Flag()),
-      KEY(optimizer.clip_norm, kShapesResult, amount),
-      KEY(optimizer.schedule, kShapesResult,
+      KEY(optimizer.type, kResult, Choice<OptimizerType>({"adamw", "lamb", "sgd"})),
+      KEY(optimizer.lr, kResult, amount),
+      KEY(optimizer.betas, kResult, Betas()),
+      KEY(optimizer.eps, kResult, Number(1e-30, 1)),
+      KEY(optimizer.momentum, kResult, Number(0, 1, Ends::kBelowMax)),
+      KEY(optimizer.nesterov, kResult, Flag()),
+      KEY(optimizer.weight_decay, kResult, amount),
+      KEY(optimizer.no_decay, kResult, Optional(List(Text()))),
+      KEY(optimizer.groups, kResult, List(Kind<ParameterGroup>{ReadGroup, WriteGroup})),
+      KEY(optimizer.bias_correction, kResult, Flag()),
+      KEY(optimizer.clip_norm, kResult, amount),
+      KEY(optimizer.schedule, kResult,
           Choice<Schedule>({"linear", "constant", "cosine", "polynomial"})),
-      KEY(optimizer.warmup_steps, kShapesResult, Optional(Integer(0, kMaxCount))),
-      KEY(optimizer.warmup_ratio, kShapesResult, Optional(Number(0, 1))),
-      KEY(optimizer.power, kShapesResult, amount),
-      KEY(optimizer.lr_end, kShapesResult, Optional(amount)),
+      KEY(optimizer.warmup_steps, kResult, Optional(Integer(0, kMaxCount))),
+      KEY(optimizer.warmup_ratio, kResult, Optional(Number(0, 1))),
+      KEY(optimizer.power, kResult, amount),
+      KEY(optimizer.lr_end, kResult, Optional(amount)),
 
-      KEY(cluster.mode, kShapesResult, Choice<Mode>({"sync", "async"})),
-      KEY(cluster.max_staleness, kShapesResult, Integer(0, 1024)),
-      KEY(cluster.scale_lr_by_staleness, kShapesResult, Flag()),
-      KEY(cluster.servers, kShapesSpeed, Integer(1, 512)),
-      KEY(cluster.workers, kShapesSpeed, Integer(0, 1024)),
-      KEY(cluster.gpus_per_worker, kShapesSpeed, Optional(Integer(1, 64))),
-      KEY(cluster.replicas, kShapesSpeed, Integer(1, 2)),
-      KEY(cluster.device, kShapesSpeed, Choice<DeviceKind>({"auto", "cpu", "cuda"})),
-      KEY(cluster.wire, kShapesResult, Optional(Choice<WireFormat>({"fp32", "bf16"}))),
-      KEY(cluster.transport, kShapesSpeed, Choice<Transport>({"auto", "tcp"})),
-      KEY(cluster.connections, kShapesSpeed, Optional(Integer(1, 16))),
-      KEY(cluster.interface, kShapesSpeed, Text()),
-      KEY(cluster.security, kShapesSpeed,
-          Optional(Choice<Security>({"none", "token", "encrypted"}))),
-      KEY(cluster.max_lease_failures, kShapesSpeed, count),
-      KEY(cluster.check_data, kShapesSpeed, Flag()),
-      KEY(cluster.stuck_timeout_s, kShapesSpeed, Optional(seconds)),
-      KEY(cluster.worker_timeout_s, kShapesSpeed, seconds),
-      KEY(cluster.server_timeout_s, kShapesSpeed, seconds),
-      KEY(cluster.reconnect_timeout_s, kShapesSpeed, seconds),
-      KEY(cluster.wait_timeout_s, kShapesSpeed, seconds),
+      KEY(cluster.mode, kResult, Choice<Mode>({"sync", "async"})),
+      KEY(cluster.max_staleness, kResult, Integer(0, 1024)),
+      KEY(cluster.scale_lr_by_staleness, kResult, Flag()),
+      KEY(cluster.servers, kSpeed, Integer(1, 512)),
+      KEY(cluster.workers, kSpeed, Integer(0, 1024)),
+      KEY(cluster.gpus_per_worker, kSpeed, Optional(Integer(1, 64))),
+      KEY(cluster.replicas, kSpeed, Integer(1, 2)),
+      KEY(cluster.device, kSpeed, Choice<DeviceKind>({"auto", "cpu", "cuda"})),
+      KEY(cluster.wire, kResult, Optional(Choice<WireFormat>({"fp32", "bf16"}))),
+      KEY(cluster.transport, kSpeed, Choice<Transport>({"auto", "tcp"})),
+      KEY(cluster.connections, kSpeed, Optional(Integer(1, 16))),
+      KEY(cluster.interface, kSpeed, Text()),
+      KEY(cluster.security, kSpeed, Optional(Choice<Security>({"none", "token", "encrypted"}))),
+      KEY(cluster.max_lease_failures, kSpeed, count),
+      KEY(cluster.check_data, kSpeed, Flag()),
+      KEY(cluster.stuck_timeout_s, kSpeed, Optional(seconds)),
+      KEY(cluster.worker_timeout_s, kSpeed, seconds),
+      KEY(cluster.server_timeout_s, kSpeed, seconds),
+      KEY(cluster.reconnect_timeout_s, kSpeed, seconds),
+      KEY(cluster.wait_timeout_s, kSpeed, seconds),
 
-      KEY(checkpoint.every_steps, kShapesSpeed, Optional(count)),
-      KEY(checkpoint.every_seconds, kShapesSpeed, seconds),
-      KEY(checkpoint.keep, kShapesSpeed, count),
+      KEY(checkpoint.every_steps, kSpeed, Optional(count)),
+      KEY(checkpoint.every_seconds, kSpeed, seconds),
+      KEY(checkpoint.keep, kSpeed, count),
 
-      KEY(trace.first_step, kShapesSpeed, count),
-      KEY(trace.steps, kShapesSpeed, Integer(0, 10000)),
+      KEY(trace.first_step, kSpeed, count),
+      KEY(trace.steps, kSpeed, Integer(0, 10000)),
   };
+  // The tasks' keys end the section `data`.
+  auto place = std::ranges::find_if(
+      keys, [](const ConfigKey& key) { return key.name.starts_with("train."); });
+  for (const TaskSpec* task : RegisteredTasks()) {
+    place = keys.insert(place, task->own_keys.begin(), task->own_keys.end()) +
+            std::ssize(task->own_keys);
+  }
+  return keys;
 }
 
 }  // namespace
-
-std::vector<std::string> TaskNames() {
-  return {"classification",       "image_classification", "multi_label", "regression",
-          "token_classification", "question_answering",   "pretraining"};
-}
-
-std::vector<std::string> ModelTypeNames() {
-  return {"bert", "convnet", "mobilenet_v2", "resnet50", "resnet101", "resnet101_v2", "external"};
-}
 
 const std::vector<ConfigKey>& ConfigKeys() {
   static const auto* const keys = new std::vector<ConfigKey>(MakeKeys());

@@ -2,37 +2,48 @@
 #ifndef COMMON_CONFIG_FILE_KEYS_H_
 #define COMMON_CONFIG_FILE_KEYS_H_
 
-#include <yaml-cpp/yaml.h>
-
-#include <functional>
-#include <string>
 #include <string_view>
 #include <vector>
 
-#include "absl/status/status.h"
-#include "common/config/config.h"
+#include "common/base/status_macros.h"
+#include "common/config/file/values.h"
+#include "common/config/task_spec.h"
 
 namespace shoal {
 
-struct ConfigKey {
-  std::string_view name;  // "section.key", or "key" at the top.
-  // Whether another value makes it another job, rather than the same job run another way.
-  bool shapes_result;
-  bool verbatim;  // See config_value::Kind.
-  std::function<absl::Status(const YAML::Node&, Config&)> read;
-  std::function<std::string(const Config&)> write;  // Empty if unset.
-  std::function<void(Config&)> reset;               // Gives the key its default.
-};
+// `field` takes a Config, const or not, and returns a reference to the key's value in it.
+template <typename Field, typename T>
+ConfigKey MakeKey(std::string_view name, Field field, KeyEffect effect,
+                  const config_value::Kind<T>& kind) {
+  return {name,
+          effect,
+          kind.verbatim,
+          [=](const YAML::Node& node, Config& config) -> absl::Status {
+            ASSIGN_OR_RETURN(field(config), kind.read(node));
+            return absl::OkStatus();
+          },
+          [=](const Config& config) { return kind.write(field(config)); },
+          [=](Config& config) {
+            const Config defaults;
+            field(config) = field(defaults);
+          }};
+}
 
-// In the order of TaskKind.
-std::vector<std::string> TaskNames();
-// In the order of ModelType.
-std::vector<std::string> ModelTypeNames();
+// A key for TaskSpec::own_keys, whose value is `member` of the task's settings.
+template <typename Settings, typename T>
+ConfigKey TaskKey(std::string_view name, T Settings::* member, KeyEffect effect,
+                  const config_value::Kind<T>& kind) {
+  const auto field = [member](auto& config) -> auto& {
+    return config.task_settings.template Of<Settings>().*member;
+  };
+  return MakeKey(name, field, effect, kind);
+}
 
-// In the order in which a config is written; the keys of a section stand together.
+// Every key, the tasks' too, in the order in which a config is written. The keys of a section stand
+// together.
 const std::vector<ConfigKey>& ConfigKeys();
 
-// Null if there is no such key.
+// Returns null if there is no such key.
 const ConfigKey* FindKey(std::string_view name);
 
 }  // namespace shoal

@@ -22,23 +22,20 @@ namespace {
 using config_value::Invalid;
 
 // What other trainers call our keys.
-constexpr std::array<std::pair<std::string_view, std::string_view>, 19> kOtherNames = {{
+constexpr std::array<std::pair<std::string_view, std::string_view>, 16> kForeignNames = {{
     {"batch_size", "train.global_batch_size"},
     {"bf16", "train.precision"},
-    {"crop_pct", "data.center_fraction"},
     {"dataloader_drop_last", "train.drop_last"},
     {"early_stopping_patience", "train.patience"},
     {"fp16", "train.precision"},
     {"gradient_checkpointing", "train.recompute_activations"},
     {"greater_is_better", "train.best_is"},
-    {"img_size", "data.image_size"},
     {"label_smoothing_factor", "train.label_smoothing"},
     {"learning_rate", "optimizer.lr"},
     {"max_grad_norm", "optimizer.clip_norm"},
     {"max_seq_length", "data.max_length"},
     {"metric_for_best_model", "train.best_metric"},
     {"mixed_precision", "train.precision"},
-    {"mlm_probability", "data.mask_probability"},
     {"num_train_epochs", "train.epochs"},
     {"per_device_train_batch_size", "train.global_batch_size"},
     {"save_steps", "checkpoint.every_steps"},
@@ -128,7 +125,11 @@ bool IsInside(std::string_view name, std::string_view section) {
 // right one.
 std::string NearestKey(std::string_view name, bool is_mapping) {
   const std::string wanted = absl::AsciiStrToLower(name.substr(0, 100));
-  for (const auto& [theirs, ours] : kOtherNames) {
+  std::vector foreign(kForeignNames.begin(), kForeignNames.end());
+  for (const TaskSpec* task : RegisteredTasks()) {
+    foreign.insert(foreign.end(), task->foreign_names.begin(), task->foreign_names.end());
+  }
+  for (const auto& [theirs, ours] : foreign) {
     if (LastPart(wanted) == theirs) return std::string(ours);
   }
   auto shown = [&](const ConfigKey& key) {

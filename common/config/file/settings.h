@@ -13,7 +13,8 @@
 
 namespace shoal {
 
-// Its fields are set one by one, so that each has its own place and can be overridden alone.
+// The fields of this key are set one by one, so that each has its own place and can be overridden
+// alone.
 inline constexpr std::string_view kModelConfig = "model.config";
 
 struct Setting {

@@ -40,7 +40,8 @@ absl::Status Expected(std::string_view what, const YAML::Node& node);
 // Fails if `node` is a mapping that has a key twice.
 absl::Status CheckKeysDiffer(const YAML::Node& node);
 
-// For names that users choose: YAML cannot read a key of over 1,024 characters back.
+// Refuses a name that a user chose if it is too long: YAML cannot read a key of over 1,024
+// characters back.
 absl::Status CheckNameFits(const std::string& name);
 
 // The items of a list, or the value itself if it is not a list.
@@ -56,7 +57,7 @@ enum class Ends { kClosed, kAboveMin, kBelowMax };
 Kind<double> Number(double min, double max, Ends ends = Ends::kClosed);
 
 Kind<std::string> Text();
-// Made absolute, from the working directory or, after `~`, the home folder.
+// A path, which is made absolute from the working directory or, after `~`, the home folder.
 Kind<std::string> Path();
 // A Path, unless `is_name` says that the text names something else.
 Kind<std::string> PathOrName(std::function<bool(const std::string&)> is_name);
@@ -77,7 +78,7 @@ Kind<Enum> Choice(std::vector<std::string> names) {
           [index](const Enum& value) { return index.write(static_cast<int>(value)); }};
 }
 
-// `auto` leaves it unset.
+// A value of `kind`, which `auto` leaves unset.
 template <typename T>
 Kind<std::optional<T>> Optional(const Kind<T>& kind) {
   return {[kind](const YAML::Node& node) -> absl::StatusOr<std::optional<T>> {

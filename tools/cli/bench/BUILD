@@ -12,6 +12,8 @@ folder_library(
         "//tools/cli/slurm",
         "//worker/backend",
         "//worker/tasks",
+        "//worker/tasks/image/spec",
+        "//worker/tasks/pretraining/spec",
         "@conda//:json",
     ],
 )

@@ -90,7 +90,7 @@ absl::Status Resolve(const Options& options, const Gpus& gpus,
     point.overrides.push_back(
         absl::StrCat("train.global_batch_size=", config.train.global_batch_size * point.scale));
   }
-  if (options.weak_scaling && config.model.has_batch_norm()) {
+  if (options.weak_scaling && config.model.family().has_batch_norm) {
     point.overrides.push_back(
         absl::StrCat("train.micro_batch_size=", *config.train.micro_batch_size));
   }

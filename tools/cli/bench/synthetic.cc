@@ -14,6 +14,8 @@
 #include "common/base/files.h"
 #include "common/base/status_macros.h"
 #include "common/base/text.h"
+#include "worker/tasks/image/spec/image_spec.h"
+#include "worker/tasks/pretraining/spec/pretraining_spec.h"
 #include "worker/tasks/task_table.h"
 
 namespace shoal::bench {
@@ -79,32 +81,28 @@ class TextWriter {
   std::string Write(int64_t rows, Words& overrides) {
     std::string text;
     const int64_t room = config_.data.max_length - 2;  // [CLS] and [SEP] take two tokens.
-    switch (config_.task) {
-      case TaskKind::kPretraining:
-        overrides.emplace_back("data.format=text");
-        for (int64_t row = 0; row < rows; ++row) {
-          absl::StrAppend(&text, Draw(room - config_.data.next_sentence, " "), "\n");
-        }
-        break;
-      case TaskKind::kTokenClassification:
-        overrides.emplace_back("data.format=conll");
-        for (int64_t row = 0; row < rows; ++row) {
-          absl::StrAppend(&text, Draw(room, "\tO\n"), "\tB-thing\n\n");
-        }
-        break;
-      case TaskKind::kQuestionAnswering:
-        overrides.insert(overrides.end(),
-                         {"data.format=jsonl", "data.doc_stride=0", "data.max_question_length=1"});
-        for (int64_t row = 0; row < rows; ++row) text += Question(row, room - 2);
-        break;
-      default:
-        overrides.insert(overrides.end(),
-                         {"data.format=tsv", "data.text=text", "data.header=true"});
-        if (config_.task != TaskKind::kRegression) overrides.emplace_back("data.labels=[a, b]");
-        text = "text\tlabel\n";
-        for (int64_t row = 0; row < rows; ++row) {
-          absl::StrAppend(&text, Draw(room, " "), "\t", row % 2, "\n");
-        }
+    const std::string_view kind = config_.task->data_kind;
+    if (kind == "corpus") {
+      overrides.emplace_back("data.format=text");
+      for (int64_t row = 0; row < rows; ++row) {
+        absl::StrAppend(&text, Draw(room - pretraining::PredictsNextSentence(config_), " "), "\n");
+      }
+    } else if (kind == "sentences") {
+      overrides.emplace_back("data.format=conll");
+      for (int64_t row = 0; row < rows; ++row) {
+        absl::StrAppend(&text, Draw(room, "\tO\n"), "\tB-thing\n\n");
+      }
+    } else if (kind == "questions") {
+      overrides.insert(overrides.end(),
+                       {"data.format=jsonl", "data.doc_stride=0", "data.max_question_length=1"});
+      for (int64_t row = 0; row < rows; ++row) text += Question(row, room - 2);
+    } else {
+      overrides.insert(overrides.end(), {"data.format=tsv", "data.text=text", "data.header=true"});
+      if (config_.task->Reads("data.labels")) overrides.emplace_back("data.labels=[a, b]");
+      text = "text\tlabel\n";
+      for (int64_t row = 0; row < rows; ++row) {
+        absl::StrAppend(&text, Draw(room, " "), "\t", row % 2, "\n");
+      }
     }
     return text;
   }
@@ -145,8 +143,9 @@ std::string RandomIdx(const std::vector<int64_t>& shape, int limit, std::mt19937
 
 // An image has Fashion-MNIST's shape, or CIFAR's if the job reads CIFAR or colour.
 std::vector<int64_t> ImageExtents(const Config& config) {
-  const bool colour = config.model.has_batch_norm() || config.data.format == DataFormat::kCifar ||
-                      config.data.format == DataFormat::kPictures || config.data.mean.size() == 3;
+  const bool colour = config.model.family().takes_rgb || config.data.format == "cifar" ||
+                      config.data.format == "pictures" ||
+                      config.task_settings.Of<image::Settings>().mean.size() == 3;
   return colour ? std::vector<int64_t>{32, 32, 3} : std::vector<int64_t>{28, 28};
 }
 
@@ -178,14 +177,14 @@ absl::Status WriteTexts(const Config& config, int64_t rows, const std::string& f
 }  // namespace
 
 absl::Status FetchForSyntheticData(const Config& config) {
-  if (config.model.reads_images() || MakesUpVocabulary(config.model)) {
+  if (config.model.family().input == Modality::kImages || MakesUpVocabulary(config.model)) {
     return absl::OkStatus();
   }
   return FetchInputs(Probe(config, config.data.train)).status();
 }
 
 absl::StatusOr<Words> WriteSyntheticData(const Config& config, const std::string& folder) {
-  const bool images = config.task == TaskKind::kImageClassification;
+  const bool images = config.task->input == Modality::kImages;
   const int64_t batch = config.train.global_batch_size;
   const int64_t batch_size =
       batch * (images ? ImageExtents(config)[0] * ImageExtents(config)[1] : config.data.max_length);
@@ -195,7 +194,9 @@ absl::StatusOr<Words> WriteSyntheticData(const Config& config, const std::string
         "; the limit is ", Counted(kMaxSize, images ? "pixel" : "token")));
   }
   int64_t rows = batch * std::clamp<int64_t>(kUsualSize / batch_size, 1, *config.train.max_steps);
-  if (config.data.next_sentence && rows % 2 == 1) rows += batch;  // Such samples come in pairs.
+  if (pretraining::PredictsNextSentence(config) && rows % 2 == 1) {
+    rows += batch;  // Such samples come in pairs.
+  }
 
   RETURN_IF_ERROR(CreateDirectories(folder));
   Words overrides = {"data.cache_dir=" + folder};

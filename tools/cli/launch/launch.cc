@@ -218,7 +218,7 @@ absl::Status Launch(Config config, Arguments for_server, const std::vector<std::
   if (!config.model.is_external() && !script.empty()) {
     return absl::InvalidArgumentError(
         absl::StrCat("the command ", Quoted(script.front()), " needs model.type external, but ",
-                     config.Place("model.type"), " is ", ModelTypeName(config.model.type)));
+                     config.Place("model.type"), " is ", config.model.family().name));
   }
   const bool requeues = for_server.flags.erase("requeue") > 0;
   if (requeues && EnvironmentVariable("SLURM_JOB_ID").empty()) {

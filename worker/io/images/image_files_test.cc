@@ -192,16 +192,16 @@ TEST(ImageTransformTest, ResizedCropsCoverTheRangeOfAreas) {
 
 TEST(ImageQueueTest, GivesWhatIsAskedForWhateverWasExpected) {
   std::atomic<int> made = 0;
-  ImageQueue queue(
-      [&](ImageQueue::Key key) {
+  image::ImageQueue queue(
+      [&](image::ImageQueue::Key key) {
         ++made;
         return Image{{key.first, static_cast<int>(key.second), 0}};
       },
       /*capacity=*/4);
-  std::vector<ImageQueue::Key> keys(100);
+  std::vector<image::ImageQueue::Key> keys(100);
   for (int i = 0; i < 100; ++i) keys[i] = {i, 0};
   queue.Expect(keys, 3);
-  for (const ImageQueue::Key& key : keys) {
+  for (const image::ImageQueue::Key& key : keys) {
     EXPECT_EQ(queue.Take(key).value().shape.height, key.first);
   }
   EXPECT_EQ(made, 100);
@@ -209,7 +209,7 @@ TEST(ImageQueueTest, GivesWhatIsAskedForWhateverWasExpected) {
   std::mt19937 random(1);
   for (int round = 0; round < 2000; ++round) {
     keys.resize(random() % 9);
-    for (ImageQueue::Key& key : keys) key = {random() % 6, random() % 2};
+    for (image::ImageQueue::Key& key : keys) key = {random() % 6, random() % 2};
     queue.Expect(keys, 3);
     const ImageSize asked = {static_cast<int>(random() % 6), static_cast<int>(random() % 2), 0};
     ASSERT_EQ(queue.Take({asked.height, asked.width}).value().shape, asked);

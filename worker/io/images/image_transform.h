@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "common/config/config.h"
+#include "common/config/data_config.h"
 #include "models/pixel_scale.h"
 #include "worker/io/images/image.h"
 

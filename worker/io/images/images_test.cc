@@ -54,10 +54,11 @@ TEST(IdxTest, RefusesWhatDoesNotAddUp) {
 
 TEST(ImageDatasetTest, KeepsTheOrderAsked) {
   const auto of_shape = [](ImageSize shape) {
-    return ImageDataset(StoreOfPixels(shape, std::string("\x00\xFF\x33\x80", 4)), {5, 7}, {shape},
-                        /*reads_ahead=*/false);
+    return image::ImageDataset(StoreOfPixels(shape, std::string("\x00\xFF\x33\x80", 4)), {5, 7},
+                               {shape},
+                               /*reads_ahead=*/false);
   };
-  const ImageDataset dataset = of_shape({1, 2, 1});
+  const image::ImageDataset dataset = of_shape({1, 2, 1});
   Batch batch;
   dataset.Fill({0}, 0, batch);
   dataset.Fill({1, 0}, 0, batch);

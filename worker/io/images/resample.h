@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "common/config/config.h"
+#include "common/config/data_config.h"
 #include "worker/io/images/image.h"
 
 namespace shoal {

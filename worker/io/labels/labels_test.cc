@@ -50,7 +50,7 @@ TEST(LabelCensusTest, TheCommonestSpellingNamesAClass) {
 }
 
 TEST(RowScorerTest, ScoresAndPredictsClasses) {
-  RowLabels labels(TaskKind::kClassification, 2);
+  RowLabels labels(LabelKind::kClass, 2);
   for (const int32_t label : {0, 1, 1}) labels.AddClass(label);
   const auto scorer = MakeRowScorer({labels, {"no", "\"yes\""}, {"1", "2", "\"c\""}});
   const Scores scores = scorer->Score(0, 3, {.logits = {1, 0, 0, 1, 2, 2}});
@@ -66,7 +66,7 @@ TEST(RowScorerTest, ScoresAndPredictsClasses) {
 }
 
 TEST(RowScorerTest, PredictsTheLabelsAboveTheThreshold) {
-  RowLabels labels(TaskKind::kMultiLabel, 2);
+  RowLabels labels(LabelKind::kList, 2);
   labels.AddList({1, 0, 1});
   labels.AddList({});
   const Outputs outputs = {.logits = {200, 0, 0, -200}};
@@ -80,7 +80,7 @@ TEST(RowScorerTest, PredictsTheLabelsAboveTheThreshold) {
 }
 
 TEST(RowScorerTest, PairsValues) {
-  RowLabels labels(TaskKind::kRegression, 1);
+  RowLabels labels(LabelKind::kValue, 1);
   for (const float value : {1.F, 2.F, 3.F}) labels.AddValue(value);
   const auto scorer = MakeRowScorer({labels, {"value"}});
   const Outputs outputs = {.logits = {0.1F, INFINITY}};
@@ -92,11 +92,11 @@ TEST(RowScorerTest, PairsValues) {
 TEST(RowScorerTest, HowRowsAreDividedDoesNotMatter) {
   constexpr int kRows = 50;
   std::mt19937 random(1);
-  for (const TaskKind task : {TaskKind::kClassification, TaskKind::kMultiLabel}) {
-    RowLabels labels(task, 3);
+  for (const LabelKind kind : {LabelKind::kClass, LabelKind::kList}) {
+    RowLabels labels(kind, 3);
     for (int row = 0; row < kRows; ++row) {
       const auto label = static_cast<int32_t>(random() % 3);
-      task == TaskKind::kMultiLabel ? labels.AddList({label, row % 3}) : labels.AddClass(label);
+      kind == LabelKind::kList ? labels.AddList({label, row % 3}) : labels.AddClass(label);
     }
     Outputs all = {.logits = std::vector<float>(3 * kRows)};
     for (float& logit : all.logits) logit = std::normal_distribution<float>(0, 9)(random);

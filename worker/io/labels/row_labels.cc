@@ -21,14 +21,14 @@ void RowLabels::AddList(std::vector<int32_t> indices) {
 }
 
 void RowLabels::AddUnlabeled() {
-  if (task_ == TaskKind::kMultiLabel) return AddList({});
-  if (task_ == TaskKind::kRegression) return AddValue(0);
+  if (kind_ == LabelKind::kList) return AddList({});
+  if (kind_ == LabelKind::kValue) return AddValue(0);
   AddClass(0);
 }
 
 int64_t RowLabels::rows() const {
-  if (task_ == TaskKind::kMultiLabel) return std::ssize(list_bounds_) - 1;
-  return task_ == TaskKind::kRegression ? std::ssize(values_) : std::ssize(classes_);
+  if (kind_ == LabelKind::kList) return std::ssize(list_bounds_) - 1;
+  return kind_ == LabelKind::kValue ? std::ssize(values_) : std::ssize(classes_);
 }
 
 absl::Span<const int32_t> RowLabels::List(int64_t row) const {
@@ -37,11 +37,11 @@ absl::Span<const int32_t> RowLabels::List(int64_t row) const {
 }
 
 RowLabels RowLabels::Subset(absl::Span<const int32_t> rows) const {
-  RowLabels subset(task_, class_count_);
+  RowLabels subset(kind_, class_count_);
   for (const int32_t row : rows) {
-    if (task_ == TaskKind::kMultiLabel) {
+    if (kind_ == LabelKind::kList) {
       subset.AddList(std::vector(List(row).begin(), List(row).end()));
-    } else if (task_ == TaskKind::kRegression) {
+    } else if (kind_ == LabelKind::kValue) {
       subset.AddValue(Value(row));
     } else {
       subset.AddClass(Class(row));
@@ -54,11 +54,11 @@ void RowLabels::Fill(absl::Span<const int32_t> rows, Batch& batch) const {
   batch.labels.clear();
   batch.values.clear();
   for (const int32_t row : rows) {
-    if (task_ == TaskKind::kMultiLabel) {
+    if (kind_ == LabelKind::kList) {
       const size_t first = batch.values.size();
       batch.values.resize(first + class_count_);
       for (const int32_t index : List(row)) batch.values[first + index] = 1;
-    } else if (task_ == TaskKind::kRegression) {
+    } else if (kind_ == LabelKind::kValue) {
       batch.values.push_back(Value(row));
     } else {
       batch.labels.push_back(Class(row));
@@ -67,8 +67,8 @@ void RowLabels::Fill(absl::Span<const int32_t> rows, Batch& batch) const {
 }
 
 uint64_t RowLabels::Fingerprint(uint64_t hash) const {
-  if (task_ == TaskKind::kRegression) return Continue(hash, values_);
-  if (task_ == TaskKind::kMultiLabel) hash = Continue(hash, list_bounds_);
+  if (kind_ == LabelKind::kValue) return Continue(hash, values_);
+  if (kind_ == LabelKind::kList) hash = Continue(hash, list_bounds_);
   return Continue(hash, classes_);
 }
 

@@ -5,23 +5,22 @@
 #include <vector>
 
 #include "absl/types/span.h"
-#include "common/config/config.h"
+#include "common/config/data_config.h"
 #include "models/batch.h"
 
 namespace shoal {
 
-// What each row is labelled with: a list of classes for multi_label, a number for regression, and
-// else a class. Only the methods for the task's kind may be called.
+// What each row is labelled with. Only the methods for its kind of label may be called.
 class RowLabels {
  public:
-  RowLabels(TaskKind task, int class_count) : task_(task), class_count_(class_count) {}
+  RowLabels(LabelKind kind, int class_count) : kind_(kind), class_count_(class_count) {}
 
   void AddClass(int32_t index) { classes_.push_back(index); }
   void AddList(std::vector<int32_t> indices);  // `indices` may be in any order, and may repeat.
   void AddValue(float value) { values_.push_back(value); }
   void AddUnlabeled();
 
-  TaskKind task() const { return task_; }
+  LabelKind kind() const { return kind_; }
   int64_t rows() const;
 
   int32_t Class(int64_t row) const { return classes_[row]; }
@@ -37,7 +36,7 @@ class RowLabels {
   uint64_t Fingerprint(uint64_t hash) const;
 
  private:
-  TaskKind task_;
+  LabelKind kind_;
   int class_count_;
   std::vector<int32_t> classes_;            // The rows' classes, with lists back to back.
   std::vector<int64_t> list_bounds_ = {0};  // Where each list starts, then where the last ends.

@@ -16,5 +16,6 @@ folder_test(
     deps = [
         "//common/base",
         "//worker/io/testing",
+        "//worker/tasks/text/spec",
     ],
 )

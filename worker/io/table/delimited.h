@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
-#include "common/config/config.h"
+#include "common/config/data_config.h"
 #include "worker/io/table/layout.h"
 #include "worker/io/table/table.h"
 

@@ -12,6 +12,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
+#include "common/config/task_spec.h"
 #include "worker/io/files/input_error.h"
 #include "worker/io/files/utf8.h"
 #include "worker/io/table/columns.h"
@@ -108,7 +109,7 @@ absl::StatusOr<bool> GuessFromLabels(const Table& table, int column, const Confi
   }
   if (first.empty() || IsNumeric(first)) return false;
   if (std::ranges::count(config.data.labels, first) > 0) return false;
-  const bool lists = config.task == TaskKind::kMultiLabel && config.data.label.size() == 1;
+  const bool lists = config.task->label == LabelKind::kList && config.data.label.size() == 1;
   if (lists && (first.starts_with('[') || absl::StrContains(first, config.data.label_separator))) {
     return false;
   }

@@ -6,6 +6,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "common/base/status_macros.h"
+#include "common/config/task_spec.h"
 #include "worker/io/files/file_list.h"
 #include "worker/io/files/input_error.h"
 #include "worker/io/files/json_file.h"
@@ -47,7 +48,7 @@ absl::StatusOr<LabeledTable> FromDelimited(const Config& config, const std::stri
   ASSIGN_OR_RETURN(const Layout layout, FindLayout(path, source.text, config));
   ASSIGN_OR_RETURN(DelimitedTable read, ReadDelimited(path, source.text, layout, data.quoting));
   if (layout.separator == RowReader::kNoSeparator && config.purpose != Purpose::kPredict) {
-    const bool given = data.delimiter || data.format != DataFormat::kAuto;
+    const bool given = data.delimiter || data.format != "auto";
     return InputError(read.table.Place(0), "has one column, but a text and a label need two, with ",
                       given ? "the separator that data.delimiter or data.format sets"
                             : "tabs, commas or semicolons between them",
@@ -64,13 +65,12 @@ absl::StatusOr<LabeledTable> FromDelimited(const Config& config, const std::stri
       return InputError(file.table.Place(row), "the header appears again; remove this line");
     }
   }
-  file.format =
-      absl::StrCat(Setting(DescribeSeparator(layout.separator),
-                           data.delimiter || data.format == DataFormat::kTsv),
-                   ", ", Printable(source.encoding), ", ",
-                   Setting(header ? "header" : "no header", data.header.has_value()), ", ",
-                   Setting(read.quoting == Quoting::kCsv ? "CSV quoting" : "no quoting",
-                           data.quoting.has_value()));
+  file.format = absl::StrCat(
+      Setting(DescribeSeparator(layout.separator), data.delimiter || data.format == "tsv"), ", ",
+      Printable(source.encoding), ", ",
+      Setting(header ? "header" : "no header", data.header.has_value()), ", ",
+      Setting(read.quoting == Quoting::kCsv ? "CSV quoting" : "no quoting",
+              data.quoting.has_value()));
   if (layout.first_line > 1) {
     const std::string title = Counted(layout.first_line - 1, "line") + " of title skipped";
     absl::StrAppend(&file.format, ", ", Setting(title, data.skip_lines.has_value()));
@@ -82,7 +82,7 @@ absl::StatusOr<LabeledTable> FromDelimited(const Config& config, const std::stri
 absl::StatusOr<LabeledTable> FromJson(const Config& config, const JsonSource& json,
                                       std::string_view encoding) {
   // Exports leave out the key of an empty list.
-  const bool lists = config.task == TaskKind::kMultiLabel && config.data.label.size() == 1 &&
+  const bool lists = config.task->label == LabelKind::kList && config.data.label.size() == 1 &&
                      config.purpose != Purpose::kPredict;
   ASSIGN_OR_RETURN(const Table keys, ReadFirstKeys(json, lists ? config.data.label.front() : ""));
   ASSIGN_OR_RETURN(Columns columns, FindColumns(keys, FirstRow::kKeys, config));
@@ -97,16 +97,15 @@ absl::StatusOr<LabeledTable> FromJson(const Config& config, const JsonSource& js
   }
   if (columns.id) keep(*columns.id, JsonCell::kJson);
   ASSIGN_OR_RETURN(Table table, ReadJsonLines(json, kept, keys.TrimmedRow(0)));
-  return LabeledTable{
-      .table = std::move(table),
-      .columns = std::move(columns),
-      .format = absl::StrCat(Setting("JSON Lines", config.data.format != DataFormat::kAuto), ", ",
-                             Printable(encoding)),
-      .is_json = true};
+  return LabeledTable{.table = std::move(table),
+                      .columns = std::move(columns),
+                      .format = absl::StrCat(Setting("JSON Lines", config.data.format != "auto"),
+                                             ", ", Printable(encoding)),
+                      .is_json = true};
 }
 
 bool IsJson(const DataConfig& data, const JsonSource& json) {
-  if (data.format != DataFormat::kAuto) return data.format == DataFormat::kJsonLines;
+  if (data.format != "auto") return data.format == "jsonl";
   return HasExtension(json.path, ".jsonl") || LooksLikeJsonLines(json.text);
 }
 
@@ -118,7 +117,7 @@ absl::StatusOr<LabeledTable> ReadLabeledTable(const Config& config, const std::s
   ASSIGN_OR_RETURN(LabeledTable file, IsJson(config.data, json)
                                           ? FromJson(config, json, source.encoding)
                                           : FromDelimited(config, path, source));
-  if (file.columns.label.empty() || config.task == TaskKind::kMultiLabel) return file;
+  if (file.columns.label.empty() || config.task->label == LabelKind::kList) return file;
   for (int64_t row = file.first_row(); row < file.table.rows(); ++row) {
     if (!file.Label(row).empty()) continue;
     const bool may_be_title = row == 0 && !file.is_json;

@@ -11,6 +11,7 @@
 #include "worker/io/table/numbers.h"
 #include "worker/io/table/row_reader.h"
 #include "worker/io/testing/fixtures.h"
+#include "worker/tasks/text/spec/text_spec.h"
 
 namespace shoal {
 namespace {
@@ -218,7 +219,7 @@ TEST_F(LabeledTableTest, JsonKeepsTheSpellingOfNumbers) {
 }
 
 TEST_F(LabeledTableTest, AnAbsentListIsEmptyUnlessItsKeyIsMisspelled) {
-  config_.task = TaskKind::kMultiLabel;
+  config_.task = &text::MultiLabelSpec();
   const std::string labeled = R"({"text": "b", "label": ["x"], "seen": [1]})";
   EXPECT_THAT(Read(R"({"text": "a", "seen": [2], "n": 1})" + labeled + R"({"text": "c"})").value(),
               ElementsAre("a|", "b|[\"x\"]", "c|"));
@@ -231,7 +232,7 @@ TEST_F(LabeledTableTest, AnAbsentListIsEmptyUnlessItsKeyIsMisspelled) {
 TEST_F(LabeledTableTest, NoRowIsLostOrCutInSilence) {
   EXPECT_THAT(Read("a,0,\ntext,label,note\nz,0,\n"), IsBadInput("whether this is a title"));
   EXPECT_THAT(Read("text,label\na,0\nText,Label\n"), IsBadInput("t.tsv:3: the header appears"));
-  config_.task = TaskKind::kMultiLabel;
+  config_.task = &text::MultiLabelSpec();
   EXPECT_THAT(Read("text,label\nHello, world,\n"), IsBadInput("must be in double quotes"));
 }
 
@@ -256,14 +257,14 @@ TEST_F(LabeledTableTest, ReadsPublishedSetsAsTheyAre) {
     int64_t train_rows;
     int64_t dev_rows;
     std::string quoting = "no quoting";
-    TaskKind task = TaskKind::kClassification;
+    const TaskSpec* task = &text::ClassificationSpec();
   };
   for (const Set& set : std::vector<Set>{
            {"sst2", {"sentence"}, "label", 67349, 872},
            {"cola", {"3"}, "1", 8551, 1043},
            {"mrpc", {"#1 String", "#2 String"}, "Quality", 3668, 408},
            {"stsb", {"sentence1", "sentence2"}, "score", 5749, 1500},
-           {"goemotions", {"0"}, "1", 43410, 5426, "CSV quoting", TaskKind::kMultiLabel}}) {
+           {"goemotions", {"0"}, "1", 43410, 5426, "CSV quoting", &text::MultiLabelSpec()}}) {
     config_.task = set.task;
     config_.data.text = set.text;
     config_.data.label = {set.label};

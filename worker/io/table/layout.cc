@@ -8,6 +8,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/strip.h"
 #include "common/base/status_macros.h"
+#include "common/config/task_spec.h"
 #include "worker/io/files/input_error.h"
 #include "worker/io/files/unpack.h"
 #include "worker/io/table/columns.h"
@@ -20,8 +21,8 @@ namespace {
 // The separators that the config allows, the likeliest first.
 std::string AllowedSeparators(const DataConfig& data) {
   if (data.delimiter) return {"\t,;"[static_cast<int>(*data.delimiter)]};
-  if (data.format == DataFormat::kTsv) return "\t";
-  return data.format == DataFormat::kCsv ? ",;" : "\t,;";
+  if (data.format == "tsv") return "\t";
+  return data.format == "csv" ? ",;" : "\t,;";
 }
 
 absl::Status UnclearTitle(const std::string& path, int64_t line, int64_t table_line) {
@@ -108,7 +109,7 @@ absl::StatusOr<const RowSample*> ChooseByShape(const std::string& path,
   const RowSample* const comma = fitting[0];
   const RowSample* const semicolon = fitting[1];
   if (comma->share != semicolon->share) return comma->share > semicolon->share ? comma : semicolon;
-  if (config.task == TaskKind::kMultiLabel && config.data.label_separator == ";") return comma;
+  if (config.task->label == LabelKind::kList && config.data.label_separator == ";") return comma;
   if (comma->separators_are_in_numbers) return semicolon;
   if (comma->separators_look_like_prose != semicolon->separators_look_like_prose) {
     return comma->separators_look_like_prose ? semicolon : comma;

@@ -8,7 +8,7 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "common/config/config.h"
+#include "common/config/data_config.h"
 #include "worker/io/table/labeled_table.h"
 
 namespace shoal {

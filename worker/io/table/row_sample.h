@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
-#include "common/config/config.h"
+#include "common/config/data_config.h"
 
 namespace shoal {
 

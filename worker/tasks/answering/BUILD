@@ -9,6 +9,7 @@ folder_library(
         "//worker/engine",
         "//worker/io/files",
         "//worker/io/tokenizer",
+        "//worker/tasks/answering/spec",
         "//worker/tasks/base",
         "//worker/tasks/encoder",
         "@conda//:icu",

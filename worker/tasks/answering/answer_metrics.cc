@@ -13,7 +13,7 @@
 #include "absl/strings/str_split.h"
 #include "worker/io/files/utf8.h"
 
-namespace shoal {
+namespace shoal::answering {
 namespace {
 
 // The script is Python's, and so are these rules for characters.
@@ -153,4 +153,4 @@ AnswerMatch MatchAnswer(std::string_view predicted, const std::vector<std::strin
   return !has_answer && gives_none ? AnswerMatch{1, 1} : best;
 }
 
-}  // namespace shoal
+}  // namespace shoal::answering

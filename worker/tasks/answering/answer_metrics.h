@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-namespace shoal {
+namespace shoal::answering {
 
 // The words of an answer in lower case, without ASCII punctuation and English articles.
 std::vector<std::string> AnswerWords(std::string_view answer);
@@ -23,6 +23,6 @@ struct AnswerMatch {
 AnswerMatch MatchAnswer(std::string_view predicted, const std::vector<std::string>& answers,
                         std::string_view context = "");
 
-}  // namespace shoal
+}  // namespace shoal::answering
 
 #endif  // WORKER_TASKS_ANSWERING_ANSWER_METRICS_H_

@@ -6,7 +6,7 @@
 
 #include "worker/io/files/fingerprint.h"
 
-namespace shoal {
+namespace shoal::answering {
 
 std::pair<int64_t, int64_t> AnsweringDataset::Find(int32_t sample) const {
   const auto first = std::ranges::upper_bound(data_->first_samples, sample) - 1;
@@ -65,4 +65,4 @@ uint64_t AnsweringDataset::Fingerprint() const {
   return FingerprintOf(questions, std::array{data_->cls_id, data_->sep_id});
 }
 
-}  // namespace shoal
+}  // namespace shoal::answering

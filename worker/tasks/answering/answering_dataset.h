@@ -8,7 +8,7 @@
 #include "worker/engine/dataset.h"
 #include "worker/tasks/answering/encoded_questions.h"
 
-namespace shoal {
+namespace shoal::answering {
 
 // A sample for each window. The labels of one without the whole answer point at [CLS].
 class AnsweringDataset final : public Dataset {
@@ -28,6 +28,6 @@ class AnsweringDataset final : public Dataset {
   std::shared_ptr<const EncodedQuestions> data_;
 };
 
-}  // namespace shoal
+}  // namespace shoal::answering
 
 #endif  // WORKER_TASKS_ANSWERING_ANSWERING_DATASET_H_

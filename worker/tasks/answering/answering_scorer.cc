@@ -13,7 +13,7 @@
 #include "worker/io/files/utf8.h"
 #include "worker/tasks/answering/answer_metrics.h"
 
-namespace shoal {
+namespace shoal::answering {
 namespace {
 
 int64_t CodePoints(std::string_view text) {
@@ -128,4 +128,4 @@ uint64_t AnsweringScorer::Fingerprint() const {
   return FingerprintOf(parts);
 }
 
-}  // namespace shoal
+}  // namespace shoal::answering

@@ -11,7 +11,7 @@
 #include "worker/tasks/answering/encoded_questions.h"
 #include "worker/tasks/base/scorer.h"
 
-namespace shoal {
+namespace shoal::answering {
 
 // A row is a question. Its answer is the span of the context with the highest sum of start and end
 // logit in any window; of equals, the first.
@@ -29,6 +29,9 @@ class AnsweringScorer final : public Scorer {
 
   int64_t rows() const override { return std::ssize(data_->questions); }
   int64_t FirstSample(int64_t row) const override { return data_->first_samples[row]; }
+  int64_t LogitRows(const Dataset& data, int32_t sample) const override {
+    return data.Tokens(sample, 0);
+  }
   Scores Score(int64_t begin, int64_t end, const Outputs& outputs) const override;
   std::string Predict(int64_t begin, int64_t end, const Outputs& outputs) const override;
   int64_t PredictionBytes() const override;
@@ -44,6 +47,6 @@ class AnsweringScorer final : public Scorer {
   Options options_;
 };
 
-}  // namespace shoal
+}  // namespace shoal::answering
 
 #endif  // WORKER_TASKS_ANSWERING_ANSWERING_SCORER_H_

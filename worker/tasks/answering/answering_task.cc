@@ -12,10 +12,11 @@
 #include "worker/tasks/answering/answering_scorer.h"
 #include "worker/tasks/answering/question_reader.h"
 #include "worker/tasks/answering/question_split.h"
+#include "worker/tasks/answering/spec/answering_spec.h"
 #include "worker/tasks/encoder/bert_source.h"
 #include "worker/tasks/encoder/bert_task.h"
 
-namespace shoal {
+namespace shoal::answering {
 namespace {
 
 // The field of an export's config.json that says whether the model learnt to give no answer.
@@ -35,16 +36,17 @@ absl::StatusOr<QuestionSplit> ReadSplit(const Config& config, std::vector<std::s
 
 AnsweringScorer::Options ScorerOptions(const Config& config, const QuestionSet& eval,
                                        const Json& model, std::vector<std::string>& notes) {
-  const bool allow = config.data.allow_no_answer.value_or(
+  const Settings& settings = config.task_settings.Of<Settings>();
+  const bool allow = settings.allow_no_answer.value_or(
       eval.allows_no_answer.value_or(Member(model, kNoAnswerField) == true));
-  if (!config.data.allow_no_answer.has_value()) {
+  if (!settings.allow_no_answer.has_value()) {
     notes.push_back(
         absl::StrCat(allow ? "A question may get no answer" : "Every question gets an answer",
                      " (guessed from the ", eval.allows_no_answer.has_value() ? "data" : "model",
                      "; see data.allow_no_answer)"));
   }
-  AnsweringScorer::Options options = {.max_answer_length = config.data.max_answer_length};
-  if (allow) options.no_answer_threshold = config.data.no_answer_threshold;
+  AnsweringScorer::Options options = {.max_answer_length = settings.max_answer_length};
+  if (allow) options.no_answer_threshold = settings.no_answer_threshold;
   return options;
 }
 
@@ -57,7 +59,8 @@ absl::StatusOr<Task> LoadAnsweringTask(const Config& config) {
   const Tokenizer tokenizer(source.tokenizer.spec);
   if (config.purpose == Purpose::kTrain) {
     source.settings.fields[kNoAnswerField] =
-        config.data.allow_no_answer.value_or(split.train.allows_no_answer.value_or(false));
+        config.task_settings.Of<Settings>().allow_no_answer.value_or(
+            split.train.allows_no_answer.value_or(false));
     ASSIGN_OR_RETURN(auto train, EncodeQuestions(config, tokenizer, std::move(split.train),
                                                  "Training data", task.notes));
     task.train = std::make_unique<AnsweringDataset>(std::move(train));
@@ -73,4 +76,6 @@ absl::StatusOr<Task> LoadAnsweringTask(const Config& config) {
   return task;
 }
 
-}  // namespace shoal
+const TaskLoader kLoader = {FetchBert, LoadAnsweringTask};
+
+}  // namespace shoal::answering

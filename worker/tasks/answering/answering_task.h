@@ -6,10 +6,10 @@
 #include "common/config/config.h"
 #include "worker/tasks/base/task.h"
 
-namespace shoal {
+namespace shoal::answering {
 
 absl::StatusOr<Task> LoadAnsweringTask(const Config& config);
 
-}  // namespace shoal
+}  // namespace shoal::answering
 
 #endif  // WORKER_TASKS_ANSWERING_ANSWERING_TASK_H_

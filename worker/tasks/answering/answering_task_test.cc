@@ -5,7 +5,7 @@
 #include "worker/io/testing/fixtures.h"
 #include "worker/tasks/testing/tiny_bert.h"
 
-namespace shoal {
+namespace shoal::answering {
 namespace {
 
 using ::testing::Contains;
@@ -21,19 +21,19 @@ class AnsweringTaskTest : public testing::Test {
   // What a model that was trained on `train` says to a question when [CLS] has the best logits.
   std::string PredictAfter(const std::string& train, std::optional<bool> allow_no_answer = {}) {
     config_.data.train = folder_.Write("train.jsonl", train);
-    const Config predict = {
+    Config predict = {
         .task = config_.task,
         .model = ExportModel(LoadAnsweringTask(config_).value(), folder_),
-        .data = {.eval = folder_.Write("input.jsonl", R"({"question": "", "context": "B"})"),
-                 .allow_no_answer = allow_no_answer},
+        .data = {.eval = folder_.Write("input.jsonl", R"({"question": "", "context": "B"})")},
         .purpose = Purpose::kPredict};
+    predict.task_settings.Of<Settings>().allow_no_answer = allow_no_answer;
     const Task task = LoadAnsweringTask(predict).value();
     EXPECT_EQ(task.train, nullptr);
     return task.scorer->Predict(0, 1, {.logits = {1, 1, 0, 0, 0, 0, 0, 0}});
   }
 
   ScratchFolder folder_;
-  Config config_ = TinyBertJob(TaskKind::kQuestionAnswering, folder_);
+  Config config_ = TinyBertJob(&Spec(), folder_);
 };
 
 TEST_F(AnsweringTaskTest, APredictionFollowsWhatTheModelLearnt) {
@@ -65,4 +65,4 @@ TEST_F(AnsweringTaskTest, NeedsTwoTokenTypes) {
 }
 
 }  // namespace
-}  // namespace shoal
+}  // namespace shoal::answering

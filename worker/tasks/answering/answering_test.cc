@@ -10,7 +10,7 @@
 #include "worker/tasks/answering/answering_dataset.h"
 #include "worker/tasks/answering/answering_scorer.h"
 
-namespace shoal {
+namespace shoal::answering {
 namespace {
 
 using ::testing::ElementsAre;
@@ -54,23 +54,22 @@ TEST(WindowsTest, CoverTheContextAndFit) {
   std::mt19937 random(1);
   const auto below = [&](int limit) { return static_cast<int64_t>(random() % limit); };
   for (int round = 0; round < 5000; ++round) {
-    const DataConfig data = {.max_length = Windows::kMinLength + below(40),
-                             .doc_stride = below(40),
-                             .max_question_length = 1 + below(40)};
+    const int64_t max_length = Windows::kMinLength + below(40);
+    const Settings data = {.doc_stride = below(40), .max_question_length = 1 + below(40)};
     const int64_t question = below(40);
     const int64_t context = below(100);
-    const Windows windows(data, question, context);
+    const Windows windows(data, max_length, question, context);
     const int64_t last = windows.count() - 1;
     ASSERT_EQ(windows.End(last), context);
-    ASSERT_LE(windows.SampleTokens(last), data.max_length);
+    ASSERT_LE(windows.SampleTokens(last), max_length);
     ASSERT_EQ(windows.question_tokens() > 0, question > 0);
     const int64_t kept = std::min(question, data.max_question_length);
     for (int64_t window = 0; window < last; ++window) {
-      ASSERT_EQ(windows.SampleTokens(window), data.max_length);
+      ASSERT_EQ(windows.SampleTokens(window), max_length);
       ASSERT_LT(windows.End(window), context);
       ASSERT_EQ(windows.End(window) - windows.Begin(window + 1), windows.overlap());
       ASSERT_GE(windows.overlap(), 0);
-      if (kept + 3 + data.doc_stride < data.max_length) {
+      if (kept + 3 + data.doc_stride < max_length) {
         ASSERT_EQ(windows.overlap(), data.doc_stride);
         ASSERT_EQ(windows.question_tokens(), kept);
       }
@@ -80,7 +79,10 @@ TEST(WindowsTest, CoverTheContextAndFit) {
 
 class AnsweringTest : public testing::Test {
  protected:
-  AnsweringTest() { config_.data = {.max_length = 8, .doc_stride = 2, .max_question_length = 1}; }
+  AnsweringTest() {
+config_.data.max_length = 8;
+config_.task_settings.Of<Settings>() = {.doc_stride = 2, .max_question_length = 1};
+}
 
   absl::StatusOr<std::shared_ptr<const EncodedQuestions>> Encode(QuestionSet set) {
     const Tokenizer tokenizer(TokenizerSpec{
@@ -116,12 +118,12 @@ TEST_F(AnsweringTest, OnlyAWindowWithTheWholeAnswerPointsAtIt) {
   EXPECT_THAT(batch.offsets, ElementsAre(0, 7, 15));
   EXPECT_THAT(batch.token_ids, ElementsAre(1, 3, 2, 8, 9, 4, 2, 1, 3, 2, 6, 7, 8, 9, 2));
   EXPECT_THAT(batch.token_types, ElementsAre(0, 0, 0, 1, 1, 1, 1, 0, 0, 0, 1, 1, 1, 1, 1));
-  config_.data.doc_stride = 1;
+  config_.task_settings.Of<Settings>().doc_stride = 1;
   EXPECT_NE(AnsweringDataset(Example()).Fingerprint(), dataset.Fingerprint());
 }
 
 TEST_F(AnsweringTest, SaysWhatDoesNotFit) {
-  config_.data.doc_stride = 128;
+  config_.task_settings.Of<Settings>().doc_stride = 128;
   EXPECT_EQ(Example()->first_samples.back(), 3);
   EXPECT_THAT(notes_.back(), HasSubstr("data.doc_stride 128 does not fit"));
   ASSERT_TRUE(Encode({{"b b b b b"}, {{"", "q", 0, {"b b b b b"}, {0, 9}}}}).ok());
@@ -206,4 +208,4 @@ TEST_F(AnsweringTest, LogitsAtTheLabelsGiveTheAnswersHoweverRowsAreDivided) {
 }
 
 }  // namespace
-}  // namespace shoal
+}  // namespace shoal::answering

@@ -6,19 +6,19 @@
 #include "absl/strings/str_cat.h"
 #include "worker/io/files/input_error.h"
 
-namespace shoal {
+namespace shoal::answering {
 namespace {
 
-// Each counts questions.
+// Numbers of questions, for the notes.
 struct Counts {
   int64_t without_answer = 0;
   int64_t cut = 0;
   int64_t answer_in_no_window = 0;
   int64_t smaller_overlap = 0;
 
-  void Add(const DataConfig& data, const Question& source, const EncodedQuestion& question) {
+  void Add(const Settings& settings, const Question& source, const EncodedQuestion& question) {
     const Windows& windows = question.windows;
-    if (windows.count() > 1 && windows.overlap() < data.doc_stride) ++smaller_overlap;
+    if (windows.count() > 1 && windows.overlap() < settings.doc_stride) ++smaller_overlap;
     bool held = false;
     for (int64_t window = 0; window < windows.count() && !held; ++window) {
       held = question.HoldsAnswer(window);
@@ -41,10 +41,10 @@ void AddNotes(const Config& config, const EncodedQuestions& encoded, const Count
   }
   notes.push_back(std::move(note));
   if (counts.smaller_overlap == 0) return;
-  notes.push_back(absl::StrCat(title, ": data.doc_stride ", config.data.doc_stride,
-                               " does not fit in data.max_length ", config.data.max_length,
-                               " beside ", Counted(counts.smaller_overlap, "question"),
-                               "; their windows overlap by half instead"));
+  notes.push_back(absl::StrCat(
+      title, ": data.doc_stride ", config.task_settings.Of<Settings>().doc_stride,
+      " does not fit in data.max_length ", config.data.max_length, " beside ",
+      Counted(counts.smaller_overlap, "question"), "; their windows overlap by half instead"));
 }
 
 void SetAnswer(TextRange answer, const std::vector<TextRange>& tokens, EncodedQuestion& question) {
@@ -70,12 +70,14 @@ absl::StatusOr<std::shared_ptr<const EncodedQuestions>> EncodeQuestions(
   for (const std::string& context : set.contexts) {
     encoded.contexts.push_back(tokenizer.TokenizeWithOffsets(context));
   }
+  const Settings& settings = config.task_settings.Of<Settings>();
   Counts counts;
   encoded.questions.reserve(set.questions.size());
   for (const Question& source : set.questions) {
     const TokensWithOffsets& context = encoded.contexts[source.context];
     std::vector<int32_t> ids = tokenizer.Tokenize(source.text);
-    const Windows windows(config.data, std::ssize(ids), std::ssize(context.ids));
+    const Windows windows(settings, config.data.max_length, std::ssize(ids),
+                          std::ssize(context.ids));
     if (windows.count() > EncodedQuestions::kMaxWindows) {
       return InputError(config.Place("data.doc_stride"), "question ", Quoted(source.text),
                         " needs ", Counted(windows.count(), "window"), ", and the limit is ",
@@ -86,7 +88,7 @@ absl::StatusOr<std::shared_ptr<const EncodedQuestions>> EncodeQuestions(
     ids.resize(windows.question_tokens());
     EncodedQuestion question = {std::move(ids), windows};
     SetAnswer(source.first_answer, context.offsets, question);
-    counts.Add(config.data, source, question);
+    counts.Add(settings, source, question);
     encoded.questions.push_back(std::move(question));
     encoded.first_samples.push_back(encoded.first_samples.back() + windows.count());
   }
@@ -98,4 +100,4 @@ absl::StatusOr<std::shared_ptr<const EncodedQuestions>> EncodeQuestions(
   return std::make_shared<const EncodedQuestions>(std::move(encoded));
 }
 
-}  // namespace shoal
+}  // namespace shoal::answering

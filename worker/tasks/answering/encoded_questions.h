@@ -13,7 +13,7 @@
 #include "worker/tasks/answering/questions.h"
 #include "worker/tasks/answering/windows.h"
 
-namespace shoal {
+namespace shoal::answering {
 
 struct EncodedQuestion {
   std::vector<int32_t> ids;  // Those that are kept.
@@ -47,6 +47,6 @@ absl::StatusOr<std::shared_ptr<const EncodedQuestions>> EncodeQuestions(
     const Config& config, const Tokenizer& tokenizer, QuestionSet set, std::string_view title,
     std::vector<std::string>& notes);
 
-}  // namespace shoal
+}  // namespace shoal::answering
 
 #endif  // WORKER_TASKS_ANSWERING_ENCODED_QUESTIONS_H_

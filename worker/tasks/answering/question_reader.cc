@@ -10,7 +10,7 @@
 #include "worker/io/files/json_records.h"
 #include "worker/tasks/answering/stated_answers.h"
 
-namespace shoal {
+namespace shoal::answering {
 namespace {
 
 // Nothing for a version that is not one of SQuAD's.
@@ -176,4 +176,4 @@ absl::StatusOr<QuestionSet> ReadQuestions(const Config& config, DataKey key,
   return set;
 }
 
-}  // namespace shoal
+}  // namespace shoal::answering

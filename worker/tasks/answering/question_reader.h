@@ -10,7 +10,7 @@
 #include "worker/io/files/data_files.h"
 #include "worker/tasks/answering/questions.h"
 
-namespace shoal {
+namespace shoal::answering {
 
 // Of a question, and of a context.
 inline constexpr int64_t kMaxPassageBytes = 4 << 20;
@@ -20,6 +20,6 @@ inline constexpr int64_t kMaxPassageBytes = 4 << 20;
 absl::StatusOr<QuestionSet> ReadQuestions(const Config& config, DataKey key,
                                           std::vector<std::string>& notes);
 
-}  // namespace shoal
+}  // namespace shoal::answering
 
 #endif  // WORKER_TASKS_ANSWERING_QUESTION_READER_H_

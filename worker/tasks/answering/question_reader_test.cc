@@ -11,7 +11,7 @@
 #include "worker/io/testing/fixtures.h"
 #include "worker/tasks/answering/question_split.h"
 
-namespace shoal {
+namespace shoal::answering {
 namespace {
 
 using ::testing::Contains;
@@ -151,4 +151,4 @@ TEST_F(QuestionReaderTest, ReadsPublishedSquad) {
 }
 
 }  // namespace
-}  // namespace shoal
+}  // namespace shoal::answering

@@ -6,7 +6,7 @@
 #include "common/base/status_macros.h"
 #include "worker/tasks/base/holdout.h"
 
-namespace shoal {
+namespace shoal::answering {
 namespace {
 
 // Gives `side`, whose questions still index `contexts`, the ones it uses.
@@ -39,4 +39,4 @@ absl::StatusOr<QuestionSplit> HoldOutQuestions(const Config& config, QuestionSet
   return split;
 }
 
-}  // namespace shoal
+}  // namespace shoal::answering

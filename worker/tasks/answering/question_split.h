@@ -5,7 +5,7 @@
 #include "common/config/config.h"
 #include "worker/tasks/answering/questions.h"
 
-namespace shoal {
+namespace shoal::answering {
 
 struct QuestionSplit {
   QuestionSet train;
@@ -16,6 +16,6 @@ struct QuestionSplit {
 // answer was read in training. With only one context, it holds out questions.
 absl::StatusOr<QuestionSplit> HoldOutQuestions(const Config& config, QuestionSet all);
 
-}  // namespace shoal
+}  // namespace shoal::answering
 
 #endif  // WORKER_TASKS_ANSWERING_QUESTION_SPLIT_H_

@@ -8,7 +8,7 @@
 
 #include "worker/io/tokenizer/tokenizer.h"
 
-namespace shoal {
+namespace shoal::answering {
 
 struct Question {
   std::string id;  // As JSON, for a prediction; may be empty.
@@ -26,6 +26,6 @@ struct QuestionSet {
   std::optional<bool> allows_no_answer;
 };
 
-}  // namespace shoal
+}  // namespace shoal::answering
 
 #endif  // WORKER_TASKS_ANSWERING_QUESTIONS_H_

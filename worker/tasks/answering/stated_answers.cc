@@ -7,7 +7,7 @@
 #include "worker/io/files/input_error.h"
 #include "worker/io/files/utf8.h"
 
-namespace shoal {
+namespace shoal::answering {
 namespace {
 
 constexpr size_t kNowhere = std::string_view::npos;
@@ -76,4 +76,4 @@ std::optional<FoundAnswer> FindAnswer(const StatedAnswer& answer, std::string_vi
                      answer.start.value_or(-1) >= 0 && at == stated};
 }
 
-}  // namespace shoal
+}  // namespace shoal::answering

@@ -12,7 +12,7 @@
 #include "worker/io/files/json_file.h"
 #include "worker/io/tokenizer/tokenizer.h"
 
-namespace shoal {
+namespace shoal::answering {
 
 struct StatedAnswer {
   std::string text;              // Not blank.
@@ -31,6 +31,6 @@ struct FoundAnswer {
 // The occurrence of the answer that is nearest to its stated start, or else the first.
 std::optional<FoundAnswer> FindAnswer(const StatedAnswer& answer, std::string_view context);
 
-}  // namespace shoal
+}  // namespace shoal::answering
 
 #endif  // WORKER_TASKS_ANSWERING_STATED_ANSWERS_H_

@@ -4,9 +4,9 @@
 #include <algorithm>
 #include <cstdint>
 
-#include "common/config/config.h"
+#include "worker/tasks/answering/spec/answering_spec.h"
 
-namespace shoal {
+namespace shoal::answering {
 
 // How a question and a context become samples, "[CLS] question [SEP] window [SEP]". They are those
 // of transformers' tokenizers wherever these accept the stride.
@@ -15,14 +15,15 @@ class Windows {
   static constexpr int kSpecialTokens = 3;
   static constexpr int kMinLength = kSpecialTokens + 2;
 
-  // `data.max_length` is at least kMinLength.
-  Windows(const DataConfig& data, int64_t question_tokens, int64_t context_tokens)
-      : question_tokens_(std::min(question_tokens, data.max_question_length)),
+  // `max_length` is at least kMinLength.
+  Windows(const Settings& settings, int64_t max_length, int64_t question_tokens,
+          int64_t context_tokens)
+      : question_tokens_(std::min(question_tokens, settings.max_question_length)),
         context_tokens_(context_tokens) {
-    const int64_t capacity = data.max_length - kSpecialTokens;
+    const int64_t capacity = max_length - kSpecialTokens;
     room_ = capacity - question_tokens_;
     if (context_tokens <= room_) return;
-    int64_t overlap = data.doc_stride;
+    int64_t overlap = settings.doc_stride;
     if (overlap >= room_) {
       question_tokens_ = std::min(question_tokens_, capacity / 2);
       room_ = capacity - question_tokens_;
@@ -56,6 +57,6 @@ class Windows {
   int64_t count_ = 1;
 };
 
-}  // namespace shoal
+}  // namespace shoal::answering
 
 #endif  // WORKER_TASKS_ANSWERING_WINDOWS_H_

@@ -72,6 +72,7 @@ class RowScorer : public Scorer {
  protected:
   const RowLabels& labels() const { return rows_.labels; }
   double threshold() const { return rows_.threshold; }
+  bool counts_top5() const { return rows_.counts_top5; }
   int width() const { return static_cast<int>(json_names_.size()); }
   const std::string& Name(int index) const { return rows_.class_names[index]; }
   const std::string& JsonName(int index) const { return json_names_[index]; }
@@ -88,7 +89,7 @@ class RowScorer : public Scorer {
  private:
   virtual Scores NoScores() const { return {}; }
   virtual void Add(int64_t row, Logits logits, Scores& scores) const = 0;
-  // Of a prediction's JSON object, but for the id.
+  // The members of a prediction's JSON object, but for the id.
   virtual std::string Members(Logits logits) const = 0;
 
   Logits LogitsAt(int64_t position, const Outputs& outputs) const {
@@ -126,7 +127,7 @@ class ClassScorer final : public RowScorer {
     const int actual = labels().Class(row);
     const int predicted = Highest(logits);
     scores.AddTerm("accuracy", predicted == actual ? 1 : 0);
-    if (labels().task() == TaskKind::kImageClassification) {
+    if (counts_top5()) {
       scores.AddTerm("top5_accuracy", Rank(logits, actual) < 5 ? 1 : 0);
     }
     ++scores.classes[Name(actual)].actual;
@@ -201,9 +202,9 @@ class ValueScorer final : public RowScorer {
 }  // namespace
 
 std::unique_ptr<Scorer> MakeRowScorer(ScoredRows rows) {
-  const TaskKind task = rows.labels.task();
-  if (task == TaskKind::kMultiLabel) return std::make_unique<ListScorer>(std::move(rows));
-  if (task == TaskKind::kRegression) return std::make_unique<ValueScorer>(std::move(rows));
+  const LabelKind kind = rows.labels.kind();
+  if (kind == LabelKind::kList) return std::make_unique<ListScorer>(std::move(rows));
+  if (kind == LabelKind::kValue) return std::make_unique<ValueScorer>(std::move(rows));
   return std::make_unique<ClassScorer>(std::move(rows));
 }
 

@@ -14,7 +14,8 @@ struct ScoredRows {
   RowLabels labels;
   std::vector<std::string> class_names;  // One for each of the model's outputs.
   std::vector<std::string> ids;          // As JSON: one for each row, or none.
-  double threshold = 0.5;                // See DataConfig.
+  double threshold = 0.5;                // A list has the classes whose probability is above this.
+  bool counts_top5 = false;              // Whether the scores include top5_accuracy.
 };
 
 // The scorer of the tasks in which a row is one sample with one target. A number that is not finite

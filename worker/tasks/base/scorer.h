@@ -6,6 +6,7 @@
 
 #include "common/scoring/scores.h"
 #include "models/outputs.h"
+#include "worker/engine/dataset.h"
 
 namespace shoal {
 
@@ -21,10 +22,15 @@ class Scorer {
 
   virtual int64_t rows() const = 0;
 
-  // That of rows() is the data set's size.
+  // The first sample of row rows() is the data set's size.
   virtual int64_t FirstSample(int64_t row) const { return row; }
 
-  // Not called on a prediction's input. common/scoring/metrics.h says what each task must give.
+  // How many rows of Outputs::logits belong to `sample` of `data`, which is the scored data set.
+  virtual int64_t LogitRows(const Dataset& data, int32_t sample) const {
+    return data.Targets(sample, 0);
+  }
+
+  // Gives what TaskSpec::metrics need. It is not called on a prediction's input.
   virtual Scores Score(int64_t begin, int64_t end, const Outputs& outputs) const = 0;
 
   // One line of JSON for each row, each with its line break.

@@ -11,12 +11,19 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
-#include "common/config/config.h"
+#include "common/config/task_spec.h"
 #include "models/model.h"
 #include "worker/engine/dataset.h"
 #include "worker/tasks/base/scorer.h"
 
 namespace shoal {
+
+// Hashes of what a model reads of the samples. holdout/sample_keys.h defines them.
+struct SampleKeys {
+  std::vector<uint64_t> train;     // The keys of the training side, sorted and distinct.
+  double train_share = 1;          // Only part of a large corpus is read.
+  std::vector<uint64_t> held_out;  // One for each sample, but none for a corpus.
+};
 
 struct Task {
   std::unique_ptr<Model> model;
@@ -37,6 +44,17 @@ struct Task {
 
   // Lines for start-up: what was read, guessed, loaded, new and unused.
   std::vector<std::string> notes;
+
+  // Null if the samples' keys are the hashes of their tokens. It need not sort them.
+  absl::StatusOr<SampleKeys> (*read_sample_keys)(const Config&, const Task&) = nullptr;
+};
+
+// The half of a task that reads files and builds a model. Its TaskSpec is the other half.
+struct TaskLoader {
+  // Puts what the config names into the cache, and returns Task::revision.
+  absl::StatusOr<std::string> (*fetch)(const Config&);
+  // Reads the model and the data, with every row that `data.eval_fraction` holds out.
+  absl::StatusOr<Task> (*load)(const Config&);
 };
 
 }  // namespace shoal

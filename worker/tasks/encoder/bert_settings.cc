@@ -12,6 +12,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "common/base/status_macros.h"
+#include "common/config/task_spec.h"
 #include "worker/io/files/input_error.h"
 
 namespace shoal {
@@ -253,7 +254,7 @@ absl::Status CheckInputsFit(const Config& config, const TokenizerSpec& tokenizer
     return fields.Error("vocab_size", "is too small for the tokenizer's ",
                         Counted(tokenizer.size(), "token"));
   }
-  const bool needs_types = config.data.next_sentence || config.task == TaskKind::kQuestionAnswering;
+  const bool needs_types = config.task->joins_texts != nullptr && config.task->joins_texts(config);
   if (needs_types && !tokenizer.has_token_types) {
     return InputError(config.Place(config.model.vocab.empty() ? "model.pretrained" : "model.vocab"),
                       "its tokenizer gives no token types, which this task needs; list ",

@@ -10,7 +10,6 @@ folder_library(
         "//worker/io/files",
         "//worker/io/hub",
         "//worker/tasks/base",
-        "//worker/tasks/image",
     ],
 )
 

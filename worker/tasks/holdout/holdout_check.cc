@@ -15,7 +15,7 @@
 #include "worker/tasks/holdout/sample_keys.h"
 #include "worker/tasks/holdout/training_record.h"
 
-namespace shoal {
+namespace shoal::holdout {
 namespace {
 
 // Unrelated data sets share a few rows, which are left out. A greater share of the held-out rows
@@ -42,15 +42,15 @@ void SetKeys(const SampleKeys& keys, Training& training) {
 class HeldOutRows {
  public:
   // `own` and `keys` describe the job's own split.
-  HeldOutRows(const Config& config, TaskLoader load, const Training& own, const SampleKeys& keys,
-              Task& task)
-      : config_(config), load_(load), own_(own), keys_(keys), task_(task) {}
+  HeldOutRows(const Config& config, const TaskLoader& loader, const Training& own,
+              const SampleKeys& keys, Task& task)
+      : config_(config), loader_(loader), own_(own), keys_(keys), task_(task) {}
 
   // Gives the trainings in `history` the keys that they lack, where it finds them.
   absl::Status Check(ModelHistory& history) {
     resumes_ = history.resumed.has_value();
     trained_.assign(task_.scorer->rows(), false);
-    if (own_.kind != InputKind::kCorpus) {
+    if (!reads_corpus()) {
       trained_ = MatchRows(*task_.scorer, keys_.held_out, [this](uint64_t key) {
         return std::ranges::binary_search(keys_.train, key);
       });
@@ -71,11 +71,12 @@ class HeldOutRows {
                         "out more, or name other rows in data.eval instead");
     }
     Note("Left out of the evaluation");
-    if (trained_count() > 0) LeaveOutRows(config_.task, trained_, task_);
+    if (trained_count() > 0) LeaveOutRows(trained_, task_);
     return absl::OkStatus();
   }
 
  private:
+  bool reads_corpus() const { return config_.task->reads_corpus; }
   int64_t rows() const { return std::ssize(trained_); }
   int64_t trained_count() const { return std::count(trained_.begin(), trained_.end(), true); }
 
@@ -94,11 +95,11 @@ class HeldOutRows {
   }
 
   absl::Status Compare(Training& earlier) {
-    if (earlier.samples > 0 && (earlier.kind == InputKind::kCorpus || !earlier.keys)) {
+    if (earlier.samples > 0 && (reads_corpus() || !earlier.keys)) {
       const bool same_data = FindSamples(SplitAs(earlier), earlier);
-      if (same_data && earlier.kind == InputKind::kCorpus) return CompareSplitsOfCorpus(earlier);
+      if (same_data && reads_corpus()) return CompareSplitsOfCorpus(earlier);
     }
-    if (earlier.kind == InputKind::kCorpus && OverridesTokenizer() &&
+    if (reads_corpus() && OverridesTokenizer() &&
         FindSamples(WithTokenizerOfModel(SplitAs(earlier)), earlier)) {
       return CannotTell("has read this corpus with another tokenizer");
     }
@@ -149,7 +150,7 @@ class HeldOutRows {
 
   // Whether `job` has the samples of `earlier`, which then gets their keys if it lacks them.
   bool FindSamples(const Config& job, Training& earlier) const {
-    const absl::StatusOr<Task> task = load_(job);
+    const absl::StatusOr<Task> task = loader_.load(job);
     if (!task.ok() || !TrainingOf(job, *task).HasSameSamples(earlier)) return false;
     if (earlier.keys) return true;
     if (const auto keys = ReadSampleKeys(job, *task); keys.ok()) SetKeys(*keys, earlier);
@@ -167,15 +168,16 @@ class HeldOutRows {
 
   absl::StatusOr<std::vector<bool>> Match(const Training& earlier) const {
     const auto is_known = [&earlier](uint64_t key) { return earlier.keys->Contains(key); };
-    if (earlier.kind == InputKind::kCorpus) {
+    if (reads_corpus()) {
       return MatchPassages(*task_.eval, earlier.cut.max_length, is_known);
     }
-    if (earlier.kind == InputKind::kImages || (earlier.cut == own_.cut && !OverridesTokenizer())) {
+    if (config_.task->input != Modality::kText ||
+        (earlier.cut == own_.cut && !OverridesTokenizer())) {
       return MatchRows(*task_.scorer, keys_.held_out, is_known);
     }
     // The same rows are cut into samples as they were then.
     const Config job = WithTokenizerOfModel(earlier.cut.AppliedTo(config_));
-    ASSIGN_OR_RETURN(const Task task, load_(job));
+    ASSIGN_OR_RETURN(const Task task, loader_.load(job));
     ASSIGN_OR_RETURN(const SampleKeys keys, ReadSampleKeys(job, task));
     if (task.scorer->rows() != rows()) {
       return InputError(config_.Place("data.train"), "changed while it was being read");
@@ -207,16 +209,12 @@ class HeldOutRows {
     return InputError(
         config_.Place("data.eval_fraction"), ModelName(), " was trained on ", what,
         ", so other rows would be held out than in its training; give the data as it was, seed ",
-        earlier.seed,
-        earlier.kind == InputKind::kCorpus
-            ? absl::StrCat(", data.max_length ", earlier.cut.max_length, ", data.next_sentence ",
-                           earlier.cut.next_sentence ? "true" : "false")
-            : "",
+        earlier.seed, reads_corpus() ? ", " + earlier.cut.Describe(*config_.task) : "",
         " and data.eval_fraction ", *earlier.eval_fraction, ", or else ", WayOut());
   }
 
   const Config& config_;
-  TaskLoader load_;
+  const TaskLoader& loader_;
   const Training& own_;
   const SampleKeys& keys_;
   Task& task_;
@@ -228,14 +226,14 @@ class HeldOutRows {
 
 }  // namespace
 
-absl::Status CheckHoldout(const Config& config, TaskLoader load, Task& task) {
+absl::Status CheckHoldout(const Config& config, const TaskLoader& loader, Task& task) {
   const bool trains = config.purpose == Purpose::kTrain;
   if (!trains && !config.data.eval_fraction) return absl::OkStatus();
   ASSIGN_OR_RETURN(ModelHistory history, ReadModelHistory(config, task.revision));
   // An evaluation has not kept its training side.
   Task reloaded;
   if (!trains) {
-    ASSIGN_OR_RETURN(reloaded, load(ForTraining(config)));
+    ASSIGN_OR_RETURN(reloaded, loader.load(ForTraining(config)));
   }
   const Task& both_sides = trains ? task : reloaded;
   Training own = TrainingOf(config, both_sides);
@@ -244,7 +242,7 @@ absl::Status CheckHoldout(const Config& config, TaskLoader load, Task& task) {
     if (both_sides.eval->size() != task.eval->size()) {
       return InputError(config.Place("data.train"), "changed while it was being read");
     }
-    RETURN_IF_ERROR(HeldOutRows(config, load, own, keys, task).Check(history));
+    RETURN_IF_ERROR(HeldOutRows(config, loader, own, keys, task).Check(history));
   }
   if (!trains) return absl::OkStatus();
   SetKeys(keys, own);
@@ -253,4 +251,4 @@ absl::Status CheckHoldout(const Config& config, TaskLoader load, Task& task) {
   return absl::OkStatus();
 }
 
-}  // namespace shoal
+}  // namespace shoal::holdout

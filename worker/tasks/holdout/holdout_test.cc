@@ -20,7 +20,7 @@
 #include "worker/tasks/task_table.h"
 #include "worker/tasks/testing/tiny_bert.h"
 
-namespace shoal {
+namespace shoal::holdout {
 namespace {
 
 using ::testing::Contains;
@@ -38,35 +38,35 @@ std::vector<int> Numbers(int first, int count) {
 }
 
 // Each row of the data is a function of its number.
-class HoldoutTest : public testing::TestWithParam<TaskKind> {
+class HoldoutTest : public testing::TestWithParam<const TaskSpec*> {
  protected:
   HoldoutTest() : config_(TinyBertJob(GetParam(), folder_)) {
     std::string vocabulary = "[PAD]\n[UNK]\n[CLS]\n[SEP]\n[MASK]\n";
     for (int word = 0; word < kWords - 1; ++word) absl::StrAppend(&vocabulary, "w", word, "\n");
     vocabulary += "[unused0]\n";
     folder_.Write("vocab.txt", vocabulary);
-    if (GetParam() == TaskKind::kImageClassification) config_.model = {.type = ModelType::kConvnet};
-    if (GetParam() == TaskKind::kClassification) config_.data.text = {"text"};
+    if (GetParam() == &image::Spec()) config_.model = {.type = ModelType::kConvnet};
+    if (GetParam() == &text::ClassificationSpec()) config_.data.text = {"text"};
     config_.output_dir = folder_.path() + "/run";
     config_.data.cache_dir = folder_.path() + "/cache";
     config_.data.eval_fraction = 0.2;
     // A corpus has a sample for each row, and a sentence or a question has several.
-    config_.data.max_length = GetParam() == TaskKind::kPretraining ? kWordsInRow + 2 : 16;
-    config_.data.doc_stride = 2;
+    config_.data.max_length = GetParam() == &pretraining::Spec() ? kWordsInRow + 2 : 16;
+    config_.task_settings.Of<answering::Settings>().doc_stride = 2;
     Write(Numbers(0, kRows));
   }
 
   // Every call makes a new file.
   void Write(const std::vector<int>& rows, int label_shift = 0) {
     const std::string name = absl::StrCat("data-", ++files_);
-    std::string text = GetParam() == TaskKind::kClassification ? "text\tlabel\n" : "";
+    std::string text = GetParam() == &text::ClassificationSpec() ? "text\tlabel\n" : "";
     std::string labels;
     for (const int row : rows) {
       const int label = (row + label_shift) % 2;
       labels.push_back(static_cast<char>(label));
       text += RowText(row, label);
     }
-    if (GetParam() == TaskKind::kImageClassification) {
+    if (GetParam() == &image::Spec()) {
       const auto count = static_cast<uint32_t>(rows.size());
       folder_.Write(name + "/train-images-idx3-ubyte",
                     IdxBytes({count, kImageSide, kImageSide}, text));
@@ -82,12 +82,12 @@ class HoldoutTest : public testing::TestWithParam<TaskKind> {
     std::vector<std::string> words(kWordsInRow);
     for (std::string& word : words) word = absl::StrCat("w", random() % kWords);
     const std::string text = absl::StrJoin(words, " ");
-    if (GetParam() == TaskKind::kClassification) return absl::StrCat(text, "\t", label, "\n");
-    if (GetParam() == TaskKind::kPretraining) return text + "\n";
-    if (GetParam() == TaskKind::kTokenClassification) {
+    if (GetParam() == &text::ClassificationSpec()) return absl::StrCat(text, "\t", label, "\n");
+    if (GetParam() == &pretraining::Spec()) return text + "\n";
+    if (GetParam() == &tagging::Spec()) {
       return absl::StrCat(absl::StrJoin(words, " O\n"), label == 0 ? " B-x" : " B-y", "\n\n");
     }
-    if (GetParam() == TaskKind::kQuestionAnswering) {
+    if (GetParam() == &answering::Spec()) {
       return absl::StrCat(R"({"question": "w1", "context": ")", text,
                           R"(", "answers": {"text": [")", words[label], R"("], "answer_start": [)",
                           label * (words[0].size() + 1), "]}}\n");
@@ -169,7 +169,7 @@ TEST_P(HoldoutTest, AllowsChangesThatHoldOutNoTrainingRow) {
   Train();
   Write(Numbers(0, kRows), /*label_shift=*/1);
   config_.data.eval_fraction = 0.1;
-  if (GetParam() != TaskKind::kPretraining) config_.data.max_length = 32;
+  if (GetParam() != &pretraining::Spec()) config_.data.max_length = 32;
   EXPECT_EQ(Evaluate().value().scorer->rows(), 10);
 }
 
@@ -184,7 +184,8 @@ TEST_P(HoldoutTest, RemembersEveryTrainingOfTheWeights) {
   ExpectRefusals("in a run that held none out");
   config_.data.eval_fraction.reset();
   config_.data.eval = config_.data.train;
-  if (config_.model.reads_images()) config_.data.eval += "/train-images-idx3-ubyte";
+  if (config_.model.family().input == Modality::kImages)
+    config_.data.eval += "/train-images-idx3-ubyte";
   EXPECT_EQ(Evaluate().value().scorer->rows(), kRows);
 }
 
@@ -208,19 +209,19 @@ TEST_P(HoldoutTest, AnExportWithNoRecordIsRefusedAndAForeignModelIsNot) {
 }
 
 // The outputs of a row are a function of its samples' numbers in the whole data set.
-Outputs OutputsFor(const Task& task, TaskKind kind, const std::vector<int>& rows) {
+Outputs OutputsFor(const Task& task, const TaskSpec* kind, const std::vector<int>& rows) {
   Outputs outputs;
   for (const int row : rows) {
     for (int64_t at = task.scorer->FirstSample(row); at < task.scorer->FirstSample(row + 1); ++at) {
       std::mt19937 random(at);
       const int targets = task.eval->Targets(at, 0);
-      const int logits = kind == TaskKind::kQuestionAnswering     ? 2 * task.eval->Tokens(at, 0)
-                         : kind == TaskKind::kTokenClassification ? 3 * targets
-                         : kind == TaskKind::kPretraining         ? 0
-                                                                  : 2;
+      const int logits = kind == &answering::Spec()     ? 2 * task.eval->Tokens(at, 0)
+                         : kind == &tagging::Spec()     ? 3 * targets
+                         : kind == &pretraining::Spec() ? 0
+                                                        : 2;
       for (int i = 0; i < logits; ++i) outputs.logits.push_back(random() % 100);
       for (int i = 0; i < targets; ++i) outputs.losses.push_back(random() % 100);
-      if (kind == TaskKind::kPretraining) outputs.choices.resize(outputs.losses.size(), 7);
+      if (kind == &pretraining::Spec()) outputs.choices.resize(outputs.losses.size(), 7);
     }
   }
   return outputs;
@@ -232,7 +233,7 @@ TEST_P(HoldoutTest, TheRowsThatRemainScoreAsTheyDidAmongAll) {
   const std::vector<int> kept = {1, 2, 5, 11, 19};
   std::vector<bool> left_out(20, true);
   for (const int row : kept) left_out[row] = false;
-  LeaveOutRows(GetParam(), left_out, part);
+  LeaveOutRows(left_out, part);
 
   Scores expected;
   for (const int row : {2, 5, 11}) {
@@ -249,9 +250,8 @@ TEST_P(HoldoutTest, TheRowsThatRemainScoreAsTheyDidAmongAll) {
 }
 
 INSTANTIATE_TEST_SUITE_P(EveryInput, HoldoutTest,
-                         testing::Values(TaskKind::kClassification, TaskKind::kTokenClassification,
-                                         TaskKind::kQuestionAnswering, TaskKind::kPretraining,
-                                         TaskKind::kImageClassification));
+                         testing::Values(&text::ClassificationSpec(), &tagging::Spec(),
+                                         &answering::Spec(), &pretraining::Spec(), &image::Spec()));
 
 class RepeatedRowsTest : public HoldoutTest {
  protected:
@@ -294,8 +294,8 @@ TEST_P(RepeatedRowsTest, RefusesASplitThatLeavesNone) {
 }
 
 INSTANTIATE_TEST_SUITE_P(SplitByRow, RepeatedRowsTest,
-                         testing::Values(TaskKind::kClassification, TaskKind::kTokenClassification,
-                                         TaskKind::kImageClassification));
+                         testing::Values(&text::ClassificationSpec(), &tagging::Spec(),
+                                         &image::Spec()));
 
 class ResumeTest : public HoldoutTest {};
 
@@ -304,7 +304,7 @@ TEST_P(ResumeTest, ARunThatHasScoredRepeatsKeepsItsEvaluationData) {
   for (int& row : rows) row %= 70;
   Write(rows);
   EXPECT_LT(LoadTask(config_).value().scorer->rows(), 20);
-  const Task all = LoadImageTask(config_).value();
+  const Task all = image::LoadImageTask(config_).value();
   const std::string yaml = absl::StrCat("output_dir: ", config_.output_dir,
                                         "\nmodel: {type: convnet}\ndata: {eval_fraction: 0.2, ",
                                         "train: ", config_.data.train, "}");
@@ -319,7 +319,7 @@ TEST_P(ResumeTest, ARunThatHasScoredRepeatsKeepsItsEvaluationData) {
   EXPECT_THAT(resumed.notes, Contains(HasSubstr("Kept in the evaluation")));
 }
 
-INSTANTIATE_TEST_SUITE_P(Images, ResumeTest, testing::Values(TaskKind::kImageClassification));
+INSTANTIATE_TEST_SUITE_P(Images, ResumeTest, testing::Values(&image::Spec()));
 
 std::vector<uint64_t> RandomKeys(int count, uint64_t seed) {
   std::vector<uint64_t> keys(count);
@@ -370,4 +370,4 @@ TEST(TrainingRecordTest, DamageIsReadOrBlamedOnTheFile) {
 }
 
 }  // namespace
-}  // namespace shoal
+}  // namespace shoal::holdout

@@ -9,7 +9,7 @@
 #include "absl/log/check.h"
 #include "worker/io/files/fingerprint.h"
 
-namespace shoal {
+namespace shoal::holdout {
 namespace {
 
 constexpr int64_t kLeastBytesPerKey = 3;
@@ -67,4 +67,4 @@ uint64_t KeyFilter::BitOf(uint64_t key, int probe) const {
          (8 * bits_.size() - 1);
 }
 
-}  // namespace shoal
+}  // namespace shoal::holdout

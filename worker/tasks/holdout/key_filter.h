@@ -8,7 +8,7 @@
 
 #include "absl/types/span.h"
 
-namespace shoal {
+namespace shoal::holdout {
 
 // A Bloom filter: a set of keys that cannot be listed. It never misses one of its keys, and takes
 // another key for one of them at FalseMatchRate().
@@ -41,6 +41,6 @@ class KeyFilter {
   int probes_;        // How many bits each key sets.
 };
 
-}  // namespace shoal
+}  // namespace shoal::holdout
 
 #endif  // WORKER_TASKS_HOLDOUT_KEY_FILTER_H_

@@ -17,7 +17,7 @@
 #include "worker/io/files/json_file.h"
 #include "worker/io/hub/hub.h"
 
-namespace shoal {
+namespace shoal::holdout {
 namespace {
 
 namespace fs = std::filesystem;
@@ -33,7 +33,7 @@ struct StoredJob {
   Training training;
   uint64_t eval_fingerprint = 0;
   std::string model_config;  // The text of its exports' config.json.
-  std::string record;        // It is empty if the job's exports have none.
+  std::string record;        // Empty if the job's exports have none.
 };
 
 std::string TextOf(const Json& value) { return value.is_string() ? value.get<std::string>() : ""; }
@@ -111,19 +111,19 @@ std::optional<StoredJob> JobOfExport(const std::string& folder, const std::strin
   return JobOfRun(likely_run);
 }
 
-// The input of the model that has this config.json, if Shoal wrote that. transformers always names
-// its version there, and timm names no dtype.
-std::optional<InputKind> InputOfShoalExport(const Json& fields) {
+// The kind of data of the model that has this config.json, if a release of Shoal without records
+// wrote that. transformers always names its version there, and timm names no dtype.
+std::optional<std::string_view> InputOfShoalExport(const Json& fields) {
   if (Member(fields, "dtype") != "float32" || fields.contains("transformers_version")) {
     return std::nullopt;
   }
-  if (Member(fields, "model_type") != "bert") return InputKind::kImages;
+  if (Member(fields, "model_type") != "bert") return "images";
   const Json& names = Member(fields, "architectures");
   const std::string name = names.is_array() && !names.empty() ? TextOf(names.front()) : "";
-  if (name == "BertForSequenceClassification") return InputKind::kTable;
-  if (name == "BertForTokenClassification") return InputKind::kSentences;
-  if (name == "BertForQuestionAnswering") return InputKind::kQuestions;
-  if (name == "BertForMaskedLM" || name == "BertForPreTraining") return InputKind::kCorpus;
+  if (name == "BertForSequenceClassification") return "table";
+  if (name == "BertForTokenClassification") return "sentences";
+  if (name == "BertForQuestionAnswering") return "questions";
+  if (name == "BertForMaskedLM" || name == "BertForPreTraining") return "corpus";
   return std::nullopt;
 }
 
@@ -152,7 +152,8 @@ absl::StatusOr<Trainings> TrainingsOfModel(ModelFolder& folder, const fs::path& 
   ASSIGN_OR_RETURN(const std::optional<std::string> path, folder.Find("config.json"));
   if (!path) return Trainings();
   const std::string text = ReadFile(*path, kMaxJsonFileBytes).value_or("");
-  const std::optional<InputKind> kind = InputOfShoalExport(ParseJson(text, *path).value_or(Json()));
+  const std::optional<std::string_view> kind =
+      InputOfShoalExport(ParseJson(text, *path).value_or(Json()));
   if (!kind) return Trainings();
   if (const auto job = JobOfExport(fs::path(*path).parent_path(), text, likely_run)) {
     return TrainingsOfJob(*job, depth);
@@ -189,4 +190,4 @@ absl::Status FetchModelHistory(const Config& config, const std::string& revision
   return folder->Find(kTrainingRecordFile).status();
 }
 
-}  // namespace shoal
+}  // namespace shoal::holdout

@@ -12,7 +12,7 @@
 #include "common/config/config.h"
 #include "worker/tasks/holdout/training_record.h"
 
-namespace shoal {
+namespace shoal::holdout {
 
 struct ModelHistory {
   // What the job of a checkpoint trained and evaluated on.
@@ -34,6 +34,6 @@ absl::StatusOr<ModelHistory> ReadModelHistory(const Config& config, const std::s
 // Downloads what ReadModelHistory needs of a model on the hub.
 absl::Status FetchModelHistory(const Config& config, const std::string& revision);
 
-}  // namespace shoal
+}  // namespace shoal::holdout
 
 #endif  // WORKER_TASKS_HOLDOUT_MODEL_HISTORY_H_

@@ -7,7 +7,7 @@
 
 #include "worker/io/files/fingerprint.h"
 
-namespace shoal {
+namespace shoal::holdout {
 namespace {
 
 class DatasetSubset final : public Dataset {
@@ -71,8 +71,7 @@ std::vector<T> Slice(const std::vector<T>& values, int64_t begin, int64_t end, i
 class ScorerSubset final : public Scorer {
  public:
   // `data` is that of `whole`.
-  ScorerSubset(TaskKind kind, std::unique_ptr<const Scorer> whole, const Dataset& data,
-               std::vector<int64_t> rows)
+  ScorerSubset(std::unique_ptr<const Scorer> whole, const Dataset& data, std::vector<int64_t> rows)
       : whole_(std::move(whole)), rows_(std::move(rows)) {
     Extent extent;
     for (const int64_t row : rows_) {
@@ -80,9 +79,7 @@ class ScorerSubset final : public Scorer {
         const auto sample = static_cast<int32_t>(at);
         ++extent.samples;
         extent.targets += data.Targets(sample, 0);
-        extent.logit_rows += kind == TaskKind::kQuestionAnswering ? data.Tokens(sample, 0)
-                             : kind == TaskKind::kPretraining     ? 1
-                                                                  : data.Targets(sample, 0);
+        extent.logit_rows += whole_->LogitRows(data, sample);
       }
       before_.push_back(extent);
     }
@@ -131,7 +128,7 @@ class ScorerSubset final : public Scorer {
 
 }  // namespace
 
-void LeaveOutRows(TaskKind kind, const std::vector<bool>& left_out, Task& task) {
+void LeaveOutRows(const std::vector<bool>& left_out, Task& task) {
   std::vector<int64_t> rows;
   std::vector<int32_t> samples;
   for (int64_t row = 0; row < task.scorer->rows(); ++row) {
@@ -141,9 +138,8 @@ void LeaveOutRows(TaskKind kind, const std::vector<bool>& left_out, Task& task) 
       samples.push_back(static_cast<int32_t>(at));
     }
   }
-  task.scorer =
-      std::make_unique<ScorerSubset>(kind, std::move(task.scorer), *task.eval, std::move(rows));
+  task.scorer = std::make_unique<ScorerSubset>(std::move(task.scorer), *task.eval, std::move(rows));
   task.eval = std::make_unique<DatasetSubset>(std::move(task.eval), std::move(samples));
 }
 
-}  // namespace shoal
+}  // namespace shoal::holdout

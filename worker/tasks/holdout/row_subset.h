@@ -3,15 +3,14 @@
 
 #include <vector>
 
-#include "common/config/config.h"
 #include "worker/tasks/base/task.h"
 
-namespace shoal {
+namespace shoal::holdout {
 
-// Removes rows from the evaluation data and the scorer of `task`, which is of that `kind`.
+// Removes rows from the evaluation data and the scorer of `task`.
 // `left_out` has a flag for each row, and at least one is false.
-void LeaveOutRows(TaskKind kind, const std::vector<bool>& left_out, Task& task);
+void LeaveOutRows(const std::vector<bool>& left_out, Task& task);
 
-}  // namespace shoal
+}  // namespace shoal::holdout
 
 #endif  // WORKER_TASKS_HOLDOUT_ROW_SUBSET_H_

@@ -5,11 +5,8 @@
 #include "absl/types/span.h"
 #include "common/base/status_macros.h"
 #include "worker/io/files/fingerprint.h"
-#include "worker/io/files/input_error.h"
-#include "worker/tasks/image/image_set.h"
-#include "worker/tasks/image/image_split.h"
 
-namespace shoal {
+namespace shoal::holdout {
 namespace {
 
 // This bounds the time that a corpus adds to a worker's start, and the size of its filter.
@@ -63,31 +60,13 @@ std::vector<uint64_t> KeysOfTexts(const Dataset& texts) {
   return keys;
 }
 
-// A data set's images are resized and augmented, so the keys come from the images as given.
-absl::StatusOr<SampleKeys> KeysOfImages(const Config& config, const Task& task) {
-  ASSIGN_OR_RETURN(const ImageSet set, ReadImages(config, Split::kTrain));
-  ASSIGN_OR_RETURN(const RowSplit split, SplitImageSet(config, set));
-  if ((task.train && task.train->size() != std::ssize(split.train)) ||
-      (config.data.eval_fraction && task.eval->size() != std::ssize(split.eval))) {
-    return InputError(config.Place("data.train"), "changed while it was being read");
-  }
-  const auto keys_of = [&set](const std::vector<int32_t>& images) {
-    std::vector<uint64_t> keys(images.size());
-    std::ranges::transform(images, keys.begin(), [&set](int32_t image) {
-      return set.store->Subset({image})->Fingerprint();
-    });
-    return keys;
-  };
-  return SampleKeys{.train = keys_of(split.train), .held_out = keys_of(split.eval)};
-}
-
 }  // namespace
 
 absl::StatusOr<SampleKeys> ReadSampleKeys(const Config& config, const Task& task) {
   SampleKeys keys;
-  if (config.task == TaskKind::kImageClassification) {
-    ASSIGN_OR_RETURN(keys, KeysOfImages(config, task));
-  } else if (config.task == TaskKind::kPretraining) {
+  if (task.read_sample_keys != nullptr) {
+    ASSIGN_OR_RETURN(keys, task.read_sample_keys(config, task));
+  } else if (config.task->reads_corpus) {
     if (task.train) keys = KeysOfCorpus(*task.train, config.data.max_length);
   } else {
     if (task.train) keys.train = KeysOfTexts(*task.train);
@@ -123,4 +102,4 @@ std::vector<bool> MatchPassages(const Dataset& corpus, int64_t known_max_length,
   return matches;
 }
 
-}  // namespace shoal
+}  // namespace shoal::holdout

@@ -12,15 +12,9 @@
 #include "common/config/config.h"
 #include "worker/tasks/base/task.h"
 
-namespace shoal {
+namespace shoal::holdout {
 
 using KeyTest = absl::FunctionRef<bool(uint64_t)>;
-
-struct SampleKeys {
-  std::vector<uint64_t> train;     // They are sorted and distinct.
-  double train_share = 1;          // Only part of a large corpus is read.
-  std::vector<uint64_t> held_out;  // One for each sample, but none for a corpus.
-};
 
 // `task` was loaded for `config`. The keys of a side that it lacks may be missing.
 absl::StatusOr<SampleKeys> ReadSampleKeys(const Config& config, const Task& task);
@@ -33,6 +27,6 @@ std::vector<bool> MatchRows(const Scorer& scorer, const std::vector<uint64_t>& k
 // `is_known`, or it is too short to tell. Those were read with `known_max_length`.
 std::vector<bool> MatchPassages(const Dataset& corpus, int64_t known_max_length, KeyTest is_known);
 
-}  // namespace shoal
+}  // namespace shoal::holdout
 
 #endif  // WORKER_TASKS_HOLDOUT_SAMPLE_KEYS_H_

@@ -1,7 +1,6 @@
 #include "worker/tasks/holdout/training_record.h"
 
 #include <algorithm>
-#include <array>
 #include <stdexcept>
 #include <utility>
 
@@ -9,18 +8,23 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "common/base/status_macros.h"
+#include "common/config/file/keys.h"
 #include "worker/io/files/input_error.h"
-#include "worker/io/files/json_file.h"
 
-namespace shoal {
+namespace shoal::holdout {
 namespace {
 
 constexpr int kFormat = 1;
 constexpr int64_t kMaxBytesOfAllFilters = 4 * KeyFilter::kMaxBytes;
 constexpr int64_t kMaxTokens = 65535;
-// The names are in the order of InputKind.
-constexpr std::array<std::string_view, 5> kKindNames = {"table", "sentences", "questions", "corpus",
-                                                        "images"};
+
+// Returns null if no task reads that kind of data.
+const TaskSpec* TaskOfKind(std::string_view kind) {
+  const auto task = std::ranges::find(RegisteredTasks(), kind, &TaskSpec::data_kind);
+  return task == RegisteredTasks().end() ? nullptr : *task;
+}
+
+const ConfigKey& DataKey(std::string_view name) { return *FindKey(absl::StrCat("data.", name)); }
 
 int64_t FilterBytes(const Training& training) {
   return training.keys ? std::ssize(training.keys->bits()) : 0;
@@ -38,15 +42,13 @@ void ShrinkFilters(std::vector<Training>& trainings) {
 }
 
 Json ToJson(const Training& training) {
-  Json json = {{"input", kKindNames[static_cast<int>(training.kind)]},
+  Json json = {{"input", training.kind},
                {"max_length", training.cut.max_length},
-               {"max_question_length", training.cut.max_question_length},
-               {"doc_stride", training.cut.doc_stride},
-               {"next_sentence", training.cut.next_sentence},
                {"eval_fraction", training.eval_fraction.value_or(0)},
                {"seed", training.seed},
                {"samples", training.samples},
                {"fingerprint", absl::StrCat(absl::Hex(training.fingerprint, absl::kZeroPad16))}};
+  json.update(training.cut.task_keys);
   if (training.keys) {
     json["filter"] = absl::Base64Escape(training.keys->bits());
     json["filter_probes"] = training.keys->probes();
@@ -69,13 +71,15 @@ int64_t Integer(const Json& json, std::string_view field, int64_t least, int64_t
 
 Training FromJson(const Json& json) {
   Training training;
-  const auto name = std::ranges::find(kKindNames, json.at("input").get<std::string>());
-  Require(name != kKindNames.end(), "input");
-  training.kind = static_cast<InputKind>(name - kKindNames.begin());
-  training.cut = {
-      Integer(json, "max_length", training.kind == InputKind::kImages ? 0 : 3, kMaxTokens),
-      Integer(json, "max_question_length", 0, INT32_MAX), Integer(json, "doc_stride", 0, INT32_MAX),
-      json.at("next_sentence").get<bool>()};
+  const TaskSpec* task = TaskOfKind(json.at("input").get<std::string>());
+  Require(task != nullptr, "input");
+  training.kind = task->data_kind;
+  Cut& cut = training.cut;
+  cut.max_length = Integer(json, "max_length", task->input == Modality::kText ? 3 : 0, kMaxTokens);
+  for (const std::string_view key : task->cut_keys) {
+    const Json& value = cut.task_keys[key] = Member(json, key);
+    Require(value.is_boolean() || (value.is_number() && value >= 0), key);
+  }
   const auto fraction = json.at("eval_fraction").get<double>();
   Require(0 <= fraction && fraction < 1, "eval_fraction");
   if (fraction > 0) training.eval_fraction = fraction;
@@ -95,45 +99,33 @@ Training FromJson(const Json& json) {
 
 }  // namespace
 
-InputKind InputKindOf(TaskKind task) {
-  switch (task) {
-    case TaskKind::kImageClassification:
-      return InputKind::kImages;
-    case TaskKind::kTokenClassification:
-      return InputKind::kSentences;
-    case TaskKind::kQuestionAnswering:
-      return InputKind::kQuestions;
-    case TaskKind::kPretraining:
-      return InputKind::kCorpus;
-    case TaskKind::kClassification:
-    case TaskKind::kMultiLabel:
-    case TaskKind::kRegression:
-      break;
-  }
-  return InputKind::kTable;
-}
-
 Cut Cut::Of(const Config& config) {
-  const DataConfig& data = config.data;
-  if (config.task == TaskKind::kImageClassification) return {};
-  if (config.task == TaskKind::kQuestionAnswering) {
-    return {data.max_length, data.max_question_length, data.doc_stride};
+  Cut cut = {config.task->input == Modality::kText ? config.data.max_length : 0};
+  for (const std::string_view key : config.task->cut_keys) {
+    cut.task_keys[key] = Json::parse(DataKey(key).write(config));
   }
-  return {.max_length = data.max_length, .next_sentence = data.next_sentence};
+  return cut;
 }
 
 Config Cut::AppliedTo(Config config) const {
-  if (config.task != TaskKind::kImageClassification) config.data.max_length = max_length;
-  if (config.task == TaskKind::kPretraining) config.data.next_sentence = next_sentence;
-  if (config.task == TaskKind::kQuestionAnswering) {
-    config.data.max_question_length = max_question_length;
-    config.data.doc_stride = doc_stride;
+  if (config.task->input == Modality::kText) config.data.max_length = max_length;
+  for (const std::string_view key : config.task->cut_keys) {
+    // A value out of the key's range, such as the 0 of an unknown cut, leaves the job's own.
+    DataKey(key).read(YAML::Node(Member(task_keys, key).dump()), config).IgnoreError();
   }
   return config;
 }
 
+std::string Cut::Describe(const TaskSpec& task) const {
+  std::string text = absl::StrCat("data.max_length ", max_length);
+  for (const std::string_view key : task.cut_keys) {
+    absl::StrAppend(&text, ", data.", key, " ", Member(task_keys, key).dump());
+  }
+  return text;
+}
+
 Training Training::Of(const Config& config, int64_t samples, uint64_t fingerprint) {
-  return {.kind = InputKindOf(config.task),
+  return {.kind = config.task->data_kind,
           .cut = Cut::Of(config),
           .eval_fraction = config.data.eval_fraction,
           .seed = config.data.eval_fraction ? config.seed : 0,
@@ -144,7 +136,7 @@ Training Training::Of(const Config& config, int64_t samples, uint64_t fingerprin
 bool Training::HasSameSamples(const Training& other) const {
   // A corpus's fingerprint counts the samples that are kept, but does not say which they are.
   return kind == other.kind && samples == other.samples && fingerprint == other.fingerprint &&
-         (kind != InputKind::kCorpus || seed == other.seed);
+         (!TaskOfKind(kind)->reads_corpus || seed == other.seed);
 }
 
 std::string TrainingRecordText(std::vector<Training> trainings) {
@@ -178,4 +170,4 @@ absl::StatusOr<std::vector<Training>> ParseTrainingRecord(std::string_view text,
   }
 }
 
-}  // namespace shoal
+}  // namespace shoal::holdout

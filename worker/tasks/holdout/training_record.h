@@ -9,40 +9,39 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "common/config/config.h"
+#include "common/config/task_spec.h"
+#include "worker/io/files/json_file.h"
 #include "worker/tasks/holdout/key_filter.h"
 
-namespace shoal {
+namespace shoal::holdout {
 
 inline constexpr char kTrainingRecordFile[] = "trained_on.json";
 inline constexpr int64_t kMaxTrainingRecordBytes = 32 << 20;
 
-// Only data of one kind is compared: to have read a text is not to have learnt its label.
-enum class InputKind { kTable, kSentences, kQuestions, kCorpus, kImages };
-
-InputKind InputKindOf(TaskKind task);
-
-// The settings that cut a job's data into samples. Those that a task does not read are 0.
+// The values of the keys that cut a job's data into samples. Those that a task does not read are 0.
 struct Cut {
   int64_t max_length = 0;
-  int64_t max_question_length = 0;
-  int64_t doc_stride = 0;
-  bool next_sentence = false;
+  // The values of TaskSpec::cut_keys. The record's format has these three for every task.
+  Json task_keys = {{"max_question_length", 0}, {"doc_stride", 0}, {"next_sentence", false}};
 
   static Cut Of(const Config& config);
-  // `config` must be a job on the same kind of input.
+  // `config` must be a job on the same kind of data.
   Config AppliedTo(Config config) const;
+  // Such as "data.max_length 128, data.next_sentence true".
+  std::string Describe(const TaskSpec& task) const;
 
   bool operator==(const Cut&) const = default;
 };
 
 // One data set that a model was trained on.
 struct Training {
-  InputKind kind = InputKind::kTable;
+  // A TaskSpec::data_kind. Only data of one kind is compared: to have read a text is not to have
+  // learnt its label.
+  std::string_view kind = "table";
   Cut cut;
   std::optional<double> eval_fraction;
-  int64_t seed = 0;  // It is 0 without `eval_fraction`.
-  // These two are the size and the fingerprint of Task::train, or 0 if they are unknown.
+  int64_t seed = 0;  // The seed is 0 without `eval_fraction`.
+  // The size and the fingerprint of Task::train, or 0 if they are unknown.
   int64_t samples = 0;
   uint64_t fingerprint = 0;
 
@@ -66,6 +65,6 @@ std::string TrainingRecordText(std::vector<Training> trainings);
 absl::StatusOr<std::vector<Training>> ParseTrainingRecord(std::string_view text,
                                                           std::string_view place);
 
-}  // namespace shoal
+}  // namespace shoal::holdout
 
 #endif  // WORKER_TASKS_HOLDOUT_TRAINING_RECORD_H_

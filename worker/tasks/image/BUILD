@@ -7,7 +7,6 @@ folder_library(
         "//common/base",
         "//common/base/process",
         "//common/config",
-        "//common/config/file",
         "//models/vision",
         "//worker/engine",
         "//worker/io/files",
@@ -15,6 +14,7 @@ folder_library(
         "//worker/io/images",
         "//worker/io/labels",
         "//worker/tasks/base",
+        "//worker/tasks/image/spec",
     ],
 )
 

@@ -6,7 +6,7 @@
 #include "common/base/status_macros.h"
 #include "worker/io/files/fingerprint.h"
 
-namespace shoal {
+namespace shoal::image {
 namespace {
 
 constexpr int64_t kReadAheadBytes = 256 << 20;
@@ -61,4 +61,4 @@ uint64_t ImageDataset::Fingerprint() const {
   return FingerprintAfter(store_->Fingerprint(), labels_);
 }
 
-}  // namespace shoal
+}  // namespace shoal::image

@@ -10,7 +10,7 @@
 #include "worker/io/images/image_transform.h"
 #include "worker/tasks/image/image_queue.h"
 
-namespace shoal {
+namespace shoal::image {
 
 class ImageDataset final : public Dataset {
  public:
@@ -34,6 +34,6 @@ class ImageDataset final : public Dataset {
   std::unique_ptr<ImageQueue> queue_;  // Last, since its threads read the rest. May be null.
 };
 
-}  // namespace shoal
+}  // namespace shoal::image
 
 #endif  // WORKER_TASKS_IMAGE_IMAGE_DATASET_H_

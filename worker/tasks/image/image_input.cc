@@ -9,9 +9,10 @@
 #include "common/base/status_macros.h"
 #include "worker/io/files/input_error.h"
 #include "worker/tasks/image/image_set.h"
+#include "worker/tasks/image/spec/image_spec.h"
 #include "worker/tasks/image/timm_config.h"
 
-namespace shoal {
+namespace shoal::image {
 namespace {
 
 constexpr std::string_view kSection = "pretrained_cfg";
@@ -21,7 +22,7 @@ constexpr int kConvnetPictureSize = 32;
 
 ImageTransform DefaultInput(const Config& config, const Json& fields,
                             std::optional<ImageSize> data_shape) {
-  if (config.model.has_batch_norm()) {
+  if (config.model.family().takes_rgb) {
     // A model of timm's takes timm's defaults for what its config leaves out.
     const bool is_timms = fields.contains("architecture");
     return {.shape = {kImageNetSize, kImageNetSize, 3},
@@ -45,28 +46,28 @@ bool AreWithin(const Json& list, double low, double high) {
 }
 
 absl::Status ApplyStated(const Config& config, const ModelConfigFile& file, ImageTransform& input) {
-  const DataConfig& data = config.data;
+  const Settings& settings = config.task_settings.Of<Settings>();
   const Json& section = TimmInputSection(file.fields);
   for (const auto& [key, value] : section.items()) {
     if (value.is_null()) continue;
     std::string_view advice;
     bool fits = true;
-    if (key == "input_size" && config.model.has_batch_norm() && !data.image_size) {
+    if (key == "input_size" && config.model.family().takes_rgb && !settings.image_size) {
       advice = "set data.image_size";
       fits = AreWithin(value, 1, kMaxImageSize) && value.size() == 3 && value[1] == value[2];
       if (fits) input.shape.height = input.shape.width = value[1].get<int>();
-    } else if (key == "crop_pct" && !data.center_fraction) {
+    } else if (key == "crop_pct" && !settings.center_fraction) {
       advice = "set data.center_fraction";
       fits = IsWithin(value, kMinCenterFraction, 1);
       if (fits) input.center_fraction = value.get<double>();
     } else if (key == "crop_mode") {
       advice = "to cut out each image's middle all the same, make it \"center\"";
       fits = value == "center";
-    } else if (key == "interpolation" && !data.interpolation) {
+    } else if (key == "interpolation" && !settings.interpolation) {
       advice = "set data.interpolation";
       fits = value == "bilinear" || value == "bicubic";
       input.interpolation = value == "bicubic" ? Interpolation::kBicubic : Interpolation::kBilinear;
-    } else if ((key == "mean" && data.mean.empty()) || (key == "std" && data.std.empty())) {
+    } else if ((key == "mean" && settings.mean.empty()) || (key == "std" && settings.std.empty())) {
       advice = "set data.mean and data.std";
       fits = AreWithin(value, key == "std" ? kMinImageDeviation : 0, 1);
       if (fits) value.get_to(key == "std" ? input.std : input.mean);
@@ -85,12 +86,14 @@ absl::StatusOr<ImageTransform> ChooseImageInput(const Config& config, const Mode
                                                 std::optional<ImageSize> data_shape) {
   ImageTransform input = DefaultInput(config, file.fields, data_shape);
   RETURN_IF_ERROR(ApplyStated(config, file, input));
-  const DataConfig& data = config.data;
-  if (data.image_size) input.shape.height = input.shape.width = static_cast<int>(*data.image_size);
-  input.center_fraction = data.center_fraction.value_or(input.center_fraction);
-  input.interpolation = data.interpolation.value_or(input.interpolation);
-  if (!data.mean.empty()) input.mean = data.mean;
-  if (!data.std.empty()) input.std = data.std;
+  const Settings& settings = config.task_settings.Of<Settings>();
+  if (settings.image_size) {
+    input.shape.height = input.shape.width = static_cast<int>(*settings.image_size);
+  }
+  input.center_fraction = settings.center_fraction.value_or(input.center_fraction);
+  input.interpolation = settings.interpolation.value_or(input.interpolation);
+  if (!settings.mean.empty()) input.mean = settings.mean;
+  if (!settings.std.empty()) input.std = settings.std;
   for (const auto& [key, count] :
        {std::pair("data.mean", std::ssize(input.mean)), {"data.std", std::ssize(input.std)}}) {
     if (count == 1 || count == input.shape.channels) continue;
@@ -121,7 +124,7 @@ Json ImageInputFields(const Config& config, const ImageTransform& input) {
             {"mean", of.mean},
             {"std", of.std}};
   };
-  if (config.model.has_batch_norm()) return {{kSection, section(input)}};
+  if (config.model.family().has_timm_config) return {{kSection, section(input)}};
   Json fields = {{"image_height", input.shape.height},
                  {"image_width", input.shape.width},
                  {"num_channels", input.shape.channels}};
@@ -136,4 +139,4 @@ std::string DescribeImageInput(const ImageTransform& input) {
                       absl::StrJoin(input.mean, " "), ", std ", absl::StrJoin(input.std, " "));
 }
 
-}  // namespace shoal
+}  // namespace shoal::image

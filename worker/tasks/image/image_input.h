@@ -11,7 +11,7 @@
 #include "worker/io/images/image_transform.h"
 #include "worker/tasks/base/model_config.h"
 
-namespace shoal {
+namespace shoal::image {
 
 // Each setting is the job's, else that of the pretrained model's `file`, else the model type's.
 // `data_shape` is that of all the job's images, if they have one. There is no augmentation.
@@ -27,6 +27,6 @@ Json ImageInputFields(const Config& config, const ImageTransform& input);
 // A line for start-up.
 std::string DescribeImageInput(const ImageTransform& input);
 
-}  // namespace shoal
+}  // namespace shoal::image
 
 #endif  // WORKER_TASKS_IMAGE_IMAGE_INPUT_H_

@@ -6,9 +6,9 @@
 #include <string_view>
 #include <utility>
 
+#include "absl/log/check.h"
 #include "absl/strings/str_cat.h"
 #include "common/base/status_macros.h"
-#include "common/config/file/config_file.h"
 #include "models/vision/convnet.h"
 #include "models/vision/image_classifier.h"
 #include "worker/io/files/input_error.h"
@@ -18,18 +18,19 @@
 #include "worker/tasks/base/weight_files.h"
 #include "worker/tasks/image/image_input.h"
 
-namespace shoal {
+namespace shoal::image {
 namespace {
 
 constexpr int kMaxDepth = 100;
 
+// `type` is a family from ImageNet.
 ImageClassifierConfig PublishedNetwork(ModelType type) {
-  if (type == ModelType::kMobileNetV2) {
-    return {.family = ImageFamily::kMobileNetV2, .depths = {1, 2, 3, 4, 3, 3, 1}, .dropout = 0.2F};
-  }
-  return {
-      type == ModelType::kResNet101V2 ? ImageFamily::kPreactivationResNet : ImageFamily::kResNet,
-      {3, 4, type == ModelType::kResNet50 ? 6 : 23, 3}};
+  using enum ModelType;
+  if (type == kResNet50) return {ImageFamily::kResNet, {3, 4, 6, 3}};
+  if (type == kResNet101) return {ImageFamily::kResNet, {3, 4, 23, 3}};
+  if (type == kResNet101V2) return {ImageFamily::kPreactivationResNet, {3, 4, 23, 3}};
+  CHECK(type == kMobileNetV2) << "the family has no published network here";
+  return {.family = ImageFamily::kMobileNetV2, .depths = {1, 2, 3, 4, 3, 3, 1}, .dropout = 0.2F};
 }
 
 absl::StatusOr<ImageClassifierConfig> ChooseNetwork(const Config& config,
@@ -108,11 +109,11 @@ absl::StatusOr<std::vector<std::string>> NumberedClasses(ModelType type, ModelFo
 }  // namespace
 
 absl::StatusOr<ImageModelSource> OpenImageModelSource(const Config& config) {
-  const std::string type = ModelTypeName(config.model.type);
+  const ModelFamily& family = config.model.family();
   const bool has_vocab = !config.model.vocab.empty();
-  if (has_vocab || (!config.model.config.empty() && !config.model.has_batch_norm())) {
+  if (has_vocab || (!config.model.config.empty() && !family.from_imagenet)) {
     return InputError(config.Place(has_vocab ? "model.vocab" : "model.config"),
-                      "does not apply to model.type ", type);
+                      "does not apply to model.type ", family.name);
   }
   ImageModelSource source;
   if (config.model.pretrained.empty()) return source;
@@ -122,16 +123,16 @@ absl::StatusOr<ImageModelSource> OpenImageModelSource(const Config& config) {
                            config.Place("model.pretrained"), hub::HubSettingsFromEnvironment()));
   ASSIGN_OR_RETURN(const std::optional<std::string> path, source.pretrained->Find("config.json"));
   if (path) {
-    ASSIGN_OR_RETURN(source.file, ReadModelConfig(*path, type));
-    if (config.model.has_batch_norm()) {
-      const ImageFamily family = PublishedNetwork(config.model.type).family;
-      ASSIGN_OR_RETURN(source.timm, ReadTimmNetwork(config, source.file, family));
+    ASSIGN_OR_RETURN(source.file, ReadModelConfig(*path, family.name));
+    if (family.has_timm_config) {
+      const ImageFamily network = PublishedNetwork(family.type).family;
+      ASSIGN_OR_RETURN(source.timm, ReadTimmNetwork(config, source.file, network));
     }
     const Json& fields = source.file.fields;
     source.class_names =
         config.purpose == Purpose::kTrain ? ClassNamesIn(fields) : HeadNamesIn(fields);
   }
-  if (source.class_names.empty() && config.model.has_batch_norm()) {
+  if (source.class_names.empty() && family.from_imagenet) {
     ASSIGN_OR_RETURN(source.class_names, NumberedClasses(config.model.type, *source.pretrained));
   }
   return source;
@@ -140,26 +141,27 @@ absl::StatusOr<ImageModelSource> OpenImageModelSource(const Config& config) {
 absl::Status AddImageNetwork(const Config& config, const ImageModelSource& source,
                              const ImageTransform& input, const Classes& classes,
                              bool data_orders_classes, Task& task) {
-  const std::string type = ModelTypeName(config.model.type);
+  const ModelFamily& family = config.model.family();
   WeightsOrigin origin = {.seed = static_cast<uint64_t>(config.seed),
                           .folder = source.pretrained.get(),
                           .rules = {.head = "fc."},
                           .needs_head = config.purpose != Purpose::kTrain};
   Json fields = ImageInputFields(config, input);
-  fields["model_type"] = type;
-  if (config.model.has_batch_norm()) {
+  fields["model_type"] = family.name;
+  if (family.from_imagenet) {
     ASSIGN_OR_RETURN(const ImageClassifierConfig network,
                      ChooseNetwork(config, source, input.shape.height));
     task.model = MakeImageClassifier(network, classes.size());
     fields["depths"] = network.depths;
     fields["num_classes"] = classes.size();
-    AddTimmFields(config.model.type, network.depths, classes.names(), fields);
+    if (family.has_timm_config) AddTimmFields(family, network.depths, classes.names(), fields);
     origin.rules = {
         .base = "module.", .head = absl::StrCat(HeadName(network.family), "."), .uses_all = true};
     if (network.family == ImageFamily::kMobileNetV2) {
       origin.rules.layer_aliases = TimmMobileNetLayers(network.depths);
     }
   } else {
+    CHECK(family.type == ModelType::kConvnet) << "nothing builds model.type " << family.name;
     task.model =
         MakeConvnet({input.shape.height, input.shape.width, input.shape.channels}, classes.size());
   }
@@ -168,11 +170,11 @@ absl::Status AddImageNetwork(const Config& config, const ImageModelSource& sourc
     origin.rules.head_reuse = MatchClasses(HeadNamesIn(source.file.fields), classes.names(),
                                            Classes::AreListed(config) || data_orders_classes);
   }
-  task.notes.push_back(absl::StrCat(
-      "Model: ", type, ", ", Counted(task.model->parameters().total_size(), "parameter"),
-      config.model.has_batch_norm() ? " with its running statistics" : ""));
+  task.notes.push_back(absl::StrCat("Model: ", family.name, ", ",
+                                    Counted(task.model->parameters().total_size(), "parameter"),
+                                    family.has_batch_norm ? " with its running statistics" : ""));
   task.export_files["config.json"] = ClassifierConfigText(std::move(fields), classes.names());
   return SetInitialWeights(origin, task);
 }
 
-}  // namespace shoal
+}  // namespace shoal::image

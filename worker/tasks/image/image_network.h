@@ -15,7 +15,7 @@
 #include "worker/tasks/base/task.h"
 #include "worker/tasks/image/timm_config.h"
 
-namespace shoal {
+namespace shoal::image {
 
 struct ImageModelSource {
   std::unique_ptr<ModelFolder> pretrained;  // Null for random weights.
@@ -34,6 +34,6 @@ absl::Status AddImageNetwork(const Config& config, const ImageModelSource& sourc
                              const ImageTransform& input, const Classes& classes,
                              bool data_orders_classes, Task& task);
 
-}  // namespace shoal
+}  // namespace shoal::image
 
 #endif  // WORKER_TASKS_IMAGE_IMAGE_NETWORK_H_

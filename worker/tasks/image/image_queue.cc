@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <new>
 
-namespace shoal {
+namespace shoal::image {
 namespace {
 
 // For a thread that is stuck in a read.
@@ -65,4 +65,4 @@ void ImageQueue::Work() {
   }
 }
 
-}  // namespace shoal
+}  // namespace shoal::image

@@ -16,7 +16,7 @@
 #include "absl/synchronization/mutex.h"
 #include "worker/io/images/image.h"
 
-namespace shoal {
+namespace shoal::image {
 
 // Makes images on threads of its own before they are asked for. Thread-safe.
 class ImageQueue {
@@ -51,6 +51,6 @@ class ImageQueue {
   std::vector<std::jthread> threads_;  // Last, so that they end first.
 };
 
-}  // namespace shoal
+}  // namespace shoal::image
 
 #endif  // WORKER_TASKS_IMAGE_IMAGE_QUEUE_H_

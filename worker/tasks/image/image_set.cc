@@ -20,8 +20,9 @@
 #include "worker/io/images/image_check.h"
 #include "worker/io/images/image_file.h"
 #include "worker/io/images/image_list.h"
+#include "worker/tasks/image/spec/image_spec.h"
 
-namespace shoal {
+namespace shoal::image {
 namespace {
 
 constexpr size_t kMostNamedAsBroken = 10;
@@ -52,24 +53,24 @@ absl::StatusOr<IdxFiles> FindIdx(const Request& request) {
 }
 
 // What is plainly none of the others is IDX, whose files may have any name.
-DataFormat FormatOf(const Request& request) {
+std::string_view FormatOf(const Request& request) {
   const std::string& path = request.path;
-  if (path == kFashionMnist) return DataFormat::kIdx;
+  if (path == kFashionMnist) return "idx";
   // A prediction's input need not be like the job's data.
-  if (request.labeled && request.config.data.format != DataFormat::kAuto) {
+  if (request.labeled && request.config.data.format != "auto") {
     return request.config.data.format;
   }
-  if (LooksLikeCifar(path)) return DataFormat::kCifar;
-  if (IsImageName(path)) return DataFormat::kPictures;
+  if (LooksLikeCifar(path)) return "cifar";
+  if (IsImageName(path)) return "pictures";
   const absl::StatusOr<IdxFiles> idx = FindIdx(request);
-  if (idx.ok()) return IsImageName(idx->images) ? DataFormat::kPictures : DataFormat::kIdx;
-  if (PathExists(path) && !IsDirectory(path)) return DataFormat::kIdx;
+  if (idx.ok()) return IsImageName(idx->images) ? "pictures" : "idx";
+  if (PathExists(path) && !IsDirectory(path)) return "idx";
   const absl::StatusOr<ImageList> list = ListImages(path, request.place);
   const bool has_idx = list.ok() && list->paths.empty() &&
                        std::ranges::any_of(list->others, [](const std::string& file) {
                          return file.find("images", file.rfind('/')) != std::string::npos;
                        });
-  return has_idx ? DataFormat::kIdx : DataFormat::kPictures;
+  return has_idx ? "idx" : "pictures";
 }
 
 ImageSet SetOfPixels(const Request& request, LabeledImages images, const std::string& labels_path) {
@@ -158,17 +159,18 @@ absl::StatusOr<ImageList> FindImageFiles(const Request& request) {
 absl::StatusOr<ImageSet> ReadImageFileSet(const Request& request) {
   ASSIGN_OR_RETURN(const ImageList list, FindImageFiles(request));
   const DataConfig& data = request.config.data;
+  const bool skips_broken = request.config.task_settings.Of<Settings>().skip_broken_images;
   const std::vector<absl::StatusOr<uint64_t>> checks =
       CheckImages(list.paths, {.cache_folder = hub::DataCacheFolder(data.cache_dir) + "/pictures",
                                .threads = AvailableCores(),
-                               .stop_at_broken = !data.skip_broken_images});
+                               .stop_at_broken = !skips_broken});
   ImageSet set = {.source = list.source, .format = "JPEG or PNG"};
   std::vector<ImageFile> files;
   std::map<std::string, int32_t> indices;
   for (size_t i = 0; i < checks.size(); ++i) {
     const absl::Status& fault = checks[i].status();
     if (absl::IsResourceExhausted(fault)) return fault;
-    if (!fault.ok() && !data.skip_broken_images) {
+    if (!fault.ok() && !skips_broken) {
       return absl::InvalidArgumentError(
           absl::StrCat(fault.message(), "; remove it, or set data.skip_broken_images"));
     }
@@ -209,20 +211,20 @@ absl::StatusOr<ImageSet> ReadImageFileSet(const Request& request) {
 
 absl::Status FetchImages(const Config& config, Split split) {
   const Request request(config, split);
-  const DataFormat format = FormatOf(request);
-  if (format == DataFormat::kPictures) return ReadImageFileSet(request).status();
-  return format == DataFormat::kIdx ? FindIdx(request).status() : absl::OkStatus();
+  const std::string_view format = FormatOf(request);
+  if (format == "pictures") return ReadImageFileSet(request).status();
+  return format == "idx" ? FindIdx(request).status() : absl::OkStatus();
 }
 
 absl::StatusOr<ImageSet> ReadImages(const Config& config, Split split) {
   const Request request(config, split);
-  const DataFormat format = FormatOf(request);
-  if (format == DataFormat::kPictures) return ReadImageFileSet(request);
-  return format == DataFormat::kCifar ? ReadCifarSet(request) : ReadIdxSet(request);
+  const std::string_view format = FormatOf(request);
+  if (format == "pictures") return ReadImageFileSet(request);
+  return format == "cifar" ? ReadCifarSet(request) : ReadIdxSet(request);
 }
 
 std::string DescribeImages(const ImageSize& shape) {
   return absl::StrCat(shape.height, "x", shape.width, " with ", Counted(shape.channels, "channel"));
 }
 
-}  // namespace shoal
+}  // namespace shoal::image

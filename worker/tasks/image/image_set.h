@@ -13,7 +13,7 @@
 #include "worker/io/images/image.h"
 #include "worker/io/images/image_store.h"
 
-namespace shoal {
+namespace shoal::image {
 
 struct ImageSet {
   struct Label {
@@ -45,6 +45,6 @@ absl::StatusOr<ImageSet> ReadImages(const Config& config, Split split);
 // "28x28 with 1 channel".
 std::string DescribeImages(const ImageSize& shape);
 
-}  // namespace shoal
+}  // namespace shoal::image
 
 #endif  // WORKER_TASKS_IMAGE_IMAGE_SET_H_

@@ -7,7 +7,7 @@
 #include "common/base/philox.h"
 #include "worker/io/files/input_error.h"
 
-namespace shoal {
+namespace shoal::image {
 
 absl::StatusOr<RowSplit> SplitImageSet(const Config& config, const ImageSet& set) {
   if (!config.data.eval_fraction || set.hashes.empty()) return SplitRows(config, set.size, "image");
@@ -30,4 +30,4 @@ absl::StatusOr<RowSplit> SplitImageSet(const Config& config, const ImageSet& set
   return split;
 }
 
-}  // namespace shoal
+}  // namespace shoal::image

@@ -6,12 +6,12 @@
 #include "worker/tasks/base/row_split.h"
 #include "worker/tasks/image/image_set.h"
 
-namespace shoal {
+namespace shoal::image {
 
 // Folders grow, so a picture is held out by its content rather than by its place. That also keeps
 // copies on one side. The images of an array are held out as rows are.
 absl::StatusOr<RowSplit> SplitImageSet(const Config& config, const ImageSet& set);
 
-}  // namespace shoal
+}  // namespace shoal::image
 
 #endif  // WORKER_TASKS_IMAGE_IMAGE_SPLIT_H_

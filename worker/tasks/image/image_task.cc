@@ -19,8 +19,9 @@
 #include "worker/tasks/image/image_network.h"
 #include "worker/tasks/image/image_set.h"
 #include "worker/tasks/image/image_split.h"
+#include "worker/tasks/image/spec/image_spec.h"
 
-namespace shoal {
+namespace shoal::image {
 namespace {
 
 bool ReadsTrainData(const Config& config) {
@@ -30,14 +31,15 @@ bool ReadsTrainData(const Config& config) {
 // The convnet takes arrays of images as they are unless it is given a size. `whose` input it is.
 absl::Status CheckConvnetFits(const Config& config, const ImageSet& set, ImageSize input,
                               std::string_view whose) {
-  if (config.model.has_batch_norm()) return absl::OkStatus();
+  if (config.model.type != ModelType::kConvnet) return absl::OkStatus();
+  const bool has_size = config.task_settings.Of<Settings>().image_size.has_value();
   if (std::min(input.height, input.width) < ConvnetConfig::kMinImageSize) {
-    return InputError(config.data.image_size ? config.Place("data.image_size") : set.source,
-                      "its images are ", DescribeImages(input),
-                      "; the convnet needs sides of at least ", ConvnetConfig::kMinImageSize);
+    return InputError(has_size ? config.Place("data.image_size") : set.source, "its images are ",
+                      DescribeImages(input), "; the convnet needs sides of at least ",
+                      ConvnetConfig::kMinImageSize);
   }
-  const bool converts = input.channels % 2 == 1 && (!set.shape || config.data.image_size);
-  const bool resizes = set.shape && set.shape->channels == input.channels && config.data.image_size;
+  const bool converts = input.channels % 2 == 1 && (!set.shape || has_size);
+  const bool resizes = set.shape && set.shape->channels == input.channels && has_size;
   if (converts || resizes || set.shape == input) return absl::OkStatus();
   return InputError(set.source, "its images are ",
                     set.shape ? DescribeImages(*set.shape) : "pictures", ", but ", whose, " are ",
@@ -50,9 +52,10 @@ absl::StatusOr<Classes> ChooseClasses(Config config, const ImageModelSource& sou
   if (set.hashes.empty() && !config.data.first_label) config.data.first_label = 0;
   SeenLabels seen;
   for (const ImageSet::Label& label : set.labels) seen.emplace(label.name, label.place);
-  const bool takes_published = !set.published_classes.empty() &&
-                               (source.class_names.empty() || (config.model.has_batch_norm() &&
-                                                               config.purpose == Purpose::kTrain));
+  const bool takes_published =
+      !set.published_classes.empty() &&
+      (source.class_names.empty() ||
+       (config.model.family().from_imagenet && config.purpose == Purpose::kTrain));
   return Classes::Choose(config, seen,
                          takes_published ? set.published_classes : source.class_names);
 }
@@ -67,7 +70,7 @@ absl::StatusOr<RowLabels> ClassesOfImages(const ImageSet& set, const Classes& cl
     if (!index) return classes.Unknown(name, place);
     class_of.push_back(*index);
   }
-  RowLabels labels(TaskKind::kImageClassification, classes.size());
+  RowLabels labels(LabelKind::kClass, classes.size());
   for (const int32_t label : set.label_of) labels.AddClass(class_of[label]);
   while (labels.rows() < set.size) labels.AddUnlabeled();
   return labels;
@@ -98,15 +101,18 @@ class DataBuilder {
  private:
   ImageTransform Augmented() const {
     ImageTransform transform = input_;
-    const DataConfig& data = config_.data;
-    transform.augmentation = {static_cast<uint64_t>(config_.seed), data.crop, data.min_crop_area,
-                              data.flip};
+    const Settings& settings = config_.task_settings.Of<Settings>();
+    transform.augmentation = {static_cast<uint64_t>(config_.seed), settings.crop,
+                              settings.min_crop_area, settings.flip};
     return transform;
   }
 
   void SetEval(std::string_view title, const ImageSet& set, const std::vector<int32_t>& images,
                const RowLabels& labels) {
-    task_.scorer = MakeRowScorer({labels.Subset(images), classes_.names(), set.ids});
+    task_.scorer = MakeRowScorer({.labels = labels.Subset(images),
+                                  .class_names = classes_.names(),
+                                  .ids = set.ids,
+                                  .counts_top5 = true});
     task_.eval = MakeDataset(title, set, images, labels, input_);
   }
 
@@ -132,6 +138,24 @@ class DataBuilder {
   Task& task_;
 };
 
+// A data set's images are resized and augmented, so the keys come from the images as given.
+absl::StatusOr<SampleKeys> KeysOfImages(const Config& config, const Task& task) {
+  ASSIGN_OR_RETURN(const ImageSet set, ReadImages(config, Split::kTrain));
+  ASSIGN_OR_RETURN(const RowSplit split, SplitImageSet(config, set));
+  if ((task.train && task.train->size() != std::ssize(split.train)) ||
+      (config.data.eval_fraction && task.eval->size() != std::ssize(split.eval))) {
+    return InputError(config.Place("data.train"), "changed while it was being read");
+  }
+  const auto keys_of = [&set](const std::vector<int32_t>& images) {
+    std::vector<uint64_t> keys(images.size());
+    std::ranges::transform(images, keys.begin(), [&set](int32_t image) {
+      return set.store->Subset({image})->Fingerprint();
+    });
+    return keys;
+  };
+  return SampleKeys{.train = keys_of(split.train), .held_out = keys_of(split.eval)};
+}
+
 }  // namespace
 
 absl::StatusOr<std::string> FetchImageInputs(const Config& config) {
@@ -155,7 +179,7 @@ absl::StatusOr<Task> LoadImageTask(const Config& config) {
   RETURN_IF_ERROR(CheckConvnetFits(config, first, input.shape, "the model's"));
   ASSIGN_OR_RETURN(const Classes classes, ChooseClasses(config, source, first));
 
-  Task task;
+  Task task = {.read_sample_keys = KeysOfImages};
   DataBuilder data(config, classes, input, task);
   RETURN_IF_ERROR(data.Add(first, first_split));
   if (first_split == Split::kTrain && !config.data.eval.empty()) {
@@ -170,4 +194,6 @@ absl::StatusOr<Task> LoadImageTask(const Config& config) {
   return task;
 }
 
-}  // namespace shoal
+const TaskLoader kLoader = {FetchImageInputs, LoadImageTask};
+
+}  // namespace shoal::image

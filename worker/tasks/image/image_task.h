@@ -8,11 +8,11 @@
 #include "common/config/config.h"
 #include "worker/tasks/base/task.h"
 
-namespace shoal {
+namespace shoal::image {
 
 absl::StatusOr<std::string> FetchImageInputs(const Config& config);
 absl::StatusOr<Task> LoadImageTask(const Config& config);
 
-}  // namespace shoal
+}  // namespace shoal::image
 
 #endif  // WORKER_TASKS_IMAGE_IMAGE_TASK_H_

@@ -8,7 +8,7 @@
 #include "worker/tasks/base/row_split.h"
 #include "worker/tasks/testing/tiny_bert.h"
 
-namespace shoal {
+namespace shoal::image {
 namespace {
 
 constexpr uint32_t kImages = 8;
@@ -18,7 +18,7 @@ class ImageTaskTest : public testing::Test {
  protected:
   // The pixels of image i are all i, and its label is 5 or 6 as i is even or odd.
   ImageTaskTest() {
-    config_.task = TaskKind::kImageClassification;
+    config_.task = &Spec();
     config_.model.type = ModelType::kConvnet;
     std::string pixels;
     std::string labels;
@@ -71,4 +71,4 @@ TEST_F(ImageTaskTest, PredictsImagesThatHaveNoLabels) {
 }
 
 }  // namespace
-}  // namespace shoal
+}  // namespace shoal::image

@@ -4,10 +4,9 @@
 #include <string_view>
 
 #include "common/base/status_macros.h"
-#include "common/config/file/config_file.h"
 #include "worker/io/files/input_error.h"
 
-namespace shoal {
+namespace shoal::image {
 namespace {
 
 constexpr size_t kResNetStages = 4;
@@ -63,7 +62,7 @@ absl::Status CheckArchitecture(const Config& config, const ModelConfigFile& file
     return absl::OkStatus();
   }
   return InputError(file.path, "architecture is ", ShowJson(name),
-                    ", but this job's model.type is ", ModelTypeName(config.model.type));
+                    ", but this job's model.type is ", config.model.family().name);
 }
 
 absl::Status CheckSection(const ModelConfigFile& file) {
@@ -133,11 +132,11 @@ absl::StatusOr<TimmArguments> ReadTimmNetwork(const Config& config, const ModelC
   return arguments;
 }
 
-void AddTimmFields(ModelType type, const std::vector<int>& depths,
+void AddTimmFields(const ModelFamily& family, const std::vector<int>& depths,
                    const std::vector<std::string>& class_names, Json& fields) {
-  if (type == ModelType::kMobileNetV2) return;
-  const bool preactivation = type == ModelType::kResNet101V2;
-  fields["architecture"] = preactivation ? "resnetv2_101" : ModelTypeName(type);
+  if (family.type == ModelType::kMobileNetV2) return;
+  const bool preactivation = family.type == ModelType::kResNet101V2;
+  fields["architecture"] = preactivation ? "resnetv2_101" : family.name;
   fields["label_names"] = class_names;
   std::vector<int> layers = depths;
   if (!preactivation && layers.size() < kResNetStages) {
@@ -150,4 +149,4 @@ void AddTimmFields(ModelType type, const std::vector<int>& depths,
   fields["pretrained_cfg"]["classifier"] = preactivation ? "head.fc" : "fc";
 }
 
-}  // namespace shoal
+}  // namespace shoal::image

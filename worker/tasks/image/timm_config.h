@@ -13,7 +13,7 @@
 #include "worker/io/files/json_file.h"
 #include "worker/tasks/base/model_config.h"
 
-namespace shoal {
+namespace shoal::image {
 
 // The object that describes the model's input: `pretrained_cfg`, or all of `fields` in a flat
 // config, which is timm's older form. It is null if there is neither.
@@ -31,9 +31,9 @@ absl::StatusOr<TimmArguments> ReadTimmNetwork(const Config& config, const ModelC
 
 // Adds to an export's `fields` what timm needs to open the folder. MobileNetV2 gets nothing,
 // because its tensors have torchvision's names.
-void AddTimmFields(ModelType type, const std::vector<int>& depths,
+void AddTimmFields(const ModelFamily& family, const std::vector<int>& depths,
                    const std::vector<std::string>& class_names, Json& fields);
 
-}  // namespace shoal
+}  // namespace shoal::image
 
 #endif  // WORKER_TASKS_IMAGE_TIMM_CONFIG_H_

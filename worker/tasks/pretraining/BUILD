@@ -14,6 +14,7 @@ folder_library(
         "//worker/io/tokenizer",
         "//worker/tasks/base",
         "//worker/tasks/encoder",
+        "//worker/tasks/pretraining/spec",
     ],
 )
 
@@ -22,5 +23,6 @@ folder_test(
         "//common/tensors",
         "//worker/io/testing",
         "//worker/io/tokenizer",
+        "//worker/tasks/pretraining/spec",
     ],
 )

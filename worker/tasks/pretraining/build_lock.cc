@@ -10,7 +10,7 @@
 #include "common/base/status_macros.h"
 #include "common/base/text.h"
 
-namespace shoal {
+namespace shoal::pretraining {
 namespace {
 
 // It is never removed: two processes could then each hold a file of that name.
@@ -53,4 +53,4 @@ void BuildLock::Report(int64_t progress) const {
   file_.WriteAt(0, {reinterpret_cast<const char*>(&progress), sizeof(progress)}).IgnoreError();
 }
 
-}  // namespace shoal
+}  // namespace shoal::pretraining

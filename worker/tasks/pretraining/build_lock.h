@@ -11,7 +11,7 @@
 #include "absl/time/time.h"
 #include "common/base/file_descriptor.h"
 
-namespace shoal {
+namespace shoal::pretraining {
 
 // The turn to build a file, until this is destroyed or its process dies. It only saves work: where
 // the file system has no locks, or keeps them for each host, several processes hold it at once.
@@ -30,6 +30,6 @@ class BuildLock {
   FileDescriptor file_;
 };
 
-}  // namespace shoal
+}  // namespace shoal::pretraining
 
 #endif  // WORKER_TASKS_PRETRAINING_BUILD_LOCK_H_

@@ -8,7 +8,7 @@
 #include "absl/time/clock.h"
 #include "absl/time/time.h"
 
-namespace shoal {
+namespace shoal::pretraining {
 
 // A line that is redrawn on a terminal, and elsewhere repeated every few seconds.
 class BuildProgress {
@@ -35,6 +35,6 @@ class BuildProgress {
   absl::Time last_shown_ = absl::InfinitePast();
 };
 
-}  // namespace shoal
+}  // namespace shoal::pretraining
 
 #endif  // WORKER_TASKS_PRETRAINING_BUILD_PROGRESS_H_

@@ -12,7 +12,7 @@
 #include "absl/strings/str_cat.h"
 #include "common/base/files.h"
 
-namespace shoal {
+namespace shoal::pretraining {
 namespace {
 
 namespace fs = std::filesystem;
@@ -51,4 +51,4 @@ void RemoveLeftovers(const std::string& folder) {
   }
 }
 
-}  // namespace shoal
+}  // namespace shoal::pretraining

@@ -7,7 +7,7 @@
 
 #include "absl/status/status.h"
 
-namespace shoal {
+namespace shoal::pretraining {
 
 // A new name beside `target`, for one builder's file.
 std::string PartialPath(const std::string& target);
@@ -20,6 +20,6 @@ absl::Status PublishUnlessPresent(const std::string& partial, const std::string&
 // that have not been written for an hour.
 void RemoveLeftovers(const std::string& folder);
 
-}  // namespace shoal
+}  // namespace shoal::pretraining
 
 #endif  // WORKER_TASKS_PRETRAINING_CACHE_FOLDER_H_

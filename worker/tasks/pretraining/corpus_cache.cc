@@ -25,7 +25,7 @@
 #include "worker/tasks/pretraining/cache_folder.h"
 #include "worker/tasks/pretraining/corpus_tokenizer.h"
 
-namespace shoal {
+namespace shoal::pretraining {
 namespace {
 
 constexpr size_t kChunkBytes = 512 << 10;
@@ -143,4 +143,4 @@ absl::StatusOr<TokenFile> OpenCorpus(const Corpus& corpus, const TokenizerSpec& 
                    " need a data.cache_dir that can be written and has room"));
 }
 
-}  // namespace shoal
+}  // namespace shoal::pretraining

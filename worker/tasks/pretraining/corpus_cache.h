@@ -11,7 +11,7 @@
 #include "worker/io/tokenizer/spec.h"
 #include "worker/tasks/pretraining/token_file.h"
 
-namespace shoal {
+namespace shoal::pretraining {
 
 struct Corpus {
   std::string name;                // For messages: the file, glob or folder.
@@ -34,6 +34,6 @@ struct CacheOptions {
 absl::StatusOr<TokenFile> OpenCorpus(const Corpus& corpus, const TokenizerSpec& tokenizer,
                                      const CacheOptions& options);
 
-}  // namespace shoal
+}  // namespace shoal::pretraining
 
 #endif  // WORKER_TASKS_PRETRAINING_CORPUS_CACHE_H_

@@ -18,7 +18,7 @@
 #include "worker/tasks/pretraining/corpus_tokenizer.h"
 #include "worker/tasks/pretraining/test_support.h"
 
-namespace shoal {
+namespace shoal::pretraining {
 namespace {
 
 using ::testing::ElementsAre;
@@ -373,4 +373,4 @@ TEST_F(CorpusCacheTest, EveryBlockIsCheckedBeforeItIsUsed) {
 }
 
 }  // namespace
-}  // namespace shoal
+}  // namespace shoal::pretraining

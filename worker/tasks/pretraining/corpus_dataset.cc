@@ -8,8 +8,9 @@
 #include "common/base/status_macros.h"
 #include "worker/io/files/fingerprint.h"
 #include "worker/io/files/input_error.h"
+#include "worker/tasks/pretraining/spec/pretraining_spec.h"
 
-namespace shoal {
+namespace shoal::pretraining {
 namespace {
 
 int FrameLength(bool paired) { return paired ? 3 : 2; }
@@ -30,7 +31,7 @@ absl::Status CorpusDataset::Check(const Config& config, const TokenizerSpec& tok
   if (OrdinaryIds(tokenizer).empty()) {
     return InputError(place, "the vocabulary has only special tokens");
   }
-  const int least = Packing::kMinRoom + FrameLength(config.data.next_sentence);
+  const int least = Packing::kMinRoom + FrameLength(PredictsNextSentence(config));
   if (config.data.max_length < least) {
     return InputError(config.Place("data.max_length"), config.data.max_length,
                       " leaves too little room for text to pre-train on; the least is ", least);
@@ -44,7 +45,7 @@ absl::StatusOr<CorpusDataset> CorpusDataset::Create(const Config& config, std::s
                                                     Part part) {
   RETURN_IF_ERROR(Check(config, tokenizer));
   if (const int64_t ids = file->header().ids;
-      config.data.next_sentence && ids < Packing::kMinRoom) {
+      PredictsNextSentence(config) && ids < Packing::kMinRoom) {
     return InputError(config.Place(key), "has ", Counted(ids, "token"),
                       "; data.next_sentence needs at least ", Packing::kMinRoom);
   }
@@ -68,9 +69,9 @@ CorpusDataset::CorpusDataset(const Config& config, const TokenizerSpec& tokenize
                              std::shared_ptr<const TokenFile> file, Part part)
     : file_(std::move(file)),
       packing_(file_->header().ids,
-               static_cast<int>(config.data.max_length) - FrameLength(config.data.next_sentence),
-               config.data.next_sentence),
-      masker_(tokenizer, config.data.mask_probability, config.seed),
+               static_cast<int>(config.data.max_length) - FrameLength(PredictsNextSentence(config)),
+               PredictsNextSentence(config)),
+      masker_(tokenizer, config.task_settings.Of<Settings>().mask_probability, config.seed),
       part_(part),
       groups_(packing_.groups()),
       cut_key_(KeyFor(config.seed, RandomPurpose::kSentencePairs)),
@@ -170,4 +171,4 @@ void CorpusDataset::AppendText(int64_t begin, int64_t end, int32_t type, Batch& 
   batch.token_types.resize(batch.token_ids.size(), type);
 }
 
-}  // namespace shoal
+}  // namespace shoal::pretraining

@@ -18,7 +18,7 @@
 #include "worker/tasks/pretraining/packing.h"
 #include "worker/tasks/pretraining/token_file.h"
 
-namespace shoal {
+namespace shoal::pretraining {
 
 // The samples of pre-training: "[CLS] window [SEP]", masked. With `data.next_sentence` they are
 // "[CLS] A [SEP] B [SEP]": both windows of a pair are cut at the same distance from their end, and
@@ -70,6 +70,6 @@ class CorpusDataset : public Dataset {
   std::vector<bool> continues_word_;  // By id.
 };
 
-}  // namespace shoal
+}  // namespace shoal::pretraining
 
 #endif  // WORKER_TASKS_PRETRAINING_CORPUS_DATASET_H_

@@ -7,9 +7,10 @@
 #include <set>
 
 #include "worker/io/testing/fixtures.h"
+#include "worker/tasks/pretraining/spec/pretraining_spec.h"
 #include "worker/tasks/pretraining/test_support.h"
 
-namespace shoal {
+namespace shoal::pretraining {
 namespace {
 
 using ::testing::ElementsAre;
@@ -125,9 +126,9 @@ TEST_F(CorpusDatasetTest, EveryIdIsInOneSampleAnEpoch) {
     for (const bool paired : {false, true}) {
       const int room = Between(random_, 4, round % 2 == 0 ? 5 : 40);
       config_.seed = round;
-      config_.data.next_sentence = paired;
+      config_.task_settings.Of<Settings>().next_sentence = paired;
       config_.data.max_length = room + (paired ? 3 : 2);
-      config_.data.mask_probability = Between(random_, 1, 100) / 100.0;
+      config_.task_settings.Of<Settings>().mask_probability = Between(random_, 1, 100) / 100.0;
       const CorpusDataset dataset = Create().value();
       const int64_t fewest = (std::ssize(ids) + room - 1) / room;
       EXPECT_EQ(dataset.size(), fewest + (paired ? fewest % 2 : 0));
@@ -145,7 +146,7 @@ TEST_F(CorpusDatasetTest, HoldoutSharesNoTextAndDropsNone) {
   Use(ids);
   config_.data.eval_fraction = 0.25;
   for (const bool paired : {false, true}) {
-    config_.data.next_sentence = paired;
+    config_.task_settings.Of<Settings>().next_sentence = paired;
     config_.data.max_length = paired ? 13 : 12;
     const CorpusDataset kept = Create(Part::kKept).value();
     const CorpusDataset held_out = Create(Part::kHeldOut).value();
@@ -200,7 +201,7 @@ TEST_F(CorpusDatasetTest, MasksHaveTheRightStatisticsAndSpareSpecialTokens) {
 
 TEST_F(CorpusDatasetTest, ShortOfOrdinaryTokensMasksUnknownOnesBeforeDocumentEnds) {
   Use({kUnkId, kSepId, 10, kSepId, kUnkId, kSepId});
-  config_.data.mask_probability = 0.5;
+  config_.task_settings.Of<Settings>().mask_probability = 0.5;
   EXPECT_THAT(FillAll(Create().value(), 0).labels, ElementsAre(kUnkId, 10, kUnkId));
 }
 
@@ -220,7 +221,7 @@ TEST_F(CorpusDatasetTest, MasksFollowSeedEpochAndSampleAlone) {
 }
 
 TEST_F(CorpusDatasetTest, SecondTextFollowsOrComesFromAnotherDocument) {
-  config_.data.next_sentence = true;
+  config_.task_settings.Of<Settings>().next_sentence = true;
   config_.data.max_length = 23;
   for (const int longest : {30, 9000}) {
     const Ids ids = NumberedIds(random_, 20'000, longest / 3, longest);
@@ -252,7 +253,7 @@ TEST_F(CorpusDatasetTest, CutsBetweenWords) {
   Ids ids(400);
   for (int32_t& id : ids) id = Between(random_, 0, 2) == 0 ? kSuffixId : 10;
   Use(ids);
-  config_.data.next_sentence = true;
+  config_.task_settings.Of<Settings>().next_sentence = true;
   config_.data.max_length = 23;
   for (const Sample& sample : SamplesOf(Create().value(), 0)) EXPECT_EQ(sample.second[0], 10);
 }
@@ -275,7 +276,7 @@ TEST_F(CorpusDatasetTest, RefusesWhatMakesNoSamples) {
   Use({10, 11, 12});
   config_.data.eval_fraction = 0.5;
   EXPECT_THAT(Create(Part::kKept), IsBadInput("cannot split 1 sample"));
-  config_.data.next_sentence = true;
+  config_.task_settings.Of<Settings>().next_sentence = true;
   EXPECT_THAT(Create(), IsBadInput("data.train: has 3 tokens"));
   config_.data.max_length = 6;
   EXPECT_THAT(Create(), IsBadInput("the least is 7"));
@@ -293,4 +294,4 @@ TEST(PackingTest, HandlesATrillionIds) {
 }
 
 }  // namespace
-}  // namespace shoal
+}  // namespace shoal::pretraining

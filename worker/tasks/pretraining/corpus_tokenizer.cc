@@ -7,7 +7,7 @@
 
 #include "common/base/status_macros.h"
 
-namespace shoal {
+namespace shoal::pretraining {
 
 CorpusTokenizer::CorpusTokenizer(const TokenizerSpec& spec, int threads, size_t chunk_bytes,
                                  Sink sink)
@@ -80,4 +80,4 @@ absl::Status CorpusTokenizer::EmitText(absl::Span<const int32_t> ids) {
   return sink_(ids);
 }
 
-}  // namespace shoal
+}  // namespace shoal::pretraining

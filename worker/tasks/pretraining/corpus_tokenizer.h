@@ -14,7 +14,7 @@
 #include "worker/io/tokenizer/spec.h"
 #include "worker/io/tokenizer/tokenizer.h"
 
-namespace shoal {
+namespace shoal::pretraining {
 
 // Turns a stream of text into one of ids, with [SEP] between documents. A line with no token ends
 // a document. The ids depend neither on `threads` nor on `chunk_bytes`, and memory only on those.
@@ -63,6 +63,6 @@ class CorpusTokenizer {
   std::deque<std::future<Chunk>> running_;
 };
 
-}  // namespace shoal
+}  // namespace shoal::pretraining
 
 #endif  // WORKER_TASKS_PRETRAINING_CORPUS_TOKENIZER_H_

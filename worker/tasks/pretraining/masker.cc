@@ -6,7 +6,7 @@
 #include "absl/container/inlined_vector.h"
 #include "absl/log/check.h"
 
-namespace shoal {
+namespace shoal::pretraining {
 
 std::vector<int32_t> OrdinaryIds(const TokenizerSpec& tokenizer) {
   std::vector<bool> ordinary(tokenizer.size());
@@ -70,4 +70,4 @@ void Masker::Apply(int32_t sample, int64_t epoch, int begin, int first_end, Batc
   }
 }
 
-}  // namespace shoal
+}  // namespace shoal::pretraining

@@ -8,7 +8,7 @@
 #include "models/batch.h"
 #include "worker/io/tokenizer/spec.h"
 
-namespace shoal {
+namespace shoal::pretraining {
 
 // The ids that are neither special nor unused.
 std::vector<int32_t> OrdinaryIds(const TokenizerSpec& tokenizer);
@@ -42,6 +42,6 @@ class Masker {
   std::vector<Rank> ranks_;  // By id.
 };
 
-}  // namespace shoal
+}  // namespace shoal::pretraining
 
 #endif  // WORKER_TASKS_PRETRAINING_MASKER_H_

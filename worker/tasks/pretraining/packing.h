@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <cstdint>
 
-namespace shoal {
+namespace shoal::pretraining {
 
 // Cuts a corpus's ids into the fewest WINDOWS of at most `room` ids each, as evenly as can be. If
 // they are `paired` their number is even, and each has a partner half of the corpus away.
@@ -37,6 +37,6 @@ class Packing {
   int64_t longer_;  // How many windows, the first, have one id more.
 };
 
-}  // namespace shoal
+}  // namespace shoal::pretraining
 
 #endif  // WORKER_TASKS_PRETRAINING_PACKING_H_

@@ -3,7 +3,7 @@
 #include "absl/log/check.h"
 #include "absl/log/log.h"
 
-namespace shoal {
+namespace shoal::pretraining {
 
 Scores PretrainingScorer::Score(int64_t begin, int64_t end, const Outputs& outputs) const {
   Scores scores;
@@ -30,4 +30,4 @@ std::string PretrainingScorer::Predict(int64_t /*begin*/, int64_t /*end*/,
   LOG(FATAL) << "pre-training has no predictions";
 }
 
-}  // namespace shoal
+}  // namespace shoal::pretraining

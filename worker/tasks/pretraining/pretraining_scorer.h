@@ -8,7 +8,7 @@
 #include "worker/tasks/base/scorer.h"
 #include "worker/tasks/pretraining/corpus_dataset.h"
 
-namespace shoal {
+namespace shoal::pretraining {
 
 // A row is a sample. It keeps no labels, but draws the masks of epoch 0 again.
 class PretrainingScorer : public Scorer {
@@ -16,6 +16,7 @@ class PretrainingScorer : public Scorer {
   explicit PretrainingScorer(CorpusDataset dataset) : dataset_(std::move(dataset)) {}
 
   int64_t rows() const override { return dataset_.size(); }
+  int64_t LogitRows(const Dataset& /*data*/, int32_t /*sample*/) const override { return 1; }
   Scores Score(int64_t begin, int64_t end, const Outputs& outputs) const override;
   uint64_t Fingerprint() const override { return dataset_.Fingerprint(); }
 
@@ -27,6 +28,6 @@ class PretrainingScorer : public Scorer {
   CorpusDataset dataset_;
 };
 
-}  // namespace shoal
+}  // namespace shoal::pretraining
 
 #endif  // WORKER_TASKS_PRETRAINING_PRETRAINING_SCORER_H_

@@ -24,8 +24,9 @@
 #include "worker/tasks/pretraining/corpus_cache.h"
 #include "worker/tasks/pretraining/corpus_dataset.h"
 #include "worker/tasks/pretraining/pretraining_scorer.h"
+#include "worker/tasks/pretraining/spec/pretraining_spec.h"
 
-namespace shoal {
+namespace shoal::pretraining {
 namespace {
 
 using Part = CorpusDataset::Part;
@@ -52,7 +53,7 @@ absl::StatusOr<Corpus> ListCorpus(const Config& config, std::string_view key,
   if (name.empty()) return corpus;
   ASSIGN_OR_RETURN(corpus.paths, ListDataFiles(name, config.Place(key)));
   for (const std::string& path : corpus.paths) {
-    if (config.data.format == DataFormat::kAuto && IsNamedLikeTable(path)) {
+    if (config.data.format == "auto" && IsNamedLikeTable(path)) {
       return InputError(path,
                         "is named like a table, but pre-training reads plain text; write the texts "
                         "to a file of their own, or set data.format to text to read it as it is");
@@ -95,7 +96,7 @@ absl::StatusOr<Inputs> OpenInputs(const Config& config) {
   Inputs inputs;
   ASSIGN_OR_RETURN(inputs.source, OpenBertSource(config));
   RETURN_IF_ERROR(CorpusDataset::Check(config, inputs.source.tokenizer.spec));
-  if (data.next_sentence && inputs.source.settings.bert.type_vocab_size < 2) {
+  if (PredictsNextSentence(config) && inputs.source.settings.bert.type_vocab_size < 2) {
     return InputError(config.Place("data.next_sentence"),
                       "needs two token types, but the model's type_vocab_size is 1");
   }
@@ -111,7 +112,11 @@ std::string Describe(std::string_view title, const Dataset& dataset, const Confi
 
 }  // namespace
 
-absl::Status PrepareCorpora(const Config& config) { return OpenInputs(config).status(); }
+absl::StatusOr<std::string> FetchPretrainingInputs(const Config& config) {
+  ASSIGN_OR_RETURN(std::string revision, FetchBert(config));
+  RETURN_IF_ERROR(OpenInputs(config).status());
+  return revision;
+}
 
 absl::StatusOr<Task> LoadPretrainingTask(const Config& config) {
   ASSIGN_OR_RETURN(Inputs inputs, OpenInputs(config));
@@ -136,9 +141,11 @@ absl::StatusOr<Task> LoadPretrainingTask(const Config& config) {
     task.eval = std::make_unique<CorpusDataset>(eval);
     task.scorer = std::make_unique<PretrainingScorer>(std::move(eval));
   }
-  const BertHead head = config.data.next_sentence ? BertHead::kPretraining : BertHead::kMaskedLm;
+  const BertHead head = PredictsNextSentence(config) ? BertHead::kPretraining : BertHead::kMaskedLm;
   RETURN_IF_ERROR(AddBert(config, std::move(inputs.source), head, {}, task));
   return task;
 }
 
-}  // namespace shoal
+const TaskLoader kLoader = {FetchPretrainingInputs, LoadPretrainingTask};
+
+}  // namespace shoal::pretraining

@@ -2,18 +2,17 @@
 #ifndef WORKER_TASKS_PRETRAINING_PRETRAINING_TASK_H_
 #define WORKER_TASKS_PRETRAINING_PRETRAINING_TASK_H_
 
-#include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "common/config/config.h"
 #include "worker/tasks/base/task.h"
 
-namespace shoal {
+namespace shoal::pretraining {
 
-// Tokenises what the cache lacks.
-absl::Status PrepareCorpora(const Config& config);
+// Fetches the model, and tokenises what the cache lacks.
+absl::StatusOr<std::string> FetchPretrainingInputs(const Config& config);
 
 absl::StatusOr<Task> LoadPretrainingTask(const Config& config);
 
-}  // namespace shoal
+}  // namespace shoal::pretraining
 
 #endif  // WORKER_TASKS_PRETRAINING_PRETRAINING_TASK_H_

@@ -7,8 +7,9 @@
 
 #include "common/tensors/safetensors_writer.h"
 #include "worker/io/testing/fixtures.h"
+#include "worker/tasks/pretraining/spec/pretraining_spec.h"
 
-namespace shoal {
+namespace shoal::pretraining {
 namespace {
 
 using ::testing::Contains;
@@ -17,7 +18,7 @@ using ::testing::HasSubstr;
 class PretrainingTaskTest : public testing::Test {
  protected:
   PretrainingTaskTest() {
-    config_.task = TaskKind::kPretraining;
+    config_.task = &Spec();
     config_.model.vocab =
         folder_.Write("vocab.txt", "[PAD]\n[UNK]\n[CLS]\n[SEP]\n[MASK]\na\nb\nc\n");
     config_.model.config = {{"hidden_size", "4"},
@@ -66,8 +67,8 @@ TEST_F(PretrainingTaskTest, LoadsAndDescribesFolder) {
 }
 
 TEST_F(PretrainingTaskTest, SecondPhaseFindsTheCacheOfTheFirst) {
-  config_.data.next_sentence = true;
-  ASSERT_EQ(PrepareCorpora(config_), absl::OkStatus());
+  config_.task_settings.Of<Settings>().next_sentence = true;
+  ASSERT_EQ(FetchPretrainingInputs(config_).status(), absl::OkStatus());
   EXPECT_EQ(CachedCorpora(), 1);
   const Task task = LoadPretrainingTask(config_).value();
   EXPECT_THAT(task.export_files.at("config.json"), HasSubstr("BertForPreTraining"));
@@ -81,7 +82,7 @@ TEST_F(PretrainingTaskTest, SecondPhaseFindsTheCacheOfTheFirst) {
 TEST_F(PretrainingTaskTest, DefaultsToTheUsersCacheFolder) {
   setenv("XDG_CACHE_HOME", folder_.path().c_str(), 1);
   config_.data.cache_dir.clear();
-  ASSERT_EQ(PrepareCorpora(config_), absl::OkStatus());
+  ASSERT_EQ(FetchPretrainingInputs(config_).status(), absl::OkStatus());
   EXPECT_EQ(CachedCorpora("/shoal"), 1);
 }
 
@@ -104,9 +105,9 @@ TEST_F(PretrainingTaskTest, EvaluationReadsTrainOnlyToHoldOut) {
 
 TEST_F(PretrainingTaskTest, ScoresTargetsAndPairs) {
   config_.data.eval = config_.data.train;
-  config_.data.mask_probability = 0.3;
+  config_.task_settings.Of<Settings>().mask_probability = 0.3;
   for (const bool paired : {false, true}) {
-    config_.data.next_sentence = paired;
+    config_.task_settings.Of<Settings>().next_sentence = paired;
     const Task task = LoadPretrainingTask(config_).value();
     Batch batch;
     task.eval->Fill({2, 3, 4}, 0, batch);
@@ -136,16 +137,16 @@ TEST_F(PretrainingTaskTest, RefusesBeforeTokenising) {
   config_.data.eval = folder_.path() + "/typo.txt";
   EXPECT_THAT(LoadStatus(), IsBadInput("typo.txt does not exist"));
   config_ = good;
-  config_.data.next_sentence = true;
+  config_.task_settings.Of<Settings>().next_sentence = true;
   config_.model.config["type_vocab_size"] = "1";
   EXPECT_THAT(LoadStatus(), IsBadInput("type_vocab_size"));
   config_ = good;
   config_.data.train = folder_.Write("c4.JSONL.gz", Gzipped(R"({"text": "a b"})"));
   EXPECT_THAT(LoadStatus(), IsBadInput("c4.JSONL.gz: is named like a table"));
   EXPECT_EQ(CachedCorpora(), 0);
-  config_.data.format = DataFormat::kText;
+  config_.data.format = "text";
   EXPECT_EQ(LoadStatus(), absl::OkStatus());
 }
 
 }  // namespace
-}  // namespace shoal
+}  // namespace shoal::pretraining

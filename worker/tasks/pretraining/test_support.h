@@ -9,7 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "worker/io/tokenizer/spec.h"
 
-namespace shoal {
+namespace shoal::pretraining {
 
 enum TestId : int32_t { kPadId, kUnkId, kClsId, kSepId, kMaskId, kSuffixId, kFirstWordId };
 
@@ -28,6 +28,6 @@ inline int Between(std::mt19937& random, int low, int high) {
   return low + static_cast<int>(random() % (high - low + 1));
 }
 
-}  // namespace shoal
+}  // namespace shoal::pretraining
 
 #endif  // WORKER_TASKS_PRETRAINING_TEST_SUPPORT_H_

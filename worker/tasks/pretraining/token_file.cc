@@ -15,7 +15,7 @@
 #include "common/base/text.h"
 #include "worker/io/files/fingerprint.h"
 
-namespace shoal {
+namespace shoal::pretraining {
 namespace {
 
 constexpr int64_t kHeaderBytes = 64;
@@ -192,4 +192,4 @@ absl::Status TokenFileWriter::Publish(int64_t documents, int64_t unknown) {
   return file_.Publish();
 }
 
-}  // namespace shoal
+}  // namespace shoal::pretraining

@@ -14,7 +14,7 @@
 #include "common/base/files.h"
 #include "worker/io/tokenizer/spec.h"
 
-namespace shoal {
+namespace shoal::pretraining {
 
 // Raise it when the layout changes, or the ids that some text gives.
 inline constexpr uint32_t kTokenFileVersion = 1;
@@ -88,6 +88,6 @@ class TokenFileWriter {
   std::vector<uint64_t> checksums_;
 };
 
-}  // namespace shoal
+}  // namespace shoal::pretraining
 
 #endif  // WORKER_TASKS_PRETRAINING_TOKEN_FILE_H_

@@ -13,6 +13,7 @@ folder_library(
         "//worker/io/tokenizer",
         "//worker/tasks/base",
         "//worker/tasks/encoder",
+        "//worker/tasks/tagging/spec",
     ],
 )
 

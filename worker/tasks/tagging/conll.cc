@@ -18,7 +18,7 @@
 #include "worker/tasks/tagging/conll_layout.h"
 #include "worker/tasks/tagging/conll_lines.h"
 
-namespace shoal {
+namespace shoal::tagging {
 namespace {
 
 template <size_t kCount>
@@ -254,4 +254,4 @@ absl::StatusOr<std::string> ReadConll(const Config& config, std::string_view tex
   return reader.Describe();
 }
 
-}  // namespace shoal
+}  // namespace shoal::tagging

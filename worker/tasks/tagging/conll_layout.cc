@@ -15,7 +15,7 @@
 #include "worker/io/files/input_error.h"
 #include "worker/io/table/layout.h"
 
-namespace shoal {
+namespace shoal::tagging {
 namespace {
 
 using Names = std::vector<std::string_view>;
@@ -81,7 +81,7 @@ Names ConlluNames(const Config& config, const Survey& survey, const std::string&
   // Entity tags in the last column show another format with ten columns.
   const bool looks_so =
       2 * survey.with_next_number > survey.lines && !survey.HasEntityTags(survey.columns - 1);
-  if (config.data.format == DataFormat::kConllu || HasExtension(path, ".conllu") || looks_so) {
+  if (config.data.format == "conllu" || HasExtension(path, ".conllu") || looks_so) {
     return {kConlluNames.begin(), kConlluNames.end()};
   }
   return {};
@@ -161,7 +161,7 @@ absl::StatusOr<ConllLayout> FindConllLayout(const Config& config, const ConllLin
   const bool predicts = config.purpose == Purpose::kPredict;
   layout.is_conllu = !names.empty();
   // A prediction's input need not be like the job's data.
-  if (data.format == DataFormat::kConllu && !layout.is_conllu && !predicts) {
+  if (data.format == "conllu" && !layout.is_conllu && !predicts) {
     return InputError(place, "has ", Counted(layout.columns, "column"), ", but CoNLL-U, which ",
                       Printable(config.Place("data.format")), " names, has 10");
   }
@@ -193,8 +193,8 @@ absl::StatusOr<ConllLayout> FindConllLayout(const Config& config, const ConllLin
 bool HoldsPlainSentences(const Config& config, const ConllLines& lines, const std::string& path) {
   constexpr int64_t kTellingLines = 6;
   const DataConfig& data = config.data;
-  if (config.purpose != Purpose::kPredict || data.format != DataFormat::kAuto ||
-      !data.text.empty() || !data.id.empty() || lines.has_tabs() || HasExtension(path, ".conllu")) {
+  if (config.purpose != Purpose::kPredict || data.format != "auto" || !data.text.empty() ||
+      !data.id.empty() || lines.has_tabs() || HasExtension(path, ".conllu")) {
     return false;
   }
   std::optional<bool> ends_with_tag;
@@ -237,4 +237,4 @@ bool IsEntityTag(std::string_view cell) {
          (cell.size() > 2 && cell[1] == '-' && absl::StrContains("BIESLUM", cell[0]));
 }
 
-}  // namespace shoal
+}  // namespace shoal::tagging

@@ -10,7 +10,7 @@
 #include "common/config/config.h"
 #include "worker/tasks/tagging/conll_lines.h"
 
-namespace shoal {
+namespace shoal::tagging {
 
 // What the columns of a CoNLL file hold.
 struct ConllLayout {
@@ -44,6 +44,6 @@ bool IsRangeOrEmptyNode(std::string_view cell);
 // Whether `cell` is O, or like B-PER.
 bool IsEntityTag(std::string_view cell);
 
-}  // namespace shoal
+}  // namespace shoal::tagging
 
 #endif  // WORKER_TASKS_TAGGING_CONLL_LAYOUT_H_

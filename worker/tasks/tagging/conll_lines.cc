@@ -11,7 +11,7 @@
 #include "worker/io/files/input_error.h"
 #include "worker/io/files/utf8.h"
 
-namespace shoal {
+namespace shoal::tagging {
 namespace {
 
 std::string_view Inside(std::string_view cell) { return cell.substr(1, cell.size() - 2); }
@@ -114,4 +114,4 @@ std::string ConllLines::Content(std::string_view cell) const {
   return quoted_ ? absl::StrReplaceAll(cell, {{"\"\"", "\""}}) : std::string(cell);
 }
 
-}  // namespace shoal
+}  // namespace shoal::tagging

@@ -9,9 +9,9 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "common/config/config.h"
+#include "common/config/data_config.h"
 
-namespace shoal {
+namespace shoal::tagging {
 
 inline constexpr int64_t kMaxConllLineBytes = 1 << 20;
 
@@ -55,6 +55,6 @@ class ConllLines {
   bool quoted_ = false;  // Whether cells may be in quotes, as in CSV.
 };
 
-}  // namespace shoal
+}  // namespace shoal::tagging
 
 #endif  // WORKER_TASKS_TAGGING_CONLL_LINES_H_

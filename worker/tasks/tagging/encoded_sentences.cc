@@ -7,7 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "worker/io/files/input_error.h"
 
-namespace shoal {
+namespace shoal::tagging {
 namespace {
 
 class Encoder {
@@ -109,4 +109,4 @@ absl::StatusOr<std::shared_ptr<const EncodedSentences>> EncodeSentences(
   return std::make_shared<const EncodedSentences>(std::move(encoder).Finish(std::move(sentences)));
 }
 
-}  // namespace shoal
+}  // namespace shoal::tagging

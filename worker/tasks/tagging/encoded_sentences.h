@@ -12,7 +12,7 @@
 #include "worker/io/tokenizer/tokenizer.h"
 #include "worker/tasks/tagging/sentences.h"
 
-namespace shoal {
+namespace shoal::tagging {
 
 // Sentences in tokens, for a data set and its scorer to share. A sentence is one sample, or several
 // if it is long, and each word is a target. One with no words has a target all the same, since
@@ -38,6 +38,6 @@ absl::StatusOr<std::shared_ptr<const EncodedSentences>> EncodeSentences(
     const Tokenizer& tokenizer, const Classes& classes, int64_t max_length,
     std::vector<Sentence> sentences, std::string_view title, std::vector<std::string>& notes);
 
-}  // namespace shoal
+}  // namespace shoal::tagging
 
 #endif  // WORKER_TASKS_TAGGING_ENCODED_SENTENCES_H_

@@ -8,7 +8,7 @@
 #include "absl/strings/match.h"
 #include "worker/io/files/utf8.h"
 
-namespace shoal {
+namespace shoal::tagging {
 namespace {
 
 bool IsOneOf(char role, std::string_view roles) { return absl::StrContains(roles, role); }
@@ -81,4 +81,4 @@ std::vector<Entity> EntityReader::Read(absl::Span<const int32_t> labels) const {
   return entities;
 }
 
-}  // namespace shoal
+}  // namespace shoal::tagging

@@ -8,7 +8,7 @@
 
 #include "absl/types/span.h"
 
-namespace shoal {
+namespace shoal::tagging {
 
 // The words from `begin` up to `end`.
 struct Entity {
@@ -46,6 +46,6 @@ class EntityReader {
   std::vector<std::string> types_;
 };
 
-}  // namespace shoal
+}  // namespace shoal::tagging
 
 #endif  // WORKER_TASKS_TAGGING_ENTITIES_H_

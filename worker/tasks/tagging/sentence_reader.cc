@@ -12,7 +12,7 @@
 #include "worker/io/table/layout.h"
 #include "worker/tasks/tagging/conll.h"
 
-namespace shoal {
+namespace shoal::tagging {
 namespace {
 
 // A number is for CoNLL, and leaves `usual`.
@@ -94,10 +94,9 @@ absl::StatusOr<SentenceSet> ReadSentences(const Config& config, DataKey key,
   }
   SentenceSet set;
   const auto read = [&](std::string_view text, const std::string& path) {
-    const DataFormat format = config.data.format;
-    const bool is_json = format == DataFormat::kAuto
-                             ? HasExtension(path, ".jsonl") || StartsLikeRecords(text)
-                             : format == DataFormat::kJsonLines;
+    const std::string& format = config.data.format;
+    const bool is_json = format == "auto" ? HasExtension(path, ".jsonl") || StartsLikeRecords(text)
+                                          : format == "jsonl";
     return is_json ? ReadRecords(config, text, path, set) : ReadConll(config, text, path, set);
   };
   RETURN_IF_ERROR(ReadDataFiles(config, key, read, notes));
@@ -105,4 +104,4 @@ absl::StatusOr<SentenceSet> ReadSentences(const Config& config, DataKey key,
   return set;
 }
 
-}  // namespace shoal
+}  // namespace shoal::tagging

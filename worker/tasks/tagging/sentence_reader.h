@@ -9,13 +9,13 @@
 #include "worker/io/files/data_files.h"
 #include "worker/tasks/tagging/sentences.h"
 
-namespace shoal {
+namespace shoal::tagging {
 
 // Reads CoNLL, or records with a list of words and one of tags: at least one sentence. A
 // prediction's tags are not looked at.
 absl::StatusOr<SentenceSet> ReadSentences(const Config& config, DataKey key,
                                           std::vector<std::string>& notes);
 
-}  // namespace shoal
+}  // namespace shoal::tagging
 
 #endif  // WORKER_TASKS_TAGGING_SENTENCE_READER_H_

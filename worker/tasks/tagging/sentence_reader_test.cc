@@ -9,7 +9,7 @@
 #include "worker/io/testing/fixtures.h"
 #include "worker/tasks/tagging/conll_lines.h"
 
-namespace shoal {
+namespace shoal::tagging {
 namespace {
 
 using ::testing::ElementsAre;
@@ -88,7 +88,7 @@ TEST_F(SentenceReaderTest, APredictionTellsPlainSentencesFromColumns) {
   EXPECT_EQ(Show("Ada sang .\nHello there Bob\n"), "(Ada|sang|.)()(Hello|there|Bob)()");
   EXPECT_EQ(Show("Ada NNP B-PER\nsang VBD O\n"), "(Ada|sang)()");
   EXPECT_EQ(Show("a DT\nb NN\nc VB\n\nd DT\ne NN\nf VB\n"), "(a|b|c)()(d|e|f)()");
-  config_.data.format = DataFormat::kConll;
+  config_.data.format = "conll";
   EXPECT_EQ(Show("Ada NNP\nsang VBD\n"), "(Ada|sang)()");
 }
 
@@ -185,4 +185,4 @@ TEST_F(SentenceReaderTest, ReadsPublishedWnut17) {
 }
 
 }  // namespace
-}  // namespace shoal
+}  // namespace shoal::tagging

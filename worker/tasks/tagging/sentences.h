@@ -7,7 +7,7 @@
 
 #include "worker/io/labels/classes.h"
 
-namespace shoal {
+namespace shoal::tagging {
 
 struct Sentence {
   std::string id;                  // As JSON, for a prediction; may be empty.
@@ -28,6 +28,6 @@ struct SentenceSet {
   }
 };
 
-}  // namespace shoal
+}  // namespace shoal::tagging
 
 #endif  // WORKER_TASKS_TAGGING_SENTENCES_H_

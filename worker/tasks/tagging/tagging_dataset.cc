@@ -2,7 +2,7 @@
 
 #include "worker/io/files/fingerprint.h"
 
-namespace shoal {
+namespace shoal::tagging {
 
 int TaggingDataset::Tokens(int32_t sample, int64_t /*epoch*/) const {
   return static_cast<int>(data_->first_tokens[sample + 1] - data_->first_tokens[sample]);
@@ -38,4 +38,4 @@ uint64_t TaggingDataset::Fingerprint() const {
                        data_->positions, data_->labels);
 }
 
-}  // namespace shoal
+}  // namespace shoal::tagging

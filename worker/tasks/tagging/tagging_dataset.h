@@ -8,7 +8,7 @@
 #include "worker/engine/dataset.h"
 #include "worker/tasks/tagging/encoded_sentences.h"
 
-namespace shoal {
+namespace shoal::tagging {
 
 // Runs of whole words, each with a class at its first token.
 class TaggingDataset final : public Dataset {
@@ -25,6 +25,6 @@ class TaggingDataset final : public Dataset {
   std::shared_ptr<const EncodedSentences> data_;
 };
 
-}  // namespace shoal
+}  // namespace shoal::tagging
 
 #endif  // WORKER_TASKS_TAGGING_TAGGING_DATASET_H_

@@ -9,7 +9,7 @@
 #include "worker/io/files/fingerprint.h"
 #include "worker/io/files/json_records.h"
 
-namespace shoal {
+namespace shoal::tagging {
 
 TaggingScorer::TaggingScorer(std::shared_ptr<const EncodedSentences> data,
                              const std::vector<std::string>& tags)
@@ -87,4 +87,4 @@ uint64_t TaggingScorer::Fingerprint() const {
   return FingerprintOf(parts, data_->first_samples, absl::StrJoin(json_tags_, ","));
 }
 
-}  // namespace shoal
+}  // namespace shoal::tagging

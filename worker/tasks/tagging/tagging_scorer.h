@@ -10,7 +10,7 @@
 #include "worker/tasks/tagging/encoded_sentences.h"
 #include "worker/tasks/tagging/entities.h"
 
-namespace shoal {
+namespace shoal::tagging {
 
 // A row is a sentence, so an entity may span two samples. Each word gets the first of the tags with
 // the highest logit.
@@ -34,6 +34,6 @@ class TaggingScorer final : public Scorer {
   EntityReader entities_;
 };
 
-}  // namespace shoal
+}  // namespace shoal::tagging
 
 #endif  // WORKER_TASKS_TAGGING_TAGGING_SCORER_H_

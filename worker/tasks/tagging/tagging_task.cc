@@ -14,10 +14,11 @@
 #include "worker/tasks/encoder/bert_source.h"
 #include "worker/tasks/encoder/bert_task.h"
 #include "worker/tasks/tagging/sentence_reader.h"
+#include "worker/tasks/tagging/spec/tagging_spec.h"
 #include "worker/tasks/tagging/tagging_dataset.h"
 #include "worker/tasks/tagging/tagging_scorer.h"
 
-namespace shoal {
+namespace shoal::tagging {
 namespace {
 
 struct Split {
@@ -97,4 +98,6 @@ absl::StatusOr<Task> LoadTaggingTask(const Config& config) {
   return task;
 }
 
-}  // namespace shoal
+const TaskLoader kLoader = {FetchBert, LoadTaggingTask};
+
+}  // namespace shoal::tagging

@@ -6,10 +6,10 @@
 #include "common/config/config.h"
 #include "worker/tasks/base/task.h"
 
-namespace shoal {
+namespace shoal::tagging {
 
 absl::StatusOr<Task> LoadTaggingTask(const Config& config);
 
-}  // namespace shoal
+}  // namespace shoal::tagging
 
 #endif  // WORKER_TASKS_TAGGING_TAGGING_TASK_H_

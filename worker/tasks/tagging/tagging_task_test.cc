@@ -5,7 +5,7 @@
 #include "worker/io/testing/fixtures.h"
 #include "worker/tasks/testing/tiny_bert.h"
 
-namespace shoal {
+namespace shoal::tagging {
 namespace {
 
 class TaggingTaskTest : public testing::Test {
@@ -15,7 +15,7 @@ class TaggingTaskTest : public testing::Test {
   }
 
   ScratchFolder folder_;
-  Config config_ = TinyBertJob(TaskKind::kTokenClassification, folder_);
+  Config config_ = TinyBertJob(&Spec(), folder_);
 };
 
 TEST_F(TaggingTaskTest, ScoringUsesTheModelsTags) {
@@ -62,4 +62,4 @@ TEST_F(TaggingTaskTest, NumbersNeedNamesToBeScored) {
 }
 
 }  // namespace
-}  // namespace shoal
+}  // namespace shoal::tagging

@@ -8,7 +8,7 @@
 #include "worker/tasks/tagging/tagging_dataset.h"
 #include "worker/tasks/tagging/tagging_scorer.h"
 
-namespace shoal {
+namespace shoal::tagging {
 namespace {
 
 using ::testing::ElementsAre;
@@ -135,4 +135,4 @@ TEST_F(TaggingTest, NoWordIsLostHoweverRowsAreDivided) {
 }
 
 }  // namespace
-}  // namespace shoal
+}  // namespace shoal::tagging

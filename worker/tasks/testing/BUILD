@@ -11,5 +11,6 @@ folder_library(
         "//common/tensors",
         "//worker/io/testing",
         "//worker/tasks/base",
+        "//worker/tasks/table",
     ],
 )

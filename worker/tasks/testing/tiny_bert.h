@@ -10,11 +10,12 @@
 #include "common/tensors/safetensors_writer.h"
 #include "worker/io/testing/fixtures.h"
 #include "worker/tasks/base/task.h"
+#include "worker/tasks/table/task_table.h"
 
 namespace shoal {
 
 // A job with random weights, whose words are "a" and "b".
-inline Config TinyBertJob(TaskKind task, const ScratchFolder& folder) {
+inline Config TinyBertJob(const TaskSpec* task, const ScratchFolder& folder) {
   return {.task = task,
           .model = {.config = {{"hidden_size", "4"},
                                {"num_attention_heads", "2"},

@@ -13,7 +13,7 @@
 #include "worker/io/table/columns.h"
 #include "worker/tasks/base/row_split.h"
 
-namespace shoal {
+namespace shoal::text {
 namespace {
 
 // As the config spells them, which a file's header may not.
@@ -91,4 +91,4 @@ absl::Status AddFlags(const Config& config, const LabeledTable& file, const Clas
   return absl::OkStatus();
 }
 
-}  // namespace shoal
+}  // namespace shoal::text

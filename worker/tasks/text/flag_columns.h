@@ -12,7 +12,7 @@
 #include "worker/io/labels/row_labels.h"
 #include "worker/io/table/labeled_table.h"
 
-namespace shoal {
+namespace shoal::text {
 
 // For training: `data.labels`; else the columns' names, in the model's order if it has just these.
 absl::StatusOr<Classes> ClassesOfFlagColumns(const Config& config, const LabeledTable& file,
@@ -23,6 +23,6 @@ absl::StatusOr<Classes> ClassesOfFlagColumns(const Config& config, const Labeled
 absl::Status AddFlags(const Config& config, const LabeledTable& file, const Classes& classes,
                       RowLabels& labels);
 
-}  // namespace shoal
+}  // namespace shoal::text
 
 #endif  // WORKER_TASKS_TEXT_FLAG_COLUMNS_H_

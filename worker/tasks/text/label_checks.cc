@@ -8,12 +8,13 @@
 
 #include "absl/strings/match.h"
 #include "common/base/status_macros.h"
+#include "common/config/task_spec.h"
 #include "worker/io/files/input_error.h"
 #include "worker/io/labels/label_list.h"
 #include "worker/io/labels/spelling.h"
 #include "worker/io/table/numbers.h"
 
-namespace shoal {
+namespace shoal::text {
 namespace {
 
 constexpr std::string_view kElseList = ", else list the classes in data.labels";
@@ -134,14 +135,14 @@ absl::Status CheckUnlistedLabels(const Config& config, const std::vector<Labeled
                                  const SeenLabels& labels) {
   for (const LabeledTable& file : files) {
     RETURN_IF_ERROR(CheckFirstAndLastRows(file));
-    if (config.task == TaskKind::kClassification) RETURN_IF_ERROR(CheckColumnsAreNotSwapped(file));
+    if (config.task->label == LabelKind::kClass) RETURN_IF_ERROR(CheckColumnsAreNotSwapped(file));
   }
   for (const auto& [label, place] : labels) {
     if (!MarksMissingValue(label)) continue;
     return InputError(place, "label ", Quoted(label), " marks a missing value, it seems; if so, ",
                       "correct the row", kElseList);
   }
-  if (config.task != TaskKind::kMultiLabel) return absl::OkStatus();
+  if (config.task->label != LabelKind::kList) return absl::OkStatus();
   return CheckSeparator(labels, std::ranges::any_of(files, [&config](const LabeledTable& file) {
                           return HasLists(file, config.data.label_separator);
                         }));
@@ -154,4 +155,4 @@ bool AreFlags(const std::vector<std::string>& list) {
          });
 }
 
-}  // namespace shoal
+}  // namespace shoal::text

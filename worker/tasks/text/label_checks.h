@@ -10,7 +10,7 @@
 #include "worker/io/labels/classes.h"
 #include "worker/io/table/labeled_table.h"
 
-namespace shoal {
+namespace shoal::text {
 
 // Checks the `labels` of the training `files`, which are to become the classes because
 // `data.labels` lists none.
@@ -20,6 +20,6 @@ absl::Status CheckUnlistedLabels(const Config& config, const std::vector<Labeled
 // Whether `list` is like [0, 1, 0], which has a flag for each class and does not list classes.
 bool AreFlags(const std::vector<std::string>& list);
 
-}  // namespace shoal
+}  // namespace shoal::text
 
 #endif  // WORKER_TASKS_TEXT_LABEL_CHECKS_H_

@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "common/base/status_macros.h"
+#include "common/config/task_spec.h"
 #include "worker/io/files/input_error.h"
 #include "worker/io/labels/census.h"
 #include "worker/io/labels/label_list.h"
@@ -12,7 +13,7 @@
 #include "worker/tasks/text/flag_columns.h"
 #include "worker/tasks/text/label_checks.h"
 
-namespace shoal {
+namespace shoal::text {
 namespace {
 
 // What transformers calls a regression's one output.
@@ -24,7 +25,7 @@ absl::StatusOr<TableLabels> TableLabels::Create(const Config& config,
                                                 const std::vector<LabeledTable>& train,
                                                 const std::vector<std::string>& model_names) {
   TableLabels labels(config);
-  if (config.task == TaskKind::kRegression) {
+  if (config.task->label == LabelKind::kValue) {
     if (!Classes::AreListed(config)) return labels;
     return InputError(config.Place("data.labels"), "names classes, and task regression has none");
   }
@@ -44,7 +45,7 @@ std::vector<std::string> TableLabels::OutputNames() const {
 }
 
 absl::StatusOr<RowLabels> TableLabels::Read(std::vector<LabeledTable>& files) const {
-  RowLabels labels(config_->task, classes_ ? classes_->size() : 1);
+  RowLabels labels(config_->task->label, classes_ ? classes_->size() : 1);
   SeenLabels seen;
   for (LabeledTable& file : files) {
     if (config_->purpose == Purpose::kPredict) {
@@ -79,13 +80,13 @@ absl::Status TableLabels::ChooseFromCells(const std::vector<LabeledTable>& train
 }
 
 std::vector<std::string> TableLabels::LabelsIn(const LabeledTable& file, int64_t row) const {
-  if (config_->task != TaskKind::kMultiLabel) return {std::string(file.Label(row))};
+  if (config_->task->label != LabelKind::kList) return {std::string(file.Label(row))};
   return SplitLabelList(file.Label(row), config_->data.label_separator);
 }
 
 absl::Status TableLabels::AddClasses(const LabeledTable& file, RowLabels& labels,
                                      SeenLabels& seen) const {
-  if (config_->task == TaskKind::kClassification) {
+  if (config_->task->label == LabelKind::kClass) {
     RETURN_IF_ERROR(CheckForTotals(file, DecimalMark::kPoint));
   }
   // [0, 1] lists two classes, unless every row has two such values.
@@ -108,7 +109,7 @@ absl::Status TableLabels::AddClasses(const LabeledTable& file, RowLabels& labels
       if (!seen.contains(name)) seen.emplace(name, file.table.Place(row));
       indices.push_back(*index);
     }
-    if (config_->task == TaskKind::kMultiLabel) {
+    if (config_->task->label == LabelKind::kList) {
       labels.AddList(std::move(indices));
     } else {
       labels.AddClass(indices.front());
@@ -126,4 +127,4 @@ absl::Status TableLabels::AddValues(LabeledTable& file, RowLabels& labels) const
   return absl::OkStatus();
 }
 
-}  // namespace shoal
+}  // namespace shoal::text

@@ -12,7 +12,7 @@
 #include "worker/io/labels/row_labels.h"
 #include "worker/io/table/labeled_table.h"
 
-namespace shoal {
+namespace shoal::text {
 
 // Reads the label columns of tables as the job's task means them.
 class TableLabels {
@@ -45,6 +45,6 @@ class TableLabels {
   std::vector<std::string> notes_;
 };
 
-}  // namespace shoal
+}  // namespace shoal::text
 
 #endif  // WORKER_TASKS_TEXT_TABLE_LABELS_H_

@@ -2,7 +2,7 @@
 
 #include "worker/io/files/fingerprint.h"
 
-namespace shoal {
+namespace shoal::text {
 
 void TextDataset::Add(const Encoding& encoding) {
   token_ids_.insert(token_ids_.end(), encoding.ids.begin(), encoding.ids.end());
@@ -36,4 +36,4 @@ uint64_t TextDataset::Fingerprint() const {
   return labels_.Fingerprint(FingerprintOf(token_ids_, offsets_, first_lengths_));
 }
 
-}  // namespace shoal
+}  // namespace shoal::text

@@ -9,7 +9,7 @@
 #include "worker/io/labels/row_labels.h"
 #include "worker/io/tokenizer/tokenizer.h"
 
-namespace shoal {
+namespace shoal::text {
 
 // Tokenised texts or pairs, with their labels.
 class TextDataset final : public Dataset {
@@ -31,6 +31,6 @@ class TextDataset final : public Dataset {
   RowLabels labels_;
 };
 
-}  // namespace shoal
+}  // namespace shoal::text
 
 #endif  // WORKER_TASKS_TEXT_TEXT_DATASET_H_

@@ -17,17 +17,18 @@
 #include "worker/tasks/base/row_split.h"
 #include "worker/tasks/encoder/bert_source.h"
 #include "worker/tasks/encoder/bert_task.h"
+#include "worker/tasks/text/spec/text_spec.h"
 #include "worker/tasks/text/table_labels.h"
 #include "worker/tasks/text/text_dataset.h"
 
-namespace shoal {
+namespace shoal::text {
 namespace {
 
 using Tables = std::vector<LabeledTable>;
 
-BertHead HeadFor(TaskKind task) {
-  if (task == TaskKind::kMultiLabel) return BertHead::kMultiLabel;
-  return task == TaskKind::kRegression ? BertHead::kRegression : BertHead::kClassification;
+BertHead HeadFor(LabelKind label) {
+  if (label == LabelKind::kList) return BertHead::kMultiLabel;
+  return label == LabelKind::kValue ? BertHead::kRegression : BertHead::kClassification;
 }
 
 // Calls `visit` with the file and row of each of `samples`, which rise and count across `files`.
@@ -102,8 +103,8 @@ class DataBuilder {
     ForEachSample(files, samples, [&ids](const LabeledTable& file, int64_t row) {
       if (file.columns.id) ids.push_back(file.Id(row));
     });
-    task_.scorer = MakeRowScorer(
-        {labels.Subset(samples), labels_.OutputNames(), std::move(ids), config_.data.threshold});
+    task_.scorer = MakeRowScorer({labels.Subset(samples), labels_.OutputNames(), std::move(ids),
+                                  config_.task_settings.Of<Settings>().threshold});
   }
 
   std::unique_ptr<Dataset> Encode(std::string_view title, const Tables& files,
@@ -158,8 +159,10 @@ absl::StatusOr<Task> LoadTextTask(const Config& config) {
   }
   task.notes.insert(task.notes.end(), labels.notes().begin(), labels.notes().end());
   RETURN_IF_ERROR(
-      AddBert(config, std::move(source), HeadFor(config.task), labels.OutputNames(), task));
+      AddBert(config, std::move(source), HeadFor(config.task->label), labels.OutputNames(), task));
   return task;
 }
 
-}  // namespace shoal
+const TaskLoader kLoader = {FetchBert, LoadTextTask};
+
+}  // namespace shoal::text

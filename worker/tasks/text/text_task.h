@@ -7,10 +7,10 @@
 #include "common/config/config.h"
 #include "worker/tasks/base/task.h"
 
-namespace shoal {
+namespace shoal::text {
 
 absl::StatusOr<Task> LoadTextTask(const Config& config);
 
-}  // namespace shoal
+}  // namespace shoal::text
 
 #endif  // WORKER_TASKS_TEXT_TEXT_TASK_H_

@@ -9,7 +9,7 @@
 #include "worker/tasks/base/row_split.h"
 #include "worker/tasks/testing/tiny_bert.h"
 
-namespace shoal {
+namespace shoal::text {
 namespace {
 
 using ::testing::Contains;
@@ -44,7 +44,7 @@ class TextTaskTest : public testing::Test {
   }
 
   ScratchFolder folder_;
-  Config config_ = TinyBertJob(TaskKind::kClassification, folder_);
+  Config config_ = TinyBertJob(&ClassificationSpec(), folder_);
 };
 
 TEST_F(TextTaskTest, LabelsInAnotherSpellingGiveTheCleanData) {
@@ -71,7 +71,7 @@ TEST_F(TextTaskTest, WhatIsNoLabelBecomesNoClass) {
   EXPECT_THAT(Train("text,label\n,up\n,down\n"), IsBadInput("every text is empty"));
   EXPECT_THAT(Train("text,label\nup,a b\nup,a c\nup,a d\ndown,b\ndown,c\ndown,d\n"),
               IsBadInput("swap data.text and data.label"));
-  config_.task = TaskKind::kMultiLabel;
+  config_.task = &MultiLabelSpec();
   EXPECT_THAT(Train("text\tlabel\na\t[0, 1]\nb\t[1, 1]\n"), IsBadInput("has a 0 or 1 for each"));
   EXPECT_THAT(Train("text\tlabel\na\tx y\nb\tx\nb\ty\n"), IsBadInput("label_separator: \" \""));
   EXPECT_THAT(Train("text\tlabel\na\tx (y, z)\n"), IsBadInput("leaves a bracket open"));
@@ -85,7 +85,7 @@ TEST_F(TextTaskTest, EvaluationDataMergesNoSpellings) {
 }
 
 TEST_F(TextTaskTest, ListsAndColumnsGiveTheSameLabels) {
-  config_.task = TaskKind::kMultiLabel;
+  config_.task = &MultiLabelSpec();
   const Task lists = Train("text\tlabel\na\ty,x\nb\t\na b\ty\n").value();
   EXPECT_THAT(WholeBatch(*lists.train).values, ElementsAre(1, 1, 0, 0, 0, 1));
   EXPECT_THAT(WholeBatch(*lists.train).labels, IsEmpty());
@@ -106,7 +106,7 @@ TEST_F(TextTaskTest, ListsAndColumnsGiveTheSameLabels) {
 }
 
 TEST_F(TextTaskTest, ColumnsFindTheirClassesByName) {
-  config_.task = TaskKind::kMultiLabel;
+  config_.task = &MultiLabelSpec();
   config_.data.label = {"y", "x"};
   const char* const content = "text,x,y,z\na,1,0,0\n";
   config_.data.labels = {"first", "second"};
@@ -120,7 +120,7 @@ TEST_F(TextTaskTest, ColumnsFindTheirClassesByName) {
 }
 
 TEST_F(TextTaskTest, ARegressionReadsDecimalCommas) {
-  config_.task = TaskKind::kRegression;
+  config_.task = &RegressionSpec();
   const Task task = Train("text;label\na;0,5\nb;-2\n").value();
   EXPECT_THAT(WholeBatch(*task.train).values, ElementsAre(0.5, -2));
   EXPECT_THAT(task.notes, Contains(HasSubstr("decimal comma (guessed)")));
@@ -130,7 +130,7 @@ TEST_F(TextTaskTest, ARegressionReadsDecimalCommas) {
 }
 
 TEST_F(TextTaskTest, HoldsOutTheSameRowsForTrainingAndEvaluation) {
-  config_.task = TaskKind::kRegression;
+  config_.task = &RegressionSpec();
   config_.data.eval_fraction = 0.25;
   for (const int file : {0, 1}) {
     std::string content = "text,label\n";
@@ -179,4 +179,4 @@ TEST_F(TextTaskTest, ScoresAndPredictsWithTheModelsClasses) {
 }
 
 }  // namespace
-}  // namespace shoal
+}  // namespace shoal::text

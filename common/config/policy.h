@@ -1,0 +1,33 @@
+// What follows from the keys of several sections together.
+#ifndef COMMON_CONFIG_POLICY_H_
+#define COMMON_CONFIG_POLICY_H_
+
+#include <cstdint>
+
+#include "common/config/config.h"
+
+namespace shoal {
+
+// Whether the result depends on how a step is cut into micro-batches, so that the job fixes the
+// cut.
+inline bool FixesMicroBatches(const Config& config) {
+  return config.train.deterministic || config.model.family().has_batch_norm ||
+         config.model.is_external();
+}
+
+// Leases begin at multiples of this many samples.
+inline int64_t LeaseGrain(const Config& config) {
+  return FixesMicroBatches(config) ? *config.train.micro_batch_size : 1;
+}
+
+// cluster.wire in a job of that precision. The default is bf16 only where the arithmetic rounds all
+// weights that far anyway; a script's autocast reads some in fp32.
+inline WireFormat WireFor(const Config& config, Precision precision) {
+  const bool narrow =
+      precision == Precision::kBf16 && !config.train.deterministic && !config.model.is_external();
+  return config.cluster.wire.value_or(narrow ? WireFormat::kBf16 : WireFormat::kFp32);
+}
+
+}  // namespace shoal
+
+#endif  // COMMON_CONFIG_POLICY_H_
