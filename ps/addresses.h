@@ -29,7 +29,7 @@ struct FirstServerAddresses {
                                                      const AddressFlags& flags);
 
   bool on_loopback() const { return coordinator.IsLoopback() && Address{shard_host}.IsLoopback(); }
-  // By which the coordinator may be reached, besides the advertised one.
+  // The addresses by which the coordinator may be reached, besides the advertised one.
   std::vector<std::string> Others(int port) const;
 };
 
@@ -37,7 +37,7 @@ struct ShardAddresses {
   Address listen;
   std::string advertised_host;
 
-  // For a server that has reached its coordinator at `coordinator`.
+  // Chooses for a server that has reached its coordinator at `coordinator`.
   static absl::StatusOr<ShardAddresses> Choose(const Config& config, const Access& access,
                                                const AddressFlags& flags,
                                                const std::string& coordinator);

@@ -13,14 +13,14 @@ namespace shoal::ps {
 
 struct KeyFlags {
   std::string file;   // Empty if none was given.
-  bool make = false;  // Whether the run's own key then stands in for it, rather than the user's.
+  bool make = false;  // Without `file`, use a key of the run's own rather than the user's.
 };
 
 // How a job keeps strangers out. docs/security.md gives the rules.
 struct Protection {
   Security security = Security::kNone;
   std::optional<JobKey> key;
-  std::string key_file;  // As in ClusterFile.
+  std::string key_file;  // See ClusterFile::key_file.
   bool key_is_new = false;
 
   // Makes the user's own key if that is needed, but writes nothing into the run's folder.
@@ -30,7 +30,7 @@ struct Protection {
   // Writes a new key into a folder that has been claimed.
   absl::Status Save(const std::string& run_dir) const;
 
-  // For people.
+  // The line that says at start-up how the job is protected.
   std::string Describe(const std::string& run_dir, bool on_loopback) const;
 };
 

@@ -4,12 +4,12 @@
 
 #include <algorithm>
 #include <memory>
-#include <mutex>
 #include <thread>
 #include <utility>
 #include <variant>
 
 #include "absl/strings/str_cat.h"
+#include "absl/synchronization/mutex.h"
 #include "absl/time/clock.h"
 #include "common/base/monitor/process_metrics.h"
 #include "common/base/monitor/trace.h"
@@ -90,18 +90,18 @@ struct ShardServer {
 class NoteQueue {
  public:
   void Add(std::string_view note) {
-    const std::scoped_lock lock(mutex_);
+    const absl::MutexLock lock(mutex_);
     notes_.emplace_back(note);
   }
 
   std::vector<std::string> Take() {
-    const std::scoped_lock lock(mutex_);
+    const absl::MutexLock lock(mutex_);
     return std::exchange(notes_, {});
   }
 
  private:
-  std::mutex mutex_;
-  std::vector<std::string> notes_;
+  absl::Mutex mutex_;
+  std::vector<std::string> notes_ ABSL_GUARDED_BY(mutex_);
 };
 
 // Repeats `attempt`, which returns a StatusOr, for as long as it lacks disk space or descriptors.
@@ -167,7 +167,7 @@ absl::Status Coordinate(const Config& config, const ServerOptions& options) {
   ASSIGN_OR_RETURN(LineFile log, WaitForRoom(config, open_log));
   Console console(std::move(log));
   if (directory.IsDone() && (options.idle_when_done || CheckpointSteps(directory.path()).empty())) {
-    console.Say(
+    console.Print(
         "the job in output_dir is done already, so nothing was trained; to start anew, choose "
         "another output_dir or delete this one");
     return absl::OkStatus();
@@ -179,12 +179,12 @@ absl::Status Coordinate(const Config& config, const ServerOptions& options) {
   RETURN_IF_ERROR(WaitForRoom(config, save_key).status());
   const std::string address = Address{addresses.advertised_coordinator_host, bound.port}.ToString();
   const std::string& interface = config.cluster.interface;
-  console.Say(absl::StrCat("Coordinator: listening on ", address,
-                           bound.IsLoopback()   ? " (this machine only)"
-                           : bound.IsWildcard() ? " (and every interface)"
-                                                : "",
-                           interface.empty() ? "" : "; servers use the interface ", interface));
-  console.Say("Security: " + protection.Describe(directory.path(), addresses.on_loopback()));
+  console.Print(absl::StrCat("Coordinator: listening on ", address,
+                             bound.IsLoopback()   ? " (this machine only)"
+                             : bound.IsWildcard() ? " (and every interface)"
+                                                  : "",
+                             interface.empty() ? "" : "; servers use the interface ", interface));
+  console.Print("Security: " + protection.Describe(directory.path(), addresses.on_loopback()));
 
   StartTrace(config.output_dir, {config.trace.first_step, config.trace.steps}, "server");
 
@@ -192,12 +192,12 @@ absl::Status Coordinate(const Config& config, const ServerOptions& options) {
   ASSIGN_OR_RETURN(
       ShardServer shard,
       ShardServer::Open(bound.IsWildcard() ? Address{"127.0.0.1", bound.port} : bound, options));
-  auto say = [&console](std::string_view note) { console.Say(note); };
-  RunRecorder* run_recorder = nullptr;  // It is set before any checkpoint is begun.
+  auto print = [&console](std::string_view note) { console.Print(note); };
+  RunRecorder* run_recorder = nullptr;  // Set before any checkpoint is begun.
   DiskArchive archive({.locate = directory.Locator(),
                        .runs = directory.runs(),
                        .config_hash = ConfigHash(config),
-                       .warn = say,
+                       .warn = print,
                        .name_best = [&run_recorder](int64_t step) {
                          return run_recorder != nullptr ? run_recorder->NameBest(step)
                                                         : std::nullopt;
@@ -232,8 +232,7 @@ absl::Status Coordinate(const Config& config, const ServerOptions& options) {
   NoteQueue shard_notes;
   const std::jthread shard_thread(
       [shard = std::move(shard), &shard_notes](const std::stop_token& stop) {
-        // Its outcome reaches the coordinator as a message, and so does all that the node has to
-        // say.
+        // The shard's outcome reaches the coordinator as a message.
         shard
             .Run({.log_network = [&](std::string_view note) { shard_notes.Add(note); },
                   .poll =
@@ -247,12 +246,12 @@ absl::Status Coordinate(const Config& config, const ServerOptions& options) {
     if (!directory.lock().IsHeld()) console.CloseLog();
     has_its_folder = has_its_folder && directory.lock().IsHeld() && directory.lock().IsInPlace();
   };
-  NodeLoop loop(coordinator, *network, {say, say, [&] {
+  NodeLoop loop(coordinator, *network, {print, print, [&] {
                                           check_folder();
                                           if (StopSignal() != 0 || !has_its_folder) {
                                             coordinator.Interrupt();
                                           }
-                                          std::ranges::for_each(shard_notes.Take(), say);
+                                          std::ranges::for_each(shard_notes.Take(), print);
                                           recorder->CatchUp();
                                           console.Flush();
                                         }});
@@ -265,9 +264,9 @@ absl::Status Coordinate(const Config& config, const ServerOptions& options) {
   if (const absl::Status traced =
           PublishTrace(config.output_dir, {config.trace.first_step, config.trace.steps});
       !traced.ok()) {
-    console.Say(absl::StrCat("WARNING: no trace: ", traced.message()));
+    console.Print(absl::StrCat("WARNING: no trace: ", traced.message()));
   } else if (config.trace.steps > 0) {
-    console.Say(absl::StrCat("the trace is in ", config.output_dir, "/trace.json"));
+    console.Print(absl::StrCat("the trace is in ", config.output_dir, "/trace.json"));
   }
   recorder->OnEnd(outcome);
   return outcome;

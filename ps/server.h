@@ -17,13 +17,13 @@ namespace shoal::ps {
 
 struct ServerOptions {
   AddressFlags addresses;
-  KeyFlags key;  // For the first server.
+  KeyFlags key;  // Only the first server uses it.
   Labels labels;
-  bool idle_when_done = false;  // Likewise.
+  bool idle_when_done = false;  // A joining server has an ExitPolicy instead.
   int threads = 1;
   absl::Duration join_timeout;
   std::vector<std::string> allowed_changes;  // Config keys; see RunDirectory::Claim.
-  std::string result_path;                   // Of a job that evaluates or predicts.
+  std::string result_path;                   // Where a job that evaluates or predicts writes.
 };
 
 // Coordinates the job and holds its first shard, until the job ends.

@@ -42,9 +42,9 @@ struct Hello {
   // Where a server's shard listens. Empty asks only for the Welcome, which says how to listen. A
   // wildcard host stands for the one through which a peer has reached the coordinator.
   std::string address;
-  bool unproven = false;    // No Probe has come through that address yet.
-  std::string name;         // From whoever started the process.
-  std::string metrics;      // Where it serves them, if it does.
+  bool unproven = false;    // No Probe has come through `address` yet.
+  std::string name;         // The process's --name.
+  std::string metrics;      // Where the process serves its metrics, if it does.
   bool supervised = false;  // `shoal train` has started this worker, and waits for it to end.
 };
 
@@ -52,18 +52,18 @@ struct Hello {
 struct Access {
   Security security = Security::kNone;
   std::string token;        // Admits to the servers under Security::kToken.
-  std::string listen_host;  // The coordinator's, as a number.
+  std::string listen_host;  // The host on which the coordinator listens, as a number.
   std::string machine;      // The coordinator's Hello::host.
 };
 
 struct Welcome {
   std::string config_yaml;
-  std::map<std::string, std::string, std::less<>> origins;  // Config::origins.
+  std::map<std::string, std::string, std::less<>> origins;  // See Config::origins.
   Purpose purpose = Purpose::kTrain;
   Access access;
 };
 
-// Sent to the address that a server advertises, to see that it leads there.
+// The coordinator sends this to a server's advertised address, to see that it leads there.
 struct Probe {
   PeerId server = 0;
 };
@@ -124,12 +124,12 @@ struct WorkerTraits {
 struct Manifest {
   ParameterList parameters;
   int64_t train_samples = 0;
-  int64_t eval_samples = 0;  // In rows, such as questions, which evaluation leases count too.
+  int64_t eval_samples = 0;  // Counts rows, such as questions, as evaluation leases do.
   uint64_t train_fingerprint = 0;
   uint64_t eval_fingerprint = 0;
   std::string revision;
   std::map<std::string, std::string> export_files;
-  int64_t eval_lease_rows = kMaxEvalLeaseRows;  // At most, so that a result fits a message.
+  int64_t eval_lease_rows = kMaxEvalLeaseRows;  // The limit that keeps a result in one message.
   WorkerTraits traits;
 };
 
@@ -150,7 +150,7 @@ enum class LeaseKind { kInitialize, kTrain, kEvaluate, kCollect, kCheck };
 
 // Samples [begin, end) of a round of `total`: a step, or the evaluation after a step. A lease is
 // never cut again, so it is the same lease whoever runs it and however often. The initial weights
-// are a round of one. So are the final weights of an external model, which every worker collects.
+// are a round of one, and so are the final weights where workers collect them.
 struct Lease {
   uint64_t term = 0;
   LeaseKind kind = LeaseKind::kTrain;
@@ -161,7 +161,7 @@ struct Lease {
   double loss_scale = 1;  // See ps/coordinator/loss_scale.h.
 
   int64_t size() const { return end - begin; }
-  // Version v of the weights is what step v leaves. This lease is over once they are newer than:
+  // The lease is over once the weights are newer than this. Version v is what step v leaves.
   int64_t newest_version() const { return kind == LeaseKind::kTrain ? step - 1 : step; }
 
   bool operator==(const Lease&) const = default;
@@ -170,21 +170,21 @@ struct Lease {
 // Says that every chunk has absorbed the lease, or that another worker's copy came first.
 struct LeaseResult {
   Lease lease;
-  bool abandoned = false;  // Its round had closed, so it counts only as a measurement.
+  bool abandoned = false;  // The round had closed, so the result counts only as a measurement.
   Tally tally;
-  double compute_seconds = 0;  // 0 if it was abandoned before that.
-  Scores scores;               // Of an evaluation.
+  double compute_seconds = 0;  // 0 if the lease was abandoned before it was computed.
+  Scores scores;               // Only an evaluation has scores.
   // The tokens of the samples from lease.begin on in the step that this one's commit opens, by
   // which its leases are cut. Empty where all samples cost the same.
   std::vector<uint16_t> coming_lengths;
-  std::vector<int> unused_tensors;  // Rising: those that its loss did not depend on.
-  Tally first_batch;                // A script's tally of the lease's first micro-batch.
+  std::vector<int> unused_tensors;  // The tensors that the loss did not depend on, rising.
+  Tally first_batch;                // See WorkerTraits::answers_data_checks.
   bool ends_job = false;            // The script called job.stop() during the lease.
 };
 
 struct WorkerReport {
   uint64_t placement_term = 0;             // The term whose servers the worker knows.
-  std::optional<LeaseResult> last_result;  // For as long as its orders name that lease.
+  std::optional<LeaseResult> last_result;  // Repeated while orders name its lease.
   bool transferring = false;  // If the worker dies now, its lease's samples are not the cause.
 };
 
@@ -194,12 +194,12 @@ struct Endpoint {
 };
 
 struct WorkerOrder {
-  uint64_t sequence = 0;  // Of two orders of one term, the higher one stands.
+  uint64_t sequence = 0;  // An order with a higher one replaces this, within a term.
   bool admitted = false;  // The worker's offer was accepted.
   std::optional<Lease> lease;
   int64_t min_version = 0;        // The last step committed: the lease reads nothing older.
   int64_t credit_bytes = 0;       // How much the worker may have under way with each server.
-  std::vector<Endpoint> servers;  // By shard. Empty if the worker knows them.
+  std::vector<Endpoint> servers;  // Each shard's server. Empty if the worker knows them.
   bool from_export = false;       // The lease pulls the exported weights, from the coordinator.
 };
 
@@ -207,11 +207,11 @@ struct WorkerOrder {
 
 // What a job has come to so far.
 struct Position {
-  int64_t step = 0;              // The last one committed.
+  int64_t step = 0;              // The last step that was committed.
   int64_t updates = 0;           // Steps that were applied rather than skipped: Adam's count.
-  int64_t skipped_in_a_row = 0;  // Not counting those that lowered the loss scale.
-  int64_t samples = 0;           // In applied steps.
-  double seconds = 0;            // Of training, without start-up and evaluation.
+  int64_t skipped_in_a_row = 0;  // Leaves out skipped steps that lowered the loss scale.
+  int64_t samples = 0;           // The samples of the applied steps.
+  double seconds = 0;            // Training time, without start-up and evaluation.
   double loss_scale = 0;         // 0 until a step has been computed in fp16.
   int64_t steps_at_loss_scale = 0;
   int64_t non_finite_steps = 0;  // All that skipped_in_a_row has ever counted.
@@ -223,19 +223,19 @@ struct Position {
 struct Idleness {
   int tensor = 0;
   int64_t missed_updates = 0;
-  bool now = false;  // This commit is one of them.
+  bool now = false;  // This commit is one of the missed updates.
 
   bool operator==(const Idleness&) const = default;
 };
 
 // The one decision about a step. Only this changes weights.
 struct Commit {
-  Position position;          // After the step.
+  Position position;          // The job's position after the step.
   bool apply = false;         // False skips the step.
   double gradient_scale = 0;  // Turns the sum into the clipped mean.
   double lr = 0;
-  std::vector<double> trust_ratios;  // LAMB's factor on the rate, by tensor. Else empty.
-  std::vector<Idleness> idle;        // By rising tensor.
+  std::vector<double> trust_ratios;  // Under LAMB, each tensor's factor on the rate.
+  std::vector<Idleness> idle;        // The tensors that have missed updates, rising.
 };
 
 // The server in slot k holds shard k, to which workers push. With two replicas it also holds the
@@ -246,15 +246,15 @@ constexpr int ShardOfCopy(int slot, int copy, int slots) { return (slot - copy +
 struct ShardSetup {
   ParameterList parameters;
   int slot = -1;                  // -1 for a spare, which holds nothing.
-  std::vector<Endpoint> servers;  // By slot.
-  Commit start;                   // The one that led to the version from which the term goes on.
-  // For each copy, who has that version: the server itself, another, or the coordinator, in a
+  std::vector<Endpoint> servers;  // The server in each slot.
+  Commit start;                   // The commit that led to the version from which the term goes on.
+  // Says who has that version of each copy: the server itself, another, or the coordinator, in a
   // checkpoint. 0 if a worker will push the initial weights.
   std::vector<PeerId> sources;
 };
 
-// For LAMB: the squared norms of the part of a tensor that lies in a chunk, and of the direction in
-// which a proposed commit would move it.
+// The squared norms that LAMB needs: of the part of a tensor that lies in a chunk, and of the
+// direction in which a proposed commit would move it.
 struct TensorNorms {
   int chunk = 0;
   int tensor = 0;
@@ -264,24 +264,24 @@ struct TensorNorms {
 
 // The gradient of the step after a shard's version, once all its trained chunks have every lease.
 struct ShardSum {
-  std::vector<double> squared_norms;                     // One for each of those chunks.
-  int64_t oldest_read = 0;                               // The oldest version that went into it.
-  std::optional<std::vector<TensorNorms>> tensor_norms;  // Once the step has a proposal.
+  std::vector<double> squared_norms;  // The squared norm of each trained chunk.
+  int64_t oldest_read = 0;            // The oldest version that went into the sum.
+  std::optional<std::vector<TensorNorms>> tensor_norms;  // Set once the step has a proposal.
 };
 
 struct CopyState {
-  int64_t version = -1;  // -1 until it has all its chunks.
-  bool summed = false;   // It could apply the next commit.
+  int64_t version = -1;  // -1 until the copy has all its chunks.
+  bool summed = false;   // The copy has the sum to which the next commit applies.
 };
 
 struct ShardReport {
-  uint64_t sequence = 0;  // Of two reports, the higher one stands.
+  uint64_t sequence = 0;  // A report with a higher one replaces this.
   uint64_t placed_term = 0;
   int slot = -1;
   std::vector<CopyState> copies;
   Commit last_commit;           // What a new coordinator goes on from.
-  std::optional<ShardSum> sum;  // Of copy 0, once any backup has it too.
-  bool leaving = false;         // It was asked to end, and waits to be let go.
+  std::optional<ShardSum> sum;  // The sum of copy 0, once any backup has it too.
+  bool leaving = false;         // The server was asked to end, and waits to be let go.
 };
 
 // Keeps one version of the chunks from `first_chunk` on, for a checkpoint, while training goes on.
@@ -290,9 +290,9 @@ struct Hold {
   int first_chunk = 0;
 };
 
-// The first one of a term fences the server: it takes nothing of an older term any more.
+// A term's first ShardOrder fences the server, which takes nothing of an older term any more.
 struct ShardOrder {
-  uint64_t sequence = 0;  // As in WorkerOrder.
+  uint64_t sequence = 0;  // See WorkerOrder::sequence.
   std::optional<Commit> last_commit;
   std::optional<Hold> hold;
   // LAMB's next commit, but for its trust ratios. It asks for norms and changes nothing.
@@ -303,16 +303,16 @@ struct ShardOrder {
 
 // Which of a chunk's values a payload carries, back to back, and in what form.
 struct Packing {
-  // Counted from the chunk's start, and rising. Unset: all of it.
+  // Rising ranges, counted from the chunk's start. Unset stands for the whole chunk.
   using Parts = std::optional<std::vector<FlatRange>>;
 
-  WireFormat format = WireFormat::kFp32;  // Which stands for fixed point too.
+  WireFormat format = WireFormat::kFp32;  // kFp32 also stands for fixed point.
   Parts parts;
 
   bool operator==(const Packing&) const = default;
 };
 
-// Answered once the shard has reached `min_version`.
+// Asks for a chunk's weights. The shard answers once it has reached `min_version`.
 struct Pull {
   int chunk = 0;
   int64_t min_version = 0;
@@ -331,9 +331,9 @@ struct Weights {
 struct Push {
   Lease lease;
   int chunk = 0;
-  int64_t read_version = 0;  // The oldest weights that it was computed from.
+  int64_t read_version = 0;  // The oldest weights that the gradient was computed from.
   Payload values;
-  Packing packing;  // What it leaves out is zero.
+  Packing packing;  // The values that the packing leaves out are zero.
 };
 
 // The chunk has the lease, or no longer needs it.
@@ -343,7 +343,7 @@ struct PushAck {
   int64_t version = 0;
 };
 
-// For a checkpoint, or for a new copy. Answered by whoever has exactly this version.
+// Asks whoever has exactly this version for a chunk's state, for a checkpoint or a new copy.
 struct FetchState {
   int chunk = 0;
   int64_t version = 0;
@@ -373,13 +373,13 @@ struct InquiryReply {
 
 struct StatusRequest {};
 
-// From `shoal stop`, which repeats it until a StatusReply says that the job is ending.
+// `shoal stop` repeats this until a StatusReply says that the job is ending.
 struct StopRequest {
   bool finish = false;  // Evaluate and export as if the last step were done.
 };
 
 struct StatusReply {
-  std::string json;  // As `shoal status --json` prints it.
+  std::string json;  // The text that `shoal status --json` prints.
 };
 
 using Body =
@@ -387,7 +387,7 @@ using Body =
                  ShardSetup, ShardReport, ShardOrder, Pull, Weights, Push, PushAck, FetchState,
                  ChunkState, StatusRequest, StatusReply, Probe, StopRequest, Inquiry, InquiryReply>;
 
-// Null if the message has none.
+// Returns the message's payload, or null if it has none.
 template <typename AnyBody>
 auto* PayloadOf(AnyBody& body) {
   if (auto* weights = std::get_if<Weights>(&body)) return &weights->values;

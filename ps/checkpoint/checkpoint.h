@@ -20,7 +20,7 @@
 namespace shoal::ps {
 
 inline constexpr std::string_view kIndexFile = "checkpoint.json";
-// In the order of a chunk's state. Those of the moments leave out frozen tensors.
+// One file for each array of a chunk's state. The moments' files leave out frozen tensors.
 inline constexpr std::array<std::string_view, ChunkLayout::kTrainedArrays> kArrayFiles = {
     "weights.safetensors", "first_moment.safetensors", "second_moment.safetensors"};
 
@@ -34,8 +34,8 @@ ParameterList TensorsOfArray(const ParameterList& parameters, int array);
 std::string CheckpointsFolder(const std::string& run_dir);
 std::string CheckpointPath(const std::string& run_dir, int64_t step);
 
-// Newest first, whole or not. A folder that cannot be read has none, so whatever decides where a
-// job goes on must use ListSteps.
+// Lists checkpoints, whole or not, newest first. A folder that cannot be read has none, so whatever
+// decides where a job goes on must use ListSteps.
 std::vector<int64_t> CheckpointSteps(const std::string& run_dir);
 
 // Checks and reads only a checkpoint's index. Only damage is DataLoss.

@@ -15,39 +15,38 @@ CheckpointWriter::CheckpointWriter(Index index, FolderLocator locate)
     : index_(std::move(index)), locate_(std::move(locate)) {
   thread_ = std::jthread([this] {
     absl::Status status = WriteAndPublish();
-    const std::scoped_lock lock(mutex_);
+    const absl::MutexLock lock(mutex_);
     queue_.clear();
     outcome_ = std::move(status);
   });
 }
 
 void CheckpointWriter::Add(int chunk, Payload state) {
-  const std::scoped_lock lock(mutex_);
+  const absl::MutexLock lock(mutex_);
   if (outcome_) return;
   queued_bytes_ += static_cast<int64_t>(state.size());
   queue_.emplace_back(chunk, std::move(state));
-  changed_.notify_one();
 }
 
 void CheckpointWriter::End(bool whole) {
-  const std::scoped_lock lock(mutex_);
+  const absl::MutexLock lock(mutex_);
   if (!whole_) whole_ = whole;
-  changed_.notify_one();
 }
 
 int64_t CheckpointWriter::queued_bytes() {
-  const std::scoped_lock lock(mutex_);
+  const absl::MutexLock lock(mutex_);
   return queued_bytes_;
 }
 
 std::optional<absl::Status> CheckpointWriter::outcome() {
-  const std::scoped_lock lock(mutex_);
+  const absl::MutexLock lock(mutex_);
   return outcome_;
 }
 
 std::optional<std::pair<int, Payload>> CheckpointWriter::Next() {
-  std::unique_lock lock(mutex_);
-  changed_.wait(lock, [this] { return whole_ || !queue_.empty(); });
+  const auto ready = [this]()
+                         ABSL_SHARED_LOCKS_REQUIRED(mutex_) { return whole_ || !queue_.empty(); };
+  const absl::MutexLock lock(mutex_, absl::Condition(&ready));
   if (queue_.empty() || whole_ == false) return std::nullopt;
   std::pair<int, Payload> next = std::move(queue_.front());
   queue_.pop_front();
@@ -87,7 +86,7 @@ absl::Status CheckpointWriter::Write(const std::string& folder) {
           state.bytes().substr(array * size, size)));
     }
   }
-  if (const std::scoped_lock lock(mutex_); !*whole_) return absl::CancelledError("abandoned");
+  if (const absl::MutexLock lock(mutex_); !*whole_) return absl::CancelledError("abandoned");
 
   RETURN_IF_ERROR(WriteFileAtomically(absl::StrCat(folder, "/", kIndexFile), IndexJson(index_)));
   for (AtomicFile& file : files) RETURN_IF_ERROR(file.Publish());

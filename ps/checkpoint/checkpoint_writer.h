@@ -1,16 +1,15 @@
 #ifndef PS_CHECKPOINT_CHECKPOINT_WRITER_H_
 #define PS_CHECKPOINT_CHECKPOINT_WRITER_H_
 
-#include <condition_variable>
 #include <cstdint>
 #include <deque>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <thread>
 #include <utility>
 
 #include "absl/status/status.h"
+#include "absl/synchronization/mutex.h"
 #include "common/protocol/payload.h"
 #include "ps/checkpoint/checkpoint.h"
 #include "ps/checkpoint/index.h"
@@ -34,7 +33,7 @@ class CheckpointWriter {
   std::optional<absl::Status> outcome();
 
  private:
-  // Waits. Nothing once there will be no more.
+  // Waits for the next chunk. Returns nothing once there will be no more.
   std::optional<std::pair<int, Payload>> Next();
   absl::Status WriteAndPublish();
   absl::Status Write(const std::string& folder);
@@ -43,12 +42,11 @@ class CheckpointWriter {
   const Index index_;
   const FolderLocator locate_;
 
-  std::mutex mutex_;  // Guards all below.
-  std::condition_variable changed_;
-  std::deque<std::pair<int, Payload>> queue_;
-  int64_t queued_bytes_ = 0;
-  std::optional<bool> whole_;
-  std::optional<absl::Status> outcome_;
+  absl::Mutex mutex_;
+  std::deque<std::pair<int, Payload>> queue_ ABSL_GUARDED_BY(mutex_);
+  int64_t queued_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
+  std::optional<bool> whole_ ABSL_GUARDED_BY(mutex_);
+  std::optional<absl::Status> outcome_ ABSL_GUARDED_BY(mutex_);
 
   std::jthread thread_;
 };

@@ -43,7 +43,7 @@ absl::StatusOr<Terms> DiskArchive::LoadTerms() const {
 
 absl::Status DiskArchive::SaveTerms(const Terms& terms) {
   ASSIGN_OR_RETURN(const std::string run_dir, options_.locate());
-  // In place and of one length: within a sector that is atomic, and it works on a full disk.
+  // A write in place and of one length is atomic within a sector, and works on a full disk.
   ASSIGN_OR_RETURN(const FileDescriptor file,
                    FileDescriptor::Open(TermsPath(run_dir), O_WRONLY | O_CREAT));
   RETURN_IF_ERROR(file.WriteAt(0, absl::StrFormat("%20d %20d %20d %20d\n", terms.job, terms.newest,
@@ -89,7 +89,7 @@ absl::StatusOr<Payload> DiskArchive::Read(int chunk) {
 }
 
 void DiskArchive::BeginSave(const Config& config, const Manifest& manifest, const Commit& commit) {
-  opened_.reset();  // Or its space could not be freed.
+  opened_.reset();  // An open checkpoint's space could not be freed.
   Index index{config, manifest, commit, options_.runs};
   if (options_.name_best) index.best = options_.name_best(commit.position.step);
   writer_.emplace(std::move(index), options_.locate);

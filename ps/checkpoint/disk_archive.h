@@ -23,13 +23,13 @@ class DiskArchive : public Archive {
     uint64_t config_hash = 0;  // Tells this coordinator's config from any other.
     // Gets a line for each checkpoint that cannot be used, which is renamed rather than removed.
     std::function<void(std::string_view)> warn;
-    // Says which best model the checkpoint of a step is to name. It may be null.
+    // If set, says which best model the checkpoint of a step is to name.
     std::function<std::optional<BestSoFar>(int64_t step)> name_best;
   };
 
   explicit DiskArchive(Options options) : options_(std::move(options)) {}
 
-  // As last saved. The job is 0 unless they were saved with the same config.
+  // Returns the terms as last saved. Their job is 0 unless they were saved with the same config.
   absl::StatusOr<Terms> LoadTerms() const;
 
   absl::Status SaveTerms(const Terms& terms) override;

@@ -15,10 +15,11 @@ namespace shoal::ps {
 namespace {
 
 using OrderedJson = nlohmann::ordered_json;
-// For reading. As an ordered object grows it copies its members, by a recursion of any depth.
+// Reading uses unordered JSON: as an ordered object grows it copies its members, by a recursion of
+// any depth.
 using Json = nlohmann::json;
 
-// As text, because many JSON readers round 64-bit numbers.
+// Fingerprints are written as text, because many JSON readers round 64-bit numbers.
 std::string Hex(uint64_t value) { return absl::StrCat(absl::Hex(value, absl::kZeroPad16)); }
 
 uint64_t FromHex(const std::string& text) {

@@ -24,7 +24,8 @@ bool AreOfOneRun(const RunIds& a, const RunIds& b);
 
 // Where the choice by train.best_metric stood when a checkpoint was begun.
 struct BestSoFar {
-  int64_t step = 0;  // It is 0 if no evaluation had given the metric as a number.
+  int64_t step =
+      0;  // The best model's step, or 0 if no evaluation had given the metric as a number.
   double value = 0;
   // The evaluations that came after that step and before the checkpoint's.
   int64_t evaluations_since = 0;
@@ -34,7 +35,7 @@ struct BestSoFar {
 struct Index {
   Config config;
   Manifest manifest;
-  Commit commit;  // The one that led to those values.
+  Commit commit;  // The commit that led to the tensors' values.
   RunIds runs = {0};
   std::optional<BestSoFar> best;  // Unset if the job has no best_metric, or if it was not known.
 };

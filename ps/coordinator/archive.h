@@ -14,7 +14,7 @@ namespace shoal::ps {
 struct Terms {
   uint64_t job = 0;
   uint64_t newest = 0;
-  // The last one in which steps could be committed. Copies placed before it may have missed some,
+  // The last term in which steps could be committed. Copies placed before it may have missed some,
   // or have some that were run again.
   uint64_t live = 0;
 };
@@ -25,7 +25,7 @@ class Archive {
  public:
   virtual ~Archive() = default;
 
-  // Durable when it returns.
+  // The terms are durable when this returns.
   virtual absl::Status SaveTerms(const Terms& terms) = 0;
 
   // Picks the newest whole checkpoint for Read, and returns the commit that led to it.
@@ -39,7 +39,7 @@ class Archive {
   virtual void EndSave(bool whole) = 0;
   // Whether so much is waiting to be written that no more should be fetched.
   virtual bool Backlogged() = 0;
-  // Set once the writing has ended, which a failure may bring about before EndSave.
+  // Returns a status once the writing has ended, which a failure may bring about before EndSave.
   virtual std::optional<absl::Status> SaveOutcome() = 0;
 };
 

@@ -52,7 +52,7 @@ class CheckpointSchedule {
   Context& context_;
   std::optional<int64_t> saving_step_;
   std::optional<Transfer> fetching_;  // Unset once the archive has all chunks of saving_step_.
-  std::vector<PeerId> holders_;       // By shard, the server that has saving_step_.
+  std::vector<PeerId> holders_;       // The server that has saving_step_ of each shard.
 
   int64_t saved_step_ = 0;
   int64_t attempted_step_ = 0;

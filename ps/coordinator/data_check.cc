@@ -11,7 +11,7 @@ namespace {
 
 // One agreement could be chance, or come from initial weights that ignore their input.
 constexpr int kAgreementsNeeded = 2;
-// For each counted loss. A sum near zero has no relative precision.
+// The tolerance for each counted loss, since a sum near zero has no relative precision.
 constexpr double kAbsoluteTolerance = 1e-7;
 // A newcomer whose pull takes longer than a step must not keep its servers' links busy.
 constexpr absl::Duration kShortestPause = absl::Milliseconds(2);

@@ -14,7 +14,7 @@
 
 namespace shoal::ps {
 
-// Decides whether a script's new workers have the job's data, which Shoal cannot read. A newcomer
+// Decides whether new workers have the job's data, where Shoal cannot read that. A newcomer
 // computes the first micro-batch of a step, as a trusted worker does anyway, and their tallies must
 // agree. No step waits for a check. Times are Node::awake.
 class DataCheck {
@@ -24,13 +24,13 @@ class DataCheck {
   void Remove(PeerId worker) { newcomers_.erase(worker); }
   bool Has(PeerId worker) const { return newcomers_.contains(worker); }
   int size() const { return static_cast<int>(newcomers_.size()); }
-  // Any newcomer; there must be one.
+  // Returns any newcomer, of which there must be one.
   PeerId first() const { return newcomers_.begin()->first; }
 
   // Whether a newcomer is waiting for a step to check.
   bool WantsStep(absl::Duration now) const;
-  // Gives those newcomers the first `grain` samples of `step`, and returns them. `step` is an open
-  // round whose leases all read the version before it.
+  // Gives waiting newcomers the first `grain` samples of `step`, and returns them. `step` is an
+  // open round whose leases all read the version before it.
   std::vector<PeerId> Assign(const Lease& step, int64_t grain, absl::Duration now);
   std::optional<Lease> LeaseOf(PeerId worker) const;
   // Forgets every lease, when their steps will never be computed.

@@ -13,7 +13,7 @@
 namespace shoal::ps {
 namespace {
 
-constexpr double kClipEpsilon = 1e-6;  // As in PyTorch's clip_grad_norm_.
+constexpr double kClipEpsilon = 1e-6;  // PyTorch's clip_grad_norm_ adds the same.
 
 // Adds in the order of the chunks, which does not depend on the number of shards.
 double TotalSquaredNorm(absl::Span<const ShardSum> sums) {

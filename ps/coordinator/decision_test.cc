@@ -66,7 +66,7 @@ TEST(Decide, AStepThatCountsNothingIsSkippedAndIsNoFault) {
             std::tuple(5, 0, 0, 64));
 }
 
-// Of an fp16 job whose scale may double after two steps.
+// The config of an fp16 job whose scale may double after two steps.
 Position After(const Position& before, double used, bool finite) {
   Config config;
   config.train = {.precision = Precision::kFp16, .loss_scale = 64, .loss_scale_growth_steps = 2};

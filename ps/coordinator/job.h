@@ -15,7 +15,7 @@ namespace shoal::ps {
 
 // A config together with what the first worker found when it read the model and the data.
 struct Job {
-  Config config;  // With the device, precision, wire and the model's revision resolved.
+  Config config;  // Has the device, precision, wire and the model's revision resolved.
   Manifest manifest;
   StepPlan plan;
   ChunkLayout layout;

@@ -14,7 +14,7 @@ constexpr absl::Duration kPatience = absl::Milliseconds(50);
 constexpr absl::Duration kUnmeasuredLeaseTime = absl::Seconds(10);
 // Looking for overdue leases after every message would make a step's cost quadratic.
 constexpr absl::Duration kReviewInterval = absl::Milliseconds(5);
-// So would sharing out work after every result. Each result pays for a look at this many workers.
+// Each result pays for a look at this many workers, so that sharing out work is not quadratic.
 constexpr int kWorkersPerResult = 32;
 constexpr double kOverheadSmoothing = 0.1;
 
@@ -88,7 +88,7 @@ std::vector<PeerId> LeaseTable::Assign(absl::Duration now) {
   if (!opened_ && now < next_review_ && (results_ + 1) * kWorkersPerResult < workers()) return {};
   opened_ = false;
   results_ = 0;
-  // Before new work, since the oldest step holds up all others.
+  // Leases are run again before new ones are cut, since the oldest step holds up all others.
   if (!idle_.empty() && (now >= next_review_ || options_.open_steps > 1)) RunAgain(now);
   for (Round& round : rounds_) {
     if (!idle_.empty() && round.leased < round.whole.total) Cut(round, now);
@@ -113,7 +113,7 @@ void LeaseTable::Give(PeerId id, Piece& piece, bool probe, absl::Duration now) {
 
 void LeaseTable::RunAgain(absl::Duration now) {
   next_review_ = now + kReviewInterval;
-  // Ranked once, and only if one is needed. The fastest is at the back.
+  // Idle workers are ranked once, and only if one is needed. The fastest is at the back.
   std::vector<std::pair<double, PeerId>> helpers;
   auto fastest_idle = [&] {
     if (helpers.empty()) {
@@ -143,7 +143,7 @@ void LeaseTable::RunAgain(absl::Duration now) {
 }
 
 void LeaseTable::Cut(Round& round, absl::Duration now) {
-  // Workers that are at the job's service, rather than busy with a lease that nobody needs.
+  // Only workers count that are not busy with a lease that nobody needs.
   auto serving = [this](const Worker& worker) {
     return !worker.lease || (!worker.probing && OpenPiece(*worker.lease) != nullptr);
   };

@@ -27,9 +27,9 @@ class LeaseTable {
   struct FinishedRound {
     Lease whole;
     Tally tally;
-    int workers;                      // Whose results counted.
-    std::vector<int> unused_tensors;  // By all its leases.
-    bool ends_job;                    // A lease's result has asked for that.
+    int workers;                      // How many workers' results counted.
+    std::vector<int> unused_tensors;  // The tensors that none of the leases used.
+    bool ends_job;                    // A lease's result has asked that the job end.
   };
   struct Suspect {
     Lease lease;
@@ -44,7 +44,7 @@ class LeaseTable {
   // A `warm` worker has computed before, so it needs no probe before it gets a share.
   void AddWorker(PeerId worker, bool warm = false);
   bool Has(PeerId worker) const { return workers_.contains(worker); }
-  // Its lease goes, whole, to the next idle worker. If the worker `failed` on a lease that is still
+  // The worker's lease goes, whole, to the next idle one. If it `failed` on a lease that is still
   // needed, returns that, with the number of workers that have.
   std::optional<Suspect> RemoveWorker(PeerId worker, bool failed = false);
   int workers() const { return static_cast<int>(workers_.size()); }
@@ -70,7 +70,7 @@ class LeaseTable {
   void Finish(PeerId worker, const LeaseResult& result, absl::Duration now);
 
   // The scores of the next lease of the oldest round, if that is an evaluation and has the result.
-  // So they come in the order of the rows, each once.
+  // The scores thus come in the order of the rows, each once.
   std::optional<LeaseResult> TakeNextScores();
 
   // The oldest round, if all its leases have results.
@@ -81,18 +81,18 @@ class LeaseTable {
   struct Worker {
     std::optional<Lease> lease;
     absl::Duration given_at;
-    double work = 0;  // Piece::work.
+    double work = 0;  // The Piece::work of its lease.
     bool probing = false;
     Pace pace;
   };
   struct Piece {
     Lease lease;
-    double work = 0;  // In samples of the step's mean length.
+    double work = 0;  // The lease's size in samples of the step's mean length.
     std::optional<Tally> tally;
-    Scores scores;    // Until they are taken.
-    int holders = 0;  // Not counting probes.
+    Scores scores;    // Kept until TakeNextScores takes them.
+    int holders = 0;  // How many workers hold the lease, other than as a probe.
     int failures = 0;
-    // Of the newest holder.
+    // When the newest holder got the lease, and that worker's speed.
     absl::Duration given_at;
     double speed = 0;
   };
@@ -100,18 +100,18 @@ class LeaseTable {
     Lease whole;
     int64_t largest_lease;
     absl::Duration patience;
-    std::vector<double> costs;  // Of each sample, with a mean of 1. Empty if they are not known.
+    std::vector<double> costs;  // Each sample's cost, with a mean of 1. Empty if not known.
     int64_t leased = 0;         // Samples before this one are in a piece.
-    int64_t taken = 0;          // By TakeNextScores.
+    int64_t taken = 0;          // TakeNextScores has given the samples before this one.
     int64_t finished = 0;
-    std::map<int64_t, Piece> pieces;  // By first sample, the order in which tallies are added.
+    std::map<int64_t, Piece> pieces;  // Keyed by first sample, the order in which tallies add.
     std::set<PeerId> finishers;
-    std::vector<int> unused_tensors;  // By all that have finished.
+    std::vector<int> unused_tensors;  // The tensors that no finished lease used.
     bool ends_job = false;
   };
 
   const Round* RoundOf(const Lease& lease) const;
-  // Null unless the lease is still needed.
+  // Returns null unless the lease is still needed.
   Piece* OpenPiece(const Lease& lease);
   void Give(PeerId id, Piece& piece, bool probe, absl::Duration now);
   void Cut(Round& round, absl::Duration now);
@@ -122,14 +122,14 @@ class LeaseTable {
   std::map<PeerId, Worker> workers_;
   std::set<PeerId> idle_;
   std::deque<Round> rounds_;
-  // By step, for steps that are not open yet. 0 where nobody has told.
+  // The samples' lengths in each step that is not open yet, with 0 where nobody has told.
   std::map<int64_t, std::vector<uint16_t>> coming_lengths_;
   absl::Duration usual_overhead_;
   absl::Duration next_review_;
-  // Since Assign last looked at all workers.
+  // What has happened since Assign last looked at all workers.
   int results_ = 0;
   bool opened_ = false;
-  std::vector<PeerId> given_;  // During Assign.
+  std::vector<PeerId> given_;  // The workers that the running Assign will return.
 };
 
 }  // namespace shoal::ps

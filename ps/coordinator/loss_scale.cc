@@ -15,7 +15,7 @@ bool UpdateLossScale(const Config& config, double used, bool finite, Position& p
   if (!finite) {
     position.steps_at_loss_scale = 0;
     if (used <= kMinLossScale) return false;
-    // Async steps that were open together lower it once between them.
+    // Async steps that were open together lower the scale once between them.
     position.loss_scale = std::min(position.loss_scale, used / 2);
     return true;
   }

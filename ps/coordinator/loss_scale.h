@@ -14,7 +14,7 @@ inline constexpr double kMinLossScale = 0x1p-4;
 // Losses are summed, so a logit's gradient can be 1, and fp16 ends below twice this.
 inline constexpr double kMaxGrownLossScale = 0x1p15;
 
-// For the steps that are opened at `position`. 1 unless the job computes in fp16.
+// The scale of the steps that are opened at `position`. It is 1 unless the job computes in fp16.
 double LossScaleAt(const Config& config, const Position& position);
 
 // Moves the scale in `position` on past a step that was computed with `used`. True if the step

@@ -23,11 +23,11 @@ struct Candidate {
 struct Placement {
   Commit start;
   std::vector<PeerId> slots;                 // 0 where there were too few servers.
-  std::vector<std::vector<PeerId>> sources;  // By slot; see ShardSetup.
-  // By shard, a server that has `start` as soon as it is set up. Empty if none has.
+  std::vector<std::vector<PeerId>> sources;  // The ShardSetup::sources of each slot.
+  // Names for each shard a server that has `start` as soon as it is set up. Empty if none has.
   std::vector<PeerId> holders;
 
-  // -1 for a spare.
+  // Returns -1 for a spare.
   int SlotOf(PeerId server) const;
 };
 
@@ -35,8 +35,8 @@ struct Placement {
 bool CopiesShareAHost(const ClusterConfig& cluster, absl::Span<const Candidate> candidates,
                       const Placement& placement);
 
-// In both, a vacant slot goes to a candidate that keeps each shard's copies on different hosts, and
-// among those to the earliest. Those left over are spares.
+// Both functions below give a vacant slot to a candidate that keeps each shard's copies on
+// different hosts, and among those to the earliest. The candidates left over are spares.
 
 // Goes on from the newest version of which every shard has a copy, finishing a commit that only
 // some have applied. Nothing if there is no such version. `decided` is the coordinator's own last

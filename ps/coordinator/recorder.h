@@ -20,9 +20,9 @@ struct StepRecord {
   int64_t samples = 0;
   int workers = 0;
   int64_t staleness = 0;
-  double loss_scale = 1;    // That it was computed with.
-  bool overflowed = false;  // It was skipped, and the scale lowered.
-  bool empty = false;       // It was skipped because its counts add up to 0.
+  double loss_scale = 1;    // The scale that the step was computed with.
+  bool overflowed = false;  // The step was skipped, and the scale lowered.
+  bool empty = false;       // The step was skipped because its counts add up to 0.
 };
 
 // The step with which a job finishes, and why that one.
@@ -61,13 +61,13 @@ class Recorder {
   // Whether the current weights are to be exported, which training then waits for. Asked after each
   // evaluation, and after the job's last round with `last`.
   virtual bool WantsWeights(bool last) const = 0;
-  // A range of their flat space. Each comes once, in any order, unless OnStart cuts in.
+  // Takes a range of the weights. Each range comes once, in any order, unless OnStart cuts in.
   virtual absl::Status OnWeights(int64_t offset, const Payload& values) = 0;
   virtual absl::Status OnAllWeights() = 0;
 
   // Whether the job's export will be a best model that was kept, rather than the current weights.
   virtual bool HasBest() const { return false; }
-  // `count` fp32 values of that model, from `offset` in the flat space.
+  // Reads `count` fp32 values of the best model, from `offset` in the flat space.
   virtual absl::StatusOr<Payload> ReadBest(int64_t /*offset*/, int64_t /*count*/) {
     return absl::InternalError("no best model is kept");
   }

@@ -17,19 +17,19 @@ namespace shoal::ps {
 
 struct Peer {
   Hello hello;
-  absl::Duration last_heard;  // In Node::awake.
-  // For a server, the term of its report. For a worker, the one whose servers it knows.
+  absl::Duration last_heard;  // The Node::awake of the peer's last message.
+  // The term of a server's report, or the term whose servers a worker knows.
   uint64_t term = 0;
-  // Of a server.
+  // Only servers have these two.
   ShardReport report;
-  std::string shown_address;  // With no wildcard.
-  // Of a worker.
-  std::optional<std::string> hardware;  // Once its offer has been accepted.
+  std::string shown_address;  // Hello::address, with a real host for a wildcard.
+  // Only workers have the rest.
+  std::optional<std::string> hardware;  // Set once the worker's offer has been accepted.
   bool transferring = false;
-  std::optional<Lease> collected;  // The last lease of final weights that it has finished.
+  std::optional<Lease> collected;  // The last kCollect lease that the worker has finished.
 
   bool is_server() const { return hello.role == Role::kServer; }
-  // For people: "worker 1234 on node7".
+  // Names the peer in messages: "worker 1234 on node7".
   std::string Name() const;
 };
 
@@ -52,11 +52,11 @@ class Roster {
   std::vector<Candidate> Fenced(uint64_t term) const;
   std::vector<PeerId> LeavingServers() const;
 
-  // `slots` are a Placement's.
+  // In the next three, `slots` are those of a Placement.
   std::vector<Endpoint> Endpoints(absl::Span<const PeerId> slots) const;
-  // Whether each has been set up in `term`, and all its copies have at least `version`.
+  // Whether each server has been set up in `term`, and all its copies have at least `version`.
   bool AllReached(absl::Span<const PeerId> slots, uint64_t term, int64_t version) const;
-  // The sums of the step after `version`, if each has reported its own.
+  // The sums of the step after `version`, if each server has reported its own.
   std::optional<std::vector<ShardSum>> Sums(absl::Span<const PeerId> slots, int64_t version) const;
 
   // The workers that have finished `lease`, which is one that collects. First come those that

@@ -13,8 +13,8 @@ namespace shoal::ps {
 namespace {
 
 constexpr double kRecentDecay = 0.95;
-// A script's evaluation is one lease of any length, and may write files. So another worker runs it
-// too only once it has taken much longer than the earlier ones.
+// An evaluation by callback is one lease of any length, and may write files. So another worker runs
+// it too only once it has taken much longer than the earlier ones.
 constexpr absl::Duration kFirstEvaluationPatience = absl::Minutes(1);
 constexpr absl::Duration kLeastEvaluationPatience = absl::Seconds(10);
 constexpr int kTimesLongestEvaluation = 3;

@@ -21,7 +21,7 @@ namespace shoal::ps {
 // new enough have been decided, and decides or records it when its results are in.
 class Sequencer {
  public:
-  // The references must outlive it.
+  // The references must outlive the sequencer.
   Sequencer(const Job& job, uint64_t term, const Placement& placement, LeaseTable& leases,
             Recorder& recorder);
 
@@ -49,7 +49,7 @@ class Sequencer {
   // The last step that was followed by its evaluation, or -1.
   int64_t evaluated() const { return evaluated_; }
   bool done() const { return step() >= ending_.step && !EvaluationDue() && leases_.empty(); }
-  // Over the last few steps; 0 before the first.
+  // The mean time of the last few steps, or 0 before the first.
   double seconds_per_step() const {
     return recent_steps_ > 0 ? recent_seconds_ / recent_steps_ : 0;
   }
@@ -77,7 +77,7 @@ class Sequencer {
   std::optional<StepRecord> undecided_;
   int64_t opened_;  // The last step opened.
   int64_t evaluated_ = -1;
-  Scores scores_;  // Of the evaluation under way.
+  Scores scores_;  // The scores so far of the evaluation under way.
   std::optional<LeaseResult> unrecorded_rows_;
   absl::Time evaluation_began_;
   std::optional<absl::Duration> longest_evaluation_;

@@ -29,7 +29,7 @@ class StuckWatch {
   struct Worker {
     std::optional<Lease> lease;
     absl::Duration since;
-    bool warm = false;  // It has finished a training lease, so it has compiled and loaded all.
+    bool warm = false;  // The worker has finished a training lease, so it has loaded all it needs.
   };
 
   // The longest that a lease like this one has taken, if any has finished.

@@ -26,7 +26,7 @@ struct Criterion {
 
   static Criterion Of(const Config& config, const Manifest& manifest);
 
-  // Nothing unless the metric is a finite number.
+  // Returns nothing unless the metric is a finite number.
   std::optional<double> ValueIn(const Evaluation& evaluation) const;
   bool Beats(double value, double other) const {
     return lower_is_better ? value < other : value > other;
@@ -38,7 +38,7 @@ struct Criterion {
 struct BestRecord {
   int64_t step = 0;
   Criterion criterion;
-  Evaluation evaluation;  // It has a value for the criterion.
+  Evaluation evaluation;  // Always has a value for the criterion.
   RunIds runs;
 
   double value() const { return *criterion.ValueIn(evaluation); }

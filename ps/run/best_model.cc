@@ -61,10 +61,10 @@ absl::Status BestModel::GoBackTo(int64_t step, const LineFile& evaluations, int6
   if (origin.same_criterion && exported_step > (best_ ? best_->step : 0)) lost = exported_step;
   if (lost && !options_.accepts_loss) return Loss(*lost, kWayToGoOn);
   if (lost || (!origin.same_criterion && !best_)) {
-    options_.say(absl::StrCat(lost ? "the best model is lost"
-                                   : "train.best_metric, its settings or its data have changed",
-                              ", so the choice starts again from step ",
-                              best_ ? best_->step : step));
+    options_.print(absl::StrCat(lost ? "the best model is lost"
+                                     : "train.best_metric, its settings or its data have changed",
+                                ", so the choice starts again from step ",
+                                best_ ? best_->step : step));
     origin.best = BestSoFar();
   }
   origin_ = origin;

@@ -35,7 +35,7 @@ class BestModel {
     int64_t total_steps = 0;
     int64_t eval_interval = 1;
     bool accepts_loss = false;  // The user has allowed the choice to go on without a lost model.
-    std::function<void(std::string_view)> say;
+    std::function<void(std::string_view)> print;
   };
 
   explicit BestModel(Options options) : options_(std::move(options)) {}
@@ -48,7 +48,7 @@ class BestModel {
   absl::Status TakeExported(int64_t step);
 
   const std::optional<BestRecord>& best() const { return best_; }
-  // Never, if the metric is not a number.
+  // An evaluation whose metric is not a number beats nothing.
   bool IsBeatenBy(const Evaluation& evaluation) const;
   // Counts the evaluations after the best one, up to that after `step`. It counts by the plan, so
   // that no evaluation which comes again counts twice.
@@ -73,7 +73,7 @@ class BestModel {
     std::optional<BestSoFar> best = BestSoFar();
   };
 
-  // From the newest checkpoint up to `step`, or else from the job's start.
+  // Reads the newest checkpoint up to `step`. Without one, the origin is the job's start.
   absl::StatusOr<Origin> FindOrigin(const std::string& run_dir, int64_t step) const;
   absl::StatusOr<BestFolder> Open(int64_t step) const;
   // The step of a model that was better than best_ by `step`; 0 if that step is not known.
@@ -86,7 +86,7 @@ class BestModel {
   std::optional<BestRecord> best_;
   std::optional<ModelReader> weights_;
   std::map<int64_t, int64_t> named_steps_;  // The best step that each checkpoint names.
-  int64_t begun_checkpoint_ = 0;            // The newest one, which may not have appeared yet.
+  int64_t begun_checkpoint_ = 0;  // The newest checkpoint, which may not have appeared yet.
 };
 
 }  // namespace shoal::ps

@@ -76,7 +76,7 @@ void Console::Flush() {
   }
 }
 
-void Console::Say(std::string_view line) {
+void Console::Print(std::string_view line) {
   LogOnly(line);
   Redraw(LogLine(line));
 }
@@ -103,7 +103,7 @@ void Console::StartFrom(const Position& position) {
 void Console::ShowRows(int64_t rows, int64_t total) {
   if (rows == total || absl::Now() - progressed_at_ < kPlainInterval) return;
   progressed_at_ = absl::Now();
-  Say(absl::StrCat("row ", rows, "/", total));
+  Print(absl::StrCat("row ", rows, "/", total));
 }
 
 void Console::ShowStep(const StepRecord& record, int64_t total_steps) {
@@ -113,11 +113,11 @@ void Console::ShowStep(const StepRecord& record, int64_t total_steps) {
   plain_.Add(record);
   if (last) {
     live_line_.clear();
-    return Say(plain_.Close(record, total_steps, now));
+    return Print(plain_.Close(record, total_steps, now));
   }
   if (now - plain_.began >= kPlainInterval) {
     const std::string line = plain_.Close(record, total_steps, now);
-    terminal_ ? LogOnly(line) : Say(line);
+    terminal_ ? LogOnly(line) : Print(line);
   }
   if (terminal_ && now - live_.began >= kLiveInterval) {
     live_line_ = live_.Close(record, total_steps, now);

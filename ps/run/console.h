@@ -24,8 +24,8 @@ class Console {
   explicit Console(LineFile log);
   ~Console();
 
-  void Say(std::string_view line);
-  // For what is shown elsewhere.
+  void Print(std::string_view line);
+  // Writes a line that is shown elsewhere to the log alone.
   void LogOnly(std::string_view line);
 
   // Leaves the log to the job that has taken the folder over.

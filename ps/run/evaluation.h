@@ -19,7 +19,7 @@ using Evaluation = nlohmann::ordered_json;
 Evaluation MakeEvaluation(const Config& config, const Manifest& manifest, const Tally& tally,
                           const Scores& scores);
 
-// For people: the most telling metrics, the job's best_metric and the loss, on one line.
+// One line with the most telling metrics, the job's best_metric and the loss.
 std::string Describe(const Config& config, const Manifest& manifest, const Evaluation& evaluation);
 
 }  // namespace shoal::ps

@@ -15,7 +15,7 @@
 namespace shoal::ps {
 namespace {
 
-// Numbered rather than dated, since the machines that take turns at a job differ in their clocks.
+// Files are numbered, not dated, since the machines that take turns at a job differ in clocks.
 constexpr std::string_view kNamePrefix = "events.out.tfevents.";
 
 // The few fields of TensorFlow's event.proto and summary.proto that scalars need.

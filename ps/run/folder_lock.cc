@@ -35,7 +35,7 @@ constexpr absl::Duration kRenewalInterval = absl::Milliseconds(250);
 // A process that was killed a moment ago lasts until the kernel has freed its memory.
 constexpr absl::Duration kTimeToDie = absl::Seconds(1);
 
-// They are ordered by how far they keep a newcomer out.
+// The states are ordered by how far they keep a newcomer out.
 enum class HolderState { kDead, kUnknown, kAlive };
 
 absl::Duration SteadyTime() {
@@ -97,7 +97,7 @@ class HolderWatch {
   }
 
   // The result is kDead if no holder is left.
-  absl::StatusOr<HolderState> Look() {
+  absl::StatusOr<HolderState> Poll() {
     ASSIGN_OR_RETURN(const std::vector<std::string> names, Holders());
     HolderState strongest = HolderState::kDead;
     for (const std::string& name : names) {
@@ -113,9 +113,9 @@ class HolderWatch {
   }
 
  private:
-  struct Sighting {
-    absl::Time renewed;   // By the file system's clock, so it is only compared with itself.
-    absl::Duration seen;  // By SteadyTime.
+  struct Observation {
+    absl::Time renewed;   // The file system's clock gives this, so it is only compared with itself.
+    absl::Duration seen;  // The SteadyTime of the observation.
   };
 
   HolderState JudgeByRenewals(const std::string& path) {
@@ -125,8 +125,8 @@ class HolderWatch {
     if ((file.ok() ? fstat(file->number(), &info) : stat(path.c_str(), &info)) != 0) {
       return HolderState::kUnknown;
     }
-    const Sighting now = {absl::TimeFromTimespec(info.st_mtim), SteadyTime()};
-    const Sighting& first = first_sightings_.try_emplace(path, now).first->second;
+    const Observation now = {absl::TimeFromTimespec(info.st_mtim), SteadyTime()};
+    const Observation& first = first_observations_.try_emplace(path, now).first->second;
     if (now.renewed != first.renewed) return HolderState::kAlive;
     return now.seen - first.seen > silence_ ? HolderState::kDead : HolderState::kUnknown;
   }
@@ -134,7 +134,7 @@ class HolderWatch {
   std::string path_;
   ino_t folder_;
   absl::Duration silence_;
-  std::map<std::string, Sighting> first_sightings_;
+  std::map<std::string, Observation> first_observations_;
 };
 
 // Each contender makes its file before it looks for others, so at most one finds itself alone.
@@ -165,7 +165,7 @@ absl::StatusOr<std::unique_ptr<FolderLock>> FolderLock::Take(const std::string& 
     // Where flock works it also protects a holder that is frozen, so its refusal counts.
     HolderState state = HolderState::kAlive;
     if (flock(kernel_lock.number(), LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK) {
-      ASSIGN_OR_RETURN(state, watch.Look());
+      ASSIGN_OR_RETURN(state, watch.Poll());
     }
     if (state == HolderState::kDead) {
       ASSIGN_OR_RETURN(const bool won, Contend(absl::StrCat(path, "/", name), watch));

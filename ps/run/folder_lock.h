@@ -43,7 +43,7 @@ class FolderLock {
   const std::string path_;
   const FileDescriptor folder_;
   const FileDescriptor kernel_lock_;
-  const std::string name_;  // Of the holder's file.
+  const std::string name_;  // The name of the holder's file.
   mutable std::atomic<bool> lost_ = false;
   absl::Notification released_;
   std::thread renewer_;

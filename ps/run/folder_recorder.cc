@@ -18,7 +18,7 @@ void FolderRecorder::WarnOnFailure(const absl::Status& status) {
   std::erase_if(warned_at_,
                 [now](const auto& entry) { return now - entry.second > absl::Minutes(1); });
   if (!warned_at_.emplace(status.message(), now).second) return;
-  console_.Say(absl::StrCat("WARNING: ", status.message()));
+  console_.Print(absl::StrCat("WARNING: ", status.message()));
 }
 
 void FolderRecorder::OnMembers(const std::vector<ProcessEntry>& servers,

@@ -34,21 +34,21 @@ class FolderRecorder : public Recorder {
   virtual void OnEnd(const absl::Status& outcome);
 
  protected:
-  // For what the job can go on without, so that a full disk costs no work.
+  // Reports a failure that the job can go on after, so that a full disk costs no work.
   void WarnOnFailure(const absl::Status& status);
 
   const RunDirectory& directory_;
   Console& console_;
   bool started_ = false;  // OnStart sets it once the run undoes an earlier one's end.
   ClusterFile cluster_;
-  std::set<std::string> hardware_;  // Of every worker that took part.
+  std::set<std::string> hardware_;  // The hardware of every worker that took part.
   size_t most_workers_ = 0;
 
  private:
   void WriteCluster();
 
   bool cluster_is_written_ = true;
-  std::map<std::string, absl::Time> warned_at_;  // By message, so that one hides no other.
+  std::map<std::string, absl::Time> warned_at_;  // Keyed by message, so that one hides no other.
 };
 
 }  // namespace shoal::ps

@@ -32,7 +32,7 @@ class ModelLayout {
 
  private:
   std::vector<Parameter> tensors_;
-  std::vector<std::vector<int64_t>> places_;  // By tensor and name, in bytes after the header.
+  std::vector<std::vector<int64_t>> places_;  // Each name's offset after the header, by tensor.
   std::string header_;
   int64_t data_bytes_ = 0;
 };

@@ -24,10 +24,10 @@ class ModelWriter {
 
   static absl::StatusOr<ModelWriter> Create(const std::string& folder, const Manifest& manifest);
 
-  // The range of the flat space that starts at `offset`.
+  // Writes the range of the flat space that starts at `offset`.
   absl::Status Write(int64_t offset, absl::Span<const float> values);
 
-  // All of the flat space, from a model with the same tensors.
+  // Writes all of the flat space, from a model with the same tensors.
   absl::Status CopyWeightsFrom(const ModelReader& source);
 
   absl::Status Publish();

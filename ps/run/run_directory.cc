@@ -50,7 +50,7 @@ absl::Status WriteIfChanged(const std::string& path, const std::string& content)
   return before == content ? absl::OkStatus() : WriteFileAtomically(path, content);
 }
 
-// Empty if there is none.
+// The name of a result that the folder holds, or empty if it has none.
 std::string_view FirstResult(const std::string& run_dir) {
   // The metrics of a run that failed with nothing else to show do not keep its correction out.
   const bool failed = ReadClusterFile(run_dir).value_or(ClusterFile()).state == JobState::kFailed;

@@ -32,7 +32,7 @@ class RunDirectory {
   static absl::StatusOr<RunDirectory> Claim(const Config& config,
                                             const std::vector<std::string>& allowed_changes);
 
-  // What was claimed for, with what an earlier run made of its `auto` values.
+  // The config that the folder was claimed for, with what an earlier run made of its `auto` values.
   const Config& config() const { return config_; }
 
   const std::string& path() const { return config_.output_dir; }
@@ -48,21 +48,21 @@ class RunDirectory {
 
   const RunIds& runs() const { return runs_; }
 
-  // Of the job that this run goes on with.
+  // The manifest of the earlier run, which is the one that this run resumes.
   const std::optional<Manifest>& earlier_manifest() const { return earlier_manifest_; }
 
-  // How that run ended.
+  // How the earlier run ended.
   std::optional<JobState> earlier_state() const { return earlier_state_; }
-  // Set if that run has finished.
+  // Set if the earlier run has finished.
   const std::optional<FinishedRun>& finished() const { return finished_; }
-  // Where and why that run has finished, unless this one is allowed a change that may prolong it.
+  // Where and why the earlier run finished, unless this one has a change that may prolong it.
   std::optional<Ending> earlier_ending() const;
-  // Whether this run is allowed to differ from it at all, or in `key`.
+  // Whether this run is allowed to differ from the earlier one at all, or in `key`.
   bool changes_job() const { return !allowed_changes_.empty(); }
   bool MayChange(std::string_view key) const;
-  // Whether this run does differ from it in `key`.
+  // Whether this run does differ from the earlier one in `key`.
   bool Changes(std::string_view key) const;
-  // Whether it has finished, and this run would only export the same model again.
+  // Whether the earlier run has finished, and this one would only export the same model again.
   bool IsDone() const;
 
   // Files that would stay the same are left alone, so that this needs no room after a restart.

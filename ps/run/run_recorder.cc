@@ -48,7 +48,7 @@ absl::Status RunRecorder::OnResolved(const Config& config, const Manifest& manif
       .total_steps = total_steps,
       .eval_interval = config.train.eval_every_steps.value_or(plan.steps_per_epoch()),
       .accepts_loss = directory_.MayChange("train.best_metric"),
-      .say = [this](std::string_view line) { console_.Say(line); }});
+      .print = [this](std::string_view line) { console_.Print(line); }});
   has_summary_ = directory_.finished().has_value();
   job_is_recorded_ = false;
   if (directory_.changes_job() || has_summary_) return absl::OkStatus();
@@ -95,7 +95,7 @@ absl::Status RunRecorder::OnStart(const Position& position) {
     WarnOnFailure(history_->BeginEvents(run_dir, step));
   }
   if (!started_ && !is_rerun_ && step > 0 && directory_.Changes("model.pretrained")) {
-    console_.Say(
+    console_.Print(
         absl::StrCat("the weights are those of step ", step,
                      "; to start from the new model.pretrained, choose another output_dir"));
   }
@@ -146,15 +146,15 @@ void RunRecorder::OnStep(const StepRecord& record) {
   if (has_summary_) RemoveSummary();
   if (!std::exchange(made_a_step_, true)) WarnOnFailure(RecordJob());
   const int64_t step = record.commit.position.step;
-  if (record.empty) return console_.Say(absl::StrCat("step ", step, " skipped: its count is 0"));
+  if (record.empty) return console_.Print(absl::StrCat("step ", step, " skipped: its count is 0"));
   if (record.overflowed) {
-    return console_.Say(absl::StrCat("step ", step,
-                                     " skipped: fp16 overflowed; the loss scale is now ",
-                                     absl::StrFormat("%.10g", record.commit.position.loss_scale)));
+    return console_.Print(
+        absl::StrCat("step ", step, " skipped: fp16 overflowed; the loss scale is now ",
+                     absl::StrFormat("%.10g", record.commit.position.loss_scale)));
   }
   if (!record.commit.apply) {
-    return console_.Say(absl::StrCat("step ", step, " skipped: not finite (loss ", record.loss,
-                                     ", gradient norm ", record.grad_norm, ")"));
+    return console_.Print(absl::StrCat("step ", step, " skipped: not finite (loss ", record.loss,
+                                       ", gradient norm ", record.grad_norm, ")"));
   }
   console_.ShowStep(record, total_steps_);
   Json line = {{"step", step},
@@ -179,9 +179,9 @@ void RunRecorder::OnEvaluation(int64_t step, const Tally& tally, const Scores& s
   last_evaluation_ = MakeEvaluation(config_, manifest_, tally, scores);
   evaluated_step_ = step;
   awaits_best_weights_ = chooses_best() && best_model_->IsBeatenBy(last_evaluation_);
-  console_.Say(absl::StrCat("eval after step ", step, ": ",
-                            Describe(config_, manifest_, last_evaluation_),
-                            awaits_best_weights_ ? "; the best so far" : ""));
+  console_.Print(absl::StrCat("eval after step ", step, ": ",
+                              Describe(config_, manifest_, last_evaluation_),
+                              awaits_best_weights_ ? "; the best so far" : ""));
   if (!keeps_records() || !directory_.lock().IsHeld()) return;
   Json line = {{"step", step}};
   line.update(last_evaluation_);
@@ -256,8 +256,8 @@ absl::Status RunRecorder::ExportBest() {
   RETURN_IF_ERROR(model.Publish());
   best_is_exported_ = true;
   const BestRecord& best = *best_model_->best();
-  console_.Say(absl::StrCat("exporting the model of step ", best.step, ", the best by ",
-                            best.criterion.metric));
+  console_.Print(absl::StrCat("exporting the model of step ", best.step, ", the best by ",
+                              best.criterion.metric));
   return absl::OkStatus();
 }
 
@@ -277,7 +277,7 @@ absl::Status RunRecorder::OnFinished(const Position& position, Ending::Cause cau
     RETURN_IF_ERROR(history_->Flush());
     RETURN_IF_ERROR(WriteSummary(position, cause));
   }
-  console_.Say(LastLine(position, cause));
+  console_.Print(LastLine(position, cause));
   return absl::OkStatus();
 }
 

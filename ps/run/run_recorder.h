@@ -64,13 +64,13 @@ class RunRecorder : public FolderRecorder {
   int64_t total_steps_ = 0;
   // A job that may differ from the recorded one is not recorded until it has had an effect.
   bool job_is_recorded_ = true;
-  bool has_summary_ = false;  // Of the earlier run, which no step has undone yet.
+  bool has_summary_ = false;  // The earlier run's summary is there, since no step has undone it.
   bool is_rerun_ = false;     // The run had finished, and has no step to make.
   bool made_a_step_ = false;
   std::optional<RunHistory> history_;
-  double seconds_before_ = 0;  // Of training, up to the last step.
+  double seconds_before_ = 0;  // The training time up to the last step.
   Evaluation last_evaluation_;
-  int64_t evaluated_step_ = 0;  // That of last_evaluation_.
+  int64_t evaluated_step_ = 0;  // The step of last_evaluation_.
   std::optional<BestModel> best_model_;
   bool best_is_restored_ = false;
   bool awaits_best_weights_ = false;  // The last evaluation is the best, and has no model yet.

@@ -38,7 +38,7 @@ class RunRecorderTest : public testing::Test {
     manifest_.parameters.ExportAs(1, ExportType::kI64, {"tied"});
   }
 
-  // As a new first server does.
+  // Claims the folder and starts, as a new first server does.
   absl::Status Restart(int64_t step, const std::vector<std::string>& allowed_changes = {}) {
     recorder_.reset();
     directory_.reset();
@@ -108,7 +108,7 @@ TEST_F(RunRecorderTest, TheBestAndPatienceFollowTheEvaluationsThatStandThroughAn
     std::mt19937 random(seed);
     path_ += "x";
     ASSERT_EQ(Restart(0), absl::OkStatus());
-    std::vector<double> scores;  // Of steps 1 and on.
+    std::vector<double> scores;  // The scores of steps 1 and on.
     std::vector<int64_t> checkpoints = {0};
     for (int64_t step = 1; step <= 12; ++step) {
       const bool saves_first = random() % 4 == 0;

@@ -34,7 +34,7 @@ absl::Status ScoringRecorder::OnRows(int64_t end, std::string_view predictions) 
 void ScoringRecorder::OnEvaluation(int64_t /*step*/, const Tally& tally, const Scores& scores) {
   if (config_.purpose == Purpose::kPredict) return;
   const Evaluation evaluation = MakeEvaluation(config_, manifest_, tally, scores);
-  console_.Say("eval: " + Describe(config_, manifest_, evaluation));
+  console_.Print("eval: " + Describe(config_, manifest_, evaluation));
   evaluation_ = evaluation.dump(2) + "\n";
 }
 
@@ -45,8 +45,8 @@ absl::Status ScoringRecorder::OnFinished(const Position& /*position*/, Ending::C
   if (const absl::Status published = result_->Publish(); !published.ok()) {
     return absl::UnavailableError(published.message());
   }
-  console_.Say(absl::StrCat("done: ", Counted(manifest_.eval_samples, "row"), "; the result is in ",
-                            result_path_));
+  console_.Print(absl::StrCat("done: ", Counted(manifest_.eval_samples, "row"),
+                              "; the result is in ", result_path_));
   return absl::OkStatus();
 }
 

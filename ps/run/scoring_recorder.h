@@ -40,7 +40,7 @@ class ScoringRecorder : public FolderRecorder {
   Config config_;
   Manifest manifest_;
   std::optional<AtomicFile> result_;
-  std::string evaluation_;  // As JSON; empty when predicting.
+  std::string evaluation_;  // The scores as JSON, or empty when predicting.
 };
 
 }  // namespace shoal::ps

@@ -15,7 +15,7 @@ inline constexpr std::string_view kSummaryFile = "summary.json";
 // What a later start needs to know of a run that has finished.
 struct FinishedRun {
   Ending ending;
-  int64_t best_step = 0;  // It is 0 if the last weights were exported.
+  int64_t best_step = 0;  // The exported step, or 0 if the last weights were exported.
 };
 
 // The value of `ended_by`.

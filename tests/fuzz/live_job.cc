@@ -19,7 +19,7 @@
 namespace shoal::fuzz {
 namespace {
 
-// Short, because each member parses it.
+// The config is short, because each member parses it.
 constexpr std::string_view kEveryJob =
     "output_dir: /r\ndata: {train: /t, eval: /e}\ntrain.max_steps: 2\n"
     "cluster: {servers: 2, workers: 2, transport: tcp, worker_timeout_s: 1}\n";
@@ -123,11 +123,11 @@ class LiveJob::Disk : public ps::Recorder, public ps::Archive {
   std::optional<absl::Status> outcome_;
 };
 
-// With a step loop that takes no time. Each call gets one stage further, so that messages arrive in
+// A worker whose leases take no time. Each call gets one stage further, so that messages arrive in
 // every stage.
 class LiveJob::Worker : public worker::WorkerNode {
  public:
-  static constexpr int kStages = 3;  // Of a lease.
+  static constexpr int kStages = 3;  // The stages of a lease.
 
   explicit Worker(PeerId id) : WorkerNode(id, HelloOf(Role::kWorker, id), kJoinTimeout) {}
 

@@ -19,7 +19,7 @@ namespace shoal::fuzz {
 // well spoil the result; all that is asked here is that no node crashes.
 class LiveJob {
  public:
-  // Between them they have each mode, optimizer and form of payload, and a resume.
+  // The variants between them have each mode, optimizer and form of payload, and a resume.
   static constexpr int kVariants = 5;
   static constexpr PeerId kFirstServer = 2;
   static constexpr PeerId kFirstWorker = 5;
@@ -50,9 +50,9 @@ class LiveJob {
 
   std::string yaml_;
   std::unique_ptr<Disk> disk_;
-  std::vector<std::unique_ptr<Node>> nodes_;  // By id, less 1. Null once killed.
+  std::vector<std::unique_ptr<Node>> nodes_;  // Node i has id i + 1, and is null once killed.
   std::vector<std::unique_ptr<Node>> killed_;
-  std::deque<Message> queue_;  // Its payloads lie in the nodes.
+  std::deque<Message> queue_;  // The payloads of these messages lie in the nodes.
   absl::Time now_;
   int messages_left_ = 1000;
   int ticks_left_ = 10;

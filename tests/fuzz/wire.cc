@@ -62,12 +62,12 @@ absl::Status Header(std::string_view input) {
 }
 
 // What is done with a message that was caught, and with its edited copy.
-enum Deed { kPass, kReplace, kPrecede, kFollow, kKeep, kToPeer, kKill, kInterrupt };
-// Those that cut a job short are rare.
-constexpr std::array<Deed, 32> kDeeds = [] {
-  std::array<Deed, 32> deeds = {kPass, kKill, kInterrupt, kToPeer, kToPeer};
-  for (int i = 5; i < 32; ++i) deeds[i] = static_cast<Deed>(kReplace + i % 4);
-  return deeds;
+enum Action { kPass, kReplace, kPrecede, kFollow, kKeep, kToPeer, kKill, kInterrupt };
+// Actions that cut a job short are rare.
+constexpr std::array<Action, 32> kActions = [] {
+  std::array<Action, 32> actions = {kPass, kKill, kInterrupt, kToPeer, kToPeer};
+  for (int i = 5; i < 32; ++i) actions[i] = static_cast<Action>(kReplace + i % 4);
+  return actions;
 }();
 
 std::optional<Message> Edited(const Message& message, int edits, std::string_view& input) {
@@ -84,9 +84,9 @@ std::optional<Message> Edited(const Message& message, int edits, std::string_vie
 }
 
 // A made-up message would seldom get past the job's id, term and lease. So an input is a script
-// that catches the job's own messages and changes them. After the job's variant, each act has a
+// that catches the job's own messages and changes them. After the job's variant, each entry has a
 // byte for the kind of message to catch, or else any; for how many of those to let pass first; for
-// its deed, and whether it has a second edit; and for a peer. Then come two for each edit.
+// its action, and whether it has a second edit; and for a peer. Then come two for each edit.
 absl::Status Script(std::string_view input) {
   const uint8_t variant_byte = TakeByte(input);
   const bool finishes_early = variant_byte >= 192;
@@ -101,23 +101,23 @@ absl::Status Script(std::string_view input) {
       caught = job.Intercept(kind);
     }
     if (!caught) break;
-    const uint8_t deed_byte = TakeByte(input);
-    const Deed deed = kDeeds[deed_byte % kDeeds.size()];
+    const uint8_t action_byte = TakeByte(input);
+    const Action action = kActions[action_byte % kActions.size()];
     const uint8_t peer_byte = TakeByte(input);
     const PeerId peer = 1 + peer_byte % LiveJob::kLastPeer;
-    std::optional<Message> edited = Edited(*caught, deed_byte < 192 ? 1 : 2, input);
-    if (deed == kKill) job.Kill(peer);
-    if (deed == kInterrupt) job.Interrupt(peer);
-    if (deed != kReplace && deed != kPrecede) job.Deliver(*caught);
+    std::optional<Message> edited = Edited(*caught, action_byte < 192 ? 1 : 2, input);
+    if (action == kKill) job.Kill(peer);
+    if (action == kInterrupt) job.Interrupt(peer);
+    if (action != kReplace && action != kPrecede) job.Deliver(*caught);
     if (edited) {
-      if (deed == kToPeer) edited->to = peer;
-      if (deed == kKeep) kept.push_back(*edited);
-      if (deed == kReplace || deed == kPrecede || deed == kFollow || deed == kToPeer) {
+      if (action == kToPeer) edited->to = peer;
+      if (action == kKeep) kept.push_back(*edited);
+      if (action == kReplace || action == kPrecede || action == kFollow || action == kToPeer) {
         job.Deliver(*edited);
       }
     }
-    if (deed == kPrecede || (deed == kReplace && !edited)) job.Deliver(*caught);
-    // Now and then, one from long ago.
+    if (action == kPrecede || (action == kReplace && !edited)) job.Deliver(*caught);
+    // Now and then a message from long ago arrives too.
     if (peer_byte >= 192 && !kept.empty()) job.Deliver(kept[peer_byte % kept.size()]);
   }
   job.Deliver({LiveJob::kFirstWorker, kCoordinator, 0, 0, StatusRequest{}});
@@ -150,21 +150,21 @@ std::vector<std::string> HeaderSeeds() {
   return seeds;
 }
 
-// Their acts do nothing but lose a server, a worker or nobody. Their other bytes are random, so
-// that a mutation which shifts them makes a whole script of lies.
+// The scripts do nothing but lose a server, a worker or nobody. Their other bytes are random, so
+// that a mutation which shifts them makes a whole script of edits.
 std::vector<std::string> ScriptSeeds() {
   std::mt19937 random(1);
   auto any = [&random] { return static_cast<char>(kKinds + random() % (256 - kKinds)); };
   std::vector<std::string> seeds;
   for (char variant = 0; variant < LiveJob::kVariants; ++variant) {
-    for (const char victim : {0, 3, 6}) {
+    for (const char killed : {0, 3, 6}) {
       std::string& seed = seeds.emplace_back(1, variant);
-      for (int act = 0; act < 100; ++act) {
-        const bool kills = victim != 0 && act == 25;
+      for (int entry = 0; entry < 100; ++entry) {
+        const bool kills = killed != 0 && entry == 25;
         seed += {any(),
                  any(),
-                 static_cast<char>(kDeeds.size() + (kills ? 1 : 0)),
-                 kills ? static_cast<char>(victim - 1) : any(),
+                 static_cast<char>(kActions.size() + (kills ? 1 : 0)),
+                 kills ? static_cast<char>(killed - 1) : any(),
                  any(),
                  any()};
       }

@@ -144,7 +144,7 @@ void Cluster::Poll(Process& process) {
       process.node->Interrupt();
     }
     if (process.kind == Kind::kCoordinator || job_is_running_) return;
-    // As JoinTarget does for a member that missed the end of its job.
+    // A member that missed the end of its job leaves, as JoinTarget would make it.
     auto& member = static_cast<Member&>(*process.node);
     if (member.config() && member.coordinator_silent()) member.Leave(absl::OkStatus());
   });
@@ -188,7 +188,7 @@ void Cluster::Transmit(Process& sender, Message message) {
     if (world_.now() >= sender.closed_until) wire_.Send(std::move(message));
     return;
   }
-  // Without a route, it can only answer on a connection that the receiver has made.
+  // Without a route, the sender can only answer on a connection that the receiver has made.
   const Process* receiver = by_id_.at(message.to);
   if (receiver == nullptr) return world_.Fail("sent to nobody: " + Describe(message));
   if (world_.now() < receiver->closed_until ||
@@ -201,10 +201,11 @@ void Cluster::Transmit(Process& sender, Message message) {
 void Cluster::OnOutcome(Process& process) {
   const absl::Status outcome = *process.node->outcome();
   // A stop that could not be saved says so, and the members of a stopped job may meet the next.
-  const bool excused = (absl::IsUnavailable(outcome) && scenario_.hazard != Hazard::kGraceful &&
-                        outcome.message().starts_with("stopped after")) ||
-                       (absl::IsAborted(outcome) && process.kind != Kind::kCoordinator) ||
-                       (process.work && process.work->Deserves(outcome));
+  const bool excused =
+      (absl::IsUnavailable(outcome) && scenario_.server_faults != ServerFaults::kGraceful &&
+       outcome.message().starts_with("stopped after")) ||
+      (absl::IsAborted(outcome) && process.kind != Kind::kCoordinator) ||
+      (process.work && process.work->Explains(outcome));
   if (!outcome.ok() && !absl::IsCancelled(outcome) && !excused) {
     world_.Fail(absl::StrCat("process ", process.id, " failed: ", outcome.ToString()));
   }
@@ -213,7 +214,7 @@ void Cluster::OnOutcome(Process& process) {
     job_is_running_ = false;
     done_ = outcome.ok();
     if (done_ && !history_.finished()) world_.Fail("the job is done without having finished");
-    if (absl::IsCancelled(outcome) && scenario_.hazard == Hazard::kGraceful &&
+    if (absl::IsCancelled(outcome) && scenario_.server_faults == ServerFaults::kGraceful &&
         archive_.newest_step() != history_.last_step()) {
       world_.Fail("the job stopped without a checkpoint of its last step");
     }
@@ -272,7 +273,7 @@ Process* Cluster::Find(PeerId id) {
   return process != nullptr && process->node ? process : nullptr;
 }
 
-bool Cluster::Whole() {
+bool Cluster::HasAllCopies() {
   return Find(kCoordinator) != nullptr && terms_.live == terms_.newest &&
          std::ranges::all_of(inspector_.slots(), [this](const Endpoint& slot) {
            return Find(slot.id) != nullptr && !Find(slot.id)->interrupted;

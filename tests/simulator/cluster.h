@@ -28,31 +28,31 @@ struct Process {
 
   Kind kind;
   PeerId id;
-  // Of a worker. It outlasts the node, which with its messages under way refers to its buffers.
+  // A worker's computing side. It outlasts the node, whose messages under way refer to its buffers.
   std::unique_ptr<ToyWorker> work;
-  std::unique_ptr<Node> node;  // Null once it has ended.
+  std::unique_ptr<Node> node;  // Null once the process has ended.
   bool interrupted = false;
-  absl::Duration told_at = absl::InfiniteDuration();  // When its node first heard of that.
+  absl::Duration told_at = absl::InfiniteDuration();  // When the node first heard of the interrupt.
   // Until when peers that send to it find its connection closed.
   absl::Duration closed_until;
   absl::Duration frozen_until;
-  std::vector<std::function<void()>> backlog;  // What it does when it thaws.
+  std::vector<std::function<void()>> backlog;  // What the process does when it thaws.
 };
 
 // Stands in for the shell round the protocol: runs the real nodes as NodeLoop, the servers' main
 // and the worker's step loop do, and shows all that they do to the checkers.
 class Cluster {
  public:
-  // The references must outlive it. Nothing runs until it is started.
+  // The references must outlive the object. Nothing runs until it is started.
   Cluster(World& world, const Scenario& scenario);
 
-  // With its first server. It takes over from one that crashed, and else starts a new job.
+  // Starts a coordinator with its first server. It takes over a crashed job, or else starts anew.
   void StartCoordinator();
   Process& StartServer();
   Process& StartWorker();
   // Does what `shoal stop --finish` does.
   void AskToFinish();
-  // For the next coordinator that starts a new job.
+  // Sets the number of servers for the next coordinator that starts a new job.
   void ResumeOn(int64_t servers) { next_servers_ = servers; }
 
   // The coordinator and its first server are one process, and crash together. A `silent` crash
@@ -61,13 +61,13 @@ class Cluster {
   void Freeze(Process& process, absl::Duration duration);
   void ThawAll();
 
-  // The ones that are running.
+  // The processes of a kind that are running.
   std::vector<Process*> Running(Process::Kind kind);
   Process* Find(PeerId id);
   Process* first_server() { return Find(first_server_); }
   int64_t servers_wanted() const { return config_.cluster.servers; }
-  // Whether it is training, with every copy on a server that has not ended or been asked to.
-  bool Whole();
+  // Whether the job is training, with every copy on a server that has not ended or been asked to.
+  bool HasAllCopies();
   bool done() const { return done_; }
 
   Wire& wire() { return wire_; }
@@ -106,7 +106,7 @@ class Cluster {
   std::vector<Process*> by_id_ = {nullptr, nullptr};
   PeerId first_server_ = 0;
   int64_t next_servers_;
-  bool job_is_running_ = false;  // As the run's folder says, which a crash does not change.
+  bool job_is_running_ = false;  // The state in the run's folder, which a crash does not change.
   bool done_ = false;
   int64_t coordinator_messages_ = 0;
 };

@@ -26,25 +26,25 @@ Faults::Faults(World& world, const Scenario& scenario, Cluster& cluster)
   for (int i = 0; i < config.workers; ++i) cluster.StartWorker();
   next_fault_at_ = world.random().Between(1, 300);
   if (faults_left_ == 0) world.After(absl::Seconds(5), [this] { Heal(); });
-  if (scenario.impostor) StartImpostor();
+  if (scenario.worker_with_other_data) StartWorkerWithOtherData();
   Supervise();
 }
 
-// It comes once the job has its first worker, whose data is the job's by definition.
-void Faults::StartImpostor() {
+// Waits until the job has its first worker, whose data is the job's by definition.
+void Faults::StartWorkerWithOtherData() {
   if (cluster_.history().manifest()) return cluster_.StartWorker().work->GiveOtherData();
-  world_.After(absl::Milliseconds(10), [this] { StartImpostor(); });
+  world_.After(absl::Milliseconds(10), [this] { StartWorkerWithOtherData(); });
 }
 
-void Faults::Strike() {
+void Faults::Inject() {
   if (faults_left_ == 0 || cluster_.wire().arrivals() < next_fault_at_) return;
   Random& random = world_.random();
   const auto kind = static_cast<int>(random.Between(0, 3 * kMemberFaults + kJobFaults - 1));
-  const bool struck = (scenario_.fault_kinds >> kind & 1) != 0 &&
-                      (kind < kMemberFaults       ? StrikeWorker(kind)
-                       : kind < 3 * kMemberFaults ? StrikeServer(kind % kMemberFaults)
-                                                  : StrikeJob(kind - 3 * kMemberFaults));
-  if (!struck && ++misses_ < kMostMisses) {
+  const bool injected = (scenario_.fault_kinds >> kind & 1) != 0 &&
+                        (kind < kMemberFaults       ? InjectIntoWorker(kind)
+                         : kind < 3 * kMemberFaults ? InjectIntoServer(kind % kMemberFaults)
+                                                    : InjectIntoJob(kind - 3 * kMemberFaults));
+  if (!injected && ++misses_ < kMostMisses) {
     next_fault_at_ = cluster_.wire().arrivals() + 1;
     return;
   }
@@ -53,7 +53,7 @@ void Faults::Strike() {
   if (--faults_left_ == 0) world_.After(random.Seconds(0.5, 5), [this] { Heal(); });
 }
 
-bool Faults::StrikeWorker(int kind) {
+bool Faults::InjectIntoWorker(int kind) {
   if (kind == kJoin) {
     world_.Count("worker: joins");
     cluster_.StartWorker();
@@ -81,25 +81,26 @@ bool Faults::StrikeWorker(int kind) {
   return true;
 }
 
-bool Faults::StrikeServer(int kind) {
+bool Faults::InjectIntoServer(int kind) {
   Random& random = world_.random();
   if (kind == kJoin) {
     world_.Count("server: joins");
     cluster_.StartServer();
     return true;
   }
-  const Hazard hazard = scenario_.hazard;
-  if (hazard == Hazard::kGraceful && kind != kLeave) return false;
-  if (hazard == Hazard::kOneAtATime && (world_.now() < quiet_at_ || !cluster_.Whole())) {
+  const ServerFaults server_faults = scenario_.server_faults;
+  if (server_faults == ServerFaults::kGraceful && kind != kLeave) return false;
+  if (server_faults == ServerFaults::kOneAtATime &&
+      (world_.now() < quiet_at_ || !cluster_.HasAllCopies())) {
     return false;
   }
   Process* server = Pick(Kind::kServer);
   const bool first = server == cluster_.first_server();
   // A signal to the first server stops the job.
   if (server == nullptr || (first && kind == kLeave)) return false;
-  cluster_.history().SetVictim(server->id);
-  if (hazard == Hazard::kAnything && random.Chance(0.3)) {
-    // Those that were given up on come back, with old copies, just when copies are sought.
+  cluster_.history().SetFailingServer(server->id);
+  if (server_faults == ServerFaults::kAnything && random.Chance(0.3)) {
+    // Servers that were given up on come back, with old copies, just when copies are sought.
     cluster_.ThawAll();
     cluster_.wire().EndPartitions();
   }
@@ -132,14 +133,14 @@ bool Faults::StrikeServer(int kind) {
   return true;
 }
 
-bool Faults::StrikeJob(int kind) {
+bool Faults::InjectIntoJob(int kind) {
   Random& random = world_.random();
   if (kind == kStop || kind == kStopAll) {
     Process* coordinator = cluster_.Find(kCoordinator);
     if (coordinator == nullptr || coordinator->interrupted) return false;
     // A server that has not heard from the coordinator for long does not wait for it.
-    if (kind == kStopAll && scenario_.hazard == Hazard::kOneAtATime &&
-        (world_.now() < quiet_at_ || !cluster_.Whole())) {
+    if (kind == kStopAll && scenario_.server_faults == ServerFaults::kOneAtATime &&
+        (world_.now() < quiet_at_ || !cluster_.HasAllCopies())) {
       return false;
     }
     world_.Count(kind == kStop ? "job: is stopped" : "job: all processes are asked to end");
@@ -167,7 +168,7 @@ bool Faults::StrikeJob(int kind) {
     worker->work->Hang();
     return true;
   }
-  if (scenario_.hazard != Hazard::kAnything) return false;
+  if (scenario_.server_faults != ServerFaults::kAnything) return false;
   if (kind == kFullDisk) {
     world_.Count("disk: fills up");
     cluster_.history().SetFull(true);
@@ -199,7 +200,7 @@ absl::Duration Faults::Outage(double timeout) {
 
 void Faults::CutOff(PeerId peer, absl::Duration duration) {
   Random& random = world_.random();
-  // One way or both; from everyone, from the coordinator alone, or from all but the coordinator.
+  // The cut goes one way or both: from everyone, from the coordinator, or from all but it.
   const int64_t ways = random.Between(1, 3);
   const int64_t from_whom = random.Between(1, 3);
   auto among = [from_whom](PeerId other) { return (from_whom & (other == kCoordinator ? 1 : 2)); };
@@ -232,7 +233,7 @@ void Faults::Heal() {
   healed_ = true;
   cluster_.ThawAll();
   cluster_.wire().EndPartitions();
-  cluster_.wire().EndWeather();
+  cluster_.wire().EndFaults();
   cluster_.history().SetFull(false);
   world_.After(scenario_.time_to_finish, [this] {
     world_.Fail(absl::StrCat("no progress: the job is at step ", cluster_.history().last_step(),

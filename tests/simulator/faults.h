@@ -9,29 +9,29 @@
 
 namespace shoal::simulator {
 
-// Starts a cluster, does to it what the scenario's hazard allows, and replaces the processes that
+// Starts a cluster, does to it what the scenario allows, and replaces the processes that
 // the job cannot do without. After the last fault it heals everything, and fails the world unless
 // the job then finishes.
 class Faults {
  public:
-  // The references must outlive it.
+  // The references must outlive the object.
   Faults(World& world, const Scenario& scenario, Cluster& cluster);
 
   // Call after every event. Faults are spaced in messages rather than in time, so that they fall
   // where the protocol is busy.
-  void Strike();
+  void Inject();
 
  private:
-  // These return false if the fault is not possible now.
-  bool StrikeWorker(int kind);
-  bool StrikeServer(int kind);
-  bool StrikeJob(int kind);
+  // The next three return false if the fault is not possible now.
+  bool InjectIntoWorker(int kind);
+  bool InjectIntoServer(int kind);
+  bool InjectIntoJob(int kind);
 
   Process* Pick(Process::Kind kind);
-  // Shorter or longer than `timeout`.
+  // Draws a time that may be shorter or longer than `timeout`.
   absl::Duration Outage(double timeout);
   void CutOff(PeerId peer, absl::Duration duration);
-  void StartImpostor();
+  void StartWorkerWithOtherData();
   void Supervise();
   void Heal();
 
@@ -39,7 +39,7 @@ class Faults {
   const Scenario& scenario_;
   Cluster& cluster_;
   int faults_left_;
-  int64_t next_fault_at_ = 0;  // In the wire's arrivals.
+  int64_t next_fault_at_ = 0;  // The count of the wire's arrivals at which the next fault is due.
   int misses_ = 0;
   absl::Duration quiet_at_;  // When every outage of a server will be over and forgotten.
   bool healed_ = false;

@@ -85,12 +85,12 @@ absl::Status History::OnStart(const Position& position) {
 }
 
 void History::CheckNothingLost(int64_t start) {
-  if (scenario_.hazard == Hazard::kGraceful && start < last_step()) {
+  if (scenario_.server_faults == ServerFaults::kGraceful && start < last_step()) {
     world_.Fail(StrCat("a leave or a stop lost the steps from ", start + 1, " to ", last_step()));
   }
-  if (scenario_.hazard != Hazard::kOneAtATime) return;
+  if (scenario_.server_faults != ServerFaults::kOneAtATime) return;
   for (const auto& [server, step] : applied_) {
-    if (server != victim_ && start < step) {
+    if (server != failing_server_ && start < step) {
       world_.Fail(StrCat("step ", step, " is replayed, though server ", server, " had applied it"));
     }
   }

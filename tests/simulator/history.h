@@ -21,11 +21,11 @@ namespace shoal::simulator {
 // decide, from the ledger, and fails the world when what they record is not what the job defines.
 class History : public ps::Recorder {
  public:
-  // The references must outlive it. `terms` is what the disk holds.
+  // The references must outlive the object. `terms` is what the disk holds.
   History(World& world, const Scenario& scenario, const ToyModel& model, Ledger& ledger,
           const ps::Terms& terms);
 
-  // Null if there is none, or if a rewind has made it void.
+  // Returns null if the step has no version, or if a rewind has made that void.
   const Version* Find(int64_t step) const {
     return 0 <= step && step <= last_step() ? &versions_[step] : nullptr;
   }
@@ -40,14 +40,15 @@ class History : public ps::Recorder {
 
   // From now on the job may finish with any step.
   void AllowEarlyFinish() { may_finish_early_ = true; }
-  // While it is set, all that would write a file fails, and changes nothing.
+  // While the disk is full, all that would write a file fails, and changes nothing.
   void SetFull(bool full) { full_ = full; }
   // The outcome of writing a file now.
   absl::Status Write() const;
 
-  // For the promise of Hazard::kOneAtATime: who has what, and who is the one that fails.
+  // ServerFaults::kOneAtATime's promise rests on which server has applied what, and which one
+  // fails.
   void OnApplied(PeerId server, int64_t step) { applied_[server] = step; }
-  void SetVictim(PeerId server) { victim_ = server; }
+  void SetFailingServer(PeerId server) { failing_server_ = server; }
 
   void OnMembers(const std::vector<ProcessEntry>&, const std::vector<ProcessEntry>&) override {}
   absl::Status OnResolved(const Config&, const Manifest& manifest, int64_t) override;
@@ -56,7 +57,7 @@ class History : public ps::Recorder {
   absl::Status OnRows(int64_t end, std::string_view predictions) override;
   void OnEvaluation(int64_t step, const Tally& tally, const Scores& scores) override;
   bool OutOfPatience() const override;
-  // With a best_metric, after every evaluation too.
+  // Wants the last weights, and with a best_metric those of every evaluation too.
   bool WantsWeights(bool last) const override { return last || owed_weights_; }
   absl::Status OnWeights(int64_t offset, const Payload& values) override;
   absl::Status OnAllWeights() override;
@@ -83,18 +84,18 @@ class History : public ps::Recorder {
 
   std::optional<Manifest> manifest_;
   std::vector<Version> versions_;
-  std::map<int64_t, std::vector<float>> counters_;  // By step; see ToyModel::kCounters.
+  std::map<int64_t, std::vector<float>> counters_;  // Each step's ToyModel::kCounters.
   std::set<int64_t> evaluated_;
-  std::string predictions_;  // Of the evaluation under way.
+  std::string predictions_;  // The lines of the evaluation under way.
   bool owed_weights_ = false;
-  std::set<int64_t> exported_;  // Offsets, of the export under way.
+  std::set<int64_t> exported_;  // The offsets that the export under way has got.
   int64_t exported_step_ = -1;
   std::vector<float> best_weights_;
   bool finished_ = false;
   bool may_finish_early_ = false;
   bool full_ = false;
   std::map<PeerId, int64_t> applied_;
-  PeerId victim_ = 0;
+  PeerId failing_server_ = 0;
 };
 
 }  // namespace shoal::simulator

@@ -20,14 +20,14 @@ namespace shoal::simulator {
 // hold is not what the ledger and the history say.
 class Inspector {
  public:
-  // The references must outlive it.
+  // The references must outlive the object.
   Inspector(World& world, const Scenario& scenario, const ToyModel& model, Ledger& ledger,
             History& history)
       : world_(world), scenario_(scenario), model_(model), ledger_(ledger), history_(history) {}
 
   // `cause` is the message that the sender was given just before, if any.
   void OnSent(const Message& message, const Message* cause);
-  // After everything that a server does, once its messages have been sent.
+  // Call after everything that a server does, once its messages have been sent.
   void Inspect(const ps::ShardNode& server);
   // A worker is about to compute `lease` from `weights`.
   void OnRead(PeerId worker, const Lease& lease, absl::Span<const float> weights);
@@ -38,7 +38,7 @@ class Inspector {
  private:
   struct Server {
     uint64_t placed_term = 0;
-    // By copy, as last inspected: the term, the version, and whether it was summed.
+    // Each copy as last inspected: its term, its version, and whether it was summed.
     std::array<std::tuple<uint64_t, int64_t, bool>, 2> seen;
   };
   // The bounds on the oldest version among a worker's weights. A skipped step changes no bit, so
@@ -64,7 +64,7 @@ class Inspector {
   std::map<PeerId, Server> servers_;
   std::map<PeerId, Read> reads_;
   std::set<std::tuple<uint64_t, int64_t, int>> backed_up_;  // Term, step and chunk.
-  std::map<uint64_t, int> slot_counts_;                     // By term.
+  std::map<uint64_t, int> slot_counts_;                     // How many slots each term has.
   uint64_t slots_term_ = 0;
   std::vector<Endpoint> slots_;
 };

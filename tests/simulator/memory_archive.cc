@@ -51,8 +51,8 @@ void MemoryArchive::BeginSave(const Config&, const Manifest& manifest, const Com
   outcome_.reset();
   ++saves_;
   writing_ = {commit, ChunkLayout(manifest.parameters)};
-  doomed_ = !history_.Write().ok();
-  if (doomed_) Finish(absl::ResourceExhaustedError("no space left on device"));
+  will_fail_ = !history_.Write().ok();
+  if (will_fail_) Finish(absl::ResourceExhaustedError("no space left on device"));
 }
 
 void MemoryArchive::Save(int chunk, const Payload& state) {
@@ -64,7 +64,7 @@ void MemoryArchive::Save(int chunk, const Payload& state) {
 }
 
 void MemoryArchive::EndSave(bool whole) {
-  if (!doomed_) Finish(whole ? absl::OkStatus() : absl::CancelledError("abandoned"));
+  if (!will_fail_) Finish(whole ? absl::OkStatus() : absl::CancelledError("abandoned"));
 }
 
 void MemoryArchive::Finish(const absl::Status& outcome) {
@@ -73,12 +73,12 @@ void MemoryArchive::Finish(const absl::Status& outcome) {
     if (outcome.ok()) Publish();
     const int64_t step = writing_->commit.position.step;
     if (step == failed_step_) world_.Count("checkpoint: tried again");
-    if (doomed_) {
+    if (will_fail_) {
       failed_at_ = world_.now();
       failed_step_ = step;
     }
     world_.Count(outcome.ok() ? "checkpoint: published"
-                 : doomed_    ? "checkpoint: failed"
+                 : will_fail_ ? "checkpoint: failed"
                               : "checkpoint: abandoned");
     writing_.reset();
     outcome_ = outcome;

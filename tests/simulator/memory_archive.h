@@ -15,11 +15,11 @@ namespace shoal::simulator {
 // against the history when it is published.
 class MemoryArchive : public ps::Archive {
  public:
-  // The references must outlive it. `terms` is where it keeps them.
+  // The references must outlive the object. `terms` is where it keeps them.
   MemoryArchive(World& world, const History& history, ps::Terms& terms)
       : world_(world), history_(history), terms_(terms) {}
 
-  // False if there is no checkpoint.
+  // Returns false if there is no checkpoint.
   bool DamageNewest();
   // The coordinator's process has ended, and what it had not published is lost.
   void Close();
@@ -40,7 +40,7 @@ class MemoryArchive : public ps::Archive {
   struct Checkpoint {
     Commit commit;
     ChunkLayout layout;
-    std::map<int, Payload> states;  // By chunk. They stay lent until they are published.
+    std::map<int, Payload> states;  // Each chunk's state stays lent until it is published.
     bool damaged = false;
   };
 
@@ -52,13 +52,13 @@ class MemoryArchive : public ps::Archive {
   const History& history_;
   ps::Terms& terms_;
   absl::Duration failed_at_;
-  int64_t failed_step_ = 0;  // Of that save, until the coordinator ends or goes back.
+  int64_t failed_step_ = 0;  // The failed save's step, until the coordinator ends or goes back.
   std::map<int64_t, Checkpoint> checkpoints_;
   std::optional<Checkpoint> opened_;
 
   int saves_ = 0;
   std::optional<Checkpoint> writing_;
-  bool doomed_ = false;
+  bool will_fail_ = false;
   absl::Duration backlogged_until_;
   std::optional<absl::Status> outcome_;
 };

@@ -18,7 +18,7 @@ constexpr uint64_t Mix(uint64_t x) {
   return x ^ x >> 31;
 }
 
-// Of a whole number of 32-bit words. Unlike absl::Hash, the same in every process.
+// Hashes a whole number of 32-bit words. Unlike absl::Hash, it gives the same in every process.
 inline uint64_t Digest(std::string_view bytes) {
   uint64_t digest = 0;
   for (size_t at = 0; at < bytes.size(); at += sizeof(uint32_t)) {
@@ -35,7 +35,7 @@ class Random {
   explicit Random(uint64_t seed) : state_(Mix(seed)) {}
 
   uint64_t Bits() { return Mix(state_ += 0x9e3779b97f4a7c15); }
-  // Both ends included.
+  // Draws from `low` to `high`, both included.
   int64_t Between(int64_t low, int64_t high) {
     return low + static_cast<int64_t>(Bits() % (high - low + 1));
   }

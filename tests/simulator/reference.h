@@ -22,7 +22,7 @@ struct Version {
   bool Has(const ChunkLayout& layout, int chunk, absl::Span<const float> state) const;
 };
 
-// But for the time taken.
+// Whether two commits are equal but for the time taken.
 bool SameDecision(const Commit& a, const Commit& b);
 
 Version FirstVersion(const ToyModel& model);

@@ -10,7 +10,7 @@
 
 namespace shoal::simulator {
 
-// For a run in which nothing is lost: fails the world if a payload, an offer or an evaluation's
+// Checks a run in which nothing is lost. Fails the world if a payload, an offer or an evaluation's
 // result is sent twice, or if a chunk is asked for again while its answer is still to come.
 class RepeatChecker {
  public:

@@ -48,12 +48,12 @@ void DrawJob(Random& random, Scenario& scenario) {
 
 void DrawCluster(Random& random, Scenario& scenario) {
   ClusterConfig& cluster = scenario.config.cluster;
-  cluster.replicas = scenario.hazard == Hazard::kOneAtATime ? 2 : random.Between(1, 2);
+  cluster.replicas = scenario.server_faults == ServerFaults::kOneAtATime ? 2 : random.Between(1, 2);
   cluster.servers = random.Between(cluster.replicas, 4);
   cluster.workers = random.Between(1, 4);
   cluster.worker_timeout_s = random.OneOf({1, 2});
   // Lost heartbeats alone must not fell a server where the job promises to lose no step.
-  cluster.server_timeout_s = scenario.hazard == Hazard::kAnything ? 1 : 2.5;
+  cluster.server_timeout_s = scenario.server_faults == ServerFaults::kAnything ? 1 : 2.5;
   cluster.max_lease_failures = 100;
   cluster.stuck_timeout_s = 12;
   if (random.Chance(0.4)) cluster.transport = Transport::kAuto;
@@ -83,7 +83,7 @@ void DrawSlowLinks(Random& random, Scenario& scenario) {
   constexpr double kChunkBytes = 256;
   scenario.link_bytes_per_second = kChunkBytes / random.Spread(0.1, 1.5);
   scenario.faults = 0;
-  if (random.Chance(0.7)) scenario.weather = {};
+  if (random.Chance(0.7)) scenario.network = {};
   scenario.time_to_finish = absl::Hours(2);
   scenario.tick = absl::Milliseconds(250);
   scenario.config.train.max_steps = 3;
@@ -106,8 +106,8 @@ Config ToyConfig() {
 
 Scenario Scenario::Draw(Random& random) {
   Scenario scenario{ToyConfig()};
-  scenario.hazard =
-      random.OneOf({Hazard::kGraceful, Hazard::kOneAtATime, Hazard::kAnything, Hazard::kAnything});
+  scenario.server_faults = random.OneOf({ServerFaults::kGraceful, ServerFaults::kOneAtATime,
+                                         ServerFaults::kAnything, ServerFaults::kAnything});
   DrawJob(random, scenario);
   DrawScriptAndEnd(random, scenario);
   DrawCluster(random, scenario);
@@ -120,12 +120,12 @@ Scenario Scenario::Draw(Random& random) {
     scenario.config.train.max_steps = 5;
     scenario.config.cluster.transport = Transport::kAuto;
   }
-  const bool harsh = scenario.hazard == Hazard::kAnything;
-  Weather& weather = scenario.weather;
-  if (random.Chance(0.4)) weather.loss = random.Spread(0.002, harsh ? 0.2 : 0.04);
-  if (random.Chance(0.5)) weather.duplication = random.Spread(0.01, 0.3);
-  if (random.Chance(0.7)) weather.lateness = random.Spread(0.01, 0.3);
-  weather.most_late_s = random.Spread(0.02, harsh ? 5 : 0.3);
+  const bool harsh = scenario.server_faults == ServerFaults::kAnything;
+  NetworkFaults& network = scenario.network;
+  if (random.Chance(0.4)) network.loss = random.Spread(0.002, harsh ? 0.2 : 0.04);
+  if (random.Chance(0.5)) network.duplication = random.Spread(0.01, 0.3);
+  if (random.Chance(0.7)) network.lateness = random.Spread(0.01, 0.3);
+  network.most_late_s = random.Spread(0.02, harsh ? 5 : 0.3);
   scenario.faults = static_cast<int>(random.Between(0, 12));
   if (random.Chance(0.7)) scenario.fault_kinds = random.Bits();
   if (!scenario.in_place && random.Chance(0.06)) {
@@ -133,13 +133,13 @@ Scenario Scenario::Draw(Random& random) {
   } else if (!scenario.in_place && random.Chance(0.3)) {
     scenario.link_bytes_per_second = random.Spread(1e5, 1e7);
   }
-  // With faults, the impostor could outlive every worker that has the job's data.
-  scenario.impostor = scenario.config.model.is_external() && scenario.lossless();
+  // With faults, a worker with other data could outlive every worker that has the job's data.
+  scenario.worker_with_other_data = scenario.config.model.is_external() && scenario.lossless();
   return scenario;
 }
 
 std::string Scenario::Description() const {
-  constexpr std::array kHazards = {"graceful", "one at a time", "anything"};
+  constexpr std::array kServerFaultNames = {"graceful", "one at a time", "anything"};
   const ClusterConfig& cluster = config.cluster;
   return absl::StrCat(
       "servers ", cluster.servers, ", replicas ", cluster.replicas, ", spares ", spares,
@@ -149,7 +149,7 @@ std::string Scenario::Description() const {
       in_place ? ", in place" : "", cluster.transport == Transport::kAuto ? ", shared memory" : "",
       ", parameters ", parameters, " and ", frozen, " frozen", ", steps ", *config.train.max_steps,
       " of ", config.train.global_batch_size, " from ", train_samples, ", faults ", faults, " (",
-      kHazards[static_cast<int>(hazard)], "), loss ", weather.loss,
+      kServerFaultNames[static_cast<int>(server_faults)], "), loss ", network.loss,
       config.model.is_external() ? ", script" : "", ", link ", link_bytes_per_second);
 }
 

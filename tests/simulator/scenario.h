@@ -11,27 +11,27 @@
 namespace shoal::simulator {
 
 // What may happen to servers, and so what the job promises. Workers suffer everything in all three.
-enum class Hazard {
+enum class ServerFaults {
   kGraceful,    // Servers leave, and the job is stopped. No step is lost.
-  kOneAtATime,  // With two replicas. No step that a survivor applied is lost.
+  kOneAtATime,  // Servers with two replicas fail singly. No step that a survivor applied is lost.
   kAnything,    // Only the result is promised.
 };
 
 // What the network does to each message until the faults stop.
-struct Weather {
+struct NetworkFaults {
   double loss = 0;
   double duplication = 0;
   double lateness = 0;  // The share of messages that others overtake, by up to `most_late_s`.
   double most_late_s = 0.1;
 };
 
-// A job, its cluster and its luck. The defaults make a quiet run.
+// A job, its cluster and its faults. The defaults make a quiet run.
 struct Scenario {
   static Scenario Draw(Random& random);
   std::string Description() const;
   // Whether every message arrives, once and in order, and no process fails.
   bool lossless() const {
-    return faults == 0 && weather.loss == 0 && weather.duplication == 0 && weather.lateness == 0;
+    return faults == 0 && network.loss == 0 && network.duplication == 0 && network.lateness == 0;
   }
 
   Config config;
@@ -39,7 +39,7 @@ struct Scenario {
   int64_t train_samples = 32;
   int64_t eval_samples = 0;
   uint64_t poisoned_steps = 0;  // Bit s makes step s not finite.
-  int64_t frozen = 0;           // So many parameters, before the others.
+  int64_t frozen = 0;           // How many frozen parameters come before the others.
   int64_t eval_lease_rows = 1024;
   bool in_place = false;  // Chunks are whole pages, which workers read in shared memory.
   bool sparse = false;    // A sample reads and trains only some of the parameters.
@@ -47,17 +47,17 @@ struct Scenario {
   int64_t stop_step = 0;
   // train.patience runs out with the first evaluation from this step on; 0 is never.
   int64_t patience_step = 0;
-  bool impostor = false;  // A script's worker with other data joins late.
+  bool worker_with_other_data = false;  // A script's worker with other data joins late.
 
   int spares = 0;
-  double seconds_per_sample = 0.01;  // Of the fastest worker.
-  double slowest_worker = 1;         // As a multiple of that.
+  double seconds_per_sample = 0.01;  // The time that the fastest worker takes.
+  double slowest_worker = 1;         // The slowest worker's time, as a multiple of the fastest's.
   absl::Duration latency = absl::Microseconds(200);
-  double link_bytes_per_second = 0;  // Of each process, in each direction; 0 has no limit.
+  double link_bytes_per_second = 0;  // Each process's limit in each direction; 0 is none.
   absl::Duration tick = absl::Milliseconds(20);
 
-  Hazard hazard = Hazard::kGraceful;
-  Weather weather;
+  ServerFaults server_faults = ServerFaults::kGraceful;
+  NetworkFaults network;
   int faults = 0;
   // Far more than the job and the longest back-off need once the faults have stopped.
   absl::Duration time_to_finish = absl::Minutes(5);

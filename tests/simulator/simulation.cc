@@ -25,7 +25,7 @@ Verdict Simulate(uint64_t seed, std::ostream* trace) {
   Cluster cluster(world, scenario);
   Faults faults(world, scenario, cluster);
   while (!cluster.done() && world.failure().empty()) {
-    faults.Strike();
+    faults.Inject();
     world.RunNext();
   }
   if (world.failure().empty()) return {"", world.counts()};

@@ -22,13 +22,13 @@ Verdict Simulate(uint64_t seed, std::ostream* trace = nullptr);
 // What a steady step costs the coordinator, heartbeats included.
 struct StepCost {
   std::string failure;
-  double messages = 0;  // In and out.
+  double messages = 0;  // Messages that it gets and sends.
   double cpu_seconds = 0;
   double virtual_seconds = 0;
 };
 
-// With no faults, 8 servers, and workers of which the slowest take twice as long as the fastest.
-// Each worker has about 8 samples a step, or a quarter of a second.
+// Runs with no faults, 8 servers, and workers of which the slowest take twice as long as the
+// fastest. Each worker has about 8 samples a step, or a quarter of a second.
 StepCost MeasureSteps(int workers, int max_staleness);
 
 }  // namespace shoal::simulator

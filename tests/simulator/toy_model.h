@@ -23,7 +23,7 @@ class ToyModel {
 
   struct Result {
     Tally tally;
-    Scores scores;              // Of an evaluation: the number of each row, and a line for it.
+    Scores scores;              // An evaluation gives the number of each row, and a line for it.
     std::vector<float> values;  // The gradient's sum, or the initial weights.
     std::vector<int64_t> fixed_point;  // What a deterministic job pushes in place of the gradient.
   };

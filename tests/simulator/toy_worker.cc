@@ -53,10 +53,10 @@ void ToyWorker::Continue() {
     read_.insert(read_.end(), weights_.begin() + std::ssize(read_), weights_.begin() + *ready);
     if (read_.size() == weights_.size()) Compute(*std::exchange(pulling_, std::nullopt));
   }
-  later_(absl::ZeroDuration(), [] {});  // To be called again.
+  later_(absl::ZeroDuration(), [] {});  // An empty action makes Continue run again.
 }
 
-bool ToyWorker::Deserves(const absl::Status& outcome) {
+bool ToyWorker::Explains(const absl::Status& outcome) {
   if (hangs_ && node_.stop() && node_.stop()->stuck) {
     world_.Count("worker: is ended as stuck");
     return true;

@@ -32,17 +32,18 @@ class ToyWorker {
   // Call after everything that the node does.
   void Continue();
 
-  // Its next computation never ends, though its node goes on.
+  // Makes the next computation never end, though the node goes on.
   void Hang() { hangs_ = true; }
-  // Its losses are not the job's. The world fails if it is ever given samples to train on.
+  // Makes the worker's losses differ from the job's. The world fails if it is ever trained with.
   void GiveOtherData() { has_other_data_ = true; }
-  // Whether one of those two explains the failure with which it was ended.
-  bool Deserves(const absl::Status& outcome);
+  // Whether Hang or GiveOtherData explains the failure with which the worker was ended.
+  bool Explains(const absl::Status& outcome);
 
  private:
   void Begin(const Lease& lease);
   void Compute(const Lease& lease);
-  // From the weights as they are now, so that one that changed unnoticed would spoil the job.
+  // Computes from the weights as they are now, so that one that changed unnoticed would spoil the
+  // job.
   ToyModel::Result ResultOf(const Lease& lease);
   void Finish(const Lease& lease);
   Tally FirstBatch(const Lease& lease, int64_t step) const;

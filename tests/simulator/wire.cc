@@ -10,7 +10,8 @@
 namespace shoal::simulator {
 namespace {
 
-// As in Network: one connection to the coordinator, and else several, of which a chunk keeps one.
+// Like Network, uses one connection to the coordinator and else several, of which a chunk keeps
+// one.
 int ConnectionOf(const Message& message) {
   constexpr int kConnections = 3;
   if (message.from == kCoordinator || message.to == kCoordinator) return 0;
@@ -27,11 +28,11 @@ void Wire::Send(Message message) {
       return world_.Count("message: cut off");
     }
   }
-  if (world_.random().Chance(weather_.loss)) {
+  if (world_.random().Chance(faults_.loss)) {
     if (world_.tracing()) world_.Trace(Describe(message));
     return world_.Count("message: lost");
   }
-  if (world_.random().Chance(weather_.duplication)) {
+  if (world_.random().Chance(faults_.duplication)) {
     world_.Count("message: repeated");
     Launch(message, sharing);
   }
@@ -58,9 +59,9 @@ absl::Duration Wire::Enqueue(const Message& message) {
 void Wire::Launch(Message message, const Sharing& sharing) {
   Random& random = world_.random();
   absl::Duration delay = Enqueue(message);
-  if (random.Chance(weather_.lateness)) {
+  if (random.Chance(faults_.lateness)) {
     world_.Count("message: late");
-    delay += random.Seconds(0.001, weather_.most_late_s);
+    delay += random.Seconds(0.001, faults_.most_late_s);
   }
   std::shared_ptr<std::vector<char>> sent;
   if (const Payload* payload = PayloadOf(message.body)) {

@@ -30,7 +30,7 @@ class Wire {
       : world_(world),
         latency_(scenario.latency),
         bytes_per_second_(scenario.link_bytes_per_second),
-        weather_(scenario.weather),
+        faults_(scenario.network),
         arrive_(std::move(arrive)) {}
 
   void Send(Message message);
@@ -40,7 +40,7 @@ class Wire {
 
   void Partition(Cut cut, absl::Duration duration);
   void EndPartitions() { cuts_.clear(); }
-  void EndWeather() { weather_ = {}; }
+  void EndFaults() { faults_ = {}; }
 
   int64_t arrivals() const { return arrivals_; }
 
@@ -57,9 +57,10 @@ class Wire {
   std::map<PeerId, absl::Duration> received_until_;
   // When the last message arrives on each connection: by sender, receiver and number.
   std::map<std::tuple<PeerId, PeerId, int>, absl::Duration> last_arrivals_;
-  Weather weather_;
+  NetworkFaults faults_;
   std::function<void(Message)> arrive_;
-  std::vector<std::pair<Cut, absl::Duration>> cuts_;  // With their ends.
+  std::vector<std::pair<Cut, absl::Duration>>
+      cuts_;  // The partitions, each with the time at which it ends.
   std::map<PeerId, SharedLinks> links_;
   int64_t arrivals_ = 0;
 };

@@ -23,13 +23,13 @@ struct Sharing {
   };
 
   uint64_t mapped = 0;                 // The token of the receiver's segment that the sender has.
-  std::optional<SegmentName> segment;  // The sender's, in which the payload lies.
-  std::optional<Reference> reference;  // Into that, in place of the payload's frame.
+  std::optional<SegmentName> segment;  // The sender's segment, in which the payload lies.
+  std::optional<Reference> reference;  // Points into `segment`, in place of the payload's frame.
 };
 
 struct Frames {
   std::string header;
-  Payload payload;  // Shared with the message; empty for most.
+  Payload payload;  // Shares its bytes with the message. Most messages have none.
 };
 
 // Leaves out `message.to`, which the connection stands for.

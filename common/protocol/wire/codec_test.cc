@@ -11,7 +11,7 @@ namespace {
 
 constexpr Lease kLease = {2, LeaseKind::kEvaluate, 3, 4, 5, 6};
 
-// One of each kind, with no field at its default.
+// One message of each kind, with no field at its default.
 std::vector<Body> Bodies() {
   ParameterList parameters;
   parameters.Add("a.weight", {2, 3}, true);
