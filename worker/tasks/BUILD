@@ -12,6 +12,7 @@ folder_library(
         "//worker/tasks/base",
         "//worker/tasks/holdout",
         "//worker/tasks/table",
+        "//worker/tasks/table:loaders",
         "//worker/tasks/table:registration",
     ],
 )

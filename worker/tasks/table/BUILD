@@ -20,6 +20,18 @@ cc_library(
     alwayslink = True,
 )
 
+# The folders that define the loaders which the table names.
+cc_library(
+    name = "loaders",
+    deps = [
+        "//worker/tasks/answering",
+        "//worker/tasks/image",
+        "//worker/tasks/pretraining",
+        "//worker/tasks/tagging",
+        "//worker/tasks/text",
+    ],
+)
+
 folder_test(deps = [
     ":registration",
     "//common/config/file",
