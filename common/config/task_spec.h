@@ -4,6 +4,7 @@
 #define COMMON_CONFIG_TASK_SPEC_H_
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -29,6 +30,15 @@ enum class KeyEffect {
   kSpeed,   // It is the same job, run another way.
 };
 
+// What another value of a key may alter in a run that is allowed to resume with it.
+struct ChangeScope {
+  bool samples = false;     // The training samples, as the model sees them.
+  bool meaning = false;     // What the model's inputs and outputs stand for.
+  bool evaluation = false;  // The scores by which the best model is chosen.
+  bool split = false;       // Which samples data.eval_fraction holds out of unchanged data.
+  bool length = false;      // Whether a run that has ended early is to go on.
+};
+
 struct ConfigKey {
   std::string_view name;  // "section.key", or "key" at the top.
   KeyEffect effect;
@@ -36,6 +46,7 @@ struct ConfigKey {
   std::function<absl::Status(const YAML::Node&, Config&)> read;
   std::function<std::string(const Config&)> write;  // Returns nothing for an unset key.
   std::function<void(Config&)> reset;               // Gives the key its default.
+  std::optional<ChangeScope> scope;  // Unset if the key has the usual scope of its section.
 };
 
 // `keys` have an effect only in a job for which the condition holds.

@@ -16,5 +16,8 @@ folder_library(
 )
 
 folder_test(
-    deps = ["//common/base"],
+    deps = [
+        "//common/base",
+        "//common/config/file",
+    ],
 )

@@ -8,9 +8,8 @@ namespace shoal::ps {
 namespace {
 
 TEST(Index, TheConfigSaysWhichUpdateRuleAStoredStatisticHas) {
-  for (const auto& [yaml, rule] :
-       {std::pair("model: {type: external}", UpdateRule::kAdd),
-        std::pair("data: {train: /data}", UpdateRule::kMovingAverage)}) {
+  for (const auto& [yaml, rule] : {std::pair("model: {type: external}", UpdateRule::kAdd),
+                                   std::pair("data: {train: /data}", UpdateRule::kMovingAverage)}) {
     Index index{ParseConfig(yaml, "job.yaml", {"output_dir=/run", "train.max_steps=1"}).value()};
     ParameterList& parameters = index.manifest.parameters;
     parameters.Add("weight", {2}, /*decays=*/true);

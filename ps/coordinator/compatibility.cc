@@ -8,7 +8,7 @@
 #include "absl/strings/str_join.h"
 #include "common/base/json_depth.h"
 #include "common/base/text.h"
-#include "common/config/file/key_changes.h"
+#include "common/config/file/keys.h"
 
 namespace shoal::ps {
 namespace {
@@ -64,9 +64,10 @@ bool SameMeaning(const Manifest& now, const Manifest& earlier) {
 
 // Scores of other data cannot be compared with those by which the best model so far was chosen.
 absl::Status CheckSameEvaluation(const Job& job, const Manifest& earlier,
-                                 const ChangeScope& allowed) {
+                                 const std::vector<std::string>& allowed_changes) {
   if (job.config.train.best_metric.empty() ||
-      job.manifest.eval_fingerprint == earlier.eval_fingerprint || allowed.evaluation) {
+      job.manifest.eval_fingerprint == earlier.eval_fingerprint ||
+      AnyKeyAlters(allowed_changes, &ChangeScope::evaluation)) {
     return absl::OkStatus();
   }
   return absl::InvalidArgumentError(
@@ -148,15 +149,15 @@ absl::Status CheckResume(const Job& job, const Manifest& earlier,
         config.output_dir, " holds a run of another model, or with another model.freeze, from ",
         *difference, "; choose another output_dir"));
   }
-  const ChangeScope allowed = ScopeOfChanges(allowed_changes);
-  if (config.data.eval_fraction && manifest.traits.fingerprint_ignores_split && allowed.split) {
+  if (config.data.eval_fraction && manifest.traits.fingerprint_ignores_split &&
+      AnyKeyAlters(allowed_changes, &ChangeScope::split)) {
     return absl::InvalidArgumentError(
         absl::StrCat(config.Place("seed"),
                      ": with another seed, data.eval_fraction would hold out text that "
                      "the model was trained on; keep the seed, or give data.eval in its place"));
   }
   if (SameTrainingData(manifest, earlier)) {
-    return CheckSameEvaluation(job, earlier, allowed);
+    return CheckSameEvaluation(job, earlier, allowed_changes);
   }
   if (config.data.eval_fraction) {
     return absl::InvalidArgumentError(absl::StrCat(
@@ -166,8 +167,8 @@ absl::Status CheckResume(const Job& job, const Manifest& earlier,
         "another output_dir, or give data.eval in its place and go on with --allow-change "
         "data.train --allow-change data.eval_fraction"));
   }
-  if (allowed.samples) {
-    if (SameMeaning(manifest, earlier) || allowed.meaning) {
+  if (AnyKeyAlters(allowed_changes, &ChangeScope::samples)) {
+    if (SameMeaning(manifest, earlier) || AnyKeyAlters(allowed_changes, &ChangeScope::meaning)) {
       return absl::OkStatus();
     }
     return absl::InvalidArgumentError(absl::StrCat(

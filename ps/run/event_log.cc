@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <bit>
-#include <filesystem>
+#include <vector>
 
 #include "absl/crc/crc32c.h"
 #include "absl/strings/numbers.h"
@@ -10,6 +10,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/strip.h"
 #include "common/base/files.h"
+#include "common/base/folders.h"
 #include "common/base/status_macros.h"
 
 namespace shoal::ps {
@@ -66,10 +67,7 @@ std::string Record(double time, int64_t step, const std::string& content) {
 
 int64_t LastFileNumber(const std::string& folder) {
   int64_t last = 0;
-  std::error_code error;
-  for (std::filesystem::directory_iterator entry(folder, error), end; !error && entry != end;
-       entry.increment(error)) {
-    const std::string name = entry->path().filename();
+  for (const std::string& name : ListFolder(folder).value_or(std::vector<std::string>())) {
     if (int32_t number; absl::SimpleAtoi(absl::StripPrefix(name, kNamePrefix), &number)) {
       last = std::max<int64_t>(last, number);
     }

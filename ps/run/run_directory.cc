@@ -11,7 +11,7 @@
 #include "common/base/folders.h"
 #include "common/base/status_macros.h"
 #include "common/config/file/config_file.h"
-#include "common/config/file/key_changes.h"
+#include "common/config/file/keys.h"
 #include "ps/run/model_writer.h"
 
 namespace shoal::ps {
@@ -208,7 +208,7 @@ std::optional<Ending> RunDirectory::earlier_ending() const {
   // The length of a plan follows from many keys and from the data.
   const bool may_go_on = finished_->ending.cause == Ending::Cause::kPlan
                              ? changes_job()
-                             : ScopeOfChanges(changed_keys_).length;
+                             : AnyKeyAlters(changed_keys_, &ChangeScope::length);
   return may_go_on ? std::nullopt : std::optional(finished_->ending);
 }
 

@@ -25,6 +25,19 @@ using enum KeyEffect;
 #define KEY(field, ...) \
   MakeKey(#field, [](auto& config) -> auto& { return config.field; }, __VA_ARGS__)
 
+constexpr ChangeScope kRedefinesSamples = {.samples = true, .meaning = true, .evaluation = true};
+
+ConfigKey Scoped(ConfigKey key, ChangeScope scope) {
+  key.scope = scope;
+  return key;
+}
+
+ChangeScope ScopeOf(std::string_view name) {
+  if (const ConfigKey* key = FindKey(name); key != nullptr && key->scope) return *key->scope;
+  if (name.starts_with("data.")) return {.samples = true, .evaluation = true};
+  return {.meaning = name.starts_with("model.")};
+}
+
 bool IsNoLocalPath(const std::string& text) {
   return !text.starts_with('.') && !text.starts_with('~') && !text.starts_with('/') &&
          !PathExists(text);
@@ -235,26 +248,26 @@ std::vector<ConfigKey> MakeKeys() {
   const auto seconds = Number(1, kLarge);
   std::vector<ConfigKey> keys = {
       KEY(output_dir, kSpeed, Path()),
-      KEY(seed, kResult, Integer(0, std::numeric_limits<int64_t>::max())),
+      Scoped(KEY(seed, kResult, Integer(0, std::numeric_limits<int64_t>::max())), {.split = true}),
       KEY(task, kResult, TaskName()),
 
       KEY(model.type, kResult, FamilyName()),
       KEY(model.pretrained, kResult, PathOrName(IsNoLocalPath)),
       KEY(model.revision, kResult, Text()),
       ModelFields(),
-      KEY(model.vocab, kResult, PathOrName(IsNoLocalPath)),
-      KEY(model.lowercase, kResult, Optional(Flag())),
+      Scoped(KEY(model.vocab, kResult, PathOrName(IsNoLocalPath)), kRedefinesSamples),
+      Scoped(KEY(model.lowercase, kResult, Optional(Flag())), kRedefinesSamples),
       KEY(model.dropout, kResult, Optional(Number(0, 1, Ends::kBelowMax))),
       KEY(model.freeze, kResult, List(Text())),
       KEY(model.batch_norm_momentum, kResult, Number(0, 1, Ends::kAboveMin)),
 
       KEY(data.train, kResult, PathOrName(IsDatasetName)),
-      KEY(data.eval, kSpeed, PathOrName(IsDatasetName)),
+      Scoped(KEY(data.eval, kSpeed, PathOrName(IsDatasetName)), {.evaluation = true}),
       KEY(data.eval_fraction, kResult, Optional(Number(0, 1, Ends::kBelowMax))),
       KEY(data.text, kResult, List(Text())),
       KEY(data.label, kResult, Columns()),
       KEY(data.label_separator, kResult, Separator()),
-      Labels(),
+      Scoped(Labels(), kRedefinesSamples),
       // A resume compares the labels themselves.
       KEY(data.first_label, kSpeed, Optional(Integer(0, 1))),
       KEY(data.id, kSpeed, Text()),
@@ -266,14 +279,15 @@ std::vector<ConfigKey> MakeKeys() {
       KEY(data.quoting, kResult, Optional(Choice<Quoting>({"none", "csv"}))),
       // A resume compares the decoded samples, so the name need not stay the same.
       KEY(data.encoding, kSpeed, EncodingName()),
-      KEY(data.cache_dir, kSpeed, Path()),
+      Scoped(KEY(data.cache_dir, kSpeed, Path()), {}),
       KEY(data.max_length, kResult, Integer(3, 65535)),
-      KEY(data.shuffle, kResult, Flag()),
+      Scoped(KEY(data.shuffle, kResult, Flag()), {}),
 
       KEY(train.global_batch_size, kResult, count),
       KEY(train.micro_batch_size, kResult, Optional(count)),
-      KEY(train.epochs, kResult, Optional(Number(0, kLarge, Ends::kAboveMin))),
-      KEY(train.max_steps, kResult, Optional(count)),
+      Scoped(KEY(train.epochs, kResult, Optional(Number(0, kLarge, Ends::kAboveMin))),
+             {.length = true}),
+      Scoped(KEY(train.max_steps, kResult, Optional(count)), {.length = true}),
       KEY(train.precision, kResult,
           Optional(Choice<Precision>({kPrecisionNames.begin(), kPrecisionNames.end()}))),
       KEY(train.loss_scale, kResult, LossScale()),
@@ -282,9 +296,9 @@ std::vector<ConfigKey> MakeKeys() {
       KEY(train.deterministic, kResult, Flag()),
       KEY(train.label_smoothing, kResult, Number(0, 1, Ends::kBelowMax)),
       KEY(train.eval_every_steps, kSpeed, Optional(count)),
-      KEY(train.best_metric, kResult, Text()),
+      Scoped(KEY(train.best_metric, kResult, Text()), {.evaluation = true}),
       KEY(train.best_is, kResult, Optional(Choice<Direction>({"lower", "higher"}))),
-      KEY(train.patience, kResult, Optional(count)),
+      Scoped(KEY(train.patience, kResult, Optional(count)), {.length = true}),
       KEY(train.drop_last, kResult, Flag()),
       KEY(train.max_skipped_steps, kSpeed, count),
       KEY(train.max_skipped_fraction, kSpeed, Number(0, 1)),
@@ -355,6 +369,11 @@ const std::vector<ConfigKey>& ConfigKeys() {
 const ConfigKey* FindKey(std::string_view name) {
   const auto key = std::ranges::find(ConfigKeys(), name, &ConfigKey::name);
   return key == ConfigKeys().end() ? nullptr : &*key;
+}
+
+bool AnyKeyAlters(const std::vector<std::string>& names, bool ChangeScope::* aspect) {
+  return std::ranges::any_of(names,
+                             [aspect](const std::string& name) { return ScopeOf(name).*aspect; });
 }
 
 }  // namespace shoal

@@ -2,6 +2,7 @@
 #ifndef COMMON_CONFIG_FILE_KEYS_H_
 #define COMMON_CONFIG_FILE_KEYS_H_
 
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -45,6 +46,9 @@ const std::vector<ConfigKey>& ConfigKeys();
 
 // Returns null if there is no such key.
 const ConfigKey* FindKey(std::string_view name);
+
+// Whether another value of one of the keys `names` may alter that aspect of a run.
+bool AnyKeyAlters(const std::vector<std::string>& names, bool ChangeScope::* aspect);
 
 }  // namespace shoal
 
