@@ -13,7 +13,7 @@
 #include "common/base/status_macros.h"
 #include "common/base/text.h"
 #include "tools/cli/commands.h"
-#include "worker/backend/examination.h"
+#include "worker/backend/diagnostics.h"
 
 namespace shoal::cli {
 namespace {

@@ -12,7 +12,7 @@
 #include "worker/backend/cuda/fixed_point_sum.h"
 #include "worker/backend/cuda/gpu_streams.h"
 #include "worker/backend/cuda/gradient_sum.h"
-#include "worker/backend/cuda/weight_feed.h"
+#include "worker/backend/cuda/weight_broadcast.h"
 
 namespace shoal {
 namespace {

@@ -1,6 +1,6 @@
 // What `shoal doctor` finds out about a machine's devices.
-#ifndef WORKER_BACKEND_EXAMINATION_H_
-#define WORKER_BACKEND_EXAMINATION_H_
+#ifndef WORKER_BACKEND_DIAGNOSTICS_H_
+#define WORKER_BACKEND_DIAGNOSTICS_H_
 
 #include <string>
 #include <vector>
@@ -33,4 +33,4 @@ void CheckDevices(const DeviceChoice& choice, bool thorough,
 
 }  // namespace shoal
 
-#endif  // WORKER_BACKEND_EXAMINATION_H_
+#endif  // WORKER_BACKEND_DIAGNOSTICS_H_

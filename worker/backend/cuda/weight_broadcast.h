@@ -1,5 +1,5 @@
-#ifndef WORKER_BACKEND_CUDA_WEIGHT_FEED_H_
-#define WORKER_BACKEND_CUDA_WEIGHT_FEED_H_
+#ifndef WORKER_BACKEND_CUDA_WEIGHT_BROADCAST_H_
+#define WORKER_BACKEND_CUDA_WEIGHT_BROADCAST_H_
 
 #include <cstdint>
 #include <memory>
@@ -58,4 +58,4 @@ class WeightFeed {
 
 }  // namespace shoal
 
-#endif  // WORKER_BACKEND_CUDA_WEIGHT_FEED_H_
+#endif  // WORKER_BACKEND_CUDA_WEIGHT_BROADCAST_H_

@@ -1,4 +1,4 @@
-#include "worker/backend/examination.h"
+#include "worker/backend/diagnostics.h"
 
 #include <dnnl.h>
 

@@ -1,4 +1,4 @@
-#include "worker/backend/cuda/weight_feed.h"
+#include "worker/backend/cuda/weight_broadcast.h"
 
 #include "common/base/status_macros.h"
 #include "worker/backend/cuda/kernels/kernels.h"
