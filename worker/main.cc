@@ -76,7 +76,7 @@ Command WorkerCommand() {
 }  // namespace shoal
 
 int main(int argc, char** argv) {
-  shoal::RestartUnlessIdleThreadsSleep(argv);
+  shoal::cpu::RestartUnlessIdleThreadsSleep(argv);
   shoal::InitProcess();
   return shoal::RunCommand(shoal::WorkerCommand(), argc, argv);
 }

@@ -128,10 +128,10 @@ class Bert final : public Model {
 
   int hidden_;
   int head_size_;
-  bool has_decoder_;  // Which multiplies by all of the word embeddings.
+  bool has_decoder_;  // A decoder multiplies by all of the word embeddings.
   BertEncoder encoder_;
   std::vector<std::unique_ptr<Head>> heads_;
-  WantedTokens wanted_;  // Those of each head in turn.
+  WantedTokens wanted_;  // The tokens that each head wants, in turn.
 };
 
 }  // namespace

@@ -16,7 +16,7 @@ size_t LayerBytes(const BertConfig& config, int64_t rows, Dtype dtype) {
   return arena.used();
 }
 
-// Layers with no backward pass to serve take turns at these, which stay in the cache.
+// Layers that have no backward pass alternate between these slots, which stay in the cache.
 constexpr int kSharedSlots = 2;
 
 int SlotOf(int layer, int idle_layers) {

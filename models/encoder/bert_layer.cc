@@ -19,7 +19,7 @@ AffinePlace AddQueryKeyValue(const std::string& prefix, int hidden, ParameterLis
   return {.weight = add_three(".weight", {hidden, hidden}), .bias = add_three(".bias", {hidden})};
 }
 
-// That one product gives a gradient to all three if any of them trains.
+// The joint product gives query, key and value a gradient if any trains, so this clears the frozen.
 void ClearFrozenThirds(const Pass& pass, const TensorPlace& three) {
   if (!three.trains()) return;
   const int64_t size = three.range.size() / 3;

@@ -62,12 +62,12 @@ class MaskedLmHead final : public Head {
     Values projected;
     LayerNormState norm;
     Values transformed;  // In training, Decode turns it into its gradient.
-    Values logits;       // Of one block of rows.
+    Values logits;       // The logits of one block of rows.
     float* losses;
     int32_t* choices;
   };
 
-  // So that a block's logits take the room of the word embeddings, which each block has to read.
+  // A block's logits take as much memory as the word embeddings, which each block has to read.
   // Tensor cores do so much more for each byte read that they need longer blocks.
   int BlockRows(Dtype dtype) const { return config_.hidden_size * (dtype == Dtype::kFp32 ? 1 : 4); }
 

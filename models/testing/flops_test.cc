@@ -51,7 +51,7 @@ class CountingDevice final : public Device {
     if (d_layer.weight != nullptr) Count(shape);
   }
 
-  // Attention's offsets come this way.
+  // Copies are real, because counting attention needs the offsets.
   void CopyToDevice(const void* host, size_t bytes, void* destination) override {
     std::memcpy(destination, host, bytes);
   }

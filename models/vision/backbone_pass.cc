@@ -8,7 +8,7 @@ namespace {
 
 using Kind = ImageLayer::Kind;
 
-// Its input does not tell where it was clamped.
+// A layer that clamps a sum with a residual cannot tell from its input where it clamped.
 bool ClampsASum(const ImageLayer& layer) { return layer.residual && layer.clamp != Clamp(); }
 
 }  // namespace
@@ -115,7 +115,7 @@ void BackbonePass::TakeStatistics(const ImageLayer& norm) {
         backbone_.ShapeOf(norm.input, images_), ValuesOf(norm.input), own, share,
         {norm.running_mean.GradientIn(*pass_), norm.running_variance.GradientIn(*pass_)});
   }
-  // Its share of the step leaves the running statistics where they are.
+  // This batch adds its share of the old values, which leaves the running statistics unmoved.
   for (const TensorPlace& running : {norm.running_mean, norm.running_variance}) {
     if (!running.trains()) continue;
     device.Convert(norm.shape.channels, running.In(*pass_), own.mean);

@@ -14,7 +14,7 @@ constexpr Backbone::Convolution kResNetStem = {.filters = 64, .kernel = 7, .stri
 
 // Three convolutions, of which the middle one is 3x3 and has the stride.
 struct Block {
-  std::string name;  // With its dot.
+  std::string name;  // Ends with a dot.
   int inner;
   int outputs;
   int stride;
@@ -56,7 +56,7 @@ Maps PreactivationBottleneck(const Block& block, Maps x, Backbone& net) {
   return net.Convolve(name + "conv3", y, {.filters = block.outputs, .residual = x});
 }
 
-// What torchvision numbers 0 and 1 under `name`.
+// Adds a convolution and its clamped norm, which torchvision numbers 0 and 1 under `name`.
 Maps ConvolveAndClamp(const std::string& name, Maps x, const Backbone::Convolution& convolution,
                       Backbone& net) {
   return net.Normalize(name + ".1", net.Convolve(name + ".0", x, convolution), kRelu6);

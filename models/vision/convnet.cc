@@ -118,7 +118,7 @@ class Convnet final : public Model {
     return arena.used();
   }
 
-  // A convolution's input and output, of which the first stage has the larger.
+  // Counts a convolution's input and output, which are largest in the first stage.
   size_t WidenedBytes(int samples, int /*tokens*/, Storage storage) const override {
     if (storage.dtype == Dtype::kFp32) return 0;
     return sizeof(float) * samples * config_.height * config_.width *
@@ -230,8 +230,8 @@ class Convnet final : public Model {
   AffinePlace conv1_;
   AffinePlace conv2_;
   AffinePlace fc_;
-  std::vector<int32_t> stored_places_;  // Of each channels-last feature, in a row of fc.weight.
-  std::vector<int32_t> image_places_;   // The inverse.
+  std::vector<int32_t> stored_places_;  // Each channels-last feature's column in fc.weight.
+  std::vector<int32_t> image_places_;   // The inverse permutation.
 };
 
 }  // namespace

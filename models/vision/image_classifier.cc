@@ -57,7 +57,7 @@ class ImageClassifier final : public Model {
     return arena.used();
   }
 
-  // The largest input of a convolution, and the largest output.
+  // Counts the largest input of a convolution, and the largest output.
   size_t WidenedBytes(int samples, int /*tokens*/, Storage storage) const override {
     if (storage.dtype == Dtype::kFp32) return 0;
     int64_t largest = 0;
@@ -109,7 +109,7 @@ class ImageClassifier final : public Model {
   }
 
  private:
-  // All but the feature maps, which follow them.
+  // Every buffer but the feature maps, which follow these in the workspace.
   struct Buffers {
     uint8_t* bytes;
     int32_t* labels;

@@ -50,7 +50,7 @@ struct Operation {
 
 struct Preference {
   uint64_t workspace_bytes = 0;
-  std::array<uint32_t, 4> alignments = {256, 256, 256, 256};  // Of A, B, C and D.
+  std::array<uint32_t, 4> alignments = {256, 256, 256, 256};  // For A, B, C and D in turn.
   uint32_t reductions = CUBLASLT_REDUCTION_SCHEME_MASK;
 };
 
@@ -70,7 +70,7 @@ struct Operand {
     std::swap(row_step, column_step);
   }
   int64_t Index(int64_t row, int64_t column) const { return row * row_step + column * column_step; }
-  // Row after row, or column after column.
+  // Returns the values row after row, or column after column.
   std::vector<float> Read(const void* data, bool by_rows, bool tf32) const {
     std::vector<float> values;
     values.reserve(rows * columns);
@@ -126,7 +126,7 @@ struct Problem {
   std::array<int64_t, 3> shape() const { return {d.rows, d.columns, a.columns}; }
   bool has_bias() const { return settings.epilogue == CUBLASLT_EPILOGUE_BIAS; }
 
-  // By the manual's table of types, and the rule above.
+  // Follows the manual's table of types, and the rule at the top of this file.
   bool IsSupported() const {
     if (a.type != b.type || c.type != d.type || (d.type != a.type && d.type != CUDA_R_32F)) {
       return false;
@@ -169,10 +169,13 @@ void Multiply(const Problem& problem, float alpha, const void* a, const void* b,
   const std::vector<float> right = problem.b.Read(b, /*by_rows=*/false, tf32);
   const cudaDataType type = problem.d.type;
   const auto [m, n, k] = problem.shape();
+  const bool drops_term =
+      problem.settings.transform_b == CUBLAS_OP_T && emulator::HasFault(emulator::kDroppedTerm);
+  const int64_t terms = drops_term ? k - 1 : k;
   for (int64_t column = 0; column < n; ++column) {
     for (int64_t row = 0; row < m; ++row) {
       double sum = 0;
-      for (int64_t i = 0; i < k; ++i) sum += left[row * k + i] * right[column * k + i];
+      for (int64_t i = 0; i < terms; ++i) sum += left[row * k + i] * right[column * k + i];
       sum *= alpha;
       // With a beta of zero, C is not read.
       if (beta != 0) sum += beta * emulator::Read(type, c, problem.c.Index(row, column));
@@ -266,6 +269,7 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t /*handle*/,
                                               int* found) {
   const Problem problem(operation, {a, b, c, d});
   if (wanted < 1 || !problem.valid) return CUBLAS_STATUS_INVALID_VALUE;
+  ++emulator::algorithm_searches;
   *found = 0;
   if (!problem.IsSupported()) return CUBLAS_STATUS_NOT_SUPPORTED;
   const uintptr_t bias = reinterpret_cast<uintptr_t>(problem.settings.bias) | kWidestLoad;

@@ -54,7 +54,7 @@ constexpr size_t kWorkspaceBytes = 1001;
 enum Factor { kX, kW, kY };
 
 struct Problem {
-  std::array<cudnnTensorStruct, 3> shapes;  // By Factor.
+  std::array<cudnnTensorStruct, 3> shapes;  // Indexed by Factor.
   cudnnConvolutionStruct convolution;
   bool known_algorithm;
 

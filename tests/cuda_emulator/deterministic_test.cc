@@ -28,22 +28,24 @@ class DeterministicTest : public testing::Test {
 
 void ExpectEqualBits(const Problem& problem, Precision precision = Precision::kFp32) {
   const SummedLeases expected =
-      Trainer(problem, MakeCudaDeviceGroup({0}, precision).value(), kOptions)
+      Trainer(problem, cuda::MakeDeviceGroup({0}, precision).value(), kOptions)
           .TrainInLeases(kSamples, {7});
   const auto order = emulator::WithOrder("reverse");
   for (const std::vector<int>& ordinals : {std::vector{1}, {2, 0}, {0, 1, 2}}) {
-    Trainer trainer(problem, MakeCudaDeviceGroup(ordinals, precision).value(), kOptions);
+    Trainer trainer(problem, cuda::MakeDeviceGroup(ordinals, precision).value(), kOptions);
     EXPECT_TRUE(trainer.TrainInLeases(kSamples, {7}) == expected) << ordinals.size() << " GPUs";
     EXPECT_TRUE(trainer.TrainInLeases(kSamples, {2, 5}) == expected) << ordinals.size() << " GPUs";
   }
   if (precision != Precision::kFp32) return;
 
-  Trainer plain(problem, MakeCudaDeviceGroup({0, 1}).value(), {.seed = kOptions.seed});
+  Trainer plain(problem, cuda::MakeDeviceGroup({0, 1}).value(), {.seed = kOptions.seed});
   const Tally tally = plain.Train(kSamples);
   EXPECT_NEAR(expected.tally.loss_sum, tally.loss_sum, 1e-6 * tally.loss_sum);
   std::vector<float> gradient(expected.gradient.size());
   std::ranges::transform(expected.gradient, gradient.begin(), FromFixedPoint);
-  EXPECT_EQ(CompareValues(plain.gradient(), gradient, kComparisonTolerance), absl::OkStatus());
+  EXPECT_EQ(
+      conformance::CompareValues(plain.gradient(), gradient, conformance::kComparisonTolerance),
+      absl::OkStatus());
 }
 
 TEST_F(DeterministicTest, BertIgnoresGpusAndLeases) {
@@ -77,7 +79,7 @@ TEST_F(DeterministicTest, ConvnetIgnoresGpusAndLeases) {
 
 TEST_F(DeterministicTest, OverflowAndNanGiveANanLoss) {
   const Problem problem = BertProblem(TinyBert(0));
-  Trainer trainer(problem, MakeCudaDeviceGroup({0, 1}).value(), kOptions);
+  Trainer trainer(problem, cuda::MakeDeviceGroup({0, 1}).value(), kOptions);
   const auto& tensors = problem.model->parameters().tensors();
   const auto classifier = std::ranges::find(tensors, "classifier.weight", &Parameter::name);
   ASSERT_NE(classifier, tensors.end());
@@ -92,11 +94,12 @@ TEST_F(DeterministicTest, OverflowAndNanGiveANanLoss) {
 }
 
 TEST_F(DeterministicTest, TheCheckAtStartPassesUnlessNcclAddsWrongly) {
-  EXPECT_EQ(CheckFixedPointSum(*MakeCudaDeviceGroup({1}).value()), absl::OkStatus());
-  const auto group = MakeCudaDeviceGroup({0, 1, 2}).value();
-  EXPECT_EQ(CheckFixedPointSum(*group), absl::OkStatus());
+  EXPECT_EQ(conformance::CheckFixedPointSum(*cuda::MakeDeviceGroup({1}).value()), absl::OkStatus());
+  const auto group = cuda::MakeDeviceGroup({0, 1, 2}).value();
+  EXPECT_EQ(conformance::CheckFixedPointSum(*group), absl::OkStatus());
   const auto fault = emulator::WithFault(emulator::kNcclWrongSum);
-  EXPECT_THAT(CheckFixedPointSum(*group).message(), testing::HasSubstr("fixed-point sum"));
+  EXPECT_THAT(conformance::CheckFixedPointSum(*group).message(),
+              testing::HasSubstr("fixed-point sum"));
 }
 
 }  // namespace

@@ -28,25 +28,25 @@ inline void __trap() { shoal::emulator::Die("a kernel trapped"); }
 
 inline void* EmulatedSharedMemory() { return shoal::emulator::BlockSharedMemory(); }
 
-inline void __syncthreads(int line = __builtin_LINE()) { shoal::emulator::MeetBlock(false, line); }
+inline void __syncthreads(int line = __builtin_LINE()) { shoal::emulator::SyncBlock(false, line); }
 
 inline int __syncthreads_or(int predicate, int line = __builtin_LINE()) {
-  return shoal::emulator::MeetBlock(predicate != 0, line) ? 1 : 0;
+  return shoal::emulator::SyncBlock(predicate != 0, line) ? 1 : 0;
 }
 
 inline void __syncwarp(unsigned mask = 0xFFFFFFFF, int line = __builtin_LINE()) {
-  shoal::emulator::MeetWarp(mask, 0, line);
+  shoal::emulator::SyncWarp(mask, 0, line);
 }
 
 inline unsigned __ballot_sync(unsigned mask, int predicate, int line = __builtin_LINE()) {
-  const auto& votes = shoal::emulator::MeetWarp(mask, predicate != 0 ? 1 : 0, line);
+  const auto& votes = shoal::emulator::SyncWarp(mask, predicate != 0 ? 1 : 0, line);
   unsigned ballot = 0;
   for (size_t lane = 0; lane < votes.size(); ++lane) ballot |= votes[lane] << lane;
   return ballot;
 }
 
 inline float __shfl_xor_sync(unsigned mask, float value, int lane_mask) {
-  const auto& values = shoal::emulator::MeetWarp(mask, std::bit_cast<uint32_t>(value), __LINE__);
+  const auto& values = shoal::emulator::SyncWarp(mask, std::bit_cast<uint32_t>(value), __LINE__);
   return std::bit_cast<float>(
       static_cast<uint32_t>(values.at(shoal::emulator::LaneIndex() ^ lane_mask)));
 }

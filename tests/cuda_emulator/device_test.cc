@@ -7,11 +7,12 @@
 
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
+#include "tests/cuda_emulator/machine.h"
 #include "worker/backend/cuda/cuda_device_group.h"
 #include "worker/backend/cuda/matmul.h"
 #include "worker/backend/cuda/staging.h"
 
-namespace shoal {
+namespace shoal::cuda {
 namespace {
 
 using testing::ElementsAre;
@@ -24,7 +25,7 @@ class DeviceTest : public testing::Test {
   Device& device() { return group_->device(0); }
 
  private:
-  const std::unique_ptr<DeviceGroup> group_ = MakeCudaDeviceGroup({0}).value();
+  const std::unique_ptr<DeviceGroup> group_ = MakeDeviceGroup({0}).value();
 };
 
 TEST_F(DeviceTest, CopiesMoreThanItsPinnedPagesHold) {
@@ -130,13 +131,15 @@ class MatmulTest : public testing::Test {
   void SetUp() override { ASSERT_EQ(matmul_.Open(), absl::OkStatus()); }
   void TearDown() override { EXPECT_EQ(stream_->Wait(), absl::OkStatus()); }
 
-  size_t PlansAfter(Product product) {
+  // Multiplies, and returns how many plans the test has made so far.
+  int PlansAfter(Product product) {
     EXPECT_EQ(matmul_.Multiply(product, Floats(in_), Floats(in_), WriteMode::kSet, Floats(out_)),
               absl::OkStatus());
-    return matmul_.plan_count();
+    return emulator::algorithm_searches - earlier_searches_;
   }
 
  private:
+  const int earlier_searches_ = emulator::algorithm_searches;
   const std::unique_ptr<Stream> stream_ = Stream::Create(0, absl::Minutes(1)).value();
   const DeviceMemory in_ = stream_->Allocate(kMaxRows * sizeof(float)).value();
   const DeviceMemory out_ = stream_->Allocate(kMaxRows * sizeof(float)).value();
@@ -156,9 +159,13 @@ TEST_F(MatmulTest, OnePlanServesABucketOfTokenCounts) {
 
 TEST_F(MatmulTest, BoundsTheNumberOfPlans) {
   for (int columns = 1; columns <= kMaxRows; ++columns) {
-    ASSERT_LE(PlansAfter({1, columns, 1}), Matmul::kMaxPlans);
+    ASSERT_EQ(PlansAfter({1, columns, 1}), columns);
   }
+  // The cache has kept only the plans that came after it was full.
+  constexpr int kLastDropped = Matmul::kMaxPlans;
+  EXPECT_EQ(PlansAfter({1, kLastDropped + 1, 1}), kMaxRows);
+  EXPECT_EQ(PlansAfter({1, kLastDropped, 1}), kMaxRows + 1);
 }
 
 }  // namespace
-}  // namespace shoal
+}  // namespace shoal::cuda

@@ -29,8 +29,8 @@ struct Thread {
   uint3 index = {};
   int lane = 0;
   State state = State::kDone;
-  int line = 0;        // Where it waits.
-  uint64_t value = 0;  // What it brought there.
+  int line = 0;        // The source line at which the thread waits.
+  uint64_t value = 0;  // The value that it passed there.
 };
 using Threads = std::span<const std::unique_ptr<Thread>>;
 
@@ -81,7 +81,7 @@ State CommonState(Threads threads, std::string_view complaint) {
   return first.state;
 }
 
-// Until the warp has finished or waits for its block.
+// Runs the warp until it has finished or waits for its block.
 void RunWarp(Threads lanes) {
   while (true) {
     for (size_t i = 0; i < lanes.size(); ++i) {
@@ -152,12 +152,12 @@ cudaError_t LaunchGrid(const cudaLaunchConfig_t& config, std::span<const Pointer
   return cudaSuccess;
 }
 
-bool MeetBlock(bool vote, int line) {
+bool SyncBlock(bool vote, int line) {
   Stop(State::kAtBlock, vote ? 1 : 0, line);
   return launch.block_vote;
 }
 
-const std::array<uint64_t, kWarpSize>& MeetWarp(unsigned mask, uint64_t value, int line) {
+const std::array<uint64_t, kWarpSize>& SyncWarp(unsigned mask, uint64_t value, int line) {
   Require(mask == 0xFFFFFFFF, "masks of part of a warp are not emulated");
   Stop(State::kAtWarp, value, line);
   return launch.warp_values;

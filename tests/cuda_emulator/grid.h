@@ -12,7 +12,7 @@
 #include <functional>
 #include <span>
 
-// The running thread's, under CUDA's names.
+// The running thread's coordinates, under CUDA's names.
 inline uint3 threadIdx;
 inline uint3 blockIdx;
 inline dim3 blockDim;
@@ -32,14 +32,15 @@ struct PointerArgument {
 cudaError_t LaunchGrid(const cudaLaunchConfig_t& config, std::span<const PointerArgument> pointers,
                        std::function<void()> thread);
 
-// The rest is for the running thread. All that meet must come from the same source `line`.
+// The rest is for the running thread. All threads that synchronise must come from the same source
+// `line`.
 
 // Waits for the whole block, and returns whether any thread's `vote` was true.
-bool MeetBlock(bool vote, int line);
+bool SyncBlock(bool vote, int line);
 // Waits for the whole warp, and returns each lane's `value`, good until this lane next waits.
-const std::array<uint64_t, kWarpSize>& MeetWarp(unsigned mask, uint64_t value, int line);
+const std::array<uint64_t, kWarpSize>& SyncWarp(unsigned mask, uint64_t value, int line);
 int LaneIndex();
-// Poisoned anew for each block.
+// The block's shared memory, which is poisoned anew for each block.
 void* BlockSharedMemory();
 
 }  // namespace shoal::emulator

@@ -18,7 +18,7 @@
 #include "worker/backend/cuda/buckets.h"
 #include "worker/backend/cuda/cuda_device_group.h"
 
-namespace shoal {
+namespace shoal::cuda {
 namespace {
 
 using emulator::WithFault;
@@ -85,7 +85,7 @@ absl::Status RunLease(DeviceGroup& group, Flow& host, FlatRange changed = {0, kC
 std::unique_ptr<DeviceGroup> Open(const std::vector<int>& ordinals,
                                   Precision precision = Precision::kFp32,
                                   FlatRange summed = {0, kCount}) {
-  auto group = MakeCudaDeviceGroup(ordinals, precision, kShortTimeout).value();
+  auto group = MakeDeviceGroup(ordinals, precision, kShortTimeout).value();
   EXPECT_EQ(group->AllocateParameters(kCount, summed), absl::OkStatus());
   return group;
 }
@@ -172,7 +172,7 @@ TEST(GroupTest, CopiesTheGradientIntoOfferedMemoryIfThatCanBePinned) {
   std::vector<float> offered(kCount);
   for (const std::string_view name : {std::string_view(), emulator::kNoPinning}) {
     const auto fault = WithFault(name);
-    const auto group = MakeCudaDeviceGroup({0}).value();
+    const auto group = MakeDeviceGroup({0}).value();
     group->OfferPushMemory(reinterpret_cast<std::byte*>(offered.data()), /*fixed_point=*/false);
     ASSERT_EQ(group->AllocateParameters(kCount, {0, kCount}), absl::OkStatus());
     StrictHost host(*group, 1);
@@ -184,7 +184,7 @@ TEST(GroupTest, CopiesTheGradientIntoOfferedMemoryIfThatCanBePinned) {
 
 TEST(GroupTest, AllocatesNoGradientsIfNothingIsSummed) {
   const auto gpus = WithGpus(2);
-  const auto group = MakeCudaDeviceGroup({0, 1}).value();
+  const auto group = MakeDeviceGroup({0, 1}).value();
   const size_t allocations = emulator::AllocationCount();
   ASSERT_EQ(group->AllocateParameters(kCount, {}), absl::OkStatus());
   // The weights of each GPU and of the host.
@@ -194,7 +194,7 @@ TEST(GroupTest, AllocatesNoGradientsIfNothingIsSummed) {
 
 TEST(GroupTest, MayBeUsedByAnotherThreadThanOpenedIt) {
   const auto gpus = WithGpus(2);
-  const auto group = MakeCudaDeviceGroup({1}).value();
+  const auto group = MakeDeviceGroup({1}).value();
   Device& device = group->device(0);
   const DeviceMemory x = device.Allocate(sizeof(float)).value();
   float value = -2;
@@ -215,7 +215,7 @@ TEST(GroupTest, OneGpuNeedsNoNccl) {
 TEST(GroupTest, RefusesToOpenIfNcclAddsWrongly) {
   const auto gpus = WithGpus(2);
   const auto fault = WithFault(emulator::kNcclWrongSum);
-  EXPECT_THAT(MakeCudaDeviceGroup({0, 1}).status().message(), HasSubstr("sum across the GPUs"));
+  EXPECT_THAT(MakeDeviceGroup({0, 1}).status().message(), HasSubstr("sum across the GPUs"));
 }
 
 absl::Status SumWithFault(std::string_view name) {
@@ -252,7 +252,7 @@ TEST(GroupTest, GivesUpOnASumThatHangs) {
   EXPECT_EQ(SumWithFault(emulator::kNcclHang).code(), absl::StatusCode::kDeadlineExceeded);
 }
 
-// In a process of its own, since what a hung GPU holds is leaked on purpose.
+// The test has a process of its own, since what a hung GPU holds is leaked on purpose.
 TEST(GroupDeathTest, GivesUpOnAGpuThatHangsAndStillCloses) {
   const auto hang = [] {
     auto group = Open({0});
@@ -267,4 +267,4 @@ TEST(GroupDeathTest, GivesUpOnAGpuThatHangsAndStillCloses) {
 }
 
 }  // namespace
-}  // namespace shoal
+}  // namespace shoal::cuda

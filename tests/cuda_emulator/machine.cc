@@ -59,9 +59,9 @@ int& CurrentGpu() {
   return current;
 }
 
-std::unique_lock<std::recursive_mutex> Lock() {
-  static auto& mutex = *new std::recursive_mutex;
-  return std::unique_lock(mutex);
+absl::MutexLock Lock() {
+  static auto& mutex = *new absl::Mutex;
+  return absl::MutexLock(mutex);
 }
 
 void Die(std::string_view message) {

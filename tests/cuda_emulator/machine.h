@@ -13,9 +13,11 @@
 #ifndef TESTS_CUDA_EMULATOR_MACHINE_H_
 #define TESTS_CUDA_EMULATOR_MACHINE_H_
 
+#include <atomic>
 #include <cstddef>
-#include <mutex>
 #include <string_view>
+
+#include "absl/synchronization/mutex.h"
 
 namespace shoal::emulator {
 
@@ -24,6 +26,9 @@ inline constexpr std::string_view kOldDriver = "old_driver";
 inline constexpr std::string_view kOldGpu = "old_gpu";  // The first GPU only.
 inline constexpr std::string_view kHang = "hang";       // No stream makes progress.
 inline constexpr std::string_view kTf32 = "tf32";       // cuBLASLt rounds its operands to TF32.
+// cuBLASLt leaves out the last term of each product whose B is transposed: a weight's gradient
+// then lacks one token.
+inline constexpr std::string_view kDroppedTerm = "dropped_term";
 inline constexpr std::string_view kNcclError = "nccl_error";  // A sum hangs, and NCCL says so.
 inline constexpr std::string_view kNcclHang = "nccl_hang";    // A sum hangs silently.
 inline constexpr std::string_view kNcclWrongSum = "nccl_wrong_sum";
@@ -34,20 +39,24 @@ inline constexpr std::string_view kCrash = "crash";
 
 bool HasFault(std::string_view fault);
 int GpuCount();
-// Compute capability 8.0, which brings bf16 and TF32.
+// Whether the GPUs have compute capability 8.0, which brings bf16 and TF32.
 bool HasAmpere();
 size_t BytesOfGpu();
 // Counts a launch on `gpu`, for kCrash.
 void NoteLaunch(int gpu);
 bool HasCrashed(int gpu);
-// Asked once for each launch.
+// Whether the next launch runs its threads in reverse. Call once for each launch.
 bool NextOrderIsReverse();
 
-// The calling thread's, as cudaSetDevice sets it.
+// How often cuBLASLt has been asked to find an algorithm.
+inline std::atomic<int> algorithm_searches = 0;
+
+// The calling thread's GPU, as cudaSetDevice sets it.
 int& CurrentGpu();
 
-// Held by every entry point that touches streams or memory, so any thread may call them.
-[[nodiscard]] std::unique_lock<std::recursive_mutex> Lock();
+// Guards all of the emulator's streams, memory and communicators. Every entry point that touches
+// them holds it, so any thread may call those, but they may not call one another.
+[[nodiscard]] absl::MutexLock Lock();
 
 [[noreturn]] void Die(std::string_view message);
 inline void Require(bool condition, std::string_view message) {

@@ -8,10 +8,10 @@
 
 namespace shoal::emulator {
 
-// A `place` is a GPU's ordinal or this, which for memory means pinned.
+// A `place` is a GPU's ordinal or kHost, which for memory means pinned.
 inline constexpr int kHost = -1;
 
-// Aligned to 256 bytes and poisoned. Null if `place` is full.
+// Returns poisoned memory that is aligned to 256 bytes, or null if `place` is full.
 void* Allocate(int place, size_t bytes);
 // Dies unless `address` came from Allocate.
 int PlaceOf(const void* address);

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "absl/log/check.h"
+#include "absl/strings/str_format.h"
 #include "gtest/gtest.h"
 #include "models/encoder/bert.h"
 #include "models/vision/convnet.h"
@@ -79,12 +80,30 @@ Results RunPass(const Model& model, const Batch& batch, bool train,
   return results;
 }
 
+// Puts in the test's log what the limits rest on.
+void PrintError(const std::string& name, absl::Span<const float> expected,
+                absl::Span<const float> actual) {
+  float largest = 0;
+  float largest_error = 0;
+  double squares = 0;
+  double error_squares = 0;
+  for (size_t i = 0; i < expected.size(); ++i) {
+    largest = std::max(largest, std::abs(expected[i]));
+    largest_error = std::max(largest_error, std::abs(actual[i] - expected[i]));
+    squares += std::pow(expected[i], 2);
+    error_squares += std::pow(actual[i] - expected[i], 2);
+  }
+  absl::PrintF("%s [%d]: error %.3e of largest %.3e, and %.3e of norm %.3e\n", name,
+               expected.size(), largest_error, largest, std::sqrt(error_squares),
+               std::sqrt(squares));
+}
+
 class ModelsTest : public testing::TestWithParam<Precision> {
  protected:
   static Results RunOnGpu(const Model& model, const Batch& batch, bool train,
                           std::string_view order, bool recompute) {
     const auto scoped_order = emulator::WithOrder(order);
-    return RunPass(model, batch, train, MakeCudaDeviceGroup({0}, GetParam()).value(), recompute);
+    return RunPass(model, batch, train, cuda::MakeDeviceGroup({0}, GetParam()).value(), recompute);
   }
 
   // Independent roundings add up as the root of their number; docs/cuda.md counts those on the way
@@ -94,17 +113,17 @@ class ModelsTest : public testing::TestWithParam<Precision> {
   // once the weights are off by one rounding. Those must agree in half of the digits.
   static void ExpectSameAsCpu(const Model& model, const Batch& batch, int layers) {
     const bool exact = GetParam() == Precision::kFp32;
-    const float tolerance =
-        kComparisonTolerance + std::sqrt(2.0F * (14 * layers + 8)) * RoundoffOf(GetParam());
+    const float tolerance = conformance::kComparisonTolerance +
+                            std::sqrt(2.0F * (14 * layers + 8)) * RoundoffOf(GetParam());
     const float half_digits = exact ? tolerance : std::sqrt(tolerance);
     for (const bool train : {true, false}) {
-      const Results cpu = RunPass(model, batch, train, MakeCpuDeviceGroup(1));
+      const Results cpu = RunPass(model, batch, train, cpu::MakeDeviceGroup(1));
       const Results gpu = RunOnGpu(model, batch, train, "forward", /*recompute=*/false);
       EXPECT_TRUE(gpu.Fields() ==
                   RunOnGpu(model, batch, train, "reverse", /*recompute=*/true).Fields())
           << "the order of threads or recomputing changed some bits";
       for (const auto array : {&Outputs::losses, &Outputs::second_losses, &Outputs::logits}) {
-        EXPECT_EQ(CompareValues(cpu.outputs.*array, gpu.outputs.*array, tolerance),
+        EXPECT_EQ(conformance::CompareValues(cpu.outputs.*array, gpu.outputs.*array, tolerance),
                   absl::OkStatus());
       }
       EXPECT_TRUE(!exact || cpu.outputs.choices == gpu.outputs.choices);
@@ -120,7 +139,8 @@ class ModelsTest : public testing::TestWithParam<Precision> {
         const auto part = [&](const Results& results) {
           return absl::MakeSpan(results.gradient).subspan(tensor.offset, tensor.size);
         };
-        EXPECT_EQ(CompareValues(part(cpu), part(gpu), half_digits), absl::OkStatus())
+        PrintError(tensor.name, part(cpu), part(gpu));
+        EXPECT_EQ(conformance::CompareValues(part(cpu), part(gpu), half_digits), absl::OkStatus())
             << tensor.name;
       }
     }

@@ -47,7 +47,7 @@ struct Part {
 };
 
 struct Operation {
-  std::vector<Part> parts;  // By rank.
+  std::vector<Part> parts;  // Indexed by rank.
   bool done = false;
 };
 
@@ -87,7 +87,7 @@ void Perform(const std::vector<Part>& parts) {
   }
 }
 
-// Tried by each rank's stream. The first to get here brings the others along and does it all.
+// Each rank's stream attempts the collective. The first brings the others along and does it all.
 bool Attempt(Operation& queued) {
   const Part& first = queued.parts.front();
   Clique& clique = *first.communicator.clique;

@@ -9,12 +9,12 @@
 #include "worker/backend/cpu/cpu_device.h"
 #include "worker/backend/cuda/cuda_device_group.h"
 
-namespace shoal {
+namespace shoal::conformance {
 namespace {
 
 struct Setting {
-  Trial::Options options;
-  const char* order;  // Of threads.
+  Fixture::Options options;
+  const char* order;  // The order in which the emulator runs threads.
 };
 
 class OperationsTest : public testing::TestWithParam<Setting> {};
@@ -35,8 +35,8 @@ INSTANTIATE_TEST_SUITE_P(Pairwise, OperationsTest,
 TEST_P(OperationsTest, GiveTheCpusResults) {
   const auto [options, order] = GetParam();
   const auto scoped_order = emulator::WithOrder(order);
-  const std::unique_ptr<Device> cpu = MakeCpuDevice(1);
-  const auto gpus = MakeCudaDeviceGroup({0}, options.precision).value();
+  const std::unique_ptr<Device> cpu = cpu::MakeDevice(1);
+  const auto gpus = cuda::MakeDeviceGroup({0}, options.precision).value();
   // TF32 has no kernels of ours to itself.
   for (const Case& test_case :
        options.precision == Precision::kTf32 ? QuickCases() : ThoroughCases()) {
@@ -45,4 +45,4 @@ TEST_P(OperationsTest, GiveTheCpusResults) {
 }
 
 }  // namespace
-}  // namespace shoal
+}  // namespace shoal::conformance

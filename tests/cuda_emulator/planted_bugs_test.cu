@@ -15,7 +15,7 @@
 #include "worker/backend/cuda/kernels/launch.cuh"
 #include "worker/backend/cuda/stream.h"
 
-namespace shoal::kernels {
+namespace shoal::cuda::kernels {
 namespace {
 
 using testing::Each;
@@ -95,7 +95,7 @@ class Gpu {
 
  private:
   std::unique_ptr<Stream> stream_;
-  std::unique_ptr<Device> device_ = MakeCudaDevice(*stream_).value();
+  std::unique_ptr<Device> device_ = MakeDevice(*stream_).value();
   std::vector<DeviceMemory> memory_;
 };
 
@@ -248,4 +248,4 @@ TEST(PlantedBugTest, LaunchBeyondTheLimits) {
 }
 
 }  // namespace
-}  // namespace shoal::kernels
+}  // namespace shoal::cuda::kernels

@@ -18,7 +18,7 @@ struct Point {
 };
 
 cudaStream_t CreateStream(int gpu);
-// Its queued work may still run.
+// A destroyed stream's queued work may still run.
 void DestroyStream(cudaStream_t stream);
 // Dies for a default stream or a destroyed one.
 int GpuOf(cudaStream_t stream);
@@ -28,14 +28,13 @@ void Enqueue(cudaStream_t stream, std::string_view name, std::function<void()> r
 // `attempt` returns false while it is blocked, and is tried again at the next wait.
 void EnqueueBlocking(cudaStream_t stream, std::string_view name, std::function<bool()> attempt);
 
-// After all that is queued now.
+// Returns the point after all that is queued now.
 Point EndOf(cudaStream_t stream);
 // Runs no more than is needed to get there. False if that is blocked.
 bool Reach(Point point);
-// As Reach, but the first query for a point that has not been reached only says so.
+// Query is as Reach, but the first query for a point that has not been reached only says so.
 bool Query(Point point);
-// For calls that wait for all streams of a GPU, or of all GPUs if `place` is kHost. Dies if
-// blocked.
+// Runs all streams of a GPU to their end, or of all GPUs if `place` is kHost. Dies if blocked.
 void FinishAll(int place);
 
 }  // namespace shoal::emulator

@@ -27,7 +27,7 @@ inline void MeetAtMatrix(const void* matrix, size_t stride_bytes) {
   const auto address = reinterpret_cast<uintptr_t>(matrix);
   Require(address % 32 == 0, "a matrix of wmma is not aligned to 32 bytes");
   Require(stride_bytes % 16 == 0, "the stride of a matrix of wmma is not a multiple of 16 bytes");
-  const auto& addresses = MeetWarp(0xFFFFFFFF, address, __LINE__);
+  const auto& addresses = SyncWarp(0xFFFFFFFF, address, __LINE__);
   Require(addresses[0] == address, "lanes of a warp gave wmma different matrices");
 }
 

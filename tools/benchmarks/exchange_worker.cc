@@ -33,7 +33,7 @@ absl::Status Run(const Arguments& arguments) {
     return absl::InvalidArgumentError("--parameters: expected a whole number above 0");
   }
   ASSIGN_OR_RETURN(const JoinTarget target, JoinTarget::Parse(arguments.Flag("join").value_or("")));
-  ASSIGN_OR_RETURN(const DeviceMemory memory, MakeCpuDevice(1)->Allocate(count * sizeof(float)));
+  ASSIGN_OR_RETURN(const DeviceMemory memory, cpu::MakeDevice(1)->Allocate(count * sizeof(float)));
   const absl::Span<float> weights(reinterpret_cast<float*>(memory.get()), count);
   std::ranges::fill(weights, 0.5F);
   std::vector<float> private_gradient;

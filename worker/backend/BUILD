@@ -11,7 +11,6 @@ folder_library(
         "//worker/backend/conformance",
         "//worker/backend/cpu",
         "//worker/backend/plugin",
-        "@conda//:dnnl",
     ],
 )
 

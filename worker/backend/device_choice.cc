@@ -14,7 +14,7 @@
 #include "common/config/config.h"
 #include "worker/backend/conformance/self_check.h"
 #include "worker/backend/cpu/cpu_device.h"
-#include "worker/backend/cpu/kernel_names.h"
+#include "worker/backend/cpu/kernels.h"
 #include "worker/backend/plugin/plugin_loader.h"
 
 namespace shoal {
@@ -137,16 +137,17 @@ absl::StatusOr<std::unique_ptr<DeviceGroup>> OpenDevices(
     const DeviceChoice& choice, Precision precision, int cpu_threads,
     std::optional<int64_t> deterministic_micro_batches) {
   if (choice.kind == DeviceKind::kCpu) {
-    if (!deterministic_micro_batches.has_value()) return MakeCpuDeviceGroup(cpu_threads);
-    return MakeDeterministicCpuDeviceGroup(cpu_threads, *deterministic_micro_batches);
+    if (!deterministic_micro_batches.has_value()) return cpu::MakeDeviceGroup(cpu_threads);
+    return cpu::MakeDeterministicDeviceGroup(cpu_threads, *deterministic_micro_batches);
   }
   ASSIGN_OR_RETURN(const CudaPlugin* plugin, LoadCudaPlugin());
   ASSIGN_OR_RETURN(std::unique_ptr<DeviceGroup> group, plugin->open(choice.gpus, precision));
-  const std::unique_ptr<Device> cpu = MakeCpuDevice(/*threads=*/1);
+  const std::unique_ptr<Device> cpu = cpu::MakeDevice(/*threads=*/1);
   for (int index = 0; index < group->size(); ++index) {
-    RETURN_IF_ERROR(SelfCheck(*cpu, group->device(index), precision));
+    RETURN_IF_ERROR(conformance::SelfCheck(*cpu, group->device(index), precision));
   }
-  if (deterministic_micro_batches.has_value()) RETURN_IF_ERROR(CheckFixedPointSum(*group));
+  if (deterministic_micro_batches.has_value())
+    RETURN_IF_ERROR(conformance::CheckFixedPointSum(*group));
   return group;
 }
 

@@ -30,8 +30,8 @@ absl::StatusOr<DeviceRequest> ParseDeviceRequest(std::string_view text);
 struct DeviceChoice {
   DeviceKind kind = DeviceKind::kCpu;  // Never kAuto.
   std::vector<int> gpus;               // Not empty for kCuda.
-  std::string reason;                  // For people: "no NVIDIA driver was found".
-  std::vector<Gpu> details;            // Of `gpus`.
+  std::string reason;                  // Why it was chosen: "no NVIDIA driver was found".
+  std::vector<Gpu> details;            // One for each of `gpus`.
 };
 
 // Looks at the machine without taking a GPU. Asking for a GPU that is not there is InvalidArgument.
@@ -39,10 +39,11 @@ struct DeviceChoice {
 // is not loaded if the CPU was asked for.
 absl::StatusOr<DeviceChoice> ChooseDevice(const DeviceRequest& request);
 
-// train.precision, or what `auto` means for the choice. InvalidArgument if that does not have it.
+// Returns train.precision, or what `auto` means for the chosen devices. Fails with InvalidArgument
+// if a device lacks that precision.
 absl::StatusOr<Precision> ChoosePrecision(const Config& config, const DeviceChoice& choice);
 
-// For people: what decides the last bits of the choice's arithmetic. GPUs of several models are
+// Describes what decides the last bits of the choice's arithmetic. GPUs of several models are
 // InvalidArgument in a deterministic training job, since any of them may get any micro-batch.
 absl::StatusOr<std::string> DescribeKernels(const Config& config, const DeviceChoice& choice);
 

@@ -1,4 +1,4 @@
-// What needs no CUDA toolkit. tests/cuda_emulator/plugin_test.cc has the rest.
+// The tests that need no CUDA toolkit. tests/cuda_emulator/plugin_test.cc has the rest.
 #include "worker/backend/device_choice.h"
 
 #include <cstdlib>

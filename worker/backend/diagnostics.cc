@@ -1,7 +1,5 @@
 #include "worker/backend/diagnostics.h"
 
-#include <dnnl.h>
-
 #include <memory>
 
 #include "absl/strings/str_cat.h"
@@ -18,13 +16,16 @@
 namespace shoal {
 namespace {
 
+using conformance::Case;
+
 constexpr size_t kFailuresShown = 8;
 
 CheckResult Compare(const std::string& name, bool thorough,
                     absl::FunctionRef<absl::Status(const Case&, int offset)> compare) {
   std::vector<std::string> failures;
   int count = 0;
-  for (const Case& test_case : thorough ? ThoroughCases() : QuickCases()) {
+  for (const Case& test_case :
+       thorough ? conformance::ThoroughCases() : conformance::QuickCases()) {
     for (int offset = 0; offset <= (thorough ? 1 : 0) && failures.size() < kFailuresShown;
          ++offset) {
       ++count;
@@ -39,17 +40,18 @@ CheckResult Compare(const std::string& name, bool thorough,
 }
 
 CheckResult CheckCpu(bool thorough) {
-  const std::unique_ptr<Device> plain = MakeCpuDevice(/*threads=*/1);
-  const std::unique_ptr<Device> fast = MakeCpuDevice(/*threads=*/2);
+  const std::unique_ptr<Device> plain = cpu::MakeDevice(/*threads=*/1);
+  const std::unique_ptr<Device> fast = cpu::MakeDevice(/*threads=*/2);
   return Compare(
       "the CPU's kernels against its plainest ones", thorough,
       [&](const Case& test_case, int offset) {
-        const auto run = [&](Trial& trial) {
-          trial.Run([&](Device& device) { cpu::UsePlainestKernels(&device == plain.get()); });
-          test_case.run(trial);
+        const auto run = [&](conformance::Fixture& fixture) {
+          fixture.Run([&](Device& device) { cpu::UsePlainestKernels(&device == plain.get()); });
+          test_case.run(fixture);
           cpu::UsePlainestKernels(false);
         };
-        return CompareDevices({test_case.description, run}, *plain, *fast, {.offset = offset});
+        return conformance::CompareDevices({test_case.description, run}, *plain, *fast,
+                                           {.offset = offset});
       });
 }
 
@@ -58,24 +60,22 @@ CheckResult CheckGpu(int ordinal, Precision precision, bool thorough) {
       absl::StrCat("cuda:", ordinal, " in ", NameOf(precision), " against the CPU");
   const auto group = (*LoadCudaPlugin())->open({ordinal}, precision);
   if (!group.ok()) return {name, false, std::string(group.status().message())};
-  const std::unique_ptr<Device> cpu = MakeCpuDevice(/*threads=*/1);
+  const std::unique_ptr<Device> cpu = cpu::MakeDevice(/*threads=*/1);
   return Compare(name, thorough, [&](const Case& test_case, int offset) {
-    return CompareDevices(test_case, *cpu, (*group)->device(0), {precision, offset});
+    return conformance::CompareDevices(test_case, *cpu, (*group)->device(0), {precision, offset});
   });
 }
 
 // Opening several GPUs checks NCCL's sums of floats.
 absl::Status CheckSums(const std::vector<int>& ordinals) {
   ASSIGN_OR_RETURN(const auto group, (*LoadCudaPlugin())->open(ordinals, Precision::kFp32));
-  return CheckFixedPointSum(*group);
+  return conformance::CheckFixedPointSum(*group);
 }
 
 }  // namespace
 
 Inventory TakeInventory(bool with_gpus) {
-  const dnnl_version_t& dnnl = *dnnl_version();
-  Inventory inventory = {cpu::ProcessorDescription(),
-                         {{"oneDNN", absl::StrCat(dnnl.major, ".", dnnl.minor, ".", dnnl.patch)}}};
+  Inventory inventory = {cpu::ProcessorDescription(), {{"oneDNN", cpu::OneDnnVersion()}}};
   if (!with_gpus) return inventory;
   if (const absl::StatusOr<const CudaPlugin*> plugin = LoadCudaPlugin(); plugin.ok()) {
     inventory.libraries.merge((*plugin)->list_libraries());

@@ -14,7 +14,7 @@ namespace shoal {
 struct Inventory {
   std::string processor;
   LibraryVersions libraries;
-  std::vector<Gpu> gpus;  // By ordinal, usable or not.
+  std::vector<Gpu> gpus;  // Every GPU by ordinal, usable or not.
 };
 
 // Takes no GPU. Loads the CUDA plug-in only if `with_gpus`.
@@ -23,7 +23,7 @@ Inventory TakeInventory(bool with_gpus);
 struct CheckResult {
   std::string name;
   bool passed = false;
-  std::string detail;  // For people: how much was compared, or the first few things that differ.
+  std::string detail;  // How much was compared, or the first few things that differ.
 };
 
 // Checks the CPU, each chosen GPU in each precision that it has, and the GPUs' sums. Reports each

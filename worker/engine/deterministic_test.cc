@@ -36,11 +36,11 @@ Problem LargeConvnet() { return ConvnetProblem({.height = 28, .width = 27, .chan
 
 void ExpectEqualBits(const Problem& problem) {
   const std::vector<int32_t> samples = Samples(kStepSize);
-  Trainer reference(problem, MakeDeterministicCpuDeviceGroup(1, 5), kOptions);
+  Trainer reference(problem, cpu::MakeDeterministicDeviceGroup(1, 5), kOptions);
   const SummedLeases expected = reference.TrainInLeases(samples, {kStepSize});
   const Tally evaluated = reference.Evaluate(samples);
   for (const int threads : {1, 2, 3}) {
-    Trainer trainer(problem, MakeDeterministicCpuDeviceGroup(threads, 5), kOptions);
+    Trainer trainer(problem, cpu::MakeDeterministicDeviceGroup(threads, 5), kOptions);
     // An earlier lease must leave no trace.
     trainer.Train({1, 2, 3}, 9);
     for (const std::vector<int>& leases :
@@ -66,7 +66,7 @@ TEST(DeterministicTest, ARunIsEvaluatedAsIfItWereAlone) {
   const std::vector<int32_t> samples = Samples(kStepSize);
   const RoundTotals totals = problem.data.TotalsOf(samples);
   const std::vector<int64_t> runs = {3, 2 * kSize + 1, 1, 2 * kSize};
-  Trainer trainer(problem, MakeDeterministicCpuDeviceGroup(2, 5), kOptions);
+  Trainer trainer(problem, cpu::MakeDeterministicDeviceGroup(2, 5), kOptions);
   Tally tally;
   std::vector<float> logits;
   int64_t first = 0;
@@ -82,9 +82,9 @@ TEST(DeterministicTest, ARunIsEvaluatedAsIfItWereAlone) {
 TEST(DeterministicTest, AgreesWithTheDefaultModeToRounding) {
   const std::vector<int32_t> samples = Samples(kStepSize);
   for (const Problem& problem : {LargeBert(), LargeConvnet()}) {
-    Trainer exact(problem, MakeDeterministicCpuDeviceGroup(2, 5), kOptions);
+    Trainer exact(problem, cpu::MakeDeterministicDeviceGroup(2, 5), kOptions);
     const SummedLeases sum = exact.TrainInLeases(samples, {kStepSize});
-    Trainer plain(problem, MakeCpuDeviceGroup(2), {.seed = kOptions.seed});
+    Trainer plain(problem, cpu::MakeDeviceGroup(2), {.seed = kOptions.seed});
     const Tally tally = plain.Train(samples);
     EXPECT_NEAR(sum.tally.loss_sum, tally.loss_sum, 1e-6 * tally.loss_sum);
     EXPECT_EQ(sum.tally.count, tally.count);
@@ -129,7 +129,7 @@ Problem EchoProblem(float loss = 0x1.8p-25F) {
 
 TEST(DeterministicTest, RoundsEachMicroBatchToTheNearestUnit) {
   const Problem problem = EchoProblem();
-  Trainer trainer(problem, MakeDeterministicCpuDeviceGroup(2, 3),
+  Trainer trainer(problem, cpu::MakeDeterministicDeviceGroup(2, 3),
                   {.micro_batch_size = 3, .deterministic = true});
   const std::vector<float> units = {0.4F, 0.6F, -0.6F, 0.5F, 1.5F, -2.5F, 0x1p50F};
   for (size_t i = 0; i < units.size(); ++i) {
@@ -147,7 +147,7 @@ TEST(DeterministicTest, HugeLossesStillAddUpExactly) {
   const Problem problem = EchoProblem(0.7F);
   std::vector<int32_t> samples(200, 1);
   for (size_t i = 0; i < samples.size(); i += 2) samples[i] = 1 << 30;
-  Trainer trainer(problem, MakeDeterministicCpuDeviceGroup(1, 1),
+  Trainer trainer(problem, cpu::MakeDeterministicDeviceGroup(1, 1),
                   {.micro_batch_size = 2, .deterministic = true});
   const Tally expected = trainer.TrainInLeases(samples, {200}).tally;
   EXPECT_NEAR(expected.loss_sum / (100 * 0x1p30), 0.7, 1e-7);
@@ -156,7 +156,7 @@ TEST(DeterministicTest, HugeLossesStillAddUpExactly) {
 
 TEST(DeterministicTest, AGradientBeyondTheWholeStepsLimitGivesANanLoss) {
   const Problem problem = EchoProblem();
-  Trainer trainer(problem, MakeDeterministicCpuDeviceGroup(2, 5), kOptions);
+  Trainer trainer(problem, cpu::MakeDeterministicDeviceGroup(2, 5), kOptions);
   const std::vector<int32_t> samples = Samples(kStepSize);
   const float limit = FixedPointLimit(5);
   for (const int place : {0, EchoModel::kWeights - 1}) {
@@ -174,8 +174,8 @@ TEST(DeterministicTest, AGradientBeyondTheWholeStepsLimitGivesANanLoss) {
 }
 
 TEST(DeterministicTest, KeepsNoMoreGradientsThanThreadsOrMicroBatches) {
-  EXPECT_EQ(MakeDeterministicCpuDeviceGroup(64, 4)->size(), 4);
-  EXPECT_EQ(MakeDeterministicCpuDeviceGroup(2, 4)->size(), 2);
+  EXPECT_EQ(cpu::MakeDeterministicDeviceGroup(64, 4)->size(), 4);
+  EXPECT_EQ(cpu::MakeDeterministicDeviceGroup(2, 4)->size(), 2);
 }
 
 }  // namespace

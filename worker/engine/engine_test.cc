@@ -50,8 +50,8 @@ void ExpectGroupingChangesNothing(const Problem& problem, int count) {
     ExpectSameOutputs(trainer.outputs(), whole.outputs());
     EXPECT_LT(RelativeDistance(trainer.gradient(), whole.gradient()), 1e-5);
   };
-  expect_same(MakeCpuDeviceGroup(3), std::nullopt);
-  expect_same(MakeCpuDeviceGroup(1), 1);
+  expect_same(cpu::MakeDeviceGroup(3), std::nullopt);
+  expect_same(cpu::MakeDeviceGroup(1), 1);
   expect_same(MakeSeparateDevices(3, kPlenty), 2);
   expect_same(MakeSeparateDevices(2, problem.model->WorkspaceBytes(3, 14, {})), std::nullopt);
   expect_same(MakeSeparateDevices(16, 0), std::nullopt);
@@ -85,8 +85,8 @@ TEST(EngineTest, GroupingChangesNothingForTheConvnet) {
 TEST(EngineTest, RecomputingSavesMemoryAndChangesNoBit) {
   for (const BertHead head : kAllHeads) {
     const Problem problem = BertProblem(TinyBert(0.2F), head);
-    Trainer keeping(problem, MakeCpuDeviceGroup(1));
-    Trainer recomputing(problem, MakeCpuDeviceGroup(1), {.recompute = true});
+    Trainer keeping(problem, cpu::MakeDeviceGroup(1));
+    Trainer recomputing(problem, cpu::MakeDeviceGroup(1), {.recompute = true});
     EXPECT_EQ(recomputing.Train(Samples(9)), keeping.Train(Samples(9)));
     EXPECT_EQ(recomputing.gradient(), keeping.gradient());
   }
@@ -98,7 +98,7 @@ TEST(EngineTest, RecomputingSavesMemoryAndChangesNoBit) {
 TEST(EngineTest, DropoutFollowsSeedAndStep) {
   const Problem problem = BertProblem(TinyBert(0.2F));
   const auto train = [&](uint64_t seed, int64_t step) {
-    Trainer trainer(problem, MakeCpuDeviceGroup(1), {.seed = seed});
+    Trainer trainer(problem, cpu::MakeDeviceGroup(1), {.seed = seed});
     trainer.Train(Samples(4), step);
     return trainer.gradient();
   };
@@ -109,7 +109,7 @@ TEST(EngineTest, DropoutFollowsSeedAndStep) {
 
 TEST(EngineTest, ReadsTheSamplesOfTheGivenEpoch) {
   const Problem problem = BertProblem(TinyBert(0), BertHead::kMaskedLm);
-  const std::unique_ptr<DeviceGroup> devices = MakeCpuDeviceGroup(1);
+  const std::unique_ptr<DeviceGroup> devices = cpu::MakeDeviceGroup(1);
   const auto engine = Engine::Create(*problem.model, *devices, {}).value();
   problem.model->InitializeWeights(1, engine->weights());
   ASSERT_GT(problem.data.Targets(0, 7), problem.data.Targets(0, 0));
@@ -175,7 +175,7 @@ TEST(EngineTest, CutsByTheGivenSizeOrElseByMemory) {
 
 TEST(EngineTest, KeepsItsWorkspaceForSimilarLeases) {
   const WatchedModel model(1000);
-  const std::unique_ptr<DeviceGroup> devices = MakeCpuDeviceGroup(1);
+  const std::unique_ptr<DeviceGroup> devices = cpu::MakeDeviceGroup(1);
   const auto engine = Engine::Create(model, *devices, {}).value();
   for (const int count : {20, 3, 22, 500}) {
     ASSERT_TRUE(engine->Train(RandomDataset(1, 0), Samples(count), 0).ok());
@@ -186,7 +186,7 @@ TEST(EngineTest, KeepsItsWorkspaceForSimilarLeases) {
 
 TEST(EngineTest, OutOfMemoryNamesTheSetting) {
   const WatchedModel model(size_t{1} << 55);
-  const std::unique_ptr<DeviceGroup> devices = MakeCpuDeviceGroup(1);
+  const std::unique_ptr<DeviceGroup> devices = cpu::MakeDeviceGroup(1);
   const auto engine = Engine::Create(model, *devices, {.micro_batch_size = 8}).value();
   const absl::Status status = engine->Train(RandomDataset(1, 0), Samples(9), 0).status();
   EXPECT_TRUE(absl::IsResourceExhausted(status));
@@ -196,7 +196,7 @@ TEST(EngineTest, OutOfMemoryNamesTheSetting) {
 
 TEST(EngineTest, RefusesAMicroBatchOfNothing) {
   const WatchedModel model(1000);
-  const std::unique_ptr<DeviceGroup> devices = MakeCpuDeviceGroup(1);
+  const std::unique_ptr<DeviceGroup> devices = cpu::MakeDeviceGroup(1);
   EXPECT_TRUE(
       absl::IsInvalidArgument(Engine::Create(model, *devices, {.micro_batch_size = 0}).status()));
 }

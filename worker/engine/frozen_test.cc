@@ -34,7 +34,7 @@ std::vector<T> ZeroAtFrozen(std::vector<T> gradient, const Model& model) {
 // Returns the gradient of one pass, with no engine to hide what it writes at frozen tensors.
 std::vector<float> GradientOfPass(const Problem& problem, absl::Span<const float> weights) {
   const Batch batch = problem.data.BatchOf(Samples(5));
-  const std::unique_ptr<Device> device = MakeCpuDevice(1);
+  const std::unique_ptr<Device> device = cpu::MakeDevice(1);
   const size_t bytes = problem.model->WorkspaceBytes(batch.size(), batch.offsets.back(), {});
   const DeviceMemory workspace = device->Allocate(bytes).value();
   std::fill_n(workspace.get(), bytes, std::byte{0xFF});  // NaN.
@@ -104,11 +104,11 @@ TEST(FrozenTest, AWhollyFrozenModelEvaluatesWithNoGradient) {
   const Problem frozen = Frozen(BertProblem(TinyBert(0.2F)), [](size_t) { return true; });
   for (const bool deterministic : {false, true}) {
     const Engine::Options options = {.micro_batch_size = 2, .deterministic = deterministic};
-    std::unique_ptr<DeviceGroup> owned = MakeCpuDeviceGroup(1);
+    std::unique_ptr<DeviceGroup> owned = cpu::MakeDeviceGroup(1);
     DeviceGroup& devices = *owned;
     Trainer trainer(frozen, std::move(owned), options);
     EXPECT_EQ(trainer.Evaluate(Samples(5)),
-              Trainer(plain, MakeCpuDeviceGroup(1), options).Evaluate(Samples(5)));
+              Trainer(plain, cpu::MakeDeviceGroup(1), options).Evaluate(Samples(5)));
     EXPECT_TRUE(devices.host_gradient().empty());
   }
 }

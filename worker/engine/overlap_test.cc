@@ -68,8 +68,8 @@ TEST(OverlapTest, OverlapAndUnusedRowsChangeNoBit) {
     SCOPED_TRACE(static_cast<int>(head));
     const Problem problem = BertProblem(TinyBert(0.1), head);
     const Engine::Options options{.micro_batch_size = 1};
-    Trainer plain(problem, MakeCpuDeviceGroup(1), options);
-    const std::unique_ptr<DeviceGroup> devices = MakeCpuDeviceGroup(1);
+    Trainer plain(problem, cpu::MakeDeviceGroup(1), options);
+    const std::unique_ptr<DeviceGroup> devices = cpu::MakeDeviceGroup(1);
     const std::unique_ptr<Engine> engine = *Engine::Create(*problem.model, *devices, options);
     // Each lease meets what the one before left in the gradient.
     for (const std::vector<int32_t>& samples : {Samples(9), Samples(2), std::vector<int32_t>{7}}) {

@@ -9,7 +9,7 @@
 
 #include "models/device.h"
 
-namespace shoal {
+namespace shoal::conformance {
 
 // `count` scattered values below `limit`, the first of them the largest allowed.
 inline std::vector<int32_t> Scattered(int count, int limit) {
@@ -18,7 +18,7 @@ inline std::vector<int32_t> Scattered(int count, int limit) {
   return values;
 }
 
-// As AttentionShape::offsets.
+// Returns the AttentionShape::offsets of sequences with these lengths.
 inline std::vector<int32_t> OffsetsOf(const std::vector<int>& lengths) {
   std::vector<int32_t> offsets(lengths.size() + 1);
   std::partial_sum(lengths.begin(), lengths.end(), offsets.begin() + 1);
@@ -33,6 +33,6 @@ inline void ForEachPart(AffineGradient d_layer,
   backward({nullptr, d_layer.bias});
 }
 
-}  // namespace shoal
+}  // namespace shoal::conformance
 
 #endif  // WORKER_BACKEND_CONFORMANCE_CASE_INPUTS_H_

@@ -2,7 +2,7 @@
 
 #include "worker/backend/conformance/cases.h"
 
-namespace shoal {
+namespace shoal::conformance {
 namespace {
 
 constexpr int kVocabulary = 30522;
@@ -157,4 +157,4 @@ std::vector<Case> ThoroughCases() {
   return cases;
 }
 
-}  // namespace shoal
+}  // namespace shoal::conformance

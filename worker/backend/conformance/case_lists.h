@@ -5,14 +5,14 @@
 
 #include "worker/backend/conformance/comparison.h"
 
-namespace shoal {
+namespace shoal::conformance {
 
-// Every operation once or twice, in a moment.
+// Cases that run every operation once or twice, quickly enough for each start of a worker.
 std::vector<Case> QuickCases();
 
-// Every operation at the sizes where its kernels change their ways.
+// Cases that run every operation at the sizes where its kernels take another path.
 std::vector<Case> ThoroughCases();
 
-}  // namespace shoal
+}  // namespace shoal::conformance
 
 #endif  // WORKER_BACKEND_CONFORMANCE_CASE_LISTS_H_

@@ -7,7 +7,7 @@
 #include "models/device.h"
 #include "worker/backend/conformance/comparison.h"
 
-namespace shoal {
+namespace shoal::conformance {
 
 Case ZeroCase(int count);
 // Indices repeat if `table_rows` is small.
@@ -31,6 +31,6 @@ Case ValueLossCase(ValueLoss loss, int rows, int columns);
 // Rows hold ties.
 Case ArgMaxCase(int rows, int columns);
 
-}  // namespace shoal
+}  // namespace shoal::conformance
 
 #endif  // WORKER_BACKEND_CONFORMANCE_CASES_H_

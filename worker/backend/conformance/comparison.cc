@@ -12,17 +12,17 @@
 #include "common/base/status_macros.h"
 #include "hwy/base.h"
 
-namespace shoal {
+namespace shoal::conformance {
 namespace {
 
-absl::StatusOr<std::vector<Trial::Tensor>> RunCase(const Case& test_case, Device& device,
-                                                   Dtype dtype, Trial::Options options) {
-  Trial trial(device, dtype, options);
-  test_case.run(trial);
-  return std::move(trial).Finish();
+absl::StatusOr<std::vector<Fixture::Tensor>> RunCase(const Case& test_case, Device& device,
+                                                     Dtype dtype, Fixture::Options options) {
+  Fixture fixture(device, dtype, options);
+  test_case.run(fixture);
+  return std::move(fixture).Finish();
 }
 
-// Of a 16-bit element.
+// These two convert between a float and the bits of a 16-bit dtype.
 uint16_t ToBits(float value, Dtype dtype) {
   return dtype == Dtype::kBf16 ? hwy::BitCastScalar<uint16_t>(hwy::BF16FromF32(value))
                                : hwy::BitCastScalar<uint16_t>(hwy::F16FromF32(value));
@@ -39,7 +39,7 @@ std::vector<float> Nans(int64_t count) {
 }  // namespace
 
 template <typename T>
-T* Trial::Upload(const std::vector<T>& values) {
+T* Fixture::Upload(const std::vector<T>& values) {
   absl::StatusOr<DeviceMemory> memory =
       device_.Allocate((options_.offset + values.size()) * sizeof(T));
   status_.Update(memory.status());
@@ -50,11 +50,11 @@ T* Trial::Upload(const std::vector<T>& values) {
   return address;
 }
 
-Values Trial::AddTensor(std::string name, std::vector<float> values, bool always_fp32) {
+Values Fixture::AddTensor(std::string name, std::vector<float> values, bool always_fp32) {
   const Dtype rounding = DtypeOf(options_.precision);
   std::vector<uint16_t> bits(rounding == Dtype::kFp32 ? 0 : values.size());
   for (size_t i = 0; i < bits.size(); ++i) {
-    // All ones are a NaN in both elements.
+    // All ones are a NaN in both 16-bit dtypes.
     bits[i] = std::isnan(values[i]) ? 0xFFFF : ToBits(values[i], rounding);
     if (!std::isnan(values[i])) values[i] = FromBits(bits[i], rounding);
   }
@@ -66,7 +66,7 @@ Values Trial::AddTensor(std::string name, std::vector<float> values, bool always
   return addresses_.back();
 }
 
-std::vector<float> Trial::Random(int64_t count, float scale) {
+std::vector<float> Fixture::Random(int64_t count, float scale) {
   std::vector<float> values(count);
   PhiloxBlock bits = {};
   for (size_t i = 0; i < values.size(); ++i) {
@@ -76,45 +76,45 @@ std::vector<float> Trial::Random(int64_t count, float scale) {
   return values;
 }
 
-ConstValues Trial::Input(std::vector<float> values) {
+ConstValues Fixture::Input(std::vector<float> values) {
   return AddTensor("an input", std::move(values), false);
 }
 
-Values Trial::Output(std::string name, int64_t count) {
+Values Fixture::Output(std::string name, int64_t count) {
   return AddTensor(std::move(name), Nans(count), false);
 }
 
-Values Trial::InOut(std::string name, int64_t count, float scale) {
+Values Fixture::InOut(std::string name, int64_t count, float scale) {
   return AddTensor(std::move(name), Random(count, scale), false);
 }
 
-const float* Trial::FloatInput(std::vector<float> values) {
+const float* Fixture::FloatInput(std::vector<float> values) {
   return AddTensor("an input", std::move(values), true).floats();
 }
 
-float* Trial::FloatOutput(std::string name, int64_t count) {
+float* Fixture::FloatOutput(std::string name, int64_t count) {
   return AddTensor(std::move(name), Nans(count), true).floats();
 }
 
-float* Trial::FloatInOut(std::string name, int64_t count, float scale) {
+float* Fixture::FloatInOut(std::string name, int64_t count, float scale) {
   return AddTensor(std::move(name), Random(count, scale), true).floats();
 }
 
-float* Trial::AfterRounding(float* tensor) {
+float* Fixture::AfterRounding(float* tensor) {
   const auto found = std::ranges::find(addresses_, tensor, &Values::floats);
   tensors_[found - addresses_.begin()].tolerance = ToleranceOf(options_.precision);
   return tensor;
 }
 
-int32_t* Trial::Indices(const std::vector<int32_t>& values) { return Upload(values); }
+int32_t* Fixture::Indices(const std::vector<int32_t>& values) { return Upload(values); }
 
-Values Trial::Room(int64_t count) { return {Upload(Nans(count)), dtype_}; }
+Values Fixture::Scratch(int64_t count) { return {Upload(Nans(count)), dtype_}; }
 
-void Trial::Run(const std::function<void(Device&)>& operations) {
+void Fixture::Run(const std::function<void(Device&)>& operations) {
   if (status_.ok()) operations(device_);
 }
 
-absl::StatusOr<std::vector<Trial::Tensor>> Trial::Finish() && {
+absl::StatusOr<std::vector<Fixture::Tensor>> Fixture::Finish() && {
   RETURN_IF_ERROR(status_);
   std::vector<std::vector<uint16_t>> bits(tensors_.size());
   for (size_t i = 0; i < tensors_.size(); ++i) {
@@ -152,7 +152,7 @@ absl::Status CompareValues(absl::Span<const float> expected, absl::Span<const fl
 }
 
 absl::Status CompareDevices(const Case& test_case, Device& reference, Device& candidate,
-                            Trial::Options options) {
+                            Fixture::Options options) {
   ASSIGN_OR_RETURN(const auto expected, RunCase(test_case, reference, Dtype::kFp32, options));
   const auto actual = RunCase(test_case, candidate, DtypeOf(options.precision), options);
   if (!actual.ok()) {
@@ -170,4 +170,4 @@ absl::Status CompareDevices(const Case& test_case, Device& reference, Device& ca
   return absl::OkStatus();
 }
 
-}  // namespace shoal
+}  // namespace shoal::conformance

@@ -13,26 +13,26 @@
 #include "models/device.h"
 #include "models/dtypes.h"
 
-namespace shoal {
+namespace shoal::conformance {
 
 // How far two results may differ, as a share of the largest magnitude in the tensor. Summing in
 // another order costs a few units of fp32's 1.2e-7; TF32 would cost about 3e-4.
 inline constexpr float kComparisonTolerance = 2e-5F;
 
-// The same for a result that went through the elements or products of `precision`. The longest
+// The tolerance of a result that went through the dtype or the products of `precision`. The longest
 // chain, in attention's backward pass, rounds four times.
 constexpr float ToleranceOf(Precision precision) {
   return kComparisonTolerance + 4 * RoundoffOf(precision);
 }
 
-// The same for an fp32 sum of 16-bit numbers or their products. Tensor cores cut off their partial
-// sums, which adds up over many rows; one rounding to fp16 would still cost more.
+// The tolerance of an fp32 sum of 16-bit numbers or their products. Tensor cores cut off their
+// partial sums, which adds up over many rows; one rounding to fp16 would still cost more.
 inline constexpr float kWideSumTolerance = 1e-4F;
 
-// One run of a case on one device. Each tensor is an allocation of its own, and random contents
-// depend only on the order of the calls. A tensor's `name` should name the operation that writes
-// it.
-class Trial {
+// The tensors of one case on one device. Each tensor is an allocation of its own, and random
+// contents depend only on the order of the calls. A tensor's `name` should name the operation that
+// writes it.
+class Fixture {
  public:
   struct Tensor {
     std::string name;
@@ -41,36 +41,37 @@ class Trial {
   };
 
   struct Options {
-    // All contents start as numbers that its element holds exactly.
+    // All contents start as numbers that this precision's dtype holds exactly.
     Precision precision = Precision::kFp32;
     int offset = 0;  // Tensors start so many elements after an aligned address.
   };
 
   // Values are stored as `dtype`, which is fp32 or that of the precision.
-  Trial(Device& device, Dtype dtype, Options options)
+  Fixture(Device& device, Dtype dtype, Options options)
       : device_(device), dtype_(dtype), options_(options) {}
 
-  // Uniform in [-scale, scale). Compared too, so a device may not change its inputs.
+  // An input is uniform in [-scale, scale). It is compared too, so a device may not change its
+  // inputs.
   ConstValues Input(int64_t count, float scale = 1) { return Input(Random(count, scale)); }
   ConstValues Input(std::vector<float> values);
-  // Starts as NaN, for an operation to set.
+  // An output starts as NaN, for an operation to set.
   Values Output(std::string name, int64_t count);
-  // Starts as an Input does, for an operation to change or add to.
+  // An in-out tensor starts as an input does, for an operation to change or add to.
   Values InOut(std::string name, int64_t count, float scale = 1);
 
-  // The same, in fp32 whatever the element.
+  // The Float forms are the same, but in fp32 whatever the dtype.
   const float* FloatInput(int64_t count, float scale = 1) {
     return FloatInput(Random(count, scale));
   }
   const float* FloatInput(std::vector<float> values);
   float* FloatOutput(std::string name, int64_t count);
   float* FloatInOut(std::string name, int64_t count, float scale = 1);
-  // Says of one of these that it is computed from Values that the device has rounded.
+  // Marks an fp32 tensor as computed from rounded Values, which gives it their tolerance.
   float* AfterRounding(float* tensor);
 
-  // These two are not compared. To check indices that an operation writes, gather by them.
+  // Indices and scratch are not compared. To check indices that were written, gather by them.
   int32_t* Indices(const std::vector<int32_t>& values);
-  Values Room(int64_t count);
+  Values Scratch(int64_t count);
 
   std::vector<float> Random(int64_t count, float scale);
 
@@ -92,12 +93,12 @@ class Trial {
   absl::Status status_;
   std::vector<DeviceMemory> memory_;
   std::vector<Tensor> tensors_;
-  std::vector<Values> addresses_;  // Of tensors_, on the device.
+  std::vector<Values> addresses_;  // Where each of tensors_ lies on the device.
 };
 
 struct Case {
-  std::string description;  // The shape, for people.
-  std::function<void(Trial&)> run;
+  std::string description;  // The shape, for messages.
+  std::function<void(Fixture&)> run;
 };
 
 // Fails at the first value that is not finite or is further than `tolerance` from the expected one.
@@ -107,8 +108,8 @@ absl::Status CompareValues(absl::Span<const float> expected, absl::Span<const fl
 // Fails with the name of the first tensor in which `candidate` differs from `reference`, which
 // computes in fp32.
 absl::Status CompareDevices(const Case& test_case, Device& reference, Device& candidate,
-                            Trial::Options options = {});
+                            Fixture::Options options = {});
 
-}  // namespace shoal
+}  // namespace shoal::conformance
 
 #endif  // WORKER_BACKEND_CONFORMANCE_COMPARISON_H_

@@ -12,10 +12,10 @@
 #include "worker/backend/conformance/case_lists.h"
 #include "worker/backend/conformance/comparison.h"
 
-namespace shoal {
+namespace shoal::conformance {
 namespace {
 
-// Of both signs and every magnitude below `limit`, after some that lie halfway between two units.
+// Returns some ties between two units, then values of both signs and every magnitude below `limit`.
 std::vector<float> ValuesToRound(int count, int device, float limit) {
   constexpr int kTies = 16;
   std::vector<float> values(count);
@@ -84,4 +84,4 @@ absl::Status CheckFixedPointSum(DeviceGroup& group) {
   return absl::OkStatus();
 }
 
-}  // namespace shoal
+}  // namespace shoal::conformance

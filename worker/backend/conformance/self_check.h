@@ -6,7 +6,7 @@
 #include "models/device.h"
 #include "models/device_group.h"
 
-namespace shoal {
+namespace shoal::conformance {
 
 // Runs every operation on both devices, on small inputs. Fails, naming `gpu` and the operation, if
 // they differ by more than the precision of `gpu` explains.
@@ -16,6 +16,6 @@ absl::Status SelfCheck(Device& cpu, Device& gpu, Precision precision);
 // device an element that it must leave out.
 absl::Status CheckFixedPointSum(DeviceGroup& group);
 
-}  // namespace shoal
+}  // namespace shoal::conformance
 
 #endif  // WORKER_BACKEND_CONFORMANCE_SELF_CHECK_H_

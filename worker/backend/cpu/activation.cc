@@ -106,7 +106,7 @@ void CrossEntropyKernel(Threads threads, int rows, int classes, const float* log
     for (int64_t r = begin; r < end; ++r) {
       const float* const row = logits + r * classes;
       float* const d_row = d_logits == nullptr ? nullptr : d_logits + r * classes;
-      const float labelled = row[labels[r]];  // Before `d_row` may overwrite it.
+      const float labelled = row[labels[r]];  // Read first: `d_row` may overwrite it.
       Vector leads = Splat(0);
       if (smoothing > 0) {
         ForEachVector(0, classes, [&](auto at) HWY_ATTR {

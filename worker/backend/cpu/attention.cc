@@ -72,7 +72,7 @@ struct Buffers {
 
   Rows<float> keys;  // Transposed, like `values`.
   Rows<float> values;
-  Rows<float> compact;  // Room for three results of Compact.
+  Rows<float> compact;  // Holds three results of Compact.
   Rows<float> probabilities;
   Rows<float> dropped;
   Rows<float> d_scores;
@@ -117,7 +117,7 @@ void Score(const Head& head, int count, Rows<const float> rows, Rows<float> tran
             .c = scores});
 }
 
-// For each of `count` queries, the sum of the tokens' rows by its weights.
+// Sums the tokens' rows for each of `count` queries, by that query's weights.
 void MixTokens(const Head& head, int count, Rows<float> weights, Rows<const float> tokens,
                float scale, Rows<float> result) {
   Multiply({.rows = count,
@@ -129,7 +129,7 @@ void MixTokens(const Head& head, int count, Rows<float> weights, Rows<const floa
             .scale = scale});
 }
 
-// For each token, the sum of `count` queries' rows by their weights for it.
+// Sums `count` queries' rows for each token, by their weights for that token.
 void MixQueries(const Head& head, int count, Rows<float> weights, Rows<const float> queries,
                 float scale, WriteMode mode, Rows<float> result) {
   Multiply({.rows = head.length,

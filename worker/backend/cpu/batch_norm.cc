@@ -19,7 +19,7 @@ namespace {
 
 // Sums are made over slices that follow from the shape alone, so no bit depends on the threads.
 constexpr int64_t kMaxSlices = 64;
-// So many pixels are summed in registers, and so many in fp32.
+// How many pixels are summed in registers, and how many in fp32.
 constexpr int64_t kPixelsAtOnce = 4;
 constexpr int64_t kPixelsInFloats = 256;
 

@@ -30,7 +30,7 @@ Layout ImageLayout(ImageShape shape) {
   return FloatLayout({shape.count, shape.channels, shape.height, shape.width}, Tag::nhwc);
 }
 
-// As PyTorch stores them, or else as oneDNN likes.
+// The weights' layout: PyTorch's if `stored`, or else whichever oneDNN prefers.
 Layout WeightLayout(ConvolutionShape shape, bool stored) {
   if (shape.depthwise) {
     return FloatLayout({shape.filters, 1, 1, shape.kernel, shape.kernel},
@@ -133,7 +133,7 @@ Plan MakePlan(const dnnl::engine& engine, Direction direction, ConvolutionShape 
 struct Call {
   const Plan& plan;
   dnnl::stream& stream;
-  std::byte* weights;  // In the plan's layout.
+  std::byte* weights;  // The weights in the plan's layout.
   std::byte* scratchpad;
 
   void Reorder(const void* from, void* to) const {
@@ -241,8 +241,8 @@ absl::Status Convolutions::BackwardInput(ConvolutionShape shape, const float* d_
           {static_cast<int>(shape.input.pixels()), shape.input.channels, shape.filters}, d_y,
           weight, mode, d_x);
     }
-    ASSIGN_OR_RETURN(std::byte* const room, addend_.Reserve(elements * sizeof(float)));
-    result = reinterpret_cast<float*>(room);
+    ASSIGN_OR_RETURN(std::byte* const memory, addend_.Reserve(elements * sizeof(float)));
+    result = reinterpret_cast<float*>(memory);
   }
   return plans_->Run(Direction::kBackwardInput, shape, [&](const Call& call) {
     call.Reorder(weight, call.weights);

@@ -14,7 +14,7 @@ namespace shoal::cpu {
 // has seen. oneDNN's exceptions come back as a status.
 class Convolutions {
  public:
-  // `scratch` must outlive this.
+  // `scratch` must outlive the object.
   Convolutions(Threads threads, Scratch& scratch);
   ~Convolutions();
 

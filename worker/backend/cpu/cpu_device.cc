@@ -1,6 +1,7 @@
 #include "worker/backend/cpu/cpu_device.h"
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <cstring>
 #include <deque>
@@ -17,10 +18,9 @@
 #include "worker/backend/cpu/linear.h"
 #include "worker/backend/cpu/losses.h"
 #include "worker/backend/cpu/memory.h"
-#include "worker/backend/cpu/pixels.h"
 #include "worker/backend/cpu/threads.h"
 
-namespace shoal {
+namespace shoal::cpu {
 namespace {
 
 class CpuDevice final : public Device {
@@ -28,7 +28,7 @@ class CpuDevice final : public Device {
   explicit CpuDevice(int threads) : threads_(threads), convolutions_(threads_, scratch_) {}
 
   std::string Description() const override {
-    return absl::StrCat(cpu::ProcessorDescription(), ", ", Counted(threads_.count(), "thread"));
+    return absl::StrCat(ProcessorDescription(), ", ", Counted(threads_.count(), "thread"));
   }
 
   absl::StatusOr<DeviceMemory> Allocate(size_t bytes) override { return cpu::Allocate(bytes); }
@@ -96,7 +96,7 @@ class CpuDevice final : public Device {
                                 float* d_bias) override {
     status_.Update(cpu::LinearActivationBackward(threads_, shape, d_y.floats(), weight.floats(),
                                                  activation, before.floats(), d_before.floats()));
-    cpu::AddColumnSums(threads_, shape.rows, shape.inputs, d_before.floats(), nullptr, d_bias);
+    AddColumnSums(threads_, shape.rows, shape.inputs, d_before.floats(), nullptr, d_bias);
   }
 
   void ApplyDropout(TokenMatrix matrix, Dropout dropout, ConstValues x, Values y) override {
@@ -127,7 +127,17 @@ class CpuDevice final : public Device {
 
   void ScalePixels(ImageShape shape, const uint8_t* bytes, const PixelScale& scale,
                    Values y) override {
-    cpu::ScalePixels(threads_, shape, bytes, scale, y.floats());
+    const int channels = shape.channels;
+    float* const out = y.floats();
+    std::array<std::array<float, 256>, PixelScale::kMaxChannels> values;
+    for (int c = 0; c < channels; ++c) {
+      for (int byte = 0; byte < 256; ++byte) values[c][byte] = scale.ValueOf(byte, c);
+    }
+    threads_.Split(shape.elements(), channels, shape.elements(), [&](int64_t begin, int64_t end) {
+      for (int64_t pixel = begin; pixel < end; pixel += channels) {
+        for (int c = 0; c < channels; ++c) out[pixel + c] = values[c][bytes[pixel + c]];
+      }
+    });
   }
 
   void ConvolutionForward(ConvolutionShape shape, ConstValues x, Affine layer, Values y) override {
@@ -199,9 +209,9 @@ class CpuDevice final : public Device {
     }
   }
 
-  cpu::Threads threads_;
-  cpu::Scratch scratch_;
-  cpu::Convolutions convolutions_;
+  Threads threads_;
+  Scratch scratch_;
+  Convolutions convolutions_;
   absl::Status status_;
 };
 
@@ -229,7 +239,7 @@ class CpuDeviceGroup final : public DeviceGroup {
 
   absl::StatusOr<std::unique_ptr<FixedPointSum>> MakeFixedPointSum(int64_t count,
                                                                    FlatRange summed) override {
-    return MakeCpuFixedPointSum(count, summed, threads_.count(), lent_for_sums_);
+    return cpu::MakeFixedPointSum(count, summed, threads_.count(), lent_for_sums_);
   }
 
   bool ComputesInHostMemory() const override { return true; }
@@ -245,11 +255,11 @@ class CpuDeviceGroup final : public DeviceGroup {
   absl::Status AllocateParameters(int64_t count, FlatRange summed) override {
     count_ = count;
     summed_ = summed;
-    ASSIGN_OR_RETURN(weights_, cpu::Allocate(count * sizeof(float)));
+    ASSIGN_OR_RETURN(weights_, Allocate(count * sizeof(float)));
     if (summed.size() == 0) return absl::OkStatus();
-    // In one piece, so that more than the machine has is refused now.
+    // The gradients are one allocation, so that more than the machine has is refused now.
     absl::StatusOr<DeviceMemory> gradients =
-        cpu::BorrowOrAllocate(lent_for_gradient_, size() * gradient_bytes());
+        BorrowOrAllocate(lent_for_gradient_, size() * gradient_bytes());
     if (!gradients.ok() && size() > 1) {
       return absl::ResourceExhaustedError(
           absl::StrCat(gradients.status().message(),
@@ -296,7 +306,7 @@ class CpuDeviceGroup final : public DeviceGroup {
   // Whole pages: a library may choose its kernel by alignment, so all gradients get the same.
   size_t gradient_bytes() const { return (count_ * sizeof(float) + 4095) / 4096 * 4096; }
 
-  cpu::Threads threads_;
+  Threads threads_;
   std::deque<CpuDevice> devices_;
   std::byte* lent_for_gradient_ = nullptr;
   std::byte* lent_for_sums_ = nullptr;
@@ -309,15 +319,15 @@ class CpuDeviceGroup final : public DeviceGroup {
 
 }  // namespace
 
-std::unique_ptr<Device> MakeCpuDevice(int threads) { return std::make_unique<CpuDevice>(threads); }
+std::unique_ptr<Device> MakeDevice(int threads) { return std::make_unique<CpuDevice>(threads); }
 
-std::unique_ptr<DeviceGroup> MakeCpuDeviceGroup(int threads) {
+std::unique_ptr<DeviceGroup> MakeDeviceGroup(int threads) {
   return std::make_unique<CpuDeviceGroup>(threads, /*devices=*/1, /*threads_each=*/threads);
 }
 
-std::unique_ptr<DeviceGroup> MakeDeterministicCpuDeviceGroup(int threads, int64_t max_devices) {
+std::unique_ptr<DeviceGroup> MakeDeterministicDeviceGroup(int threads, int64_t max_devices) {
   const int devices = static_cast<int>(std::clamp<int64_t>(max_devices, 1, threads));
   return std::make_unique<CpuDeviceGroup>(threads, devices, /*threads_each=*/1);
 }
 
-}  // namespace shoal
+}  // namespace shoal::cpu

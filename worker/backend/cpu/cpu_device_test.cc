@@ -7,16 +7,16 @@
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 
-namespace shoal {
+namespace shoal::cpu {
 namespace {
 
 TEST(CpuDeviceTest, DescribesItsThreads) {
-  EXPECT_THAT(MakeCpuDevice(1)->Description(), testing::EndsWith(", 1 thread"));
-  EXPECT_THAT(MakeCpuDevice(2)->Description(), testing::EndsWith(", 2 threads"));
+  EXPECT_THAT(MakeDevice(1)->Description(), testing::EndsWith(", 1 thread"));
+  EXPECT_THAT(MakeDevice(2)->Description(), testing::EndsWith(", 2 threads"));
 }
 
 TEST(CpuDeviceTest, AlignsMemoryAndRefusesTooMuch) {
-  const std::unique_ptr<Device> device = MakeCpuDevice(1);
+  const std::unique_ptr<Device> device = MakeDevice(1);
   EXPECT_TRUE(absl::IsResourceExhausted(device->Allocate(size_t{1} << 60).status()));
   for (const size_t bytes : {0, 1, 1000, 3'000'000}) {
     const absl::StatusOr<DeviceMemory> memory = device->Allocate(bytes);
@@ -27,7 +27,7 @@ TEST(CpuDeviceTest, AlignsMemoryAndRefusesTooMuch) {
 }
 
 TEST(CpuDeviceTest, KeepsTheFirstFailureOfItsLibrary) {
-  const std::unique_ptr<Device> device = MakeCpuDevice(1);
+  const std::unique_ptr<Device> device = MakeDevice(1);
   const std::vector<float> input(100);
   std::vector<float> output(100);
   const Affine layer = {input.data(), input.data()};
@@ -41,7 +41,7 @@ TEST(CpuDeviceTest, KeepsTheFirstFailureOfItsLibrary) {
 
 TEST(CpuDeviceTest, ConvolvesMoreShapesThanItKeepsPlansFor) {
   constexpr int kShapes = 520;
-  const std::unique_ptr<Device> device = MakeCpuDevice(1);
+  const std::unique_ptr<Device> device = MakeDevice(1);
   const std::vector<float> x(kShapes, 3);
   const float weight = 2;
   const float bias = 1;
@@ -54,4 +54,4 @@ TEST(CpuDeviceTest, ConvolvesMoreShapesThanItKeepsPlansFor) {
 }
 
 }  // namespace
-}  // namespace shoal
+}  // namespace shoal::cpu

@@ -54,8 +54,7 @@ bool AddRoundedKernel(int64_t begin, int64_t end, const float* x, float limit, i
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace shoal {
-namespace cpu {
+namespace shoal::cpu {
 namespace {
 
 HWY_EXPORT(AddRoundedKernel);
@@ -97,7 +96,7 @@ class Sum final : public FixedPointSum {
   absl::Span<const int64_t> values() const override { return sums_; }
 
  private:
-  // So many sums stay in the cache while they are zeroed and every gradient is added to them.
+  // A block of sums stays in the cache while it is zeroed and every gradient is added to it.
   static constexpr int64_t kBlock = 2048;
 
   DeviceMemory memory_;
@@ -109,13 +108,12 @@ class Sum final : public FixedPointSum {
 };
 
 }  // namespace
-}  // namespace cpu
 
-absl::StatusOr<std::unique_ptr<FixedPointSum>> MakeCpuFixedPointSum(int64_t count, FlatRange summed,
-                                                                    int threads, std::byte* lent) {
-  ASSIGN_OR_RETURN(DeviceMemory memory, cpu::BorrowOrAllocate(lent, count * sizeof(int64_t)));
-  return std::make_unique<cpu::Sum>(std::move(memory), count, summed, threads);
+absl::StatusOr<std::unique_ptr<FixedPointSum>> MakeFixedPointSum(int64_t count, FlatRange summed,
+                                                                 int threads, std::byte* lent) {
+  ASSIGN_OR_RETURN(DeviceMemory memory, BorrowOrAllocate(lent, count * sizeof(int64_t)));
+  return std::make_unique<Sum>(std::move(memory), count, summed, threads);
 }
 
-}  // namespace shoal
+}  // namespace shoal::cpu
 #endif  // HWY_ONCE

@@ -8,14 +8,15 @@
 #include "common/tensors/flat_range.h"
 #include "models/fixed_point_sum.h"
 
-namespace shoal {
+namespace shoal::cpu {
 
-// As DeviceGroup::MakeFixedPointSum, for any number of devices whose memory is the host's and whose
-// operations finish before they return. It keeps one array, which `threads` threads share out.
-absl::StatusOr<std::unique_ptr<FixedPointSum>> MakeCpuFixedPointSum(int64_t count, FlatRange summed,
-                                                                    int threads,
-                                                                    std::byte* lent = nullptr);
+// Implements DeviceGroup::MakeFixedPointSum for any number of devices whose memory is the host's
+// and whose operations finish before they return. The sum is one array, in `lent` if that is not
+// null, which `threads` threads share out.
+absl::StatusOr<std::unique_ptr<FixedPointSum>> MakeFixedPointSum(int64_t count, FlatRange summed,
+                                                                 int threads,
+                                                                 std::byte* lent = nullptr);
 
-}  // namespace shoal
+}  // namespace shoal::cpu
 
 #endif  // WORKER_BACKEND_CPU_FIXED_POINT_SUM_H_

@@ -24,7 +24,7 @@ TEST_P(FixedPointSumTest, RoundsEveryMagnitudeAndLeavesOutWhatDoesNotFit) {
     x[i] = std::ldexp(x[i], -(i % 67));
     expected[i] = 3 * std::llrint(x[i] * kFixedPointUnitsPerOne);
   }
-  const auto sum = MakeCpuFixedPointSum(kCount, {0, kCount}, std::get<1>(GetParam())).value();
+  const auto sum = MakeFixedPointSum(kCount, {0, kCount}, std::get<1>(GetParam())).value();
   const auto expect_sum = [&](bool whole) {
     sum->Clear();
     sum->Add({x.data(), x.data()}, kLimit);
@@ -53,7 +53,7 @@ TEST_P(FixedPointSumTest, ReadsOnlyItsRange) {
     x[kRange.begin + i] = static_cast<float>(i) / kFixedPointUnitsPerOne;
     expected[i] = i;
   }
-  const auto sum = MakeCpuFixedPointSum(kCount, kRange, std::get<1>(GetParam())).value();
+  const auto sum = MakeFixedPointSum(kCount, kRange, std::get<1>(GetParam())).value();
   sum->Clear();
   sum->Add({x.data()}, 1);
   EXPECT_TRUE(sum->Finish().value());

@@ -14,7 +14,7 @@
 #include "models/testing/test_cases.h"
 #include "worker/backend/cpu/cpu_device.h"
 
-namespace shoal {
+namespace shoal::cpu {
 namespace {
 
 using Floats = std::vector<float>;
@@ -29,7 +29,7 @@ Floats InitialWeights(const Model& model) {
 
 // Returns the losses. Evaluates if `gradient` is null.
 Floats RunPass(const ModelCase& test, const Floats& weights, float* gradient, Flow* flow) {
-  const std::unique_ptr<Device> device = MakeCpuDevice(1);
+  const std::unique_ptr<Device> device = MakeDevice(1);
   const DeviceMemory workspace =
       device->Allocate(test.model->WorkspaceBytes(test.batch.size(), test.tokens(), {})).value();
   Outputs outputs;
@@ -138,7 +138,7 @@ TEST(LookupTableTest, RowsThatNoTokenNamesAreNeitherReadNorWritten) {
     Floats expected(weights.size());
     const Floats losses = RunPass(test, weights, expected.data(), nullptr);
 
-    // Not NaN, which would hide an addition.
+    // The garbage is not NaN, which would hide an addition.
     constexpr float kGarbage = 0.125F;
     Floats gradient = with_unnamed_rows(Floats(weights.size()), kGarbage);
     EXPECT_EQ(RunPass(test, with_unnamed_rows(weights, kPoison), gradient.data(), nullptr), losses);
@@ -147,4 +147,4 @@ TEST(LookupTableTest, RowsThatNoTokenNamesAreNeitherReadNorWritten) {
 }
 
 }  // namespace
-}  // namespace shoal
+}  // namespace shoal::cpu

@@ -1,7 +1,7 @@
 #ifndef WORKER_BACKEND_CPU_IDLE_THREADS_H_
 #define WORKER_BACKEND_CPU_IDLE_THREADS_H_
 
-namespace shoal {
+namespace shoal::cpu {
 
 // By default OpenMP's idle threads spin for milliseconds, on the very cores that the servers then
 // need. It takes other advice only from the environment, and only as it loads. So, unless
@@ -9,6 +9,6 @@ namespace shoal {
 // same process. It returns if that is needless or impossible. Call first in main.
 void RestartUnlessIdleThreadsSleep(char** argv);
 
-}  // namespace shoal
+}  // namespace shoal::cpu
 
 #endif  // WORKER_BACKEND_CPU_IDLE_THREADS_H_

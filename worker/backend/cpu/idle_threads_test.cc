@@ -7,7 +7,7 @@
 
 #include "gtest/gtest.h"
 
-namespace shoal {
+namespace shoal::cpu {
 namespace {
 
 constexpr int kReturned = 3;
@@ -42,4 +42,4 @@ TEST(IdleThreadsTest, LeavesASettingAlone) {
 }
 
 }  // namespace
-}  // namespace shoal
+}  // namespace shoal::cpu

@@ -18,10 +18,14 @@ namespace shoal::cpu {
 // instruction_set.cc
 // The Highway targets that are compiled in and that this machine has, the chosen one first.
 std::vector<int64_t> AvailableTargets();
-// Makes the whole process take the last of those, or the first again. No kernel may be running.
+// Makes the whole process use the last available target, or the first again. No kernel may be
+// running.
 void UsePlainestKernels(bool plainest);
-// For people: "AMD EPYC, AVX2".
+// Names the processor and its instruction set: "AMD EPYC, AVX2".
 std::string ProcessorDescription();
+std::string OneDnnVersion();
+// Names the instruction sets that Highway and oneDNN have chosen on this machine.
+std::string KernelNames();
 
 // rows.cc
 void GatherRows(Threads threads, int rows, int columns, const float* table, const int32_t* indices,

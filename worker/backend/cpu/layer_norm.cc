@@ -15,7 +15,7 @@ HWY_BEFORE_NAMESPACE();
 namespace shoal::cpu::HWY_NAMESPACE {
 namespace {
 
-// Row `r` of `matrix`; `x` and `y` point at that row, and may be the same.
+// Applies dropout to row `r` of `matrix`. `x` and `y` point at that row, and may be the same.
 void DropRow(const TokenMatrix& matrix, const Dropout& dropout, int64_t r, const float* x,
              float* y) {
   if (dropout.rate > 0) {

@@ -35,7 +35,7 @@ struct Product {
   const float* bias = nullptr;  // [n] Each row starts from it. Only with kSet.
 };
 
-// Told, on the thread that computed them, that these elements of c are final.
+// Called when a range of c is final, on the thread that computed it.
 using OnFinished = absl::FunctionRef<void(int64_t offset, int64_t count)>;
 
 struct Side {
@@ -49,7 +49,7 @@ Side PartOf(int64_t length, int parts, int part) {
   return {begin, std::min(length, grains * (part + 1) / parts * kGrain) - begin};
 }
 
-// Into how many parts to cut the rows so that `parts` threads read the least.
+// Returns into how many parts to cut the rows so that `parts` threads read the least.
 int RowParts(const Product& product, int parts) {
   int best = 1;
   auto read = [&](int cuts) { return product.m / cuts + product.n / (parts / cuts); };

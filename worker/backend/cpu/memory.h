@@ -8,11 +8,11 @@
 
 namespace shoal::cpu {
 
-// As Device::Allocate. Refuses more than the machine has, which the kernel might promise and then
-// kill the process for using.
+// Implements Device::Allocate. Refuses more than the machine has, which the kernel might promise
+// and then kill the process for using.
 absl::StatusOr<DeviceMemory> Allocate(size_t bytes);
 
-// `lent`, which it does not free, unless that is null.
+// Returns `lent`, which is never freed, or allocates if `lent` is null.
 absl::StatusOr<DeviceMemory> BorrowOrAllocate(std::byte* lent, size_t bytes);
 
 // Memory that an operation needs only while it runs.

@@ -13,18 +13,18 @@ HWY_BEFORE_NAMESPACE();
 namespace shoal::cpu::HWY_NAMESPACE {
 namespace {
 
-// Whether `challenger` replaces an earlier element as the largest.
-HWY_INLINE auto Beats(Vector challenger, Vector earlier) {
-  return hn::Or(hn::Gt(challenger, earlier), hn::IsNaN(challenger));
+// Whether `candidate` replaces an earlier element as the largest.
+HWY_INLINE auto Replaces(Vector candidate, Vector earlier) {
+  return hn::Or(hn::Gt(candidate, earlier), hn::IsNaN(candidate));
 }
 
 HWY_INLINE Vector Larger(Vector earlier, Vector later) {
-  return hn::IfThenElse(Beats(later, earlier), later, earlier);
+  return hn::IfThenElse(Replaces(later, earlier), later, earlier);
 }
 
 // The part of a window that lies within its image.
 struct Window {
-  int64_t corner;  // Its first element in the input.
+  int64_t corner;  // The window's first element in the input.
   int rows;
   int columns;
   int64_t output;
@@ -64,7 +64,7 @@ HWY_INLINE void ForEachWindow(const PoolShape& shape, int64_t image, const Body&
   }
 }
 
-// Calls body(image, where its elements begin) for all of them.
+// Calls body(image, where its elements begin) for each image.
 template <typename Body>
 void ForEachImage(Threads threads, ImageShape shape, const Body& body) {
   threads.Split(shape.count, 1, shape.elements(), [&](int64_t begin, int64_t end) HWY_ATTR {
@@ -98,7 +98,8 @@ void MaxBackwardKernel(Threads threads, PoolShape shape, const float* x, const f
         Vector winner = Splat(0);
         ForEachPixel(shape.input, window, [&](int number, int64_t pixel) HWY_ATTR {
           const Vector value = at.Load(x + pixel);
-          winner = hn::IfThenElse(Beats(value, largest), Splat(static_cast<float>(number)), winner);
+          winner =
+              hn::IfThenElse(Replaces(value, largest), Splat(static_cast<float>(number)), winner);
           largest = Larger(largest, value);
         });
         const Vector gradient = at.Load(d_y + window.output);

@@ -50,7 +50,7 @@ void ScatterAddRowsKernel(Threads threads, int rows, int columns, const float* x
 
 void AddColumnSumsKernel(Threads threads, int rows, int columns, const float* x,
                          const float* factors, float* sums) {
-  // Few enough rows at a time for the prefetcher to follow each.
+  // The prefetcher can follow this many rows at a time.
   constexpr int kRowsAtOnce = 8;
   const int64_t work = int64_t{rows} * columns;
   threads.Split(columns, kColumnGrain, work, [&](int64_t begin, int64_t end) HWY_ATTR {

@@ -22,7 +22,7 @@ struct SmallProduct {
   int depth;
   int columns;
   Rows<const float> a;
-  bool a_is_transposed = false;  // Then it is stored as [depth, rows].
+  bool a_is_transposed = false;  // If so, `a` is stored as [depth, rows].
   Rows<const float> b;
   Rows<float> c;
   float scale = 1;
@@ -30,7 +30,7 @@ struct SmallProduct {
 };
 
 inline constexpr int kTileRows = 6;
-// As wide as leaves registers for a row of b.
+// A tile is as wide as still leaves registers for a row of b.
 inline constexpr int kTileVectors = HWY_TARGET <= HWY_AVX3 ? 4 : 2;
 
 // Computes kTileRows rows of kVectors vectors, the first at `at`, in registers.

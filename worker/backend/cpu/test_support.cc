@@ -13,7 +13,7 @@ namespace shoal::cpu {
 void OperationTest::SetUp() {
   const auto [target, threads] = GetParam();
   hwy::SetSupportedTargetsForTest(target);
-  device_ = MakeCpuDevice(threads);
+  device_ = MakeDevice(threads);
 }
 
 void OperationTest::TearDown() {

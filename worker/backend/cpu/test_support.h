@@ -27,7 +27,7 @@ class OperationTest : public testing::TestWithParam<DeviceSetting> {
 
   Device& device() { return *device_; }
 
-  // Uniform between -bound and bound, and the same in every run.
+  // Returns values that are uniform between -bound and bound, and the same in every run.
   Floats Random(int64_t count, float bound = 1);
   std::vector<int32_t> RandomIndices(int count, int limit);
 

@@ -4,7 +4,7 @@
 
 #include "absl/log/check.h"
 
-// As OpenMP specifies them. omp.h is private to the compiler, so clang-tidy cannot read g++'s.
+// OpenMP's own declarations. omp.h is private to the compiler, so clang-tidy cannot read g++'s.
 extern "C" {
 int omp_get_max_threads();
 void omp_set_num_threads(int count);
@@ -13,7 +13,7 @@ void omp_set_num_threads(int count);
 namespace shoal::cpu {
 namespace {
 
-// A few microseconds, which is what a parallel region costs.
+// This much work takes a few microseconds, which is what a parallel region costs.
 constexpr int64_t kMinWorkPerThread = 16384;
 
 }  // namespace

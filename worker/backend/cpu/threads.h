@@ -21,7 +21,7 @@ class Threads {
   // Calls body(0) to body(parts - 1) side by side. `parts` is at most count().
   void Run(int parts, absl::FunctionRef<void(int part)> body) const;
 
-  // Cuts [0, items) into one run for each thread used. Runs begin at multiples of `grain`.
+  // Cuts [0, items) into one range for each thread used. Ranges begin at multiples of `grain`.
   void Split(int64_t items, int64_t grain, int64_t work,
              absl::FunctionRef<void(int64_t begin, int64_t end)> body) const;
 

@@ -44,7 +44,7 @@ struct WholeVector {
   HWY_INLINE void Store(Vector v, float* array) const { hn::StoreU(v, Floats(), array + index); }
 };
 
-// The same at the arrays' end, beyond which nothing is touched. Load pads with zeros.
+// A vector's place at the arrays' end, beyond which nothing is touched. Load pads with zeros.
 struct PartialVector {
   int64_t index;
   size_t lanes;
@@ -67,7 +67,7 @@ HWY_INLINE void ForEachVector(int64_t begin, int64_t end, const Body& body) {
   if (begin < end) body(PartialVector{begin, static_cast<size_t>(end - begin)});
 }
 
-// Unlike Highway's, keeps a NaN, and gives zero rather than the subnormals that slow some cores.
+// Unlike hn::Exp, this keeps a NaN, and gives zero for the subnormals that slow some cores.
 HWY_INLINE Vector Exp(Vector x) {
   const Vector floor = Splat(-80);
   return hn::IfThenElse(hn::Ge(x, floor), hn::Exp(Floats(), hn::Max(x, floor)),

@@ -8,7 +8,7 @@
 #include "models/device.h"
 #include "worker/backend/cuda/stream.h"
 
-namespace shoal {
+namespace shoal::cuda {
 
 // Device's attention: fused on tensor cores where those kernels take it, or else by the plain ones,
 // on fp32 copies if need be. Call every method from within Stream::Run.
@@ -22,11 +22,6 @@ class Attention {
                         AttentionState state, ConstValues d_context, Values d_qkv);
 
  private:
-  // `values` itself if it is fp32, or else a copy in `scratch`.
-  absl::StatusOr<const float*> Widened(int64_t count, ConstValues values, Scratch& scratch);
-  // Converts, unless `from` is `to`.
-  absl::Status Copy(int64_t count, ConstValues from, Values to);
-
   Stream& stream_;
   Scratch means_{stream_};
   Scratch qkv_{stream_};
@@ -35,6 +30,6 @@ class Attention {
   Scratch d_qkv_{stream_};
 };
 
-}  // namespace shoal
+}  // namespace shoal::cuda
 
 #endif  // WORKER_BACKEND_CUDA_ATTENTION_H_

@@ -6,7 +6,7 @@
 
 #include "common/tensors/flat_range.h"
 
-namespace shoal {
+namespace shoal::cuda {
 
 // Cuts a range of the flat space into the pieces that move at once, and each of these into one
 // equal, aligned part for each GPU. To that end buckets reach a little beyond the range.
@@ -23,12 +23,12 @@ class Buckets {
 
   int size() const { return static_cast<int>((range_.end - first_ + step_ - 1) / step_); }
 
-  // All parts, with the padding.
+  // The bucket's whole range: all its parts, with the padding.
   FlatRange Whole(int bucket) const {
     const int64_t begin = first_ + bucket * step_;
     return {begin, begin + std::min(step_, Padded(range_.end - begin))};
   }
-  // These two lie within the range. A part may be empty.
+  // Content and Part lie within the constructor's range. A part may be empty.
   FlatRange Content(int bucket) const { return Clipped(Whole(bucket)); }
   FlatRange Part(int bucket, int gpu) const {
     const FlatRange whole = Whole(bucket);
@@ -56,6 +56,6 @@ class Buckets {
   int64_t step_;
 };
 
-}  // namespace shoal
+}  // namespace shoal::cuda
 
 #endif  // WORKER_BACKEND_CUDA_BUCKETS_H_

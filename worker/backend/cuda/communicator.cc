@@ -12,7 +12,7 @@
 #include "common/base/status_macros.h"
 #include "worker/backend/cuda/errors.h"
 
-namespace shoal {
+namespace shoal::cuda {
 namespace {
 
 constexpr absl::Duration kCloseTimeout = absl::Seconds(10);
@@ -113,4 +113,4 @@ void Communicator::Close(ncclResult_t (*close)(ncclComm_t)) {
   });
 }
 
-}  // namespace shoal
+}  // namespace shoal::cuda

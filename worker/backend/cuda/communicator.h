@@ -16,12 +16,12 @@
 #include "absl/types/span.h"
 #include "common/tensors/flat_range.h"
 
-namespace shoal {
+namespace shoal::cuda {
 
 // NCCL among the GPUs of this process, all driven by one thread.
 class Communicator {
  public:
-  // One for each GPU, in the order of the ordinals.
+  // Streams and Buffers hold one entry for each GPU, in the order of the ordinals.
   using Streams = absl::Span<const cudaStream_t>;
   template <typename T>
   using Buffers = absl::Span<T* const>;
@@ -33,7 +33,8 @@ class Communicator {
   Communicator& operator=(const Communicator&) = delete;
   ~Communicator();
 
-  // These queue their work, which is in place. `range` is cut into one equal part for each GPU.
+  // The collectives queue their work, which is in place. `range` is cut into one equal part for
+  // each GPU.
 
   // Leaves in each GPU's part the sum of that part over all GPUs.
   absl::Status ReduceScatter(Streams streams, Buffers<float> buffers, FlatRange range);
@@ -41,7 +42,7 @@ class Communicator {
   absl::Status AllGather(Streams streams, Buffers<float> buffers, FlatRange range);
   absl::Status SumIntoFirst(Streams streams, Buffers<int64_t> buffers, int64_t count);
 
-  // After such an error queued work may never end, unless it is aborted.
+  // Returns an error that NCCL met in queued work, which may then never end unless it is aborted.
   absl::Status AsyncError() const;
   // Only AsyncError may be called afterwards.
   void Abort() { Close(ncclCommAbort); }
@@ -58,6 +59,6 @@ class Communicator {
   absl::Duration timeout_;
 };
 
-}  // namespace shoal
+}  // namespace shoal::cuda
 
 #endif  // WORKER_BACKEND_CUDA_COMMUNICATOR_H_

@@ -10,13 +10,17 @@
 #include "worker/backend/cuda/errors.h"
 #include "worker/backend/cuda/kernels/kernels.h"
 
-namespace shoal {
+namespace shoal::cuda {
 namespace {
 
-// Deterministic, offered for channels-last images, and free of the rounding of FFT and Winograd.
+// These algorithms are deterministic, offered for channels-last images, and free of the rounding of
+// FFT and Winograd.
 constexpr auto kForwardAlgorithm = CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM;
 constexpr auto kBackwardInputAlgorithm = CUDNN_CONVOLUTION_BWD_DATA_ALGO_1;
 constexpr auto kBackwardWeightsAlgorithm = CUDNN_CONVOLUTION_BWD_FILTER_ALGO_1;
+
+// cuDNN picks a kernel before it sees the pointers, and some of them load 16 bytes at a time.
+constexpr size_t kAlignment = 16;
 
 constexpr float kOne = 1;
 constexpr float kZero = 0;
@@ -27,22 +31,6 @@ struct Descriptors {
   Descriptor<cudnnFilterDescriptor_t, cudnnDestroyFilterDescriptor> filter;
   Descriptor<cudnnConvolutionDescriptor_t, cudnnDestroyConvolutionDescriptor> operation;
 };
-
-// cuDNN picks a kernel before it sees the pointers, and some of them load 16 bytes at a time.
-bool IsUsable(ConstValues images, Dtype dtype) {
-  return images.dtype() == dtype && reinterpret_cast<uintptr_t>(images.data()) % 16 == 0;
-}
-
-absl::StatusOr<Values> Room(size_t count, Dtype dtype, Scratch& scratch) {
-  ASSIGN_OR_RETURN(float* room, scratch.Reserve((count * BytesOf(dtype) + 3) / sizeof(float)));
-  return Values(room, dtype);
-}
-
-// Where cuDNN is to write what belongs in `images`.
-absl::StatusOr<Values> Writable(ImageShape shape, Values images, Dtype dtype, Scratch& scratch) {
-  if (IsUsable(images, dtype)) return images;
-  return Room(shape.elements(), dtype, scratch);
-}
 
 cudnnDataType_t TypeOf(Dtype dtype) {
   if (dtype == Dtype::kFp32) return CUDNN_DATA_FLOAT;
@@ -98,14 +86,15 @@ absl::Status Convolution::Forward(ConvolutionShape shape, ConstValues x, const f
   };
   ASSIGN_OR_RETURN(const Setup s, SetUp(shape, x.dtype(), x.dtype(), query));
   ASSIGN_OR_RETURN(const Values filter, ChannelsLast(shape, weight, s.dtype));
-  ASSIGN_OR_RETURN(x, Readable(shape.input, x, s.dtype, input_));
-  ASSIGN_OR_RETURN(const Values result, Writable(shape.output(), y, s.dtype, output_));
+  ASSIGN_OR_RETURN(x, input_.Readable(shape.input.elements(), x, s.dtype, kAlignment));
+  ASSIGN_OR_RETURN(const Values result,
+                   output_.Writable(shape.output().elements(), y, s.dtype, kAlignment));
   RETURN_IF_ERROR(ToStatus(
       cudnnConvolutionForward(handle_.get(), &kOne, s.x.get(), x.data(), s.filter.get(),
                               filter.data(), s.operation.get(), kForwardAlgorithm, s.workspace,
                               s.workspace_bytes, &kZero, s.y.get(), result.data()),
       "cudnnConvolutionForward"));
-  return Copy(shape.output(), result, y);
+  return ConvertIfApart(stream_, shape.output().elements(), result, y);
 }
 
 absl::Status Convolution::BackwardInput(ConvolutionShape shape, ConstValues d_y,
@@ -117,19 +106,20 @@ absl::Status Convolution::BackwardInput(ConvolutionShape shape, ConstValues d_y,
   };
   ASSIGN_OR_RETURN(const Setup s, SetUp(shape, d_y.dtype(), d_y.dtype(), query));
   ASSIGN_OR_RETURN(const Values filter, ChannelsLast(shape, weight, s.dtype));
-  ASSIGN_OR_RETURN(d_y, Readable(shape.output(), d_y, s.dtype, output_));
-  ASSIGN_OR_RETURN(const Values result, Writable(shape.input, d_x, s.dtype, input_));
+  ASSIGN_OR_RETURN(d_y, output_.Readable(shape.output().elements(), d_y, s.dtype, kAlignment));
+  ASSIGN_OR_RETURN(const Values result,
+                   input_.Writable(shape.input.elements(), d_x, s.dtype, kAlignment));
   const bool adds = mode == WriteMode::kAdd;
-  if (adds) RETURN_IF_ERROR(Copy(shape.input, d_x, result));
+  if (adds) RETURN_IF_ERROR(ConvertIfApart(stream_, shape.input.elements(), d_x, result));
   RETURN_IF_ERROR(ToStatus(cudnnConvolutionBackwardData(
                                handle_.get(), &kOne, s.filter.get(), filter.data(), s.y.get(),
                                d_y.data(), s.operation.get(), kBackwardInputAlgorithm, s.workspace,
                                s.workspace_bytes, adds ? &kOne : &kZero, s.x.get(), result.data()),
                            "cudnnConvolutionBackwardData"));
-  return Copy(shape.input, result, d_x);
+  return ConvertIfApart(stream_, shape.input.elements(), result, d_x);
 }
 
-// These calls give a gradient in the images' element, so the images are widened for it.
+// cuDNN gives the weights' gradient in the images' dtype, so the images are widened to fp32.
 absl::Status Convolution::BackwardWeights(ConvolutionShape shape, ConstValues x, ConstValues d_y,
                                           float* d_weight) {
   const auto query = [&](const Setup& s, size_t* bytes) {
@@ -139,8 +129,8 @@ absl::Status Convolution::BackwardWeights(ConvolutionShape shape, ConstValues x,
   };
   ASSIGN_OR_RETURN(const Setup s, SetUp(shape, x.dtype(), Dtype::kFp32, query));
   ASSIGN_OR_RETURN(float* d_filter, filter_.Reserve(shape.weights()));
-  ASSIGN_OR_RETURN(x, Readable(shape.input, x, s.dtype, input_));
-  ASSIGN_OR_RETURN(d_y, Readable(shape.output(), d_y, s.dtype, output_));
+  ASSIGN_OR_RETURN(x, input_.Readable(shape.input.elements(), x, s.dtype, kAlignment));
+  ASSIGN_OR_RETURN(d_y, output_.Readable(shape.output().elements(), d_y, s.dtype, kAlignment));
   RETURN_IF_ERROR(ToStatus(cudnnConvolutionBackwardFilter(
                                handle_.get(), &kOne, s.x.get(), x.data(), s.y.get(), d_y.data(),
                                s.operation.get(), kBackwardWeightsAlgorithm, s.workspace,
@@ -176,7 +166,7 @@ absl::StatusOr<Convolution::Setup> Convolution::SetUp(ConvolutionShape shape, Dt
 
 absl::StatusOr<Values> Convolution::ChannelsLast(ConvolutionShape shape, const float* weight,
                                                  Dtype dtype) {
-  ASSIGN_OR_RETURN(const Values filter, Room(shape.weights(), dtype, filter_));
+  ASSIGN_OR_RETURN(const Values filter, filter_.Reserve(shape.weights(), dtype));
   RETURN_IF_ERROR(
       ToStatus(kernels::Transpose(stream_.handle(), shape.filters, shape.filter_channels(),
                                   shape.kernel * shape.kernel, weight, WriteMode::kSet, filter),
@@ -184,18 +174,4 @@ absl::StatusOr<Values> Convolution::ChannelsLast(ConvolutionShape shape, const f
   return filter;
 }
 
-absl::StatusOr<ConstValues> Convolution::Readable(ImageShape shape, ConstValues images, Dtype dtype,
-                                                  Scratch& scratch) {
-  if (IsUsable(images, dtype)) return images;
-  ASSIGN_OR_RETURN(const Values copy, Room(shape.elements(), dtype, scratch));
-  RETURN_IF_ERROR(Copy(shape, images, copy));
-  return ConstValues(copy);
-}
-
-absl::Status Convolution::Copy(ImageShape shape, ConstValues from, Values to) {
-  if (from.data() == to.data()) return absl::OkStatus();
-  return ToStatus(kernels::Convert(stream_.handle(), shape.elements(), from, to),
-                  "converting images");
-}
-
-}  // namespace shoal
+}  // namespace shoal::cuda

@@ -11,13 +11,13 @@
 #include "models/device.h"
 #include "worker/backend/cuda/stream.h"
 
-namespace shoal {
+namespace shoal::cuda {
 
 // Device's convolutions without their bias, by cuDNN, with deterministic algorithms that sum in
 // fp32. cuDNN is started at the first use. Call every method from within Stream::Run.
 class Convolution {
  public:
-  // With `tf32`, fp32 operands are rounded to that.
+  // With `tf32`, fp32 operands are rounded to TF32.
   Convolution(Stream& stream, bool tf32) : stream_(stream), tf32_(tf32) {}
 
   absl::Status Forward(ConvolutionShape shape, ConstValues x, const float* weight, Values y);
@@ -32,15 +32,11 @@ class Convolution {
   // Asks cuDNN for a pass's workspace.
   using Query = absl::FunctionRef<cudnnStatus_t(const Setup&, size_t* bytes)>;
 
-  // For images of `given`, in the element `wanted` if cuDNN offers that, or else in fp32.
+  // Sets up a call on images of dtype `given`, in dtype `wanted` if cuDNN offers that, else in
+  // fp32.
   absl::StatusOr<Setup> SetUp(ConvolutionShape shape, Dtype given, Dtype wanted, Query query);
-  // A copy of `weight` as [filters, kernel, kernel, channels].
+  // Returns a copy of `weight` as [filters, kernel, kernel, channels].
   absl::StatusOr<Values> ChannelsLast(ConvolutionShape shape, const float* weight, Dtype dtype);
-  // `images` itself if cuDNN can take its address and element, or else a copy in `scratch`.
-  absl::StatusOr<ConstValues> Readable(ImageShape shape, ConstValues images, Dtype dtype,
-                                       Scratch& scratch);
-  // Converts images, unless `from` is `to`.
-  absl::Status Copy(ImageShape shape, ConstValues from, Values to);
 
   Stream& stream_;
   bool tf32_;
@@ -51,6 +47,6 @@ class Convolution {
   Scratch workspace_{stream_};
 };
 
-}  // namespace shoal
+}  // namespace shoal::cuda
 
 #endif  // WORKER_BACKEND_CUDA_CONVOLUTION_H_

@@ -16,7 +16,7 @@
 #include "worker/backend/cuda/matmul.h"
 #include "worker/backend/cuda/staging.h"
 
-namespace shoal {
+namespace shoal::cuda {
 namespace {
 
 // Pointwise convolutions go to cuBLASLt, which gives an fp32 gradient from 16-bit images and needs
@@ -288,7 +288,7 @@ class CudaDevice final : public Device {
       Multiply({.m = count, .n = inputs, .k = rows, .transpose_a = true, .a_stride = stride},
                call.logits + first, call.x, WriteMode::kAdd, call.d_layer.weight + first_weight);
     });
-    // Last, since it may overwrite `x`.
+    // `d_x` comes last, since it may overwrite `x`.
     ForEachPart(call.shape, [&](int first, int count, int64_t first_weight) {
       if (!call.d_x) return;
       Multiply({.m = rows, .n = inputs, .k = count, .a_stride = stride}, call.logits + first,
@@ -298,14 +298,14 @@ class CudaDevice final : public Device {
   }
 
  private:
-  // Null after a failure, when nothing is launched any more.
+  // Returns null after a failure, when nothing is launched any more.
   float* ReserveScratch(int64_t count) {
     const absl::StatusOr<float*> scratch = scratch_.Reserve(count);
     stream_.Record(scratch.status());
     return scratch.value_or(nullptr);
   }
 
-  // Good until the scratch memory is next reserved.
+  // Returns the weights in `dtype`, valid until the scratch memory is next reserved.
   ConstValues Rounded(int64_t count, const float* weights, Dtype dtype) {
     if (dtype == Dtype::kFp32) return weights;
     const Values rounded(ReserveScratch((count + 1) / 2), dtype);
@@ -335,10 +335,10 @@ class CudaDevice final : public Device {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Device>> MakeCudaDevice(Stream& stream, Precision precision) {
+absl::StatusOr<std::unique_ptr<Device>> MakeDevice(Stream& stream, Precision precision) {
   auto device = std::make_unique<CudaDevice>(stream, precision == Precision::kTf32);
   RETURN_IF_ERROR(device->Open());
   return device;
 }
 
-}  // namespace shoal
+}  // namespace shoal::cuda

@@ -14,21 +14,21 @@
 #include "worker/backend/cuda/gradient_sum.h"
 #include "worker/backend/cuda/weight_broadcast.h"
 
-namespace shoal {
+namespace shoal::cuda {
 namespace {
 
-// Holds tens of thousands of tokens of BERT-base, beyond which products get no faster.
+// This much holds tens of thousands of tokens of BERT-base, beyond which products get no faster.
 constexpr size_t kMaxWorkspaceBytes = size_t{8} << 30;
 
 class CudaDeviceGroup final : public DeviceGroup {
  public:
   CudaDeviceGroup(std::unique_ptr<GpuStreams> streams, Precision precision)
       : streams_(std::move(streams)), precision_(precision) {}
-  ~CudaDeviceGroup() override { streams_->Settle(); }
+  ~CudaDeviceGroup() override { streams_->Drain(); }
 
   absl::Status Open() {
     for (int gpu = 0; gpu < size(); ++gpu) {
-      ASSIGN_OR_RETURN(devices_.emplace_back(), MakeCudaDevice(streams_->compute(gpu), precision_));
+      ASSIGN_OR_RETURN(devices_.emplace_back(), MakeDevice(streams_->compute(gpu), precision_));
       flows_.emplace_back(*this, gpu);
     }
     return size() == 1 ? absl::OkStatus() : CheckCollectives();
@@ -40,7 +40,7 @@ class CudaDeviceGroup final : public DeviceGroup {
 
   absl::StatusOr<std::unique_ptr<FixedPointSum>> MakeFixedPointSum(int64_t count,
                                                                    FlatRange summed) override {
-    return MakeCudaFixedPointSum(count, summed, *streams_);
+    return cuda::MakeFixedPointSum(count, summed, *streams_);
   }
 
   void OfferPushMemory(std::byte* memory, bool fixed_point) override {
@@ -48,8 +48,8 @@ class CudaDeviceGroup final : public DeviceGroup {
   }
 
   absl::Status AllocateParameters(int64_t count, FlatRange summed) override {
-    CHECK(feed_ == nullptr);
-    ASSIGN_OR_RETURN(feed_, WeightFeed::Create(*streams_, count, dtype()));
+    CHECK(broadcast_ == nullptr);
+    ASSIGN_OR_RETURN(broadcast_, WeightBroadcast::Create(*streams_, count, dtype()));
     if (summed.size() > 0) {
       ASSIGN_OR_RETURN(sum_, GradientSum::Create(*streams_, count, summed, offered_));
     }
@@ -65,16 +65,16 @@ class CudaDeviceGroup final : public DeviceGroup {
     return bytes;
   }
 
-  const void* rounded_weights(int index) override { return feed_->rounded(index); }
-  const float* weights(int index) override { return feed_->weights(index); }
+  const void* rounded_weights(int index) override { return broadcast_->rounded(index); }
+  const float* weights(int index) override { return broadcast_->weights(index); }
   float* gradient(int index) override { return sum_ ? sum_->gradient(index) : nullptr; }
-  absl::Span<float> host_weights() override { return feed_->host(); }
+  absl::Span<float> host_weights() override { return broadcast_->host(); }
   absl::Span<const float> host_gradient() override {
     return sum_ ? sum_->host() : absl::Span<const float>();
   }
 
   void Begin(Flow& host, FlatRange changed) override {
-    feed_->Begin(host, changed);
+    broadcast_->Begin(host, changed);
     if (sum_) sum_->Begin(host);
   }
   Flow* flow(int index) override { return &flows_[index]; }
@@ -83,7 +83,7 @@ class CudaDeviceGroup final : public DeviceGroup {
 
   absl::Status Finish() override {
     if (const absl::Status status = streams_->Wait(); !status.ok()) {
-      streams_->Settle();
+      streams_->Drain();
       return status;
     }
     return DeviceGroup::Finish();
@@ -94,7 +94,7 @@ class CudaDeviceGroup final : public DeviceGroup {
    public:
     GpuFlow(CudaDeviceGroup& group, int gpu) : group_(group), gpu_(gpu) {}
 
-    void AwaitWeights(FlatRange range) override { group_.feed_->Await(gpu_, range.end); }
+    void AwaitWeights(FlatRange range) override { group_.broadcast_->Await(gpu_, range.end); }
     void Release(int64_t begin) override { group_.sum_->Release(gpu_, begin); }
 
    private:
@@ -130,20 +130,20 @@ class CudaDeviceGroup final : public DeviceGroup {
     return absl::OkStatus();
   }
 
-  std::unique_ptr<GpuStreams> streams_;  // First, so that it outlives the rest.
+  std::unique_ptr<GpuStreams> streams_;  // Declared first, so that it outlives the rest.
   Precision precision_;
   std::vector<std::unique_ptr<Device>> devices_;
   std::deque<GpuFlow> flows_;
   std::byte* offered_ = nullptr;
-  std::unique_ptr<WeightFeed> feed_;
+  std::unique_ptr<WeightBroadcast> broadcast_;
   std::unique_ptr<GradientSum> sum_;  // Null if there are no gradients.
 };
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<DeviceGroup>> MakeCudaDeviceGroup(const std::vector<int>& ordinals,
-                                                                 Precision precision,
-                                                                 absl::Duration timeout) {
+absl::StatusOr<std::unique_ptr<DeviceGroup>> MakeDeviceGroup(const std::vector<int>& ordinals,
+                                                             Precision precision,
+                                                             absl::Duration timeout) {
   CHECK(!ordinals.empty());
   ASSIGN_OR_RETURN(std::unique_ptr<GpuStreams> streams, GpuStreams::Create(ordinals, timeout));
   auto group = std::make_unique<CudaDeviceGroup>(std::move(streams), precision);
@@ -151,4 +151,4 @@ absl::StatusOr<std::unique_ptr<DeviceGroup>> MakeCudaDeviceGroup(const std::vect
   return group;
 }
 
-}  // namespace shoal
+}  // namespace shoal::cuda

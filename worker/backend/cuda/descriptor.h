@@ -3,9 +3,9 @@
 
 #include <utility>
 
-namespace shoal {
+namespace shoal::cuda {
 
-// Owns a descriptor of cuDNN. These live on the host and are read only during a call,
+// Owns a descriptor of cuDNN. Descriptors live on the host and are read only during a call,
 // so they may be destroyed while the work that they described is still queued.
 template <typename Handle, auto kDestroy>
 class Descriptor {
@@ -18,13 +18,13 @@ class Descriptor {
   }
 
   Handle get() const { return handle_; }
-  // For the library's function that creates it.
+  // Where the library's create function writes the handle.
   Handle* out() { return &handle_; }
 
  private:
   Handle handle_ = nullptr;
 };
 
-}  // namespace shoal
+}  // namespace shoal::cuda
 
 #endif  // WORKER_BACKEND_CUDA_DESCRIPTOR_H_

@@ -2,7 +2,7 @@
 
 #include "absl/strings/str_cat.h"
 
-namespace shoal {
+namespace shoal::cuda {
 namespace {
 
 absl::Status Failure(std::string_view call, std::string_view reason, bool out_of_memory) {
@@ -34,4 +34,4 @@ absl::Status ToStatus(ncclResult_t code, std::string_view call) {
   return Failure(call, ncclGetErrorString(code), /*out_of_memory=*/false);
 }
 
-}  // namespace shoal
+}  // namespace shoal::cuda

@@ -11,7 +11,7 @@
 
 #include "absl/status/status.h"
 
-namespace shoal {
+namespace shoal::cuda {
 
 // Also clears the runtime's last error, which a library would otherwise take for its own.
 absl::Status ToStatus(cudaError_t code, std::string_view call);
@@ -19,6 +19,6 @@ absl::Status ToStatus(cublasStatus_t code, std::string_view call);
 absl::Status ToStatus(cudnnStatus_t code, std::string_view call);
 absl::Status ToStatus(ncclResult_t code, std::string_view call);
 
-}  // namespace shoal
+}  // namespace shoal::cuda
 
 #endif  // WORKER_BACKEND_CUDA_ERRORS_H_

@@ -6,11 +6,11 @@
 #include "common/base/status_macros.h"
 #include "worker/backend/cuda/kernels/kernels.h"
 
-namespace shoal {
+namespace shoal::cuda {
 namespace {
 
 // A GPU holds the summed range and one more integer, which is not zero if an element was left out.
-// That travels with the rest, so one reduction and one copy bring both.
+// The flag travels with the rest, so one reduction and one copy bring both.
 class CudaFixedPointSum final : public FixedPointSum {
  public:
   CudaFixedPointSum(size_t count, FlatRange summed, GpuStreams& streams)
@@ -66,12 +66,11 @@ class CudaFixedPointSum final : public FixedPointSum {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<FixedPointSum>> MakeCudaFixedPointSum(int64_t count,
-                                                                     FlatRange summed,
-                                                                     GpuStreams& streams) {
+absl::StatusOr<std::unique_ptr<FixedPointSum>> MakeFixedPointSum(int64_t count, FlatRange summed,
+                                                                 GpuStreams& streams) {
   auto sum = std::make_unique<CudaFixedPointSum>(count, summed, streams);
   RETURN_IF_ERROR(sum->Allocate());
   return sum;
 }
 
-}  // namespace shoal
+}  // namespace shoal::cuda

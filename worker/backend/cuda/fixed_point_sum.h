@@ -9,14 +9,13 @@
 #include "models/fixed_point_sum.h"
 #include "worker/backend/cuda/gpu_streams.h"
 
-namespace shoal {
+namespace shoal::cuda {
 
-// As DeviceGroup::MakeFixedPointSum. Each GPU keeps its own part until Finish. `streams` must
-// outlive the result.
-absl::StatusOr<std::unique_ptr<FixedPointSum>> MakeCudaFixedPointSum(int64_t count,
-                                                                     FlatRange summed,
-                                                                     GpuStreams& streams);
+// Implements DeviceGroup::MakeFixedPointSum. Each GPU keeps its own part until Finish. `streams`
+// must outlive the result.
+absl::StatusOr<std::unique_ptr<FixedPointSum>> MakeFixedPointSum(int64_t count, FlatRange summed,
+                                                                 GpuStreams& streams);
 
-}  // namespace shoal
+}  // namespace shoal::cuda
 
 #endif  // WORKER_BACKEND_CUDA_FIXED_POINT_SUM_H_

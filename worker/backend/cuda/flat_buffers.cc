@@ -6,7 +6,7 @@
 #include "common/base/status_macros.h"
 #include "worker/backend/cuda/buckets.h"
 
-namespace shoal {
+namespace shoal::cuda {
 
 absl::StatusOr<FlatBuffers> FlatBuffers::Allocate(GpuStreams& streams, int64_t count,
                                                   std::byte* offered) {
@@ -33,4 +33,4 @@ absl::StatusOr<FlatBuffers> FlatBuffers::Allocate(GpuStreams& streams, int64_t c
   return buffers;
 }
 
-}  // namespace shoal
+}  // namespace shoal::cuda

@@ -9,18 +9,18 @@
 #include "absl/types/span.h"
 #include "worker/backend/cuda/gpu_streams.h"
 
-namespace shoal {
+namespace shoal::cuda {
 
 // A float for each element of the flat space, on each GPU and in pinned host memory.
 class FlatBuffers {
  public:
-  // All start as zeros. `offered`, unless null, is as in DeviceGroup::OfferPushMemory, and becomes
-  // the host's buffer if it can be pinned.
+  // All buffers start as zeros. `offered`, unless null, is as in DeviceGroup::OfferPushMemory, and
+  // becomes the host's buffer if it can be pinned.
   static absl::StatusOr<FlatBuffers> Allocate(GpuStreams& streams, int64_t count,
                                               std::byte* offered = nullptr);
 
   absl::Span<float> host() const { return {reinterpret_cast<float*>(host_.get()), count_}; }
-  // Each has Buckets::Padding after its end.
+  // Each GPU's buffer has Buckets::Padding after its end.
   absl::Span<float* const> gpus() const { return addresses_; }
 
  private:
@@ -30,6 +30,6 @@ class FlatBuffers {
   std::vector<float*> addresses_;
 };
 
-}  // namespace shoal
+}  // namespace shoal::cuda
 
 #endif  // WORKER_BACKEND_CUDA_FLAT_BUFFERS_H_

@@ -4,7 +4,7 @@
 
 #include "common/base/status_macros.h"
 
-namespace shoal {
+namespace shoal::cuda {
 
 absl::StatusOr<std::unique_ptr<GpuStreams>> GpuStreams::Create(const std::vector<int>& ordinals,
                                                                absl::Duration timeout) {
@@ -67,10 +67,10 @@ absl::Status GpuStreams::Wait() {
   return Check();
 }
 
-void GpuStreams::Settle() {
+void GpuStreams::Drain() {
   if (Wait().ok()) return;
-  if (std::ranges::all_of(streams_, [](const auto& stream) { return stream->Settle(); })) return;
+  if (std::ranges::all_of(streams_, [](const auto& stream) { return stream->Drain(); })) return;
   for (const auto& stream : streams_) stream->Abandon();
 }
 
-}  // namespace shoal
+}  // namespace shoal::cuda

@@ -13,7 +13,7 @@
 #include "worker/backend/cuda/communicator.h"
 #include "worker/backend/cuda/stream.h"
 
-namespace shoal {
+namespace shoal::cuda {
 
 // The two streams of each of a worker's GPUs, and NCCL between them. They wait for one another, so
 // they fail together: the first failure of any ends the waits of all, and is final.
@@ -25,21 +25,21 @@ class GpuStreams {
 
   int size() const { return static_cast<int>(streams_.size() / 2); }
   Stream& compute(int gpu) { return *streams_[gpu]; }
-  // For copies and NCCL, beside the passes.
+  // The stream for copies and NCCL, which run beside the passes.
   Stream& transfer(int gpu) { return *streams_[size() + gpu]; }
 
-  // As in Communicator. The first two go on the transfer streams, and the last on the others.
+  // Communicator's collectives. SumIntoFirst goes on the compute streams, the others on transfer.
   void ReduceScatter(Communicator::Buffers<float> buffers, FlatRange range);
   void AllGather(Communicator::Buffers<float> buffers, FlatRange range);
   void SumIntoFirst(Communicator::Buffers<int64_t> buffers, int64_t count);
 
   // Does not wait. Gives the first failure to every stream, and returns it.
   absl::Status Check();
-  // Waits for every stream, and then does the same.
+  // Waits for every stream, and then does as Check does.
   absl::Status Wait();
-  // Call before freeing memory that several streams use. If one does not stop, all leak what they
-  // own.
-  void Settle();
+  // Drains all streams. Call before freeing memory that several of them use. If one does not stop,
+  // all leak what they own.
+  void Drain();
 
  private:
   GpuStreams() = default;
@@ -47,10 +47,10 @@ class GpuStreams {
   void Collect(int first_stream, absl::FunctionRef<absl::Status(Communicator::Streams)> queue);
   absl::Status Watch();
 
-  std::vector<std::unique_ptr<Stream>> streams_;  // Those that compute, then those that transfer.
+  std::vector<std::unique_ptr<Stream>> streams_;  // The compute streams, then the transfer ones.
   std::unique_ptr<Communicator> communicator_;
 };
 
-}  // namespace shoal
+}  // namespace shoal::cuda
 
 #endif  // WORKER_BACKEND_CUDA_GPU_STREAMS_H_

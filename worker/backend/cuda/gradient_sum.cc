@@ -5,7 +5,7 @@
 #include "common/base/status_macros.h"
 #include "worker/backend/cuda/kernels/kernels.h"
 
-namespace shoal {
+namespace shoal::cuda {
 
 absl::StatusOr<std::unique_ptr<GradientSum>> GradientSum::Create(GpuStreams& streams, int64_t count,
                                                                  FlatRange summed,
@@ -13,10 +13,10 @@ absl::StatusOr<std::unique_ptr<GradientSum>> GradientSum::Create(GpuStreams& str
   ASSIGN_OR_RETURN(FlatBuffers buffers, FlatBuffers::Allocate(streams, count, offered));
   std::unique_ptr<GradientSum> sum(new GradientSum(streams, std::move(buffers), summed));
   for (int gpu = 0; gpu < streams.size(); ++gpu) {
-    Member& member = sum->members_.emplace_back();
+    GpuState& state = sum->gpus_.emplace_back();
     for (int bucket = 0; bucket < sum->buckets_.size(); ++bucket) {
-      ASSIGN_OR_RETURN(member.written.emplace_back(), streams.compute(gpu).MakeEvent());
-      ASSIGN_OR_RETURN(member.copied.emplace_back(), streams.transfer(gpu).MakeEvent());
+      ASSIGN_OR_RETURN(state.written.emplace_back(), streams.compute(gpu).MakeEvent());
+      ASSIGN_OR_RETURN(state.copied.emplace_back(), streams.transfer(gpu).MakeEvent());
     }
   }
   return sum;
@@ -25,13 +25,13 @@ absl::StatusOr<std::unique_ptr<GradientSum>> GradientSum::Create(GpuStreams& str
 void GradientSum::Begin(Flow& host) {
   host_ = &host;
   first_handed_over_ = buckets_.size();
-  for (Member& member : members_) member.first_released = buckets_.size();
+  for (GpuState& state : gpus_) state.first_released = buckets_.size();
 }
 
 void GradientSum::Release(int gpu, int64_t begin) {
-  Member& member = members_[gpu];
-  while (member.first_released > 0 && buckets_.Content(member.first_released - 1).begin >= begin) {
-    streams_.compute(gpu).Mark(member.written[--member.first_released]);
+  GpuState& state = gpus_[gpu];
+  while (state.first_released > 0 && buckets_.Content(state.first_released - 1).begin >= begin) {
+    streams_.compute(gpu).RecordEvent(state.written[--state.first_released]);
   }
 }
 
@@ -39,7 +39,7 @@ void GradientSum::Release(int gpu, int64_t begin) {
 // last one before them.
 absl::Status GradientSum::BeginSum(float factor) {
   const int first_early =
-      std::ranges::min_element(members_, {}, &Member::first_released)->first_released;
+      std::ranges::min_element(gpus_, {}, &GpuState::first_released)->first_released;
   for (int gpu = 0; gpu < streams_.size(); ++gpu) Release(gpu, 0);
   for (int bucket = buckets_.size() - 1; bucket >= 0; --bucket) Queue(bucket, factor);
   while (first_handed_over_ > first_early && !PassesHaveEnded()) RETURN_IF_ERROR(HandOver());
@@ -54,7 +54,7 @@ absl::Status GradientSum::FinishSum() {
 
 void GradientSum::Queue(int bucket, float factor) {
   for (int gpu = 0; gpu < streams_.size(); ++gpu) {
-    streams_.transfer(gpu).Follow(members_[gpu].written[bucket]);
+    streams_.transfer(gpu).QueueWait(gpus_[gpu].written[bucket]);
   }
   streams_.ReduceScatter(buffers_.gpus(), buckets_.Whole(bucket));
   for (int gpu = 0; gpu < streams_.size(); ++gpu) {
@@ -67,7 +67,7 @@ void GradientSum::Queue(int bucket, float factor) {
       stream.Copy("copying the gradient from the GPU", sums, part.size() * sizeof(float),
                   cudaMemcpyDeviceToHost, buffers_.host().data() + part.begin);
     }
-    stream.Mark(members_[gpu].copied[bucket]);
+    stream.RecordEvent(gpus_[gpu].copied[bucket]);
   }
 }
 
@@ -81,7 +81,7 @@ bool GradientSum::PassesHaveEnded() {
 absl::Status GradientSum::HandOver() {
   const int bucket = --first_handed_over_;
   for (int gpu = 0; gpu < streams_.size(); ++gpu) {
-    RETURN_IF_ERROR(streams_.transfer(gpu).WaitFor(members_[gpu].copied[bucket]));
+    RETURN_IF_ERROR(streams_.transfer(gpu).WaitFor(gpus_[gpu].copied[bucket]));
   }
   // A stream that has failed queues nothing, so the copy may be of anything. Shards keep what is
   // pushed, even if this worker then leaves.
@@ -90,4 +90,4 @@ absl::Status GradientSum::HandOver() {
   return absl::OkStatus();
 }
 
-}  // namespace shoal
+}  // namespace shoal::cuda

@@ -15,7 +15,7 @@
 #include "worker/backend/cuda/flat_buffers.h"
 #include "worker/backend/cuda/gpu_streams.h"
 
-namespace shoal {
+namespace shoal::cuda {
 
 // Brings the sum of the GPUs' gradients to the host, from the last bucket to the first and beside
 // the backward passes that still write earlier ones. Each GPU sums its part and copies it out.
@@ -25,7 +25,7 @@ class GradientSum {
   static absl::StatusOr<std::unique_ptr<GradientSum>> Create(GpuStreams& streams, int64_t count,
                                                              FlatRange summed, std::byte* offered);
 
-  // As in DeviceGroup.
+  // These methods implement those of DeviceGroup.
   absl::Span<const float> host() const { return buffers_.host(); }
   float* gradient(int gpu) const { return buffers_.gpus()[gpu]; }
   void Begin(Flow& host);
@@ -36,8 +36,8 @@ class GradientSum {
   void Release(int gpu, int64_t begin);
 
  private:
-  struct Member {
-    std::vector<Event> written;  // By bucket, like the next.
+  struct GpuState {
+    std::vector<Event> written;  // One event for each bucket, as in `copied`.
     std::vector<Event> copied;
     int first_released = 0;
   };
@@ -53,11 +53,11 @@ class GradientSum {
   GpuStreams& streams_;
   FlatBuffers buffers_;
   Buckets buckets_;
-  std::vector<Member> members_;
+  std::vector<GpuState> gpus_;
   Flow* host_ = nullptr;
   int first_handed_over_ = 0;
 };
 
-}  // namespace shoal
+}  // namespace shoal::cuda
 
 #endif  // WORKER_BACKEND_CUDA_GRADIENT_SUM_H_

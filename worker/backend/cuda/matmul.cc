@@ -12,7 +12,7 @@
 #include "worker/backend/cuda/errors.h"
 #include "worker/backend/cuda/kernels/kernels.h"
 
-namespace shoal {
+namespace shoal::cuda {
 namespace {
 
 constexpr uint64_t kWorkspaceBytes = uint64_t{32} << 20;  // What NVIDIA advises from Hopper on.
@@ -139,7 +139,7 @@ absl::StatusOr<Matmul::Plan> Matmul::MakePlan(const Key& key, const void* bias) 
   RETURN_IF_ERROR(
       prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES,
              key.bias_alignment > 0 ? std::min(c_alignment, key.bias_alignment) : c_alignment));
-  // The other schemes add the parts of a split sum in the result's element.
+  // The other schemes add the parts of a split sum in the result's dtype.
   RETURN_IF_ERROR(prefer(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
                          uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE}));
 
@@ -176,4 +176,4 @@ absl::Status Matmul::Describe(const Key& key, const void* bias, Descriptors& des
   return DescribeMatrix(key.result, m, n, /*transposed=*/false, c_stride, &descriptors.c);
 }
 
-}  // namespace shoal
+}  // namespace shoal::cuda

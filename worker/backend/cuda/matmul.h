@@ -15,7 +15,7 @@
 #include "models/device.h"
 #include "worker/backend/cuda/stream.h"
 
-namespace shoal {
+namespace shoal::cuda {
 
 // c[m, n] = a[m, k] * b[k, n], all row-major. A transposed operand is stored the other way round:
 // a as [k, m], b as [n, k].
@@ -42,25 +42,23 @@ class Matmul {
   // The cache starts again when it holds this many.
   static constexpr size_t kMaxPlans = 4096;
 
-  // With `tf32`, fp32 operands are rounded to that.
+  // With `tf32`, fp32 operands are rounded to TF32.
   Matmul(Stream& stream, bool tf32) : stream_(stream), tf32_(tf32) {}
 
   // Call once, before the others.
   absl::Status Open();
 
-  // `a` and `b` have one element, and `c` that or fp32. `bias`, unless null, has the element of `c`
+  // `a` and `b` have one dtype, and `c` has that or fp32. `bias`, unless null, has the dtype of `c`
   // and is added to each of its rows.
   absl::Status Multiply(Product product, ConstValues a, ConstValues b, WriteMode mode, Values c,
                         ConstValues bias = {});
-
-  size_t plan_count() const { return plans_.size(); }
 
  private:
   struct Key {
     Product product;
     Dtype operands;
     Dtype result;
-    std::array<uint32_t, 3> alignments;  // Of a, b and c.
+    std::array<uint32_t, 3> alignments;  // The alignments of a, b and c.
     uint32_t bias_alignment;             // 0 if cuBLASLt adds no bias.
 
     auto operator<=>(const Key&) const = default;
@@ -81,6 +79,6 @@ class Matmul {
   std::map<Key, Plan> plans_;
 };
 
-}  // namespace shoal
+}  // namespace shoal::cuda
 
 #endif  // WORKER_BACKEND_CUDA_MATMUL_H_

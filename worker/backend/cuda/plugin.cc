@@ -11,10 +11,10 @@
 #include "worker/backend/cuda/errors.h"
 #include "worker/backend/plugin/cuda_plugin.h"
 
-namespace shoal {
+namespace shoal::cuda {
 namespace {
 
-// The oldest that tools/build/cuda.bzl compiles for.
+// The oldest compute capability that tools/build/cuda.bzl compiles for.
 constexpr int kMinMajor = 7;
 constexpr int kMinMinor = 5;
 
@@ -55,7 +55,7 @@ absl::StatusOr<std::vector<Gpu>> ListGpus() {
 
 absl::StatusOr<std::unique_ptr<DeviceGroup>> Open(const std::vector<int>& ordinals,
                                                   Precision precision) {
-  return MakeCudaDeviceGroup(ordinals, precision);
+  return MakeDeviceGroup(ordinals, precision);
 }
 
 // NVIDIA writes a version as one number, in which the major and the minor count so much.
@@ -86,4 +86,4 @@ extern "C" const CudaPlugin* ShoalCudaPlugin(int version) {
   return version == kCudaPluginVersion ? &kPlugin : nullptr;
 }
 
-}  // namespace shoal
+}  // namespace shoal::cuda

@@ -7,7 +7,7 @@
 #include "gtest/gtest.h"
 #include "worker/backend/device_choice.h"
 
-namespace shoal {
+namespace shoal::cuda {
 namespace {
 
 using testing::AnyOf;
@@ -27,4 +27,4 @@ TEST(PluginTest, PassesTheSelfCheckOrSaysWhyThereIsNoGpu) {
 }
 
 }  // namespace
-}  // namespace shoal
+}  // namespace shoal::cuda

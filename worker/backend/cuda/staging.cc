@@ -6,7 +6,7 @@
 #include "common/base/status_macros.h"
 #include "worker/backend/cuda/errors.h"
 
-namespace shoal {
+namespace shoal::cuda {
 
 absl::Status Staging::Open() {
   for (Page& page : pages_) {
@@ -49,7 +49,7 @@ void Staging::Finish() {
 
 absl::StatusOr<absl::Span<std::byte>> Staging::Take(size_t bytes) {
   if (pages_[current_].used == kPageBytes) {
-    stream_.Mark(pages_[current_].copied);
+    stream_.RecordEvent(pages_[current_].copied);
     RETURN_IF_ERROR(stream_.status());
     current_ = (current_ + 1) % kPages;
     if (pages_[current_].used > 0) RETURN_IF_ERROR(stream_.WaitFor(pages_[current_].copied));
@@ -70,4 +70,4 @@ void Staging::Empty(Page& page) {
   page.used = 0;
 }
 
-}  // namespace shoal
+}  // namespace shoal::cuda

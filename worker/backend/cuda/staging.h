@@ -12,7 +12,7 @@
 #include "absl/types/span.h"
 #include "worker/backend/cuda/stream.h"
 
-namespace shoal {
+namespace shoal::cuda {
 
 // Copies between ordinary host memory and a GPU through a ring of pinned pages, since CUDA may
 // block, with no deadline, in a copy of memory that is not pinned. The host waits only when the
@@ -41,7 +41,7 @@ class Staging {
   };
   struct Page {
     Owned<std::byte> memory;
-    Event copied;  // Marked when the page is full.
+    Event copied;  // Recorded when the page is full.
     size_t used = 0;
     std::vector<Download> downloads;
   };
@@ -55,6 +55,6 @@ class Staging {
   size_t current_ = 0;
 };
 
-}  // namespace shoal
+}  // namespace shoal::cuda
 
 #endif  // WORKER_BACKEND_CUDA_STAGING_H_

@@ -9,8 +9,9 @@
 #include "absl/strings/str_format.h"
 #include "common/base/status_macros.h"
 #include "worker/backend/cuda/errors.h"
+#include "worker/backend/cuda/kernels/kernels.h"
 
-namespace shoal {
+namespace shoal::cuda {
 namespace {
 
 constexpr absl::Duration kSpinTime = absl::Milliseconds(1);
@@ -23,7 +24,8 @@ absl::Status Poll(absl::FunctionRef<cudaError_t()> query, absl::FunctionRef<absl
   const auto start = std::chrono::steady_clock::now();
   absl::Duration watched;
   while (true) {
-    // Read before the query, so that a process stopped between the two is not taken for late.
+    // The clock is read before the query, so that a process stopped between the two is not taken
+    // for late.
     const absl::Duration waited = absl::FromChrono(std::chrono::steady_clock::now() - start);
     const cudaError_t state = query();
     if (state != cudaErrorNotReady) return ToStatus(state, "work on the GPU");
@@ -43,6 +45,10 @@ absl::Status Poll(absl::FunctionRef<cudaError_t()> query, absl::FunctionRef<absl
 std::string Allocating(size_t bytes, std::string_view memory, int ordinal) {
   return absl::StrFormat("allocating %.1f MiB of %s for cuda:%d", bytes / 1048576.0, memory,
                          ordinal);
+}
+
+bool IsUsable(ConstValues values, Dtype dtype, size_t alignment) {
+  return values.dtype() == dtype && reinterpret_cast<uintptr_t>(values.data()) % alignment == 0;
 }
 
 }  // namespace
@@ -70,7 +76,7 @@ absl::Status Stream::MakeCurrent() const {
 
 void Stream::Record(const absl::Status& status) {
   if (status.ok() || !status_.ok()) return;
-  // One that comes from another stream names its GPU already.
+  // A failure that comes from another stream names its GPU already.
   status_ =
       absl::StartsWith(status.message(), "cuda:")
           ? status
@@ -93,15 +99,15 @@ absl::StatusOr<Event> Stream::MakeEvent() {
     return ToStatus(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "cudaEventCreate");
   });
   RETURN_IF_ERROR(status_);
-  // This does not wait either.
+  // Destroying an event does not wait for the GPU.
   return Event(event, cudaEventDestroy);
 }
 
-void Stream::Mark(const Event& event) {
+void Stream::RecordEvent(const Event& event) {
   Run([&] { return ToStatus(cudaEventRecord(event.get(), handle()), "cudaEventRecord"); });
 }
 
-void Stream::Follow(const Event& event) {
+void Stream::QueueWait(const Event& event) {
   Run([&] { return ToStatus(cudaStreamWaitEvent(handle(), event.get()), "cudaStreamWaitEvent"); });
 }
 
@@ -135,7 +141,7 @@ bool Stream::IsIdle() {
   return state != cudaErrorNotReady;
 }
 
-bool Stream::Settle() {
+bool Stream::Drain() {
   if (Wait().ok()) return true;
   if (stuck_ || !MakeCurrent().ok()) return false;
   stuck_ = absl::IsDeadlineExceeded(Poll([&] { return cudaStreamQuery(handle()); }, absl::OkStatus,
@@ -193,4 +199,28 @@ absl::StatusOr<float*> Scratch::Reserve(size_t count) {
   return reinterpret_cast<float*>(memory_.get());
 }
 
-}  // namespace shoal
+absl::StatusOr<Values> Scratch::Reserve(size_t count, Dtype dtype) {
+  ASSIGN_OR_RETURN(float* memory, Reserve((count * BytesOf(dtype) + 3) / sizeof(float)));
+  return Values(memory, dtype);
+}
+
+absl::StatusOr<ConstValues> Scratch::Readable(int64_t count, ConstValues values, Dtype dtype,
+                                              size_t alignment) {
+  if (IsUsable(values, dtype, alignment)) return values;
+  ASSIGN_OR_RETURN(const Values copy, Reserve(count, dtype));
+  RETURN_IF_ERROR(ConvertIfApart(stream_, count, values, copy));
+  return ConstValues(copy);
+}
+
+absl::StatusOr<Values> Scratch::Writable(int64_t count, Values values, Dtype dtype,
+                                         size_t alignment) {
+  if (IsUsable(values, dtype, alignment)) return values;
+  return Reserve(count, dtype);
+}
+
+absl::Status ConvertIfApart(Stream& stream, int64_t count, ConstValues from, Values to) {
+  if (from.data() == to.data()) return absl::OkStatus();
+  return ToStatus(kernels::Convert(stream.handle(), count, from, to), "Convert");
+}
+
+}  // namespace shoal::cuda

@@ -17,7 +17,7 @@
 #include "models/device.h"
 #include "worker/backend/cuda/errors.h"
 
-namespace shoal {
+namespace shoal::cuda {
 
 // Something that a stream's work may use. Must not outlive the stream; see Stream::Own.
 template <typename T>
@@ -51,34 +51,34 @@ class Stream {
   void Queue(std::string_view name, Function function, Arguments... arguments) {
     Run([&] { return ToStatus(function(handle(), arguments...), name); });
   }
-  // Host memory must be pinned.
+  // Queues a copy. Host memory must be pinned.
   void Copy(std::string_view name, const void* from, size_t bytes, cudaMemcpyKind kind, void* to);
 
   absl::StatusOr<Event> MakeEvent();
   // Sets one of this stream's events to the end of the work queued so far.
-  void Mark(const Event& event);
-  // Holds back the work queued from now on until `event`, as last marked, has passed.
-  void Follow(const Event& event);
+  void RecordEvent(const Event& event);
+  // Holds back the work queued from now on until `event`, as last recorded, has passed.
+  void QueueWait(const Event& event);
 
-  // These wait, for all work queued so far or for one of this stream's events, and return status().
+  // The host waits for all work queued so far, or for an event of this stream. Returns status().
   absl::Status Wait();
   absl::Status WaitFor(const Event& event);
-  // Does not wait. Records a fault that the GPU has met.
+  // Says without waiting whether all work has ended. Records a fault that the GPU has met.
   bool IsIdle();
   // A long wait calls `watch` now and then, and fails if that does: the work may be stuck behind
   // something that failed elsewhere.
   void set_watch(std::function<absl::Status()> watch) { watch_ = std::move(watch); }
 
   // Waits, only briefly after a failure, and says whether the stream has stopped.
-  bool Settle();
+  bool Drain();
   // From now on the stream counts as one that never stops.
   void Abandon();
 
-  // Failing to allocate is not recorded.
+  // Allocates GPU memory. A failure to allocate is not recorded.
   absl::StatusOr<DeviceMemory> Allocate(size_t bytes);
-  // Host memory that every GPU can copy to and from while the host goes on.
+  // Allocates host memory that every GPU can copy to and from while the host goes on.
   absl::StatusOr<Owned<std::byte>> AllocatePinned(size_t bytes);
-  // Makes the caller's memory such memory, for the life of the result.
+  // Pins the caller's memory, for the life of the result.
   absl::StatusOr<Owned<std::byte>> Pin(std::byte* memory, size_t bytes);
   absl::StatusOr<size_t> FreeBytes();
 
@@ -86,12 +86,12 @@ class Stream {
   void Retire(DeviceMemory memory) { retired_.push_back(std::move(memory)); }
   void FreeRetired() { retired_.clear(); }
 
-  // Takes over `object`, to be destroyed once the stream has settled. If it never does, the object
+  // Takes over `object`, to be destroyed once the stream has drained. If it never does, the object
   // is leaked: NVIDIA's destructors wait for the GPU and would hang with it.
   template <typename T, typename Destroy>
   Owned<T> Own(T* object, Destroy destroy) {
     return Owned<T>(object, [this, destroy](T* owned) {
-      if (Settle()) destroy(owned);
+      if (Drain()) destroy(owned);
     });
   }
 
@@ -107,7 +107,7 @@ class Stream {
   bool stuck_ = false;
   std::function<absl::Status()> watch_ = absl::OkStatus;
   Owned<CUstream_st> handle_;
-  std::vector<DeviceMemory> retired_;  // Last: freeing it uses the rest.
+  std::vector<DeviceMemory> retired_;  // Declared last: freeing it uses the rest.
 };
 
 // Device memory for the span of one operation. It only grows, so a steady step allocates nothing.
@@ -115,8 +115,15 @@ class Scratch {
  public:
   explicit Scratch(Stream& stream) : stream_(stream) {}
 
-  // Room for `count` floats. Work queued after the next call may not use it.
+  // Returns memory for `count` numbers. Work queued after the next call may not use it.
   absl::StatusOr<float*> Reserve(size_t count);
+  absl::StatusOr<Values> Reserve(size_t count, Dtype dtype);
+
+  // Readable and Writable return `values` if it has the dtype and alignment that a library needs.
+  // Otherwise they reserve memory, into which Readable queues a converted copy.
+  absl::StatusOr<ConstValues> Readable(int64_t count, ConstValues values, Dtype dtype,
+                                       size_t alignment = 1);
+  absl::StatusOr<Values> Writable(int64_t count, Values values, Dtype dtype, size_t alignment = 1);
 
  private:
   Stream& stream_;
@@ -124,6 +131,9 @@ class Scratch {
   size_t capacity_ = 0;
 };
 
-}  // namespace shoal
+// Queues a conversion, unless `from` is `to`. Call from within Stream::Run.
+absl::Status ConvertIfApart(Stream& stream, int64_t count, ConstValues from, Values to);
+
+}  // namespace shoal::cuda
 
 #endif  // WORKER_BACKEND_CUDA_STREAM_H_

@@ -3,43 +3,45 @@
 #include "common/base/status_macros.h"
 #include "worker/backend/cuda/kernels/kernels.h"
 
-namespace shoal {
+namespace shoal::cuda {
 
-absl::StatusOr<std::unique_ptr<WeightFeed>> WeightFeed::Create(GpuStreams& streams, int64_t count,
-                                                               Dtype dtype) {
+absl::StatusOr<std::unique_ptr<WeightBroadcast>> WeightBroadcast::Create(GpuStreams& streams,
+                                                                         int64_t count,
+                                                                         Dtype dtype) {
   ASSIGN_OR_RETURN(FlatBuffers buffers, FlatBuffers::Allocate(streams, count));
-  std::unique_ptr<WeightFeed> feed(new WeightFeed(streams, std::move(buffers), dtype));
+  std::unique_ptr<WeightBroadcast> broadcast(
+      new WeightBroadcast(streams, std::move(buffers), dtype));
   for (int gpu = 0; gpu < streams.size(); ++gpu) {
-    Member& member = feed->members_.emplace_back();
+    GpuState& state = broadcast->gpus_.emplace_back();
     if (dtype != Dtype::kFp32) {
-      ASSIGN_OR_RETURN(member.rounded, streams.compute(gpu).Allocate(count * BytesOf(dtype)));
+      ASSIGN_OR_RETURN(state.rounded, streams.compute(gpu).Allocate(count * BytesOf(dtype)));
     }
-    for (int bucket = 0; bucket < feed->buckets_.size(); ++bucket) {
-      ASSIGN_OR_RETURN(member.arrived.emplace_back(), streams.transfer(gpu).MakeEvent());
+    for (int bucket = 0; bucket < broadcast->buckets_.size(); ++bucket) {
+      ASSIGN_OR_RETURN(state.arrived.emplace_back(), streams.transfer(gpu).MakeEvent());
     }
   }
-  return feed;
+  return broadcast;
 }
 
-void WeightFeed::Begin(Flow& host, FlatRange changed) {
+void WeightBroadcast::Begin(Flow& host, FlatRange changed) {
   host_ = &host;
-  for (Member& member : members_) member.awaited = 0;
+  for (GpuState& state : gpus_) state.awaited = 0;
   for (int bucket = 0; bucket < buckets_.size(); ++bucket) {
     const FlatRange content = buckets_.Content(bucket);
     if (content.begin < changed.end && changed.begin < content.end) stale_[bucket] = true;
   }
 }
 
-void WeightFeed::Await(int gpu, int64_t end) {
-  Member& member = members_[gpu];
-  for (int& bucket = member.awaited;
+void WeightBroadcast::Await(int gpu, int64_t end) {
+  GpuState& state = gpus_[gpu];
+  for (int& bucket = state.awaited;
        bucket < buckets_.size() && buckets_.Content(bucket).begin < end; ++bucket) {
     if (stale_[bucket]) Send(bucket);
-    streams_.compute(gpu).Follow(member.arrived[bucket]);
+    streams_.compute(gpu).QueueWait(state.arrived[bucket]);
   }
 }
 
-void WeightFeed::Send(int bucket) {
+void WeightBroadcast::Send(int bucket) {
   const FlatRange content = buckets_.Content(bucket);
   host_->AwaitWeights(content);
   for (int gpu = 0; gpu < streams_.size(); ++gpu) {
@@ -55,11 +57,11 @@ void WeightFeed::Send(int bucket) {
     if (dtype_ != Dtype::kFp32) {
       stream.Queue("rounding the weights", kernels::Convert, content.size(),
                    weights(gpu) + content.begin,
-                   Values(members_[gpu].rounded.get(), dtype_) + content.begin);
+                   Values(gpus_[gpu].rounded.get(), dtype_) + content.begin);
     }
-    stream.Mark(members_[gpu].arrived[bucket]);
+    stream.RecordEvent(gpus_[gpu].arrived[bucket]);
   }
   stale_[bucket] = false;
 }
 
-}  // namespace shoal
+}  // namespace shoal::cuda

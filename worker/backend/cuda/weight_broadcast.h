@@ -14,20 +14,20 @@
 #include "worker/backend/cuda/flat_buffers.h"
 #include "worker/backend/cuda/gpu_streams.h"
 
-namespace shoal {
+namespace shoal::cuda {
 
 // Brings the host's weights to all GPUs, a bucket at a time and beside the passes that read earlier
 // buckets. Each GPU copies in its part, gathers the rest from the others, and rounds the whole.
-class WeightFeed {
+class WeightBroadcast {
  public:
   // `streams` must outlive the result.
-  static absl::StatusOr<std::unique_ptr<WeightFeed>> Create(GpuStreams& streams, int64_t count,
-                                                            Dtype dtype);
+  static absl::StatusOr<std::unique_ptr<WeightBroadcast>> Create(GpuStreams& streams, int64_t count,
+                                                                 Dtype dtype);
 
-  // As in DeviceGroup.
+  // These methods implement those of DeviceGroup.
   absl::Span<float> host() const { return buffers_.host(); }
   const float* weights(int gpu) const { return buffers_.gpus()[gpu]; }
-  const void* rounded(int gpu) const { return members_[gpu].rounded.get(); }
+  const void* rounded(int gpu) const { return gpus_[gpu].rounded.get(); }
   // No stream may be busy.
   void Begin(Flow& host, FlatRange changed);
 
@@ -36,13 +36,13 @@ class WeightFeed {
   void Await(int gpu, int64_t end);
 
  private:
-  struct Member {
+  struct GpuState {
     DeviceMemory rounded;
-    std::vector<Event> arrived;  // By bucket.
-    int awaited = 0;             // Buckets, in this lease.
+    std::vector<Event> arrived;  // One event for each bucket.
+    int awaited = 0;             // How many buckets the GPU has awaited in this lease.
   };
 
-  WeightFeed(GpuStreams& streams, FlatBuffers buffers, Dtype dtype)
+  WeightBroadcast(GpuStreams& streams, FlatBuffers buffers, Dtype dtype)
       : streams_(streams), buffers_(std::move(buffers)), dtype_(dtype) {}
 
   void Send(int bucket);
@@ -52,10 +52,10 @@ class WeightFeed {
   Dtype dtype_;
   Buckets buckets_{{0, std::ssize(buffers_.host())}, streams_.size()};
   std::vector<bool> stale_ = std::vector<bool>(buckets_.size(), true);
-  std::vector<Member> members_;
+  std::vector<GpuState> gpus_;
   Flow* host_ = nullptr;
 };
 
-}  // namespace shoal
+}  // namespace shoal::cuda
 
 #endif  // WORKER_BACKEND_CUDA_WEIGHT_BROADCAST_H_

@@ -23,17 +23,17 @@ struct Gpu {
   std::string capability;  // "9.0"
   int64_t memory_bytes = 0;
   bool has_bf16_and_tf32 = false;
-  std::string obstacle;  // Why it cannot be used, for people; empty if it can.
+  std::string obstacle;  // Why the GPU cannot be used; empty if it can.
 
   bool Has(Precision precision) const {
     return has_bf16_and_tf32 || precision == Precision::kFp32 || precision == Precision::kFp16;
   }
 };
 
-using LibraryVersions = std::map<std::string, std::string>;  // By name.
+using LibraryVersions = std::map<std::string, std::string>;  // From library name to version.
 
 struct CudaPlugin {
-  // The GPUs by CUDA ordinal, at least one, or else the reason for people. Takes none of them.
+  // Lists the GPUs by CUDA ordinal without opening any. Fails with the reason if there is none.
   absl::StatusOr<std::vector<Gpu>> (*list_gpus)();
   LibraryVersions (*list_libraries)();
   // Each of the GPUs must have the precision.

@@ -25,7 +25,7 @@ absl::StatusOr<std::string> FindPlugin() {
     // dlopen would search the library path for a name with no slash.
     return absl::StrContains(named, '/') ? named : absl::StrCat("./", named);
   }
-  // Asked first, because the plug-in brings in a gigabyte of libraries.
+  // The driver is looked for first, because the plug-in brings in a gigabyte of libraries.
   if (dlopen("libcuda.so.1", RTLD_LAZY | RTLD_LOCAL) == nullptr) {
     return absl::NotFoundError("no NVIDIA driver was found");
   }

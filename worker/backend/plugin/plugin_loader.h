@@ -7,7 +7,7 @@
 namespace shoal {
 
 // Loads $SHOAL_CUDA_PLUGIN, or else ../lib/libshoal_cuda.so from the executable, for the life of
-// the process. A failure's message is the reason for people.
+// the process. A failure's message is the reason to show to the user.
 absl::StatusOr<const CudaPlugin*> LoadCudaPlugin();
 
 }  // namespace shoal

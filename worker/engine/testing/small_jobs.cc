@@ -23,7 +23,7 @@ class SeparateDevices final : public DeviceGroup {
 
   absl::StatusOr<std::unique_ptr<FixedPointSum>> MakeFixedPointSum(int64_t count,
                                                                    FlatRange summed) override {
-    return MakeCpuFixedPointSum(count, summed, /*threads=*/1);
+    return cpu::MakeFixedPointSum(count, summed, /*threads=*/1);
   }
 
   absl::Status AllocateParameters(int64_t count, FlatRange summed) override {
@@ -59,7 +59,7 @@ class SeparateDevices final : public DeviceGroup {
   static constexpr float kUndefined = std::numeric_limits<float>::quiet_NaN();
 
   struct Member {
-    std::unique_ptr<Device> device = MakeCpuDevice(1);
+    std::unique_ptr<Device> device = cpu::MakeDevice(1);
     std::vector<float> weights;
     std::vector<float> gradient;
   };
@@ -213,7 +213,7 @@ Trainer::Trainer(const Problem& problem, std::unique_ptr<DeviceGroup> devices,
   }
 }
 
-Trainer::Trainer(const Problem& problem) : Trainer(problem, MakeCpuDeviceGroup(1)) {}
+Trainer::Trainer(const Problem& problem) : Trainer(problem, cpu::MakeDeviceGroup(1)) {}
 
 std::vector<float> Trainer::gradient() const {
   std::vector<float> gradient(engine_->gradient().size());

@@ -3,7 +3,7 @@
 #include "worker/backend/cuda/kernels/launch.cuh"
 #include "worker/backend/cuda/kernels/octets.cuh"
 
-namespace shoal::kernels {
+namespace shoal::cuda::kernels {
 namespace {
 
 constexpr float kInverseSqrt2 = 0.70710678F;
@@ -123,4 +123,4 @@ cudaError_t BiasActivationBackward(cudaStream_t stream, Activation activation, i
   });
 }
 
-}  // namespace shoal::kernels
+}  // namespace shoal::cuda::kernels

@@ -2,7 +2,7 @@
 #include "worker/backend/cuda/kernels/launch.cuh"
 #include "worker/backend/cuda/kernels/octets.cuh"
 
-namespace shoal::kernels {
+namespace shoal::cuda::kernels {
 namespace {
 
 struct Candidate {
@@ -42,4 +42,4 @@ cudaError_t ArgMax(cudaStream_t stream, int rows, int columns, int64_t stride, C
                 choices);
 }
 
-}  // namespace shoal::kernels
+}  // namespace shoal::cuda::kernels

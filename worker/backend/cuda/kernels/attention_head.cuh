@@ -7,7 +7,7 @@
 #include "models/device.h"
 #include "worker/backend/cuda/kernels/launch.cuh"
 
-namespace shoal::kernels {
+namespace shoal::cuda::kernels {
 
 // Rows in global memory.
 template <typename Float>
@@ -32,7 +32,7 @@ inline dim3 BlockPerTile(const AttentionShape& shape, int tile) {
   return dim3(shape.sequences * DivideRoundingUp(shape.max_length, tile), shape.heads);
 }
 
-// That of a block of BlockPerTile.
+// The head that a block of BlockPerTile works on.
 class Head {
  public:
   __device__ Head(const AttentionShape& shape, int tile)
@@ -50,7 +50,7 @@ class Head {
   // Where the block's own tile starts. In a short sequence that may be past the end.
   __device__ int own_start() const { return own_start_; }
 
-  // For Dropout.
+  // The coordinates that Dropout needs.
   __device__ uint32_t sample() const { return sample_; }
   __device__ static uint32_t DropoutRow(int query) {
     return Dropout::AttentionRow(blockIdx.y, query);
@@ -65,7 +65,7 @@ class Head {
   __device__ Rows<Float> InContext(Float* context) const {
     return RowsOf(context, int64_t{heads_} * size_, size_);
   }
-  // For a tensor of [tokens, heads].
+  // This head's part of a [tokens, heads] tensor.
   template <typename Float>
   __device__ Float& OfQuery(Float* values, int query) const {
     return RowsOf(values, heads_, 1).at(query, 0);
@@ -85,6 +85,6 @@ class Head {
   int sample_;
 };
 
-}  // namespace shoal::kernels
+}  // namespace shoal::cuda::kernels
 
 #endif  // WORKER_BACKEND_CUDA_KERNELS_ATTENTION_HEAD_CUH_

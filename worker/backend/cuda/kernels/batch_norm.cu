@@ -6,7 +6,7 @@
 #include "worker/backend/cuda/kernels/launch.cuh"
 #include "worker/backend/cuda/kernels/octets.cuh"
 
-namespace shoal::kernels {
+namespace shoal::cuda::kernels {
 namespace {
 
 // A thread's part of the images.
@@ -31,7 +31,7 @@ struct ImagePart {
     }
   }
 
-  // Into the block's part of [slices, 2, channels]. The whole block must call it.
+  // Stores the sums in the block's part of [slices, 2, channels]. The whole block must call it.
   __device__ void StoreSums(const Octet& first, const Octet& second, float* partials) const {
     float* const own = partials + int64_t{blockIdx.y} * 2 * shape.channels + channel;
     const Octet firsts = SumOverRows(first, lanes);
@@ -43,7 +43,7 @@ struct ImagePart {
   ImageShape shape;
   int lanes;
   int channel;
-  int count;  // Channels from its first on, which may be none.
+  int count;  // How many channels there are from the thread's first on; may be none.
 };
 
 // One of the two sums of a channel that ImagePart::StoreSums left. The whole warp must call it.
@@ -248,4 +248,4 @@ cudaError_t BatchNormBackward(cudaStream_t stream, const BatchNorm& norm, ConstV
   });
 }
 
-}  // namespace shoal::kernels
+}  // namespace shoal::cuda::kernels

@@ -3,7 +3,7 @@
 #include "worker/backend/cuda/kernels/launch.cuh"
 #include "worker/backend/cuda/kernels/octets.cuh"
 
-namespace shoal::kernels {
+namespace shoal::cuda::kernels {
 namespace {
 
 // Few columns a block, so that even a narrow matrix makes many blocks with short loops.
@@ -76,4 +76,4 @@ cudaError_t AddColumnSums(cudaStream_t stream, int64_t rows, int columns, int64_
   });
 }
 
-}  // namespace shoal::kernels
+}  // namespace shoal::cuda::kernels

@@ -10,7 +10,7 @@
 #include "worker/backend/cuda/kernels/launch.cuh"
 #include "worker/backend/cuda/kernels/octets.cuh"
 
-namespace shoal::kernels {
+namespace shoal::cuda::kernels {
 
 // sums[c] += the sum over s of partials[s * stride + c]. Does nothing if `sums` is null.
 cudaError_t AddSlices(cudaStream_t stream, int slices, int columns, int64_t stride,
@@ -79,6 +79,6 @@ cudaError_t LaunchColumnSums(cudaStream_t stream, int64_t rows, int columns, Sou
   return error != cudaSuccess ? error : AddSlices(stream, slices, columns, columns, scratch, sums);
 }
 
-}  // namespace shoal::kernels
+}  // namespace shoal::cuda::kernels
 
 #endif  // WORKER_BACKEND_CUDA_KERNELS_COLUMN_SUMS_CUH_

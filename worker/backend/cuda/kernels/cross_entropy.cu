@@ -5,7 +5,7 @@
 #include "worker/backend/cuda/kernels/launch.cuh"
 #include "worker/backend/cuda/kernels/octets.cuh"
 
-namespace shoal::kernels {
+namespace shoal::cuda::kernels {
 namespace {
 
 // In both kernels the gradient may overwrite the logits: all threads read the label's before the
@@ -97,4 +97,4 @@ cudaError_t SpanCrossEntropy(cudaStream_t stream, int sequences, const int32_t* 
                 logits, labels, losses, gradient.d_logits, gradient.factor);
 }
 
-}  // namespace shoal::kernels
+}  // namespace shoal::cuda::kernels

@@ -3,7 +3,7 @@
 #include "worker/backend/cuda/kernels/launch.cuh"
 #include "worker/backend/cuda/kernels/octets.cuh"
 
-namespace shoal::kernels {
+namespace shoal::cuda::kernels {
 namespace {
 
 __global__ void DropoutKernel(TokenMatrix matrix, Dropout dropout, ConstValues x, Values y) {
@@ -22,4 +22,4 @@ cudaError_t ApplyDropout(cudaStream_t stream, TokenMatrix matrix, Dropout dropou
                 x, y);
 }
 
-}  // namespace shoal::kernels
+}  // namespace shoal::cuda::kernels

@@ -8,7 +8,7 @@
 #include "models/device.h"
 #include "worker/backend/cuda/kernels/octets.cuh"
 
-namespace shoal::kernels {
+namespace shoal::cuda::kernels {
 
 static_assert(Dropout::kColumnsPerBlock == kOctet);
 
@@ -34,6 +34,6 @@ __device__ inline Octet DropoutFactors(const Dropout& dropout, const TokenMatrix
   return DropoutFactors(dropout, matrix.samples[row], matrix.positions[row], column);
 }
 
-}  // namespace shoal::kernels
+}  // namespace shoal::cuda::kernels
 
 #endif  // WORKER_BACKEND_CUDA_KERNELS_DROPOUT_CUH_

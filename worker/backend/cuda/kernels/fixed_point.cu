@@ -2,7 +2,7 @@
 #include "worker/backend/cuda/kernels/kernels.h"
 #include "worker/backend/cuda/kernels/launch.cuh"
 
-namespace shoal::kernels {
+namespace shoal::cuda::kernels {
 namespace {
 
 __global__ void AddRoundedKernel(int64_t count, const float* x, float limit, int64_t* sums,
@@ -23,4 +23,4 @@ cudaError_t AddRounded(cudaStream_t stream, int64_t count, const float* x, float
   return Launch(AddRoundedKernel, ThreadPerElement(count), stream, count, x, limit, sums, left_out);
 }
 
-}  // namespace shoal::kernels
+}  // namespace shoal::cuda::kernels

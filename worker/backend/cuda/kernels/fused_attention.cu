@@ -11,7 +11,7 @@
 #include "worker/backend/cuda/kernels/octets.cuh"
 #include "worker/backend/cuda/kernels/tensor_tiles.cuh"
 
-namespace shoal::kernels {
+namespace shoal::cuda::kernels {
 namespace {
 
 constexpr float kLog2E = 1.44269504F;  // Scores are kept in base 2, which the hardware raises.
@@ -43,13 +43,13 @@ __device__ void LoadTiles(Rows<const T> scored, Rows<const T> carried, int start
   __syncthreads();
 }
 
-// Of a query, over the keys so far. Each of its two lanes has the sum over its own strips.
+// A query's softmax over the keys so far. Each of its two lanes has the sum over its own strips.
 struct RunningSoftmax {
   float largest = -INFINITY;
   float sum = 0;
 
   // Turns the first `count` dot products into weights relative to the new `largest`, and the rest
-  // into zeros. Returns the factor that brings earlier weights to the same footing.
+  // into zeros. Returns the factor that brings earlier weights to the same scale.
   __device__ float Take(float scale, int count, Strip& strip) {
     float now_largest = largest;
 #pragma unroll
@@ -156,7 +156,7 @@ __device__ void FusedBackward(const Head& head, const Dropout& dropout, const Fu
   const OwnRows<T, kSize, kOwnsKeys> scored(shared.scored);
   const OwnRows<T, kSize, kOwnsKeys> carried(shared.carried);
   OwnSums<T, kSize, kOwnsKeys> d_scored;
-  OwnSums<T, kSize, kOwnsKeys> d_values;  // Only if it owns keys.
+  OwnSums<T, kSize, kOwnsKeys> d_values;  // Used only if the block owns keys.
   float mean = 0;
   if constexpr (!kOwnsKeys) {
     const int query = warp_start + StripRow();
@@ -272,4 +272,4 @@ cudaError_t FusedAttentionBackward(cudaStream_t stream, AttentionShape shape, Co
                                        d_qkv);
 }
 
-}  // namespace shoal::kernels
+}  // namespace shoal::cuda::kernels

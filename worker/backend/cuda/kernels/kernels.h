@@ -15,7 +15,7 @@
 
 #include "models/device.h"
 
-namespace shoal::kernels {
+namespace shoal::cuda::kernels {
 
 // rows.cu
 cudaError_t GatherRows(cudaStream_t stream, int rows, int columns, ConstValues table,
@@ -34,7 +34,7 @@ cudaError_t ScalePixels(cudaStream_t stream, ImageShape shape, const uint8_t* by
                         const PixelScale& scale, Values y);
 
 // bias.cu
-// y[r] += bias, for each row. The two may have any elements.
+// y[r] += bias, for each row. The two may have any dtypes.
 cudaError_t AddBias(cudaStream_t stream, int64_t rows, int columns, int64_t stride,
                     ConstValues bias, Values y);
 // sums[c] += the sum over r of x[r, c].
@@ -107,7 +107,7 @@ cudaError_t AveragePoolForward(cudaStream_t stream, ImageShape input, ConstValue
 cudaError_t AveragePoolBackward(cudaStream_t stream, ImageShape input, ConstValues d_y, Values d_x);
 
 // cross_entropy.cu
-// The gradient has the same stride, and may overwrite logits of its own element.
+// The gradient has the same stride, and may overwrite logits of its own dtype.
 cudaError_t CrossEntropy(cudaStream_t stream, int rows, int classes, int64_t stride,
                          ConstValues logits, const int32_t* labels, float* losses,
                          LossGradient gradient);
@@ -129,6 +129,6 @@ cudaError_t ArgMax(cudaStream_t stream, int rows, int columns, int64_t stride, C
 cudaError_t AddRounded(cudaStream_t stream, int64_t count, const float* x, float limit,
                        int64_t* sums, int64_t* left_out);
 
-}  // namespace shoal::kernels
+}  // namespace shoal::cuda::kernels
 
 #endif  // WORKER_BACKEND_CUDA_KERNELS_KERNELS_H_

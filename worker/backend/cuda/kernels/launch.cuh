@@ -7,7 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 
-namespace shoal::kernels {
+namespace shoal::cuda::kernels {
 
 inline constexpr int kLanes = 32;
 inline constexpr int kWarps = 4;
@@ -36,7 +36,7 @@ __device__ inline int Thread() { return static_cast<int>(threadIdx.x); }
 __device__ inline int Lane() { return static_cast<int>(threadIdx.x % kLanes); }
 __device__ inline int Warp() { return static_cast<int>(threadIdx.x / kLanes); }
 
-// For `for (int64_t i = FirstElement(); i < count; i += ElementStride())`.
+// The grid for a loop `for (int64_t i = FirstElement(); i < count; i += ElementStride())`.
 inline Grid ThreadPerElement(int64_t count) {
   constexpr int64_t kMaxBlocks = 4096;  // Fills the largest GPU about twice.
   const int64_t blocks = DivideRoundingUp(count, kThreads);
@@ -49,7 +49,7 @@ __device__ inline int64_t ElementStride() { return int64_t{gridDim.x} * kThreads
 inline Grid WarpPerRow(int64_t rows) { return {dim3(DivideRoundingUp(rows, kWarps))}; }
 __device__ inline int64_t WarpRow() { return int64_t{blockIdx.x} * kWarps + Warp(); }
 
-// All lanes must call these, and all get the result.
+// All lanes must call WarpSum and WarpMax, and all get the result.
 __device__ inline float WarpSum(float value) {
   for (int distance = kLanes / 2; distance > 0; distance /= 2) {
     value += __shfl_xor_sync(kAllLanes, value, distance);
@@ -87,7 +87,7 @@ __device__ inline const WarpResults& ShareAmongWarps(float result) {
   return results;
 }
 
-// The whole block must call these, and all get the result.
+// The whole block must call BlockSum and BlockMax, and all get the result.
 __device__ inline float BlockSum(float value) {
   float sum = 0;
   for (const float part : ShareAmongWarps(WarpSum(value))) sum += part;
@@ -98,6 +98,6 @@ __device__ inline float BlockMax(float value) {
   return value;
 }
 
-}  // namespace shoal::kernels
+}  // namespace shoal::cuda::kernels
 
 #endif  // WORKER_BACKEND_CUDA_KERNELS_LAUNCH_CUH_

@@ -8,10 +8,10 @@
 #include "worker/backend/cuda/kernels/launch.cuh"
 #include "worker/backend/cuda/kernels/octets.cuh"
 
-namespace shoal::kernels {
+namespace shoal::cuda::kernels {
 namespace {
 
-constexpr int kHeldOctets = 4;  // By each lane.
+constexpr int kHeldOctets = 4;  // How many octets each lane holds.
 constexpr int kWarpColumns = kLanes * kOctet;
 constexpr int kMaxHeldColumns = kHeldOctets * kWarpColumns;
 // A block of the backward pass leaves two rows of partial sums for this many rows.
@@ -204,7 +204,7 @@ struct ProductRows {
   }
 };
 
-// For rows that are not held, while `d_y` is still that.
+// Adds the weight's and bias's gradients for rows that are not held. Call before `d_y` changes.
 cudaError_t AddWideGradients(cudaStream_t stream, TokenMatrix matrix, ConstValues d_y,
                              ConstValues normalized, float* scratch, AffineGradient d_layer) {
   const int columns = matrix.columns;
@@ -255,4 +255,4 @@ cudaError_t LayerNormBackward(cudaStream_t stream, TokenMatrix matrix, Dropout d
   return AddSlices(stream, slices, columns, 2 * columns, scratch + columns, d_layer.bias);
 }
 
-}  // namespace shoal::kernels
+}  // namespace shoal::cuda::kernels

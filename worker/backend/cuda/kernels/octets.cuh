@@ -1,5 +1,5 @@
 // A thread's usual share of a row: eight neighbouring numbers, which is one 16-byte access in the
-// 16-bit elements and one block of dropout. An octet that is cut short or not aligned goes element
+// 16-bit dtypes and one block of dropout. An octet that is cut short or not aligned goes element
 // by element, so one kernel serves every shape.
 #ifndef WORKER_BACKEND_CUDA_KERNELS_OCTETS_CUH_
 #define WORKER_BACKEND_CUDA_KERNELS_OCTETS_CUH_
@@ -14,7 +14,7 @@
 #include "models/values.h"
 #include "worker/backend/cuda/kernels/launch.cuh"
 
-namespace shoal::kernels {
+namespace shoal::cuda::kernels {
 
 inline constexpr int kOctet = 8;
 using Octet = std::array<float, kOctet>;
@@ -27,7 +27,7 @@ struct Packed {
   uint32_t words[4 * kQuads];
 };
 
-// Returns launch(pointer), with the pointer typed by its element.
+// Returns launch(pointer), with the pointer typed by its dtype.
 template <typename Float, typename Launcher>
 cudaError_t WithType(BasicValues<Float> values, const Launcher& launch) {
   if (values.dtype() == Dtype::kBf16) return launch(values.template as<__nv_bfloat16>());
@@ -39,7 +39,7 @@ __device__ inline bool IsWhole(const void* address, int64_t count) {
   return count >= kOctet && reinterpret_cast<uintptr_t>(address) % sizeof(uint4) == 0;
 }
 
-// These two need an address that is aligned to 16 bytes.
+// The next two functions need an address that is aligned to 16 bytes.
 template <typename T>
 __device__ Packed<T> FetchWhole(const T* from) {
   Packed<T> packed;
@@ -95,7 +95,7 @@ __device__ Octet Widen(const Packed<T>& packed) {
   return octet;
 }
 
-// To the nearest, and to infinity beyond the range, by which an overflow of fp16 is noticed.
+// Rounds to the nearest, and to infinity beyond the range, so that fp16's overflows are noticed.
 template <typename T>
 __device__ Packed<T> Narrow(const Octet& octet) {
   Packed<T> packed;
@@ -134,7 +134,7 @@ __device__ void Store(const Octet& octet, T* to, int64_t count) {
   }
 }
 
-// The rest look at the element as they run, for kernels that are not worth a copy for each.
+// The forms below look at the dtype at run time, for kernels that are not worth a copy for each.
 
 __device__ inline Octet Load(ConstValues from, int64_t count) {
   if (from.dtype() == Dtype::kBf16) return Load(from.as<__nv_bfloat16>(), count);
@@ -170,7 +170,7 @@ __device__ inline Octet Filled(float value) {
   return {value, value, value, value, value, value, value, value};
 }
 
-// For a kernel that calls ForEachOctet. A vector is a matrix of one row.
+// The grid of a kernel that calls ForEachOctet. A vector is a matrix of one row.
 inline Grid ThreadPerOctet(int64_t rows, int64_t columns) {
   return ThreadPerElement(rows * DivideRoundingUp(columns, kOctet));
 }
@@ -181,7 +181,7 @@ __device__ void ForEachOctet(int64_t count, const Visit& visit) {
   for (int64_t i = FirstElement() * kOctet; i < count; i += ElementStride() * kOctet) visit(i);
 }
 
-// Calls visit(row, first column) for those of a matrix.
+// Calls visit(row, first column) for this thread's octets of a matrix.
 template <typename Visit>
 __device__ void ForEachOctet(int64_t rows, int columns, const Visit& visit) {
   const int64_t octets = DivideRoundingUp(columns, kOctet);
@@ -190,6 +190,6 @@ __device__ void ForEachOctet(int64_t rows, int columns, const Visit& visit) {
   }
 }
 
-}  // namespace shoal::kernels
+}  // namespace shoal::cuda::kernels
 
 #endif  // WORKER_BACKEND_CUDA_KERNELS_OCTETS_CUH_

@@ -8,7 +8,7 @@
 #include "worker/backend/cuda/kernels/launch.cuh"
 #include "worker/backend/cuda/kernels/tiles.cuh"
 
-namespace shoal::kernels {
+namespace shoal::cuda::kernels {
 namespace {
 
 Grid PlainGrid(const AttentionShape& shape) {
@@ -19,7 +19,7 @@ __device__ float DropoutFactor(const Dropout& dropout, const Head& head, int que
   return dropout.rate == 0 ? 1 : dropout.Factor(head.sample(), Head::DropoutRow(query), key);
 }
 
-// For each of the warp's queries; the same in all lanes.
+// Returns the log-sum-exp of each of the warp's queries, the same in all lanes.
 __device__ Fragment LogSumExp(Rows<const float> queries, Rows<const float> keys, float scale) {
   // Each lane keeps the largest of its own keys' scores, and their sum relative to that.
   Fragment largest = {};
@@ -155,4 +155,4 @@ cudaError_t PlainAttentionBackward(cudaStream_t stream, AttentionShape shape, co
                 state.log_sum_exp, scratch, d_context, d_qkv);
 }
 
-}  // namespace shoal::kernels
+}  // namespace shoal::cuda::kernels

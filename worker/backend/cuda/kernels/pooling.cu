@@ -3,7 +3,7 @@
 #include "worker/backend/cuda/kernels/launch.cuh"
 #include "worker/backend/cuda/kernels/octets.cuh"
 
-namespace shoal::kernels {
+namespace shoal::cuda::kernels {
 namespace {
 
 struct Place {
@@ -22,7 +22,7 @@ __device__ Place PlaceOf(ImageShape shape, int64_t pixel) {
           static_cast<int>(pixel % shape.width)};
 }
 
-// Sets `y` to each window's largest element or, with `locates`, to that's place in the window,
+// Sets `y` to each window's largest element or, with `locates`, to its place in the window,
 // counted from 1 in row-major order. A NaN wins, so that it is not lost.
 __global__ void MaxPoolKernel(PoolShape shape, ConstValues x, bool locates, Values y) {
   const ImageShape input = shape.input;
@@ -132,4 +132,4 @@ cudaError_t AveragePoolBackward(cudaStream_t stream, ImageShape input, ConstValu
   return Launch(AveragePoolBackwardKernel, GridFor(input), stream, input, d_y, d_x);
 }
 
-}  // namespace shoal::kernels
+}  // namespace shoal::cuda::kernels

@@ -4,7 +4,7 @@
 #include "worker/backend/cuda/kernels/launch.cuh"
 #include "worker/backend/cuda/kernels/octets.cuh"
 
-namespace shoal::kernels {
+namespace shoal::cuda::kernels {
 namespace {
 
 __global__ void GatherRowsKernel(int rows, int columns, ConstValues table, const int32_t* indices,
@@ -36,14 +36,14 @@ __global__ void SumRowsKernel(int rows, int columns, Lookup first, Lookup second
 // rows are sorted by index and cut into equal pieces. The piece in which an index begins adds its
 // part to the table; what spills into later pieces is summed there, and added by a last launch.
 
-// Sorting takes the square of this, so more rows go in several rounds.
+// Sorting takes time that is quadratic in the rows, so more rows go in several rounds.
 constexpr int kRowsPerRound = 8192;
 constexpr int kRowsPerPiece = 32;
 
 struct SortedRows {
   int count;
   int32_t* rows;     // [count]
-  int32_t* indices;  // [count] Rising.
+  int32_t* indices;  // [count] In ascending order.
   float* spills;     // [pieces, columns]
 
   constexpr int pieces() const { return static_cast<int>(DivideRoundingUp(count, kRowsPerPiece)); }
@@ -144,4 +144,4 @@ cudaError_t ScatterAddRows(cudaStream_t stream, int rows, int columns, ConstValu
   return error;
 }
 
-}  // namespace shoal::kernels
+}  // namespace shoal::cuda::kernels

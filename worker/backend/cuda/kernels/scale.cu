@@ -2,7 +2,7 @@
 #include "worker/backend/cuda/kernels/launch.cuh"
 #include "worker/backend/cuda/kernels/octets.cuh"
 
-namespace shoal::kernels {
+namespace shoal::cuda::kernels {
 namespace {
 
 __global__ void ScaleKernel(int64_t count, float factor, ConstValues x, Values y) {
@@ -54,4 +54,4 @@ cudaError_t ScalePixels(cudaStream_t stream, ImageShape shape, const uint8_t* by
                 y);
 }
 
-}  // namespace shoal::kernels
+}  // namespace shoal::cuda::kernels

@@ -17,7 +17,7 @@
 #include "worker/backend/cuda/kernels/launch.cuh"
 #include "worker/backend/cuda/kernels/octets.cuh"
 
-namespace shoal::kernels {
+namespace shoal::cuda::kernels {
 
 namespace wmma = nvcuda::wmma;
 
@@ -59,7 +59,7 @@ using Strip = std::array<Octet, kSide / kOctet>;
 __device__ inline int StripBlock() { return Lane() / kSide; }
 __device__ inline int StripRow() { return Lane() % kSide; }
 
-// From `start` on, with zeros after the last row.
+// Loads the rows from `start` on, with zeros after the last row.
 template <typename T, int kSize>
 __device__ void LoadTile(Rows<const T> rows, int start, TensorTile<T, kSize>& tile) {
   constexpr int kThreadsPerRow = kSize / kOctet;
@@ -188,6 +188,6 @@ class OwnSums {
   SumFragment sums_[kSize / kSide];
 };
 
-}  // namespace shoal::kernels
+}  // namespace shoal::cuda::kernels
 
 #endif  // WORKER_BACKEND_CUDA_KERNELS_TENSOR_TILES_CUH_

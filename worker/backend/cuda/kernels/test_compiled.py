@@ -34,13 +34,13 @@ each_architecture = pytest.mark.parametrize("architecture", [75, 80, 90])
 
 
 def kernels(architecture):
-    """The PTX of each, by its mangled name."""
+    """The PTX of each kernel, by its mangled name."""
     (path,) = NOTES.glob(f"*.compute_{architecture}.ptx")
     return dict(body.split("(", 1) for body in re.split(r"\.entry ", path.read_text())[1:])
 
 
 def instances(architecture, stem):
-    """Without those in bf16 for tensor cores that do not have it."""
+    """A kernel's instances, without those in bf16 for tensor cores that do not have it."""
     mangled = f"{len(stem) + len('Kernel')}{stem}Kernel"
     found = {name: ptx for name, ptx in kernels(architecture).items() if mangled in name}
     if stem == "FusedAttention" and architecture < 80:
@@ -71,7 +71,7 @@ def test_loads_and_stores_are_sixteen_bytes_wide(architecture, stem):
 @each_architecture
 def test_attention_multiplies_on_tensor_cores_and_sums_in_fp32(architecture):
     fused = instances(architecture, "FusedAttention")
-    # Three passes and two head sizes, for each element.
+    # Three passes and two head sizes, for each dtype.
     assert len(fused) == (12 if architecture >= 80 else 6)
     for name, ptx in fused.items():
         types = r"f32\.bf16\.bf16\.f32" if "bfloat16" in name else r"f32\.f32"

@@ -11,7 +11,7 @@
 #include "worker/backend/cuda/kernels/attention_head.cuh"
 #include "worker/backend/cuda/kernels/launch.cuh"
 
-namespace shoal::kernels {
+namespace shoal::cuda::kernels {
 
 inline constexpr int kTile = kLanes;
 inline constexpr int kRowsPerWarp = kTile / kWarps;
@@ -77,6 +77,6 @@ __device__ inline void Multiply(const Fragment& matrix, Rows<const float> rows, 
   }
 }
 
-}  // namespace shoal::kernels
+}  // namespace shoal::cuda::kernels
 
 #endif  // WORKER_BACKEND_CUDA_KERNELS_TILES_CUH_

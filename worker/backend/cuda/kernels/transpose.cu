@@ -2,10 +2,10 @@
 #include "worker/backend/cuda/kernels/launch.cuh"
 #include "worker/backend/cuda/kernels/octets.cuh"
 
-namespace shoal::kernels {
+namespace shoal::cuda::kernels {
 namespace {
 
-// For convolution filters, which are too small to be worth tiling.
+// The matrices are convolution filters, which are too small to be worth tiling.
 __global__ void TransposeKernel(int64_t count, int rows, int columns, const float* x,
                                 WriteMode mode, Values y) {
   for (int64_t i = FirstElement(); i < count; i += ElementStride()) {
@@ -25,4 +25,4 @@ cudaError_t Transpose(cudaStream_t stream, int matrices, int rows, int columns, 
   return Launch(TransposeKernel, ThreadPerElement(count), stream, count, rows, columns, x, mode, y);
 }
 
-}  // namespace shoal::kernels
+}  // namespace shoal::cuda::kernels

@@ -2,7 +2,7 @@
 #include "worker/backend/cuda/kernels/launch.cuh"
 #include "worker/backend/cuda/kernels/octets.cuh"
 
-namespace shoal::kernels {
+namespace shoal::cuda::kernels {
 namespace {
 
 // A warp takes a row.
@@ -34,4 +34,4 @@ cudaError_t MeanValueLoss(cudaStream_t stream, ValueLoss loss, int rows, int col
                 losses, gradient.d_logits, gradient.factor);
 }
 
-}  // namespace shoal::kernels
+}  // namespace shoal::cuda::kernels
