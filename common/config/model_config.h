@@ -19,7 +19,7 @@ enum class ModelType {
   kExternal
 };
 
-// What a model takes as input. It is kUnknown where a script has the model.
+// What a model takes as input, which is kUnknown where a script has the model.
 enum class Modality { kUnknown, kText, kImages };
 
 // What is true of every model of one `model.type`. A family has only the properties that it states.
@@ -31,13 +31,14 @@ struct ModelFamily {
   bool has_batch_norm = false;
   // The network takes RGB images of any size, by default as ImageNet's models do.
   bool takes_rgb = false;
-  // Its config.json has timm's fields.
+  // The model's config.json has timm's fields.
   bool has_timm_config = false;
-  // It is published with ImageNet's classes, and judged by top-5 accuracy as well as by top-1.
+  // The model is published with ImageNet's classes, and judged by top-5 accuracy as well as by
+  // top-1.
   bool from_imagenet = false;
 };
 
-// In the order in which messages list them.
+// The table of families, in the order in which messages list them.
 const std::vector<ModelFamily>& ModelFamilies();
 
 struct ModelConfig {

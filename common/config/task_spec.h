@@ -25,9 +25,9 @@ struct TaskLoader;  // The half of a task that only workers link: see worker/tas
 
 // What another value of a key changes, which decides whether a run may be resumed with it.
 enum class KeyEffect {
-  kResult,  // It makes another job.
-  kScores,  // It changes only the evaluation, and so the job's end if that has train.patience.
-  kSpeed,   // It is the same job, run another way.
+  kResult,  // The job trains another model.
+  kScores,  // Only the scores change, and with train.patience also the job's end.
+  kSpeed,   // The same job runs another way.
 };
 
 // What another value of a key may alter in a run that is allowed to resume with it.
@@ -70,9 +70,9 @@ struct TaskSpec {
   LabelKind label = LabelKind::kClass;
   std::vector<std::string_view> formats;  // The values of data.format, besides `auto`.
 
-  // The name of its kind of data in trained_on.json. Tasks of one kind cut samples alike.
+  // The name of the task's kind of data in trained_on.json. Tasks of one kind cut samples alike.
   std::string_view data_kind;
-  // Its own keys of `data` that decide, with max_length, how the data is cut into samples.
+  // The task's own keys of `data` that decide, with max_length, how the data is cut into samples.
   std::vector<std::string_view> cut_keys;
   // Whether the samples are windows of one long text, whose fingerprint ignores the held-out part.
   bool reads_corpus = false;
@@ -97,10 +97,10 @@ void RegisterTask(const TaskSpec& spec);
 
 const std::vector<const TaskSpec*>& RegisteredTasks();
 
-// Such as "task a, b or c". It is empty if no task is `chosen`.
+// Names the `chosen` tasks, as in "task a, b or c". Returns nothing if there are none.
 std::string NameTasks(absl::FunctionRef<bool(const TaskSpec&)> chosen);
 
-// Such as "a, b or c".
+// Joins `names`, as in "a, b or c".
 std::string Alternatives(const std::vector<std::string_view>& names);
 
 }  // namespace shoal

@@ -124,9 +124,8 @@ TEST(ConfigFile, TakesOverridesAsTypedAndNamesWhatBreaksYaml) {
   const Config config = Parsed("", {"data.text=#1 String", "optimizer.no_decay=*.bias"});
   EXPECT_THAT(config.data.text, ElementsAre("#1 String"));
   EXPECT_THAT(*config.optimizer.no_decay, ElementsAre("*.bias"));
-  EXPECT_EQ(ParseConfig("output_dir: /a\rdata:\r  train: /b\r", "mac")->data.train, "/b");
-  EXPECT_THAT(Error("train:\n\tepochs: 1\n"), HasSubstr("line 5 is indented with a tab"));
-  EXPECT_THAT(Error("```\n"), HasSubstr("line 4 is a Markdown fence"));
+  EXPECT_THAT(Error("train:\n\tepochs: 1\n"),
+              testing::AllOf(HasSubstr("job.yaml:5: not valid YAML"), HasSubstr("\\tepochs: 1")));
 }
 
 TEST(ConfigFile, TheMicroBatchShapesTheResultOnlyIfDeterministic) {
@@ -195,8 +194,7 @@ TEST(ConfigFile, ReadsFilesAsEditorsSaveThem) {
   for (const char c : windows) utf16 += {c, '\0'};
   for (const std::string& bytes :
        {"\xEF\xBB\xBF" + clean, utf16, "---\n" + clean + "\t\n\t# note\n...\n",
-        std::string("output_dir:\t/café\ndata:\n\ttrain: /t\n"),
-        std::string("output_dir:\u00A0/café\ndata:\n\u00A0 \u00A0train: \u00A0/t")}) {
+        std::string("output_dir:\t/café\ndata:\n  train:\t/t\n")}) {
     const absl::StatusOr<Config> config = Loaded(bytes);
     ASSERT_TRUE(config.ok()) << config.status();
     EXPECT_EQ(ConfigYaml(*config), ConfigYaml(Loaded(clean).value())) << bytes;
@@ -238,6 +236,18 @@ TEST(ConfigFile, RefusesValidYamlThatIsNotWhatWasMeant) {
   for (const auto& [text, cause] : cases) EXPECT_THAT(Error(text), HasSubstr(cause)) << text;
   EXPECT_EQ(Parsed("  label: a long\n    name\n  id: !!str 7").data.label[0], "a long name");
   EXPECT_THAT(Parsed("  labels: ['“a”', C#, 'a // b']").data.labels, testing::SizeIs(3));
+}
+
+TEST(ConfigFile, RefusesPastedTextAtItsLineAndRepairsNothing) {
+  for (const std::string text : {"# note\rseed: 3\n", "```\n", "seed:\u00A03\n", "seed: \u00A03\n",
+                                 "\u00A0 shuffle: false\n", "  \u00A0shuffle: false\n",
+                                 "\tshuffle: false\n", "  \tshuffle: false\n"}) {
+    EXPECT_THAT(Error(text), testing::ContainsRegex("^job.yaml:[34]: ")) << text;
+  }
+  for (const std::string text : {"a:\u00A01", "\u00A0a: 1", "a: \u00A01", "\ta: 1"}) {
+    EXPECT_THAT(Error("model:\n  config:\n    b: 2\n    " + text), testing::StartsWith("job.yaml:"))
+        << text;
+  }
 }
 
 TEST(ConfigFile, DoesNotCreateAFolderThatIsNamedAfterAVariable) {

@@ -15,7 +15,7 @@ constexpr std::string_view kQuotedTag = "!";
 constexpr std::string_view kStandardTags = "tag:yaml.org,2002:";
 constexpr size_t kMaxLinesOfValue = 100;
 
-// Such as `- name`, `seed:3` or `seed = 3`.
+// Whether `line` is like `- name`, `seed:3` or `seed = 3`.
 bool LooksLikeEntry(std::string_view line) {
   const size_t end = line.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_. ");
   return line.starts_with("- ") ||

@@ -19,7 +19,7 @@
 namespace shoal::config_value {
 namespace {
 
-// Such as 65,536.
+// Whether `text` is like 65,536.
 bool HasThousandsCommas(std::string_view text) {
   const std::vector<std::string_view> groups = absl::StrSplit(text, ',');
   return groups.size() > 1 && !groups[0].empty() && groups[0].size() <= 3 && text[0] != '0' &&
@@ -51,7 +51,7 @@ std::string NumberText(double value) {
   return text;
 }
 
-// Valid as both JSON and YAML.
+// Quotes `text` in a way that is valid as both JSON and YAML.
 std::string InQuotes(std::string_view text) {
   std::string result = "\"";
   for (const unsigned char c : text) {
@@ -84,7 +84,7 @@ absl::StatusOr<std::string> JsonText(const YAML::Node& node, int& budget) {
   if (--budget < 0) return absl::InvalidArgumentError("holds more than 1,000 values");
   if (node.IsNull()) return "null";
   if (node.IsScalar()) {
-    if (node.Tag() == "!") return InQuotes(node.Scalar());  // It was in quotes.
+    if (node.Tag() == "!") return InQuotes(node.Scalar());  // The scalar was in quotes.
     if (bool flag; YAML::convert<bool>::decode(node, flag)) return flag ? "true" : "false";
     if (int64_t whole; absl::SimpleAtoi(node.Scalar(), &whole)) return absl::StrCat(whole);
     const std::optional<double> number = FiniteNumber(node);
@@ -152,7 +152,7 @@ Kind<int64_t> Integer(int64_t min, int64_t max) {
             }
             if (HasThousandsCommas(digits)) std::erase(digits, ',');
             bool whole = absl::SimpleAtoi(digits, &value);
-            // Also 1e5 and 100_000, as far as a double counts exactly.
+            // 1e5 and 100_000 are whole too, as far as a double counts exactly.
             if (const auto number = FiniteNumber(node); !whole && number) {
               whole = *number == std::trunc(*number) && std::abs(*number) < 0x1p53;
               if (whole) value = static_cast<int64_t>(*number);

@@ -10,12 +10,9 @@
 #include <utility>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
-#include "absl/strings/strip.h"
 #include "common/base/status_macros.h"
 #include "common/base/text.h"
 #include "common/config/file/typing_mistakes.h"
@@ -25,46 +22,8 @@ namespace {
 
 constexpr size_t kMaxDepth = 32;
 constexpr int kMaxDocuments = 16;
-// Counting a byte for each value, and its text.
+// The expanded size counts the text of each value, and one byte more.
 constexpr int64_t kMaxExpandedBytes = 4 << 20;
-constexpr std::string_view kNoBreakSpace = "\u00A0";
-
-std::string_view Indentation(std::string_view line) {
-  const size_t end = line.find_first_not_of(" \t");
-  return end == std::string_view::npos || line[end] == '#' ? "" : line.substr(0, end);
-}
-
-void ReplaceNoBreakSpaces(std::string& line) {
-  const auto replace_from = [&line](size_t at) {
-    std::string_view rest = std::string_view(line).substr(at);
-    size_t spaces = 0;
-    while (absl::ConsumePrefix(&rest, " ") || absl::ConsumePrefix(&rest, kNoBreakSpace)) ++spaces;
-    line.replace(at, line.size() - at - rest.size(), spaces, ' ');
-  };
-  replace_from(0);
-  const size_t colon = line.find_first_of(":\"'");
-  if (colon != std::string::npos && line[colon] == ':') replace_from(colon + 1);
-}
-
-// What the parser trips over without naming it, as editors and web pages put it into a file.
-std::string LikelyCause(std::string_view yaml) {
-  for (const auto& [text, cause] :
-       {std::pair("\n\t", "is indented with a tab; YAML needs spaces"),
-        {"\n  \t", "is indented with a tab; YAML needs spaces"},
-        {"\u00A0", "has a no-break space; replace it with a plain one"},
-        {"```", "is a Markdown fence; remove it"},
-        {": ,", "has a value that starts with a comma; put it in quotes"},
-        {": *", "has a value that starts with *; put it in quotes"},
-        {": %", "has a value that starts with %; put it in quotes"},
-        {"[*", "has a value that starts with *; put it in quotes"},
-        {"[#", "has a value that starts with #; put it in quotes"}}) {
-    const size_t at = yaml.find(text);
-    if (at == std::string_view::npos) continue;
-    return absl::StrCat(" (line ", std::ranges::count(yaml.substr(0, at + 1), '\n') + 1, " ", cause,
-                        ")");
-  }
-  return "";
-}
 
 // Goes through documents without building them, and keeps the first limit that they break or the
 // first mistake in their typing.
@@ -79,6 +38,10 @@ class DocumentChecker final : public YAML::EventHandler {
   explicit DocumentChecker(std::string_view yaml) : lines_(absl::StrSplit(yaml, '\n')) {}
 
   const std::optional<Breach>& breach() const { return breach_; }
+
+  std::string_view LineAt(const YAML::Mark& mark) const {
+    return lines_[std::min<size_t>(mark.line, lines_.size() - 1)];
+  }
 
   // yaml-cpp 0.8 finds empty documents without end at a stray comma.
   void OnDocumentStart(const YAML::Mark& mark) override {
@@ -148,45 +111,33 @@ class DocumentChecker final : public YAML::EventHandler {
   std::optional<Breach> breach_;
   int documents_ = 0;
   int64_t total_ = 0;
-  std::vector<std::pair<YAML::anchor_t, int64_t>> open_;  // Each with the total at its start.
-  std::map<YAML::anchor_t, int64_t> sizes_;               // Of finished values.
+  // The lists and mappings that are open, each with the total at its start.
+  std::vector<std::pair<YAML::anchor_t, int64_t>> open_;
+  std::map<YAML::anchor_t, int64_t> sizes_;  // The expanded sizes of finished values.
 };
 
-// yaml-cpp takes some of these for the end of the text, or for a sign of another encoding.
+// yaml-cpp takes some control characters for the end of the text, or for a sign of another
+// encoding. Nor does yaml-cpp count a carriage return without a line feed as a new line.
 absl::Status CheckForControlCharacters(std::string_view yaml,
                                        const std::function<std::string(const YAML::Mark&)>& place) {
   YAML::Mark mark;
   for (const char c : yaml) {
     mark.line += c == '\n' ? 1 : 0;
-    if (static_cast<unsigned char>(c) >= ' ' || c == '\n' || c == '\r' || c == '\t') continue;
-    return absl::InvalidArgumentError(absl::StrCat(place(mark), ": has the control character ",
-                                                   Quoted(std::string(1, c)),
-                                                   "; save the config as plain text in UTF-8"));
+    if (static_cast<unsigned char>(c) >= ' ' || c == '\n' || c == '\t') continue;
+    return absl::InvalidArgumentError(
+        absl::StrCat(place(mark), ": has the control character ", Quoted(std::string(1, c)),
+                     "; save the config as plain text in UTF-8, with LF or CRLF line ends"));
   }
   return absl::OkStatus();
 }
 
 }  // namespace
 
-std::string TidiedYaml(std::string_view text) {
-  std::vector<std::string> lines =
-      absl::StrSplit(absl::StrReplaceAll(text, {{"\r\n", "\n"}, {"\r", "\n"}}), '\n');
-  bool spaces_indent = false;
-  for (std::string& line : lines) {
-    ReplaceNoBreakSpaces(line);
-    spaces_indent |= absl::StrContains(Indentation(line), ' ');
-  }
-  for (std::string& line : lines) {
-    const size_t start = std::min(line.find_first_not_of(" \t"), line.size());
-    if (!spaces_indent || Indentation(line).empty()) line.replace(0, start, start, ' ');
-  }
-  return absl::StrJoin(lines, "\n");
-}
-
 absl::StatusOr<std::vector<YAML::Node>> LoadYamlDocuments(
     std::string_view text, const std::function<std::string(const YAML::Mark&)>& place) {
   // yaml-cpp 0.8 overlooks a quote that is never closed if a line break ends the text.
-  const std::string yaml(absl::StripTrailingAsciiWhitespace(text));
+  const std::string yaml =
+      absl::StrReplaceAll(absl::StripTrailingAsciiWhitespace(text), {{"\r\n", "\n"}});
   RETURN_IF_ERROR(CheckForControlCharacters(yaml, place));
   DocumentChecker checker(yaml);
   std::optional<DocumentChecker::Breach> syntax_error;
@@ -197,8 +148,8 @@ absl::StatusOr<std::vector<YAML::Node>> LoadYamlDocuments(
     }
     if (!checker.breach()) return YAML::LoadAll(yaml);
   } catch (const YAML::Exception& error) {
-    syntax_error = {error.mark,
-                    absl::StrCat("not valid YAML: ", Printable(error.msg), LikelyCause(yaml))};
+    syntax_error = {error.mark, absl::StrCat("not valid YAML: ", Printable(error.msg), ", at ",
+                                             Quoted(checker.LineAt(error.mark)))};
   }
   const DocumentChecker::Breach& fault = checker.breach() ? *checker.breach() : *syntax_error;
   return absl::InvalidArgumentError(absl::StrCat(place(fault.mark), ": ", fault.cause));

@@ -1,4 +1,4 @@
-// From text as people type and paste it to YAML nodes of a bounded size.
+// Parses text into YAML nodes of a bounded size. It repairs nothing.
 #ifndef COMMON_CONFIG_FILE_YAML_TEXT_H_
 #define COMMON_CONFIG_FILE_YAML_TEXT_H_
 
@@ -12,10 +12,6 @@
 #include "absl/status/statusor.h"
 
 namespace shoal {
-
-// With LF line ends, plain spaces for no-break ones before and after keys, and spaces for tabs if
-// tabs alone indent. Lines keep their numbers.
-std::string TidiedYaml(std::string_view text);
 
 // Refuses text that is not YAML, has a TypingMistake, is nested too deeply, or is too large once
 // its aliases are expanded. Errors are InvalidArgument, and begin with the `place` of the fault.
