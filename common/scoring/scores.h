@@ -23,7 +23,7 @@ struct Scores {
   struct ClassCounts {
     int64_t actual = 0;
     int64_t predicted = 0;
-    int64_t correct = 0;  // Those that are both actual and predicted.
+    int64_t correct = 0;  // How many are both actual and predicted.
 
     bool operator==(const ClassCounts&) const = default;
   };

@@ -21,7 +21,7 @@ using ::testing::HasSubstr;
 using Names = std::vector<std::string>;
 using Rows = std::vector<std::vector<float>>;
 
-// For each class, its row of the head's weight and then its bias.
+// Returns each class's row of the head's weight, followed by its bias.
 Rows HeadOf(const Task& task, const std::vector<float>& weights) {
   Rows rows;
   for (const Parameter& tensor : task.model->parameters().tensors()) {

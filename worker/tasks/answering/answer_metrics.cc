@@ -16,11 +16,11 @@
 namespace shoal::answering {
 namespace {
 
-// The script is Python's, and so are these rules for characters.
+// SQuAD's evaluation script is in Python, so the rules for characters below are Python's.
 
 bool IsSpace(char32_t c) { return IsUnicodeSpace(c) || (c >= 0x1C && c <= 0x1F); }
 
-// \w, but for the underscore, which goes as punctuation.
+// Whether `c` matches \w, but for the underscore, which goes as punctuation.
 bool IsAlphanumeric(char32_t c) {
   const utf8proc_category_t category = utf8proc_category(c);
   return (category >= UTF8PROC_CATEGORY_LU && category <= UTF8PROC_CATEGORY_LO) ||

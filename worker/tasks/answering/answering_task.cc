@@ -1,5 +1,3 @@
-#include "worker/tasks/answering/answering_task.h"
-
 #include <memory>
 #include <string>
 #include <utility>
@@ -13,6 +11,7 @@
 #include "worker/tasks/answering/question_reader.h"
 #include "worker/tasks/answering/question_split.h"
 #include "worker/tasks/answering/spec/answering_spec.h"
+#include "worker/tasks/base/task.h"
 #include "worker/tasks/encoder/bert_source.h"
 #include "worker/tasks/encoder/bert_task.h"
 
@@ -50,8 +49,6 @@ AnsweringScorer::Options ScorerOptions(const Config& config, const QuestionSet& 
   return options;
 }
 
-}  // namespace
-
 absl::StatusOr<Task> LoadAnsweringTask(const Config& config) {
   Task task;
   ASSIGN_OR_RETURN(QuestionSplit split, ReadSplit(config, task.notes));
@@ -75,6 +72,8 @@ absl::StatusOr<Task> LoadAnsweringTask(const Config& config) {
   RETURN_IF_ERROR(AddBert(config, std::move(source), BertHead::kSpans, {}, task));
   return task;
 }
+
+}  // namespace
 
 const TaskLoader kLoader = {FetchBert, LoadAnsweringTask};
 

@@ -1,5 +1,3 @@
-#include "worker/tasks/answering/answering_task.h"
-
 #include <gmock/gmock.h>
 
 #include "worker/io/testing/fixtures.h"
@@ -23,11 +21,11 @@ class AnsweringTaskTest : public testing::Test {
     config_.data.train = folder_.Write("train.jsonl", train);
     Config predict = {
         .task = config_.task,
-        .model = ExportModel(LoadAnsweringTask(config_).value(), folder_),
+        .model = ExportModel(kLoader.load(config_).value(), folder_),
         .data = {.eval = folder_.Write("input.jsonl", R"({"question": "", "context": "B"})")},
         .purpose = Purpose::kPredict};
     predict.task_settings.Of<Settings>().allow_no_answer = allow_no_answer;
-    const Task task = LoadAnsweringTask(predict).value();
+    const Task task = kLoader.load(predict).value();
     EXPECT_EQ(task.train, nullptr);
     return task.scorer->Predict(0, 1, {.logits = {1, 1, 0, 0, 0, 0, 0, 0}});
   }
@@ -45,14 +43,14 @@ TEST_F(AnsweringTaskTest, APredictionFollowsWhatTheModelLearnt) {
 
 TEST_F(AnsweringTaskTest, AnEvaluationHoldsOutWhatTrainingDid) {
   config_.data.train = folder_.Write("train.jsonl", std::string(kAnswerable) + kUnanswerable);
-  EXPECT_EQ(LoadAnsweringTask(config_).value().scorer, nullptr);
+  EXPECT_EQ(kLoader.load(config_).value().scorer, nullptr);
   config_.data.eval_fraction = 0.3;
-  const Task training = LoadAnsweringTask(config_).value();
+  const Task training = kLoader.load(config_).value();
   EXPECT_EQ(training.train->size(), 2);
   EXPECT_THAT(training.notes, Contains(HasSubstr("may get no answer (guessed from the data")));
   config_.model = ExportModel(training, folder_);
   config_.purpose = Purpose::kEvaluate;
-  const Task evaluation = LoadAnsweringTask(config_).value();
+  const Task evaluation = kLoader.load(config_).value();
   EXPECT_EQ(evaluation.train, nullptr);
   EXPECT_EQ(evaluation.eval->Fingerprint(), training.eval->Fingerprint());
   EXPECT_EQ(evaluation.scorer->Fingerprint(), training.scorer->Fingerprint());
@@ -61,7 +59,7 @@ TEST_F(AnsweringTaskTest, AnEvaluationHoldsOutWhatTrainingDid) {
 TEST_F(AnsweringTaskTest, NeedsTwoTokenTypes) {
   config_.data.train = folder_.Write("train.jsonl", kAnswerable);
   config_.model.config["type_vocab_size"] = "1";
-  EXPECT_THAT(LoadAnsweringTask(config_), IsBadInput("is too small"));
+  EXPECT_THAT(kLoader.load(config_), IsBadInput("is too small"));
 }
 
 }  // namespace

@@ -80,9 +80,9 @@ TEST(WindowsTest, CoverTheContextAndFit) {
 class AnsweringTest : public testing::Test {
  protected:
   AnsweringTest() {
-config_.data.max_length = 8;
-config_.task_settings.Of<Settings>() = {.doc_stride = 2, .max_question_length = 1};
-}
+    config_.data.max_length = 8;
+    config_.task_settings.Of<Settings>() = {.doc_stride = 2, .max_question_length = 1};
+  }
 
   absl::StatusOr<std::shared_ptr<const EncodedQuestions>> Encode(QuestionSet set) {
     const Tokenizer tokenizer(TokenizerSpec{
@@ -91,7 +91,7 @@ config_.task_settings.Of<Settings>() = {.doc_stride = 2, .max_question_length = 
     return EncodeQuestions(config_, tokenizer, std::move(set), "Data", notes_);
   }
 
-  // Its windows are "b c d É", "d É ##f \"" and "##f \" b".
+  // The example's windows are "b c d É", "d É ##f \"" and "##f \" b".
   std::shared_ptr<const EncodedQuestions> Example() {
     return Encode({{"b c  d Éf\" b"}, {{"7", "q q", 0, {"Éf"}, {7, 10}}}}).value();
   }

@@ -16,7 +16,7 @@
 namespace shoal::answering {
 
 struct EncodedQuestion {
-  std::vector<int32_t> ids;  // Those that are kept.
+  std::vector<int32_t> ids;  // The question's tokens that are kept.
   Windows windows;
   // The context's tokens that the first answer touches, up to the end; none if they are equal.
   int32_t answer_begin = 0;
@@ -35,9 +35,9 @@ struct EncodedQuestions {
   static constexpr int64_t kMaxWindows = 10'000;
 
   QuestionSet source;
-  std::vector<TokensWithOffsets> contexts;  // These two are in the order of the source's.
+  std::vector<TokensWithOffsets> contexts;  // Contexts and questions keep the source's order.
   std::vector<EncodedQuestion> questions;
-  std::vector<int64_t> first_samples = {0};  // Of each question, then their number.
+  std::vector<int64_t> first_samples = {0};  // Each question's first sample, then the total.
   int32_t cls_id = 0;
   int32_t sep_id = 0;
 };

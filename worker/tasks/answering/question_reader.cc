@@ -13,7 +13,7 @@
 namespace shoal::answering {
 namespace {
 
-// Nothing for a version that is not one of SQuAD's.
+// Returns nothing for a version that is not one of SQuAD's.
 std::optional<bool> IsVersion2(const Json& version) {
   const std::string text = version.is_string() ? version.get<std::string>() : JsonText(version);
   const std::string_view number = absl::StripPrefix(text, "v");
@@ -93,7 +93,7 @@ class QuestionReader {
  private:
   bool labeled() const { return config_.purpose != Purpose::kPredict; }
 
-  // One of SQuAD's articles, or a question with its own context.
+  // Adds one of SQuAD's articles, or a question with its own context.
   absl::Status AddItem(const Record& item, std::string_view separator) {
     if (!item.fields.contains("paragraphs")) {
       ASSIGN_OR_RETURN(const std::string_view context, Passage(item, context_fields_));
@@ -153,7 +153,7 @@ class QuestionReader {
   std::vector<std::string> context_fields_ = {"context"};
   std::vector<std::string> answer_fields_;
   QuestionSet set_;
-  std::map<std::string, int32_t> contexts_;  // Each with its index.
+  std::map<std::string, int32_t> contexts_;  // Maps a context's text to its index.
   int64_t moved_ = 0;
   std::string first_moved_;
 };

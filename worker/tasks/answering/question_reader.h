@@ -12,7 +12,7 @@
 
 namespace shoal::answering {
 
-// Of a question, and of a context.
+// The limit on the size of a question, and of a context.
 inline constexpr int64_t kMaxPassageBytes = 4 << 20;
 
 // Reads SQuAD's JSON, or records with a question, a context and answers: at least one question.

@@ -11,15 +11,15 @@
 namespace shoal::answering {
 
 struct Question {
-  std::string id;  // As JSON, for a prediction; may be empty.
+  std::string id;  // The id's JSON, for a prediction; may be empty.
   std::string text;
   int32_t context = 0;
-  std::vector<std::string> answers;  // Each is right. None if there is none, or none is known.
-  TextRange first_answer;            // In the context; empty without answers.
+  std::vector<std::string> answers;  // The right answers, if any are known.
+  TextRange first_answer;            // A range of the context; empty without answers.
 };
 
 struct QuestionSet {
-  std::vector<std::string> contexts;  // All different.
+  std::vector<std::string> contexts;  // No two contexts are equal.
   std::vector<Question> questions;
   // Whether this is SQuAD 2.0, by a file's version or a question with no answer. Unset if a
   // prediction's input does not say.

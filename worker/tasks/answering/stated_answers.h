@@ -15,8 +15,8 @@
 namespace shoal::answering {
 
 struct StatedAnswer {
-  std::string text;              // Not blank.
-  std::optional<int64_t> start;  // In code points.
+  std::string text;              // The text is never blank.
+  std::optional<int64_t> start;  // An offset in code points.
 };
 
 // Takes SQuAD's list of objects, the `datasets` library's object of lists, or bare texts. A blank
@@ -24,7 +24,7 @@ struct StatedAnswer {
 absl::StatusOr<std::vector<StatedAnswer>> ParseAnswers(const Json& answers, std::string_view place);
 
 struct FoundAnswer {
-  TextRange range;  // Without spaces around it.
+  TextRange range;  // The range leaves out spaces around the answer.
   bool as_stated = false;
 };
 

@@ -43,7 +43,7 @@ Names NamesOfIds(const Json& by_name) {
   return NamesById(by_id);
 }
 
-// For each of `ours`, the row of `stored` whose name has the same key. There is a result only if
+// Maps each of `ours` to the row of `stored` with the same key. There is a result only if
 // that pairs off all the names of both.
 template <typename Key>
 std::optional<std::vector<int32_t>> PairOff(const Names& stored, const Names& ours,

@@ -21,7 +21,7 @@ class Holdout {
   int64_t held_out() const { return held_out_; }
   bool HoldsOut(int64_t unit) const { return order_.PositionOf(unit) < held_out_; }
 
-  // For data too large for a list: the units of each side by number, in no useful order.
+  // The units of each side by number, in no useful order. They serve data too large for a list.
   int32_t EvalUnit(int64_t index) const { return order_.At(index); }
   int32_t TrainUnit(int64_t index) const { return order_.At(held_out_ + index); }
 

@@ -13,12 +13,12 @@
 namespace shoal {
 namespace {
 
-// Of tensors that are tied to each other, a file may hold either name.
+// A file may hold either name of two tensors that are tied to each other.
 constexpr std::pair<const char*, const char*> kTiedNames[] = {
     {"cls.predictions.bias", "cls.predictions.decoder.bias"},
     {"embeddings.word_embeddings.weight", "cls.predictions.decoder.weight"}};
 
-// The same for every spelling of a tensor's name.
+// Returns the same key for every spelling of a tensor's name.
 std::string Key(std::string_view name, const LoadingRules& rules) {
   absl::ConsumePrefix(&name, rules.base);
   const std::string_view layer = name.substr(0, name.rfind('.'));

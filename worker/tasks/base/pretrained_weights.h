@@ -20,10 +20,11 @@ namespace shoal {
 struct LoadingRules {
   std::string base;                   // A prefix that stored names may lack.
   std::vector<std::string> optional;  // Tensors with these prefixes may be missing.
-  std::string head;       // These may be missing or have another shape, and then all are new.
-  HeadReuse head_reuse;   // What becomes of them if they fit.
+  // Tensors with this prefix may be missing or have another shape, and then all of them are new.
+  std::string head;
+  HeadReuse head_reuse;   // What becomes of the head's tensors if they fit.
   bool uses_all = false;  // Any other stored tensor that the model lacks is an error.
-  // Other names for layers: for what comes before a name's last dot.
+  // Other names for layers. A layer's name is a tensor's up to its last dot.
   std::map<std::string, std::string, std::less<>> layer_aliases;
 };
 
@@ -61,7 +62,7 @@ class PretrainedWeights {
   std::vector<std::string> unused_;
   std::string other_head_;  // Says how a stored head differs; else empty.
   std::string head_prefix_;
-  std::vector<int32_t> head_rows_;  // As HeadReuse::rows; empty if the head is new.
+  std::vector<int32_t> head_rows_;  // A copy of HeadReuse::rows; empty if the head is new.
 };
 
 }  // namespace shoal

@@ -12,8 +12,8 @@ namespace shoal {
 
 struct ScoredRows {
   RowLabels labels;
-  std::vector<std::string> class_names;  // One for each of the model's outputs.
-  std::vector<std::string> ids;          // As JSON: one for each row, or none.
+  std::vector<std::string> class_names;  // A name for each of the model's outputs.
+  std::vector<std::string> ids;          // The JSON of each row's id, or none at all.
   double threshold = 0.5;                // A list has the classes whose probability is above this.
   bool counts_top5 = false;              // Whether the scores include top5_accuracy.
 };

@@ -39,7 +39,7 @@ class Scorer {
   // Roughly the most that one row adds to Predict's result. It sizes leases.
   virtual int64_t PredictionBytes() const = 0;
 
-  // A hash of what it knows beyond the data set: ids, names, the texts of answers.
+  // A hash of what the scorer knows beyond the data set: ids, names, the texts of answers.
   virtual uint64_t Fingerprint() const = 0;
 };
 

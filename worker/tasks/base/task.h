@@ -27,8 +27,9 @@ struct SampleKeys {
 
 struct Task {
   std::unique_ptr<Model> model;
-  std::unique_ptr<Dataset> train;  // Null unless the job trains; else not empty.
-  // From `data.eval` or `data.eval_fraction`; both null if the job has neither, else not empty.
+  // The training data is null in a job that does not train. No data set is empty.
+  std::unique_ptr<Dataset> train;
+  // The evaluation data and its scorer are null without `data.eval` or `data.eval_fraction`.
   std::unique_ptr<Dataset> eval;
   std::unique_ptr<Scorer> scorer;
 
@@ -45,7 +46,7 @@ struct Task {
   // Lines for start-up: what was read, guessed, loaded, new and unused.
   std::vector<std::string> notes;
 
-  // Null if the samples' keys are the hashes of their tokens. It need not sort them.
+  // Reads the samples' keys, in any order. If it is null, they are the hashes of their tokens.
   absl::StatusOr<SampleKeys> (*read_sample_keys)(const Config&, const Task&) = nullptr;
 };
 

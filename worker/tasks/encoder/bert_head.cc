@@ -9,8 +9,8 @@
 namespace shoal {
 namespace {
 
-// These have no classifier. Older versions of transformers left such a name in the config.json of
-// a fine-tuned model, where it says nothing about the classifier.
+// Architectures without a classifier. Older versions of transformers left such a name in the
+// config.json of a fine-tuned model, where it says nothing about the classifier.
 constexpr std::string_view kWithoutClassifier[] = {
     "BertModel", "BertForMaskedLM", "BertForNextSentencePrediction", "BertForPreTraining",
     "BertForQuestionAnswering"};

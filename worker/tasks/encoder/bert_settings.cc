@@ -36,7 +36,7 @@ constexpr SizeField kSizes[] = {
     {"type_vocab_size", &BertConfig::type_vocab_size, 1 << 10},
 };
 
-// Each is at least 0 and below 1.
+// A field whose value is at least 0 and below 1.
 struct FractionField {
   const char* key;
   float BertConfig::* member;

@@ -12,7 +12,7 @@ namespace shoal {
 
 struct BertSettings {
   BertConfig bert;
-  Json fields;  // The same, for an export's config.json.
+  Json fields;  // The same settings, for an export's config.json.
 };
 
 // Starts from BERT-base with the tokenizer's size, and applies the pretrained model's config.json,

@@ -18,7 +18,6 @@ folder_test(
         "//common/config/file",
         "//worker/io/testing",
         "//worker/tasks",
-        "//worker/tasks/image",
         "//worker/tasks/testing",
     ],
 )

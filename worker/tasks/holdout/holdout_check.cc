@@ -140,7 +140,7 @@ class HeldOutRows {
     return job;
   }
 
-  // This job, with the settings by which `earlier` made its samples.
+  // Returns this job with the settings by which `earlier` made its samples.
   Config SplitAs(const Training& earlier) const {
     Config job = ForTraining(earlier.cut.AppliedTo(config_));
     job.seed = earlier.seed;
@@ -219,7 +219,7 @@ class HeldOutRows {
   const SampleKeys& keys_;
   Task& task_;
   bool resumes_ = false;
-  std::vector<bool> trained_;  // For each held-out row, whether it is known to be trained on.
+  std::vector<bool> trained_;  // Whether each held-out row is known to be trained on.
   // An estimate of the rows that only earlier trainings have read.
   double trained_earlier_ = 0;
 };

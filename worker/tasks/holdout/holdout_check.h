@@ -1,4 +1,4 @@
-// Sees to it that `data.eval_fraction` never scores a row that the model was trained on.
+// Ensures that `data.eval_fraction` never scores a row that the model was trained on.
 #ifndef WORKER_TASKS_HOLDOUT_HOLDOUT_CHECK_H_
 #define WORKER_TASKS_HOLDOUT_HOLDOUT_CHECK_H_
 

@@ -16,7 +16,6 @@
 #include "worker/tasks/holdout/key_filter.h"
 #include "worker/tasks/holdout/row_subset.h"
 #include "worker/tasks/holdout/training_record.h"
-#include "worker/tasks/image/image_task.h"
 #include "worker/tasks/task_table.h"
 #include "worker/tasks/testing/tiny_bert.h"
 
@@ -304,7 +303,7 @@ TEST_P(ResumeTest, ARunThatHasScoredRepeatsKeepsItsEvaluationData) {
   for (int& row : rows) row %= 70;
   Write(rows);
   EXPECT_LT(LoadTask(config_).value().scorer->rows(), 20);
-  const Task all = image::LoadImageTask(config_).value();
+  const Task all = image::kLoader.load(config_).value();
   const std::string yaml = absl::StrCat("output_dir: ", config_.output_dir,
                                         "\nmodel: {type: convnet}\ndata: {eval_fraction: 0.2, ",
                                         "train: ", config_.data.train, "}");

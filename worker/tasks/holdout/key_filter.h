@@ -37,7 +37,7 @@ class KeyFilter {
 
   uint64_t BitOf(uint64_t key, int probe) const;
 
-  std::string bits_;  // Its size is a power of two.
+  std::string bits_;  // The filter's size is a power of two.
   int probes_;        // How many bits each key sets.
 };
 

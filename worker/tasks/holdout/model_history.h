@@ -21,9 +21,9 @@ struct ModelHistory {
     uint64_t eval_fingerprint;
   };
 
-  // It is empty for random weights, and for a model that Shoal did not train.
+  // There are no trainings for random weights, and for a model that Shoal did not train.
   std::vector<Training> trainings;
-  std::optional<Checkpoint> resumed;  // It is set if the job goes on from a checkpoint.
+  std::optional<Checkpoint> resumed;  // The checkpoint that the job goes on from, if any.
 };
 
 // Reads the newest checkpoint in output_dir if the job trains and has one, and else the record of

@@ -9,7 +9,7 @@
 namespace shoal::holdout {
 namespace {
 
-// This bounds the time that a corpus adds to a worker's start, and the size of its filter.
+// The limit bounds the time that a corpus adds to a worker's start, and the size of its filter.
 constexpr int64_t kMaxKeyedCorpusTokens = 1 << 20;
 
 struct Passages {
@@ -23,7 +23,8 @@ struct Passages {
   }
 
   int64_t length;
-  int64_t stride;  // Of the passages that are recorded. Those at every place are looked up.
+  // The distance between the passages that are recorded. Passages are looked up at every place.
+  int64_t stride;
 };
 
 // The tokens of a corpus's sample without its masks, [CLS] and last [SEP]. They lie in `batch`.

@@ -19,12 +19,12 @@ using KeyTest = absl::FunctionRef<bool(uint64_t)>;
 // `task` was loaded for `config`. The keys of a side that it lacks may be missing.
 absl::StatusOr<SampleKeys> ReadSampleKeys(const Config& config, const Task& task);
 
-// For each row of `scorer`, whether the keys of all its samples pass `is_known`.
+// Tells for each row of `scorer`, whether the keys of all its samples pass `is_known`.
 std::vector<bool> MatchRows(const Scorer& scorer, const std::vector<uint64_t>& keys,
                             KeyTest is_known);
 
-// For each sample of `corpus`, whether about a quarter of its text or more is in passages that pass
-// `is_known`, or it is too short to tell. Those were read with `known_max_length`.
+// Tells for each sample of `corpus`, whether about a quarter of its text or more is in passages
+// that pass `is_known`, or it is too short to tell. Those were read with `known_max_length`.
 std::vector<bool> MatchPassages(const Dataset& corpus, int64_t known_max_length, KeyTest is_known);
 
 }  // namespace shoal::holdout

@@ -27,7 +27,7 @@ struct Cut {
   static Cut Of(const Config& config);
   // `config` must be a job on the same kind of data.
   Config AppliedTo(Config config) const;
-  // Such as "data.max_length 128, data.next_sentence true".
+  // Lists the keys of `task`, as in "data.max_length 128, data.next_sentence true".
   std::string Describe(const TaskSpec& task) const;
 
   bool operator==(const Cut&) const = default;

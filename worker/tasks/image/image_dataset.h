@@ -31,7 +31,8 @@ class ImageDataset final : public Dataset {
   std::shared_ptr<const ImageStore> store_;
   std::vector<int32_t> labels_;
   ImageTransform transform_;
-  std::unique_ptr<ImageQueue> queue_;  // Last, since its threads read the rest. May be null.
+  // The queue may be null. It is the last member, because its threads read the others.
+  std::unique_ptr<ImageQueue> queue_;
 };
 
 }  // namespace shoal::image

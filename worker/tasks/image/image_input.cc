@@ -18,7 +18,7 @@ namespace {
 constexpr std::string_view kSection = "pretrained_cfg";
 constexpr int kImageNetSize = 224;
 constexpr double kTimmCenterFraction = 0.875;
-constexpr int kConvnetPictureSize = 32;
+constexpr int kConvnetDefaultSize = 32;
 
 ImageTransform DefaultInput(const Config& config, const Json& fields,
                             std::optional<ImageSize> data_shape) {
@@ -33,7 +33,7 @@ ImageTransform DefaultInput(const Config& config, const Json& fields,
   }
   const std::optional<ImageSize> stated = ConvnetShapeIn(fields);
   if (data_shape && (config.purpose == Purpose::kTrain || !stated)) return {*data_shape};
-  return {stated.value_or(ImageSize{kConvnetPictureSize, kConvnetPictureSize, 3})};
+  return {stated.value_or(ImageSize{kConvnetDefaultSize, kConvnetDefaultSize, 3})};
 }
 
 bool IsWithin(const Json& value, double low, double high) {

@@ -91,7 +91,7 @@ std::map<std::string, std::string, std::less<>> TimmMobileNetLayers(
   return ours;
 }
 
-// For a model that does not name its classes: LABEL_0 and so on, one for each row of its head.
+// Names the classes of a model that does not: LABEL_0 and so on, one for each row of its head.
 absl::StatusOr<std::vector<std::string>> NumberedClasses(ModelType type, ModelFolder& folder) {
   ASSIGN_OR_RETURN(const std::vector<SafetensorsFile> files, OpenWeightFiles(folder));
   const std::string head = absl::StrCat(HeadName(PublishedNetwork(type).family), ".bias");

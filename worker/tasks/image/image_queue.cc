@@ -6,7 +6,7 @@
 namespace shoal::image {
 namespace {
 
-// For a thread that is stuck in a read.
+// How long Take waits for a thread, which may be stuck in a read, before it does the work itself.
 constexpr absl::Duration kPatience = absl::Seconds(30);
 
 }  // namespace

@@ -22,10 +22,10 @@ namespace shoal::image {
 class ImageQueue {
  public:
   using Key = std::pair<int32_t, int64_t>;  // A sample and an epoch.
-  // Is called on any thread, and always gives the same for a key.
+  // A maker is called on any thread, and always gives the same image for a key.
   using Maker = std::function<absl::StatusOr<Image>(Key)>;
 
-  // It holds at most `capacity` images.
+  // The queue holds at most `capacity` images.
   ImageQueue(Maker make, size_t capacity) : make_(std::move(make)), capacity_(capacity) {}
   ~ImageQueue();
 
@@ -48,7 +48,7 @@ class ImageQueue {
   bool ends_ ABSL_GUARDED_BY(mutex_) = false;
   std::deque<Key> waiting_ ABSL_GUARDED_BY(mutex_);
   std::map<Key, std::optional<absl::StatusOr<Image>>> begun_ ABSL_GUARDED_BY(mutex_);
-  std::vector<std::jthread> threads_;  // Last, so that they end first.
+  std::vector<std::jthread> threads_;  // The last member, so that the threads end first.
 };
 
 }  // namespace shoal::image

@@ -52,7 +52,7 @@ absl::StatusOr<IdxFiles> FindIdx(const Request& request) {
                                                           request.place);
 }
 
-// What is plainly none of the others is IDX, whose files may have any name.
+// Data that is plainly in no other format is IDX, whose files may have any name.
 std::string_view FormatOf(const Request& request) {
   const std::string& path = request.path;
   if (path == kFashionMnist) return "idx";
@@ -132,7 +132,7 @@ void PassOverGifs(ImageList& list) {
   }
 }
 
-// Those that the job can use, if they are whole.
+// Lists the image files that the job can use, if they are whole.
 absl::StatusOr<ImageList> FindImageFiles(const Request& request) {
   std::string source = request.path;
   if (request.labeled) {

@@ -8,8 +8,8 @@
 
 namespace shoal::image {
 
-// Folders grow, so a picture is held out by its content rather than by its place. That also keeps
-// copies on one side. The images of an array are held out as rows are.
+// Folders grow, so an image file is held out by its content rather than by its place. That also
+// keeps copies on one side. The images of an array are held out as rows are.
 absl::StatusOr<RowSplit> SplitImageSet(const Config& config, const ImageSet& set);
 
 }  // namespace shoal::image

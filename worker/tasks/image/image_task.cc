@@ -1,5 +1,3 @@
-#include "worker/tasks/image/image_task.h"
-
 #include <algorithm>
 #include <memory>
 #include <optional>
@@ -13,6 +11,7 @@
 #include "worker/io/labels/classes.h"
 #include "worker/tasks/base/row_scorer.h"
 #include "worker/tasks/base/row_split.h"
+#include "worker/tasks/base/task.h"
 #include "worker/tasks/base/weight_files.h"
 #include "worker/tasks/image/image_dataset.h"
 #include "worker/tasks/image/image_input.h"
@@ -28,7 +27,8 @@ bool ReadsTrainData(const Config& config) {
   return config.purpose == Purpose::kTrain || config.data.eval_fraction;
 }
 
-// The convnet takes arrays of images as they are unless it is given a size. `whose` input it is.
+// The convnet takes arrays of images as they are unless it is given a size.
+// `whose` says in a message what has the size `input`.
 absl::Status CheckConvnetFits(const Config& config, const ImageSet& set, ImageSize input,
                               std::string_view whose) {
   if (config.model.type != ModelType::kConvnet) return absl::OkStatus();
@@ -156,8 +156,6 @@ absl::StatusOr<SampleKeys> KeysOfImages(const Config& config, const Task& task) 
   return SampleKeys{.train = keys_of(split.train), .held_out = keys_of(split.eval)};
 }
 
-}  // namespace
-
 absl::StatusOr<std::string> FetchImageInputs(const Config& config) {
   ASSIGN_OR_RETURN(const ImageModelSource source, OpenImageModelSource(config));
   if (ReadsTrainData(config)) RETURN_IF_ERROR(FetchImages(config, Split::kTrain));
@@ -193,6 +191,8 @@ absl::StatusOr<Task> LoadImageTask(const Config& config) {
       AddImageNetwork(config, source, input, classes, !first.published_classes.empty(), task));
   return task;
 }
+
+}  // namespace
 
 const TaskLoader kLoader = {FetchImageInputs, LoadImageTask};
 

@@ -1,5 +1,3 @@
-#include "worker/tasks/image/image_task.h"
-
 #include <gmock/gmock.h>
 
 #include <set>
@@ -36,7 +34,7 @@ class ImageTaskTest : public testing::Test {
 
 TEST_F(ImageTaskTest, HoldsOutImagesWithTheirLabels) {
   config_.data.eval_fraction = 0.25;
-  const Task task = LoadImageTask(config_).value();
+  const Task task = kLoader.load(config_).value();
   EXPECT_EQ(task.train->size(), 6);
   EXPECT_EQ(task.scorer->rows(), 2);
   std::set<int64_t> seen;
@@ -53,21 +51,21 @@ TEST_F(ImageTaskTest, HoldsOutImagesWithTheirLabels) {
 
   config_.model.pretrained = ExportModel(task, folder_).pretrained;
   config_.purpose = Purpose::kEvaluate;
-  const Task evaluation = LoadImageTask(config_).value();
+  const Task evaluation = kLoader.load(config_).value();
   EXPECT_EQ(evaluation.train, nullptr);
   EXPECT_EQ(evaluation.eval->Fingerprint(), task.eval->Fingerprint());
 }
 
 TEST_F(ImageTaskTest, PredictsImagesThatHaveNoLabels) {
-  config_.model.pretrained = ExportModel(LoadImageTask(config_).value(), folder_).pretrained;
+  config_.model.pretrained = ExportModel(kLoader.load(config_).value(), folder_).pretrained;
   config_.purpose = Purpose::kPredict;
   config_.data.train = "";
   config_.data.eval = folder_.Write("new", IdxBytes({1, 16, 16}, std::string(16 * 16, 'x')));
-  EXPECT_EQ(FetchImageInputs(config_).status(), absl::OkStatus());
-  EXPECT_EQ(LoadImageTask(config_).value().scorer->Predict(0, 1, {.logits = {0, 200}}),
+  EXPECT_EQ(kLoader.fetch(config_).status(), absl::OkStatus());
+  EXPECT_EQ(kLoader.load(config_).value().scorer->Predict(0, 1, {.logits = {0, 200}}),
             "{\"label\": \"6\", \"scores\": {\"5\": 0.0, \"6\": 1.0}}\n");
   folder_.Write("new", IdxBytes({1, 17, 16}, std::string(17 * 16, 'x')));
-  EXPECT_THAT(LoadImageTask(config_), IsBadInput("but the model's are 16x16"));
+  EXPECT_THAT(kLoader.load(config_), IsBadInput("but the model's are 16x16"));
 }
 
 }  // namespace

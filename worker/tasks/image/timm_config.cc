@@ -11,7 +11,7 @@ namespace {
 
 constexpr size_t kResNetStages = 4;
 
-// These keys of `pretrained_cfg` are read with the input or the classes, or change no result.
+// The keys of `pretrained_cfg` that are read with the input or the classes, or change no result.
 constexpr std::string_view kSectionKeys[] = {"architecture",
                                              "classifier",
                                              "crop_mode",

@@ -23,6 +23,7 @@ folder_test(
         "//common/tensors",
         "//worker/io/testing",
         "//worker/io/tokenizer",
+        "//worker/tasks/base",
         "//worker/tasks/pretraining/spec",
     ],
 )

@@ -13,7 +13,7 @@
 namespace shoal::pretraining {
 namespace {
 
-// It is never removed: two processes could then each hold a file of that name.
+// The lock file is never removed: two processes could then each hold a file of that name.
 std::string LockPath(const std::string& target) { return target + ".lock"; }
 
 bool TryLock(const FileDescriptor& file) { return flock(file.number(), LOCK_EX | LOCK_NB) == 0; }

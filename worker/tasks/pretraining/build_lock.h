@@ -13,8 +13,9 @@
 
 namespace shoal::pretraining {
 
-// The turn to build a file, until this is destroyed or its process dies. It only saves work: where
-// the file system has no locks, or keeps them for each host, several processes hold it at once.
+// A lock on building a file, held until it is destroyed or its process dies. It only saves work:
+// where the file system has no locks, or keeps them for each host, several processes hold it at
+// once.
 class BuildLock {
  public:
   // Waits while the holder reports progress, and for `patience` after that. Meanwhile it calls

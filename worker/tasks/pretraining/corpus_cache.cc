@@ -30,9 +30,10 @@ namespace {
 
 constexpr size_t kChunkBytes = 512 << 10;
 
-// Of everything that decides the ids, with the files' identity standing for their content.
+// A hash of everything that decides the ids, with the files' identity standing for their content.
 absl::StatusOr<uint64_t> KeyOf(const Corpus& corpus, const TokenizerSpec& tokenizer) {
-  // The exported form, so that a job that starts from an export finds the cache of the one before.
+  // The tokenizer counts as exported, so that a job that starts from an export finds the same
+  // cache.
   uint64_t key = FingerprintOf(
       TokenizerFiles(tokenizer, 0).at("tokenizer.json"),
       std::array<int64_t, 2>{kTokenFileVersion, tokenizer.AddedId(tokenizer.sep_token)},
@@ -49,7 +50,7 @@ absl::StatusOr<uint64_t> KeyOf(const Corpus& corpus, const TokenizerSpec& tokeni
   return key;
 }
 
-// Short enough that a line of progress does not wrap.
+// The corpus's name, short enough that a line of progress does not wrap.
 std::string ShortName(const Corpus& corpus) {
   const std::filesystem::path path = corpus.name;
   return Printable((path.has_filename() ? path : path.parent_path()).filename().string());

@@ -14,7 +14,7 @@
 namespace shoal::pretraining {
 
 struct Corpus {
-  std::string name;                // For messages: the file, glob or folder.
+  std::string name;                // The file, glob or folder that messages name.
   std::vector<std::string> paths;  // Files of plain text.
   EncodingKey encoding;
 };
@@ -25,7 +25,7 @@ struct CacheOptions {
   // How long to wait for another builder that has stopped making progress.
   absl::Duration patience = absl::Minutes(10);
   std::ostream* log = &std::cerr;
-  bool terminal = false;  // Whether `log` is one.
+  bool terminal = false;  // Whether `log` is a terminal.
 };
 
 // The ids of `corpus`: its documents in order, with [SEP] between them. If the cache has them, this

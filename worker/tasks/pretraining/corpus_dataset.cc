@@ -140,7 +140,7 @@ absl::Status CorpusDataset::CheckWindow(int64_t window) const {
   return file_->Check(packing_.Begin(window), packing_.End(window));
 }
 
-// Whether the pair swaps plays no part in it, so that the cut does not give the label away.
+// The cut does not depend on whether the pair swaps, so that it does not give the label away.
 int CorpusDataset::ChooseCut(int64_t pair, int64_t epoch) const {
   const int64_t partner = packing_.Partner(pair);
   const int choices = std::min(packing_.Length(pair), packing_.Length(partner)) - 1;

@@ -26,7 +26,7 @@ namespace shoal::pretraining {
 // length and number of targets are known without reading it.
 class CorpusDataset : public Dataset {
  public:
-  // The latter two are the sides of `data.eval_fraction`, which keeps pairs together.
+  // kKept and kHeldOut are the sides of `data.eval_fraction`, which keeps pairs together.
   enum class Part { kAll, kKept, kHeldOut };
 
   // Refuses settings and tokenizers from which no corpus could make samples.
@@ -54,20 +54,20 @@ class CorpusDataset : public Dataset {
   int ChooseCut(int64_t pair, int64_t epoch) const;
   // How unfit the id at `index` is to begin a B.
   int CutCost(int64_t index) const;
-  // Appends those ids and a [SEP].
+  // Appends the corpus's ids from `begin` up to `end`, and a [SEP].
   void AppendText(int64_t begin, int64_t end, int32_t type, Batch& batch) const;
 
   std::shared_ptr<const TokenFile> file_;
   Packing packing_;
   Masker masker_;
   Part part_;
-  std::optional<Holdout> holdout_;  // Of the packing's groups, unless the part is kAll.
-  int64_t groups_;                  // How many of them this part has.
+  std::optional<Holdout> holdout_;  // Splits the packing's groups, unless the part is kAll.
+  int64_t groups_;                  // How many groups this part has.
   PhiloxKey cut_key_;
   PhiloxKey swap_key_;
   int32_t class_id_;
   int32_t separator_id_;
-  std::vector<bool> continues_word_;  // By id.
+  std::vector<bool> continues_word_;  // Whether each id is a later piece of a word.
 };
 
 }  // namespace shoal::pretraining

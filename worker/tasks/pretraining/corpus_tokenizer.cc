@@ -14,7 +14,7 @@ CorpusTokenizer::CorpusTokenizer(const TokenizerSpec& spec, int threads, size_t 
     : tokenizer_(spec),
       separator_id_(spec.AddedId(spec.sep_token)),
       unknown_id_(spec.AddedId(spec.unk_token)),
-      // Twice, so that no core idles while the oldest chunk is awaited.
+      // Two chunks a thread, so that no core idles while the oldest chunk is awaited.
       max_running_(2 * threads),
       chunk_bytes_(chunk_bytes),
       sink_(std::move(sink)) {}

@@ -21,7 +21,7 @@ namespace shoal::pretraining {
 // Not thread-safe.
 class CorpusTokenizer {
  public:
-  // Called in order, from within the methods below, which return its errors.
+  // The sink is called in order, from within the methods below, which return its errors.
   using Sink = std::function<absl::Status(absl::Span<const int32_t>)>;
 
   CorpusTokenizer(const TokenizerSpec& spec, int threads, size_t chunk_bytes, Sink sink);
@@ -31,7 +31,7 @@ class CorpusTokenizer {
   absl::Status EndDocument() { return Add("\n\n"); }
   absl::Status Finish();
 
-  // These are complete after Finish.
+  // The counts are complete after Finish.
   int64_t documents() const { return documents_; }
   int64_t unknown() const { return unknown_; }
 
@@ -59,7 +59,7 @@ class CorpusTokenizer {
   bool in_document_ = false;
   int64_t documents_ = 0;
   int64_t unknown_ = 0;
-  // Last, because its destructor waits for threads that read the members above.
+  // This member is last, because its destructor waits for threads that read the members above.
   std::deque<std::future<Chunk>> running_;
 };
 

@@ -31,7 +31,7 @@ class Masker {
   void Apply(int32_t sample, int64_t epoch, int begin, int first_end, Batch& batch) const;
 
  private:
-  // In the order in which they are chosen.
+  // Tokens of a lower rank are chosen first.
   enum Rank : uint8_t { kOrdinary, kSpecial, kSeparator };
 
   double probability_;
@@ -39,7 +39,7 @@ class Masker {
   PhiloxKey tokens_key_;
   int32_t mask_id_;
   std::vector<int32_t> ordinary_ids_;
-  std::vector<Rank> ranks_;  // By id.
+  std::vector<Rank> ranks_;  // The rank of each id.
 };
 
 }  // namespace shoal::pretraining

@@ -34,7 +34,7 @@ class Packing {
   int group_size_;
   int64_t groups_;
   int64_t shortest_;
-  int64_t longer_;  // How many windows, the first, have one id more.
+  int64_t longer_;  // Windows [0, longer_) have one id more than the rest.
 };
 
 }  // namespace shoal::pretraining

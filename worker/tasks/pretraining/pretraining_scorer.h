@@ -10,7 +10,7 @@
 
 namespace shoal::pretraining {
 
-// A row is a sample. It keeps no labels, but draws the masks of epoch 0 again.
+// A row is a sample. The scorer keeps no labels, but draws the masks of epoch 0 again.
 class PretrainingScorer : public Scorer {
  public:
   explicit PretrainingScorer(CorpusDataset dataset) : dataset_(std::move(dataset)) {}
@@ -20,7 +20,7 @@ class PretrainingScorer : public Scorer {
   Scores Score(int64_t begin, int64_t end, const Outputs& outputs) const override;
   uint64_t Fingerprint() const override { return dataset_.Fingerprint(); }
 
-  // LoadPretrainingTask refuses a job that would call Predict.
+  // The loader refuses a job that would call Predict.
   std::string Predict(int64_t begin, int64_t end, const Outputs& outputs) const override;
   int64_t PredictionBytes() const override { return 0; }
 

@@ -1,5 +1,3 @@
-#include "worker/tasks/pretraining/pretraining_task.h"
-
 #include <unistd.h>
 
 #include <memory>
@@ -19,6 +17,7 @@
 #include "worker/io/files/text_file.h"
 #include "worker/io/files/unpack.h"
 #include "worker/io/hub/environment.h"
+#include "worker/tasks/base/task.h"
 #include "worker/tasks/encoder/bert_source.h"
 #include "worker/tasks/encoder/bert_task.h"
 #include "worker/tasks/pretraining/corpus_cache.h"
@@ -33,7 +32,7 @@ using Part = CorpusDataset::Part;
 
 struct Inputs {
   BertSource source;
-  // Null where the job does not read them.
+  // A corpus that the job does not read is null.
   std::shared_ptr<const TokenFile> train;
   std::shared_ptr<const TokenFile> eval;
   std::vector<std::string> notes;
@@ -46,7 +45,7 @@ bool IsNamedLikeTable(const std::string& path) {
          name.ends_with(".jsonl");
 }
 
-// It has no files if `name` is empty.
+// The corpus has no files if `name` is empty.
 absl::StatusOr<Corpus> ListCorpus(const Config& config, std::string_view key,
                                   const std::string& name) {
   Corpus corpus = {.name = name, .encoding = DataEncoding(config)};
@@ -110,8 +109,6 @@ std::string Describe(std::string_view title, const Dataset& dataset, const Confi
                       config.data.max_length, " tokens");
 }
 
-}  // namespace
-
 absl::StatusOr<std::string> FetchPretrainingInputs(const Config& config) {
   ASSIGN_OR_RETURN(std::string revision, FetchBert(config));
   RETURN_IF_ERROR(OpenInputs(config).status());
@@ -145,6 +142,8 @@ absl::StatusOr<Task> LoadPretrainingTask(const Config& config) {
   RETURN_IF_ERROR(AddBert(config, std::move(inputs.source), head, {}, task));
   return task;
 }
+
+}  // namespace
 
 const TaskLoader kLoader = {FetchPretrainingInputs, LoadPretrainingTask};
 

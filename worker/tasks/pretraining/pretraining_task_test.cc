@@ -1,5 +1,3 @@
-#include "worker/tasks/pretraining/pretraining_task.h"
-
 #include <gmock/gmock.h>
 
 #include <cstdlib>
@@ -7,6 +5,7 @@
 
 #include "common/tensors/safetensors_writer.h"
 #include "worker/io/testing/fixtures.h"
+#include "worker/tasks/base/task.h"
 #include "worker/tasks/pretraining/spec/pretraining_spec.h"
 
 namespace shoal::pretraining {
@@ -33,7 +32,7 @@ class PretrainingTaskTest : public testing::Test {
     config_.data.max_length = 10;
   }
 
-  absl::Status LoadStatus() const { return LoadPretrainingTask(config_).status(); }
+  absl::Status LoadStatus() const { return kLoader.load(config_).status(); }
 
   int CachedCorpora(const std::string& cache = "/cache") const {
     std::error_code missing;
@@ -58,7 +57,7 @@ class PretrainingTaskTest : public testing::Test {
 };
 
 TEST_F(PretrainingTaskTest, LoadsAndDescribesFolder) {
-  const Task task = LoadPretrainingTask(config_).value();
+  const Task task = kLoader.load(config_).value();
   EXPECT_EQ(task.eval, nullptr);
   EXPECT_EQ(task.train->size(), 6);  // 38 tokens and 3 document ends, 8 to a sample.
   EXPECT_THAT(task.notes, Contains(HasSubstr("2 files, 4 documents, 38 tokens (5.26% unknown)")));
@@ -68,39 +67,39 @@ TEST_F(PretrainingTaskTest, LoadsAndDescribesFolder) {
 
 TEST_F(PretrainingTaskTest, SecondPhaseFindsTheCacheOfTheFirst) {
   config_.task_settings.Of<Settings>().next_sentence = true;
-  ASSERT_EQ(FetchPretrainingInputs(config_).status(), absl::OkStatus());
+  ASSERT_EQ(kLoader.fetch(config_).status(), absl::OkStatus());
   EXPECT_EQ(CachedCorpora(), 1);
-  const Task task = LoadPretrainingTask(config_).value();
+  const Task task = kLoader.load(config_).value();
   EXPECT_THAT(task.export_files.at("config.json"), HasSubstr("BertForPreTraining"));
   ExportAndUse(task);
   config_.data.max_length = 32;
   config_.seed = 1;
-  EXPECT_EQ(LoadPretrainingTask(config_).value().train->size(), 2);
+  EXPECT_EQ(kLoader.load(config_).value().train->size(), 2);
   EXPECT_EQ(CachedCorpora(), 1);
 }
 
 TEST_F(PretrainingTaskTest, DefaultsToTheUsersCacheFolder) {
   setenv("XDG_CACHE_HOME", folder_.path().c_str(), 1);
   config_.data.cache_dir.clear();
-  ASSERT_EQ(FetchPretrainingInputs(config_).status(), absl::OkStatus());
+  ASSERT_EQ(kLoader.fetch(config_).status(), absl::OkStatus());
   EXPECT_EQ(CachedCorpora("/shoal"), 1);
 }
 
 TEST_F(PretrainingTaskTest, EvaluationReadsTrainOnlyToHoldOut) {
   config_.data.eval_fraction = 0.3;
-  const Task training = LoadPretrainingTask(config_).value();
+  const Task training = kLoader.load(config_).value();
   EXPECT_EQ(training.train->size(), 4);
   EXPECT_EQ(training.scorer->rows(), 2);
   ExportAndUse(training);
   config_.purpose = Purpose::kEvaluate;
-  const Task scoring = LoadPretrainingTask(config_).value();
+  const Task scoring = kLoader.load(config_).value();
   EXPECT_EQ(scoring.train, nullptr);
   EXPECT_EQ(scoring.eval->Fingerprint(), training.eval->Fingerprint());
 
   config_.data.eval_fraction.reset();
   config_.data.train = "/no/such/file";
   config_.data.eval = folder_.Write("eval.txt", "a b");
-  EXPECT_EQ(LoadPretrainingTask(config_).value().eval->Tokens(0, 0), 4);
+  EXPECT_EQ(kLoader.load(config_).value().eval->Tokens(0, 0), 4);
 }
 
 TEST_F(PretrainingTaskTest, ScoresTargetsAndPairs) {
@@ -108,7 +107,7 @@ TEST_F(PretrainingTaskTest, ScoresTargetsAndPairs) {
   config_.task_settings.Of<Settings>().mask_probability = 0.3;
   for (const bool paired : {false, true}) {
     config_.task_settings.Of<Settings>().next_sentence = paired;
-    const Task task = LoadPretrainingTask(config_).value();
+    const Task task = kLoader.load(config_).value();
     Batch batch;
     task.eval->Fill({2, 3, 4}, 0, batch);
     Outputs outputs = {.losses = {1, 2, 3, 4, 5, 6.5}, .choices = batch.labels};

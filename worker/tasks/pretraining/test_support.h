@@ -23,7 +23,7 @@ inline TokenizerSpec TestTokenizer(int size) {
   return spec;
 }
 
-// Both ends included.
+// Draws a number from `low` to `high`, both included.
 inline int Between(std::mt19937& random, int low, int high) {
   return low + static_cast<int>(random() % (high - low + 1));
 }

@@ -16,19 +16,19 @@
 
 namespace shoal::pretraining {
 
-// Raise it when the layout changes, or the ids that some text gives.
+// Raise the version when the layout changes, or the ids that some text gives.
 inline constexpr uint32_t kTokenFileVersion = 1;
 
 struct TokenFileHeader {
   char magic[8] = {'S', 'H', 'O', 'A', 'L', 'T', 'O', 'K'};
   uint32_t version = kTokenFileVersion;
   uint32_t id_bytes = 0;
-  uint64_t key = 0;  // Of what it was made from.
+  uint64_t key = 0;  // A hash of what the file was made from.
   int64_t ids = 0;
   int64_t documents = 0;
   int64_t unknown = 0;       // How many of the ids are [UNK].
-  uint64_t fingerprint = 0;  // Of the ids alone.
-  uint64_t checksum = 0;     // Of the fields above.
+  uint64_t fingerprint = 0;  // A hash of the ids alone.
+  uint64_t checksum = 0;     // A hash of the fields above.
 };
 
 // A mapped token file. Safe to share between threads.
@@ -64,7 +64,7 @@ class TokenFile {
   MappedFile file_;
   TokenFileHeader header_;
   uint32_t vocabulary_size_;
-  mutable std::vector<std::atomic<bool>> intact_;  // For each block, whether it has been checked.
+  mutable std::vector<std::atomic<bool>> intact_;  // Whether each block has been checked.
 };
 
 // Nothing appears under the file's name before Publish.

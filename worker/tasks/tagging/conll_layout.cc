@@ -29,11 +29,11 @@ struct Survey {
   int64_t example_line = 0;
   Names declared;  // The columns that the first line of CoNLL-U Plus names.
 
-  // These count the lines that do not start with "#".
+  // The counts below are of the lines that do not start with "#".
   int64_t lines = 0;
   int64_t with_number = 0;
   int64_t with_next_number = 0;
-  std::map<int64_t, int64_t> with_entity_tag;  // For each column.
+  std::map<int64_t, int64_t> with_entity_tag;  // The count for each column.
 
   bool HasEntityTags(int64_t column) const {
     const auto count = with_entity_tag.find(column);
@@ -43,7 +43,7 @@ struct Survey {
 
 Survey SurveyLines(const ConllLines& lines) {
   Survey survey;
-  // For each number of cells: the lines without "#", those with it, and minus the first line.
+  // Maps a number of cells to its lines without "#", its lines with "#", and minus its first line.
   std::map<int64_t, std::tuple<int64_t, int64_t, int64_t>> widths;
   int64_t previous = 0;
   lines.ForEach([&](const ConllLine& line) {

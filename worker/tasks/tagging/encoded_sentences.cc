@@ -51,7 +51,7 @@ class Encoder {
   }
 
  private:
-  // Of the sample that is being built.
+  // How many tokens the sample that is being built has.
   int64_t tokens() const { return std::ssize(encoded_.token_ids) - encoded_.first_tokens.back(); }
 
   void AddWord(std::string_view word, int32_t label) {

@@ -22,12 +22,12 @@ struct EncodedSentences {
   static constexpr int64_t kMaxWords = 1'000'000;
 
   std::vector<Sentence> source;
-  std::vector<int64_t> first_samples = {0};  // Of each sentence, then their number.
-  std::vector<int64_t> first_tokens = {0};   // Of each sample, likewise.
-  std::vector<int64_t> first_targets = {0};  // Of each sample, likewise.
+  std::vector<int64_t> first_samples = {0};  // Each sentence's first sample, then the total.
+  std::vector<int64_t> first_tokens = {0};   // Each sample's first token, then the total.
+  std::vector<int64_t> first_targets = {0};  // Each sample's first target, then the total.
   std::vector<int32_t> token_ids;
-  std::vector<int32_t> positions;  // For each target, that of its first token in its sample.
-  std::vector<int32_t> labels;     // For each target.
+  std::vector<int32_t> positions;  // Where each target's first token is in its sample.
+  std::vector<int32_t> labels;     // Each target's label.
 
   int64_t FirstTarget(int64_t sentence) const { return first_targets[first_samples[sentence]]; }
 };

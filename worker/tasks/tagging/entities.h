@@ -12,7 +12,7 @@ namespace shoal::tagging {
 
 // The words from `begin` up to `end`.
 struct Entity {
-  int64_t end;  // First, so that a sentence's entities are found in rising order.
+  int64_t end;  // The end is compared first, so that entities are found in rising order.
   int64_t begin;
   int32_t type;
 
@@ -29,7 +29,7 @@ class EntityReader {
  public:
   explicit EntityReader(const std::vector<std::string>& tags);
 
-  // Those that an entity can have.
+  // The types that an entity can have.
   const std::vector<std::string>& types() const { return types_; }
 
   // `labels` are a sentence's, and index the tags.

@@ -10,7 +10,7 @@
 namespace shoal::tagging {
 
 struct Sentence {
-  std::string id;                  // As JSON, for a prediction; may be empty.
+  std::string id;                  // The id's JSON, for a prediction; may be empty.
   std::vector<std::string> words;  // Only a prediction's input may have none.
   std::vector<std::string> tags;   // One for each word; none in a prediction's input.
 };

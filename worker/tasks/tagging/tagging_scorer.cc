@@ -66,7 +66,7 @@ std::string TaggingScorer::Predict(int64_t begin, int64_t end, const Outputs& ou
 
 int64_t TaggingScorer::PredictionBytes() const {
   constexpr size_t kFixedBytes = 32;
-  constexpr size_t kPunctuationBytes = 4;  // For each word.
+  constexpr size_t kPunctuationBytes = 4;  // The JSON's punctuation around each word.
   size_t tag = 0;
   for (const std::string& name : json_tags_) tag = std::max(tag, name.size());
   size_t most = 0;

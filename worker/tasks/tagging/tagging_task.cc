@@ -1,5 +1,3 @@
-#include "worker/tasks/tagging/tagging_task.h"
-
 #include <algorithm>
 #include <memory>
 #include <string>
@@ -11,6 +9,7 @@
 #include "worker/io/files/input_error.h"
 #include "worker/io/labels/classes.h"
 #include "worker/tasks/base/holdout.h"
+#include "worker/tasks/base/task.h"
 #include "worker/tasks/encoder/bert_source.h"
 #include "worker/tasks/encoder/bert_task.h"
 #include "worker/tasks/tagging/sentence_reader.h"
@@ -22,7 +21,7 @@ namespace shoal::tagging {
 namespace {
 
 struct Split {
-  SentenceSet train;  // Its tags include those that are held out.
+  SentenceSet train;  // This set's tags include those that are held out.
   SentenceSet eval;
 };
 
@@ -69,8 +68,6 @@ absl::Status CheckTags(const Config& config, const Split& split, const Classes& 
   return absl::OkStatus();
 }
 
-}  // namespace
-
 absl::StatusOr<Task> LoadTaggingTask(const Config& config) {
   Task task;
   ASSIGN_OR_RETURN(Split split, ReadSplit(config, task.notes));
@@ -97,6 +94,8 @@ absl::StatusOr<Task> LoadTaggingTask(const Config& config) {
   RETURN_IF_ERROR(AddBert(config, std::move(source), BertHead::kTokens, classes.names(), task));
   return task;
 }
+
+}  // namespace
 
 const TaskLoader kLoader = {FetchBert, LoadTaggingTask};
 

@@ -1,4 +1,4 @@
-// For the tests of loaders.
+// A tiny model and its export, for the tests of loaders.
 #ifndef WORKER_TASKS_TESTING_TINY_BERT_H_
 #define WORKER_TASKS_TESTING_TINY_BERT_H_
 

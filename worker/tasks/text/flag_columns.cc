@@ -16,7 +16,7 @@
 namespace shoal::text {
 namespace {
 
-// As the config spells them, which a file's header may not.
+// The label columns' names as the config spells them, which a file's header may not.
 std::vector<std::string> ColumnNames(const Config& config, const LabeledTable& file) {
   std::vector<std::string> names = config.data.label;
   for (int index = 0; index < std::ssize(names); ++index) {

@@ -14,7 +14,8 @@
 
 namespace shoal::text {
 
-// For training: `data.labels`; else the columns' names, in the model's order if it has just these.
+// The classes in training: `data.labels`; else the columns' names, in the model's order if it has
+// just these.
 absl::StatusOr<Classes> ClassesOfFlagColumns(const Config& config, const LabeledTable& file,
                                              const std::vector<std::string>& model_names);
 

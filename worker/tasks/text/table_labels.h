@@ -28,7 +28,7 @@ class TableLabels {
   // Lines for start-up on the classes.
   const std::vector<std::string>& notes() const { return notes_; }
 
-  // Those of all samples of `files`. What was guessed is added to each file's `format`.
+  // Reads the labels of all samples of `files`. What was guessed is added to each file's `format`.
   absl::StatusOr<RowLabels> Read(std::vector<LabeledTable>& files) const;
 
  private:

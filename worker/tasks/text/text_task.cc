@@ -1,5 +1,3 @@
-#include "worker/tasks/text/text_task.h"
-
 #include <map>
 #include <memory>
 #include <optional>
@@ -15,6 +13,7 @@
 #include "worker/io/table/labeled_table.h"
 #include "worker/tasks/base/row_scorer.h"
 #include "worker/tasks/base/row_split.h"
+#include "worker/tasks/base/task.h"
 #include "worker/tasks/encoder/bert_source.h"
 #include "worker/tasks/encoder/bert_task.h"
 #include "worker/tasks/text/spec/text_spec.h"
@@ -138,8 +137,6 @@ class DataBuilder {
   Task& task_;
 };
 
-}  // namespace
-
 absl::StatusOr<Task> LoadTextTask(const Config& config) {
   Tables train;
   if (config.purpose == Purpose::kTrain || config.data.eval_fraction) {
@@ -162,6 +159,8 @@ absl::StatusOr<Task> LoadTextTask(const Config& config) {
       AddBert(config, std::move(source), HeadFor(config.task->label), labels.OutputNames(), task));
   return task;
 }
+
+}  // namespace
 
 const TaskLoader kLoader = {FetchBert, LoadTextTask};
 

@@ -1,5 +1,3 @@
-#include "worker/tasks/text/text_task.h"
-
 #include <gmock/gmock.h>
 
 #include <set>
@@ -29,7 +27,7 @@ class TextTaskTest : public testing::Test {
 
   absl::StatusOr<Task> Train(std::string_view content) {
     config_.data.train = folder_.Write("train", content);
-    return LoadTextTask(config_);
+    return kLoader.load(config_);
   }
 
   void UseExportOf(const Task& task, Purpose purpose) {
@@ -40,7 +38,7 @@ class TextTaskTest : public testing::Test {
   absl::StatusOr<Task> Score(std::string_view content) {
     config_.data.train = "";
     config_.data.eval = folder_.Write("eval", content);
-    return LoadTextTask(config_);
+    return kLoader.load(config_);
   }
 
   ScratchFolder folder_;
@@ -140,7 +138,7 @@ TEST_F(TextTaskTest, HoldsOutTheSameRowsForTrainingAndEvaluation) {
     folder_.Write(absl::StrCat("parts/", file), content);
   }
   config_.data.train = folder_.path() + "/parts";
-  const Task task = LoadTextTask(config_).value();
+  const Task task = kLoader.load(config_).value();
   EXPECT_EQ(task.train->size(), 15);
   EXPECT_EQ(task.scorer->rows(), 5);
   std::set<float> seen;
@@ -156,7 +154,7 @@ TEST_F(TextTaskTest, HoldsOutTheSameRowsForTrainingAndEvaluation) {
             WholeBatch(*task.eval).values);
 
   UseExportOf(task, Purpose::kEvaluate);
-  const Task evaluation = LoadTextTask(config_).value();
+  const Task evaluation = kLoader.load(config_).value();
   EXPECT_EQ(evaluation.train, nullptr);
   EXPECT_EQ(evaluation.eval->Fingerprint(), task.eval->Fingerprint());
 }
