@@ -21,8 +21,8 @@
 #include "worker/engine/engine.h"
 #include "worker/engine/micro_batches.h"
 #include "worker/tasks/holdout/training_record.h"
+#include "worker/tasks/load_task.h"
 #include "worker/tasks/pretraining/spec/pretraining_spec.h"
-#include "worker/tasks/task_table.h"
 
 namespace shoal::worker {
 namespace {

@@ -15,7 +15,7 @@
 #include "common/config/file/config_file.h"
 #include "common/protocol/step_plan.h"
 #include "worker/io/files/json_file.h"
-#include "worker/tasks/task_table.h"
+#include "worker/tasks/load_task.h"
 
 namespace shoal {
 namespace {

@@ -5,7 +5,7 @@
 #include "common/protocol/step_plan.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/launch/launch.h"
-#include "worker/tasks/task_table.h"
+#include "worker/tasks/load_task.h"
 
 namespace shoal::cli {
 namespace {

@@ -10,7 +10,7 @@
 #include "absl/strings/str_cat.h"
 #include "worker/io/files/json_file.h"
 #include "worker/io/testing/fixtures.h"
-#include "worker/tasks/task_table.h"
+#include "worker/tasks/load_task.h"
 #include "worker/tasks/testing/tiny_bert.h"
 
 namespace shoal {

@@ -17,7 +17,7 @@
 #include "tools/cli/bench/trial.h"
 #include "tools/cli/slurm/allocation.h"
 #include "worker/backend/device_choice.h"
-#include "worker/tasks/task_table.h"
+#include "worker/tasks/load_task.h"
 
 namespace shoal::bench {
 namespace {

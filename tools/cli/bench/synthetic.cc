@@ -15,8 +15,8 @@
 #include "common/base/status_macros.h"
 #include "common/base/text.h"
 #include "worker/tasks/image/spec/image_spec.h"
+#include "worker/tasks/load_task.h"
 #include "worker/tasks/pretraining/spec/pretraining_spec.h"
-#include "worker/tasks/task_table.h"
 
 namespace shoal::bench {
 namespace {

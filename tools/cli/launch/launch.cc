@@ -23,7 +23,7 @@
 #include "tools/cli/slurm/allocation.h"
 #include "tools/cli/slurm/requeue.h"
 #include "worker/backend/device_choice.h"
-#include "worker/tasks/task_table.h"
+#include "worker/tasks/load_task.h"
 
 namespace shoal::cli {
 namespace {

@@ -16,7 +16,7 @@
 #include "worker/tasks/holdout/key_filter.h"
 #include "worker/tasks/holdout/row_subset.h"
 #include "worker/tasks/holdout/training_record.h"
-#include "worker/tasks/task_table.h"
+#include "worker/tasks/load_task.h"
 #include "worker/tasks/testing/tiny_bert.h"
 
 namespace shoal::holdout {

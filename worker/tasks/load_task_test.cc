@@ -1,4 +1,4 @@
-#include "worker/tasks/task_table.h"
+#include "worker/tasks/load_task.h"
 
 #include <gmock/gmock.h>
 

@@ -1,6 +1,6 @@
 // Turns a job's config into the model and data that it names.
-#ifndef WORKER_TASKS_TASK_TABLE_H_
-#define WORKER_TASKS_TASK_TABLE_H_
+#ifndef WORKER_TASKS_LOAD_TASK_H_
+#define WORKER_TASKS_LOAD_TASK_H_
 
 #include <string>
 
@@ -21,4 +21,4 @@ absl::StatusOr<Task> LoadTask(const Config& config);
 
 }  // namespace shoal
 
-#endif  // WORKER_TASKS_TASK_TABLE_H_
+#endif  // WORKER_TASKS_LOAD_TASK_H_
