@@ -9,10 +9,10 @@
 #include <variant>
 
 #include "absl/strings/str_cat.h"
-#include "absl/synchronization/mutex.h"
 #include "absl/time/clock.h"
 #include "common/base/monitor/process_metrics.h"
 #include "common/base/monitor/trace.h"
+#include "common/base/mutex.h"
 #include "common/base/process/process.h"
 #include "common/base/status_macros.h"
 #include "common/config/file/config_file.h"
@@ -90,17 +90,17 @@ struct ShardServer {
 class NoteQueue {
  public:
   void Add(std::string_view note) {
-    const absl::MutexLock lock(mutex_);
+    const MutexLock lock(mutex_);
     notes_.emplace_back(note);
   }
 
   std::vector<std::string> Take() {
-    const absl::MutexLock lock(mutex_);
+    const MutexLock lock(mutex_);
     return std::exchange(notes_, {});
   }
 
  private:
-  absl::Mutex mutex_;
+  Mutex mutex_;
   std::vector<std::string> notes_ ABSL_GUARDED_BY(mutex_);
 };
 

@@ -15,38 +15,39 @@ CheckpointWriter::CheckpointWriter(Index index, FolderLocator locate)
     : index_(std::move(index)), locate_(std::move(locate)) {
   thread_ = std::jthread([this] {
     absl::Status status = WriteAndPublish();
-    const absl::MutexLock lock(mutex_);
+    const MutexLock lock(mutex_);
     queue_.clear();
     outcome_ = std::move(status);
   });
 }
 
 void CheckpointWriter::Add(int chunk, Payload state) {
-  const absl::MutexLock lock(mutex_);
+  const MutexLock lock(mutex_);
   if (outcome_) return;
   queued_bytes_ += static_cast<int64_t>(state.size());
   queue_.emplace_back(chunk, std::move(state));
+  changed_.notify_all();
 }
 
 void CheckpointWriter::End(bool whole) {
-  const absl::MutexLock lock(mutex_);
+  const MutexLock lock(mutex_);
   if (!whole_) whole_ = whole;
+  changed_.notify_all();
 }
 
 int64_t CheckpointWriter::queued_bytes() {
-  const absl::MutexLock lock(mutex_);
+  const MutexLock lock(mutex_);
   return queued_bytes_;
 }
 
 std::optional<absl::Status> CheckpointWriter::outcome() {
-  const absl::MutexLock lock(mutex_);
+  const MutexLock lock(mutex_);
   return outcome_;
 }
 
 std::optional<std::pair<int, Payload>> CheckpointWriter::Next() {
-  const auto ready = [this]()
-                         ABSL_SHARED_LOCKS_REQUIRED(mutex_) { return whole_ || !queue_.empty(); };
-  const absl::MutexLock lock(mutex_, absl::Condition(&ready));
+  const MutexLock lock(mutex_);
+  while (!whole_.has_value() && queue_.empty()) changed_.wait(mutex_);
   if (queue_.empty() || whole_ == false) return std::nullopt;
   std::pair<int, Payload> next = std::move(queue_.front());
   queue_.pop_front();
@@ -86,7 +87,7 @@ absl::Status CheckpointWriter::Write(const std::string& folder) {
           state.bytes().substr(array * size, size)));
     }
   }
-  if (const absl::MutexLock lock(mutex_); !*whole_) return absl::CancelledError("abandoned");
+  if (const MutexLock lock(mutex_); !*whole_) return absl::CancelledError("abandoned");
 
   RETURN_IF_ERROR(WriteFileAtomically(absl::StrCat(folder, "/", kIndexFile), IndexJson(index_)));
   for (AtomicFile& file : files) RETURN_IF_ERROR(file.Publish());

@@ -9,7 +9,7 @@
 #include <utility>
 
 #include "absl/status/status.h"
-#include "absl/synchronization/mutex.h"
+#include "common/base/mutex.h"
 #include "common/protocol/payload.h"
 #include "ps/checkpoint/checkpoint.h"
 #include "ps/checkpoint/index.h"
@@ -42,7 +42,8 @@ class CheckpointWriter {
   const Index index_;
   const FolderLocator locate_;
 
-  absl::Mutex mutex_;
+  Mutex mutex_;
+  CondVar changed_;
   std::deque<std::pair<int, Payload>> queue_ ABSL_GUARDED_BY(mutex_);
   int64_t queued_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
   std::optional<bool> whole_ ABSL_GUARDED_BY(mutex_);

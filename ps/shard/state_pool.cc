@@ -26,7 +26,7 @@ std::atomic<uint64_t>& StatePool::Slots::Stamp(size_t slot) const {
 }
 
 std::optional<size_t> StatePool::Slots::Acquire() {
-  const absl::MutexLock lock(mutex);
+  const MutexLock lock(mutex);
   std::vector<size_t>& free = warm.empty() ? cold : warm;
   if (free.empty()) return std::nullopt;
   const size_t slot = free.back();
@@ -36,7 +36,7 @@ std::optional<size_t> StatePool::Slots::Acquire() {
 
 void StatePool::Slots::Release(size_t slot) {
   ++Stamp(slot);
-  const absl::MutexLock lock(mutex);
+  const MutexLock lock(mutex);
   if (warm.size() < kMaxWarmSlots) return warm.push_back(slot);
   SharedSegment::Discard(Memory(slot));
   cold.push_back(slot);
@@ -52,7 +52,7 @@ StatePool::StatePool(int shared_slots, int64_t longest) {
   slots_->segment = std::move(segment);
   slots_->first_byte = first_byte;
   slots_->slot_bytes = slot_bytes;
-  const absl::MutexLock lock(slots_->mutex);
+  const MutexLock lock(slots_->mutex);
   slots_->warm.reserve(kMaxWarmSlots);
   for (int slot = shared_slots - 1; slot >= 0; --slot) {
     slots_->Stamp(slot) = 1;  // 0 would mean no stamp.

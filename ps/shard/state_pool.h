@@ -8,9 +8,8 @@
 #include <optional>
 #include <vector>
 
-#include "absl/base/thread_annotations.h"
-#include "absl/synchronization/mutex.h"
 #include "absl/types/span.h"
+#include "common/base/mutex.h"
 #include "common/base/shared_segment.h"
 #include "common/protocol/payload.h"
 
@@ -46,7 +45,7 @@ class StatePool {
     std::shared_ptr<SharedSegment> segment;
     size_t first_byte;
     size_t slot_bytes;
-    absl::Mutex mutex;
+    Mutex mutex;
     std::vector<size_t> warm ABSL_GUARDED_BY(mutex);  // Free slots that still have their pages.
     std::vector<size_t> cold ABSL_GUARDED_BY(mutex);  // Free slots without pages.
   };

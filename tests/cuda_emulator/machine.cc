@@ -59,9 +59,9 @@ int& CurrentGpu() {
   return current;
 }
 
-absl::MutexLock Lock() {
-  static auto& mutex = *new absl::Mutex;
-  return absl::MutexLock(mutex);
+MutexLock Lock() {
+  static auto& mutex = *new Mutex;
+  return MutexLock(mutex);
 }
 
 void Die(std::string_view message) {

@@ -17,7 +17,7 @@
 #include <cstddef>
 #include <string_view>
 
-#include "absl/synchronization/mutex.h"
+#include "common/base/mutex.h"
 
 namespace shoal::emulator {
 
@@ -56,7 +56,7 @@ int& CurrentGpu();
 
 // Guards all of the emulator's streams, memory and communicators. Every entry point that touches
 // them holds it, so any thread may call those, but they may not call one another.
-[[nodiscard]] absl::MutexLock Lock();
+[[nodiscard]] MutexLock Lock();
 
 [[noreturn]] void Die(std::string_view message);
 inline void Require(bool condition, std::string_view message) {

@@ -5,8 +5,7 @@
 #include <chrono>
 
 #include "absl/base/no_destructor.h"
-#include "absl/base/thread_annotations.h"
-#include "absl/synchronization/mutex.h"
+#include "common/base/mutex.h"
 
 namespace shoal {
 namespace {
@@ -14,7 +13,7 @@ namespace {
 using Clock = std::chrono::steady_clock;
 
 struct State {
-  absl::Mutex mutex;
+  Mutex mutex;
   std::map<ProcessMetric, double> metrics ABSL_GUARDED_BY(mutex);
   std::map<std::string, double, std::less<>> phase_seconds ABSL_GUARDED_BY(mutex);
   std::map<const LoopWatchdog*, Clock::time_point> beats ABSL_GUARDED_BY(mutex);
@@ -27,17 +26,17 @@ std::atomic<bool> timing_phases = false;
 }  // namespace
 
 void SetProcessMetric(ProcessMetric metric, double value) {
-  const absl::MutexLock lock(state->mutex);
+  const MutexLock lock(state->mutex);
   state->metrics[metric] = value;
 }
 
 void AddToProcessMetric(ProcessMetric metric, double amount) {
-  const absl::MutexLock lock(state->mutex);
+  const MutexLock lock(state->mutex);
   state->metrics[metric] += amount;
 }
 
 std::map<ProcessMetric, double> ReadProcessMetrics() {
-  const absl::MutexLock lock(state->mutex);
+  const MutexLock lock(state->mutex);
   return state->metrics;
 }
 
@@ -45,28 +44,28 @@ void StartTimingPhases() { timing_phases = true; }
 bool TimingPhases() { return timing_phases; }
 
 void AddPhaseTime(std::string_view phase, absl::Duration time) {
-  const absl::MutexLock lock(state->mutex);
+  const MutexLock lock(state->mutex);
   // The wall clock may be set back, and a counter must not fall.
   state->phase_seconds[std::string(phase)] += std::max(0.0, absl::ToDoubleSeconds(time));
 }
 
 std::map<std::string, double, std::less<>> ReadPhaseSeconds() {
-  const absl::MutexLock lock(state->mutex);
+  const MutexLock lock(state->mutex);
   return state->phase_seconds;
 }
 
 LoopWatchdog::~LoopWatchdog() {
-  const absl::MutexLock lock(state->mutex);
+  const MutexLock lock(state->mutex);
   state->beats.erase(this);
 }
 
 void LoopWatchdog::Beat() const {
-  const absl::MutexLock lock(state->mutex);
+  const MutexLock lock(state->mutex);
   state->beats[this] = Clock::now();
 }
 
 absl::Duration LoopWatchdog::LongestSilence() {
-  const absl::MutexLock lock(state->mutex);
+  const MutexLock lock(state->mutex);
   absl::Duration longest;
   for (const auto& [watchdog, beat] : state->beats) {
     longest = std::max(longest, absl::FromChrono(Clock::now() - beat));

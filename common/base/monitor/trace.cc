@@ -11,10 +11,10 @@
 #include "absl/base/call_once.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "absl/synchronization/mutex.h"
 #include "absl/time/clock.h"
 #include "common/base/files.h"
 #include "common/base/monitor/process_metrics.h"
+#include "common/base/mutex.h"
 #include "common/base/process/address.h"
 #include "common/base/process/process.h"
 #include "common/base/status_macros.h"
@@ -50,7 +50,7 @@ class TraceFile {
     const int64_t duration_us = absl::ToUnixMicros(absl::Now()) - began_us;
     const std::string track_name =
         track != nullptr ? track : absl::StrCat("thread ", ThreadNumber());
-    const absl::MutexLock lock(mutex_);
+    const MutexLock lock(mutex_);
     const auto [entry, is_new] = tracks_.try_emplace(track_name, tracks_.size() + 1);
     if (is_new) Name("thread_name", entry->second, track_name);
     file_ << absl::StrFormat(R"({"name":"%s","cat":"%s","ph":"X","ts":%d,"dur":%d,"pid":%d,)"
@@ -78,7 +78,7 @@ class TraceFile {
   TracedSteps steps_;
   std::string role_;
   int process_;
-  absl::Mutex mutex_;
+  Mutex mutex_;
   std::ofstream file_ ABSL_GUARDED_BY(mutex_);
   std::map<std::string, int> tracks_ ABSL_GUARDED_BY(mutex_);
 };

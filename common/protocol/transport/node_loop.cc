@@ -27,7 +27,7 @@ absl::Status NodeLoop::Run() {
   const LoopWatchdog watchdog;
   absl::Time next_poll = absl::InfinitePast();
   for (std::vector<Message> messages;; messages = network_.Receive(kTickInterval)) {
-    const absl::MutexLock lock(mutex_);
+    const MutexLock lock(mutex_);
     absl::Time now = SteadyNow();
     if (now >= next_poll) {
       next_poll = now + kPollInterval;
@@ -52,7 +52,7 @@ absl::Status NodeLoop::Run() {
     // The loop tests the condition, so that the waiting thread does not wake for every chunk.
     if (outcome_ || (awaited_ != nullptr && (*awaited_)())) {
       awaited_ = nullptr;
-      changed_.SignalAll();
+      changed_.notify_all();
     }
     if (outcome_) return *outcome_;
   }
@@ -75,7 +75,7 @@ void NodeLoop::Flush() {
 
 void NodeLoop::Call(const std::function<void()>& action) {
   {
-    const absl::MutexLock lock(mutex_);
+    const MutexLock lock(mutex_);
     node_.Tick(SteadyNow());
     action();
   }
@@ -83,11 +83,11 @@ void NodeLoop::Call(const std::function<void()>& action) {
 }
 
 std::optional<absl::Status> NodeLoop::Await(const std::function<bool()>& condition) {
-  const absl::MutexLock lock(mutex_);
+  const MutexLock lock(mutex_);
   node_.Tick(SteadyNow());
   if (outcome_ || condition()) return outcome_;
   awaited_ = &condition;
-  while (awaited_ != nullptr) changed_.Wait(&mutex_);
+  while (awaited_ != nullptr) changed_.wait(mutex_);
   return outcome_;
 }
 

@@ -5,9 +5,8 @@
 #include <optional>
 #include <string_view>
 
-#include "absl/base/thread_annotations.h"
 #include "absl/status/status.h"
-#include "absl/synchronization/mutex.h"
+#include "common/base/mutex.h"
 #include "common/protocol/node.h"
 #include "common/protocol/transport/network.h"
 
@@ -42,11 +41,11 @@ class NodeLoop {
  private:
   void Flush() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
-  absl::Mutex mutex_;
+  Mutex mutex_;
   Node& node_ ABSL_GUARDED_BY(mutex_);
   Network& network_;
   Hooks hooks_;
-  absl::CondVar changed_;
+  CondVar changed_;
   // The condition of the thread in Await. The loop resets it once it holds.
   const std::function<bool()>* awaited_ ABSL_GUARDED_BY(mutex_) = nullptr;
   std::optional<absl::Status> outcome_ ABSL_GUARDED_BY(mutex_);

@@ -48,12 +48,12 @@ OutputRelay::~OutputRelay() {
 
 std::string OutputRelay::Take() {
   Drain();
-  const absl::MutexLock lock(mutex_);
+  const MutexLock lock(mutex_);
   return std::exchange(untaken_, "");
 }
 
 void OutputRelay::Drain() {
-  const absl::MutexLock lock(mutex_);
+  const MutexLock lock(mutex_);
   if (log_ < 0) log_ = open(log_path_.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
   std::array<char, kPipeBytes> bytes;
   const ssize_t size = read(read_end_, bytes.data(), bytes.size());

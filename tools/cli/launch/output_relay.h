@@ -5,9 +5,8 @@
 #include <string>
 #include <thread>
 
-#include "absl/base/thread_annotations.h"
 #include "absl/status/statusor.h"
-#include "absl/synchronization/mutex.h"
+#include "common/base/mutex.h"
 
 namespace shoal::cli {
 
@@ -35,7 +34,7 @@ class OutputRelay {
   const std::string log_path_;
   const int read_end_;
   const int write_end_;
-  absl::Mutex mutex_;  // Also held while the pipe is read, which keeps the bytes in order.
+  Mutex mutex_;  // Also held while the pipe is read, which keeps the bytes in order.
   int log_ ABSL_GUARDED_BY(mutex_) = -1;
   std::string untaken_ ABSL_GUARDED_BY(mutex_);
   std::jthread thread_;

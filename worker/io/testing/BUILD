@@ -7,6 +7,7 @@ package(
 
 folder_library(
     deps = [
+        "//common/base",
         "//worker/io/images",
         "@conda//:archive",
         "@conda//:gtest_main",

@@ -74,7 +74,7 @@ MockHttpServer::~MockHttpServer() {
 }
 
 std::vector<MockHttpServer::Request> MockHttpServer::TakeRequests() {
-  const absl::MutexLock lock(mutex_);
+  const MutexLock lock(mutex_);
   return std::exchange(requests_, {});
 }
 
@@ -85,7 +85,7 @@ void MockHttpServer::Serve(int connection) {
   const std::optional<Request> request = ReadRequest(connection);
   if (!request) return;
   {
-    const absl::MutexLock lock(mutex_);
+    const MutexLock lock(mutex_);
     requests_.push_back(*request);
   }
   Reply reply = handler_(*request);

@@ -8,8 +8,7 @@
 #include <thread>
 #include <vector>
 
-#include "absl/base/thread_annotations.h"
-#include "absl/synchronization/mutex.h"
+#include "common/base/mutex.h"
 
 namespace shoal {
 
@@ -50,7 +49,7 @@ class MockHttpServer {
   Handler handler_;
   int listener_;
   std::string url_;
-  absl::Mutex mutex_;
+  Mutex mutex_;
   std::vector<Request> requests_ ABSL_GUARDED_BY(mutex_);
   std::thread thread_;
 };

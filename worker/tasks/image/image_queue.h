@@ -11,9 +11,8 @@
 #include <utility>
 #include <vector>
 
-#include "absl/base/thread_annotations.h"
 #include "absl/status/statusor.h"
-#include "absl/synchronization/mutex.h"
+#include "common/base/mutex.h"
 #include "worker/io/images/image.h"
 
 namespace shoal::image {
@@ -38,13 +37,11 @@ class ImageQueue {
 
  private:
   void Work();
-  bool HasWorkOrEnds() const ABSL_SHARED_LOCKS_REQUIRED(mutex_) {
-    return ends_ || (!waiting_.empty() && begun_.size() < capacity_);
-  }
 
   const Maker make_;
   const size_t capacity_;
-  absl::Mutex mutex_;
+  Mutex mutex_;
+  CondVar changed_;
   bool ends_ ABSL_GUARDED_BY(mutex_) = false;
   std::deque<Key> waiting_ ABSL_GUARDED_BY(mutex_);
   std::map<Key, std::optional<absl::StatusOr<Image>>> begun_ ABSL_GUARDED_BY(mutex_);
