@@ -5,11 +5,11 @@
 #include <unistd.h>
 
 #include <csignal>
-#include <filesystem>
 #include <fstream>
 
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
+#include "common/base/folders.h"
 
 namespace shoal::cli {
 namespace {
@@ -19,10 +19,8 @@ constexpr absl::Duration kTimeToDie = absl::Seconds(5);
 
 std::set<pid_t> Orphans(const std::set<pid_t>& started) {
   std::set<pid_t> orphans;
-  std::error_code error;
-  for (std::filesystem::directory_iterator thread("/proc/self/task", error), end;
-       !error && thread != end; thread.increment(error)) {
-    std::ifstream children(thread->path() / "children");
+  for (const auto& thread : ListFolder("/proc/self/task").value_or(std::vector<std::string>())) {
+    std::ifstream children(absl::StrCat("/proc/self/task/", thread, "/children"));
     for (pid_t child = 0; children >> child;) {
       if (!started.contains(child)) orphans.insert(child);
     }

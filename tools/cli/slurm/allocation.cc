@@ -67,11 +67,11 @@ bool IsHeterogeneous(const std::string& job) {
 
 // Only Slurm's controller knows the GPUs of every node, for every way of asking for them.
 void CountGpusOfNodes(Allocation& allocation) {
-  const absl::StatusOr<std::vector<SlurmNode>> nodes = AskForOwnNodes();
+  const absl::StatusOr<std::vector<NodeGroup>> nodes = AskForOwnNodes();
   if (nodes.ok() && std::ssize(*nodes) == allocation.nodes()) {
-    for (const SlurmNode& node : *nodes) allocation.gpus.push_back(node.gpus);
+    for (const NodeGroup& node : *nodes) allocation.gpus.push_back(node.gpus);
     allocation.on_a_node =
-        std::ranges::count(*nodes, EnvironmentVariable("SLURMD_NODENAME"), &SlurmNode::name) > 0;
+        std::ranges::count(*nodes, EnvironmentVariable("SLURMD_NODENAME"), &NodeGroup::names) > 0;
   } else {
     const int here = std::clamp(NumberIn("SLURM_GPUS_ON_NODE"), 0, kMaxGpusPerNode);
     allocation.gpus.assign(allocation.nodes(), here);

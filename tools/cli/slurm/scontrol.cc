@@ -79,9 +79,9 @@ std::vector<NodeGroup> ParseNodeGroups(std::string_view text) {
   return groups;
 }
 
-absl::StatusOr<std::vector<SlurmNode>> AskForOwnNodes() {
+absl::StatusOr<std::vector<NodeGroup>> AskForOwnNodes() {
   ASSIGN_OR_RETURN(const std::string job, ScontrolOutput({"--details", "show", "job", OwnJob()}));
-  std::vector<SlurmNode> nodes;
+  std::vector<NodeGroup> nodes;
   for (const NodeGroup& group : ParseNodeGroups(job)) {
     std::string names = group.names;
     if (names.find_first_of("[,") != std::string::npos) {

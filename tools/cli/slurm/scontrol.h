@@ -21,13 +21,8 @@ struct NodeGroup {
 // Reads the output of `scontrol --details show job`.
 std::vector<NodeGroup> ParseNodeGroups(std::string_view text);
 
-struct SlurmNode {
-  std::string name;
-  int gpus = 0;
-};
-
-// Returns the nodes of the job that we are part of, in Slurm's order.
-absl::StatusOr<std::vector<SlurmNode>> AskForOwnNodes();
+// Returns the nodes of the job that we are part of, one in each group, in Slurm's order.
+absl::StatusOr<std::vector<NodeGroup>> AskForOwnNodes();
 
 // Puts the batch job that we are part of back into the queue.
 absl::Status RequeueOwnJob();
