@@ -13,11 +13,10 @@ namespace shoal {
 absl::StatusOr<FileDescriptor> FileDescriptor::Open(const std::string& path, int flags,
                                                     std::string name, unsigned mode) {
   if (name.empty()) name = path;
-  FileDescriptor file(std::move(name), -1);
   // Non-blocking, because opening a pipe that has nobody at its other end would wait for ever.
-  file.number_ = open(path.c_str(), flags | O_CLOEXEC | O_NONBLOCK, mode);
-  if (file.number_ < 0) return file.Failure((flags & O_ACCMODE) == O_RDONLY ? "read" : "write");
-  return file;
+  const int number = open(path.c_str(), flags | O_CLOEXEC | O_NONBLOCK, mode);
+  if (number >= 0) return FileDescriptor(std::move(name), number);
+  return SystemFailure(name, (flags & O_ACCMODE) == O_RDONLY ? "read" : "write", errno);
 }
 
 FileDescriptor& FileDescriptor::operator=(FileDescriptor&& other) noexcept {
@@ -32,7 +31,7 @@ FileDescriptor::~FileDescriptor() {
 
 absl::StatusOr<int64_t> FileDescriptor::Size() const {
   struct stat info;
-  if (fstat(number_, &info) != 0) return Failure("read");
+  if (fstat(number_, &info) != 0) return SystemFailure(name_, "read", errno);
   return info.st_size;
 }
 
@@ -40,7 +39,7 @@ absl::Status FileDescriptor::ReadAt(int64_t offset, absl::Span<char> bytes) cons
   while (!bytes.empty()) {
     const ssize_t count = pread(number_, bytes.data(), bytes.size(), offset);
     if (count < 0 && errno == EINTR) continue;
-    if (count < 0) return Failure("read");
+    if (count < 0) return SystemFailure(name_, "read", errno);
     if (count == 0) return absl::UnavailableError(name_ + ": cannot read: it ends early");
     bytes.remove_prefix(count);
     offset += count;
@@ -52,7 +51,7 @@ absl::Status FileDescriptor::WriteAt(int64_t offset, std::string_view bytes) con
   while (!bytes.empty()) {
     const ssize_t count = pwrite(number_, bytes.data(), bytes.size(), offset);
     if (count < 0 && errno == EINTR) continue;
-    if (count < 0) return Failure("write");
+    if (count < 0) return SystemFailure(name_, "write", errno);
     bytes.remove_prefix(count);
     offset += count;
   }
@@ -60,16 +59,13 @@ absl::Status FileDescriptor::WriteAt(int64_t offset, std::string_view bytes) con
 }
 
 absl::Status FileDescriptor::Truncate(int64_t size) const {
-  return ftruncate(number_, size) == 0 ? absl::OkStatus() : Failure("write");
+  return ftruncate(number_, size) == 0 ? absl::OkStatus() : SystemFailure(name_, "write", errno);
 }
 
 absl::Status FileDescriptor::Sync() const {
   // Some file systems cannot sync a folder, and have no need to.
-  return fsync(number_) == 0 || errno == EINVAL ? absl::OkStatus() : Failure("write");
-}
-
-absl::Status FileDescriptor::Failure(std::string_view action) const {
-  return SystemFailure(name_, action, errno);
+  return fsync(number_) == 0 || errno == EINVAL ? absl::OkStatus()
+                                                : SystemFailure(name_, "write", errno);
 }
 
 }  // namespace shoal

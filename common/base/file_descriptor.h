@@ -38,8 +38,6 @@ class FileDescriptor {
  private:
   FileDescriptor(std::string name, int number) : name_(std::move(name)), number_(number) {}
 
-  absl::Status Failure(std::string_view action) const;
-
   std::string name_;
   int number_ = -1;
 };

@@ -139,16 +139,13 @@ absl::Status WriteFileAtomically(const std::string& path, std::string_view bytes
 
 absl::StatusOr<MappedFile> MappedFile::Open(const std::string& path) {
   ASSIGN_OR_RETURN(const RegularFile file, OpenRegularFile(path));
-  if (file.size == 0) return MappedFile({});
-  const void* data = mmap(nullptr, file.size, PROT_READ, MAP_PRIVATE, file.descriptor.number(), 0);
+  MappedFile mapped;
+  if (file.size == 0) return mapped;
+  void* data = mmap(nullptr, file.size, PROT_READ, MAP_PRIVATE, file.descriptor.number(), 0);
   if (data == MAP_FAILED) return ReadFailure(path);
-  return MappedFile({static_cast<const char*>(data), static_cast<size_t>(file.size)});
-}
-
-MappedFile::MappedFile(MappedFile&& other) noexcept : bytes_(std::exchange(other.bytes_, {})) {}
-
-MappedFile::~MappedFile() {
-  if (!bytes_.empty()) munmap(const_cast<char*>(bytes_.data()), bytes_.size());
+  mapped.mapping_.reset(data, [size = file.size](void* start) { munmap(start, size); });
+  mapped.bytes_ = {static_cast<const char*>(data), static_cast<size_t>(file.size)};
+  return mapped;
 }
 
 }  // namespace shoal

@@ -5,6 +5,7 @@
 #define COMMON_BASE_FILES_H_
 
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <string_view>
 
@@ -60,15 +61,10 @@ class MappedFile {
  public:
   static absl::StatusOr<MappedFile> Open(const std::string& path);
 
-  MappedFile(MappedFile&& other) noexcept;
-  MappedFile& operator=(MappedFile&&) = delete;
-  ~MappedFile();
-
   std::string_view bytes() const { return bytes_; }
 
  private:
-  explicit MappedFile(std::string_view bytes) : bytes_(bytes) {}
-
+  std::shared_ptr<void> mapping_;
   std::string_view bytes_;
 };
 

@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <array>
+#include <filesystem>
 #include <random>
 #include <string>
 
@@ -25,9 +25,9 @@ std::string PathOf(const SegmentName& name) {
 
 // Only the token tells a segment from whatever has that number in a process with that id, here.
 bool Exists(const SegmentName& name) {
-  std::array<char, 64> target = {};
-  return readlink(PathOf(name).c_str(), target.data(), target.size() - 1) > 0 &&
-         target.data() == absl::StrCat("/memfd:", Label(name.token), " (deleted)");
+  std::error_code ignored;
+  return std::filesystem::read_symlink(PathOf(name), ignored).native() ==
+         absl::StrCat("/memfd:", Label(name.token), " (deleted)");
 }
 
 absl::Span<std::byte> Map(int descriptor, size_t bytes, int protection) {

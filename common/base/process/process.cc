@@ -21,8 +21,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "absl/time/clock.h"
-#include "absl/time/time.h"
 #include "common/base/process/cpu_quota.h"
+#include "common/base/system_failure.h"
 #include "common/base/text.h"
 
 namespace shoal {
@@ -83,8 +83,7 @@ absl::Status RestartProcess() {
   }
   if (StopSignal() != 0) return absl::OkStatus();
   execv(program.c_str(), argv.data());
-  return absl::UnavailableError(
-      absl::StrCat(program, ": cannot run it again: ", std::generic_category().message(errno)));
+  return SystemFailure(program, "run it again", errno);
 }
 
 std::string LogLine(std::string_view line) {

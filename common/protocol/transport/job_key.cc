@@ -11,7 +11,6 @@
 #include <array>
 #include <cerrno>
 #include <cstdlib>
-#include <system_error>
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/log/check.h"

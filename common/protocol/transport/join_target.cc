@@ -13,7 +13,6 @@
 #include "common/base/process/process.h"
 #include "common/base/status_macros.h"
 #include "common/base/text.h"
-#include "common/protocol/transport/key_probe.h"
 #include "common/protocol/transport/user_key.h"
 
 namespace shoal {
