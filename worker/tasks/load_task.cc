@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <string_view>
 
 #include "absl/strings/str_cat.h"
 #include "common/base/status_macros.h"

@@ -6,18 +6,14 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "common/base/files.h"
 #include "common/base/status_macros.h"
 #include "common/base/text.h"
-#include "common/base/text_decoder.h"
 #include "common/config/file/best_metric.h"
 #include "common/config/file/combinations.h"
 #include "common/config/file/earlier_release.h"
 #include "common/config/file/key_effects.h"
 #include "common/config/file/keys.h"
 #include "common/config/file/settings.h"
-#include "common/config/file/shipped.h"
-#include "common/config/file/typed_paths.h"
 #include "common/config/file/values.h"
 #include "common/config/policy.h"
 
@@ -26,7 +22,6 @@ namespace {
 
 using config_value::Invalid;
 
-constexpr int64_t kMaxConfigBytes = 1 << 20;
 constexpr std::string_view kFloorKey = "optimizer.lr_end";
 // Release 0.2.0 accepted any value of these fields of model.config, and ignored it.
 constexpr std::array kIgnoredModelFields = {"architectures", "dtype", "gradient_checkpointing",
@@ -115,17 +110,6 @@ void ContinueRunOfEarlierRelease(const Config& earlier, Config& config) {
 }
 
 }  // namespace
-
-absl::StatusOr<Config> LoadConfig(const std::string& name,
-                                  const std::vector<std::string>& overrides, Purpose purpose) {
-  ASSIGN_OR_RETURN(const std::string path, FindConfig(name));
-  ASSIGN_OR_RETURN(const std::string bytes, ReadFile(path, kMaxConfigBytes));
-  std::string yaml;
-  RETURN_IF_ERROR(TextDecoder(path, std::nullopt).Decode(bytes, /*last=*/true, yaml).status());
-  ASSIGN_OR_RETURN(Config config, ParseConfig(yaml, path, overrides, purpose));
-  RETURN_IF_ERROR(CheckFoldersToCreate(config));
-  return config;
-}
 
 absl::StatusOr<Config> ParseConfig(std::string_view yaml, std::string_view source,
                                    const std::vector<std::string>& overrides, Purpose purpose) {

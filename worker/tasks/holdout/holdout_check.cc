@@ -1,7 +1,6 @@
 #include "worker/tasks/holdout/holdout_check.h"
 
 #include <algorithm>
-#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>

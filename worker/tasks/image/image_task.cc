@@ -1,11 +1,15 @@
 #include <algorithm>
+#include <cstdint>
 #include <memory>
 #include <optional>
 #include <utility>
 #include <vector>
 
+#include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
+#include "common/base/philox.h"
 #include "common/base/status_macros.h"
+#include "common/config/config.h"
 #include "models/vision/convnet.h"
 #include "worker/io/files/input_error.h"
 #include "worker/io/labels/classes.h"
@@ -17,11 +21,33 @@
 #include "worker/tasks/image/image_input.h"
 #include "worker/tasks/image/image_network.h"
 #include "worker/tasks/image/image_set.h"
-#include "worker/tasks/image/image_split.h"
 #include "worker/tasks/image/spec/image_spec.h"
 
 namespace shoal::image {
 namespace {
+
+// Folders grow, so an image file is held out by its content rather than by its place. That also
+// keeps copies on one side. The images of an array are held out as rows are.
+absl::StatusOr<RowSplit> SplitImageSet(const Config& config, const ImageSet& set) {
+  if (!config.data.eval_fraction || set.hashes.empty()) return SplitRows(config, set.size, "image");
+  const PhiloxKey key = KeyFor(config.seed, RandomPurpose::kHoldout);
+  std::vector<double> draws(set.size);
+  std::ranges::transform(set.hashes, draws.begin(), [key](uint64_t hash) {
+    return Philox(key, {static_cast<uint32_t>(hash), static_cast<uint32_t>(hash >> 32), 0, 0})[0] *
+           0x1p-32;
+  });
+  const auto [lowest, highest] = std::ranges::minmax(draws);
+  if (lowest == highest) {
+    return InputError(config.Place("data.eval_fraction"), "needs two pictures that differ");
+  }
+  RowSplit split;
+  for (int32_t image = 0; image < set.size; ++image) {
+    const double draw = draws[image];
+    const bool held = draw == lowest || (draw < *config.data.eval_fraction && draw < highest);
+    (held ? split.eval : split.train).push_back(image);
+  }
+  return split;
+}
 
 bool ReadsTrainData(const Config& config) {
   return config.purpose == Purpose::kTrain || config.data.eval_fraction;

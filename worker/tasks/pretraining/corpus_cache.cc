@@ -5,11 +5,15 @@
 
 #include <array>
 #include <cerrno>
+#include <chrono>
 #include <cstdint>
 #include <filesystem>
+#include <ostream>
+#include <random>
 #include <string_view>
 #include <system_error>
 
+#include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/time/clock.h"
@@ -21,12 +25,76 @@
 #include "worker/io/files/text_stream.h"
 #include "worker/io/tokenizer/spec_writer.h"
 #include "worker/tasks/pretraining/build_lock.h"
-#include "worker/tasks/pretraining/build_progress.h"
-#include "worker/tasks/pretraining/cache_folder.h"
 #include "worker/tasks/pretraining/corpus_tokenizer.h"
 
 namespace shoal::pretraining {
 namespace {
+
+namespace fs = std::filesystem;
+
+// Any number of processes, on any hosts, may build one file at once without a lock. Each writes a
+// partial file of its own, and the first to finish gives its file the target's name.
+constexpr std::string_view kPartialInfix = ".partial-";
+
+// A new name beside `target`, for one builder's file.
+std::string PartialPath(const std::string& target) {
+  return absl::StrCat(target, kPartialInfix, absl::Hex(std::random_device()()));
+}
+
+// Gives the file at `partial` the name `target`, unless another file has it, which other hosts may
+// have mapped. The name `partial` is gone afterwards.
+absl::Status PublishUnlessPresent(const std::string& partial, const std::string& target) {
+  absl::Status status;
+  // Some file systems have no hard links.
+  if (link(partial.c_str(), target.c_str()) != 0 && errno != EEXIST && !PathExists(target)) {
+    status = Rename(partial, target);
+  }
+  unlink(partial.c_str());
+  return status;
+}
+
+// Removes the partial files in `folder` that nobody needs: those whose target exists, and those
+// that have not been written for an hour.
+void RemoveLeftovers(const std::string& folder) {
+  const fs::file_time_type stale = fs::file_time_type::clock::now() - std::chrono::hours(1);
+  std::error_code error;
+  for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
+       entry.increment(error)) {
+    const std::string name = entry->path().filename();
+    const size_t infix = name.find(kPartialInfix);
+    if (infix == std::string::npos) continue;
+    std::error_code gone;
+    const fs::file_time_type written = entry->last_write_time(gone);
+    if (!gone && (written < stale || PathExists(fs::path(folder) / name.substr(0, infix)))) {
+      unlink(entry->path().c_str());
+    }
+  }
+}
+
+// A line that is redrawn on a terminal, and elsewhere repeated every few seconds.
+class BuildProgress {
+ public:
+  // `out` must outlive this.
+  BuildProgress(std::ostream& out, bool terminal) : out_(out), terminal_(terminal) {}
+  BuildProgress(const BuildProgress&) = delete;
+  BuildProgress& operator=(const BuildProgress&) = delete;
+  ~BuildProgress() {
+    if (terminal_ && last_shown_ != absl::InfinitePast()) out_ << '\n' << std::flush;
+  }
+
+  // Shows the first line, the last, and of the others those that are due.
+  void Show(const std::string& line, bool last = false) {
+    const absl::Time now = absl::Now();
+    if (!last && now - last_shown_ < absl::Seconds(terminal_ ? 0.2 : 10)) return;
+    last_shown_ = now;
+    out_ << (terminal_ ? absl::StrCat("\r", line, "\033[K") : line + "\n") << std::flush;
+  }
+
+ private:
+  std::ostream& out_;
+  bool terminal_;
+  absl::Time last_shown_ = absl::InfinitePast();
+};
 
 constexpr size_t kChunkBytes = 512 << 10;
 

@@ -1,12 +1,14 @@
 #include <unistd.h>
 
+#include <cstdint>
 #include <memory>
-#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
+#include "absl/log/check.h"
+#include "absl/log/log.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
@@ -17,16 +19,59 @@
 #include "worker/io/files/text_file.h"
 #include "worker/io/files/unpack.h"
 #include "worker/io/hub/environment.h"
+#include "worker/tasks/base/scorer.h"
 #include "worker/tasks/base/task.h"
 #include "worker/tasks/encoder/bert_source.h"
 #include "worker/tasks/encoder/bert_task.h"
 #include "worker/tasks/pretraining/corpus_cache.h"
 #include "worker/tasks/pretraining/corpus_dataset.h"
-#include "worker/tasks/pretraining/pretraining_scorer.h"
 #include "worker/tasks/pretraining/spec/pretraining_spec.h"
 
 namespace shoal::pretraining {
 namespace {
+
+// A row is a sample. The scorer keeps no labels, but draws the masks of epoch 0 again.
+class PretrainingScorer : public Scorer {
+ public:
+  explicit PretrainingScorer(CorpusDataset dataset) : dataset_(std::move(dataset)) {}
+
+  int64_t rows() const override { return dataset_.size(); }
+  int64_t LogitRows(const Dataset& /*data*/, int32_t /*sample*/) const override { return 1; }
+  Scores Score(int64_t begin, int64_t end, const Outputs& outputs) const override;
+  uint64_t Fingerprint() const override { return dataset_.Fingerprint(); }
+
+  // The loader refuses a job that would call Predict.
+  std::string Predict(int64_t begin, int64_t end, const Outputs& outputs) const override;
+  int64_t PredictionBytes() const override { return 0; }
+
+ private:
+  CorpusDataset dataset_;
+};
+
+Scores PretrainingScorer::Score(int64_t begin, int64_t end, const Outputs& outputs) const {
+  Scores scores;
+  Batch batch;
+  size_t target = 0;
+  for (int64_t row = begin; row < end; ++row) {
+    dataset_.Fill({static_cast<int32_t>(row)}, 0, batch);
+    for (const int32_t label : batch.labels) {
+      scores.AddTerm("masked_lm_loss", outputs.losses.at(target));
+      scores.AddTerm("accuracy", outputs.choices.at(target) == label ? 1 : 0);
+      ++target;
+    }
+    if (batch.next_sentence.empty()) continue;
+    const int64_t first = 2 * (row - begin);
+    const int choice = outputs.logits.at(first + 1) > outputs.logits.at(first) ? 1 : 0;
+    scores.AddTerm("next_sentence_accuracy", choice == batch.next_sentence.front() ? 1 : 0);
+  }
+  CHECK_EQ(target, outputs.losses.size());
+  return scores;
+}
+
+std::string PretrainingScorer::Predict(int64_t /*begin*/, int64_t /*end*/,
+                                       const Outputs& /*outputs*/) const {
+  LOG(FATAL) << "pre-training has no predictions";
+}
 
 using Part = CorpusDataset::Part;
 

@@ -4,7 +4,6 @@
 
 #include <cstdint>
 #include <random>
-#include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "worker/io/tokenizer/spec.h"

@@ -1,3 +1,4 @@
+#include <cstdint>
 #include <map>
 #include <memory>
 #include <optional>
@@ -9,8 +10,12 @@
 #include "absl/strings/str_cat.h"
 #include "common/base/status_macros.h"
 #include "common/base/text.h"
+#include "worker/engine/dataset.h"
+#include "worker/io/files/fingerprint.h"
 #include "worker/io/files/input_error.h"
+#include "worker/io/labels/row_labels.h"
 #include "worker/io/table/labeled_table.h"
+#include "worker/io/tokenizer/tokenizer.h"
 #include "worker/tasks/base/row_scorer.h"
 #include "worker/tasks/base/row_split.h"
 #include "worker/tasks/base/task.h"
@@ -18,10 +23,61 @@
 #include "worker/tasks/encoder/bert_task.h"
 #include "worker/tasks/text/spec/text_spec.h"
 #include "worker/tasks/text/table_labels.h"
-#include "worker/tasks/text/text_dataset.h"
 
 namespace shoal::text {
 namespace {
+
+// Tokenised texts or pairs, with their labels.
+class TextDataset final : public Dataset {
+ public:
+  explicit TextDataset(RowLabels labels) : labels_(std::move(labels)) {}
+
+  // Once for each row of the labels, in order, before the data set is shared.
+  void Add(const Encoding& encoding);
+
+  int64_t size() const override { return std::ssize(first_lengths_); }
+  int Tokens(int32_t sample, int64_t epoch) const override;
+  void Fill(absl::Span<const int32_t> samples, int64_t epoch, Batch& batch) const override;
+  uint64_t Fingerprint() const override;
+
+ private:
+  std::vector<int32_t> token_ids_;
+  std::vector<int64_t> offsets_ = {0};
+  std::vector<int32_t> first_lengths_;
+  RowLabels labels_;
+};
+
+void TextDataset::Add(const Encoding& encoding) {
+  token_ids_.insert(token_ids_.end(), encoding.ids.begin(), encoding.ids.end());
+  offsets_.push_back(std::ssize(token_ids_));
+  first_lengths_.push_back(encoding.first_length);
+}
+
+int TextDataset::Tokens(int32_t sample, int64_t /*epoch*/) const {
+  return static_cast<int>(offsets_[sample + 1] - offsets_[sample]);
+}
+
+void TextDataset::Fill(absl::Span<const int32_t> samples, int64_t /*epoch*/, Batch& batch) const {
+  batch.samples.assign(samples.begin(), samples.end());
+  labels_.Fill(samples, batch);
+  batch.target_tokens.clear();
+  batch.next_sentence.clear();
+  batch.offsets.assign(1, 0);
+  batch.token_ids.clear();
+  batch.token_types.clear();
+  batch.pixels.clear();
+  for (const int32_t sample : samples) {
+    batch.token_ids.insert(batch.token_ids.end(), token_ids_.begin() + offsets_[sample],
+                           token_ids_.begin() + offsets_[sample + 1]);
+    batch.token_types.insert(batch.token_types.end(), first_lengths_[sample], 0);
+    batch.token_types.resize(batch.token_ids.size(), 1);
+    batch.offsets.push_back(static_cast<int32_t>(batch.token_ids.size()));
+  }
+}
+
+uint64_t TextDataset::Fingerprint() const {
+  return labels_.Fingerprint(FingerprintOf(token_ids_, offsets_, first_lengths_));
+}
 
 using Tables = std::vector<LabeledTable>;
 
