@@ -59,14 +59,15 @@ class StrictHost final : public Flow {
 
 // Device i's gradient becomes i + 1 times its weights, a range at a time, as in a backward pass.
 void QueuePasses(DeviceGroup& group) {
-  constexpr int kStretch = 91;
+  constexpr int kRangeSize = 91;
   for (int i = 0; i < group.size(); ++i) {
-    for (int begin = kCount - kStretch; begin >= 0; begin -= kStretch) {
-      group.flow(i)->AwaitWeights({begin, begin + kStretch});
+    for (int begin = kCount - kRangeSize; begin >= 0; begin -= kRangeSize) {
+      group.flow(i)->AwaitWeights({begin, begin + kRangeSize});
       const Values rounded(const_cast<void*>(group.rounded_weights(i)), group.dtype());
-      group.device(i).Convert(kStretch, (rounded ? ConstValues(rounded) : group.weights(i)) + begin,
+      group.device(i).Convert(kRangeSize,
+                              (rounded ? ConstValues(rounded) : group.weights(i)) + begin,
                               group.gradient(i) + begin);
-      group.device(i).Scale(kStretch, static_cast<float>(i + 1), group.gradient(i) + begin);
+      group.device(i).Scale(kRangeSize, static_cast<float>(i + 1), group.gradient(i) + begin);
       group.flow(i)->Release(begin);
     }
   }

@@ -1,13 +1,15 @@
 """How weights and gradients travel: it changes the traffic, and at most the rounding."""
 
+import array
 import os
 import re
+import shutil
 import signal
 from pathlib import Path
 
 import pytest
 
-from tests.harness import VOCABULARY, relative_change, wait_for
+from tests.harness import VOCABULARY, read_weights, relative_change, wait_for
 
 STEPS = 12
 TRAFFIC = re.compile(r"pulled (\d+) bytes, pushed (\d+); (\d+) went through shared memory")
@@ -55,8 +57,49 @@ def test_bf16_halves_the_traffic_and_only_rounds(shoal):
     half = shoal.train(*job, "cluster.wire=bf16", name="bf16")
 
     assert traffic(half)[0] == traffic(full)[0] // 2
-    assert half.losses() == pytest.approx(full.losses(), abs=1e-2)
-    assert 0 < relative_change(half.weights(), full.weights(), initial) < 0.1
+    # The losses differ by 2e-5, and by at most 1.3e-4 with five other seeds. The weights differ by
+    # 1.6% of their change, which Adam makes of roundings of 0.4%. The next test is the exact one.
+    assert half.losses() == pytest.approx(full.losses(), abs=3e-4)
+    assert 0 < relative_change(half.weights(), full.weights(), initial) < 0.04
+
+
+def to_bf16(values, *, truncate=False):
+    """Returns the nearest bf16 numbers, ties to even, or those towards zero."""
+    words = array.array("I", array.array("f", values).tobytes())
+    if not truncate:
+        words = (word + 0x7FFF + (word >> 16 & 1) for word in words)
+    return array.array("f", array.array("I", (word & 0xFFFF0000 for word in words)).tobytes())
+
+
+def test_bf16_rounds_each_weight_and_gradient_to_the_nearest_and_does_nothing_else(shoal):
+    """One step of plain SGD, at a rate so large that the weights' change is the gradient."""
+    rate = 2**29
+    job = [shoal.text_job(), "train.max_steps=1", "data.eval=", "cluster.servers=2"]
+    job += ["optimizer.type=sgd", "optimizer.schedule=constant", "optimizer.warmup_ratio=0"]
+    job += ["optimizer.weight_decay=0", "optimizer.clip_norm=0"]
+    export = shoal.train(*job, "optimizer.lr=0", name="initial").path / "model"
+    initial = read_weights(export)
+
+    def gradient_at(weights, wire, name):
+        folder = shutil.copytree(export, shoal.folder / f"{name}-start")
+        file = folder / "model.safetensors"
+        file.write_bytes(file.read_bytes()[: -4 * len(weights)] + weights.tobytes())
+        settings = [f"model.pretrained={folder}", f"optimizer.lr={rate}", f"cluster.wire={wire}"]
+        ends = shoal.train(*job, *settings, name=name).weights()
+        return [(start - end) / rate for start, end in zip(weights, ends, strict=True)]
+
+    exact = gradient_at(to_bf16(initial), "fp32", "exact")
+
+    def is_rounded(gradient):
+        # One rounding to bf16's 8 bits, and one of a weight below 2 to fp32's 24.
+        return gradient == pytest.approx(exact, rel=2**-8, abs=2**-23 / rate)
+
+    assert is_rounded(gradient_at(initial, "bf16", "bf16"))
+
+    # The limit is tight enough for these planted bugs to exceed it.
+    assert not is_rounded(gradient_at(to_bf16(initial, truncate=True), "bf16", "truncated"))
+    assert not is_rounded(list(to_bf16(exact, truncate=True)))
+    assert not is_rounded(exact[:-1] + [0])
 
 
 def test_a_server_lets_go_of_a_killed_workers_memory(shoal):

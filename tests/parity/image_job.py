@@ -12,7 +12,7 @@ from torchvision.models import MobileNetV2, ResNet
 from torchvision.models.resnet import Bottleneck
 
 from tests.parity.jobs import Job
-from tests.parity.kinks import move_clear_of_kinks
+from tests.parity.kinks import move_clear_of_kinks, put_channels_between_kinks, require_clearance
 from tests.parity.outcome import Outcome
 
 CLASSES = 7
@@ -126,9 +126,13 @@ class ImageJob(Job):
         return model.train("*.running_*" not in self.config["model"].get("freeze", []))
 
     def clear_of_kinks(self):
-        """Returns the job, changed so that rounding flips no ReLU in one step on all its images."""
-        images = torch.stack([image for image, _ in self.samples])
-        move_clear_of_kinks(self.in_its_mode(self.model), images)
+        """Returns the job, changed so that rounding flips no ReLU. PyTorch's run checks that."""
+        if self.config["train"]["max_steps"] == 1:
+            images = torch.stack([image for image, _ in self.samples])
+            move_clear_of_kinks(self.in_its_mode(self.model), images)
+        else:
+            put_channels_between_kinks(self.model)
+        require_clearance(self.model)
         save_file(self.model.state_dict(), self.weights_file)
         return self
 

@@ -1,4 +1,4 @@
-"""Keeps a network's ReLUs away from the inputs at which their slope jumps.
+"""Keeps a network's ReLUs and maxima away from the inputs at which their slope jumps.
 
 Rounding that carries one input across such a kink moves a gradient by up to percents, in PyTorch
 too, and which inputs it carries across differs from one processor to the next.
@@ -11,6 +11,7 @@ from torch import nn
 
 KINKS = {nn.ReLU: [0], nn.ReLU6: [0, 6]}
 CLEARANCE = 3e-4  # Ten times the most that fp32 moves an input of a ResNet-50's ReLUs.
+POOL_CLEARANCE = 5e-6  # Over ten times fp32's typical error in the stem, where maxima are taken.
 SHIFTS = torch.linspace(0, 0.1, 64, dtype=torch.float64)
 
 
@@ -41,3 +42,37 @@ def move_clear_of_kinks(model, images):
         elif type(module) in KINKS:
             module.register_forward_pre_hook(shift)
     exact(images.double())
+
+
+@torch.no_grad()
+def put_channels_between_kinks(model):
+    """Gives each batch norm's output a small spread, around -3 in every fourth channel, else 3.
+
+    A ReLU then passes or blocks whole channels, for any images and for several steps of training.
+    """
+    for norm in model.modules():
+        if isinstance(norm, nn.BatchNorm2d):
+            norm.weight *= 0.25
+            norm.bias += torch.where(torch.arange(norm.num_features) % 4 == 0, -3, 3)
+
+
+def require_clearance(model):
+    """Makes every pass through the model, or a copy, assert that no rounding could flip a slope."""
+
+    def check_activation(activation, inputs):
+        for kink in KINKS[type(activation)]:
+            assert (inputs[0] - kink).abs().min() >= CLEARANCE
+
+    def check_pool(pool, inputs):
+        padded = nn.functional.pad(inputs[0], [pool.padding] * 4, value=-torch.inf)
+        windows = padded.unfold(2, pool.kernel_size, pool.stride)
+        windows = windows.unfold(3, pool.kernel_size, pool.stride).flatten(4)
+        first, second = windows.topk(2).values.unbind(4)
+        # A maximum of zero comes from a ReLU that passes no gradient.
+        assert (first - second)[first != 0].min() >= POOL_CLEARANCE
+
+    for module in model.modules():
+        if type(module) in KINKS:
+            module.register_forward_pre_hook(check_activation)
+        elif isinstance(module, nn.MaxPool2d):
+            module.register_forward_pre_hook(check_pool)

@@ -1,13 +1,12 @@
 """MobileNetV2 and the ResNets against torchvision and timm, on the CPU and on emulated GPUs.
 
 Rounding can flip a ReLU or a maximum, which moves a gradient by far more than itself, in PyTorch
-too. Jobs of one step keep their ReLUs from flipping. For the rest, the median of three seeds is
-judged.
+too. So each job keeps clear of such flips, its run in PyTorch asserts that it does, and every run
+is judged on its own.
 """
 
 import collections
 import re
-import statistics
 
 import pytest
 import timm
@@ -18,7 +17,6 @@ from safetensors.torch import load_file, save_file
 from tests.parity.image_job import CLASSES, DEPTHS, SHALLOW, ImageJob, state_of
 from tests.parity.outcome import Difference, Outcome
 
-SEEDS = range(3)
 BLOCK = re.compile(r"features\.\d+|layer\d\.\d+|stages\.\d\.blocks\.\d+|")
 PEERS = {
     "mobilenet_v2": torchvision.models.mobilenet_v2,
@@ -37,7 +35,7 @@ def train(request, shoal):
 
 
 def errors_by_part(outcome, expected, initial):
-    """Of each block's convolutions, norms and statistics, relative to how far they moved."""
+    """The errors of each block's filters, norms and statistics, relative to how far they moved."""
     squares = collections.defaultdict(lambda: torch.zeros(2, dtype=torch.float64))
     for name, end in expected.weights.items():
         kind = "statistics" if "running" in name else "vectors" if end.ndim == 1 else "filters"
@@ -49,15 +47,13 @@ def errors_by_part(outcome, expected, initial):
     }
 
 
-def median_errors(train, jobs):
-    runs = []
-    for seed, job in enumerate(map(ImageJob.clear_of_kinks, jobs)):
-        outcome, expected = train(job, name=f"run-{seed}"), job.train_in_pytorch()
-        errors = errors_by_part(outcome, expected, state_of(job.model))
-        for name in ("loss", "grad_norm"):
-            errors[name] = abs(outcome.steps[0][name] / expected.steps[0][name] - 1)
-        runs.append(errors)
-    return {part: statistics.median(run[part] for run in runs) for part in runs[0]}
+def errors_of(train, job):
+    job.clear_of_kinks()
+    outcome, expected = train(job, name="run"), job.train_in_pytorch()
+    errors = errors_by_part(outcome, expected, state_of(job.model))
+    for name in ("loss", "grad_norm"):
+        errors[name] = abs(outcome.steps[0][name] / expected.steps[0][name] - 1)
+    return errors
 
 
 def worst(errors):
@@ -67,11 +63,7 @@ def worst(errors):
 
 @pytest.mark.parametrize("kind", SHALLOW)
 def test_each_block_in_training_mode(shoal, train, kind, record_property):
-    jobs = (
-        ImageJob(shoal.folder / f"job-{seed}", kind, SHALLOW[kind], seed=seed, side=19)
-        for seed in SEEDS
-    )
-    errors = median_errors(train, jobs)
+    errors = errors_of(train, ImageJob(shoal.folder / "job", kind, SHALLOW[kind], side=19))
     record_property("worst", worst(errors))
     assert sum("statistics" in part for part in errors) >= 4
     assert max(errors.values()) <= 1e-4
@@ -87,14 +79,12 @@ def test_the_whole_network_in_evaluation_mode(shoal, kind, record_property):
     def train(job, name):
         return Outcome.of(shoal.train(shoal.write_config(job.config), name=name))
 
-    jobs = (
-        ImageJob(shoal.folder / f"job-{seed}", kind, seed=seed, side=40, rows=2) for seed in SEEDS
-    )
-    errors = median_errors(train, map(in_evaluation_mode, jobs))
+    job = in_evaluation_mode(ImageJob(shoal.folder / "job", kind, side=40, rows=2))
+    errors = errors_of(train, job)
     record_property("worst", worst(errors))
     assert not any("statistics" in part for part in errors)
-    assert max(errors.values()) <= 1e-3
-    exported = load_file(shoal.folder / "run-0/model/model.safetensors")
+    assert max(errors.values()) <= 1e-4
+    exported = load_file(shoal.folder / "run/model/model.safetensors")
     PEERS[kind](num_classes=CLASSES).load_state_dict(exported, strict=True)
 
 
@@ -102,48 +92,34 @@ def test_the_whole_network_in_evaluation_mode(shoal, kind, record_property):
 def test_every_stage_in_evaluation_mode_on_a_gpu(shoal, train_on_gpus, kind, record_property):
     depths = DEPTHS[kind] if kind == "mobilenet_v2" else [2, 1, 1, 1]
     job = in_evaluation_mode(ImageJob(shoal.folder / "job", kind, depths, side=20, rows=2))
-    errors = median_errors(lambda job, name: train_on_gpus(job, name=name, gpus=1), [job])
+    errors = errors_of(lambda job, name: train_on_gpus(job, name=name, gpus=1), job)
     record_property("worst", worst(errors))
-    assert max(errors.values()) <= 1e-3
+    assert max(errors.values()) <= 1e-4
 
 
 @pytest.mark.parametrize("kind", SHALLOW)
 def test_micro_batches_on_several_workers(shoal, train, kind, record_property):
     """Steps of 11, 2 and 11 images, in micro-batches of 4, with all that SGD has."""
-    differences = []
-    for seed in SEEDS:
-        train_keys = {
-            "global_batch_size": 11,
-            "micro_batch_size": 4,
-            "max_steps": 3,
-            "label_smoothing": 0.1,
-        }
-        job = ImageJob(
-            shoal.folder / f"job-{seed}",
-            kind,
-            SHALLOW[kind][:1],
-            seed=seed,
-            side=12,
-            rows=13,
-            **train_keys,
-        )
-        job.config["optimizer"] |= {
-            "lr": 0.02,
-            "momentum": 0.9,
-            "nesterov": True,
-            "weight_decay": 0.1,
-            "clip_norm": 1,
-        }
-        outcome = train(
-            job,
-            "cluster.servers=2",
-            "cluster.workers=2",
-            "cluster.gpus_per_worker=2",
-            name=f"run-{seed}",
-        )
-        differences.append(Difference.between(outcome, job.train_in_pytorch(), state_of(job.model)))
-    record_property("median", str(Difference.median(differences)))
-    Difference.median(differences).assert_small()
+    steps = {"global_batch_size": 11, "micro_batch_size": 4, "max_steps": 3, "label_smoothing": 0.1}
+    job = ImageJob(shoal.folder / "job", kind, SHALLOW[kind][:1], seed=2, side=12, rows=13, **steps)
+    job.config["optimizer"] |= {
+        "lr": 0.02,
+        "momentum": 0.9,
+        "nesterov": True,
+        "weight_decay": 0.1,
+        "clip_norm": 1,
+    }
+    cluster = ["cluster.servers=2", "cluster.workers=2", "cluster.gpus_per_worker=2"]
+    outcome = train(job.clear_of_kinks(), *cluster, name="run")
+    expected = job.train_in_pytorch()
+    assert expected.column("grad_norm").max() > job.config["optimizer"]["clip_norm"]
+    difference = Difference.between(outcome, expected, state_of(job.model))
+    record_property("difference", str(difference))
+    difference.assert_small()
+    assert difference.weight_change <= 1e-5
+    # The statistics move the most, and could hide the filters. Vectors move too little for fp32.
+    errors = errors_by_part(outcome, expected, state_of(job.model))
+    assert max(error for part, error in errors.items() if "vectors" not in part) <= 1e-4
 
 
 def test_timms_mobilenet_is_loaded_by_its_own_names(shoal):
