@@ -5,12 +5,10 @@
 #ifndef COMMON_PROTOCOL_MESSAGES_H_
 #define COMMON_PROTOCOL_MESSAGES_H_
 
-#include <array>
 #include <cstdint>
 #include <map>
 #include <optional>
 #include <string>
-#include <string_view>
 #include <variant>
 #include <vector>
 
@@ -158,7 +156,7 @@ struct Lease {
   int64_t begin = 0;
   int64_t end = 0;
   int64_t total = 0;
-  double loss_scale = 1;  // See ps/coordinator/loss_scale.h.
+  double loss_scale = 1;  // The factor on the loss that keeps fp16 gradients in range.
 
   int64_t size() const { return end - begin; }
   // The lease is over once the weights are newer than this. Version v is what step v leaves.

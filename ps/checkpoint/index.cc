@@ -19,15 +19,6 @@ using OrderedJson = nlohmann::ordered_json;
 // any depth.
 using Json = nlohmann::json;
 
-// Fingerprints are written as text, because many JSON readers round 64-bit numbers.
-std::string Hex(uint64_t value) { return absl::StrCat(absl::Hex(value, absl::kZeroPad16)); }
-
-uint64_t FromHex(const std::string& text) {
-  uint64_t value;
-  if (!absl::SimpleHexAtoi(text, &value)) throw std::invalid_argument("bad fingerprint");
-  return value;
-}
-
 // Paths and tokenizer files need not be UTF-8, which JSON's strings are.
 std::string FromBase64(const std::string& text) {
   std::string bytes;
@@ -73,6 +64,14 @@ BestSoFar ReadBestSoFar(const Json& json) {
 }
 
 }  // namespace
+
+std::string Hex(uint64_t value) { return absl::StrCat(absl::Hex(value, absl::kZeroPad16)); }
+
+uint64_t FromHex(const std::string& text) {
+  uint64_t value;
+  if (!absl::SimpleHexAtoi(text, &value)) throw std::invalid_argument("bad fingerprint");
+  return value;
+}
 
 bool AreOfOneRun(const RunIds& a, const RunIds& b) {
   return std::ranges::any_of(a, [&b](uint64_t id) { return b.contains(id); });

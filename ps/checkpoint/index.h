@@ -22,6 +22,10 @@ using RunIds = std::set<uint64_t>;
 
 bool AreOfOneRun(const RunIds& a, const RunIds& b);
 
+// Fingerprints and ids are stored as text, because many JSON readers round 64-bit numbers.
+std::string Hex(uint64_t value);
+uint64_t FromHex(const std::string& text);  // Throws, as the JSON reader around it does.
+
 // Where the choice by train.best_metric stood when a checkpoint was begun.
 struct BestSoFar {
   int64_t step =

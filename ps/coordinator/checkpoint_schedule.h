@@ -37,7 +37,7 @@ class CheckpointSchedule {
   bool SaveLastStep();
 
   bool busy() const { return saving_step_.has_value(); }
-  bool waits_for_disk() const { return last_save_wait_.waiting(); }
+  bool waits_for_disk() const { return last_save_wait_.since.has_value(); }
   // What the shards must still keep.
   std::optional<Hold> hold() const;
   int64_t saved_step() const { return saved_step_; }

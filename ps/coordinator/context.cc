@@ -1,6 +1,9 @@
 #include "ps/coordinator/context.h"
 
+#include <algorithm>
 #include <utility>
+
+#include "absl/strings/str_cat.h"
 
 namespace shoal::ps {
 
@@ -20,9 +23,21 @@ bool Context::Check(const absl::Status& status) {
 }
 
 bool Context::WaitsForRoom(DiskWait& wait, const absl::Status& status, double limit_s) {
-  const bool repeats = wait.Repeats(status, awake, absl::Seconds(limit_s));
-  if (std::optional<std::string> note = wait.TakeNote()) messenger.Log(*std::move(note));
-  return repeats;
+  const absl::Duration waited = awake - wait.since.value_or(awake);
+  const absl::Duration left = absl::Seconds(limit_s) - waited;
+  if (!absl::IsResourceExhausted(status) || left <= absl::ZeroDuration()) {
+    wait = {};
+    return false;
+  }
+  wait.since = awake - waited;
+  // A try may move the whole model, so tries come less often as the wait goes on.
+  wait.next_try = awake + std::clamp(waited / 4, absl::Seconds(1), absl::Seconds(10));
+  if (awake >= wait.next_report) {
+    wait.next_report = awake + absl::Minutes(1);
+    messenger.Log(absl::StrCat(status.message(), "; waiting for room and trying again, for up to ",
+                               absl::FormatDuration(absl::Ceil(left, absl::Seconds(1)))));
+  }
+  return true;
 }
 
 void Context::SendServerOrders() {

@@ -9,7 +9,6 @@
 #include "common/protocol/transfer.h"
 #include "ps/coordinator/archive.h"
 #include "ps/coordinator/data_check.h"
-#include "ps/coordinator/disk_wait.h"
 #include "ps/coordinator/job.h"
 #include "ps/coordinator/lease_table.h"
 #include "ps/coordinator/placement.h"
@@ -49,6 +48,16 @@ class Messenger {
   virtual void Log(std::string line) = 0;
 };
 
+// Paces the repeats of a file operation that has failed for lack of space or of descriptors. The
+// job still has its state in memory, so it loses nothing by waiting.
+struct DiskWait {
+  bool MayTry(absl::Duration now) const { return now >= next_try; }
+
+  std::optional<absl::Duration> since;  // Unset while nothing waits.
+  absl::Duration next_try;
+  absl::Duration next_report;
+};
+
 // Why training waits for a last checkpoint, in rising order of urgency.
 enum class WindUp { kNone, kServerLeaves, kJobEnds };
 
@@ -64,7 +73,8 @@ struct Context {
   // Returns whether `status` is OK. If it is not, either the caller is to try again when
   // `disk_wait` allows, or the job has been concluded with it.
   bool Check(const absl::Status& status);
-  // Returns whether `status` is a lack of room that `wait` goes on waiting for, and logs that.
+  // Takes the outcome of a try, and returns whether to repeat it. That is so for a lack of room
+  // that has lasted less than `limit_s`, which is logged at intervals.
   bool WaitsForRoom(DiskWait& wait, const absl::Status& status, double limit_s);
 
   void SendServerOrders();

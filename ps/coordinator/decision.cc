@@ -4,11 +4,9 @@
 #include <cmath>
 #include <map>
 #include <utility>
-#include <vector>
 
 #include "common/optimizer/optimizer.h"
 #include "common/optimizer/schedule.h"
-#include "ps/coordinator/loss_scale.h"
 
 namespace shoal::ps {
 namespace {
@@ -26,7 +24,31 @@ double TotalSquaredNorm(absl::Span<const ShardSum> sums) {
   return total;
 }
 
+// Moves the scale in `position` on past a step that was computed with `used`. True if the step
+// overflowed, and a lower scale may cure that.
+bool UpdateLossScale(const Config& config, double used, bool finite, Position& position) {
+  if (config.train.precision != Precision::kFp16) return false;
+  position.loss_scale = LossScaleAt(config, position);
+  if (!finite) {
+    position.steps_at_loss_scale = 0;
+    if (used <= kMinLossScale) return false;
+    // Async steps that were open together lower the scale once between them.
+    position.loss_scale = std::min(position.loss_scale, used / 2);
+    return true;
+  }
+  if (++position.steps_at_loss_scale >= config.train.loss_scale_growth_steps) {
+    position.steps_at_loss_scale = 0;
+    if (position.loss_scale < kMaxGrownLossScale) position.loss_scale *= 2;
+  }
+  return false;
+}
+
 }  // namespace
+
+double LossScaleAt(const Config& config, const Position& position) {
+  if (config.train.precision != Precision::kFp16) return 1;
+  return position.loss_scale > 0 ? position.loss_scale : config.train.loss_scale;
+}
 
 StepRecord Decide(const Config& config, int64_t total_steps, const Position& position,
                   int64_t samples, const Tally& tally, absl::Span<const ShardSum> sums,

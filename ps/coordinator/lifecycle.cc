@@ -68,8 +68,7 @@ void Lifecycle::Fill() {
   // Only a term that was begun just to save has vacant slots.
   if (std::ranges::count(context_.placement->slots, 0) > 0) return BeginTerm();
   if (!recovery_.Fill()) return;
-  sequencer_.emplace(*context_.job, context_.term, *context_.placement, context_.leases,
-                     context_.recorder);
+  sequencer_.emplace(context_);
   phase_ = Phase::kTraining;
 }
 
@@ -100,7 +99,7 @@ void Lifecycle::Train() {
 void Lifecycle::CloseRound() {
   const bool had_proposal = proposal().has_value();
   const int64_t evaluated = sequencer_->evaluated();
-  const absl::Status status = sequencer_->CloseRound(context_.roster, context_.now);
+  const absl::Status status = sequencer_->CloseRound();
   if (context_.WaitsForRoom(context_.disk_wait, status, context_.config().cluster.wait_timeout_s)) {
     return;
   }
@@ -120,7 +119,7 @@ void Lifecycle::CloseRound() {
 void Lifecycle::OpenRounds() {
   const absl::Duration awake = context_.awake;
   DataCheck& check = context_.data_check;
-  sequencer_->OpenRounds(context_.now, /*in_lockstep=*/check.WantsStep(awake));
+  sequencer_->OpenRounds(/*in_lockstep=*/check.WantsStep(awake));
   for (const PeerId worker : context_.leases.Assign(awake)) context_.messenger.SendOrder(worker);
   const std::optional<Lease>& fresh = sequencer_->fresh_step();
   if (!fresh) return;

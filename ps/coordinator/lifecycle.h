@@ -42,9 +42,7 @@ class Lifecycle {
     return sequencer_ ? sequencer_->proposal() : std::nullopt;
   }
   double seconds_per_step() const { return sequencer_ ? sequencer_->seconds_per_step() : 0; }
-  bool waits_for_disk() const {
-    return context_.disk_wait.waiting() || checkpoints_.waits_for_disk();
-  }
+  bool waits_for_disk() const { return context_.disk_wait.since || checkpoints_.waits_for_disk(); }
 
  private:
   void BeginTerm();

@@ -28,12 +28,8 @@ class Surroundings : public Messenger, public Recorder, public Archive {
     return {};
   }
   absl::Status OnStart(const Position& /*position*/) override { return {}; }
-  void OnStep(const StepRecord& /*record*/) override {}
   absl::Status OnRows(int64_t /*end*/, std::string_view /*predictions*/) override { return {}; }
   void OnEvaluation(int64_t /*step*/, const Tally& /*tally*/, const Scores& /*scores*/) override {}
-  bool WantsWeights(bool /*last*/) const override { return false; }
-  absl::Status OnWeights(int64_t /*offset*/, const Payload& /*values*/) override { return {}; }
-  absl::Status OnAllWeights() override { return {}; }
   absl::Status OnFinished(const Position& /*position*/, Ending::Cause /*cause*/) override {
     return {};
   }

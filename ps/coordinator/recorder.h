@@ -50,7 +50,7 @@ class Recorder {
   // Training starts, or goes on after a failure, from `position`. Later steps, and the evaluation
   // after this one, are void and will come again.
   virtual absl::Status OnStart(const Position& position) = 0;
-  virtual void OnStep(const StepRecord& record) = 0;
+  virtual void OnStep(const StepRecord& /*record*/) {}
   // The evaluation under way has got to row `end`. `predictions` follow those of the last call.
   virtual absl::Status OnRows(int64_t end, std::string_view predictions) = 0;
   virtual void OnEvaluation(int64_t step, const Tally& tally, const Scores& scores) = 0;
@@ -60,10 +60,10 @@ class Recorder {
 
   // Whether the current weights are to be exported, which training then waits for. Asked after each
   // evaluation, and after the job's last round with `last`.
-  virtual bool WantsWeights(bool last) const = 0;
+  virtual bool WantsWeights(bool /*last*/) const { return false; }
   // Takes a range of the weights. Each range comes once, in any order, unless OnStart cuts in.
-  virtual absl::Status OnWeights(int64_t offset, const Payload& values) = 0;
-  virtual absl::Status OnAllWeights() = 0;
+  virtual absl::Status OnWeights(int64_t /*offset*/, const Payload& /*values*/) { return {}; }
+  virtual absl::Status OnAllWeights() { return {}; }
 
   // Whether the job's export will be a best model that was kept, rather than the current weights.
   virtual bool HasBest() const { return false; }

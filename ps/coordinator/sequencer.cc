@@ -7,7 +7,6 @@
 #include "common/base/status_macros.h"
 #include "common/base/text.h"
 #include "ps/coordinator/decision.h"
-#include "ps/coordinator/loss_scale.h"
 
 namespace shoal::ps {
 namespace {
@@ -21,15 +20,10 @@ constexpr int kTimesLongestEvaluation = 3;
 
 }  // namespace
 
-Sequencer::Sequencer(const Job& job, uint64_t term, const Placement& placement, LeaseTable& leases,
-                     Recorder& recorder)
-    : job_(job),
-      term_(term),
-      slots_(placement.slots),
-      leases_(leases),
-      recorder_(recorder),
-      last_commit_(placement.start),
-      ending_{Ending::Cause::kPlan, job.plan.total_steps()},
+Sequencer::Sequencer(Context& context)
+    : context_(context),
+      last_commit_(context.placement->start),
+      ending_{Ending::Cause::kPlan, job_.plan.total_steps()},
       opened_(step()) {
   if (last_commit_.position.last) EndAt({Ending::Cause::kScript, step()});
 }
@@ -50,37 +44,37 @@ void Sequencer::EndAt(const Ending& ending) {
 absl::Status Sequencer::RecordRows() {
   while (unrecorded_rows_ || (unrecorded_rows_ = leases_.TakeNextScores())) {
     const LeaseResult& rows = *unrecorded_rows_;
-    RETURN_IF_ERROR(recorder_.OnRows(rows.lease.end, rows.scores.predictions));
+    RETURN_IF_ERROR(context_.recorder.OnRows(rows.lease.end, rows.scores.predictions));
     scores_.Append(rows.scores);
     unrecorded_rows_.reset();
   }
   return absl::OkStatus();
 }
 
-absl::Status Sequencer::CloseRound(const Roster& roster, absl::Time now) {
+absl::Status Sequencer::CloseRound() {
   RETURN_IF_ERROR(RecordRows());
   const std::optional<LeaseTable::FinishedRound> round = leases_.Finished();
   if (!round) return absl::OkStatus();
   if (round->whole.kind == LeaseKind::kEvaluate) {
-    CloseEvaluation(*round, now);
-  } else if (const auto sums = roster.Sums(slots_, step())) {
-    return CloseStep(*round, *sums, now);
+    CloseEvaluation(*round);
+  } else if (const auto sums = context_.roster.Sums(context_.placement->slots, step())) {
+    return CloseStep(*round, *sums);
   }
   return absl::OkStatus();
 }
 
-void Sequencer::CloseEvaluation(const LeaseTable::FinishedRound& round, absl::Time now) {
+void Sequencer::CloseEvaluation(const LeaseTable::FinishedRound& round) {
   evaluated_ = round.whole.step;
-  longest_evaluation_ =
-      std::max(longest_evaluation_.value_or(absl::ZeroDuration()), now - evaluation_began_);
+  longest_evaluation_ = std::max(longest_evaluation_.value_or(absl::ZeroDuration()),
+                                 context_.now - evaluation_began_);
   leases_.CloseOldest();
-  recorder_.OnEvaluation(evaluated_, round.tally, std::exchange(scores_, {}));
+  context_.recorder.OnEvaluation(evaluated_, round.tally, std::exchange(scores_, {}));
   if (round.ends_job) EndAt({Ending::Cause::kScript, evaluated_});
-  if (recorder_.OutOfPatience()) EndAt({Ending::Cause::kPatience, evaluated_});
+  if (context_.recorder.OutOfPatience()) EndAt({Ending::Cause::kPatience, evaluated_});
 }
 
 absl::Status Sequencer::CloseStep(const LeaseTable::FinishedRound& round,
-                                  absl::Span<const ShardSum> sums, absl::Time now) {
+                                  absl::Span<const ShardSum> sums) {
   StepRecord record = Decide(job_.config, job_.plan.total_steps(), last_commit_.position,
                              round.whole.total, round.tally, sums, round.whole.loss_scale);
   record.workers = round.workers;
@@ -93,15 +87,16 @@ absl::Status Sequencer::CloseStep(const LeaseTable::FinishedRound& round,
   }
   undecided_.reset();
   leases_.CloseOldest();
-  return CommitStep(std::move(record), now);
+  return CommitStep(std::move(record));
 }
 
-absl::Status Sequencer::CommitStep(StepRecord record, absl::Time now) {
-  const double seconds = absl::ToDoubleSeconds(now - std::exchange(timed_since_, now));
+absl::Status Sequencer::CommitStep(StepRecord record) {
+  const double seconds =
+      absl::ToDoubleSeconds(context_.now - std::exchange(timed_since_, context_.now));
   recent_seconds_ = kRecentDecay * recent_seconds_ + seconds;
   recent_steps_ = kRecentDecay * recent_steps_ + 1;
   record.commit.position.seconds += seconds;
-  recorder_.OnStep(record);
+  context_.recorder.OnStep(record);
   last_commit_ = record.commit;
   fresh_step_.reset();
   if (last_commit_.position.last) EndAt({Ending::Cause::kScript, step()});
@@ -149,22 +144,22 @@ absl::Duration Sequencer::EvaluationPatience() const {
   return std::max(kLeastEvaluationPatience, kTimesLongestEvaluation * *longest_evaluation_);
 }
 
-void Sequencer::OpenRounds(absl::Time now, bool in_lockstep) {
+void Sequencer::OpenRounds(bool in_lockstep) {
   while (true) {
     // An evaluation reads exactly one version, so even async steps stop for it.
     if (EvaluationDue()) {
       const int64_t samples = job_.manifest.eval_samples;
       if (leases_.empty()) {
-        leases_.Open({term_, LeaseKind::kEvaluate, opened_, 0, samples, samples},
+        leases_.Open({context_.term, LeaseKind::kEvaluate, opened_, 0, samples, samples},
                      job_.manifest.eval_lease_rows, EvaluationPatience());
-        evaluation_began_ = now;
+        evaluation_began_ = context_.now;
       }
       return;
     }
     const int64_t staleness = in_lockstep ? 0 : job_.config.cluster.staleness_bound();
     if (opened_ >= ending_.step || opened_ - step() > staleness) return;
     const int64_t samples = job_.plan.StepSize(++opened_);
-    const Lease whole{term_,
+    const Lease whole{context_.term,
                       LeaseKind::kTrain,
                       opened_,
                       0,
@@ -172,7 +167,7 @@ void Sequencer::OpenRounds(absl::Time now, bool in_lockstep) {
                       samples,
                       LossScaleAt(job_.config, last_commit_.position)};
     if (leases_.empty()) {
-      timed_since_ = now;
+      timed_since_ = context_.now;
       fresh_step_ = whole;
     }
     leases_.Open(whole);

@@ -3,17 +3,8 @@
 
 #include <cstdint>
 #include <optional>
-#include <vector>
 
-#include "absl/status/status.h"
-#include "absl/time/time.h"
-#include "absl/types/span.h"
-#include "common/protocol/messages.h"
-#include "ps/coordinator/job.h"
-#include "ps/coordinator/lease_table.h"
-#include "ps/coordinator/placement.h"
-#include "ps/coordinator/recorder.h"
-#include "ps/coordinator/roster.h"
+#include "ps/coordinator/context.h"
 
 namespace shoal::ps {
 
@@ -21,15 +12,14 @@ namespace shoal::ps {
 // new enough have been decided, and decides or records it when its results are in.
 class Sequencer {
  public:
-  // The references must outlive the sequencer.
-  Sequencer(const Job& job, uint64_t term, const Placement& placement, LeaseTable& leases,
-            Recorder& recorder);
+  // `context` must have its job and the placement of the term.
+  explicit Sequencer(Context& context);
 
   // Closes the oldest round if it is complete. Fails after too many skipped steps in a row, or with
   // the recorder's failure, after which it may be called again.
-  absl::Status CloseRound(const Roster& roster, absl::Time now);
+  absl::Status CloseRound();
   // With `in_lockstep`, even an async job opens a step only once the one before it is applied.
-  void OpenRounds(absl::Time now, bool in_lockstep);
+  void OpenRounds(bool in_lockstep);
 
   // Makes the job finish as `ending` says, unless it finishes earlier anyway. If that step has
   // been applied, the rounds that are open are dropped; else they are finished.
@@ -60,16 +50,13 @@ class Sequencer {
   bool EvaluationDue() const;
   absl::Duration EvaluationPatience() const;
   absl::Status RecordRows();
-  void CloseEvaluation(const LeaseTable::FinishedRound& round, absl::Time now);
-  absl::Status CloseStep(const LeaseTable::FinishedRound& round, absl::Span<const ShardSum> sums,
-                         absl::Time now);
-  absl::Status CommitStep(StepRecord record, absl::Time now);
+  void CloseEvaluation(const LeaseTable::FinishedRound& round);
+  absl::Status CloseStep(const LeaseTable::FinishedRound& round, absl::Span<const ShardSum> sums);
+  absl::Status CommitStep(StepRecord record);
 
-  const Job& job_;
-  uint64_t term_;
-  std::vector<PeerId> slots_;
-  LeaseTable& leases_;
-  Recorder& recorder_;
+  Context& context_;
+  const Job& job_ = *context_.job;
+  LeaseTable& leases_ = context_.leases;
 
   Commit last_commit_;
   Ending ending_;

@@ -4,7 +4,6 @@
 #include <utility>
 #include <vector>
 
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "common/base/files.h"
 #include "common/base/folders.h"
@@ -20,8 +19,6 @@ using Json = nlohmann::ordered_json;
 
 constexpr std::string_view kRecordFile = "evaluation.json";
 constexpr int64_t kMaxRecordBytes = 16 << 20;
-
-std::string Hex(uint64_t value) { return absl::StrCat(absl::Hex(value, absl::kZeroPad16)); }
 
 absl::Status AddChecksumsIfOld(const std::string& folder) {
   if (PathExists(absl::StrCat(folder, "/", kChecksumFile))) return absl::OkStatus();
@@ -60,17 +57,13 @@ std::optional<BestRecord> ParseBestRecord(std::string_view json) {
     // Release 0.2.0 took the direction from the metric's name.
     criterion.lower_is_better = stored.contains("best_is") ? stored.at("best_is") == "lower"
                                                            : criterion.metric.ends_with("loss");
-    if (!absl::SimpleHexAtoi(stored.at("data").get<std::string>(), &criterion.data) ||
-        !criterion.ValueIn(record.evaluation)) {
-      return std::nullopt;
-    }
-    for (const std::string& text : stored.value("runs", std::vector<std::string>{"0"})) {
-      uint64_t id;
-      if (!absl::SimpleHexAtoi(text, &id)) return std::nullopt;
-      record.runs.insert(id);
+    criterion.data = FromHex(stored.at("data"));
+    if (!criterion.ValueIn(record.evaluation)) return std::nullopt;
+    for (const std::string& id : stored.value("runs", std::vector<std::string>{"0"})) {
+      record.runs.insert(FromHex(id));
     }
     return record;
-  } catch (const Json::exception&) {
+  } catch (const std::exception&) {
     return std::nullopt;
   }
 }

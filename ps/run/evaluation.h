@@ -1,7 +1,6 @@
 #ifndef PS_RUN_EVALUATION_H_
 #define PS_RUN_EVALUATION_H_
 
-#include <cstdint>
 #include <nlohmann/json.hpp>
 #include <string>
 

@@ -1,7 +1,6 @@
 #ifndef PS_RUN_FOLDER_RECORDER_H_
 #define PS_RUN_FOLDER_RECORDER_H_
 
-#include <cstdint>
 #include <map>
 #include <set>
 #include <string>

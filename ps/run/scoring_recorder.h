@@ -25,14 +25,8 @@ class ScoringRecorder : public FolderRecorder {
   absl::Status OnResolved(const Config& config, const Manifest& manifest,
                           int64_t total_steps) override;
   absl::Status OnStart(const Position& position) override;
-  void OnStep(const StepRecord& /*record*/) override {}
   absl::Status OnRows(int64_t end, std::string_view predictions) override;
   void OnEvaluation(int64_t step, const Tally& tally, const Scores& scores) override;
-  bool WantsWeights(bool /*last*/) const override { return false; }
-  absl::Status OnWeights(int64_t /*offset*/, const Payload& /*values*/) override {
-    return absl::OkStatus();
-  }
-  absl::Status OnAllWeights() override { return absl::OkStatus(); }
   absl::Status OnFinished(const Position& position, Ending::Cause cause) override;
 
  private:

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <nlohmann/json.hpp>
-#include <string>
 
 #include "common/base/json_depth.h"
 #include "common/protocol/limits.h"

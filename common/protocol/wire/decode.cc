@@ -21,8 +21,8 @@ void Require(bool condition, const char* what) {
 
 std::string Read(capnp::Text::Reader text) { return {text.begin(), text.size()}; }
 
-template <typename Enum, typename WireEnum>
-Enum FromWire(WireEnum value, Enum last) {
+template <typename Enum>
+Enum FromWire(wire::Enum value, Enum last) {
   const int index = static_cast<int>(value) - 1;
   Require(0 <= index && index <= static_cast<int>(last), "unknown enum value");
   return static_cast<Enum>(index);

@@ -9,9 +9,9 @@ namespace {
 
 capnp::Text::Reader Text(const std::string& text) { return {text.c_str(), text.size()}; }
 
-template <typename WireEnum, typename Enum>
-WireEnum ToWire(Enum value) {
-  return static_cast<WireEnum>(static_cast<int>(value) + 1);
+template <typename Enum>
+wire::Enum ToWire(Enum value) {
+  return static_cast<wire::Enum>(static_cast<int>(value) + 1);
 }
 
 template <typename Number>
@@ -37,8 +37,8 @@ void Fill(capnp::List<wire::Parameter>::Builder out, const ParameterList& parame
     out[i].setName(Text(tensor.name));
     out[i].setShape(Numbers(tensor.shape));
     out[i].setFrozen(tensor.frozen);
-    out[i].setUpdate(ToWire<wire::UpdateRule>(tensor.update));
-    out[i].setExportType(ToWire<wire::ExportType>(tensor.export_type));
+    out[i].setUpdate(ToWire(tensor.update));
+    out[i].setExportType(ToWire(tensor.export_type));
     auto aliases = out[i].initAliases(tensor.aliases.size());
     for (unsigned j = 0; const std::string& alias : tensor.aliases) aliases.set(j++, Text(alias));
     out[i++].setDecays(tensor.decays);
@@ -69,7 +69,7 @@ void Fill(wire::Manifest::Builder out, const Manifest& manifest) {
 
 void Fill(wire::Lease::Builder out, const Lease& lease) {
   out.setTerm(lease.term);
-  out.setKind(ToWire<wire::LeaseKind>(lease.kind));
+  out.setKind(ToWire(lease.kind));
   out.setStep(lease.step);
   out.setBegin(lease.begin);
   out.setEnd(lease.end);
@@ -198,7 +198,7 @@ struct BodyWriter {
 
   void operator()(const Hello& hello) {
     auto out = header.initHello();
-    out.setRole(ToWire<wire::Role>(hello.role));
+    out.setRole(ToWire(hello.role));
     out.setVersion(Text(hello.version));
     out.setHost(Text(hello.host));
     out.setPid(hello.pid);
@@ -212,9 +212,9 @@ struct BodyWriter {
     auto out = header.initWelcome();
     out.setConfigYaml(Text(welcome.config_yaml));
     Fill(out.initOrigins(welcome.origins.size()), welcome.origins);
-    out.setPurpose(ToWire<wire::Purpose>(welcome.purpose));
+    out.setPurpose(ToWire(welcome.purpose));
     auto access = out.initAccess();
-    access.setSecurity(ToWire<wire::Security>(welcome.access.security));
+    access.setSecurity(ToWire(welcome.access.security));
     access.setToken(Text(welcome.access.token));
     access.setListenHost(Text(welcome.access.listen_host));
     access.setMachine(Text(welcome.access.machine));
@@ -230,13 +230,13 @@ struct BodyWriter {
   void operator()(const Goodbye& goodbye) {
     auto out = header.initGoodbye();
     Fill(out.initReason(), goodbye.reason);
-    out.setDeparture(ToWire<wire::Departure>(goodbye.departure));
+    out.setDeparture(ToWire(goodbye.departure));
   }
   void operator()(const Offer& offer) {
     auto out = header.initOffer();
     Fill(out.initManifest(), offer.manifest);
-    out.setDevice(ToWire<wire::DeviceKind>(offer.device));
-    out.setPrecision(ToWire<wire::Precision>(offer.precision));
+    out.setDevice(ToWire(offer.device));
+    out.setPrecision(ToWire(offer.precision));
     out.setHardware(Text(offer.hardware));
     out.setKernels(Text(offer.kernels));
     auto notes = out.initNotes(offer.notes.size());

@@ -1,8 +1,14 @@
 # The header frame of every message. common/protocol/messages.h says what each field means.
-# Zero is the invalid value of every enum, because a truncated header reads as zeros.
 @0xb3c1f0a59e27d846;
 using Cxx = import "/capnp/c++.capnp";
 $Cxx.namespace("shoal::wire");
+
+# Holds 1 more than a value of the field's C++ enum, so that the zeros of a truncated header are
+# invalid. The decoder checks the upper bound.
+enum Enum {
+  invalid @0;
+  first @1;
+}
 
 struct Header {
   from @0 :UInt64;
@@ -65,42 +71,18 @@ struct Entry {
   value @1 :Data;
 }
 
-enum ExportType {
-  invalid @0;
-  f32 @1;
-  i64 @2;
-  i32 @3;
-  i16 @4;
-  i8 @5;
-  u8 @6;
-  bool @7;
-}
-
-enum UpdateRule {
-  invalid @0;
-  optimizer @1;
-  movingAverage @2;
-  add @3;
-}
-
 struct Parameter {
   name @0 :Text;
   shape @1 :List(Int64);
   decays @2 :Bool;
   frozen @3 :Bool;
-  update @4 :UpdateRule = optimizer;
-  exportType @5 :ExportType = f32;
+  update @4 :Enum = first;
+  exportType @5 :Enum = first;
   aliases @6 :List(Text);
 }
 
-enum Role {
-  invalid @0;
-  server @1;
-  worker @2;
-}
-
 struct Hello {
-  role @0 :Role;
+  role @0 :Enum;
   version @1 :Text;
   host @2 :Text;
   pid @3 :Int64;
@@ -111,31 +93,17 @@ struct Hello {
   supervised @8 :Bool;
 }
 
-enum Security {
-  invalid @0;
-  none @1;
-  token @2;
-  encrypted @3;
-}
-
 struct Access {
-  security @0 :Security;
+  security @0 :Enum;
   token @1 :Text;
   listenHost @2 :Text;
   machine @3 :Text;
 }
 
-enum Purpose {
-  invalid @0;
-  train @1;
-  evaluate @2;
-  predict @3;
-}
-
 struct Welcome {
   configYaml @0 :Text;
   origins @1 :List(Entry);
-  purpose @2 :Purpose;
+  purpose @2 :Enum;
   access @3 :Access;
 }
 
@@ -145,17 +113,9 @@ struct Stop {
   stuck @2 :Bool;
 }
 
-enum Departure {
-  invalid @0;
-  ordinary @1;
-  badJobFiles @2;
-  refusedScript @3;
-  leftLoop @4;
-}
-
 struct Goodbye {
   reason @0 :Status;
-  departure @1 :Departure = ordinary;
+  departure @1 :Enum = first;
 }
 
 struct WorkerTraits {
@@ -180,42 +140,18 @@ struct Manifest {
   traits @8 :WorkerTraits;
 }
 
-enum DeviceKind {
-  invalid @0;
-  auto @1;
-  cpu @2;
-  cuda @3;
-}
-
-enum Precision {
-  invalid @0;
-  fp32 @1;
-  tf32 @2;
-  bf16 @3;
-  fp16 @4;
-}
-
 struct Offer {
   manifest @0 :Manifest;
-  device @1 :DeviceKind;
+  device @1 :Enum;
   hardware @2 :Text;
   notes @3 :List(Text);
-  precision @4 :Precision;
+  precision @4 :Enum;
   kernels @5 :Text;
-}
-
-enum LeaseKind {
-  invalid @0;
-  initialize @1;
-  train @2;
-  evaluate @3;
-  collect @4;
-  check @5;
 }
 
 struct Lease {
   term @0 :UInt64;
-  kind @1 :LeaseKind;
+  kind @1 :Enum;
   step @2 :Int64;
   begin @3 :Int64;
   end @4 :Int64;
