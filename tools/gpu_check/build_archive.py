@@ -1,7 +1,6 @@
 """Builds the relocatable archive that checks Shoal on a machine with a GPU."""
 
 import argparse
-import lzma
 import shutil
 import subprocess
 import sys
@@ -11,26 +10,12 @@ from pathlib import Path
 
 import relocate
 import tiny_data
-from support import DEADLINE_S, ROOT, output_of
+from assemble import BUILT, PLUGIN, ROOT, build, copy
+from support import output_of
 
 FOLDER = "shoal-gpu-check"
 MAX_MIB = 48
-PROGRAMS = ["bin/shoal", "bin/shoal-server", "bin/shoal-worker"]
-PLUGIN = "lib/libshoal_cuda.so"
 FROM_BENCHMARKS = ["pytorch_bert.py", "pytorch_peer.py", "pytorch_work.py", "support.py"]
-
-
-def build() -> None:
-    print("Building the programs and the CUDA plug-in", file=sys.stderr)
-    command = ["tools/bazel", "build", "//tools:programs", "//tools:cuda_plugin"]
-    result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=DEADLINE_S)
-    if "is incompatible and cannot be built" in result.stderr:
-        raise SystemExit(
-            "error: the plug-in needs a CUDA 13 toolkit with cuDNN and NCCL; "
-            "without one, set CUDA_HOME=$(tools/environment cuda)"
-        )
-    if result.returncode != 0:
-        raise SystemExit(f"{result.stderr}error: the build failed")
 
 
 def revision() -> str:
@@ -40,18 +25,14 @@ def revision() -> str:
 
 
 def assemble(folder: Path) -> None:
-    for name in ["bin", "lib", "python", "data"]:
-        (folder / name).mkdir(parents=True)
-    binaries = [folder / name for name in [*PROGRAMS, PLUGIN]]
-    for binary in binaries:
-        shutil.copyfile(ROOT / "bazel-bin/tools" / binary.relative_to(folder), binary)
-        binary.chmod(0o755)
-    relocate.bundle(binaries, folder / "lib")
+    for name in ["bin", PLUGIN]:
+        copy(BUILT / name, folder / name)
+    relocate.bundle([*folder.glob("bin/*"), folder / PLUGIN], folder / "lib")
 
     here = Path(__file__).parent
     scripts = [path for path in here.glob("*.py") if path.name != Path(__file__).name]
     for script in scripts + [ROOT / "tools/benchmarks" / name for name in FROM_BENCHMARKS]:
-        shutil.copy(script, folder / "python")
+        copy(script, folder / "python" / script.name)
     shutil.copy(here / "run", folder)
     shutil.copy(ROOT / "docs/gpu-check.md", folder / "README.md")
     (folder / "REVISION").write_text(revision() + "\n")
@@ -75,16 +56,14 @@ def main() -> None:
     if not file.parent.is_dir():
         parser.error(f"{file.parent} is not a folder")
 
-    build()
+    if not build():
+        raise SystemExit("error: the archive needs a CUDA 13 toolkit with cuDNN and NCCL")
     # The archive is made beside its final place, so that it appears whole or not at all.
     with tempfile.TemporaryDirectory(dir=file.parent) as scratch:
         folder, packed = Path(scratch) / FOLDER, Path(scratch) / file.name
         assemble(folder)
         print("Compressing", file=sys.stderr)
-        with (
-            lzma.open(packed, "w", preset=options.level) as stream,
-            tarfile.open(fileobj=stream, mode="w") as archive,
-        ):
+        with tarfile.open(packed, "w:xz", preset=options.level) as archive:
             archive.add(folder, FOLDER, filter=without_owner)
         size = packed.stat().st_size / 2**20
         if size >= MAX_MIB:

@@ -60,7 +60,7 @@ def tensor_shapes() -> dict[str, list[int]]:
 
 def write_model(folder: Path, generator: random.Random) -> None:
     """Writes noisy weights, so that no bias is 0, no norm weight 1 and no attention uniform."""
-    folder.mkdir()
+    folder.mkdir(parents=True)
     header, values = {}, array.array("f")
     for name, shape in tensor_shapes().items():
         begin, mean = 4 * len(values), name.endswith("LayerNorm.weight")

@@ -58,6 +58,10 @@ struct Measurement {
 absl::StatusOr<Measurement> Measure(const std::vector<AppliedStep>& steps,
                                     const std::vector<Span>& spans, int64_t warm_up);
 
+// Measures from what a finished, traced job left in its output_dir. Fills every field but
+// peak_memory_bytes.
+absl::StatusOr<Measurement> MeasureRun(const std::string& run_dir, int64_t warm_up);
+
 }  // namespace shoal::bench
 
 #endif  // TOOLS_CLI_BENCH_MEASUREMENT_H_

@@ -12,7 +12,6 @@
 
 #include "common/base/files.h"
 #include "tools/cli/bench/machine.h"
-#include "tools/cli/bench/run_files.h"
 
 namespace shoal::bench {
 namespace {

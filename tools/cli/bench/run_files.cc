@@ -1,5 +1,3 @@
-#include "tools/cli/bench/run_files.h"
-
 #include <nlohmann/json.hpp>
 #include <vector>
 
@@ -7,6 +5,7 @@
 #include "absl/strings/str_split.h"
 #include "common/base/files.h"
 #include "common/base/status_macros.h"
+#include "tools/cli/bench/measurement.h"
 
 namespace shoal::bench {
 namespace {

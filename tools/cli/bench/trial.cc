@@ -20,7 +20,6 @@
 #include "common/base/status_macros.h"
 #include "common/protocol/transport/cluster_file.h"
 #include "tools/cli/bench/machine.h"
-#include "tools/cli/bench/run_files.h"
 #include "tools/cli/bench/synthetic.h"
 
 namespace shoal::bench {
