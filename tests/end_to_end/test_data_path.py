@@ -99,7 +99,7 @@ def test_bf16_rounds_each_weight_and_gradient_to_the_nearest_and_does_nothing_el
     # The limit is tight enough for these planted bugs to exceed it.
     assert not is_rounded(gradient_at(to_bf16(initial, truncate=True), "bf16", "truncated"))
     assert not is_rounded(list(to_bf16(exact, truncate=True)))
-    assert not is_rounded(exact[:-1] + [0])
+    assert not is_rounded([*exact[:-1], 0])
 
 
 def test_a_server_lets_go_of_a_killed_workers_memory(shoal):
