@@ -6,10 +6,7 @@
 #include "absl/log/check.h"
 #include "models/arena.h"
 #include "models/encoder/bert_encoder.h"
-#include "models/encoder/masked_lm_head.h"
-#include "models/encoder/pooled_head.h"
-#include "models/encoder/span_head.h"
-#include "models/encoder/token_head.h"
+#include "models/encoder/head.h"
 
 namespace shoal {
 namespace encoder {

@@ -1,6 +1,6 @@
-#include "models/encoder/masked_lm_head.h"
-
 #include <algorithm>
+
+#include "models/encoder/head.h"
 
 namespace shoal::encoder {
 namespace {

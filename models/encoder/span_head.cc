@@ -1,5 +1,4 @@
-#include "models/encoder/span_head.h"
-
+#include "models/encoder/head.h"
 #include "models/layers.h"
 
 namespace shoal::encoder {

@@ -1,6 +1,5 @@
-#include "models/encoder/token_head.h"
-
 #include "models/encoder/bert_layer.h"
+#include "models/encoder/head.h"
 #include "models/layers.h"
 
 namespace shoal::encoder {

@@ -15,12 +15,8 @@ constexpr int kKernel = 5;
 constexpr int kFirstFilters = 32;
 constexpr int kSecondFilters = 64;
 
-int64_t ElementsPerImage(ImageShape shape) {
-  return int64_t{shape.height} * shape.width * shape.channels;
-}
-
 Values TakeImages(ImageShape shape, Arena& arena) {
-  return arena.TakeValues(shape.count, ElementsPerImage(shape));
+  return arena.TakeValues(shape.pixels(), shape.channels);
 }
 
 // Convolution, ReLU and pooling within one pass. ReLU commutes with a maximum, so it runs after
@@ -34,10 +30,7 @@ class Stage {
         output_(TakeImages(output_shape(), arena)),
         d_output_(TakeImages(output_shape(), arena)) {}
 
-  ImageShape output_shape() const {
-    const ImageShape convolved = shape_.output();
-    return {convolved.count, convolved.height / 2, convolved.width / 2, convolved.channels};
-  }
+  ImageShape output_shape() const { return PoolShape{shape_.output()}.output(); }
   ConstValues output() const { return output_; }
   Values d_output() const { return d_output_; }
 
@@ -68,7 +61,7 @@ class Stage {
   }
 
  private:
-  int64_t output_size() const { return shape_.input.count * ElementsPerImage(output_shape()); }
+  int64_t output_size() const { return output_shape().elements(); }
 
   ConvolutionShape shape_;
   Values convolved_;
@@ -85,7 +78,7 @@ class Convnet final : public Model {
     CHECK_GE(config.height, ConvnetConfig::kMinImageSize);
     CHECK_GE(config.width, ConvnetConfig::kMinImageSize);
     Arena arena(Dtype::kFp32);
-    features_ = static_cast<int>(ElementsPerImage(LayOut(1, arena).second.output_shape()));
+    features_ = static_cast<int>(LayOut(1, arena).second.output_shape().elements());
     conv1_ = AddAffine("conv1", {kFirstFilters, config.channels, kKernel, kKernel}, parameters_);
     conv2_ = AddAffine("conv2", {kSecondFilters, kFirstFilters, kKernel, kKernel}, parameters_);
     fc_ = AddAffine("fc", {classes, features_}, parameters_);
@@ -170,7 +163,8 @@ class Convnet final : public Model {
     const ImageShape input = InputShape(samples);
     const Stage first(input, kFirstFilters, arena);
     const Stage second(first.output_shape(), kSecondFilters, arena);
-    const int64_t features = ElementsPerImage(second.output_shape());
+    const ImageShape last = second.output_shape();
+    const int64_t features = int64_t{last.height} * last.width * last.channels;
     return {.first = first,
             .second = second,
             .pixels = TakeImages(input, arena),

@@ -8,7 +8,7 @@
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "tests/cuda_emulator/machine.h"
-#include "worker/backend/cuda/cuda_device_group.h"
+#include "worker/backend/cuda/cuda_device.h"
 #include "worker/backend/cuda/matmul.h"
 #include "worker/backend/cuda/staging.h"
 

@@ -16,7 +16,7 @@
 #include "tests/cuda_emulator/memory.h"
 #include "tests/cuda_emulator/scoped_variable.h"
 #include "worker/backend/cuda/buckets.h"
-#include "worker/backend/cuda/cuda_device_group.h"
+#include "worker/backend/cuda/cuda_device.h"
 
 namespace shoal::cuda {
 namespace {

@@ -15,7 +15,7 @@
 #include "tests/cuda_emulator/scoped_variable.h"
 #include "worker/backend/conformance/comparison.h"
 #include "worker/backend/cpu/cpu_device.h"
-#include "worker/backend/cuda/cuda_device_group.h"
+#include "worker/backend/cuda/cuda_device.h"
 #include "worker/engine/testing/small_jobs.h"
 
 namespace shoal {

@@ -4,10 +4,10 @@
 
 #include "gtest/gtest.h"
 #include "tests/cuda_emulator/scoped_variable.h"
-#include "worker/backend/conformance/case_lists.h"
+#include "worker/backend/conformance/cases.h"
 #include "worker/backend/conformance/comparison.h"
 #include "worker/backend/cpu/cpu_device.h"
-#include "worker/backend/cuda/cuda_device_group.h"
+#include "worker/backend/cuda/cuda_device.h"
 
 namespace shoal::conformance {
 namespace {

@@ -6,12 +6,12 @@
 #include "absl/strings/str_join.h"
 #include "common/base/status_macros.h"
 #include "common/base/text.h"
-#include "worker/backend/conformance/case_lists.h"
+#include "worker/backend/conformance/cases.h"
 #include "worker/backend/conformance/comparison.h"
 #include "worker/backend/conformance/self_check.h"
 #include "worker/backend/cpu/cpu_device.h"
 #include "worker/backend/cpu/kernels.h"
-#include "worker/backend/plugin/plugin_loader.h"
+#include "worker/backend/plugin/cuda_plugin.h"
 
 namespace shoal {
 namespace {

@@ -1,5 +1,3 @@
-#include "worker/backend/conformance/case_lists.h"
-
 #include "worker/backend/conformance/cases.h"
 
 namespace shoal::conformance {

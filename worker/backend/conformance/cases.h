@@ -31,6 +31,12 @@ Case ValueLossCase(ValueLoss loss, int rows, int columns);
 // Rows hold ties.
 Case ArgMaxCase(int rows, int columns);
 
+// Cases that run every operation once or twice, quickly enough for each start of a worker.
+std::vector<Case> QuickCases();
+
+// Cases that run every operation at the sizes where its kernels take another path.
+std::vector<Case> ThoroughCases();
+
 }  // namespace shoal::conformance
 
 #endif  // WORKER_BACKEND_CONFORMANCE_CASES_H_

@@ -9,7 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "common/base/status_macros.h"
 #include "common/tensors/fixed_point.h"
-#include "worker/backend/conformance/case_lists.h"
+#include "worker/backend/conformance/cases.h"
 #include "worker/backend/conformance/comparison.h"
 
 namespace shoal::conformance {

@@ -89,13 +89,13 @@ void Activate(Threads threads, Activation activation, int64_t count, const float
   }
 }
 
-void ForwardKernel(Threads threads, Activation activation, int64_t count, const float* x,
-                   float* y) {
+void ActivationForwardKernel(Threads threads, Activation activation, int64_t count, const float* x,
+                             float* y) {
   Activate<Direction::kForward>(threads, activation, count, x, y);
 }
 
-void BackwardKernel(Threads threads, Activation activation, int64_t count, const float* x,
-                    float* gradient) {
+void ActivationBackwardKernel(Threads threads, Activation activation, int64_t count, const float* x,
+                              float* gradient) {
   Activate<Direction::kBackward>(threads, activation, count, x, gradient);
 }
 
@@ -137,30 +137,10 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace shoal::cpu {
 
-HWY_EXPORT(ForwardKernel);
-HWY_EXPORT(BackwardKernel);
-HWY_EXPORT(CrossEntropyKernel);
-HWY_EXPORT(AddKernel);
-
-void ActivationForward(Threads threads, Activation activation, int64_t count, const float* x,
-                       float* y) {
-  HWY_DYNAMIC_DISPATCH(ForwardKernel)(threads, activation, count, x, y);
-}
-
-void ActivationBackward(Threads threads, Activation activation, int64_t count, const float* x,
-                        float* gradient) {
-  HWY_DYNAMIC_DISPATCH(BackwardKernel)(threads, activation, count, x, gradient);
-}
-
-void CrossEntropy(Threads threads, int rows, int classes, const float* logits,
-                  const int32_t* labels, float smoothing, float* losses, float* d_logits) {
-  HWY_DYNAMIC_DISPATCH(CrossEntropyKernel)(threads, rows, classes, logits, labels, smoothing,
-                                           losses, d_logits);
-}
-
-void Add(Threads threads, int64_t count, const float* x, float* y) {
-  HWY_DYNAMIC_DISPATCH(AddKernel)(threads, count, x, y);
-}
+SHOAL_DISPATCH(ActivationForward);
+SHOAL_DISPATCH(ActivationBackward);
+SHOAL_DISPATCH(CrossEntropy);
+SHOAL_DISPATCH(Add);
 
 }  // namespace shoal::cpu
 #endif  // HWY_ONCE

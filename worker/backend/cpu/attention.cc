@@ -244,16 +244,16 @@ absl::Status ForEachHead(Threads threads, Scratch& scratch, const AttentionShape
   return absl::OkStatus();
 }
 
-absl::Status ForwardKernel(Threads threads, Scratch& scratch, AttentionShape shape,
-                           const float* qkv, Dropout dropout, AttentionState state) {
+absl::Status AttentionForwardKernel(Threads threads, Scratch& scratch, AttentionShape shape,
+                                    const float* qkv, Dropout dropout, AttentionState state) {
   return ForEachHead(threads, scratch, shape, [&](const Head& head, const Buffers& buffers) {
     HeadForward(head, qkv, dropout, state, buffers);
   });
 }
 
-absl::Status BackwardKernel(Threads threads, Scratch& scratch, AttentionShape shape,
-                            const float* qkv, Dropout dropout, AttentionState state,
-                            const float* d_context, float* d_qkv) {
+absl::Status AttentionBackwardKernel(Threads threads, Scratch& scratch, AttentionShape shape,
+                                     const float* qkv, Dropout dropout, AttentionState state,
+                                     const float* d_context, float* d_qkv) {
   return ForEachHead(threads, scratch, shape, [&](const Head& head, const Buffers& buffers) {
     HeadBackward(head, qkv, dropout, state, d_context, d_qkv, buffers);
   });
@@ -266,20 +266,8 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace shoal::cpu {
 
-HWY_EXPORT(ForwardKernel);
-HWY_EXPORT(BackwardKernel);
-
-absl::Status AttentionForward(Threads threads, Scratch& scratch, AttentionShape shape,
-                              const float* qkv, Dropout dropout, AttentionState state) {
-  return HWY_DYNAMIC_DISPATCH(ForwardKernel)(threads, scratch, shape, qkv, dropout, state);
-}
-
-absl::Status AttentionBackward(Threads threads, Scratch& scratch, AttentionShape shape,
-                               const float* qkv, Dropout dropout, AttentionState state,
-                               const float* d_context, float* d_qkv) {
-  return HWY_DYNAMIC_DISPATCH(BackwardKernel)(threads, scratch, shape, qkv, dropout, state,
-                                              d_context, d_qkv);
-}
+SHOAL_DISPATCH(AttentionForward);
+SHOAL_DISPATCH(AttentionBackward);
 
 }  // namespace shoal::cpu
 #endif  // HWY_ONCE

@@ -143,9 +143,9 @@ Normalizer NormalizerOf(const BatchNorm& norm, const Channels& channels) {
   return {norm.x.floats(), norm.statistics.mean, channels.scale, norm.layer.bias, norm.clamp};
 }
 
-absl::Status StatisticsKernel(Threads threads, Scratch& scratch, ImageShape shape, const float* x,
-                              MeanAndVariance<float> statistics, float share,
-                              MeanAndVariance<float> sums) {
+absl::Status BatchStatisticsKernel(Threads threads, Scratch& scratch, ImageShape shape,
+                                   const float* x, MeanAndVariance<float> statistics, float share,
+                                   MeanAndVariance<float> sums) {
   ASSIGN_OR_RETURN(const Channels channels, Channels::In(scratch, shape));
   float* const guess = statistics.mean;
   ForEachVector(0, shape.channels, [&](auto at) HWY_ATTR {
@@ -168,8 +168,8 @@ absl::Status StatisticsKernel(Threads threads, Scratch& scratch, ImageShape shap
   return absl::OkStatus();
 }
 
-absl::Status ForwardKernel(Threads threads, Scratch& scratch, const BatchNorm& norm,
-                           const float* residual, float* y) {
+absl::Status BatchNormForwardKernel(Threads threads, Scratch& scratch, const BatchNorm& norm,
+                                    const float* residual, float* y) {
   ASSIGN_OR_RETURN(const Channels channels, ChannelsWithScale(scratch, norm));
   const Normalizer n = NormalizerOf(norm, channels);
   ForEachPixel(threads, norm.shape, [=](int64_t pixel, auto at) HWY_ATTR {
@@ -180,8 +180,9 @@ absl::Status ForwardKernel(Threads threads, Scratch& scratch, const BatchNorm& n
   return absl::OkStatus();
 }
 
-absl::Status BackwardKernel(Threads threads, Scratch& scratch, const BatchNorm& norm,
-                            const float* y, float* gradient, float* d_x, AffineGradient d_layer) {
+absl::Status BatchNormBackwardKernel(Threads threads, Scratch& scratch, const BatchNorm& norm,
+                                     const float* y, float* gradient, float* d_x,
+                                     AffineGradient d_layer) {
   ASSIGN_OR_RETURN(const Channels channels, ChannelsWithScale(scratch, norm));
   const Normalizer n = NormalizerOf(norm, channels);
   SumOverPixels(threads, norm.shape, channels,
@@ -221,27 +222,9 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace shoal::cpu {
 
-HWY_EXPORT(StatisticsKernel);
-HWY_EXPORT(ForwardKernel);
-HWY_EXPORT(BackwardKernel);
-
-absl::Status BatchStatistics(Threads threads, Scratch& scratch, ImageShape shape, const float* x,
-                             MeanAndVariance<float> statistics, float share,
-                             MeanAndVariance<float> sums) {
-  return HWY_DYNAMIC_DISPATCH(StatisticsKernel)(threads, scratch, shape, x, statistics, share,
-                                                sums);
-}
-
-absl::Status BatchNormForward(Threads threads, Scratch& scratch, const BatchNorm& norm,
-                              const float* residual, float* y) {
-  return HWY_DYNAMIC_DISPATCH(ForwardKernel)(threads, scratch, norm, residual, y);
-}
-
-absl::Status BatchNormBackward(Threads threads, Scratch& scratch, const BatchNorm& norm,
-                               const float* y, float* gradient, float* d_x,
-                               AffineGradient d_layer) {
-  return HWY_DYNAMIC_DISPATCH(BackwardKernel)(threads, scratch, norm, y, gradient, d_x, d_layer);
-}
+SHOAL_DISPATCH(BatchStatistics);
+SHOAL_DISPATCH(BatchNormForward);
+SHOAL_DISPATCH(BatchNormBackward);
 
 }  // namespace shoal::cpu
 #endif  // HWY_ONCE

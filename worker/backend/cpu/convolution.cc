@@ -12,7 +12,6 @@
 #include "common/base/status_macros.h"
 #include "oneapi/dnnl/dnnl.hpp"
 #include "worker/backend/cpu/kernels.h"
-#include "worker/backend/cpu/linear.h"
 
 namespace shoal::cpu {
 namespace {

@@ -15,8 +15,6 @@
 #include "worker/backend/cpu/convolution.h"
 #include "worker/backend/cpu/fixed_point_sum.h"
 #include "worker/backend/cpu/kernels.h"
-#include "worker/backend/cpu/linear.h"
-#include "worker/backend/cpu/losses.h"
 #include "worker/backend/cpu/memory.h"
 #include "worker/backend/cpu/threads.h"
 

@@ -1,6 +1,4 @@
-// The operations written in Highway, each compiled for several instruction sets and chosen at run
-// time. Those that share a name with a method of Device have its contract. No result depends on
-// the number of threads, and a NaN among the inputs reaches the outputs.
+// The CPU's operations. Those that share a name with a method of Device have its contract.
 #ifndef WORKER_BACKEND_CPU_KERNELS_H_
 #define WORKER_BACKEND_CPU_KERNELS_H_
 
@@ -27,55 +25,95 @@ std::string OneDnnVersion();
 // Names the instruction sets that Highway and oneDNN have chosen on this machine.
 std::string KernelNames();
 
+// The operations that are declared as pointers are written in Highway, and compiled for several
+// instruction sets. No result depends on the number of threads, and a NaN in the inputs reaches the
+// outputs. This macro defines such a pointer, so that each call runs the chosen `name##Kernel`.
+#define SHOAL_DISPATCH(name)                           \
+  HWY_EXPORT(name##Kernel);                            \
+  constinit decltype(name) name = [](auto... all) {    \
+    return HWY_DYNAMIC_DISPATCH(name##Kernel)(all...); \
+  }
+
 // rows.cc
-void GatherRows(Threads threads, int rows, int columns, const float* table, const int32_t* indices,
-                WriteMode mode, float* y);
-void ScatterAddRows(Threads threads, int rows, int columns, const float* x, const int32_t* indices,
-                    float* table);
+extern void (*const GatherRows)(Threads threads, int rows, int columns, const float* table,
+                                const int32_t* indices, WriteMode mode, float* y);
+extern void (*const ScatterAddRows)(Threads threads, int rows, int columns, const float* x,
+                                    const int32_t* indices, float* table);
 // sums[c] += the sum over r of x[r][c], each times factors[r][c] unless `factors` is null.
 // Does nothing if `sums` is null.
-void AddColumnSums(Threads threads, int rows, int columns, const float* x, const float* factors,
-                   float* sums);
+extern void (*const AddColumnSums)(Threads threads, int rows, int columns, const float* x,
+                                   const float* factors, float* sums);
 
 // activation.cc
-void ActivationForward(Threads threads, Activation activation, int64_t count, const float* x,
-                       float* y);
-void ActivationBackward(Threads threads, Activation activation, int64_t count, const float* x,
-                        float* gradient);
-void CrossEntropy(Threads threads, int rows, int classes, const float* logits,
-                  const int32_t* labels, float smoothing, float* losses, float* d_logits);
-void Add(Threads threads, int64_t count, const float* x, float* y);
+extern void (*const ActivationForward)(Threads threads, Activation activation, int64_t count,
+                                       const float* x, float* y);
+extern void (*const ActivationBackward)(Threads threads, Activation activation, int64_t count,
+                                        const float* x, float* gradient);
+extern void (*const CrossEntropy)(Threads threads, int rows, int classes, const float* logits,
+                                  const int32_t* labels, float smoothing, float* losses,
+                                  float* d_logits);
+extern void (*const Add)(Threads threads, int64_t count, const float* x, float* y);
 
 // layer_norm.cc
-void ApplyDropout(Threads threads, TokenMatrix matrix, Dropout dropout, const float* x, float* y);
-void LayerNormForward(Threads threads, TokenMatrix matrix, const float* x, Dropout dropout,
-                      const float* residual, Affine layer, float epsilon, LayerNormState state,
-                      float* y);
-void LayerNormBackward(Threads threads, TokenMatrix matrix, Dropout dropout, const float* weight,
-                       LayerNormState state, float* gradient, float* d_x, AffineGradient d_layer);
+extern void (*const ApplyDropout)(Threads threads, TokenMatrix matrix, Dropout dropout,
+                                  const float* x, float* y);
+extern void (*const LayerNormForward)(Threads threads, TokenMatrix matrix, const float* x,
+                                      Dropout dropout, const float* residual, Affine layer,
+                                      float epsilon, LayerNormState state, float* y);
+extern void (*const LayerNormBackward)(Threads threads, TokenMatrix matrix, Dropout dropout,
+                                       const float* weight, LayerNormState state, float* gradient,
+                                       float* d_x, AffineGradient d_layer);
 
 // attention.cc. These fail only if `scratch` cannot grow.
-absl::Status AttentionForward(Threads threads, Scratch& scratch, AttentionShape shape,
-                              const float* qkv, Dropout dropout, AttentionState state);
-absl::Status AttentionBackward(Threads threads, Scratch& scratch, AttentionShape shape,
-                               const float* qkv, Dropout dropout, AttentionState state,
-                               const float* d_context, float* d_qkv);
+extern absl::Status (*const AttentionForward)(Threads threads, Scratch& scratch,
+                                              AttentionShape shape, const float* qkv,
+                                              Dropout dropout, AttentionState state);
+extern absl::Status (*const AttentionBackward)(Threads threads, Scratch& scratch,
+                                               AttentionShape shape, const float* qkv,
+                                               Dropout dropout, AttentionState state,
+                                               const float* d_context, float* d_qkv);
 
 // batch_norm.cc. These fail only if `scratch` cannot grow.
-absl::Status BatchStatistics(Threads threads, Scratch& scratch, ImageShape shape, const float* x,
-                             MeanAndVariance<float> statistics, float share,
-                             MeanAndVariance<float> sums);
-absl::Status BatchNormForward(Threads threads, Scratch& scratch, const BatchNorm& norm,
-                              const float* residual, float* y);
-absl::Status BatchNormBackward(Threads threads, Scratch& scratch, const BatchNorm& norm,
-                               const float* y, float* gradient, float* d_x, AffineGradient d_layer);
+extern absl::Status (*const BatchStatistics)(Threads threads, Scratch& scratch, ImageShape shape,
+                                             const float* x, MeanAndVariance<float> statistics,
+                                             float share, MeanAndVariance<float> sums);
+extern absl::Status (*const BatchNormForward)(Threads threads, Scratch& scratch,
+                                              const BatchNorm& norm, const float* residual,
+                                              float* y);
+extern absl::Status (*const BatchNormBackward)(Threads threads, Scratch& scratch,
+                                               const BatchNorm& norm, const float* y,
+                                               float* gradient, float* d_x, AffineGradient d_layer);
 
 // pooling.cc
-void MaxPoolForward(Threads threads, PoolShape shape, const float* x, float* y);
-void MaxPoolBackward(Threads threads, PoolShape shape, const float* x, const float* d_y,
-                     float* d_x);
-void AveragePoolForward(Threads threads, ImageShape input, const float* x, float* y);
-void AveragePoolBackward(Threads threads, ImageShape input, const float* d_y, float* d_x);
+extern void (*const MaxPoolForward)(Threads threads, PoolShape shape, const float* x, float* y);
+extern void (*const MaxPoolBackward)(Threads threads, PoolShape shape, const float* x,
+                                     const float* d_y, float* d_x);
+extern void (*const AveragePoolForward)(Threads threads, ImageShape input, const float* x,
+                                        float* y);
+extern void (*const AveragePoolBackward)(Threads threads, ImageShape input, const float* d_y,
+                                         float* d_x);
+
+// linear.cc runs on oneDNN's SGEMM. That is as fast here as a matmul primitive, and needs nothing
+// built for each shape, which matters because every batch has its own number of tokens.
+absl::Status LinearForward(Threads threads, LinearShape shape, const float* x, Affine layer,
+                           float* y);
+absl::Status LinearBackwardInput(Threads threads, LinearShape shape, const float* d_y,
+                                 const float* weight, WriteMode mode, float* d_x);
+absl::Status LinearActivationForward(Threads threads, LinearShape shape, const float* x,
+                                     Affine layer, Activation activation, float* before,
+                                     float* after);
+absl::Status LinearActivationBackward(Threads threads, LinearShape shape, const float* d_y,
+                                      const float* weight, Activation activation,
+                                      const float* before, float* d_before);
+absl::Status LinearBackwardWeights(Threads threads, LinearShape shape, const float* x,
+                                   const float* d_y, AffineGradient d_layer);
+
+// losses.cc has operations that take too little of a pass to need vectors.
+void SpanCrossEntropy(int sequences, const int32_t* offsets, const float* logits,
+                      const int32_t* labels, float* losses, float* d_logits);
+void MeanValueLoss(ValueLoss loss, int rows, int columns, const float* logits, const float* values,
+                   float* losses, float* d_logits);
+void ArgMax(Threads threads, int rows, int columns, const float* x, int32_t* choices);
 
 }  // namespace shoal::cpu
 

@@ -85,9 +85,9 @@ void NormalizeRowBackward(int columns, const float* weight, const float* normali
   });
 }
 
-void ForwardKernel(Threads threads, TokenMatrix matrix, const float* x, Dropout dropout,
-                   const float* residual, Affine layer, float epsilon, LayerNormState state,
-                   float* y) {
+void LayerNormForwardKernel(Threads threads, TokenMatrix matrix, const float* x, Dropout dropout,
+                            const float* residual, Affine layer, float epsilon,
+                            LayerNormState state, float* y) {
   ForEachRow(threads, matrix, [&](int64_t r, int64_t offset) HWY_ATTR {
     DropRow(matrix, dropout, r, x + offset, state.normalized.floats() + offset);
     state.inverse_deviation[r] =
@@ -96,8 +96,12 @@ void ForwardKernel(Threads threads, TokenMatrix matrix, const float* x, Dropout 
   });
 }
 
-void BackwardKernel(Threads threads, TokenMatrix matrix, Dropout dropout, const float* weight,
-                    LayerNormState state, float* gradient, float* d_x) {
+void LayerNormBackwardKernel(Threads threads, TokenMatrix matrix, Dropout dropout,
+                             const float* weight, LayerNormState state, float* gradient, float* d_x,
+                             AffineGradient d_layer) {
+  AddColumnSums(threads, matrix.rows, matrix.columns, gradient, state.normalized.floats(),
+                d_layer.weight);
+  AddColumnSums(threads, matrix.rows, matrix.columns, gradient, nullptr, d_layer.bias);
   ForEachRow(threads, matrix, [&](int64_t r, int64_t offset) HWY_ATTR {
     NormalizeRowBackward(matrix.columns, weight, state.normalized.floats() + offset,
                          state.inverse_deviation[r], gradient + offset);
@@ -112,28 +116,9 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace shoal::cpu {
 
-HWY_EXPORT(ApplyDropoutKernel);
-HWY_EXPORT(ForwardKernel);
-HWY_EXPORT(BackwardKernel);
-
-void ApplyDropout(Threads threads, TokenMatrix matrix, Dropout dropout, const float* x, float* y) {
-  HWY_DYNAMIC_DISPATCH(ApplyDropoutKernel)(threads, matrix, dropout, x, y);
-}
-
-void LayerNormForward(Threads threads, TokenMatrix matrix, const float* x, Dropout dropout,
-                      const float* residual, Affine layer, float epsilon, LayerNormState state,
-                      float* y) {
-  HWY_DYNAMIC_DISPATCH(ForwardKernel)(threads, matrix, x, dropout, residual, layer, epsilon, state,
-                                      y);
-}
-
-void LayerNormBackward(Threads threads, TokenMatrix matrix, Dropout dropout, const float* weight,
-                       LayerNormState state, float* gradient, float* d_x, AffineGradient d_layer) {
-  AddColumnSums(threads, matrix.rows, matrix.columns, gradient, state.normalized.floats(),
-                d_layer.weight);
-  AddColumnSums(threads, matrix.rows, matrix.columns, gradient, nullptr, d_layer.bias);
-  HWY_DYNAMIC_DISPATCH(BackwardKernel)(threads, matrix, dropout, weight, state, gradient, d_x);
-}
+SHOAL_DISPATCH(ApplyDropout);
+SHOAL_DISPATCH(LayerNormForward);
+SHOAL_DISPATCH(LayerNormBackward);
 
 }  // namespace shoal::cpu
 #endif  // HWY_ONCE

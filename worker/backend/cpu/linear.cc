@@ -1,5 +1,3 @@
-#include "worker/backend/cpu/linear.h"
-
 #include <algorithm>
 #include <atomic>
 #include <cstdint>

@@ -1,8 +1,8 @@
-#include "worker/backend/cpu/losses.h"
-
 #include <algorithm>
 #include <cmath>
 #include <limits>
+
+#include "worker/backend/cpu/kernels.h"
 
 namespace shoal::cpu {
 namespace {

@@ -74,7 +74,7 @@ void ForEachImage(Threads threads, ImageShape shape, const Body& body) {
   });
 }
 
-void MaxForwardKernel(Threads threads, PoolShape shape, const float* x, float* y) {
+void MaxPoolForwardKernel(Threads threads, PoolShape shape, const float* x, float* y) {
   ForEachImage(threads, shape.input, [=](int64_t image, int64_t /*first*/) HWY_ATTR {
     ForEachWindow(shape, image, [=](Window window) HWY_ATTR {
       ForEachVector(0, shape.input.channels, [=](auto at) HWY_ATTR {
@@ -88,8 +88,8 @@ void MaxForwardKernel(Threads threads, PoolShape shape, const float* x, float* y
   });
 }
 
-void MaxBackwardKernel(Threads threads, PoolShape shape, const float* x, const float* d_y,
-                       float* d_x) {
+void MaxPoolBackwardKernel(Threads threads, PoolShape shape, const float* x, const float* d_y,
+                           float* d_x) {
   ForEachImage(threads, shape.input, [=](int64_t image, int64_t first) HWY_ATTR {
     std::fill_n(d_x + first, shape.input.elements() / shape.input.count, 0.0F);
     ForEachWindow(shape, image, [=](Window window) HWY_ATTR {
@@ -112,7 +112,7 @@ void MaxBackwardKernel(Threads threads, PoolShape shape, const float* x, const f
   });
 }
 
-void AverageForwardKernel(Threads threads, ImageShape input, const float* x, float* y) {
+void AveragePoolForwardKernel(Threads threads, ImageShape input, const float* x, float* y) {
   const int64_t area = input.pixels() / input.count;
   ForEachImage(threads, input, [=](int64_t image, int64_t first) HWY_ATTR {
     ForEachVector(0, input.channels, [=](auto at) HWY_ATTR {
@@ -125,7 +125,7 @@ void AverageForwardKernel(Threads threads, ImageShape input, const float* x, flo
   });
 }
 
-void AverageBackwardKernel(Threads threads, ImageShape input, const float* d_y, float* d_x) {
+void AveragePoolBackwardKernel(Threads threads, ImageShape input, const float* d_y, float* d_x) {
   const int64_t area = input.pixels() / input.count;
   ForEachImage(threads, input, [=](int64_t image, int64_t first) HWY_ATTR {
     ForEachVector(0, input.channels, [=](auto at) HWY_ATTR {
@@ -145,27 +145,10 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace shoal::cpu {
 
-HWY_EXPORT(MaxForwardKernel);
-HWY_EXPORT(MaxBackwardKernel);
-HWY_EXPORT(AverageForwardKernel);
-HWY_EXPORT(AverageBackwardKernel);
-
-void MaxPoolForward(Threads threads, PoolShape shape, const float* x, float* y) {
-  HWY_DYNAMIC_DISPATCH(MaxForwardKernel)(threads, shape, x, y);
-}
-
-void MaxPoolBackward(Threads threads, PoolShape shape, const float* x, const float* d_y,
-                     float* d_x) {
-  HWY_DYNAMIC_DISPATCH(MaxBackwardKernel)(threads, shape, x, d_y, d_x);
-}
-
-void AveragePoolForward(Threads threads, ImageShape input, const float* x, float* y) {
-  HWY_DYNAMIC_DISPATCH(AverageForwardKernel)(threads, input, x, y);
-}
-
-void AveragePoolBackward(Threads threads, ImageShape input, const float* d_y, float* d_x) {
-  HWY_DYNAMIC_DISPATCH(AverageBackwardKernel)(threads, input, d_y, d_x);
-}
+SHOAL_DISPATCH(MaxPoolForward);
+SHOAL_DISPATCH(MaxPoolBackward);
+SHOAL_DISPATCH(AveragePoolForward);
+SHOAL_DISPATCH(AveragePoolBackward);
 
 }  // namespace shoal::cpu
 #endif  // HWY_ONCE

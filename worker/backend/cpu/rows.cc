@@ -50,6 +50,7 @@ void ScatterAddRowsKernel(Threads threads, int rows, int columns, const float* x
 
 void AddColumnSumsKernel(Threads threads, int rows, int columns, const float* x,
                          const float* factors, float* sums) {
+  if (sums == nullptr) return;
   // The prefetcher can follow this many rows at a time.
   constexpr int kRowsAtOnce = 8;
   const int64_t work = int64_t{rows} * columns;
@@ -75,25 +76,9 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace shoal::cpu {
 
-HWY_EXPORT(GatherRowsKernel);
-HWY_EXPORT(ScatterAddRowsKernel);
-HWY_EXPORT(AddColumnSumsKernel);
-
-void GatherRows(Threads threads, int rows, int columns, const float* table, const int32_t* indices,
-                WriteMode mode, float* y) {
-  HWY_DYNAMIC_DISPATCH(GatherRowsKernel)(threads, rows, columns, table, indices, mode, y);
-}
-
-void ScatterAddRows(Threads threads, int rows, int columns, const float* x, const int32_t* indices,
-                    float* table) {
-  HWY_DYNAMIC_DISPATCH(ScatterAddRowsKernel)(threads, rows, columns, x, indices, table);
-}
-
-void AddColumnSums(Threads threads, int rows, int columns, const float* x, const float* factors,
-                   float* sums) {
-  if (sums == nullptr) return;
-  HWY_DYNAMIC_DISPATCH(AddColumnSumsKernel)(threads, rows, columns, x, factors, sums);
-}
+SHOAL_DISPATCH(GatherRows);
+SHOAL_DISPATCH(ScatterAddRows);
+SHOAL_DISPATCH(AddColumnSums);
 
 }  // namespace shoal::cpu
 #endif  // HWY_ONCE

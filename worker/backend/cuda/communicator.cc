@@ -35,8 +35,7 @@ std::optional<std::invoke_result_t<Call>> CallWithin(absl::Duration timeout, Cal
 absl::StatusOr<std::vector<ncclComm_t>> StartRanks(const std::vector<int>& ordinals) {
   std::vector<ncclComm_t> ranks(ordinals.size());
   RETURN_IF_ERROR(
-      ToStatus(ncclCommInitAll(ranks.data(), static_cast<int>(ranks.size()), ordinals.data()),
-               "ncclCommInitAll"));
+      CUDA_CALL(ncclCommInitAll, ranks.data(), static_cast<int>(ranks.size()), ordinals.data()));
   return ranks;
 }
 
@@ -86,19 +85,19 @@ absl::Status Communicator::SumIntoFirst(Streams streams, Buffers<int64_t> buffer
 
 absl::Status Communicator::ForEachRank(std::string_view name,
                                        absl::FunctionRef<ncclResult_t(int64_t)> call) {
-  RETURN_IF_ERROR(ToStatus(ncclGroupStart(), "ncclGroupStart"));
+  RETURN_IF_ERROR(CUDA_CALL(ncclGroupStart));
   absl::Status status;
   for (int64_t rank = 0; rank < std::ssize(ranks_); ++rank) {
     status.Update(ToStatus(call(rank), name));
   }
-  status.Update(ToStatus(ncclGroupEnd(), "ncclGroupEnd"));
+  status.Update(CUDA_CALL(ncclGroupEnd));
   return status;
 }
 
 absl::Status Communicator::AsyncError() const {
   for (ncclComm_t rank : ranks_) {
     ncclResult_t error = ncclSuccess;
-    RETURN_IF_ERROR(ToStatus(ncclCommGetAsyncError(rank, &error), "ncclCommGetAsyncError"));
+    RETURN_IF_ERROR(CUDA_CALL(ncclCommGetAsyncError, rank, &error));
     RETURN_IF_ERROR(ToStatus(error, "NCCL's transfer between the GPUs"));
   }
   return absl::OkStatus();

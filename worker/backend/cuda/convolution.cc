@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "common/base/status_macros.h"
-#include "worker/backend/cuda/descriptor.h"
 #include "worker/backend/cuda/errors.h"
 #include "worker/backend/cuda/kernels/kernels.h"
 
@@ -25,6 +24,26 @@ constexpr size_t kAlignment = 16;
 constexpr float kOne = 1;
 constexpr float kZero = 0;
 
+// Owns a descriptor of cuDNN. Descriptors live on the host and are read only during a call,
+// so they may be destroyed while the work that they described is still queued.
+template <typename Handle, auto kDestroy>
+class Descriptor {
+ public:
+  Descriptor() = default;
+  Descriptor(Descriptor&& other) noexcept : handle_(std::exchange(other.handle_, nullptr)) {}
+  Descriptor& operator=(Descriptor&&) = delete;
+  ~Descriptor() {
+    if (handle_ != nullptr) kDestroy(handle_);
+  }
+
+  Handle get() const { return handle_; }
+  // Where the library's create function writes the handle.
+  Handle* out() { return &handle_; }
+
+ private:
+  Handle handle_ = nullptr;
+};
+
 struct Descriptors {
   Descriptor<cudnnTensorDescriptor_t, cudnnDestroyTensorDescriptor> x;
   Descriptor<cudnnTensorDescriptor_t, cudnnDestroyTensorDescriptor> y;
@@ -38,34 +57,26 @@ cudnnDataType_t TypeOf(Dtype dtype) {
 }
 
 absl::Status DescribeImages(ImageShape shape, Dtype dtype, cudnnTensorDescriptor_t* tensor) {
-  RETURN_IF_ERROR(ToStatus(cudnnCreateTensorDescriptor(tensor), "cudnnCreateTensorDescriptor"));
-  return ToStatus(cudnnSetTensor4dDescriptor(*tensor, CUDNN_TENSOR_NHWC, TypeOf(dtype), shape.count,
-                                             shape.channels, shape.height, shape.width),
-                  "cudnnSetTensor4dDescriptor");
+  RETURN_IF_ERROR(CUDA_CALL(cudnnCreateTensorDescriptor, tensor));
+  return CUDA_CALL(cudnnSetTensor4dDescriptor, *tensor, CUDNN_TENSOR_NHWC, TypeOf(dtype),
+                   shape.count, shape.channels, shape.height, shape.width);
 }
 
 absl::StatusOr<Descriptors> Describe(ConvolutionShape shape, Dtype dtype, cudnnMathType_t math) {
   Descriptors d;
   RETURN_IF_ERROR(DescribeImages(shape.input, dtype, d.x.out()));
   RETURN_IF_ERROR(DescribeImages(shape.output(), dtype, d.y.out()));
-  RETURN_IF_ERROR(
-      ToStatus(cudnnCreateFilterDescriptor(d.filter.out()), "cudnnCreateFilterDescriptor"));
-  RETURN_IF_ERROR(ToStatus(
-      cudnnSetFilter4dDescriptor(d.filter.get(), TypeOf(dtype), CUDNN_TENSOR_NHWC, shape.filters,
-                                 shape.filter_channels(), shape.kernel, shape.kernel),
-      "cudnnSetFilter4dDescriptor"));
-  RETURN_IF_ERROR(ToStatus(cudnnCreateConvolutionDescriptor(d.operation.out()),
-                           "cudnnCreateConvolutionDescriptor"));
-  RETURN_IF_ERROR(ToStatus(
-      cudnnSetConvolution2dDescriptor(d.operation.get(), shape.padding, shape.padding, shape.stride,
-                                      shape.stride, /*dilation_h=*/1, /*dilation_w=*/1,
-                                      CUDNN_CROSS_CORRELATION, CUDNN_DATA_FLOAT),
-      "cudnnSetConvolution2dDescriptor"));
-  RETURN_IF_ERROR(ToStatus(
-      cudnnSetConvolutionGroupCount(d.operation.get(), shape.depthwise ? shape.filters : 1),
-      "cudnnSetConvolutionGroupCount"));
-  RETURN_IF_ERROR(ToStatus(cudnnSetConvolutionMathType(d.operation.get(), math),
-                           "cudnnSetConvolutionMathType"));
+  RETURN_IF_ERROR(CUDA_CALL(cudnnCreateFilterDescriptor, d.filter.out()));
+  RETURN_IF_ERROR(CUDA_CALL(cudnnSetFilter4dDescriptor, d.filter.get(), TypeOf(dtype),
+                            CUDNN_TENSOR_NHWC, shape.filters, shape.filter_channels(), shape.kernel,
+                            shape.kernel));
+  RETURN_IF_ERROR(CUDA_CALL(cudnnCreateConvolutionDescriptor, d.operation.out()));
+  RETURN_IF_ERROR(CUDA_CALL(cudnnSetConvolution2dDescriptor, d.operation.get(), shape.padding,
+                            shape.padding, shape.stride, shape.stride, /*dilation_h=*/1,
+                            /*dilation_w=*/1, CUDNN_CROSS_CORRELATION, CUDNN_DATA_FLOAT));
+  RETURN_IF_ERROR(CUDA_CALL(cudnnSetConvolutionGroupCount, d.operation.get(),
+                            shape.depthwise ? shape.filters : 1));
+  RETURN_IF_ERROR(CUDA_CALL(cudnnSetConvolutionMathType, d.operation.get(), math));
   return d;
 }
 
@@ -89,11 +100,9 @@ absl::Status Convolution::Forward(ConvolutionShape shape, ConstValues x, const f
   ASSIGN_OR_RETURN(x, input_.Readable(shape.input.elements(), x, s.dtype, kAlignment));
   ASSIGN_OR_RETURN(const Values result,
                    output_.Writable(shape.output().elements(), y, s.dtype, kAlignment));
-  RETURN_IF_ERROR(ToStatus(
-      cudnnConvolutionForward(handle_.get(), &kOne, s.x.get(), x.data(), s.filter.get(),
-                              filter.data(), s.operation.get(), kForwardAlgorithm, s.workspace,
-                              s.workspace_bytes, &kZero, s.y.get(), result.data()),
-      "cudnnConvolutionForward"));
+  RETURN_IF_ERROR(CUDA_CALL(cudnnConvolutionForward, handle_.get(), &kOne, s.x.get(), x.data(),
+                            s.filter.get(), filter.data(), s.operation.get(), kForwardAlgorithm,
+                            s.workspace, s.workspace_bytes, &kZero, s.y.get(), result.data()));
   return ConvertIfApart(stream_, shape.output().elements(), result, y);
 }
 
@@ -111,11 +120,10 @@ absl::Status Convolution::BackwardInput(ConvolutionShape shape, ConstValues d_y,
                    input_.Writable(shape.input.elements(), d_x, s.dtype, kAlignment));
   const bool adds = mode == WriteMode::kAdd;
   if (adds) RETURN_IF_ERROR(ConvertIfApart(stream_, shape.input.elements(), d_x, result));
-  RETURN_IF_ERROR(ToStatus(cudnnConvolutionBackwardData(
-                               handle_.get(), &kOne, s.filter.get(), filter.data(), s.y.get(),
-                               d_y.data(), s.operation.get(), kBackwardInputAlgorithm, s.workspace,
-                               s.workspace_bytes, adds ? &kOne : &kZero, s.x.get(), result.data()),
-                           "cudnnConvolutionBackwardData"));
+  RETURN_IF_ERROR(CUDA_CALL(cudnnConvolutionBackwardData, handle_.get(), &kOne, s.filter.get(),
+                            filter.data(), s.y.get(), d_y.data(), s.operation.get(),
+                            kBackwardInputAlgorithm, s.workspace, s.workspace_bytes,
+                            adds ? &kOne : &kZero, s.x.get(), result.data()));
   return ConvertIfApart(stream_, shape.input.elements(), result, d_x);
 }
 
@@ -131,11 +139,10 @@ absl::Status Convolution::BackwardWeights(ConvolutionShape shape, ConstValues x,
   ASSIGN_OR_RETURN(float* d_filter, filter_.Reserve(shape.weights()));
   ASSIGN_OR_RETURN(x, input_.Readable(shape.input.elements(), x, s.dtype, kAlignment));
   ASSIGN_OR_RETURN(d_y, output_.Readable(shape.output().elements(), d_y, s.dtype, kAlignment));
-  RETURN_IF_ERROR(ToStatus(cudnnConvolutionBackwardFilter(
-                               handle_.get(), &kOne, s.x.get(), x.data(), s.y.get(), d_y.data(),
-                               s.operation.get(), kBackwardWeightsAlgorithm, s.workspace,
-                               s.workspace_bytes, &kZero, s.filter.get(), d_filter),
-                           "cudnnConvolutionBackwardFilter"));
+  RETURN_IF_ERROR(CUDA_CALL(cudnnConvolutionBackwardFilter, handle_.get(), &kOne, s.x.get(),
+                            x.data(), s.y.get(), d_y.data(), s.operation.get(),
+                            kBackwardWeightsAlgorithm, s.workspace, s.workspace_bytes, &kZero,
+                            s.filter.get(), d_filter));
   return ToStatus(kernels::Transpose(stream_.handle(), shape.filters, shape.kernel * shape.kernel,
                                      shape.filter_channels(), d_filter, WriteMode::kAdd, d_weight),
                   "transposing filters");
@@ -145,9 +152,9 @@ absl::StatusOr<Convolution::Setup> Convolution::SetUp(ConvolutionShape shape, Dt
                                                       Dtype wanted, Query query) {
   if (handle_ == nullptr) {
     cudnnHandle_t handle = nullptr;
-    RETURN_IF_ERROR(ToStatus(cudnnCreate(&handle), "cudnnCreate"));
+    RETURN_IF_ERROR(CUDA_CALL(cudnnCreate, &handle));
     handle_ = stream_.Own(handle, cudnnDestroy);
-    RETURN_IF_ERROR(ToStatus(cudnnSetStream(handle, stream_.handle()), "cudnnSetStream"));
+    RETURN_IF_ERROR(CUDA_CALL(cudnnSetStream, handle, stream_.handle()));
   }
   // The default allows TF32, which holds any 16-bit number exactly.
   cudnnMathType_t math = tf32_ || given != Dtype::kFp32 ? CUDNN_DEFAULT_MATH : CUDNN_FMA_MATH;

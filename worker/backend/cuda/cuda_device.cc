@@ -44,8 +44,7 @@ class CudaDevice final : public Device {
   absl::Status Open() {
     stream_.Run([&] {
       cudaDeviceProp properties = {};
-      RETURN_IF_ERROR(ToStatus(cudaGetDeviceProperties(&properties, stream_.ordinal()),
-                               "cudaGetDeviceProperties"));
+      RETURN_IF_ERROR(CUDA_CALL(cudaGetDeviceProperties, &properties, stream_.ordinal()));
       description_ = absl::StrCat(properties.name, " (cuda:", stream_.ordinal(), ")");
       RETURN_IF_ERROR(staging_.Open());
       return matmul_.Open();

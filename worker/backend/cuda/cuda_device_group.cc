@@ -1,4 +1,3 @@
-#include "worker/backend/cuda/cuda_device_group.h"
 
 #include <algorithm>
 #include <deque>
@@ -9,7 +8,6 @@
 #include "common/base/status_macros.h"
 #include "models/dtypes.h"
 #include "worker/backend/cuda/cuda_device.h"
-#include "worker/backend/cuda/fixed_point_sum.h"
 #include "worker/backend/cuda/gpu_streams.h"
 #include "worker/backend/cuda/gradient_sum.h"
 #include "worker/backend/cuda/weight_broadcast.h"

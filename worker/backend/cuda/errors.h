@@ -19,6 +19,9 @@ absl::Status ToStatus(cublasStatus_t code, std::string_view call);
 absl::Status ToStatus(cudnnStatus_t code, std::string_view call);
 absl::Status ToStatus(ncclResult_t code, std::string_view call);
 
+// Calls one of NVIDIA's functions, and gives a status that names it.
+#define CUDA_CALL(function, ...) ::shoal::cuda::ToStatus(function(__VA_ARGS__), #function)
+
 }  // namespace shoal::cuda
 
 #endif  // WORKER_BACKEND_CUDA_ERRORS_H_

@@ -1,9 +1,8 @@
-#include "worker/backend/cuda/fixed_point_sum.h"
-
 #include <vector>
 
 #include "absl/log/check.h"
 #include "common/base/status_macros.h"
+#include "worker/backend/cuda/cuda_device.h"
 #include "worker/backend/cuda/kernels/kernels.h"
 
 namespace shoal::cuda {

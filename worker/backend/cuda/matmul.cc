@@ -41,9 +41,8 @@ absl::Status DescribeMatrix(Dtype dtype, int rows, int columns, bool transposed,
                             cublasLtMatrixLayout_t layout) {
   const int contiguous = transposed ? rows : columns;
   const int strided = transposed ? columns : rows;
-  return ToStatus(cublasLtMatrixLayoutInit(layout, TypeOf(dtype), contiguous, strided,
-                                           std::max(stride, contiguous)),
-                  "cublasLtMatrixLayoutInit");
+  return CUDA_CALL(cublasLtMatrixLayoutInit, layout, TypeOf(dtype), contiguous, strided,
+                   std::max(stride, contiguous));
 }
 
 }  // namespace
@@ -57,7 +56,7 @@ struct Matmul::Descriptors {
 
 absl::Status Matmul::Open() {
   cublasLtHandle_t handle = nullptr;
-  RETURN_IF_ERROR(ToStatus(cublasLtCreate(&handle), "cublasLtCreate"));
+  RETURN_IF_ERROR(CUDA_CALL(cublasLtCreate, &handle));
   handle_ = stream_.Own(handle, cublasLtDestroy);
   ASSIGN_OR_RETURN(workspace_, stream_.Allocate(kWorkspaceBytes));
   return absl::OkStatus();
@@ -83,11 +82,9 @@ absl::Status Matmul::Multiply(Product product, ConstValues a, ConstValues b, Wri
   }
   const float alpha = 1;
   const float beta = mode == WriteMode::kAdd ? 1 : 0;
-  RETURN_IF_ERROR(
-      ToStatus(cublasLtMatmul(handle_.get(), &d.operation, &alpha, b.data(), &d.b, a.data(), &d.a,
-                              &beta, c.data(), &d.c, c.data(), &d.c, &*plan, workspace_.get(),
-                              kWorkspaceBytes, stream_.handle()),
-               "cublasLtMatmul"));
+  RETURN_IF_ERROR(CUDA_CALL(cublasLtMatmul, handle_.get(), &d.operation, &alpha, b.data(), &d.b,
+                            a.data(), &d.a, &beta, c.data(), &d.c, c.data(), &d.c, &*plan,
+                            workspace_.get(), kWorkspaceBytes, stream_.handle()));
   if (!bias || key.bias_alignment != 0) return absl::OkStatus();
   return ToStatus(kernels::AddBias(stream_.handle(), product.m, product.n,
                                    std::max(product.c_stride, product.n), bias, c),
@@ -123,12 +120,10 @@ absl::StatusOr<Matmul::Plan> Matmul::MakePlan(const Key& key, const void* bias) 
   Descriptors d = {};
   RETURN_IF_ERROR(Describe(key, bias, d));
   cublasLtMatmulPreferenceOpaque_t preference = {};
-  RETURN_IF_ERROR(
-      ToStatus(cublasLtMatmulPreferenceInit(&preference), "cublasLtMatmulPreferenceInit"));
+  RETURN_IF_ERROR(CUDA_CALL(cublasLtMatmulPreferenceInit, &preference));
   const auto prefer = [&](cublasLtMatmulPreferenceAttributes_t attribute, auto value) {
-    return ToStatus(
-        cublasLtMatmulPreferenceSetAttribute(&preference, attribute, &value, sizeof(value)),
-        "cublasLtMatmulPreferenceSetAttribute");
+    return CUDA_CALL(cublasLtMatmulPreferenceSetAttribute, &preference, attribute, &value,
+                     sizeof(value));
   };
   const auto [a_alignment, b_alignment, c_alignment] = key.alignments;
   RETURN_IF_ERROR(prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, kWorkspaceBytes));
@@ -155,15 +150,12 @@ absl::StatusOr<Matmul::Plan> Matmul::MakePlan(const Key& key, const void* bias) 
 absl::Status Matmul::Describe(const Key& key, const void* bias, Descriptors& descriptors) const {
   const auto [m, n, k, transpose_a, transpose_b, a_stride, c_stride] = key.product;
   const bool rounds = tf32_ && key.operands == Dtype::kFp32;
-  RETURN_IF_ERROR(
-      ToStatus(cublasLtMatmulDescInit(&descriptors.operation,
-                                      rounds ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F,
-                                      CUDA_R_32F),
-               "cublasLtMatmulDescInit"));
+  RETURN_IF_ERROR(CUDA_CALL(cublasLtMatmulDescInit, &descriptors.operation,
+                            rounds ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F,
+                            CUDA_R_32F));
   const auto set = [&](cublasLtMatmulDescAttributes_t attribute, auto value) {
-    return ToStatus(cublasLtMatmulDescSetAttribute(&descriptors.operation, attribute,
-                                                   static_cast<const void*>(&value), sizeof(value)),
-                    "cublasLtMatmulDescSetAttribute");
+    return CUDA_CALL(cublasLtMatmulDescSetAttribute, &descriptors.operation, attribute,
+                     static_cast<const void*>(&value), sizeof(value));
   };
   if (transpose_b) RETURN_IF_ERROR(set(CUBLASLT_MATMUL_DESC_TRANSA, int32_t{CUBLAS_OP_T}));
   if (transpose_a) RETURN_IF_ERROR(set(CUBLASLT_MATMUL_DESC_TRANSB, int32_t{CUBLAS_OP_T}));

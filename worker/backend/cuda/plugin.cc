@@ -7,7 +7,7 @@
 
 #include "absl/strings/str_format.h"
 #include "common/base/status_macros.h"
-#include "worker/backend/cuda/cuda_device_group.h"
+#include "worker/backend/cuda/cuda_device.h"
 #include "worker/backend/cuda/errors.h"
 #include "worker/backend/plugin/cuda_plugin.h"
 
@@ -38,8 +38,7 @@ absl::StatusOr<std::vector<Gpu>> ListGpus() {
   std::vector<Gpu> gpus(count);
   for (int ordinal = 0; ordinal < count; ++ordinal) {
     cudaDeviceProp properties = {};
-    RETURN_IF_ERROR(
-        ToStatus(cudaGetDeviceProperties(&properties, ordinal), "cudaGetDeviceProperties"));
+    RETURN_IF_ERROR(CUDA_CALL(cudaGetDeviceProperties, &properties, ordinal));
     gpus[ordinal] = {.name = properties.name,
                      .capability = absl::StrFormat("%d.%d", properties.major, properties.minor),
                      .memory_bytes = static_cast<int64_t>(properties.totalGlobalMem),

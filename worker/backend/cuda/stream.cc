@@ -70,9 +70,7 @@ absl::StatusOr<std::unique_ptr<Stream>> Stream::Create(int ordinal, absl::Durati
   return stream;
 }
 
-absl::Status Stream::MakeCurrent() const {
-  return ToStatus(cudaSetDevice(ordinal_), "cudaSetDevice");
-}
+absl::Status Stream::MakeCurrent() const { return CUDA_CALL(cudaSetDevice, ordinal_); }
 
 void Stream::Record(const absl::Status& status) {
   if (status.ok() || !status_.ok()) return;
@@ -104,11 +102,11 @@ absl::StatusOr<Event> Stream::MakeEvent() {
 }
 
 void Stream::RecordEvent(const Event& event) {
-  Run([&] { return ToStatus(cudaEventRecord(event.get(), handle()), "cudaEventRecord"); });
+  Run([&] { return CUDA_CALL(cudaEventRecord, event.get(), handle()); });
 }
 
 void Stream::QueueWait(const Event& event) {
-  Run([&] { return ToStatus(cudaStreamWaitEvent(handle(), event.get()), "cudaStreamWaitEvent"); });
+  Run([&] { return CUDA_CALL(cudaStreamWaitEvent, handle(), event.get()); });
 }
 
 absl::Status Stream::Wait() {
@@ -174,15 +172,14 @@ absl::StatusOr<Owned<std::byte>> Stream::AllocatePinned(size_t bytes) {
 absl::StatusOr<Owned<std::byte>> Stream::Pin(std::byte* memory, size_t bytes) {
   RETURN_IF_ERROR(status_);
   RETURN_IF_ERROR(MakeCurrent());
-  RETURN_IF_ERROR(
-      ToStatus(cudaHostRegister(memory, bytes, cudaHostRegisterPortable), "cudaHostRegister"));
+  RETURN_IF_ERROR(CUDA_CALL(cudaHostRegister, memory, bytes, cudaHostRegisterPortable));
   return Own(memory, cudaHostUnregister);
 }
 
 absl::StatusOr<size_t> Stream::FreeBytes() {
   size_t free = 0;
   size_t total = 0;
-  Run([&] { return ToStatus(cudaMemGetInfo(&free, &total), "cudaMemGetInfo"); });
+  Run([&] { return CUDA_CALL(cudaMemGetInfo, &free, &total); });
   RETURN_IF_ERROR(status_);
   return free;
 }

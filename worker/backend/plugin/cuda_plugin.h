@@ -44,6 +44,10 @@ struct CudaPlugin {
 // The only exported symbol. Null unless `version` is the plug-in's own kCudaPluginVersion.
 extern "C" const CudaPlugin* ShoalCudaPlugin(int version);
 
+// Loads $SHOAL_CUDA_PLUGIN, or else ../lib/libshoal_cuda.so from the executable, for the life of
+// the process. A failure's message is the reason to show to the user. The programs define this.
+absl::StatusOr<const CudaPlugin*> LoadCudaPlugin();
+
 }  // namespace shoal
 
 #endif  // WORKER_BACKEND_PLUGIN_CUDA_PLUGIN_H_

@@ -1,5 +1,3 @@
-#include "worker/backend/plugin/plugin_loader.h"
-
 #include <dlfcn.h>
 
 #include <cstdlib>
@@ -12,6 +10,7 @@
 #include "common/base/installation.h"
 #include "common/base/status_macros.h"
 #include "common/base/text.h"
+#include "worker/backend/plugin/cuda_plugin.h"
 
 namespace shoal {
 namespace {

@@ -26,12 +26,20 @@ cudaError_t ScatterAddRows(cudaStream_t stream, int rows, int columns, ConstValu
                            const int32_t* indices, float* scratch, Values table);
 int64_t ScatterScratch(int rows, int columns);
 
-// scale.cu
+// elementwise.cu
 cudaError_t Scale(cudaStream_t stream, int64_t count, float factor, float* x);
 cudaError_t Convert(cudaStream_t stream, int64_t count, ConstValues from, Values to);
 cudaError_t AddValues(cudaStream_t stream, int64_t count, ConstValues x, Values y);
 cudaError_t ScalePixels(cudaStream_t stream, ImageShape shape, const uint8_t* bytes,
                         const PixelScale& scale, Values y);
+cudaError_t ApplyDropout(cudaStream_t stream, TokenMatrix matrix, Dropout dropout, ConstValues x,
+                         Values y);
+// y[m, c, r] = (or +=) x[m, r, c], for each of `matrices`.
+cudaError_t Transpose(cudaStream_t stream, int matrices, int rows, int columns, const float* x,
+                      WriteMode mode, Values y);
+// FixedPointSum::Add for one gradient. Sets `*left_out` to 1 if it leaves out an element.
+cudaError_t AddRounded(cudaStream_t stream, int64_t count, const float* x, float limit,
+                       int64_t* sums, int64_t* left_out);
 
 // bias.cu
 // y[r] += bias, for each row. The two may have any dtypes.
@@ -51,10 +59,6 @@ cudaError_t ActivationBackward(cudaStream_t stream, Activation activation, int64
 cudaError_t BiasActivationBackward(cudaStream_t stream, Activation activation, int rows,
                                    int columns, ConstValues x, Values gradient, float* scratch,
                                    float* d_bias);
-
-// dropout.cu
-cudaError_t ApplyDropout(cudaStream_t stream, TokenMatrix matrix, Dropout dropout, ConstValues x,
-                         Values y);
 
 // layer_norm.cu
 cudaError_t LayerNormForward(cudaStream_t stream, TokenMatrix matrix, ConstValues x,
@@ -83,11 +87,6 @@ cudaError_t PlainAttentionBackward(cudaStream_t stream, AttentionShape shape, co
                                    Dropout dropout, AttentionState state, const float* d_context,
                                    float* scratch, float* d_qkv);
 
-// transpose.cu
-// y[m, c, r] = (or +=) x[m, r, c], for each of `matrices`.
-cudaError_t Transpose(cudaStream_t stream, int matrices, int rows, int columns, const float* x,
-                      WriteMode mode, Values y);
-
 // batch_norm.cu
 cudaError_t BatchStatistics(cudaStream_t stream, ImageShape shape, ConstValues x, float* scratch,
                             MeanAndVariance<float> statistics, float share,
@@ -106,7 +105,7 @@ int64_t MaxPoolScratch(PoolShape shape);
 cudaError_t AveragePoolForward(cudaStream_t stream, ImageShape input, ConstValues x, Values y);
 cudaError_t AveragePoolBackward(cudaStream_t stream, ImageShape input, ConstValues d_y, Values d_x);
 
-// cross_entropy.cu
+// losses.cu
 // The gradient has the same stride, and may overwrite logits of its own dtype.
 cudaError_t CrossEntropy(cudaStream_t stream, int rows, int classes, int64_t stride,
                          ConstValues logits, const int32_t* labels, float* losses,
@@ -114,20 +113,11 @@ cudaError_t CrossEntropy(cudaStream_t stream, int rows, int classes, int64_t str
 cudaError_t SpanCrossEntropy(cudaStream_t stream, int sequences, const int32_t* offsets,
                              const float* logits, const int32_t* labels, float* losses,
                              LossGradient gradient);
-
-// value_loss.cu
 cudaError_t MeanValueLoss(cudaStream_t stream, ValueLoss loss, int rows, int columns,
                           const float* logits, const float* values, float* losses,
                           LossGradient gradient);
-
-// arg_max.cu
 cudaError_t ArgMax(cudaStream_t stream, int rows, int columns, int64_t stride, ConstValues x,
                    int32_t* choices);
-
-// fixed_point.cu
-// FixedPointSum::Add for one gradient. Sets `*left_out` to 1 if it leaves out an element.
-cudaError_t AddRounded(cudaStream_t stream, int64_t count, const float* x, float limit,
-                       int64_t* sums, int64_t* left_out);
 
 }  // namespace shoal::cuda::kernels
 

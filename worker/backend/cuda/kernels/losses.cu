@@ -1,4 +1,3 @@
-// A block takes a row or a sequence, since a row may be as wide as a vocabulary.
 #include <cfloat>
 
 #include "worker/backend/cuda/kernels/kernels.h"
@@ -8,8 +7,9 @@
 namespace shoal::cuda::kernels {
 namespace {
 
-// In both kernels the gradient may overwrite the logits: all threads read the label's before the
-// first barrier, and each of the others has one reader, which is its writer.
+// In both cross-entropy kernels a block takes a row or a sequence, since a row may be as wide as a
+// vocabulary. The gradient may overwrite the logits: all threads read the label's before the first
+// barrier, and each of the others has one reader, which is its writer.
 
 // Reads the row twice: for a running maximum and sum, and then for the gradient.
 __global__ void CrossEntropyKernel(int classes, int64_t stride, ConstValues logits,
@@ -81,6 +81,55 @@ __global__ void SpanCrossEntropyKernel(const int32_t* offsets, const float* logi
   if (Thread() == 0) losses[sequence] = kShare * loss;
 }
 
+// A warp takes a row.
+__global__ void MeanValueLossKernel(ValueLoss loss, int rows, int columns, const float* logits,
+                                    const float* values, float* losses, Values d_logits,
+                                    float factor) {
+  const int64_t row = WarpRow();
+  if (row >= rows) return;
+  float sum = 0;
+  for (int column = Lane(); column < columns; column += kLanes) {
+    const int64_t i = row * columns + column;
+    const float x = logits[i];
+    const float y = values[i];
+    const bool squared = loss == ValueLoss::kSquaredError;
+    sum += squared ? (x - y) * (x - y) : fmaxf(x, 0) - x * y + log1pf(expf(-fabsf(x)));
+    const float slope = squared ? 2 * (x - y) : 1 / (1 + expf(-x)) - y;
+    if (d_logits) Set(d_logits, i, factor * slope / columns);
+  }
+  sum = WarpSum(sum);
+  if (Lane() == 0) losses[row] = sum / columns;
+}
+
+struct Candidate {
+  float value;
+  int column;
+};
+using Candidates = Candidate[kThreads];
+
+// A block takes a row. Each thread finds the best of its columns, and the first picks among those.
+__global__ void ArgMaxKernel(int columns, int64_t stride, ConstValues x, int32_t* choices) {
+  const ConstValues row = x + blockIdx.x * stride;
+  Candidate best = {-INFINITY, 0};
+  for (int first = Thread() * kOctet; first < columns; first += kThreads * kOctet) {
+    const Octet octet = Load(row + first, columns - first);
+#pragma unroll
+    for (int i = 0; i < kOctet; ++i) {
+      if (first + i < columns && octet[i] > best.value) best = {octet[i], first + i};
+    }
+  }
+  Candidates& candidates = SharedMemory<Candidates>();
+  candidates[Thread()] = best;
+  __syncthreads();
+  if (Thread() != 0) return;
+  for (const Candidate& other : candidates) {
+    if (other.value > best.value || (other.value == best.value && other.column < best.column)) {
+      best = other;
+    }
+  }
+  choices[blockIdx.x] = best.column;
+}
+
 }  // namespace
 
 cudaError_t CrossEntropy(cudaStream_t stream, int rows, int classes, int64_t stride,
@@ -95,6 +144,19 @@ cudaError_t SpanCrossEntropy(cudaStream_t stream, int sequences, const int32_t* 
                              LossGradient gradient) {
   return Launch(SpanCrossEntropyKernel, {dim3(sequences), sizeof(WarpResults)}, stream, offsets,
                 logits, labels, losses, gradient.d_logits, gradient.factor);
+}
+
+cudaError_t MeanValueLoss(cudaStream_t stream, ValueLoss loss, int rows, int columns,
+                          const float* logits, const float* values, float* losses,
+                          LossGradient gradient) {
+  return Launch(MeanValueLossKernel, WarpPerRow(rows), stream, loss, rows, columns, logits, values,
+                losses, gradient.d_logits, gradient.factor);
+}
+
+cudaError_t ArgMax(cudaStream_t stream, int rows, int columns, int64_t stride, ConstValues x,
+                   int32_t* choices) {
+  return Launch(ArgMaxKernel, {dim3(rows), sizeof(Candidates)}, stream, columns, stride, x,
+                choices);
 }
 
 }  // namespace shoal::cuda::kernels
