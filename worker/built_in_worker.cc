@@ -53,10 +53,11 @@ class BuiltInWorker : private Flow {
                      OpenDevices(choice, precision, cpu_threads_, DeterministicMicroBatches()));
     SharePushMemory();
     ASSIGN_OR_RETURN(engine_, Engine::Create(*task_.model, *devices_, EngineOptions()));
-    Offer offer = MakeOffer(choice);
-    offer.precision = precision;
-    offer.kernels = std::move(kernels);
-    for (const std::string& note : offer.notes) Log(note);
+    task_.notes.push_back(absl::StrCat("Device: ", choice.kind == DeviceKind::kCpu ? "cpu" : "cuda",
+                                       ", because ", choice.reason));
+    for (const std::string& note : task_.notes) Log(note);
+    Offer offer{MakeManifest(), choice.kind, DescribeHardware(choice.kind),
+                task_.notes,    precision,   std::move(kernels)};
     loop_->MakeOffer(
         std::move(offer), engine_->weights(),
         devices_->ComputesInHostMemory() ? WeightsAccess::kInPlace : WeightsAccess::kCopy,
@@ -116,13 +117,12 @@ class BuiltInWorker : private Flow {
             .deterministic = config_.train.deterministic,
             .recompute = config_.train.recompute_activations,
             .frozen_weights_stay = true,
-            .max_tokens = config_.model.family().input == Modality::kImages
-                              ? 1
-                              : static_cast<int>(config_.data.max_length),
+            .max_tokens = reads_images() ? 1 : static_cast<int>(config_.data.max_length),
             .label_smoothing = static_cast<float>(config_.train.label_smoothing)};
   }
 
   const StepPlan& plan() const { return loop_->plan(); }
+  bool reads_images() const { return config_.model.family().input == Modality::kImages; }
 
   // Counts the micro-batches of the first step, or of the largest lease if the job has no steps.
   std::optional<int64_t> DeterministicMicroBatches() const {
@@ -165,15 +165,6 @@ class BuiltInWorker : private Flow {
     return manifest;
   }
 
-  Offer MakeOffer(const DeviceChoice& choice) {
-    Offer offer{MakeManifest(), choice.kind};
-    offer.hardware = DescribeHardware(choice.kind);
-    offer.notes = std::move(task_.notes);
-    offer.notes.push_back(absl::StrCat("Device: ", choice.kind == DeviceKind::kCpu ? "cpu" : "cuda",
-                                       ", because ", choice.reason));
-    return offer;
-  }
-
   absl::Status Evaluate(const Lease& lease) {
     const Scorer& scorer = *task_.scorer;
     std::vector<int32_t> samples(scorer.FirstSample(lease.end) - scorer.FirstSample(lease.begin));
@@ -189,10 +180,10 @@ class BuiltInWorker : private Flow {
     ASSIGN_OR_RETURN(const Tally tally, engine_->Evaluate(*task_.eval, samples, runs,
                                                           {task_.eval->size(), eval_targets_}));
     const Outputs& outputs = engine_->outputs();
-    loop_->FinishEvaluation(
-        tally, config_.purpose == Purpose::kPredict
-                   ? Scores{.predictions = scorer.Predict(lease.begin, lease.end, outputs)}
-                   : scorer.Score(lease.begin, lease.end, outputs));
+    Scores scores = config_.purpose == Purpose::kPredict
+                        ? Scores{.predictions = scorer.Predict(lease.begin, lease.end, outputs)}
+                        : scorer.Score(lease.begin, lease.end, outputs);
+    loop_->Finish({.tally = tally, .scores = std::move(scores)});
     return absl::OkStatus();
   }
 
@@ -224,8 +215,8 @@ class BuiltInWorker : private Flow {
     const std::vector<int32_t> samples = loop_->SamplesIn(lease.step);
     const std::vector<FlatRange> unused = FindUnusedRows(samples, epoch);
     loop_->PullWeights(unused);
-    LeaseLoop::TrainingResult result;
-    if (config_.model.family().input == Modality::kImages) {
+    LeaseResult result;
+    if (reads_images()) {
       // The next lease is likeliest to have this one's positions.
       const std::vector<int32_t> next = loop_->SamplesIn(lease.step + 1);
       data.ReadAhead({{samples, epoch}, {next, plan().Epoch(lease.step + 1)}}, cpu_threads_);
@@ -244,9 +235,9 @@ class BuiltInWorker : private Flow {
     span->Count("tokens", engine_->tokens());
     span->Count("flops", engine_->flops());
     span.reset();
-    result.gradient = config_.train.deterministic ? FlatValues(engine_->fixed_point_gradient())
-                                                  : FlatValues(engine_->gradient());
-    loop_->FinishTraining(std::move(result));
+    loop_->Finish(std::move(result), config_.train.deterministic
+                                         ? FlatValues(engine_->fixed_point_gradient())
+                                         : FlatValues(engine_->gradient()));
     return absl::OkStatus();
   }
 
@@ -256,7 +247,7 @@ class BuiltInWorker : private Flow {
   bool blames_job_ = false;
   Task task_;
   std::optional<LeaseLoop> loop_;
-  int64_t eval_targets_ = 0;  // What TargetsOfStep is to a step.
+  int64_t eval_targets_ = 0;  // The evaluation data's count, as of TargetsOfStep.
   std::unique_ptr<DeviceGroup> devices_;
   std::unique_ptr<Engine> engine_;
   std::optional<UnusedRows> unused_rows_;  // Unset if the model has no lookup table.

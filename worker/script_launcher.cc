@@ -82,18 +82,18 @@ absl::Status ExportFlags(const Arguments& arguments, const JoinTarget& target,
   return ExportDevice(request);
 }
 
-absl::Status Become(const Arguments& arguments, const JoinTarget& target,
-                    const DeviceRequest& request) {
+absl::Status ExecuteCommand(const Arguments& arguments, const JoinTarget& target,
+                            const DeviceRequest& request) {
   std::vector<std::string> command = arguments.positional;
   ASSIGN_OR_RETURN(command[0], FindProgram(command[0]));
   RETURN_IF_ERROR(ExportFlags(arguments, target, request));
-  // What this program ignores, the command would ignore too.
+  // The command would inherit the signals that this program ignores.
   std::signal(SIGPIPE, SIG_DFL);
   std::signal(SIGXFSZ, SIG_DFL);
   return Execute(command);
 }
 
-// Runs this program again with no wish to follow, so that this process's environment stays as it is
+// Runs this program again without --follow, so that this process's environment stays as it is
 // for the next time. Returns the child once it has ended.
 absl::StatusOr<Child> RunChild(const Arguments& arguments, MetricsStandIn& stand_in) {
   std::vector<std::string> words = {ProgramPath("shoal-worker")};
@@ -129,7 +129,8 @@ absl::Status RunOnce(const Arguments& arguments, MetricsStandIn& stand_in) {
 absl::Status RunScriptAsWorker(const Arguments& arguments, const JoinTarget& target,
                                const ExitPolicy& exit_policy, const DeviceRequest& request) {
   ASSIGN_OR_RETURN(MetricsStandIn stand_in, MetricsStandIn::Start(arguments));
-  if (!exit_policy.follows() && !stand_in.is_needed()) return Become(arguments, target, request);
+  if (!exit_policy.follows() && !stand_in.is_needed())
+    return ExecuteCommand(arguments, target, request);
   CatchStopSignals();
   if (!exit_policy.follows()) {
     ASSIGN_OR_RETURN(const Child child, RunChild(arguments, stand_in));

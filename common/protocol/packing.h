@@ -8,9 +8,16 @@
 #include <cstdint>
 
 #include "absl/types/span.h"
+#include "common/protocol/chunk_layout.h"
 #include "common/protocol/messages.h"
 
 namespace shoal {
+
+// Returns a chunk's format in a job whose weights are sent as `wire`. Statistics are never rounded,
+// because they include counters and tables of constants.
+inline WireFormat FormatOf(const ChunkLayout& layout, int chunk, WireFormat wire) {
+  return layout.HoldsStatistics(chunk) ? WireFormat::kFp32 : wire;
+}
 
 // Whether `packing` can be applied to a chunk of `size` values.
 bool Suits(const Packing& packing, int64_t size, size_t value_bytes = sizeof(float));

@@ -165,7 +165,7 @@ class LiveJob::Worker : public worker::WorkerNode {
     const std::optional<int64_t> ready = WeightsReady(std::ssize(weights_));
     if (ready == kLost) {
       lease_.reset();
-      return EndLostLease();
+      return WorkerNode::Finish();
     }
     computing_ = ready.has_value();
     if (computing_ && lease_->kind == LeaseKind::kTrain) Release(Values(), 60);
@@ -174,14 +174,15 @@ class LiveJob::Worker : public worker::WorkerNode {
   void Finish() {
     const Tally tally{1, lease_->size()};
     if (lease_->kind == LeaseKind::kEvaluate) {
-      FinishEvaluation(tally, {.means = {{"accuracy", {1, 2}}},
-                               .class_count = 2,
-                               .classes = {{"no", {1, 2, 1}}, {"yes", {1, 0, 0}}},
-                               .positive_class = "yes",
-                               .predicted = {1, 2},
-                               .actual = {1, 3}});
+      WorkerNode::Finish({.tally = tally,
+                          .scores = {.means = {{"accuracy", {1, 2}}},
+                                     .class_count = 2,
+                                     .classes = {{"no", {1, 2, 1}}, {"yes", {1, 0, 0}}},
+                                     .positive_class = "yes",
+                                     .predicted = {1, 2},
+                                     .actual = {1, 3}}});
     } else {
-      FinishLease(tally, Values(), {3, 9});
+      WorkerNode::Finish({.tally = tally, .coming_lengths = {3, 9}}, Values());
     }
     computing_ = false;
     lease_.reset();

@@ -43,13 +43,13 @@ absl::Status Work(const JoinTarget& target, int leases) {
     ASSIGN_OR_RETURN(const std::optional<Lease> lease, loop.Next());
     if (!lease) break;
     if (lease->kind == LeaseKind::kEvaluate) {
-      loop.FinishEvaluation({weights.back(), lease->size()});
+      loop.Finish({.tally = {weights.back(), lease->size()}});
       continue;
     }
     loop.PullWeights();
     if (!loop.AwaitWeights(kParameters)) continue;
     std::ranges::fill(gradient, static_cast<float>(lease->size()));
-    loop.FinishTraining({{weights.back(), lease->size()}, absl::MakeConstSpan(gradient)});
+    loop.Finish({.tally = {weights.back(), lease->size()}}, absl::MakeConstSpan(gradient));
   }
   return absl::OkStatus();
 }

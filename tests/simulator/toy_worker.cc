@@ -48,7 +48,7 @@ void ToyWorker::Continue() {
   if (*ready == worker::WorkerNode::kLost) {
     world_.Count("lease: lost while pulling");
     pulling_.reset();
-    node_.EndLostLease();
+    node_.Finish();
   } else {
     read_.insert(read_.end(), weights_.begin() + std::ssize(read_), weights_.begin() + *ready);
     if (read_.size() == weights_.size()) Compute(*std::exchange(pulling_, std::nullopt));
@@ -109,20 +109,22 @@ Tally ToyWorker::FirstBatch(const Lease& lease, int64_t step) const {
 }
 
 void ToyWorker::Finish(const Lease& lease) {
-  if (lease.kind == LeaseKind::kCollect) return node_.FinishEvaluation({}, {});
+  if (lease.kind == LeaseKind::kCollect) return node_.Finish();
   if (lease.kind == LeaseKind::kCheck) {
     world_.Count("lease: checks the data");
-    return node_.FinishEvaluation(FirstBatch(lease, lease.step + 1), {});
+    return node_.Finish({.tally = FirstBatch(lease, lease.step + 1)});
   }
+  LeaseResult report;
   if (lease.kind == LeaseKind::kTrain && model_.manifest().traits.answers_data_checks) {
-    node_.NoteFirstBatch(FirstBatch(lease, lease.step));
-    if (lease.step == scenario_.stop_step && lease.end == lease.total) node_.EndJobWithLease();
+    report.first_batch = FirstBatch(lease, lease.step);
+    report.ends_job = lease.step == scenario_.stop_step && lease.end == lease.total;
   }
   const ToyModel::Result result = ResultOf(lease);
   if (lease.kind == LeaseKind::kEvaluate) {
-    return node_.FinishEvaluation(result.tally, result.scores);
+    return node_.Finish({.tally = result.tally, .scores = result.scores});
   }
-  node_.FinishLease(result.tally, Write(lease, result, 0));
+  report.tally = result.tally;
+  node_.Finish(report, Write(lease, result, 0));
 }
 
 worker::FlatValues ToyWorker::Write(const Lease& lease, const ToyModel::Result& result,

@@ -22,8 +22,8 @@ absl::Status Exchange(worker::LeaseLoop& loop, absl::Span<const float> gradient)
     ASSIGN_OR_RETURN(const std::optional<Lease> lease, loop.Next());
     if (!lease) return absl::OkStatus();
     loop.PullWeights();
-    if (loop.AwaitWeights(std::ssize(gradient)))
-      loop.FinishTraining({{1, lease->size()}, gradient});
+    if (!loop.AwaitWeights(std::ssize(gradient))) continue;
+    loop.Finish({.tally = {1, lease->size()}}, gradient);
   }
 }
 

@@ -42,7 +42,7 @@ void LeaseLoop::MakeOffer(Offer offer, absl::Span<float> weights, WeightsAccess 
 
 absl::StatusOr<std::optional<Lease>> LeaseLoop::Next() {
   while (true) {
-    if (!std::exchange(finished_, true)) node_.Call([](WorkerNode& node) { node.EndLostLease(); });
+    if (!std::exchange(finished_, true)) node_.Call([](WorkerNode& node) { node.Finish(); });
     std::optional<Lease> lease;
     if (const std::optional<absl::Status> outcome =
             node_.Await([&](WorkerNode& node) { return (lease = node.TakeLease()).has_value(); })) {
@@ -58,15 +58,14 @@ absl::StatusOr<std::optional<Lease>> LeaseLoop::Next() {
     if (lease_.kind == LeaseKind::kTrain) return lease;
     if (lease_.kind == LeaseKind::kInitialize) {
       RETURN_IF_ERROR(write_initial_weights_(std::exchange(overwritten_, false)));
-      finished_ = true;
-      node_.Call([&](WorkerNode& node) { node.FinishLease({}, absl::MakeConstSpan(weights_)); });
+      Finish({}, absl::MakeConstSpan(weights_));
       continue;
     }
     PullWeights();
     if (!AwaitWeights(std::ssize(weights_))) continue;
     if (lease_.kind != LeaseKind::kCollect) return lease;
     collected_ = lease;
-    FinishEvaluation({});
+    Finish({});
   }
 }
 
@@ -134,23 +133,12 @@ void LeaseLoop::Release(FlatValues gradient, int64_t begin) {
   node_.Call([&](WorkerNode& node) { node.Release(gradient, begin); });
 }
 
-void LeaseLoop::EndJobWithLease() {
-  node_.Call([](WorkerNode& node) { node.EndJobWithLease(); });
-}
-
-void LeaseLoop::FinishTraining(TrainingResult result) {
+void LeaseLoop::Finish(LeaseResult result, std::optional<FlatValues> gradient) {
   finished_ = true;
-  ReportProcessMetrics(lease_, result.tally, absl::Now() - began_);
-  node_.Call([&](WorkerNode& node) {
-    node.NoteFirstBatch(result.first_batch);
-    node.FinishLease(result.tally, result.gradient, std::move(result.coming_lengths),
-                     std::move(result.unused_tensors));
-  });
-}
-
-void LeaseLoop::FinishEvaluation(const Tally& tally, Scores scores) {
-  finished_ = true;
-  node_.Call([&](WorkerNode& node) { node.FinishEvaluation(tally, std::move(scores)); });
+  if (lease_.kind == LeaseKind::kTrain) {
+    ReportProcessMetrics(lease_, result.tally, absl::Now() - began_);
+  }
+  node_.Call([&](WorkerNode& node) { node.Finish(std::move(result), gradient); });
 }
 
 }  // namespace shoal::worker

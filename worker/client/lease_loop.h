@@ -36,9 +36,9 @@ class NodeHandle {
 //
 //   loop.MakeOffer(...);
 //   while (a lease comes from loop.Next()) {
-//     if (it is not for training) { compute; loop.FinishEvaluation(...); continue; }
+//     if (it is not for training) { compute; loop.Finish(result); continue; }
 //     loop.PullWeights();
-//     if (loop.AwaitWeights(...)) { compute; loop.FinishTraining(...); }
+//     if (loop.AwaitWeights(...)) { compute; loop.Finish(result, gradient); }
 //   }
 //
 // The weights and the gradient must exist until the node has ended: see Client::Leave.
@@ -47,15 +47,6 @@ class LeaseLoop {
   // Puts the weights of step 0 into the flat space. `overwritten` says whether the loop has pulled
   // other weights into it since the offer or the last call.
   using WriteInitialWeights = std::function<absl::Status(bool overwritten)>;
-
-  // LeaseResult explains all fields but `gradient`, and WorkerNode::Release explains that one.
-  struct TrainingResult {
-    Tally tally;
-    FlatValues gradient;
-    std::vector<uint16_t> coming_lengths;
-    std::vector<int> unused_tensors;
-    Tally first_batch;
-  };
 
   // `node` must outlive the loop.
   LeaseLoop(NodeHandle& node, StepPlan plan) : node_(node), plan_(std::move(plan)) {}
@@ -103,11 +94,8 @@ class LeaseLoop {
   // Starts to push `gradient` from `begin` on, so that the push can overlap the backward pass.
   void Release(FlatValues gradient, int64_t begin);
 
-  // Asks that the job end with this lease's step or evaluation. Call it before finishing the lease.
-  void EndJobWithLease();
-  void FinishTraining(TrainingResult result);
-  // Also finishes a check.
-  void FinishEvaluation(const Tally& tally, Scores scores = {});
+  // Reports the lease, as WorkerNode::Finish does. Only training has a `gradient`.
+  void Finish(LeaseResult result, std::optional<FlatValues> gradient = std::nullopt);
 
  private:
   const Config& config() const { return node_.config(); }

@@ -138,9 +138,8 @@ TEST_F(LeaseLoopTest, TrainsWithOverlapAndWithoutUnusedRanges) {
   EXPECT_EQ(weights_[100], 2);
   loop_.Release(absl::MakeConstSpan(gradient_), kParameters / 2);
   EXPECT_EQ(job_.pushed_bytes, kParameters / 2 * 4);
-  loop_.EndJobWithLease();
-  loop_.FinishTraining(
-      {.tally = {3, 4}, .gradient = absl::MakeConstSpan(gradient_), .first_batch = {1, 2}});
+  loop_.Finish({.tally = {3, 4}, .first_batch = {1, 2}, .ends_job = true},
+               absl::MakeConstSpan(gradient_));
   EXPECT_EQ(job_.pushed_bytes, (kParameters - 100) * 4);
   ASSERT_EQ(job_.results.size(), 1);
   EXPECT_EQ(job_.results[0].tally, (Tally{3, 4}));
@@ -182,7 +181,7 @@ TEST_F(LeaseLoopTest, EvaluationsAndChecksComeWithTheirWeights) {
   for (const int64_t version : {1, 2}) {
     ASSERT_TRUE(Next());
     EXPECT_THAT(weights_, Each(version));
-    loop_.FinishEvaluation({0, version});
+    loop_.Finish({.tally = {0, version}});
     EXPECT_EQ(job_.results.back().tally.count, version);
   }
   EXPECT_EQ(job_.pushed_bytes, 0);

@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "common/protocol/packing.h"
-#include "worker/client/chunk_format.h"
 
 namespace shoal::worker {
 

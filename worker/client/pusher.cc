@@ -4,7 +4,6 @@
 
 #include "common/base/shared_segment.h"
 #include "common/protocol/packing.h"
-#include "worker/client/chunk_format.h"
 
 namespace shoal::worker {
 

@@ -304,36 +304,21 @@ void WorkerNode::ContinuePush() {
   }
 }
 
-void WorkerNode::EndComputing(const Tally& tally) {
+void WorkerNode::Finish(LeaseResult result, std::optional<FlatValues> values) {
   Work& work = *work_;
   CHECK(work.stage == Stage::kComputing);
   work.stage = Stage::kFinishing;
-  work.result.tally = tally;
-  if (work.lost()) return;
-  work.result.compute_seconds = absl::ToDoubleSeconds(now() - work.began - work.waited);
-  if (work.trains()) work.finish_span.emplace("push", work.lease().step, "last pushes");
-}
-
-void WorkerNode::FinishLease(const Tally& tally, FlatValues values,
-                             std::vector<uint16_t> coming_lengths,
-                             std::vector<int> unused_tensors) {
-  EndComputing(tally);
-  work_->result.coming_lengths = std::move(coming_lengths);
-  work_->result.unused_tensors = std::move(unused_tensors);
-  Release(values, 0);
-}
-
-void WorkerNode::FinishEvaluation(const Tally& tally, Scores scores) {
-  EndComputing(tally);
-  work_->result.scores = std::move(scores);
-  CheckWeights();
+  if (outcome()) return;
+  result.lease = work.lease();
+  work.result = std::move(result);
+  if (!work.lost()) {
+    work.result.compute_seconds = absl::ToDoubleSeconds(now() - work.began - work.waited);
+    if (work.trains()) work.finish_span.emplace("push", work.lease().step, "last pushes");
+  }
+  if (values) return Release(*values, 0);
+  CHECK(work.lost() || !(work.trains() || work.lease().kind == LeaseKind::kInitialize));
+  if (!work.lost()) CheckWeights();
   Advance();
-}
-
-void WorkerNode::EndLostLease() {
-  CHECK(work_->lost() || outcome());
-  EndComputing({});
-  if (!outcome()) Advance();
 }
 
 // CheckWeights must run after the weights were read, and before anything computed from them is

@@ -27,7 +27,7 @@ enum class WeightsAccess { kCopy, kInPlace };
 // reports. It knows no model.
 //
 // The owner calls TakeLease; PullWeights, unless the lease is for the initial weights; WeightsReady
-// and Release as often as it likes; and one of the three calls that end a lease. LeaseLoop is
+// and Release as often as it likes; and Finish. LeaseLoop is
 // the owner in every program.
 class WorkerNode : public Member {
  public:
@@ -58,16 +58,9 @@ class WorkerNode : public Member {
   // is final. It is sent without a copy, so it must stay as it is until the next lease.
   void Release(FlatValues values, int64_t begin);
 
-  // LeaseResult::first_batch and LeaseResult::ends_job are set before the lease is finished.
-  void NoteFirstBatch(const Tally& tally) { work_->result.first_batch = tally; }
-  void EndJobWithLease() { work_->result.ends_job = true; }
-
-  // Releases all of `values`. LeaseResult explains the last two arguments.
-  void FinishLease(const Tally& tally, FlatValues values, std::vector<uint16_t> coming_lengths = {},
-                   std::vector<int> unused_tensors = {});
-  // Also ends a lease that only collects or checks.
-  void FinishEvaluation(const Tally& tally, Scores scores);
-  void EndLostLease();
+  // Ends the owner's part in the lease, and releases all of `values` if the lease pushes any. The
+  // node fills in `lease`, `abandoned` and `compute_seconds`. A lost lease needs no arguments.
+  void Finish(LeaseResult result = {}, std::optional<FlatValues> values = std::nullopt);
 
   // The oldest version that the current lease has read, or 0 if a new term has voided its weights.
   int64_t oldest_read() const { return trained_ ? trained_->oldest_read() : 0; }
@@ -123,7 +116,6 @@ class WorkerNode : public Member {
   void StartLease();
   void ContinuePull();
   void ContinuePush();
-  void EndComputing(const Tally& tally);
   void CheckWeights();
   void EndLease();
   void SendPulls(Puller& puller);

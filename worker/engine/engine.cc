@@ -1,7 +1,6 @@
 #include "worker/engine/engine.h"
 
 #include <algorithm>
-#include <cmath>
 #include <limits>
 #include <numeric>
 #include <string>
@@ -26,17 +25,6 @@ FlatRange TrainedRange(const ParameterList& parameters) {
     range.end = tensor.offset + tensor.size;
   }
   return range;
-}
-
-// Replaces counts of zero with the lease's own.
-RoundTotals Completed(RoundTotals totals, const Dataset& data, absl::Span<const int32_t> samples,
-                      int64_t epoch) {
-  if (totals.samples == 0) totals.samples = std::ssize(samples);
-  if (totals.targets == 0) {
-    for (const int32_t sample : samples) totals.targets += data.Targets(sample, epoch);
-  }
-  CHECK_LE(std::ssize(samples), totals.samples);
-  return totals;
 }
 
 // The flow of a pass that may release nothing, because its device will add to the gradient again.
@@ -130,7 +118,7 @@ absl::StatusOr<Tally> Engine::Train(const Dataset& data, absl::Span<const int32_
               .samples = samples,
               .step = step,
               .epoch = epoch,
-              .totals = Completed(totals, data, samples, epoch),
+              .totals = totals,
               .transfers = transfers});
 }
 
@@ -147,15 +135,13 @@ absl::StatusOr<Tally> Engine::Evaluate(const Dataset& data, absl::Span<const int
   Clear(outputs_);
   if (samples.empty()) return Tally();
   ASSIGN_OR_RETURN(const Tally tally,
-                   Run({.data = data,
-                        .samples = samples,
-                        .runs = runs,
-                        .totals = Completed(totals, data, samples, /*epoch=*/0)}));
+                   Run({.data = data, .samples = samples, .runs = runs, .totals = totals}));
   JoinParts();
   return tally;
 }
 
 absl::StatusOr<Tally> Engine::Run(const Work& work) {
+  CHECK_LE(std::ssize(work.samples), work.totals.samples);
   RETURN_IF_ERROR(Plan(work));
   if (parts_.size() < plan_.size()) parts_.resize(plan_.size());
   for (DeviceState& state : states_) state.flops = 0;

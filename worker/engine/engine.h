@@ -22,8 +22,7 @@
 
 namespace shoal {
 
-// Describes the round that a lease is part of: a step, or the evaluation data. A count of zero
-// means that the lease is the whole round.
+// Describes the round that a lease is part of: a step, or the evaluation data.
 struct RoundTotals {
   int64_t samples = 0;
   int64_t targets = 0;   // Only next-sentence prediction needs this count.
@@ -81,13 +80,13 @@ class Engine {
   // deterministic engine meets a gradient that is NaN or too large for the sum over the whole step,
   // the loss is NaN. With no `transfers`, all weights are in place.
   absl::StatusOr<Tally> Train(const Dataset& data, absl::Span<const int32_t> samples, int64_t step,
-                              int64_t epoch = 0, RoundTotals totals = {},
+                              int64_t epoch, RoundTotals totals,
                               const Transfers& transfers = NoTransfers());
 
   // `runs` are the sizes of consecutive runs that make up `samples`; none means one. With
   // fixed micro-batches, each run is cut as if it were a lease of its own.
   absl::StatusOr<Tally> Evaluate(const Dataset& data, absl::Span<const int32_t> samples,
-                                 absl::Span<const int64_t> runs = {}, RoundTotals totals = {});
+                                 absl::Span<const int64_t> runs, RoundTotals totals);
 
   // The outputs of the last Evaluate, in the order of its samples.
   const Outputs& outputs() const { return outputs_; }
@@ -109,7 +108,7 @@ class Engine {
     absl::Span<const int64_t> runs;
     std::optional<int64_t> step;  // Unset to evaluate.
     int64_t epoch = 0;
-    RoundTotals totals;  // No count is zero.
+    RoundTotals totals;
     const Transfers& transfers = NoTransfers();
 
     double second_loss_weight() const {

@@ -113,9 +113,9 @@ TEST(EngineTest, ReadsTheSamplesOfTheGivenEpoch) {
   const auto engine = Engine::Create(*problem.model, *devices, {}).value();
   problem.model->InitializeWeights(1, engine->weights());
   ASSERT_GT(problem.data.Targets(0, 7), problem.data.Targets(0, 0));
-  EXPECT_EQ(engine->Train(problem.data, {0}, 1, /*epoch=*/7).value().count,
+  EXPECT_EQ(engine->Train(problem.data, {0}, 1, /*epoch=*/7, {1}).value().count,
             problem.data.Targets(0, 7));
-  EXPECT_EQ(engine->Evaluate(problem.data, {0}).value().count, problem.data.Targets(0, 0));
+  EXPECT_EQ(engine->Evaluate(problem.data, {0}, {}, {1}).value().count, problem.data.Targets(0, 0));
 }
 
 TEST(EngineTest, OutputsAreThoseOfTheLastEvaluation) {
@@ -166,7 +166,7 @@ TEST(EngineTest, CutsByTheGivenSizeOrElseByMemory) {
     const WatchedModel model(1000);
     const std::unique_ptr<DeviceGroup> devices = MakeSeparateDevices(1, 3500);
     const auto engine = Engine::Create(model, *devices, {.micro_batch_size = size}).value();
-    EXPECT_TRUE(engine->Train(data, Samples(7), 0).ok());
+    EXPECT_TRUE(engine->Train(data, Samples(7), 0, 0, {7}).ok());
     return model.sizes;
   };
   EXPECT_THAT(sizes(5), ElementsAre(5, 2));
@@ -178,7 +178,7 @@ TEST(EngineTest, KeepsItsWorkspaceForSimilarLeases) {
   const std::unique_ptr<DeviceGroup> devices = cpu::MakeDeviceGroup(1);
   const auto engine = Engine::Create(model, *devices, {}).value();
   for (const int count : {20, 3, 22, 500}) {
-    ASSERT_TRUE(engine->Train(RandomDataset(1, 0), Samples(count), 0).ok());
+    ASSERT_TRUE(engine->Train(RandomDataset(1, 0), Samples(count), 0, 0, {count}).ok());
   }
   EXPECT_EQ(model.first_floats[1], 1);
   EXPECT_EQ(model.first_floats[2], 2);
@@ -188,7 +188,7 @@ TEST(EngineTest, OutOfMemoryNamesTheSetting) {
   const WatchedModel model(size_t{1} << 55);
   const std::unique_ptr<DeviceGroup> devices = cpu::MakeDeviceGroup(1);
   const auto engine = Engine::Create(model, *devices, {.micro_batch_size = 8}).value();
-  const absl::Status status = engine->Train(RandomDataset(1, 0), Samples(9), 0).status();
+  const absl::Status status = engine->Train(RandomDataset(1, 0), Samples(9), 0, 0, {9}).status();
   EXPECT_TRUE(absl::IsResourceExhausted(status));
   EXPECT_THAT(status.message(), HasSubstr("8 samples"));
   EXPECT_THAT(status.message(), HasSubstr("set a lower train.micro_batch_size"));
@@ -207,8 +207,8 @@ TEST(EngineTest, ReportsTheFailureOfAnyDevice) {
   const auto engine = Engine::Create(model, *devices, {}).value();
   // A kernel larger than its image.
   devices->device(1).ConvolutionForward({{1, 2, 2, 1}, 1, 5}, nullptr, {}, nullptr);
-  EXPECT_FALSE(engine->Train(RandomDataset(1, 0), Samples(1), 0).ok());
-  EXPECT_FALSE(engine->Evaluate(RandomDataset(1, 0), Samples(1)).ok());
+  EXPECT_FALSE(engine->Train(RandomDataset(1, 0), Samples(1), 0, 0, {1}).ok());
+  EXPECT_FALSE(engine->Evaluate(RandomDataset(1, 0), Samples(1), {}, {1}).ok());
 }
 
 }  // namespace

@@ -77,7 +77,9 @@ TEST(OverlapTest, OverlapAndUnusedRowsChangeNoBit) {
       const std::vector<FlatRange> unused = FindUnusedRows(problem, samples);
       JustInTimeFlow flow(*engine, plain.weights(), unused);
       const Engine::Transfers transfers{&flow, unused, [] { return false; }};
-      EXPECT_EQ(*engine->Train(problem.data, samples, 1, 0, {}, transfers), expected);
+      EXPECT_EQ(
+          *engine->Train(problem.data, samples, 1, 0, problem.data.TotalsOf(samples), transfers),
+          expected);
       EXPECT_LT(flow.taken_from(), std::ssize(plain.weights()));
       EXPECT_EQ(flow.Finish(), plain.gradient());
     }

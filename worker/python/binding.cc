@@ -21,12 +21,11 @@ struct Session {
 
 Answer Call(ExternalWorker& worker, std::string_view method, const char* request) {
   using Method = Answer (ExternalWorker::*)(const Json&);
-  constexpr std::array<std::pair<std::string_view, Method>, 9> kMethods = {{
+  constexpr std::array<std::pair<std::string_view, Method>, 8> kMethods = {{
       {"join", &ExternalWorker::Join},
       {"offer", &ExternalWorker::MakeOffer},
       {"next", &ExternalWorker::Next},
       {"neighbour", &ExternalWorker::Neighbour},
-      {"end_job", &ExternalWorker::EndJob},
       {"finish_training", &ExternalWorker::FinishTraining},
       {"finish_check", &ExternalWorker::FinishCheck},
       {"finish_evaluation", &ExternalWorker::FinishEvaluation},

@@ -235,11 +235,6 @@ Answer ExternalWorker::Neighbour(const Json& request) {
   return BatchAt(std::max<int64_t>(1, step - 1), 0);
 }
 
-Answer ExternalWorker::EndJob(const Json& /*request*/) {
-  loop_->EndJobWithLease();
-  return Json();
-}
-
 Tally ExternalWorker::TallyIn(const Json& batch) const {
   const double loss = NumberIn(batch.at("loss"));
   return {config().train.deterministic ? RoundForExactSums(loss) : loss, batch.at("count")};
@@ -248,30 +243,32 @@ Tally ExternalWorker::TallyIn(const Json& batch) const {
 Answer ExternalWorker::FinishTraining(const Json& request) {
   compute_span_.reset();
   const Json& batches = request.at("batches");
-  worker::LeaseLoop::TrainingResult result{.unused_tensors = request.at("unused"),
-                                           .first_batch = TallyIn(batches.at(0))};
+  LeaseResult result{.unused_tensors = request.at("unused"),
+                     .first_batch = TallyIn(batches.at(0)),
+                     .ends_job = request.at("ends_job")};
   for (const Json& batch : batches) result.tally += TallyIn(batch);
   if (request.at("overflowed")) result.tally.loss_sum = NAN;
   if (config().train.deterministic) {
-    result.gradient = absl::MakeConstSpan(reinterpret_cast<int64_t*>(gradient_), weights_.size());
+    loop_->Finish(result,
+                  absl::MakeConstSpan(reinterpret_cast<int64_t*>(gradient_), weights_.size()));
   } else {
-    result.gradient = absl::MakeConstSpan(reinterpret_cast<float*>(gradient_), weights_.size());
+    loop_->Finish(result,
+                  absl::MakeConstSpan(reinterpret_cast<float*>(gradient_), weights_.size()));
   }
-  loop_->FinishTraining(std::move(result));
   return Json();
 }
 
 Answer ExternalWorker::FinishCheck(const Json& request) {
-  loop_->FinishEvaluation(TallyIn(request.at("batch")));
+  loop_->Finish({.tally = TallyIn(request.at("batch"))});
   return Json();
 }
 
 Answer ExternalWorker::FinishEvaluation(const Json& request) {
-  Scores scores;
+  LeaseResult result{.ends_job = request.at("ends_job")};
   for (const auto& [name, value] : request.at("results").items()) {
-    scores.means[name] = {NumberIn(value), 1};
+    result.scores.means[name] = {NumberIn(value), 1};
   }
-  loop_->FinishEvaluation({}, std::move(scores));
+  loop_->Finish(std::move(result));
   return Json();
 }
 

@@ -43,9 +43,8 @@ class ExternalWorker {
   // Answers with a micro-batch that may start from the same buffers as the one at `position` of
   // `step`: another of that step if there is one, and else one of the nearest step.
   Answer Neighbour(const Json& request);
-  Answer EndJob(const Json& request);
   // `batches` has a tally for each micro-batch. If `overflowed`, a gradient did not fit in fixed
-  // point, and the step is skipped.
+  // point, and the step is skipped. With `ends_job`, here or in an evaluation, the job ends there.
   Answer FinishTraining(const Json& request);
   Answer FinishCheck(const Json& request);
   Answer FinishEvaluation(const Json& request);

@@ -222,6 +222,7 @@ std::vector<float> Trainer::gradient() const {
 }
 
 Tally Trainer::Train(absl::Span<const int32_t> samples, int64_t step, RoundTotals totals) {
+  if (totals.samples == 0) totals = problem_.data.TotalsOf(samples);
   return engine_->Train(problem_.data, samples, step, /*epoch=*/0, totals).value();
 }
 
@@ -239,6 +240,7 @@ SummedLeases Trainer::TrainInLeases(absl::Span<const int32_t> samples,
 
 Tally Trainer::Evaluate(absl::Span<const int32_t> samples, absl::Span<const int64_t> runs,
                         RoundTotals totals) {
+  if (totals.samples == 0) totals = problem_.data.TotalsOf(samples);
   return engine_->Evaluate(problem_.data, samples, runs, totals).value();
 }
 

@@ -94,6 +94,7 @@ class Trainer {
   absl::Span<float> weights() { return engine_->weights(); }
   // Returns the last gradient, with zeros at frozen tensors.
   std::vector<float> gradient() const;
+  // Without `totals`, here and in Evaluate, the samples are the whole round.
   Tally Train(absl::Span<const int32_t> samples, int64_t step = 1, RoundTotals totals = {});
   // Trains step 1 in leases of the given sizes. The engine must be deterministic.
   SummedLeases TrainInLeases(absl::Span<const int32_t> samples, absl::Span<const int> leases);

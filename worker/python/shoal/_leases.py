@@ -109,7 +109,7 @@ class Leases:
         parts.writes.check_since_join()
         parts.weights.store()
         while (lease := parts.client.wait("next"))["kind"] != "stopped":
-            self._lease = lease
+            self._lease, self._stopping = lease, False
             self.progress.step = lease["step"]
             parts.weights.apply(lease["term"])
             parts.buffers.apply()
@@ -134,13 +134,12 @@ class Leases:
             iterations.append((yield from self._run_batch(queue[index:], counts=True)))
             yield from self._add_buffer_changes(iterations[-1], lease)
         self._check_model()
-        unused = parts.sums.finish()
-        self._forward_stop()
         parts.client.call(
             "finish_training",
             batches=[iteration.tally() for iteration in iterations],
             overflowed=parts.sums.take_overflow(),
-            unused=unused,
+            unused=parts.sums.finish(),
+            ends_job=self._stopping,
         )
 
     def _check_data(self, lease: Lease) -> Iterator[Batch]:
@@ -162,9 +161,8 @@ class Leases:
         self._refuse_in_child("return from evaluate")
         parts.buffers.reset()
         parts.structure.check()
-        self._forward_stop()
         texts = {name: repr(value) for name, value in results.items()}
-        parts.client.call("finish_evaluation", results=texts)
+        parts.client.call("finish_evaluation", results=texts, ends_job=self._stopping)
 
     def _begin_batches(self, lease: Lease) -> None:
         sums = self._parts.sums
@@ -241,11 +239,6 @@ class Leases:
             )
         if slot:
             raise Refusal(f"{slot.name} {fault}")
-
-    def _forward_stop(self) -> None:
-        if self._stopping:
-            self._parts.client.call("end_job")
-        self._stopping = False
 
     def backward(self, loss: torch.Tensor, count: int) -> None:
         self._refuse_in_child("call job.backward")
