@@ -13,7 +13,6 @@
 #include "tests/fuzz/parsers.h"
 #include "worker/io/files/json_objects.h"
 #include "worker/io/files/text_file.h"
-#include "worker/io/files/text_stream.h"
 #include "worker/io/files/utf8.h"
 #include "worker/io/labels/classes.h"
 #include "worker/io/labels/label_list.h"

@@ -9,7 +9,6 @@
 #include "worker/io/files/file_list.h"
 #include "worker/io/files/json_file.h"
 #include "worker/io/files/text_file.h"
-#include "worker/io/files/text_stream.h"
 #include "worker/io/files/unpack.h"
 #include "worker/io/testing/fixtures.h"
 

@@ -1,6 +1,5 @@
 #include "worker/io/images/cifar.h"
 
-#include <algorithm>
 #include <filesystem>
 
 #include "absl/strings/str_split.h"

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <string>
 
 #include "absl/strings/match.h"
 #include "worker/io/files/input_error.h"

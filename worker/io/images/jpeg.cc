@@ -2,7 +2,6 @@
 #include <array>
 #include <csetjmp>
 #include <cstdio>
-#include <string>
 #include <utility>
 
 #include "absl/functional/function_ref.h"

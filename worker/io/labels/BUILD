@@ -9,7 +9,6 @@ folder_library(
         "//models",
         "//worker/io/files",
         "@conda//:utf8proc",
-        "@conda//:xxhash",
     ],
 )
 

@@ -1,7 +1,6 @@
 #include "worker/io/labels/classes.h"
 
 #include <algorithm>
-#include <cmath>
 #include <ranges>
 #include <set>
 #include <tuple>

@@ -1,18 +1,10 @@
 #include "worker/io/labels/row_labels.h"
 
-#include <xxhash.h>
-
 #include <algorithm>
 
+#include "worker/io/files/fingerprint.h"
+
 namespace shoal {
-namespace {
-
-template <typename T>
-uint64_t Continue(uint64_t hash, const std::vector<T>& values) {
-  return XXH3_64bits_withSeed(values.data(), values.size() * sizeof(T), hash);
-}
-
-}  // namespace
 
 void RowLabels::AddList(std::vector<int32_t> indices) {
   std::ranges::sort(indices);
@@ -67,9 +59,9 @@ void RowLabels::Fill(absl::Span<const int32_t> rows, Batch& batch) const {
 }
 
 uint64_t RowLabels::Fingerprint(uint64_t hash) const {
-  if (kind_ == LabelKind::kValue) return Continue(hash, values_);
-  if (kind_ == LabelKind::kList) hash = Continue(hash, list_bounds_);
-  return Continue(hash, classes_);
+  if (kind_ == LabelKind::kValue) return FingerprintAfter(hash, values_);
+  if (kind_ == LabelKind::kList) hash = FingerprintAfter(hash, list_bounds_);
+  return FingerprintAfter(hash, classes_);
 }
 
 }  // namespace shoal

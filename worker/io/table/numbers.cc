@@ -97,23 +97,6 @@ absl::StatusOr<DecimalMark> GuessMark(const LabeledTable& file, std::optional<De
   return ChooseBetweenFittingMarks(file, given);
 }
 
-bool EndsWithTotals(const LabeledTable& file, DecimalMark mark) {
-  const int64_t last = file.table.rows() - 1;
-  if (!Trimmed(file.table.Cell(last, file.columns.text.front())).empty() &&
-      std::ranges::none_of(file.table.TrimmedRow(last), NamesATotal)) {
-    return false;
-  }
-  double sum = 0;
-  int64_t terms = 0;
-  for (int64_t row = file.first_row(); row < last; ++row) {
-    const double value = ParseNumber(file.Label(row), mark).value_or(NAN);
-    sum += value;
-    if (value != 0) ++terms;
-  }
-  const double total = ParseNumber(file.Label(last), mark).value_or(NAN);
-  return terms > 1 && std::abs(total - sum) < 1e-3 * std::abs(sum);
-}
-
 }  // namespace
 
 bool NamesATotal(std::string_view cell) {
@@ -168,9 +151,22 @@ absl::StatusOr<NumberColumn> ReadNumbers(const LabeledTable& file,
 }
 
 absl::Status CheckForTotals(const LabeledTable& file, DecimalMark mark) {
-  if (!EndsWithTotals(file, mark)) return absl::OkStatus();
-  return InputError(file.table.Place(file.table.rows() - 1),
-                    "this row is the total of the others; remove it");
+  const int64_t last = file.table.rows() - 1;
+  if (!Trimmed(file.table.Cell(last, file.columns.text.front())).empty() &&
+      std::ranges::none_of(file.table.TrimmedRow(last), NamesATotal)) {
+    return absl::OkStatus();
+  }
+  double sum = 0;
+  int64_t terms = 0;
+  for (int64_t row = file.first_row(); row < last; ++row) {
+    const double value = ParseNumber(file.Label(row), mark).value_or(NAN);
+    sum += value;
+    if (value != 0) ++terms;
+  }
+  const double total = ParseNumber(file.Label(last), mark).value_or(NAN);
+  const bool is_total = terms > 1 && std::abs(total - sum) < 1e-3 * std::abs(sum);
+  if (!is_total) return absl::OkStatus();
+  return InputError(file.table.Place(last), "this row is the total of the others; remove it");
 }
 
 }  // namespace shoal

@@ -12,7 +12,7 @@
 #include "worker/io/files/input_error.h"
 #include "worker/io/files/json_file.h"
 #include "worker/io/files/text_file.h"
-#include "worker/io/tokenizer/post_processor.h"
+#include "worker/io/tokenizer/spec_writer.h"
 #include "worker/io/tokenizer/tokenizer.h"
 #include "worker/io/tokenizer/tokenizer_class.h"
 
@@ -73,6 +73,27 @@ bool HasCapitals(const std::vector<std::string>& vocabulary) {
     return Normalize(token, {.lowercase = true, .strip_accents = false}) !=
            Normalize(token, {.lowercase = false});
   });
+}
+
+// Whether `processor` is one of the two ways to write BERT's post-processor.
+bool IsBertPostProcessor(const Json& processor, const TokenizerSpec& spec) {
+  if (Member(processor, "type") == "BertProcessing") {
+    const auto with_id = [&](const std::string& token) {
+      return Json::array({token, spec.AddedId(token)});
+    };
+    return Member(processor, "cls") == with_id(spec.cls_token) &&
+           Member(processor, "sep") == with_id(spec.sep_token);
+  }
+  const Json bert = BertPostProcessor(spec);
+  for (const char* key : {"type", "single", "pair"}) {
+    if (Member(processor, key) != Member(bert, key)) return false;
+  }
+  // A template may list further special tokens that it does not use.
+  for (const std::string& token : {spec.cls_token, spec.sep_token}) {
+    const Json& ids = Member(Member(Member(processor, "special_tokens"), token), "ids");
+    if (ids != Json::array({spec.AddedId(token)})) return false;
+  }
+  return true;
 }
 
 // Gathers a spec from files, of which later ones override earlier ones, as in transformers.

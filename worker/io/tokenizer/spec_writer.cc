@@ -2,8 +2,6 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "worker/io/files/json_file.h"
-#include "worker/io/tokenizer/post_processor.h"
 #include "worker/io/tokenizer/tokenizer.h"
 
 namespace shoal {
@@ -67,6 +65,27 @@ Json SettingsJson(const TokenizerSpec& spec, int max_length) {
 }
 
 }  // namespace
+
+Json BertPostProcessor(const TokenizerSpec& spec) {
+  const auto part = [](const char* kind, const std::string& id, int type) {
+    return Json{{kind, {{"id", id}, {"type_id", type}}}};
+  };
+  const Json single = {part("SpecialToken", spec.cls_token, 0), part("Sequence", "A", 0),
+                       part("SpecialToken", spec.sep_token, 0)};
+  Json pair = single;
+  pair.push_back(part("Sequence", "B", 1));
+  pair.push_back(part("SpecialToken", spec.sep_token, 1));
+  Json special;
+  for (const std::string& token : {spec.cls_token, spec.sep_token}) {
+    special[token] = {{"id", token},
+                      {"ids", Json::array({spec.AddedId(token)})},
+                      {"tokens", Json::array({token})}};
+  }
+  return {{"type", "TemplateProcessing"},
+          {"single", single},
+          {"pair", pair},
+          {"special_tokens", special}};
+}
 
 std::map<std::string, std::string> TokenizerFiles(const TokenizerSpec& spec, int max_length) {
   return {{"tokenizer.json", JsonFileText(TokenizerJson(spec))},

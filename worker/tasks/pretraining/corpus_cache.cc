@@ -22,7 +22,7 @@
 #include "common/base/status_macros.h"
 #include "worker/io/files/fingerprint.h"
 #include "worker/io/files/input_error.h"
-#include "worker/io/files/text_stream.h"
+#include "worker/io/files/text_file.h"
 #include "worker/io/tokenizer/spec_writer.h"
 #include "worker/tasks/pretraining/build_lock.h"
 #include "worker/tasks/pretraining/corpus_tokenizer.h"
