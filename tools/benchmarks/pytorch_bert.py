@@ -1,9 +1,6 @@
 """BERT in PyTorch alone, doing no more work than Shoal's does, which transformers' BERT exceeds."""
 
 import dataclasses
-import json
-import struct
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -87,34 +84,3 @@ class Bert(nn.Module):  # type: ignore[misc]
         else:
             x = self.dense_norm(functional.gelu(self.dense(x)))
         return functional.cross_entropy(self.decoder(x).flatten(0, 1), labels.flatten())
-
-    def load_classifier(self, file: Path) -> None:
-        """Loads the weights from fp32 safetensors with transformers' names."""
-        content = bytearray(file.read_bytes())
-        start = 8 + struct.unpack_from("<Q", content)[0]
-        values = torch.frombuffer(content, dtype=torch.uint8, offset=start)
-        stored = {
-            name: values[slice(*entry["data_offsets"])].view(torch.float32).view(entry["shape"])
-            for name, entry in json.loads(content[8:start]).items()
-        }
-        tables = ["word", "position", "token_type"]
-        sources = {name: [f"bert.embeddings.{name}_embeddings"] for name in tables}
-        sources["norm"] = ["bert.embeddings.LayerNorm"]
-        sources |= {"dense": ["bert.pooler.dense"], "decoder": ["classifier"]}
-        in_layer = {
-            "qkv": [f"attention.self.{name}" for name in ["query", "key", "value"]],
-            "mix": ["attention.output.dense"],
-            "mix_norm": ["attention.output.LayerNorm"],
-            "up": ["intermediate.dense"],
-            "down": ["output.dense"],
-            "down_norm": ["output.LayerNorm"],
-        }
-        for index in range(len(self.layers)):
-            for ours, theirs in in_layer.items():
-                names = [f"bert.encoder.layer.{index}.{name}" for name in theirs]
-                sources[f"layers.{index}.{ours}"] = names
-        state = {}
-        for name in self.state_dict():
-            module, _, kind = name.rpartition(".")
-            state[name] = torch.cat([stored[f"{source}.{kind}"] for source in sources[module]])
-        self.load_state_dict(state)

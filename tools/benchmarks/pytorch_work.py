@@ -7,6 +7,7 @@ import bisect
 import csv
 import dataclasses
 import gzip
+import json
 import math
 import random
 import statistics
@@ -159,10 +160,25 @@ def lean_bert(
     return Work(model, steps, lambda m, batch: m(**batch), f"in micro-batches of {size}")
 
 
-def stored_bert(plan: Plan, sizes: dict[str, int], classes: int, weights: str, rows: Any) -> Work:
-    """pytorch_bert.py without dropout, from a file, on `rows` of token ids and a label."""
+def stored_bert(
+    plan: Plan, sizes: dict[str, int], classes: int, weights: str, modules: Any, rows: Any
+) -> Work:
+    """pytorch_bert.py without dropout, on `rows` of token ids and a label.
+
+    `weights` is a safetensors file in fp32. Each of `modules` begins with a module's name in the
+    model and in the file; the file's modules of one name in the model are concatenated.
+    """
+    content = bytearray(Path(weights).read_bytes())
+    start = 8 + int.from_bytes(content[:8], "little")
+    values = torch.frombuffer(content, dtype=torch.uint8, offset=start)
+    stored = {
+        name: values[slice(*entry["data_offsets"])].view(torch.float32).view(entry["shape"])
+        for name, entry in json.loads(content[8:start]).items()
+    }
     model = pytorch_bert.Bert(pytorch_bert.Sizes(**sizes), classes, dropout=0)
-    model.load_classifier(Path(weights))
+    for name, weight in model.state_dict().items():
+        module, _, kind = name.rpartition(".")
+        weight.copy_(torch.cat([stored[f"{m[1]}.{kind}"] for m in modules if m[0] == module]))
     steps = []
     for share in plan.shares(rows):
         ids = nn.utils.rnn.pad_sequence([torch.tensor(row) for row, _ in share], batch_first=True)

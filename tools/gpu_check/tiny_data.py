@@ -2,6 +2,7 @@
 
 import array
 import json
+import math
 import random
 import struct
 from pathlib import Path
@@ -25,47 +26,46 @@ SIZES = {
 }
 
 
-def tensor_shapes() -> dict[str, list[int]]:
-    """The shape of each tensor of transformers' BertForSequenceClassification, by name."""
+def modules() -> list[tuple[str, str, list[int]]]:
+    """Each module's name in pytorch_bert.py and in transformers, and the shape of its weight."""
     hidden, inner = SIZES["hidden_size"], SIZES["intermediate_size"]
-    tables = {
-        "word": SIZES["vocab_size"],
-        "position": SIZES["max_position_embeddings"],
-        "token_type": 2,
-    }
-    layer = {
-        "attention.self.query": [hidden, hidden],
-        "attention.self.key": [hidden, hidden],
-        "attention.self.value": [hidden, hidden],
-        "attention.output.dense": [hidden, hidden],
-        "attention.output.LayerNorm": [hidden],
-        "intermediate.dense": [inner, hidden],
-        "output.dense": [hidden, inner],
-        "output.LayerNorm": [hidden],
-    }
-    affine = {
-        "bert.embeddings.LayerNorm": [hidden],
-        "bert.pooler.dense": [hidden, hidden],
-        "classifier": [CLASSES, hidden],
-    }
-    for index in range(SIZES["num_hidden_layers"]):
-        affine |= {f"bert.encoder.layer.{index}.{name}": shape for name, shape in layer.items()}
-    shapes = {
-        f"bert.embeddings.{name}_embeddings.weight": [n, hidden] for name, n in tables.items()
-    }
-    for name, shape in affine.items():
-        shapes |= {f"{name}.weight": shape, f"{name}.bias": shape[:1]}
-    return shapes
+    positions = SIZES["max_position_embeddings"]
+    layer = [
+        ("qkv", "attention.self.query", [hidden, hidden]),
+        ("qkv", "attention.self.key", [hidden, hidden]),
+        ("qkv", "attention.self.value", [hidden, hidden]),
+        ("mix", "attention.output.dense", [hidden, hidden]),
+        ("mix_norm", "attention.output.LayerNorm", [hidden]),
+        ("up", "intermediate.dense", [inner, hidden]),
+        ("down", "output.dense", [hidden, inner]),
+        ("down_norm", "output.LayerNorm", [hidden]),
+    ]
+    return [
+        ("word", "bert.embeddings.word_embeddings", [SIZES["vocab_size"], hidden]),
+        ("position", "bert.embeddings.position_embeddings", [positions, hidden]),
+        ("token_type", "bert.embeddings.token_type_embeddings", [2, hidden]),
+        ("norm", "bert.embeddings.LayerNorm", [hidden]),
+        ("dense", "bert.pooler.dense", [hidden, hidden]),
+        ("decoder", "classifier", [CLASSES, hidden]),
+    ] + [
+        (f"layers.{index}.{ours}", f"bert.encoder.layer.{index}.{theirs}", shape)
+        for index in range(SIZES["num_hidden_layers"])
+        for ours, theirs, shape in layer
+    ]
 
 
 def write_model(folder: Path, generator: random.Random) -> None:
     """Writes noisy weights, so that no bias is 0, no norm weight 1 and no attention uniform."""
     folder.mkdir(parents=True)
     header, values = {}, array.array("f")
-    for name, shape in tensor_shapes().items():
+    shapes = {}
+    for _, name, shape in modules():
+        shapes[f"{name}.weight"] = shape
+        if not name.endswith("_embeddings"):
+            shapes[f"{name}.bias"] = shape[:1]
+    for name, shape in shapes.items():
         begin, mean = 4 * len(values), name.endswith("LayerNorm.weight")
-        count = shape[0] * (shape[1] if len(shape) > 1 else 1)
-        values.extend(generator.gauss(mean, 0.07) for _ in range(count))
+        values.extend(generator.gauss(mean, 0.07) for _ in range(math.prod(shape)))
         header[name] = {"dtype": "F32", "shape": shape, "data_offsets": [begin, 4 * len(values)]}
     text = json.dumps(header).encode()
     text += b" " * (-len(text) % 8)

@@ -74,6 +74,7 @@ def against_pytorch(machine: Machine, journal: Journal) -> None:
                 sizes=tiny_data.SIZES,
                 classes=tiny_data.CLASSES,
                 weights=DATA / "bert/model.safetensors",
+                modules=tiny_data.modules(),
                 rows=tiny_data.read_rows(DATA),
             )
             return compare(job.finish(), reference["metrics"], "fp32")
