@@ -28,6 +28,16 @@ inline WireFormat WireFor(const Config& config, Precision precision) {
   return config.cluster.wire.value_or(narrow ? WireFormat::kBf16 : WireFormat::kFp32);
 }
 
+// Whether a tensor that a checkpoint calls a `statistic` is a moving average, rather than a sum of
+// changes. Format 1 leaves that to the config beside it.
+inline bool AveragesStatistics(const Config& config) { return !config.model.is_external(); }
+
+// Whether the workers that `shoal train` starts may take minutes to join, as a script does that
+// first imports PyTorch and makes its model.
+inline bool WorkersJoinSlowly(const Config& config) {
+  return config.model.is_external() && config.cluster.workers > 0;
+}
+
 }  // namespace shoal
 
 #endif  // COMMON_CONFIG_POLICY_H_

@@ -9,6 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "common/base/files.h"
 #include "common/config/file/config_file.h"
+#include "common/config/policy.h"
 #include "common/protocol/limits.h"
 
 namespace shoal::ps {
@@ -163,7 +164,7 @@ absl::StatusOr<Index> ParseIndex(std::string_view text, const std::string& path)
     }
     if (!IsPossible(commit)) throw std::invalid_argument("a count is out of range");
     const UpdateRule statistic_rule =
-        config->averages_statistics() ? UpdateRule::kMovingAverage : UpdateRule::kAdd;
+        AveragesStatistics(*config) ? UpdateRule::kMovingAverage : UpdateRule::kAdd;
     Index index{*std::move(config), ReadManifest(json, statistic_rule), std::move(commit)};
     if (json.contains("runs")) {
       index.runs.clear();

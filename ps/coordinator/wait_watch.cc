@@ -5,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "common/base/text.h"
+#include "common/config/policy.h"
 
 namespace shoal::ps {
 namespace {
@@ -66,7 +67,7 @@ void WaitWatch::CheckVacancy() {
     reminded_at_ = -absl::InfiniteDuration();
   } else if (context_.options.was_finished && !context_.job_is_offered &&
              context_.roster.workers() == 0 &&
-             now > (config.workers_join_slowly() ? kSlowJoinTime : kEndGrace)) {
+             now > (WorkersJoinSlowly(config) ? kSlowJoinTime : kEndGrace)) {
     context_.messenger.Log("the job in output_dir is done already");
     lifecycle_.Abort(absl::OkStatus());
   } else if (now - staffed_at_ > absl::Seconds(config.cluster.wait_timeout_s)) {
