@@ -12,6 +12,7 @@
 #include "gtest/gtest.h"
 #include "models/encoder/bert.h"
 #include "models/vision/convnet.h"
+#include "tests/cuda_emulator/machine.h"
 #include "tests/cuda_emulator/scoped_variable.h"
 #include "worker/backend/conformance/comparison.h"
 #include "worker/backend/cpu/cpu_device.h"
@@ -168,16 +169,31 @@ Batch TextBatch(const std::vector<int>& lengths, int vocabulary, int classes) {
   return batch;
 }
 
+constexpr BertConfig kBert = {.vocab_size = 128,
+                              .hidden_size = 32,
+                              .num_hidden_layers = 2,
+                              .num_attention_heads = 1,
+                              .intermediate_size = 64,
+                              .max_position_embeddings = 40,
+                              .initializer_range = 0.2F};
+
 TEST_P(ModelsTest, Bert) {
-  const BertConfig config = {.vocab_size = 128,
-                             .hidden_size = 32,
-                             .num_hidden_layers = 2,
-                             .num_attention_heads = 1,
-                             .intermediate_size = 64,
-                             .max_position_embeddings = 40,
-                             .initializer_range = 0.2F};
-  ExpectSameAsCpu(*MakeBert(config, BertHead::kClassification, 2),
-                  TextBatch({9, 1, 40, 17}, 128, 2), 2);
+  ExpectSameAsCpu(*MakeBert(kBert, BertHead::kClassification, 2), TextBatch({9, 1, 40, 17}, 128, 2),
+                  2);
+}
+
+TEST(PlantedBugTest, OneTokenMissingFromTheGradientExceedsTheLimitOfBf16) {
+  const std::unique_ptr<Model> model = MakeBert(kBert, BertHead::kClassification, 2);
+  const Batch batch = TextBatch({9, 1, 40, 17}, 128, 2);
+  const Results cpu = RunPass(*model, batch, /*train=*/true, cpu::MakeDeviceGroup(1));
+  const auto fault = emulator::WithFault(emulator::kDroppedTerm);
+  const Results gpu =
+      RunPass(*model, batch, /*train=*/true, cuda::MakeDeviceGroup({0}, Precision::kBf16).value());
+  for (const Parameter& tensor : model->parameters().tensors()) {
+    PrintError(tensor.name, absl::MakeSpan(cpu.gradient).subspan(tensor.offset, tensor.size),
+               absl::MakeSpan(gpu.gradient).subspan(tensor.offset, tensor.size));
+  }
+  EXPECT_GT(RelativeDistance(gpu.gradient, cpu.gradient), std::sqrt(72.0F) * 0x1p-8F);
 }
 
 TEST_P(ModelsTest, BertWhoseTensorsAreMisaligned) {
