@@ -39,46 +39,24 @@ double Seconds(Work work) {
   return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 }
 
-// The only shard of a model, fed as a single worker would feed it.
-class ServerUpdate {
- public:
-  explicit ServerUpdate(int threads) : shard_(MakeShard(threads)) {
-    PushAll(LeaseKind::kInitialize);
+// Pushes every chunk, as the only worker of a job would.
+void PushAll(ps::Shard& shard, LeaseKind kind, int64_t step) {
+  const ChunkLayout& layout = shard.layout();
+  const auto values = std::make_shared<std::vector<float>>(layout.all().chunk_size, 0.01F);
+  const Lease lease{.kind = kind, .step = step, .end = 1, .total = 1};
+  for (int chunk = 0; chunk < layout.chunks(); ++chunk) {
+    const Payload payload(values, absl::MakeConstSpan(values->data(), layout.Size(chunk)));
+    CHECK(shard.Absorb({.lease = lease, .chunk = chunk, .values = payload}));
   }
+}
 
-  double TimeOnce() {
-    ++step_;
-    PushAll(LeaseKind::kTrain);
-    const Commit commit{{.step = step_, .updates = step_}, true, 0.5, 1e-4};
-    const double seconds = Seconds([&] { shard_.Apply(commit); });
-    CHECK_EQ(shard_.version(), step_);
-    return seconds;
-  }
-
- private:
-  static ps::Shard MakeShard(int threads) {
-    ParameterList parameters;
-    for (int i = 0; i < kTensors; ++i) {
-      parameters.Add(std::to_string(i), {kParameters / kTensors}, /*decays=*/true);
-    }
-    return {{ChunkLayout(parameters)},
-            *Optimizer::Create(Config(), parameters),
-            ps::HostStoreFactory(threads)};
-  }
-
-  void PushAll(LeaseKind kind) {
-    const ChunkLayout& layout = shard_.layout();
-    const auto values = std::make_shared<std::vector<float>>(layout.all().chunk_size, 0.01F);
-    const Lease lease{.kind = kind, .step = step_, .end = 1, .total = 1};
-    for (int chunk = 0; chunk < layout.chunks(); ++chunk) {
-      const Payload payload(values, absl::MakeConstSpan(values->data(), layout.Size(chunk)));
-      CHECK(shard_.Absorb({.lease = lease, .chunk = chunk, .values = payload}));
-    }
-  }
-
-  ps::Shard shard_;
-  int64_t step_ = 0;
-};
+double TimeUpdate(ps::Shard& shard, int64_t step) {
+  PushAll(shard, LeaseKind::kTrain, step);
+  const Commit commit{{.step = step, .updates = step}, true, 0.5, 1e-4};
+  const double seconds = Seconds([&] { shard.Apply(commit); });
+  CHECK_EQ(shard.version(), step);
+  return seconds;
+}
 
 // Reads four arrays and writes three, with the least arithmetic that needs them all. It is built
 // for each vector width, so that it runs with the widest that the CPU has, as the update does.
@@ -94,34 +72,22 @@ __attribute__((target_clones("avx512f", "avx2", "default"))) void Move(int64_t c
   }
 }
 
-class PlainLoop {
- public:
-  explicit PlainLoop(int threads) : threads_(threads) {}
-
-  double TimeOnce() {
-    const float before = d_.back();
-    const double seconds = Seconds([&] {
-      std::vector<std::jthread> helpers;
-      for (int part = 1; part < threads_; ++part) helpers.emplace_back([this, part] { Run(part); });
-      Run(0);
-    });
-    CHECK_EQ(d_.back(), before + 1);
-    return seconds;
-  }
-
- private:
-  void Run(int part) {
-    const int64_t begin = kParameters * part / threads_;
-    const int64_t end = kParameters * (part + 1) / threads_;
-    Move(end - begin, &a_[begin], &b_[begin], &c_[begin], &d_[begin]);
-  }
-
-  int threads_;
-  std::vector<float> a_ = std::vector<float>(kParameters, 1);
-  std::vector<float> b_ = a_;
-  std::vector<float> c_ = a_;
-  std::vector<float> d_ = a_;
-};
+// Times Move over the four `arrays`, of which each thread takes one range.
+double TimeLoop(std::vector<std::vector<float>>& arrays, int threads) {
+  const auto move = [&](int part) {
+    const int64_t begin = kParameters * part / threads;
+    const int64_t end = kParameters * (part + 1) / threads;
+    Move(end - begin, &arrays[0][begin], &arrays[1][begin], &arrays[2][begin], &arrays[3][begin]);
+  };
+  const float before = arrays[3].back();
+  const double seconds = Seconds([&] {
+    std::vector<std::jthread> helpers;
+    for (int part = 1; part < threads; ++part) helpers.emplace_back(move, part);
+    move(0);
+  });
+  CHECK_EQ(arrays[3].back(), before + 1);
+  return seconds;
+}
 
 std::string Spread(std::vector<double> values) {
   std::ranges::sort(values);
@@ -135,15 +101,21 @@ void Run() {
                hwy::TargetName(hwy::SupportedAndGeneratedTargets().front()), kVersion, __VERSION__);
   absl::PrintF("%d parameters, %.2f GB a pass; median and range of %d alternating repeats\n",
                kParameters, kBytesMoved / 1e9, kRepeats);
-  ServerUpdate update(threads);
-  PlainLoop loop(threads);
+  ParameterList parameters;
+  for (int i = 0; i < kTensors; ++i) {
+    parameters.Add(std::to_string(i), {kParameters / kTensors}, /*decays=*/true);
+  }
+  ps::Shard shard({ChunkLayout(parameters)}, *Optimizer::Create(Config(), parameters),
+                  ps::HostStoreFactory(threads));
+  PushAll(shard, LeaseKind::kInitialize, 0);
+  std::vector arrays(4, std::vector<float>(kParameters, 1));
   std::vector<double> update_rates;
   std::vector<double> loop_rates;
   std::vector<double> ratios;
-  for (int repeat = -kWarmUps; repeat < kRepeats; ++repeat) {
-    const double update_seconds = update.TimeOnce();
-    const double loop_seconds = loop.TimeOnce();
-    if (repeat < 0) continue;
+  for (int step = 1; step <= kWarmUps + kRepeats; ++step) {
+    const double update_seconds = TimeUpdate(shard, step);
+    const double loop_seconds = TimeLoop(arrays, threads);
+    if (step <= kWarmUps) continue;
     update_rates.push_back(kBytesMoved / 1e9 / update_seconds);
     loop_rates.push_back(kBytesMoved / 1e9 / loop_seconds);
     ratios.push_back(loop_seconds / update_seconds);
