@@ -95,6 +95,7 @@ folder_test(
     data = [":libshoal_cuda_emulated.so"],
     deps = [
         "//common/base",
+        "//common/config",
         "//worker/backend",
     ],
 )

@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_replace.h"
 #include "common/base/files.h"
+#include "common/config/config.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "tests/cuda_emulator/machine.h"

@@ -54,5 +54,8 @@ folder_test(
     srcs = ["plugin_test.cc"],
     data = [":libshoal_cuda.so"],
     tags = ["external"],
-    deps = ["//worker/backend"],
+    deps = [
+        "//common/config",
+        "//worker/backend",
+    ],
 )
