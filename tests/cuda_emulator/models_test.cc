@@ -8,7 +8,6 @@
 #include <vector>
 
 #include "absl/log/check.h"
-#include "absl/strings/str_format.h"
 #include "gtest/gtest.h"
 #include "models/encoder/bert.h"
 #include "models/vision/convnet.h"
@@ -81,22 +80,20 @@ Results RunPass(const Model& model, const Batch& batch, bool train,
   return results;
 }
 
-// Puts in the test's log what the limits rest on.
-void PrintError(const std::string& name, absl::Span<const float> expected,
-                absl::Span<const float> actual) {
-  float largest = 0;
-  float largest_error = 0;
-  double squares = 0;
-  double error_squares = 0;
-  for (size_t i = 0; i < expected.size(); ++i) {
-    largest = std::max(largest, std::abs(expected[i]));
-    largest_error = std::max(largest_error, std::abs(actual[i] - expected[i]));
-    squares += std::pow(expected[i], 2);
-    error_squares += std::pow(actual[i] - expected[i], 2);
-  }
-  absl::PrintF("%s [%d]: error %.3e of largest %.3e, and %.3e of norm %.3e\n", name,
-               expected.size(), largest_error, largest, std::sqrt(error_squares),
-               std::sqrt(squares));
+// The error of one tensor's gradient, as a share of its largest value, cannot be derived from a
+// count of roundings, because its terms may cancel. The worst of all tensors in these tests is 13.5
+// roundings in bf16, 11.6 in fp16 and 11.4 in TF32. The emulator does not use the host's vector
+// instructions, so they do not move these figures.
+constexpr float TensorTolerance(Precision precision) {
+  return conformance::kComparisonTolerance + 20 * RoundoffOf(precision);
+}
+
+absl::Status CompareGradients(const Parameter& tensor, const Results& expected,
+                              const Results& actual, Precision precision) {
+  return conformance::CompareValues(
+      absl::MakeSpan(expected.gradient).subspan(tensor.offset, tensor.size),
+      absl::MakeSpan(actual.gradient).subspan(tensor.offset, tensor.size),
+      TensorTolerance(precision));
 }
 
 class ModelsTest : public testing::TestWithParam<Precision> {
@@ -109,14 +106,10 @@ class ModelsTest : public testing::TestWithParam<Precision> {
 
   // Independent roundings add up as the root of their number; docs/cuda.md counts those on the way
   // to a loss, and a gradient has twice as many.
-  //
-  // That count does not hold for a single tensor, whose terms may cancel: fp32 misses it there too
-  // once the weights are off by one rounding. Those must agree in half of the digits.
   static void ExpectSameAsCpu(const Model& model, const Batch& batch, int layers) {
     const bool exact = GetParam() == Precision::kFp32;
     const float tolerance = conformance::kComparisonTolerance +
                             std::sqrt(2.0F * (14 * layers + 8)) * RoundoffOf(GetParam());
-    const float half_digits = exact ? tolerance : std::sqrt(tolerance);
     for (const bool train : {true, false}) {
       const Results cpu = RunPass(model, batch, train, cpu::MakeDeviceGroup(1));
       const Results gpu = RunOnGpu(model, batch, train, "forward", /*recompute=*/false);
@@ -135,14 +128,9 @@ class ModelsTest : public testing::TestWithParam<Precision> {
                   RelativeDistance(gpu.gradient, cpu.gradient) > RoundoffOf(GetParam()) / 16)
           << "it computed in fp32";
       for (const Parameter& tensor : model.parameters().tensors()) {
-        // Its gradient is rounding alone, with no scale.
+        // A gradient that should be zero is rounding alone, and has no scale to judge it by.
         if (SoftmaxIgnores(tensor, model)) continue;
-        const auto part = [&](const Results& results) {
-          return absl::MakeSpan(results.gradient).subspan(tensor.offset, tensor.size);
-        };
-        PrintError(tensor.name, part(cpu), part(gpu));
-        EXPECT_EQ(conformance::CompareValues(part(cpu), part(gpu), half_digits), absl::OkStatus())
-            << tensor.name;
+        EXPECT_EQ(CompareGradients(tensor, cpu, gpu, GetParam()), absl::OkStatus()) << tensor.name;
       }
     }
   }
@@ -189,11 +177,14 @@ TEST(PlantedBugTest, OneTokenMissingFromTheGradientExceedsTheLimitOfBf16) {
   const auto fault = emulator::WithFault(emulator::kDroppedTerm);
   const Results gpu =
       RunPass(*model, batch, /*train=*/true, cuda::MakeDeviceGroup({0}, Precision::kBf16).value());
-  for (const Parameter& tensor : model->parameters().tensors()) {
-    PrintError(tensor.name, absl::MakeSpan(cpu.gradient).subspan(tensor.offset, tensor.size),
-               absl::MakeSpan(gpu.gradient).subspan(tensor.offset, tensor.size));
+  const std::vector<Parameter>& tensors = model->parameters().tensors();
+  for (const char* name : {"bert.encoder.layer.1.intermediate.dense.weight",
+                           "bert.encoder.layer.1.output.dense.weight", "bert.pooler.dense.weight",
+                           "classifier.weight"}) {
+    const auto tensor = std::ranges::find(tensors, name, &Parameter::name);
+    ASSERT_NE(tensor, tensors.end());
+    EXPECT_FALSE(CompareGradients(*tensor, cpu, gpu, Precision::kBf16).ok()) << name;
   }
-  EXPECT_GT(RelativeDistance(gpu.gradient, cpu.gradient), std::sqrt(72.0F) * 0x1p-8F);
 }
 
 TEST_P(ModelsTest, BertWhoseTensorsAreMisaligned) {
