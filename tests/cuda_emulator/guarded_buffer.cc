@@ -40,6 +40,8 @@ GuardedBuffer::GuardedBuffer(size_t bytes, size_t alignment) {
   mapping_ = {static_cast<std::byte*>(mapping), mapped_bytes};
   pages_ = mapping_.subspan(kFaultingBytes, page_bytes);
   bytes_ = pages_.subspan(page_bytes - RoundUp(bytes, alignment), bytes);
+  // Poisoning a library's workspace in small pages would take most of a test's time.
+  madvise(pages_.data(), pages_.size(), MADV_HUGEPAGE);
   SetAccessible(true);
   Poison(bytes_);
   for (const std::span<std::byte> guard : {before(), after()}) {
