@@ -7,6 +7,7 @@ package(
 )
 
 folder_library(
+    visibility = ["//:worker_and_up"],
     deps = [
         "//common/base",
         "//models",

@@ -29,7 +29,6 @@ LIBRARIES = {
     "utf8proc": ("utf8proc.h", "-lutf8proc"),
     "xxhash": ("xxh*.h", "-lxxhash"),
     "yaml": ("yaml-cpp/**", "-lyaml-cpp"),
-    "zip": ("zip.h zipconf.h", "-lzip"),
     "zlib": ("zlib.h zconf.h", "-lz"),
     "zmq": ("zmq*", "-lzmq"),
 }

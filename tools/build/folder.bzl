@@ -4,6 +4,14 @@ load(":precompiled_header.bzl", "UNOPTIMISED")
 
 _TEST_FILES = ["*_test.cc", "test_support.*"]
 
+# Who may use the libraries under each top folder. The root's BUILD file has the groups.
+_LAYERS = {
+    "common": "//visibility:public",
+    "models": "//:models_and_up",
+    "ps": "//:ps_and_up",
+    "worker": "//:worker_and_up",
+}
+
 def _precompiled(name):
     """Attributes that make the compiler begin with a precompiled header of //tools/build."""
     disabled = "//tools/build:no_precompiled_headers"
@@ -26,6 +34,7 @@ def folder_library(exclude = [], deps = [], copts = [], **kwargs):
       **kwargs: Further attributes of cc_library.
     """
     flags, inputs = _precompiled("source_headers")
+    kwargs.setdefault("visibility", [_LAYERS.get(native.package_name().split("/")[0], "//:tools_and_up")])
     native.cc_library(
         name = _folder_name(),
         srcs = native.glob(["*.cc"], exclude = _TEST_FILES + exclude, allow_empty = True),

@@ -2,7 +2,6 @@
 
 #include <iostream>
 #include <nlohmann/json.hpp>
-#include <string>
 #include <vector>
 
 #include "absl/strings/str_cat.h"

@@ -1,10 +1,7 @@
 load("//tools/build:folder.bzl", "folder_library", "folder_test")
 
-package(default_visibility = ["//:worker_and_up"])
-
 folder_library(
     deps = [
-        "//worker/tasks/table:registration",
         "//common/base",
         "//common/base/monitor",
         "//common/base/process",
@@ -12,6 +9,7 @@ folder_library(
         "//common/protocol",
         "//common/protocol/transport",
         "//common/tensors",
+        "//worker/tasks/table:registration",
     ],
 )
 

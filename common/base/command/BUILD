@@ -1,7 +1,5 @@
 load("//tools/build:folder.bzl", "folder_library", "folder_test")
 
-package(default_visibility = ["//visibility:public"])
-
 # CLI11 is slow to compile, so it stands apart from the libraries that every test links.
 folder_library(
     deps = [

@@ -5,7 +5,6 @@
 #include <iostream>
 #include <new>
 #include <string>
-#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "absl/types/span.h"

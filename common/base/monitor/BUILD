@@ -1,7 +1,5 @@
 load("//tools/build:folder.bzl", "folder_library")
 
-package(default_visibility = ["//visibility:public"])
-
 folder_library(
     deps = [
         "//common/base",

@@ -12,7 +12,6 @@
 #include <cerrno>
 #include <cstring>
 #include <set>
-#include <system_error>
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/ascii.h"

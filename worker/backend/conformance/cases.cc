@@ -4,8 +4,6 @@
 #include <array>
 #include <cmath>
 #include <cstdint>
-#include <functional>
-#include <string>
 #include <utility>
 
 #include "absl/strings/str_cat.h"

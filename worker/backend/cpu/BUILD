@@ -1,7 +1,5 @@
 load("//tools/build:folder.bzl", "folder_library", "folder_test")
 
-package(default_visibility = ["//:worker_and_up"])
-
 # Leaves AVX-512, AVX2 and the baseline. The later AVX-512 extensions add nothing to fp32
 # arithmetic, and each target costs compile time.
 UNUSED_TARGETS = "HWY_AVX10_2|HWY_AVX3_DL|HWY_AVX3_SPR|HWY_AVX3_ZEN4|HWY_SSE4|HWY_SSSE3"

@@ -12,6 +12,7 @@ exports_files(["plugin.lds"])
 folder_library(
     exclude = ["plugin.cc"],
     linkopts = ["-ldl"],
+    visibility = ["//tests/cuda_emulator:__pkg__"],
     deps = [
         "//common/base",
         "//common/tensors",

@@ -2,7 +2,6 @@
 // transposed on their way in and out.
 #include "worker/backend/cuda/convolution.h"
 
-#include <cstdint>
 #include <utility>
 
 #include "common/base/status_macros.h"

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <bit>
 #include <climits>
-#include <utility>
 
 #include "absl/strings/str_format.h"
 #include "common/base/status_macros.h"

@@ -3,7 +3,6 @@
 #include <png.h>
 
 #include <array>
-#include <cstdio>
 #include <cstdlib>
 #include <vector>
 

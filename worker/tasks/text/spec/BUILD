@@ -1,7 +1,5 @@
 load("//tools/build:folder.bzl", "folder_library")
 
-package(default_visibility = ["//:worker_and_up"])
-
 folder_library(
     deps = [
         "//common/config",
