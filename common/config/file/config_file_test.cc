@@ -34,7 +34,7 @@ std::string Error(std::string_view extra, const std::vector<std::string>& overri
 
 TEST(ConfigFile, AnExternalModelNeedsNoDataAndRefusesKeysThatWouldDoNothing) {
   constexpr std::string_view kJob = "output_dir: /out\nmodel: {type: external}\n";
-  const absl::StatusOr<Config> config = ParseConfig(kJob, "job.yaml", {"train.best_metric=f1"});
+  const absl::StatusOr<Config> config = ParseConfig(kJob, "job.yaml", {"train.best_metric=loss"});
   ASSERT_TRUE(config.ok()) << config.status();
   EXPECT_EQ(LeaseGrain(*config), 8);
   EXPECT_TRUE(ParseConfig(ConfigYaml(*config), "copy").ok());
@@ -124,6 +124,7 @@ TEST(ConfigFile, TakesOverridesAsTypedAndNamesWhatBreaksYaml) {
   const Config config = Parsed("", {"data.text=#1 String", "optimizer.no_decay=*.bias"});
   EXPECT_THAT(config.data.text, ElementsAre("#1 String"));
   EXPECT_THAT(*config.optimizer.no_decay, ElementsAre("*.bias"));
+  EXPECT_THAT(Error("\t# note\nseed: 3"), HasSubstr("job.yaml:4: not valid YAML: illegal tab"));
   EXPECT_THAT(Error("train:\n\tepochs: 1\n"),
               testing::AllOf(HasSubstr("job.yaml:5: not valid YAML"), HasSubstr("\\tepochs: 1")));
 }
@@ -193,7 +194,7 @@ TEST(ConfigFile, ReadsFilesAsEditorsSaveThem) {
   const std::string windows = "output_dir: /caf\xE9\r\ndata:\r\n  train: /t\r\n";
   for (const char c : windows) utf16 += {c, '\0'};
   for (const std::string& bytes :
-       {"\xEF\xBB\xBF" + clean, utf16, "---\n" + clean + "\t\n\t# note\n...\n",
+       {"\xEF\xBB\xBF" + clean, utf16, "---\n" + clean + "  \n  # note\n...\n",
         std::string("output_dir:\t/café\ndata:\n  train:\t/t\n")}) {
     const absl::StatusOr<Config> config = Loaded(bytes);
     ASSERT_TRUE(config.ok()) << config.status();
