@@ -1,8 +1,10 @@
 #include "tools/cli/launch/run_job.h"
 
 #include <csignal>
+#include <filesystem>
 #include <iostream>
 #include <map>
+#include <nlohmann/json.hpp>
 #include <utility>
 
 #include "absl/time/clock.h"
@@ -11,20 +13,115 @@
 #include "common/base/status_macros.h"
 #include "ps/resolved_config.h"
 #include "ps/run/console.h"
-#include "tools/cli/launch/job_watch.h"
 #include "tools/cli/launch/log_echo.h"
 #include "tools/cli/launch/orphans.h"
 #include "tools/cli/launch/output_relay.h"
 #include "tools/cli/launch/scale_request.h"
+#include "tools/cli/launch/status_client.h"
 #include "tools/cli/supervisor/supervisor.h"
 
 namespace shoal::cli {
 namespace {
 
 constexpr absl::Duration kStepInterval = absl::Milliseconds(20);
+constexpr absl::Duration kAskInterval = absl::Milliseconds(250);
 constexpr absl::Duration kReapInterval = absl::Seconds(1);
 // After this long without output, a traceback is taken to be whole.
 constexpr absl::Duration kTracebackTime = absl::Seconds(2);
+
+std::optional<JobReport> ParseReport(const std::string& json) {
+  try {
+    const nlohmann::json status = nlohmann::json::parse(json);
+    JobReport report{.ending = status.at("phase") == "ending",
+                     .step = status.at("step").get<int64_t>(),
+                     .anyone_joined = status.at("worker_joins").get<int64_t>() > 0,
+                     .has_workers = !status.at("workers").empty(),
+                     .last_worker_was_lost = status.value("last_worker_was_lost", false)};
+    for (const nlohmann::json& worker : status.at("workers")) {
+      if (!worker.at("name").is_string()) continue;
+      report.worker_silences[worker.at("name").get<std::string>()] =
+          absl::Seconds(worker.at("silent_seconds").get<double>());
+    }
+    for (const nlohmann::json& server : status.at("servers")) {
+      if (!server.at("name").is_string()) continue;
+      report.servers.insert(server.at("name").get<std::string>());
+    }
+    return report;
+  } catch (const nlohmann::json::exception&) {
+    return std::nullopt;
+  }
+}
+
+// Gets the supervisor its news of the coordinator. The address comes from the run's folder, but the
+// reports are asked for, so that a full disk cannot make a healthy process look dead.
+class JobWatch {
+ public:
+  JobWatch(std::string run_dir, StatusClient client)
+      : run_dir_(std::move(run_dir)), client_(std::move(client)) {}
+
+  // Turns to a new first server.
+  void Follow(pid_t first_server) {
+    first_server_ = first_server;
+    location_.reset();
+    has_ended_ = false;
+  }
+
+  // Never waits. `now` is any clock.
+  CoordinatorNews Poll(absl::Duration now) {
+    if (!location_) Locate();
+    std::optional<std::string> answer;
+    if (now - asked_at_ >= kAskInterval) {
+      asked_at_ = now;
+      if (location_) answer = client_.Ask(*location_, absl::ZeroDuration());
+      has_ended_ =
+          !answer && ReadOwnClusterFile().value_or(ClusterFile()).state != JobState::kRunning;
+    }
+    return {.has_address = location_.has_value(),
+            .has_ended = has_ended_,
+            .answered = answer.has_value(),
+            .report = answer ? ParseReport(*answer) : std::nullopt};
+  }
+
+  // The job's key, once the first server has an address. Empty if the job has none.
+  const std::string& key_file() const { return key_file_; }
+  // The names of the workers in cluster.json.
+  std::vector<std::string> ListedWorkers() const {
+    const ClusterFile cluster = ReadClusterFile(run_dir_).value_or(ClusterFile());
+    std::vector<std::string> names;
+    names.reserve(cluster.workers.size());
+    for (const ProcessEntry& worker : cluster.workers) names.push_back(worker.name);
+    return names;
+  }
+
+ private:
+  // The folder may hold the file of an earlier run, or of a running one that will keep ours out.
+  std::optional<ClusterFile> ReadOwnClusterFile() const {
+    std::optional<ClusterFile> cluster = ReadClusterFile(run_dir_);
+    const bool own =
+        cluster && !cluster->servers.empty() && cluster->servers[0].pid == first_server_;
+    return own ? cluster : std::nullopt;
+  }
+
+  void Locate() {
+    const std::optional<ClusterFile> cluster = ReadOwnClusterFile();
+    if (!cluster || cluster->state != JobState::kRunning) return;
+    const absl::StatusOr<JoinTarget> folder = JoinTarget::Parse(run_dir_);
+    JoinTarget::Location location = folder.ok() ? folder->Locate() : JoinTarget::Location();
+    if (location.addresses.empty() || !location.key.ok()) return;
+    // The last address is this machine's own, whatever the first server advertises.
+    location.addresses = {location.addresses.back()};
+    location_ = std::move(location);
+    if (!cluster->key_file.empty()) key_file_ = std::filesystem::path(run_dir_) / cluster->key_file;
+  }
+
+  std::string run_dir_;
+  StatusClient client_;
+  pid_t first_server_ = 0;
+  std::optional<JoinTarget::Location> location_;
+  std::string key_file_;
+  absl::Duration asked_at_;
+  bool has_ended_ = false;
+};
 
 // Turns what happens into the supervisor's events, and carries out its actions.
 class JobRunner {
