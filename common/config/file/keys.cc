@@ -202,19 +202,6 @@ std::string WriteGroup(const ParameterGroup& group) {
       "}");
 }
 
-// A value that is known by its name, which is at the same position in `names`.
-template <typename T>
-Kind<T> Named(const std::vector<std::string>& names, const std::vector<T>& values) {
-  return {[=](const YAML::Node& node) -> absl::StatusOr<T> {
-            ASSIGN_OR_RETURN(const int index, OneOf(names).read(node));
-            return values[index];
-          },
-          [=](const T& value) -> std::string {
-            const auto found = std::ranges::find(values, value);
-            return found == values.end() ? "" : names[found - values.begin()];
-          }};
-}
-
 Kind<const TaskSpec*> TaskName() {
   std::vector<std::string> names;
   for (const TaskSpec* task : RegisteredTasks()) names.emplace_back(task->name);

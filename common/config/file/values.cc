@@ -213,15 +213,4 @@ Kind<std::string> Json() {
           [](const std::string& value) { return value; }};
 }
 
-Kind<int> OneOf(std::vector<std::string> names) {
-  auto read = [names](const YAML::Node& node) -> absl::StatusOr<int> {
-    const auto found = std::ranges::find_if(names, [&node](const std::string& name) {
-      return absl::EqualsIgnoreCase(name, node.Scalar());
-    });
-    if (found != names.end()) return found - names.begin();
-    return Expected((names.size() > 1 ? "one of " : "") + absl::StrJoin(names, ", "), node);
-  };
-  return {read, [names = std::move(names)](const int& index) { return names[index]; }};
-}
-
 }  // namespace shoal::config_value

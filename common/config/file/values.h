@@ -4,6 +4,7 @@
 
 #include <yaml-cpp/yaml.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <functional>
 #include <optional>
@@ -13,6 +14,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "common/base/status_macros.h"
@@ -64,18 +66,27 @@ Kind<std::string> PathOrName(std::function<bool(const std::string&)> is_name);
 // Any YAML value, kept as JSON text.
 Kind<std::string> Json();
 
-// One of `names`, in any case, as its index.
-Kind<int> OneOf(std::vector<std::string> names);
+// One of `values`, which is known by the name at the same position in `names`, in any case.
+template <typename T>
+Kind<T> Named(const std::vector<std::string>& names, const std::vector<T>& values) {
+  return {[=](const YAML::Node& node) -> absl::StatusOr<T> {
+            for (size_t i = 0; i < names.size(); ++i) {
+              if (absl::EqualsIgnoreCase(names[i], node.Scalar())) return values[i];
+            }
+            return Expected((names.size() > 1 ? "one of " : "") + absl::StrJoin(names, ", "), node);
+          },
+          [=](const T& value) -> std::string {
+            const auto found = std::ranges::find(values, value);
+            return found == values.end() ? "" : names[found - values.begin()];
+          }};
+}
 
 // An enum, whose values from 0 have `names`.
 template <typename Enum>
-Kind<Enum> Choice(std::vector<std::string> names) {
-  const Kind<int> index = OneOf(std::move(names));
-  return {[index](const YAML::Node& node) -> absl::StatusOr<Enum> {
-            ASSIGN_OR_RETURN(const int value, index.read(node));
-            return static_cast<Enum>(value);
-          },
-          [index](const Enum& value) { return index.write(static_cast<int>(value)); }};
+Kind<Enum> Choice(const std::vector<std::string>& names) {
+  std::vector<Enum> values(names.size());
+  for (size_t i = 0; i < names.size(); ++i) values[i] = static_cast<Enum>(i);
+  return Named(names, values);
 }
 
 // A value of `kind`, which `auto` leaves unset.

@@ -9,7 +9,6 @@
 #include "worker/tasks/answering/answering_dataset.h"
 #include "worker/tasks/answering/answering_scorer.h"
 #include "worker/tasks/answering/question_reader.h"
-#include "worker/tasks/answering/question_split.h"
 #include "worker/tasks/answering/spec/answering_spec.h"
 #include "worker/tasks/base/task.h"
 #include "worker/tasks/encoder/bert_source.h"

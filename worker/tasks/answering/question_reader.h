@@ -20,6 +20,15 @@ inline constexpr int64_t kMaxPassageBytes = 4 << 20;
 absl::StatusOr<QuestionSet> ReadQuestions(const Config& config, DataKey key,
                                           std::vector<std::string>& notes);
 
+struct QuestionSplit {
+  QuestionSet train;
+  QuestionSet eval;
+};
+
+// Holds out `data.eval_fraction` of the contexts, with all their questions, so that no held-out
+// answer was read in training. With only one context, it holds out questions.
+absl::StatusOr<QuestionSplit> HoldOutQuestions(const Config& config, QuestionSet all);
+
 }  // namespace shoal::answering
 
 #endif  // WORKER_TASKS_ANSWERING_QUESTION_READER_H_

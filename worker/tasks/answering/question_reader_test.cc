@@ -9,7 +9,6 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "worker/io/testing/fixtures.h"
-#include "worker/tasks/answering/question_split.h"
 
 namespace shoal::answering {
 namespace {

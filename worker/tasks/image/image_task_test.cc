@@ -3,7 +3,7 @@
 #include <set>
 
 #include "worker/io/testing/fixtures.h"
-#include "worker/tasks/base/row_split.h"
+#include "worker/tasks/base/holdout.h"
 #include "worker/tasks/testing/tiny_bert.h"
 
 namespace shoal::image {

@@ -11,7 +11,7 @@
 #include "worker/io/files/input_error.h"
 #include "worker/io/labels/spelling.h"
 #include "worker/io/table/columns.h"
-#include "worker/tasks/base/row_split.h"
+#include "worker/tasks/base/holdout.h"
 
 namespace shoal::text {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "worker/io/testing/fixtures.h"
-#include "worker/tasks/base/row_split.h"
+#include "worker/tasks/base/holdout.h"
 #include "worker/tasks/testing/tiny_bert.h"
 
 namespace shoal::text {
