@@ -42,7 +42,6 @@ constexpr std::pair<std::string_view, std::string_view> kRefusedFormats[] = {
     {kGzipStart, "packed twice; unpack it once"},
     {"PK\3\4", "a zip archive that is damaged, cut short or packed twice"},
     {"PK\5\6", "a zip archive that holds no file"},
-    {"BZh91AY", "damaged or packed twice"},
     {"\xfd\x37zXZ", "damaged or packed twice"},
     {"\x28\xb5\x2f\xfd", "damaged or packed twice"},
     {"\xd0\xcf\x11\xe0", "an Excel workbook; save it as CSV or text"},
@@ -54,6 +53,10 @@ constexpr std::pair<std::string_view, std::string_view> kRefusedFormats[] = {
 absl::Status RefuseOtherFormats(const std::string& path, std::string_view start_of_content) {
   for (const auto& [start, description] : kRefusedFormats) {
     if (start_of_content.starts_with(start)) return InputError(path, "is ", description);
+  }
+  // In bzip2's signature, a digit for the block size follows "BZh".
+  if (start_of_content.starts_with("BZh") && start_of_content.substr(0, 7).ends_with("1AY")) {
+    return InputError(path, "is damaged or packed twice");
   }
   constexpr size_t kTarMarkAt = 256;  // The mark includes the NUL before it, which no text has.
   constexpr std::string_view kTarMark("\0ustar", 6);
@@ -106,11 +109,14 @@ class ArchiveReader {
     if (result == ARCHIVE_EOF) return absl::OkStatus();
     const char* const name = archive_entry_pathname(header);
     entry_ = name == nullptr ? "?" : name;
+    is_regular_ = archive_entry_filetype(header) == AE_IFREG;
     return absl::OkStatus();
   }
 
   // Passes the current entry's content, if there is an entry, to `consume`.
   absl::Status Stream(Consumer consume) {
+    // libarchive would give any other kind of entry, such as a link, as empty.
+    if (entry_ && !is_regular_) return InputError(path_, Quoted(*entry_), " is not a regular file");
     while (entry_) {
       const void* data = nullptr;
       size_t size = 0;
@@ -134,6 +140,7 @@ class ArchiveReader {
   std::string path_;
   std::unique_ptr<archive, int (*)(archive*)> handle_{archive_read_new(), archive_read_free};
   std::optional<std::string> entry_;
+  bool is_regular_ = false;
 };
 
 bool IsHidden(std::string_view part) {
