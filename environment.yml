@@ -23,7 +23,6 @@ dependencies:
   - libjpeg-turbo=3.2.0
   - libpng=1.6.59
   - libutf8proc=2.11.3
-  - libzip=1.12.1
   - nlohmann_json=3.12.0
   - onednn=3.13.4=omp_*
   - openssl=3.6.5
