@@ -8,6 +8,7 @@ def fuzzer(name, deps = [], finds = []):
         name = name + "_parsers",
         srcs = [name + ".cc"],
         deps = deps,
+        linkstatic = True,
         alwayslink = True,
     )
     native.cc_binary(name = name, srcs = ["entry.cc"], tags = ["manual"], deps = [name + "_parsers"])

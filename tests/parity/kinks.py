@@ -76,3 +76,20 @@ def require_clearance(model):
             module.register_forward_pre_hook(check_activation)
         elif isinstance(module, nn.MaxPool2d):
             module.register_forward_pre_hook(check_pool)
+
+
+def watch_pooled_relus(model):
+    """For convolutions that a ReLU and a 2x2 maximum follow. Returns a list that each pass through
+    the model, or a copy, extends by how near its closest choice came to going the other way."""
+    margins = []
+
+    def measure(_convolution, _inputs, outputs):
+        windows = outputs.detach().unfold(2, 2, 2).unfold(3, 2, 2).flatten(4)
+        # The ReLU's zero competes as a fifth value.
+        first, second = nn.functional.pad(windows, [0, 1]).topk(2).values.unbind(4)
+        margins.append((first - second).min().item())
+
+    for module in model.modules():
+        if isinstance(module, nn.Conv2d):
+            module.register_forward_hook(measure)
+    return margins

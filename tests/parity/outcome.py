@@ -1,7 +1,6 @@
 """What a training run computed, and how far two of them may differ."""
 
-import statistics
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 
 import torch
 from safetensors.torch import load_file
@@ -50,10 +49,6 @@ class Difference:
             lr=(error("lr").max() / reference.column("lr").max()).item(),
             weight_change=(distance(outcome.weights) / distance(initial)).item(),
         )
-
-    @classmethod
-    def median(cls, differences):
-        return cls(*map(statistics.median, zip(*map(astuple, differences), strict=True)))
 
     def __str__(self):
         return ", ".join(f"{name} {value:.1e}" for name, value in vars(self).items())

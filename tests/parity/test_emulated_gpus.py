@@ -1,7 +1,8 @@
 """A few steps of one worker that drives two emulated GPUs."""
 
 from tests.parity import reference
-from tests.parity.jobs import BertJob, ConvnetJob
+from tests.parity.convnet_runs import clear_convnet_runs
+from tests.parity.jobs import BertJob
 from tests.parity.outcome import Difference, Outcome
 
 
@@ -32,14 +33,8 @@ def test_with_dropout_gpus_follow_the_cpu(shoal, train_on_gpus, record_property)
 
 
 def test_the_convnet_follows_pytorch_on_gpus(shoal, train_on_gpus, record_property):
-    differences = []
-    for seed in range(5):
-        job = ConvnetJob(shoal.folder / f"job-{seed}", seed=seed, side=20, rows=19, batch=5)
-        outcome = train_on_gpus(job, name=f"run-{seed}")
-        differences.append(
-            Difference.between(outcome, reference.train(job), job.model.state_dict())
-        )
-
-    record_property("median", str(Difference.median(differences)))
-    record_property("worst seed", str(max(differences, key=lambda seed: seed.weight_change)))
-    Difference.median(differences).assert_small()
+    for number, (job, expected) in enumerate(clear_convnet_runs(shoal.folder, 3)):
+        outcome = train_on_gpus(job, name=f"run-{number}")
+        difference = Difference.between(outcome, expected, job.model.state_dict())
+        record_property(f"run {number}", str(difference))
+        difference.assert_small()

@@ -42,6 +42,7 @@ def folder_library(exclude = [], deps = [], copts = [], **kwargs):
         additional_compiler_inputs = inputs,
         copts = flags + copts,
         deps = deps + ["@conda//:absl"],
+        linkstatic = True,
         **kwargs
     )
 
@@ -67,6 +68,7 @@ def folder_test(name = None, srcs = None, exclude = [], deps = [], size = "small
         additional_compiler_inputs = inputs,
         copts = flags + UNOPTIMISED,
         deps = deps + [_folder_name(), "@conda//:gtest_main"],
+        linkstatic = True,
         alwayslink = True,
     )
     native.cc_test(name = name, size = size, deps = [name + "_cases"], **kwargs)
