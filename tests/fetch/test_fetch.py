@@ -45,10 +45,10 @@ def mirror():
 
 @pytest.fixture
 def fetch(mirror, tmp_path):
-    def run(*arguments, status=0, port=mirror.server_port):
+    def run(*arguments, status=0, port=mirror.server_port, url=None):
         """Returns the last line on standard error."""
         result = subprocess.run(
-            [PROGRAM, "fetch", f"--mirror=http://127.0.0.1:{port}", *arguments],
+            [PROGRAM, "fetch", "--mirror", url or f"http://127.0.0.1:{port}", *arguments],
             cwd=tmp_path,
             env={**os.environ, "no_proxy": "*"},
             capture_output=True,
@@ -91,6 +91,14 @@ def test_only_the_wanted_members_are_unpacked(mirror, fetch, tmp_path):
     fetch("wnli")
     assert files_in(tmp_path) == {"data/wnli/train.tsv": table(635), "data/wnli/dev.tsv": table(71)}
     assert len(mirror.requests) == 1
+
+
+def test_a_mirror_may_be_a_folder(fetch, tmp_path):
+    copy = tmp_path / f"copies{GLUE}WNLI.zip"
+    copy.parent.mkdir(parents=True)
+    copy.write_bytes(archive(WNLI))
+    fetch("wnli", url=f"file://{tmp_path}/copies")
+    assert (tmp_path / "data/wnli/dev.tsv").read_bytes() == table(71)
 
 
 def test_several_sets_go_into_a_given_folder(mirror, fetch, tmp_path):

@@ -32,6 +32,7 @@ absl::Status Failure(const Parts&... parts) {
 }
 
 absl::StatusOr<std::string> Download(const std::string& url, const hub::HttpOptions& http) {
+  if (url.starts_with("file:///")) return ReadFile(url.substr(7), fetch::kMaxBytes);
   std::cerr << "downloading " << Printable(url) << "\n";
   const absl::Time deadline = absl::Now() + absl::Seconds(kDeadlineSeconds);
   std::string content;

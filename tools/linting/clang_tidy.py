@@ -31,7 +31,7 @@ def compile_commands(files: list[str]) -> dict[str, list[str]]:
     if not packages:
         return {}
     targets = " + ".join(f"//{package}:all" for package in sorted(packages))
-    generated = bazel("query", f"kind(genrule, deps({targets})) intersect //...").split()
+    generated = bazel("query", f"kind(genrule, deps(kind(cc_, {targets}))) intersect //...").split()
     generated += ["//tools/build:source_headers", "//tools/build:test_headers"]
     bazel("build", "--skip_incompatible_explicit_targets", "--show_result=0", *generated)
     # The execution root's links to other repositories change with each build; these do not.

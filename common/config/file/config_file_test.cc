@@ -124,7 +124,7 @@ TEST(ConfigFile, TakesOverridesAsTypedAndNamesWhatBreaksYaml) {
   const Config config = Parsed("", {"data.text=#1 String", "optimizer.no_decay=*.bias"});
   EXPECT_THAT(config.data.text, ElementsAre("#1 String"));
   EXPECT_THAT(*config.optimizer.no_decay, ElementsAre("*.bias"));
-  EXPECT_THAT(Error("\t# note\nseed: 3"), HasSubstr("job.yaml:4: not valid YAML: illegal tab"));
+  EXPECT_EQ(ParseConfig("output_dir: /a\rdata:\r  train: /b\r", "mac")->data.train, "/b");
   EXPECT_THAT(Error("train:\n\tepochs: 1\n"),
               testing::AllOf(HasSubstr("job.yaml:5: not valid YAML"), HasSubstr("\\tepochs: 1")));
 }
@@ -194,8 +194,9 @@ TEST(ConfigFile, ReadsFilesAsEditorsSaveThem) {
   const std::string windows = "output_dir: /caf\xE9\r\ndata:\r\n  train: /t\r\n";
   for (const char c : windows) utf16 += {c, '\0'};
   for (const std::string& bytes :
-       {"\xEF\xBB\xBF" + clean, utf16, "---\n" + clean + "  \n  # note\n...\n",
-        std::string("output_dir:\t/café\ndata:\n  train:\t/t\n")}) {
+       {"\xEF\xBB\xBF" + clean, utf16, "---\n" + clean + "\t\n\t# note\n...\n",
+        std::string("output_dir:\t/café\ndata:\n\ttrain: /t\n"),
+        std::string("output_dir:\u00A0/café\ndata:\n\u00A0 \u00A0train: \u00A0/t")}) {
     const absl::StatusOr<Config> config = Loaded(bytes);
     ASSERT_TRUE(config.ok()) << config.status();
     EXPECT_EQ(ConfigYaml(*config), ConfigYaml(Loaded(clean).value())) << bytes;
@@ -239,15 +240,9 @@ TEST(ConfigFile, RefusesValidYamlThatIsNotWhatWasMeant) {
   EXPECT_THAT(Parsed("  labels: ['“a”', C#, 'a // b']").data.labels, testing::SizeIs(3));
 }
 
-TEST(ConfigFile, RefusesPastedTextAtItsLineAndRepairsNothing) {
-  for (const std::string text : {"# note\rseed: 3\n", "```\n", "seed:\u00A03\n", "seed: \u00A03\n",
-                                 "\u00A0 shuffle: false\n", "  \u00A0shuffle: false\n",
-                                 "\tshuffle: false\n", "  \tshuffle: false\n"}) {
+TEST(ConfigFile, RefusesPastedTextAtItsLine) {
+  for (const std::string text : {"```\n", "\tshuffle: false\n", "  \tshuffle: false\n"}) {
     EXPECT_THAT(Error(text), testing::ContainsRegex("^job.yaml:[34]: ")) << text;
-  }
-  for (const std::string text : {"a:\u00A01", "\u00A0a: 1", "a: \u00A01", "\ta: 1"}) {
-    EXPECT_THAT(Error("model:\n  config:\n    b: 2\n    " + text), testing::StartsWith("job.yaml:"))
-        << text;
   }
 }
 

@@ -150,7 +150,8 @@ std::string NearestKey(std::string_view name, bool is_mapping) {
 absl::StatusOr<Settings> ReadFileSettings(std::string_view text, std::string_view source) {
   SettingCollector collector(source);
   const auto place = [&collector](const YAML::Mark& mark) { return collector.Origin(mark); };
-  ASSIGN_OR_RETURN(const std::vector<YAML::Node> roots, LoadYamlDocuments(text, place));
+  ASSIGN_OR_RETURN(const std::vector<YAML::Node> roots,
+                   LoadYamlDocuments(WithPlainSpaces(text), place));
   for (const YAML::Node& root : roots) {
     if (root.IsNull()) continue;
     if (!root.IsMap()) {

@@ -12,8 +12,10 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
 #include "absl/types/span.h"
 #include "common/base/status_macros.h"
 #include "common/base/text.h"
@@ -21,6 +23,7 @@
 namespace shoal {
 namespace {
 
+constexpr std::string_view kNoBreakSpace = "\u00A0";
 constexpr std::string_view kPlainTag = "?";
 constexpr std::string_view kQuotedTag = "!";
 constexpr std::string_view kStandardTags = "tag:yaml.org,2002:";
@@ -199,7 +202,39 @@ absl::Status CheckForControlCharacters(std::string_view yaml,
   return absl::OkStatus();
 }
 
+std::string_view Indentation(std::string_view line) {
+  const size_t end = line.find_first_not_of(" \t");
+  return end == std::string_view::npos || line[end] == '#' ? "" : line.substr(0, end);
+}
+
+void ReplaceNoBreakSpaces(std::string& line) {
+  const auto replace_from = [&line](size_t at) {
+    std::string_view rest = std::string_view(line).substr(at);
+    size_t spaces = 0;
+    while (absl::ConsumePrefix(&rest, " ") || absl::ConsumePrefix(&rest, kNoBreakSpace)) ++spaces;
+    line.replace(at, line.size() - at - rest.size(), spaces, ' ');
+  };
+  replace_from(0);
+  const size_t colon = line.find_first_of(":\"'");
+  if (colon != std::string::npos && line[colon] == ':') replace_from(colon + 1);
+}
+
 }  // namespace
+
+std::string WithPlainSpaces(std::string_view text) {
+  std::vector<std::string> lines =
+      absl::StrSplit(absl::StrReplaceAll(text, {{"\r\n", "\n"}, {"\r", "\n"}}), '\n');
+  bool spaces_indent = false;
+  for (std::string& line : lines) {
+    ReplaceNoBreakSpaces(line);
+    spaces_indent |= absl::StrContains(Indentation(line), ' ');
+  }
+  for (std::string& line : lines) {
+    const size_t start = std::min(line.find_first_not_of(" \t"), line.size());
+    if (!spaces_indent || Indentation(line).empty()) line.replace(0, start, start, ' ');
+  }
+  return absl::StrJoin(lines, "\n");
+}
 
 absl::StatusOr<std::vector<YAML::Node>> LoadYamlDocuments(
     std::string_view text, const std::function<std::string(const YAML::Mark&)>& place) {
