@@ -92,3 +92,15 @@ fuzzer(
         "//worker/tasks/pretraining",
     ],
 )
+
+cc_library(
+    name = "entry",
+    srcs = ["entry.cc"],
+    linkstatic = True,
+    deps = [
+        ":fuzz",
+        "//common/base",
+        "@conda//:absl",
+    ],
+    alwayslink = True,
+)

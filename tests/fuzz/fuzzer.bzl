@@ -11,5 +11,5 @@ def fuzzer(name, deps = [], finds = []):
         linkstatic = True,
         alwayslink = True,
     )
-    native.cc_binary(name = name, srcs = ["entry.cc"], tags = ["manual"], deps = [name + "_parsers"])
+    native.cc_binary(name = name, tags = ["manual"], deps = [":entry", name + "_parsers"])
     folder_test(name = name + "_test", srcs = finds + ["seeds_test.cc"], deps = [name + "_parsers"])
