@@ -69,6 +69,18 @@ std::vector<std::string> ForParser(Words words) {
   return result;
 }
 
+// Says which of `words` lacks a value or has one too many. CLI11's message for that is obscure.
+std::string ValueMismatch(const Command& command, Words words) {
+  for (const std::string& word : words) {
+    for (const FlagSpec& flag : command.flags) {
+      if (flag.value.empty() && word.starts_with(absl::StrCat("--", flag.name, "="))) {
+        return absl::StrCat("--", flag.name, " takes no value");
+      }
+    }
+  }
+  return "a value must follow " + Quoted(words.back());
+}
+
 absl::Status CheckWordCount(const Command& command, const std::vector<std::string>& positional) {
   if (!command.subcommands.empty()) {
     return Misuse(command, positional.empty() ? "give a command"
@@ -101,6 +113,8 @@ absl::Status Run(const Command& command, Words words) {
   } catch (const CLI::CallForHelp&) {
     std::cout << Help(command, app);
     return absl::OkStatus();
+  } catch (const CLI::ArgumentMismatch&) {
+    return Misuse(command, ValueMismatch(command, words.first(dashes)));
   } catch (const CLI::ParseError& error) {
     return Misuse(command, error.what());
   }

@@ -89,8 +89,8 @@ TEST(Command, MisuseExitsWithTwoAndNamesItsCause) {
       {{"run"}, "give a CONFIG; see tool run --help"},
       {{"run", "job", "--fast"}, "unknown flag \"--fast\""},
       {{"run", "job", "-x"}, "unknown flag \"-x\""},
-      {{"run", "job", "--key-file"}, "--key-file"},
-      {{"run", "job", "--json=false"}, "json"},
+      {{"run", "job", "--key-file"}, "a value must follow \"--key-file\""},
+      {{"run", "job", "--json=false"}, "--json takes no value"},
       {{"scale"}, "--to is required"},
       {{"scale", "--to", "1", "2"}, "unexpected \"2\""}};
   for (const auto& [words, cause] : cases) {
