@@ -4,8 +4,6 @@
 #include <cmath>
 #include <numbers>
 
-#include "common/config/optimizer_config.h"
-
 namespace shoal {
 
 double LearningRate(const OptimizerConfig& config, int64_t step, int64_t total_steps) {

@@ -1,7 +1,6 @@
 #include "common/tensors/safetensors_writer.h"
 
 #include <bit>
-#include <cstdint>
 #include <nlohmann/json.hpp>
 
 namespace shoal {

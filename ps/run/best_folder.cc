@@ -10,7 +10,6 @@
 #include "common/base/json_depth.h"
 #include "common/base/status_macros.h"
 #include "ps/checkpoint/checksums.h"
-#include "ps/run/model_writer.h"
 
 namespace shoal::ps {
 namespace {

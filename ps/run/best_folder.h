@@ -14,7 +14,7 @@
 #include "common/protocol/messages.h"
 #include "ps/checkpoint/index.h"
 #include "ps/run/evaluation.h"
-#include "ps/run/model_reader.h"
+#include "ps/run/model_file.h"
 
 namespace shoal::ps {
 

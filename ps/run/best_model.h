@@ -17,7 +17,7 @@
 #include "ps/run/best_folder.h"
 #include "ps/run/evaluation.h"
 #include "ps/run/line_file.h"
-#include "ps/run/model_reader.h"
+#include "ps/run/model_file.h"
 
 namespace shoal::ps {
 

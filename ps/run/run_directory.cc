@@ -12,7 +12,7 @@
 #include "common/base/status_macros.h"
 #include "common/config/file/config_file.h"
 #include "common/config/file/keys.h"
-#include "ps/run/model_writer.h"
+#include "ps/run/model_file.h"
 
 namespace shoal::ps {
 namespace {

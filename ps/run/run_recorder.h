@@ -10,7 +10,7 @@
 #include "ps/run/best_model.h"
 #include "ps/run/evaluation.h"
 #include "ps/run/folder_recorder.h"
-#include "ps/run/model_writer.h"
+#include "ps/run/model_file.h"
 #include "ps/run/run_history.h"
 
 namespace shoal::ps {

@@ -23,7 +23,7 @@
 #include "worker/io/tokenizer/tokenizer.h"
 #include "worker/tasks/base/class_names.h"
 #include "worker/tasks/base/model_config.h"
-#include "worker/tasks/base/weight_files.h"
+#include "worker/tasks/base/pretrained_weights.h"
 #include "worker/tasks/encoder/bert_settings.h"
 #include "worker/tasks/holdout/training_record.h"
 #include "worker/tasks/image/image_input.h"

@@ -16,6 +16,7 @@ folder_library(
         "//tools/cli/bench",
         "//tools/cli/fetch",
         "//tools/cli/launch",
+        "//tools/cli/slurm",
         "//worker/backend",
         "//worker/io/files",
         "//worker/io/hub",
@@ -30,7 +31,6 @@ cc_binary(
     srcs = ["main.cc"],
     deps = [
         ":cli",
-        "//common/base",
         "//common/base/process",
         "//tools/cli/launch",
         "@conda//:absl",

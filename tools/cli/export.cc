@@ -12,7 +12,7 @@
 #include "common/protocol/chunk_layout.h"
 #include "ps/checkpoint/checkpoint.h"
 #include "ps/run/best_folder.h"
-#include "ps/run/model_writer.h"
+#include "ps/run/model_file.h"
 #include "tools/cli/commands.h"
 
 namespace shoal::cli {

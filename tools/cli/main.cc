@@ -6,7 +6,6 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "common/base/installation.h"
 #include "common/base/process/address.h"
 #include "common/base/process/child.h"
 #include "common/base/process/process.h"

@@ -11,7 +11,6 @@
 #include "worker/backend/conformance/self_check.h"
 #include "worker/backend/cpu/cpu_device.h"
 #include "worker/backend/cpu/kernels.h"
-#include "worker/backend/plugin/cuda_plugin.h"
 
 namespace shoal {
 namespace {

@@ -7,7 +7,6 @@
 #include <unistd.h>
 
 #include <array>
-#include <memory>
 #include <vector>
 
 #include "absl/strings/match.h"

@@ -2,6 +2,7 @@
 #ifndef COMMON_CONFIG_FILE_COMBINATIONS_H_
 #define COMMON_CONFIG_FILE_COMBINATIONS_H_
 
+#include <optional>
 #include <string_view>
 
 #include "absl/status/status.h"
@@ -18,6 +19,17 @@ void ResolveDependentKeys(Config& config);
 
 // Checks what no single key's kind can. `source` is the config's file.
 absl::Status CheckCombination(const Config& config, std::string_view source);
+
+// Which values of `metric` are better. That is known only for a name that ends in `loss`, and for
+// the metrics of Shoal's own tasks.
+std::optional<Direction> KnownDirection(std::string_view metric);
+
+// Checks train.best_metric, train.best_is and train.patience, after ResolveDependentKeys.
+absl::Status CheckBestMetric(const Config& config);
+
+// Whether `key`, which otherwise only sets what is reported, decides in this job which model is
+// exported or when the job ends.
+bool DecidesBestModel(const Config& config, std::string_view key);
 
 }  // namespace shoal
 

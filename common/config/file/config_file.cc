@@ -8,7 +8,6 @@
 #include "absl/strings/str_cat.h"
 #include "common/base/status_macros.h"
 #include "common/base/text.h"
-#include "common/config/file/best_metric.h"
 #include "common/config/file/combinations.h"
 #include "common/config/file/earlier_release.h"
 #include "common/config/file/key_effects.h"

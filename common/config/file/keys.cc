@@ -7,9 +7,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "common/base/files.h"
-#include "common/base/status_macros.h"
 #include "common/base/text.h"
-#include "common/config/file/values.h"
 
 namespace shoal {
 namespace {

@@ -7,8 +7,6 @@ folder_library(
         "//common/config",
         "//common/config/file",
         "//common/protocol/transport",
-        "//tools/cli/slurm",
-        "//worker/backend",
         "//worker/tasks",
         "//worker/tasks/image/spec",
         "//worker/tasks/pretraining/spec",

@@ -6,7 +6,6 @@
 #include <optional>
 #include <thread>
 #include <type_traits>
-#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "common/base/status_macros.h"

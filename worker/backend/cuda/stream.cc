@@ -8,7 +8,6 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "common/base/status_macros.h"
-#include "worker/backend/cuda/errors.h"
 #include "worker/backend/cuda/kernels/kernels.h"
 
 namespace shoal::cuda {

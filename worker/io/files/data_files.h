@@ -12,6 +12,15 @@
 
 namespace shoal {
 
+// Whether a file of this name is a hidden file, a backup, a README or a licence.
+bool IsClutter(std::string_view file_name);
+
+// Lists the files that a path, a glob or a folder stands for: at least one, in byte order. A folder
+// gives those directly in it, without clutter, and must have no subfolder. Errors begin
+// with `place`.
+absl::StatusOr<std::vector<std::string>> ListDataFiles(const std::string& pattern,
+                                                       std::string_view place);
+
 enum class DataKey { kTrain, kEval };
 
 // Reads the `text` of the file at `path`, and returns the name of its format.

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "worker/io/files/file_list.h"
+#include "worker/io/files/data_files.h"
 #include "worker/io/files/json_file.h"
 #include "worker/io/files/text_file.h"
 #include "worker/io/files/unpack.h"

@@ -20,7 +20,7 @@
 #include "absl/strings/strip.h"
 #include "common/base/file_descriptor.h"
 #include "common/base/status_macros.h"
-#include "worker/io/files/file_list.h"
+#include "worker/io/files/data_files.h"
 #include "worker/io/files/input_error.h"
 
 namespace shoal {

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <ostream>
 #include <string>
 
 #include "absl/status/status.h"
@@ -28,6 +29,29 @@ struct Download {
 // and the others wait for it; where locks do not reach, each downloads a copy of its own. Failures
 // are never InvalidArgument.
 absl::Status DownloadFile(const Download& download, const HttpOptions& options);
+
+// Shows one download: as a bar that is redrawn on a terminal, and else as a plain line every few
+// seconds. Small files that arrive at once show nothing.
+class DownloadProgress {
+ public:
+  // `out` must outlive this.
+  DownloadProgress(std::string name, std::ostream& out, bool terminal, absl::Time now);
+  DownloadProgress(const DownloadProgress&) = delete;
+  DownloadProgress& operator=(const DownloadProgress&) = delete;
+  ~DownloadProgress();  // Ends the bar's line.
+
+  // `total` is 0 if unknown.
+  void Update(int64_t bytes, int64_t total, absl::Time now);
+
+ private:
+  std::string name_;
+  std::ostream& out_;
+  bool terminal_;
+  absl::Time start_;
+  absl::Time last_shown_;
+  int64_t first_bytes_ = -1;
+  bool shown_ = false;
+};
 
 }  // namespace shoal::hub
 

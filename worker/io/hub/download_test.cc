@@ -11,8 +11,7 @@
 
 #include "absl/time/clock.h"
 #include "common/base/files.h"
-#include "worker/io/hub/download_progress.h"
-#include "worker/io/hub/retries.h"
+#include "worker/io/hub/http.h"
 #include "worker/io/testing/fixtures.h"
 #include "worker/io/testing/mock_http_server.h"
 

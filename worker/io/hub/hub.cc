@@ -12,8 +12,8 @@
 #include "common/base/status_macros.h"
 #include "worker/io/hub/digest.h"
 #include "worker/io/hub/download.h"
+#include "worker/io/hub/http.h"
 #include "worker/io/hub/hub_cache.h"
-#include "worker/io/hub/retries.h"
 
 namespace shoal::hub {
 namespace {

@@ -11,7 +11,7 @@
 #include "absl/strings/str_replace.h"
 #include "common/base/files.h"
 #include "common/base/status_macros.h"
-#include "worker/io/files/file_list.h"
+#include "worker/io/files/data_files.h"
 #include "worker/io/files/input_error.h"
 #include "worker/io/files/unpack.h"
 

@@ -17,7 +17,7 @@
 #include "worker/io/images/image_transform.h"
 #include "worker/io/testing/fixtures.h"
 #include "worker/io/testing/image_encoders.h"
-#include "worker/tasks/image/image_queue.h"
+#include "worker/tasks/image/image_dataset.h"
 
 namespace shoal {
 namespace {

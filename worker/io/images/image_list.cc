@@ -9,7 +9,7 @@
 #include "absl/strings/match.h"
 #include "common/base/files.h"
 #include "common/base/status_macros.h"
-#include "worker/io/files/file_list.h"
+#include "worker/io/files/data_files.h"
 #include "worker/io/files/input_error.h"
 #include "worker/io/images/image_file.h"
 

@@ -7,7 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "common/base/status_macros.h"
 #include "common/config/task_spec.h"
-#include "worker/io/files/file_list.h"
+#include "worker/io/files/data_files.h"
 #include "worker/io/files/input_error.h"
 #include "worker/io/files/json_file.h"
 #include "worker/io/files/json_objects.h"

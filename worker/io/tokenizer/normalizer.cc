@@ -1,7 +1,6 @@
 #include "worker/io/tokenizer/normalizer.h"
 
 #include <algorithm>
-#include <vector>
 
 #include "absl/types/span.h"
 #include "worker/io/files/utf8.h"

@@ -7,8 +7,8 @@
 #include "worker/io/files/json_file.h"
 #include "worker/io/testing/fixtures.h"
 #include "worker/tasks/answering/answer_metrics.h"
-#include "worker/tasks/answering/answering_dataset.h"
 #include "worker/tasks/answering/answering_scorer.h"
+#include "worker/tasks/answering/encoded_questions.h"
 
 namespace shoal::answering {
 namespace {

@@ -5,10 +5,12 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "common/config/config.h"
+#include "worker/engine/dataset.h"
 #include "worker/io/tokenizer/tokenizer.h"
 #include "worker/tasks/answering/questions.h"
 #include "worker/tasks/answering/windows.h"
@@ -46,6 +48,24 @@ struct EncodedQuestions {
 absl::StatusOr<std::shared_ptr<const EncodedQuestions>> EncodeQuestions(
     const Config& config, const Tokenizer& tokenizer, QuestionSet set, std::string_view title,
     std::vector<std::string>& notes);
+
+// A sample for each window. The labels of one without the whole answer point at [CLS].
+class AnsweringDataset final : public Dataset {
+ public:
+  explicit AnsweringDataset(std::shared_ptr<const EncodedQuestions> data)
+      : data_(std::move(data)) {}
+
+  int64_t size() const override { return data_->first_samples.back(); }
+  int Tokens(int32_t sample, int64_t epoch) const override;
+  void Fill(absl::Span<const int32_t> samples, int64_t epoch, Batch& batch) const override;
+  uint64_t Fingerprint() const override;
+
+ private:
+  // A sample's question, and which of its windows it is.
+  std::pair<int64_t, int64_t> Find(int32_t sample) const;
+
+  std::shared_ptr<const EncodedQuestions> data_;
+};
 
 }  // namespace shoal::answering
 

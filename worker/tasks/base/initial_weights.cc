@@ -9,7 +9,6 @@
 #include "absl/strings/str_cat.h"
 #include "common/base/status_macros.h"
 #include "worker/io/files/input_error.h"
-#include "worker/tasks/base/weight_files.h"
 
 namespace shoal {
 

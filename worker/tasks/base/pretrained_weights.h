@@ -12,9 +12,13 @@
 #include "absl/types/span.h"
 #include "common/tensors/parameters.h"
 #include "common/tensors/safetensors_reader.h"
+#include "worker/io/files/model_folder.h"
 #include "worker/tasks/base/class_names.h"
 
 namespace shoal {
+
+// Opens model.safetensors, or else every shard that model.safetensors.index.json lists.
+absl::StatusOr<std::vector<SafetensorsFile>> OpenWeightFiles(ModelFolder& folder);
 
 // How a model's tensors may differ from the stored ones. Prefixes end with a dot.
 struct LoadingRules {

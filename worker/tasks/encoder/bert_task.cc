@@ -13,7 +13,7 @@
 #include "worker/tasks/base/class_names.h"
 #include "worker/tasks/base/initial_weights.h"
 #include "worker/tasks/base/model_config.h"
-#include "worker/tasks/base/weight_files.h"
+#include "worker/tasks/base/pretrained_weights.h"
 
 namespace shoal {
 namespace {

@@ -14,7 +14,7 @@
 #include "worker/io/hub/hub.h"
 #include "worker/tasks/base/class_names.h"
 #include "worker/tasks/base/initial_weights.h"
-#include "worker/tasks/base/weight_files.h"
+#include "worker/tasks/base/pretrained_weights.h"
 #include "worker/tasks/image/image_input.h"
 
 namespace shoal::image {

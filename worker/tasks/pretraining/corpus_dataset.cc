@@ -1,6 +1,5 @@
 #include "worker/tasks/pretraining/corpus_dataset.h"
 
-#include <algorithm>
 #include <array>
 #include <limits>
 #include <utility>

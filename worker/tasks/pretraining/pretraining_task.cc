@@ -14,7 +14,7 @@
 #include "absl/strings/str_format.h"
 #include "common/base/process/process.h"
 #include "common/base/status_macros.h"
-#include "worker/io/files/file_list.h"
+#include "worker/io/files/data_files.h"
 #include "worker/io/files/input_error.h"
 #include "worker/io/files/text_file.h"
 #include "worker/io/files/unpack.h"

@@ -5,9 +5,11 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "worker/engine/dataset.h"
 #include "worker/io/labels/classes.h"
 #include "worker/io/tokenizer/tokenizer.h"
 #include "worker/tasks/tagging/sentences.h"
@@ -37,6 +39,21 @@ struct EncodedSentences {
 absl::StatusOr<std::shared_ptr<const EncodedSentences>> EncodeSentences(
     const Tokenizer& tokenizer, const Classes& classes, int64_t max_length,
     std::vector<Sentence> sentences, std::string_view title, std::vector<std::string>& notes);
+
+// Runs of whole words, each with a class at its first token.
+class TaggingDataset final : public Dataset {
+ public:
+  explicit TaggingDataset(std::shared_ptr<const EncodedSentences> data) : data_(std::move(data)) {}
+
+  int64_t size() const override { return data_->first_samples.back(); }
+  int Tokens(int32_t sample, int64_t epoch) const override;
+  int Targets(int32_t sample, int64_t epoch) const override;
+  void Fill(absl::Span<const int32_t> samples, int64_t epoch, Batch& batch) const override;
+  uint64_t Fingerprint() const override;
+
+ private:
+  std::shared_ptr<const EncodedSentences> data_;
+};
 
 }  // namespace shoal::tagging
 

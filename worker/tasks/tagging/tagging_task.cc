@@ -12,9 +12,9 @@
 #include "worker/tasks/base/task.h"
 #include "worker/tasks/encoder/bert_source.h"
 #include "worker/tasks/encoder/bert_task.h"
+#include "worker/tasks/tagging/encoded_sentences.h"
 #include "worker/tasks/tagging/sentence_reader.h"
 #include "worker/tasks/tagging/spec/tagging_spec.h"
-#include "worker/tasks/tagging/tagging_dataset.h"
 #include "worker/tasks/tagging/tagging_scorer.h"
 
 namespace shoal::tagging {

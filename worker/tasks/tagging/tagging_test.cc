@@ -5,7 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
-#include "worker/tasks/tagging/tagging_dataset.h"
+#include "worker/tasks/tagging/encoded_sentences.h"
 #include "worker/tasks/tagging/tagging_scorer.h"
 
 namespace shoal::tagging {
