@@ -1,6 +1,5 @@
 #include "worker/tasks/answering/encoded_questions.h"
 
-#include <algorithm>
 #include <array>
 
 #include "absl/strings/str_cat.h"
