@@ -10,6 +10,18 @@
 namespace shoal::ps {
 namespace {
 
+std::string_view OptimizerName(OptimizerType type) {
+  switch (type) {
+    case OptimizerType::kAdamw:
+      return "AdamW";
+    case OptimizerType::kLamb:
+      return "LAMB";
+    case OptimizerType::kSgd:
+      return "SGD";
+  }
+  return "";
+}
+
 std::string DescribeBest(const TrainConfig& train) {
   return absl::StrCat(
       "Best model: the one with the ", train.best_is == Direction::kLower ? "lowest " : "highest ",
@@ -31,10 +43,9 @@ std::vector<std::string> DescribeJob(const Job& job) {
       cluster.replicas > 1 ? ", with a second copy" : "", "; ", NameOf(*config.train.precision),
       cluster.wire == WireFormat::kBf16 ? ", bf16 on the wire" : "");
   if (config.purpose != Purpose::kTrain) return {servers};
-  constexpr std::array kOptimizers = {"AdamW", "LAMB", "SGD"};
   std::vector<std::string> lines = {
       absl::StrCat(
-          servers, "; ", kOptimizers[static_cast<int>(config.optimizer.type)], "; ",
+          servers, "; ", OptimizerName(config.optimizer.type), "; ",
           cluster.mode == Mode::kSync
               ? "sync"
               : absl::StrCat("async, up to ", Counted(cluster.max_staleness, "step"), " stale"),

@@ -59,7 +59,8 @@ int& CurrentGpu() {
   return current;
 }
 
-MutexLock Lock() {
+// The analysis cannot follow a lock that is returned.
+MutexLock Lock() ABSL_NO_THREAD_SAFETY_ANALYSIS {
   static auto& mutex = *new Mutex;
   return MutexLock(mutex);
 }

@@ -90,6 +90,7 @@ absl::Status Run(const Arguments& arguments) {
   for (const std::string& name : arguments.positional) {
     if (catalog.contains(name)) continue;
     std::vector<std::string> names;
+    names.reserve(catalog.size());
     for (const auto& [known, files] : catalog) names.push_back(known);
     return InputError(Quoted(name), "is not one of: ", Listed(names, names.size()));
   }

@@ -185,6 +185,11 @@ absl::Status FetchForSyntheticData(const Config& config) {
 
 absl::StatusOr<Words> WriteSyntheticData(const Config& config, const std::string& folder) {
   const bool images = config.task->input == Modality::kImages;
+  constexpr std::array kKinds = {"corpus", "images", "questions", "sentences", "table"};
+  if (std::ranges::count(kKinds, config.task->data_kind) == 0) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("--synthetic cannot make up data for task ", config.task->name));
+  }
   const int64_t batch = config.train.global_batch_size;
   const int64_t batch_size =
       batch * (images ? ImageExtents(config)[0] * ImageExtents(config)[1] : config.data.max_length);

@@ -28,11 +28,13 @@ std::string KernelNames();
 // The operations that are declared as pointers are written in Highway, and compiled for several
 // instruction sets. No result depends on the number of threads, and a NaN in the inputs reaches the
 // outputs. This macro defines such a pointer, so that each call runs the chosen `name##Kernel`.
+// NOLINTBEGIN(bugprone-macro-parentheses): `name` is declared here.
 #define SHOAL_DISPATCH(name)                           \
   HWY_EXPORT(name##Kernel);                            \
   constinit decltype(name) name = [](auto... all) {    \
     return HWY_DYNAMIC_DISPATCH(name##Kernel)(all...); \
   }
+// NOLINTEND(bugprone-macro-parentheses)
 
 // rows.cc
 extern void (*const GatherRows)(Threads threads, int rows, int columns, const float* table,
