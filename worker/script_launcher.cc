@@ -129,8 +129,9 @@ absl::Status RunOnce(const Arguments& arguments, MetricsStandIn& stand_in) {
 absl::Status RunScriptAsWorker(const Arguments& arguments, const JoinTarget& target,
                                const ExitPolicy& exit_policy, const DeviceRequest& request) {
   ASSIGN_OR_RETURN(MetricsStandIn stand_in, MetricsStandIn::Start(arguments));
-  if (!exit_policy.follows() && !stand_in.is_needed())
+  if (!exit_policy.follows() && !stand_in.is_needed()) {
     return ExecuteCommand(arguments, target, request);
+  }
   CatchStopSignals();
   if (!exit_policy.follows()) {
     ASSIGN_OR_RETURN(const Child child, RunChild(arguments, stand_in));

@@ -86,8 +86,9 @@ std::optional<std::string> FirstDifference(const ParameterList& expected,
       std::ranges::mismatch(expected.tensors(), found.tensors(), SameButForDecay);
   const bool ours_left = ours != expected.tensors().end();
   const bool theirs_left = theirs != found.tensors().end();
-  if (ours_left && (!theirs_left || !Has(found, ours->name)))
+  if (ours_left && (!theirs_left || !Has(found, ours->name))) {
     return DescribeTensor(*ours, "is missing");
+  }
   if (!theirs_left) return std::nullopt;
   if (!ours_left || !Has(expected, theirs->name)) return DescribeTensor(*theirs, "is new");
   return DescribeTensor(*ours, Fault(*ours, *theirs));

@@ -79,8 +79,9 @@ void Lifecycle::Train() {
   if (!context_.disk_wait.MayTry(context_.awake) || !exporter_.Continue()) return;
   if (asked_ending_) {
     // A model that no step has changed is no result.
-    if (asked_ending_->step == kStepAtHand)
+    if (asked_ending_->step == kStepAtHand) {
       asked_ending_->step = std::max<int64_t>(context_.step(), 1);
+    }
     sequencer_->EndAt(*asked_ending_);
   }
   // A finite step shows that the weights are sound, so a checkpoint lets the user go on after a

@@ -149,8 +149,9 @@ void Membership::RemoveSilent() {
     const double timeout = peer.is_server() ? cluster.server_timeout_s : cluster.worker_timeout_s;
     if (context_.awake - peer.last_heard > absl::Seconds(timeout)) silent.emplace_back(id, timeout);
   }
-  for (const auto& [id, timeout] : silent)
+  for (const auto& [id, timeout] : silent) {
     Remove(id, absl::StrCat("was silent for ", timeout, " s"));
+  }
 }
 
 void Membership::RemoveStuck() {

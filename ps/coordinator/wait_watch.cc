@@ -83,8 +83,9 @@ void WaitWatch::CheckVacancy() {
 void WaitWatch::ReportLongWait() {
   const absl::Duration now = context_.awake;
   // Waits for a vacancy and for the disk have reports of their own.
-  if (context_.conclusion || lifecycle_.waits_for_disk() || !Vacancy().empty())
+  if (context_.conclusion || lifecycle_.waits_for_disk() || !Vacancy().empty()) {
     progressed_at_ = now;
+  }
   const absl::Duration waited = now - progressed_at_;
   const absl::Duration usual = absl::Seconds(lifecycle_.seconds_per_step());
   if (waited < std::max(kFirstReport, kStepsBeforeReport * usual) || now < next_report_) return;

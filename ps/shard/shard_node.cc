@@ -222,8 +222,9 @@ void ShardNode::Advance() {
       return AnswerFetch(request.first.first, request.second);
     });
   }
-  if (std::exchange(known_replicated_, sum_is_replicated()) != sum_is_replicated() || moved)
+  if (std::exchange(known_replicated_, sum_is_replicated()) != sum_is_replicated() || moved) {
     Report();
+  }
 }
 
 // Only finished sums go to the backup. Were it to add the pushes itself, in another order, the two
@@ -259,8 +260,9 @@ void ShardNode::Report() {
   for (const Copy& copy : copies_) {
     report.copies.push_back({copy.shard.version(), copy.shard.summed()});
   }
-  if (sum_is_replicated())
+  if (sum_is_replicated()) {
     report.sum.emplace(copies_[0].shard.Summary()).tensor_norms = tensor_norms_;
+  }
   report.leaving = interrupted_at_.has_value();
   SendResult(kCoordinator, std::move(report));
 }

@@ -225,8 +225,9 @@ absl::Status SlurmNodes(std::string_view input) {
 
 // The parts are the list of groups, and the quota files of both versions for the group "job".
 absl::Status ControlGroups(std::string_view input) {
-  if (absl::StrContains(input, ".."))
+  if (absl::StrContains(input, "..")) {
     return absl::InvalidArgumentError("leaves the scratch folder");
+  }
   const ScratchFolder root;
   for (const char* name :
        {"proc/self/cgroup", "sys/fs/cgroup/job/cpu.max", "sys/fs/cgroup/cpu/job/cpu.cfs_quota_us",

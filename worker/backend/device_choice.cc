@@ -144,8 +144,9 @@ absl::StatusOr<std::unique_ptr<DeviceGroup>> OpenDevices(
   for (int index = 0; index < group->size(); ++index) {
     RETURN_IF_ERROR(conformance::SelfCheck(*cpu, group->device(index), precision));
   }
-  if (deterministic_micro_batches.has_value())
+  if (deterministic_micro_batches.has_value()) {
     RETURN_IF_ERROR(conformance::CheckFixedPointSum(*group));
+  }
   return group;
 }
 

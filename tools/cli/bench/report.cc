@@ -51,8 +51,9 @@ std::string Row::Warning() const {
   }
   const double contributing = Of(&Measurement::workers_per_step).min;
   // An async step needs only some of the workers.
-  if (cluster.mode == Mode::kAsync || contributing >= kUsualWorkerShare * cluster.workers)
+  if (cluster.mode == Mode::kAsync || contributing >= kUsualWorkerShare * cluster.workers) {
     return "";
+  }
   return absl::StrFormat(
       "in one run only %.1f of %d workers took part in an average step; raise "
       "--warm-up or the batch size",

@@ -227,8 +227,9 @@ class JobRunner {
       if (all || now_ - output.last_at > kTracebackTime) lines += echo_.Flush(name);
     }
     // Ctrl-C reaches the scripts too, whose tracebacks would bury the line about the checkpoint.
-    if (!lines.empty() && StopSignal() == 0)
+    if (!lines.empty() && StopSignal() == 0) {
       std::cout << ps::LiveLineEraser() << lines << std::flush;
+    }
   }
 
   std::set<pid_t> Pids() const {

@@ -224,8 +224,9 @@ TEST_F(FilesTest, StreamsBlocksThatEndWhereTheyCan) {
     for (const std::string& block : blocks) {
       EXPECT_TRUE(block.size() <= kTextBlockBytes && block.ends_with(end));
     }
-    for (const char* filter : kFilters)
+    for (const char* filter : kFilters) {
       EXPECT_TRUE(Blocks(Compressed(filter, text)).value() == blocks);
+    }
     EXPECT_TRUE(Blocks(Zipped({{"a", text}})).value() == blocks);
   }
   EXPECT_THAT(Blocks("").value(), testing::IsEmpty());

@@ -37,6 +37,7 @@ struct SpellingKeeper
     : nlohmann::detail::json_sax_dom_parser<Json,
                                             nlohmann::detail::contiguous_bytes_input_adapter> {
   using json_sax_dom_parser::json_sax_dom_parser;
+  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): the parser is a template.
   bool number_float(double /*value*/, std::string spelling) { return string(spelling); }
 };
 

@@ -183,8 +183,9 @@ TEST_P(HoldoutTest, RemembersEveryTrainingOfTheWeights) {
   ExpectRefusals("in a run that held none out");
   config_.data.eval_fraction.reset();
   config_.data.eval = config_.data.train;
-  if (config_.model.family().input == Modality::kImages)
+  if (config_.model.family().input == Modality::kImages) {
     config_.data.eval += "/train-images-idx3-ubyte";
+  }
   EXPECT_EQ(Evaluate().value().scorer->rows(), kRows);
 }
 
