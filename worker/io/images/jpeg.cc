@@ -10,7 +10,7 @@
 #include "jpeglib.h"
 #include "worker/io/images/decoders.h"
 #include "worker/io/images/exif.h"
-// Its codes depend on what jpeglib.h defines.
+// The codes of jerror.h depend on what jpeglib.h defines.
 #include "jerror.h"
 
 namespace shoal {
@@ -51,7 +51,7 @@ class Decoder {
   }
 
   jpeg_decompress_struct info = {};
-  bool reached_end = false;  // Of the file, with no marker to say so.
+  bool reached_end = false;  // The file ended with no marker to say so.
 
  private:
   static Decoder& Of(j_common_ptr common) { return *static_cast<Decoder*>(common->client_data); }
