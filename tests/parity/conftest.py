@@ -9,6 +9,7 @@ from tests.harness import Shoal
 
 # Before transformers is imported, which reads them once.
 os.environ["HF_HUB_OFFLINE"] = "1"
+os.environ["HF_HOME"] = str(Path(os.environ["TEST_TMPDIR"]) / "hub")  # Bazel lets tests write here.
 os.environ["HF_HUB_DISABLE_PROGRESS_BARS"] = "1"
 os.environ["PYTHONDONTWRITEBYTECODE"] = "1"  # For the scripts that tests start.
 pytest.register_assert_rewrite("tests.parity.outcome", "tests.parity.scoring")

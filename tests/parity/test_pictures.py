@@ -109,7 +109,7 @@ def test_pretrained_resnet50_gives_timms_logits(shoal, record_property):
     online = {"HF_HUB_OFFLINE": "0"}
     process = shoal.start("predict", shoal.write_config(config), *arguments, environment=online)
     if process.popen.wait(600) == 1 and "cannot download" in process.output:
-        pytest.skip(f"{PRETRAINED} cannot be downloaded")
+        pytest.skip(f"{PRETRAINED} cannot be downloaded: {process.output}")
     process.wait()
     lines = list(map(json.loads, (shoal.folder / "out.jsonl").read_text().splitlines()))
 
