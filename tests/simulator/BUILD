@@ -30,4 +30,4 @@ cc_binary(
     ],
 )
 
-folder_test(size = "medium")
+folder_test(size = "large")
