@@ -16,6 +16,8 @@
 
 namespace shoal {
 
+class ShardHost;
+
 // The devices that one worker drives, each with a copy of the weights and a gradient of its own,
 // and the two host buffers through which these meet the network. On the CPU the host buffers are
 // the device's, and nothing is copied. One thread uses a group and its devices at a time.
@@ -41,6 +43,9 @@ class DeviceGroup {
   // Whether the devices read host_weights() itself, each operation has run when it returns, and a
   // single device writes host_gradient() itself.
   virtual bool ComputesInHostMemory() const { return false; }
+
+  // Null unless the devices can hold a shard. The result lives as long as the group.
+  virtual ShardHost* shard_host() { return nullptr; }
 
   // Offers zeroed, page-aligned memory for what is pushed: the values of a FixedPointSum if
   // `fixed_point`, or else host_gradient(). The memory holds the whole flat space and outlives the

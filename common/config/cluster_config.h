@@ -9,6 +9,7 @@ namespace shoal {
 
 enum class Mode { kSync, kAsync };
 enum class DeviceKind { kAuto, kCpu, kCuda };
+enum class ShardsOn { kAuto, kCpu, kGpu };
 enum class WireFormat { kFp32, kBf16 };
 enum class Transport { kAuto, kTcp };
 enum class Security { kNone, kToken, kEncrypted };
@@ -22,7 +23,8 @@ struct ClusterConfig {
   std::optional<int64_t> gpus_per_worker;
   int64_t replicas = 1;
   DeviceKind device = DeviceKind::kAuto;
-  std::optional<WireFormat> wire;  // See WireFor in policy.h.
+  ShardsOn shards_on = ShardsOn::kAuto;  // See WhyShardsStayOnHost in shard_policy.h.
+  std::optional<WireFormat> wire;        // See WireFor in policy.h.
   Transport transport = Transport::kAuto;
   std::optional<int64_t> connections;  // From a worker to each server.
   std::string interface;

@@ -44,6 +44,8 @@ struct Hello {
   std::string name;         // The process's --name.
   std::string metrics;      // Where the process serves its metrics, if it does.
   bool supervised = false;  // `shoal train` has started this worker, and waits for it to end.
+  // Names the worker in whose process, and on whose GPUs, this server keeps its copies. Else 0.
+  PeerId hosted_by = 0;
 };
 
 // What a member must know to reach the servers, or to be one.
@@ -306,6 +308,10 @@ struct Packing {
 
   WireFormat format = WireFormat::kFp32;  // kFp32 also stands for fixed point.
   Parts parts;
+  // Makes the message about all chunks at once, with 0 as its `chunk`. The payload then lies on the
+  // devices of this process, and only their backend can read it. No such message is ever encoded:
+  // it passes between a worker and the job's only shard, which that worker hosts.
+  bool on_devices = false;
 
   bool operator==(const Packing&) const = default;
 };

@@ -39,7 +39,9 @@ struct StoreSpec {
 // A returned payload never changes, however long it is kept. Not thread-safe.
 class ShardStore {
  public:
-  // One lease's gradient for one trained chunk. Values that `packing` leaves out are zero.
+  // One lease's gradient for one trained chunk. Values that `packing` leaves out are zero. Under
+  // Packing::on_devices, `values` is the worker's whole gradient, of which the chunk's part is
+  // added, and all the lease's addends come in one call.
   struct Addend {
     int index;
     const Payload& values;
@@ -72,6 +74,10 @@ class ShardStore {
   // Frees the held state of the indices below `end`.
   virtual void ReleaseHeldState(int end) = 0;
 
+  // Whether the store takes and gives payloads with Packing::on_devices.
+  virtual bool shares_devices_with_worker() const { return false; }
+
+  // Under Packing::on_devices, returns the weights of all chunks, the frozen ones too.
   virtual Payload ReadWeights(int index, const Packing& packing) const = 0;
   virtual Payload ReadSum(int64_t step, int index) const = 0;
   // A chunk's state is the arrays that ChunkLayout names, in fp32, one after the other.

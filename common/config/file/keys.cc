@@ -315,6 +315,7 @@ std::vector<ConfigKey> MakeKeys() {
       KEY(cluster.replicas, kSpeed, Integer(1, 2)),
       KEY(cluster.device, kSpeed, Choice<DeviceKind>({"auto", "cpu", "cuda"})),
       KEY(cluster.wire, kResult, Optional(Choice<WireFormat>({"fp32", "bf16"}))),
+      KEY(cluster.shards_on, kSpeed, Choice<ShardsOn>({"auto", "cpu", "gpu"})),
       KEY(cluster.transport, kSpeed, Choice<Transport>({"auto", "tcp"})),
       KEY(cluster.connections, kSpeed, Optional(Integer(1, 16))),
       KEY(cluster.interface, kSpeed, Text()),

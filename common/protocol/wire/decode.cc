@@ -285,7 +285,8 @@ Body ReadBody(wire::Header::Reader header, Payload payload) {
                    in.getUnproven(),
                    Read(in.getName()),
                    Read(in.getMetrics()),
-                   in.getSupervised()};
+                   in.getSupervised(),
+                   in.getHostedBy()};
     }
     case wire::Header::WELCOME: {
       const auto in = header.getWelcome();

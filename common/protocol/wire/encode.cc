@@ -207,6 +207,7 @@ struct BodyWriter {
     out.setName(Text(hello.name));
     out.setMetrics(Text(hello.metrics));
     out.setSupervised(hello.supervised);
+    out.setHostedBy(hello.hosted_by);
   }
   void operator()(const Welcome& welcome) {
     auto out = header.initWelcome();

@@ -91,6 +91,7 @@ struct Hello {
   name @6 :Text;
   metrics @7 :Text;
   supervised @8 :Bool;
+  hostedBy @9 :UInt64;
 }
 
 struct Access {

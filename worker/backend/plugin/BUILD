@@ -4,7 +4,9 @@ folder_library(
     linkopts = ["-ldl"],
     deps = [
         "//common/base",
+        "//common/protocol",
         "//common/tensors",
         "//models",
+        "//ps/shard",
     ],
 )

@@ -15,8 +15,9 @@
 
 namespace shoal {
 
-// Rises with every change to this file, Device, DeviceGroup or FixedPointSum.
-inline constexpr int kCudaPluginVersion = 4;
+// Rises with every change to this file, Device, DeviceGroup, FixedPointSum, ShardHost or
+// ShardStore.
+inline constexpr int kCudaPluginVersion = 5;
 
 struct Gpu {
   std::string name;
