@@ -3,7 +3,10 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
+#include <string>
+#include <vector>
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
@@ -18,6 +21,15 @@ namespace shoal {
 
 class ShardHost;
 
+// Weights that lie in a server's shared memory, which this process may only read.
+struct BorrowedWeights {
+  int64_t begin = 0;  // The place of `values` in the flat space.
+  absl::Span<const float> values;
+  // Differs whenever the server has put other physical pages behind the same address.
+  uint64_t page_generation = 0;
+  std::shared_ptr<const void> owner;  // Keeps `values` mapped.
+};
+
 // The devices that one worker drives, each with a copy of the weights and a gradient of its own,
 // and the two host buffers through which these meet the network. On the CPU the host buffers are
 // the device's, and nothing is copied. One thread uses a group and its devices at a time.
@@ -29,7 +41,8 @@ class DeviceGroup {
   virtual Device& device(int index) = 0;
 
   // Calls body(0) to body(count - 1), each of which uses the device of that index and no other.
-  // Devices that compute on their caller's thread get a thread each, so the calls may overlap.
+  // Devices may have a thread each, so the calls may overlap. Where they use their devices' flows,
+  // the host's Flow is still called on the caller's thread, and only while no body is running.
   virtual absl::Status ForEachDevice(int count, absl::FunctionRef<void(int index)> body) {
     for (int index = 0; index < count; ++index) body(index);
     return absl::OkStatus();
@@ -52,6 +65,16 @@ class DeviceGroup {
   // group, which need not use it. Call before AllocateParameters, if at all.
   virtual void OfferPushMemory(std::byte* /*memory*/, bool /*fixed_point*/) {}
 
+  // Returns the borrowed weights that overlap a range which has been awaited, in rising order.
+  using FindBorrowed = std::function<std::vector<BorrowedWeights>(FlatRange range)>;
+  // Returns whether the group accepts. It then takes what `find` returns in place of that part of
+  // host_weights(), which it may overwrite. Whatever the host's Flow is told to release was
+  // computed from weights that have been read by then. Call before AllocateParameters, if at all.
+  virtual bool OfferBorrowedWeights(const FindBorrowed& /*find*/) { return false; }
+
+  // Returns the lines for the log that have come up since the last call.
+  virtual std::vector<std::string> TakeNotices() { return {}; }
+
   // Allocates a flat parameter space of `count` elements, in which gradients matter only within
   // `summed`. If that range is empty there are no gradients. Call once, before any method below.
   virtual absl::Status AllocateParameters(int64_t count, FlatRange summed) = 0;
@@ -72,6 +95,10 @@ class DeviceGroup {
   virtual absl::Span<const float> host_gradient() = 0;
 
   // A lease is Begin, the passes, BeginSum and FinishSum if the gradient is wanted, and Finish.
+
+  // May precede Begin, to name rising ranges whose weights the lease does not read and whose
+  // gradient is not wanted. They need not be copied either way, and must live until Finish.
+  virtual void SetUnused(absl::Span<const FlatRange> /*unused*/) {}
 
   // `host` says when host_weights() may be read, of which only `changed` may differ from what the
   // leases before read. `host` is told how much of host_gradient() is final, and must live until

@@ -33,6 +33,8 @@ inline constexpr std::string_view kNcclError = "nccl_error";  // A sum hangs, an
 inline constexpr std::string_view kNcclHang = "nccl_hang";    // A sum hangs silently.
 inline constexpr std::string_view kNcclWrongSum = "nccl_wrong_sum";
 inline constexpr std::string_view kNoPinning = "no_pinning";  // cudaHostRegister fails.
+// The GPUs lack cudaHostRegisterReadOnly.
+inline constexpr std::string_view kNoReadOnlyPinning = "no_read_only_pinning";
 // From the launch that SHOAL_EMULATED_CRASH_AT counts, or the next if that is unset, the last GPU
 // does nothing and its streams report an illegal address.
 inline constexpr std::string_view kCrash = "crash";

@@ -33,9 +33,15 @@ std::map<uintptr_t, Allocation>& Allocations() {
   return allocations;
 }
 
-// Sizes by address.
-std::map<uintptr_t, size_t>& Registrations() {
-  static auto& registrations = *new std::map<uintptr_t, size_t>;
+struct Registration {
+  size_t bytes;
+  bool read_only;
+};
+
+size_t registrations_made = 0;
+
+std::map<uintptr_t, Registration>& Registrations() {
+  static auto& registrations = *new std::map<uintptr_t, Registration>;
   return registrations;
 }
 
@@ -91,9 +97,25 @@ size_t FreeBytes(int place) {
   return bytes;
 }
 
-void Register(const void* address, size_t bytes) {
-  Require(Registrations().emplace(reinterpret_cast<uintptr_t>(address), bytes).second,
-          "memory was registered twice");
+bool Register(const void* address, size_t bytes, bool read_only) {
+  const auto start = reinterpret_cast<uintptr_t>(address);
+  for (const auto& [first, other] : Registrations()) {
+    if (first < start + bytes && start < first + other.bytes) return false;
+  }
+  Registrations()[start] = {bytes, read_only};
+  ++registrations_made;
+  return true;
+}
+
+size_t RegistrationsMade() { return registrations_made; }
+
+void RequireWritable(const void* address, std::string_view user) {
+  const auto start = reinterpret_cast<uintptr_t>(address);
+  for (const auto& [first, registration] : Registrations()) {
+    if (registration.read_only && first <= start && start < first + registration.bytes) {
+      Die(absl::StrCat(user, " is pinned for reading only"));
+    }
+  }
 }
 
 void Unregister(const void* address) {
@@ -104,8 +126,8 @@ void Unregister(const void* address) {
 void RequireMemory(int place, const void* address, size_t bytes, size_t alignment,
                    std::string_view user) {
   const auto start = reinterpret_cast<uintptr_t>(address);
-  for (const auto& [first, size] : Registrations()) {
-    if (place == kHost && first <= start && start + bytes <= first + size) return;
+  for (const auto& [first, registration] : Registrations()) {
+    if (place == kHost && first <= start && start + bytes <= first + registration.bytes) return;
   }
   auto found = Allocations().upper_bound(start);
   found = found == Allocations().begin() ? Allocations().end() : std::prev(found);

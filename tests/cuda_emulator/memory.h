@@ -19,9 +19,14 @@ void Free(void* address);
 size_t AllocationCount();
 size_t FreeBytes(int place);
 
-// Makes ordinary host memory count as pinned, and undoes that.
-void Register(const void* address, size_t bytes);
+// Makes ordinary host memory count as pinned, and undoes that. Register returns false, and does
+// nothing, if some of the memory is pinned already.
+[[nodiscard]] bool Register(const void* address, size_t bytes, bool read_only);
 void Unregister(const void* address);
+// How often Register has succeeded.
+size_t RegistrationsMade();
+// Dies, naming `user`, if the address is registered as read-only.
+void RequireWritable(const void* address, std::string_view user);
 
 // Dies, naming `user`, unless the bytes lie in one allocation of `place` and are so aligned.
 void RequireMemory(int place, const void* address, size_t bytes, size_t alignment,

@@ -93,6 +93,8 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int gpu) {
   properties->major = old || !emulator::HasAmpere() ? 7 : 8;
   properties->minor = old || emulator::HasAmpere() ? 0 : 5;
   properties->totalGlobalMem = emulator::BytesOfGpu();
+  properties->hostRegisterReadOnlySupported =
+      emulator::HasFault(emulator::kNoReadOnlyPinning) ? 0 : 1;
   return cudaSuccess;
 }
 
@@ -113,10 +115,13 @@ cudaError_t cudaHostAlloc(void** address, size_t bytes, unsigned flags) {
 
 cudaError_t cudaHostRegister(void* address, size_t bytes, unsigned flags) {
   const auto lock = emulator::Lock();
-  emulator::Require(flags == cudaHostRegisterPortable, "only portable pinned memory is emulated");
+  const bool read_only = (flags & cudaHostRegisterReadOnly) != 0;
+  emulator::Require((flags & ~cudaHostRegisterReadOnly) == cudaHostRegisterPortable,
+                    "only portable pinned memory is emulated");
   if (emulator::HasFault(emulator::kNoPinning)) return cudaErrorInvalidValue;
-  emulator::Register(address, bytes);
-  return cudaSuccess;
+  if (read_only && emulator::HasFault(emulator::kNoReadOnlyPinning)) return cudaErrorNotSupported;
+  return emulator::Register(address, bytes, read_only) ? cudaSuccess
+                                                       : cudaErrorHostMemoryAlreadyRegistered;
 }
 
 cudaError_t cudaHostUnregister(void* address) {
@@ -146,6 +151,7 @@ cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpy
                           "a copy's source");
   emulator::RequireMemory(kind == cudaMemcpyDeviceToHost ? emulator::kHost : gpu, to, bytes, 1,
                           "a copy's destination");
+  emulator::RequireWritable(to, "a copy's destination");
   emulator::Enqueue(stream, "a copy", [=] { std::memcpy(to, from, bytes); });
   return cudaSuccess;
 }

@@ -72,17 +72,20 @@ absl::StatusOr<std::unique_ptr<Stream>> Stream::Create(int ordinal, absl::Durati
 absl::Status Stream::MakeCurrent() const { return CUDA_CALL(cudaSetDevice, ordinal_); }
 
 void Stream::Record(const absl::Status& status) {
-  if (status.ok() || !status_.ok()) return;
+  if (status.ok()) return;
+  const MutexLock lock(record_mutex_);
+  if (failed_) return;
   // A failure that comes from another stream names its GPU already.
-  status_ =
+  failure_ =
       absl::StartsWith(status.message(), "cuda:")
           ? status
           : absl::Status(status.code(), absl::StrCat("cuda:", ordinal_, ": ", status.message()));
+  failed_ = true;
 }
 
 void Stream::Run(absl::FunctionRef<absl::Status()> work) {
-  if (status_.ok()) Record(MakeCurrent());
-  if (status_.ok()) Record(work());
+  if (!failed_) Record(MakeCurrent());
+  if (!failed_) Record(work());
 }
 
 void Stream::Copy(std::string_view name, const void* from, size_t bytes, cudaMemcpyKind kind,
@@ -95,7 +98,7 @@ absl::StatusOr<Event> Stream::MakeEvent() {
   Run([&] {
     return ToStatus(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "cudaEventCreate");
   });
-  RETURN_IF_ERROR(status_);
+  RETURN_IF_ERROR(status());
   // Destroying an event does not wait for the GPU.
   return Event(event, cudaEventDestroy);
 }
@@ -112,18 +115,18 @@ absl::Status Stream::Wait() {
   Run([&] {
     return Poll([&] { return cudaStreamQuery(handle()); }, [&] { return Watch(); }, timeout_);
   });
-  return status_;
+  return status();
 }
 
 absl::Status Stream::WaitFor(const Event& event) {
   Run([&] {
     return Poll([&] { return cudaEventQuery(event.get()); }, [&] { return Watch(); }, timeout_);
   });
-  return status_;
+  return status();
 }
 
 absl::Status Stream::Watch() {
-  RETURN_IF_ERROR(watch_());
+  RETURN_IF_ERROR(watched_by_another_thread_ ? status() : watch_());
   return MakeCurrent();
 }
 
@@ -152,7 +155,7 @@ void Stream::Abandon() {
 }
 
 absl::StatusOr<DeviceMemory> Stream::Allocate(size_t bytes) {
-  RETURN_IF_ERROR(status_);
+  RETURN_IF_ERROR(status());
   RETURN_IF_ERROR(MakeCurrent());
   void* memory = nullptr;
   RETURN_IF_ERROR(ToStatus(cudaMalloc(&memory, bytes), Allocating(bytes, "GPU memory", ordinal_)));
@@ -160,7 +163,7 @@ absl::StatusOr<DeviceMemory> Stream::Allocate(size_t bytes) {
 }
 
 absl::StatusOr<Owned<std::byte>> Stream::AllocatePinned(size_t bytes) {
-  RETURN_IF_ERROR(status_);
+  RETURN_IF_ERROR(status());
   RETURN_IF_ERROR(MakeCurrent());
   void* memory = nullptr;
   RETURN_IF_ERROR(ToStatus(cudaHostAlloc(&memory, bytes, cudaHostAllocPortable),
@@ -169,17 +172,26 @@ absl::StatusOr<Owned<std::byte>> Stream::AllocatePinned(size_t bytes) {
 }
 
 absl::StatusOr<Owned<std::byte>> Stream::Pin(std::byte* memory, size_t bytes) {
-  RETURN_IF_ERROR(status_);
+  return Register(memory, bytes, cudaHostRegisterPortable);
+}
+
+absl::StatusOr<Owned<std::byte>> Stream::PinReadOnly(const void* memory, size_t bytes) {
+  return Register(const_cast<void*>(memory), bytes,
+                  cudaHostRegisterPortable | cudaHostRegisterReadOnly);
+}
+
+absl::StatusOr<Owned<std::byte>> Stream::Register(void* memory, size_t bytes, unsigned flags) {
+  RETURN_IF_ERROR(status());
   RETURN_IF_ERROR(MakeCurrent());
-  RETURN_IF_ERROR(CUDA_CALL(cudaHostRegister, memory, bytes, cudaHostRegisterPortable));
-  return Own(memory, cudaHostUnregister);
+  RETURN_IF_ERROR(CUDA_CALL(cudaHostRegister, memory, bytes, flags));
+  return Own(static_cast<std::byte*>(memory), cudaHostUnregister);
 }
 
 absl::StatusOr<size_t> Stream::FreeBytes() {
   size_t free = 0;
   size_t total = 0;
   Run([&] { return CUDA_CALL(cudaMemGetInfo, &free, &total); });
-  RETURN_IF_ERROR(status_);
+  RETURN_IF_ERROR(status());
   return free;
 }
 

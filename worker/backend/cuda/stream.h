@@ -3,6 +3,7 @@
 
 #include <cuda_runtime_api.h>
 
+#include <atomic>
 #include <cstddef>
 #include <functional>
 #include <memory>
@@ -14,6 +15,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
+#include "common/base/mutex.h"
 #include "models/device.h"
 #include "worker/backend/cuda/errors.h"
 
@@ -26,7 +28,8 @@ using Owned = std::unique_ptr<T, std::function<void(T*)>>;
 using Event = Owned<CUevent_st>;
 
 // One CUDA stream on one GPU, and the first failure of the work on it. It waits by polling, because
-// CUDA's own waits have no deadline. One thread uses it at a time.
+// CUDA's own waits have no deadline. One thread uses it at a time, but any may call status and
+// Record meanwhile.
 class Stream {
  public:
   // The GPU starts an urgent stream's blocks before those of others.
@@ -40,7 +43,7 @@ class Stream {
   cudaStream_t handle() const { return handle_.get(); }
 
   // The first failure, which names the GPU.
-  const absl::Status& status() const { return status_; }
+  absl::Status status() const { return failed_ ? failure_ : absl::OkStatus(); }
   // Keeps `status` if it is the first failure.
   void Record(const absl::Status& status);
 
@@ -68,6 +71,8 @@ class Stream {
   // A long wait calls `watch` now and then, and fails if that does: the work may be stuck behind
   // something that failed elsewhere.
   void set_watch(std::function<absl::Status()> watch) { watch_ = std::move(watch); }
+  // While this is set, waits do not call `watch`. They still end once a failure is recorded.
+  void set_watched_by_another_thread(bool watched) { watched_by_another_thread_ = watched; }
 
   // Waits, only briefly after a failure, and says whether the stream has stopped.
   bool Drain();
@@ -80,6 +85,8 @@ class Stream {
   absl::StatusOr<Owned<std::byte>> AllocatePinned(size_t bytes);
   // Pins the caller's memory, for the life of the result.
   absl::StatusOr<Owned<std::byte>> Pin(std::byte* memory, size_t bytes);
+  // Pins memory that the process may only read, so that GPUs can copy from it.
+  absl::StatusOr<Owned<std::byte>> PinReadOnly(const void* memory, size_t bytes);
   absl::StatusOr<size_t> FreeBytes();
 
   // Freeing waits for the GPU, so memory that is given up within a pass is kept until FreeRetired.
@@ -100,11 +107,15 @@ class Stream {
 
   absl::Status MakeCurrent() const;
   absl::Status Watch();
+  absl::StatusOr<Owned<std::byte>> Register(void* memory, size_t bytes, unsigned flags);
 
   int ordinal_;
   absl::Duration timeout_;
-  absl::Status status_;
+  Mutex record_mutex_;
+  absl::Status failure_;  // Written once, under record_mutex_ and before failed_ is set.
+  std::atomic<bool> failed_ = false;
   bool stuck_ = false;
+  bool watched_by_another_thread_ = false;
   std::function<absl::Status()> watch_ = absl::OkStatus;
   Owned<CUstream_st> handle_;
   std::vector<DeviceMemory> retired_;  // Declared last: freeing it uses the rest.
