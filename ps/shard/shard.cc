@@ -9,6 +9,12 @@
 #include "common/protocol/packing.h"
 
 namespace shoal::ps {
+namespace {
+
+// Sets the spans apart from those of a worker in the same process.
+constexpr char kTrack[] = "shard";
+
+}  // namespace
 
 Shard::Shard(StoreSpec spec, Optimizer optimizer, const StoreFactory& make_store,
              int64_t first_version, int64_t open_steps)
@@ -19,6 +25,13 @@ Shard::Shard(StoreSpec spec, Optimizer optimizer, const StoreFactory& make_store
 
 bool Shard::Holds(int chunk) const {
   return layout().Contains(chunk) && ChunkLayout::ShardOf(chunk, spec_.shards) == spec_.shard;
+}
+
+bool Shard::Serves(int chunk, const Packing& packing) const {
+  if (!Holds(chunk)) return false;
+  if (!packing.on_devices) return Suits(packing, layout().Size(chunk));
+  return chunk == 0 && packing == Packing{.on_devices = true} &&
+         store_->shares_devices_with_worker();
 }
 
 bool Shard::Restore(const ChunkState& state) {
@@ -35,7 +48,27 @@ void Shard::Fill(int chunk, const Payload& values) {
   if (ledger_.Fill(index)) store_->Fill(index, values);
 }
 
+bool Shard::AbsorbOnDevices(const Push& push) {
+  const Lease& lease = push.lease;
+  if (!Serves(push.chunk, push.packing) || lease.kind != LeaseKind::kTrain ||
+      !ledger_.Accepts(lease.step)) {
+    return false;
+  }
+  std::vector<ShardStore::Addend> addends;
+  for (int index = 0; index < spec_.trained_chunks(); ++index) {
+    if (const auto arrival = ledger_.Absorb(index, lease, push.read_version)) {
+      addends.push_back({index, push.values, push.packing, arrival->first, arrival->last});
+    }
+  }
+  if (!addends.empty()) {
+    const TraceSpan span("sum", lease.step, kTrack);
+    store_->Add(lease.step, addends);
+  }
+  return true;
+}
+
 bool Shard::Absorb(const Push& push) {
+  if (push.packing.on_devices) return AbsorbOnDevices(push);
   const Lease& lease = push.lease;
   const bool integers = spec_.fixed_point && lease.kind == LeaseKind::kTrain;
   const size_t value_bytes = integers ? sizeof(int64_t) : sizeof(float);
@@ -56,7 +89,7 @@ bool Shard::Absorb(const Push& push) {
   }
   const int index = spec_.IndexOf(push.chunk);
   if (const auto arrival = ledger_.Absorb(index, lease, push.read_version)) {
-    const TraceSpan span("sum", lease.step);
+    const TraceSpan span("sum", lease.step, kTrack);
     store_->Add(lease.step, {{index, push.values, push.packing, arrival->first, arrival->last}});
   }
   return true;
@@ -75,13 +108,13 @@ ShardSum Shard::Summary() const {
 
 std::vector<TensorNorms> Shard::Measure(const Commit& proposal) const {
   if (spec_.trained_chunks() == 0) return {};
-  const TraceSpan span("update", proposal.position.step);
+  const TraceSpan span("update", proposal.position.step, kTrack);
   return store_->Measure(version() + 1, optimizer_.PlanMeasurement(proposal));
 }
 
 void Shard::Apply(const Commit& commit) {
   if (!ledger_.Commit(commit.position.step) || spec_.trained_chunks() == 0) return;
-  const TraceSpan span("update", version());
+  const TraceSpan span("update", version(), kTrack);
   if (commit.apply) store_->Update(version(), optimizer_.Plan(commit));
   store_->DropSums(version());
 }

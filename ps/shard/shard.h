@@ -34,6 +34,7 @@ class Shard {
 
   // Takes in initial weights or a gradient, at most once. True if the pusher has nothing more to do
   // for this chunk; false, changing nothing, if the push is malformed or its step is not open yet.
+  // Under Packing::on_devices, each trained chunk that lacks the lease takes its part.
   bool Absorb(const Push& push);
 
   // Whether the step after version() has every lease in every trained chunk. Summary, Sum and
@@ -51,6 +52,9 @@ class Shard {
   // Keeps what `hold` names if that is the current version or was held before, and frees the rest.
   void SetHold(const std::optional<Hold>& hold);
 
+  // Whether the shard holds `chunk`, and can give its weights in that packing.
+  bool Serves(int chunk, const Packing& packing) const;
+
   // Weights and State need a chunk that the shard holds, and Weights needs a version too. Later
   // updates leave a payload as it is, however long it is kept.
   Payload Weights(int chunk, const Packing& packing = {}) const {
@@ -61,6 +65,7 @@ class Shard {
 
  private:
   void Fill(int chunk, const Payload& values);
+  bool AbsorbOnDevices(const Push& push);
 
   StoreSpec spec_;
   Optimizer optimizer_;

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
-#include "common/protocol/packing.h"
 
 namespace shoal::ps {
 
@@ -31,6 +30,7 @@ void ShardNode::OutOfMemory() {
 
 void ShardNode::OnJobMessage(const Message& message) {
   const bool from_coordinator = message.from == kCoordinator;
+  enrolled_ = enrolled_ || from_coordinator;
   if (from_coordinator && message.term > term_) Fence(message.term);
   if (message.term != term_) return;
   if (const auto* setup = std::get_if<ShardSetup>(&message.body)) {
@@ -53,11 +53,16 @@ void ShardNode::OnJobMessage(const Message& message) {
   Advance();
 }
 
+void ShardNode::ForgetSum() {
+  forwarding_.reset();
+  summary_.reset();
+  tensor_norms_.reset();
+}
+
 void ShardNode::Fence(uint64_t term) {
   term_ = term;
   order_sequence_ = 0;
-  forwarding_.reset();
-  tensor_norms_.reset();
+  ForgetSum();
   waiting_pulls_.clear();
   waiting_fetches_.clear();
   std::erase_if(routes_, [](const auto& route) { return route.first != kCoordinator; });
@@ -77,14 +82,19 @@ void ShardNode::OnShardSetup(const ShardSetup& setup) {
   const int slots = static_cast<int>(setup.servers.size());
   const int64_t version = setup.start.position.step;
 
-  std::vector<Copy> before = std::exchange(copies_, {});
+  // Copies that are not kept are freed first, since their memory may be all that new ones can get.
+  std::vector<std::optional<Shard>> before(copies_.size());
+  for (size_t number = 0; number < std::min(copies_.size(), setup.sources.size()); ++number) {
+    if (setup.sources[number] == id()) before[number].emplace(std::move(copies_[number].shard));
+  }
+  copies_.clear();
   for (int number = 0; number < std::ssize(setup.sources); ++number) {
     const PeerId source = setup.sources[number];
     if (source == id()) {
       if (setup.slot != slot_ || number >= std::ssize(before)) {
         return Leave(absl::InternalError("the coordinator counts on a copy that is not here"));
       }
-      Shard& kept = copies_.emplace_back(std::move(before[number].shard)).shard;
+      Shard& kept = copies_.emplace_back(*std::move(before[number])).shard;
       kept.Apply(setup.start);
       kept.DiscardOpenSteps();
       continue;
@@ -136,8 +146,7 @@ void ShardNode::OnShardOrder(const ShardOrder& order) {
   const Shard& primary = copies_[0].shard;
   if (primary.version() != version) {
     last_commit_ = *order.last_commit;
-    forwarding_.reset();
-    tensor_norms_.reset();
+    ForgetSum();
   }
   if (order.proposal && order.proposal->position.step == primary.version() + 1 &&
       primary.summed() && !tensor_norms_) {
@@ -171,7 +180,7 @@ void ShardNode::OnTransferMessage(const Message& message) {
 
 bool ShardNode::AnswerPull(PeerId reader, const Pull& pull) {
   const Copy* copy = CopyOf(pull.chunk);
-  if (copy == nullptr || !Suits(pull.packing, copy->shard.layout().Size(pull.chunk))) return true;
+  if (copy == nullptr || !copy->shard.Serves(pull.chunk, pull.packing)) return true;
   const int64_t version = copy->shard.version();
   if (version < std::max<int64_t>(pull.min_version, 0)) return false;
   SendResult(reader, Weights{pull.chunk, version, copy->shard.Weights(pull.chunk, pull.packing),
@@ -261,7 +270,8 @@ void ShardNode::Report() {
     report.copies.push_back({copy.shard.version(), copy.shard.summed()});
   }
   if (sum_is_replicated()) {
-    report.sum.emplace(copies_[0].shard.Summary()).tensor_norms = tensor_norms_;
+    if (!summary_) summary_ = copies_[0].shard.Summary();
+    report.sum.emplace(*summary_).tensor_norms = tensor_norms_;
   }
   report.leaving = interrupted_at_.has_value();
   SendResult(kCoordinator, std::move(report));

@@ -24,6 +24,9 @@ class ShardNode : public Member {
   void Interrupt() override;
   void OutOfMemory() override;
 
+  // Whether the coordinator has given this server an order, and so counts it as a member.
+  bool enrolled() const { return enrolled_; }
+
   // Returns copy 0 or 1, or null if the server has no such copy.
   const Shard* copy(int number) const {
     return number < std::ssize(copies_) ? &copies_[number].shard : nullptr;
@@ -54,11 +57,13 @@ class ShardNode : public Member {
   void SendResult(PeerId to, Body body);
   void Advance();
   void ForwardSum();
+  void ForgetSum();
   bool placed() const { return placed_term_ == term_ && !copies_.empty(); }
   bool sum_is_replicated() const;
   Copy* CopyOf(int chunk);
 
   StoreFactory make_store_;
+  bool enrolled_ = false;
   std::optional<absl::Duration> interrupted_at_;
   uint64_t order_sequence_ = 0;
   uint64_t report_sequence_ = 0;
@@ -70,8 +75,10 @@ class ShardNode : public Member {
   std::vector<Copy> copies_;
   Commit last_commit_;
 
-  // The progress of copy 0's summed step: its transfer to the backup, and LAMB's norms.
+  // The progress of copy 0's summed step: its transfer to the backup, and its norms. These are kept
+  // because a store may have to wait for a device to give them, which no heartbeat may do.
   std::optional<Transfer> forwarding_;
+  std::optional<ShardSum> summary_;
   std::optional<std::vector<TensorNorms>> tensor_norms_;
 
   Waiting<Pull> waiting_pulls_;

@@ -44,8 +44,12 @@ absl::StatusOr<std::optional<Lease>> LeaseLoop::Next() {
   while (true) {
     if (!std::exchange(finished_, true)) node_.Call([](WorkerNode& node) { node.Finish(); });
     std::optional<Lease> lease;
-    if (const std::optional<absl::Status> outcome =
-            node_.Await([&](WorkerNode& node) { return (lease = node.TakeLease()).has_value(); })) {
+    const auto take_lease = [&](WorkerNode& node) {
+      lease = node.TakeLease();
+      on_devices_ = node.on_devices();
+      return lease.has_value();
+    };
+    if (const std::optional<absl::Status> outcome = node_.Await(take_lease)) {
       RETURN_IF_ERROR(*outcome);
       return std::nullopt;
     }
@@ -121,6 +125,12 @@ bool LeaseLoop::AwaitWeights(int64_t end) {
   return !lost();
 }
 
+std::optional<Payload> LeaseLoop::TakeDeviceWeights() {
+  std::optional<Payload> weights;
+  node_.Call([&](WorkerNode& node) { weights = node.TakeDeviceWeights(); });
+  return weights;
+}
+
 int64_t LeaseLoop::Staleness() {
   const int64_t bound = config().cluster.staleness_bound();
   if (bound == 0) return 0;
@@ -133,11 +143,18 @@ void LeaseLoop::Release(FlatValues gradient, int64_t begin) {
   node_.Call([&](WorkerNode& node) { node.Release(gradient, begin); });
 }
 
-void LeaseLoop::Finish(LeaseResult result, std::optional<FlatValues> gradient) {
+void LeaseLoop::RecordFinish(const Tally& tally) {
   finished_ = true;
-  if (lease_.kind == LeaseKind::kTrain) {
-    ReportProcessMetrics(lease_, result.tally, absl::Now() - began_);
-  }
+  if (lease_.kind == LeaseKind::kTrain) ReportProcessMetrics(lease_, tally, absl::Now() - began_);
+}
+
+void LeaseLoop::Finish(LeaseResult result, Payload gradient) {
+  RecordFinish(result.tally);
+  node_.Call([&](WorkerNode& node) { node.Finish(std::move(result), std::move(gradient)); });
+}
+
+void LeaseLoop::Finish(LeaseResult result, std::optional<FlatValues> gradient) {
+  RecordFinish(result.tally);
   node_.Call([&](WorkerNode& node) { node.Finish(std::move(result), gradient); });
 }
 

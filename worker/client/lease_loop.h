@@ -73,6 +73,9 @@ class LeaseLoop {
 
   // The methods below are about the lease that Next returned.
 
+  // Whether the lease's weights and gradient stay on the devices: see WorkerNode::SetHostedShard.
+  bool on_devices() const { return on_devices_; }
+
   // Returns the lease's end, limited to the size of `step`, or 0 if the job has no such step.
   int64_t EndIn(int64_t step) const;
   // Returns the samples at the lease's positions in `step`, which may be its own or a later one.
@@ -89,6 +92,8 @@ class LeaseLoop {
   bool AwaitWeights(int64_t end);
   // Whether AwaitWeights has found that the lease ended before all its weights came.
   bool lost() const { return weights_ready_ == WorkerNode::kLost; }
+  // Gives up the weights of a lease on devices, which all come at once. Nothing if they have not.
+  std::optional<Payload> TakeDeviceWeights();
   // Returns how many steps the oldest of the weights lags. All weights must have come.
   int64_t Staleness();
   // Starts to push `gradient` from `begin` on, so that the push can overlap the backward pass.
@@ -96,10 +101,12 @@ class LeaseLoop {
 
   // Reports the lease, as WorkerNode::Finish does. Only training has a `gradient`.
   void Finish(LeaseResult result, std::optional<FlatValues> gradient = std::nullopt);
+  void Finish(LeaseResult result, Payload gradient);
 
  private:
   const Config& config() const { return node_.config(); }
   absl::Status CheckLease() const;
+  void RecordFinish(const Tally& tally);
 
   NodeHandle& node_;
   StepPlan plan_;
@@ -111,6 +118,7 @@ class LeaseLoop {
   std::optional<Lease> collected_;
 
   Lease lease_;
+  bool on_devices_ = false;
   bool finished_ = true;
   absl::Time began_;
   int64_t weights_ready_ = 0;  // The node's last answer, which spares most calls its lock.

@@ -80,8 +80,9 @@ void WorkerNode::OnJobMessage(const Message& message) {
     // A shard's late answer must not pass for the export, which has the same version.
     if (!pulls_export_ || message.from == kCoordinator) OnWeights(*weights);
   } else if (const auto* ack = std::get_if<PushAck>(&message.body)) {
-    if (work_ && work_->pusher && ack->lease == work_->lease()) {
-      work_->pusher->Acknowledge(ack->chunk, awake());
+    if (work_ && (work_->pusher || work_->exchange) && ack->lease == work_->lease()) {
+      if (work_->pusher) work_->pusher->Acknowledge(ack->chunk, awake());
+      if (work_->exchange) work_->exchange->Acknowledge();
       if (ack->version > ack->lease.newest_version()) work_->closed = true;
     }
   }
@@ -116,7 +117,11 @@ void WorkerNode::OnInquiryReply(PeerId from, const InquiryReply& reply) {
 }
 
 void WorkerNode::OnWeights(const Weights& weights) {
-  if (layout_.frozen().Contains(weights.chunk)) {
+  if (weights.packing.on_devices) {
+    if (!on_devices() || work_->pulled) return;
+    if (weights.version > work_->lease().newest_version()) work_->closed = true;
+    work_->pulled = !work_->lost() && work_->exchange->Accept(weights, awake());
+  } else if (layout_.frozen().Contains(weights.chunk)) {
     if (frozen_) bytes_pulled_ += frozen_->Take(weights, awake());
   } else if (work_ && !work_->pulled && trained_) {
     if (weights.version > work_->lease().newest_version()) {
@@ -134,9 +139,13 @@ void WorkerNode::OnTick() {
 
 std::array<Transfer*, 3> WorkerNode::Transfers() {
   // A push that is left from an older term is for other servers.
-  const bool pushes = work_ && work_->pusher && work_->lease().term == term_;
+  Transfer* of_lease = nullptr;
+  if (work_ && work_->lease().term == term_) {
+    if (work_->pusher) of_lease = &work_->pusher->transfer();
+    if (work_->exchange) of_lease = &work_->exchange->transfer();
+  }
   return {frozen_ ? frozen_->transfer() : nullptr, trained_ ? trained_->transfer() : nullptr,
-          pushes ? &work_->pusher->transfer() : nullptr};
+          of_lease};
 }
 
 void WorkerNode::WatchServers() {
@@ -172,21 +181,52 @@ void WorkerNode::Advance() {
     if (order_.lease != work.lease() && !(work.stage == Stage::kComputing && work.pulled)) {
       work.dropped = true;
     }
-    if (!work.pulled) ContinuePull();
-    ContinuePush();
-    // A shard may read a push in shared memory for as long as it has a use for it. So even a
-    // dropped lease waits for its acknowledgements before the next one writes there.
-    const bool settled = work.pusher
-                             ? work.pusher->done()
-                             : (work.pulled || work.lost()) && (!trained_ || trained_->drained());
+    if (work.exchange) {
+      ContinueExchange();
+    } else {
+      if (!work.pulled) ContinuePull();
+      ContinuePush();
+    }
     if (work.stage == Stage::kFinishing
-            ? settled
+            ? settled()
             : work.stage == Stage::kReady && (work.dropped || work.closed)) {
       EndLease();
     }
   }
   if (!work_) StartLease();
   if (frozen_) SendPulls(*frozen_);
+}
+
+bool WorkerNode::settled() const {
+  const Work& work = *work_;
+  if (work.exchange) return work.exchange->idle();
+  // A shard may read a push in shared memory for as long as it has a use for it. So even a
+  // dropped lease waits for its acknowledgements before the next one writes there.
+  if (work.pusher) return work.pusher->done();
+  return (work.pulled || work.lost()) && (!trained_ || trained_->drained());
+}
+
+bool WorkerNode::StaysOnDevices(const Lease& lease) const {
+  return hosted_shard_ != 0 && servers_.size() == 1 && servers_[0].id == hosted_shard_ &&
+         (lease.kind == LeaseKind::kTrain || lease.kind == LeaseKind::kEvaluate) &&
+         !order_.from_export && !pulls_export_;
+}
+
+bool WorkerNode::PreparePullers() {
+  if (!frozen_) {
+    // In async mode, updates would keep changing what is being read.
+    trained_.emplace(
+        layout_, layout_.trained(), weights_,
+        access_ == WeightsAccess::kInPlace && config()->cluster.staleness_bound() == 0);
+    frozen_.emplace(layout_, layout_.frozen(), weights_);
+    frozen_->Begin({0, std::numeric_limits<int64_t>::max()}, MakeTransfer(), awake());
+  }
+  if (!frozen_->done()) return false;
+  // What the puller holds are the last step's weights, which it would not pull again.
+  if (std::exchange(pulls_export_, order_.from_export) != order_.from_export) {
+    trained_.emplace(layout_, layout_.trained(), weights_);
+  }
+  return true;
 }
 
 void WorkerNode::StartLease() {
@@ -196,23 +236,15 @@ void WorkerNode::StartLease() {
     return;
   }
   const bool initializes = lease->kind == LeaseKind::kInitialize;
+  const bool stays_on_devices = StaysOnDevices(*lease);
   if (initializes) {
     // The owner is about to write all over the weights.
     ForgetWeights();
-  } else if (!frozen_) {
-    // In async mode, updates would keep changing what is being read.
-    trained_.emplace(
-        layout_, layout_.trained(), weights_,
-        access_ == WeightsAccess::kInPlace && config()->cluster.staleness_bound() == 0);
-    frozen_.emplace(layout_, layout_.frozen(), weights_);
-    frozen_->Begin({0, std::numeric_limits<int64_t>::max()}, MakeTransfer(), awake());
-  }
-  if (!initializes && !frozen_->done()) return;
-  // What the puller holds are the last step's weights, which it would not pull again.
-  if (!initializes && std::exchange(pulls_export_, order_.from_export) != order_.from_export) {
-    trained_.emplace(layout_, layout_.trained(), weights_);
+  } else if (!stays_on_devices && !PreparePullers()) {
+    return;
   }
   work_ = std::make_unique<Work>(LeaseResult{*lease});
+  if (stays_on_devices) work_->exchange.emplace(*lease);
   work_->pulled = initializes;
   work_->closed = order_.min_version > lease->newest_version();
   work_->pulled_before = bytes_pulled_;
@@ -234,9 +266,22 @@ void WorkerNode::PullWeights(std::vector<FlatRange> unused) {
   if (work.lost()) return;
   work.unused = std::move(unused);
   if (work.trains()) work.pull_span.emplace("pulling", work.lease().step, "pulls");
-  trained_->Begin({order_.min_version, work.lease().newest_version(), format(), work.unused},
-                  MakeTransfer(), awake());
+  if (work.exchange) {
+    work.exchange->BeginPull(order_.min_version, awake());
+  } else {
+    trained_->Begin({order_.min_version, work.lease().newest_version(), format(), work.unused},
+                    MakeTransfer(), awake());
+  }
   Advance();
+}
+
+void WorkerNode::ContinueExchange() {
+  Work& work = *work_;
+  if (work.closed || work.lost()) work.exchange->Cancel();
+  if (work.pulled || work.lost()) EndPullSpan();
+  if (std::optional<Body> request = work.exchange->TakeDue(awake())) {
+    Send(hosted_shard_, *std::move(request));
+  }
 }
 
 void WorkerNode::ContinuePull() {
@@ -247,6 +292,11 @@ void WorkerNode::ContinuePull() {
     work.pulled = true;
   }
   if (trained_) trained_->Cancel();
+  EndPullSpan();
+}
+
+void WorkerNode::EndPullSpan() {
+  Work& work = *work_;
   if (!work.pull_span) return;
   work.pull_span->Count("bytes", static_cast<double>(bytes_pulled_ - work.pulled_before));
   work.pull_span.reset();
@@ -262,7 +312,11 @@ void WorkerNode::SendPulls(Puller& puller) {
 std::optional<int64_t> WorkerNode::WeightsReady(int64_t wanted) {
   Work& work = *work_;
   int64_t ready = std::ssize(weights_);
-  if (!work.pulled) ready = work.lost() ? kLost : trained_->ready_until();
+  if (work.lost()) {
+    ready = kLost;
+  } else if (!work.pulled) {
+    ready = work.exchange ? 0 : trained_->ready_until();
+  }
   if (ready != kLost && ready < wanted) {
     work.waiting_since = work.waiting_since.value_or(now());
     return std::nullopt;
@@ -272,8 +326,17 @@ std::optional<int64_t> WorkerNode::WeightsReady(int64_t wanted) {
   return ready;
 }
 
+std::optional<Payload> WorkerNode::TakeDeviceWeights() {
+  return on_devices() ? work_->exchange->TakeWeights() : std::nullopt;
+}
+
+int64_t WorkerNode::oldest_read() const {
+  if (on_devices()) return work_->exchange->read_version();
+  return trained_ ? trained_->oldest_read() : 0;
+}
+
 void WorkerNode::Release(FlatValues values, int64_t begin) {
-  CHECK(work_->lease().kind != LeaseKind::kEvaluate);
+  CHECK(work_->lease().kind != LeaseKind::kEvaluate && !on_devices());
   CHECK_EQ(std::visit([](auto all) { return all.size(); }, values), weights_.size());
   work_->values = values;
   work_->released_from = begin;
@@ -304,17 +367,37 @@ void WorkerNode::ContinuePush() {
   }
 }
 
-void WorkerNode::Finish(LeaseResult result, std::optional<FlatValues> values) {
+bool WorkerNode::RecordResult(LeaseResult result) {
   Work& work = *work_;
   CHECK(work.stage == Stage::kComputing);
   work.stage = Stage::kFinishing;
-  if (outcome()) return;
+  if (work.exchange) work.exchange->TakeWeights();
+  if (outcome()) return false;
   result.lease = work.lease();
   work.result = std::move(result);
   if (!work.lost()) {
     work.result.compute_seconds = absl::ToDoubleSeconds(now() - work.began - work.waited);
     if (work.trains()) work.finish_span.emplace("push", work.lease().step, "last pushes");
   }
+  return true;
+}
+
+void WorkerNode::Finish(LeaseResult result, Payload gradient) {
+  CHECK(on_devices() && work_->trains() && work_->pulled);
+  if (!RecordResult(std::move(result))) return;
+  Work& work = *work_;
+  work.push_span.emplace("pushing", work.lease().step, "pushes");
+  if (order_.lease == work.lease()) {
+    work.exchange->BeginPush(std::move(gradient), pushed_owner_, awake());
+  } else {
+    gradient = {};  // Advance drops the lease, and may start the next.
+  }
+  Advance();
+}
+
+void WorkerNode::Finish(LeaseResult result, std::optional<FlatValues> values) {
+  if (!RecordResult(std::move(result))) return;
+  const Work& work = *work_;
   if (values) return Release(*values, 0);
   CHECK(work.lost() || !(work.trains() || work.lease().kind == LeaseKind::kInitialize));
   if (!work.lost()) CheckWeights();
@@ -324,7 +407,7 @@ void WorkerNode::Finish(LeaseResult result, std::optional<FlatValues> values) {
 // CheckWeights must run after the weights were read, and before anything computed from them is
 // sent.
 void WorkerNode::CheckWeights() {
-  if (trained_ && !trained_->Intact()) work_->torn = true;
+  if (!on_devices() && trained_ && !trained_->Intact()) work_->torn = true;
 }
 
 void WorkerNode::EndLease() {

@@ -12,6 +12,7 @@
 #include "common/base/monitor/trace.h"
 #include "common/protocol/chunk_layout.h"
 #include "common/protocol/member.h"
+#include "worker/client/device_exchange.h"
 #include "worker/client/puller.h"
 #include "worker/client/pusher.h"
 #include "worker/client/server_silence.h"
@@ -27,14 +28,17 @@ enum class WeightsAccess { kCopy, kInPlace };
 // reports. It knows no model.
 //
 // The owner calls TakeLease; PullWeights, unless the lease is for the initial weights; WeightsReady
-// and Release as often as it likes; and Finish. LeaseLoop is
-// the owner in every program.
+// and Release as often as it likes; and Finish. LeaseLoop is the owner in every program.
 class WorkerNode : public Member {
  public:
   // What WeightsReady gives once the lease is over before all its weights have come.
   static constexpr int64_t kLost = -1;
 
   WorkerNode(PeerId id, Hello hello, absl::Duration join_timeout);
+
+  // Names the server that keeps its copies on this worker's devices. In a term with no other
+  // server, the weights and gradients of training and evaluation stay there. Call before MakeOffer.
+  void SetHostedShard(PeerId shard) { hosted_shard_ = shard; }
 
   // Asks for work, once there is a config. `weights` is the flat space into which the node pulls;
   // it must last until the node ends or ForgetWeights. Gradients may lie in `push_segment`, which
@@ -45,6 +49,9 @@ class WorkerNode : public Member {
   void ForgetWeights();
 
   std::optional<Lease> TakeLease();
+  // Whether the lease that was taken uses Packing::on_devices. It then leaves the flat space alone,
+  // and its owner may not call Release.
+  bool on_devices() const { return work_ && work_->exchange; }
 
   // See LeaseLoop::PullWeights.
   void PullWeights(std::vector<FlatRange> unused);
@@ -52,6 +59,9 @@ class WorkerNode : public Member {
   // Returns the offset up to which the flat space may be read, or kLost. Returns nothing if that is
   // short of `wanted`; the owner then counts as waiting until a later call returns a value.
   std::optional<int64_t> WeightsReady(int64_t wanted);
+  // Gives up the weights of a lease on devices, once they are ready. Otherwise returns nothing. For
+  // as long as the payload lives, the shard must update into a second buffer.
+  std::optional<Payload> TakeDeviceWeights();
 
   // `values` is the flat space to push: the gradient's sum, in fixed point if the job is
   // deterministic, of which frozen tensors are not read; or the initial weights. From `begin` on it
@@ -61,9 +71,12 @@ class WorkerNode : public Member {
   // Ends the owner's part in the lease, and releases all of `values` if the lease pushes any. The
   // node fills in `lease`, `abandoned` and `compute_seconds`. A lost lease needs no arguments.
   void Finish(LeaseResult result = {}, std::optional<FlatValues> values = std::nullopt);
+  // Finishes a training lease on devices. No lease begins until the node and the shard have let go
+  // of `gradient`, of which the owner must keep no copy.
+  void Finish(LeaseResult result, Payload gradient);
 
   // The oldest version that the current lease has read, or 0 if a new term has voided its weights.
-  int64_t oldest_read() const { return trained_ ? trained_->oldest_read() : 0; }
+  int64_t oldest_read() const;
 
   // The totals of weights and gradients, without headers.
   int64_t bytes_pulled() const { return bytes_pulled_; }
@@ -84,6 +97,7 @@ class WorkerNode : public Member {
     std::optional<FlatValues> values;
     int64_t released_from = 0;
     std::optional<Pusher> pusher;
+    std::optional<DeviceExchange> exchange;  // If set, it replaces the pullers and the pusher.
 
     absl::Time began;
     std::optional<absl::Time> waiting_since;
@@ -114,12 +128,21 @@ class WorkerNode : public Member {
   void WatchServers();
   void Advance();
   void StartLease();
+  bool StaysOnDevices(const Lease& lease) const;
+  // Makes the pullers that a lease needs, and returns whether the frozen chunks have come.
+  bool PreparePullers();
   void ContinuePull();
+  void EndPullSpan();
   void ContinuePush();
+  void ContinueExchange();
+  // Whether no pull or push of the lease is under way any more.
+  bool settled() const;
+  // Returns false if the node has ended, so that nothing is left to do.
+  bool RecordResult(LeaseResult result);
   void CheckWeights();
   void EndLease();
   void SendPulls(Puller& puller);
-  // Returns the two pulls and the push, any of which may be null.
+  // Returns the two pulls and the push or exchange, any of which may be null.
   std::array<Transfer*, 3> Transfers();
   bool transferring() const;
   WireFormat format() const;
@@ -133,6 +156,7 @@ class WorkerNode : public Member {
   absl::Span<float> weights_;
   WeightsAccess access_ = WeightsAccess::kCopy;
   const SharedSegment* push_segment_ = nullptr;
+  PeerId hosted_shard_ = 0;
   std::vector<Endpoint> servers_;  // The servers of term_, by shard.
   ServerSilence silence_;
   bool pulls_export_ = false;  // Trained chunks come from the coordinator; see WorkerOrder.
