@@ -1,8 +1,5 @@
 #include "common/protocol/transport/network.h"
 
-#include <sys/eventfd.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <cerrno>
 #include <map>
@@ -11,6 +8,7 @@
 #include <zmq.hpp>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/log/check.h"
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "common/base/monitor/process_metrics.h"
@@ -18,6 +16,7 @@
 #include "common/base/status_macros.h"
 #include "common/protocol/transfer.h"
 #include "common/protocol/transport/connection.h"
+#include "common/protocol/transport/inbox.h"
 #include "common/protocol/transport/listener.h"
 #include "common/protocol/transport/shared_links.h"
 #include "common/protocol/transport/throttled_log.h"
@@ -58,6 +57,15 @@ Payload Adopt(zmq::message_t frame) {
   return {copy, absl::MakeConstSpan(*copy)};
 }
 
+bool IsOnDevices(const Body& body) {
+  return std::visit(
+      [](const auto& message) {
+        if constexpr (requires { message.packing; }) return message.packing.on_devices;
+        return false;
+      },
+      body);
+}
+
 std::string WithoutWildcard(const std::string& text, const Routes& routes) {
   absl::StatusOr<Address> address = Address::Parse(text);
   if (!address.ok() || !address->IsWildcard()) return text;
@@ -95,7 +103,9 @@ struct Network::Sockets {
     absl::Time last_heard;
   };
 
-  ~Sockets() { close(wake_descriptor); }
+  ~Sockets() { inbox->Close(); }
+
+  bool IsLinked(PeerId peer) const { return linked_inbox != nullptr && peer == linked_peer; }
 
   Credential CredentialOf(PeerId listener_id) const {
     if (listener_id == kCoordinator || access.security == Security::kEncrypted) return {key};
@@ -196,7 +206,9 @@ struct Network::Sockets {
   }
 
   PeerId self;
-  int wake_descriptor = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+  const std::shared_ptr<Inbox> inbox = std::make_shared<Inbox>();
+  PeerId linked_peer = 0;
+  std::shared_ptr<Inbox> linked_inbox;  // Null unless there is a linked peer.
   zmq::context_t context{std::clamp(AvailableCores() / 2, 1, kMaxIoThreads), kMaxSockets};
   std::optional<JobKey> key;
   Access access;
@@ -215,7 +227,7 @@ struct Network::Sockets {
 absl::StatusOr<std::unique_ptr<Network>> Network::Create(PeerId self) {
   try {
     auto sockets = std::make_unique<Sockets>(self);
-    if (sockets->wake_descriptor < 0) throw zmq::error_t();
+    if (sockets->inbox->descriptor() < 0) throw zmq::error_t();
     return std::unique_ptr<Network>(new Network(std::move(sockets)));
   } catch (const zmq::error_t& error) {
     return absl::UnavailableError(absl::StrCat("cannot start ZeroMQ: ", error.what()));
@@ -227,6 +239,7 @@ Network::Network(std::unique_ptr<Sockets> sockets) : sockets_(std::move(sockets)
 Network::~Network() = default;
 
 void Network::Close() {
+  sockets_->inbox->Close();
   sockets_->routes.clear();
   sockets_->listener.reset();
   sockets_->context.close();
@@ -257,6 +270,13 @@ absl::StatusOr<Address> Network::Listen(const Address& address) {
 
 void Network::SetConnections(int count) { sockets_->connections_wanted = count; }
 
+void Network::Link(Network& one, Network& other) {
+  for (const auto& [from, to] : {std::pair(&one, &other), std::pair(&other, &one)}) {
+    from->sockets_->linked_peer = to->sockets_->self;
+    from->sockets_->linked_inbox = to->sockets_->inbox;
+  }
+}
+
 void Network::SetRoutes(const Routes& routes) {
   if (routes == sockets_->routes_wanted) return;
   sockets_->routes_wanted = routes;
@@ -270,6 +290,7 @@ void Network::SetRoutes(const Routes& routes) {
     return true;
   });
   for (const auto& [peer, address] : routes) {
+    if (sockets_->IsLinked(peer)) continue;
     const auto [entry, is_new] = sockets_->routes.try_emplace(peer);
     if (!is_new) continue;
     Sockets::Route& route = entry->second;
@@ -288,6 +309,8 @@ void Network::SetRoutes(const Routes& routes) {
 }
 
 bool Network::Send(const Message& message) {
+  if (sockets_->IsLinked(message.to)) return sockets_->linked_inbox->Put(message);
+  CHECK(!IsOnDevices(message.body));
   zmq::socket_t* socket = nullptr;
   if (const auto route = sockets_->routes.find(message.to); route != sockets_->routes.end()) {
     socket = route->second.For(ChunkOf(message.body)).socket();
@@ -321,13 +344,13 @@ std::vector<Message> Network::Receive(absl::Duration timeout) {
   items.reserve(sources.size() + 2);
   for (const auto& [socket, peer] : sources) items.push_back({socket->handle(), 0, ZMQ_POLLIN, 0});
   if (listener) items.push_back({listener->auth_requests().handle(), 0, ZMQ_POLLIN, 0});
-  items.push_back({nullptr, sockets_->wake_descriptor, ZMQ_POLLIN, 0});
+  items.push_back({nullptr, sockets_->inbox->descriptor(), ZMQ_POLLIN, 0});
 
   if (zmq_poll(items.data(), std::ssize(items), absl::ToInt64Milliseconds(timeout)) <= 0) return {};
-  if (eventfd_t count; items.back().revents != 0) eventfd_read(sockets_->wake_descriptor, &count);
+  std::vector<Message> messages;
+  if (items.back().revents != 0) messages = sockets_->inbox->Take();
   if (listener && items[sources.size()].revents != 0) listener->Authenticate();
   const absl::Time now = absl::Now();
-  std::vector<Message> messages;
   for (size_t i = 0; i < sources.size(); ++i) {
     if (items[i].revents != 0) sockets_->Drain(*sources[i].first, sources[i].second, now, messages);
   }
@@ -345,6 +368,6 @@ absl::Status Network::Refusal() const {
 
 int64_t Network::shared_bytes() const { return sockets_->shared_links.shared_bytes(); }
 
-void Network::Wake() { eventfd_write(sockets_->wake_descriptor, 1); }
+void Network::Wake() { sockets_->inbox->Wake(); }
 
 }  // namespace shoal

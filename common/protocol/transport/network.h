@@ -43,12 +43,17 @@ class Network {
   // default four, since one seldom fills a fast link, and one over loopback.
   void SetConnections(int count);
 
+  // From now on, messages between the two networks' nodes pass in memory, whatever the routes say:
+  // none is lost, overtaken or encoded. Only these may have Packing::on_devices. Call at most once
+  // for a network, while neither sends or sets routes. Either may outlive the other.
+  static void Link(Network& one, Network& other);
+
   // Connects and disconnects as needed. Messages queued for a dropped route are let go. A wildcard
   // host stands for that of the route to the coordinator, or without one for this machine.
   void SetRoutes(const Routes& routes);
 
   // Queues `message` without copying its payload, or drops it if the queue is full. Never blocks.
-  // False only if its receiver had connected to us and is gone.
+  // False only if its receiver had connected or been linked to us and is gone.
   bool Send(const Message& message);
 
   // Waits until there are messages, Wake is called, a signal arrives or `timeout` passes. Drops
