@@ -4,6 +4,7 @@
 #include <cstdio>
 #include <cstring>
 
+#include "tests/cuda_emulator/counters.h"
 #include "tests/cuda_emulator/machine.h"
 #include "tests/cuda_emulator/memory.h"
 #include "tests/cuda_emulator/streams.h"
@@ -153,6 +154,7 @@ cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpy
                           "a copy's destination");
   emulator::RequireWritable(to, "a copy's destination");
   emulator::Enqueue(stream, "a copy", [=] { std::memcpy(to, from, bytes); });
+  emulator::CountCopy(kind, bytes);
   return cudaSuccess;
 }
 

@@ -3,6 +3,7 @@
 #include <deque>
 #include <utility>
 
+#include "tests/cuda_emulator/counters.h"
 #include "tests/cuda_emulator/machine.h"
 #include "tests/cuda_emulator/memory.h"
 
@@ -64,6 +65,7 @@ void Enqueue(cudaStream_t stream, std::string_view name, std::function<void()> r
 
 void EnqueueBlocking(cudaStream_t stream, std::string_view name, std::function<bool()> attempt) {
   GpuOf(stream);
+  CountQueuedWork();
   stream->queue.push_back({name, std::move(attempt)});
 }
 
@@ -88,6 +90,7 @@ bool Reach(Point point) {
 
 bool Query(Point point) {
   if (point.stream->finished >= point.operations) return true;
+  CountUnfinishedWork();
   return std::exchange(point.stream->last_queried, point.operations) == point.operations &&
          Reach(point);
 }
@@ -95,6 +98,7 @@ bool Query(Point point) {
 void FinishAll(int place) {
   for (CUstream_st& stream : Streams()) {
     if (place != kHost && stream.gpu != place) continue;
+    if (!stream.queue.empty()) CountUnfinishedWork();
     Require(Reach(EndOf(&stream)), "a call that waits for the GPU would never return");
   }
 }
