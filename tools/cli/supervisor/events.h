@@ -22,19 +22,20 @@ using ProcessId = int;
 struct ProcessSpec {
   bool is_worker = false;
   int index = 0;    // Server 0 is the first server, which runs the coordinator.
-  int workers = 0;  // For a worker, among how many the cores and GPUs are shared.
+  int workers = 0;  // In a worker's spec, the number of workers that share the cores and GPUs.
 
   bool is_first_server() const { return !is_worker && index == 0; }
   std::string role() const { return is_worker ? "worker" : "server"; }
-  // The process's --name, which its log has too.
+  // Returns the process's --name, which is also the name of its log.
   std::string name() const { return absl::StrCat(role(), "-", index); }
 };
 
 struct ProcessExit {
-  int status = 1;  // As a shell gives it.
+  int status = 1;  // The exit status, as a shell would give it.
   bool killed = false;
-  std::string description;   // For people, such as "exited with status 1". It decides nothing.
-  absl::Status start_error;  // Not OK if the process never ran.
+  // The exit in words, such as "exited with status 1". No decision rests on this text.
+  std::string description;
+  absl::Status start_error;  // The reason why the process never ran, or OK if it did.
 };
 
 // The fields of the coordinator's status that the supervisor goes by.
@@ -45,25 +46,25 @@ struct JobReport {
   bool has_workers = false;
   bool last_worker_was_lost = false;  // The latest worker to go did not announce that it left.
   std::set<std::string> servers;
-  std::map<std::string, absl::Duration> worker_silences;  // By name.
+  std::map<std::string, absl::Duration> worker_silences;  // The key is the worker's name.
 };
 
 // What has been seen of the present first server.
 struct CoordinatorNews {
   bool has_address = false;
   bool suspended = false;
-  bool has_ended = false;  // It has recorded the job's end, after which it answers no more.
-  bool answered = false;   // Since the previous step.
-  std::optional<JobReport> report;  // The answer, unless that could not be read.
+  bool has_ended = false;           // The server has recorded the job's end, and answers no more.
+  bool answered = false;            // The server has answered since the supervisor's previous step.
+  std::optional<JobReport> report;  // The server's answer, unless it could not be read.
 };
 
-// What has happened since the previous step.
+// What has happened since the supervisor's previous step.
 struct Events {
   absl::Duration now;
   std::map<ProcessId, int> pids;  // The system's id of each process that has started.
   std::map<ProcessId, ProcessExit> exits;
   CoordinatorNews coordinator;
-  // With the first server's exit: the names of the workers that were in the job at its end.
+  // The names of the workers that were in the job at its end. Set when the first server exits.
   std::vector<std::string> final_workers;
   std::optional<int> scale_request;
   int stop_signal = 0;  // The latest stop signal so far, or 0.
