@@ -1,6 +1,8 @@
 load("//tools/build:folder.bzl", "folder_library", "folder_test")
 
 folder_library(
+    # Every store must give the same bits, so the compiler may not fuse a product with a sum.
+    copts = ["-ffp-contract=off"],
     deps = [
         "//common/base",
         "//common/config",

@@ -111,6 +111,17 @@ TEST_P(OnEachTarget, AddsTheSquaresOfANormInAFixedOrder) {
   }
 }
 
+TEST(Optimizer, AStatisticRoundsBothProductsBeforeItAddsThem) {
+  // Either product, were it fused with the sum, would leave its rounding error of 2^-24.
+  constexpr float kFactor = 1 + 0x1p-12F;
+  std::vector<float> values(19, kFactor);
+  std::vector<float> moments(values.size());
+  UpdateRange({{std::ssize(values), StatisticCoefficients{kFactor, -kFactor}}}, 0,
+              std::vector(values), {values.data(), moments.data(), moments.data()},
+              {values.data(), moments.data(), moments.data()});
+  EXPECT_THAT(values, testing::Each(0));
+}
+
 TEST_P(OnEachTarget, LambMovesEachWeightMatrixByTheRateTimesItsNorm) {
   Config config;
   config.optimizer.weight_decay = 0.1;
