@@ -35,5 +35,6 @@ cc_library(
 folder_test(deps = [
     ":registration",
     "//common/config/file",
+    "//common/config/file/testing",
     "//common/scoring",
 ])

@@ -10,6 +10,7 @@
 #include "absl/strings/str_cat.h"
 #include "common/config/file/config_file.h"
 #include "common/config/file/keys.h"
+#include "common/config/file/testing/parsing.h"
 #include "common/scoring/metrics.h"
 
 namespace shoal {
@@ -17,22 +18,6 @@ namespace {
 
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
-
-constexpr std::string_view kMinimal = "output_dir: /out\ndata:\n  train: /train.tsv\n";
-
-Config Parsed(std::string_view extra, const std::vector<std::string>& overrides = {}) {
-  const auto config =
-      ParseConfig(std::string(kMinimal) + std::string(extra), "job.yaml", overrides);
-  EXPECT_TRUE(config.ok()) << config.status();
-  return config.value_or(Config());
-}
-
-std::string Error(std::string_view extra, const std::vector<std::string>& overrides = {}) {
-  const absl::Status status =
-      ParseConfig(std::string(kMinimal) + std::string(extra), "job.yaml", overrides).status();
-  EXPECT_EQ(status.code(), absl::StatusCode::kInvalidArgument);
-  return std::string(status.message());
-}
 
 TEST(TaskTable, SpecsNameOnlyKeysThatExistOnce) {
   for (const ConfigKey& key : ConfigKeys()) EXPECT_EQ(FindKey(key.name), &key) << key.name;
