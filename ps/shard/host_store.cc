@@ -23,6 +23,18 @@ HostArrays<Float> Split(Float* state, int64_t size) {
   return {state, state + size, state + 2 * size};
 }
 
+// Calls `visit` with each number below `count`, on up to `threads` threads. There is no thread
+// pool, because idle threads must leave the cores to this machine's workers.
+void ParallelFor(int count, int threads, absl::FunctionRef<void(int)> visit) {
+  std::atomic<int> next = 0;
+  auto work = [&] {
+    for (int number = next++; number < count; number = next++) visit(number);
+  };
+  std::vector<std::jthread> helpers;
+  for (int i = 1; i < std::min(threads, count); ++i) helpers.emplace_back(work);
+  work();
+}
+
 class HostStore final : public ShardStore {
  public:
   HostStore(const StoreSpec& spec, int threads)
@@ -47,7 +59,16 @@ class HostStore final : public ShardStore {
       spare_sums_.pop_back();
       sum->second.Reuse();
     }
-    for (const Addend& addend : addends) sum->second.Add(addend, Size(addend.index));
+    int64_t bytes = 0;
+    for (const Addend& addend : addends) bytes += std::ssize(addend.values.bytes());
+    // Each chunk has one thread, which adds its addends in their order.
+    ParallelFor(std::ssize(addends), ThreadsFor(bytes / int64_t{sizeof(float)}), [&](int number) {
+      const int index = addends[number].index;
+      if (std::ranges::count(addends.first(number), index, &Addend::index) > 0) return;
+      for (const Addend& addend : addends.subspan(number)) {
+        if (addend.index == index) sum->second.Add(addend, Size(index));
+      }
+    });
   }
 
   std::vector<double> SquaredNorms(int64_t step) const override {
@@ -112,19 +133,14 @@ class HostStore final : public ShardStore {
     return spec_.layout.StateArrays(spec_.ChunkAt(index)) * Size(index);
   }
 
+  int ThreadsFor(int64_t parameters) const {
+    return static_cast<int>(std::min<int64_t>(threads_, parameters / kParametersPerThread));
+  }
+
   // Calls `visit` with the index of each trained chunk, on several threads.
   void ForEachTrained(absl::FunctionRef<void(int index)> visit) const {
     const int chunks = spec_.trained_chunks();
-    std::atomic<int> next = 0;
-    auto work = [&] {
-      for (int index = next++; index < chunks; index = next++) visit(index);
-    };
-    const int64_t threads = std::min<int64_t>(
-        threads_, chunks * spec_.layout.trained().chunk_size / kParametersPerThread);
-    // There is no thread pool, because idle threads must leave the cores to this machine's workers.
-    std::vector<std::jthread> helpers;
-    for (int i = 1; i < threads; ++i) helpers.emplace_back(work);
-    work();
+    ParallelFor(chunks, ThreadsFor(chunks * spec_.layout.trained().chunk_size), visit);
   }
 
   StoreSpec spec_;

@@ -5,8 +5,8 @@
 
 namespace shoal::ps {
 
-// Makes stores in host memory, which update on up to `threads` threads. A trained parameter takes
-// 12 bytes, and 4 more for each open step, or 8 in fixed point. A frozen one takes 4.
+// Makes stores in host memory, which add and update on up to `threads` threads. A trained parameter
+// takes 12 bytes, and 4 more for each open step, or 8 in fixed point. A frozen one takes 4.
 StoreFactory HostStoreFactory(int threads);
 
 }  // namespace shoal::ps

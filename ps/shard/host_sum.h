@@ -20,6 +20,7 @@ class HostSum {
   // Prepares for a step, keeping the memory unless a payload still refers to it.
   void Reuse();
 
+  // Several threads may add at once, each to another chunk.
   void Add(const ShardStore::Addend& addend, int64_t size);
 
   // A chunk's norm and values are valid once it has had its last addend.

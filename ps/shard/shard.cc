@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <map>
 #include <utility>
 
 #include "common/base/monitor/trace.h"
@@ -70,29 +71,49 @@ bool Shard::AbsorbOnDevices(const Push& push) {
 bool Shard::Absorb(const Push& push) {
   if (push.packing.on_devices) return AbsorbOnDevices(push);
   const Lease& lease = push.lease;
-  const bool integers = spec_.fixed_point && lease.kind == LeaseKind::kTrain;
-  const size_t value_bytes = integers ? sizeof(int64_t) : sizeof(float);
-  if (!Holds(push.chunk)) return false;
-  const int64_t size = layout().Size(push.chunk);
-  if (!Suits(push.packing, size, value_bytes) ||
-      push.values.size() != PackedBytes(push.packing, size, value_bytes)) {
-    return false;
-  }
+  if (!IsWellFormed(push)) return false;
   if (lease.kind == LeaseKind::kInitialize && ledger_.first_version() == 0 &&
       push.packing == Packing()) {
     Fill(push.chunk, push.values);
     return true;
   }
-  if (lease.kind != LeaseKind::kTrain || !layout().trained().Contains(push.chunk) ||
-      !ledger_.Accepts(lease.step)) {
-    return false;
-  }
+  if (!IsGradientOfOpenStep(push)) return false;
   const int index = spec_.IndexOf(push.chunk);
   if (const auto arrival = ledger_.Absorb(index, lease, push.read_version)) {
     const TraceSpan span("sum", lease.step, kTrack);
     store_->Add(lease.step, {{index, push.values, push.packing, arrival->first, arrival->last}});
   }
   return true;
+}
+
+void Shard::AbsorbTogether(absl::Span<const Push* const> pushes) {
+  std::map<int64_t, std::vector<ShardStore::Addend>> addends_by_step;
+  for (const Push* push : pushes) {
+    if (push->packing.on_devices || !IsWellFormed(*push) || !IsGradientOfOpenStep(*push)) continue;
+    const int index = spec_.IndexOf(push->chunk);
+    if (const auto arrival = ledger_.Absorb(index, push->lease, push->read_version)) {
+      addends_by_step[push->lease.step].push_back(
+          {index, push->values, push->packing, arrival->first, arrival->last});
+    }
+  }
+  for (const auto& [step, addends] : addends_by_step) {
+    const TraceSpan span("sum", step);
+    store_->Add(step, addends);
+  }
+}
+
+bool Shard::IsWellFormed(const Push& push) const {
+  if (!Holds(push.chunk)) return false;
+  const bool integers = spec_.fixed_point && push.lease.kind == LeaseKind::kTrain;
+  const size_t value_bytes = integers ? sizeof(int64_t) : sizeof(float);
+  const int64_t size = layout().Size(push.chunk);
+  return Suits(push.packing, size, value_bytes) &&
+         push.values.size() == PackedBytes(push.packing, size, value_bytes);
+}
+
+bool Shard::IsGradientOfOpenStep(const Push& push) const {
+  return push.lease.kind == LeaseKind::kTrain && layout().trained().Contains(push.chunk) &&
+         ledger_.Accepts(push.lease.step);
 }
 
 ShardSum Shard::Summary() const {

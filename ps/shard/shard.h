@@ -37,6 +37,10 @@ class Shard {
   // Under Packing::on_devices, each trained chunk that lacks the lease takes its part.
   bool Absorb(const Push& push);
 
+  // Takes in the gradients among `pushes` as Absorb would, in their order, but with one call of the
+  // store for each step. Absorb then only says of each whether it is done.
+  void AbsorbTogether(absl::Span<const Push* const> pushes);
+
   // Whether the step after version() has every lease in every trained chunk. Summary, Sum and
   // Measure, which returns LAMB's norms, are about that step and may be called only then.
   bool summed() const { return ledger_.summed(); }
@@ -64,6 +68,8 @@ class Shard {
   std::optional<Payload> State(int chunk, int64_t version) const;
 
  private:
+  bool IsWellFormed(const Push& push) const;
+  bool IsGradientOfOpenStep(const Push& push) const;
   void Fill(int chunk, const Payload& values);
   bool AbsorbOnDevices(const Push& push);
 

@@ -27,6 +27,11 @@ class ShardNode : public Member {
   // Whether the coordinator has given this server an order, and so counts it as a member.
   bool enrolled() const { return enrolled_; }
 
+  // Adds the gradients among messages that have arrived together, so that a store can use several
+  // threads. Each message must still go through Receive, which acknowledges it. To the protocol,
+  // these pushes have merely overtaken the other messages.
+  void AbsorbAhead(absl::Span<const Message> messages);
+
   // Returns copy 0 or 1, or null if the server has no such copy.
   const Shard* copy(int number) const {
     return number < std::ssize(copies_) ? &copies_[number].shard : nullptr;

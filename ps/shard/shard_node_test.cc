@@ -2,6 +2,10 @@
 
 #include <gtest/gtest.h>
 
+#include <numeric>
+#include <random>
+
+#include "ps/shard/host_store.h"
 #include "ps/shard/test_support.h"
 
 namespace shoal::ps {
@@ -54,6 +58,81 @@ TEST(ShardNode, LeavesTheJobRatherThanAnswerFromAFailedStore) {
   ASSERT_EQ(sent.size(), 1);
   EXPECT_TRUE(std::holds_alternative<Goodbye>(sent[0].body));
   EXPECT_EQ(node.outcome(), absl::InternalError("the device is lost"));
+}
+
+// What a server has acknowledged and summed after one step's pushes.
+struct StepOutcome {
+  bool operator==(const StepOutcome&) const = default;
+
+  std::vector<int> acknowledged_chunks;
+  std::vector<std::string> sums;
+  std::vector<double> squared_norms;
+};
+
+// Gives a server the pushes of three leases in a random order, with some that it must not add. With
+// several threads, the server sees them all before it receives the first.
+StepOutcome PushOneStep(int threads, bool fixed_point) {
+  constexpr PeerId kServer = 10;
+  constexpr PeerId kWorker = 11;
+  ShardNode node(kServer, {.role = Role::kServer, .address = "127.0.0.1:1"}, absl::Seconds(10),
+                 HostStoreFactory(threads));
+  ParameterList parameters;
+  parameters.Add("bias", {600'001}, false);
+  const ChunkLayout layout(parameters);
+  node.Tick(absl::UnixEpoch());
+  const std::string yaml =
+      std::string("output_dir: /out\nmodel: {type: external}\ncluster: {servers: 1}\n") +
+      (fixed_point ? "train: {deterministic: true}\n" : "");
+  node.Receive({kCoordinator, kServer, /*job=*/1, /*term=*/1, Welcome{yaml}});
+  node.Receive({kCoordinator, kServer, 1, 1, ShardSetup{parameters, 0, {{kServer}}, {}, {0}}});
+
+  std::mt19937 random(1);
+  std::vector<Message> messages;
+  for (int chunk = 0; chunk < layout.chunks(); ++chunk) {
+    const size_t size = layout.Size(chunk);
+    node.Receive({kWorker, kServer, 1, 1,
+                  Push{{1, LeaseKind::kInitialize, 0, 0, 1, 1}, chunk, 0, Filled(size, 1)}});
+    for (int sample = 0; sample < 3; ++sample) {
+      // Floats this large round as they are added, so their sum shows the order.
+      std::vector<int64_t> numbers(size);
+      std::iota(numbers.begin(), numbers.end(), random() % (1 << 26));
+      const Payload values = fixed_point
+                                 ? MakePayload(numbers)
+                                 : MakePayload(std::vector<float>(numbers.begin(), numbers.end()));
+      const Push push{{1, LeaseKind::kTrain, 1, sample, sample + 1, 3}, chunk, 0, values};
+      messages.insert(messages.end(), 2, {kWorker, kServer, 1, 1, push});
+      Push wrong = push;
+      wrong.values = Filled(values.size() / sizeof(float), 7);
+      messages.push_back({kWorker, kServer, /*job=*/2, /*term=*/1, wrong});
+      messages.push_back({kWorker, kServer, /*job=*/1, /*term=*/0, wrong});
+      wrong.values = Filled(3, 7);
+      messages.push_back({kWorker, kServer, 1, 1, wrong});
+    }
+  }
+  std::ranges::shuffle(messages, random);
+  node.TakeMessages();
+
+  const Shard& shard = *node.copy(0);
+  if (threads > 1) node.AbsorbAhead(messages);
+  EXPECT_EQ(shard.summed(), threads > 1);
+  for (const Message& message : messages) node.Receive(message);
+  StepOutcome outcome{.squared_norms = shard.Summary().squared_norms};
+  for (const Message& message : node.TakeMessages()) {
+    if (const auto* ack = std::get_if<PushAck>(&message.body)) {
+      outcome.acknowledged_chunks.push_back(ack->chunk);
+    }
+  }
+  EXPECT_EQ(outcome.acknowledged_chunks.size(), 6 * layout.chunks());
+  for (int chunk = 0; chunk < layout.chunks(); ++chunk) {
+    outcome.sums.emplace_back(shard.Sum(chunk).bytes());
+  }
+  return outcome;
+}
+
+TEST(ShardNode, PushesThatAreAddedTogetherOnSeveralThreadsGiveTheSameBitsAndAnswers) {
+  for (const bool fixed_point : {false, true}) {
+    EXPECT_TRUE(PushOneStep(4, fixed_point) == PushOneStep(1, fixed_point)) << fixed_point;
+  }
 }
 
 }  // namespace

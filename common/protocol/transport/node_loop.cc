@@ -37,6 +37,7 @@ absl::Status NodeLoop::Run() {
     try {
       node_.Tick(now);
       Flush();
+      if (hooks_.arrived) hooks_.arrived(messages);
       for (Message& message : messages) {
         node_.Receive(std::exchange(message, {}));  // Frees its payload at once.
         if (hooks_.received) hooks_.received();

@@ -23,6 +23,9 @@ class NodeLoop {
     std::function<void()> poll;
     // Runs after each message that the node was given, and may use the node.
     std::function<void()> received;
+    // Sees the messages that have arrived together before the node is given any, and may use the
+    // node.
+    std::function<void(absl::Span<const Message>)> arrived;
   };
 
   // `node` and `network` must outlive the loop, and be used only through it while it runs.
