@@ -55,6 +55,7 @@ absl::StatusOr<ps::ServerOptions> ReadOptions(const Arguments& arguments) {
     return absl::InvalidArgumentError("give at most one of --evaluate and --predict");
   }
   options.result_path = arguments.Flag("evaluate").value_or(arguments.Flag("predict").value_or(""));
+  options.supervised = arguments.Flag("resolved").has_value();
   ASSIGN_OR_RETURN(options.threads, ThreadsFlag(arguments));
   ASSIGN_OR_RETURN(options.join_timeout, WaitFlag(arguments));
   return options;
@@ -128,7 +129,7 @@ Command ServerCommand() {
                 {"predict", "FILE",
                  "rather than train, write its predictions for data.eval to FILE"},
                 {"resolved", "", "CONFIG is what `shoal train` hands to its first server"},
-                {"threads", "N", "for updates (default: all cores)"},
+                {"threads", "N", "for sums and updates (default: all cores)"},
                 {"wait", "SECONDS", "how long --join waits for the coordinator (default: 600)"}},
       .footer =
           "The first server's exit status: 0 done; 2 bad config or input; 1 failure at run time;\n"

@@ -16,6 +16,7 @@
 #include "common/base/process/process.h"
 #include "common/base/status_macros.h"
 #include "common/config/file/config_file.h"
+#include "common/config/policy.h"
 #include "common/protocol/transport/network.h"
 #include "common/protocol/transport/node_loop.h"
 #include "ps/checkpoint/checkpoint.h"
@@ -41,7 +42,7 @@ struct ShardServer {
                                                 options.join_timeout,
                                                 ps::HostStoreFactory(options.threads));
     node->SetCoordinator(coordinator.ToString());
-    return ShardServer{std::move(network), std::move(node)};
+    return ShardServer{std::move(network), std::move(node), options.threads};
   }
 
   absl::Status Listen(const ShardAddresses& addresses, const Access& access) {
@@ -76,11 +77,15 @@ struct ShardServer {
       }
       if (also) also();
     };
+    if (threads > 1) {
+      hooks.arrived = [this](absl::Span<const Message> messages) { node->AbsorbAhead(messages); };
+    }
     return NodeLoop(*node, *network, std::move(hooks)).Run();
   }
 
   std::unique_ptr<Network> network;
   std::unique_ptr<ps::ShardNode> node;
+  int threads;
   int port = 0;
   bool on_wildcard = false;
   std::string followed;  // The coordinator's address from which ours was worked out.
@@ -227,7 +232,14 @@ absl::Status Coordinate(const Config& config, const ServerOptions& options) {
   } else {
     recorder = std::make_unique<ScoringRecorder>(directory, console, cluster, options.result_path);
   }
-  Coordinator coordinator(directory.config(), coordinating, *recorder, archive);
+  Config job_config = directory.config();
+  coordinating.shares_memory =
+      BeginsInSharedMemory(config.cluster, addresses.on_loopback(), options.supervised);
+  // Only fp32 goes through shared memory. A resumed run has its earlier wire already.
+  if (coordinating.shares_memory && !job_config.cluster.wire) {
+    job_config.cluster.wire = WireFormat::kFp32;
+  }
+  Coordinator coordinator(std::move(job_config), coordinating, *recorder, archive);
 
   NoteQueue shard_notes;
   const std::jthread shard_thread(

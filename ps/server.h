@@ -20,6 +20,7 @@ struct ServerOptions {
   KeyFlags key;  // Only the first server uses it.
   Labels labels;
   bool idle_when_done = false;  // A joining server has an ExitPolicy instead.
+  bool supervised = false;      // `shoal train` has started this first server.
   int threads = 1;
   absl::Duration join_timeout;
   std::vector<std::string> allowed_changes;  // Config keys; see RunDirectory::Claim.

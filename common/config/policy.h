@@ -20,8 +20,17 @@ inline int64_t LeaseGrain(const Config& config) {
   return FixesMicroBatches(config) ? *config.train.micro_batch_size : 1;
 }
 
+// Whether the processes with which a job begins are known to reach each other by shared memory. A
+// job that listens on the network may be meant for several machines, unless `shoal train` has
+// started it with one server and one worker.
+inline bool BeginsInSharedMemory(const ClusterConfig& cluster, bool on_loopback, bool supervised) {
+  return cluster.transport == Transport::kAuto &&
+         (on_loopback || (supervised && cluster.servers == 1 && cluster.workers == 1));
+}
+
 // cluster.wire in a job of that precision. The default is bf16 only where the arithmetic rounds all
-// weights that far anyway; a script's autocast reads some in fp32.
+// weights that far anyway; a script's autocast reads some in fp32. The first server has replaced
+// `auto` by fp32 already if BeginsInSharedMemory.
 inline WireFormat WireFor(const Config& config, Precision precision) {
   const bool narrow =
       precision == Precision::kBf16 && !config.train.deterministic && !config.model.is_external();

@@ -31,6 +31,7 @@ struct CoordinatorOptions {
   std::string advertised_host;  // The host by which others reach the coordinator.
   // How and where the resumed run has finished, if it has and is unchanged.
   std::optional<Ending> earlier_ending;
+  bool shares_memory = false;  // See BeginsInSharedMemory.
 };
 
 // How the parts of a coordinator act on the cluster.

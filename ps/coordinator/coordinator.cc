@@ -12,6 +12,16 @@ constexpr int kMostStopRequesters = 1024;
 // What all workers together may have under way with a server.
 constexpr int64_t kServerCreditBytes = 32 << 20;
 
+// A gradient in shared memory fills no queue, so its worker may use its whole share. The more
+// chunks reach a server together, the more threads can add them.
+int64_t CreditOf(const Context& context, const Peer& worker, const Lease& lease, int workers) {
+  const int64_t share = kServerCreditBytes / workers;
+  const bool in_place = context.options.shares_memory && lease.kind == LeaseKind::kTrain &&
+                        worker.hello.host == context.options.access.machine &&
+                        context.config().cluster.wire == WireFormat::kFp32;
+  return in_place ? share : std::min(kPeerCreditBytes, share);
+}
+
 }  // namespace
 
 Coordinator::Coordinator(Config config, CoordinatorOptions options, Recorder& recorder,
@@ -145,7 +155,7 @@ void Coordinator::SendOrder(PeerId member) {
       const int workers = context_.leases.workers() + context_.data_check.size();
       order.from_export = order.lease->kind == LeaseKind::kCollect && context_.recorder.HasBest();
       order.min_version = context_.step();
-      order.credit_bytes = std::min(kPeerCreditBytes, kServerCreditBytes / workers);
+      order.credit_bytes = CreditOf(context_, peer, *order.lease, workers);
       if (peer.term != term_) order.servers = roster.Endpoints(placement->slots);
     }
     Send(member, std::move(order));

@@ -181,8 +181,6 @@ absl::StatusOr<RunDirectory> RunDirectory::Claim(const Config& config,
 absl::Status RunDirectory::GoOnWith(Index earlier, const Config& config) {
   ASSIGN_OR_RETURN(runs_, RunsOfCheckpoints(earlier, config));
   config_ = WithResolvedKeysOf(earlier.config, config);
-  // A wire that only follows another key's change is no change of its own.
-  if (!config.cluster.wire) earlier.config.cluster.wire = config_.cluster.wire;
   RETURN_IF_ERROR(CheckChanges(earlier.config, config_, allowed_changes_));
   for (const auto& [key, before, after] : ResultDifferences(earlier.config, config_)) {
     changed_keys_.push_back(key);

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.harness import VOCABULARY, read_weights, relative_change, wait_for
+from tests.harness import VOCABULARY, Shoal, read_weights, relative_change, wait_for
 
 STEPS = 12
 TRAFFIC = re.compile(r"pulled (\d+) bytes, pushed (\d+); (\d+) went through shared memory")
@@ -100,6 +100,23 @@ def test_bf16_rounds_each_weight_and_gradient_to_the_nearest_and_does_nothing_el
     assert not is_rounded(gradient_at(to_bf16(initial, truncate=True), "bf16", "truncated"))
     assert not is_rounded(list(to_bf16(exact, truncate=True)))
     assert not is_rounded([*exact[:-1], 0])
+
+
+def test_a_servers_threads_change_no_bit(shoal: Shoal) -> None:
+    # Only a model of several MiB is added on several threads.
+    wide = ["model.config.hidden_size=256", "model.config.intermediate_size=6400"]
+    job = [shoal.text_job(), *wide, "train.deterministic=true", "train.max_steps=4", "data.eval="]
+    job += ["train.global_batch_size=4", "train.micro_batch_size=1"]
+
+    def weights(threads: int) -> object:
+        run = shoal.run(f"threads{threads}")
+        server = shoal.start("server", *job, f"output_dir={run.path}", f"--threads={threads}")
+        for _ in range(2):
+            shoal.start("worker", "--join", run.path, "--threads=1")
+        server.wait()
+        return run.weights()
+
+    assert weights(4) == weights(1)
 
 
 def test_a_server_lets_go_of_a_killed_workers_memory(shoal):

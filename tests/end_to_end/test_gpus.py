@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.harness import ENDLESS, read_tensors
+from tests.harness import ENDLESS, Shoal, read_tensors
 
 PLUGIN = Path("tests/cuda_emulator/libshoal_cuda_emulated.so").absolute()
 ON_GPUS = ["cluster.device=cuda", "train.global_batch_size=4", "data.eval="]
@@ -60,6 +60,19 @@ def test_fp16_gives_equal_bits_on_any_cluster_and_across_a_resume(shoal, start, 
     run = shoal.train(config, *settings, *longer, "cluster.workers=2", environment=emulated(2))
     assert [line["loss_scale"] for line in run.metrics()] == scales
     assert run.weights() == calm.weights()
+
+
+def test_the_wire_is_fp32_on_one_machine_and_a_resumed_run_keeps_its_own(shoal: Shoal) -> None:
+    job = [shoal.text_job(), *ON_GPUS, "cluster.shards_on=cpu", "--allow-change=train.max_steps"]
+
+    def wire(name: str, steps: int, transport: str) -> list[str]:
+        settings = [f"train.max_steps={steps}", f"cluster.transport={transport}"]
+        run = shoal.train(*job, *settings, name=name, environment=emulated())
+        assert run.json("summary.json")["precision"] == "bf16"
+        return re.findall(r"\n  wire: (\w+)", (run.path / "config.yaml").read_text())
+
+    assert wire("shared", 1, "auto") == wire("shared", 2, "tcp") == ["fp32"]
+    assert wire("narrow", 1, "tcp") == wire("narrow", 2, "auto") == ["bf16"]
 
 
 def test_auto_is_resolved_once_for_the_job(shoal):

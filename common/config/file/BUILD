@@ -13,5 +13,6 @@ folder_test(
     deps = [
         "//common/base",
         "//common/config",
+        "//common/config/file/testing",
     ],
 )

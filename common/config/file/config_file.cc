@@ -173,11 +173,9 @@ std::string ConfigYaml(const Config& config) {
 Config WithResolvedKeysOf(const Config& earlier, Config config) {
   if (BeganUnderEarlierRelease(earlier)) ContinueRunOfEarlierRelease(earlier, config);
   if (!config.train.precision) config.train.precision = earlier.train.precision;
-  if (config.cluster.wire || !config.train.precision) return config;
   const bool same_arithmetic = config.train.precision == earlier.train.precision &&
                                config.train.deterministic == earlier.train.deterministic;
-  config.cluster.wire =
-      same_arithmetic ? earlier.cluster.wire : WireFor(config, *config.train.precision);
+  if (!config.cluster.wire && same_arithmetic) config.cluster.wire = earlier.cluster.wire;
   return config;
 }
 
@@ -188,6 +186,7 @@ std::vector<ConfigDifference> ResultDifferences(const Config& before, const Conf
   const auto shapes_result = [&](const ConfigKey& key) {
     // A key that only follows the change of another is no difference of its own.
     if (IsIdle(new_job, key.name) || (key.name == "train.best_is" && !same_metric)) return false;
+    if (key.name == "cluster.wire" && !new_job.cluster.wire) return false;
     return key.effect == KeyEffect::kResult || (same_metric && DecidesBestModel(old_job, key.name));
   };
   std::vector<ConfigDifference> differences;

@@ -36,6 +36,7 @@ absl::Status CheckKeyName(std::string_view name);
 std::string ConfigYaml(const Config& config);
 
 // `config`, with the precision and the wire that an `earlier` run of it had where it says `auto`.
+// The wire stays `auto` if the precision or train.deterministic has changed.
 Config WithResolvedKeysOf(const Config& earlier, Config config);
 
 struct ConfigDifference {

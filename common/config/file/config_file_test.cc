@@ -7,7 +7,9 @@
 #include <random>
 
 #include "common/base/files.h"
+#include "common/config/file/testing/parsing.h"
 #include "common/config/policy.h"
+#include "common/config/shard_policy.h"
 
 namespace shoal {
 namespace {
@@ -15,22 +17,6 @@ namespace {
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 using ::testing::Pair;
-
-constexpr std::string_view kMinimal = "output_dir: /out\ndata:\n  train: /train.tsv\n";
-
-Config Parsed(std::string_view extra, const std::vector<std::string>& overrides = {}) {
-  const auto config =
-      ParseConfig(std::string(kMinimal) + std::string(extra), "job.yaml", overrides);
-  EXPECT_TRUE(config.ok()) << config.status();
-  return config.value_or(Config());
-}
-
-std::string Error(std::string_view extra, const std::vector<std::string>& overrides = {}) {
-  const absl::Status status =
-      ParseConfig(std::string(kMinimal) + std::string(extra), "job.yaml", overrides).status();
-  EXPECT_EQ(status.code(), absl::StatusCode::kInvalidArgument);
-  return std::string(status.message());
-}
 
 TEST(ConfigFile, AnExternalModelNeedsNoDataAndRefusesKeysThatWouldDoNothing) {
   constexpr std::string_view kJob = "output_dir: /out\nmodel: {type: external}\n";
@@ -154,7 +140,34 @@ TEST(ConfigFile, AutoKeepsWhatAnEarlierRunResolved) {
               testing::IsEmpty());
   const Config changed = WithResolvedKeysOf(earlier, Parsed("", {"train.precision=bf16"}));
   EXPECT_EQ(changed.train.precision, Precision::kBf16);
-  EXPECT_EQ(changed.cluster.wire, WireFormat::kBf16);
+  EXPECT_EQ(changed.cluster.wire, std::nullopt);
+  EXPECT_THAT(ResultDifferences(earlier, changed),
+              ElementsAre(testing::Field(&ConfigDifference::key, "train.precision")));
+
+  const Config narrow = Parsed("", {"train.precision=bf16", "cluster.wire=bf16"});
+  EXPECT_EQ(WithResolvedKeysOf(narrow, Parsed("")).cluster.wire, WireFormat::kBf16);
+  EXPECT_THAT(
+      ResultDifferences(narrow, WithResolvedKeysOf(narrow, Parsed("", {"cluster.wire=fp32"}))),
+      ElementsAre(testing::Field(&ConfigDifference::key, "cluster.wire")));
+}
+
+TEST(Policy, AJobBeginsInSharedMemoryOnLoopbackOrAsTheOnlyPairThatTrainStarts) {
+  EXPECT_TRUE(BeginsInSharedMemory({.servers = 2, .workers = 3}, /*on_loopback=*/true, false));
+  EXPECT_FALSE(BeginsInSharedMemory({.transport = Transport::kTcp}, true, true));
+  EXPECT_TRUE(BeginsInSharedMemory({}, false, /*supervised=*/true));
+  EXPECT_FALSE(BeginsInSharedMemory({}, false, false));
+  EXPECT_FALSE(BeginsInSharedMemory({.workers = 0}, false, true));
+  EXPECT_FALSE(BeginsInSharedMemory({.servers = 2}, false, true));
+}
+
+TEST(Policy, ABf16WireKeepsShardsOnTheHostUnlessTheyAreAskedFor) {
+  const auto reason = [](const std::vector<std::string>& overrides) {
+    return WhyShardsStayOnHost(Parsed("", overrides));
+  };
+  EXPECT_EQ(reason({"cluster.wire=bf16"}), "cluster.wire is bf16");
+  EXPECT_EQ(reason({"train.precision=bf16"}), "cluster.wire is bf16");
+  EXPECT_EQ(reason({"train.precision=bf16", "cluster.wire=fp32"}), std::nullopt);
+  EXPECT_EQ(reason({"cluster.wire=bf16", "cluster.shards_on=gpu"}), std::nullopt);
 }
 
 TEST(ConfigFile, AnyTextSurvivesWritingAndReading) {
