@@ -207,6 +207,8 @@ bool WorkerNode::settled() const {
 }
 
 bool WorkerNode::StaysOnDevices(const Lease& lease) const {
+  // A bf16 wire's rounding is part of the job's result, and only the host's path does it.
+  if (WireFor(*config(), offer_->precision) == WireFormat::kBf16) return false;
   return hosted_shard_ != 0 && servers_.size() == 1 && servers_[0].id == hosted_shard_ &&
          (lease.kind == LeaseKind::kTrain || lease.kind == LeaseKind::kEvaluate) &&
          !order_.from_export && !pulls_export_;
