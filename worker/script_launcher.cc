@@ -74,6 +74,8 @@ absl::Status ExportFlags(const Arguments& arguments, const JoinTarget& target,
     setenv("OMP_NUM_THREADS", absl::StrCat(threads).c_str(), /*replace=*/0);
   }
   setenv("PYTHONUNBUFFERED", "1", /*replace=*/0);
+  // Deterministic jobs need this setting, which PyTorch reads at a script's first product.
+  if (request.kind != DeviceKind::kCpu) setenv("CUBLAS_WORKSPACE_CONFIG", ":4096:8", /*replace=*/0);
   // A wheel has no such folder: there the package is installed.
   if (const std::string package = InstalledPath("python"); IsDirectory(package)) {
     const std::string others = EnvironmentVariable("PYTHONPATH");

@@ -21,10 +21,13 @@ struct Session {
 
 Answer Call(ExternalWorker& worker, std::string_view method, const char* request) {
   using Method = Answer (ExternalWorker::*)(const Json&);
-  constexpr std::array<std::pair<std::string_view, Method>, 8> kMethods = {{
+  constexpr std::array<std::pair<std::string_view, Method>, 11> kMethods = {{
       {"join", &ExternalWorker::Join},
       {"offer", &ExternalWorker::MakeOffer},
       {"next", &ExternalWorker::Next},
+      {"await_weights", &ExternalWorker::AwaitWeights},
+      {"begin_training", &ExternalWorker::BeginTraining},
+      {"release", &ExternalWorker::Release},
       {"neighbour", &ExternalWorker::Neighbour},
       {"finish_training", &ExternalWorker::FinishTraining},
       {"finish_check", &ExternalWorker::FinishCheck},

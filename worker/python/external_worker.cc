@@ -1,7 +1,10 @@
 #include "worker/python/external_worker.h"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <array>
+#include <cerrno>
 #include <cmath>
 #include <string>
 #include <utility>
@@ -10,6 +13,7 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "common/base/monitor/metrics_server.h"
 #include "common/base/philox.h"
 #include "common/base/status_macros.h"
@@ -79,6 +83,35 @@ std::string Describe(const ParameterList& parameters, int64_t samples) {
                       " in buffers; ", Counted(samples, "sample"));
 }
 
+// Both defaults are part of the job, and so cannot follow the device.
+std::optional<std::string> WarningOfSlowDefaults(const Config& config) {
+  std::vector<std::string> defaults;
+  if (const int64_t size = LeaseGrain(config);
+      !config.origins.contains("train.micro_batch_size") && size < config.train.global_batch_size) {
+    defaults.push_back(absl::StrCat("train.micro_batch_size is ", size,
+                                    " (set it to a worker's share of a step, if that fits)"));
+  }
+  if (!config.train.precision) {
+    defaults.emplace_back(
+        "train.precision is fp32 (set it to bf16 and use job.autocast(), or to tf32)");
+  }
+  if (defaults.empty()) return std::nullopt;
+  return absl::StrCat("WARNING: a script's defaults are slow on a GPU: ",
+                      absl::StrJoin(defaults, "; "));
+}
+
+// Memory that will be pinned is mapped as shared. After a fork, a write could move a private page
+// away from the one that the GPU uses.
+absl::StatusOr<std::shared_ptr<std::byte>> MapGradient(size_t bytes, bool for_pinning) {
+  void* const start = mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
+                           MAP_ANONYMOUS | (for_pinning ? MAP_SHARED : MAP_PRIVATE), -1, 0);
+  if (start == MAP_FAILED) {
+    return absl::ErrnoToStatus(errno, absl::StrCat("cannot map a gradient of ", bytes, " bytes"));
+  }
+  return std::shared_ptr<std::byte>(static_cast<std::byte*>(start),
+                                    [bytes](std::byte* mapped) { munmap(mapped, bytes); });
+}
+
 }  // namespace
 
 Answer ExternalWorker::Join(const Json& request) {
@@ -127,10 +160,10 @@ Answer ExternalWorker::MakeOffer(const Json& request) {
   // NOLINTNEXTLINE(performance-no-int-to-ptr): Python passes an address as an integer.
   auto* start = reinterpret_cast<float*>(request.at("weights").get<uintptr_t>());
   weights_ = absl::MakeSpan(start, parameters_.total_size());
+  const bool cuda = request.at("cuda");
   gradient_ = loop_->SharePushMemory(parameters_);
   if (gradient_ == nullptr) {
-    private_gradient_ =
-        std::make_unique_for_overwrite<std::byte[]>(loop_->GradientBytes(parameters_));
+    ASSIGN_OR_RETURN(private_gradient_, MapGradient(loop_->GradientBytes(parameters_), cuda));
     gradient_ = private_gradient_.get();
   }
 
@@ -143,14 +176,18 @@ Answer ExternalWorker::MakeOffer(const Json& request) {
                                       .answers_data_checks = true,
                                       .evaluates_by_callback = true,
                                       .collects_final_weights = true}},
-              .device = request.at("cuda") ? DeviceKind::kCuda : DeviceKind::kCpu,
+              .device = cuda ? DeviceKind::kCuda : DeviceKind::kCpu,
               .hardware = request.at("hardware"),
               .notes = {Describe(parameters_, samples)},
               .precision = config().train.precision.value_or(Precision::kFp32),
               .kernels = request.at("kernels")};
+  if (const auto warning = WarningOfSlowDefaults(config()); warning && cuda) {
+    offer.notes.push_back(*warning);
+  }
   const auto restore = [this](bool overwritten) {
     return overwritten ? initial_weights_->Restore() : absl::OkStatus();
   };
+  // A shard's pages cannot be mapped into weights that the script has pinned or writes to.
   loop_->MakeOffer(std::move(offer), weights_, worker::WeightsAccess::kCopy, restore);
   Json frozen = Json::array();
   for (const Parameter& tensor : parameters_.tensors()) frozen.push_back(tensor.frozen);
@@ -159,7 +196,7 @@ Answer ExternalWorker::MakeOffer(const Json& request) {
               {"total_steps", plan().total_steps()}};
 }
 
-Answer ExternalWorker::Next(const Json& /*request*/) {
+Answer ExternalWorker::Next(const Json& request) {
   if (!initial_weights_) initial_weights_.emplace(parameters_, weights_);
   while (true) {
     ASSIGN_OR_RETURN(const std::optional<Lease> lease, loop_->Next());
@@ -171,15 +208,36 @@ Answer ExternalWorker::Next(const Json& /*request*/) {
     if (lease->kind == LeaseKind::kCheck) {
       return Assignment("check", *lease, {{"batch", BatchAt(step + 1, 0)}});
     }
+    lease_ = *lease;
     loop_->PullWeights();
-    if (!loop_->AwaitWeights(std::ssize(weights_))) continue;
-    compute_span_.emplace("compute", step);
-    compute_span_->Count("samples", static_cast<double>(lease->size()));
-    return Assignment("train", *lease,
-                      {{"staleness", loop_->Staleness()},
-                       {"batches", BatchesIn(*lease, step)},
-                       {"likely_next", BatchesIn(*lease, step + 1)}});
+    if (request.value("in_parts", false)) return Json{{"kind", "pulling"}};
+    if (loop_->AwaitWeights(std::ssize(weights_))) return BeginTraining(request);
   }
+}
+
+Answer ExternalWorker::AwaitWeights(const Json& request) {
+  return Json(loop_->AwaitWeights(request.at("end")));
+}
+
+Answer ExternalWorker::BeginTraining(const Json& /*request*/) {
+  compute_span_.emplace("compute", lease_.step);
+  compute_span_->Count("samples", static_cast<double>(lease_.size()));
+  return Assignment("train", lease_,
+                    {{"staleness", loop_->Staleness()},
+                     {"batches", BatchesIn(lease_, lease_.step)},
+                     {"likely_next", BatchesIn(lease_, lease_.step + 1)}});
+}
+
+Answer ExternalWorker::Release(const Json& request) {
+  loop_->Release(Gradient(), request.at("begin"));
+  return Json();
+}
+
+worker::FlatValues ExternalWorker::Gradient() const {
+  if (config().train.deterministic) {
+    return absl::MakeConstSpan(reinterpret_cast<int64_t*>(gradient_), weights_.size());
+  }
+  return absl::MakeConstSpan(reinterpret_cast<float*>(gradient_), weights_.size());
 }
 
 Json ExternalWorker::Assignment(std::string_view kind, const Lease& lease, Json fields) const {
@@ -248,13 +306,7 @@ Answer ExternalWorker::FinishTraining(const Json& request) {
                      .ends_job = request.at("ends_job")};
   for (const Json& batch : batches) result.tally += TallyIn(batch);
   if (request.at("overflowed")) result.tally.loss_sum = NAN;
-  if (config().train.deterministic) {
-    loop_->Finish(result,
-                  absl::MakeConstSpan(reinterpret_cast<int64_t*>(gradient_), weights_.size()));
-  } else {
-    loop_->Finish(result,
-                  absl::MakeConstSpan(reinterpret_cast<float*>(gradient_), weights_.size()));
-  }
+  loop_->Finish(std::move(result), Gradient());
   return Json();
 }
 

@@ -34,12 +34,21 @@ class ExternalWorker {
   Answer Join(const Json& request);
   // `weights` is the address of the flat space, with its initial values, and must stay good until
   // Leave. The script may change what is not frozen until the first Next. The answer's `gradient`
-  // lasts as long as the worker, and may be written between Next and FinishTraining.
+  // lasts as long as the worker, and may be written between Next and FinishTraining. With `cuda`,
+  // the script may pin both.
   Answer MakeOffer(const Json& request);
 
   // Waits until there is something to do and the weights for it are in place. The answer's `kind`
   // is train, check or evaluate; or finished, with the final weights; or stopped, without them.
+  // With `in_parts`, a lease for training comes as `pulling` once its pull has begun. The script
+  // then calls AwaitWeights up to the end of the flat space, and BeginTraining.
   Answer Next(const Json& request);
+  // Waits until the weights before `end` are in place. Answers false if the lease is lost.
+  Answer AwaitWeights(const Json& request);
+  // Answers as Next does with the kind train.
+  Answer BeginTraining(const Json& request);
+  // Starts to push the gradient from `begin` on, which must be final: shards keep what they get.
+  Answer Release(const Json& request);
   // Answers with a micro-batch that may start from the same buffers as the one at `position` of
   // `step`: another of that step if there is one, and else one of the nearest step.
   Answer Neighbour(const Json& request);
@@ -68,13 +77,15 @@ class ExternalWorker {
   // Returns the micro-batches at the positions of `lease` in `step`.
   Json BatchesIn(const Lease& lease, int64_t step) const;
   Tally TallyIn(const Json& batch) const;
+  worker::FlatValues Gradient() const;
 
   std::atomic<bool> interrupted_ = false;
   ParameterList parameters_;
   absl::Span<float> weights_;
   std::optional<InitialWeights> initial_weights_;
   std::optional<worker::LeaseLoop> loop_;
-  std::unique_ptr<std::byte[]> private_gradient_;
+  Lease lease_;  // The last lease for training.
+  std::shared_ptr<std::byte> private_gradient_;
   std::byte* gradient_ = nullptr;
   std::optional<TraceSpan> compute_span_;
   // The client is destroyed first, because it uses the other members until then.
