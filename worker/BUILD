@@ -32,6 +32,7 @@ cc_binary(
         "//common/protocol/transport",
         "//worker/backend",
         "//worker/backend/cpu",
+        "//worker/backend/plugin",
         "//worker/client",
     ],
 )

@@ -9,6 +9,7 @@
 #include "common/protocol/transport/exit_policy.h"
 #include "worker/backend/cpu/idle_threads.h"
 #include "worker/backend/device_choice.h"
+#include "worker/backend/plugin/nccl_defaults.h"
 #include "worker/built_in_worker.h"
 #include "worker/client/client.h"
 #include "worker/script_launcher.h"
@@ -77,6 +78,7 @@ Command WorkerCommand() {
 
 int main(int argc, char** argv) {
   shoal::cpu::RestartUnlessIdleThreadsSleep(argv);
+  shoal::SetNcclDefaults();
   shoal::InitProcess();
   return shoal::RunCommand(shoal::WorkerCommand(), argc, argv);
 }

@@ -26,6 +26,16 @@ inline uint32_t __float_as_uint(float value) { return std::bit_cast<uint32_t>(va
 inline float __uint_as_float(uint32_t bits) { return std::bit_cast<float>(bits); }
 inline void __trap() { shoal::emulator::Die("a kernel trapped"); }
 
+// A GPU's arithmetic gives one NaN, whereas x86 passes on the sign and payload of an operand.
+inline float WithGpuNan(float value) { return isnan(value) ? __uint_as_float(0x7FFFFFFF) : value; }
+// Each of these rounds once, to the nearest, and keeps subnormal numbers.
+inline float __fadd_rn(float a, float b) { return WithGpuNan(a + b); }
+inline float __fsub_rn(float a, float b) { return WithGpuNan(a - b); }
+inline float __fmul_rn(float a, float b) { return WithGpuNan(a * b); }
+inline float __fdiv_rn(float a, float b) { return WithGpuNan(a / b); }
+inline float __fsqrt_rn(float a) { return WithGpuNan(std::sqrt(a)); }
+inline float __fmaf_rn(float a, float b, float c) { return WithGpuNan(std::fma(a, b, c)); }
+
 inline void* EmulatedSharedMemory() { return shoal::emulator::BlockSharedMemory(); }
 
 inline void __syncthreads(int line = __builtin_LINE()) { shoal::emulator::SyncBlock(false, line); }

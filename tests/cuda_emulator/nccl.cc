@@ -18,6 +18,7 @@ namespace {
 
 struct Clique {
   int size = 0;
+  std::set<int> gpus;
   bool aborted = false;
   ncclResult_t async_error = ncclSuccess;
 };
@@ -32,7 +33,7 @@ struct ncclComm {
 
 namespace {
 
-enum class Collective { kReduce, kReduceScatter, kAllGather };
+enum class Collective { kBroadcast, kReduce, kReduceScatter, kAllGather };
 
 // One rank's call. `count` is that of the smaller buffer.
 struct Part {
@@ -53,6 +54,13 @@ struct Operation {
 
 thread_local int group_depth = 0;
 thread_local std::vector<Part> grouped_parts;
+
+// NCCL ends its start and its stop by making the caller's GPU current again, which gives that GPU a
+// context of some hundreds of megabytes.
+void RequireNoStrayContext(const Clique& clique) {
+  emulator::Require(clique.gpus.contains(emulator::CurrentGpu()),
+                    "NCCL would make a context on the caller's GPU, which is none of its own");
+}
 
 // Gives `receiver` the sum of all ranks' inputs, from the element `first` on.
 template <typename T>
@@ -77,6 +85,7 @@ void Perform(const std::vector<Part>& parts) {
       Sum<T>(parts, part.communicator.rank * part.count, part);
       continue;
     }
+    if (first.collective == Collective::kBroadcast && part.communicator.rank != part.root) continue;
     emulator::RunOn(part.communicator.gpu);
     gathered.insert(gathered.end(), static_cast<const T*>(part.send),
                     static_cast<const T*>(part.send) + part.count);
@@ -141,9 +150,11 @@ ncclResult_t Call(const Part& part, ncclRedOp_t operation) {
   const size_t bytes = part.count * element;
   const bool scatters = part.collective == Collective::kReduceScatter;
   const bool gathers = part.collective == Collective::kAllGather;
-  emulator::RequireMemory(gpu, part.send, bytes * (scatters ? clique->size : 1), element,
-                          "NCCL's input");
-  if (scatters || gathers || rank == part.root) {
+  if (part.collective != Collective::kBroadcast || rank == part.root) {
+    emulator::RequireMemory(gpu, part.send, bytes * (scatters ? clique->size : 1), element,
+                            "NCCL's input");
+  }
+  if (part.collective != Collective::kReduce || rank == part.root) {
     emulator::RequireMemory(gpu, part.receive, bytes * (gathers ? clique->size : 1), element,
                             "NCCL's output");
   }
@@ -175,7 +186,8 @@ ncclResult_t ncclCommInitAll(ncclComm_t* communicators, int count, const int* gp
     return ncclInvalidArgument;
   }
   if (std::ssize(distinct) != count) return ncclInvalidUsage;
-  const auto clique = std::make_shared<Clique>(Clique{.size = count});
+  const auto clique = std::make_shared<Clique>(Clique{.size = count, .gpus = distinct});
+  RequireNoStrayContext(*clique);
   for (int rank = 0; rank < count; ++rank) {
     communicators[rank] = new ncclComm{clique, rank, gpus[rank]};
   }
@@ -186,12 +198,14 @@ ncclResult_t ncclCommDestroy(ncclComm_t communicator) {
   const auto lock = emulator::Lock();
   emulator::Require(communicator->clique->async_error == ncclSuccess,
                     "a communicator that has failed must be aborted");
+  RequireNoStrayContext(*communicator->clique);
   delete communicator;
   return ncclSuccess;
 }
 
 ncclResult_t ncclCommAbort(ncclComm_t communicator) {
   const auto lock = emulator::Lock();
+  RequireNoStrayContext(*communicator->clique);
   communicator->clique->aborted = true;
   delete communicator;
   return ncclSuccess;
@@ -215,6 +229,12 @@ ncclResult_t ncclGroupEnd() {
   if (group_depth == 0) return ncclInvalidUsage;
   if (--group_depth == 0 && !grouped_parts.empty()) Queue(std::exchange(grouped_parts, {}));
   return ncclSuccess;
+}
+
+ncclResult_t ncclBroadcast(const void* send, void* receive, size_t count, ncclDataType_t type,
+                           int root, ncclComm_t communicator, cudaStream_t stream) {
+  return Call({Collective::kBroadcast, *communicator, send, receive, count, type, root, {stream}},
+              ncclSum);
 }
 
 ncclResult_t ncclReduce(const void* send, void* receive, size_t count, ncclDataType_t type,

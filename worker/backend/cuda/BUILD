@@ -18,6 +18,7 @@ folder_library(
         "//common/tensors",
         "//models",
         "//worker/backend/cuda/kernels",
+        "//worker/backend/plugin",
         "@cuda//:headers",
     ],
 )

@@ -1,7 +1,6 @@
 #include "worker/backend/cuda/communicator.h"
 
 #include <algorithm>
-#include <cstdlib>
 #include <future>
 #include <optional>
 #include <thread>
@@ -10,6 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "common/base/status_macros.h"
 #include "worker/backend/cuda/errors.h"
+#include "worker/backend/plugin/nccl_defaults.h"
 
 namespace shoal::cuda {
 namespace {
@@ -32,6 +32,9 @@ std::optional<std::invoke_result_t<Call>> CallWithin(absl::Duration timeout, Cal
 }
 
 absl::StatusOr<std::vector<ncclComm_t>> StartRanks(const std::vector<int>& ordinals) {
+  // A new thread's GPU is 0. NCCL ends by making that current again, which would create a context
+  // on a GPU that may be another worker's.
+  RETURN_IF_ERROR(CUDA_CALL(cudaSetDevice, ordinals.front()));
   std::vector<ncclComm_t> ranks(ordinals.size());
   RETURN_IF_ERROR(
       CUDA_CALL(ncclCommInitAll, ranks.data(), static_cast<int>(ranks.size()), ordinals.data()));
@@ -40,19 +43,22 @@ absl::StatusOr<std::vector<ncclComm_t>> StartRanks(const std::vector<int>& ordin
 
 }  // namespace
 
+MutexLock HoldBackCollectives() {
+  static auto& mutex = *new Mutex;
+  return MutexLock(mutex);
+}
+
 absl::StatusOr<std::unique_ptr<Communicator>> Communicator::Create(const std::vector<int>& ordinals,
                                                                    absl::Duration timeout) {
-  // NCCL listens on a socket even when all ranks share a process.
-  setenv("NCCL_SOCKET_IFNAME", "lo", /*replace=*/0);
-  // Connects the GPUs now, under the deadline, rather than in the first sum.
-  setenv("NCCL_RUNTIME_CONNECT", "0", /*replace=*/0);
+  SetNcclDefaults();
   auto started = CallWithin(timeout, [ordinals] { return StartRanks(ordinals); });
   if (!started.has_value()) {
     return absl::DeadlineExceededError(
         absl::StrCat("NCCL did not start within ", absl::FormatDuration(timeout)));
   }
   ASSIGN_OR_RETURN(std::vector<ncclComm_t> ranks, *std::move(started));
-  return std::unique_ptr<Communicator>(new Communicator(std::move(ranks), timeout));
+  return std::unique_ptr<Communicator>(
+      new Communicator(std::move(ranks), ordinals.front(), timeout));
 }
 
 Communicator::~Communicator() { Close(ncclCommDestroy); }
@@ -75,15 +81,37 @@ absl::Status Communicator::AllGather(Streams streams, Buffers<float> buffers, Fl
   });
 }
 
-absl::Status Communicator::SumIntoFirst(Streams streams, Buffers<int64_t> buffers, int64_t count) {
+absl::Status Communicator::Reduce(Streams streams, Buffers<float> buffers, FlatRange range,
+                                  int root) {
   return ForEachRank("ncclReduce", [&](int64_t rank) {
-    return ncclReduce(buffers[rank], buffers[rank], count, ncclInt64, ncclSum, /*root=*/0,
-                      ranks_[rank], streams[rank]);
+    float* const values = buffers[rank] + range.begin;
+    return ncclReduce(values, values, range.size(), ncclFloat32, ncclSum, root, ranks_[rank],
+                      streams[rank]);
+  });
+}
+
+absl::Status Communicator::Reduce(Streams streams, Buffers<int64_t> buffers, FlatRange range,
+                                  int root) {
+  return ForEachRank("ncclReduce", [&](int64_t rank) {
+    int64_t* const values = buffers[rank] + range.begin;
+    return ncclReduce(values, values, range.size(), ncclInt64, ncclSum, root, ranks_[rank],
+                      streams[rank]);
+  });
+}
+
+absl::Status Communicator::Broadcast(Streams streams, const float* from, int root,
+                                     Buffers<float> buffers, FlatRange range) {
+  return ForEachRank("ncclBroadcast", [&](int64_t rank) {
+    float* const to = buffers[rank] + range.begin;
+    // Only the root's input is read, but NCCL may check that the others lie on their own GPUs.
+    return ncclBroadcast(rank == root ? from : to, to, range.size(), ncclFloat32, root,
+                         ranks_[rank], streams[rank]);
   });
 }
 
 absl::Status Communicator::ForEachRank(std::string_view name,
                                        absl::FunctionRef<ncclResult_t(int64_t)> call) {
+  const MutexLock lock = HoldBackCollectives();
   RETURN_IF_ERROR(CUDA_CALL(ncclGroupStart));
   absl::Status status;
   for (int64_t rank = 0; rank < std::ssize(ranks_); ++rank) {
@@ -105,10 +133,12 @@ absl::Status Communicator::AsyncError() const {
 void Communicator::Close(ncclResult_t (*close)(ncclComm_t)) {
   if (ranks_.empty()) return;
   // Nothing more can be done about a rank that fails to close, or is late.
-  CallWithin(std::min(timeout_, kCloseTimeout), [close, ranks = std::exchange(ranks_, {})] {
-    for (ncclComm_t rank : ranks) close(rank);
-    return true;
-  });
+  CallWithin(std::min(timeout_, kCloseTimeout),
+             [close, ordinal = first_ordinal_, ranks = std::exchange(ranks_, {})] {
+               cudaSetDevice(ordinal);  // See StartRanks.
+               for (ncclComm_t rank : ranks) close(rank);
+               return true;
+             });
 }
 
 }  // namespace shoal::cuda

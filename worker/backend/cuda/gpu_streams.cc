@@ -8,17 +8,29 @@ namespace shoal::cuda {
 
 absl::StatusOr<std::unique_ptr<GpuStreams>> GpuStreams::Create(const std::vector<int>& ordinals,
                                                                absl::Duration timeout) {
-  std::unique_ptr<GpuStreams> all(new GpuStreams);
-  for (const auto priority : {Stream::Priority::kNormal, Stream::Priority::kUrgent}) {
-    for (const int ordinal : ordinals) {
-      ASSIGN_OR_RETURN(all->streams_.emplace_back(), Stream::Create(ordinal, timeout, priority));
-      all->streams_.back()->set_watch([self = all.get()] { return self->Watch(); });
-    }
-  }
+  std::unique_ptr<GpuStreams> all(new GpuStreams(ordinals, timeout));
+  RETURN_IF_ERROR(all->AddStreamToEachGpu(Stream::Priority::kNormal));
+  RETURN_IF_ERROR(all->AddStreamToEachGpu(Stream::Priority::kUrgent));
   if (ordinals.size() > 1) {
     ASSIGN_OR_RETURN(all->communicator_, Communicator::Create(ordinals, timeout));
   }
   return all;
+}
+
+absl::StatusOr<std::unique_ptr<GpuStreams>> GpuStreams::CreateForStore(
+    const std::vector<int>& ordinals, absl::Duration timeout) {
+  std::unique_ptr<GpuStreams> all(new GpuStreams(ordinals, timeout));
+  RETURN_IF_ERROR(all->AddStreamToEachGpu(Stream::Priority::kUrgent));
+  return all;
+}
+
+absl::Status GpuStreams::AddStreamToEachGpu(Stream::Priority priority) {
+  for (const int ordinal : ordinals_) {
+    ASSIGN_OR_RETURN(streams_.emplace_back(), Stream::Create(ordinal, timeout_, priority));
+    ASSIGN_OR_RETURN(ends_.emplace_back(), streams_.back()->MakeEvent());
+    streams_.back()->set_watch([this] { return Watch(); });
+  }
+  return absl::OkStatus();
 }
 
 void GpuStreams::ReduceScatter(Communicator::Buffers<float> buffers, FlatRange range) {
@@ -31,7 +43,30 @@ void GpuStreams::AllGather(Communicator::Buffers<float> buffers, FlatRange range
 }
 
 void GpuStreams::SumIntoFirst(Communicator::Buffers<int64_t> buffers, int64_t count) {
-  Collect(0, [&](auto streams) { return communicator_->SumIntoFirst(streams, buffers, count); });
+  Reduce(buffers, {0, count}, /*root=*/0);
+}
+
+void GpuStreams::Reduce(Communicator::Buffers<int64_t> buffers, FlatRange range, int root) {
+  Collect(0, [&](auto streams) { return communicator_->Reduce(streams, buffers, range, root); });
+}
+
+void GpuStreams::Reduce(Communicator::Buffers<float> buffers, FlatRange range, int root) {
+  Collect(size(),
+          [&](auto streams) { return communicator_->Reduce(streams, buffers, range, root); });
+}
+
+void GpuStreams::Broadcast(const float* from, int root, Communicator::Buffers<float> buffers,
+                           FlatRange range) {
+  Collect(size(), [&](auto streams) {
+    return communicator_->Broadcast(streams, from, root, buffers, range);
+  });
+}
+
+void GpuStreams::Join() {
+  for (size_t other = 1; other < streams_.size(); ++other) {
+    streams_[other]->RecordEvent(ends_[other]);
+    compute(0).QueueWait(ends_[other]);
+  }
 }
 
 void GpuStreams::Collect(int first_stream,

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <utility>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
@@ -22,16 +23,29 @@ class GpuStreams {
   // `ordinals` differ. With one of them there is no NCCL, and the collectives do nothing.
   static absl::StatusOr<std::unique_ptr<GpuStreams>> Create(const std::vector<int>& ordinals,
                                                             absl::Duration timeout);
+  // Makes the streams of a shard's store: only compute streams, which are urgent, and no NCCL.
+  static absl::StatusOr<std::unique_ptr<GpuStreams>> CreateForStore(
+      const std::vector<int>& ordinals, absl::Duration timeout);
 
-  int size() const { return static_cast<int>(streams_.size() / 2); }
+  int size() const { return static_cast<int>(ordinals_.size()); }
+  const std::vector<int>& ordinals() const { return ordinals_; }
+  absl::Duration timeout() const { return timeout_; }
   Stream& compute(int gpu) { return *streams_[gpu]; }
   // The stream for copies and NCCL, which run beside the passes.
   Stream& transfer(int gpu) { return *streams_[size() + gpu]; }
 
-  // Communicator's collectives. SumIntoFirst goes on the compute streams, the others on transfer.
+  // Communicator's collectives. Sums of integers go on the compute streams, the others on transfer.
   void ReduceScatter(Communicator::Buffers<float> buffers, FlatRange range);
   void AllGather(Communicator::Buffers<float> buffers, FlatRange range);
   void SumIntoFirst(Communicator::Buffers<int64_t> buffers, int64_t count);
+  void Reduce(Communicator::Buffers<int64_t> buffers, FlatRange range, int root);
+  void Reduce(Communicator::Buffers<float> buffers, FlatRange range, int root);
+  void Broadcast(const float* from, int root, Communicator::Buffers<float> buffers,
+                 FlatRange range);
+
+  // Holds back the first compute stream until all others have done what is queued now. A Wait that
+  // follows then waits only once.
+  void Join();
 
   // Does not wait. Gives the first failure to every stream, and returns it.
   absl::Status Check();
@@ -42,12 +56,17 @@ class GpuStreams {
   void Drain();
 
  private:
-  GpuStreams() = default;
+  GpuStreams(std::vector<int> ordinals, absl::Duration timeout)
+      : ordinals_(std::move(ordinals)), timeout_(timeout) {}
 
+  absl::Status AddStreamToEachGpu(Stream::Priority priority);
   void Collect(int first_stream, absl::FunctionRef<absl::Status(Communicator::Streams)> queue);
   absl::Status Watch();
 
+  std::vector<int> ordinals_;
+  absl::Duration timeout_;
   std::vector<std::unique_ptr<Stream>> streams_;  // The compute streams, then the transfer ones.
+  std::vector<Event> ends_;                       // Join records one for each stream.
   std::unique_ptr<Communicator> communicator_;
 };
 
