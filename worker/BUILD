@@ -11,6 +11,7 @@ folder_library(
         "//common/config",
         "//common/protocol",
         "//common/protocol/transport",
+        "//ps/shard",
         "//worker/backend",
         "//worker/client",
         "//worker/engine",

@@ -16,6 +16,7 @@
 #include "common/base/status_macros.h"
 #include "common/config/policy.h"
 #include "common/protocol/step_plan.h"
+#include "ps/shard/state_pool.h"
 #include "worker/client/lease_loop.h"
 #include "worker/client/unused_rows.h"
 #include "worker/engine/engine.h"
@@ -52,17 +53,18 @@ class BuiltInWorker : private Flow {
     ASSIGN_OR_RETURN(devices_,
                      OpenDevices(choice, precision, cpu_threads_, DeterministicMicroBatches()));
     SharePushMemory();
+    const WeightsAccess access = ShareWeights();
     ASSIGN_OR_RETURN(engine_, Engine::Create(*task_.model, *devices_, EngineOptions()));
     task_.notes.push_back(absl::StrCat("Device: ", choice.kind == DeviceKind::kCpu ? "cpu" : "cuda",
                                        ", because ", choice.reason));
     for (const std::string& note : task_.notes) Log(note);
     Offer offer{MakeManifest(), choice.kind, DescribeHardware(choice.kind),
                 task_.notes,    precision,   std::move(kernels)};
-    loop_->MakeOffer(
-        std::move(offer), engine_->weights(),
-        devices_->ComputesInHostMemory() ? WeightsAccess::kInPlace : WeightsAccess::kCopy,
-        [this](bool /*overwritten*/) { return task_.load_initial_weights(engine_->weights()); });
+    loop_->MakeOffer(std::move(offer), engine_->weights(), access, [this](bool /*overwritten*/) {
+      return task_.load_initial_weights(engine_->weights());
+    });
     while (true) {
+      for (const std::string& notice : devices_->TakeNotices()) Log(notice);
       ASSIGN_OR_RETURN(const std::optional<Lease> lease, loop_->Next());
       if (!lease) return absl::OkStatus();
       if (lease->kind == LeaseKind::kCheck) {
@@ -83,6 +85,22 @@ class BuiltInWorker : private Flow {
     if (std::byte* memory = loop_->SharePushMemory(task_.model->parameters())) {
       devices_->OfferPushMemory(memory, /*fixed_point=*/config_.train.deterministic);
     }
+  }
+
+  WeightsAccess ShareWeights() {
+    if (devices_->ComputesInHostMemory()) return WeightsAccess::kInPlace;
+    return devices_->OfferBorrowedWeights(std::bind_front(&BuiltInWorker::FindBorrowed, this))
+               ? WeightsAccess::kBorrow
+               : WeightsAccess::kCopy;
+  }
+
+  std::vector<BorrowedWeights> FindBorrowed(FlatRange range) {
+    std::vector<BorrowedWeights> found;
+    for (const auto& [offset, values] : loop_->Borrowed(range)) {
+      found.push_back({offset, values.As<float>(), ps::StatePool::PageGeneration(values),
+                       std::make_shared<Payload>(values)});
+    }
+    return found;
   }
 
   absl::Status BlameJob(absl::Status status) {

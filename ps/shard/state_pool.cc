@@ -10,6 +10,9 @@ namespace {
 // This many free slots keep their pages: enough for the chunks that slow readers have borrowed.
 constexpr size_t kMaxWarmSlots = 4;
 
+// A stamp's upper half counts how often the slot has given back its pages.
+constexpr uint64_t kStampsPerPageGeneration = uint64_t{1} << 32;
+
 size_t WholePages(size_t bytes) {
   const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
   return (bytes + page - 1) / page * page;
@@ -38,6 +41,7 @@ void StatePool::Slots::Release(size_t slot) {
   ++Stamp(slot);
   const MutexLock lock(mutex);
   if (warm.size() < kMaxWarmSlots) return warm.push_back(slot);
+  Stamp(slot) += kStampsPerPageGeneration;
   SharedSegment::Discard(Memory(slot));
   cold.push_back(slot);
 }
@@ -84,6 +88,10 @@ Payload StatePool::Lend(const Arrays& arrays, int64_t count) const {
     home = {slots_->segment.get(), &slots_->Stamp(*slot), slots_->Stamp(*slot)};
   }
   return {arrays, absl::MakeConstSpan(arrays.get(), count), home};
+}
+
+uint64_t StatePool::PageGeneration(const Payload& payload) {
+  return payload.home().stamp_value / kStampsPerPageGeneration;
 }
 
 void StatePool::Invalidate(const Arrays& arrays) const {

@@ -34,6 +34,10 @@ class StatePool {
   // Call before arrays that have been lent are changed.
   void Invalidate(const Arrays& arrays) const;
 
+  // Of two stamped payloads at one address, those with the same generation lie in the same physical
+  // pages. A reader that pins pages for a GPU needs to know that.
+  static uint64_t PageGeneration(const Payload& payload);
+
  private:
   // The segment holds a stamp for each slot, and then the slots.
   struct Slots {

@@ -74,8 +74,12 @@ folder_test(
 
 folder_test(
     name = "group_test",
-    srcs = ["group_test.cc"],
+    srcs = [
+        "group_test.cc",
+        "transfers_test.cc",
+    ],
     deps = [
+        "//common/tensors",
         "//worker/backend/cuda",
         "//worker/backend/cuda/kernels:emulated",
     ],

@@ -122,8 +122,9 @@ TEST(BucketsTest, PartsAreEqualAndCoverTheRangeOnce) {
       ASSERT_LE(buckets.Whole(bucket).end, range.end + Buckets::Padding(gpus));
       ASSERT_GT(buckets.Content(bucket).size(), 0);
       for (int gpu = 0; gpu < gpus; ++gpu) {
-        ASSERT_EQ(buckets.Part(bucket, gpu).begin, next);
-        next = buckets.Part(bucket, gpu).end;
+        const FlatRange part = Overlap(buckets.Part(buckets.Whole(bucket), gpu), range);
+        ASSERT_EQ(part.begin, next);
+        next = part.end;
       }
     }
     ASSERT_EQ(next, range.end);

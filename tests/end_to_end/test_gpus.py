@@ -75,6 +75,31 @@ def test_the_wire_is_fp32_on_one_machine_and_a_resumed_run_keeps_its_own(shoal: 
     assert wire("narrow", 1, "tcp") == wire("narrow", 2, "auto") == ["bf16"]
 
 
+def test_a_shard_on_the_host_shares_its_memory_with_the_gpus_where_they_can_pin_it(
+    shoal: Shoal,
+) -> None:
+    job = [shoal.text_job(), *ON_GPUS, "cluster.shards_on=cpu", "train.max_steps=6"]
+    job += ["train.deterministic=true", "train.micro_batch_size=1", "checkpoint.every_steps=2"]
+    expected = shoal.train(*job, "cluster.transport=tcp", name="tcp", environment=emulated())
+
+    def train(gpus: int, fault: str) -> tuple[str, bool]:
+        """Returns the worker's log, and whether more was shared than the pulls can account for."""
+        run = shoal.train(*job, name=f"run{fault}", environment=emulated(gpus, fault=fault))
+        assert run.weights() == expected.weights()
+        log = (run.path / "logs/worker-0.log").read_text()
+        ((pulled, shared),) = re.findall(r"pulled (\d+) bytes, pushed \d+; (\d+) went through", log)
+        return log, int(shared) > int(pulled)
+
+    log, shares_pushes = train(2, fault="")
+    assert shares_pushes
+    assert log.count("straight from a server's shared memory") == 1
+    assert "cannot pin" not in log
+    log, shares_pushes = train(1, fault="no_pinning")
+    assert not shares_pushes
+    assert log.count("cannot pin the shared memory for gradients") == 1
+    assert log.count("cannot pin a server's shared memory") == 1
+
+
 def test_auto_is_resolved_once_for_the_job(shoal):
     config = shoal.text_job()
 

@@ -131,6 +131,12 @@ std::optional<Payload> LeaseLoop::TakeDeviceWeights() {
   return weights;
 }
 
+std::vector<BorrowedChunk> LeaseLoop::Borrowed(FlatRange range) {
+  std::vector<BorrowedChunk> chunks;
+  node_.Call([&](WorkerNode& node) { chunks = node.Borrowed(range); });
+  return chunks;
+}
+
 int64_t LeaseLoop::Staleness() {
   const int64_t bound = config().cluster.staleness_bound();
   if (bound == 0) return 0;

@@ -90,6 +90,10 @@ class LeaseLoop {
   // Waits until the flat space may be read up to `end`, so that computing can overlap the pull.
   // Returns false if the lease is lost.
   bool AwaitWeights(int64_t end);
+  // Returns the chunks that overlap an awaited range and that WeightsAccess::kBorrow has left out
+  // of the flat space, in rising order. What was read of them before a Release or Finish is checked
+  // then, and the lease is given up if a server has changed any.
+  std::vector<BorrowedChunk> Borrowed(FlatRange range);
   // Whether AwaitWeights has found that the lease ended before all its weights came.
   bool lost() const { return weights_ready_ == WorkerNode::kLost; }
   // Gives up the weights of a lease on devices, which all come at once. Nothing if they have not.

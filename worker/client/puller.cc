@@ -8,9 +8,14 @@
 namespace shoal::worker {
 
 Puller::Puller(const ChunkLayout& layout, const ChunkRange& chunks, absl::Span<float> weights,
-               bool in_place)
-    : layout_(layout), chunks_(chunks), weights_(weights), states_(chunks.size()) {
-  for (int chunk = chunks.begin; in_place && chunk < chunks.end; ++chunk) {
+               WeightsAccess access)
+    : layout_(layout),
+      chunks_(chunks),
+      weights_(weights),
+      borrows_(access == WeightsAccess::kBorrow),
+      states_(chunks.size()) {
+  if (access != WeightsAccess::kInPlace) return;
+  for (int chunk = chunks.begin; chunk < chunks.end; ++chunk) {
     overlays_.emplace_back(weights.subspan(layout.Offset(chunk), layout.Size(chunk)));
   }
 }
@@ -78,12 +83,30 @@ int64_t Puller::Take(const Weights& weights, absl::Duration now) {
 }
 
 void Puller::Store(const Weights& weights) {
-  if (!overlays_.empty() && overlays_[weights.chunk - chunks_.begin].Map(weights.values)) {
+  // A payload that names its segment is this process's own, and its shard could not update it in
+  // place for as long as it was kept.
+  const Payload::Home& home = weights.values.home();
+  const bool borrowed =
+      borrows_ && weights.packing == Packing() && home.stamp != nullptr && home.segment == nullptr;
+  if (borrowed ||
+      (!overlays_.empty() && overlays_[weights.chunk - chunks_.begin].Map(weights.values))) {
     At(weights.chunk).in_place = weights.values;
     return;
   }
   Unpack(weights.packing, weights.values,
          weights_.subspan(layout_.Offset(weights.chunk), layout_.Size(weights.chunk)));
+}
+
+std::vector<BorrowedChunk> Puller::Borrowed(FlatRange range) const {
+  std::vector<BorrowedChunk> found;
+  for (int chunk = chunks_.begin; borrows_ && chunk < chunks_.end; ++chunk) {
+    const Payload& values = states_[chunk - chunks_.begin].in_place;
+    const int64_t offset = layout_.Offset(chunk);
+    if (values.size() > 0 && offset < range.end && range.begin < offset + layout_.Size(chunk)) {
+      found.push_back({offset, values});
+    }
+  }
+  return found;
 }
 
 bool Puller::Intact() const {

@@ -15,6 +15,21 @@
 
 namespace shoal::worker {
 
+// What a worker does with whole fp32 chunks that lie in a server's shared memory. Async jobs always
+// copy. Weights that are not copied can change under a lease that is no longer needed.
+enum class WeightsAccess {
+  kCopy,
+  // Maps them into the flat space, which must be ordinary memory that no device has pinned.
+  kInPlace,
+  // Leaves them where they are, and their part of the flat space undefined.
+  kBorrow,
+};
+
+struct BorrowedChunk {
+  int64_t offset;  // In the flat space.
+  Payload values;
+};
+
 // Brings some chunks of a worker's weights up to date, within one term, in the order in which a
 // forward pass reads them. Times are Node::awake.
 class Puller {
@@ -26,10 +41,10 @@ class Puller {
     absl::Span<const FlatRange> unused;  // Rising ranges that are left undefined.
   };
 
-  // `layout` and `weights`, the flat space, must outlive the puller. With `in_place`, chunks in
-  // shared memory are not copied but mapped there, with an Overlay, until the puller ends.
+  // `layout` and `weights`, the flat space, must outlive the puller. Chunks that are in place
+  // stay mapped there, with an Overlay, until the puller ends.
   Puller(const ChunkLayout& layout, const ChunkRange& chunks, absl::Span<float> weights,
-         bool in_place = false);
+         WeightsAccess access = WeightsAccess::kCopy);
 
   // Starts a pull, which `transfer` paces. That must have no chunks yet.
   void Begin(const Request& request, Transfer transfer, absl::Duration now);
@@ -50,7 +65,9 @@ class Puller {
   // Begin. It is 0 until a first answer has shown that the lease is still open.
   int64_t ready_until() const;
   int64_t oldest_read() const { return oldest_read_; }
-  // Whether all chunks are still as they came. A server can change one that is read in place.
+  // Returns the borrowed chunks that overlap `range`, in rising order.
+  std::vector<BorrowedChunk> Borrowed(FlatRange range) const;
+  // Whether all chunks are still as they came. A server can change one that was not copied.
   bool Intact() const;
 
  private:
@@ -67,6 +84,7 @@ class Puller {
   const ChunkLayout& layout_;
   ChunkRange chunks_;
   absl::Span<float> weights_;
+  bool borrows_;
   std::vector<Chunk> states_;
   std::deque<Overlay> overlays_;  // One for each chunk, or none.
 

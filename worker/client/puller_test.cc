@@ -27,7 +27,7 @@ absl::Span<float> FloatsOf(SharedSegment& segment) {
 class PullerTest : public testing::Test {
  protected:
   // Answers every pull of `version` from one page, which is filled with that number.
-  void PullAll(Puller& puller, int64_t version, bool shared) {
+  void AnswerAll(Puller& puller, int64_t version, bool shared) {
     ++stamp_;
     const absl::Span<const float> values = FloatsOf(*server_);
     std::ranges::fill(FloatsOf(*server_), static_cast<float>(version));
@@ -35,6 +35,9 @@ class PullerTest : public testing::Test {
     puller.Begin({version, version}, Transfer(1, kPeerCreditBytes), {});
     for (const Pull& pull : puller.TakeDue({})) puller.Take({pull.chunk, version, payload}, {});
     ASSERT_TRUE(puller.done());
+  }
+  void PullAll(Puller& puller, int64_t version, bool shared) {
+    AnswerAll(puller, version, shared);
     EXPECT_THAT(weights_, Each(version));
   }
 
@@ -46,7 +49,7 @@ class PullerTest : public testing::Test {
 };
 
 TEST_F(PullerTest, WeightsInPlaceFollowTheServerAndSayWhenTheyHave) {
-  Puller puller(layout_, layout_.trained(), weights_, /*in_place=*/true);
+  Puller puller(layout_, layout_.trained(), weights_, WeightsAccess::kInPlace);
   PullAll(puller, 1, /*shared=*/true);
   EXPECT_TRUE(puller.Intact());
   ++stamp_;
@@ -59,13 +62,28 @@ TEST_F(PullerTest, WeightsInPlaceFollowTheServerAndSayWhenTheyHave) {
 
 TEST_F(PullerTest, TheMemoryIsWritableAgainForACopyAndOnceThePullerHasEnded) {
   {
-    Puller puller(layout_, layout_.trained(), weights_, /*in_place=*/true);
+    Puller puller(layout_, layout_.trained(), weights_, WeightsAccess::kInPlace);
     PullAll(puller, 1, /*shared=*/true);
     PullAll(puller, 2, /*shared=*/false);
     PullAll(puller, 3, /*shared=*/true);
   }
   std::ranges::fill(weights_, 7);
   EXPECT_THAT(FloatsOf(*server_), Each(3));
+}
+
+TEST_F(PullerTest, BorrowedChunksStayWithTheServerAndSayWhenTheyHaveChanged) {
+  Puller puller(layout_, layout_.trained(), weights_, WeightsAccess::kBorrow);
+  AnswerAll(puller, 1, /*shared=*/true);
+  EXPECT_THAT(weights_, Each(0));
+  const std::vector<BorrowedChunk> chunks = puller.Borrowed({2 * kChunkSize - 1, 3 * kChunkSize});
+  ASSERT_EQ(chunks.size(), 2);
+  EXPECT_EQ(chunks[0].offset, kChunkSize);
+  EXPECT_EQ(chunks[1].values.As<float>().data(), FloatsOf(*server_).data());
+  EXPECT_TRUE(puller.Intact());
+  ++stamp_;
+  EXPECT_FALSE(puller.Intact());
+  PullAll(puller, 2, /*shared=*/false);
+  EXPECT_TRUE(puller.Borrowed({0, std::ssize(weights_)}).empty());
 }
 
 TEST_F(PullerTest, ACopyOutlastsAnUpdate) {

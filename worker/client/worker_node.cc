@@ -217,9 +217,8 @@ bool WorkerNode::StaysOnDevices(const Lease& lease) const {
 bool WorkerNode::PreparePullers() {
   if (!frozen_) {
     // In async mode, updates would keep changing what is being read.
-    trained_.emplace(
-        layout_, layout_.trained(), weights_,
-        access_ == WeightsAccess::kInPlace && config()->cluster.staleness_bound() == 0);
+    trained_.emplace(layout_, layout_.trained(), weights_,
+                     config()->cluster.staleness_bound() == 0 ? access_ : WeightsAccess::kCopy);
     frozen_.emplace(layout_, layout_.frozen(), weights_);
     frozen_->Begin({0, std::numeric_limits<int64_t>::max()}, MakeTransfer(), awake());
   }

@@ -19,11 +19,6 @@
 
 namespace shoal::worker {
 
-// With kInPlace, a sync job may map its servers' pages into a worker's weights, which must then be
-// ordinary memory that no device has pinned. The weights can then change under a lease that is no
-// longer needed.
-enum class WeightsAccess { kCopy, kInPlace };
-
 // A worker's side of the protocol: takes a lease, pulls and pushes while its owner computes, and
 // reports. It knows no model.
 //
@@ -59,6 +54,10 @@ class WorkerNode : public Member {
   // Returns the offset up to which the flat space may be read, or kLost. Returns nothing if that is
   // short of `wanted`; the owner then counts as waiting until a later call returns a value.
   std::optional<int64_t> WeightsReady(int64_t wanted);
+  // See LeaseLoop::Borrowed.
+  std::vector<BorrowedChunk> Borrowed(FlatRange range) const {
+    return trained_ ? trained_->Borrowed(range) : std::vector<BorrowedChunk>();
+  }
   // Gives up the weights of a lease on devices, once they are ready. Otherwise returns nothing. For
   // as long as the payload lives, the shard must update into a second buffer.
   std::optional<Payload> TakeDeviceWeights();

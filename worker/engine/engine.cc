@@ -1,6 +1,7 @@
 #include "worker/engine/engine.h"
 
 #include <algorithm>
+#include <atomic>
 #include <limits>
 #include <numeric>
 #include <string>
@@ -145,6 +146,7 @@ absl::StatusOr<Tally> Engine::Run(const Work& work) {
   RETURN_IF_ERROR(Plan(work));
   if (parts_.size() < plan_.size()) parts_.resize(plan_.size());
   for (DeviceState& state : states_) state.flops = 0;
+  devices_.SetUnused(work.transfers.unused);
   devices_.Begin(*work.transfers.flow, changing_);
   const absl::StatusOr<bool> complete =
       options_.deterministic ? ComputeInFixedPoint(work) : ComputeInFloats(work);
@@ -232,15 +234,25 @@ absl::StatusOr<bool> Engine::ComputeInFloats(const Work& work) {
   const bool trains = work.step.has_value();
   // Outside host memory, one large clearing is faster than many small ones.
   const bool skips_unused = devices_.ComputesInHostMemory() && devices_.size() == 1;
-  for (int i = 0; trains && i < devices_.size(); ++i) {
-    ZeroGradient(i, skips_unused ? work.transfers.unused : absl::Span<const FlatRange>());
-  }
-  for (size_t i = 0; i < plan_.size() && !work.transfers.lost(); ++i) {
-    // The plan is ordered by turn, so a device's next micro-batch is near.
-    const auto later = absl::MakeConstSpan(plan_).subspan(i + 1, 2 * devices_.size());
-    Queue(work, i,
-          /*releases=*/std::ranges::count(later, plan_[i].device, &MicroBatch::device) == 0);
-    RETURN_IF_ERROR(states_[plan_[i].device].batch.failure);
+  std::atomic<bool> unreadable = false;
+  const auto queue_passes = [&](int device) {
+    if (trains) {
+      ZeroGradient(device, skips_unused ? work.transfers.unused : absl::Span<const FlatRange>());
+    }
+    const auto first_from = [&](auto micro_batch) {
+      return std::ranges::find(micro_batch, plan_.end(), device, &MicroBatch::device);
+    };
+    auto next = first_from(plan_.begin());
+    while (next != plan_.end() && !unreadable && !work.transfers.lost()) {
+      const size_t index = next - plan_.begin();
+      next = first_from(next + 1);
+      Queue(work, index, /*releases=*/next == plan_.end());
+      if (!states_[device].batch.failure.ok()) unreadable = true;
+    }
+  };
+  RETURN_IF_ERROR(devices_.ForEachDevice(devices_.size(), queue_passes));
+  if (unreadable) {
+    for (const DeviceState& state : states_) RETURN_IF_ERROR(state.batch.failure);
   }
   if (!trains || work.transfers.lost()) return true;
   RETURN_IF_ERROR(devices_.BeginSum(1 / work.totals.loss_scale));

@@ -59,7 +59,8 @@ class Engine {
     Flow* flow;
     // Rising ranges that the lease does not touch. They need no weights and get no gradient.
     absl::Span<const FlatRange> unused;
-    // Whether the remaining weights will never come, so that computing may stop.
+    // Whether the remaining weights will never come, so that computing may stop. Several threads
+    // may call this at once, but none does while a method of `flow` runs.
     std::function<bool()> lost;
   };
 

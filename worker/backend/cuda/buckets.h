@@ -8,6 +8,11 @@
 
 namespace shoal::cuda {
 
+// Returns what two ranges have in common, which may be empty.
+inline FlatRange Overlap(FlatRange a, FlatRange b) {
+  return {std::clamp(a.begin, b.begin, b.end), std::clamp(a.end, b.begin, b.end)};
+}
+
 // Cuts a range of the flat space into the pieces that move at once, and each of these into one
 // equal, aligned part for each GPU. To that end buckets reach a little beyond the range.
 class Buckets {
@@ -28,12 +33,17 @@ class Buckets {
     const int64_t begin = first_ + bucket * step_;
     return {begin, begin + std::min(step_, Padded(range_.end - begin))};
   }
-  // Content and Part lie within the constructor's range. A part may be empty.
-  FlatRange Content(int bucket) const { return Clipped(Whole(bucket)); }
-  FlatRange Part(int bucket, int gpu) const {
-    const FlatRange whole = Whole(bucket);
+  // The part of Whole that lies within the constructor's range.
+  FlatRange Content(int bucket) const { return Overlap(Whole(bucket), range_); }
+
+  // Rounds `count` up so that it divides into equal, aligned parts.
+  int64_t Padded(int64_t count) const {
+    return (count + Padding(gpus_) - 1) / Padding(gpus_) * Padding(gpus_);
+  }
+  // A GPU's part of a range of such a size.
+  FlatRange Part(FlatRange whole, int gpu) const {
     const int64_t part = whole.size() / gpus_;
-    return Clipped({whole.begin + gpu * part, whole.begin + (gpu + 1) * part});
+    return {whole.begin + gpu * part, whole.begin + (gpu + 1) * part};
   }
 
  private:
@@ -41,14 +51,6 @@ class Buckets {
   static constexpr int64_t kWantedBuckets = 8;
   // 16 MiB: long enough to reach a link's bandwidth, and less than a layer of BERT-base.
   static constexpr int64_t kMaxElements = 4 << 20;
-
-  int64_t Padded(int64_t count) const {
-    return (count + Padding(gpus_) - 1) / Padding(gpus_) * Padding(gpus_);
-  }
-  FlatRange Clipped(FlatRange range) const {
-    return {std::clamp(range.begin, range_.begin, range_.end),
-            std::clamp(range.end, range_.begin, range_.end)};
-  }
 
   FlatRange range_;
   int gpus_;

@@ -22,11 +22,6 @@ namespace shoal::cuda {
 absl::StatusOr<std::unique_ptr<Device>> MakeDevice(Stream& stream,
                                                    Precision precision = Precision::kFp32);
 
-// Implements DeviceGroup::MakeFixedPointSum. Each GPU keeps its own part until Finish. `streams`
-// must outlive the result.
-absl::StatusOr<std::unique_ptr<FixedPointSum>> MakeFixedPointSum(int64_t count, FlatRange summed,
-                                                                 GpuStreams& streams);
-
 // Opens one or more different GPUs. With several, starts NCCL and checks that it adds correctly.
 // The host buffers are pinned. Each wait for a GPU gives up after `timeout`.
 absl::StatusOr<std::unique_ptr<DeviceGroup>> MakeDeviceGroup(

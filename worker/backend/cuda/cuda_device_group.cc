@@ -2,13 +2,18 @@
 #include <algorithm>
 #include <deque>
 #include <numeric>
+#include <string>
 #include <utility>
+#include <vector>
 
 #include "absl/log/check.h"
+#include "absl/strings/str_cat.h"
 #include "common/base/status_macros.h"
 #include "models/dtypes.h"
 #include "worker/backend/cuda/cuda_device.h"
+#include "worker/backend/cuda/fixed_point_sum.h"
 #include "worker/backend/cuda/gpu_streams.h"
+#include "worker/backend/cuda/gpu_threads.h"
 #include "worker/backend/cuda/gradient_sum.h"
 #include "worker/backend/cuda/weight_broadcast.h"
 
@@ -36,20 +41,36 @@ class CudaDeviceGroup final : public DeviceGroup {
   Device& device(int index) override { return *devices_[index]; }
   Dtype dtype() const override { return DtypeOf(precision_); }
 
+  absl::Status ForEachDevice(int count, absl::FunctionRef<void(int)> body) override {
+    return threads_.Run(count, body);
+  }
+
   absl::StatusOr<std::unique_ptr<FixedPointSum>> MakeFixedPointSum(int64_t count,
                                                                    FlatRange summed) override {
-    return cuda::MakeFixedPointSum(count, summed, *streams_);
+    return cuda::MakeFixedPointSum(count, summed, *streams_,
+                                   PinOffered(offered_for_integers_, count * sizeof(int64_t)),
+                                   unused_);
   }
 
   void OfferPushMemory(std::byte* memory, bool fixed_point) override {
-    if (!fixed_point) offered_ = memory;
+    (fixed_point ? offered_for_integers_ : offered_for_floats_) = memory;
   }
+
+  bool OfferBorrowedWeights(const FindBorrowed& find) override {
+    find_borrowed_ = find;
+    return true;
+  }
+
+  std::vector<std::string> TakeNotices() override { return std::exchange(notices_, {}); }
 
   absl::Status AllocateParameters(int64_t count, FlatRange summed) override {
     CHECK(broadcast_ == nullptr);
-    ASSIGN_OR_RETURN(broadcast_, WeightBroadcast::Create(*streams_, count, dtype()));
+    ASSIGN_OR_RETURN(broadcast_, WeightBroadcast::Create(*streams_, threads_, count, dtype(),
+                                                         find_borrowed_, notices_));
     if (summed.size() > 0) {
-      ASSIGN_OR_RETURN(sum_, GradientSum::Create(*streams_, count, summed, offered_));
+      ASSIGN_OR_RETURN(sum_,
+                       GradientSum::Create(*streams_, count, summed,
+                                           PinOffered(offered_for_floats_, count * sizeof(float))));
     }
     return absl::OkStatus();
   }
@@ -71,19 +92,22 @@ class CudaDeviceGroup final : public DeviceGroup {
     return sum_ ? sum_->host() : absl::Span<const float>();
   }
 
+  void SetUnused(absl::Span<const FlatRange> unused) override { unused_ = unused; }
   void Begin(Flow& host, FlatRange changed) override {
-    broadcast_->Begin(host, changed);
-    if (sum_) sum_->Begin(host);
+    broadcast_->Begin(host, changed, unused_);
+    if (sum_) sum_->Begin(host, unused_);
   }
   Flow* flow(int index) override { return &flows_[index]; }
   absl::Status BeginSum(float factor) override { return sum_->BeginSum(factor); }
   absl::Status FinishSum() override { return sum_->FinishSum(); }
 
   absl::Status Finish() override {
+    unused_ = {};
     if (const absl::Status status = streams_->Wait(); !status.ok()) {
       streams_->Drain();
       return status;
     }
+    if (broadcast_) broadcast_->Finish();
     return DeviceGroup::Finish();
   }
 
@@ -99,6 +123,17 @@ class CudaDeviceGroup final : public DeviceGroup {
     CudaDeviceGroup& group_;
     int gpu_;
   };
+
+  // Returns null if no memory was offered, or if it cannot be pinned.
+  Owned<std::byte> PinOffered(std::byte* memory, size_t bytes) {
+    if (memory == nullptr) return nullptr;
+    absl::StatusOr<Owned<std::byte>> pinned = streams_->compute(0).Pin(memory, bytes);
+    if (pinned.ok()) return *std::move(pinned);
+    notices_.push_back(
+        absl::StrCat("cannot pin the shared memory for gradients (", pinned.status().message(),
+                     "), so they go through TCP even to servers of this machine, which is slower"));
+    return nullptr;
+  }
 
   // Where PCIe is set up wrongly, transfers between GPUs can hang or bring other bytes. The values
   // are whole numbers, so their sum is exact in any order.
@@ -129,10 +164,15 @@ class CudaDeviceGroup final : public DeviceGroup {
   }
 
   std::unique_ptr<GpuStreams> streams_;  // Declared first, so that it outlives the rest.
+  GpuThreads threads_{*streams_};
   Precision precision_;
   std::vector<std::unique_ptr<Device>> devices_;
   std::deque<GpuFlow> flows_;
-  std::byte* offered_ = nullptr;
+  std::byte* offered_for_floats_ = nullptr;
+  std::byte* offered_for_integers_ = nullptr;
+  FindBorrowed find_borrowed_;
+  std::vector<std::string> notices_;
+  absl::Span<const FlatRange> unused_;  // Empty between leases.
   std::unique_ptr<WeightBroadcast> broadcast_;
   std::unique_ptr<GradientSum> sum_;  // Null if there are no gradients.
 };

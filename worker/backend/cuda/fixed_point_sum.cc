@@ -1,26 +1,37 @@
+#include "worker/backend/cuda/fixed_point_sum.h"
+
+#include <utility>
 #include <vector>
 
 #include "absl/log/check.h"
 #include "common/base/status_macros.h"
-#include "worker/backend/cuda/cuda_device.h"
+#include "worker/backend/cuda/buckets.h"
 #include "worker/backend/cuda/kernels/kernels.h"
+#include "worker/backend/cuda/row_packer.h"
 
 namespace shoal::cuda {
 namespace {
 
 // A GPU holds the summed range and one more integer, which is not zero if an element was left out.
-// The flag travels with the rest, so one reduction and one copy bring both.
 class CudaFixedPointSum final : public FixedPointSum {
  public:
-  CudaFixedPointSum(size_t count, FlatRange summed, GpuStreams& streams)
-      : count_(count), summed_(summed), streams_(streams) {}
+  CudaFixedPointSum(size_t count, FlatRange summed, GpuStreams& streams, Owned<std::byte> host,
+                    const absl::Span<const FlatRange>& unused)
+      : count_(count),
+        summed_(summed),
+        streams_(streams),
+        unused_(unused),
+        host_(std::move(host)) {}
 
   absl::Status Allocate() {
     for (int gpu = 0; gpu < streams_.size(); ++gpu) {
       ASSIGN_OR_RETURN(memory_.emplace_back(), streams_.compute(gpu).Allocate(bytes()));
       sums_.push_back(reinterpret_cast<int64_t*>(memory_.back().get()));
     }
-    ASSIGN_OR_RETURN(host_, streams_.compute(0).AllocatePinned((count_ + 1) * sizeof(int64_t)));
+    if (host_ == nullptr) {
+      ASSIGN_OR_RETURN(host_, streams_.compute(0).AllocatePinned(count_ * sizeof(int64_t)));
+    }
+    ASSIGN_OR_RETURN(left_out_, streams_.compute(0).AllocatePinned(sizeof(int64_t)));
     return absl::OkStatus();
   }
 
@@ -42,11 +53,16 @@ class CudaFixedPointSum final : public FixedPointSum {
   }
 
   absl::StatusOr<bool> Finish() override {
-    streams_.SumIntoFirst(sums_, summed_.size() + 1);
-    streams_.compute(0).Copy("copying the fixed-point sum from the GPU", sums_.front(), bytes(),
-                             cudaMemcpyDeviceToHost, host() + summed_.begin);
+    packer_.Begin(unused_);
+    for (int bucket = 0; bucket < buckets_.size(); ++bucket) Queue(bucket);
+    auto* const left_out = reinterpret_cast<int64_t*>(left_out_.get());
+    SumAndCopy(sums_, summed_.size(), 1, left_out);
     RETURN_IF_ERROR(streams_.Wait());
-    return host()[summed_.end] == 0;
+    for (int bucket = 0; bucket < buckets_.size(); ++bucket) {
+      const FlatRange packed = packer_.Cut(bucket).packed;
+      packer_.UnpackOnHost(packed, host() + packed.begin);
+    }
+    return *left_out == 0;
   }
 
   absl::Span<const int64_t> values() const override { return {host(), count_}; }
@@ -55,19 +71,48 @@ class CudaFixedPointSum final : public FixedPointSum {
   size_t bytes() const { return (summed_.size() + 1) * sizeof(int64_t); }
   int64_t* host() const { return reinterpret_cast<int64_t*>(host_.get()); }
 
+  // Sums `count` integers from `first` on in the GPUs' buffers, and copies them to `to`.
+  void SumAndCopy(absl::Span<int64_t* const> buffers, int64_t first, int64_t count, int64_t* to) {
+    if (count == 0) return;
+    for (int gpu = 0; gpu < streams_.size(); ++gpu) addends_[gpu] = buffers[gpu] + first;
+    streams_.SumIntoFirst(addends_, count);
+    streams_.compute(0).Copy("copying the fixed-point sum from the GPU", addends_.front(),
+                             count * sizeof(int64_t), cudaMemcpyDeviceToHost, to);
+  }
+
+  void Queue(int bucket) {
+    const auto [before, packed, after] = packer_.Cut(bucket);
+    for (const FlatRange& whole : {before, after}) {
+      const FlatRange range = Overlap(whole, summed_);
+      SumAndCopy(sums_, range.begin - summed_.begin, range.size(), host() + range.begin);
+    }
+    const int64_t used = packer_.CountUsed(packed);
+    if (used == 0) return;
+    for (int gpu = 0; gpu < streams_.size(); ++gpu) {
+      packer_.Pack(gpu, packed, sums_[gpu] + (packed.begin - summed_.begin));
+    }
+    SumAndCopy(packer_.buffers(), 0, used, host() + packed.end - used);
+  }
+
   size_t count_;
   FlatRange summed_;
   GpuStreams& streams_;
+  const absl::Span<const FlatRange>& unused_;
+  Buckets buckets_{summed_, /*gpus=*/1};
+  RowPacker<int64_t> packer_{streams_, &GpuStreams::compute, buckets_};
   std::vector<DeviceMemory> memory_;
   std::vector<int64_t*> sums_;
+  std::vector<int64_t*> addends_ = std::vector<int64_t*>(streams_.size());
   Owned<std::byte> host_;
+  Owned<std::byte> left_out_;  // The sum of the GPUs' last integers.
 };
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<FixedPointSum>> MakeFixedPointSum(int64_t count, FlatRange summed,
-                                                                 GpuStreams& streams) {
-  auto sum = std::make_unique<CudaFixedPointSum>(count, summed, streams);
+absl::StatusOr<std::unique_ptr<FixedPointSum>> MakeFixedPointSum(
+    int64_t count, FlatRange summed, GpuStreams& streams, Owned<std::byte> host,
+    const absl::Span<const FlatRange>& unused) {
+  auto sum = std::make_unique<CudaFixedPointSum>(count, summed, streams, std::move(host), unused);
   RETURN_IF_ERROR(sum->Allocate());
   return sum;
 }

@@ -9,7 +9,7 @@
 namespace shoal::cuda {
 
 absl::StatusOr<FlatBuffers> FlatBuffers::Allocate(GpuStreams& streams, int64_t count,
-                                                  std::byte* offered) {
+                                                  Owned<std::byte> host) {
   FlatBuffers buffers;
   buffers.count_ = count;
   const size_t bytes = count * sizeof(float);
@@ -22,10 +22,7 @@ absl::StatusOr<FlatBuffers> FlatBuffers::Allocate(GpuStreams& streams, int64_t c
     });
   }
   RETURN_IF_ERROR(streams.Wait());
-  if (offered != nullptr) {
-    absl::StatusOr<Owned<std::byte>> pinned = streams.compute(0).Pin(offered, bytes);
-    if (pinned.ok()) buffers.host_ = *std::move(pinned);
-  }
+  buffers.host_ = std::move(host);
   if (buffers.host_ == nullptr) {
     ASSIGN_OR_RETURN(buffers.host_, streams.compute(0).AllocatePinned(bytes));
     std::memset(buffers.host_.get(), 0, bytes);

@@ -14,10 +14,9 @@ namespace shoal::cuda {
 // A float for each element of the flat space, on each GPU and in pinned host memory.
 class FlatBuffers {
  public:
-  // All buffers start as zeros. `offered`, unless null, is as in DeviceGroup::OfferPushMemory, and
-  // becomes the host's buffer if it can be pinned.
+  // All buffers start as zeros. `host`, unless null, is zeroed and pinned memory for the host's.
   static absl::StatusOr<FlatBuffers> Allocate(GpuStreams& streams, int64_t count,
-                                              std::byte* offered = nullptr);
+                                              Owned<std::byte> host = nullptr);
 
   absl::Span<float> host() const { return {reinterpret_cast<float*>(host_.get()), count_}; }
   // Each GPU's buffer has Buckets::Padding after its end.

@@ -9,8 +9,8 @@ namespace shoal::cuda {
 
 absl::StatusOr<std::unique_ptr<GradientSum>> GradientSum::Create(GpuStreams& streams, int64_t count,
                                                                  FlatRange summed,
-                                                                 std::byte* offered) {
-  ASSIGN_OR_RETURN(FlatBuffers buffers, FlatBuffers::Allocate(streams, count, offered));
+                                                                 Owned<std::byte> host) {
+  ASSIGN_OR_RETURN(FlatBuffers buffers, FlatBuffers::Allocate(streams, count, std::move(host)));
   std::unique_ptr<GradientSum> sum(new GradientSum(streams, std::move(buffers), summed));
   for (int gpu = 0; gpu < streams.size(); ++gpu) {
     GpuState& state = sum->gpus_.emplace_back();
@@ -22,8 +22,9 @@ absl::StatusOr<std::unique_ptr<GradientSum>> GradientSum::Create(GpuStreams& str
   return sum;
 }
 
-void GradientSum::Begin(Flow& host) {
+void GradientSum::Begin(Flow& host, absl::Span<const FlatRange> unused) {
   host_ = &host;
+  unused_ = unused;
   first_handed_over_ = buckets_.size();
   for (GpuState& state : gpus_) state.first_released = buckets_.size();
 }
@@ -41,6 +42,7 @@ absl::Status GradientSum::BeginSum(float factor) {
   const int first_early =
       std::ranges::min_element(gpus_, {}, &GpuState::first_released)->first_released;
   for (int gpu = 0; gpu < streams_.size(); ++gpu) Release(gpu, 0);
+  packer_.Begin(unused_);
   for (int bucket = buckets_.size() - 1; bucket >= 0; --bucket) Queue(bucket, factor);
   while (first_handed_over_ > first_early && !PassesHaveEnded()) RETURN_IF_ERROR(HandOver());
   for (int gpu = 0; gpu < streams_.size(); ++gpu) RETURN_IF_ERROR(streams_.compute(gpu).Wait());
@@ -56,18 +58,37 @@ void GradientSum::Queue(int bucket, float factor) {
   for (int gpu = 0; gpu < streams_.size(); ++gpu) {
     streams_.transfer(gpu).QueueWait(gpus_[gpu].written[bucket]);
   }
-  streams_.ReduceScatter(buffers_.gpus(), buckets_.Whole(bucket));
-  for (int gpu = 0; gpu < streams_.size(); ++gpu) {
-    Stream& stream = streams_.transfer(gpu);
-    if (const FlatRange part = buckets_.Part(bucket, gpu); part.size() > 0) {
-      float* const sums = gradient(gpu) + part.begin;
-      if (factor != 1) {
-        stream.Queue("removing the loss scale", kernels::Scale, part.size(), factor, sums);
-      }
-      stream.Copy("copying the gradient from the GPU", sums, part.size() * sizeof(float),
-                  cudaMemcpyDeviceToHost, buffers_.host().data() + part.begin);
+  const auto [before, packed, after] = packer_.Cut(bucket);
+  float* const host = buffers_.host().data();
+  for (const FlatRange& whole : {before, after}) {
+    SumAndCopy(buffers_.gpus(), whole, buckets_.Content(bucket), factor, host);
+  }
+  if (const int64_t used = packer_.CountUsed(packed); used > 0) {
+    for (int gpu = 0; gpu < streams_.size(); ++gpu) {
+      packer_.Pack(gpu, packed, gradient(gpu) + packed.begin);
     }
-    stream.RecordEvent(gpus_[gpu].copied[bucket]);
+    SumAndCopy(packer_.buffers(), {0, buckets_.Padded(used)}, {0, used}, factor,
+               host + packed.end - used);
+  }
+  for (int gpu = 0; gpu < streams_.size(); ++gpu) {
+    streams_.transfer(gpu).RecordEvent(gpus_[gpu].copied[bucket]);
+  }
+}
+
+void GradientSum::SumAndCopy(absl::Span<float* const> buffers, FlatRange whole, FlatRange wanted,
+                             float factor, float* host) {
+  if (whole.size() == 0) return;
+  streams_.ReduceScatter(buffers, whole);
+  for (int gpu = 0; gpu < streams_.size(); ++gpu) {
+    const FlatRange part = Overlap(buckets_.Part(whole, gpu), wanted);
+    if (part.size() == 0) continue;
+    Stream& stream = streams_.transfer(gpu);
+    float* const sums = buffers[gpu] + part.begin;
+    if (factor != 1) {
+      stream.Queue("removing the loss scale", kernels::Scale, part.size(), factor, sums);
+    }
+    stream.Copy("copying the gradient from the GPU", sums, part.size() * sizeof(float),
+                cudaMemcpyDeviceToHost, host + part.begin);
   }
 }
 
@@ -86,6 +107,8 @@ absl::Status GradientSum::HandOver() {
   // A stream that has failed queues nothing, so the copy may be of anything. Shards keep what is
   // pushed, even if this worker then leaves.
   RETURN_IF_ERROR(streams_.Check());
+  const FlatRange packed = packer_.Cut(bucket).packed;
+  packer_.UnpackOnHost(packed, buffers_.host().data() + packed.begin);
   host_->Release(buckets_.Content(bucket).begin);
   return absl::OkStatus();
 }

@@ -11,7 +11,7 @@ KERNELS = glob(["*.cu"])
 # Declarations only. A binary takes the definitions from :compiled or :emulated.
 cc_library(
     name = "kernels",
-    hdrs = ["kernels.h"],
+    hdrs = glob(["*.h"]),
     deps = [
         "//models",
         "@cuda//:headers",
