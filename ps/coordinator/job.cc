@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "absl/strings/str_cat.h"
 #include "common/base/status_macros.h"
 #include "common/config/policy.h"
 #include "common/optimizer/optimizer.h"
@@ -9,6 +10,11 @@
 namespace shoal::ps {
 
 absl::StatusOr<Job> Job::Resolve(Config config, const Offer& first) {
+  if (config.cluster.shards_on == ShardsOn::kGpu && first.device == DeviceKind::kCpu) {
+    return absl::InvalidArgumentError(
+        absl::StrCat(config.Place("cluster.shards_on"),
+                     " is gpu, but the first worker has no GPU; set it to auto"));
+  }
   const Manifest& manifest = first.manifest;
   RETURN_IF_ERROR(Optimizer::Create(config, manifest.parameters).status());
   ASSIGN_OR_RETURN(StepPlan plan, StepPlan::Create(config, manifest.train_samples));

@@ -59,7 +59,7 @@ void Lifecycle::OnMemberLost(PeerId member) {
 void Lifecycle::Gather() {
   if (!recovery_.term_is_saved()) return SaveTerm();
   if (!context_.job) return Release();
-  const Recovery::Gathered gathered = recovery_.Gather();
+  const Recovery::Gathered gathered = recovery_.Gather(finishing());
   if (gathered == Recovery::Gathered::kNothingToSave) Release();
   if (gathered == Recovery::Gathered::kPlaced) phase_ = Phase::kFilling;
 }

@@ -43,6 +43,7 @@ class Lifecycle {
   }
   double seconds_per_step() const { return sequencer_ ? sequencer_->seconds_per_step() : 0; }
   bool waits_for_disk() const { return context_.disk_wait.since || checkpoints_.waits_for_disk(); }
+  bool awaits_hosted_servers() const { return recovery_.awaits_hosted_servers(); }
 
  private:
   void BeginTerm();

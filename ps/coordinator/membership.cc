@@ -1,5 +1,6 @@
 #include "ps/coordinator/membership.h"
 
+#include <algorithm>
 #include <utility>
 #include <vector>
 
@@ -33,7 +34,8 @@ Membership::Membership(Context& context, Lifecycle& lifecycle)
 void Membership::Add(PeerId id, const Peer& peer) {
   context_.roster.Add(id, peer);
   if (!peer.is_server()) return;
-  if (std::ssize(context_.roster.servers()) > context_.config().cluster.servers) {
+  if (peer.is_hosted()) return context_.messenger.SendOrder(id);
+  if (std::ssize(context_.roster.Entries(Role::kServer)) > context_.config().cluster.servers) {
     context_.messenger.Log(peer.Name() + " joined as a spare");
   } else if (id != context_.options.first_server) {
     context_.messenger.Log(absl::StrCat(peer.Name(), " joined, at ", peer.shown_address));
@@ -82,6 +84,9 @@ bool Membership::TakeResult(PeerId id, Peer& worker, const LeaseResult& result) 
     if (!result.abandoned) worker.collected = result.lease;
     return true;
   }
+  worker.lease_at_shard_loss.reset();
+  failures_across_terms_.erase(failures_across_terms_.begin(),
+                               failures_across_terms_.lower_bound(context_.step()));
   stuck_watch_.OnResult(id, result);
   context_.leases.Finish(id, result, context_.awake);
   context_.data_check.OnResult(id, result, context_.awake);
@@ -142,11 +147,22 @@ void Membership::OnConnectionLost(PeerId id) {
   if (is_worker) last_worker_was_lost_ = true;
 }
 
-void Membership::RemoveSilent() {
+double Membership::SilenceTimeout(const Peer& peer) const {
   const ClusterConfig& cluster = context_.config().cluster;
+  if (!peer.is_hosted()) {
+    return peer.is_server() ? cluster.server_timeout_s : cluster.worker_timeout_s;
+  }
+  // A frozen process is given up as a whole, once its worker is. While the worker is heard from,
+  // the server may only be waiting for its GPU.
+  return context_.roster.WorkerOf(peer) == nullptr
+             ? cluster.worker_timeout_s
+             : std::max(cluster.server_timeout_s, cluster.worker_timeout_s);
+}
+
+void Membership::RemoveSilent() {
   std::vector<std::pair<PeerId, double>> silent;
   for (const auto& [id, peer] : context_.roster.peers()) {
-    const double timeout = peer.is_server() ? cluster.server_timeout_s : cluster.worker_timeout_s;
+    const double timeout = SilenceTimeout(peer);
     if (context_.awake - peer.last_heard > absl::Seconds(timeout)) silent.emplace_back(id, timeout);
   }
   for (const auto& [id, timeout] : silent) {
@@ -182,11 +198,24 @@ void Membership::RemoveStuck() {
 void Membership::Remove(PeerId id, const std::string& what_happened, Blame blame) {
   const Peer* peer = context_.roster.Find(id);
   if (peer == nullptr) return;
-  if (!context_.conclusion || (peer->is_server() && !lifecycle_.ended())) {
+  const bool has_slot = context_.placement && context_.placement->SlotOf(id) >= 0;
+  // The worker's own line tells of a spare in its process.
+  const bool worth_a_line = !peer->is_hosted() || has_slot;
+  if (worth_a_line && (!context_.conclusion || (peer->is_server() && !lifecycle_.ended()))) {
     context_.messenger.Log(absl::StrCat(peer->Name(), " ", what_happened));
   }
   if (!peer->is_server()) last_worker_was_lost_ = false;
-  const auto suspect = Forget(id, blame != Blame::kNone && !peer->transferring);
+  // A worker and the server that it hosts may go in either order.
+  if (has_slot && context_.roster.WorkerOf(*peer) != nullptr) {
+    Peer& worker = *context_.roster.Find(peer->hello.hosted_by);
+    worker.lease_at_shard_loss = WorkAtHand(peer->hello.hosted_by, worker);
+  }
+  const bool holds_shard =
+      !peer->is_server() && context_.roster.SlotHostedBy(id, context_.placement) >= 0;
+  const std::optional<Lease> shard_work =
+      holds_shard ? WorkAtHand(id, *peer) : peer->lease_at_shard_loss;
+  auto suspect = Forget(id, blame != Blame::kNone && !peer->transferring);
+  if (blame != Blame::kNone) suspect = CountAcrossTerms(suspect, shard_work);
   lifecycle_.OnMemberLost(id);
   if (context_.conclusion) return;
   Record();
@@ -194,12 +223,30 @@ void Membership::Remove(PeerId id, const std::string& what_happened, Blame blame
   const std::string cause = "a worker " + what_happened;
   context_.recorder.OnLeaseFailures(cause);
   // Without memory the samples are beside the point, and would bury the worker's advice.
-  const std::string place = blame == Blame::kLeaseSize
+  const std::string place = blame == Blame::kLeaseSize || suspect->lease.size() == 0
                                 ? DescribeRound(suspect->lease)
                                 : DescribeSamples(*context_.job, suspect->lease);
   context_.Conclude(
       absl::AbortedError(absl::StrCat(cause, "; ", Counted(suspect->failures, "worker"),
                                       " died on ", place, " (cluster.max_lease_failures)")));
+}
+
+Lease Membership::WorkAtHand(PeerId id, const Peer& worker) const {
+  const std::optional<Lease> lease = context_.leases.LeaseOf(id);
+  if (lease && !worker.transferring) return *lease;
+  return {.kind = LeaseKind::kTrain, .step = context_.step() + 1};
+}
+
+std::optional<LeaseTable::Suspect> Membership::CountAcrossTerms(
+    std::optional<LeaseTable::Suspect> suspect, const std::optional<Lease>& shard_work) {
+  if (!suspect && !shard_work) return std::nullopt;
+  if (!suspect) suspect = {*shard_work, 1};
+  const int64_t round = suspect->lease.newest_version();
+  if (shard_work || failures_across_terms_.contains(round)) {
+    int& failures = failures_across_terms_[round];
+    suspect->failures = failures = std::max(failures + 1, suspect->failures);
+  }
+  return suspect;
 }
 
 std::optional<LeaseTable::Suspect> Membership::Forget(PeerId id, bool failed) {

@@ -1,6 +1,7 @@
 #ifndef PS_COORDINATOR_MEMBERSHIP_H_
 #define PS_COORDINATOR_MEMBERSHIP_H_
 
+#include <map>
 #include <optional>
 #include <string>
 
@@ -43,6 +44,13 @@ class Membership {
 
  private:
   void OnOtherData(PeerId id, const absl::Status& verdict);
+  double SilenceTimeout(const Peer& peer) const;
+  // The lease that the worker computes, or else one with no samples for the step that is next.
+  Lease WorkAtHand(PeerId id, const Peer& worker) const;
+  // Counts a worker's failure in failures_across_terms_ if it belongs there. `shard_work` is set if
+  // the worker held a shard, and `suspect` is what the lease table makes of the failure.
+  std::optional<LeaseTable::Suspect> CountAcrossTerms(std::optional<LeaseTable::Suspect> suspect,
+                                                      const std::optional<Lease>& shard_work);
   // Takes a member off all lists, and returns its lease if its failure makes that suspect.
   std::optional<LeaseTable::Suspect> Forget(PeerId id, bool failed);
   void Record();
@@ -50,6 +58,9 @@ class Membership {
   Context& context_;
   Lifecycle& lifecycle_;
   StuckWatch stuck_watch_;
+  // A worker that dies with its shard ends the term, and the lease table's counts with it. So these
+  // count the deaths on each round since such a one, by Lease::newest_version, until it is passed.
+  std::map<int64_t, int> failures_across_terms_;
   int64_t worker_joins_ = 0;
   bool last_worker_was_lost_ = false;
 };

@@ -3,6 +3,8 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <tuple>
+
 namespace shoal::ps {
 namespace {
 
@@ -88,6 +90,60 @@ TEST_F(MembershipTest, AFatalLeaseIsNamedByItsSamplesWhateverTheFailureSays) {
 TEST_F(MembershipTest, ALackOfMemoryIsKnownByItsCodeAndBlamesNoSamples) {
   EXPECT_THAT(FailOnALease(absl::ResourceExhaustedError("too big")), HasSubstr("died on step 1 ("));
   EXPECT_EQ(outside_.lease_failure, "a worker failed: too big");
+}
+
+class HolderTest : public MembershipTest {
+ protected:
+  static constexpr PeerId kHosted = 4;
+
+  // Begins a term in which kWorker holds the shard, and computes a lease of `step`.
+  void StartHolder(int64_t step) {
+    membership_.Add(kWorker, {.last_heard = context_.awake});
+    membership_.Add(kHosted, {{.role = Role::kServer, .hosted_by = kWorker}, context_.awake});
+    membership_.Admit(kWorker, *context_.roster.Find(kWorker), offer_);
+    context_.placement = {.slots = {kHosted}, .holders = {kHosted}};
+    context_.leases.Open({context_.term, LeaseKind::kTrain, step, 0, 4, 4});
+    context_.leases.Assign(context_.awake);
+  }
+};
+
+TEST_F(HolderTest, DeathsOnOneStepAddUpAcrossTermsWhicheverHalfIsMissedFirst) {
+  context_.job->config.cluster.max_lease_failures = 3;
+  for (const auto& [step, first, second] : {std::tuple(2, kWorker, kHosted),
+                                            {2, kHosted, kWorker},
+                                            {1, kHosted, kWorker},
+                                            {2, kHosted, kWorker}}) {
+    EXPECT_FALSE(context_.conclusion);
+    StartHolder(step);
+    membership_.OnConnectionLost(first);
+    membership_.OnConnectionLost(second);
+    EXPECT_FALSE(context_.placement);
+  }
+  ASSERT_TRUE(context_.conclusion);
+  EXPECT_THAT(context_.conclusion->message(),
+              HasSubstr("3 workers died on these samples of data.train in step 2"));
+}
+
+TEST_F(HolderTest, AHolderThatFailsBetweenComputationsBlamesNoSamples) {
+  StartHolder(1);
+  context_.roster.Find(kWorker)->transferring = true;
+  membership_.OnGoodbye(kHosted, {absl::InternalError("bad GPU")});
+  membership_.OnGoodbye(kWorker, {absl::InternalError("bad GPU")});
+  ASSERT_TRUE(context_.conclusion);
+  EXPECT_THAT(context_.conclusion->message(), HasSubstr("bad GPU; 1 worker died on step 1 ("));
+}
+
+TEST_F(HolderTest, ASilentShardGoesWithItsWorkerAndIsNoProcessOfItsOwn) {
+  StartHolder(1);
+  EXPECT_EQ(context_.roster.Entries(Role::kServer).size(), 1U);
+  const auto outlasts_silence = [&](bool worker_is_heard) {
+    context_.awake += absl::Seconds(11);
+    if (worker_is_heard) context_.roster.Find(kWorker)->last_heard = context_.awake;
+    for (int heartbeat = 0; heartbeat < 2; ++heartbeat) membership_.RemoveSilent();
+    return context_.roster.Find(kHosted) != nullptr;
+  };
+  EXPECT_TRUE(outlasts_silence(/*worker_is_heard=*/true));
+  EXPECT_FALSE(outlasts_silence(/*worker_is_heard=*/false));
 }
 
 TEST_F(MembershipTest, ALeavingServerAndThenAStopEachRetryAFailedCheckpointOnce) {

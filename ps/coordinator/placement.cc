@@ -21,16 +21,26 @@ std::optional<std::string> HostIn(int slot, absl::Span<const Candidate> candidat
   return found == candidates.end() ? std::nullopt : std::optional(found->host);
 }
 
-// A slot's neighbours in the ring hold the other copies of its two shards.
-void FillVacancies(const ClusterConfig& cluster, absl::Span<const Candidate> candidates,
-                   Placement& placement) {
+int NeighboursOnOneHost(absl::Span<const Candidate> candidates, const Placement& placement) {
+  int shared = 0;
+  for (int slot = 0; slot < std::ssize(placement.slots); ++slot) {
+    if (HostIn(slot, candidates, placement) == HostIn(slot + 1, candidates, placement)) ++shared;
+  }
+  return shared;
+}
+
+// A slot's neighbours in the ring hold the other copies of its two shards. With `hosted_first`, a
+// hosted server is taken even if that may leave only servers of one host for the last slots.
+void FillInTurn(const ClusterConfig& cluster, absl::Span<const Candidate> candidates,
+                bool hosted_first, Placement& placement) {
   std::vector<const Candidate*> free;
   std::map<std::string, int> free_on_host;
   for (const Candidate& candidate : candidates) {
-    if (placement.SlotOf(candidate.id) >= 0) continue;
+    if (!candidate.may_fill_vacancy || placement.SlotOf(candidate.id) >= 0) continue;
     free.push_back(&candidate);
     ++free_on_host[candidate.host];
   }
+  std::ranges::stable_partition(free, &Candidate::hosted);
   for (int slot = 0; slot < std::ssize(placement.slots) && !free.empty(); ++slot) {
     if (placement.slots[slot] != 0) continue;
     const auto before = HostIn(slot - 1, candidates, placement);
@@ -40,14 +50,25 @@ void FillVacancies(const ClusterConfig& cluster, absl::Span<const Candidate> can
     // does that of slot 0, beside which the ring closes.
     auto drawbacks = [&](const Candidate* candidate) {
       const std::string& host = candidate->host;
-      return std::tuple((host == before ? 1 : 0) + (host == after ? 1 : 0), -free_on_host[host],
-                        host != first);
+      return std::tuple((host == before ? 1 : 0) + (host == after ? 1 : 0),
+                        hosted_first && !candidate->hosted, -free_on_host[host], host != first);
     };
     const auto chosen =
         cluster.replicas > 1 ? std::ranges::min_element(free, {}, drawbacks) : free.begin();
     placement.slots[slot] = (*chosen)->id;
     --free_on_host[(*chosen)->host];
     free.erase(chosen);
+  }
+}
+
+void FillVacancies(const ClusterConfig& cluster, absl::Span<const Candidate> candidates,
+                   Placement& placement) {
+  Placement by_host = placement;
+  FillInTurn(cluster, candidates, /*hosted_first=*/true, placement);
+  if (cluster.replicas == 1) return;
+  FillInTurn(cluster, candidates, /*hosted_first=*/false, by_host);
+  if (NeighboursOnOneHost(candidates, by_host) < NeighboursOnOneHost(candidates, placement)) {
+    placement.slots = by_host.slots;
   }
 }
 
@@ -98,11 +119,16 @@ int Placement::SlotOf(PeerId server) const {
 
 bool CopiesShareAHost(const ClusterConfig& cluster, absl::Span<const Candidate> candidates,
                       const Placement& placement) {
-  int shared = 0;
-  for (int slot = 0; slot < cluster.servers; ++slot) {
-    if (HostIn(slot, candidates, placement) == HostIn(slot + 1, candidates, placement)) ++shared;
-  }
+  const int shared = NeighboursOnOneHost(candidates, placement);
   return cluster.replicas > 1 && 0 < shared && shared < cluster.servers;
+}
+
+bool FillsVacancyOnHost(absl::Span<const Candidate> candidates, const Placement& placement) {
+  return std::ranges::any_of(candidates, [&](const Candidate& candidate) {
+    const int slot = placement.SlotOf(candidate.id);
+    return slot >= 0 && !candidate.hosted &&
+           std::ranges::count(placement.sources[slot], candidate.id) == 0;
+  });
 }
 
 std::optional<Placement> PlaceOnSurvivors(const ClusterConfig& cluster,

@@ -18,6 +18,9 @@ struct Candidate {
   PeerId id;
   ShardReport report;
   std::string host;
+  bool hosted = false;  // The server lies in a worker's process; see Hello::hosted_by.
+  // False while that worker is not admitted, since it may be refused or be on its way out.
+  bool may_fill_vacancy = true;
 };
 
 struct Placement {
@@ -35,8 +38,12 @@ struct Placement {
 bool CopiesShareAHost(const ClusterConfig& cluster, absl::Span<const Candidate> candidates,
                       const Placement& placement);
 
+// Whether a slot goes to a server that no worker hosts and that has none of the slot's copies.
+bool FillsVacancyOnHost(absl::Span<const Candidate> candidates, const Placement& placement);
+
 // Both functions below give a vacant slot to a candidate that keeps each shard's copies on
-// different hosts, and among those to the earliest. The candidates left over are spares.
+// different hosts, among those to a hosted one, and among those to the earliest. The candidates
+// left over are spares.
 
 // Goes on from the newest version of which every shard has a copy, finishing a commit that only
 // some have applied. Nothing if there is no such version. `decided` is the coordinator's own last

@@ -84,5 +84,27 @@ TEST(Placement, TheSpareThatReplacesAServerIsNotOnANeighboursHost) {
   EXPECT_THAT(Place(servers)->slots, ElementsAre(21, 11, 12));
 }
 
+TEST(Placement, VacanciesGoToHostedServersOfAdmittedWorkersButSurvivorsStay) {
+  const Candidate unadmitted = {.id = 21, .hosted = true, .may_fill_vacancy = false};
+  const Candidate hosted = {.id = 22, .hosted = true};
+  EXPECT_THAT(PlaceAfresh({.servers = 2}, {{kNew}, unadmitted, hosted}, std::nullopt).slots,
+              ElementsAre(22, kNew));
+  std::vector<Candidate> servers = {{kNew}, Survivor(1, 7), Survivor(2, 7), unadmitted};
+  EXPECT_TRUE(FillsVacancyOnHost(servers, *Place(servers)));
+  servers.insert(servers.end(), {hosted, {.id = 23, .hosted = true}});
+  EXPECT_THAT(Place(servers)->slots, ElementsAre(22, 11, 12));
+  EXPECT_FALSE(FillsVacancyOnHost(servers, *Place(servers)));
+}
+
+TEST(Placement, DifferentHostsCountForMoreThanHostedServers) {
+  const std::vector<Candidate> two = {{5, {}, "b"}, {6, {}, "a", true}, {7, {}, "a", true}};
+  EXPECT_THAT(PlaceAfresh({.servers = 2, .replicas = 2}, two, std::nullopt).slots,
+              ElementsAre(6, 5));
+  const std::vector<Candidate> four = {
+      {5, {}, "a"}, {6, {}, "a"}, {7, {}, "b", true}, {8, {}, "c", true}};
+  const ClusterConfig cluster = {.servers = 4, .replicas = 2};
+  EXPECT_FALSE(CopiesShareAHost(cluster, four, PlaceAfresh(cluster, four, std::nullopt)));
+}
+
 }  // namespace
 }  // namespace shoal::ps

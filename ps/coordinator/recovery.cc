@@ -1,9 +1,11 @@
 #include "ps/coordinator/recovery.h"
 
+#include <algorithm>
 #include <utility>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "common/config/shard_policy.h"
 
 namespace shoal::ps {
 namespace {
@@ -21,6 +23,7 @@ void Recovery::NextTerm() {
   context_.placement.reset();
   context_.leases.Clear();
   context_.data_check.Clear();
+  hosting_wait_ = {};
   ++terms_.newest;
 }
 
@@ -30,23 +33,36 @@ bool Recovery::SaveTerm() {
   return true;
 }
 
-Recovery::Gathered Recovery::Gather() {
+Recovery::Gathered Recovery::Gather(bool finishing) {
+  awaits_hosted_servers_ = false;
   // A checkpoint that is being published may be the one to go back to.
   if (checkpoints_.busy()) return Gathered::kNotYet;
-  const ClusterConfig& cluster = context_.config().cluster;
+  const Config& config = context_.config();
+  const ClusterConfig& cluster = config.cluster;
   const std::vector<Candidate> candidates = context_.roster.Fenced(terms_.newest);
-  if (!context_.winding_up() && std::ssize(candidates) < cluster.servers) return Gathered::kNotYet;
+  if (!context_.winding_up() &&
+      std::ranges::count_if(candidates, &Candidate::may_fill_vacancy) < cluster.servers) {
+    return Gathered::kNotYet;
+  }
 
   std::optional<Placement> placement =
       PlaceOnSurvivors(cluster, candidates, terms_.live, context_.last_commit);
-  const bool more_may_come =
-      candidates.size() != context_.roster.servers().size() ||
-      (context_.options.takes_over && cluster.replicas > 1 && context_.awake < kSurvivorGrace);
+  const bool copies_outlive_coordinator = cluster.replicas > 1 || !WhyShardsStayOnHost(config);
+  const bool more_may_come = candidates.size() != context_.roster.servers().size() ||
+                             (context_.options.takes_over && copies_outlive_coordinator &&
+                              context_.awake < kSurvivorGrace);
   if (!placement && more_may_come) return Gathered::kNotYet;
   if (context_.winding_up() &&
       (!placement || placement->start.position.step <= checkpoints_.attempted_step())) {
     return Gathered::kNothingToSave;
   }
+  const int64_t start = placement ? placement->start.position.step : checkpoints_.saved_step();
+  const bool will_train =
+      !context_.winding_up() && !finishing && start < context_.job->plan.total_steps();
+  awaits_hosted_servers_ = will_train &&
+                           (!placement || FillsVacancyOnHost(candidates, *placement)) &&
+                           hosting_wait_.Lasts(config, context_.roster, candidates, context_.awake);
+  if (awaits_hosted_servers_) return Gathered::kNotYet;
   if (!placement) return PlaceFromArchive(candidates) ? Gathered::kPlaced : Gathered::kNotYet;
   context_.messenger.Log(absl::StrCat("every shard has a copy left; going on from step ",
                                       placement->start.position.step));
@@ -88,7 +104,26 @@ void Recovery::Place(Placement placement, absl::Span<const Candidate> candidates
   context_.last_commit = placement.start;
   context_.placement = std::move(placement);
   placed_at_ = context_.awake;
+  if (!context_.winding_up()) LogWhereShardsLie();
   context_.SendServerOrders();
+}
+
+void Recovery::LogWhereShardsLie() const {
+  const Config& config = context_.config();
+  const bool meant_for_gpus =
+      !WhyShardsStayOnHost(config) &&
+      (config.cluster.device == DeviceKind::kCuda || config.cluster.shards_on == ShardsOn::kGpu);
+  for (int slot = 0; const PeerId id : context_.placement->slots) {
+    const Peer& server = context_.roster.peers().at(id);
+    if (server.is_hosted()) {
+      context_.messenger.Log(absl::StrCat("shard ", slot, " lies in the GPU memory of worker ",
+                                          server.hello.pid, " on ", server.hello.host));
+    } else if (meant_for_gpus) {
+      context_.messenger.Log(absl::StrCat("shard ", slot, " lies in the host memory of ",
+                                          server.Name(), ", as no worker's GPU could take it"));
+    }
+    ++slot;
+  }
 }
 
 bool Recovery::Fill() {

@@ -3,6 +3,7 @@
 
 #include "ps/coordinator/checkpoint_schedule.h"
 #include "ps/coordinator/context.h"
+#include "ps/coordinator/hosting_wait.h"
 
 namespace shoal::ps {
 
@@ -23,8 +24,10 @@ class Recovery {
   bool term_is_saved() const { return context_.term == terms_.newest; }
 
   // Sets Context::placement once enough servers have reported. While winding up it does so only if
-  // their copies have steps that no checkpoint has.
-  Gathered Gather();
+  // their copies have steps that no checkpoint has. A job that is `finishing` may need no worker,
+  // and so waits for no hosted server.
+  Gathered Gather(bool finishing);
+  bool awaits_hosted_servers() const { return awaits_hosted_servers_; }
   // Returns true once all copies are filled, workers are there, and the term is saved as live.
   bool Fill();
   // Answers a server that fills a copy from the checkpoint.
@@ -33,10 +36,13 @@ class Recovery {
  private:
   bool PlaceFromArchive(absl::Span<const Candidate> candidates);
   void Place(Placement placement, absl::Span<const Candidate> candidates);
+  void LogWhereShardsLie() const;
 
   Context& context_;
   CheckpointSchedule& checkpoints_;
   Terms terms_;
+  HostingWait hosting_wait_;
+  bool awaits_hosted_servers_ = false;
   absl::Duration placed_at_;
   bool has_trained_ = false;  // Some term of this coordinator has been live.
 };

@@ -9,7 +9,8 @@
 namespace shoal::ps {
 
 std::string Peer::Name() const {
-  return absl::StrCat(is_server() ? "server " : "worker ", hello.pid, " on ", hello.host);
+  const char* role = is_hosted() ? "the server in worker " : is_server() ? "server " : "worker ";
+  return absl::StrCat(role, hello.pid, " on ", hello.host);
 }
 
 void Roster::Add(PeerId id, Peer peer) {
@@ -29,11 +30,33 @@ Peer* Roster::Find(PeerId id) {
   return found == peers_.end() ? nullptr : &found->second;
 }
 
+int64_t Roster::AdmittedWorkers() const {
+  return std::ranges::count_if(peers_,
+                               [](const auto& entry) { return entry.second.hardware.has_value(); });
+}
+
+const Peer* Roster::WorkerOf(const Peer& server) const {
+  const auto found = server.is_hosted() ? peers_.find(server.hello.hosted_by) : peers_.end();
+  return found == peers_.end() || found->second.is_server() ? nullptr : &found->second;
+}
+
+bool Roster::MayFillVacancy(const Peer& server) const {
+  const Peer* worker = WorkerOf(server);
+  return !server.is_hosted() || (worker != nullptr && worker->hardware);
+}
+
+int Roster::SlotHostedBy(PeerId worker, const std::optional<Placement>& placement) const {
+  const auto server = std::ranges::find(
+      servers_, worker, [this](PeerId id) { return peers_.at(id).hello.hosted_by; });
+  return placement && server != servers_.end() ? placement->SlotOf(*server) : -1;
+}
+
 std::vector<Candidate> Roster::Fenced(uint64_t term) const {
   std::vector<Candidate> fenced;
   for (const PeerId id : servers_) {
     if (const Peer& server = peers_.at(id); server.term == term) {
-      fenced.push_back({id, server.report, server.hello.host});
+      fenced.push_back(
+          {id, server.report, server.hello.host, server.is_hosted(), MayFillVacancy(server)});
     }
   }
   return fenced;
@@ -96,7 +119,9 @@ std::vector<ProcessEntry> Roster::Entries(Role role) const {
                        peer.hardware.value_or(""), peer.hello.metrics, peer.hello.name});
   };
   if (role == Role::kServer) {
-    for (const PeerId id : servers_) add(peers_.at(id));
+    for (const PeerId id : servers_) {
+      if (!peers_.at(id).is_hosted()) add(peers_.at(id));
+    }
   } else {
     for (const auto& [id, peer] : peers_) {
       if (peer.hardware) add(peer);

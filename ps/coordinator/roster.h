@@ -27,8 +27,12 @@ struct Peer {
   std::optional<std::string> hardware;  // Set once the worker's offer has been accepted.
   bool transferring = false;
   std::optional<Lease> collected;  // The last kCollect lease that the worker has finished.
+  // What the worker was at when the server that it hosts lost its slot, which ended all leases. Set
+  // until its next result, in case the worker turns out to have died with that server.
+  std::optional<Lease> lease_at_shard_loss;
 
   bool is_server() const { return hello.role == Role::kServer; }
+  bool is_hosted() const { return is_server() && hello.hosted_by != 0; }
   // Names the peer in messages: "worker 1234 on node7".
   std::string Name() const;
 };
@@ -43,10 +47,18 @@ class Roster {
 
   Peer* Find(PeerId id);
   const std::map<PeerId, Peer>& peers() const { return peers_; }
-  // The first server, and then the others in the order in which they joined.
+  // The first server, and then the others, hosted or not, in the order in which they joined.
   const std::vector<PeerId>& servers() const { return servers_; }
 
   size_t workers() const { return peers_.size() - servers_.size(); }
+  int64_t AdmittedWorkers() const;
+
+  // The worker in whose process `server` lies. Null if there is none, or if that is no member.
+  const Peer* WorkerOf(const Peer& server) const;
+  // Whether the server is a process of its own, or its worker has been admitted.
+  bool MayFillVacancy(const Peer& server) const;
+  // The slot of a server that `worker` hosts, or -1.
+  int SlotHostedBy(PeerId worker, const std::optional<Placement>& placement) const;
 
   // The servers that have reported in `term`.
   std::vector<Candidate> Fenced(uint64_t term) const;
@@ -63,6 +75,7 @@ class Roster {
   // `shoal train` has started, since it waits for them, and then those beside the first server.
   std::vector<PeerId> Collectors(const Lease& lease) const;
 
+  // Lists processes, and so leaves out hosted servers.
   std::vector<ProcessEntry> Entries(Role role) const;
 
  private:

@@ -35,6 +35,7 @@ std::string StatusJson(const Context& context, const Lifecycle& lifecycle,
   Json servers = Json::array();
   for (const PeerId id : context.roster.servers()) {
     const Peer& server = context.roster.peers().at(id);
+    if (server.is_hosted()) continue;
     const int slot = context.placement ? context.placement->SlotOf(id) : -1;
     Json& entry = servers.emplace_back(Entry(server, context.awake));
     entry["address"] = server.shown_address;
@@ -48,6 +49,8 @@ std::string StatusJson(const Context& context, const Lifecycle& lifecycle,
     entry["hardware"] = worker.hardware ? Json(*worker.hardware) : Json();
     entry["samples_per_second"] = context.leases.Has(id) ? context.leases.SpeedOf(id) : 0;
     entry["lease"] = LeaseJson(context.leases.LeaseOf(id));
+    const int slot = context.roster.SlotHostedBy(id, context.placement);
+    entry["shard"] = slot < 0 ? Json() : Json(slot);
   }
 
   Json status = {

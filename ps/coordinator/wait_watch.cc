@@ -23,13 +23,16 @@ constexpr size_t kMostNamed = 8;
 
 std::string WaitWatch::Vacancy() const {
   if (context_.conclusion) return "";
-  const int64_t missing = context_.config().cluster.servers - std::ssize(context_.roster.servers());
+  const Roster& roster = context_.roster;
+  const int64_t missing =
+      context_.config().cluster.servers - std::ranges::count_if(roster.servers(), [&](PeerId id) {
+        return roster.MayFillVacancy(roster.peers().at(id));
+      });
   if (missing > 0) return Counted(missing, "more server") + " to join";
   const bool needs_no_worker =
       lifecycle_.phase() == Lifecycle::Phase::kExporting && !lifecycle_.final_lease();
   if (context_.leases.workers() > 0 || needs_no_worker) return "";
-  return context_.roster.workers() > 0 ? "a worker to read the model and the data"
-                                       : "a worker to join";
+  return roster.workers() > 0 ? "a worker to read the model and the data" : "a worker to join";
 }
 
 std::vector<std::string> WaitWatch::Awaited() const {
@@ -37,7 +40,11 @@ std::vector<std::string> WaitWatch::Awaited() const {
   const std::optional<Placement>& placement = context_.placement;
   std::vector<std::string> awaited;
   if (lifecycle_.waits_for_disk()) awaited.emplace_back("room on the disk");
-  if (const std::string vacancy = Vacancy(); !vacancy.empty()) awaited.push_back(vacancy);
+  if (const std::string vacancy = Vacancy(); !vacancy.empty()) {
+    awaited.push_back(vacancy);
+  } else if (lifecycle_.awaits_hosted_servers()) {
+    awaited.emplace_back("more workers whose GPUs can hold a shard (cluster.shards_on)");
+  }
   for (const PeerId id : roster.servers()) {
     const Peer& server = roster.peers().at(id);
     const int slot = placement ? placement->SlotOf(id) : -1;

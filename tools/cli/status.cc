@@ -80,8 +80,11 @@ std::string WorkerLine(const Json& worker) {
     return Name("worker", worker) + "reading the model and the data";
   }
   const Json& lease = worker.at("lease");
+  const Json shard = worker.value("shard", Json());
   return absl::StrFormat(
-      "%s%s; %.1f samples/s; %s", Name("worker", worker), worker.at("hardware").get<std::string>(),
+      "%s%s%s; %.1f samples/s; %s", Name("worker", worker),
+      worker.at("hardware").get<std::string>(),
+      shard.is_null() ? "" : absl::StrCat("; shard ", shard.dump(), " in GPU memory"),
       worker.at("samples_per_second").get<double>(),
       lease.is_null() ? "idle"
                       : absl::StrFormat("%s, step %d, %s", lease.at("kind").get<std::string>(),

@@ -32,6 +32,7 @@ void AdaptToScoring(Config& config) {
   config.cluster.max_staleness = ClusterConfig().max_staleness;
   config.cluster.scale_lr_by_staleness = false;
   config.cluster.wire = WireFormat::kFp32;
+  config.cluster.shards_on = ShardsOn::kAuto;
   config.trace = {};
   if (config.purpose == Purpose::kPredict) config.data.eval_fraction.reset();
 }
@@ -98,7 +99,16 @@ absl::Status CheckOptimizer(const Config& config) {
   return absl::OkStatus();
 }
 
-using config_value::Invalid;
+absl::Status CheckShardsOn(const Config& config) {
+  if (config.cluster.shards_on != ShardsOn::kGpu) return absl::OkStatus();
+  if (config.model.is_external()) {
+    return Invalid(config.Place("cluster.shards_on"), " is gpu, but ", config.Place("model.type"),
+                   " is external, and a script's process cannot hold a shard; set it to auto");
+  }
+  if (config.cluster.device != DeviceKind::kCpu) return absl::OkStatus();
+  return Invalid(config.Place("cluster.shards_on"), " is gpu, but ", config.Place("cluster.device"),
+                 " is cpu; set cluster.shards_on to auto");
+}
 
 absl::Status CheckMetricExists(const Config& config) {
   if (config.model.is_external()) return absl::OkStatus();  // The script names its metrics.
@@ -145,6 +155,7 @@ absl::Status CheckCombination(const Config& config, std::string_view source) {
   RETURN_IF_ERROR(CheckIdleKeys(config));
   RETURN_IF_ERROR(CheckBestMetric(config));
   RETURN_IF_ERROR(CheckOptimizer(config));
+  RETURN_IF_ERROR(CheckShardsOn(config));
   if (config.train.deterministic && config.cluster.staleness_bound() > 0) {
     return Invalid(config.Place("train.deterministic"), " needs sync mode, but ",
                    config.Place("cluster.mode"), " is async");

@@ -170,6 +170,16 @@ TEST(Policy, ABf16WireKeepsShardsOnTheHostUnlessTheyAreAskedFor) {
   EXPECT_EQ(reason({"cluster.wire=bf16", "cluster.shards_on=gpu"}), std::nullopt);
 }
 
+TEST(ConfigFile, ShardsOnGpuNeedsBuiltInWorkersWithGpusUnlessNothingIsTrained) {
+  const std::vector<std::string> on_cpu = {"cluster.shards_on=gpu", "cluster.device=cpu"};
+  EXPECT_THAT(Error("", on_cpu), HasSubstr("cluster.device is cpu; set cluster.shards_on to auto"));
+  EXPECT_TRUE(ParseConfig(kMinimal, "job.yaml", on_cpu, Purpose::kPredict).ok());
+  EXPECT_THAT(ParseConfig("output_dir: /out\nmodel: {type: external}\n", "job.yaml", {on_cpu[0]})
+                  .status()
+                  .message(),
+              HasSubstr("a script's process cannot hold a shard"));
+}
+
 TEST(ConfigFile, AnyTextSurvivesWritingAndReading) {
   std::mt19937 random(1);
   const std::vector<std::string> pieces = {"a",  " ",  "#", ": ", "\"", "\\",

@@ -34,7 +34,7 @@ std::vector<Body> Bodies() {
                           11,
                           {4, true, true, true, true, true, {{"config.json", "id2label"}}}};
   return {
-      Hello{Role::kServer, "1.0", "host", 7, "host:1", true, "server-1", "host:2", true},
+      Hello{Role::kServer, "1.0", "host", 7, "host:1", true, "server-1", "host:2", true, 9},
       Welcome{"seed: 1",
               {{"seed", "job.yaml:1"}},
               Purpose::kPredict,

@@ -39,8 +39,9 @@ std::optional<JobReport> ParseReport(const std::string& json) {
                      .last_worker_was_lost = status.value("last_worker_was_lost", false)};
     for (const nlohmann::json& worker : status.at("workers")) {
       if (!worker.at("name").is_string()) continue;
-      report.worker_silences[worker.at("name").get<std::string>()] =
-          absl::Seconds(worker.at("silent_seconds").get<double>());
+      const auto name = worker.at("name").get<std::string>();
+      report.worker_silences[name] = absl::Seconds(worker.at("silent_seconds").get<double>());
+      if (!worker.at("shard").is_null()) report.shard_holders.insert(name);
     }
     for (const nlohmann::json& server : status.at("servers")) {
       if (!server.at("name").is_string()) continue;

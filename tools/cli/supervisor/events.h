@@ -47,6 +47,7 @@ struct JobReport {
   bool last_worker_was_lost = false;  // The latest worker to go did not announce that it left.
   std::set<std::string> servers;
   std::map<std::string, absl::Duration> worker_silences;  // The key is the worker's name.
+  std::set<std::string> shard_holders;  // The workers that have a shard on their GPUs.
 };
 
 // What has been seen of the present first server.

@@ -55,8 +55,9 @@ void Supervisor::Run() {
   Enter(Phase::kStopping);
   stop_.signal = stop_signal_ != 0 ? stop_signal_ : SIGTERM;
   stop_.signalled = servers_.first().id;
-  // With second copies, a new coordinator can still save what a killed one leaves.
-  stop_.may_restart = config_.cluster.replicas > 1 && members_started_;
+  // From second copies or workers' GPUs, a new coordinator can still save what a killed one leaves.
+  const bool workers_hold_shards = job_.report && !job_.report->shard_holders.empty();
+  stop_.may_restart = (config_.cluster.replicas > 1 || workers_hold_shards) && members_started_;
   job_.Signal(servers_.first(), stop_.signal);
 }
 

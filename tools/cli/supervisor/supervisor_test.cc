@@ -255,6 +255,40 @@ TEST(Supervisor, ScalingDismissesTheLastWorkersAndZeroPausesTheJob) {
   EXPECT_EQ(job.processes.back().spec.workers, 2);
 }
 
+TEST(Supervisor, TheHolderOfAShardIsDismissedLastAndGetsTimeForItsCheckpoint) {
+  FakeJob job(MakeConfig(1, 3));
+  job.report.shard_holders = {"worker-2"};
+  job.Run(Seconds(1));
+  job.events.scale_request = 1;
+  job.Run(Seconds(1));
+  const ProcessId holder = job.Find("worker-2");
+  ASSERT_GE(holder, 0);
+  EXPECT_EQ(job.Running(), 2);
+
+  job.obeys_signals = false;
+  for (const int count : {0, 1}) {
+    job.events.scale_request = count;
+    job.Run(Seconds(4));
+  }
+  EXPECT_THAT(job.processes[holder].signals, ElementsAre(SIGTERM));
+  EXPECT_EQ(job.Starts("worker-0"), 1);
+  job.End(holder, 0);
+  job.Run(kTick);
+  EXPECT_EQ(job.Starts("worker-0"), 2);
+}
+
+TEST(Supervisor, AStopSparesTheHolderOfAShardEvenIfTheFirstServerIsKilled) {
+  FakeJob job(MakeConfig(1, 1));
+  job.report.shard_holders = {"worker-0"};
+  job.obeys_signals = false;
+  job.Run(Seconds(1));
+  job.Interrupt();
+  job.End("server-0", 128 + SIGKILL);
+  job.Run(Seconds(8));
+  EXPECT_THAT(job.processes.at(job.Find("server-0")).signals, ElementsAre(SIGINT));
+  EXPECT_THAT(job.processes.at(job.Find("worker-0")).signals, ElementsAre());
+}
+
 TEST(Supervisor, ASignalIsPassedOnAndOnlyALaterOneStopsAtOnce) {
   FakeJob job(MakeConfig(1, 1));
   job.obeys_signals = false;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
 
@@ -29,10 +30,17 @@ void WorkerPool::Scale(int count) {
   failure_ = absl::OkStatus();
   reports_at_script_exit_.reset();
   while (std::ssize(workers_) > count) {
-    const Process* last = workers_.extract(std::prev(workers_.end())).mapped().slot.process();
-    if (last == nullptr) continue;
-    job_.Signal(*last, settings_.leave_signal);
-    leavers_.push_back(last);
+    const auto chosen = std::ranges::max_element(workers_, {}, [this](const auto& entry) {
+      return std::pair(!HoldsShard(entry.second), entry.first);
+    });
+    const Worker worker = workers_.extract(chosen).mapped();
+    const Process* leaver = worker.slot.process();
+    if (leaver == nullptr) continue;
+    job_.Signal(*leaver, settings_.leave_signal);
+    leavers_.push_back(leaver);
+    if (HoldsShard(worker)) {
+      leaving_holders_[leaver->id] = job_.now + absl::Seconds(cluster_.reconnect_timeout_s);
+    }
   }
   for (int index = 0; std::ssize(workers_) < count; ++index) {
     workers_.try_emplace(index, Slot({.is_worker = true, .index = index, .workers = count}));
@@ -61,7 +69,19 @@ absl::Status WorkerPool::Keep() {
   return absl::OkStatus();
 }
 
+bool WorkerPool::HoldsShard(const Worker& worker) const {
+  return worker.slot.running() &&
+         job_.report->shard_holders.contains(worker.slot.process()->spec.name());
+}
+
+bool WorkerPool::HolderIsLeaving() const {
+  return std::ranges::any_of(leaving_holders_, [this](const auto& holder) {
+    return job_.processes[holder.first].running() && job_.now < holder.second;
+  });
+}
+
 bool WorkerPool::KeepOne(Worker& worker) {
+  if (worker.slot.process() == nullptr && HolderIsLeaving()) return true;
   if (worker.slot.running()) {
     if (job_.report_is_fresh()) KillIfFrozen(worker);
     return true;

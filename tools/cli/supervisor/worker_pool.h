@@ -26,7 +26,9 @@ class WorkerPool {
   WorkerPool(const ClusterConfig& cluster, const WorkerSettings& settings, JobView& job)
       : cluster_(cluster), settings_(settings), job_(job) {}
 
-  // Asks the surplus to leave. New workers start at the next Keep.
+  // Asks the surplus to leave, those that hold no shard first; the job must have a report. A worker
+  // that holds one stays until the job has a checkpoint. New workers start at the first Keep after
+  // that, since they may need the memory of its GPUs.
   void Scale(int count);
 
   // Starts and replaces workers; the job must have a report. Fails if the job would wait in vain
@@ -47,6 +49,8 @@ class WorkerPool {
     std::optional<absl::Duration> fell_silent_at;
   };
 
+  bool HoldsShard(const Worker& worker) const;
+  bool HolderIsLeaving() const;
   // Returns whether the worker keeps its slot.
   bool KeepOne(Worker& worker);
   void KillIfFrozen(Worker& worker);
@@ -57,6 +61,8 @@ class WorkerPool {
   JobView& job_;
   std::map<int, Worker> workers_;  // By the number in their name.
   std::vector<const Process*> leavers_;
+  // The leavers that held a shard, each with the time at which it gives up on its checkpoint.
+  std::map<ProcessId, absl::Duration> leaving_holders_;
   int wanted_ = 0;
   int given_up_ = 0;
   absl::Status failure_;  // Set once all the workers that are wanted have been given up.
