@@ -234,17 +234,20 @@ class Device {
                                 ConstValues residual, Affine layer, float epsilon,
                                 LayerNormState state, Values y) = 0;
   // Turns `gradient` from d_y into the gradient of the sum, which is d_residual, in place. Unless
-  // `d_x` is null, sets it to that times Dropout::Factor.
+  // `d_x` is null, sets it to that times Dropout::Factor. Unless it is null, `d_input_bias` is the
+  // gradient of a bias that went into `x`, and needs `d_x`.
   virtual void LayerNormBackward(TokenMatrix matrix, Dropout dropout, const float* weight,
                                  LayerNormState state, Values gradient, Values d_x,
-                                 AffineGradient d_layer) = 0;
+                                 AffineGradient d_layer, float* d_input_bias) = 0;
 
   // context = dropout(softmax(q * k^T / sqrt(head_size))) * v, for each sequence and head. `qkv` is
   // [tokens, 3, heads, head_size]: query, key, value.
   virtual void AttentionForward(AttentionShape shape, ConstValues qkv, Dropout dropout,
                                 AttentionState state) = 0;
+  // Unless it is null, `d_bias` is the gradient of a bias that went into `qkv`.
   virtual void AttentionBackward(AttentionShape shape, ConstValues qkv, Dropout dropout,
-                                 AttentionState state, ConstValues d_context, Values d_qkv) = 0;
+                                 AttentionState state, ConstValues d_context, Values d_qkv,
+                                 float* d_bias) = 0;
 
   virtual void ScalePixels(ImageShape shape, const uint8_t* bytes, const PixelScale& scale,
                            Values y) = 0;

@@ -150,7 +150,7 @@ void BertEncoder::EmbeddingsBackward(const Call& call, Values gradient) const {
   if (dropout.rate > 0) device.ApplyDropout(matrix, dropout, gradient, gradient);
   device.LayerNormBackward(matrix, Dropout{}, embedding_norm_.weight.In(pass),
                            call.buffers.embedding_norm, gradient, nullptr,
-                           embedding_norm_.GradientIn(pass));
+                           embedding_norm_.GradientIn(pass), nullptr);
   const auto scatter = [&](const TensorPlace& table, const int32_t* indices) {
     if (!table.trains()) return;
     device.ScatterAddRows(matrix.rows, matrix.columns, gradient, indices, table.GradientIn(pass));

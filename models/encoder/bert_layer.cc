@@ -30,6 +30,15 @@ void ClearFrozenThirds(const Pass& pass, const TensorPlace& three) {
   }
 }
 
+// As LinearBackward, for a layer whose bias has its gradient from the operation that wrote `d_y`.
+bool LinearBackwardWithoutBias(const Pass& pass, LinearShape shape, const AffinePlace& layer,
+                               ConstValues x, ConstValues d_y, WriteMode mode, Values d_x) {
+  pass.device->LinearBackwardWeights(shape, x, d_y, {layer.weight.GradientIn(pass), nullptr});
+  if (!layer.trains_before()) return false;
+  pass.device->LinearBackwardInput(shape, d_y, layer.weight.MatrixIn(pass), mode, d_x);
+  return true;
+}
+
 // Returns the wanted rows of `all`, gathered into `buffer` if they are not all of them.
 ConstValues Select(Device& device, const TokenSelection& wanted, ConstValues all, Values buffer) {
   if (wanted.tokens == nullptr) return all;
@@ -143,12 +152,13 @@ bool BertLayer::FeedForwardBackward(const Call& call, Values d_output) const {
   const int hidden = config_.hidden_size;
   const int intermediate = config_.intermediate_size;
 
+  const AffineGradient d_contraction = contraction_.GradientIn(pass);
   device.LayerNormBackward(matrix, DropoutAt(call, kFeedForwardOutputSite),
                            output_norm_.weight.In(pass), saved.output_norm, d_output,
-                           scratch.d_narrow, output_norm_.GradientIn(pass));
+                           scratch.d_narrow, output_norm_.GradientIn(pass), d_contraction.bias);
   const LinearShape contraction = {matrix.rows, intermediate, hidden};
   device.LinearBackwardWeights(contraction, saved.activated, scratch.d_narrow,
-                               contraction_.GradientIn(pass));
+                               {d_contraction.weight, nullptr});
   if (!contraction_.trains_before()) return false;
   const AffineGradient d_expansion = expansion_.GradientIn(pass);
   device.LinearActivationBackward(contraction, scratch.d_narrow, contraction_.weight.MatrixIn(pass),
@@ -175,10 +185,12 @@ void BertLayer::AttentionBackward(const Call& call, Values d_attended, Values d_
 
   device.LayerNormBackward(matrix, DropoutAt(call, kAttentionOutputSite),
                            attention_norm_.weight.In(pass), saved.attention_norm, d_attended,
-                           scratch.d_narrow, attention_norm_.GradientIn(pass));
-  if (!LinearBackward(pass, {matrix.rows, hidden, hidden}, attention_output_,
-                      selects ? scratch.wanted_context : saved.attention.context, scratch.d_narrow,
-                      WriteMode::kSet, selects ? scratch.d_wide : scratch.d_context)) {
+                           scratch.d_narrow, attention_norm_.GradientIn(pass),
+                           attention_output_.bias.GradientIn(pass));
+  if (!LinearBackwardWithoutBias(pass, {matrix.rows, hidden, hidden}, attention_output_,
+                                 selects ? scratch.wanted_context : saved.attention.context,
+                                 scratch.d_narrow, WriteMode::kSet,
+                                 selects ? scratch.d_wide : scratch.d_context)) {
     return;
   }
   if (selects) {
@@ -186,9 +198,9 @@ void BertLayer::AttentionBackward(const Call& call, Values d_attended, Values d_
     Spread(device, call.wanted, attention.tokens, d_attended, d_input);
   }
   device.AttentionBackward(attention, saved.qkv, DropoutAt(call, kProbabilitySite), saved.attention,
-                           scratch.d_context, scratch.d_wide);
-  LinearBackward(pass, {attention.tokens, hidden, 3 * hidden}, qkv_, call.input, scratch.d_wide,
-                 WriteMode::kAdd, d_input);
+                           scratch.d_context, scratch.d_wide, qkv_.bias.GradientIn(pass));
+  LinearBackwardWithoutBias(pass, {attention.tokens, hidden, 3 * hidden}, qkv_, call.input,
+                            scratch.d_wide, WriteMode::kAdd, d_input);
   ClearFrozenThirds(pass, qkv_.weight);
   ClearFrozenThirds(pass, qkv_.bias);
 }

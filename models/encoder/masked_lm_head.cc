@@ -51,7 +51,7 @@ class MaskedLmHead final : public Head {
 
     if (!norm_.trains_here_or_before()) return;
     device.LayerNormBackward(call.matrix, Dropout{}, norm_.weight.In(pass), buffers.norm,
-                             buffers.transformed, nullptr, norm_.GradientIn(pass));
+                             buffers.transformed, nullptr, norm_.GradientIn(pass), nullptr);
     device.ActivationBackward(config_.hidden_act, count, buffers.projected, buffers.transformed);
     LinearBackward(pass, shape, dense_, call.x, buffers.transformed, WriteMode::kSet, call.d_x);
   }

@@ -33,8 +33,8 @@ class CountingDevice final : public Device {
     Count(shape, /*products=*/2);
   }
   void AttentionBackward(AttentionShape shape, ConstValues /*qkv*/, Dropout /*dropout*/,
-                         AttentionState /*state*/, ConstValues /*d_context*/,
-                         Values /*d_qkv*/) override {
+                         AttentionState /*state*/, ConstValues /*d_context*/, Values /*d_qkv*/,
+                         float* /*d_bias*/) override {
     Count(shape, /*products=*/4);
   }
   void ConvolutionForward(ConvolutionShape shape, ConstValues /*x*/, Affine /*layer*/,
@@ -80,7 +80,7 @@ class CountingDevice final : public Device {
                         LayerNormState /*state*/, Values /*y*/) override {}
   void LayerNormBackward(TokenMatrix /*matrix*/, Dropout /*dropout*/, const float* /*weight*/,
                          LayerNormState /*state*/, Values /*gradient*/, Values /*d_x*/,
-                         AffineGradient /*d_layer*/) override {}
+                         AffineGradient /*d_layer*/, float* /*d_input_bias*/) override {}
   void MaxPoolForward(PoolShape /*shape*/, ConstValues /*x*/, Values /*y*/) override {}
   void MaxPoolBackward(PoolShape /*shape*/, ConstValues /*x*/, ConstValues /*d_y*/,
                        Values /*d_x*/) override {}

@@ -95,6 +95,17 @@ folder_test(
 )
 
 folder_test(
+    name = "libraries_test",
+    srcs = ["libraries_test.cc"],
+    deps = [
+        "//worker/backend/conformance",
+        "//worker/backend/cpu",
+        "//worker/backend/cuda",
+        "//worker/backend/cuda/kernels:emulated",
+    ],
+)
+
+folder_test(
     name = "plugin_test",
     srcs = ["plugin_test.cc"],
     data = [":libshoal_cuda_emulated.so"],

@@ -1,5 +1,6 @@
 // Stand-ins for cuBLASLt: D = alpha * op(A) * op(B) + beta * C + bias on column-major matrices. The
-// heuristic picks the most demanding algorithm that the preferences allow.
+// heuristic lists three algorithms, as demanding as the preferences allow. By the emulator's
+// made-up time the second is the fastest.
 //
 // The library promises neither an epilogue for every shape nor that an algorithm takes another
 // shape than its own. So here a D with an odd number of rows has no epilogue, and an algorithm
@@ -30,6 +31,8 @@ namespace {
 
 constexpr uint32_t kWidestLoad = 16;
 constexpr uint64_t kWantedWorkspaceBytes = 4096;
+constexpr int kAlgorithms = 3;
+constexpr int kFastestRank = 1;
 
 struct Layout {
   cudaDataType type;
@@ -58,6 +61,7 @@ struct Algorithm {
   std::array<int64_t, 3> shape;  // The m, n and k that it was chosen for.
   Preference needs;
   uint32_t bias_alignment;
+  int32_t rank = 0;  // The place in the heuristic's list.
 };
 static_assert(sizeof(Algorithm) <= sizeof(cublasLtMatmulAlgo_t));
 
@@ -161,6 +165,14 @@ Algorithm Unpack(const cublasLtMatmulAlgo_t* packed) {
   return algorithm;
 }
 
+// Whether a fault refuses a call that has passed every query.
+bool IsRefused(const Problem& problem, const Algorithm& algorithm) {
+  return emulator::HasFault(emulator::kNoCublas) ||
+         (algorithm.rank == 0 && emulator::HasFault(emulator::kCublasFirstChoice)) ||
+         (problem.shape() != algorithm.shape && emulator::HasFault(emulator::kCublasOtherShape)) ||
+         (problem.has_bias() && emulator::HasFault(emulator::kCublasEpilogue));
+}
+
 void Multiply(const Problem& problem, float alpha, const void* a, const void* b, float beta,
               const void* c, void* d) {
   const bool tf32 =
@@ -190,6 +202,7 @@ void Multiply(const Problem& problem, float alpha, const void* a, const void* b,
 size_t cublasLtGetVersion() { return CUBLAS_VERSION; }
 
 const char* cublasLtGetStatusString(cublasStatus_t status) {
+  if (status == CUBLAS_STATUS_EXECUTION_FAILED) return "the function failed to launch on the GPU";
   return status == CUBLAS_STATUS_INVALID_VALUE ? "an unsupported value or parameter was passed"
                                                : "the requested functionality is not supported";
 }
@@ -281,9 +294,12 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t /*handle*/,
       "a split sum might be added in 16 bits");
   needs.workspace_bytes = std::min(needs.workspace_bytes, kWantedWorkspaceBytes);
   for (uint32_t& alignment : needs.alignments) alignment = std::min(alignment, kWidestLoad);
-  results[0] = {.workspaceSize = needs.workspace_bytes, .state = CUBLAS_STATUS_SUCCESS};
-  std::memcpy(&results[0].algo, &algorithm, sizeof(algorithm));
-  *found = 1;
+  *found = std::min(wanted, kAlgorithms);
+  for (int rank = 0; rank < *found; ++rank) {
+    algorithm.rank = rank;
+    results[rank] = {.workspaceSize = needs.workspace_bytes, .state = CUBLAS_STATUS_SUCCESS};
+    std::memcpy(&results[rank].algo, &algorithm, sizeof(algorithm));
+  }
   return CUBLAS_STATUS_SUCCESS;
 }
 
@@ -313,6 +329,7 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t oper
   const size_t used_bytes = algorithm.needs.workspace_bytes;
   if (workspace_bytes < used_bytes) return CUBLAS_STATUS_INVALID_VALUE;
   if (problem.Check(algorithm) != CUBLAS_STATUS_SUCCESS) return problem.Check(algorithm);
+  if (IsRefused(problem, algorithm)) return CUBLAS_STATUS_NOT_SUPPORTED;
 
   const std::array<const void*, 4> matrices = {a, b, c, d};
   for (size_t i = 0; i < matrices.size(); ++i) {
@@ -336,5 +353,10 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t oper
     emulator::Poison({static_cast<std::byte*>(workspace), used_bytes});
     Multiply(problem, product_scale, a, b, c_scale, c, d);
   });
-  return CUBLAS_STATUS_SUCCESS;
+  if (algorithm.rank != kFastestRank) emulator::Enqueue(stream, "a slow algorithm's delay", [] {});
+  ++emulator::queued_products;
+  emulator::last_product_rank = algorithm.rank;
+  return algorithm.rank == 0 && emulator::HasFault(emulator::kLateFailure)
+             ? CUBLAS_STATUS_EXECUTION_FAILED
+             : CUBLAS_STATUS_SUCCESS;
 }

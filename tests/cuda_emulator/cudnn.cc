@@ -1,11 +1,14 @@
 // Stand-ins for cuDNN's convolutions: channels-last cross-correlation without dilation,
 // by the deterministic algorithms that the manual lists for that layout. As on hardware, operands
 // are cut to TF32 unless that is forbidden. What cuDNN offers in 16 bits depends on its version, so
-// here it refuses bf16 with an odd number of channels.
+// here it refuses bf16 with an odd number of channels. Its lists of algorithms begin with ones that
+// use atomics or lose accuracy, and calling one of those ends the process.
 #include <cudnn.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
+#include <initializer_list>
 #include <vector>
 
 #include "tests/cuda_emulator/guarded_buffer.h"
@@ -53,10 +56,12 @@ constexpr size_t kWorkspaceBytes = 1001;
 // The three passes are the derivatives of one sum of x * w * y by each of its factors.
 enum Factor { kX, kW, kY };
 
+enum class Standing { kFirstChoice, kSecondChoice, kUsesAtomics, kLosesAccuracy, kNotOffered };
+
 struct Problem {
   std::array<cudnnTensorStruct, 3> shapes;  // Indexed by Factor.
   cudnnConvolutionStruct convolution;
-  bool known_algorithm;
+  Standing algorithm = Standing::kFirstChoice;
 
   cudnnStatus_t Check() const {
     const auto& [x, w, y] = shapes;
@@ -69,19 +74,46 @@ struct Problem {
     if (x.type == CUDA_R_16BF && (!emulator::HasAmpere() || x.c % 2 != 0)) {
       return CUDNN_STATUS_NOT_SUPPORTED;
     }
-    return known_algorithm ? CUDNN_STATUS_SUCCESS : CUDNN_STATUS_NOT_SUPPORTED;
+    return algorithm == Standing::kNotOffered ? CUDNN_STATUS_NOT_SUPPORTED : CUDNN_STATUS_SUCCESS;
   }
 };
 
-bool IsKnown(cudnnConvolutionFwdAlgo_t algorithm) {
-  return algorithm == CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM ||
-         algorithm == CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM;
+Standing StandingOf(cudnnConvolutionFwdAlgo_t algorithm) {
+  if (algorithm == CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM) return Standing::kFirstChoice;
+  if (algorithm == CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM) return Standing::kSecondChoice;
+  if (algorithm == CUDNN_CONVOLUTION_FWD_ALGO_WINOGRAD_NONFUSED) return Standing::kLosesAccuracy;
+  return Standing::kNotOffered;
 }
-bool IsKnown(cudnnConvolutionBwdDataAlgo_t algorithm) {
-  return algorithm == CUDNN_CONVOLUTION_BWD_DATA_ALGO_1;
+Standing StandingOf(cudnnConvolutionBwdDataAlgo_t algorithm) {
+  if (algorithm == CUDNN_CONVOLUTION_BWD_DATA_ALGO_1) return Standing::kFirstChoice;
+  if (algorithm == CUDNN_CONVOLUTION_BWD_DATA_ALGO_0) return Standing::kUsesAtomics;
+  return Standing::kNotOffered;
 }
-bool IsKnown(cudnnConvolutionBwdFilterAlgo_t algorithm) {
-  return algorithm == CUDNN_CONVOLUTION_BWD_FILTER_ALGO_1;
+Standing StandingOf(cudnnConvolutionBwdFilterAlgo_t algorithm) {
+  if (algorithm == CUDNN_CONVOLUTION_BWD_FILTER_ALGO_1) return Standing::kFirstChoice;
+  if (algorithm == CUDNN_CONVOLUTION_BWD_FILTER_ALGO_0) return Standing::kUsesAtomics;
+  return Standing::kNotOffered;
+}
+
+// Answers a query for the algorithms of a pass with `listed`.
+template <typename Result>
+cudnnStatus_t List(Problem problem, std::initializer_list<decltype(Result::algo)> listed,
+                   int wanted, int* found, Result* results) {
+  ++emulator::algorithm_searches;
+  if (emulator::HasFault(emulator::kCudnnNoList)) return CUDNN_STATUS_NOT_SUPPORTED;
+  if (problem.Check() == CUDNN_STATUS_BAD_PARAM || wanted < 1) return CUDNN_STATUS_BAD_PARAM;
+  *found = std::min(wanted, static_cast<int>(listed.size()));
+  for (int i = 0; i < *found; ++i) {
+    problem.algorithm = StandingOf(listed.begin()[i]);
+    results[i] = {.algo = listed.begin()[i],
+                  .status = problem.Check(),
+                  .memory = kWorkspaceBytes,
+                  .determinism = problem.algorithm == Standing::kUsesAtomics
+                                     ? CUDNN_NON_DETERMINISTIC
+                                     : CUDNN_DETERMINISTIC,
+                  .mathType = problem.convolution.math};
+  }
+  return CUDNN_STATUS_SUCCESS;
 }
 
 // The derivative by `result`, from the other two of `data`.
@@ -141,6 +173,15 @@ cudnnStatus_t Queue(const Call& call, const Problem& problem,
   emulator::Require(gpu == call.handle->gpu && gpu == emulator::CurrentGpu(),
                     "cuDNN's handle and stream are not both of the current GPU");
   if (problem.Check() != CUDNN_STATUS_SUCCESS) return problem.Check();
+  emulator::Require(
+      problem.algorithm != Standing::kUsesAtomics && problem.algorithm != Standing::kLosesAccuracy,
+      "a convolution's algorithm uses atomics or loses accuracy");
+  const bool first_choice = problem.algorithm == Standing::kFirstChoice;
+  if (emulator::HasFault(emulator::kNoCudnn) || emulator::HasFault(emulator::kCudnnRefusal) ||
+      (first_choice && emulator::HasFault(emulator::kCudnnFirstChoice)) ||
+      (problem.shapes[kX].type != CUDA_R_32F && emulator::HasFault(emulator::kCudnn16Bits))) {
+    return CUDNN_STATUS_NOT_SUPPORTED;
+  }
   if (call.workspace_bytes < kWorkspaceBytes) return CUDNN_STATUS_BAD_PARAM;
   emulator::RequireMemory(gpu, call.workspace, call.workspace_bytes, 16, "cuDNN's workspace");
   for (const Factor factor : {kX, kW, kY}) {
@@ -161,7 +202,9 @@ cudnnStatus_t Queue(const Call& call, const Problem& problem,
       emulator::Write(static_cast<float>(alpha * sums[i] + kept), type, out, i);
     }
   });
-  return CUDNN_STATUS_SUCCESS;
+  ++emulator::queued_convolutions;
+  return first_choice && emulator::HasFault(emulator::kLateFailure) ? CUDNN_STATUS_EXECUTION_FAILED
+                                                                    : CUDNN_STATUS_SUCCESS;
 }
 
 cudnnStatus_t WorkspaceSize(const Problem& problem, size_t* bytes) {
@@ -182,8 +225,10 @@ cudnnStatus_t SetShape(cudnnTensorStruct& tensor, cudnnTensorFormat_t format, cu
   return CUDNN_STATUS_SUCCESS;
 }
 
+// Every other call needs something that this creates.
 template <typename T>
 cudnnStatus_t Create(T** handle, T value = {}) {
+  if (emulator::HasFault(emulator::kNoCudnn)) return CUDNN_STATUS_NOT_INITIALIZED;
   *handle = new T(value);
   return CUDNN_STATUS_SUCCESS;
 }
@@ -196,9 +241,11 @@ cudnnStatus_t Destroy(T* handle) {
 
 }  // namespace
 
-size_t cudnnGetVersion() { return CUDNN_VERSION; }
+size_t cudnnGetVersion() { return emulator::HasFault(emulator::kNoCudnn) ? 0 : CUDNN_VERSION; }
 
 const char* cudnnGetErrorString(cudnnStatus_t status) {
+  if (status == CUDNN_STATUS_NOT_INITIALIZED) return "CUDNN_STATUS_NOT_INITIALIZED";
+  if (status == CUDNN_STATUS_EXECUTION_FAILED) return "CUDNN_STATUS_EXECUTION_FAILED";
   return status == CUDNN_STATUS_BAD_PARAM ? "CUDNN_STATUS_BAD_PARAM" : "CUDNN_STATUS_NOT_SUPPORTED";
 }
 
@@ -262,25 +309,56 @@ cudnnStatus_t cudnnSetConvolutionMathType(cudnnConvolutionDescriptor_t convoluti
   return CUDNN_STATUS_SUCCESS;
 }
 
+cudnnStatus_t cudnnGetConvolutionForwardAlgorithm_v7(
+    cudnnHandle_t /*handle*/, cudnnTensorDescriptor_t x, cudnnFilterDescriptor_t w,
+    cudnnConvolutionDescriptor_t convolution, cudnnTensorDescriptor_t y, int wanted, int* found,
+    cudnnConvolutionFwdAlgoPerf_t* results) {
+  return List({{*x, *w, *y}, *convolution},
+              {CUDNN_CONVOLUTION_FWD_ALGO_WINOGRAD_NONFUSED,
+               CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM,
+               CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM, CUDNN_CONVOLUTION_FWD_ALGO_GEMM},
+              wanted, found, results);
+}
+
+cudnnStatus_t cudnnGetConvolutionBackwardDataAlgorithm_v7(
+    cudnnHandle_t /*handle*/, cudnnFilterDescriptor_t w, cudnnTensorDescriptor_t y,
+    cudnnConvolutionDescriptor_t convolution, cudnnTensorDescriptor_t x, int wanted, int* found,
+    cudnnConvolutionBwdDataAlgoPerf_t* results) {
+  return List({{*x, *w, *y}, *convolution},
+              {CUDNN_CONVOLUTION_BWD_DATA_ALGO_0, CUDNN_CONVOLUTION_BWD_DATA_ALGO_1,
+               CUDNN_CONVOLUTION_BWD_DATA_ALGO_FFT},
+              wanted, found, results);
+}
+
+cudnnStatus_t cudnnGetConvolutionBackwardFilterAlgorithm_v7(
+    cudnnHandle_t /*handle*/, cudnnTensorDescriptor_t x, cudnnTensorDescriptor_t y,
+    cudnnConvolutionDescriptor_t convolution, cudnnFilterDescriptor_t w, int wanted, int* found,
+    cudnnConvolutionBwdFilterAlgoPerf_t* results) {
+  return List({{*x, *w, *y}, *convolution},
+              {CUDNN_CONVOLUTION_BWD_FILTER_ALGO_0, CUDNN_CONVOLUTION_BWD_FILTER_ALGO_1,
+               CUDNN_CONVOLUTION_BWD_FILTER_ALGO_3},
+              wanted, found, results);
+}
+
 cudnnStatus_t cudnnGetConvolutionForwardWorkspaceSize(
     cudnnHandle_t /*handle*/, cudnnTensorDescriptor_t x, cudnnFilterDescriptor_t w,
     cudnnConvolutionDescriptor_t convolution, cudnnTensorDescriptor_t y,
     cudnnConvolutionFwdAlgo_t algorithm, size_t* bytes) {
-  return WorkspaceSize({{*x, *w, *y}, *convolution, IsKnown(algorithm)}, bytes);
+  return WorkspaceSize({{*x, *w, *y}, *convolution, StandingOf(algorithm)}, bytes);
 }
 
 cudnnStatus_t cudnnGetConvolutionBackwardDataWorkspaceSize(
     cudnnHandle_t /*handle*/, cudnnFilterDescriptor_t w, cudnnTensorDescriptor_t y,
     cudnnConvolutionDescriptor_t convolution, cudnnTensorDescriptor_t x,
     cudnnConvolutionBwdDataAlgo_t algorithm, size_t* bytes) {
-  return WorkspaceSize({{*x, *w, *y}, *convolution, IsKnown(algorithm)}, bytes);
+  return WorkspaceSize({{*x, *w, *y}, *convolution, StandingOf(algorithm)}, bytes);
 }
 
 cudnnStatus_t cudnnGetConvolutionBackwardFilterWorkspaceSize(
     cudnnHandle_t /*handle*/, cudnnTensorDescriptor_t x, cudnnTensorDescriptor_t y,
     cudnnConvolutionDescriptor_t convolution, cudnnFilterDescriptor_t w,
     cudnnConvolutionBwdFilterAlgo_t algorithm, size_t* bytes) {
-  return WorkspaceSize({{*x, *w, *y}, *convolution, IsKnown(algorithm)}, bytes);
+  return WorkspaceSize({{*x, *w, *y}, *convolution, StandingOf(algorithm)}, bytes);
 }
 
 cudnnStatus_t cudnnConvolutionForward(cudnnHandle_t handle, const void* alpha,
@@ -291,7 +369,8 @@ cudnnStatus_t cudnnConvolutionForward(cudnnHandle_t handle, const void* alpha,
                                       size_t workspace_bytes, const void* beta,
                                       cudnnTensorDescriptor_t y_shape, void* y) {
   return Queue({handle, alpha, beta, workspace, workspace_bytes},
-               {{*x_shape, *w_shape, *y_shape}, *convolution, IsKnown(algorithm)}, {x, w, y}, kY);
+               {{*x_shape, *w_shape, *y_shape}, *convolution, StandingOf(algorithm)}, {x, w, y},
+               kY);
 }
 
 cudnnStatus_t cudnnConvolutionBackwardData(cudnnHandle_t handle, const void* alpha,
@@ -302,7 +381,7 @@ cudnnStatus_t cudnnConvolutionBackwardData(cudnnHandle_t handle, const void* alp
                                            size_t workspace_bytes, const void* beta,
                                            cudnnTensorDescriptor_t x_shape, void* d_x) {
   return Queue({handle, alpha, beta, workspace, workspace_bytes},
-               {{*x_shape, *w_shape, *y_shape}, *convolution, IsKnown(algorithm)}, {d_x, w, d_y},
+               {{*x_shape, *w_shape, *y_shape}, *convolution, StandingOf(algorithm)}, {d_x, w, d_y},
                kX);
 }
 
@@ -312,6 +391,6 @@ cudnnStatus_t cudnnConvolutionBackwardFilter(
     cudnnConvolutionBwdFilterAlgo_t algorithm, void* workspace, size_t workspace_bytes,
     const void* beta, cudnnFilterDescriptor_t w_shape, void* d_w) {
   return Queue({handle, alpha, beta, workspace, workspace_bytes},
-               {{*x_shape, *w_shape, *y_shape}, *convolution, IsKnown(algorithm)}, {x, d_w, d_y},
+               {{*x_shape, *w_shape, *y_shape}, *convolution, StandingOf(algorithm)}, {x, d_w, d_y},
                kW);
 }

@@ -143,7 +143,7 @@ class MatmulTest : public testing::Test {
   const std::unique_ptr<Stream> stream_ = Stream::Create(0, absl::Minutes(1)).value();
   const DeviceMemory in_ = stream_->Allocate(kMaxRows * sizeof(float)).value();
   const DeviceMemory out_ = stream_->Allocate(kMaxRows * sizeof(float)).value();
-  Matmul matmul_{*stream_, /*tf32=*/false};
+  Matmul matmul_{*stream_, {}};
 };
 
 TEST_F(MatmulTest, OnePlanServesABucketOfTokenCounts) {

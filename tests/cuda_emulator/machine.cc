@@ -37,6 +37,7 @@ bool HasAmpere() { return Setting("SHOAL_EMULATED_MODEL") != "t4"; }
 size_t BytesOfGpu() { return static_cast<size_t>(Count("SHOAL_EMULATED_MIB", 8192)) << 20; }
 
 void NoteLaunch(int gpu) {
+  ++queued_kernels;
   if (!HasFault(kCrash)) launches_towards_crash = 0;
   if (MayCrash(gpu)) ++launches_towards_crash;
 }

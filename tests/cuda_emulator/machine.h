@@ -29,6 +29,18 @@ inline constexpr std::string_view kTf32 = "tf32";       // cuBLASLt rounds its o
 // cuBLASLt leaves out the last term of each product whose B is transposed: a weight's gradient
 // then lacks one token.
 inline constexpr std::string_view kDroppedTerm = "dropped_term";
+inline constexpr std::string_view kNoCublas = "no_cublas";  // Every product is refused.
+inline constexpr std::string_view kNoCudnn = "no_cudnn";    // Every call of cuDNN fails.
+// With each of the next six, some algorithms pass every query and are refused when called.
+inline constexpr std::string_view kCublasFirstChoice = "cublas_first_choice";
+inline constexpr std::string_view kCublasOtherShape = "cublas_other_shape";  // Than their own.
+inline constexpr std::string_view kCublasEpilogue = "cublas_epilogue";  // Those that add a bias.
+inline constexpr std::string_view kCudnnFirstChoice = "cudnn_first_choice";
+inline constexpr std::string_view kCudnn16Bits = "cudnn_16_bits";   // Those for 16-bit images.
+inline constexpr std::string_view kCudnnRefusal = "cudnn_refusal";  // All of them.
+inline constexpr std::string_view kCudnnNoList = "cudnn_no_list";   // cuDNN lists no algorithms.
+// The first choice of cuBLASLt and of cuDNN writes its result, and then reports a failure.
+inline constexpr std::string_view kLateFailure = "late_failure";
 inline constexpr std::string_view kNcclError = "nccl_error";  // A sum hangs, and NCCL says so.
 inline constexpr std::string_view kNcclHang = "nccl_hang";    // A sum hangs silently.
 inline constexpr std::string_view kNcclWrongSum = "nccl_wrong_sum";
@@ -44,14 +56,20 @@ int GpuCount();
 // Whether the GPUs have compute capability 8.0, which brings bf16 and TF32.
 bool HasAmpere();
 size_t BytesOfGpu();
-// Counts a launch on `gpu`, for kCrash.
+// Counts a launch on `gpu`, for kCrash and queued_kernels.
 void NoteLaunch(int gpu);
 bool HasCrashed(int gpu);
 // Whether the next launch runs its threads in reverse. Call once for each launch.
 bool NextOrderIsReverse();
 
-// How often cuBLASLt has been asked to find an algorithm.
+// How often cuBLASLt or cuDNN has been asked to find an algorithm.
 inline std::atomic<int> algorithm_searches = 0;
+// How many products cuBLASLt has queued, and where the last one's algorithm stood in its list.
+inline std::atomic<int> queued_products = 0;
+inline std::atomic<int> last_product_rank = 0;
+// How many kernels of ours, and how many convolutions of cuDNN, have been queued.
+inline std::atomic<int> queued_kernels = 0;
+inline std::atomic<int> queued_convolutions = 0;
 
 // The calling thread's GPU, as cudaSetDevice sets it.
 int& CurrentGpu();

@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 #include <tuple>
+#include <utility>
 #include <vector>
 
 #include "absl/log/check.h"
@@ -185,6 +186,22 @@ TEST(PlantedBugTest, OneTokenMissingFromTheGradientExceedsTheLimitOfBf16) {
     ASSERT_NE(tensor, tensors.end());
     EXPECT_FALSE(CompareGradients(*tensor, cpu, gpu, Precision::kBf16).ok()) << name;
   }
+}
+
+// Forward: attention, the activation and two norms. Backward: two kernels for attention, one for
+// the activation and one for each norm, and after each of those four, one that adds up column sums.
+TEST(LaunchesTest, ABertLayerTakesTwelveProductsAndThirteenKernels) {
+  const auto launches_of = [](int layers) {
+    BertConfig config = kBert;
+    config.num_hidden_layers = layers;
+    const int products = emulator::queued_products;
+    const int kernels = emulator::queued_kernels;
+    RunPass(*MakeBert(config, BertHead::kClassification, 2), TextBatch({9, 3}, 128, 2),
+            /*train=*/true, cuda::MakeDeviceGroup({0}, Precision::kBf16).value());
+    return std::pair(emulator::queued_products - products, emulator::queued_kernels - kernels);
+  };
+  const auto [products, kernels] = launches_of(1);
+  EXPECT_EQ(launches_of(2), std::pair(products + 12, kernels + 13));
 }
 
 TEST_P(ModelsTest, BertWhoseTensorsAreMisaligned) {

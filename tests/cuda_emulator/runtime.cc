@@ -14,6 +14,7 @@ namespace emulator = shoal::emulator;
 struct CUevent_st {
   int gpu;
   emulator::Point point;  // No stream until it is recorded.
+  bool timed = false;
 };
 
 namespace {
@@ -192,9 +193,23 @@ cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned
 }
 
 cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned flags) {
-  emulator::Require(flags == cudaEventDisableTiming, "the emulator is no source of timings");
-  *event = new CUevent_st{.gpu = emulator::CurrentGpu()};
+  emulator::Require(flags == cudaEventDisableTiming || flags == cudaEventDefault,
+                    "this kind of event is not emulated");
+  *event = new CUevent_st{.gpu = emulator::CurrentGpu(), .timed = flags == cudaEventDefault};
   return cudaSuccess;
+}
+
+// The time is made up: each operation between the events counts as one microsecond.
+cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEvent_t end) {
+  const auto lock = emulator::Lock();
+  for (const CUevent_st* event : {start, end}) {
+    if (!event->timed || event->point.stream == nullptr) return cudaErrorInvalidResourceHandle;
+  }
+  emulator::Require(
+      start->point.stream == end->point.stream && start->point.operations <= end->point.operations,
+      "only the time from an event to a later one of its stream is emulated");
+  *milliseconds = 1e-3F * static_cast<float>(end->point.operations - start->point.operations);
+  return StateOf(end->gpu, end->point);
 }
 
 cudaError_t cudaEventDestroy(cudaEvent_t event) {

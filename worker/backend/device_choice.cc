@@ -139,7 +139,8 @@ absl::StatusOr<std::unique_ptr<DeviceGroup>> OpenDevices(
     return cpu::MakeDeterministicDeviceGroup(cpu_threads, *deterministic_micro_batches);
   }
   ASSIGN_OR_RETURN(const CudaPlugin* plugin, LoadCudaPlugin());
-  ASSIGN_OR_RETURN(std::unique_ptr<DeviceGroup> group, plugin->open(choice.gpus, precision));
+  ASSIGN_OR_RETURN(std::unique_ptr<DeviceGroup> group,
+                   plugin->open(choice.gpus, precision, deterministic_micro_batches.has_value()));
   const std::unique_ptr<Device> cpu = cpu::MakeDevice(/*threads=*/1);
   for (int index = 0; index < group->size(); ++index) {
     RETURN_IF_ERROR(conformance::SelfCheck(*cpu, group->device(index), precision));

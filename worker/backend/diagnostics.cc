@@ -57,7 +57,7 @@ CheckResult CheckCpu(bool thorough) {
 CheckResult CheckGpu(int ordinal, Precision precision, bool thorough) {
   const std::string name =
       absl::StrCat("cuda:", ordinal, " in ", NameOf(precision), " against the CPU");
-  const auto group = (*LoadCudaPlugin())->open({ordinal}, precision);
+  const auto group = (*LoadCudaPlugin())->open({ordinal}, precision, /*deterministic=*/false);
   if (!group.ok()) return {name, false, std::string(group.status().message())};
   const std::unique_ptr<Device> cpu = cpu::MakeDevice(/*threads=*/1);
   return Compare(name, thorough, [&](const Case& test_case, int offset) {
@@ -67,7 +67,8 @@ CheckResult CheckGpu(int ordinal, Precision precision, bool thorough) {
 
 // Opening several GPUs checks NCCL's sums of floats.
 absl::Status CheckSums(const std::vector<int>& ordinals) {
-  ASSIGN_OR_RETURN(const auto group, (*LoadCudaPlugin())->open(ordinals, Precision::kFp32));
+  ASSIGN_OR_RETURN(const auto group,
+                   (*LoadCudaPlugin())->open(ordinals, Precision::kFp32, /*deterministic=*/false));
   return conformance::CheckFixedPointSum(*group);
 }
 

@@ -177,10 +177,15 @@ Case LayerNormCase(int rows, int columns, float rate) {
       const AffineGradient d_layer = {
           fixture.AfterRounding(fixture.FloatInOut("d_weight of LayerNormBackward", columns)),
           fixture.FloatInOut("d_bias of LayerNormBackward", columns)};
+      float* const d_input_bias = d_x ? fixture.AfterRounding(fixture.FloatInOut(
+                                            "d_input_bias of LayerNormBackward", columns))
+                                      : nullptr;
       fixture.Run([&](Device& device) {
         device.LayerNormForward(matrix, x, dropout, residual, layer, kEpsilon, state, y);
-        device.LayerNormBackward(matrix, dropout, layer.weight, state, gradient, d_x, d_layer);
-        device.LayerNormBackward(matrix, dropout, layer.weight, state, frozen, nullptr, {});
+        device.LayerNormBackward(matrix, dropout, layer.weight, state, gradient, d_x, d_layer,
+                                 d_input_bias);
+        device.LayerNormBackward(matrix, dropout, layer.weight, state, frozen, nullptr, {},
+                                 nullptr);
       });
     }
   };
@@ -205,9 +210,11 @@ Case AttentionCase(const std::vector<int>& lengths, int heads, int head_size, fl
         fixture.Output("context of AttentionForward", count),
         fixture.FloatOutput("log_sum_exp of AttentionForward", shape.tokens * heads)};
     const Values d_qkv = fixture.Output("d_qkv of AttentionBackward", 3 * count);
+    float* const d_bias = fixture.AfterRounding(
+        fixture.FloatInOut("d_bias of AttentionBackward", 3 * heads * head_size));
     fixture.Run([&](Device& device) {
       device.AttentionForward(shape, qkv, MakeDropout(rate), state);
-      device.AttentionBackward(shape, qkv, MakeDropout(rate), state, d_context, d_qkv);
+      device.AttentionBackward(shape, qkv, MakeDropout(rate), state, d_context, d_qkv, d_bias);
     });
   };
   return {absl::StrFormat("attention over lengths %s, %d heads of %d, dropout %g",

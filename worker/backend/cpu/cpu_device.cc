@@ -107,10 +107,11 @@ class CpuDevice final : public Device {
                           state, y.floats());
   }
   void LayerNormBackward(TokenMatrix matrix, Dropout dropout, const float* weight,
-                         LayerNormState state, Values gradient, Values d_x,
-                         AffineGradient d_layer) override {
+                         LayerNormState state, Values gradient, Values d_x, AffineGradient d_layer,
+                         float* d_input_bias) override {
     cpu::LayerNormBackward(threads_, matrix, dropout, weight, state, gradient.floats(),
                            d_x.floats(), d_layer);
+    AddColumnSums(threads_, matrix.rows, matrix.columns, d_x.floats(), nullptr, d_input_bias);
   }
 
   void AttentionForward(AttentionShape shape, ConstValues qkv, Dropout dropout,
@@ -118,9 +119,12 @@ class CpuDevice final : public Device {
     status_.Update(cpu::AttentionForward(threads_, scratch_, shape, qkv.floats(), dropout, state));
   }
   void AttentionBackward(AttentionShape shape, ConstValues qkv, Dropout dropout,
-                         AttentionState state, ConstValues d_context, Values d_qkv) override {
+                         AttentionState state, ConstValues d_context, Values d_qkv,
+                         float* d_bias) override {
     status_.Update(cpu::AttentionBackward(threads_, scratch_, shape, qkv.floats(), dropout, state,
                                           d_context.floats(), d_qkv.floats()));
+    AddColumnSums(threads_, shape.tokens, 3 * shape.heads * shape.head_size, d_qkv.floats(),
+                  nullptr, d_bias);
   }
 
   void ScalePixels(ImageShape shape, const uint8_t* bytes, const PixelScale& scale,

@@ -126,14 +126,19 @@ TEST_P(LayerNormTest, MatchesItsDefinition) {
                                 y.data());
       EXPECT_TRUE(Close(y, expected.y));
       Floats d_x = Unset(rows * columns);
+      Floats d_input_bias(columns, 1);
       device().LayerNormBackward(matrix, dropout, weight.data(), state, gradient.data(),
-                                 fused ? d_x.data() : nullptr, {d_weight.data(), d_bias.data()});
+                                 fused ? d_x.data() : nullptr, {d_weight.data(), d_bias.data()},
+                                 fused ? d_input_bias.data() : nullptr);
       EXPECT_TRUE(Close(gradient, expected.d_sum));
       EXPECT_TRUE(Close(d_weight, expected.d_weight));
       EXPECT_TRUE(Close(d_bias, expected.d_bias));
       if (fused) {
         for (size_t i = 0; i < factors.size(); ++i) expected.d_sum[i] *= factors[i];
         EXPECT_TRUE(Close(d_x, expected.d_sum));
+        Doubles column_sums(columns, 1);
+        for (size_t i = 0; i < d_x.size(); ++i) column_sums[i % columns] += d_x[i];
+        EXPECT_TRUE(Close(d_input_bias, column_sums));
       }
     }
   }

@@ -10,11 +10,15 @@ exports_files(["plugin.lds"])
 # This library takes only headers from NVIDIA, so the same objects link against the real libraries
 # and against the emulator. NVTX needs -ldl.
 folder_library(
-    exclude = ["plugin.cc"],
+    exclude = [
+        "cudnn_loader.cc",
+        "plugin.cc",
+    ],
     linkopts = ["-ldl"],
     visibility = ["//tests/cuda_emulator:__pkg__"],
     deps = [
         "//common/base",
+        "//common/base/process",
         "//common/tensors",
         "//models",
         "//worker/backend/cuda/kernels",
@@ -36,6 +40,15 @@ cc_library(
     alwayslink = True,
 )
 
+# Takes the place of linking cuDNN. The emulator defines the same functions.
+cc_library(
+    name = "cudnn_loader",
+    srcs = ["cudnn_loader.cc"],
+    linkopts = ["-ldl"],
+    deps = ["@cuda//:headers"],
+    alwayslink = True,
+)
+
 cc_binary(
     name = "libshoal_cuda.so",
     linkopts = [
@@ -45,6 +58,7 @@ cc_binary(
     linkshared = True,
     deps = [
         "plugin.lds",
+        ":cudnn_loader",
         ":plugin",
         "//worker/backend/cuda/kernels:compiled",
     ],
@@ -59,5 +73,6 @@ folder_test(
     deps = [
         "//common/config",
         "//worker/backend",
+        "//worker/backend/plugin",
     ],
 )

@@ -1,5 +1,7 @@
 #include "worker/backend/cuda/attention.h"
 
+#include <algorithm>
+
 #include "common/base/status_macros.h"
 #include "worker/backend/cuda/errors.h"
 #include "worker/backend/cuda/kernels/kernels.h"
@@ -29,11 +31,12 @@ absl::Status Attention::Forward(AttentionShape shape, ConstValues qkv, Dropout d
 }
 
 absl::Status Attention::Backward(AttentionShape shape, ConstValues qkv, Dropout dropout,
-                                 AttentionState state, ConstValues d_context, Values d_qkv) {
-  ASSIGN_OR_RETURN(float* means, means_.Reserve(int64_t{shape.tokens} * shape.heads));
+                                 AttentionState state, ConstValues d_context, Values d_qkv,
+                                 float* d_bias) {
   if (kernels::CanFuseAttention(shape, {qkv, state.context, d_context, d_qkv})) {
+    ASSIGN_OR_RETURN(float* scratch, scratch_.Reserve(kernels::FusedAttentionScratch(shape)));
     return ToStatus(kernels::FusedAttentionBackward(stream_.handle(), shape, qkv, dropout, state,
-                                                    d_context, means, d_qkv),
+                                                    d_context, scratch, d_qkv, d_bias),
                     "FusedAttentionBackward");
   }
   const int64_t count = ContextSize(shape);
@@ -42,11 +45,20 @@ absl::Status Attention::Backward(AttentionShape shape, ConstValues qkv, Dropout 
   ASSIGN_OR_RETURN(const Values context, context_.Writable(count, state.context, Dtype::kFp32));
   RETURN_IF_ERROR(ConvertIfApart(stream_, count, state.context, context));
   ASSIGN_OR_RETURN(const Values result, d_qkv_.Writable(3 * count, d_qkv, Dtype::kFp32));
+  const int columns = 3 * shape.heads * shape.head_size;
+  ASSIGN_OR_RETURN(float* scratch,
+                   scratch_.Reserve(std::max(int64_t{shape.tokens} * shape.heads,
+                                             kernels::ColumnSumScratch(shape.tokens, columns))));
   RETURN_IF_ERROR(
       ToStatus(kernels::PlainAttentionBackward(stream_.handle(), shape, qkv.floats(), dropout,
                                                {context, state.log_sum_exp}, d_context.floats(),
-                                               means, result.floats()),
+                                               scratch, result.floats()),
                "PlainAttentionBackward"));
+  if (d_bias != nullptr) {
+    RETURN_IF_ERROR(ToStatus(kernels::AddColumnSums(stream_.handle(), shape.tokens, columns,
+                                                    columns, result, scratch, d_bias),
+                             "AddColumnSums"));
+  }
   return ConvertIfApart(stream_, 3 * count, result, d_qkv);
 }
 

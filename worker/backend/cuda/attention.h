@@ -19,11 +19,11 @@ class Attention {
   absl::Status Forward(AttentionShape shape, ConstValues qkv, Dropout dropout,
                        AttentionState state);
   absl::Status Backward(AttentionShape shape, ConstValues qkv, Dropout dropout,
-                        AttentionState state, ConstValues d_context, Values d_qkv);
+                        AttentionState state, ConstValues d_context, Values d_qkv, float* d_bias);
 
  private:
   Stream& stream_;
-  Scratch means_{stream_};
+  Scratch scratch_{stream_};
   Scratch qkv_{stream_};
   Scratch context_{stream_};
   Scratch d_context_{stream_};

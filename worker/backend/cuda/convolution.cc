@@ -4,6 +4,8 @@
 
 #include <utility>
 
+#include "absl/strings/str_format.h"
+#include "common/base/process/process.h"
 #include "common/base/status_macros.h"
 #include "worker/backend/cuda/errors.h"
 #include "worker/backend/cuda/kernels/kernels.h"
@@ -11,163 +13,173 @@
 namespace shoal::cuda {
 namespace {
 
-// These algorithms are deterministic, offered for channels-last images, and free of the rounding of
-// FFT and Winograd.
-constexpr auto kForwardAlgorithm = CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM;
-constexpr auto kBackwardInputAlgorithm = CUDNN_CONVOLUTION_BWD_DATA_ALGO_1;
-constexpr auto kBackwardWeightsAlgorithm = CUDNN_CONVOLUTION_BWD_FILTER_ALGO_1;
-
 // cuDNN picks a kernel before it sees the pointers, and some of them load 16 bytes at a time.
 constexpr size_t kAlignment = 16;
 
 constexpr float kOne = 1;
 constexpr float kZero = 0;
 
-// Owns a descriptor of cuDNN. Descriptors live on the host and are read only during a call,
-// so they may be destroyed while the work that they described is still queued.
-template <typename Handle, auto kDestroy>
-class Descriptor {
- public:
-  Descriptor() = default;
-  Descriptor(Descriptor&& other) noexcept : handle_(std::exchange(other.handle_, nullptr)) {}
-  Descriptor& operator=(Descriptor&&) = delete;
-  ~Descriptor() {
-    if (handle_ != nullptr) kDestroy(handle_);
-  }
-
-  Handle get() const { return handle_; }
-  // Where the library's create function writes the handle.
-  Handle* out() { return &handle_; }
-
- private:
-  Handle handle_ = nullptr;
-};
-
-struct Descriptors {
-  Descriptor<cudnnTensorDescriptor_t, cudnnDestroyTensorDescriptor> x;
-  Descriptor<cudnnTensorDescriptor_t, cudnnDestroyTensorDescriptor> y;
-  Descriptor<cudnnFilterDescriptor_t, cudnnDestroyFilterDescriptor> filter;
-  Descriptor<cudnnConvolutionDescriptor_t, cudnnDestroyConvolutionDescriptor> operation;
-};
-
-cudnnDataType_t TypeOf(Dtype dtype) {
-  if (dtype == Dtype::kFp32) return CUDNN_DATA_FLOAT;
-  return dtype == Dtype::kBf16 ? CUDNN_DATA_BFLOAT16 : CUDNN_DATA_HALF;
-}
-
-absl::Status DescribeImages(ImageShape shape, Dtype dtype, cudnnTensorDescriptor_t* tensor) {
-  RETURN_IF_ERROR(CUDA_CALL(cudnnCreateTensorDescriptor, tensor));
-  return CUDA_CALL(cudnnSetTensor4dDescriptor, *tensor, CUDNN_TENSOR_NHWC, TypeOf(dtype),
-                   shape.count, shape.channels, shape.height, shape.width);
-}
-
-absl::StatusOr<Descriptors> Describe(ConvolutionShape shape, Dtype dtype, cudnnMathType_t math) {
-  Descriptors d;
-  RETURN_IF_ERROR(DescribeImages(shape.input, dtype, d.x.out()));
-  RETURN_IF_ERROR(DescribeImages(shape.output(), dtype, d.y.out()));
-  RETURN_IF_ERROR(CUDA_CALL(cudnnCreateFilterDescriptor, d.filter.out()));
-  RETURN_IF_ERROR(CUDA_CALL(cudnnSetFilter4dDescriptor, d.filter.get(), TypeOf(dtype),
-                            CUDNN_TENSOR_NHWC, shape.filters, shape.filter_channels(), shape.kernel,
-                            shape.kernel));
-  RETURN_IF_ERROR(CUDA_CALL(cudnnCreateConvolutionDescriptor, d.operation.out()));
-  RETURN_IF_ERROR(CUDA_CALL(cudnnSetConvolution2dDescriptor, d.operation.get(), shape.padding,
-                            shape.padding, shape.stride, shape.stride, /*dilation_h=*/1,
-                            /*dilation_w=*/1, CUDNN_CROSS_CORRELATION, CUDNN_DATA_FLOAT));
-  RETURN_IF_ERROR(CUDA_CALL(cudnnSetConvolutionGroupCount, d.operation.get(),
-                            shape.depthwise ? shape.filters : 1));
-  RETURN_IF_ERROR(CUDA_CALL(cudnnSetConvolutionMathType, d.operation.get(), math));
-  return d;
-}
-
 }  // namespace
-
-struct Convolution::Setup : Descriptors {
-  Dtype dtype;
-  float* workspace = nullptr;
-  size_t workspace_bytes = 0;
-};
 
 absl::Status Convolution::Forward(ConvolutionShape shape, ConstValues x, const float* weight,
                                   Values y) {
-  const auto query = [&](const Setup& s, size_t* bytes) {
-    return cudnnGetConvolutionForwardWorkspaceSize(handle_.get(), s.x.get(), s.filter.get(),
-                                                   s.operation.get(), s.y.get(), kForwardAlgorithm,
-                                                   bytes);
+  const auto with_cudnn = [&](const ConvolutionPlan& plan) -> absl::Status {
+    const ConvolutionDescriptors& d = plan.descriptors;
+    ASSIGN_OR_RETURN(const Values filter, ChannelsLast(shape, weight, plan.dtype));
+    ASSIGN_OR_RETURN(const ConstValues input,
+                     input_.Readable(shape.input.elements(), x, plan.dtype, kAlignment));
+    ASSIGN_OR_RETURN(const Values result,
+                     output_.Writable(shape.output().elements(), y, plan.dtype, kAlignment));
+    const auto attempt = [&](int algorithm, void* workspace, size_t bytes) {
+      return cudnnConvolutionForward(handle_.get(), &kOne, d.x.get(), input.data(), d.filter.get(),
+                                     filter.data(), d.operation.get(),
+                                     static_cast<cudnnConvolutionFwdAlgo_t>(algorithm), workspace,
+                                     bytes, &kZero, d.y.get(), result.data());
+    };
+    RETURN_IF_ERROR(TryAlgorithms(plan, WriteMode::kSet, attempt));
+    return ConvertIfApart(stream_, shape.output().elements(), result, y);
   };
-  ASSIGN_OR_RETURN(const Setup s, SetUp(shape, x.dtype(), x.dtype(), query));
-  ASSIGN_OR_RETURN(const Values filter, ChannelsLast(shape, weight, s.dtype));
-  ASSIGN_OR_RETURN(x, input_.Readable(shape.input.elements(), x, s.dtype, kAlignment));
-  ASSIGN_OR_RETURN(const Values result,
-                   output_.Writable(shape.output().elements(), y, s.dtype, kAlignment));
-  RETURN_IF_ERROR(CUDA_CALL(cudnnConvolutionForward, handle_.get(), &kOne, s.x.get(), x.data(),
-                            s.filter.get(), filter.data(), s.operation.get(), kForwardAlgorithm,
-                            s.workspace, s.workspace_bytes, &kZero, s.y.get(), result.data()));
-  return ConvertIfApart(stream_, shape.output().elements(), result, y);
+  const auto plainly = [&]() -> absl::Status {
+    ASSIGN_OR_RETURN(const Values filter, ChannelsLast(shape, weight, x.dtype()));
+    return ToStatus(kernels::PlainConvolutionForward(stream_.handle(), shape, x, filter, y),
+                    "PlainConvolutionForward");
+  };
+  return TryPlans(ConvolutionPass::kForward, shape, x.dtype(), with_cudnn, plainly);
 }
 
 absl::Status Convolution::BackwardInput(ConvolutionShape shape, ConstValues d_y,
                                         const float* weight, WriteMode mode, Values d_x) {
-  const auto query = [&](const Setup& s, size_t* bytes) {
-    return cudnnGetConvolutionBackwardDataWorkspaceSize(handle_.get(), s.filter.get(), s.y.get(),
-                                                        s.operation.get(), s.x.get(),
-                                                        kBackwardInputAlgorithm, bytes);
+  const auto with_cudnn = [&](const ConvolutionPlan& plan) -> absl::Status {
+    const ConvolutionDescriptors& d = plan.descriptors;
+    ASSIGN_OR_RETURN(const Values filter, ChannelsLast(shape, weight, plan.dtype));
+    ASSIGN_OR_RETURN(const ConstValues d_output,
+                     output_.Readable(shape.output().elements(), d_y, plan.dtype, kAlignment));
+    ASSIGN_OR_RETURN(const Values result,
+                     input_.Writable(shape.input.elements(), d_x, plan.dtype, kAlignment));
+    const bool adds = mode == WriteMode::kAdd;
+    if (adds) RETURN_IF_ERROR(ConvertIfApart(stream_, shape.input.elements(), d_x, result));
+    const auto attempt = [&](int algorithm, void* workspace, size_t bytes) {
+      return cudnnConvolutionBackwardData(
+          handle_.get(), &kOne, d.filter.get(), filter.data(), d.y.get(), d_output.data(),
+          d.operation.get(), static_cast<cudnnConvolutionBwdDataAlgo_t>(algorithm), workspace,
+          bytes, adds ? &kOne : &kZero, d.x.get(), result.data());
+    };
+    RETURN_IF_ERROR(TryAlgorithms(plan, mode, attempt));
+    return ConvertIfApart(stream_, shape.input.elements(), result, d_x);
   };
-  ASSIGN_OR_RETURN(const Setup s, SetUp(shape, d_y.dtype(), d_y.dtype(), query));
-  ASSIGN_OR_RETURN(const Values filter, ChannelsLast(shape, weight, s.dtype));
-  ASSIGN_OR_RETURN(d_y, output_.Readable(shape.output().elements(), d_y, s.dtype, kAlignment));
-  ASSIGN_OR_RETURN(const Values result,
-                   input_.Writable(shape.input.elements(), d_x, s.dtype, kAlignment));
-  const bool adds = mode == WriteMode::kAdd;
-  if (adds) RETURN_IF_ERROR(ConvertIfApart(stream_, shape.input.elements(), d_x, result));
-  RETURN_IF_ERROR(CUDA_CALL(cudnnConvolutionBackwardData, handle_.get(), &kOne, s.filter.get(),
-                            filter.data(), s.y.get(), d_y.data(), s.operation.get(),
-                            kBackwardInputAlgorithm, s.workspace, s.workspace_bytes,
-                            adds ? &kOne : &kZero, s.x.get(), result.data()));
-  return ConvertIfApart(stream_, shape.input.elements(), result, d_x);
+  const auto plainly = [&]() -> absl::Status {
+    ASSIGN_OR_RETURN(const Values filter, ChannelsLast(shape, weight, d_y.dtype()));
+    return ToStatus(
+        kernels::PlainConvolutionBackwardInput(stream_.handle(), shape, d_y, filter, mode, d_x),
+        "PlainConvolutionBackwardInput");
+  };
+  return TryPlans(ConvolutionPass::kBackwardInput, shape, d_y.dtype(), with_cudnn, plainly);
 }
 
-// cuDNN gives the weights' gradient in the images' dtype, so the images are widened to fp32.
 absl::Status Convolution::BackwardWeights(ConvolutionShape shape, ConstValues x, ConstValues d_y,
                                           float* d_weight) {
-  const auto query = [&](const Setup& s, size_t* bytes) {
-    return cudnnGetConvolutionBackwardFilterWorkspaceSize(handle_.get(), s.x.get(), s.y.get(),
-                                                          s.operation.get(), s.filter.get(),
-                                                          kBackwardWeightsAlgorithm, bytes);
-  };
-  ASSIGN_OR_RETURN(const Setup s, SetUp(shape, x.dtype(), Dtype::kFp32, query));
   ASSIGN_OR_RETURN(float* d_filter, filter_.Reserve(shape.weights()));
-  ASSIGN_OR_RETURN(x, input_.Readable(shape.input.elements(), x, s.dtype, kAlignment));
-  ASSIGN_OR_RETURN(d_y, output_.Readable(shape.output().elements(), d_y, s.dtype, kAlignment));
-  RETURN_IF_ERROR(CUDA_CALL(cudnnConvolutionBackwardFilter, handle_.get(), &kOne, s.x.get(),
-                            x.data(), s.y.get(), d_y.data(), s.operation.get(),
-                            kBackwardWeightsAlgorithm, s.workspace, s.workspace_bytes, &kZero,
-                            s.filter.get(), d_filter));
+  const auto with_cudnn = [&](const ConvolutionPlan& plan) -> absl::Status {
+    const ConvolutionDescriptors& d = plan.descriptors;
+    ASSIGN_OR_RETURN(const ConstValues input,
+                     input_.Readable(shape.input.elements(), x, plan.dtype, kAlignment));
+    ASSIGN_OR_RETURN(const ConstValues d_output,
+                     output_.Readable(shape.output().elements(), d_y, plan.dtype, kAlignment));
+    return TryAlgorithms(plan, WriteMode::kSet, [&](int algorithm, void* workspace, size_t bytes) {
+      return cudnnConvolutionBackwardFilter(handle_.get(), &kOne, d.x.get(), input.data(),
+                                            d.y.get(), d_output.data(), d.operation.get(),
+                                            static_cast<cudnnConvolutionBwdFilterAlgo_t>(algorithm),
+                                            workspace, bytes, &kZero, d.filter.get(), d_filter);
+    });
+  };
+  const auto plainly = [&] {
+    return ToStatus(
+        kernels::PlainConvolutionBackwardFilter(stream_.handle(), shape, x, d_y, d_filter),
+        "PlainConvolutionBackwardFilter");
+  };
+  RETURN_IF_ERROR(
+      TryPlans(ConvolutionPass::kBackwardWeights, shape, x.dtype(), with_cudnn, plainly));
   return ToStatus(kernels::Transpose(stream_.handle(), shape.filters, shape.kernel * shape.kernel,
                                      shape.filter_channels(), d_filter, WriteMode::kAdd, d_weight),
                   "transposing filters");
 }
 
-absl::StatusOr<Convolution::Setup> Convolution::SetUp(ConvolutionShape shape, Dtype given,
-                                                      Dtype wanted, Query query) {
-  if (handle_ == nullptr) {
-    cudnnHandle_t handle = nullptr;
-    RETURN_IF_ERROR(CUDA_CALL(cudnnCreate, &handle));
-    handle_ = stream_.Own(handle, cudnnDestroy);
-    RETURN_IF_ERROR(CUDA_CALL(cudnnSetStream, handle, stream_.handle()));
+absl::Status Convolution::TryPlans(
+    ConvolutionPass pass, ConvolutionShape shape, Dtype dtype,
+    absl::FunctionRef<absl::Status(const ConvolutionPlan&)> with_cudnn,
+    absl::FunctionRef<absl::Status()> plainly) {
+  if (handle_ == nullptr) RETURN_IF_ERROR(Start());
+  const auto try_plan = [&](Dtype computed, cudnnMathType_t math) -> absl::Status {
+    ASSIGN_OR_RETURN(const ConvolutionPlan* plan, CachedPlan(pass, shape, computed, math));
+    if (plan->algorithms.empty()) return absl::UnimplementedError("cuDNN has no algorithm");
+    return with_cudnn(*plan);
+  };
+  const bool narrow = dtype != Dtype::kFp32;
+  // cuDNN gives the weights' gradient in the images' dtype, so for that they are widened to fp32.
+  if (narrow && pass != ConvolutionPass::kBackwardWeights) {
+    if (absl::Status status = try_plan(dtype, CUDNN_TENSOR_OP_MATH);
+        !absl::IsUnimplemented(status)) {
+      return status;
+    }
   }
   // The default allows TF32, which holds any 16-bit number exactly.
-  cudnnMathType_t math = tf32_ || given != Dtype::kFp32 ? CUDNN_DEFAULT_MATH : CUDNN_FMA_MATH;
-  if (wanted != Dtype::kFp32) math = CUDNN_TENSOR_OP_MATH;
-  ASSIGN_OR_RETURN(Descriptors descriptors, Describe(shape, wanted, math));
-  Setup setup = {std::move(descriptors), wanted};
-  const cudnnStatus_t code = query(setup, &setup.workspace_bytes);
-  if (code != CUDNN_STATUS_SUCCESS && wanted != Dtype::kFp32) {
-    return SetUp(shape, given, Dtype::kFp32, query);
+  absl::Status status =
+      try_plan(Dtype::kFp32, tf32_ || narrow ? CUDNN_DEFAULT_MATH : CUDNN_FMA_MATH);
+  if (!absl::IsUnimplemented(status)) return status;
+  if (!std::exchange(warned_, true)) {
+    Log(
+        absl::StrFormat("WARNING: convolving %dx%dx%d images with %d filters of %dx%d: %s; using a "
+                        "plain kernel, which is much slower",
+                        shape.input.height, shape.input.width, shape.input.channels, shape.filters,
+                        shape.kernel, shape.kernel, status.message()));
   }
-  RETURN_IF_ERROR(ToStatus(code, "finding the workspace of a cuDNN convolution"));
-  ASSIGN_OR_RETURN(setup.workspace,
-                   workspace_.Reserve((setup.workspace_bytes + 3) / sizeof(float)));
-  return setup;
+  return plainly();
+}
+
+absl::Status Convolution::TryAlgorithms(const ConvolutionPlan& plan, WriteMode mode,
+                                        Attempt attempt) {
+  absl::Status status;
+  for (const auto [algorithm, bytes] : plan.algorithms) {
+    ASSIGN_OR_RETURN(float* workspace, workspace_.Reserve((bytes + 3) / sizeof(float)));
+    const cudnnStatus_t code = attempt(algorithm, workspace, bytes);
+    status = ToStatus(code, "a cuDNN convolution");
+    // A failure that is no refusal may have added to the result already.
+    if (status.ok() || (!IsRefusal(code) && (mode == WriteMode::kAdd || deterministic_))) {
+      return status;
+    }
+    // The next algorithm would take a failed launch's error for its own.
+    cudaGetLastError();
+  }
+  return absl::UnimplementedError(status.message());
+}
+
+absl::StatusOr<const ConvolutionPlan*> Convolution::CachedPlan(ConvolutionPass pass,
+                                                               ConvolutionShape shape, Dtype dtype,
+                                                               cudnnMathType_t math) {
+  const auto [input, filters, kernel, stride, padding, depthwise] = shape;
+  const auto [count, height, width, channels] = input;
+  const Key key = {
+      pass,
+      {count, height, width, channels, filters, kernel, stride, padding, depthwise ? 1 : 0},
+      dtype,
+      math};
+  if (const auto found = plans_.find(key); found != plans_.end()) return &found->second;
+  ASSIGN_OR_RETURN(ConvolutionPlan plan,
+                   MakeConvolutionPlan(handle_.get(), pass, shape, dtype, math));
+  if (plans_.size() >= kMaxPlans) plans_.clear();
+  return &plans_.emplace(key, std::move(plan)).first->second;
+}
+
+absl::Status Convolution::Start() {
+  if (cudnnGetVersion() == 0) {
+    return absl::FailedPreconditionError(
+        "convolutions need cuDNN, but libcudnn.so.9 cannot be loaded; install it or add its folder "
+        "to LD_LIBRARY_PATH");
+  }
+  cudnnHandle_t handle = nullptr;
+  RETURN_IF_ERROR(CUDA_CALL(cudnnCreate, &handle));
+  handle_ = stream_.Own(handle, cudnnDestroy);
+  return CUDA_CALL(cudnnSetStream, handle, stream_.handle());
 }
 
 absl::StatusOr<Values> Convolution::ChannelsLast(ConvolutionShape shape, const float* weight,

@@ -37,8 +37,10 @@ void ForEachPart(LinearShape shape, const Visit& visit) {
 
 class CudaDevice final : public Device {
  public:
-  CudaDevice(Stream& stream, bool tf32)
-      : stream_(stream), matmul_(stream, tf32), convolution_(stream, tf32) {}
+  CudaDevice(Stream& stream, bool tf32, bool deterministic)
+      : stream_(stream),
+        matmul_(stream, {.tf32 = tf32, .deterministic = deterministic}),
+        convolution_(stream, tf32, deterministic) {}
   ~CudaDevice() override { stream_.FreeRetired(); }
 
   absl::Status Open() {
@@ -157,11 +159,12 @@ class CudaDevice final : public Device {
   }
 
   void LayerNormBackward(TokenMatrix matrix, Dropout dropout, const float* weight,
-                         LayerNormState state, Values gradient, Values d_x,
-                         AffineGradient d_layer) override {
+                         LayerNormState state, Values gradient, Values d_x, AffineGradient d_layer,
+                         float* d_input_bias) override {
     stream_.Queue("LayerNormBackward", kernels::LayerNormBackward, matrix, dropout, weight, state,
                   gradient, d_x,
-                  ReserveScratch(kernels::LayerNormScratch(matrix.rows, matrix.columns)), d_layer);
+                  ReserveScratch(kernels::LayerNormScratch(matrix.rows, matrix.columns)), d_layer,
+                  d_input_bias);
   }
 
   void AttentionForward(AttentionShape shape, ConstValues qkv, Dropout dropout,
@@ -170,8 +173,10 @@ class CudaDevice final : public Device {
   }
 
   void AttentionBackward(AttentionShape shape, ConstValues qkv, Dropout dropout,
-                         AttentionState state, ConstValues d_context, Values d_qkv) override {
-    stream_.Run([&] { return attention_.Backward(shape, qkv, dropout, state, d_context, d_qkv); });
+                         AttentionState state, ConstValues d_context, Values d_qkv,
+                         float* d_bias) override {
+    stream_.Run(
+        [&] { return attention_.Backward(shape, qkv, dropout, state, d_context, d_qkv, d_bias); });
   }
 
   void ScalePixels(ImageShape shape, const uint8_t* bytes, const PixelScale& scale,
@@ -334,8 +339,9 @@ class CudaDevice final : public Device {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Device>> MakeDevice(Stream& stream, Precision precision) {
-  auto device = std::make_unique<CudaDevice>(stream, precision == Precision::kTf32);
+absl::StatusOr<std::unique_ptr<Device>> MakeDevice(Stream& stream, Precision precision,
+                                                   bool deterministic) {
+  auto device = std::make_unique<CudaDevice>(stream, precision == Precision::kTf32, deterministic);
   RETURN_IF_ERROR(device->Open());
   return device;
 }

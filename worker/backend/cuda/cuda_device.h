@@ -16,17 +16,23 @@
 
 namespace shoal::cuda {
 
+inline constexpr absl::Duration kGpuTimeout = absl::Minutes(5);
+
 // The Device that queues its operations on `stream`, which must outlive it. After a failure it does
 // nothing more, and writes to no host buffer. It takes Values of any dtype that the GPU has;
-// `precision` only says whether products of fp32 use TF32.
+// `precision` only says whether products of fp32 use TF32. Unless it is `deterministic`, the device
+// may time several algorithms for a product and keep the fastest, so its last bits vary by run.
 absl::StatusOr<std::unique_ptr<Device>> MakeDevice(Stream& stream,
-                                                   Precision precision = Precision::kFp32);
+                                                   Precision precision = Precision::kFp32,
+                                                   bool deterministic = true);
 
 // Opens one or more different GPUs. With several, starts NCCL and checks that it adds correctly.
 // The host buffers are pinned. Each wait for a GPU gives up after `timeout`.
-absl::StatusOr<std::unique_ptr<DeviceGroup>> MakeDeviceGroup(
-    const std::vector<int>& ordinals, Precision precision = Precision::kFp32,
-    absl::Duration timeout = absl::Minutes(5));
+// `deterministic` is as in MakeDevice.
+absl::StatusOr<std::unique_ptr<DeviceGroup>> MakeDeviceGroup(const std::vector<int>& ordinals,
+                                                             Precision precision = Precision::kFp32,
+                                                             absl::Duration timeout = kGpuTimeout,
+                                                             bool deterministic = true);
 
 }  // namespace shoal::cuda
 

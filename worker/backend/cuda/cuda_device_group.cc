@@ -29,9 +29,10 @@ class CudaDeviceGroup final : public DeviceGroup {
       : streams_(std::move(streams)), precision_(precision) {}
   ~CudaDeviceGroup() override { streams_->Drain(); }
 
-  absl::Status Open() {
+  absl::Status Open(bool deterministic) {
     for (int gpu = 0; gpu < size(); ++gpu) {
-      ASSIGN_OR_RETURN(devices_.emplace_back(), MakeDevice(streams_->compute(gpu), precision_));
+      ASSIGN_OR_RETURN(devices_.emplace_back(),
+                       MakeDevice(streams_->compute(gpu), precision_, deterministic));
       flows_.emplace_back(*this, gpu);
     }
     return size() == 1 ? absl::OkStatus() : CheckCollectives();
@@ -181,11 +182,12 @@ class CudaDeviceGroup final : public DeviceGroup {
 
 absl::StatusOr<std::unique_ptr<DeviceGroup>> MakeDeviceGroup(const std::vector<int>& ordinals,
                                                              Precision precision,
-                                                             absl::Duration timeout) {
+                                                             absl::Duration timeout,
+                                                             bool deterministic) {
   CHECK(!ordinals.empty());
   ASSIGN_OR_RETURN(std::unique_ptr<GpuStreams> streams, GpuStreams::Create(ordinals, timeout));
   auto group = std::make_unique<CudaDeviceGroup>(std::move(streams), precision);
-  RETURN_IF_ERROR(group->Open());
+  RETURN_IF_ERROR(group->Open(deterministic));
   return group;
 }
 

@@ -34,4 +34,14 @@ absl::Status ToStatus(ncclResult_t code, std::string_view call) {
   return Failure(call, ncclGetErrorString(code), /*out_of_memory=*/false);
 }
 
+bool IsRefusal(cublasStatus_t code) {
+  return code == CUBLAS_STATUS_NOT_SUPPORTED || code == CUBLAS_STATUS_INVALID_VALUE ||
+         code == CUBLAS_STATUS_ARCH_MISMATCH;
+}
+
+bool IsRefusal(cudnnStatus_t code) {
+  const int category = CUDNN_STATUS_CATEGORY(code);
+  return category == CUDNN_STATUS_NOT_SUPPORTED || category == CUDNN_STATUS_BAD_PARAM;
+}
+
 }  // namespace shoal::cuda

@@ -19,6 +19,11 @@ absl::Status ToStatus(cublasStatus_t code, std::string_view call);
 absl::Status ToStatus(cudnnStatus_t code, std::string_view call);
 absl::Status ToStatus(ncclResult_t code, std::string_view call);
 
+// Whether a library refused a call for its arguments alone. It has then queued nothing, and would
+// refuse the call again. After another failure it may have written part of a result.
+bool IsRefusal(cublasStatus_t code);
+bool IsRefusal(cudnnStatus_t code);
+
 // Calls one of NVIDIA's functions, and gives a status that names it.
 #define CUDA_CALL(function, ...) ::shoal::cuda::ToStatus(function(__VA_ARGS__), #function)
 

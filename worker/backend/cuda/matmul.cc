@@ -5,17 +5,30 @@
 #include <algorithm>
 #include <bit>
 #include <climits>
+#include <string>
+#include <utility>
 
 #include "absl/strings/str_format.h"
+#include "absl/time/time.h"
+#include "common/base/process/process.h"
 #include "common/base/status_macros.h"
 #include "worker/backend/cuda/errors.h"
 #include "worker/backend/cuda/kernels/kernels.h"
+#include "worker/backend/cuda/stopwatch.h"
 
 namespace shoal::cuda {
 namespace {
 
 constexpr uint64_t kWorkspaceBytes = uint64_t{32} << 20;  // What NVIDIA advises from Hopper on.
 constexpr uintptr_t kFullAlignment = 256;
+constexpr int kMaxAlgorithms = 8;  // In one plan.
+
+constexpr int kTimedRuns = 3;  // For each algorithm.
+// The timing of a bucket starts no further algorithm once it has measured this much.
+constexpr absl::Duration kTimingBudget = absl::Milliseconds(50);
+// An algorithm must be this much faster than an earlier one, so that noise seldom decides.
+constexpr double kWinningShare = 0.97;
+constexpr size_t kMaxTimedSumBytes = size_t{128} << 20;
 
 uint32_t AlignmentOf(ConstValues values) {
   return uint32_t{1} << std::countr_zero(reinterpret_cast<uintptr_t>(values.data()) |
@@ -33,6 +46,10 @@ Product Bucketed(Product product) {
   const int64_t step = std::max(1U, std::bit_floor<unsigned>(tokens) / 8);
   tokens = static_cast<int>(std::min<int64_t>((tokens + step - 1) / step * step, INT_MAX));
   return product;
+}
+
+std::string NameOf(Product product) {
+  return absl::StrFormat("%dx%d times %dx%d", product.m, product.k, product.k, product.n);
 }
 
 // Describes the storage of a row-major [rows, columns] operand.
@@ -53,6 +70,16 @@ struct Matmul::Descriptors {
   cublasLtMatrixLayoutOpaque_t c;
 };
 
+struct Matmul::Call {
+  Key key;
+  const void* a;
+  const void* b;
+  void* c;
+  bool adds;
+  const void* bias = nullptr;  // Null unless cuBLASLt is to add it.
+  Descriptors descriptors = {};
+};
+
 absl::Status Matmul::Open() {
   cublasLtHandle_t handle = nullptr;
   RETURN_IF_ERROR(CUDA_CALL(cublasLtCreate, &handle));
@@ -63,56 +90,136 @@ absl::Status Matmul::Open() {
 
 absl::Status Matmul::Multiply(Product product, ConstValues a, ConstValues b, WriteMode mode,
                               Values c, ConstValues bias) {
-  Key key = {product, a.dtype(), c.dtype(), {AlignmentOf(a), AlignmentOf(b), AlignmentOf(c)}, 0};
-  Descriptors d = {};
-  Plan plan;
+  const Key key = {
+      product, a.dtype(), c.dtype(), {AlignmentOf(a), AlignmentOf(b), AlignmentOf(c)}, 0};
+  Call call = {key, a.data(), b.data(), c.data(), mode == WriteMode::kAdd};
   // cuBLASLt has no epilogue for a result that is wider than the operands, nor for every shape.
   if (bias && key.operands == key.result) {
-    key.bias_alignment = AlignmentOf(bias);
-    ASSIGN_OR_RETURN(plan, Prepare(key, bias.data(), d));
+    Call with_bias = call;
+    with_bias.key.bias_alignment = AlignmentOf(bias);
+    with_bias.bias = bias.data();
+    if (absl::Status status = TryAlgorithms(with_bias); !absl::IsUnimplemented(status))
+      return status;
   }
-  if (!plan) {
-    key.bias_alignment = 0;
-    ASSIGN_OR_RETURN(plan, Prepare(key, nullptr, d));
+  if (const absl::Status status = TryAlgorithms(call); !status.ok()) {
+    return {absl::IsUnimplemented(status) ? absl::StatusCode::kInternal : status.code(),
+            absl::StrFormat("multiplying %s: %s", NameOf(product), status.message())};
   }
-  if (!plan) {
-    return absl::InternalError(absl::StrFormat("cuBLASLt has no algorithm for %dx%d times %dx%d",
-                                               product.m, product.k, product.k, product.n));
-  }
-  const float alpha = 1;
-  const float beta = mode == WriteMode::kAdd ? 1 : 0;
-  RETURN_IF_ERROR(CUDA_CALL(cublasLtMatmul, handle_.get(), &d.operation, &alpha, b.data(), &d.b,
-                            a.data(), &d.a, &beta, c.data(), &d.c, c.data(), &d.c, &*plan,
-                            workspace_.get(), kWorkspaceBytes, stream_.handle()));
-  if (!bias || key.bias_alignment != 0) return absl::OkStatus();
+  if (!bias) return absl::OkStatus();
   return ToStatus(kernels::AddBias(stream_.handle(), product.m, product.n,
                                    std::max(product.c_stride, product.n), bias, c),
                   "AddBias");
 }
 
-absl::StatusOr<Matmul::Plan> Matmul::Prepare(const Key& key, const void* bias,
-                                             Descriptors& descriptors) {
-  RETURN_IF_ERROR(Describe(key, bias, descriptors));
-  Key bucket = key;
-  bucket.product = Bucketed(key.product);
-  ASSIGN_OR_RETURN(Plan plan, CachedPlan(bucket, bias));
-  if (bucket == key) return plan;
-  cublasLtMatmulHeuristicResult_t needs = {};
-  if (plan &&
-      cublasLtMatmulAlgoCheck(handle_.get(), &descriptors.operation, &descriptors.b, &descriptors.a,
-                              &descriptors.c, &descriptors.c, &*plan,
-                              &needs) == CUBLAS_STATUS_SUCCESS &&
-      needs.workspaceSize <= kWorkspaceBytes) {
-    return plan;
+absl::Status Matmul::TryAlgorithms(Call& call) {
+  absl::Status status = absl::UnimplementedError("cuBLASLt has no algorithm");
+  // Returns whether `status` is final. A failure that is no refusal may have added to the result
+  // already, or may not recur in another run of a deterministic job.
+  const auto settles = [&](const cublasLtMatmulAlgo_t& algorithm) {
+    const cublasStatus_t code = Queue(algorithm, call, call.c);
+    status = ToStatus(code, "cublasLtMatmul");
+    if (status.ok() || (!IsRefusal(code) && (call.adds || options_.deterministic))) return true;
+    if (!std::exchange(warned_, true)) {
+      Log(absl::StrFormat(
+          "WARNING: multiplying %s: %s; trying other algorithms, which may be slower",
+          NameOf(call.key.product), status.message()));
+    }
+    status = absl::UnimplementedError(status.message());
+    return false;
+  };
+  RETURN_IF_ERROR(Describe(call.key, call.bias, call.descriptors));
+  ASSIGN_OR_RETURN(const std::optional<cublasLtMatmulAlgo_t> of_bucket, BucketAlgorithm(call));
+  if (of_bucket && settles(*of_bucket)) return status;
+  ASSIGN_OR_RETURN(const Plan* exact, CachedPlan(call.key, call.bias));
+  for (const cublasLtMatmulAlgo_t& algorithm : *exact) {
+    if (settles(algorithm)) break;
   }
-  return CachedPlan(key, bias);
+  return status;
 }
 
-absl::StatusOr<Matmul::Plan> Matmul::CachedPlan(const Key& key, const void* bias) {
-  if (const auto found = plans_.find(key); found != plans_.end()) return found->second;
-  ASSIGN_OR_RETURN(const Plan plan, MakePlan(key, bias));
+absl::StatusOr<std::optional<cublasLtMatmulAlgo_t>> Matmul::BucketAlgorithm(Call& call) {
+  Key bucket = call.key;
+  bucket.product = Bucketed(call.key.product);
+  cublasLtMatmulAlgo_t algorithm = {};
+  if (const auto timed = fastest_.find(bucket); timed != fastest_.end()) {
+    algorithm = timed->second;
+  } else {
+    ASSIGN_OR_RETURN(const Plan* plan, CachedPlan(bucket, call.bias));
+    if (plan->empty()) return std::nullopt;
+    algorithm = plan->front();
+    const double flops = 2.0 * bucket.product.m * bucket.product.n * bucket.product.k;
+    if (!options_.deterministic && plan->size() > 1 && flops >= options_.min_timed_flops &&
+        fastest_.size() < kMaxPlans) {
+      ASSIGN_OR_RETURN(algorithm, FindFastest(call, *plan));
+      fastest_[bucket] = algorithm;
+    }
+  }
+  if (bucket != call.key && !Takes(algorithm, call)) return std::nullopt;
+  return algorithm;
+}
+
+absl::StatusOr<cublasLtMatmulAlgo_t> Matmul::FindFastest(Call& call, const Plan& plan) {
+  cublasLtMatmulAlgo_t fastest = plan.front();
+  // A product that sets its result may do so any number of times.
+  void* result = call.c;
+  if (call.adds) {
+    const Product& product = call.key.product;
+    const size_t count = static_cast<size_t>(product.m) * std::max(product.c_stride, product.n);
+    const size_t bytes = count * BytesOf(call.key.result);
+    ASSIGN_OR_RETURN(const size_t free_bytes, stream_.FreeBytes());
+    if (bytes > std::min(kMaxTimedSumBytes, free_bytes / 8)) return fastest;
+    const absl::StatusOr<Values> sum = timed_sum_.Reserve(count, call.key.result);
+    if (!sum.ok()) return fastest;
+    result = sum->data();
+    RETURN_IF_ERROR(CUDA_CALL(cudaMemsetAsync, result, 0, bytes, stream_.handle()));
+  }
+  absl::Duration shortest = absl::InfiniteDuration();
+  absl::Duration spent;
+  for (const cublasLtMatmulAlgo_t& algorithm : plan) {
+    if (spent > kTimingBudget) break;
+    // The first run is not timed, because it loads the algorithm's kernel.
+    bool works = Takes(algorithm, call) && Queue(algorithm, call, result) == CUBLAS_STATUS_SUCCESS;
+    if (!works) continue;
+    ASSIGN_OR_RETURN(const absl::Duration time, TimeOnGpu(stream_, [&] {
+                       for (int run = 0; works && run < kTimedRuns; ++run) {
+                         works = Queue(algorithm, call, result) == CUBLAS_STATUS_SUCCESS;
+                       }
+                     }));
+    spent += time;
+    if (works && time < shortest * kWinningShare) {
+      shortest = time;
+      fastest = algorithm;
+    }
+  }
+  return fastest;
+}
+
+bool Matmul::Takes(const cublasLtMatmulAlgo_t& algorithm, Call& call) const {
+  Descriptors& d = call.descriptors;
+  cublasLtMatmulHeuristicResult_t needs = {};
+  return cublasLtMatmulAlgoCheck(handle_.get(), &d.operation, &d.b, &d.a, &d.c, &d.c, &algorithm,
+                                 &needs) == CUBLAS_STATUS_SUCCESS &&
+         needs.workspaceSize <= kWorkspaceBytes;
+}
+
+cublasStatus_t Matmul::Queue(const cublasLtMatmulAlgo_t& algorithm, Call& call,
+                             void* result) const {
+  Descriptors& d = call.descriptors;
+  const float alpha = 1;
+  const float beta = call.adds ? 1 : 0;
+  const cublasStatus_t code = cublasLtMatmul(
+      handle_.get(), &d.operation, &alpha, call.b, &d.b, call.a, &d.a, &beta, result, &d.c, result,
+      &d.c, &algorithm, workspace_.get(), kWorkspaceBytes, stream_.handle());
+  // The next algorithm would take a failed launch's error for its own.
+  if (code != CUBLAS_STATUS_SUCCESS) cudaGetLastError();
+  return code;
+}
+
+absl::StatusOr<const Matmul::Plan*> Matmul::CachedPlan(const Key& key, const void* bias) {
+  if (const auto found = plans_.find(key); found != plans_.end()) return &found->second;
+  ASSIGN_OR_RETURN(Plan plan, MakePlan(key, bias));
   if (plans_.size() >= kMaxPlans) plans_.clear();
-  return plans_[key] = plan;
+  return &(plans_[key] = std::move(plan));
 }
 
 absl::StatusOr<Matmul::Plan> Matmul::MakePlan(const Key& key, const void* bias) const {
@@ -137,18 +244,23 @@ absl::StatusOr<Matmul::Plan> Matmul::MakePlan(const Key& key, const void* bias) 
   RETURN_IF_ERROR(prefer(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
                          uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE}));
 
-  cublasLtMatmulHeuristicResult_t best = {};
+  std::array<cublasLtMatmulHeuristicResult_t, kMaxAlgorithms> results = {};
   int found = 0;
-  const cublasStatus_t code = cublasLtMatmulAlgoGetHeuristic(
-      handle_.get(), &d.operation, &d.b, &d.a, &d.c, &d.c, &preference, 1, &best, &found);
-  if (code == CUBLAS_STATUS_NOT_SUPPORTED) return Plan();
+  const cublasStatus_t code =
+      cublasLtMatmulAlgoGetHeuristic(handle_.get(), &d.operation, &d.b, &d.a, &d.c, &d.c,
+                                     &preference, kMaxAlgorithms, results.data(), &found);
+  Plan plan;
+  if (IsRefusal(code)) return plan;
   RETURN_IF_ERROR(ToStatus(code, "cublasLtMatmulAlgoGetHeuristic"));
-  return found > 0 && best.state == CUBLAS_STATUS_SUCCESS ? Plan(best.algo) : Plan();
+  for (int i = 0; i < found; ++i) {
+    if (results[i].state == CUBLAS_STATUS_SUCCESS) plan.push_back(results[i].algo);
+  }
+  return plan;
 }
 
 absl::Status Matmul::Describe(const Key& key, const void* bias, Descriptors& descriptors) const {
   const auto [m, n, k, transpose_a, transpose_b, a_stride, c_stride] = key.product;
-  const bool rounds = tf32_ && key.operands == Dtype::kFp32;
+  const bool rounds = options_.tf32 && key.operands == Dtype::kFp32;
   RETURN_IF_ERROR(CUDA_CALL(cublasLtMatmulDescInit, &descriptors.operation,
                             rounds ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F,
                             CUDA_R_32F));

@@ -9,6 +9,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
@@ -37,13 +38,26 @@ struct Product {
 // The stored rows of `a` are tokens, whose number differs from one micro-batch to the next, and
 // finding an algorithm takes as long as many launches. So a plan serves a bucket of such numbers.
 // It is made for the bucket's largest, which keeps results from depending on earlier calls.
+//
+// cuBLASLt may refuse a call that has passed all its queries. A product therefore tries its
+// bucket's algorithm, then each that the heuristic lists for its exact shape, and then all that
+// again with the bias left to a kernel of ours. No refusal is remembered, so the choice depends on
+// the call alone.
 class Matmul {
  public:
-  // The cache starts again when it holds this many.
+  struct Options {
+    bool tf32 = false;  // Whether fp32 operands are rounded to TF32.
+    // Unless it is deterministic, the first product of a bucket times the bucket's algorithms, for
+    // which the host waits, and the bucket keeps the fastest.
+    bool deterministic = true;
+    // A smaller product ends before the host has queued the next, so timing would show only noise.
+    double min_timed_flops = 0x1p31;
+  };
+
+  // The cache of plans starts again when it holds this many, and no more buckets are timed.
   static constexpr size_t kMaxPlans = 4096;
 
-  // With `tf32`, fp32 operands are rounded to TF32.
-  Matmul(Stream& stream, bool tf32) : stream_(stream), tf32_(tf32) {}
+  Matmul(Stream& stream, Options options) : stream_(stream), options_(options) {}
 
   // Call once, before the others.
   absl::Status Open();
@@ -64,19 +78,32 @@ class Matmul {
     auto operator<=>(const Key&) const = default;
   };
   struct Descriptors;
-  using Plan = std::optional<cublasLtMatmulAlgo_t>;  // Unset if cuBLASLt has none.
+  struct Call;
+  using Plan = std::vector<cublasLtMatmulAlgo_t>;  // In the heuristic's order. May be empty.
 
-  // Sets `descriptors`, and returns an algorithm that takes them.
-  absl::StatusOr<Plan> Prepare(const Key& key, const void* bias, Descriptors& descriptors);
-  absl::StatusOr<Plan> CachedPlan(const Key& key, const void* bias);
+  // Queues the product by the first algorithm that works. Fails with kUnimplemented if none does,
+  // and the product may then be tried in another way.
+  absl::Status TryAlgorithms(Call& call);
+  // The algorithm that serves the call's whole bucket, if there is one and it takes the call.
+  absl::StatusOr<std::optional<cublasLtMatmulAlgo_t>> BucketAlgorithm(Call& call);
+  // Times the algorithms of `plan`, which is not empty, on the call's operands.
+  absl::StatusOr<cublasLtMatmulAlgo_t> FindFastest(Call& call, const Plan& plan);
+  bool Takes(const cublasLtMatmulAlgo_t& algorithm, Call& call) const;
+  cublasStatus_t Queue(const cublasLtMatmulAlgo_t& algorithm, Call& call, void* result) const;
+
+  // The result is valid until the next call.
+  absl::StatusOr<const Plan*> CachedPlan(const Key& key, const void* bias);
   absl::StatusOr<Plan> MakePlan(const Key& key, const void* bias) const;
   absl::Status Describe(const Key& key, const void* bias, Descriptors& descriptors) const;
 
   Stream& stream_;
-  bool tf32_;
+  Options options_;
+  bool warned_ = false;  // Only the first algorithm that fails is logged.
   Owned<cublasLtContext> handle_;
   DeviceMemory workspace_;
   std::map<Key, Plan> plans_;
+  std::map<Key, cublasLtMatmulAlgo_t> fastest_;  // By bucket.
+  Scratch timed_sum_{stream_};  // Stands in for a result that a timed product would add to.
 };
 
 }  // namespace shoal::cuda

@@ -53,8 +53,8 @@ absl::StatusOr<std::vector<Gpu>> ListGpus() {
 }
 
 absl::StatusOr<std::unique_ptr<DeviceGroup>> Open(const std::vector<int>& ordinals,
-                                                  Precision precision) {
-  return MakeDeviceGroup(ordinals, precision);
+                                                  Precision precision, bool deterministic) {
+  return MakeDeviceGroup(ordinals, precision, kGpuTimeout, deterministic);
 }
 
 // NVIDIA writes a version as one number, in which the major and the minor count so much.
@@ -69,8 +69,9 @@ LibraryVersions ListLibraries() {
   cudaDriverGetVersion(&driver);
   cudaRuntimeGetVersion(&runtime);
   ncclGetVersion(&nccl);
+  const size_t cudnn = cudnnGetVersion();
   LibraryVersions versions = {{"cuBLASLt", Dotted(cublasLtGetVersion(), 10000, 100)},
-                              {"cuDNN", Dotted(cudnnGetVersion(), 10000, 100)},
+                              {"cuDNN", cudnn == 0 ? "not found" : Dotted(cudnn, 10000, 100)},
                               {"NCCL", Dotted(nccl, 10000, 100)}};
   if (runtime > 0) versions["CUDA runtime"] = Dotted(runtime, 1000, 10);
   if (driver > 0) versions["CUDA driver"] = Dotted(driver, 1000, 10);

@@ -37,9 +37,10 @@ struct CudaPlugin {
   // Lists the GPUs by CUDA ordinal without opening any. Fails with the reason if there is none.
   absl::StatusOr<std::vector<Gpu>> (*list_gpus)();
   LibraryVersions (*list_libraries)();
-  // Each of the GPUs must have the precision.
+  // Each of the GPUs must have the precision. Unless they are `deterministic`, they time several
+  // algorithms for a large product and keep the fastest, so their last bits vary by run.
   absl::StatusOr<std::unique_ptr<DeviceGroup>> (*open)(const std::vector<int>& ordinals,
-                                                       Precision precision);
+                                                       Precision precision, bool deterministic);
 };
 
 // The only exported symbol. Null unless `version` is the plug-in's own kCudaPluginVersion.

@@ -70,6 +70,11 @@ class Head {
   __device__ Float& OfQuery(Float* values, int query) const {
     return RowsOf(values, heads_, 1).at(query, 0);
   }
+  // This head's columns in the block's own row of a [gridDim.x, 3, heads, head_size] tensor.
+  __device__ float* OfBlock(float* values, Part part) const {
+    const int64_t row = int64_t{blockIdx.x} * 3 + static_cast<int>(part);
+    return values + (row * heads_ + blockIdx.y) * size_;
+  }
 
  private:
   template <typename Float>

@@ -21,7 +21,11 @@ __global__ void AddBiasKernel(int64_t rows, int columns, int64_t stride, ConstVa
 }
 
 __global__ void AddSlicesKernel(int slices, int columns, int64_t stride, const float* partials,
-                                float* sums) {
+                                SliceSums all_sums) {
+  float* sums = all_sums.first;
+  if (blockIdx.y > 0) sums = blockIdx.y == 1 ? all_sums.second : all_sums.third;
+  if (sums == nullptr) return;
+  partials += int64_t{blockIdx.y} * columns;
   const int column = static_cast<int>(blockIdx.x) * kSliceColumns + Thread() % kSliceColumns;
   float sum = 0;
   if (column < columns) {
@@ -59,9 +63,13 @@ cudaError_t AddBias(cudaStream_t stream, int64_t rows, int columns, int64_t stri
 }
 
 cudaError_t AddSlices(cudaStream_t stream, int slices, int columns, int64_t stride,
-                      const float* partials, float* sums) {
-  if (sums == nullptr) return cudaSuccess;
-  const Grid grid = {dim3(DivideRoundingUp(columns, kSliceColumns)), sizeof(ThreadSums)};
+                      const float* partials, SliceSums sums) {
+  int vectors = 0;
+  if (sums.first != nullptr) vectors = 1;
+  if (sums.second != nullptr) vectors = 2;
+  if (sums.third != nullptr) vectors = 3;
+  if (vectors == 0) return cudaSuccess;
+  const Grid grid = {dim3(DivideRoundingUp(columns, kSliceColumns), vectors), sizeof(ThreadSums)};
   return Launch(AddSlicesKernel, grid, stream, slices, columns, stride, partials, sums);
 }
 

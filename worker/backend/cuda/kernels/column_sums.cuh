@@ -12,9 +12,17 @@
 
 namespace shoal::cuda::kernels {
 
-// sums[c] += the sum over s of partials[s * stride + c]. Does nothing if `sums` is null.
+// Up to three vectors that one launch adds to. A null one is left out.
+struct SliceSums {
+  float* first = nullptr;
+  float* second = nullptr;
+  float* third = nullptr;
+};
+
+// first[c] += the sum over s of partials[s * stride + c]. The partial sums of `second` and `third`
+// follow those of `first` in each slice, `columns` apart.
 cudaError_t AddSlices(cudaStream_t stream, int slices, int columns, int64_t stride,
-                      const float* partials, float* sums);
+                      const float* partials, SliceSums sums);
 
 struct ColumnSlicing {
   int lanes;  // Threads side by side in a row: a warp, or fewer in a narrow matrix.
@@ -76,7 +84,8 @@ cudaError_t LaunchColumnSums(cudaStream_t stream, int64_t rows, int columns, Sou
   const cudaError_t error =
       Launch(ColumnSumKernel<Source>, {dim3(column_blocks, slices), sizeof(ThreadOctets)}, stream,
              rows, columns, lanes, source, scratch);
-  return error != cudaSuccess ? error : AddSlices(stream, slices, columns, columns, scratch, sums);
+  return error != cudaSuccess ? error
+                              : AddSlices(stream, slices, columns, columns, scratch, {sums});
 }
 
 }  // namespace shoal::cuda::kernels

@@ -5,6 +5,7 @@
 #include <initializer_list>
 
 #include "worker/backend/cuda/kernels/attention_head.cuh"
+#include "worker/backend/cuda/kernels/column_sums.cuh"
 #include "worker/backend/cuda/kernels/dropout.cuh"
 #include "worker/backend/cuda/kernels/kernels.h"
 #include "worker/backend/cuda/kernels/launch.cuh"
@@ -32,6 +33,8 @@ struct FusedTensors {
   const T* d_context;
   float* means;  // [tokens, heads] See MeanGradient.
   T* d_qkv;
+  // [gridDim.x, 3, heads, head_size] Each block's sums of d_qkv over its own tokens. May be null.
+  float* bias_partials;
 };
 
 template <typename T, int kSize>
@@ -136,6 +139,27 @@ __device__ float MeanGradient(const Head& head, const FusedTensors<T>& at, int q
   return dot + __shfl_xor_sync(kAllLanes, dot, kSide);
 }
 
+// Sets the block's own rows of one part of d_qkv, and their column sums if those are wanted. The
+// whole block must call it.
+template <typename T, int kSize, bool kAreKeys>
+__device__ void WriteGradient(const Head& head, const FusedTensors<T>& at, Part part, float factor,
+                              const OwnSums<T, kSize, kAreKeys>& gradient) {
+  auto& patches = SharedMemory<FusedMemory<T, kSize>>().patches;
+  // A warp keeps its column sums in its second patch, which Write leaves alone.
+  const auto sums_of = [&](int warp) { return reinterpret_cast<float*>(&patches[warp][1]); };
+  gradient.Write(factor, head.InQkv(at.d_qkv, part), head.own_start(), patches[Warp()][0],
+                 at.bias_partials == nullptr ? nullptr : sums_of(Warp()));
+  if (at.bias_partials == nullptr) return;
+  __syncthreads();
+  if (Thread() < kSize) {
+    float sum = 0;
+#pragma unroll
+    for (int warp = 0; warp < kWarps; ++warp) sum += sums_of(warp)[Thread()];
+    head.OfBlock(at.bias_partials, part)[Thread()] = sum;
+  }
+  __syncthreads();
+}
+
 // Sets the gradients of the block's own queries and the means, or else, from those means, the
 // gradients of its own keys and values.
 template <typename T, int kSize, bool kOwnsKeys>
@@ -205,10 +229,8 @@ __device__ void FusedBackward(const Head& head, const Dropout& dropout, const Fu
       __syncwarp();
     }
   }
-  if (!has_rows) return;
-  d_scored.Write(head.scale(), head.InQkv(at.d_qkv, kOwnsKeys ? Part::kKey : Part::kQuery), own,
-                 patches[0]);
-  if constexpr (kOwnsKeys) d_values.Write(1, head.InQkv(at.d_qkv, Part::kValue), own, patches[0]);
+  WriteGradient(head, at, kOwnsKeys ? Part::kKey : Part::kQuery, head.scale(), d_scored);
+  if constexpr (kOwnsKeys) WriteGradient(head, at, Part::kValue, 1, d_values);
 }
 
 enum class FusedPass { kForward, kQueries, kKeys };
@@ -217,7 +239,14 @@ template <typename T, int kSize, FusedPass kPass>
 __global__ void __launch_bounds__(kThreads)
     FusedAttentionKernel(AttentionShape shape, Dropout dropout, FusedTensors<T> tensors) {
   const Head head(shape, kTensorTile);
-  if (head.own_start() >= head.length()) return;
+  if (head.own_start() >= head.length()) {
+    if (kPass == FusedPass::kQueries && tensors.bias_partials != nullptr && Thread() < kSize) {
+      head.OfBlock(tensors.bias_partials, Part::kQuery)[Thread()] = 0;
+      head.OfBlock(tensors.bias_partials, Part::kKey)[Thread()] = 0;
+      head.OfBlock(tensors.bias_partials, Part::kValue)[Thread()] = 0;
+    }
+    return;
+  }
   if constexpr (!kTensorCoresTake<T>) {
     __trap();
   } else if constexpr (kPass == FusedPass::kForward) {
@@ -230,7 +259,7 @@ __global__ void __launch_bounds__(kThreads)
 template <FusedPass kPass>
 cudaError_t LaunchFused(cudaStream_t stream, AttentionShape shape, ConstValues qkv, Dropout dropout,
                         AttentionState state, ConstValues d_context = {}, float* means = nullptr,
-                        Values d_qkv = {}) {
+                        Values d_qkv = {}, float* bias_partials = nullptr) {
   return WithType(qkv, [&]<typename T>(const T* typed) {
     if constexpr (std::is_same_v<T, float>) {
       return cudaErrorInvalidValue;
@@ -242,7 +271,7 @@ cudaError_t LaunchFused(cudaStream_t stream, AttentionShape shape, ConstValues q
            narrow ? sizeof(FusedMemory<T, 32>) : sizeof(FusedMemory<T, 64>)},
           stream, shape, dropout,
           FusedTensors<T>{typed, state.context.as<T>(), state.log_sum_exp, d_context.as<T>(), means,
-                          d_qkv.as<T>()});
+                          d_qkv.as<T>(), bias_partials});
     }
   });
 }
@@ -262,14 +291,25 @@ cudaError_t FusedAttentionForward(cudaStream_t stream, AttentionShape shape, Con
   return LaunchFused<FusedPass::kForward>(stream, shape, qkv, dropout, state);
 }
 
+int64_t FusedAttentionScratch(AttentionShape shape) {
+  const int64_t blocks = BlockPerTile(shape, kTensorTile).x;
+  return (shape.tokens + blocks * 3 * shape.head_size) * shape.heads;
+}
+
 cudaError_t FusedAttentionBackward(cudaStream_t stream, AttentionShape shape, ConstValues qkv,
                                    Dropout dropout, AttentionState state, ConstValues d_context,
-                                   float* scratch, Values d_qkv) {
-  const cudaError_t error = LaunchFused<FusedPass::kQueries>(stream, shape, qkv, dropout, state,
-                                                             d_context, scratch, d_qkv);
+                                   float* scratch, Values d_qkv, float* d_bias) {
+  float* const means = scratch;
+  float* const partials = d_bias == nullptr ? nullptr : means + int64_t{shape.tokens} * shape.heads;
+  cudaError_t error = LaunchFused<FusedPass::kQueries>(stream, shape, qkv, dropout, state,
+                                                       d_context, means, d_qkv, partials);
   if (error != cudaSuccess) return error;
-  return LaunchFused<FusedPass::kKeys>(stream, shape, qkv, dropout, state, d_context, scratch,
-                                       d_qkv);
+  error = LaunchFused<FusedPass::kKeys>(stream, shape, qkv, dropout, state, d_context, means, d_qkv,
+                                        partials);
+  if (error != cudaSuccess) return error;
+  const int columns = 3 * shape.heads * shape.head_size;
+  return AddSlices(stream, static_cast<int>(BlockPerTile(shape, kTensorTile).x), columns, columns,
+                   partials, {d_bias});
 }
 
 }  // namespace shoal::cuda::kernels

@@ -66,10 +66,9 @@ cudaError_t LayerNormForward(cudaStream_t stream, TokenMatrix matrix, ConstValue
                              LayerNormState state, Values y);
 cudaError_t LayerNormBackward(cudaStream_t stream, TokenMatrix matrix, Dropout dropout,
                               const float* weight, LayerNormState state, Values gradient,
-                              Values d_x, float* scratch, AffineGradient d_layer);
+                              Values d_x, float* scratch, AffineGradient d_layer,
+                              float* d_input_bias);
 int64_t LayerNormScratch(int rows, int columns);
-
-// For both kinds of attention, `scratch` holds tokens * heads floats.
 
 // fused_attention.cu
 // Whether the next two take this shape and these tensors, which are all of a call's Values.
@@ -78,9 +77,10 @@ cudaError_t FusedAttentionForward(cudaStream_t stream, AttentionShape shape, Con
                                   Dropout dropout, AttentionState state);
 cudaError_t FusedAttentionBackward(cudaStream_t stream, AttentionShape shape, ConstValues qkv,
                                    Dropout dropout, AttentionState state, ConstValues d_context,
-                                   float* scratch, Values d_qkv);
+                                   float* scratch, Values d_qkv, float* d_bias);
+int64_t FusedAttentionScratch(AttentionShape shape);
 
-// plain_attention.cu. The context is fp32.
+// plain_attention.cu. The context is fp32, and `scratch` holds tokens * heads floats.
 cudaError_t PlainAttentionForward(cudaStream_t stream, AttentionShape shape, const float* qkv,
                                   Dropout dropout, AttentionState state);
 cudaError_t PlainAttentionBackward(cudaStream_t stream, AttentionShape shape, const float* qkv,
@@ -96,6 +96,16 @@ cudaError_t BatchNormForward(cudaStream_t stream, const BatchNorm& norm, ConstVa
 cudaError_t BatchNormBackward(cudaStream_t stream, const BatchNorm& norm, ConstValues y,
                               Values gradient, Values d_x, float* scratch, AffineGradient d_layer);
 int64_t BatchNormScratch(ImageShape shape);
+
+// plain_convolution.cu. `filter` and `d_filter` are [filters, kernel, kernel, filter_channels].
+cudaError_t PlainConvolutionForward(cudaStream_t stream, ConvolutionShape shape, ConstValues x,
+                                    ConstValues filter, Values y);
+cudaError_t PlainConvolutionBackwardInput(cudaStream_t stream, ConvolutionShape shape,
+                                          ConstValues d_y, ConstValues filter, WriteMode mode,
+                                          Values d_x);
+// Sets `d_filter`.
+cudaError_t PlainConvolutionBackwardFilter(cudaStream_t stream, ConvolutionShape shape,
+                                           ConstValues x, ConstValues d_y, float* d_filter);
 
 // pooling.cu
 cudaError_t MaxPoolForward(cudaStream_t stream, PoolShape shape, ConstValues x, Values y);

@@ -14,8 +14,34 @@ namespace {
 constexpr int kHeldOctets = 4;  // How many octets each lane holds.
 constexpr int kWarpColumns = kLanes * kOctet;
 constexpr int kMaxHeldColumns = kHeldOctets * kWarpColumns;
-// A block of the backward pass leaves two rows of partial sums for this many rows.
-constexpr int kRowsPerSlice = 32;
+
+// The backward pass sums three gradients down the columns: the weight's, the bias's, and that of
+// the bias that went into the input.
+constexpr int kSummedVectors = 3;
+
+// A thread's share of the first two sums.
+struct HeldSums {
+  Octet d_weight[kHeldOctets] = {};
+  Octet d_bias[kHeldOctets] = {};
+};
+
+// The third sum is kept in shared memory, because in registers it would leave room for only two
+// blocks on a multiprocessor.
+struct NormBackwardMemory {
+  ThreadOctets for_sum_over_rows;
+  ThreadOctets d_input_bias[kHeldOctets];
+};
+
+__device__ inline float& OwnInputBiasSum(int slot, int i) {
+  return SharedMemory<NormBackwardMemory>().d_input_bias[slot][i][Thread()];
+}
+
+// How many rows a block of the backward pass takes. Few rows make enough blocks to fill a GPU, and
+// many make few partial sums to write and read again.
+int RowsPerSlice(int rows) {
+  constexpr int kWantedSlices = 256;
+  return kWarps * std::clamp(rows / (kWantedSlices * kWarps), 2, 8);
+}
 
 // Calls visit(slot, column) for this lane's octets. If the row is held, `slot` is a constant once
 // the loop is unrolled, as an index of registers must be; otherwise it is 0.
@@ -112,11 +138,10 @@ struct NormGradients {
   T* d_x;
 };
 
-// If the row is held, also adds its share of the gradients of weight and bias.
+// If the row is held, also adds its share to the three sums.
 template <typename T, bool kHeld>
 __device__ void RowBackward(const TokenMatrix& matrix, const Dropout& dropout,
-                            const NormGradients<T>& at, int64_t row, Octet (&d_weight)[kHeldOctets],
-                            Octet (&d_bias)[kHeldOctets]) {
+                            const NormGradients<T>& at, int64_t row, HeldSums& sums) {
   const int columns = matrix.columns;
   const int64_t start = row * columns;
   Packed<T> d_y[kHeldOctets];
@@ -143,8 +168,8 @@ __device__ void RowBackward(const TokenMatrix& matrix, const Dropout& dropout,
       dot += slopes[i] * values[i];
     }
     if constexpr (kHeld) {
-      Add(Times(Widen(d_y[slot]), values), d_weight[slot]);
-      Add(Widen(d_y[slot]), d_bias[slot]);
+      Add(Times(Widen(d_y[slot]), values), sums.d_weight[slot]);
+      Add(Widen(d_y[slot]), sums.d_bias[slot]);
     }
   });
   const float mean = WarpSum(sum) / columns;
@@ -159,36 +184,48 @@ __device__ void RowBackward(const TokenMatrix& matrix, const Dropout& dropout,
     }
     Store(d_sum, at.gradient + start + column, columns - column);
     if (at.d_x == nullptr) return;
-    Store(Times(d_sum, DropoutFactors(dropout, matrix, row, column)), at.d_x + start + column,
-          columns - column);
+    const Octet d_x = Times(d_sum, DropoutFactors(dropout, matrix, row, column));
+    Store(d_x, at.d_x + start + column, columns - column);
+    if constexpr (kHeld) {
+#pragma unroll
+      for (int i = 0; i < kOctet; ++i) OwnInputBiasSum(slot, i) += d_x[i];
+    }
   });
 }
 
-// A block takes a slice of the rows. If they are held it sets partials[slice, 2, columns].
+// A block takes a slice of the rows. If they are held it sets partials[slice, 3, columns].
 template <typename T, bool kHeld>
 __global__ void __launch_bounds__(kThreads)
     LayerNormBackwardKernel(TokenMatrix matrix, Dropout dropout, NormGradients<T> at,
-                            float* partials) {
-  const int64_t first = int64_t{blockIdx.x} * kRowsPerSlice;
-  Octet d_weight[kHeldOctets] = {};
-  Octet d_bias[kHeldOctets] = {};
+                            int rows_per_slice, float* partials) {
+  const int64_t first = int64_t{blockIdx.x} * rows_per_slice;
+  HeldSums sums;
+  if constexpr (kHeld) {
+#pragma unroll
+    for (int i = 0; i < kHeldOctets * kOctet; ++i) OwnInputBiasSum(i / kOctet, i % kOctet) = 0;
+  }
 #pragma unroll 1
-  for (int64_t row = first + Warp(); row < first + kRowsPerSlice && row < matrix.rows;
+  for (int64_t row = first + Warp(); row < first + rows_per_slice && row < matrix.rows;
        row += kWarps) {
-    RowBackward<T, kHeld>(matrix, dropout, at, row, d_weight, d_bias);
+    RowBackward<T, kHeld>(matrix, dropout, at, row, sums);
   }
   if constexpr (kHeld) {
     const int columns = matrix.columns;
-    float* const own = partials + int64_t{blockIdx.x} * 2 * columns;
+    float* const own = partials + int64_t{blockIdx.x} * kSummedVectors * columns;
 #pragma unroll
     for (int slot = 0; slot < kHeldOctets; ++slot) {
       if (slot * kWarpColumns >= columns) continue;
-      const Octet weight_sums = SumOverRows(d_weight[slot], kLanes);
-      const Octet bias_sums = SumOverRows(d_bias[slot], kLanes);
+      const Octet weight_sums = SumOverRows(sums.d_weight[slot], kLanes);
+      const Octet bias_sums = SumOverRows(sums.d_bias[slot], kLanes);
+      Octet input_bias_sums;
+#pragma unroll
+      for (int i = 0; i < kOctet; ++i) input_bias_sums[i] = OwnInputBiasSum(slot, i);
+      input_bias_sums = SumOverRows(input_bias_sums, kLanes);
       if (Warp() != 0) continue;
       const int column = slot * kWarpColumns + Lane() * kOctet;
       Store(weight_sums, own + column, columns - column);
       Store(bias_sums, own + columns + column, columns - column);
+      Store(input_bias_sums, own + 2 * columns + column, columns - column);
     }
   }
 }
@@ -230,29 +267,34 @@ cudaError_t LayerNormForward(cudaStream_t stream, TokenMatrix matrix, ConstValue
 
 int64_t LayerNormScratch(int rows, int columns) {
   if (columns > kMaxHeldColumns) return ColumnSumScratch(rows, columns);
-  return DivideRoundingUp(rows, kRowsPerSlice) * 2 * columns;
+  return DivideRoundingUp(rows, RowsPerSlice(rows)) * kSummedVectors * columns;
 }
 
 cudaError_t LayerNormBackward(cudaStream_t stream, TokenMatrix matrix, Dropout dropout,
                               const float* weight, LayerNormState state, Values gradient,
-                              Values d_x, float* scratch, AffineGradient d_layer) {
+                              Values d_x, float* scratch, AffineGradient d_layer,
+                              float* d_input_bias) {
   const int columns = matrix.columns;
   const bool held = columns <= kMaxHeldColumns;
-  const auto slices = static_cast<int>(DivideRoundingUp(matrix.rows, kRowsPerSlice));
+  const int rows_per_slice = RowsPerSlice(matrix.rows);
+  const auto slices = static_cast<int>(DivideRoundingUp(matrix.rows, rows_per_slice));
   cudaError_t error = cudaSuccess;
   if (!held) error = AddWideGradients(stream, matrix, gradient, state.normalized, scratch, d_layer);
   if (error != cudaSuccess) return error;
   error = WithType(gradient, [&]<typename T>(T* typed) {
     return Launch(held ? LayerNormBackwardKernel<T, true> : LayerNormBackwardKernel<T, false>,
-                  {dim3(slices), sizeof(ThreadOctets)}, stream, matrix, dropout,
+                  {dim3(slices), held ? sizeof(NormBackwardMemory) : 0}, stream, matrix, dropout,
                   NormGradients<T>{weight, state.normalized.as<T>(), state.inverse_deviation, typed,
                                    d_x.as<T>()},
-                  scratch);
+                  rows_per_slice, scratch);
   });
-  if (error != cudaSuccess || !held) return error;
-  error = AddSlices(stream, slices, columns, 2 * columns, scratch, d_layer.weight);
   if (error != cudaSuccess) return error;
-  return AddSlices(stream, slices, columns, 2 * columns, scratch + columns, d_layer.bias);
+  if (held) {
+    return AddSlices(stream, slices, columns, int64_t{kSummedVectors} * columns, scratch,
+                     {d_layer.weight, d_layer.bias, d_input_bias});
+  }
+  if (d_input_bias == nullptr) return cudaSuccess;
+  return AddColumnSums(stream, matrix.rows, columns, columns, d_x, scratch, d_input_bias);
 }
 
 }  // namespace shoal::cuda::kernels

@@ -11,6 +11,7 @@
 #endif
 
 #include <array>
+#include <cstdint>
 #include <type_traits>
 
 #include "worker/backend/cuda/kernels/attention_head.cuh"
@@ -39,6 +40,38 @@ using LeftFragment = wmma::fragment<wmma::matrix_a, kSide, kSide, kSide, T, Layo
 template <typename T, typename Layout>
 using RightFragment = wmma::fragment<wmma::matrix_b, kSide, kSide, kSide, T, Layout>;
 using SumFragment = wmma::fragment<wmma::accumulator, kSide, kSide, kSide, float>;
+
+// As wmma::load_matrix_sync, for a matrix in shared memory. In bf16 nvcc gives that function
+// generic loads, which take several times the instructions of the ldmatrix that a load from .shared
+// becomes.
+template <typename Use, typename T, typename Layout>
+__device__ void LoadOperand(wmma::fragment<Use, kSide, kSide, kSide, T, Layout>& fragment,
+                            const T* matrix, int stride) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+  if constexpr (std::is_same_v<T, __nv_bfloat16>) {
+    // mma.h hands a fragment's storage to the same instruction as four registers, in this order.
+    static_assert(sizeof(fragment) == 4 * sizeof(uint32_t));
+    auto* const words = reinterpret_cast<uint32_t*>(&fragment);
+    const auto address = static_cast<uint32_t>(__cvta_generic_to_shared(matrix));
+#define SHOAL_LOAD_OPERAND(kind)                                                      \
+  asm volatile("wmma.load." kind ".m16n16k16.shared.bf16 {%0, %1, %2, %3}, [%4], %5;" \
+               : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])       \
+               : "r"(address), "r"(stride)                                            \
+               : "memory")
+    constexpr bool kLeft = std::is_same_v<Use, wmma::matrix_a>;
+    constexpr bool kByRows = std::is_same_v<Layout, wmma::row_major>;
+    if constexpr (kLeft && kByRows) SHOAL_LOAD_OPERAND("a.sync.aligned.row");
+    if constexpr (kLeft && !kByRows) SHOAL_LOAD_OPERAND("a.sync.aligned.col");
+    if constexpr (!kLeft && kByRows) SHOAL_LOAD_OPERAND("b.sync.aligned.row");
+    if constexpr (!kLeft && !kByRows) SHOAL_LOAD_OPERAND("b.sync.aligned.col");
+#undef SHOAL_LOAD_OPERAND
+  } else {
+    wmma::load_matrix_sync(fragment, matrix, stride);
+  }
+#else
+  wmma::load_matrix_sync(fragment, matrix, stride);
+#endif
+}
 
 // Rows are 16 bytes longer than their content, which puts eight of them in different banks.
 template <typename T, int kRows, int kColumns>
@@ -85,7 +118,7 @@ class OwnRows {
   __device__ explicit OwnRows(const TensorTile<T, kSize>& tile) {
 #pragma unroll
     for (int i = 0; i < kSize / kSide; ++i) {
-      wmma::load_matrix_sync(fragments_[i], &tile.rows[Warp() * kSide][i * kSide], tile.kStride);
+      LoadOperand(fragments_[i], &tile.rows[Warp() * kSide][i * kSide], tile.kStride);
     }
   }
 
@@ -98,8 +131,7 @@ class OwnRows {
 #pragma unroll
       for (int i = 0; i < kSize / kSide; ++i) {
         std::conditional_t<kAreKeys, Query, Key> other;
-        wmma::load_matrix_sync(other, &others.rows[first + block * kSide][i * kSide],
-                               others.kStride);
+        LoadOperand(other, &others.rows[first + block * kSide][i * kSide], others.kStride);
         if constexpr (kAreKeys) {
           wmma::mma_sync(dots, other, fragments_[i], dots);
         } else {
@@ -144,12 +176,11 @@ class OwnSums {
 #pragma unroll
     for (int block = 0; block < 2; ++block) {
       LeftFragment<T, std::conditional_t<kAreKeys, wmma::col_major, wmma::row_major>> weights;
-      wmma::load_matrix_sync(weights, patch.rows[block * kSide], patch.kStride);
+      LoadOperand(weights, patch.rows[block * kSide], patch.kStride);
 #pragma unroll
       for (int i = 0; i < kSize / kSide; ++i) {
         RightFragment<T, wmma::row_major> rows;
-        wmma::load_matrix_sync(rows, &others.rows[first + block * kSide][i * kSide],
-                               others.kStride);
+        LoadOperand(rows, &others.rows[first + block * kSide][i * kSide], others.kStride);
         wmma::mma_sync(sums_[i], weights, rows, sums_[i]);
       }
     }
@@ -168,14 +199,26 @@ class OwnSums {
   }
 
   // Sets the warp's rows among those from `start` on. `factor` is that of the row StripRow().
-  __device__ void Write(float factor, Rows<T> rows, int start, Patch& patch) const {
+  // Unless `column_sums` is null, sets its kSize floats to the sums over those rows, all of which
+  // must then have the same factor.
+  __device__ void Write(float factor, Rows<T> rows, int start, Patch& patch,
+                        float* column_sums = nullptr) const {
     const int token = start + Warp() * kSide + StripRow();
+    const int count = rows.count - start - Warp() * kSide;
 #pragma unroll
     for (int i = 0; i < kSize / kSide; i += 2) {
       __syncwarp();
       wmma::store_matrix_sync(patch.rows[0], sums_[i], Patch::kStride, wmma::mem_row_major);
       wmma::store_matrix_sync(patch.rows[kSide], sums_[i + 1], Patch::kStride, wmma::mem_row_major);
       __syncwarp();
+      if (column_sums != nullptr) {
+        float sum = 0;
+#pragma unroll
+        for (int row = 0; row < kSide; ++row) {
+          if (row < count) sum += patch.rows[StripBlock() * kSide + row][StripRow()];
+        }
+        column_sums[i * kSide + Lane()] = sum * factor;
+      }
       if (token >= rows.count) continue;
       const Strip strip = ReadStrip(patch);
       T* const to = &rows.at(token, (i + StripBlock()) * kSide);

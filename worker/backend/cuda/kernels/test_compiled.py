@@ -79,6 +79,17 @@ def test_attention_multiplies_on_tensor_cores_and_sums_in_fp32(architecture):
 
 
 @each_architecture
+def test_tensor_cores_load_from_shared_memory(architecture: int) -> None:
+    """Only a load that names shared memory becomes an ldmatrix."""
+    dtypes = set()
+    for name, ptx in kernels(architecture).items():
+        for load in re.findall(r"wmma\.load\.[\w.]+", ptx):
+            assert ".shared." in load, f"{load} in {name}"
+            dtypes.add(load.rsplit(".", 1)[1])
+    assert dtypes == {"f32", "f16"} | ({"bf16"} if architecture >= 80 else set())
+
+
+@each_architecture
 def test_no_kernel_uses_atomics(architecture):
     for name, ptx in kernels(architecture).items():
         assert not re.search(r"\s(atom|red)\.", ptx), name
