@@ -19,3 +19,10 @@ folder_test(
         "@conda//:hwy",
     ],
 )
+
+# The CUDA kernels take this header alone, so that nvcc need not run again when the others change.
+cc_library(
+    name = "update_plan",
+    hdrs = ["update_plan.h"],
+    visibility = ["//worker/backend/cuda/kernels:__pkg__"],
+)

@@ -1,7 +1,8 @@
 // What one commit does to each tensor, as plain numbers that any store can apply.
 //
 // A new optimizer needs its coefficients here, their formulas in optimizer.cc, and a loop in each
-// store. The host's loops are in host_kernels.cc, and host_update.cc calls them.
+// store. The host's loops are in host_kernels.cc, and host_update.cc calls them. Those of
+// a GPU are in worker/backend/cuda/kernels/store.cu.
 #ifndef COMMON_OPTIMIZER_UPDATE_PLAN_H_
 #define COMMON_OPTIMIZER_UPDATE_PLAN_H_
 

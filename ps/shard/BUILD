@@ -1,4 +1,5 @@
 load("//tools/build:folder.bzl", "folder_library", "folder_test")
+load("//tools/build:precompiled_header.bzl", "UNOPTIMISED")
 
 # A worker's process may host a shard.
 folder_library(
@@ -15,10 +16,28 @@ folder_library(
     ],
 )
 
-folder_test(
+# ShardStoreTest, for the test of each store.
+cc_library(
+    name = "store_tests",
+    testonly = True,
+    srcs = ["shard_store_test.cc"],
+    hdrs = ["test_support.h"],
+    copts = UNOPTIMISED,
+    visibility = ["//tests/cuda_emulator:__pkg__"],
     deps = [
-        "//common/config",
+        ":shard",
         "//common/optimizer",
+        "//common/protocol",
+        "@conda//:gtest_main",
+    ],
+    alwayslink = True,
+)
+
+folder_test(
+    exclude = ["shard_store_test.cc"],
+    deps = [
+        ":store_tests",
+        "//common/config",
         "//common/protocol",
     ],
 )

@@ -86,6 +86,24 @@ folder_test(
 )
 
 folder_test(
+    name = "store_test",
+    size = "medium",
+    srcs = [
+        "device_lease_test.cc",
+        "store_test.cc",
+    ],
+    deps = [
+        "//ps/shard",
+        "//ps/shard:store_tests",
+        "//worker/backend/conformance",
+        "//worker/backend/cuda",
+        "//worker/backend/cuda/kernels:emulated",
+        "//worker/backend/plugin",
+        "//worker/engine/testing",
+    ],
+)
+
+folder_test(
     name = "device_test",
     srcs = ["device_test.cc"],
     deps = [

@@ -19,8 +19,11 @@ folder_library(
     deps = [
         "//common/base",
         "//common/base/process",
+        "//common/optimizer",
+        "//common/protocol",
         "//common/tensors",
         "//models",
+        "//ps/shard",
         "//worker/backend/cuda/kernels",
         "//worker/backend/plugin",
         "@cuda//:headers",

@@ -43,7 +43,8 @@ absl::StatusOr<std::vector<ncclComm_t>> StartRanks(const std::vector<int>& ordin
 
 }  // namespace
 
-MutexLock HoldBackCollectives() {
+// The analysis cannot follow a lock that is returned.
+MutexLock HoldBackCollectives() ABSL_NO_THREAD_SAFETY_ANALYSIS {
   static auto& mutex = *new Mutex;
   return MutexLock(mutex);
 }

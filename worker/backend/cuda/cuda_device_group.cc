@@ -11,6 +11,8 @@
 #include "common/base/status_macros.h"
 #include "models/dtypes.h"
 #include "worker/backend/cuda/cuda_device.h"
+#include "worker/backend/cuda/cuda_shard_host.h"
+#include "worker/backend/cuda/device_lease.h"
 #include "worker/backend/cuda/fixed_point_sum.h"
 #include "worker/backend/cuda/gpu_streams.h"
 #include "worker/backend/cuda/gpu_threads.h"
@@ -50,8 +52,10 @@ class CudaDeviceGroup final : public DeviceGroup {
                                                                    FlatRange summed) override {
     return cuda::MakeFixedPointSum(count, summed, *streams_,
                                    PinOffered(offered_for_integers_, count * sizeof(int64_t)),
-                                   unused_);
+                                   unused_, device_lease_);
   }
+
+  ShardHost* shard_host() override { return &shard_host_; }
 
   void OfferPushMemory(std::byte* memory, bool fixed_point) override {
     (fixed_point ? offered_for_integers_ : offered_for_floats_) = memory;
@@ -73,20 +77,18 @@ class CudaDeviceGroup final : public DeviceGroup {
                        GradientSum::Create(*streams_, count, summed,
                                            PinOffered(offered_for_floats_, count * sizeof(float))));
     }
-    return absl::OkStatus();
+    return device_lease_.Open(*this, count, summed);
   }
 
   // The rest of what is free is for scratch memory and for kernels that the libraries load later.
   size_t PreferredWorkspaceBytes() const override {
-    size_t bytes = kMaxWorkspaceBytes;
-    for (int gpu = 0; gpu < size(); ++gpu) {
-      bytes = std::min(bytes, streams_->compute(gpu).FreeBytes().value_or(0) / 4 * 3);
-    }
-    return bytes;
+    return std::min(kMaxWorkspaceBytes, shard_host_.BytesForPasses() / 4 * 3);
   }
 
   const void* rounded_weights(int index) override { return broadcast_->rounded(index); }
-  const float* weights(int index) override { return broadcast_->weights(index); }
+  const float* weights(int index) override {
+    return device_lease_.active() ? device_lease_.weights(index) : broadcast_->weights(index);
+  }
   float* gradient(int index) override { return sum_ ? sum_->gradient(index) : nullptr; }
   absl::Span<float> host_weights() override { return broadcast_->host(); }
   absl::Span<const float> host_gradient() override {
@@ -95,20 +97,27 @@ class CudaDeviceGroup final : public DeviceGroup {
 
   void SetUnused(absl::Span<const FlatRange> unused) override { unused_ = unused; }
   void Begin(Flow& host, FlatRange changed) override {
-    broadcast_->Begin(host, changed, unused_);
+    if (device_lease_.active()) return device_lease_.Begin(changed);
+    broadcast_->Begin(host, device_lease_.BeginOnHost(changed), unused_);
     if (sum_) sum_->Begin(host, unused_);
   }
   Flow* flow(int index) override { return &flows_[index]; }
-  absl::Status BeginSum(float factor) override { return sum_->BeginSum(factor); }
-  absl::Status FinishSum() override { return sum_->FinishSum(); }
+  absl::Status BeginSum(float factor) override {
+    return device_lease_.active() ? device_lease_.BeginSum(factor) : sum_->BeginSum(factor);
+  }
+  absl::Status FinishSum() override {
+    return device_lease_.active() ? absl::OkStatus() : sum_->FinishSum();
+  }
 
   absl::Status Finish() override {
     unused_ = {};
-    if (const absl::Status status = streams_->Wait(); !status.ok()) {
-      streams_->Drain();
-      return status;
-    }
-    if (broadcast_) broadcast_->Finish();
+    const bool on_devices = device_lease_.active();
+    if (on_devices) streams_->Join();
+    const absl::Status status = streams_->Wait();
+    if (!status.ok()) streams_->Drain();
+    device_lease_.Finish();
+    RETURN_IF_ERROR(status);
+    if (broadcast_ && !on_devices) broadcast_->Finish();
     return DeviceGroup::Finish();
   }
 
@@ -117,8 +126,14 @@ class CudaDeviceGroup final : public DeviceGroup {
    public:
     GpuFlow(CudaDeviceGroup& group, int gpu) : group_(group), gpu_(gpu) {}
 
-    void AwaitWeights(FlatRange range) override { group_.broadcast_->Await(gpu_, range.end); }
-    void Release(int64_t begin) override { group_.sum_->Release(gpu_, begin); }
+    void AwaitWeights(FlatRange range) override {
+      if (group_.device_lease_.active()) return group_.device_lease_.Await(gpu_, range.end);
+      group_.broadcast_->Await(gpu_, range.end);
+    }
+    void Release(int64_t begin) override {
+      if (group_.device_lease_.active()) return group_.device_lease_.Release(gpu_, begin);
+      group_.sum_->Release(gpu_, begin);
+    }
 
    private:
     CudaDeviceGroup& group_;
@@ -176,6 +191,8 @@ class CudaDeviceGroup final : public DeviceGroup {
   absl::Span<const FlatRange> unused_;  // Empty between leases.
   std::unique_ptr<WeightBroadcast> broadcast_;
   std::unique_ptr<GradientSum> sum_;  // Null if there are no gradients.
+  DeviceLease device_lease_{*streams_};
+  CudaShardHost shard_host_{*streams_, device_lease_};
 };
 
 }  // namespace

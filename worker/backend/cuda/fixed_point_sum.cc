@@ -16,12 +16,14 @@ namespace {
 class CudaFixedPointSum final : public FixedPointSum {
  public:
   CudaFixedPointSum(size_t count, FlatRange summed, GpuStreams& streams, Owned<std::byte> host,
-                    const absl::Span<const FlatRange>& unused)
+                    const absl::Span<const FlatRange>& unused, DeviceLease& device_lease)
       : count_(count),
         summed_(summed),
         streams_(streams),
         unused_(unused),
+        device_lease_(device_lease),
         host_(std::move(host)) {}
+  ~CudaFixedPointSum() override { device_lease_.TakeBackGradient(); }
 
   absl::Status Allocate() {
     for (int gpu = 0; gpu < streams_.size(); ++gpu) {
@@ -53,10 +55,15 @@ class CudaFixedPointSum final : public FixedPointSum {
   }
 
   absl::StatusOr<bool> Finish() override {
-    packer_.Begin(unused_);
-    for (int bucket = 0; bucket < buckets_.size(); ++bucket) Queue(bucket);
     auto* const left_out = reinterpret_cast<int64_t*>(left_out_.get());
     SumAndCopy(sums_, summed_.size(), 1, left_out);
+    if (device_lease_.active()) {
+      device_lease_.SumFixedPoint(sums_);
+      RETURN_IF_ERROR(streams_.Wait());
+      return *left_out == 0;
+    }
+    packer_.Begin(unused_);
+    for (int bucket = 0; bucket < buckets_.size(); ++bucket) Queue(bucket);
     RETURN_IF_ERROR(streams_.Wait());
     for (int bucket = 0; bucket < buckets_.size(); ++bucket) {
       const FlatRange packed = packer_.Cut(bucket).packed;
@@ -98,6 +105,7 @@ class CudaFixedPointSum final : public FixedPointSum {
   FlatRange summed_;
   GpuStreams& streams_;
   const absl::Span<const FlatRange>& unused_;
+  DeviceLease& device_lease_;
   Buckets buckets_{summed_, /*gpus=*/1};
   RowPacker<int64_t> packer_{streams_, &GpuStreams::compute, buckets_};
   std::vector<DeviceMemory> memory_;
@@ -111,8 +119,9 @@ class CudaFixedPointSum final : public FixedPointSum {
 
 absl::StatusOr<std::unique_ptr<FixedPointSum>> MakeFixedPointSum(
     int64_t count, FlatRange summed, GpuStreams& streams, Owned<std::byte> host,
-    const absl::Span<const FlatRange>& unused) {
-  auto sum = std::make_unique<CudaFixedPointSum>(count, summed, streams, std::move(host), unused);
+    const absl::Span<const FlatRange>& unused, DeviceLease& device_lease) {
+  auto sum = std::make_unique<CudaFixedPointSum>(count, summed, streams, std::move(host), unused,
+                                                 device_lease);
   RETURN_IF_ERROR(sum->Allocate());
   return sum;
 }

@@ -17,9 +17,9 @@ absl::StatusOr<std::unique_ptr<GpuStreams>> GpuStreams::Create(const std::vector
   return all;
 }
 
-absl::StatusOr<std::unique_ptr<GpuStreams>> GpuStreams::CreateForStore(
-    const std::vector<int>& ordinals, absl::Duration timeout) {
-  std::unique_ptr<GpuStreams> all(new GpuStreams(ordinals, timeout));
+absl::StatusOr<std::unique_ptr<GpuStreams>> GpuStreams::CreateForStore(const GpuStreams& worker) {
+  std::unique_ptr<GpuStreams> all(new GpuStreams(worker.ordinals_, worker.timeout_));
+  all->stuck_ = worker.stuck_;
   RETURN_IF_ERROR(all->AddStreamToEachGpu(Stream::Priority::kUrgent));
   return all;
 }
@@ -103,8 +103,9 @@ absl::Status GpuStreams::Wait() {
 }
 
 void GpuStreams::Drain() {
-  if (Wait().ok()) return;
-  if (std::ranges::all_of(streams_, [](const auto& stream) { return stream->Drain(); })) return;
+  const auto stops = [](const auto& stream) { return stream->Drain(); };
+  if (!*stuck_ && (Wait().ok() || std::ranges::all_of(streams_, stops))) return;
+  *stuck_ = true;
   for (const auto& stream : streams_) stream->Abandon();
 }
 

@@ -1,6 +1,7 @@
 #ifndef WORKER_BACKEND_CUDA_GPU_STREAMS_H_
 #define WORKER_BACKEND_CUDA_GPU_STREAMS_H_
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <utility>
@@ -23,13 +24,11 @@ class GpuStreams {
   // `ordinals` differ. With one of them there is no NCCL, and the collectives do nothing.
   static absl::StatusOr<std::unique_ptr<GpuStreams>> Create(const std::vector<int>& ordinals,
                                                             absl::Duration timeout);
-  // Makes the streams of a shard's store: only compute streams, which are urgent, and no NCCL.
-  static absl::StatusOr<std::unique_ptr<GpuStreams>> CreateForStore(
-      const std::vector<int>& ordinals, absl::Duration timeout);
+  // Makes a store's streams on the GPUs of `worker`: only compute streams, which are urgent, and no
+  // NCCL. Any thread may call this.
+  static absl::StatusOr<std::unique_ptr<GpuStreams>> CreateForStore(const GpuStreams& worker);
 
   int size() const { return static_cast<int>(ordinals_.size()); }
-  const std::vector<int>& ordinals() const { return ordinals_; }
-  absl::Duration timeout() const { return timeout_; }
   Stream& compute(int gpu) { return *streams_[gpu]; }
   // The stream for copies and NCCL, which run beside the passes.
   Stream& transfer(int gpu) { return *streams_[size() + gpu]; }
@@ -52,7 +51,8 @@ class GpuStreams {
   // Waits for every stream, and then does as Check does.
   absl::Status Wait();
   // Drains all streams. Call before freeing memory that several of them use. If one does not stop,
-  // all leak what they own.
+  // all leak what they own, and so do the other streams of the worker and its stores at their
+  // Drain.
   void Drain();
 
  private:
@@ -65,6 +65,8 @@ class GpuStreams {
 
   std::vector<int> ordinals_;
   absl::Duration timeout_;
+  // A worker shares this with its stores, because freeing memory waits for all streams of a GPU.
+  std::shared_ptr<std::atomic<bool>> stuck_ = std::make_shared<std::atomic<bool>>(false);
   std::vector<std::unique_ptr<Stream>> streams_;  // The compute streams, then the transfer ones.
   std::vector<Event> ends_;                       // Join records one for each stream.
   std::unique_ptr<Communicator> communicator_;

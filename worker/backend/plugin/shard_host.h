@@ -32,7 +32,7 @@ class ShardHost {
   // Makes the coming lease, from DeviceGroup::Begin to Finish, read `weights` and leave its
   // gradient on the devices. It then touches neither host buffer, and calls no method of the host's
   // Flow. `weights` are what one of these stores gave under Packing::on_devices. Finish lets go of
-  // them.
+  // them, and so does a call with an empty payload, for a lease that never began.
   virtual void UseWeights(Payload weights) = 0;
   // Returns the gradient of such a lease once it has finished, for a push under
   // Packing::on_devices. It is that of the group's FixedPointSum, if there is one. No copy of the

@@ -13,6 +13,7 @@ cc_library(
     name = "kernels",
     hdrs = glob(["*.h"]),
     deps = [
+        "//common/optimizer:update_plan",
         "//models",
         "@cuda//:headers",
     ],
