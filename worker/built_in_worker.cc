@@ -51,7 +51,8 @@ class BuiltInWorker : private Flow {
     ASSIGN_OR_RETURN(std::string kernels, DescribeKernels(config_, choice));
     RETURN_IF_ERROR(BlameJob(Load()));
     ASSIGN_OR_RETURN(devices_,
-                     OpenDevices(choice, precision, cpu_threads_, DeterministicMicroBatches()));
+                     OpenDevices(choice, precision, cpu_threads_, DeterministicMicroBatches(),
+                                 config_.model.family().input));
     SharePushMemory();
     const WeightsAccess access = ShareWeights();
     ASSIGN_OR_RETURN(engine_, Engine::Create(*task_.model, *devices_, EngineOptions()));

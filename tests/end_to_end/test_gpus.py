@@ -175,16 +175,128 @@ def test_a_cuda_error_ends_its_worker_and_the_job_goes_on(shoal, gpus):
     assert [line["step"] for line in run.metrics()] == list(range(1, len(run.metrics()) + 1))
 
 
+def test_bert_trains_without_cudnn_and_an_image_model_is_refused(shoal):
+    machine = emulated(fault="no_cudnn")
+    run = shoal.train(shoal.text_job(), *ON_GPUS, "train.max_steps=2", environment=machine)
+    assert run.json("summary.json")["steps"] == 2
+    images = [shoal.picture_job(), "output_dir=images", "cluster.device=cuda"]
+    output = shoal.start("train", *images, environment=machine).wait(1)
+    assert re.search("will not be trained on: convolution of .*cudnn", output)
+
+
+def doctor(shoal, *flags, status=0, gpus=1, **machine):
+    """Returns the report, and for each case's "CHECK: NAME" its failure or an empty string."""
+    process = shoal.start("doctor", "--json", *flags, environment=emulated(gpus, **machine))
+    output = process.wait(status)
+    report = json.JSONDecoder().raw_decode(output, output.index("{\n"))[0]
+    checks = report["checks"]
+    return report, {f"{c['name']}: {x['name']}": x["detail"] for c in checks for x in c["cases"]}
+
+
+def failed(cases):
+    return [name for name, failure in cases.items() if failure]
+
+
 def test_the_doctor_checks_each_precision_that_a_gpu_has(shoal):
-    report = json.loads(shoal.start("doctor", "--json", environment=emulated(2, model="t4")).wait())
+    report, _ = doctor(shoal, gpus=2, model="t4")
     assert [gpu["precisions"] for gpu in report["gpus"]] == [["fp32", "fp16"]] * 2
+    alone = ["{} in fp32 against the CPU", "{} in fp16 against the CPU", "sums on {}"]
+    alone.append("a shard on {} against one on the host")
     assert [check["name"] for check in report["checks"] if check["passed"]][1:] == [
-        *(f"cuda:{gpu} in {name} against the CPU" for gpu in [0, 1] for name in ["fp32", "fp16"]),
+        *(name.format(f"cuda:{gpu}") for gpu in [0, 1] for name in alone),
         "NCCL's sums across 2 GPUs",
+        "a shard across 2 GPUs against one on the host",
     ]
+    refused = shoal.start("doctor", "--precision=bf16", environment=emulated(model="t4"))
+    assert "--precision bf16: no chosen GPU has it" in refused.wait(2)
 
 
 def test_the_doctor_names_what_is_wrong_and_goes_on(shoal):
-    output = shoal.start("doctor", environment=emulated(fault="tf32")).wait(1)
+    output = shoal.start("doctor", "--case=linear", environment=emulated(fault="tf32")).wait(1)
     assert "FAILED: cuda:0 in fp32 against the CPU\n  y of LinearForward" in output
     assert "passed: cuda:0 in bf16" in output
+
+
+@pytest.mark.parametrize(
+    ("fault", "gpus", "users"),
+    [
+        ("no_cudnn", 1, "cuda:0 in .*convolution"),
+        ("no_cublas", 1, "cuda:0 in .*(linear|decoding)"),
+        ("nccl_error", 2, "across 2 GPUs"),
+        ("nccl_wrong_sum", 2, "across 2 GPUs"),
+    ],
+)
+def test_a_broken_library_fails_only_the_cases_that_use_it(shoal, fault, gpus, users):
+    listed = doctor(shoal, "--list", "--precision=bf16", gpus=gpus)[0]["cases"]
+    _, cases = doctor(shoal, "--precision=bf16", status=1, gpus=gpus, fault=fault)
+    assert list(cases) == listed
+    assert failed(cases) == [name for name in listed if re.search(users, name)]
+
+
+def test_the_doctor_goes_on_in_a_new_process_after_an_illegal_address(shoal):
+    # The fault comes at that launch of each process, and lasts until the process ends.
+    flags = ["--precision=bf16", "--case=cuda:0 in"]
+    _, cases = doctor(shoal, *flags, status=1, fault="crash", crash_at=100)
+    assert 0 < len(failed(cases)) < len(cases) / 3
+    assert all("an illegal memory access" in cases[name] for name in failed(cases))
+
+
+def test_the_doctor_goes_on_after_its_process_dies(shoal):
+    # With this setting the emulator aborts at each launch.
+    _, cases = doctor(shoal, "--case=converting", status=1, order="neither")
+    assert [failure[:34] for failure in cases.values()] == [
+        "",
+        *["its process was ended by signal 6 "] * 4,
+    ]
+
+
+def test_the_doctor_gives_up_on_a_case_that_hangs(shoal):
+    flags = ["--precision=fp32", "--case=cuda:0 in*activation", "--timeout=1"]
+    _, cases = doctor(shoal, *flags, status=1, fault="hang")
+    assert [failure[:7] for failure in cases.values()] == ["no resu"] * 2 + ["not run"] * 2
+
+
+@pytest.mark.parametrize(
+    ("fault", "precision", "shape"),
+    [
+        ("tf32", "fp32", "5 rows, 30522 to 7"),
+        ("dropped_term", "fp32", "16500 rows"),
+        ("dropped_term", "bf16", "16500 rows"),
+    ],
+)
+def test_a_planted_fault_shows_in_long_sums(shoal, fault, precision, shape):
+    flags = ["--thorough", f"--precision={precision}", f"--case=cuda:0*linear, {shape}"]
+    _, cases = doctor(shoal, *flags, status=1, fault=fault)
+    assert failed(cases) == list(cases)
+    assert all(" instead of " in failure for failure in cases.values())
+
+
+def test_cases_of_real_size_are_reduced_for_the_emulator(shoal):
+    flags = ["--thorough", "--case=real size"]
+    _, cases = doctor(shoal, *flags)
+    assert all(": real size, reduced for the emulator: " in name for name in cases)
+    assert sum(name.endswith("a step of BERT") for name in cases) == 4
+    flags = ["--thorough", "--case=a step of BERT", "--precision=fp16"]
+    (failure,) = doctor(shoal, *flags, status=1, fault="dropped_term")[1].values()
+    assert failure.startswith("the gradient is off by")
+
+
+def test_the_benchmark_times_each_operation_and_the_shard(shoal):
+    benchmark = doctor(shoal, "--benchmark", "--calls=2")[0]["benchmark"]
+    assert (benchmark["precision"], benchmark["emulated"]) == ("bf16", True)
+    timings = {timing["name"]: timing for timing in benchmark["timings"]}
+    assert list(timings) == doctor(shoal, "--benchmark", "--list")[0]["cases"]
+    methods = {name.split()[0] for name in timings}
+    assert {"AttentionBackward", "Decode", "ConvolutionForward", "ShardStore::Update"} <= methods
+    product = timings["LinearForward 16x32x96"]
+    assert product["flops_per_second"] * product["seconds"] == pytest.approx(2 * 16 * 32 * 96)
+    values = 16 * 32 + 32 * 96 + 96 + 16 * 96
+    assert product["bytes_per_second"] * product["seconds"] == pytest.approx(2 * values)
+
+
+def test_the_benchmark_goes_on_after_a_failure(shoal):
+    flags = ["--benchmark", "--calls=1", "--case=convolutionforward", "--case=*Pool*ward"]
+    output = shoal.start("doctor", *flags, environment=emulated(fault="no_cudnn")).wait(1)
+    assert "emulated: the sizes are small and the times mean nothing" in output
+    assert len(re.findall(r"^ConvolutionForward .* FAILED: ", output, re.MULTILINE)) == 2
+    assert len(re.findall(r"^\w+Pool\w+ .* GB/s$", output, re.MULTILINE)) == 4

@@ -14,6 +14,7 @@ folder_library(
         "//ps/checkpoint",
         "//ps/run",
         "//tools/cli/bench",
+        "//tools/cli/doctor",
         "//tools/cli/fetch",
         "//tools/cli/launch",
         "//tools/cli/slurm",

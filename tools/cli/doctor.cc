@@ -1,17 +1,22 @@
 #include <zmq.h>
 
+#include <algorithm>
 #include <iostream>
 #include <nlohmann/json.hpp>
+#include <optional>
+#include <string>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
-#include "absl/strings/str_replace.h"
+#include "common/base/process/child.h"
 #include "common/base/process/process.h"
 #include "common/base/status_macros.h"
 #include "common/base/text.h"
 #include "tools/cli/commands.h"
+#include "tools/cli/doctor/case_processes.h"
+#include "tools/cli/doctor/reports.h"
 #include "worker/backend/diagnostics.h"
 
 namespace shoal::cli {
@@ -19,10 +24,11 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-constexpr std::string_view kUsage = R"([--device DEVICE] [--thorough] [--json]
+constexpr std::string_view kUsage =
+    R"([--device DEVICE] [--thorough | --benchmark] [--case PATTERN] [--json]
 
 Lists the CPU, the GPUs and the libraries, and checks the kernels on each device, in each precision
-that it has. The exit status is 1 if a check fails.)";
+that it has. It goes on after a case that fails, crashes or hangs, and then exits with status 1.)";
 
 std::vector<std::string_view> PrecisionsOf(const Gpu& gpu) {
   std::vector<std::string_view> names;
@@ -48,15 +54,6 @@ void PrintInventory(const Inventory& inventory, const DeviceChoice& choice) {
   std::cout << std::flush;
 }
 
-void PrintCheck(const CheckResult& check) {
-  std::cout << (check.passed ? "passed: " : "FAILED: ") << check.name;
-  if (!check.detail.empty()) {
-    std::cout << (check.passed ? absl::StrCat(" (", check.detail, ")")
-                               : absl::StrReplaceAll("\n" + check.detail, {{"\n", "\n  "}}));
-  }
-  std::cout << "\n" << std::flush;
-}
-
 Json ToJson(const Inventory& inventory, const DeviceChoice& choice) {
   Json gpus = Json::array();
   for (const Gpu& gpu : inventory.gpus) {
@@ -65,6 +62,7 @@ Json ToJson(const Inventory& inventory, const DeviceChoice& choice) {
                     {"capability", gpu.capability},
                     {"memory_bytes", gpu.memory_bytes},
                     {"precisions", PrecisionsOf(gpu)},
+                    {"emulated", gpu.is_emulated()},
                     {"obstacle", gpu.obstacle}});
   }
   return {{"version", kVersion},
@@ -75,40 +73,128 @@ Json ToJson(const Inventory& inventory, const DeviceChoice& choice) {
           {"checks", Json::array()}};
 }
 
+absl::StatusOr<CaseFilter> ReadFilter(const Arguments& arguments, const DeviceChoice& choice) {
+  CaseFilter filter;
+  for (const auto& [flag, value] : arguments.flags) {
+    if (flag == "case") filter.patterns.push_back(value);
+  }
+  const std::optional<std::string> name = arguments.Flag("precision");
+  if (!name) return filter;
+  const auto* found = std::ranges::find(kPrecisionNames, *name);
+  if (found == kPrecisionNames.end()) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        "--precision ", Quoted(*name), " is not one of: ", absl::StrJoin(kPrecisionNames, ", ")));
+  }
+  filter.precision = static_cast<Precision>(found - kPrecisionNames.begin());
+  const auto has_it = [&](const Gpu& gpu) { return gpu.Has(*filter.precision); };
+  if (filter.precision != Precision::kFp32 && std::ranges::none_of(choice.details, has_it)) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("--precision ", *name, ": no chosen GPU has it; ", choice.reason));
+  }
+  return filter;
+}
+
+absl::StatusOr<benchmark::Settings> ReadBenchmark(const Arguments& arguments,
+                                                  const DeviceChoice& choice,
+                                                  const CaseFilter& filter) {
+  if (choice.gpus.empty()) {
+    return absl::InvalidArgumentError("--benchmark needs a GPU, but " + choice.reason);
+  }
+  const Gpu& gpu = choice.details.front();
+  benchmark::Settings settings = {.ordinal = choice.gpus.front(),
+                                  .precision = filter.precision.value_or(
+                                      gpu.has_bf16_and_tf32 ? Precision::kBf16 : Precision::kFp16),
+                                  .filter = filter,
+                                  .small = gpu.is_emulated()};
+  if (!gpu.Has(settings.precision)) {
+    return absl::InvalidArgumentError(absl::StrCat("--benchmark times cuda:", settings.ordinal,
+                                                   ", which has no ", NameOf(settings.precision)));
+  }
+  ASSIGN_OR_RETURN(settings.calls, arguments.IntegerFlag("calls", settings.calls, 1, 10'000));
+  if (settings.calls == 1) settings.rounds = 1;
+  return settings;
+}
+
+std::vector<std::string> NamesOf(const std::vector<DoctorCase>& cases) {
+  std::vector<std::string> names;
+  names.reserve(cases.size());
+  for (const DoctorCase& each : cases) names.push_back(absl::StrCat(each.check, ": ", each.name));
+  return names;
+}
+
+// Returns a command that lists the same cases. It names the devices, so that a child which cannot
+// find them fails instead of taking the CPU.
+std::vector<std::string> CommandLine(const Arguments& arguments, const DeviceChoice& choice) {
+  std::vector<std::string> command = {
+      ProgramPath("shoal"), "doctor",
+      choice.gpus.empty() ? "--device=cpu" : "--device=cuda:" + absl::StrJoin(choice.gpus, ",")};
+  if (arguments.Flag("thorough")) command.emplace_back("--thorough");
+  for (const auto& [flag, value] : arguments.flags) {
+    if (flag == "case") command.push_back("--case=*" + value);
+    if (flag == "precision") command.push_back("--precision=" + value);
+  }
+  return command;
+}
+
 absl::Status Run(const Arguments& arguments) {
   ASSIGN_OR_RETURN(const DeviceRequest request,
                    ParseDeviceRequest(arguments.Flag("device").value_or("auto")));
+  ASSIGN_OR_RETURN(const int timeout, arguments.IntegerFlag("timeout", 120, 1, 86'400));
   ASSIGN_OR_RETURN(const DeviceChoice choice, ChooseDevice(request));
+  ASSIGN_OR_RETURN(const CaseFilter filter, ReadFilter(arguments, choice));
+  const std::vector<DoctorCase> cases =
+      ListDoctorCases(choice, arguments.Flag("thorough").has_value(), filter);
+  if (const auto value = arguments.Flag(kChildFlag)) return RunAsChild(cases, *value);
+
+  std::optional<benchmark::Settings> timed;
+  if (arguments.Flag("benchmark")) {
+    ASSIGN_OR_RETURN(timed, ReadBenchmark(arguments, choice, filter));
+  }
+  const std::vector<std::string> names = timed ? benchmark::ListTimings(*timed) : NamesOf(cases);
+  if (names.empty()) {
+    return absl::InvalidArgumentError("--case matches nothing; --list without it names the cases");
+  }
+
   Inventory inventory = TakeInventory(/*with_gpus=*/request.kind != DeviceKind::kCpu);
   int zmq[3] = {};
   zmq_version(&zmq[0], &zmq[1], &zmq[2]);
   inventory.libraries["ZeroMQ"] = absl::StrJoin(zmq, ".");
-
-  const bool as_json = arguments.Flag("json").has_value();
+  const bool prints = !arguments.Flag("json").has_value();
   Json report = ToJson(inventory, choice);
-  if (!as_json) PrintInventory(inventory, choice);
-  int failed = 0;
-  CheckDevices(choice, arguments.Flag("thorough").has_value(), [&](const CheckResult& check) {
-    failed += check.passed ? 0 : 1;
-    report["checks"].push_back(
-        {{"name", check.name}, {"passed", check.passed}, {"detail", check.detail}});
-    if (!as_json) PrintCheck(check);
-  });
-  if (as_json) {
+  if (prints) PrintInventory(inventory, choice);
+
+  absl::Status status;
+  if (arguments.Flag("list")) {
+    report["cases"] = names;
+    if (prints) std::cout << absl::StrJoin(names, "\n") << "\n" << std::flush;
+  } else if (timed) {
+    status = ReportTimings(*timed, prints, report);
+  } else {
+    status =
+        ReportChecks(cases, CommandLine(arguments, choice), absl::Seconds(timeout), prints, report);
+  }
+  if (!prints) {
     std::cout << report.dump(2, ' ', false, Json::error_handler_t::replace) << "\n" << std::flush;
   }
-  return failed == 0 ? absl::OkStatus() : absl::InternalError(Counted(failed, "check") + " failed");
+  return status;
 }
 
 }  // namespace
 
 Command DoctorCommand() {
   return {.name = "shoal doctor",
-          .summary = "list the CPU, GPUs and libraries, and check the kernels",
+          .summary = "list the CPU, GPUs and libraries, and check or time the kernels",
           .usage = kUsage,
           .flags = {{"device", "DEVICE", "auto (default), cpu, cuda, or a list such as cuda:0,1"},
-                    {"thorough", "", "check many more shapes, and tensors that are not aligned"},
-                    {"json", "", "one JSON object instead of text"}},
+                    {"thorough", "", "check many more shapes, unaligned tensors and real sizes"},
+                    {"benchmark", "", "time each operation on the first GPU, and check nothing"},
+                    {"case", "PATTERN", "only the cases whose names hold this; may be repeated"},
+                    {"precision", "P", "only fp32, tf32, bf16 or fp16 on the GPUs"},
+                    {"list", "", "name the cases, and run none"},
+                    {"timeout", "SECONDS", "for each case of a check (default: 120)"},
+                    {"calls", "N", "in each of 5 timed rounds (default: 10); 1 makes one round"},
+                    {"json", "", "one JSON object instead of text"},
+                    {kChildFlag, "WORK", "only for the processes that the doctor starts"}},
           .run = Run};
 }
 

@@ -3,6 +3,7 @@ load("//tools/build:folder.bzl", "folder_library", "folder_test")
 folder_library(
     deps = [
         "//common/base",
+        "//common/base/process",
         "//common/config",
         "//common/tensors",
         "//models",

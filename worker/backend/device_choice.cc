@@ -133,7 +133,7 @@ absl::StatusOr<std::string> DescribeKernels(const Config& config, const DeviceCh
 
 absl::StatusOr<std::unique_ptr<DeviceGroup>> OpenDevices(
     const DeviceChoice& choice, Precision precision, int cpu_threads,
-    std::optional<int64_t> deterministic_micro_batches) {
+    std::optional<int64_t> deterministic_micro_batches, Modality input) {
   if (choice.kind == DeviceKind::kCpu) {
     if (!deterministic_micro_batches.has_value()) return cpu::MakeDeviceGroup(cpu_threads);
     return cpu::MakeDeterministicDeviceGroup(cpu_threads, *deterministic_micro_batches);
@@ -143,7 +143,7 @@ absl::StatusOr<std::unique_ptr<DeviceGroup>> OpenDevices(
                    plugin->open(choice.gpus, precision, deterministic_micro_batches.has_value()));
   const std::unique_ptr<Device> cpu = cpu::MakeDevice(/*threads=*/1);
   for (int index = 0; index < group->size(); ++index) {
-    RETURN_IF_ERROR(conformance::SelfCheck(*cpu, group->device(index), precision));
+    RETURN_IF_ERROR(conformance::SelfCheck(*cpu, group->device(index), precision, input));
   }
   if (deterministic_micro_batches.has_value()) {
     RETURN_IF_ERROR(conformance::CheckFixedPointSum(*group));

@@ -11,6 +11,7 @@
 
 #include "absl/status/statusor.h"
 #include "common/config/cluster_config.h"
+#include "common/config/model_config.h"
 #include "common/tensors/precision.h"
 #include "models/device_group.h"
 #include "worker/backend/plugin/cuda_plugin.h"
@@ -47,12 +48,14 @@ absl::StatusOr<Precision> ChoosePrecision(const Config& config, const DeviceChoi
 // InvalidArgument in a deterministic training job, since any of them may get any micro-batch.
 absl::StatusOr<std::string> DescribeKernels(const Config& config, const DeviceChoice& choice);
 
-// Opens what was chosen. Each GPU must first give the CPU's results on a small input. A
-// deterministic job gives the number of micro-batches in its largest step, and gets devices whose
-// results do not depend on `cpu_threads`.
+// Opens what was chosen. Each GPU must first give the CPU's results on small tensors, in the
+// operations that models of this `input` use; kUnknown stands for all models. A deterministic job
+// gives the number of micro-batches in its largest step, and gets devices whose results do not
+// depend on `cpu_threads`.
 absl::StatusOr<std::unique_ptr<DeviceGroup>> OpenDevices(
     const DeviceChoice& choice, Precision precision, int cpu_threads,
-    std::optional<int64_t> deterministic_micro_batches = std::nullopt);
+    std::optional<int64_t> deterministic_micro_batches = std::nullopt,
+    Modality input = Modality::kUnknown);
 
 }  // namespace shoal
 

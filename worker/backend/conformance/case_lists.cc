@@ -33,8 +33,8 @@ void AddProducts(std::vector<Case>& cases) {
                                   {65, 33, 67},
                                   {35, 264, 24},
                                   {3, 5, kVocabulary},
-                                  {2, kVocabulary, 3},
-                                  {16'500, 2, 3}}) {
+                                  {5, kVocabulary, 7},
+                                  {16'500, 6, 7}}) {
     cases.push_back(LinearCase(shape));
   }
   for (const int outputs : {1, 7, 8, 131, kVocabulary}) cases.push_back(DecodeCase(5, outputs));
@@ -110,7 +110,7 @@ void AddLosses(std::vector<Case>& cases) {
 
 // Sizes cross a warp and a tile. The products in multiples of 8 are those that a library would move
 // to TF32.
-std::vector<Case> QuickCases() {
+std::vector<Case> QuickCases(Modality input) {
   std::vector<Case> cases = {
       ZeroCase(37),
       RowsCase(41, 35, 11),
@@ -119,30 +119,32 @@ std::vector<Case> QuickCases() {
       LinearCase({.rows = 32, .inputs = 64, .outputs = 32}),
       LinearCase({.rows = 301, .inputs = 13, .outputs = 3}),
       DropoutCase(5, 67, 0.3F),
-      LayerNormCase(9, 67, 0.3F),
-      AttentionCase({1, 35, 6}, 2, 40, 0.3F),
-      AttentionCase({67, 3}, 1, 32, 0.3F),
-      AttentionCase({2, 19}, 2, 64, 0.3F),
-      ConvolutionCase({.input = {2, 9, 8, 1}, .filters = 8, .kernel = 5}),
-      ConvolutionCase({.input = {2, 6, 7, 8}, .filters = 16, .kernel = 5}),
-      ConvolutionCase({.input = {2, 5, 6, 8},
-                       .filters = 8,
-                       .kernel = 3,
-                       .stride = 2,
-                       .padding = 1,
-                       .depthwise = true}),
-      BatchNormCase({2, 3, 5, 11}, kRelu, /*with_residual=*/true),
-      BatchNormCase({2, 3, 3, 16}, kRelu6, /*with_residual=*/false),
-      PoolingCase({.input = {2, 5, 7, 3}, .window = 3, .stride = 2, .padding = 1}),
-      PixelsCase({2, 5, 7, 3}),
       CrossEntropyCase(7, 145),
-      DecodeCase(7, 146),
-      SpanCrossEntropyCase({1, 135, 6}),
-      ValueLossCase(ValueLoss::kBinaryCrossEntropy, 7, 45),
-      ValueLossCase(ValueLoss::kSquaredError, 7, 1),
-      ArgMaxCase(7, 145),
   };
   for (const Activation activation : kActivations) cases.push_back(ActivationCase(activation, 301));
+  if (input != Modality::kImages) {
+    cases.insert(cases.end(),
+                 {LayerNormCase(9, 67, 0.3F), AttentionCase({1, 35, 6}, 2, 40, 0.3F),
+                  AttentionCase({67, 3}, 1, 32, 0.3F), AttentionCase({2, 19}, 2, 64, 0.3F),
+                  DecodeCase(7, 146), SpanCrossEntropyCase({1, 135, 6}),
+                  ValueLossCase(ValueLoss::kBinaryCrossEntropy, 7, 45),
+                  ValueLossCase(ValueLoss::kSquaredError, 7, 1), ArgMaxCase(7, 145)});
+  }
+  if (input != Modality::kText) {
+    cases.insert(cases.end(),
+                 {ConvolutionCase({.input = {2, 9, 8, 1}, .filters = 8, .kernel = 5}),
+                  ConvolutionCase({.input = {2, 6, 7, 8}, .filters = 16, .kernel = 5}),
+                  ConvolutionCase({.input = {2, 5, 6, 8},
+                                   .filters = 8,
+                                   .kernel = 3,
+                                   .stride = 2,
+                                   .padding = 1,
+                                   .depthwise = true}),
+                  BatchNormCase({2, 3, 5, 11}, kRelu, /*with_residual=*/true),
+                  BatchNormCase({2, 3, 3, 16}, kRelu6, /*with_residual=*/false),
+                  PoolingCase({.input = {2, 5, 7, 3}, .window = 3, .stride = 2, .padding = 1}),
+                  PixelsCase({2, 5, 7, 3})});
+  }
   return cases;
 }
 
@@ -153,6 +155,20 @@ std::vector<Case> ThoroughCases() {
     add(cases);
   }
   return cases;
+}
+
+std::vector<Case> BertCases(const BertConfig& bert, int length, int samples, int most_samples) {
+  const int hidden = bert.hidden_size;
+  const int inner = bert.intermediate_size;
+  const int heads = bert.num_attention_heads;
+  const int rows = samples * length;
+  return {LinearCase({rows, hidden, 3 * hidden}), LinearCase({rows, hidden, hidden}),
+          LinearCase({rows, inner, hidden}), LinearCase({rows, hidden, inner}),
+          // This one reuses the plans of the one before.
+          LinearCase({rows - rows / 32 - 1, hidden, inner}),
+          LinearCase({most_samples * length, hidden, inner}),
+          AttentionCase(std::vector<int>(samples, length), heads, hidden / heads, 0.1F),
+          LayerNormCase(rows, hidden, 0.1F)};
 }
 
 }  // namespace shoal::conformance

@@ -104,6 +104,9 @@ Case LinearCase(LinearShape shape) {
     const Values d_before = fixture.Output("d_before of LinearActivationBackward", rows * inputs);
     float* d_bias =
         fixture.AfterRounding(fixture.FloatInOut("d_bias of LinearActivationBackward", inputs));
+    for (const Values sums : {y, Values(logits), before}) fixture.SumsProducts(sums, inputs);
+    for (const Values sums : {d_x, d_x_added}) fixture.SumsProducts(sums, outputs);
+    fixture.SumsProducts(d_layer.weight, rows);
     fixture.Run([&](Device& device) {
       device.LinearForward(shape, x, layer, y);
       device.LinearForward(shape, x, classifier, logits);

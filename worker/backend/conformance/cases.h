@@ -4,7 +4,9 @@
 
 #include <vector>
 
+#include "common/config/model_config.h"
 #include "models/device.h"
+#include "models/encoder/bert_config.h"
 #include "worker/backend/conformance/comparison.h"
 
 namespace shoal::conformance {
@@ -31,11 +33,16 @@ Case ValueLossCase(ValueLoss loss, int rows, int columns);
 // Rows hold ties.
 Case ArgMaxCase(int rows, int columns);
 
-// Cases that run every operation once or twice, quickly enough for each start of a worker.
-std::vector<Case> QuickCases();
+// Cases that run once or twice each operation that models of this `input` use, quickly enough for
+// each start of a worker. kUnknown stands for all models.
+std::vector<Case> QuickCases(Modality input = Modality::kUnknown);
 
 // Cases that run every operation at the sizes where its kernels take another path.
 std::vector<Case> ThoroughCases();
+
+// Cases for a layer of `bert` over `samples` samples of `length` tokens, and for its widest product
+// over `most_samples` too.
+std::vector<Case> BertCases(const BertConfig& bert, int length, int samples, int most_samples);
 
 }  // namespace shoal::conformance
 

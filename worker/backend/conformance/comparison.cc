@@ -106,6 +106,15 @@ float* Fixture::AfterRounding(float* tensor) {
   return tensor;
 }
 
+void Fixture::SumsProducts(ConstValues tensor, int64_t terms) {
+  constexpr int64_t kLongSum = 4096;
+  if (terms < kLongSum) return;
+  // A product of two numbers that are uniform in [-1, 1) has a standard deviation of 1/3. Twice
+  // that of the sum is what the largest of a few dozen results reaches anyway.
+  const auto found = std::ranges::find(addresses_, tensor.data(), &Values::data);
+  tensors_[found - addresses_.begin()].least_scale = 2 * std::sqrt(static_cast<float>(terms)) / 3;
+}
+
 int32_t* Fixture::Indices(const std::vector<int32_t>& values) { return Upload(values); }
 
 Values Fixture::Scratch(int64_t count) { return {Upload(Nans(count)), dtype_}; }
@@ -137,9 +146,9 @@ absl::StatusOr<std::vector<Fixture::Tensor>> Fixture::Finish() && {
 }
 
 absl::Status CompareValues(absl::Span<const float> expected, absl::Span<const float> actual,
-                           float tolerance) {
+                           float tolerance, float least_scale) {
   CHECK(expected.size() == actual.size());
-  float largest = 0;
+  float largest = least_scale;
   for (const float value : expected) largest = std::max(largest, std::abs(value));
   for (size_t i = 0; i < expected.size(); ++i) {
     const float difference = std::abs(actual[i] - expected[i]);
@@ -160,8 +169,8 @@ absl::Status CompareDevices(const Case& test_case, Device& reference, Device& ca
             absl::StrCat(test_case.description, ": ", actual.status().message())};
   }
   for (size_t i = 0; i < expected.size(); ++i) {
-    const absl::Status status =
-        CompareValues(expected[i].values, (*actual)[i].values, expected[i].tolerance);
+    const absl::Status status = CompareValues(expected[i].values, (*actual)[i].values,
+                                              expected[i].tolerance, expected[i].least_scale);
     if (!status.ok()) {
       return absl::InternalError(
           absl::StrCat(expected[i].name, " (", test_case.description, "): ", status.message()));

@@ -38,6 +38,7 @@ class Fixture {
     std::string name;
     std::vector<float> values;
     float tolerance;
+    float least_scale = 0;  // See CompareValues.
   };
 
   struct Options {
@@ -68,6 +69,9 @@ class Fixture {
   float* FloatInOut(std::string name, int64_t count, float scale = 1);
   // Marks an fp32 tensor as computed from rounded Values, which gives it their tolerance.
   float* AfterRounding(float* tensor);
+  // Marks a tensor whose elements each add up `terms` products of two inputs. The error of a long
+  // sum follows the size of its partial sums, whereas a few results may all be small by chance.
+  void SumsProducts(ConstValues tensor, int64_t terms);
 
   // Indices and scratch are not compared. To check indices that were written, gather by them.
   int32_t* Indices(const std::vector<int32_t>& values);
@@ -101,9 +105,10 @@ struct Case {
   std::function<void(Fixture&)> run;
 };
 
-// Fails at the first value that is not finite or is further than `tolerance` from the expected one.
+// Fails at the first value that is not finite, or is further from the expected one than `tolerance`
+// times the largest expected magnitude, or times `least_scale` if that is more.
 absl::Status CompareValues(absl::Span<const float> expected, absl::Span<const float> actual,
-                           float tolerance);
+                           float tolerance, float least_scale = 0);
 
 // Fails with the name of the first tensor in which `candidate` differs from `reference`, which
 // computes in fp32.

@@ -31,8 +31,8 @@ std::vector<float> ValuesToRound(int count, int device, float limit) {
 
 }  // namespace
 
-absl::Status SelfCheck(Device& cpu, Device& gpu, Precision precision) {
-  for (const Case& test_case : QuickCases()) {
+absl::Status SelfCheck(Device& cpu, Device& gpu, Precision precision, Modality input) {
+  for (const Case& test_case : QuickCases(input)) {
     if (const absl::Status status = CompareDevices(test_case, cpu, gpu, {precision});
         !status.ok()) {
       return {status.code(),

@@ -9,6 +9,7 @@
 #include "common/base/status_macros.h"
 #include "worker/backend/cuda/cuda_device.h"
 #include "worker/backend/cuda/errors.h"
+#include "worker/backend/cuda/event_timer.h"
 #include "worker/backend/plugin/cuda_plugin.h"
 
 namespace shoal::cuda {
@@ -81,8 +82,10 @@ LibraryVersions ListLibraries() {
 }  // namespace
 
 extern "C" const CudaPlugin* ShoalCudaPlugin(int version) {
-  static constexpr CudaPlugin kPlugin = {
-      .list_gpus = ListGpus, .list_libraries = ListLibraries, .open = Open};
+  static constexpr CudaPlugin kPlugin = {.list_gpus = ListGpus,
+                                         .list_libraries = ListLibraries,
+                                         .open = Open,
+                                         .open_timed = MakeTimedDevice};
   return version == kCudaPluginVersion ? &kPlugin : nullptr;
 }
 

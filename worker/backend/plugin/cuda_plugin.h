@@ -12,11 +12,12 @@
 #include "absl/status/statusor.h"
 #include "common/tensors/precision.h"
 #include "models/device_group.h"
+#include "worker/backend/plugin/timed_device.h"
 
 namespace shoal {
 
-// Rises with every change to this file, Device, DeviceGroup, FixedPointSum, ShardHost or
-// ShardStore.
+// Rises with every change to this file, Device, DeviceGroup, FixedPointSum, ShardHost,
+// ShardStore or TimedDevice.
 inline constexpr int kCudaPluginVersion = 5;
 
 struct Gpu {
@@ -25,6 +26,9 @@ struct Gpu {
   int64_t memory_bytes = 0;
   bool has_bf16_and_tf32 = false;
   std::string obstacle;  // Why the GPU cannot be used; empty if it can.
+
+  // An emulated GPU is too slow for tensors of real size, and its times are made up.
+  bool is_emulated() const { return name.starts_with("Emulated"); }
 
   bool Has(Precision precision) const {
     return has_bf16_and_tf32 || precision == Precision::kFp32 || precision == Precision::kFp16;
@@ -41,6 +45,7 @@ struct CudaPlugin {
   // algorithms for a large product and keep the fastest, so their last bits vary by run.
   absl::StatusOr<std::unique_ptr<DeviceGroup>> (*open)(const std::vector<int>& ordinals,
                                                        Precision precision, bool deterministic);
+  absl::StatusOr<std::unique_ptr<TimedDevice>> (*open_timed)(int ordinal, Precision precision);
 };
 
 // The only exported symbol. Null unless `version` is the plug-in's own kCudaPluginVersion.
