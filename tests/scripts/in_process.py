@@ -33,11 +33,11 @@ def package_module(programs, name="shoal"):
 class OwnJob:
     """A job of CONFIG. `loss(indices, step)` returns the summed loss of a micro-batch."""
 
-    def __init__(self, shoal, *overrides):
+    def __init__(self, shoal, *overrides, config=CONFIG):
         self.package = package_module(shoal.programs)
         self.run = shoal.run(f"run{len(shoal.processes)}")
-        config = shoal.write_config(CONFIG)
-        self.process = shoal.start("train", config, f"output_dir={self.run}", *overrides)
+        path = shoal.write_config(config)
+        self.process = shoal.start("train", path, f"output_dir={self.run}", *overrides)
 
     def join(self, model, samples=SAMPLES, **options):
         return self.package.join(model, samples, address=self.run.path, timeout=60, **options)

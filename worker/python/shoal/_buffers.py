@@ -1,5 +1,6 @@
 """Turns what micro-batches do to buffers into changes that the servers can add up."""
 
+import collections
 import dataclasses
 import fnmatch
 import re
@@ -8,6 +9,7 @@ from collections.abc import Callable, Generator, Iterator, Mapping
 import torch
 
 from shoal._batch import Batch
+from shoal._batched import copy_all, true_keys
 from shoal._buffer_kinds import Kind, Trial, moved_start
 from shoal._errors import Refusal
 from shoal._tensors import LARGEST_EXACT, Slot
@@ -18,6 +20,10 @@ Values = dict[int, torch.Tensor]
 _BATCH_NORM_BUFFERS = ("running_mean", "running_var", "num_batches_tracked")
 # PyTorch's quantisation keeps moving averages in these classes, and what follows from them.
 _AVERAGING_CLASSES = re.compile("FakeQuantize|MovingAverage.*Observer")
+# The changes of buffers up to this size are computed together, for fewer kernels.
+_MAX_JOINED = 2**14
+# Below this size, rounding loses less than the least error that is refused.
+_MIN_ROUNDED = 64
 _ONE_BATCH = "set train.micro_batch_size to train.global_batch_size, in sync mode"
 
 
@@ -45,7 +51,7 @@ def stated_rules(slots: list[Slot], patterns: Mapping[str, str]) -> dict[int, Ki
 class _Buffer:
     slot: Slot
     pulled: torch.Tensor
-    """The buffer's part of the flat space."""
+    """The buffer's values as they were pulled."""
     memory: torch.Tensor
     """The data of the slot's tensor, to which the tensor returns after `buffer.data = ...`."""
     start: torch.Tensor
@@ -60,24 +66,42 @@ def _same(new: torch.Tensor, old: torch.Tensor) -> torch.Tensor:
     return torch.isclose(new, old, rtol=0, atol=0, equal_nan=True)
 
 
+def _joined(tensors: list[torch.Tensor]) -> torch.Tensor:
+    parts = [tensor.reshape(-1) for tensor in tensors]
+    return (parts[0] if len(parts) == 1 else torch.cat(parts)).float()
+
+
+def _miscounts(buffer: _Buffer, new: torch.Tensor) -> torch.Tensor:
+    return ~((new == buffer.start + 1) | (new == buffer.start)).all()
+
+
+def _may_be_rounded(buffer: _Buffer, new: torch.Tensor) -> torch.Tensor:
+    if buffer.start.is_floating_point():
+        return ~(buffer.start.abs().max() < _MIN_ROUNDED)
+    return new.double().abs().max() > LARGEST_EXACT
+
+
+def _needs_check(buffer: _Buffer, new: torch.Tensor) -> torch.Tensor:
+    rounded = _may_be_rounded(buffer, new)
+    return rounded | _miscounts(buffer, new) if buffer.kind is Kind.STEP_COUNTER else rounded
+
+
 def _check_change(buffer: _Buffer, new: torch.Tensor) -> None:
-    """Refuses a new value that the servers would not reach by adding its change to the old one."""
+    """Refuses a new value that the servers would not reach by adding its change to the old one.
+
+    Call it only where `_needs_check` holds.
+    """
     name, old = buffer.slot.name, buffer.start
-    if buffer.kind is Kind.STEP_COUNTER and not ((new == old + 1) | (new == old)).all():
+    if buffer.kind is Kind.STEP_COUNTER and _miscounts(buffer, new):
         raise Refusal(
             f"buffer {name} rose by 1 in each batch, and so counted steps, but has now changed by "
             f"another amount; to add up its changes, give shoal.join buffers={{{name!r}: 'sum'}}"
         )
     if not old.is_floating_point():
-        if new.double().abs().max() > LARGEST_EXACT:
-            raise Refusal(
-                f"buffer {name} has passed 2**24, beyond which the servers do not hold whole "
-                "numbers exactly; count in larger units, or compute the number from batch.step"
-            )
-        return
-    # Below this size, rounding loses less than the least error that is refused.
-    if old.abs().max() < 64:
-        return
+        raise Refusal(
+            f"buffer {name} has passed 2**24, beyond which the servers do not hold whole "
+            "numbers exactly; count in larger units, or compute the number from batch.step"
+        )
     new, old = new.float(), old.float()
     changed = ~_same(new, old)
     if not old[changed].isfinite().all():
@@ -108,8 +132,9 @@ class Buffers:
     """The persistent buffers of a model."""
 
     def __init__(
-        self, slots: list[Slot], pulled: list[torch.Tensor], rules: dict[int, Kind]
+        self, slots: list[Slot], pulled: list[torch.Tensor], rules: dict[int, Kind], staged: bool
     ) -> None:
+        self._staged = staged
         self._buffers: dict[int, _Buffer] = {}
         for index, slot in enumerate(slots):
             if not slot.is_buffer:
@@ -148,11 +173,14 @@ class Buffers:
         A tensor that the script has put in a buffer's place is not written to, since it may share
         its memory with the data or with a parameter.
         """
-        for index, buffer in self._buffers.items():
+        for buffer in self._buffers.values():
             buffer.slot.put_back()
             if buffer.slot.tensor.data_ptr() != buffer.memory.data_ptr():
                 buffer.slot.tensor.data = buffer.memory
-            buffer.memory.copy_(others.get(index, buffer.start) if others else buffer.start)
+        copy_all(
+            (buffer.memory, others.get(index, buffer.start) if others else buffer.start)
+            for index, buffer in self._buffers.items()
+        )
 
     def _read(self, buffer: _Buffer) -> torch.Tensor:
         slot, found = buffer.slot, buffer.slot.registered()
@@ -180,19 +208,25 @@ class Buffers:
     def read_changed(self) -> Values:
         """Returns the buffers that a micro-batch has changed. `reset` overwrites the values."""
         present = {index: self._read(buffer) for index, buffer in self._buffers.items()}
-        changed = {}
-        for index, new in present.items():
-            buffer = self._buffers[index]
-            # Batch norm's buffers are not compared, since each comparison would await a GPU.
-            if buffer.slot.frozen or (not buffer.is_batch_norm and torch.equal(new, buffer.start)):
-                continue
-            changed[index] = new
-        return changed
+        trained = {i: new for i, new in present.items() if not self._buffers[i].slot.frozen}
+        unchanged = self._select(trained, self._is_unchanged)
+        return {index: new for index, new in trained.items() if index not in unchanged}
+
+    def _is_unchanged(self, buffer: _Buffer, new: torch.Tensor) -> torch.Tensor:
+        if self._staged:
+            return (new == buffer.start).all()
+        return torch.tensor(torch.equal(new, buffer.start))  # This is faster, but awaits a GPU.
 
     def check(self, changed: Values) -> None:
-        for index, new in changed.items():
-            if not self._buffers[index].is_batch_norm:
-                _check_change(self._buffers[index], new)
+        for index in sorted(self._select(changed, _needs_check)):
+            _check_change(self._buffers[index], changed[index])
+
+    def _select(
+        self, values: Values, test: Callable[[_Buffer, torch.Tensor], torch.Tensor]
+    ) -> set[int]:
+        """Awaits a GPU once. Batch norm's buffers are never selected, which often spares that."""
+        others = [index for index in values if not self._buffers[index].is_batch_norm]
+        return true_keys({index: test(self._buffers[index], values[index]) for index in others})
 
     def count_changes_for_trial(self, changed: Values) -> bool:
         """A trial is due if a buffer of unclear kind has changed for the 1st, 2nd, 4th... time."""
@@ -254,8 +288,12 @@ class Buffers:
 
     def changes(
         self, changed: Values, share: float, staleness: int
-    ) -> Iterator[tuple[int, torch.Tensor]]:
-        """Yields what a micro-batch with `share` of its step's samples adds to each buffer."""
+    ) -> Iterator[tuple[list[int], torch.Tensor]]:
+        """Yields what a micro-batch with `share` of its step's samples adds to the buffers.
+
+        Each item has the indices of some buffers, and their changes one after the other.
+        """
+        groups = collections.defaultdict(list)
         for index, values in changed.items():
             buffer = self._buffers[index]
             weight = share
@@ -264,6 +302,10 @@ class Buffers:
             elif values.is_floating_point() and buffer.kind is not Kind.STEP_COUNTER:
                 # Several stale steps make the same move towards an average, and would overshoot.
                 weight = share / (1 + staleness)
-            new, old = values.float(), buffer.start.float()
+            own_group = index if values.numel() > _MAX_JOINED else None
+            groups[weight, values.dtype, buffer.start.dtype, own_group].append(index)
+        for (weight, *_), indices in groups.items():
+            new = _joined([changed[index] for index in indices])
+            old = _joined([self._buffers[index].start for index in indices])
             # Masks hold infinities, which have no difference.
-            yield index, torch.where(_same(new, old), 0, (new - old) * weight)
+            yield indices, torch.where(_same(new, old), 0, (new - old) * weight)

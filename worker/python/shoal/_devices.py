@@ -33,8 +33,12 @@ def set_arithmetic(device: torch.device, precision: str, deterministic: bool) ->
         if device.type != "cuda":
             raise Refusal("train.precision is tf32, which needs a GPU")
         torch.set_float32_matmul_precision("high")
+    if device.type == "cuda":
+        # PyTorch's default is true fp32 in products, but TF32 in convolutions and RNNs.
+        torch.backends.cudnn.allow_tf32 = precision == "tf32"
     if not deterministic:
         return
+    # `shoal train` and `shoal worker` have set this already, before the script's first product.
     os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
     torch.use_deterministic_algorithms(True)
     torch.backends.cudnn.benchmark = False

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import torch
 
-from shoal import _devices
+from shoal import _cuda, _devices
 from shoal._buffers import Buffers, stated_rules
 from shoal._errors import Error, Refusal, Stopped
 from shoal._evaluation import Evaluate
@@ -20,6 +20,7 @@ from shoal._leaving import Departure, exit_with_status_2_on_refusal
 from shoal._loading import Load, Loader
 from shoal._native import Client
 from shoal._signals import leaving_on_signals
+from shoal._staging import Staging
 from shoal._structure import Structure
 from shoal._tensors import find_slots, unwrapped
 from shoal._weights import Weights
@@ -122,7 +123,8 @@ def join(
         inner.to(chosen)
 
         slots = find_slots(inner)
-        weights = Weights(slots)
+        stream = _cuda.copy_stream_for(chosen)
+        weights = Weights(slots, staged=stream is not None)
         offered = client.wait(
             "offer",
             tensors=[slot.description() for slot in slots],
@@ -130,7 +132,7 @@ def join(
             samples=operator.index(num_samples),
             data_fingerprint=data_fingerprint,
             evaluates=evaluate is not None,
-            cuda=chosen.type == "cuda",
+            cuda=stream is not None,
             hardware=_devices.describe(chosen),
             kernels=_devices.describe_kernels(chosen),
         )
@@ -140,14 +142,22 @@ def join(
                 slot.tensor.requires_grad_(False)
         exact = settings["deterministic"]
         memory = client.memory(offered["gradient"], weights.size * (8 if exact else 4))
-        sums = GradientSums(slots, memory, exact)
+        staging = None
+        if stream:
+            cleanup.callback(stream.close)
+            flat_sums = torch.frombuffer(memory, dtype=torch.int64 if exact else torch.float32)
+            staging = Staging(stream, slots, weights.flat, flat_sums)
+            weights.read_from(staging)
+        sums = GradientSums(slots, memory, exact, staging)
         cleanup.callback(sums.close)
+        rules = stated_rules(slots, buffers or {})
         parts = Parts(
             client=client,
             model=model,
             weights=weights,
             sums=sums,
-            buffers=Buffers(slots, weights.views, stated_rules(slots, buffers or {})),
+            staging=staging,
+            buffers=Buffers(slots, weights.pulled, rules, staged=staging is not None),
             structure=Structure(inner, slots),
             writes=Writes(slots, exact),
             loader=loader,

@@ -18,6 +18,7 @@ from shoal._gradients import GradientSums
 from shoal._loading import Loader
 from shoal._means import MeanCheck
 from shoal._native import Client
+from shoal._staging import Staging
 from shoal._structure import Structure
 from shoal._tensors import Slot
 from shoal._weights import Weights
@@ -35,6 +36,8 @@ class Parts:
     model: torch.nn.Module
     weights: Weights
     sums: GradientSums
+    staging: Staging | None
+    """None on a CPU."""
     buffers: Buffers
     structure: Structure
     writes: Writes
@@ -63,12 +66,18 @@ class _Iteration:
     batch: Batch
     counts: bool
     """If false, the batch serves only a check: its gradient and any job.stop() are dropped."""
+    is_last: bool
+    """Whether no later batch of the lease counts."""
     loss: torch.Tensor | None = None
     count: int = 0
 
-    def tally(self) -> dict[str, object]:
-        assert self.loss is not None
-        return {"loss": repr(self.loss.item()), "count": self.count}
+
+def _tallies(iterations: list[_Iteration]) -> list[dict[str, object]]:
+    losses = torch.stack([iteration.loss for iteration in iterations]).tolist()
+    return [
+        {"loss": repr(loss), "count": iteration.count}
+        for loss, iteration in zip(losses, iterations, strict=True)
+    ]
 
 
 class Leases:
@@ -81,6 +90,7 @@ class Leases:
         self._means = MeanCheck()
         self._lease: Lease = {}
         self._iteration: _Iteration | None = None
+        self._earlier_iterations: list[_Iteration] = []
         self._evaluating = False
         self._stopping = False
         self._unchecked_batches = 0
@@ -108,7 +118,7 @@ class Leases:
         parts.structure.check()
         parts.writes.check_since_join()
         parts.weights.store()
-        while (lease := parts.client.wait("next"))["kind"] != "stopped":
+        while (lease := self._next_lease())["kind"] != "stopped":
             self._lease, self._stopping = lease, False
             self.progress.step = lease["step"]
             parts.weights.apply(lease["term"])
@@ -125,22 +135,60 @@ class Leases:
                 return
         raise Stopped
 
+    def _next_lease(self) -> Lease:
+        """Waits for a lease and its weights, whose copies to a GPU are then queued."""
+        client, staging = self._parts.client, self._parts.staging
+        while True:
+            lease: Lease = client.wait("next", in_parts=staging is not None)
+            if staging is None or lease["kind"] == "stopped":
+                return lease
+            if lease["kind"] != "pulling":
+                staging.upload(lambda end: True)
+                return lease
+            if staging.upload(lambda end: client.wait("await_weights", end=end)):
+                return dict(client.call("begin_training"))
+
     def _train(self, lease: Lease) -> Iterator[Batch]:
         parts = self._parts
         self._begin_batches(lease)
         queue = [Batch(**fields) for fields in lease["batches"] + lease["likely_next"]]
-        iterations = []
+        iterations = self._earlier_iterations = []
         for index in range(len(lease["batches"])):
-            iterations.append((yield from self._run_batch(queue[index:], counts=True)))
-            yield from self._add_buffer_changes(iterations[-1], lease)
+            is_last = index == len(lease["batches"]) - 1
+            iteration = yield from self._run_batch(queue[index:], counts=True, is_last=is_last)
+            iterations.append(iteration)
+            yield from self._add_buffer_changes(iteration, lease)
         self._check_model()
+        unused = parts.sums.finish()
+        batches, overflowed = _tallies(iterations), parts.sums.overflowed()
+        self._push_from_device()
         parts.client.call(
             "finish_training",
-            batches=[iteration.tally() for iteration in iterations],
-            overflowed=parts.sums.take_overflow(),
-            unused=parts.sums.finish(),
+            batches=batches,
+            overflowed=overflowed,
+            unused=unused,
             ends_job=self._stopping,
         )
+
+    def _push_from_device(self) -> None:
+        """Pushes each bucket that is left as soon as it is on the host."""
+        if self._parts.staging:
+            for begin in self._parts.staging.arrivals():
+                self._parts.client.call("release", begin=begin)
+
+    def _may_push_in_backward(self, loss: torch.Tensor) -> bool:
+        """Whether the lease's last backward pass, which is about to begin, may push what it sums.
+
+        Shards keep what is pushed, so any doubt leaves the push until after the lease's checks.
+        """
+        parts = self._parts
+        # A push runs from the end of the flat space, where the buffers lie, and the rest of the
+        # batch may change those. An overflow in fixed point is known only after the pass.
+        if parts.staging is None or parts.staging.has_buffers or parts.deterministic:
+            return False
+        with self._checking():
+            losses = torch.stack([loss, *(earlier.loss for earlier in self._earlier_iterations)])
+            return parts.writes.none_so_far() and bool(losses.isfinite().all())
 
     def _check_data(self, lease: Lease) -> Iterator[Batch]:
         self._begin_batches(lease)
@@ -148,7 +196,7 @@ class Leases:
         self._parts.buffers.read_changed()
         self._parts.buffers.reset()
         self._check_model()
-        self._parts.client.call("finish_check", batch=iteration.tally())
+        self._parts.client.call("finish_check", batch=_tallies([iteration])[0])
 
     def _evaluate(self, lease: Lease) -> None:
         parts = self._parts
@@ -171,7 +219,7 @@ class Leases:
             self._parts.writes.begin(lease["term"])
 
     def _run_batch(
-        self, queue: Sequence[Batch], counts: bool
+        self, queue: Sequence[Batch], counts: bool, is_last: bool = False
     ) -> Generator[Batch, None, _Iteration]:
         """Yields the first of `queue`. The others are those that are expected to follow."""
         parts, batch = self._parts, queue[0]
@@ -179,7 +227,7 @@ class Leases:
             batch = dataclasses.replace(batch, data=parts.loader.take(queue, parts.load_timeout))
         seed_generators(batch.seed, parts.device)
         self.progress.step = batch.step
-        iteration = self._iteration = _Iteration(batch, counts)
+        iteration = self._iteration = _Iteration(batch, counts, is_last)
         yield batch
         self._refuse_in_child("run the job's loop")
         self._iteration = None
@@ -210,8 +258,8 @@ class Leases:
                 yield from parts.buffers.learn_kinds(
                     changed, lambda: self._run_batch([other], counts=False)
                 )
-        for index, change in parts.buffers.changes(changed, share, lease["staleness"]):
-            parts.sums.add(index, change, only_finite=iteration.count == 0)
+        for indices, changes in parts.buffers.changes(changed, share, lease["staleness"]):
+            parts.sums.add_joined(indices, changes, only_finite=iteration.count == 0)
         parts.buffers.reset()
 
     def _check_model(self) -> None:
@@ -242,7 +290,7 @@ class Leases:
 
     def backward(self, loss: torch.Tensor, count: int) -> None:
         self._refuse_in_child("call job.backward")
-        iteration = self._iteration
+        parts, iteration = self._parts, self._iteration
         if iteration is None or iteration.loss is not None:
             raise Refusal("job.backward is called once for each batch; add its losses up first")
         if not 0 <= count <= _MAX_COUNT_PER_SAMPLE * len(iteration.batch.indices):
@@ -252,13 +300,18 @@ class Leases:
             self._means.check(loss, count)
         if count == 0 and not loss.isfinite().all():  # The mean of no values is NaN.
             loss = torch.zeros(())
-        if loss.requires_grad or count > 0:
-            with (
-                self._parts.sums.collecting(discard=not iteration.counts, only_finite=count == 0),
-                torch.autocast(self._parts.device.type, enabled=False),
-            ):
+        # The loss is read when the lease ends, and a CUDA graph may have reused its memory by then.
+        kept = loss.detach().reshape(()).to(parts.device, torch.float64, copy=True)
+        pushes = iteration.is_last and self._may_push_in_backward(kept)
+        with (
+            parts.sums.collecting(not iteration.counts, count == 0, iteration.is_last),
+            torch.autocast(parts.device.type, enabled=False),
+        ):
+            if loss.requires_grad or count > 0:
                 (loss.float() * self._lease["loss_scale"]).backward()
-        iteration.loss, iteration.count = loss.detach().reshape(()).clone(), count
+        iteration.loss, iteration.count = kept, count
+        if pushes:
+            self._push_from_device()
 
     def stop(self) -> None:
         self._refuse_in_child("call job.stop()")

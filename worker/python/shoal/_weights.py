@@ -8,6 +8,8 @@ from typing import Any
 
 import torch
 
+from shoal._batched import copy_all
+from shoal._staging import Staging
 from shoal._tensors import Slot
 
 
@@ -23,27 +25,43 @@ def views_of(memory: Any, dtype: torch.dtype, slots: list[Slot]) -> list[torch.T
 
 
 class Weights:
-    """A contiguous fp32 parameter on the CPU moves into the flat space. Others get copies."""
+    """A contiguous fp32 parameter on the CPU moves into the flat space. Others get copies.
 
-    def __init__(self, slots: list[Slot]) -> None:
+    Attributes:
+        flat: The flat space.
+        pulled: Each slot's pulled values in fp32. Those of buffers are on the model's device.
+    """
+
+    def __init__(self, slots: list[Slot], staged: bool) -> None:
+        """If `staged`, call `read_from` before the first `apply`."""
         self.size = sum(slot.tensor.numel() for slot in slots)
-        self._memory = mmap.mmap(-1, 4 * self.size, flags=mmap.MAP_PRIVATE)
+        # After a fork, a write could move a private page away from the one that is pinned.
+        sharing = mmap.MAP_SHARED if staged else mmap.MAP_PRIVATE
+        self._memory = mmap.mmap(-1, 4 * self.size, flags=sharing)
         with contextlib.suppress(OSError):  # A kernel may have no huge pages.
             self._memory.madvise(mmap.MADV_HUGEPAGE)
-        self.views = views_of(self._memory, torch.float32, slots)
-        self._all = list(zip(slots, self.views, strict=True))
-        self._parameters = [(slot, view) for slot, view in self._all if not slot.is_buffer]
+        self.flat = torch.frombuffer(self._memory, dtype=torch.float32)
+        self.pulled = views_of(self._memory, torch.float32, slots)
+        self._all = list(zip(slots, self.pulled, strict=True))
+        self._staging: Staging | None = None
         self._moved: list[tuple[Slot, torch.Tensor]] = []
         self._term = 0
         for slot, view in self._all:
             view.copy_(slot.tensor.detach())
-            if not slot.is_buffer and _can_alias(slot.tensor, view):
+            if not staged and not slot.is_buffer and _can_alias(slot.tensor, view):
                 slot.tensor.data = view
                 self._moved.append((slot, view))
 
     @property
     def address(self) -> int:
         return ctypes.addressof(ctypes.c_char.from_buffer(self._memory))
+
+    def read_from(self, staging: Staging) -> None:
+        """Makes `apply` take what is not frozen from `staging`, to which the caller uploads it."""
+        self._staging = staging
+        for index, (slot, view) in enumerate(self._all):
+            if slot.is_buffer:
+                self.pulled[index] = torch.empty_like(view, device=staging.device)
 
     def store(self) -> None:
         """Makes the model's present values the initial ones, but for those that are frozen."""
@@ -57,9 +75,19 @@ class Weights:
         self._term = term
 
     def _copy_to_model(self, frozen_too: bool) -> None:
-        for slot, view in self._parameters:
-            if (frozen_too or not slot.frozen) and slot.tensor.data_ptr() != view.data_ptr():
-                slot.tensor.detach().copy_(view)
+        copies = []
+        for index, (slot, view) in enumerate(self._all):
+            target = self.pulled[index] if slot.is_buffer else slot.tensor
+            if (slot.frozen and not frozen_too) or target.data_ptr() == view.data_ptr():
+                continue
+            if self._staging is None:
+                target.detach().copy_(view)
+            elif slot.frozen:
+                # CUDA may refuse memory of which only the first page is pinned.
+                target.detach().copy_(view.clone())
+            else:
+                copies.append((target.detach(), self._staging.weights[index]))
+        copy_all(copies)
         # An autocast around the whole loop would go on with its casts of the old weights.
         torch.clear_autocast_cache()
 

@@ -9,6 +9,7 @@ import math
 
 import torch
 
+from shoal._batched import copy_all
 from shoal._errors import Refusal
 from shoal._tensors import Slot
 
@@ -30,9 +31,23 @@ def _summary_parts(tensor: torch.Tensor) -> list[torch.Tensor]:
     return [blocks.view(-1, _BLOCK).sum(1), rest]
 
 
-def _rounding_of(tensor: torch.Tensor) -> float:
+def _can_round(tensor: torch.Tensor) -> bool:
+    return bool(tensor.is_floating_point() and tensor.dtype.itemsize > 1)
+
+
+def _largest_magnitudes(tensors: list[torch.Tensor]) -> list[float]:
+    """Gives 0 for a tensor that cannot round."""
+    largest = [
+        tensor.detach().nan_to_num(0, 0, 0).abs().max().double()
+        if _can_round(tensor)
+        else tensor.new_zeros((), dtype=torch.float64)
+        for tensor in tensors
+    ]
+    return list(torch.stack(largest).tolist())
+
+
+def _rounding_of(tensor: torch.Tensor, largest: float) -> float:
     """Bounds what adding and subtracting a perturbation leaves in one of the tensor's values."""
-    largest = float(tensor.detach().nan_to_num(0, 0, 0).abs().max())
     if tensor.dtype.itemsize >= 4:
         return float(4 * _FP32_EPSILON * max(largest, 1))
     return float(2 * torch.finfo(tensor.dtype).eps * max(largest, 2**-5))
@@ -49,13 +64,13 @@ def _is_scaled(old: torch.Tensor, change: torch.Tensor) -> bool:
 
 
 def _exceeds_rounding(
-    tensor: torch.Tensor, old: torch.Tensor, new: torch.Tensor, batches: int
+    tensor: torch.Tensor, largest: float, old: torch.Tensor, new: torch.Tensor, batches: int
 ) -> bool:
     """Whether two summaries of the tensor differ by more than rounding in so many batches."""
-    if not tensor.is_floating_point() or tensor.dtype.itemsize == 1:
+    if not _can_round(tensor):
         return True
     old, change = old.double(), new.double() - old.double()
-    allowed = torch.full_like(old, _rounding_of(tensor) * math.sqrt(batches))
+    allowed = torch.full_like(old, _rounding_of(tensor, largest) * math.sqrt(batches))
     if tensor.numel() > _MAX_KEPT_WHOLE:
         sums = slice(tensor.numel() // _BLOCK)
         epsilon = max(torch.finfo(tensor.dtype).eps, _FP32_EPSILON)
@@ -76,17 +91,24 @@ class Summary:
         values = torch.cat(pieces).nan_to_num_() if pieces else torch.empty(0)
         return values, [sum(piece.numel() for piece in part) for part in parts]
 
+    def is_unchanged(self) -> bool:
+        return bool(torch.equal(self._read()[0], self._values))
+
     def first_written(self, batches: int) -> Slot | None:
         """Returns a parameter that has changed by more than so many undone writes would leave."""
         values, sizes = self._read()
         # One comparison serves all tensors, so that a GPU is awaited once.
         if torch.equal(values, self._values):
             return None
-        pairs = zip(self._slots, self._values.split(self._sizes), values.split(sizes), strict=True)
-        for slot, old, new in pairs:
-            if not torch.equal(old, new) and (
-                not batches or _exceeds_rounding(slot.tensor, old, new, batches)
-            ):
+        olds, news = self._values.cpu().split(self._sizes), values.cpu().split(sizes)
+        changed = [
+            (slot, old, new)
+            for slot, old, new in zip(self._slots, olds, news, strict=True)
+            if not torch.equal(old, new)
+        ]
+        magnitudes = _largest_magnitudes([slot.tensor for slot, _, _ in changed])
+        for (slot, old, new), largest in zip(changed, magnitudes, strict=True):
+            if not batches or _exceeds_rounding(slot.tensor, largest, old, new, batches):
                 return slot
         return None
 
@@ -146,6 +168,10 @@ class Writes:
             self._copies.clear()
             self._copies += (slot.tensor.detach().clone() for slot in self._trained)
 
+    def none_so_far(self) -> bool:
+        """Whether the parameters show no write at all, not even one that may yet be undone."""
+        return self._trained_summary.is_unchanged() and self._frozen_summary.is_unchanged()
+
     def check(self, batches: int) -> None:
         """Call after so many batches: each one if `exact`, and else those of a lease."""
         if slot := self._trained_summary.first_written(batches):
@@ -157,5 +183,4 @@ class Writes:
 
     def undo_rounding(self) -> None:
         """Restores the lease's weights. Call after `check`, if `exact`."""
-        for slot, copy in zip(self._trained, self._copies, strict=True):
-            slot.tensor.detach().copy_(copy)
+        copy_all(zip((slot.tensor.detach() for slot in self._trained), self._copies, strict=True))
