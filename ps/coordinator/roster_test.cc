@@ -16,5 +16,14 @@ TEST(Roster, PrefersTheCollectorsThatTrainAwaitsAndThenThoseNearTheOutput) {
   EXPECT_EQ(roster.Collectors(lease), (std::vector<PeerId>{3, 2, 1}));
 }
 
+TEST(Roster, AServerThatNamesAStrangerOrAServerAsItsWorkerFillsNoVacancy) {
+  Roster roster(2);
+  roster.Add(2, {{.role = Role::kServer}});
+  roster.Add(3, {.hardware = "a GPU"});
+  for (const PeerId host : {kCoordinator, PeerId{2}, PeerId{3}, PeerId{99}}) {
+    EXPECT_EQ(roster.MayFillVacancy({{.role = Role::kServer, .hosted_by = host}}), host == 3);
+  }
+}
+
 }  // namespace
 }  // namespace shoal::ps

@@ -28,6 +28,7 @@ struct Variant {
   std::string_view yaml;
   bool resumes = false;
   Purpose purpose = Purpose::kTrain;
+  bool workers_host = false;
 };
 constexpr std::array<Variant, LiveJob::kVariants> kVariantList = {{
     {"cluster.replicas: 2\ncheckpoint.every_steps: 1\noptimizer.type: lamb"},
@@ -35,9 +36,12 @@ constexpr std::array<Variant, LiveJob::kVariants> kVariantList = {{
     {"train.deterministic: true"},
     {"cluster.replicas: 2", /*resumes=*/true},
     {"train.micro_batch_size: 2", /*resumes=*/false, Purpose::kEvaluate},
+    {"cluster.shards_on: gpu", /*resumes=*/false, Purpose::kTrain, /*workers_host=*/true},
 }};
 
 constexpr absl::Duration kTick = absl::Milliseconds(500);
+// How long the coordinator may keep a slot for a worker that has died.
+constexpr int kTicksOfHostingWait = 12;
 constexpr absl::Duration kMessageTime = absl::Microseconds(100);
 constexpr absl::Duration kJoinTimeout = absl::Minutes(1);
 constexpr int64_t kTrainSamples = 40;
@@ -156,6 +160,8 @@ class LiveJob::Worker : public worker::WorkerNode {
     floats_.assign(weights_.size(), 1);
     integers_.assign(weights_.size(), 1 << 20);
     MakeOffer({.manifest = manifest,
+               .device = config()->cluster.shards_on == ShardsOn::kGpu ? DeviceKind::kCuda
+                                                                       : DeviceKind::kCpu,
                .notes = {"a note"},
                .precision = config()->train.precision.value_or(Precision::kFp32)},
               absl::MakeSpan(weights_), worker::WeightsAccess::kCopy, nullptr);
@@ -203,7 +209,8 @@ class LiveJob::Worker : public worker::WorkerNode {
 };
 
 LiveJob::LiveJob(int variant) : yaml_(absl::StrCat(kEveryJob, kVariantList[variant].yaml)) {
-  const auto& [yaml, resumes, purpose] = kVariantList[variant];
+  const auto& [yaml, resumes, purpose, workers_host] = kVariantList[variant];
+  if (workers_host) ticks_left_ += kTicksOfHostingWait;
   ps::CoordinatorOptions options{.version = "fuzz", .first_server = kFirstServer, .terms = {7}};
   if (resumes) options.earlier_manifest = ManifestFor(purpose);
   disk_ = std::make_unique<Disk>(resumes, ManifestFor(purpose));
@@ -212,8 +219,9 @@ LiveJob::LiveJob(int variant) : yaml_(absl::StrCat(kEveryJob, kVariantList[varia
   for (PeerId id = kFirstServer; id <= kLastPeer; ++id) {
     std::unique_ptr<Member> member;
     if (id < kFirstWorker) {
-      member = std::make_unique<ps::ShardNode>(id, HelloOf(Role::kServer, id), kJoinTimeout,
-                                               ps::HostStoreFactory(1));
+      Hello hello = HelloOf(Role::kServer, id);
+      if (workers_host && id != kFirstServer) hello.hosted_by = kFirstWorker + id % 2;
+      member = std::make_unique<ps::ShardNode>(id, hello, kJoinTimeout, ps::HostStoreFactory(1));
     } else {
       member = std::make_unique<Worker>(id);
     }

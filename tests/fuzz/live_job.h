@@ -19,8 +19,9 @@ namespace shoal::fuzz {
 // well spoil the result; all that is asked here is that no node crashes.
 class LiveJob {
  public:
-  // The variants between them have each mode, optimizer and form of payload, and a resume.
-  static constexpr int kVariants = 5;
+  // The variants between them have each mode, optimizer and form of payload, a resume, and
+  // servers that workers host.
+  static constexpr int kVariants = 6;
   static constexpr PeerId kFirstServer = 2;
   static constexpr PeerId kFirstWorker = 5;
   static constexpr PeerId kLastPeer = 6;

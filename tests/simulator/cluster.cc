@@ -8,10 +8,12 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "common/config/file/config_file.h"
+#include "common/config/shard_policy.h"
 #include "ps/coordinator/coordinator.h"
 #include "ps/shard/host_store.h"
 #include "ps/shard/shard_node.h"
 #include "tests/simulator/describe.h"
+#include "tests/simulator/toy_device_store.h"
 #include "worker/client/worker_node.h"
 
 namespace shoal::simulator {
@@ -20,11 +22,27 @@ namespace {
 using Kind = Process::Kind;
 
 constexpr absl::Duration kJoinTimeout = absl::Minutes(10);
+constexpr absl::Duration kTimeBetweenThreads = absl::Microseconds(20);
 // The sender of a command, which is no process here.
 constexpr PeerId kCommand = ~PeerId{0} / 2;
 
 Hello HelloOf(Role role, PeerId id) {
   return {role, "toy", "toy", static_cast<int64_t>(id), absl::StrCat(id)};
+}
+
+bool IsOnDevices(const Message& message) {
+  return std::visit(
+      [](const auto& body) {
+        if constexpr (requires { body.packing; }) return body.packing.on_devices;
+        return false;
+      },
+      message.body);
+}
+
+// A worker makes its offer only once the server that it hosts has joined, or has ended.
+bool AwaitsItsServer(const Process& worker) {
+  const Node* server = worker.sibling != nullptr ? worker.sibling->node.get() : nullptr;
+  return server != nullptr && !static_cast<const ps::ShardNode*>(server)->enrolled();
 }
 
 // The same config in fewer lines. Parsing them all at every join would take most of a seed's time.
@@ -77,7 +95,8 @@ void Cluster::Run(Process& process, Action action, const Message* cause) {
   } else {
     act();
   }
-  if (process.work && !process.node->outcome()) process.work->Continue();
+  if (process.work && !process.node->outcome() && !AwaitsItsServer(process))
+    process.work->Continue();
   Flush(process, cause);
   if (process.node->outcome()) OnOutcome(process);
 }
@@ -97,10 +116,12 @@ void Cluster::StartCoordinator() {
             history_, archive_));
 }
 
-Process& Cluster::StartServer() {
+Process& Cluster::StartServer(PeerId hosted_by) {
   const PeerId id = by_id_.size();
-  auto node = std::make_unique<ps::ShardNode>(id, HelloOf(Role::kServer, id), kJoinTimeout,
-                                              ps::HostStoreFactory(1));
+  Hello hello = HelloOf(Role::kServer, id);
+  hello.hosted_by = hosted_by;
+  auto node = std::make_unique<ps::ShardNode>(
+      id, hello, kJoinTimeout, hosted_by != 0 ? MakeToyDeviceStore : ps::HostStoreFactory(1));
   node->SetCoordinator("coordinator");
   return Start(Kind::kServer, std::move(node));
 }
@@ -124,6 +145,12 @@ Process& Cluster::StartWorker() {
       [this, &worker](absl::Duration delay, std::function<void()> action) {
         world_.After(delay, [this, &worker, action = std::move(action)] { Run(worker, action); });
       });
+  if (scenario_.hosting_share > 0 && !WhyShardsStayOnHost(config_) &&
+      world_.random().Chance(scenario_.hosting_share)) {
+    worker.sibling = &StartServer(id);
+    worker.sibling->sibling = &worker;
+    worker_node.SetHostedShard(worker.sibling->id);
+  }
   return worker;
 }
 
@@ -159,7 +186,7 @@ void Cluster::Arrive(Message message) {
   }
   if (world_.tracing()) world_.Trace(Describe(message));
   if (message.to == kCoordinator) ++coordinator_messages_;
-  if (repeats_) repeats_->OnArrived(message);
+  if (repeats_ && !IsOnDevices(message)) repeats_->OnArrived(message);
   Run(*receiver, [receiver, &message] { receiver->node->Receive(message); }, &message);
 }
 
@@ -169,7 +196,8 @@ void Cluster::Flush(Process& process, const Message* cause) {
     for (Message& message : messages) {
       if (message.to == kCommand) continue;
       inspector_.OnSent(message, cause);
-      if (repeats_) repeats_->OnSent(message);
+      // A message on the devices moves no bytes, so a repeat costs nothing.
+      if (repeats_ && !IsOnDevices(message)) repeats_->OnSent(message);
       Transmit(process, std::move(message));
     }
   }
@@ -184,6 +212,13 @@ void Cluster::Transmit(Process& sender, Message message) {
   if (auto* welcome = std::get_if<Welcome>(&message.body)) {
     welcome->config_yaml = WithoutDefaults(welcome->config_yaml);
   }
+  if (const auto* setup = std::get_if<ShardSetup>(&message.body)) {
+    CheckHosting(*by_id_.at(message.to), *setup);
+  }
+  if (sender.sibling != nullptr && sender.sibling->id == message.to) {
+    return world_.After(kTimeBetweenThreads, [this, message] { Arrive(message); });
+  }
+  if (IsOnDevices(message)) return world_.Fail("this leaves its process: " + Describe(message));
   if (sender.node->routes().contains(message.to)) {
     if (world_.now() >= sender.closed_until) wire_.Send(std::move(message));
     return;
@@ -196,6 +231,23 @@ void Cluster::Transmit(Process& sender, Message message) {
     return sender.node->PeerLost(message.to);
   }
   wire_.Send(std::move(message));
+}
+
+void Cluster::CheckHosting(const Process& server, const ShardSetup& setup) {
+  if (setup.slot < 0) return;
+  if (!server.is_hosted()) {
+    if (scenario_.lossless() && scenario_.hosting_share == 1 &&
+        setup.slot < config_.cluster.workers) {
+      world_.Fail(absl::StrCat("shard ", setup.slot, " is on the host, though a worker has room"));
+    }
+  } else if (setup.sources[0] == server.id) {
+    world_.Count(setup.servers.size() == 1 ? "holder: keeps the only copy into a new term"
+                                           : "holder: keeps its copies into a new term");
+  } else if (setup.sources[0] == kCoordinator) {
+    world_.Count("holder: is filled from a checkpoint");
+  } else if (setup.sources[0] != 0) {
+    world_.Count("holder: is filled by a neighbour");
+  }
 }
 
 void Cluster::OnOutcome(Process& process) {
@@ -224,11 +276,23 @@ void Cluster::OnOutcome(Process& process) {
     }
   } else if (process.id == first_server_) {
     first_server_ = 0;  // Only its thread has ended.
+  } else if (process.kind == Kind::kWorker) {
+    Interrupt(process);  // A server that it hosts stays for a checkpoint.
   }
-  Crash(process, /*silent=*/false);
+  End(process, /*silent=*/false);
 }
 
 void Cluster::Crash(Process& process, bool silent) {
+  End(process, silent);
+  if (process.sibling != nullptr) End(*process.sibling, silent);
+}
+
+void Cluster::Interrupt(Process& process) {
+  process.interrupted = true;
+  if (process.sibling != nullptr) process.sibling->interrupted = true;
+}
+
+void Cluster::End(Process& process, bool silent) {
   if (!process.node) return;
   process.node.reset();
   process.backlog.clear();
@@ -243,8 +307,11 @@ void Cluster::Crash(Process& process, bool silent) {
 }
 
 void Cluster::Freeze(Process& process, absl::Duration duration) {
-  process.frozen_until = world_.now() + duration;
-  world_.After(duration, [this, &process] { Thaw(process); });
+  for (Process* part : {&process, process.sibling}) {
+    if (part == nullptr) continue;
+    part->frozen_until = world_.now() + duration;
+    world_.After(duration, [this, part] { Thaw(*part); });
+  }
 }
 
 void Cluster::Thaw(Process& process) {

@@ -31,12 +31,16 @@ struct Process {
   // A worker's computing side. It outlasts the node, whose messages under way refer to its buffers.
   std::unique_ptr<ToyWorker> work;
   std::unique_ptr<Node> node;  // Null once the process has ended.
+  // Joins a worker and the server that it hosts, which are one process of the system.
+  Process* sibling = nullptr;
   bool interrupted = false;
   absl::Duration told_at = absl::InfiniteDuration();  // When the node first heard of the interrupt.
   // Until when peers that send to it find its connection closed.
   absl::Duration closed_until;
   absl::Duration frozen_until;
   std::vector<std::function<void()>> backlog;  // What the process does when it thaws.
+
+  bool is_hosted() const { return kind == Kind::kServer && sibling != nullptr; }
 };
 
 // Stands in for the shell round the protocol: runs the real nodes as NodeLoop, the servers' main
@@ -48,7 +52,9 @@ class Cluster {
 
   // Starts a coordinator with its first server. It takes over a crashed job, or else starts anew.
   void StartCoordinator();
-  Process& StartServer();
+  // `hosted_by` is as in Hello.
+  Process& StartServer(PeerId hosted_by = 0);
+  // Starts a worker, which may host a server.
   Process& StartWorker();
   // Does what `shoal stop --finish` does.
   void AskToFinish();
@@ -56,9 +62,10 @@ class Cluster {
   void ResumeOn(int64_t servers) { next_servers_ = servers; }
 
   // The coordinator and its first server are one process, and crash together. A `silent` crash
-  // closes no connection, as when a machine is lost.
+  // closes no connection, as when a machine is lost. All three befall a sibling too.
   void Crash(Process& process, bool silent);
   void Freeze(Process& process, absl::Duration duration);
+  static void Interrupt(Process& process);
   void ThawAll();
 
   // The processes of a kind that are running.
@@ -87,7 +94,10 @@ class Cluster {
   void Poll(Process& process);
   void Flush(Process& process, const Message* cause);
   void Transmit(Process& sender, Message message);
+  void CheckHosting(const Process& server, const ShardSetup& setup);
   void OnOutcome(Process& process);
+  // Ends the node, but not its sibling.
+  void End(Process& process, bool silent);
   void Thaw(Process& process);
 
   World& world_;

@@ -1,6 +1,7 @@
 #include "tests/simulator/faults.h"
 
 #include <algorithm>
+#include <array>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
@@ -15,6 +16,14 @@ enum JobFault { kStop, kStopAll, kFullDisk, kDamage, kSplit, kFinish, kHang, kJo
 
 // A scenario's mask may leave only faults that are never possible.
 constexpr int kMostMisses = 200;
+
+// What each MemberFault is counted as when it befalls a worker that has a shard.
+constexpr std::array kHolderFaults = {"holder: crashes", "holder: leaves", "holder: freezes",
+                                      "holder: is cut off", "holder: loses its connections"};
+
+bool HostsServer(const Process& worker) {
+  return worker.sibling != nullptr && worker.sibling->node;
+}
 
 }  // namespace
 
@@ -61,6 +70,8 @@ bool Faults::InjectIntoWorker(int kind) {
   }
   Process* worker = Pick(Kind::kWorker);
   if (worker == nullptr) return false;
+  // The scenario's limits on the faults of servers hold for hosted ones too.
+  if (HostsServer(*worker) && kind != kClose) return InjectIntoServer(kind, worker->sibling);
   const absl::Duration outage = Outage(scenario_.config.cluster.worker_timeout_s);
   if (kind == kCrash) {
     world_.Count("worker: crashes");
@@ -73,7 +84,7 @@ bool Faults::InjectIntoWorker(int kind) {
     cluster_.Freeze(*worker, outage);
   } else if (kind == kPartition) {
     world_.Count("worker: is cut off");
-    CutOff(worker->id, outage);
+    CutOff(*worker, outage);
   } else {
     world_.Count("worker: loses its connections");
     worker->closed_until = world_.now() + world_.random().Seconds(0.01, 0.5);
@@ -81,7 +92,7 @@ bool Faults::InjectIntoWorker(int kind) {
   return true;
 }
 
-bool Faults::InjectIntoServer(int kind) {
+bool Faults::InjectIntoServer(int kind, Process* server) {
   Random& random = world_.random();
   if (kind == kJoin) {
     world_.Count("server: joins");
@@ -94,11 +105,14 @@ bool Faults::InjectIntoServer(int kind) {
       (world_.now() < quiet_at_ || !cluster_.HasAllCopies())) {
     return false;
   }
-  Process* server = Pick(Kind::kServer);
+  if (server == nullptr) server = Pick(Kind::kServer);
   const bool first = server == cluster_.first_server();
   // A signal to the first server stops the job.
   if (server == nullptr || (first && kind == kLeave)) return false;
   cluster_.history().SetFailingServer(server->id);
+  if (server->is_hosted() && static_cast<ps::ShardNode&>(*server->node).copy(0) != nullptr) {
+    world_.Count(kHolderFaults[kind]);
+  }
   if (server_faults == ServerFaults::kAnything && random.Chance(0.3)) {
     // Servers that were given up on come back, with old copies, just when copies are sought.
     cluster_.ThawAll();
@@ -113,7 +127,7 @@ bool Faults::InjectIntoServer(int kind) {
   }
   if (kind == kLeave) {
     world_.Count("server: leaves");
-    server->interrupted = true;
+    Cluster::Interrupt(*server);
     return true;
   }
   if (kind == kFreeze) {
@@ -123,7 +137,7 @@ bool Faults::InjectIntoServer(int kind) {
     if (whole_process) cluster_.Freeze(*cluster_.Find(kCoordinator), outage);
   } else if (kind == kPartition) {
     world_.Count("server: is cut off");
-    CutOff(server->id, outage);
+    CutOff(*server, outage);
   } else {
     world_.Count("server: loses its connections");
     outage = random.Seconds(0.01, 0.5);
@@ -164,6 +178,8 @@ bool Faults::InjectIntoJob(int kind) {
   if (kind == kHang) {
     Process* worker = Pick(Kind::kWorker);
     if (worker == nullptr) return false;
+    // Its server would leave at a moment that may be another's turn to fail.
+    if (HostsServer(*worker) && scenario_.server_faults == ServerFaults::kOneAtATime) return false;
     world_.Count("worker: hangs");
     worker->work->Hang();
     return true;
@@ -198,16 +214,19 @@ absl::Duration Faults::Outage(double timeout) {
   return random.Chance(0.4) ? random.Seconds(0.02, timeout) : random.Seconds(timeout, 4 * timeout);
 }
 
-void Faults::CutOff(PeerId peer, absl::Duration duration) {
+void Faults::CutOff(const Process& process, absl::Duration duration) {
   Random& random = world_.random();
   // The cut goes one way or both: from everyone, from the coordinator, or from all but it.
   const int64_t ways = random.Between(1, 3);
   const int64_t from_whom = random.Between(1, 3);
   auto among = [from_whom](PeerId other) { return (from_whom & (other == kCoordinator ? 1 : 2)); };
+  auto inside = [&process](PeerId peer) {
+    return peer == process.id || (process.sibling != nullptr && peer == process.sibling->id);
+  };
   cluster_.wire().Partition(
       [=](PeerId from, PeerId to) {
-        return ((ways & 1) && from == peer && among(to)) ||
-               ((ways & 2) && to == peer && among(from));
+        return ((ways & 1) && inside(from) && among(to)) ||
+               ((ways & 2) && inside(to) && among(from));
       },
       duration);
 }
@@ -220,7 +239,8 @@ void Faults::Supervise() {
       if (now()) cluster_.StartCoordinator();
       return;
     }
-    for (int64_t servers = std::ssize(cluster_.Running(Kind::kServer));
+    for (int64_t servers =
+             std::ranges::count(cluster_.Running(Kind::kServer), false, &Process::is_hosted);
          servers < cluster_.servers_wanted() && now(); ++servers) {
       cluster_.StartServer();
     }

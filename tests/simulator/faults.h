@@ -24,13 +24,13 @@ class Faults {
  private:
   // The next three return false if the fault is not possible now.
   bool InjectIntoWorker(int kind);
-  bool InjectIntoServer(int kind);
+  bool InjectIntoServer(int kind, Process* server = nullptr);  // Picks a server if given none.
   bool InjectIntoJob(int kind);
 
   Process* Pick(Process::Kind kind);
   // Draws a time that may be shorter or longer than `timeout`.
   absl::Duration Outage(double timeout);
-  void CutOff(PeerId peer, absl::Duration duration);
+  void CutOff(const Process& process, absl::Duration duration);
   void StartWorkerWithOtherData();
   void Supervise();
   void Heal();

@@ -4,10 +4,18 @@
 
 #include "common/protocol/packing.h"
 #include "common/tensors/fixed_point.h"
+#include "tests/simulator/toy_device_store.h"
 
 namespace shoal::simulator {
 
 void Ledger::Add(const Push& push) {
+  if (push.packing.on_devices) {
+    for (int chunk = 0; chunk < model_.layout().trained().end; ++chunk) {
+      Add({push.lease, chunk, push.read_version,
+           ChunkOfGradient(model_.layout(), chunk, push.values, fixed_point_)});
+    }
+    return;
+  }
   Step& step = Entry(push.lease.term, push.lease.step);
   if (!step.absorbed.emplace(push.chunk, push.lease.begin).second) return;
   step.oldest_read = std::min(step.oldest_read, push.read_version);

@@ -1,5 +1,6 @@
 #include "tests/simulator/scenario.h"
 
+#include <algorithm>
 #include <array>
 
 #include "absl/strings/str_cat.h"
@@ -64,6 +65,23 @@ void DrawCluster(Random& random, Scenario& scenario) {
   scenario.tick = absl::Milliseconds(random.OneOf({50, 125, 125}));
 }
 
+void DrawHosting(Random& random, Scenario& scenario) {
+  ClusterConfig& cluster = scenario.config.cluster;
+  scenario.hosting_share = random.OneOf({0.6, 1.0, 1.0});
+  // The workers' servers are spares enough, and each adds to the time that a seed takes.
+  scenario.spares = 0;
+  cluster.workers = std::min<int64_t>(cluster.workers, 3);
+  cluster.servers = cluster.replicas == 1 && random.Chance(0.8) ? 1 : random.Between(2, 3);
+  const bool may_be_auto = cluster.servers == 1 && cluster.mode == Mode::kSync;
+  if (may_be_auto && random.Chance(0.5)) {
+    cluster.workers = 1;
+  } else {
+    cluster.shards_on = ShardsOn::kGpu;
+  }
+  // A hosted server is given up with its worker.
+  cluster.worker_timeout_s = std::max(cluster.worker_timeout_s, cluster.server_timeout_s);
+}
+
 // Steps before the third may all be skipped, and a job must not end with those alone.
 void DrawScriptAndEnd(Random& random, Scenario& scenario) {
   Config& config = scenario.config;
@@ -120,6 +138,9 @@ Scenario Scenario::Draw(Random& random) {
     scenario.config.train.max_steps = 5;
     scenario.config.cluster.transport = Transport::kAuto;
   }
+  if (!scenario.config.model.is_external() && !scenario.in_place && random.Chance(0.35)) {
+    DrawHosting(random, scenario);
+  }
   const bool harsh = scenario.server_faults == ServerFaults::kAnything;
   NetworkFaults& network = scenario.network;
   if (random.Chance(0.4)) network.loss = random.Spread(0.002, harsh ? 0.2 : 0.04);
@@ -143,8 +164,9 @@ std::string Scenario::Description() const {
   const ClusterConfig& cluster = config.cluster;
   return absl::StrCat(
       "servers ", cluster.servers, ", replicas ", cluster.replicas, ", spares ", spares,
-      ", workers ", cluster.workers, ", staleness ", cluster.staleness_bound(),
-      config.train.deterministic ? ", deterministic" : "",
+      ", workers ", cluster.workers, ", hosting ", hosting_share,
+      cluster.shards_on == ShardsOn::kGpu ? " (gpu)" : "", ", staleness ",
+      cluster.staleness_bound(), config.train.deterministic ? ", deterministic" : "",
       config.optimizer.type == OptimizerType::kLamb ? ", LAMB" : "", sparse ? ", sparse" : "",
       in_place ? ", in place" : "", cluster.transport == Transport::kAuto ? ", shared memory" : "",
       ", parameters ", parameters, " and ", frozen, " frozen", ", steps ", *config.train.max_steps,

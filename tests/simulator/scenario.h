@@ -50,6 +50,7 @@ struct Scenario {
   bool worker_with_other_data = false;  // A script's worker with other data joins late.
 
   int spares = 0;
+  double hosting_share = 0;  // The chance that a worker hosts a server, where the config allows it.
   double seconds_per_sample = 0.01;  // The time that the fastest worker takes.
   double slowest_worker = 1;         // The slowest worker's time, as a multiple of the fastest's.
   absl::Duration latency = absl::Microseconds(200);

@@ -7,13 +7,21 @@
 namespace shoal::simulator {
 namespace {
 
+// AddressSanitizer makes a seed many times slower, and needs no rare event to find a bad access.
+#ifdef __SANITIZE_ADDRESS__
+constexpr bool kFewerSeeds = true;
+#else
+constexpr bool kFewerSeeds = false;
+#endif
+
 TEST(SimulationTest, EveryInvariantHoldsThroughEveryKindOfFault) {
   Counts counts;
-  for (uint64_t seed = 0; seed < 1000; ++seed) {
+  for (uint64_t seed = 0; seed < (kFewerSeeds ? 250 : 1000); ++seed) {
     const Verdict verdict = Simulate(seed);
     ASSERT_TRUE(verdict.failure.empty()) << verdict.failure;
     for (const auto& [what, times] : verdict.counts) counts[what] += times;
   }
+  if (kFewerSeeds) return;
   // The rarer ones, without which the seeds above would prove little.
   for (const char* what : {"checkpoint: abandoned",
                            "checkpoint: failed",
@@ -25,11 +33,22 @@ TEST(SimulationTest, EveryInvariantHoldsThroughEveryKindOfFault) {
                            "end: by command",
                            "end: by job.stop()",
                            "end: out of patience",
+                           "holder: crashes",
+                           "holder: freezes",
+                           "holder: is cut off",
+                           "holder: is filled by a neighbour",
+                           "holder: is filled from a checkpoint",
+                           "holder: keeps its copies into a new term",
+                           "holder: keeps the only copy into a new term",
+                           "holder: leaves",
+                           "holder: loses its connections",
                            "job: is stopped",
                            "lease: checks the data",
                            "lease: collects the best model",
+                           "lease: evaluates on the devices",
                            "lease: its weights changed in place",
                            "lease: lost while pulling",
+                           "lease: trains on the devices",
                            "network: splits in two",
                            "payload: changed before it was read",
                            "payload: queued for over 1 s",
@@ -51,7 +70,7 @@ TEST(SimulationTest, EveryInvariantHoldsThroughEveryKindOfFault) {
 // It is rare for a job to be stopped at the very step whose checkpoint has failed, and rarer while
 // a server is leaving.
 TEST(SimulationTest, AStopTriesAFailedCheckpointAgainEvenIfAServerWasLeaving) {
-  constexpr int kWanted = 3;
+  constexpr int kWanted = kFewerSeeds ? 1 : 3;
   int found = 0;
   for (uint64_t seed = 1000; seed < 5000 && found < kWanted; ++seed) {
     const Verdict verdict = Simulate(seed);

@@ -37,7 +37,8 @@ ToyWorker::ToyWorker(World& world, const Scenario& scenario, const ToyModel& mod
 
 void ToyWorker::Continue() {
   if (node_.config() && !std::exchange(offered_, true)) {
-    node_.MakeOffer({model_.manifest(), DeviceKind::kCpu, "toy"}, weights_,
+    const DeviceKind device = scenario_.hosting_share > 0 ? DeviceKind::kCuda : DeviceKind::kCpu;
+    node_.MakeOffer({model_.manifest(), device, "toy"}, weights_,
                     in_place_ ? worker::WeightsAccess::kInPlace : worker::WeightsAccess::kCopy,
                     segment_.get());
   }
@@ -50,7 +51,9 @@ void ToyWorker::Continue() {
     pulling_.reset();
     node_.Finish();
   } else {
-    read_.insert(read_.end(), weights_.begin() + std::ssize(read_), weights_.begin() + *ready);
+    device_weights_ = node_.TakeDeviceWeights();
+    if (device_weights_.has_value() != node_.on_devices()) world_.Fail("the weights are elsewhere");
+    read_.insert(read_.end(), weights().begin() + std::ssize(read_), weights().begin() + *ready);
     if (read_.size() == weights_.size()) Compute(*std::exchange(pulling_, std::nullopt));
   }
   later_(absl::ZeroDuration(), [] {});  // An empty action makes Continue run again.
@@ -71,6 +74,8 @@ void ToyWorker::Begin(const Lease& lease) {
     world_.Fail("a worker with other data is trusted");
   }
   std::ranges::fill(pushed_, std::byte{0xbf});
+  if (IsLent(device_gradient_)) world_.Fail("a lease begins while the last gradient is lent");
+  device_weights_.reset();
   read_.clear();
   written_from_ = std::ssize(weights_);
   if (lease.kind == LeaseKind::kInitialize) return Compute(lease);
@@ -83,7 +88,7 @@ void ToyWorker::Compute(const Lease& lease) {
   if (hangs_) return;
   const double seconds = seconds_per_sample_ * static_cast<double>(lease.size());
   const absl::Duration duration = world_.random().Seconds(seconds, 1.2 * seconds);
-  if (lease.kind == LeaseKind::kTrain && world_.random().Chance(0.5)) {
+  if (lease.kind == LeaseKind::kTrain && !device_weights_ && world_.random().Chance(0.5)) {
     const int64_t begin = world_.random().Between(0, std::ssize(weights_));
     later_(duration / 2,
            [this, lease, begin] { node_.Release(Write(lease, ResultOf(lease), begin), begin); });
@@ -92,11 +97,11 @@ void ToyWorker::Compute(const Lease& lease) {
 }
 
 ToyModel::Result ToyWorker::ResultOf(const Lease& lease) {
-  if (lease.kind != LeaseKind::kInitialize && !SameBits(read_, weights_)) {
+  if (lease.kind != LeaseKind::kInitialize && !SameBits(read_, weights())) {
     if (!in_place_) world_.Fail("weights changed during a computation");
     world_.Count("lease: its weights changed in place");
   }
-  return model_.Compute(lease, weights_);
+  return model_.Compute(lease, weights());
 }
 
 Tally ToyWorker::FirstBatch(const Lease& lease, int64_t step) const {
@@ -121,10 +126,19 @@ void ToyWorker::Finish(const Lease& lease) {
   }
   const ToyModel::Result result = ResultOf(lease);
   if (lease.kind == LeaseKind::kEvaluate) {
+    if (device_weights_) world_.Count("lease: evaluates on the devices");
     return node_.Finish({.tally = result.tally, .scores = result.scores});
   }
   report.tally = result.tally;
+  if (device_weights_) return node_.Finish(report, LendGradient(result));
   node_.Finish(report, Write(lease, result, 0));
+}
+
+Payload ToyWorker::LendGradient(const ToyModel::Result& result) {
+  world_.Count("lease: trains on the devices");
+  const ToyModel::Result& kept = *device_gradient_ = result;
+  if (kept.fixed_point.empty()) return {device_gradient_, absl::MakeConstSpan(kept.values)};
+  return {device_gradient_, absl::MakeConstSpan(kept.fixed_point)};
 }
 
 worker::FlatValues ToyWorker::Write(const Lease& lease, const ToyModel::Result& result,

@@ -29,7 +29,7 @@ class ToyWorker {
   ToyWorker(World& world, const Scenario& scenario, const ToyModel& model, Inspector& inspector,
             worker::WorkerNode& node, Later later);
 
-  // Call after everything that the node does.
+  // Call after everything that the node does, once any server that the worker hosts has joined.
   void Continue();
 
   // Makes the next computation never end, though the node goes on.
@@ -46,6 +46,11 @@ class ToyWorker {
   // job.
   ToyModel::Result ResultOf(const Lease& lease);
   void Finish(const Lease& lease);
+  Payload LendGradient(const ToyModel::Result& result);
+  // The weights that the current lease reads.
+  absl::Span<const float> weights() const {
+    return device_weights_ ? device_weights_->As<float>() : weights_;
+  }
   Tally FirstBatch(const Lease& lease, int64_t step) const;
   // Writes the result from `begin` up to what was written before, in place, so that a payload that
   // still refers to the buffer would show it.
@@ -69,6 +74,9 @@ class ToyWorker {
   std::vector<std::byte> own_memory_;
   absl::Span<std::byte> pushed_;
   int64_t written_from_ = 0;
+
+  std::optional<Payload> device_weights_;
+  std::shared_ptr<ToyModel::Result> device_gradient_ = std::make_shared<ToyModel::Result>();
 
   std::optional<Lease> pulling_;
   std::vector<float> read_;  // Each weight as it was when the node first called it ready.
