@@ -239,6 +239,14 @@ TEST_F(ShardHostTest, AGradientThatTheNextLeaseHasTakenBackIsNeverAdded) {
   EXPECT_THAT(job.store().status().message(), HasSubstr("took back its gradient"));
 }
 
+TEST_F(ShardHostTest, ALeaseThatSumsNothingLendsNoEarlierGradient) {
+  Job job({{0}});
+  job.Step("d");
+  job.host().UseWeights(job.LendWeights());
+  job.EvaluationLoss();
+  EXPECT_EQ(job.host().LendGradient().size(), 0);
+}
+
 TEST_F(ShardHostTest, AnErrorOfNcclEndsTheLeaseAndSparesTheStore) {
   Job job({{0, 1}});
   const std::string state = job.State();

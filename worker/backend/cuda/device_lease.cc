@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <type_traits>
 
-#include "absl/log/check.h"
 #include "common/base/status_macros.h"
 #include "worker/backend/cuda/buckets.h"
 #include "worker/backend/cuda/kernels/kernels.h"
@@ -39,8 +38,7 @@ absl::Status DeviceLease::Open(DeviceGroup& group, int64_t count, FlatRange summ
 }
 
 Payload DeviceLease::LendGradient() const {
-  CHECK(gradient_ != nullptr);
-  return AsPayload(gradient_, *gradient_);
+  return gradient_ == nullptr ? Payload() : AsPayload(gradient_, *gradient_);
 }
 
 FlatRange DeviceLease::BeginOnHost(FlatRange changed) {

@@ -32,7 +32,7 @@ class DeviceLease {
   // Takes the addresses of the flat spaces that `group` has just allocated.
   absl::Status Open(DeviceGroup& group, int64_t count, FlatRange summed);
 
-  // These two implement those of ShardHost.
+  // These two implement those of ShardHost. A lease that was cut short lends an empty payload.
   void UseWeights(Payload weights) { lent_weights_ = std::move(weights); }
   Payload LendGradient() const;
 
