@@ -22,15 +22,15 @@ filegroup(
     file.removeprefix("test_").removesuffix(".py")
     for file in glob(
         ["test_*.py"],
-        exclude = ["test_gpus.py"],
+        exclude = ["test_gpu*.py"],
     )
 ]]
 
 # Apart from the rest, which need no CUDA toolkit.
-pytest_test(
-    name = "gpus_test",
+[pytest_test(
+    name = subject + "_test",
     size = "large",
-    src = "test_gpus.py",
+    src = "test_%s.py" % subject,
     data = [
         "conftest.py",
         "//tests:harness.py",
@@ -38,4 +38,7 @@ pytest_test(
         "//tools:programs",
     ],
     tags = ["processes"],
-)
+) for subject in [
+    "gpu_shards",
+    "gpus",
+]]

@@ -16,8 +16,9 @@ spec:
         prometheus.io/scrape: "true"
         prometheus.io/port: "9400"
     spec:
-      # On SIGTERM a worker hands its lease back and exits at once.
-      terminationGracePeriodSeconds: 30
+      # On SIGTERM a worker hands its lease back and exits at once. One that has a shard on its
+      # GPUs first waits for a checkpoint.
+      terminationGracePeriodSeconds: 300
       automountServiceAccountToken: false
       securityContext:
         runAsNonRoot: true
