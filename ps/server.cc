@@ -26,70 +26,18 @@
 #include "ps/run/run_directory.h"
 #include "ps/run/run_recorder.h"
 #include "ps/run/scoring_recorder.h"
+#include "ps/serving/shard_server.h"
 #include "ps/shard/host_store.h"
-#include "ps/shard/shard_node.h"
 
 namespace shoal::ps {
 namespace {
 
-// A shard's node and its sockets.
-struct ShardServer {
-  static absl::StatusOr<ShardServer> Open(const Address& coordinator,
-                                          const ServerOptions& options) {
-    const PeerId id = RandomId();
-    ASSIGN_OR_RETURN(std::unique_ptr<Network> network, Network::Create(id));
-    auto node = std::make_unique<ps::ShardNode>(id, MakeHello(Role::kServer, options.labels),
-                                                options.join_timeout,
-                                                ps::HostStoreFactory(options.threads));
-    node->SetCoordinator(coordinator.ToString());
-    return ShardServer{std::move(network), std::move(node), options.threads};
-  }
-
-  absl::Status Listen(const ShardAddresses& addresses, const Access& access) {
-    if (port == 0) {
-      network->SetAccess(access);
-      ASSIGN_OR_RETURN(const Address bound, network->Listen(addresses.listen));
-      port = bound.port;
-    }
-    node->Advertise(Address{addresses.advertised_host, port}.ToString());
-    return absl::OkStatus();
-  }
-
-  // Only the coordinator's first answer says how to listen. And a server that has reached it on
-  // its own machine needs another address if it moves.
-  absl::Status FollowCoordinator(const AddressFlags& flags) {
-    const bool first_time = port == 0;
-    if (!node->config() || !(first_time || on_wildcard) ||
-        std::exchange(followed, node->coordinator()) == node->coordinator()) {
-      return absl::OkStatus();
-    }
-    const absl::StatusOr<ShardAddresses> addresses =
-        ShardAddresses::Choose(*node->config(), node->access(), flags, followed);
-    if (!addresses.ok()) return first_time ? addresses.status() : absl::OkStatus();
-    if (first_time) on_wildcard = addresses->listen.IsWildcard();
-    return Listen(*addresses, node->access());
-  }
-
-  absl::Status Run(NodeLoop::Hooks hooks) const {
-    hooks.received = [this, also = std::move(hooks.received)] {
-      if (const std::optional<Config>& config = node->config()) {
-        StartTrace(config->output_dir, {config->trace.first_step, config->trace.steps}, "server");
-      }
-      if (also) also();
-    };
-    if (threads > 1) {
-      hooks.arrived = [this](absl::Span<const Message> messages) { node->AbsorbAhead(messages); };
-    }
-    return NodeLoop(*node, *network, std::move(hooks)).Run();
-  }
-
-  std::unique_ptr<Network> network;
-  std::unique_ptr<ps::ShardNode> node;
-  int threads;
-  int port = 0;
-  bool on_wildcard = false;
-  std::string followed;  // The coordinator's address from which ours was worked out.
-};
+absl::StatusOr<std::unique_ptr<ShardServer>> OpenShard(const Address& coordinator,
+                                                       const ServerOptions& options) {
+  return ShardServer::Open(coordinator.ToString(), MakeHello(Role::kServer, options.labels),
+                           options.join_timeout, HostStoreFactory(options.threads),
+                           /*adds_in_batches=*/options.threads > 1);
+}
 
 // The shard's thread may not use the console, so its notes wait here.
 class NoteQueue {
@@ -195,8 +143,8 @@ absl::Status Coordinate(const Config& config, const ServerOptions& options) {
 
   // The shard has its own thread and port, so that no update or transfer delays a heartbeat.
   ASSIGN_OR_RETURN(
-      ShardServer shard,
-      ShardServer::Open(bound.IsWildcard() ? Address{"127.0.0.1", bound.port} : bound, options));
+      std::unique_ptr<ShardServer> shard,
+      OpenShard(bound.IsWildcard() ? Address{"127.0.0.1", bound.port} : bound, options));
   auto print = [&console](std::string_view note) { console.Print(note); };
   RunRecorder* run_recorder = nullptr;  // Set before any checkpoint is begun.
   DiskArchive archive({.locate = directory.Locator(),
@@ -209,16 +157,16 @@ absl::Status Coordinate(const Config& config, const ServerOptions& options) {
                        }});
   ASSIGN_OR_RETURN(const Terms terms, WaitForRoom(config, [&] { return archive.LoadTerms(); }));
   CoordinatorOptions coordinating =
-      OptionsFor(directory, terms, shard.node->id(), options, protection.key_is_new);
+      OptionsFor(directory, terms, shard->node().id(), options, protection.key_is_new);
   const uint64_t job = coordinating.terms.job;
   coordinating.advertised_host = addresses.advertised_coordinator_host;
   coordinating.access = {protection.security,
                          protection.security == Security::kToken ? protection.key->Token(job) : "",
                          bound.host, MachineName()};
   network->SetAccess(coordinating.access);
-  shard.network->SetKey(protection.key);
-  RETURN_IF_ERROR(
-      shard.Listen({{addresses.shard_host}, addresses.advertised_shard_host}, coordinating.access));
+  shard->network().SetKey(protection.key);
+  RETURN_IF_ERROR(shard->Listen({{addresses.shard_host}, addresses.advertised_shard_host},
+                                coordinating.access));
 
   const ClusterFile cluster{.address = address,
                             .job = job,
@@ -246,11 +194,11 @@ absl::Status Coordinate(const Config& config, const ServerOptions& options) {
       [shard = std::move(shard), &shard_notes](const std::stop_token& stop) {
         // The shard's outcome reaches the coordinator as a message.
         shard
-            .Run({.log_network = [&](std::string_view note) { shard_notes.Add(note); },
-                  .poll =
-                      [&] {
-                        if (stop.stop_requested()) shard.node->Leave(absl::OkStatus());
-                      }})
+            ->Run({.log_network = [&](std::string_view note) { shard_notes.Add(note); },
+                   .poll =
+                       [&] {
+                         if (stop.stop_requested()) shard->node().Leave(absl::OkStatus());
+                       }})
             .IgnoreError();
       });
   bool has_its_folder = true;
@@ -288,23 +236,17 @@ absl::Status Coordinate(const Config& config, const ServerOptions& options) {
 absl::Status Serve(const JoinTarget& target, const ServerOptions& options, bool& was_member) {
   ASSIGN_OR_RETURN(const std::optional<Address> coordinator, target.Await(options.join_timeout));
   if (!coordinator) return absl::OkStatus();
-  ASSIGN_OR_RETURN(ShardServer shard, ShardServer::Open(*coordinator, options));
-  auto follow = [&] {
-    was_member = shard.node->config().has_value();
-    if (const absl::Status status = shard.FollowCoordinator(options.addresses); !status.ok()) {
-      shard.node->Leave(status);
-    }
-  };
-  NodeLoop::Hooks hooks = target.HooksFor(*shard.node, *shard.network);
-  hooks.received = follow;
-  hooks.poll = [&, seek = std::move(hooks.poll)] {
-    seek();
-    follow();
-    if (const ps::Shard* copy = shard.node->copy(0); copy != nullptr && copy->version() >= 0) {
+  ASSIGN_OR_RETURN(const std::unique_ptr<ShardServer> shard, OpenShard(*coordinator, options));
+  NodeLoop::Hooks hooks = shard->JoiningHooks(target, options.addresses);
+  hooks.poll = [&, also = std::move(hooks.poll)] {
+    also();
+    if (const Shard* copy = shard->node().copy(0); copy != nullptr && copy->version() >= 0) {
       SetProcessMetric(ProcessMetric::kStep, static_cast<double>(copy->version()));
     }
   };
-  return shard.Run(std::move(hooks));
+  absl::Status outcome = shard->Run(std::move(hooks));
+  was_member = shard->node().config().has_value();
+  return outcome;
 }
 
 }  // namespace

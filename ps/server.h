@@ -10,8 +10,8 @@
 #include "common/config/config.h"
 #include "common/protocol/transport/exit_policy.h"
 #include "common/protocol/transport/join_target.h"
-#include "ps/addresses.h"
 #include "ps/protection.h"
+#include "ps/serving/addresses.h"
 
 namespace shoal::ps {
 

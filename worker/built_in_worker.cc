@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <limits>
 #include <memory>
 #include <numeric>
 #include <optional>
@@ -16,11 +17,16 @@
 #include "common/base/status_macros.h"
 #include "common/config/policy.h"
 #include "common/protocol/step_plan.h"
+#include "ps/shard/copy_plan.h"
 #include "ps/shard/state_pool.h"
+#include "worker/backend/conformance/store_comparison.h"
+#include "worker/backend/plugin/shard_host.h"
 #include "worker/client/lease_loop.h"
 #include "worker/client/unused_rows.h"
 #include "worker/engine/engine.h"
 #include "worker/engine/micro_batches.h"
+#include "worker/hosting/hosted_shard.h"
+#include "worker/hosting/shard_choice.h"
 #include "worker/tasks/holdout/training_record.h"
 #include "worker/tasks/load_task.h"
 #include "worker/tasks/pretraining/spec/pretraining_spec.h"
@@ -58,6 +64,10 @@ class BuiltInWorker : private Flow {
     ASSIGN_OR_RETURN(engine_, Engine::Create(*task_.model, *devices_, EngineOptions()));
     task_.notes.push_back(absl::StrCat("Device: ", choice.kind == DeviceKind::kCpu ? "cpu" : "cuda",
                                        ", because ", choice.reason));
+    const absl::StatusOr<ShardChoice> shards = HostShard(choice, precision);
+    blames_job_ = !shards.ok();
+    RETURN_IF_ERROR(shards.status());
+    if (choice.kind != DeviceKind::kCpu) task_.notes.push_back(shards->Note());
     for (const std::string& note : task_.notes) Log(note);
     Offer offer{MakeManifest(), choice.kind, DescribeHardware(choice.kind),
                 task_.notes,    precision,   std::move(kernels)};
@@ -71,7 +81,11 @@ class BuiltInWorker : private Flow {
       if (lease->kind == LeaseKind::kCheck) {
         return absl::InternalError("the coordinator asked a built-in model for a check");
       }
-      RETURN_IF_ERROR(lease->kind == LeaseKind::kTrain ? Train(*lease) : Evaluate(*lease));
+      const absl::Status status =
+          lease->kind == LeaseKind::kTrain ? Train(*lease) : Evaluate(*lease);
+      // A GPU that hangs would not give up the shard's state either.
+      if (absl::IsDeadlineExceeded(status)) shard_.Abandon();
+      RETURN_IF_ERROR(status);
     }
   }
 
@@ -102,6 +116,55 @@ class BuiltInWorker : private Flow {
                        std::make_shared<Payload>(values)});
     }
     return found;
+  }
+
+  // Starts a shard on the devices, if the job and the devices allow one.
+  absl::StatusOr<ShardChoice> HostShard(const DeviceChoice& choice, Precision precision) {
+    ShardHost* const host = devices_->shard_host();
+    const ps::StoreFactory make_store = std::bind_front(&ShardHost::MakeStore, host);
+    ASSIGN_OR_RETURN(
+        ShardChoice shards,
+        ChooseShards(config_,
+                     {.why_no_gpu = host == nullptr ? choice.reason : "",
+                      .precision = precision,
+                      .on_coordinators_machine = client_.access().machine == MachineName(),
+                      .supervised = client_.labels().supervised,
+                      .measure_room = [&] { return MeasureRoom(*host); },
+                      .compare_stores = [&] { return conformance::CompareStores(make_store); },
+                      .join = [&] { return shard_.Join(make_store); }}));
+    if (shards.on_gpu) {
+      host->SetAside(shards.store_bytes);
+      engine_->UpdateWorkspaceBudget();
+    }
+    return shards;
+  }
+
+  absl::StatusOr<GpuRoom> MeasureRoom(ShardHost& host) const {
+    const Model& model = *task_.model;
+    GpuRoom room;
+    ASSIGN_OR_RETURN(room.free, host.FreeBytes());
+    // No shard has more chunks than the first.
+    const ChunkLayout layout(model.parameters());
+    for (int copy = 0; copy < config_.cluster.replicas; ++copy) {
+      const ps::CopyPlan plan = ps::PlanCopy(config_, layout, /*shard=*/0, /*backup=*/copy > 0);
+      room.stores += host.StoreBytes(plan.spec, plan.open_steps);
+    }
+    // A micro-batch whose size the job leaves open can shrink to one sample.
+    const Engine::Options options = EngineOptions();
+    const auto samples = static_cast<int>(
+        std::min({options.micro_batch_size.value_or(1), config_.train.global_batch_size,
+                  int64_t{std::numeric_limits<int>::max() / options.max_tokens}}));
+    const int tokens = samples * options.max_tokens;
+    const Storage storage{devices_->dtype(), options.recompute};
+    room.workspace = model.WorkspaceBytes(samples, tokens, storage) +
+                     model.WidenedBytes(samples, tokens, storage);
+    return room;
+  }
+
+  // Hands the weights of a lease on devices to the group, which needs them for its next passes.
+  void UseDeviceWeights() {
+    if (!loop_->on_devices()) return;
+    devices_->shard_host()->UseWeights(loop_->TakeDeviceWeights().value());
   }
 
   absl::Status BlameJob(absl::Status status) {
@@ -196,6 +259,7 @@ class BuiltInWorker : private Flow {
       runs.push_back(scorer.FirstSample(std::min(row + grain, lease.end)) -
                      scorer.FirstSample(row));
     }
+    if (!samples.empty()) UseDeviceWeights();
     ASSIGN_OR_RETURN(const Tally tally, engine_->Evaluate(*task_.eval, samples, runs,
                                                           {task_.eval->size(), eval_targets_}));
     const Outputs& outputs = engine_->outputs();
@@ -217,7 +281,7 @@ class BuiltInWorker : private Flow {
   }
 
   std::vector<FlatRange> FindUnusedRows(absl::Span<const int32_t> samples, int64_t epoch) {
-    if (!unused_rows_) return {};
+    if (!unused_rows_ || loop_->on_devices()) return {};
     for (size_t first = 0; first < samples.size(); first += kSamplesAtOnce) {
       task_.train->Fill(samples.subspan(first, kSamplesAtOnce), epoch, batch_);
       unused_rows_->MarkUsed(batch_.token_ids);
@@ -247,6 +311,7 @@ class BuiltInWorker : private Flow {
     preparing.reset();
 
     if (!loop_->AwaitWeights(1)) return absl::OkStatus();
+    UseDeviceWeights();
     const Engine::Transfers transfers{this, unused, [this] { return loop_->lost(); }};
     ASSIGN_OR_RETURN(result.tally,
                      engine_->Train(data, samples, lease.step, epoch, totals, transfers));
@@ -254,9 +319,13 @@ class BuiltInWorker : private Flow {
     span->Count("tokens", engine_->tokens());
     span->Count("flops", engine_->flops());
     span.reset();
-    loop_->Finish(std::move(result), config_.train.deterministic
-                                         ? FlatValues(engine_->fixed_point_gradient())
-                                         : FlatValues(engine_->gradient()));
+    if (loop_->on_devices()) {
+      loop_->Finish(std::move(result), devices_->shard_host()->LendGradient());
+    } else if (config_.train.deterministic) {
+      loop_->Finish(std::move(result), engine_->fixed_point_gradient());
+    } else {
+      loop_->Finish(std::move(result), engine_->gradient());
+    }
     return absl::OkStatus();
   }
 
@@ -271,6 +340,7 @@ class BuiltInWorker : private Flow {
   std::unique_ptr<Engine> engine_;
   std::optional<UnusedRows> unused_rows_;  // Unset if the model has no lookup table.
   Batch batch_;                            // FindUnusedRows reuses this batch's memory.
+  HostedShard shard_{client_};             // Declared last, so that the devices outlive its thread.
 };
 
 }  // namespace

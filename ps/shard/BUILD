@@ -10,6 +10,7 @@ folder_library(
     deps = [
         "//common/base",
         "//common/base/monitor",
+        "//common/config",
         "//common/optimizer",
         "//common/protocol",
         "//common/tensors",

@@ -97,7 +97,7 @@ void Shard::AbsorbTogether(absl::Span<const Push* const> pushes) {
     }
   }
   for (const auto& [step, addends] : addends_by_step) {
-    const TraceSpan span("sum", step);
+    const TraceSpan span("sum", step, kTrack);
     store_->Add(step, addends);
   }
 }

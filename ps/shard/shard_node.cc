@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
+#include "ps/shard/copy_plan.h"
 
 namespace shoal::ps {
 
@@ -115,18 +116,10 @@ void ShardNode::OnShardSetup(const ShardSetup& setup) {
       kept.DiscardOpenSteps();
       continue;
     }
-    const bool backup = number > 0;
     const int shard = ShardOfCopy(setup.slot, number, slots);
-    // A backup gets only the next step's sum, but may be a commit behind its primary.
-    const int64_t open_steps = backup ? 2 : job.cluster.staleness_bound() + 1;
-    StoreSpec spec{.layout = ChunkLayout(setup.parameters),
-                   .shard = shard,
-                   .shards = slots,
-                   .backup = backup,
-                   .fixed_point = job.train.deterministic && !backup,
-                   .shares_memory = job.cluster.transport == Transport::kAuto};
+    CopyPlan plan = PlanCopy(job, ChunkLayout(setup.parameters), shard, /*backup=*/number > 0);
     Copy& copy = copies_.emplace_back(
-        Shard(std::move(spec), *optimizer, make_store_, version, open_steps), source);
+        Shard(std::move(plan.spec), *optimizer, make_store_, version, plan.open_steps), source);
     if (source != 0) {
       copy.filling.emplace(copy.shard.layout().all(), slots, kPeerCreditBytes, awake(), shard);
     }

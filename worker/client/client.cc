@@ -37,7 +37,10 @@ absl::StatusOr<std::unique_ptr<Client>> Client::Join(const JoinTarget& target, O
 
 Client::Client(PeerId id, std::unique_ptr<Network> network, const JoinTarget& target,
                const Address& coordinator, Options options)
-    : network_(std::move(network)),
+    : target_(target),
+      labels_(options.labels),
+      join_timeout_(options.join_timeout),
+      network_(std::move(network)),
       node_(id, MakeHello(Role::kWorker, options.labels), options.join_timeout) {
   node_.SetCoordinator(coordinator.ToString());
   NodeLoop::Hooks hooks = target.HooksFor(node_, *network_);
@@ -50,12 +53,13 @@ Client::Client(PeerId id, std::unique_ptr<Network> network, const JoinTarget& ta
   }
   loop_.emplace(node_, *network_, std::move(hooks));
   thread_ = std::jthread([this, on_end = std::move(options.on_end)] {
-    const absl::Status outcome = loop_->Run();
+    absl::Status outcome = loop_->Run();
     network_->Close();
     if (node_.bytes_pulled() > 0) {
       Log(absl::StrCat("pulled ", node_.bytes_pulled(), " bytes, pushed ", node_.bytes_pushed(),
                        "; ", network_->shared_bytes(), " went through shared memory"));
     }
+    if (end_shard_) outcome = end_shard_(std::move(outcome));
     if (node_.stop() && node_.stop()->stuck) {
       // The computing thread may never return, so nothing else would end the process.
       Log(outcome.message());
@@ -70,6 +74,19 @@ Client::~Client() { Leave(absl::OkStatus()); }
 SharedSegment* Client::CreateSegment(size_t bytes) {
   segment_ = SharedSegment::Create(bytes);
   return segment_.get();
+}
+
+bool Client::Host(PeerId shard, Network& network,
+                  std::function<absl::Status(absl::Status)> end_shard) {
+  bool hosts = false;
+  loop_->Call([&] {
+    hosts = !node_.outcome();
+    if (!hosts) return;
+    Network::Link(*network_, network);
+    node_.SetHostedShard(shard);
+    end_shard_ = std::move(end_shard);
+  });
+  return hosts;
 }
 
 void Client::Call(absl::FunctionRef<void(WorkerNode&)> action) {

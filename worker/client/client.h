@@ -45,6 +45,17 @@ class Client final : public NodeHandle {
   void Call(absl::FunctionRef<void(WorkerNode&)> action) override;
   std::optional<absl::Status> Await(absl::FunctionRef<bool(WorkerNode&)> condition) override;
 
+  // What a shard in this process needs to join the same job.
+  const JoinTarget& target() const { return target_; }
+  const Labels& labels() const { return labels_; }
+  absl::Duration join_timeout() const { return join_timeout_; }
+
+  // Links the worker to `shard`, whose loop has yet to run on `network`: see
+  // WorkerNode::SetHostedShard. Once the worker has ended, and before Options::on_end, the client's
+  // thread calls `end_shard`, which may wait, and which amends the outcome. Returns false, and does
+  // nothing, if the worker has ended already.
+  bool Host(PeerId shard, Network& network, std::function<absl::Status(absl::Status)> end_shard);
+
   const Access& access() const { return node_.access(); }
   // Member::stop, which may be read once the client has ended.
   const std::optional<Stop>& stop() const { return node_.stop(); }
@@ -57,6 +68,11 @@ class Client final : public NodeHandle {
   Client(PeerId id, std::unique_ptr<Network> network, const JoinTarget& target,
          const Address& coordinator, Options options);
 
+  const JoinTarget target_;
+  const Labels labels_;
+  const absl::Duration join_timeout_;
+  // Is set only while the node has no outcome, and read only once it has one.
+  std::function<absl::Status(absl::Status)> end_shard_;
   std::shared_ptr<SharedSegment> segment_;
   std::unique_ptr<Network> network_;
   WorkerNode node_;

@@ -69,6 +69,9 @@ class Engine {
   static absl::StatusOr<std::unique_ptr<Engine>> Create(const Model& model, DeviceGroup& devices,
                                                         const Options& options);
 
+  // Asks the devices again what workspace suits them, since some of their memory has another use.
+  void UpdateWorkspaceBudget() { workspace_budget_ = devices_.PreferredWorkspaceBytes(); }
+
   // The flat parameter space in host memory. Train and Evaluate read what it holds when called.
   absl::Span<float> weights();
 

@@ -1,6 +1,6 @@
 // Where servers listen, and what they tell others. docs/networking.md gives the rules.
-#ifndef PS_ADDRESSES_H_
-#define PS_ADDRESSES_H_
+#ifndef PS_SERVING_ADDRESSES_H_
+#define PS_SERVING_ADDRESSES_H_
 
 #include <optional>
 #include <string>
@@ -45,4 +45,4 @@ struct ShardAddresses {
 
 }  // namespace shoal::ps
 
-#endif  // PS_ADDRESSES_H_
+#endif  // PS_SERVING_ADDRESSES_H_

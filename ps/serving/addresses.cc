@@ -1,4 +1,4 @@
-#include "ps/addresses.h"
+#include "ps/serving/addresses.h"
 
 #include "absl/strings/str_cat.h"
 #include "common/base/status_macros.h"
