@@ -4,6 +4,7 @@
 #include <gtest/gtest.h>
 
 #include <numeric>
+#include <thread>
 
 namespace shoal {
 namespace {
@@ -75,6 +76,60 @@ TEST_F(NetworkTest, ARouteMayBeAName) {
 TEST_F(NetworkTest, ABusyPortIsNamed) {
   EXPECT_THAT(client_->Listen(address_).status().message(),
               HasSubstr("cannot listen on " + address_.ToString() + ": Address already in use"));
+}
+
+class LinkTest : public testing::Test {
+ protected:
+  static constexpr PeerId kShard = 8;
+
+  LinkTest() { Network::Link(*worker_, *shard_); }
+
+  Message PushOnDevices(int64_t number) const {
+    return {kClient, kShard, 1, 1,
+            Push{{}, 0, number, {values_, absl::MakeConstSpan(*values_)}, {.on_devices = true}}};
+  }
+
+  const std::shared_ptr<std::vector<float>> values_ = std::make_shared<std::vector<float>>(4);
+  std::unique_ptr<Network> worker_ = *Network::Create(kClient);
+  std::unique_ptr<Network> shard_ = *Network::Create(kShard);
+};
+
+TEST_F(LinkTest, WakesTheReceiverWithEveryMessageInOrderAndUncopied) {
+  constexpr int kMessages = 5000;  // ZeroMQ would queue fewer.
+  worker_->SetRoutes({{kShard, shard_->Listen({"127.0.0.1", 0})->ToString()}});
+  const std::jthread sender([&] {
+    for (int number = 0; number < kMessages; ++number) worker_->Send(PushOnDevices(number));
+  });
+  for (int next = 0; next < kMessages;) {
+    for (const Message& message : shard_->Receive(absl::Hours(1))) {
+      const auto& push = std::get<Push>(message.body);
+      ASSERT_EQ(push.read_version, next++);
+      ASSERT_EQ(push.values.As<float>().data(), values_->data());
+      ASSERT_TRUE(push.packing.on_devices);
+    }
+  }
+}
+
+TEST_F(LinkTest, GoesBothWays) {
+  shard_->Send({kShard, kClient, 1, 1, PushAck{}});
+  EXPECT_EQ(ReceiveOne(*worker_).from, kShard);
+}
+
+TEST_F(LinkTest, AnEndedReceiverKeepsNoPayload) {
+  EXPECT_TRUE(worker_->Send(PushOnDevices(0)));
+  EXPECT_TRUE(IsLent(values_));
+  shard_->Close();
+  EXPECT_FALSE(IsLent(values_));
+  shard_.reset();
+  EXPECT_FALSE(worker_->Send(PushOnDevices(1)));
+  EXPECT_FALSE(IsLent(values_));
+}
+
+TEST_F(LinkTest, NoOtherPeerIsSentWhatLiesOnDevices) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  Message message = PushOnDevices(0);
+  message.to = kCoordinator;
+  EXPECT_DEATH(worker_->Send(message), "IsOnDevices");
 }
 
 TEST(Address, ParsesNamesAndBothFamilies) {
