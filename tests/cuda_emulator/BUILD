@@ -104,6 +104,26 @@ folder_test(
 )
 
 folder_test(
+    name = "steady_step_test",
+    size = "medium",
+    srcs = [
+        "counters_test.cc",
+        "steady_step_test.cc",
+    ],
+    deps = [
+        "//common/base",
+        "//common/config/file",
+        "//ps/coordinator",
+        "//ps/shard",
+        "//worker/backend/cuda",
+        "//worker/backend/cuda/kernels:emulated",
+        "//worker/backend/plugin",
+        "//worker/client",
+        "//worker/engine/testing",
+    ],
+)
+
+folder_test(
     name = "device_test",
     srcs = ["device_test.cc"],
     deps = [

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <cstdlib>
+#include <optional>
 #include <string>
 #include <utility>
 
@@ -15,7 +16,10 @@ namespace shoal::emulator {
 namespace {
 
 Counters counters;
+int64_t queued = 0;  // The operations of all threads so far.
 thread_local bool waiting = false;
+// The value of `queued` when the thread found work finished, unless it has waited since.
+thread_local std::optional<int64_t> finished_at;
 
 // The file is written at each change, because a worker ends without running any destructor.
 // Counters only grow, so each text covers the one before.
@@ -50,9 +54,15 @@ void CountCopy(cudaMemcpyKind kind, size_t bytes) {
   Save();
 }
 
-void CountQueuedWork() { waiting = false; }
+void CountQueuedWork() {
+  ++queued;
+  waiting = false;
+}
+
+void CountFinishedWork() { finished_at = finished_at.value_or(queued); }
 
 void CountUnfinishedWork() {
+  if (std::exchange(finished_at, std::nullopt).value_or(queued) != queued) waiting = false;
   if (std::exchange(waiting, true)) return;
   ++counters.waits;
   Save();

@@ -15,17 +15,19 @@ struct Counters {
   int64_t bytes_to_devices = 0;
   int64_t bytes_to_host = 0;
   // A wait is a run of one thread's queries and blocking calls, on any streams, of which some found
-  // work unfinished. The run ends when that thread queues more work.
+  // work unfinished. The run ends when that thread queues more work, or when any thread does after
+  // a call of the run has found its work finished.
   int64_t waits = 0;
 };
 
 // Returns the totals since the process began. Takes Lock().
 Counters ReadCounters();
 
-// The callers of these three hold Lock().
+// The callers of these four hold Lock().
 void CountCopy(cudaMemcpyKind kind, size_t bytes);
 void CountQueuedWork();
 void CountUnfinishedWork();
+void CountFinishedWork();
 
 }  // namespace shoal::emulator
 

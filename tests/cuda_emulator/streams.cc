@@ -91,8 +91,11 @@ bool Reach(Point point) {
 bool Query(Point point) {
   if (point.stream->finished >= point.operations) return true;
   CountUnfinishedWork();
-  return std::exchange(point.stream->last_queried, point.operations) == point.operations &&
-         Reach(point);
+  const bool reached =
+      std::exchange(point.stream->last_queried, point.operations) == point.operations &&
+      Reach(point);
+  if (reached) CountFinishedWork();
+  return reached;
 }
 
 void FinishAll(int place) {
@@ -101,6 +104,7 @@ void FinishAll(int place) {
     if (!stream.queue.empty()) CountUnfinishedWork();
     Require(Reach(EndOf(&stream)), "a call that waits for the GPU would never return");
   }
+  CountFinishedWork();
 }
 
 }  // namespace shoal::emulator

@@ -67,7 +67,7 @@ void HostedShard::Serve(ps::ShardServer& server, const JoinTarget& target) {
   if (!outcome.ok() && node.stop()) {
     LogForShard(outcome.message());
   } else if (!outcome.ok() && node.enrolled()) {
-    failure = {outcome.code(), absl::StrCat("the shard on the GPU: ", outcome.message())};
+    failure = outcome;
     client_.Call([&](WorkerNode& worker) { worker.Leave(failure); });
   }
   const MutexLock lock(mutex_);
