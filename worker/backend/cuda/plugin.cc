@@ -9,7 +9,7 @@
 #include "common/base/status_macros.h"
 #include "worker/backend/cuda/cuda_device.h"
 #include "worker/backend/cuda/errors.h"
-#include "worker/backend/cuda/event_timer.h"
+#include "worker/backend/cuda/timed_gpu.h"
 #include "worker/backend/plugin/cuda_plugin.h"
 
 namespace shoal::cuda {

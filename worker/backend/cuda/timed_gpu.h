@@ -1,5 +1,5 @@
-#ifndef WORKER_BACKEND_CUDA_EVENT_TIMER_H_
-#define WORKER_BACKEND_CUDA_EVENT_TIMER_H_
+#ifndef WORKER_BACKEND_CUDA_TIMED_GPU_H_
+#define WORKER_BACKEND_CUDA_TIMED_GPU_H_
 
 #include <memory>
 
@@ -14,4 +14,4 @@ absl::StatusOr<std::unique_ptr<TimedDevice>> MakeTimedDevice(int ordinal, Precis
 
 }  // namespace shoal::cuda
 
-#endif  // WORKER_BACKEND_CUDA_EVENT_TIMER_H_
+#endif  // WORKER_BACKEND_CUDA_TIMED_GPU_H_
