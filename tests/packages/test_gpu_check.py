@@ -2,7 +2,9 @@
 
 import importlib
 import os
+import random
 import re
+import shutil
 import subprocess
 import sys
 import tarfile
@@ -14,8 +16,8 @@ from tests.harness import DEADLINE_S
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD_DEADLINE_S = 3600
-GPU_PARTS = ["ops", "sanitizer", "parity", "nccl", "kill"]
-BENCHMARKS = ["pretraining", "finetuning"]
+GPU_PARTS = ["ops", "parity", "shards", "kill", "nccl", "sst2", "sanitizer"]
+TIMING = r"\d s\b|/s\b|\b[mu]s\b"
 
 
 @pytest.fixture(scope="module")
@@ -28,8 +30,7 @@ def archive(tmp_path_factory):
         pytest.skip("the archive needs a CUDA toolkit; set CUDA_HOME to one")
     assert result.returncode == 0, result.stderr
     assert (folder / "check.tar.xz").stat().st_size < 48 * 2**20
-    with tarfile.open(folder / "check.tar.xz") as packed:
-        packed.extractall(folder, filter="data")
+    output_of(sys.executable, "-m", "tarfile", "-e", folder / "check.tar.xz", folder)
     return folder / "shoal-gpu-check"
 
 
@@ -45,10 +46,10 @@ def run(archive, tmp_path):
             env=environment,
             capture_output=True,
             text=True,
-            timeout=2 * DEADLINE_S,
+            timeout=5 * DEADLINE_S,
         )
         assert result.returncode == status, result.stdout + result.stderr
-        report = (tmp_path / "gpu-check.txt").read_text()
+        report = next(tmp_path.glob("gpu-check*.txt")).read_text()
         sections = re.findall(r"^== (\w+).*\n((?:.+\n)+)", report, re.MULTILINE)
         line = re.compile(r"^([A-Z][A-Z ]*[A-Z]) +(.+)", re.MULTILINE)
         return report, {part: line.findall(text) for part, text in sections}
@@ -88,31 +89,98 @@ def test_only_glibc_and_nvidias_libraries_come_from_outside(archive):
         assert output_of(patchelf, "--print-rpath", file) in ["$ORIGIN", "$ORIGIN/../lib"], file
 
 
-def test_with_no_gpu_the_gpu_parts_are_not_run(run):
-    report, results = run()
-    assert list(results) == ["cpu", *GPU_PARTS, *BENCHMARKS]
-    assert statuses(results["cpu"]) == ["PASSED", "PASSED"]
-    for part in GPU_PARTS:
-        assert statuses(results[part]) == ["NOT RUN"]
-    for part, count in zip(BENCHMARKS, [5, 4], strict=True):
-        (status, name), *tiny = results[part]
-        assert (status, name.split()[0]) == ("NOT RUN", "BERT-base")
-        assert statuses(tiny) == ["MEASURED"] * count
-        assert all(re.match("a tiny BERT .*, on the CPU: ", name) for _, name in tiny)
-    assert "target" not in report
+def test_with_no_gpu_the_results_are_checked_on_the_cpu(run):
+    report, results = run("results")
+    assert {part: statuses(found) for part, found in results.items()} == {
+        **{part: ["NOT RUN"] for part in GPU_PARTS},
+        "script": ["PASSED", "PASSED"],
+        "cpu": ["PASSED", "PASSED"],
+    }
     assert "Nothing ran on a GPU" in report
 
 
-def test_emulated_gpus_are_named_and_never_timed(run, two_emulated_gpus):
-    report, results = run("--only", "sanitizer", "kill", "pretraining", **two_emulated_gpus)
-    assert statuses(results["sanitizer"]) == ["NOT RUN"] * 2
-    assert statuses(results["kill"]) == ["PASSED"]
-    assert statuses(results["pretraining"]) == ["NOT RUN"] + ["PASSED"] * 5
+def test_with_no_gpu_the_benchmarks_are_tiny_and_keep_their_logs(run, tmp_path):
+    report, results = run("speed")
+    assert statuses(results["kernels"]) == ["NOT RUN"]
+    for part, count in {"finetuning": 3, "pretraining": 4, "images": 2}.items():
+        assert statuses(results[part]) == ["NOT RUN"] + ["MEASURED"] * count
+        assert all(", on the CPU: " in name for _, name in results[part][1:])
+    assert statuses(results["script_speed"]) == ["MEASURED"] * 2
+    assert "target" not in report
+
+    with tarfile.open(tmp_path / "gpu-check-speed-logs.tar.gz") as logs:
+        kept = {(Path(name).parts[1], Path(name).name) for name in logs.getnames()}
+    assert {("images", "trace.json"), ("script_speed", "metrics.jsonl")} <= kept
+    assert not [name for _, name in kept if name.endswith(".safetensors")]
+
+
+def test_emulated_gpus_give_right_results(run, two_emulated_gpus):
+    parts = {"parity": 20, "shards": 5, "kill": 2, "nccl": 7}
+    flags = ["--no-pytorch", "--only", *parts, "sst2", "sanitizer"]
+    report, results = run("results", *flags, **two_emulated_gpus)
+    assert {part: statuses(found) for part, found in results.items()} == {
+        **{part: ["PASSED"] * count for part, count in parts.items()},
+        "sst2": ["NOT RUN"],
+        "sanitizer": ["NOT RUN"] * 2,
+    }
+    assert "give --bert FOLDER and --sst2 FOLDER" in report
     assert all(name.endswith("(emulated)") for part in results.values() for _, name in part)
-    assert not re.search(r"\d s\b|/s\b|\bms\b", report)
+    assert not re.search(TIMING, report)
 
 
-def test_it_goes_on_after_a_failure(run, two_emulated_gpus):
+def test_plugins_are_compared_with_keys_and_without_pytorch(run, two_emulated_gpus, tmp_path):
+    other = shutil.copy(two_emulated_gpus["SHOAL_CUDA_PLUGIN"], tmp_path / "other.so")
+    flags = ["--no-pytorch", f"--plugin={other}", "--set=optimizer.type=lamb"]
+    report, results = run("speed", *flags, "--only", "kernels", "finetuning", **two_emulated_gpus)
+    assert statuses(results["kernels"]) == ["PASSED"] * 4
+    assert [(status, name.partition(": ")[2]) for status, name in results["finetuning"][1:]] == [
+        ("PASSED", "Shoal, shard on the GPU (emulated)"),
+        ("PASSED", "Shoal, shard on the host (emulated)"),
+        ("PASSED", "Shoal with other.so, shard on the GPU (emulated)"),
+        ("NOT RUN", "PyTorch, eager (emulated)"),
+        ("NOT RUN", "PyTorch, compiled (emulated)"),
+    ]
+    assert not re.search(TIMING, report)
+    with tarfile.open(tmp_path / "gpu-check-speed-logs.tar.gz") as logs:
+        configs = [logs.extractfile(f).read() for f in logs if f.name.endswith("run/config.yaml")]
+    assert [b"lamb" in config for config in configs] == [True] * 3
+
+
+@pytest.mark.parametrize(("lr", "verdict"), [(5e-3, "PASSED"), (1e-9, "FAILED")])
+def test_a_given_bert_must_learn_the_rows(run, archive, two_emulated_gpus, tmp_path, lr, verdict):
+    rows = "sentence\tlabel\n" + "w1 w2\t0\nw3 w4\t1\n" * 160
+    for name in ["train.tsv", "dev.tsv"]:
+        (tmp_path / name).write_text(rows)
+    flags = [f"--bert={archive}/data/bert", "--sst2=.", f"--set=optimizer.lr={lr}", "--no-pytorch"]
+    _, results = run(*flags, "--only=sst2", status=verdict == "FAILED", **two_emulated_gpus)
+    assert statuses(results["sst2"]) == [verdict]
+
+
+@pytest.mark.parametrize(
+    ("fault", "failing"),
+    [
+        ("no_cudnn", {"parity"}),
+        ("no_cublas", {"parity", "shards", "nccl"}),
+        ("nccl_wrong_sum", {"nccl"}),
+        ("crash", {"nccl"}),  # It strikes the second GPU.
+    ],
+)
+def test_it_goes_on_after_a_library_fails(run, two_emulated_gpus, fault, failing):
+    parts = ["parity", "shards", "nccl", "cpu"]
+    machine = two_emulated_gpus | {"SHOAL_EMULATED_FAULT": fault}
+    _, results = run("--no-pytorch", "--only", *parts, status=1, **machine)
+    assert {part: len(found) for part, found in results.items()} == {
+        "parity": 20,
+        "shards": 5,
+        "nccl": 7,
+        "cpu": 2,
+    }
+    assert {part for part in parts if "FAILED" in statuses(results[part])} == failing
+    if fault == "no_cudnn":
+        assert statuses(results["parity"]) == ["PASSED"] * 8 + ["FAILED"] * 12
+
+
+def test_it_goes_on_without_a_driver(run, two_emulated_gpus):
     fault = {"SHOAL_EMULATED_FAULT": "no_driver"}
     _, results = run("--only", "cpu", "ops", status=1, **two_emulated_gpus, **fault)
     assert {part: statuses(found) for part, found in results.items()} == {
@@ -120,6 +188,29 @@ def test_it_goes_on_after_a_failure(run, two_emulated_gpus):
         "cpu": ["PASSED", "PASSED"],
         "ops": ["NOT RUN"],
     }
+
+
+def test_logs_that_do_not_fit_are_named(module, tmp_path, monkeypatch):
+    logs = module("logs")
+    monkeypatch.setattr(logs, "MAX_BYTES", 1000)
+    (tmp_path / "small.log").write_text("text")
+    (tmp_path / "large.json").write_bytes(random.Random(0).randbytes(2000))
+    logs.pack(tmp_path, tmp_path / "logs.tar.gz")
+    with tarfile.open(tmp_path / "logs.tar.gz") as packed:
+        assert {entry.name: packed.extractfile(entry).read() for entry in packed} == {
+            "logs/small.log": b"text",
+            "logs/LEFT_OUT.txt": b"large.json\n",
+        }
+
+
+def test_the_table_of_kernels_has_a_column_for_each_plugin(module):
+    timing = {"name": "Add 2x3", "seconds": 2e-6, "bytes_per_second": 3e9, "flops_per_second": None}
+    columns = {"a": [timing], "b": [timing | {"flops_per_second": 4e12}]}
+    columns["c"] = [{"name": "Add 2x3", "failure": "refused"}]
+    assert module("kernel_speed").table(columns).splitlines() == [
+        "                      a                    b       c",
+        "Add 2x3  2.0 us, 3 GB/s  2.0 us, 4.0 TFLOP/s  failed",
+    ]
 
 
 def test_a_part_that_hangs_is_ended_and_keeps_its_results(module, tmp_path, monkeypatch):
@@ -161,19 +252,20 @@ def test_parity_has_the_stated_limits(module, precision, field, inside, outside)
         checks.compare([step | {field: outside}], [step], precision)
 
 
-def test_only_pretraining_on_a_real_gpu_has_targets(module):
+def test_only_bert_on_a_real_gpu_has_targets(module):
     speed = module("speed")
     gpu = {"ordinal": 0, "name": "GPU", "precisions": ["fp32", "bf16"]}
     machine = speed.Machine("", [gpu], "", "2", True, False, [])
 
     def endings(work):
         benchmark = speed.Benchmark(machine, *work)
-        benchmark.runs = {"auto": {"rate": 13}, "fp32": {"rate": 11}}
+        benchmark.runs = {"GPU": {"rate": 13}, "host": {"rate": 11}}
         lines = benchmark.shoal_over({"rate": 10}, "rate", speed.TARGET_RATIO, ".2f")
         return [line.partition(": ")[2] for line in lines]
 
     assert endings(speed.PRETRAINING) == ["1.30 (target 1.20: met)", "1.10 (target 1.20: MISSED)"]
-    assert endings(speed.FINETUNING) == ["1.30", "1.10"]
+    assert endings(speed.FINETUNING) == endings(speed.PRETRAINING)
+    assert endings(speed.IMAGES) == ["1.30", "1.10"]
 
 
 def test_pytorchs_wheels_are_found_unless_they_are_for_cuda_12(module, tmp_path, monkeypatch):

@@ -176,6 +176,7 @@ def main(measurement: str, rendezvous: str = "", **arguments: Any) -> None:
     if plan.gpus:
         torch.cuda.set_device(plan.gpus[plan.rank])
         torch.backends.cudnn.allow_tf32 = False
+        torch.backends.cudnn.benchmark = True
         os.environ.setdefault("NCCL_SOCKET_IFNAME", "lo")
     if plan.ranks > 1:
         backend, timeout = "nccl" if plan.gpus else "gloo", datetime.timedelta(seconds=DEADLINE_S)

@@ -12,6 +12,7 @@ import json
 import os
 import random
 import re
+import shlex
 import shutil
 import statistics
 import subprocess
@@ -27,6 +28,8 @@ ROOT = Path(__file__).resolve().parents[2]
 PEER = [sys.executable, "-B", str(Path(__file__).with_name("pytorch_peer.py"))]
 DEADLINE_S = 3600
 LR = 1e-4
+# Names a folder in which logs, metrics and traces outlive this process.
+KEEP_VARIABLE = "SHOAL_BENCHMARK_FILES"
 
 Config = dict[str, Any]
 # The figures of one run by name. Both sides use the names of bench.json for what it has.
@@ -63,7 +66,14 @@ def scratch() -> tempfile.TemporaryDirectory[str]:
 
 
 def new_folder() -> Path:
-    return Path(tempfile.mkdtemp(dir=scratch().name))
+    return Path(tempfile.mkdtemp(dir=os.environ.get(KEEP_VARIABLE) or scratch().name))
+
+
+def new_log(command: Sequence[str | Path]) -> Path:
+    """Returns a path for the output of `command`, in a new folder that also holds the command."""
+    folder = new_folder()
+    (folder / "command.txt").write_text(shlex.join(map(str, command)) + "\n")
+    return folder / "output.txt"
 
 
 def build(*targets: str) -> None:
@@ -141,7 +151,9 @@ def print_table(
 def run_together(commands: Sequence[Sequence[str | Path]]) -> list[str]:
     """Returns what each printed. If one fails, ends the others and exits with what it printed."""
     with contextlib.ExitStack() as stack:
-        logs = [stack.enter_context(tempfile.TemporaryFile("w+")) for _ in commands]
+        logs = [
+            stack.enter_context(new_log(each).open("w+", errors="replace")) for each in commands
+        ]
         processes = []
         for command, log in zip(commands, logs, strict=True):
             processes.append(stack.enter_context(subprocess.Popen(command, stdout=log, stderr=log)))
@@ -187,6 +199,7 @@ def sweep(shoal: Path, *arguments: str | Path, prefix: Sequence[str] = ()) -> li
     for point in points:
         if point["state"] != "measured":
             raise SystemExit(printed)
+        point["sweep_folder"] = output
         if "warning" in point:
             print(f"  (Shoal: {point['warning']})")
     return points
@@ -306,7 +319,7 @@ def read_metrics(run_dir: Path, warm_up: int = 0) -> Metrics:
 class Job:
     """A `shoal train`, for what `shoal bench` cannot run or observe.
 
-    Its command begins with `prefix`. Leaving the `with` block stops it and removes its files.
+    Its command begins with `prefix`. Leaving the `with` block stops it and removes its weights.
     """
 
     def __init__(
@@ -319,8 +332,9 @@ class Job:
         file = write_config(config)
         self.run_dir = file.with_name("run")
         self._output = file.with_name("output.txt")
+        command = [*prefix, str(shoal), "train", str(file), *overrides]
+        file.with_name("command.txt").write_text(shlex.join(command) + "\n")
         with self._output.open("w") as output:
-            command = [*prefix, str(shoal), "train", str(file), *overrides]
             self.process = subprocess.Popen(command, stdout=output, stderr=output)
 
     def __enter__(self) -> "Job":
@@ -329,12 +343,16 @@ class Job:
     def __exit__(self, *exception: object) -> None:
         self.process.terminate()
         self.process.wait(DEADLINE_S)
-        shutil.rmtree(self.run_dir, ignore_errors=True)
+        for weights in self.run_dir.rglob("*.safetensors"):
+            weights.unlink()
+
+    def output(self) -> str:
+        return self._output.read_text(errors="replace")
 
     def finish(self, warm_up: int = 0) -> Metrics:
         """Waits, and returns the steps after `warm_up`. If the job fails, exits with its output."""
         if self.process.wait(DEADLINE_S) != 0:
-            raise SystemExit(self._output.read_text())
+            raise SystemExit(self.output())
         return read_metrics(self.run_dir, warm_up)
 
     def read(self, name: str) -> Any:
@@ -354,7 +372,7 @@ class Job:
         deadline = time.monotonic() + DEADLINE_S
         while not condition():
             if self.process.poll() is not None or time.monotonic() > deadline:
-                raise SystemExit(self._output.read_text())
+                raise SystemExit(self.output())
             time.sleep(0.2)
 
     def warm_up(self, workers: int, steps: int = 20) -> None:

@@ -7,7 +7,9 @@ import sys
 import tarfile
 import tempfile
 from pathlib import Path
+from typing import Any
 
+import isolate
 import relocate
 import tiny_data
 from assemble import BUILT, PLUGIN, ROOT, build, copy
@@ -24,10 +26,13 @@ def revision() -> str:
     return output_of("git", "-C", ROOT, "describe", "--always", "--dirty").strip()
 
 
-def assemble(folder: Path) -> None:
-    for name in ["bin", PLUGIN]:
+def assemble(folder: Path, plugins: list[Path]) -> None:
+    for name in ["bin", "python", PLUGIN]:
         copy(BUILT / name, folder / name)
-    relocate.bundle([*folder.glob("bin/*"), folder / PLUGIN], folder / "lib")
+    for plugin in plugins:
+        copy(plugin, folder / "plugins" / plugin.name)
+    binaries = [*folder.glob("bin/*"), folder / PLUGIN, *folder.glob("plugins/*")]
+    relocate.bundle(binaries, folder / "lib")
 
     here = Path(__file__).parent
     scripts = [path for path in here.glob("*.py") if path.name != Path(__file__).name]
@@ -43,11 +48,28 @@ def without_owner(entry: tarfile.TarInfo) -> tarfile.TarInfo:
     return entry.replace(uid=0, gid=0, uname="", gname="", deep=False)
 
 
+def pack(folder: Path, file: Path, level: Any) -> None:
+    """Puts each library beside the Python package's renamed copy, which then takes little room."""
+    paths = [folder, *folder.rglob("*")]
+    files = sorted(filter(Path.is_file, paths), key=lambda p: p.name.removeprefix(isolate.PREFIX))
+    with tarfile.open(file, "w:xz", preset=level) as archive:
+        for path in [*sorted(filter(Path.is_dir, paths)), *files]:
+            archive.add(path, path.relative_to(folder.parent), False, filter=without_owner)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="tools/gpu-check", description=__doc__)
     parser.add_argument("file", type=Path, metavar="FILE.tar.xz")
     parser.add_argument(
         "--level", type=int, choices=range(10), default=6, help="of xz (default: %(default)s)"
+    )
+    parser.add_argument(
+        "--plugin",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="another build of the plug-in, which `run speed` measures beside this checkout's",
     )
     options = parser.parse_args()
     file: Path = options.file
@@ -55,16 +77,17 @@ def main() -> None:
         parser.error(f"{file} must be a file whose name ends in .tar.xz")
     if not file.parent.is_dir():
         parser.error(f"{file.parent} is not a folder")
+    if len({path.name for path in options.plugin if path.is_file()}) < len(options.plugin):
+        parser.error("each --plugin must be a file, with a name of its own")
 
     if not build():
         raise SystemExit("error: the archive needs a CUDA 13 toolkit with cuDNN and NCCL")
     # The archive is made beside its final place, so that it appears whole or not at all.
     with tempfile.TemporaryDirectory(dir=file.parent) as scratch:
         folder, packed = Path(scratch) / FOLDER, Path(scratch) / file.name
-        assemble(folder)
+        assemble(folder, options.plugin)
         print("Compressing", file=sys.stderr)
-        with tarfile.open(packed, "w:xz", preset=options.level) as archive:
-            archive.add(folder, FOLDER, filter=without_owner)
+        pack(folder, packed, options.level)
         size = packed.stat().st_size / 2**20
         if size >= MAX_MIB:
             raise SystemExit(

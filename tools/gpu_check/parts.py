@@ -1,6 +1,6 @@
-"""The parts of the check, in the order in which they run. A new part is an entry in PARTS.
+"""The parts of the check, in the order in which they run.
 
-As a program, this file runs one part.
+A new part is an entry in RESULTS or SPEED. As a program, this file runs one part.
 """
 
 import dataclasses
@@ -10,6 +10,10 @@ from collections.abc import Callable
 from pathlib import Path
 
 import doctor_checks
+import kernel_speed
+import real_data
+import script_checks
+import shard_checks
 import speed
 import training_checks
 from machine import Machine
@@ -32,28 +36,50 @@ class Part:
         return f"it needs {self.gpus} GPUs, and there is {len(machine.gpus)}"
 
 
-PARTS = [
+RESULTS = [
+    Part("ops", "every operation against the CPU", 120, 1, [doctor_checks.operations]),
+    Part("parity", "training in each precision against the CPU", 50, 1, [training_checks.parity]),
+    Part(
+        "shards",
+        "a shard on the GPU against one on the host",
+        30,
+        1,
+        [shard_checks.against_host, shard_checks.against_cpu],
+    ),
+    Part(
+        "kill",
+        "a killed worker changes no bit",
+        35,
+        1,
+        [training_checks.killed_worker, shard_checks.killed_holder],
+    ),
+    Part(
+        "nccl",
+        "sums, shards and training on several GPUs",
+        40,
+        2,
+        [doctor_checks.sums, training_checks.several_gpus, shard_checks.across_gpus],
+    ),
+    Part("script", "a script against plain PyTorch", 60, 0, [script_checks.against_pytorch]),
+    Part("sst2", "a pretrained BERT on real SST-2 rows", 45, 1, [real_data.fine_tune]),
     Part(
         "cpu",
         "the CPU's own check, and a tiny job against PyTorch",
-        30,
+        20,
         0,
         [doctor_checks.cpu, training_checks.against_pytorch],
     ),
-    Part("ops", "every operation against the CPU", 55, 1, [doctor_checks.operations]),
-    Part("sanitizer", "the operations under compute-sanitizer", 50, 1, [doctor_checks.sanitizer]),
-    Part("parity", "training in each precision against the CPU", 40, 1, [training_checks.parity]),
-    Part(
-        "nccl",
-        "sums and training on several GPUs",
-        35,
-        2,
-        [doctor_checks.sums, training_checks.several_gpus],
-    ),
-    Part("kill", "a killed worker changes no bit", 25, 1, [training_checks.killed_worker]),
-    Part("pretraining", "BERT-base's pre-training beside PyTorch", 140, 0, [speed.pretraining]),
-    Part("finetuning", "BERT-base's fine-tuning beside PyTorch", 85, 0, [speed.finetuning]),
+    Part("sanitizer", "the operations under compute-sanitizer", 60, 1, [doctor_checks.sanitizer]),
 ]
+SPEED = [
+    Part("kernels", "each operation at BERT-base's shapes", 25, 1, [kernel_speed.kernels]),
+    Part("finetuning", "BERT-base's fine-tuning beside PyTorch", 120, 0, [speed.finetuning]),
+    Part("pretraining", "BERT-base's pre-training beside PyTorch", 160, 0, [speed.pretraining]),
+    Part("images", "ResNet-50 beside PyTorch", 55, 0, [speed.images]),
+    Part("script_speed", "a script beside plain PyTorch", 55, 0, [script_checks.speed]),
+]
+COMMANDS = {"results": RESULTS, "speed": SPEED}
+PARTS = RESULTS + SPEED
 
 
 def main(name: str, machine_file: str, journal_file: str) -> None:

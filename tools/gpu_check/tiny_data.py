@@ -109,13 +109,13 @@ def read_rows(folder: Path) -> list[tuple[list[int], int]]:
 
 def jobs(folder: Path) -> dict[str, dict[str, Any]]:
     """Configs by name, for what `write` left in folder. BERT's jobs have dropout."""
-    common = {
+    common: dict[str, dict[str, Any]] = {
         "train": {"global_batch_size": BATCH_SIZE, "max_steps": STEPS},
         "optimizer": {"lr": LR},
     }
     text = {"max_length": SIZES["max_position_embeddings"], "shuffle": False}
     bert = {"pretrained": str(folder / "bert")}
-    return {
+    configs: dict[str, dict[str, Any]] = {
         "classification": {
             "model": bert,
             "data": {"train": str(folder / "rows.tsv"), "text": ["sentence"], **text},
@@ -133,4 +133,14 @@ def jobs(folder: Path) -> dict[str, dict[str, Any]]:
             "data": {"train": str(folder / "train-images-idx3-ubyte")},
             **common,
         },
+    }
+    return configs | {
+        # Like two layers of BERT, these round some thirty times on the way to the loss.
+        network: {
+            "model": {"type": network, "config": {"depths": depths}},
+            "data": {"train": str(folder / "train-images-idx3-ubyte"), "image_size": 16},
+            "train": common["train"] | {"micro_batch_size": BATCH_SIZE},
+            "optimizer": {"type": "sgd", "lr": LR, "momentum": 0.9},
+        }
+        for network, depths in {"resnet50": [2], "mobilenet_v2": [1, 2]}.items()
     }

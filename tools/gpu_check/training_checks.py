@@ -62,8 +62,7 @@ def compare_bits(steps: Metrics, reference: Metrics) -> str:
 
 def against_pytorch(machine: Machine, journal: Journal) -> None:
     def check() -> str:
-        if machine.pytorch is None:
-            raise NotRun("no PyTorch")
+        machine.require_pytorch(on_gpu=False)
         with start(machine, "classification", *ON_CPU, "model.dropout=0") as job:
             reference = pytorch(
                 "train",
@@ -112,13 +111,17 @@ def parity(machine: Machine, journal: Journal) -> None:
         follow_cpu(machine, journal, job, 1)
 
 
+def require_one_model(machine: Machine) -> None:
+    if len({gpu["name"] for gpu in machine.gpus}) > 1:
+        raise NotRun("equal bits need GPUs of one model")
+
+
 def several_gpus(machine: Machine, journal: Journal) -> None:
     count = len(machine.gpus)
     follow_cpu(machine, journal, "classification", count)
 
     def check() -> str:
-        if len({gpu["name"] for gpu in machine.gpus}) > 1:
-            raise NotRun("equal bits need GPUs of one model")
+        require_one_model(machine)
         with (
             start(machine, "classification", *EQUAL_BITS, "cluster.device=cuda") as on_all,
             start(machine, "classification", *EQUAL_BITS, *ON_ONE_GPU) as on_one,
