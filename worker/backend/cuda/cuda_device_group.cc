@@ -112,7 +112,6 @@ class CudaDeviceGroup final : public DeviceGroup {
   absl::Status Finish() override {
     unused_ = {};
     const bool on_devices = device_lease_.active();
-    if (on_devices) streams_->Join();
     const absl::Status status = streams_->Wait();
     if (!status.ok()) streams_->Drain();
     device_lease_.Finish();

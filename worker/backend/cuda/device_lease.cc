@@ -102,7 +102,7 @@ absl::Status DeviceLease::BeginSum(float factor) {
       if (part.size() > 0) streams_.Reduce(gradients_, part, owner);
     }
   }
-  PrepareGradient<float>(gradients_, /*first=*/0, factor);
+  EndSum<float>(gradients_, /*first=*/0, factor);
   return streams_.Check();
 }
 
@@ -112,8 +112,7 @@ void DeviceLease::SumFixedPoint(absl::Span<int64_t* const> sums) {
     if (part.size() == 0) continue;
     streams_.Reduce(sums, {part.begin - summed_.begin, part.end - summed_.begin}, owner);
   }
-  streams_.Join();
-  PrepareGradient(sums, summed_.begin, /*factor=*/1);
+  EndSum(sums, summed_.begin, /*factor=*/1);
 }
 
 const LentWeights::Part& DeviceLease::LentBy(int gpu) const {
@@ -141,7 +140,8 @@ void DeviceLease::SendWeights(FlatRange range) {
 }
 
 template <typename Number>
-void DeviceLease::PrepareGradient(absl::Span<Number* const> values, int64_t first, float factor) {
+void DeviceLease::EndSum(absl::Span<Number* const> values, int64_t first, float factor) {
+  streams_.Join();
   gradient_ = std::make_shared<LentGradient>();
   for (int gpu = 0; gpu < streams_.size(); ++gpu) {
     gradient_->gpus.push_back({reinterpret_cast<const std::byte*>(values[gpu]), &gpus_[gpu].read});

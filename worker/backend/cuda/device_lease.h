@@ -70,8 +70,9 @@ class DeviceLease {
   const LentWeights::Part& LentBy(int gpu) const;
   FlatRange Bucket(int bucket) const;
   void SendWeights(FlatRange range);
+  // Follows the last work of the lease, and lets the host await all of it at once.
   template <typename Number>
-  void PrepareGradient(absl::Span<Number* const> values, int64_t first, float factor);
+  void EndSum(absl::Span<Number* const> values, int64_t first, float factor);
 
   GpuStreams& streams_;
   int64_t count_ = 0;
