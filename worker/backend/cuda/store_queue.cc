@@ -41,7 +41,11 @@ absl::Status StoreQueue::QueueNorms(absl::Span<const Entry> entries, kernels::St
   ASSIGN_OR_RETURN(float* const totals,
                    Reserve<float>(values_, norms.size() * kernels::NormScratch(table.longest)));
   ASSIGN_OR_RETURN(double* const results, Reserve<double>(norms_, norms.size()));
-  RETURN_IF_ERROR(CUDA_CALL(kernels::TakeNorms, stream_.handle(), table, arrays, totals, results));
+  {
+    const MutexLock lock = HoldBackCollectives();
+    RETURN_IF_ERROR(
+        CUDA_CALL(kernels::TakeNorms, stream_.handle(), table, arrays, totals, results));
+  }
   return staging_.CopyToHost(results, norms.size() * sizeof(double), norms.data());
 }
 
@@ -62,6 +66,7 @@ void StoreQueue::Add(absl::Span<const kernels::AddedRange> ranges, kernels::Adde
   if (ranges.empty()) return;
   stream_.Run([&] {
     ASSIGN_OR_RETURN(const auto table, UploadTable(ranges));
+    const MutexLock lock = HoldBackCollectives();
     return CUDA_CALL(kernels::AddRanges, stream_.handle(), table, addends, sums);
   });
 }
@@ -80,6 +85,7 @@ void StoreQueue::Update(absl::Span<const kernels::SegmentUpdate> segments,
   if (segments.empty()) return;
   stream_.Run([&] {
     ASSIGN_OR_RETURN(const auto table, UploadTable(segments));
+    const MutexLock lock = HoldBackCollectives();
     return CUDA_CALL(kernels::UpdateSegments, stream_.handle(), table, arrays);
   });
 }

@@ -15,7 +15,8 @@ namespace shoal::cuda {
 
 // Queues a store's copies and kernels on one GPU, and brings their tables there. Host memory may be
 // reused as soon as a call returns. Failures are recorded in the stream, and an empty table queues
-// nothing. Construct and destroy it under HoldBackCollectives.
+// nothing. Construct and destroy it under HoldBackCollectives, which it takes itself to allocate,
+// and to launch, since a first launch loads the kernel and may wait for the whole GPU too.
 class StoreQueue {
  public:
   explicit StoreQueue(Stream& stream);
