@@ -39,6 +39,7 @@ filegroup(
     ],
     tags = ["processes"],
 ) for subject in [
+    "gpu_hosting",
     "gpu_shards",
     "gpus",
 ]]
