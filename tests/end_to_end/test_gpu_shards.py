@@ -1,5 +1,7 @@
 """Jobs whose shards lie on emulated GPUs give the host's bits, whatever befalls their workers."""
 
+import array
+import math
 import os
 import re
 import signal
@@ -147,10 +149,10 @@ def test_two_replicas_on_two_workers_survive_a_kill_without_a_replay(shoal: Shoa
     victim, survivor = holders(train.output)
     os.kill(victim, signal.SIGKILL)
     train.wait_for_output("every shard has a copy left")
+    assert len(run.pids("servers")) == 2
     output = finish(shoal, train)
     assert "replaying" not in output
     assert holders(output)[3:] == [survivor]
-    assert run.json("summary.json")["cluster"]["servers"] == 2
     assert result(run) == result_on_host(shoal, run.steps()[-1], *EXACT)
 
 
@@ -197,6 +199,8 @@ def test_evaluations_the_best_model_and_scoring_do_not_depend_on_the_store(shoal
 
 def test_async_steps_are_applied_in_order_and_only_on_request_on_the_gpu(shoal: Shoal) -> None:
     job = ["cluster.mode=async", "cluster.max_staleness=2", "data.eval=", "train.max_steps=12"]
+    # The weights barely move, so the moments depend on the steps' order but not on their staleness.
+    job += ["optimizer.lr=1e-12"]
     output = start(shoal, *job, "output_dir=auto").wait()
     assert "Shards: cpu, because the job is async" in output
     assert holders(output) == []
@@ -204,8 +208,12 @@ def test_async_steps_are_applied_in_order_and_only_on_request_on_the_gpu(shoal: 
     run = shoal.run()
     assert run.steps() == list(range(1, 13))
     assert max(line["staleness"] for line in run.metrics()) <= 2
-    # A few stale steps move a loss much less than another batch or a lost update would.
-    assert run.losses() == pytest.approx(shoal.run("auto").losses(), abs=0.05)
+    moments = "checkpoints/step-12/first_moment.safetensors"
+    found, expected = (
+        array.array("f", b"".join(read_tensors(each.path / moments).values()))
+        for each in [run, shoal.run("auto")]
+    )
+    assert math.dist(found, expected) < 1e-4 * math.hypot(*expected)
 
 
 def test_auto_falls_back_on_the_host_without_room_and_gpu_refuses(shoal: Shoal) -> None:
