@@ -111,12 +111,11 @@ class CudaDeviceGroup final : public DeviceGroup {
 
   absl::Status Finish() override {
     unused_ = {};
-    const bool on_devices = device_lease_.active();
     const absl::Status status = streams_->Wait();
     if (!status.ok()) streams_->Drain();
     device_lease_.Finish();
     RETURN_IF_ERROR(status);
-    if (broadcast_ && !on_devices) broadcast_->Finish();
+    if (broadcast_) broadcast_->Finish();
     return DeviceGroup::Finish();
   }
 
