@@ -242,19 +242,25 @@ INSTANTIATE_TEST_SUITE_P(Jobs, SteadyStepTest,
                                           testing::Bool(), testing::Values(1, 3)));
 
 TEST_P(SteadyStepTest, StaysOnTheGpuWithFewWaitsAndMessages) {
-  // To the GPUs go the batch and the optimizer's tables; from them, the losses and the norms.
+  // To the GPUs go the batch and the store's tables; from them, the losses and the norms. The sum
+  // and its norms each have a table of chunks. The update has a table of segments, which are the
+  // parts of tensors in chunks, and so has LAMB's measurement.
+  constexpr int64_t kChunkEntryBytes = 24;
+  constexpr int64_t kSegmentEntryBytes = 88;
   const int64_t chunks = ChunkLayout(parameters()).trained().size();
-  const int64_t tensors = std::ssize(parameters().tensors());
-  const int64_t most_to_devices = 512 * kBatch + 128 * (chunks + tensors);
-  const int64_t most_to_host = 64 * kBatch + 32 * (chunks + tensors);
+  const int64_t segments = chunks + std::ssize(parameters().tensors());
+  const int64_t most_to_devices =
+      256 * kBatch + 2 * kChunkEntryBytes * chunks + 2 * kSegmentEntryBytes * segments;
+  const int64_t most_to_host = 16 * kBatch + 8 * (chunks + 2 * segments);
 
   const StepCost on_gpu = RunJob(/*on_gpu=*/true);
   EXPECT_LE(on_gpu.counters.bytes_to_devices, most_to_devices);
   EXPECT_LE(on_gpu.counters.bytes_to_host, most_to_host);
-  EXPECT_GE(on_gpu.counters.waits, 1);
+  EXPECT_GE(on_gpu.counters.waits, 2);  // The host needs the loss, and then the norms.
   EXPECT_LE(on_gpu.counters.waits, kMostWaits);
   EXPECT_LE(on_gpu.messages, kMostMessages);
 
+  // A shard on the host has no norms to wait for, but needs far more bytes and messages.
   const StepCost on_host = RunJob(/*on_gpu=*/false);
   EXPECT_GT(on_host.counters.bytes_to_devices, 8 * most_to_devices);
   EXPECT_GT(on_host.counters.bytes_to_host, 8 * most_to_host);
