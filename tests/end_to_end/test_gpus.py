@@ -180,8 +180,9 @@ def test_bert_trains_without_cudnn_and_an_image_model_is_refused(shoal):
     run = shoal.train(shoal.text_job(), *ON_GPUS, "train.max_steps=2", environment=machine)
     assert run.json("summary.json")["steps"] == 2
     images = [shoal.picture_job(), "output_dir=images", "cluster.device=cuda"]
-    output = shoal.start("train", *images, environment=machine).wait(1)
-    assert re.search("will not be trained on: convolution of .*cudnn", output)
+    train = shoal.start("train", *images, environment=machine)
+    train.wait_for_output("convolutions need cuDNN")
+    assert "will not be trained on: convolution of " in train.output
 
 
 def doctor(shoal, *flags, status=0, gpus=1, **machine):

@@ -24,7 +24,7 @@ TIMING = r"\d s\b|/s\b|\b[mu]s\b"
 def archive(tmp_path_factory):
     """The folder into which a new archive is unpacked."""
     folder = tmp_path_factory.mktemp("gpu check")
-    command = [ROOT / "tools/gpu-check", "--level=0", folder / "check.tar.xz"]
+    command = [ROOT / "tools/gpu-check", "--level=2", folder / "check.tar.xz"]
     result = subprocess.run(command, capture_output=True, text=True, timeout=BUILD_DEADLINE_S)
     if "needs a CUDA 13 toolkit" in result.stderr:
         pytest.skip("the archive needs a CUDA toolkit; set CUDA_HOME to one")
@@ -51,7 +51,7 @@ def run(archive, tmp_path):
         assert result.returncode == status, result.stdout + result.stderr
         report = next(tmp_path.glob("gpu-check*.txt")).read_text()
         sections = re.findall(r"^== (\w+).*\n((?:.+\n)+)", report, re.MULTILINE)
-        line = re.compile(r"^([A-Z][A-Z ]*[A-Z]) +(.+)", re.MULTILINE)
+        line = re.compile(r"^(PASSED|MEASURED|FAILED|OUT OF TIME|NOT RUN) +(.+)", re.MULTILINE)
         return report, {part: line.findall(text) for part, text in sections}
 
     return run
@@ -152,7 +152,9 @@ def test_a_given_bert_must_learn_the_rows(run, archive, two_emulated_gpus, tmp_p
     for name in ["train.tsv", "dev.tsv"]:
         (tmp_path / name).write_text(rows)
     flags = [f"--bert={archive}/data/bert", "--sst2=.", f"--set=optimizer.lr={lr}", "--no-pytorch"]
-    _, results = run(*flags, "--only=sst2", status=verdict == "FAILED", **two_emulated_gpus)
+    flags += ["--set=data.max_length=16", "--only=sst2"]
+    report, results = run(*flags, status=verdict == "FAILED", **two_emulated_gpus)
+    assert "on 320 rows (at least 0.7), after 10 steps" in report
     assert statuses(results["sst2"]) == [verdict]
 
 
