@@ -140,8 +140,12 @@ absl::Status Convolution::TryAlgorithms(const ConvolutionPlan& plan, WriteMode m
                                         Attempt attempt) {
   absl::Status status;
   for (const auto [algorithm, bytes] : plan.algorithms) {
-    ASSIGN_OR_RETURN(float* workspace, workspace_.Reserve((bytes + 3) / sizeof(float)));
-    const cudnnStatus_t code = attempt(algorithm, workspace, bytes);
+    const absl::StatusOr<float*> workspace = workspace_.Reserve((bytes + 3) / sizeof(float));
+    status = workspace.status();
+    // A later algorithm may need less, but a deterministic job's choice may not follow free memory.
+    if (absl::IsResourceExhausted(status) && !deterministic_) continue;
+    RETURN_IF_ERROR(status);
+    const cudnnStatus_t code = attempt(algorithm, *workspace, bytes);
     status = ToStatus(code, "a cuDNN convolution");
     // A failure that is no refusal may have added to the result already.
     if (status.ok() || (!IsRefusal(code) && (mode == WriteMode::kAdd || deterministic_))) {
@@ -150,7 +154,7 @@ absl::Status Convolution::TryAlgorithms(const ConvolutionPlan& plan, WriteMode m
     // The next algorithm would take a failed launch's error for its own.
     cudaGetLastError();
   }
-  return absl::UnimplementedError(status.message());
+  return absl::IsResourceExhausted(status) ? status : absl::UnimplementedError(status.message());
 }
 
 absl::StatusOr<const ConvolutionPlan*> Convolution::CachedPlan(ConvolutionPass pass,

@@ -22,8 +22,12 @@ namespace {
 constexpr uint64_t kWorkspaceBytes = uint64_t{32} << 20;  // What NVIDIA advises from Hopper on.
 constexpr uintptr_t kFullAlignment = 256;
 constexpr int kMaxAlgorithms = 8;  // In one plan.
+constexpr size_t kMaxCheckedShapes = 65536;
 
 constexpr int kTimedRuns = 3;  // For each algorithm.
+// Clearing the workspace this often keeps the GPU busy while the host queues the timed runs. On an
+// idle GPU, a short product's time would be the host's.
+constexpr int kClearingsBeforeTiming = 4;
 // The timing of a bucket starts no further algorithm once it has measured this much.
 constexpr absl::Duration kTimingBudget = absl::Milliseconds(50);
 // An algorithm must be this much faster than an earlier one, so that noise seldom decides.
@@ -154,8 +158,11 @@ absl::StatusOr<std::optional<cublasLtMatmulAlgo_t>> Matmul::BucketAlgorithm(Call
       fastest_[bucket] = algorithm;
     }
   }
-  if (bucket != call.key && !Takes(algorithm, call)) return std::nullopt;
-  return algorithm;
+  if (bucket == call.key) return algorithm;
+  if (takes_bucket_algorithm_.size() >= kMaxCheckedShapes) takes_bucket_algorithm_.clear();
+  const auto [takes, is_new] = takes_bucket_algorithm_.try_emplace(call.key);
+  if (is_new) takes->second = Takes(algorithm, call);
+  return takes->second ? std::optional(algorithm) : std::nullopt;
 }
 
 absl::StatusOr<cublasLtMatmulAlgo_t> Matmul::FindFastest(Call& call, const Plan& plan) {
@@ -180,6 +187,10 @@ absl::StatusOr<cublasLtMatmulAlgo_t> Matmul::FindFastest(Call& call, const Plan&
     // The first run is not timed, because it loads the algorithm's kernel.
     bool works = Takes(algorithm, call) && Queue(algorithm, call, result) == CUBLAS_STATUS_SUCCESS;
     if (!works) continue;
+    for (int i = 0; i < kClearingsBeforeTiming; ++i) {
+      RETURN_IF_ERROR(
+          CUDA_CALL(cudaMemsetAsync, workspace_.get(), 0, kWorkspaceBytes, stream_.handle()));
+    }
     ASSIGN_OR_RETURN(const absl::Duration time, TimeOnGpu(stream_, [&] {
                        for (int run = 0; works && run < kTimedRuns; ++run) {
                          works = Queue(algorithm, call, result) == CUBLAS_STATUS_SUCCESS;

@@ -103,6 +103,7 @@ class Matmul {
   DeviceMemory workspace_;
   std::map<Key, Plan> plans_;
   std::map<Key, cublasLtMatmulAlgo_t> fastest_;  // By bucket.
+  std::map<Key, bool> takes_bucket_algorithm_;  // By exact shape. Asking costs as much as a launch.
   Scratch timed_sum_{stream_};  // Stands in for a result that a timed product would add to.
 };
 

@@ -13,7 +13,9 @@
 namespace shoal::cuda {
 namespace {
 
-constexpr absl::Duration kSpinTime = absl::Milliseconds(1);
+// A sleep lasts at least 0.1 ms, for which the GPU may stand idle. Only a long step can afford
+// that.
+constexpr absl::Duration kSpinTime = absl::Milliseconds(50);
 constexpr absl::Duration kWatchInterval = absl::Milliseconds(100);
 constexpr absl::Duration kWaitAfterFailure = absl::Seconds(1);
 constexpr std::chrono::microseconds kPollInterval(50);
@@ -37,7 +39,7 @@ absl::Status Poll(absl::FunctionRef<cudaError_t()> query, absl::FunctionRef<absl
       return absl::DeadlineExceededError(
           absl::StrCat("the GPU did not finish within ", absl::FormatDuration(timeout)));
     }
-    if (waited > kSpinTime) std::this_thread::sleep_for(kPollInterval);
+    waited > kSpinTime ? std::this_thread::sleep_for(kPollInterval) : std::this_thread::yield();
   }
 }
 

@@ -16,7 +16,7 @@ namespace {
 // Value i of a norm's block goes to the partial sum i % kPartialSums, each of which has a thread.
 constexpr int kPartialSums = 16;
 constexpr int kTileSize = kThreads / kPartialSums * kValuesPerNormBlock;
-// A thread loads this many values of each array before it stores any, which keeps memory busy.
+// A thread loads this many values of each array before it uses any, which keeps memory busy.
 constexpr int kBatch = 4;
 
 template <typename Entry>
@@ -39,20 +39,27 @@ __device__ Tile TileOfBlock(Table<Entry> table) {
   return {index, first, min(first + kTileSize, SizeOf(table.entries[index]))};
 }
 
-// Calls store(i, load(i)) for this thread's values of the tile.
-template <typename Loader, typename Storer>
-__device__ void ForEachValue(Tile tile, const Loader& load, const Storer& store) {
-  for (int first = tile.first + Thread(); first < tile.end; first += kBatch * kThreads) {
+// Calls use(i, load(i)) for i = begin, begin + kStep and so on, in that order. `load` should not
+// compute, or the thread would wait for each value before it asked for the next.
+template <int kStep, typename Loader, typename User>
+__device__ void ForEachInSteps(int begin, int end, const Loader& load, const User& use) {
+  for (int first = begin; first < end; first += kBatch * kStep) {
     decltype(load(0)) loaded[kBatch] = {};
 #pragma unroll
     for (int k = 0; k < kBatch; ++k) {
-      if (first + k * kThreads < tile.end) loaded[k] = load(first + k * kThreads);
+      if (first + k * kStep < end) loaded[k] = load(first + k * kStep);
     }
 #pragma unroll
     for (int k = 0; k < kBatch; ++k) {
-      if (first + k * kThreads < tile.end) store(first + k * kThreads, loaded[k]);
+      if (first + k * kStep < end) use(first + k * kStep, loaded[k]);
     }
   }
+}
+
+// Calls store(i, load(i)) for this thread's values of the tile.
+template <typename Loader, typename Storer>
+__device__ void ForEachValue(Tile tile, const Loader& load, const Storer& store) {
+  ForEachInSteps<kThreads>(tile.first + Thread(), tile.end, load, store);
 }
 
 // Sums keep subnormal numbers, as they do on the host.
@@ -72,13 +79,19 @@ __global__ void AddRangesKernel(Table<AddedRange> ranges, const Addend* addends,
                                 Sum* sums) {
   const Tile tile = TileOfBlock(ranges);
   const AddedRange range = ranges.entries[tile.index];
+  struct Terms {
+    Addend addend;
+    Sum sum;
+  };
   ForEachValue(
       tile,
       [&](int i) {
-        const Sum addend = Decode(addends[range.addends_at + i], factor);
-        return range.overwrites ? addend : Plus(sums[range.sums_at + i], addend);
+        return Terms{addends[range.addends_at + i], range.overwrites ? 0 : sums[range.sums_at + i]};
       },
-      [&](int i, Sum sum) { sums[range.sums_at + i] = sum; });
+      [&](int i, Terms terms) {
+        const Sum addend = Decode(terms.addend, factor);
+        sums[range.sums_at + i] = range.overwrites ? addend : Plus(terms.sum, addend);
+      });
 }
 
 template <typename Addend, typename Sum>
@@ -176,14 +189,19 @@ __global__ void UpdateSegmentsKernel(Table<SegmentUpdate> segments, StoreArrays 
   UpdateTile<NoUpdate, 0>(entry, tile, arrays);
 }
 
-// Returns the value `i` of each of the vectors whose norms an entry has.
-__device__ std::array<Flushed, 1> NormedValues(const Segment& segment, StoreArrays arrays, int i) {
-  return {LoadSum(arrays, segment.trained_at + i)};
+__device__ float LoadForNorms(const Segment& segment, StoreArrays arrays, int i) {
+  return LoadSum(arrays, segment.trained_at + i);
 }
-__device__ std::array<Flushed, 2> NormedValues(const SegmentUpdate& entry, StoreArrays arrays,
-                                               int i) {
+__device__ Element LoadForNorms(const SegmentUpdate& entry, StoreArrays arrays, int i) {
+  return LoadElement(arrays, entry.segment, i);
+}
+
+// Returns one parameter's value in each of the vectors whose norms an entry has.
+__device__ std::array<Flushed, 1> NormedValues(const Segment& /*segment*/, float sum) {
+  return {sum};
+}
+__device__ std::array<Flushed, 2> NormedValues(const SegmentUpdate& entry, Element x) {
   const AdamwCoefficients& c = *std::get_if<AdamwCoefficients>(&entry.update.rule);
-  Element x = LoadElement(arrays, entry.segment, i);
   const Flushed quotient = AdvanceMoments(c, x);
   return {x.weight, MultiplyAdd(c.step_size, quotient, Product(Flushed(x.weight), c.weight_decay))};
 }
@@ -209,12 +227,15 @@ __global__ void NormBlocksKernel(Table<Entry> table, StoreArrays arrays, float* 
   const int first = tile.first + Thread() / kPartialSums * kValuesPerNormBlock;
   const int end = min(first + kValuesPerNormBlock, tile.end);
   float sums[kNorms] = {};
-#pragma unroll 4
-  for (int i = first + Thread() % kPartialSums; i < end; i += kPartialSums) {
-    const auto values = NormedValues(entry, arrays, i);
+  ForEachInSteps<kPartialSums>(
+      first + Thread() % kPartialSums, end, [&](int i) { return LoadForNorms(entry, arrays, i); },
+      [&](int /*i*/, auto loaded) {
+        const auto values = NormedValues(entry, loaded);
 #pragma unroll
-    for (int n = 0; n < kNorms; ++n) sums[n] = MultiplyAdd(values[n], values[n], sums[n]).value();
-  }
+        for (int n = 0; n < kNorms; ++n) {
+          sums[n] = MultiplyAdd(values[n], values[n], sums[n]).value();
+        }
+      });
   const int64_t at = (int64_t{first / kValuesPerNormBlock} * table.count + tile.index) * kNorms;
 #pragma unroll
   for (int n = 0; n < kNorms; ++n) {
