@@ -11,7 +11,8 @@
 namespace shoal {
 
 // Returns the reason, for people, why no worker hosts a shard. If there is none, a worker with GPUs
-// does so, provided under `auto` that it is on the coordinator's machine and that the state fits.
+// does so, provided under `auto` that `shoal train` has started it on the coordinator's machine and
+// that the state fits.
 //
 // A worker that dies takes its shard along, and the job replays from the checkpoint. So `auto`
 // allows that only for the job that would be one process in PyTorch too.

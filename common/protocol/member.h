@@ -56,13 +56,15 @@ class Member : public Node {
   // Called each time that the coordinator takes this member in.
   virtual void OnWelcome() {}
 
+  // How long ago the coordinator was last heard from.
+  absl::Duration silence() const { return awake() - last_heard_; }
+
  private:
   static constexpr absl::Duration kSilenceThreshold = absl::Seconds(2);
 
   void OnMessage(const Message& message) final;
   void OnHeartbeat() final;
   void OnWelcomeMessage(const Welcome& welcome, uint64_t job);
-  absl::Duration silence() const { return awake() - last_heard_; }
 
   Hello hello_;
   absl::Duration join_timeout_;

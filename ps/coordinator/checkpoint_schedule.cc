@@ -68,11 +68,7 @@ void CheckpointSchedule::Continue() {
   Abandon();
   saving_step_.reset();
   if (absl::IsCancelled(*outcome)) return;
-  // Whoever asked for the end waits cluster.reconnect_timeout_s for it, and should hear the cause.
-  if (context_.WaitsForRoom(last_save_wait_, context_.winding_up() ? *outcome : absl::OkStatus(),
-                            context_.config().cluster.reconnect_timeout_s / 2)) {
-    return;
-  }
+  if (TriesAgain(*outcome)) return;
   attempted_step_ = step;
   attempted_at_ = context_.awake;
   failure_ = *outcome;
@@ -81,6 +77,18 @@ void CheckpointSchedule::Continue() {
       outcome->ok() ? absl::StrCat("saved the checkpoint of step ", step)
                     : absl::StrCat("WARNING: the checkpoint of step ", step,
                                    " failed, and the earlier ones are kept: ", outcome->message()));
+}
+
+bool CheckpointSchedule::TriesAgain(const absl::Status& outcome) {
+  const ClusterConfig& cluster = context_.config().cluster;
+  // Whoever asked for the end waits cluster.reconnect_timeout_s for it, and should hear the cause.
+  const double limit_s = cluster.reconnect_timeout_s / 2;
+  // A job that goes on would replay the steps whose only copy leaves, so any fault is worth a wait.
+  if (context_.wind_up() == WindUp::kServerLeaves && cluster.replicas == 1) {
+    return context_.TriesAgain(last_save_wait_, outcome, limit_s);
+  }
+  return context_.WaitsForRoom(last_save_wait_, context_.winding_up() ? outcome : absl::OkStatus(),
+                               limit_s);
 }
 
 void CheckpointSchedule::OnChunk(const ChunkState& state) {

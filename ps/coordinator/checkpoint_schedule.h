@@ -48,6 +48,8 @@ class CheckpointSchedule {
  private:
   bool Due() const;
   void Start();
+  // Takes the outcome of a checkpoint, and returns whether to repeat it.
+  bool TriesAgain(const absl::Status& outcome);
 
   Context& context_;
   std::optional<int64_t> saving_step_;

@@ -23,9 +23,13 @@ bool Context::Check(const absl::Status& status) {
 }
 
 bool Context::WaitsForRoom(DiskWait& wait, const absl::Status& status, double limit_s) {
+  return TriesAgain(wait, absl::IsResourceExhausted(status) ? status : absl::OkStatus(), limit_s);
+}
+
+bool Context::TriesAgain(DiskWait& wait, const absl::Status& status, double limit_s) {
   const absl::Duration waited = awake - wait.since.value_or(awake);
   const absl::Duration left = absl::Seconds(limit_s) - waited;
-  if (!absl::IsResourceExhausted(status) || left <= absl::ZeroDuration()) {
+  if (status.ok() || left <= absl::ZeroDuration()) {
     wait = {};
     return false;
   }
@@ -34,8 +38,9 @@ bool Context::WaitsForRoom(DiskWait& wait, const absl::Status& status, double li
   wait.next_try = awake + std::clamp(waited / 4, absl::Seconds(1), absl::Seconds(10));
   if (awake >= wait.next_report) {
     wait.next_report = awake + absl::Minutes(1);
-    messenger.Log(absl::StrCat(status.message(), "; waiting for room and trying again, for up to ",
-                               absl::FormatDuration(absl::Ceil(left, absl::Seconds(1)))));
+    messenger.Log(absl::StrCat(
+        status.message(), "; ", absl::IsResourceExhausted(status) ? "waiting for room and " : "",
+        "trying again, for up to ", absl::FormatDuration(absl::Ceil(left, absl::Seconds(1)))));
   }
   return true;
 }

@@ -77,6 +77,8 @@ struct Context {
   // Takes the outcome of a try, and returns whether to repeat it. That is so for a lack of room
   // that has lasted less than `limit_s`, which is logged at intervals.
   bool WaitsForRoom(DiskWait& wait, const absl::Status& status, double limit_s);
+  // As WaitsForRoom, but for any failure.
+  bool TriesAgain(DiskWait& wait, const absl::Status& status, double limit_s);
 
   void SendServerOrders();
   // Sends the requests and inquiries that `transfer` has due to `servers`, which are by shard.

@@ -80,6 +80,9 @@ bool Recovery::PlaceFromArchive(absl::Span<const Candidate> candidates) {
   checkpoints_.GoBackTo(step);
   if (has_trained_ && context_.config().purpose != Purpose::kTrain) {
     context_.messenger.Log("a shard was lost; starting again from the first row");
+  } else if (has_trained_ && checkpoint && step == context_.step()) {
+    context_.messenger.Log(
+        absl::StrCat("no step was lost; going on from the checkpoint of step ", step));
   } else if (has_trained_) {
     context_.messenger.Log(absl::StrCat("a shard was lost at step ", context_.step(),
                                         "; replaying from ",

@@ -11,7 +11,11 @@ ShardNode::ShardNode(PeerId id, Hello hello, absl::Duration join_timeout, StoreF
     : Member(id, std::move(hello), join_timeout), make_store_(std::move(make_store)) {}
 
 void ShardNode::Interrupt() {
-  if (copies_.empty() || coordinator_silent()) return Member::Interrupt();
+  // A silent coordinator may only have stalled, or have a successor on its way that can save this
+  // server's copies. Noticing and replacing it takes less than twice the timeout.
+  if (copies_.empty() || silence() > 2 * absl::Seconds(config()->cluster.server_timeout_s)) {
+    return Member::Interrupt();
+  }
   if (!interrupted_at_) {
     interrupted_at_ = awake();
     Log("asked to end; staying until the job has a checkpoint");

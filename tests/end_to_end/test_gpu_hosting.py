@@ -8,7 +8,8 @@ from pathlib import Path
 from tests.harness import ENDLESS, Shoal, free_address
 
 GPU = {"SHOAL_CUDA_PLUGIN": str(Path("tests/cuda_emulator/libshoal_cuda_emulated.so").absolute())}
-JOB = ["cluster.device=auto", "model.config.num_hidden_layers=1", "train.global_batch_size=2"]
+DEMAND = ["cluster.device=auto", "cluster.shards_on=gpu"]
+JOB = [*DEMAND, "model.config.num_hidden_layers=1", "train.global_batch_size=2"]
 JOB += ["data.eval=", "optimizer.schedule=constant", "--allow-change=train.max_steps"]
 ON_GPU = "lies in the GPU memory of worker"
 
@@ -55,7 +56,7 @@ def test_more_steps_copy_no_more_weights_and_the_trace_has_both_roles(shoal: Sho
 
 
 def test_a_first_worker_without_a_gpu_ends_a_job_that_demands_one(shoal: Shoal) -> None:
-    server = shoal.start("server", shoal.text_job(), *JOB, "cluster.shards_on=gpu")
+    server = shoal.start("server", shoal.text_job(), *JOB)
     worker = shoal.start("worker", "--join", shoal.run(), "--device=cpu")
     for process in [server, worker]:
         assert "cluster.shards_on is gpu, but this worker has no GPU" in process.wait(2)
@@ -63,7 +64,7 @@ def test_a_first_worker_without_a_gpu_ends_a_job_that_demands_one(shoal: Shoal) 
 
 def test_a_worker_that_fails_on_its_data_saves_its_shard_first(shoal: Shoal) -> None:
     run = shoal.run()
-    job = ["cluster.device=auto", "train.global_batch_size=2", "data.eval=", *ENDLESS]
+    job = [*DEMAND, "train.global_batch_size=2", "data.eval=", *ENDLESS]
     shoal.start("server", shoal.picture_job(depths=(1,)), *job)
     worker = shoal.start("worker", "--join", run, environment=GPU)
     run.wait_for_step(1)
@@ -71,3 +72,10 @@ def test_a_worker_that_fails_on_its_data_saves_its_shard_first(shoal: Shoal) -> 
         image.unlink()
     assert "shard: the job has let this server go" in worker.wait(2)
     assert run.checkpoints() == run.steps()[-1:]
+
+
+def test_auto_gives_no_shard_to_a_worker_that_may_be_one_of_many(shoal: Shoal) -> None:
+    job = [*JOB, "cluster.shards_on=auto", "train.max_steps=1"]
+    server = shoal.start("server", shoal.text_job(), *job)
+    shoal.start("worker", "--join", shoal.run(), environment=GPU).wait()
+    assert "Shards: cpu, because this worker was started by hand" in server.wait()

@@ -81,7 +81,7 @@ def test_the_bits_stay_through_a_kill_a_second_worker_and_a_change_of_store(
     train = start(shoal, *job, *ENDLESS, ON_GPU, gpus=gpus)
     wait_for(run.checkpoints, "a checkpoint")
     os.kill(holders(train.output)[0], signal.SIGKILL)
-    train.wait_for_output("replaying from the checkpoint")
+    train.wait_for_output(" from the checkpoint of step")
     shoal.start("scale", run, "--workers=2").wait()
     wait_for(run.shared_a_step, "a step of two workers")
     assert len(set(holders(train.stop()))) == 2
@@ -128,8 +128,8 @@ def test_no_step_is_lost_to_a_signal_a_scale_a_stop_or_the_first_servers_death(
     shoal.start("stop", run).wait()
     output = train.wait(3)
     assert "joined as a spare" not in output
-    ((lost_at, resumed_at),) = re.findall(r"lost at step (\d+); replaying from \D+(\d+)", output)
-    assert lost_at == resumed_at
+    assert output.count("no step was lost") == 1
+    assert "replaying" not in output
     assert run.checkpoints()[-1] == run.steps()[-1]
 
     # A terminal sends Ctrl-C to all processes at once.
@@ -139,6 +139,31 @@ def test_no_step_is_lost_to_a_signal_a_scale_a_stop_or_the_first_servers_death(
     assert len(holders(train.wait(128 + signal.SIGINT))) == 1
     assert run.checkpoints()[-1] == run.steps()[-1]
     assert result_on_host(shoal, run.steps()[-1], *EXACT)["losses"] == run.losses()
+
+
+def test_a_holder_outwaits_a_failing_checkpoint_and_a_stalled_coordinator(shoal: Shoal) -> None:
+    run = shoal.run()
+    train = start(shoal, *EXACT, *ENDLESS)
+    run.wait_for_step(2)
+    obstacle = run.path / "checkpoints"
+    if obstacle.exists():
+        obstacle.rmdir()
+    obstacle.touch()
+    shoal.start("scale", run, "--workers=0").wait()
+    train.wait_for_output("; trying again, for up to")
+    obstacle.unlink()
+    shoal.start("scale", run, "--workers=1").wait()
+    train.wait_for_output("no step was lost")
+    run.wait_for_progress(2)
+
+    (server,) = run.pids("servers")
+    os.kill(server, signal.SIGSTOP)
+    os.killpg(train.pid, signal.SIGTERM)
+    log = run.path / "logs/worker-0.log"
+    wait_for(lambda: "shard: waiting for the coordinator" in log.read_text(), "the shard's wait")
+    os.kill(server, signal.SIGCONT)
+    assert "replaying" not in train.wait(128 + signal.SIGTERM)
+    assert run.checkpoints()[-1] == run.steps()[-1]
 
 
 def test_two_replicas_on_two_workers_survive_a_kill_without_a_replay(shoal: Shoal) -> None:

@@ -137,6 +137,12 @@ std::vector<std::string> CommandLine(const Arguments& arguments, const DeviceCho
 }
 
 absl::Status Run(const Arguments& arguments) {
+  if (arguments.Flag("benchmark") && arguments.Flag("thorough")) {
+    return absl::InvalidArgumentError("--benchmark checks nothing, so --thorough has no effect");
+  }
+  if (!arguments.Flag("benchmark") && arguments.Flag("calls")) {
+    return absl::InvalidArgumentError("--calls has no effect without --benchmark");
+  }
   ASSIGN_OR_RETURN(const DeviceRequest request,
                    ParseDeviceRequest(arguments.Flag("device").value_or("auto")));
   ASSIGN_OR_RETURN(const int timeout, arguments.IntegerFlag("timeout", 120, 1, 86'400));

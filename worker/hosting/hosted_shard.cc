@@ -79,8 +79,7 @@ void HostedShard::Serve(ps::ShardServer& server, const JoinTarget& target) {
 void HostedShard::FollowRequest(ps::ShardNode& node) {
   const Request request = request_;
   if (request == Request::kServe) return;
-  const bool can_save = node.copy(0) != nullptr && !node.coordinator_silent();
-  if (request == Request::kLeaveOnceSaved && can_save) return node.Interrupt();
+  if (request == Request::kLeaveOnceSaved && node.copy(0) != nullptr) return node.Interrupt();
   node.Leave(absl::OkStatus());
 }
 

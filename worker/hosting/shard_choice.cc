@@ -39,6 +39,11 @@ absl::StatusOr<GpuRoom> TryToHost(const ShardCandidate& worker, bool demanded) {
   if (!demanded && !worker.on_coordinators_machine) {
     return absl::FailedPreconditionError("the worker is not on the first server's machine");
   }
+  // Only `shoal train` goes by cluster.workers.
+  if (!demanded && !worker.supervised) {
+    return absl::FailedPreconditionError(
+        "this worker was started by hand, and so may not be the only one (see cluster.shards_on)");
+  }
   ASSIGN_OR_RETURN(const GpuRoom room, worker.measure_room());
   RETURN_IF_ERROR(CheckRoom(room, demanded));
   RETURN_IF_ERROR(Explained("the GPU's updates fail their check", worker.compare_stores()));

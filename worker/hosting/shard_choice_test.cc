@@ -28,6 +28,7 @@ class ShardChoiceTest : public testing::Test {
   absl::Status joining_;
   std::vector<std::string> calls_;
   ShardCandidate worker_{.on_coordinators_machine = true,
+                         .supervised = true,
                          .measure_room = [this] { return room_; },
                          .compare_stores =
                              [this] {
@@ -63,6 +64,8 @@ TEST_F(ShardChoiceTest, AutoSaysWhatElseKeepsTheShardOnTheHost) {
   calls_.clear();
   comparison_ = absl::InternalError("a norm differs");
   EXPECT_THAT(Note(), HasSubstr("cpu, because the GPU's updates fail their check: a norm differs"));
+  worker_.supervised = false;
+  EXPECT_THAT(Note(), HasSubstr("started by hand"));
   worker_.on_coordinators_machine = false;
   EXPECT_THAT(Note(), HasSubstr("not on the first server's machine"));
   worker_.precision = Precision::kBf16;
@@ -75,7 +78,7 @@ TEST_F(ShardChoiceTest, AutoSaysWhatElseKeepsTheShardOnTheHost) {
 TEST_F(ShardChoiceTest, GpuNeedsOnlyRoomForTheState) {
   config_.cluster.shards_on = ShardsOn::kGpu;
   config_.cluster.workers = 2;
-  worker_.on_coordinators_machine = false;
+  worker_.on_coordinators_machine = worker_.supervised = false;
   room_.stores = room_.free;
   EXPECT_EQ(Note(), "Shards: gpu, because cluster.shards_on is gpu");
 }
@@ -101,6 +104,7 @@ TEST_F(ShardChoiceTest, ALaterWorkerJoinsWithoutAShard) {
   config_.cluster.device = DeviceKind::kCuda;
   config_.train.precision = Precision::kFp32;
   worker_.why_no_gpu = "the CPU was asked for";
+  worker_.supervised = false;
   EXPECT_FALSE(Choose().value().on_gpu);
   worker_.supervised = true;
   EXPECT_FALSE(Choose().ok());
