@@ -147,6 +147,7 @@ TEST_F(HolderTest, ASilentShardGoesWithItsWorkerAndIsNoProcessOfItsOwn) {
 }
 
 TEST_F(MembershipTest, ALeavingServerAndThenAStopEachRetryAFailedCheckpointOnce) {
+  context_.job->config.cluster.replicas = 2;
   CheckpointSchedule checkpoints(context_);
   context_.placement = {.slots = {kServer}, .holders = {kServer}};
   context_.last_commit.position.step = 1;
@@ -163,6 +164,20 @@ TEST_F(MembershipTest, ALeavingServerAndThenAStopEachRetryAFailedCheckpointOnce)
   context_.Conclude(absl::CancelledError("stopped"));
   EXPECT_EQ(wind_up(), 3);
   EXPECT_EQ(checkpoints.saved_step(), 0);
+}
+
+TEST_F(MembershipTest, TheOnlyCopyMayNotLeaveUntilItsCheckpointHasFailedForHalfTheTimeout) {
+  CheckpointSchedule checkpoints(context_);
+  context_.job->config.cluster.reconnect_timeout_s = 4;
+  context_.placement = {.slots = {kServer}, .holders = {kServer}};
+  context_.last_commit.position.step = 1;
+  context_.roster.Find(kServer)->report.leaving = true;
+  for (int second = 0; second < 3; ++second) {
+    context_.awake = absl::Seconds(second);
+    EXPECT_FALSE(checkpoints.SaveLastStep());
+    EXPECT_EQ(outside_.saves, second + 1);
+  }
+  EXPECT_TRUE(checkpoints.SaveLastStep());
 }
 
 }  // namespace

@@ -190,7 +190,7 @@ def test_the_containers_train_survive_termination_and_idle_when_done(
             pod.process.wait_for_output("idling until a signal")
             assert pod.passes_probes(node)
         assert run.steps() == list(range(1, 1501))
-        assert "replaying" not in (run.path / "logs/server-0.log").read_text()
+        assert "was lost" not in (run.path / "logs/server-0.log").read_text()
 
         for pod in pods:
             pod.terminate()

@@ -82,6 +82,7 @@ class Job {
 
   void AddFromDevices(const Payload& gradient, bool first, bool last) {
     std::vector<ps::ShardStore::Addend> addends;
+    addends.reserve(spec_.trained_chunks());
     for (int chunk = 0; chunk < spec_.trained_chunks(); ++chunk) {
       addends.push_back({chunk, gradient, kOnDevices, first, last});
     }

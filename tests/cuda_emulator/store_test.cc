@@ -145,8 +145,9 @@ TEST(GpuStore, TakesNoMoreMemoryThanItSays) {
   const auto store = OnGpus({1})(spec);
   const Payload lent = store->ReadWeights(0, {.on_devices = true});
   store->Fill(0, Filled(spec.layout.Size(0), 1));
-  for (const int step : {1, 2})
+  for (const int step : {1, 2}) {
     store->Add(step, {{0, Filled(spec.layout.Size(0), 1), {}, true, true}});
+  }
   // What is said includes 32 MiB of scratch, so the arrays are compared apart from that.
   const size_t said = cuda::GpuStoreBytes(spec, 1, 2) - cuda::GpuStoreBytes(OneTensor(1), 1, 2);
   EXPECT_NEAR(free - emulator::FreeBytes(1), said, 200'000);

@@ -176,7 +176,7 @@ def test_two_replicas_on_two_workers_survive_a_kill_without_a_replay(shoal: Shoa
     train.wait_for_output("every shard has a copy left")
     assert len(run.pids("servers")) == 2
     output = finish(shoal, train)
-    assert "replaying" not in output
+    assert "was lost" not in output
     assert holders(output)[3:] == [survivor]
     assert result(run) == result_on_host(shoal, run.steps()[-1], *EXACT)
 
@@ -192,7 +192,7 @@ def test_a_frozen_holder_is_given_up_with_its_worker(shoal: Shoal) -> None:
     os.kill(holder, signal.SIGCONT)
     output = finish(shoal, train)
     assert set(holders(output)) == {holder}
-    assert "replaying" not in output
+    assert "was lost" not in output
 
 
 def test_a_step_that_kills_every_holder_ends_the_job(shoal: Shoal) -> None:

@@ -1,7 +1,6 @@
 """Servers that die, freeze and leave, the coordinating one included."""
 
 import os
-import re
 import signal
 
 import pytest
@@ -49,7 +48,7 @@ def test_with_two_copies_killing_each_server_in_turn_replays_no_step(shoal):
     assert run.checkpoints() == []
     output = train.stop()
     assert output.count("every shard has a copy left") == 3
-    assert "replaying" not in output
+    assert "was lost" not in output
     assert_each_step_once(run)
 
 
@@ -77,8 +76,7 @@ def test_a_server_that_is_asked_to_leave_loses_no_step(shoal):
     os.kill(leaver, signal.SIGTERM)
     run.wait_for_members("servers", 2, without=[leaver])
     run.wait_for_progress()
-    lost, saved = re.search(r"lost at step (\d+); .* of step (\d+)", train.stop()).groups()
-    assert lost == saved
+    assert "no step was lost; going on from the checkpoint" in train.stop()
 
 
 def test_by_hand_a_spare_steps_in_and_a_first_server_comes_back(shoal):

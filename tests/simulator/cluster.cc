@@ -95,8 +95,9 @@ void Cluster::Run(Process& process, Action action, const Message* cause) {
   } else {
     act();
   }
-  if (process.work && !process.node->outcome() && !AwaitsItsServer(process))
+  if (process.work && !process.node->outcome() && !AwaitsItsServer(process)) {
     process.work->Continue();
+  }
   Flush(process, cause);
   if (process.node->outcome()) OnOutcome(process);
 }

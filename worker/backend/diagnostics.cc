@@ -52,7 +52,7 @@ void AddCpu(bool thorough, std::vector<DoctorCase>& cases) {
 
 void AddOperations(int ordinal, const Gpu& gpu, Precision precision, bool thorough,
                    std::vector<DoctorCase>& cases) {
-  const auto add = [&](std::string name, int threads, auto compare) {
+  const auto add = [&](std::string name, int threads, const auto& compare) {
     cases.push_back(
         {absl::StrCat("cuda:", ordinal, " in ", NameOf(precision), " against the CPU"),
          std::move(name),
@@ -102,9 +102,9 @@ void AddSumsAndShard(const std::vector<int>& gpus, const std::string& where, boo
        .name = "the sum of train.deterministic",
        .gpus = gpus,
        .run = [](DeviceGroup* group) { return conformance::CheckFixedPointSum(*group); }});
-  const auto add = [&](std::string name, auto compare) {
+  const auto add = [&](const std::string& name, const auto& compare) {
     cases.push_back({.check = absl::StrCat("a shard ", where, " against one on the host"),
-                     .name = std::move(name),
+                     .name = name,
                      .gpus = gpus,
                      .run = [=](DeviceGroup* group) {
                        if (group->shard_host() == nullptr) {

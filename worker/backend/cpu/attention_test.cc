@@ -107,8 +107,9 @@ TEST_P(AttentionTest, MatchesItsDefinition) {
       Floats d_qkv = Unset(std::ssize(qkv));
       Floats d_bias = Random(3 * heads * head_size);
       Doubles expected_d_bias = Widened(d_bias);
-      for (size_t i = 0; i < qkv.size(); ++i)
+      for (size_t i = 0; i < qkv.size(); ++i) {
         expected_d_bias[i % d_bias.size()] += expected.d_qkv[i];
+      }
       device().AttentionBackward(shape, qkv.data(), TestDropout(rate), state, d_context.data(),
                                  d_qkv.data(), d_bias.data());
       EXPECT_TRUE(Close(d_qkv, expected.d_qkv));

@@ -67,8 +67,9 @@ absl::StatusOr<std::vector<ConvolutionPlan::Algorithm>> FindAlgorithms(
 
   std::vector<ConvolutionPlan::Algorithm> algorithms;
   for (const auto id : ids) {
-    if (std::ranges::count(algorithms, static_cast<int>(id), &ConvolutionPlan::Algorithm::id) > 0)
+    if (std::ranges::count(algorithms, static_cast<int>(id), &ConvolutionPlan::Algorithm::id) > 0) {
       continue;
+    }
     // The list's own figure may be for another math type than the descriptor's.
     size_t bytes = 0;
     const cudnnStatus_t code = size_workspace(problem..., id, &bytes);

@@ -149,9 +149,23 @@ class CudaDeviceGroup final : public DeviceGroup {
     return nullptr;
   }
 
-  // Where PCIe is set up wrongly, transfers between GPUs can hang or bring other bytes. The values
-  // are whole numbers, so their sum is exact in any order.
+  // Where PCIe is set up wrongly, transfers between GPUs can hang or bring other bytes. A lease
+  // from the host uses the first pair of collectives, and one that stays on the GPUs the second.
   absl::Status CheckCollectives() {
+    RETURN_IF_ERROR(CheckSum([&](absl::Span<float* const> buffers, FlatRange range) {
+      streams_->ReduceScatter(buffers, range);
+      streams_->AllGather(buffers, range);
+    }));
+    return CheckSum([&](absl::Span<float* const> buffers, FlatRange range) {
+      const int root = size() - 1;
+      streams_->Reduce(buffers, range, root);
+      streams_->Broadcast(buffers[root], root, buffers, range);
+    });
+  }
+
+  // `queue_sum` is to leave the sum of all buffers in each. The values are whole numbers, so their
+  // sum is exact in any order.
+  absl::Status CheckSum(absl::FunctionRef<void(absl::Span<float* const>, FlatRange)> queue_sum) {
     const int64_t count = int64_t{1031} * size();
     const size_t bytes = count * sizeof(float);
     std::vector<float> values(count);
@@ -163,8 +177,7 @@ class CudaDeviceGroup final : public DeviceGroup {
       device(gpu).CopyToDevice(values.data(), bytes, buffers.gpus()[gpu]);
     }
     RETURN_IF_ERROR(Finish());
-    streams_->ReduceScatter(buffers.gpus(), {0, count});
-    streams_->AllGather(buffers.gpus(), {0, count});
+    queue_sum(buffers.gpus(), {0, count});
     RETURN_IF_ERROR(Finish());
     for (int gpu = 0; gpu < size(); ++gpu) {
       device(gpu).CopyToHost(buffers.gpus()[gpu], bytes, values.data());

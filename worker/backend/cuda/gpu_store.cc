@@ -312,8 +312,9 @@ class GpuStore final : public ps::ShardStore {
     const LentWeights& lent = state_.weights->lent;
     // Weights that are still lent have not been written since their events were recorded.
     if (!IsLent(state_.weights)) {
-      for (int gpu = 0; gpu < gpus_; ++gpu)
+      for (int gpu = 0; gpu < gpus_; ++gpu) {
         streams_->compute(gpu).RecordEvent(lent.gpus[gpu].written);
+      }
     }
     return AsPayload(state_.weights, lent);
   }
@@ -372,8 +373,9 @@ class GpuStore final : public ps::ShardStore {
       for (StoreQueue& queue : queues_) queue.FinishDownloads();
     }
     std::vector<double> all;
-    for (const std::vector<double>& norms : by_gpu)
+    for (const std::vector<double>& norms : by_gpu) {
       all.insert(all.end(), norms.begin(), norms.end());
+    }
     return all;
   }
 

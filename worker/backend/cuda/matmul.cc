@@ -102,8 +102,9 @@ absl::Status Matmul::Multiply(Product product, ConstValues a, ConstValues b, Wri
     Call with_bias = call;
     with_bias.key.bias_alignment = AlignmentOf(bias);
     with_bias.bias = bias.data();
-    if (absl::Status status = TryAlgorithms(with_bias); !absl::IsUnimplemented(status))
+    if (absl::Status status = TryAlgorithms(with_bias); !absl::IsUnimplemented(status)) {
       return status;
+    }
   }
   if (const absl::Status status = TryAlgorithms(call); !status.ok()) {
     return {absl::IsUnimplemented(status) ? absl::StatusCode::kInternal : status.code(),
