@@ -30,7 +30,10 @@ std::vector<Action> Supervisor::Step(const Events& events) {
   job_.Apply(events);
   stop_signal_ = events.stop_signal;
   stop_signal_count_ = events.stop_signal_count;
-  if (events.scale_request) scale_request_ = events.scale_request;
+  if (events.scale_request) {
+    scale_request_ = events.scale_request;
+    reports_at_scale_request_ = job_.reports;
+  }
   awaited_scripts_.insert(awaited_scripts_.end(), events.final_workers.begin(),
                           events.final_workers.end());
   if (phase_ == Phase::kRunning) Run();
@@ -69,7 +72,10 @@ absl::Status Supervisor::KeepProcesses() {
     job_.actions.emplace_back(DropScaleRequest());
     scale_request_ = static_cast<int>(config_.cluster.workers);
   }
-  if (const std::optional<int> count = std::exchange(scale_request_, {})) workers_.Scale(*count);
+  if (scale_request_ && !workers_.ScaleAwaitsReport(*scale_request_, reports_at_scale_request_)) {
+    workers_.Scale(*scale_request_);
+    scale_request_.reset();
+  }
   RETURN_IF_ERROR(servers_.KeepOthers());
   return workers_.Keep();
 }

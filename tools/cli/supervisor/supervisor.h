@@ -56,6 +56,7 @@ class Supervisor {
   absl::Duration phase_began_;
   bool members_started_ = false;
   std::optional<int> scale_request_;
+  int64_t reports_at_scale_request_ = 0;
   int stop_signal_ = 0;
   int stop_signal_count_ = 0;
   // The state of the phase kStopping.

@@ -257,9 +257,12 @@ TEST(Supervisor, ScalingDismissesTheLastWorkersAndZeroPausesTheJob) {
 
 TEST(Supervisor, TheHolderOfAShardIsDismissedLastAndGetsTimeForItsCheckpoint) {
   FakeJob job(MakeConfig(1, 3));
-  job.report.shard_holders = {"worker-2"};
+  // The report that comes with the request still names an earlier holder.
+  job.report.shard_holders = {"worker-0"};
   job.Run(Seconds(1));
   job.events.scale_request = 1;
+  job.Run(kTick);
+  job.report.shard_holders = {"worker-2"};
   job.Run(Seconds(1));
   const ProcessId holder = job.Find("worker-2");
   ASSERT_GE(holder, 0);

@@ -47,6 +47,11 @@ void WorkerPool::Scale(int count) {
   }
 }
 
+bool WorkerPool::ScaleAwaitsReport(int count, int64_t reports_at_request) const {
+  return 0 < count && count < std::ssize(workers_) &&
+         job_.reports < reports_at_request + kReportsToLearn;
+}
+
 absl::Status WorkerPool::Keep() {
   for (auto entry = workers_.begin(); entry != workers_.end();) {
     entry = KeepOne(entry->second) ? std::next(entry) : workers_.erase(entry);

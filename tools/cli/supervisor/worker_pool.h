@@ -30,6 +30,9 @@ class WorkerPool {
   // that holds one stays until the job has a checkpoint. New workers start at the first Keep after
   // that, since they may need the memory of its GPUs.
   void Scale(int count);
+  // Whether Scale(count) should wait, because it would choose among workers that may hold shards
+  // and no report is newer than the request. `reports_at_request` is JobView::reports of that time.
+  bool ScaleAwaitsReport(int count, int64_t reports_at_request) const;
 
   // Starts and replaces workers; the job must have a report. Fails if the job would wait in vain
   // for workers that were ours to provide.
