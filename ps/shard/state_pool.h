@@ -34,7 +34,7 @@ class StatePool {
   // Call before arrays that have been lent are changed.
   void Invalidate(const Arrays& arrays) const;
 
-  // Of two stamped payloads at one address, those with the same generation lie in the same physical
+  // Two stamped payloads with the same address and the same generation lie in the same physical
   // pages. A reader that pins pages for a GPU needs to know that.
   static uint64_t PageGeneration(const Payload& payload);
 

@@ -33,12 +33,16 @@ inline constexpr std::string_view kNoCublas = "no_cublas";  // Every product is 
 inline constexpr std::string_view kNoCudnn = "no_cudnn";    // Every call of cuDNN fails.
 // With each of the next six, some algorithms pass every query and are refused when called.
 inline constexpr std::string_view kCublasFirstChoice = "cublas_first_choice";
-inline constexpr std::string_view kCublasOtherShape = "cublas_other_shape";  // Than their own.
-inline constexpr std::string_view kCublasEpilogue = "cublas_epilogue";  // Those that add a bias.
+// cuBLASLt's algorithms fail for any shape but the one that they were found for.
+inline constexpr std::string_view kCublasOtherShape = "cublas_other_shape";
+// Products that add a bias fail.
+inline constexpr std::string_view kCublasEpilogue = "cublas_epilogue";
 inline constexpr std::string_view kCudnnFirstChoice = "cudnn_first_choice";
-inline constexpr std::string_view kCudnn16Bits = "cudnn_16_bits";   // Those for 16-bit images.
-inline constexpr std::string_view kCudnnRefusal = "cudnn_refusal";  // All of them.
-inline constexpr std::string_view kCudnnNoList = "cudnn_no_list";   // cuDNN lists no algorithms.
+// Convolutions of 16-bit images fail.
+inline constexpr std::string_view kCudnn16Bits = "cudnn_16_bits";
+// cuDNN refuses every convolution.
+inline constexpr std::string_view kCudnnRefusal = "cudnn_refusal";
+inline constexpr std::string_view kCudnnNoList = "cudnn_no_list";  // cuDNN lists no algorithms.
 // The first choice of cuBLASLt and of cuDNN writes its result, and then reports a failure.
 inline constexpr std::string_view kLateFailure = "late_failure";
 inline constexpr std::string_view kNcclError = "nccl_error";  // A sum hangs, and NCCL says so.

@@ -178,7 +178,7 @@ bool Faults::InjectIntoJob(int kind) {
   if (kind == kHang) {
     Process* worker = Pick(Kind::kWorker);
     if (worker == nullptr) return false;
-    // Its server would leave at a moment that may be another's turn to fail.
+    // A hung holder's server would leave at a moment that may be another's turn to fail.
     if (HostsServer(*worker) && scenario_.server_faults == ServerFaults::kOneAtATime) return false;
     world_.Count("worker: hangs");
     worker->work->Hang();

@@ -12,7 +12,7 @@
 
 namespace shoal {
 
-// Which cases `shoal doctor` checks or times.
+// Selects the cases that `shoal doctor` checks or times.
 struct CaseFilter {
   // A case is taken if a part of its name matches one of these, or if there are none. They have the
   // shell's wildcards, and ignore letter case.

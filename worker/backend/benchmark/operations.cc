@@ -142,7 +142,8 @@ void AddRowwise(std::vector<Operation>& list, const BertConfig& bert, int rows, 
       device.GatherRows(rows, columns, table, indices, WriteMode::kSet, y);
     };
   });
-  // Of the word embeddings, a row for each token counts as traffic. The other tables stay in cache.
+  // One row of the word embeddings for each token counts as traffic. The other tables stay in
+  // cache.
   const int words = bert.vocab_size;
   const double share = static_cast<double>(rows) / words;
   add("SumRows", [=](Operands& make) {

@@ -1,5 +1,5 @@
 // The arithmetic of an x86 core whose FTZ and DAZ flags are set, as they are in the host's updates.
-// It is built on the operations that keep subnormal numbers, which NVIDIA defines to the bit and
+// Flushed uses the operations that keep subnormal numbers, which NVIDIA defines to the bit and
 // nvcc never contracts. The GPU's own flushing is not defined at the edge of the normal range.
 #ifndef WORKER_BACKEND_CUDA_KERNELS_FLUSHED_CUH_
 #define WORKER_BACKEND_CUDA_KERNELS_FLUSHED_CUH_
@@ -41,8 +41,8 @@ class Flushed {
   __device__ Flushed(float value, AsItIs /*tag*/) : value_(value) {}
 
   // x86 rounds to 24 bits as if the exponent had no limit, and flushes what is then below FLT_MIN.
-  // That includes some results which otherwise round up to FLT_MIN, and twice the result tells them
-  // apart. `scaled(2)` can overflow only where the result needs no flushing.
+  // So x86 flushes some results which otherwise round up to FLT_MIN, and twice the result tells
+  // them apart. `scaled(2)` can overflow only where the result needs no flushing.
   template <typename Scaled>
   __device__ static Flushed Round(const Scaled& scaled) {
     const float result = scaled(1);
