@@ -274,8 +274,8 @@ class BuiltInWorker : private Flow {
   int64_t TargetsOfStep(const Lease& lease) const {
     if (!pretraining::PredictsNextSentence(config_)) return 0;
     int64_t targets = 0;
-    for (const int32_t sample : plan().Samples(lease.step, 0, lease.total)) {
-      targets += task_.train->Targets(sample, plan().Epoch(lease.step));
+    for (const int64_t sample : plan().Samples(lease.step, 0, lease.total)) {
+      targets += task_.train->Targets(static_cast<int32_t>(sample), plan().Epoch(lease.step));
     }
     return targets;
   }

@@ -44,6 +44,7 @@ enum class RandomPurpose : uint32_t {
   kNextSentence = 8,
   kAugmentation = 9,
   kExternalSeeds = 10,
+  kInitialRows = 11,
 };
 
 constexpr PhiloxKey KeyFor(uint64_t seed, RandomPurpose purpose) {

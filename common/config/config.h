@@ -16,6 +16,7 @@
 #include "common/config/model_config.h"
 #include "common/config/optimizer_config.h"
 #include "common/config/purpose.h"
+#include "common/config/tables_config.h"
 #include "common/config/trace_config.h"
 #include "common/config/train_config.h"
 
@@ -53,6 +54,7 @@ struct Config {
   TaskSettings task_settings;
   TrainConfig train;
   OptimizerConfig optimizer;
+  TablesConfig tables;
   ClusterConfig cluster;
   CheckpointConfig checkpoint;
   TraceConfig trace;

@@ -17,7 +17,9 @@ int64_t ChunkSizeFor(int64_t parameters) {
 }  // namespace
 
 ChunkLayout::ChunkLayout(const ParameterList& parameters)
-    : trained_(Cut(parameters, /*frozen=*/false)), frozen_(Cut(parameters, /*frozen=*/true)) {}
+    : trained_(Cut(parameters, /*frozen=*/false)),
+      frozen_(Cut(parameters, /*frozen=*/true)),
+      buckets_(parameters.buckets()) {}
 
 ChunkRange ChunkLayout::all() const {
   return {0, chunks(), std::max(trained_.chunk_size, frozen_.chunk_size)};

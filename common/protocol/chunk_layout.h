@@ -31,6 +31,9 @@ struct ChunkRange {
 // the model alone, so sums over chunks are the same for any number of servers. Chunks are dealt out
 // in turn, which spreads each layer over all shards. A chunk is trained or frozen as a whole, and
 // the trained ones are numbered first. Running statistics share no chunk with weights.
+//
+// The buckets of a model's tables take the numbers after the chunks. So they are dealt out, paced
+// and held as chunks are, and a message's `chunk` may name one.
 class ChunkLayout {
  public:
   static constexpr int64_t kMaxChunkSize = int64_t{1} << 18;  // A mebibyte of fp32.
@@ -46,6 +49,14 @@ class ChunkLayout {
   const ChunkRange& trained() const { return trained_; }
   const ChunkRange& frozen() const { return frozen_; }
 
+  // Bucket b has the number buckets().begin + b. Its size is not known, and counts as a chunk's.
+  ChunkRange buckets() const { return {chunks(), chunks() + buckets_, kMaxChunkSize}; }
+  // The number under which the rows of all a shard's buckets are pulled and pushed together.
+  int RowsNumber(int shard, int shards) const {
+    return ChunkRange{buckets().end}.FirstOf(shard, shards);
+  }
+
+  // Contains, and all that follows it, is about chunks alone.
   bool Contains(int chunk) const { return 0 <= chunk && chunk < chunks(); }
   int64_t Offset(int chunk) const { return chunks_[chunk].offset; }
   int64_t Size(int chunk) const { return chunks_[chunk].size; }
@@ -82,6 +93,7 @@ class ChunkLayout {
   std::vector<Chunk> chunks_;
   ChunkRange trained_;
   ChunkRange frozen_;
+  int buckets_ = 0;
 };
 
 }  // namespace shoal

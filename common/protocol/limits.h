@@ -3,7 +3,9 @@
 #ifndef COMMON_PROTOCOL_LIMITS_H_
 #define COMMON_PROTOCOL_LIMITS_H_
 
+#include <algorithm>
 #include <cstdint>
+#include <vector>
 
 #include "common/protocol/messages.h"
 
@@ -11,6 +13,31 @@ namespace shoal {
 
 // Whoever receives a model's manifest builds its table of chunks, which at this size takes 6 MiB.
 inline constexpr int64_t kMaxModelParameters = int64_t{1} << 36;
+
+inline constexpr int kMaxTables = 4096;
+inline constexpr int kMaxTableWidth = 1 << 16;
+inline constexpr int64_t kMaxTableRows = int64_t{1} << 40;
+inline constexpr int64_t kMaxMinCount = 1 << 24;  // Counts travel as floats, exact up to here.
+inline constexpr int kMaxBuckets = 4096;
+// The largest payload with rows: a bucket, or what one pull or push has for one shard.
+inline constexpr int64_t kMaxRowsBytes = int64_t{1} << 30;
+
+inline bool IsPossible(const TableSpec& table) {
+  const bool admits_all = table.min_count == 1 && table.expire_after_steps == 0;
+  return (!table.rows || (1 <= *table.rows && *table.rows <= kMaxTableRows && admits_all)) &&
+         1 <= table.width && table.width <= kMaxTableWidth && 0 <= table.init_std &&
+         table.init_std <= 1e9 && (!table.padding_id || table.Has(*table.padding_id)) &&
+         1 <= table.min_count && table.min_count <= kMaxMinCount && 0 <= table.expire_after_steps &&
+         table.expire_after_steps <= INT32_MAX;
+}
+
+inline bool HasPossibleTables(const ParameterList& parameters) {
+  const std::vector<TableSpec>& tables = parameters.tables();
+  if (tables.empty()) return parameters.buckets() == 0;
+  return std::ssize(tables) <= kMaxTables && 1 <= parameters.buckets() &&
+         parameters.buckets() <= kMaxBuckets &&
+         std::ranges::all_of(tables, [](const TableSpec& table) { return IsPossible(table); });
+}
 
 // Whether `steps` can be a step, a version or a number of steps.
 inline bool IsStepCount(int64_t steps) { return 0 <= steps && steps <= INT32_MAX; }

@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
+#include "common/base/exact_sum.h"
 #include "common/config/cluster_config.h"
 #include "common/config/purpose.h"
 #include "common/protocol/payload.h"
@@ -177,7 +178,7 @@ struct LeaseResult {
   // The tokens of the samples from lease.begin on in the step that this one's commit opens, by
   // which its leases are cut. Empty where all samples cost the same.
   std::vector<uint16_t> coming_lengths;
-  std::vector<int> unused_tensors;  // The tensors that the loss did not depend on, rising.
+  std::vector<int> unused_tensors;  // The tensors and tables that got no gradient, rising.
   Tally first_batch;                // See WorkerTraits::answers_data_checks.
   bool ends_job = false;            // The script called job.stop() during the lease.
 };
@@ -218,8 +219,8 @@ struct Position {
   bool last = false;             // A script has asked that the job end with this step.
 };
 
-// A tensor that some step's loss did not depend on. As in PyTorch, the update leaves it and its
-// moments alone, and does not count towards its bias correction.
+// A tensor or table that some step's loss did not depend on. As in PyTorch, the update leaves it
+// and its moments alone, and does not count towards its bias correction.
 struct Idleness {
   int tensor = 0;
   int64_t missed_updates = 0;
@@ -236,6 +237,7 @@ struct Commit {
   double lr = 0;
   std::vector<double> trust_ratios;  // Under LAMB, each tensor's factor on the rate.
   std::vector<Idleness> idle;        // The tensors that have missed updates, rising.
+  double table_lr = 0;               // What `lr` is for the rows of tables.
 };
 
 // The server in slot k holds shard k, to which workers push. With two replicas it also holds the
@@ -267,6 +269,7 @@ struct ShardSum {
   std::vector<double> squared_norms;  // The squared norm of each trained chunk.
   int64_t oldest_read = 0;            // The oldest version that went into the sum.
   std::optional<std::vector<TensorNorms>> tensor_norms;  // Set once the step has a proposal.
+  ExactSum row_norms;                                    // The squared norms of the rows of tables.
 };
 
 struct CopyState {
@@ -274,17 +277,35 @@ struct CopyState {
   bool summed = false;   // The copy has the sum to which the next commit applies.
 };
 
+// What one copy of a shard stores of a table, or of all tables.
+struct TableUsage {
+  int64_t rows = 0;
+  int64_t candidates = 0;  // Ids that are counted, and have no row yet.
+  int64_t bytes = 0;       // The memory that both take.
+
+  bool operator==(const TableUsage&) const = default;
+};
+
+// A server's tables are about to outgrow its memory, so the job should save and end.
+struct MemoryShortage {
+  int64_t table_bytes = 0;  // What the tables of all its copies take.
+  int64_t free_bytes = 0;   // What the process could still get.
+};
+
 struct ShardReport {
   uint64_t sequence = 0;  // A report with a higher one replaces this.
   uint64_t placed_term = 0;
   int slot = -1;
   std::vector<CopyState> copies;
-  Commit last_commit;           // What a new coordinator goes on from.
-  std::optional<ShardSum> sum;  // The sum of copy 0, once any backup has it too.
-  bool leaving = false;         // The server was asked to end, and waits to be let go.
+  Commit last_commit;              // What a new coordinator goes on from.
+  std::optional<ShardSum> sum;     // The sum of copy 0, once any backup has it too.
+  bool leaving = false;            // The server was asked to end, and waits to be let go.
+  std::vector<TableUsage> tables;  // The usage of copy 0, by table.
+  std::optional<MemoryShortage> shortage;
 };
 
-// Keeps one version of the chunks from `first_chunk` on, for a checkpoint, while training goes on.
+// Keeps one version of the chunks and buckets from `first_chunk` on, for a checkpoint, while
+// training goes on.
 struct Hold {
   int64_t version = 0;
   int first_chunk = 0;
@@ -300,6 +321,11 @@ struct ShardOrder {
 };
 
 // ---- Transfers: to and from shards, one chunk a message ----
+//
+// The `chunk` of these messages may also be a bucket's number: see ChunkLayout::buckets. Its values
+// are then a row block (common/tables/row_forms.h), in StateForm for a ChunkState, and in
+// WeightsForm for an export's Weights and a Push of initial weights. A step's rows travel in the
+// three messages of their own, whose `chunk` is ChunkLayout::RowsNumber.
 
 // Which of a chunk's values a payload carries, back to back, and in what form.
 struct Packing {
@@ -338,6 +364,31 @@ struct Push {
   int64_t read_version = 0;  // The oldest weights that the gradient was computed from.
   Payload values;
   Packing packing;  // The values that the packing leaves out are zero.
+};
+
+// Asks a shard for rows, which changes nothing there. It answers once it has reached `min_version`.
+struct PullRows {
+  int chunk = 0;
+  uint64_t serial = 0;  // Rises with each of a worker's pulls, and is the same in a repeat.
+  int64_t min_version = 0;
+  Payload ids;  // A row block in IdsForm.
+};
+
+struct PulledRows {
+  int chunk = 0;
+  uint64_t serial = 0;
+  int64_t version = 0;
+  Payload values;  // The floats of the rows, back to back in the order of the request.
+};
+
+// A lease's summed gradient for the rows that one shard holds. Each shard needs one from every
+// lease, if only an empty one, and answers with a PushAck. A shard forwards a step's finished sum
+// to its backup as one lease, in floats.
+struct PushRows {
+  Lease lease;
+  int chunk = 0;
+  int64_t read_version = 0;  // See Push::read_version.
+  Payload rows;              // A row block in GradientsForm.
 };
 
 // The chunk has the lease, or no longer needs it.
@@ -386,16 +437,19 @@ struct StatusReply {
   std::string json;  // The text that `shoal status --json` prints.
 };
 
-using Body =
-    std::variant<Hello, Welcome, Rejoin, Stop, Goodbye, Offer, WorkerReport, WorkerOrder,
-                 ShardSetup, ShardReport, ShardOrder, Pull, Weights, Push, PushAck, FetchState,
-                 ChunkState, StatusRequest, StatusReply, Probe, StopRequest, Inquiry, InquiryReply>;
+using Body = std::variant<Hello, Welcome, Rejoin, Stop, Goodbye, Offer, WorkerReport, WorkerOrder,
+                          ShardSetup, ShardReport, ShardOrder, Pull, Weights, Push, PushAck,
+                          FetchState, ChunkState, StatusRequest, StatusReply, Probe, StopRequest,
+                          Inquiry, InquiryReply, PullRows, PulledRows, PushRows>;
 
 // Returns the message's payload, or null if it has none.
 template <typename AnyBody>
 auto* PayloadOf(AnyBody& body) {
   if (auto* weights = std::get_if<Weights>(&body)) return &weights->values;
   if (auto* push = std::get_if<Push>(&body)) return &push->values;
+  if (auto* pull = std::get_if<PullRows>(&body)) return &pull->ids;
+  if (auto* pulled = std::get_if<PulledRows>(&body)) return &pulled->values;
+  if (auto* push = std::get_if<PushRows>(&body)) return &push->rows;
   auto* state = std::get_if<ChunkState>(&body);
   return state != nullptr ? &state->values : nullptr;
 }

@@ -66,12 +66,12 @@ int64_t StepPlan::StepSize(int64_t step) const {
   return std::min(batch_size_, samples_ - FirstPosition(step));
 }
 
-std::vector<int32_t> StepPlan::Samples(int64_t step, int64_t begin, int64_t end) const {
+std::vector<int64_t> StepPlan::Samples(int64_t step, int64_t begin, int64_t end) const {
   const Permutation order(key_, static_cast<uint32_t>(Epoch(step)), samples_);
-  std::vector<int32_t> samples;
+  std::vector<int64_t> samples;
   samples.reserve(end - begin);
   for (int64_t i = begin; i < end; ++i) {
-    const auto position = static_cast<int32_t>(FirstPosition(step) + i);
+    const int64_t position = FirstPosition(step) + i;
     samples.push_back(shuffle_ ? order.At(position) : position);
   }
   return samples;

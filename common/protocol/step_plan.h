@@ -18,7 +18,7 @@ struct Config;
 // does.
 class StepPlan {
  public:
-  static constexpr int64_t kMaxSamples = INT32_MAX;
+  static constexpr int64_t kMaxSamples = int64_t{1} << 62;
   static constexpr int64_t kMaxSteps = INT32_MAX;
 
   // A job that does not train has no steps.
@@ -31,7 +31,7 @@ class StepPlan {
   int64_t StepSize(int64_t step) const;
 
   // The data set's indices of the samples at positions [begin, end) of `step`.
-  std::vector<int32_t> Samples(int64_t step, int64_t begin, int64_t end) const;
+  std::vector<int64_t> Samples(int64_t step, int64_t begin, int64_t end) const;
 
   // A sentence for the log: how many steps there are, and which limit set that.
   const std::string& description() const { return description_; }

@@ -20,9 +20,13 @@ Transfer::Transfer(int shards, int64_t credit_bytes)
 Transfer::Transfer(const ChunkRange& chunks, int shards, int64_t credit_bytes, absl::Duration now,
                    std::optional<int> only_shard)
     : Transfer(shards, credit_bytes) {
-  end_ = chunks.end;
+  Add(chunks, now, only_shard);
+}
+
+void Transfer::Add(const ChunkRange& chunks, absl::Duration now, std::optional<int> only_shard) {
+  end_ = std::max(end_, chunks.end);
   for (int chunk = chunks.begin; chunk < chunks.end; ++chunk) {
-    if (only_shard && *only_shard != ChunkLayout::ShardOf(chunk, shards)) continue;
+    if (only_shard && *only_shard != ShardOf(chunk)) continue;
     Add(chunk, chunks.chunk_size * int64_t{sizeof(float)}, now);
   }
 }

@@ -49,6 +49,9 @@ class Transfer {
 
   // Each shard is asked for its chunks in the order in which they were added, each only once.
   void Add(int chunk, int64_t bytes, absl::Duration now);
+  // Adds `chunks` as the constructor does.
+  void Add(const ChunkRange& chunks, absl::Duration now,
+           std::optional<int> only_shard = std::nullopt);
   void DropUnsent();
   // Asks for nothing more, not even again: done() then says that nothing is on its way.
   void Cancel();

@@ -1,5 +1,5 @@
 // A model's parameters, as servers and workers both see them: named fp32 tensors that lie back to
-// back, with no padding, in one flat space.
+// back, with no padding, in one flat space, and any tables beside it.
 #ifndef COMMON_TENSORS_PARAMETERS_H_
 #define COMMON_TENSORS_PARAMETERS_H_
 
@@ -12,6 +12,8 @@
 #include <string_view>
 #include <utility>
 #include <vector>
+
+#include "common/tensors/table_spec.h"
 
 namespace shoal {
 
@@ -80,6 +82,14 @@ class ParameterList {
     tensors_[index].aliases = std::move(aliases);
   }
 
+  // Gives the model its tables, whose ids hash into `buckets` buckets. Where tensors and tables are
+  // numbered together, as by Idleness, the tables come after the tensors.
+  void SetTables(std::vector<TableSpec> tables, int buckets) {
+    tables_ = std::move(tables);
+    buckets_ = buckets;
+  }
+  void FreezeTable(size_t index) { tables_[index].frozen = true; }
+
   // Whether any of the flat space from `begin` to `end` belongs to a tensor that is not frozen.
   bool Trains(int64_t begin, int64_t end) const {
     auto tensor = std::ranges::partition_point(
@@ -100,13 +110,18 @@ class ParameterList {
   }
 
   const std::vector<Parameter>& tensors() const { return tensors_; }
+  // The size of the flat space, which is 0 in a model that has only tables.
   int64_t total_size() const { return total_size_; }
+  const std::vector<TableSpec>& tables() const { return tables_; }
+  int buckets() const { return buckets_; }
 
   bool operator==(const ParameterList&) const = default;
 
  private:
   std::vector<Parameter> tensors_;
   int64_t total_size_ = 0;
+  std::vector<TableSpec> tables_;
+  int buckets_ = 0;  // 0 if there are no tables.
 };
 
 }  // namespace shoal

@@ -20,7 +20,7 @@ struct Terms {
 };
 
 // What outlasts the coordinator: the seam between it and the disk. Chunks and their state are
-// as ChunkLayout gives them.
+// as ChunkLayout gives them, and its buckets count as chunks here, with their state in StateForm.
 class Archive {
  public:
   virtual ~Archive() = default;

@@ -88,7 +88,7 @@ std::string DescribeSamples(const Job& job, const Lease& lease) {
         ", counted from 0");
   }
   if (lease.kind != LeaseKind::kTrain) return DescribeRound(lease);
-  std::vector<int32_t> samples =
+  std::vector<int64_t> samples =
       job.plan.Samples(lease.step, lease.begin, std::min(lease.end, lease.begin + kMostListed));
   std::ranges::sort(samples);
   return absl::StrCat(

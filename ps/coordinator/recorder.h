@@ -33,6 +33,9 @@ struct Ending {
   int64_t step = 0;
 };
 
+// See Recorder::OnAllWeights.
+inline absl::Status StillWriting() { return absl::UnavailableError("still writing"); }
+
 // Where the coordinator's results go: the seam between it and the files. After a ResourceExhausted,
 // as for a full disk, the call is repeated later; OnWeights and OnAllWeights then start over from
 // the first weights. Any other failure ends the job.
@@ -63,6 +66,12 @@ class Recorder {
   virtual bool WantsWeights(bool /*last*/) const { return false; }
   // Takes a range of the weights. Each range comes once, in any order, unless OnStart cuts in.
   virtual absl::Status OnWeights(int64_t /*offset*/, const Payload& /*values*/) { return {}; }
+  // Takes the stored rows of a bucket, which counts from 0, in WeightsForm. Buckets come as ranges
+  // do.
+  virtual absl::Status OnBucket(int /*bucket*/, const Payload& /*rows*/) { return {}; }
+  // OnAllWeights and OnFinished may have to write more than a heartbeat allows. They then go on in
+  // the background and return StillWriting(), and are called again until they return something else
+  // or OnStart cuts in.
   virtual absl::Status OnAllWeights() { return {}; }
 
   // Whether the job's export will be a best model that was kept, rather than the current weights.

@@ -50,7 +50,8 @@ absl::Status Run(const std::vector<std::string>& arguments) {
   }
   ASSIGN_OR_RETURN(const StepPlan plan, StepPlan::Create(config, task.train->size()));
   for (int64_t step = 1; step <= plan.total_steps(); ++step) {
-    Print(*task.train, plan.Samples(step, 0, plan.StepSize(step)), plan.Epoch(step));
+    const std::vector<int64_t> samples = plan.Samples(step, 0, plan.StepSize(step));
+    Print(*task.train, {samples.begin(), samples.end()}, plan.Epoch(step));
   }
   return absl::OkStatus();
 }

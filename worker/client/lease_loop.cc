@@ -96,7 +96,9 @@ int64_t LeaseLoop::EndIn(int64_t step) const {
 
 std::vector<int32_t> LeaseLoop::SamplesIn(int64_t step) const {
   const int64_t end = EndIn(step);
-  return lease_.begin < end ? plan_.Samples(step, lease_.begin, end) : std::vector<int32_t>();
+  if (lease_.begin >= end) return {};
+  const std::vector<int64_t> samples = plan_.Samples(step, lease_.begin, end);
+  return {samples.begin(), samples.end()};
 }
 
 std::vector<uint16_t> LeaseLoop::ComingLengths(

@@ -79,6 +79,7 @@ class LeaseLoop {
   // Returns the lease's end, limited to the size of `step`, or 0 if the job has no such step.
   int64_t EndIn(int64_t step) const;
   // Returns the samples at the lease's positions in `step`, which may be its own or a later one.
+  // Only for a Dataset, whose samples are numbered in 32 bits.
   std::vector<int32_t> SamplesIn(int64_t step) const;
   // Makes LeaseResult::coming_lengths from the samples' numbers of tokens.
   std::vector<uint16_t> ComingLengths(

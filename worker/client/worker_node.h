@@ -62,6 +62,23 @@ class WorkerNode : public Member {
   // as long as the payload lives, the shard must update into a second buffer.
   std::optional<Payload> TakeDeviceWeights();
 
+  // The next methods are for a model with tables. Rows are placed by the shards of the lease's
+  // term.
+  int shards() const { return static_cast<int>(servers_.size()); }
+  // Asks each shard for the rows of its entry in `ids`, a row block in IdsForm, or for nothing if
+  // that is an empty payload. Call after PullWeights, and not while another such pull is under way.
+  void RequestRows(std::vector<Payload> ids);
+  // Returns nothing until the pull has ended, and the owner counts as waiting until then. The
+  // result is each shard's PulledRows::values, of the right size. It is an empty list if the lease
+  // is over, and the owner then calls Finish as for a lost lease, whenever it likes.
+  std::optional<std::vector<Payload>> TakeRows();
+  // Gives a training lease its PushRows::rows for each shard. Call once, before Finish.
+  void SetRowGradients(std::vector<Payload> rows);
+  // A lease for the initial weights must give each bucket, counted from 0, its rows in WeightsForm
+  // before Finish. To bound memory, the owner waits for HasRoomForBucket before each.
+  bool HasRoomForBucket() const;
+  void PushBucket(int bucket, Payload rows);
+
   // `values` is the flat space to push: the gradient's sum, in fixed point if the job is
   // deterministic, of which frozen tensors are not read; or the initial weights. From `begin` on it
   // is final. It is sent without a copy, so it must stay as it is until the next lease.
