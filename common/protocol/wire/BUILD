@@ -14,6 +14,7 @@ folder_library(
         ":schema",
         "//common/base",
         "//common/protocol",
+        "//common/tensors",
         "@conda//:capnp",
     ],
 )

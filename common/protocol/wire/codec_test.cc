@@ -11,6 +11,11 @@ namespace {
 
 constexpr Lease kLease = {2, LeaseKind::kEvaluate, 3, 4, 5, 6};
 
+std::vector<TableSpec> Tables() {
+  return {{"users.weight", {"buyers.weight"}, std::nullopt, 4, 0.5, -7, 3, 100, true},
+          {"items.weight", {}, int64_t{1} << 33, 2, 1, 0}};
+}
+
 // One message of each kind, with no field at its default.
 std::vector<Body> Bodies() {
   ParameterList parameters;
@@ -19,13 +24,14 @@ std::vector<Body> Bodies() {
   parameters.Freeze(1);
   parameters.SetUpdateRule(0, UpdateRule::kAdd);
   parameters.ExportAs(1, ExportType::kI64, {"b.bias"});
-  const Commit commit{{5, 4, 1, 64, 2.5, 512, 3}, true, 0.5, 0.001, {0.5, 1}, {{1, 2, true}}};
+  parameters.SetTables(Tables(), 64);
+  const Commit commit{{5, 4, 1, 64, 2.5, 512, 3}, true, 0.5, 0.001, {0.5, 1}, {{1, 2, true}}, 0.1};
   const Scores scores{{{"f1", {0.5, 2}}}, 3, {{"yes", {3, 2, 1}}}, "yes", {1}, {2}, "{}\n"};
-  const ShardSum sum{{1.0, 2.0}, 3, std::vector<TensorNorms>{{1, 2, 3, 4}}};
+  const ShardSum sum{{1.0, 2.0}, 3, std::vector<TensorNorms>{{1, 2, 3, 4}}, {{5, 0, 6}}};
   const auto values = std::make_shared<std::vector<float>>(3, 1.5F);
   const Payload payload(values, absl::MakeConstSpan(*values));
   const Manifest manifest{parameters,
-                          7,
+                          int64_t{1} << 62,
                           8,
                           9,
                           10,
@@ -48,7 +54,7 @@ std::vector<Body> Bodies() {
           true},
       WorkerOrder{9, true, kLease, 3, 1024, {{5, "a:1"}, {6, "b:2"}}, true},
       ShardSetup{parameters, 1, {{5, "a:1"}, {6, "b:2"}}, commit, {6, 5}},
-      ShardReport{8, 2, 1, {{4, true}}, commit, sum, true},
+      ShardReport{8, 2, 1, {{4, true}}, commit, sum, true, {{1, 2, 3}}, MemoryShortage{4, 5}},
       ShardOrder{7, commit, Hold{5, 2}, commit},
       Pull{3, 4},
       Weights{3, 4, payload},
@@ -56,6 +62,9 @@ std::vector<Body> Bodies() {
       Pull{3, 4, {WireFormat::kBf16, {{{0, 2}, {5, 9}}}}},
       Weights{3, 4, payload, {WireFormat::kBf16}},
       Push{kLease, 3, 2, {}, {.parts = std::vector<FlatRange>()}},
+      PullRows{3, 9, 4, payload},
+      PulledRows{3, 9, 4, payload},
+      PushRows{kLease, 3, 2, payload},
       PushAck{kLease, 3, 2},
       FetchState{3, 4},
       ChunkState{3, 4, payload},
@@ -92,6 +101,43 @@ TEST(Codec, AManifestKeepsItsUpdateRulesAndTraits) {
   EXPECT_EQ(std::get<Offer>(message->body).manifest.traits, offer.manifest.traits);
   offer.manifest.traits.fixed_micro_batch_size = -1;
   EXPECT_FALSE(Decode(Encode({1, 2, 3, 4, offer}).header, {}).ok());
+}
+
+TEST(Codec, AShardsReportKeepsWhatItSaysOfTables) {
+  ShardReport sent = std::get<ShardReport>(Bodies()[9]);
+  const auto message = Decode(Encode({1, 2, 3, 4, sent}).header, {});
+  ASSERT_TRUE(message.ok()) << message.status();
+  const auto& report = std::get<ShardReport>(message->body);
+  EXPECT_EQ(report.tables, sent.tables);
+  EXPECT_EQ(report.last_commit.table_lr, 0.1);
+  EXPECT_EQ(report.sum.value_or(ShardSum()).row_norms, (ExactSum{{5, 0, 6}}));
+  const MemoryShortage shortage = report.shortage.value_or(MemoryShortage());
+  EXPECT_EQ(std::pair(shortage.table_bytes, shortage.free_bytes), std::pair(4L, 5L));
+  for (const int64_t bytes : {int64_t{-1}, INT64_MAX}) {
+    sent.tables[0].bytes = bytes;
+    EXPECT_FALSE(Decode(Encode({1, 2, 3, 4, sent}).header, {}).ok());
+  }
+}
+
+TEST(Codec, TablesMustBePossibleAndHaveNamesOfTheirOwn) {
+  const auto decodes = [](const std::string& tensor, std::vector<TableSpec> tables, int buckets) {
+    ShardSetup setup;
+    if (!tensor.empty()) setup.parameters.Add(tensor, {1}, true);
+    setup.parameters.SetTables(std::move(tables), buckets);
+    return Decode(Encode({1, 2, 3, 4, setup}).header, {}).ok();
+  };
+  EXPECT_TRUE(decodes("", Tables(), 1));
+  EXPECT_FALSE(decodes("", {}, 0));
+  EXPECT_FALSE(decodes("", Tables(), 0));
+  EXPECT_FALSE(decodes("a", {}, 1));
+  EXPECT_FALSE(decodes("", {{.name = "a", .width = 0}}, 1));
+  EXPECT_FALSE(decodes("", {{.name = "a", .rows = 2, .width = 1, .padding_id = 2}}, 1));
+  EXPECT_FALSE(decodes("", {Tables()[1], Tables()[1]}, 1));
+  for (const char* taken : {"users.weight", "users.ids", "buyers.ids", "items.weight"}) {
+    EXPECT_FALSE(decodes(taken, Tables(), 1)) << taken;
+  }
+  EXPECT_TRUE(decodes("items.ids", Tables(), 1)) << "a table with a number of rows has no ids";
+  EXPECT_FALSE(decodes("ids", {{.name = "weight", .width = 1}}, 1));
 }
 
 TEST(Codec, TensorNumbersMustRise) {

@@ -10,6 +10,7 @@
 #include "common/protocol/limits.h"
 #include "common/protocol/wire/codec.h"
 #include "common/protocol/wire/wire.capnp.h"
+#include "common/tensors/table_names.h"
 
 namespace shoal {
 namespace {
@@ -50,6 +51,12 @@ Map Entries(capnp::List<wire::Entry>::Reader in) {
   return entries;
 }
 
+std::vector<std::string> Read(capnp::List<capnp::Text>::Reader in) {
+  std::vector<std::string> texts;
+  for (const capnp::Text::Reader text : in) texts.push_back(Read(text));
+  return texts;
+}
+
 ParameterList Read(capnp::List<wire::Parameter>::Reader in) {
   ParameterList parameters;
   for (const wire::Parameter::Reader tensor : in) {
@@ -59,13 +66,38 @@ ParameterList Read(capnp::List<wire::Parameter>::Reader in) {
     const size_t last = parameters.tensors().size() - 1;
     parameters.SetUpdateRule(last, FromWire(tensor.getUpdate(), UpdateRule::kAdd));
     if (tensor.getFrozen()) parameters.Freeze(last);
-    std::vector<std::string> aliases;
-    for (const capnp::Text::Reader alias : tensor.getAliases()) aliases.push_back(Read(alias));
     parameters.ExportAs(last, FromWire(tensor.getExportType(), ExportType::kBool),
-                        std::move(aliases));
+                        Read(tensor.getAliases()));
   }
-  Require(parameters.total_size() > 0, "no parameters");
   Require(parameters.total_size() <= kMaxModelParameters, "too many parameters");
+  return parameters;
+}
+
+TableSpec Read(wire::Table::Reader in) {
+  TableSpec table{.name = Read(in.getName()),
+                  .aliases = Read(in.getAliases()),
+                  .width = in.getWidth(),
+                  .init_std = in.getInitStd(),
+                  .min_count = in.getMinCount(),
+                  .expire_after_steps = in.getExpireAfterSteps(),
+                  .frozen = in.getFrozen()};
+  if (in.getBounded()) table.rows = in.getRows();
+  if (in.getPadded()) table.padding_id = in.getPaddingId();
+  return table;
+}
+
+// `in` reads a Manifest or a ShardSetup.
+template <typename Reader>
+ParameterList ReadParameters(Reader in) {
+  ParameterList parameters = Read(in.getParameters());
+  const auto list = in.getTables();
+  Require(list.size() <= kMaxTables, "too many tables");
+  std::vector<TableSpec> tables;
+  for (const wire::Table::Reader table : list) tables.push_back(Read(table));
+  parameters.SetTables(std::move(tables), in.getBuckets());
+  Require(parameters.total_size() > 0 || !parameters.tables().empty(), "no parameters");
+  Require(HasPossibleTables(parameters), "bad table");
+  Require(!RepeatedTableName(parameters), "a table's name is taken twice");
   return parameters;
 }
 
@@ -88,7 +120,7 @@ WorkerTraits Read(wire::WorkerTraits::Reader in) {
 }
 
 Manifest Read(wire::Manifest::Reader in) {
-  Manifest manifest{Read(in.getParameters()),
+  Manifest manifest{ReadParameters(in),
                     in.getTrainSamples(),
                     in.getEvalSamples(),
                     in.getTrainFingerprint(),
@@ -120,7 +152,7 @@ Lease Read(wire::Lease::Reader in) {
 Offer Read(wire::Offer::Reader in) {
   Offer offer{Read(in.getManifest()), FromWire(in.getDevice(), DeviceKind::kCuda),
               Read(in.getHardware())};
-  for (const capnp::Text::Reader note : in.getNotes()) offer.notes.push_back(Read(note));
+  offer.notes = Read(in.getNotes());
   offer.precision = FromWire(in.getPrecision(), Precision::kFp16);
   offer.kernels = Read(in.getKernels());
   return offer;
@@ -208,6 +240,7 @@ Commit Read(wire::Commit::Reader in) {
   for (const auto idle : in.getIdle()) {
     commit.idle.push_back({idle.getTensor(), idle.getMissedUpdates(), idle.getNow()});
   }
+  commit.table_lr = in.getTableLr();
   Require(IsPossible(commit), "bad position");
   return commit;
 }
@@ -215,6 +248,11 @@ Commit Read(wire::Commit::Reader in) {
 ShardSum Read(wire::ShardSum::Reader in) {
   Require(IsStepCount(in.getOldestRead()), "bad version");
   ShardSum sum{Numbers<double>(in.getSquaredNorms()), in.getOldestRead()};
+  if (in.hasRowNorms()) {
+    const std::vector<uint64_t> bins = Numbers<uint64_t>(in.getRowNorms());
+    Require(bins.size() == sum.row_norms.bins.size(), "bad norms");
+    std::ranges::copy(bins, sum.row_norms.bins.begin());
+  }
   if (!in.hasTensorNorms()) return sum;
   std::vector<TensorNorms>& list = sum.tensor_norms.emplace();
   for (const auto norms : in.getTensorNorms()) {
@@ -224,13 +262,29 @@ ShardSum Read(wire::ShardSum::Reader in) {
 }
 
 ShardSetup Read(wire::ShardSetup::Reader in) {
-  ShardSetup setup{Read(in.getParameters()), in.getSlot(), Read(in.getServers()),
-                   Read(in.getStart()), Numbers<uint64_t>(in.getSources())};
+  ShardSetup setup{ReadParameters(in), in.getSlot(), Read(in.getServers()), Read(in.getStart()),
+                   Numbers<uint64_t>(in.getSources())};
   Require(-1 <= setup.slot && setup.slot < std::ssize(setup.servers) &&
               setup.sources.empty() == (setup.slot < 0) &&
               setup.sources.size() <= std::min<size_t>(2, setup.servers.size()),
           "bad slot");
   return setup;
+}
+
+// The coordinator adds up what all servers say of all tables.
+void CheckUsage(const ShardReport& report) {
+  constexpr int64_t kMost = int64_t{1} << 48;
+  Require(std::ssize(report.tables) <= kMaxTables, "too many tables");
+  for (int64_t left = kMost; const TableUsage& usage : report.tables) {
+    for (const int64_t amount : {usage.rows, usage.candidates, usage.bytes}) {
+      Require(0 <= amount && amount <= left, "bad usage");
+      left -= amount;
+    }
+  }
+  const MemoryShortage shortage = report.shortage.value_or(MemoryShortage());
+  for (const int64_t bytes : {shortage.table_bytes, shortage.free_bytes}) {
+    Require(0 <= bytes && bytes <= kMost, "bad usage");
+  }
 }
 
 ShardReport Read(wire::ShardReport::Reader in) {
@@ -243,6 +297,13 @@ ShardReport Read(wire::ShardReport::Reader in) {
     report.copies.push_back({copy.getVersion(), copy.getSummed()});
   }
   if (in.hasSum()) report.sum = Read(in.getSum());
+  for (const auto usage : in.getTables()) {
+    report.tables.push_back({usage.getRows(), usage.getCandidates(), usage.getBytes()});
+  }
+  if (in.hasShortage()) {
+    report.shortage = {in.getShortage().getTableBytes(), in.getShortage().getFreeBytes()};
+  }
+  CheckUsage(report);
   return report;
 }
 
@@ -328,6 +389,21 @@ Body ReadBody(wire::Header::Reader header, Payload payload) {
       Require(IsStepCount(in.getVersion()), "bad version");
       return Push{Read(in.getLease()), in.getChunk(), in.getVersion(), std::move(payload),
                   Read(in.getPacking())};
+    }
+    case wire::Header::PULL_ROWS: {
+      const auto in = header.getPullRows();
+      Require(IsStepCount(in.getVersion()), "bad version");
+      return PullRows{in.getChunk(), in.getSerial(), in.getVersion(), std::move(payload)};
+    }
+    case wire::Header::PULLED_ROWS: {
+      const auto in = header.getPulledRows();
+      Require(IsStepCount(in.getVersion()), "bad version");
+      return PulledRows{in.getChunk(), in.getSerial(), in.getVersion(), std::move(payload)};
+    }
+    case wire::Header::PUSH_ROWS: {
+      const auto in = header.getPushRows();
+      Require(IsStepCount(in.getVersion()), "bad version");
+      return PushRows{Read(in.getLease()), in.getChunk(), in.getVersion(), std::move(payload)};
     }
     case wire::Header::PUSH_ACK: {
       const auto in = header.getPushAck();

@@ -32,6 +32,10 @@ void Fill(capnp::List<wire::Entry>::Builder out, const Map& entries) {
   }
 }
 
+void Fill(capnp::List<capnp::Text>::Builder out, const std::vector<std::string>& texts) {
+  for (unsigned i = 0; const std::string& text : texts) out.set(i++, Text(text));
+}
+
 void Fill(capnp::List<wire::Parameter>::Builder out, const ParameterList& parameters) {
   for (unsigned i = 0; const Parameter& tensor : parameters.tensors()) {
     out[i].setName(Text(tensor.name));
@@ -39,10 +43,32 @@ void Fill(capnp::List<wire::Parameter>::Builder out, const ParameterList& parame
     out[i].setFrozen(tensor.frozen);
     out[i].setUpdate(ToWire(tensor.update));
     out[i].setExportType(ToWire(tensor.export_type));
-    auto aliases = out[i].initAliases(tensor.aliases.size());
-    for (unsigned j = 0; const std::string& alias : tensor.aliases) aliases.set(j++, Text(alias));
+    Fill(out[i].initAliases(tensor.aliases.size()), tensor.aliases);
     out[i++].setDecays(tensor.decays);
   }
+}
+
+void Fill(wire::Table::Builder out, const TableSpec& table) {
+  out.setName(Text(table.name));
+  Fill(out.initAliases(table.aliases.size()), table.aliases);
+  out.setBounded(table.rows.has_value());
+  out.setRows(table.rows.value_or(0));
+  out.setWidth(table.width);
+  out.setInitStd(table.init_std);
+  out.setPadded(table.padding_id.has_value());
+  out.setPaddingId(table.padding_id.value_or(0));
+  out.setMinCount(table.min_count);
+  out.setExpireAfterSteps(table.expire_after_steps);
+  out.setFrozen(table.frozen);
+}
+
+// `out` builds a Manifest or a ShardSetup.
+template <typename Builder>
+void FillParameters(Builder out, const ParameterList& parameters) {
+  Fill(out.initParameters(parameters.tensors().size()), parameters);
+  auto tables = out.initTables(parameters.tables().size());
+  for (unsigned i = 0; const TableSpec& table : parameters.tables()) Fill(tables[i++], table);
+  out.setBuckets(parameters.buckets());
 }
 
 void Fill(wire::WorkerTraits::Builder out, const WorkerTraits& traits) {
@@ -56,7 +82,7 @@ void Fill(wire::WorkerTraits::Builder out, const WorkerTraits& traits) {
 }
 
 void Fill(wire::Manifest::Builder out, const Manifest& manifest) {
-  Fill(out.initParameters(manifest.parameters.tensors().size()), manifest.parameters);
+  FillParameters(out, manifest.parameters);
   out.setTrainSamples(manifest.train_samples);
   out.setEvalSamples(manifest.eval_samples);
   out.setTrainFingerprint(manifest.train_fingerprint);
@@ -125,6 +151,7 @@ void Fill(wire::Commit::Builder out, const Commit& commit) {
   out.setApply(commit.apply);
   out.setGradientScale(commit.gradient_scale);
   out.setLr(commit.lr);
+  out.setTableLr(commit.table_lr);
   out.setTrustRatios(Numbers(commit.trust_ratios));
   auto list = out.initIdle(commit.idle.size());
   for (unsigned i = 0; const Idleness& idle : commit.idle) {
@@ -137,6 +164,9 @@ void Fill(wire::Commit::Builder out, const Commit& commit) {
 void Fill(wire::ShardSum::Builder out, const ShardSum& sum) {
   out.setSquaredNorms(Numbers(sum.squared_norms));
   out.setOldestRead(sum.oldest_read);
+  if (sum.row_norms != ExactSum()) {
+    out.setRowNorms(kj::arrayPtr(sum.row_norms.bins.data(), sum.row_norms.bins.size()));
+  }
   if (!sum.tensor_norms) return;
   auto list = out.initTensorNorms(sum.tensor_norms->size());
   for (unsigned i = 0; const TensorNorms& norms : *sum.tensor_norms) {
@@ -169,6 +199,12 @@ void Fill(wire::ChunkVersion::Builder out, int chunk, int64_t version,
   out.setChunk(chunk);
   out.setVersion(version);
   if (packing != Packing()) Fill(out.initPacking(), packing);
+}
+
+void Fill(wire::RowsPull::Builder out, int chunk, uint64_t serial, int64_t version) {
+  out.setChunk(chunk);
+  out.setSerial(serial);
+  out.setVersion(version);
 }
 
 void Fill(wire::LeaseChunk::Builder out, const Lease& lease, int chunk, int64_t version,
@@ -240,8 +276,7 @@ struct BodyWriter {
     out.setPrecision(ToWire(offer.precision));
     out.setHardware(Text(offer.hardware));
     out.setKernels(Text(offer.kernels));
-    auto notes = out.initNotes(offer.notes.size());
-    for (unsigned i = 0; const std::string& note : offer.notes) notes.set(i++, Text(note));
+    Fill(out.initNotes(offer.notes.size()), offer.notes);
   }
   void operator()(const WorkerReport& report) {
     auto out = header.initWorkerReport();
@@ -261,7 +296,7 @@ struct BodyWriter {
   }
   void operator()(const ShardSetup& setup) {
     auto out = header.initShardSetup();
-    Fill(out.initParameters(setup.parameters.tensors().size()), setup.parameters);
+    FillParameters(out, setup.parameters);
     out.setSlot(setup.slot);
     Fill(out.initServers(setup.servers.size()), setup.servers);
     Fill(out.initStart(), setup.start);
@@ -280,6 +315,17 @@ struct BodyWriter {
     Fill(out.initLastCommit(), report.last_commit);
     out.setLeaving(report.leaving);
     if (report.sum) Fill(out.initSum(), *report.sum);
+    auto tables = out.initTables(report.tables.size());
+    for (unsigned i = 0; const TableUsage& usage : report.tables) {
+      tables[i].setRows(usage.rows);
+      tables[i].setCandidates(usage.candidates);
+      tables[i++].setBytes(usage.bytes);
+    }
+    if (report.shortage) {
+      auto shortage = out.initShortage();
+      shortage.setTableBytes(report.shortage->table_bytes);
+      shortage.setFreeBytes(report.shortage->free_bytes);
+    }
   }
   void operator()(const ShardOrder& order) {
     auto out = header.initShardOrder();
@@ -296,6 +342,15 @@ struct BodyWriter {
   }
   void operator()(const Push& push) {
     Fill(header.initPush(), push.lease, push.chunk, push.read_version, push.packing);
+  }
+  void operator()(const PullRows& pull) {
+    Fill(header.initPullRows(), pull.chunk, pull.serial, pull.min_version);
+  }
+  void operator()(const PulledRows& pulled) {
+    Fill(header.initPulledRows(), pulled.chunk, pulled.serial, pulled.version);
+  }
+  void operator()(const PushRows& push) {
+    Fill(header.initPushRows(), push.lease, push.chunk, push.read_version);
   }
   void operator()(const PushAck& ack) {
     Fill(header.initPushAck(), ack.lease, ack.chunk, ack.version);

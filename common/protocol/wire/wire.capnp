@@ -40,6 +40,9 @@ struct Header {
     stopRequest @25 :Bool;
     inquiry @26 :Inquiry;
     inquiryReply @27 :Inquiry;
+    pullRows @28 :RowsPull;    # Followed by a payload frame.
+    pulledRows @29 :RowsPull;  # Followed by a payload frame.
+    pushRows @30 :LeaseChunk;  # Followed by a payload frame.
   }
   sharing @23 :Sharing;
 }
@@ -79,6 +82,20 @@ struct Parameter {
   update @4 :Enum = first;
   exportType @5 :Enum = first;
   aliases @6 :List(Text);
+}
+
+struct Table {
+  name @0 :Text;
+  aliases @1 :List(Text);
+  bounded @2 :Bool;  # Whether `rows` counts.
+  rows @3 :Int64;
+  width @4 :Int32;
+  initStd @5 :Float64;
+  padded @6 :Bool;  # Whether `paddingId` counts.
+  paddingId @7 :Int64;
+  minCount @8 :Int64;
+  expireAfterSteps @9 :Int64;
+  frozen @10 :Bool;
 }
 
 struct Hello {
@@ -139,6 +156,8 @@ struct Manifest {
   exportFiles @6 :List(Entry);
   evalLeaseRows @7 :Int64;
   traits @8 :WorkerTraits;
+  tables @9 :List(Table);
+  buckets @10 :Int32;
 }
 
 struct Offer {
@@ -239,6 +258,7 @@ struct Commit {
   idle @11 :List(Idleness);
   nonFiniteSteps @12 :Int64;
   last @13 :Bool;
+  tableLr @14 :Float64;
 }
 
 struct ShardSetup {
@@ -247,6 +267,8 @@ struct ShardSetup {
   servers @2 :List(Endpoint);
   start @3 :Commit;
   sources @4 :List(UInt64);
+  tables @5 :List(Table);
+  buckets @6 :Int32;
 }
 
 struct TensorNorms {
@@ -260,11 +282,23 @@ struct ShardSum {
   squaredNorms @0 :List(Float64);
   oldestRead @1 :Int64;
   tensorNorms @2 :List(TensorNorms);
+  rowNorms @3 :List(UInt64);  # The bins of an ExactSum. Left out if all are 0.
 }
 
 struct CopyState {
   version @0 :Int64;
   summed @1 :Bool;
+}
+
+struct TableUsage {
+  rows @0 :Int64;
+  candidates @1 :Int64;
+  bytes @2 :Int64;
+}
+
+struct MemoryShortage {
+  tableBytes @0 :Int64;
+  freeBytes @1 :Int64;
 }
 
 struct ShardReport {
@@ -275,6 +309,8 @@ struct ShardReport {
   lastCommit @4 :Commit;
   sum @5 :ShardSum;
   leaving @6 :Bool;
+  tables @7 :List(TableUsage);
+  shortage @8 :MemoryShortage;
 }
 
 struct ShardOrder {
@@ -288,6 +324,12 @@ struct ChunkVersion {
   chunk @0 :Int32;
   version @1 :Int64;
   packing @2 :Packing;
+}
+
+struct RowsPull {
+  chunk @0 :Int32;
+  serial @1 :UInt64;
+  version @2 :Int64;
 }
 
 struct Inquiry {
