@@ -8,6 +8,7 @@ folder_library(
         "//common/config",
         "//common/protocol",
         "//common/protocol/transport",
+        "//common/tables",
         "//common/tensors",
         "//worker/tasks/table:registration",
     ],
@@ -17,5 +18,6 @@ folder_test(
     deps = [
         "//common/base",
         "//common/protocol",
+        "//common/tables",
     ],
 )

@@ -26,16 +26,20 @@ size_t LeaseLoop::GradientBytes(const ParameterList& parameters) const {
 }
 
 std::byte* LeaseLoop::SharePushMemory(const ParameterList& parameters) {
-  if (config().cluster.transport != Transport::kAuto) return nullptr;
+  if (config().cluster.transport != Transport::kAuto || parameters.total_size() == 0)
+    return nullptr;
   push_segment_ = node_.CreateSegment(GradientBytes(parameters));
   return push_segment_ != nullptr ? push_segment_->bytes().data() : nullptr;
 }
 
 void LeaseLoop::MakeOffer(Offer offer, absl::Span<float> weights, WeightsAccess access,
-                          WriteInitialWeights write_initial_weights) {
+                          WriteInitialWeights write_initial_weights,
+                          ReadInitialRows read_initial_rows) {
   weights_ = weights;
   eval_rows_ = offer.manifest.eval_samples;
   write_initial_weights_ = std::move(write_initial_weights);
+  buckets_ = offer.manifest.parameters.buckets();
+  read_initial_rows_ = std::move(read_initial_rows);
   node_.Call(
       [&](WorkerNode& node) { node.MakeOffer(std::move(offer), weights, access, push_segment_); });
 }
@@ -47,6 +51,7 @@ absl::StatusOr<std::optional<Lease>> LeaseLoop::Next() {
     const auto take_lease = [&](WorkerNode& node) {
       lease = node.TakeLease();
       on_devices_ = node.on_devices();
+      shards_ = node.shards();
       return lease.has_value();
     };
     if (const std::optional<absl::Status> outcome = node_.Await(take_lease)) {
@@ -61,8 +66,7 @@ absl::StatusOr<std::optional<Lease>> LeaseLoop::Next() {
     RETURN_IF_ERROR(CheckLease());
     if (lease_.kind == LeaseKind::kTrain) return lease;
     if (lease_.kind == LeaseKind::kInitialize) {
-      RETURN_IF_ERROR(write_initial_weights_(std::exchange(overwritten_, false)));
-      Finish({}, absl::MakeConstSpan(weights_));
+      RETURN_IF_ERROR(PushInitialWeights());
       continue;
     }
     PullWeights();
@@ -71,6 +75,17 @@ absl::StatusOr<std::optional<Lease>> LeaseLoop::Next() {
     collected_ = lease;
     Finish({});
   }
+}
+
+absl::Status LeaseLoop::PushInitialWeights() {
+  RETURN_IF_ERROR(write_initial_weights_(std::exchange(overwritten_, false)));
+  for (int bucket = 0; bucket < buckets_; ++bucket) {
+    if (node_.Await([](WorkerNode& node) { return node.HasRoomForBucket(); })) break;
+    ASSIGN_OR_RETURN(Payload rows, read_initial_rows_(bucket));
+    node_.Call([&](WorkerNode& node) { node.PushBucket(bucket, std::move(rows)); });
+  }
+  Finish({}, absl::MakeConstSpan(weights_));
+  return absl::OkStatus();
 }
 
 absl::Status LeaseLoop::CheckLease() const {
@@ -125,6 +140,22 @@ bool LeaseLoop::AwaitWeights(int64_t end) {
     weights_ready_ = ready.value_or(WorkerNode::kLost);
   }
   return !lost();
+}
+
+std::optional<std::vector<Payload>> LeaseLoop::PullRows(std::vector<Payload> ids) {
+  if (lost()) return std::nullopt;
+  std::optional<TraceSpan> span;
+  if (lease_.kind == LeaseKind::kTrain) span.emplace("pull", lease_.step);
+  node_.Call([&](WorkerNode& node) { node.RequestRows(std::move(ids)); });
+  std::optional<std::vector<Payload>> rows;
+  node_.Await([&](WorkerNode& node) { return (rows = node.TakeRows()).has_value(); });
+  if (rows && !rows->empty()) return rows;
+  weights_ready_ = WorkerNode::kLost;
+  return std::nullopt;
+}
+
+void LeaseLoop::SetRowGradients(std::vector<Payload> rows) {
+  node_.Call([&](WorkerNode& node) { node.SetRowGradients(std::move(rows)); });
 }
 
 std::optional<Payload> LeaseLoop::TakeDeviceWeights() {

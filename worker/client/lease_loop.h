@@ -47,6 +47,8 @@ class LeaseLoop {
   // Puts the weights of step 0 into the flat space. `overwritten` says whether the loop has pulled
   // other weights into it since the offer or the last call.
   using WriteInitialWeights = std::function<absl::Status(bool overwritten)>;
+  // Returns the initial rows of a bucket, counted from 0, in WeightsForm.
+  using ReadInitialRows = std::function<absl::StatusOr<Payload>(int bucket)>;
 
   // `node` must outlive the loop.
   LeaseLoop(NodeHandle& node, StepPlan plan) : node_(node), plan_(std::move(plan)) {}
@@ -59,9 +61,11 @@ class LeaseLoop {
   // copy. Null if the job or the system forbids that. Call at most once, before MakeOffer.
   std::byte* SharePushMemory(const ParameterList& parameters);
 
-  // `weights` is the flat space into which the loop pulls.
+  // `weights` is the flat space into which the loop pulls. Only a model with tables needs
+  // `read_initial_rows`.
   void MakeOffer(Offer offer, absl::Span<float> weights, WeightsAccess access,
-                 WriteInitialWeights write_initial_weights);
+                 WriteInitialWeights write_initial_weights,
+                 ReadInitialRows read_initial_rows = nullptr);
 
   // Waits for a lease to train, evaluate or check; the last two come with all weights in place.
   // Leases that only move weights are done on the way. Returns nothing once the job is done or
@@ -95,7 +99,12 @@ class LeaseLoop {
   // of the flat space, in rising order. What was read of them before a Release or Finish is checked
   // then, and the lease is given up if a server has changed any.
   std::vector<BorrowedChunk> Borrowed(FlatRange range);
-  // Whether AwaitWeights has found that the lease ended before all its weights came.
+  // The number of shards among which the lease's rows are placed.
+  int shards() const { return shards_; }
+  // Pulls rows, in one round trip, after PullWeights: see WorkerNode::RequestRows and TakeRows.
+  // Returns nothing if the lease is lost.
+  std::optional<std::vector<Payload>> PullRows(std::vector<Payload> ids);
+  // Whether the lease was found to have ended before all its weights, or some of its rows, came.
   bool lost() const { return weights_ready_ == WorkerNode::kLost; }
   // Gives up the weights of a lease on devices, which all come at once. Nothing if they have not.
   std::optional<Payload> TakeDeviceWeights();
@@ -104,6 +113,9 @@ class LeaseLoop {
   // Starts to push `gradient` from `begin` on, so that the push can overlap the backward pass.
   void Release(FlatValues gradient, int64_t begin);
 
+  // See WorkerNode::SetRowGradients.
+  void SetRowGradients(std::vector<Payload> rows);
+
   // Reports the lease, as WorkerNode::Finish does. Only training has a `gradient`.
   void Finish(LeaseResult result, std::optional<FlatValues> gradient = std::nullopt);
   void Finish(LeaseResult result, Payload gradient);
@@ -111,6 +123,7 @@ class LeaseLoop {
  private:
   const Config& config() const { return node_.config(); }
   absl::Status CheckLease() const;
+  absl::Status PushInitialWeights();
   void RecordFinish(const Tally& tally);
 
   NodeHandle& node_;
@@ -119,10 +132,13 @@ class LeaseLoop {
   absl::Span<float> weights_;
   int64_t eval_rows_ = 0;
   WriteInitialWeights write_initial_weights_;
+  int buckets_ = 0;
+  ReadInitialRows read_initial_rows_;
   bool overwritten_ = false;
   std::optional<Lease> collected_;
 
   Lease lease_;
+  int shards_ = 0;
   bool on_devices_ = false;
   bool finished_ = true;
   absl::Time began_;

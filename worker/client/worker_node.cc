@@ -44,7 +44,8 @@ void WorkerNode::OnWelcome() {
 
 bool WorkerNode::transferring() const {
   if (!work_) return frozen_ && !frozen_->done();
-  return work_->stage == Stage::kFinishing || work_->waiting_since;
+  return work_->stage == Stage::kFinishing || work_->waiting_since ||
+         (work_->row_pusher && !work_->row_pusher->done());
 }
 
 void WorkerNode::Report() {
@@ -79,14 +80,21 @@ void WorkerNode::OnJobMessage(const Message& message) {
   } else if (const auto* weights = std::get_if<Weights>(&message.body)) {
     // A shard's late answer must not pass for the export, which has the same version.
     if (!pulls_export_ || message.from == kCoordinator) OnWeights(*weights);
+  } else if (const auto* rows = std::get_if<PulledRows>(&message.body)) {
+    OnPulledRows(*rows);
   } else if (const auto* ack = std::get_if<PushAck>(&message.body)) {
-    if (work_ && (work_->pusher || work_->exchange) && ack->lease == work_->lease()) {
-      if (work_->pusher) work_->pusher->Acknowledge(ack->chunk, awake());
-      if (work_->exchange) work_->exchange->Acknowledge();
-      if (ack->version > ack->lease.newest_version()) work_->closed = true;
-    }
+    if (work_ && ack->lease == work_->lease()) OnPushAck(*ack);
   }
   Advance();
+}
+
+void WorkerNode::OnPushAck(const PushAck& ack) {
+  Work& work = *work_;
+  if (!work.pusher && !work.exchange && !work.row_pusher) return;
+  if (work.pusher) work.pusher->Acknowledge(ack.chunk, awake());
+  if (work.exchange) work.exchange->Acknowledge();
+  if (work.row_pusher) work.row_pusher->Acknowledge(ack.chunk, awake());
+  if (ack.version > ack.lease.newest_version()) work.closed = true;
 }
 
 void WorkerNode::OnWorkerOrder(const WorkerOrder& order, uint64_t term) {
@@ -107,9 +115,7 @@ void WorkerNode::OnWorkerOrder(const WorkerOrder& order, uint64_t term) {
 
 void WorkerNode::OnInquiryReply(PeerId from, const InquiryReply& reply) {
   if (reply.chunk != kNoChunk) {
-    for (Transfer* transfer : Transfers()) {
-      if (transfer != nullptr) transfer->OnReply(reply);
-    }
+    for (Transfer* transfer : Transfers()) transfer->OnReply(reply);
   } else if (from == kCoordinator && large_message_sent_at_ &&
              ShowsLoss(reply, *large_message_sent_at_)) {
     large_message_sent_at_.reset();
@@ -137,23 +143,25 @@ void WorkerNode::OnTick() {
   if (!servers_.empty()) WatchServers();
 }
 
-std::array<Transfer*, 3> WorkerNode::Transfers() {
+std::vector<Transfer*> WorkerNode::Transfers() {
+  std::vector<Transfer*> transfers;
+  if (frozen_ && frozen_->transfer() != nullptr) transfers.push_back(frozen_->transfer());
+  if (trained_ && trained_->transfer() != nullptr) transfers.push_back(trained_->transfer());
   // A push that is left from an older term is for other servers.
-  Transfer* of_lease = nullptr;
-  if (work_ && work_->lease().term == term_) {
-    if (work_->pusher) of_lease = &work_->pusher->transfer();
-    if (work_->exchange) of_lease = &work_->exchange->transfer();
-  }
-  return {frozen_ ? frozen_->transfer() : nullptr, trained_ ? trained_->transfer() : nullptr,
-          of_lease};
+  if (!work_ || work_->lease().term != term_) return transfers;
+  if (work_->pusher) transfers.push_back(&work_->pusher->transfer());
+  if (work_->exchange) transfers.push_back(&work_->exchange->transfer());
+  if (work_->row_puller) transfers.push_back(&work_->row_puller->transfer());
+  if (work_->row_pusher) transfers.push_back(&work_->row_pusher->transfer());
+  return transfers;
 }
 
 void WorkerNode::WatchServers() {
-  const std::array<Transfer*, 3> transfers = Transfers();
+  const std::vector<Transfer*> transfers = Transfers();
   const double timeout = config()->cluster.reconnect_timeout_s;
   auto awaited = [&](int shard) {
     return !pulls_export_ && std::ranges::any_of(transfers, [shard](const Transfer* transfer) {
-      return transfer != nullptr && transfer->AwaitsShard(shard);
+      return transfer->AwaitsShard(shard);
     });
   };
   for (const auto& [shard, silence] : silence_.Review(awake(), awaited)) {
@@ -162,7 +170,6 @@ void WorkerNode::WatchServers() {
                      " s (cluster.reconnect_timeout_s)"));
   }
   for (Transfer* transfer : transfers) {
-    if (transfer == nullptr) continue;
     for (const Inquiry& inquiry : transfer->TakeInquiries(awake())) {
       Send(ServerOf(inquiry.chunk), inquiry);
     }
@@ -184,8 +191,10 @@ void WorkerNode::Advance() {
     if (work.exchange) {
       ContinueExchange();
     } else {
+      ContinueRowPull();
       if (!work.pulled) ContinuePull();
       ContinuePush();
+      ContinueRowPush();
     }
     if (work.stage == Stage::kFinishing
             ? settled()
@@ -200,6 +209,7 @@ void WorkerNode::Advance() {
 bool WorkerNode::settled() const {
   const Work& work = *work_;
   if (work.exchange) return work.exchange->idle();
+  if (work.moves_rows()) return false;
   // A shard may read a push in shared memory for as long as it has a use for it. So even a
   // dropped lease waits for its acknowledgements before the next one writes there.
   if (work.pusher) return work.pusher->done();
@@ -209,6 +219,7 @@ bool WorkerNode::settled() const {
 bool WorkerNode::StaysOnDevices(const Lease& lease) const {
   // A bf16 wire's rounding is part of the job's result, and only the host's path does it.
   if (WireFor(*config(), offer_->precision) == WireFormat::kBf16) return false;
+  if (layout_.buckets().size() > 0) return false;
   return hosted_shard_ != 0 && servers_.size() == 1 && servers_[0].id == hosted_shard_ &&
          (lease.kind == LeaseKind::kTrain || lease.kind == LeaseKind::kEvaluate) &&
          !order_.from_export && !pulls_export_;
@@ -244,7 +255,7 @@ void WorkerNode::StartLease() {
   } else if (!stays_on_devices && !PreparePullers()) {
     return;
   }
-  work_ = std::make_unique<Work>(LeaseResult{*lease});
+  work_ = std::make_unique<Work>(LeaseResult{*lease}, static_cast<int>(servers_.size()));
   if (stays_on_devices) work_->exchange.emplace(*lease);
   work_->pulled = initializes;
   work_->closed = order_.min_version > lease->newest_version();
@@ -318,13 +329,19 @@ std::optional<int64_t> WorkerNode::WeightsReady(int64_t wanted) {
   } else if (!work.pulled) {
     ready = work.exchange ? 0 : trained_->ready_until();
   }
-  if (ready != kLost && ready < wanted) {
+  if (OwnerWaits(ready != kLost && ready < wanted)) return std::nullopt;
+  return ready;
+}
+
+bool WorkerNode::OwnerWaits(bool waits) {
+  Work& work = *work_;
+  if (waits) {
     work.waiting_since = work.waiting_since.value_or(now());
-    return std::nullopt;
+    return true;
   }
   work.waited += now() - std::exchange(work.waiting_since, std::nullopt).value_or(now());
   if (reported_transferring_) Report();
-  return ready;
+  return false;
 }
 
 std::optional<Payload> WorkerNode::TakeDeviceWeights() {
@@ -333,7 +350,9 @@ std::optional<Payload> WorkerNode::TakeDeviceWeights() {
 
 int64_t WorkerNode::oldest_read() const {
   if (on_devices()) return work_->exchange->read_version();
-  return trained_ ? trained_->oldest_read() : 0;
+  if (!trained_) return 0;
+  return work_ ? std::min(trained_->oldest_read(), work_->oldest_rows_read)
+               : trained_->oldest_read();
 }
 
 void WorkerNode::Release(FlatValues values, int64_t begin) {
@@ -353,11 +372,10 @@ void WorkerNode::ContinuePush() {
   if (!work.pusher) {
     const bool trains = work.trains();
     if (trains) work.push_span.emplace("pushing", work.lease().step, "pushes");
-    work.pusher.emplace(
-        layout_, trains ? layout_.trained() : layout_.all(),
-        Pusher::Source{work.lease(), trains ? trained_->oldest_read() : 0, *work.values, format(),
-                       work.unused, pushed_owner_, push_segment_},
-        MakeTransfer());
+    work.pusher.emplace(layout_, trains ? layout_.trained() : layout_.all(),
+                        Pusher::Source{work.lease(), trains ? oldest_read() : 0, *work.values,
+                                       format(), work.unused, pushed_owner_, push_segment_},
+                        MakeTransfer());
   }
   if (work.dropped || work.torn) work.pusher->DropUnsent();
   work.pusher->Release(work.released_from, awake());
@@ -419,7 +437,8 @@ void WorkerNode::EndLease() {
   if (work->dropped) return;
   last_result_ = std::move(work->result);
   // A check is compared with a step's own result, even if that step has been applied since.
-  const bool late = last_result_->lease.kind == LeaseKind::kCheck ? !work->pulled : work->closed;
+  const bool late =
+      last_result_->lease.kind == LeaseKind::kCheck ? !work->pulled || work->lost() : work->closed;
   last_result_->abandoned = late || work->torn;
   large_message_sent_at_.reset();
   Report();

@@ -1,8 +1,8 @@
 #ifndef WORKER_CLIENT_WORKER_NODE_H_
 #define WORKER_CLIENT_WORKER_NODE_H_
 
-#include <array>
 #include <cstdint>
+#include <limits>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -15,6 +15,8 @@
 #include "worker/client/device_exchange.h"
 #include "worker/client/puller.h"
 #include "worker/client/pusher.h"
+#include "worker/client/row_puller.h"
+#include "worker/client/row_pusher.h"
 #include "worker/client/server_silence.h"
 
 namespace shoal::worker {
@@ -64,7 +66,7 @@ class WorkerNode : public Member {
 
   // The next methods are for a model with tables. Rows are placed by the shards of the lease's
   // term.
-  int shards() const { return static_cast<int>(servers_.size()); }
+  int shards() const { return work_ ? work_->shards : static_cast<int>(servers_.size()); }
   // Asks each shard for the rows of its entry in `ids`, a row block in IdsForm, or for nothing if
   // that is an empty payload. Call after PullWeights, and not while another such pull is under way.
   void RequestRows(std::vector<Payload> ids);
@@ -94,7 +96,7 @@ class WorkerNode : public Member {
   // The oldest version that the current lease has read, or 0 if a new term has voided its weights.
   int64_t oldest_read() const;
 
-  // The totals of weights and gradients, without headers.
+  // The totals of weights, rows and gradients, without headers.
   int64_t bytes_pulled() const { return bytes_pulled_; }
   int64_t bytes_pushed() const { return bytes_pushed_; }
 
@@ -104,22 +106,30 @@ class WorkerNode : public Member {
   // The state of the current lease.
   struct Work {
     LeaseResult result;
+    int shards = 0;  // Those of the lease's term.
     Stage stage = Stage::kReady;
     bool pulled = false;
-    bool closed = false;   // The lease's round or term is over, so no shard needs it.
-    bool dropped = false;  // The coordinator has taken the lease away, and wants no result.
-    bool torn = false;     // Weights changed under the lease, so its results are void.
+    bool closed = false;      // The lease's round or term is over, so no shard needs it.
+    bool dropped = false;     // The coordinator has taken the lease away, and wants no result.
+    bool torn = false;        // Weights changed under the lease, so its results are void.
+    bool lacks_rows = false;  // The lease was over before a pull of rows had ended.
     std::vector<FlatRange> unused;
     std::optional<FlatValues> values;
     int64_t released_from = 0;
     std::optional<Pusher> pusher;
     std::optional<DeviceExchange> exchange;  // If set, it replaces the pullers and the pusher.
 
+    std::optional<RowPuller> row_puller;  // Lasts until its rows are taken, or else to the end.
+    int64_t oldest_rows_read = std::numeric_limits<int64_t>::max();
+    std::vector<Payload> row_gradients;
+    std::optional<RowPusher> row_pusher;
+
     absl::Time began;
     std::optional<absl::Time> waiting_since;
     absl::Duration waited;
 
     std::optional<TraceSpan> pull_span;
+    std::optional<TraceSpan> row_pull_span;
     std::optional<TraceSpan> push_span;
     std::optional<TraceSpan> finish_span;
     int64_t pulled_before = 0;
@@ -127,7 +137,10 @@ class WorkerNode : public Member {
 
     const Lease& lease() const { return result.lease; }
     bool trains() const { return lease().kind == LeaseKind::kTrain; }
-    bool lost() const { return !pulled && (closed || dropped); }
+    bool lost() const { return lacks_rows || (!pulled && (closed || dropped)); }
+    bool moves_rows() const {
+      return (row_puller && !row_puller->done()) || (row_pusher && !row_pusher->done());
+    }
   };
 
   void OnJobMessage(const Message& message) override;
@@ -137,6 +150,8 @@ class WorkerNode : public Member {
 
   void OnWorkerOrder(const WorkerOrder& order, uint64_t term);
   void OnWeights(const Weights& weights);
+  void OnPulledRows(const PulledRows& rows);
+  void OnPushAck(const PushAck& ack);
   void OnInquiryReply(PeerId from, const InquiryReply& reply);
   // Whether a message too large to repeat with every heartbeat should go to the coordinator now.
   // While the last one may still be on its way, this inquires instead.
@@ -151,6 +166,11 @@ class WorkerNode : public Member {
   void EndPullSpan();
   void ContinuePush();
   void ContinueExchange();
+  void ContinueRowPull();
+  void ContinueRowPush();
+  bool TrainsTables() const;
+  // Records whether the owner is blocked by a pull, and returns that.
+  bool OwnerWaits(bool waits);
   // Whether no pull or push of the lease is under way any more.
   bool settled() const;
   // Returns false if the node has ended, so that nothing is left to do.
@@ -158,8 +178,8 @@ class WorkerNode : public Member {
   void CheckWeights();
   void EndLease();
   void SendPulls(Puller& puller);
-  // Returns the two pulls and the push or exchange, any of which may be null.
-  std::array<Transfer*, 3> Transfers();
+  // Returns the pulls and pushes that are under way, or were in this lease.
+  std::vector<Transfer*> Transfers();
   bool transferring() const;
   WireFormat format() const;
   Transfer MakeTransfer() const;
@@ -189,6 +209,7 @@ class WorkerNode : public Member {
   std::optional<Puller> frozen_;
   // Every pushed payload shares this owner, whose count shows when the network has freed them all.
   std::shared_ptr<const int> pushed_owner_ = std::make_shared<int>();
+  uint64_t row_pulls_ = 0;  // The serial of the last pull of rows.
   int64_t bytes_pulled_ = 0;
   int64_t bytes_pushed_ = 0;
 };
