@@ -1,5 +1,6 @@
 #include "common/protocol/transport/node_loop.h"
 
+#include <algorithm>
 #include <chrono>
 #include <new>
 #include <utility>
@@ -36,6 +37,7 @@ absl::Status NodeLoop::Run() {
     }
     try {
       node_.Tick(now);
+      ReportLostPeers(messages);
       Flush();
       if (hooks_.arrived) hooks_.arrived(messages);
       for (Message& message : messages) {
@@ -63,7 +65,7 @@ void NodeLoop::Flush() {
   network_.SetRoutes(node_.routes());
   for (auto messages = node_.TakeMessages(); !messages.empty(); messages = node_.TakeMessages()) {
     for (const Message& message : messages) {
-      if (!network_.Send(message)) node_.PeerLost(message.to);
+      if (!network_.Send(message)) closed_.insert(message.to);
     }
   }
   for (const std::string& line : network_.TakeLogLines()) {
@@ -71,6 +73,16 @@ void NodeLoop::Flush() {
   }
   for (const std::string& line : node_.TakeLogLines()) {
     if (hooks_.log) hooks_.log(line);
+  }
+}
+
+void NodeLoop::ReportLostPeers(absl::Span<const Message> received) {
+  for (const PeerId peer : std::exchange(closed_, {})) {
+    if (std::ranges::count(received, peer, &Message::from) > 0) {
+      closed_.insert(peer);
+    } else {
+      node_.PeerLost(peer);
+    }
   }
 }
 

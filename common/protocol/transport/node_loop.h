@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <optional>
+#include <set>
 #include <string_view>
 
 #include "absl/status/status.h"
@@ -43,11 +44,16 @@ class NodeLoop {
 
  private:
   void Flush() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Tells the node of each peer in `closed_` that has no message among those just received.
+  void ReportLostPeers(absl::Span<const Message> received) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   Mutex mutex_;
   Node& node_ ABSL_GUARDED_BY(mutex_);
   Network& network_;
   Hooks hooks_;
+  // The peers whose connections a send has found closed. What such a peer sent last, which says why
+  // it left, may still be unread, so the node hears of the loss only after that.
+  std::set<PeerId> closed_ ABSL_GUARDED_BY(mutex_);
   CondVar changed_;
   // The condition of the thread in Await. The loop resets it once it holds.
   const std::function<bool()>* awaited_ ABSL_GUARDED_BY(mutex_) = nullptr;
