@@ -3,6 +3,7 @@ load("//tools/build:folder.bzl", "folder_library", "folder_test")
 folder_library(
     deps = [
         "//common/base",
+        "//common/base/monitor",
         "//common/base/process",
         "//common/config",
         "//common/config/file",
@@ -10,8 +11,10 @@ folder_library(
         "//common/protocol",
         "//common/protocol/transport",
         "//common/scoring",
+        "//common/tables",
+        "//common/tensors",
         "@conda//:json",
     ],
 )
 
-folder_test()
+folder_test(deps = ["//common/tables"])

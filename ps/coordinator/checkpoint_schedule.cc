@@ -1,8 +1,10 @@
 #include "ps/coordinator/checkpoint_schedule.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "ps/coordinator/table_usage.h"
 
 namespace shoal::ps {
 namespace {
@@ -40,6 +42,8 @@ void CheckpointSchedule::Start() {
   holders_ = context_.placement->holders;
   const int shards = static_cast<int>(holders_.size());
   fetching_.emplace(job.layout.all(), shards, kCreditBytes / shards, context_.awake);
+  fetching_->Add(SizedBuckets(context_), context_.awake);
+  fetched_ = 0;
   context_.archive.BeginSave(job.config, job.manifest, context_.last_commit);
   context_.SendServerOrders();  // The orders carry the hold.
   Continue();
@@ -48,13 +52,19 @@ void CheckpointSchedule::Start() {
 bool CheckpointSchedule::LetsCommit() const {
   if (!busy()) return true;
   const ChunkRange& trained = context_.job->layout.trained();
-  const int kept = fetching_ ? trained.end - fetching_->FirstUnanswered() : 0;
+  const int kept = fetching_ ? std::max(0, trained.end - fetching_->FirstUnanswered()) : 0;
   return !Due() && (kept <= kMostKept * trained.size() || kept * trained.chunk_size <= kAlwaysKept);
 }
 
 std::optional<Hold> CheckpointSchedule::hold() const {
   if (!fetching_) return std::nullopt;
   return Hold{*saving_step_, fetching_->FirstUnanswered()};
+}
+
+std::optional<Activity> CheckpointSchedule::activity() const {
+  if (!busy()) return std::nullopt;
+  return Activity{absl::StrCat("saving the checkpoint of step ", *saving_step_), fetched_,
+                  context_.job->layout.buckets().end};
 }
 
 void CheckpointSchedule::Continue() {
@@ -92,11 +102,14 @@ bool CheckpointSchedule::TriesAgain(const absl::Status& outcome) {
 }
 
 void CheckpointSchedule::OnChunk(const ChunkState& state) {
-  if (!fetching_ || state.version != saving_step_ ||
-      !context_.job->layout.FitsState(state.chunk, state.values.size()) ||
-      !fetching_->Answer(state.chunk, context_.awake)) {
+  if (!fetching_ || state.version != saving_step_ || !fetching_->Awaits(state.chunk)) return;
+  const Job& job = *context_.job;
+  if (!job.layout.FitsState(state.chunk, state.values.size()) &&
+      !job.FitsBucket(state.chunk, state.values, job.StateOfBuckets())) {
     return;
   }
+  fetching_->Answer(state.chunk, context_.awake);
+  ++fetched_;
   context_.archive.Save(state.chunk, state.values);
   if (!fetching_->done()) return;
   fetching_.reset();

@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "ps/coordinator/activity.h"
 #include "ps/coordinator/context.h"
 
 namespace shoal::ps {
@@ -21,7 +22,8 @@ class CheckpointSchedule {
 
   void StartIfDue();
   // Whether the next step may be committed: no checkpoint that is due would be missed, and the
-  // shards would not have to keep a second copy of too much that has yet to be fetched.
+  // shards would not have to keep a second copy of too much that has yet to be fetched. Buckets
+  // do not count there, since of those a shard keeps only the rows that steps have touched.
   bool LetsCommit() const;
   // Sends the requests that are due, and takes note of a checkpoint that has ended.
   void Continue();
@@ -37,6 +39,7 @@ class CheckpointSchedule {
   bool SaveLastStep();
 
   bool busy() const { return saving_step_.has_value(); }
+  std::optional<Activity> activity() const;
   bool waits_for_disk() const { return last_save_wait_.since.has_value(); }
   // What the shards must still keep.
   std::optional<Hold> hold() const;
@@ -54,7 +57,8 @@ class CheckpointSchedule {
   Context& context_;
   std::optional<int64_t> saving_step_;
   std::optional<Transfer> fetching_;  // Unset once the archive has all chunks of saving_step_.
-  std::vector<PeerId> holders_;       // The server that has saving_step_ of each shard.
+  int fetched_ = 0;              // How many chunks and buckets of saving_step_ the archive has.
+  std::vector<PeerId> holders_;  // The server that has saving_step_ of each shard.
 
   int64_t saved_step_ = 0;
   int64_t attempted_step_ = 0;

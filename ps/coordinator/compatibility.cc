@@ -9,6 +9,7 @@
 #include "common/base/json_depth.h"
 #include "common/base/text.h"
 #include "common/config/file/keys.h"
+#include "ps/coordinator/table_compatibility.h"
 
 namespace shoal::ps {
 namespace {
@@ -82,6 +83,7 @@ absl::Status CheckSameEvaluation(const Job& job, const Manifest& earlier,
 
 std::optional<std::string> FirstDifference(const ParameterList& expected,
                                            const ParameterList& found) {
+  if (std::optional<std::string> table = FirstTableDifference(expected, found)) return table;
   const auto [ours, theirs] =
       std::ranges::mismatch(expected.tensors(), found.tensors(), SameButForDecay);
   const bool ours_left = ours != expected.tensors().end();

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "ps/coordinator/status.h"
+#include "ps/coordinator/table_usage.h"
 
 namespace shoal::ps {
 namespace {
@@ -57,8 +58,12 @@ void Coordinator::OnHeartbeat() {
   membership_.RemoveSilent();
   waits_.CheckVacancy();
   membership_.RemoveStuck();
+  waits_.ReportLongActivity();
   waits_.ReportLongWait();
   SendAllOrders();
+  if (const TableMetrics metrics = MeasureTables(context_); !metrics.shards.empty()) {
+    context_.recorder.OnTables(metrics);
+  }
 }
 
 void Coordinator::PeerLost(PeerId peer) {

@@ -16,6 +16,11 @@ constexpr double kAbsoluteTolerance = 1e-7;
 // A newcomer whose pull takes longer than a step must not keep its servers' links busy.
 constexpr absl::Duration kShortestPause = absl::Milliseconds(2);
 constexpr absl::Duration kLongestPause = absl::Seconds(8);
+// The bounds of a step's wait for a check.
+constexpr absl::Duration kLeastPatience = absl::Seconds(1);
+constexpr absl::Duration kMostPatience = absl::Minutes(1);
+// After a wait in vain, the job goes on this many times as long before it waits again.
+constexpr int kPausePerWait = 10;
 
 bool Agree(const Tally& a, const Tally& b, double tolerance) {
   return a.count == b.count && std::isfinite(a.loss_sum - b.loss_sum) &&
@@ -29,6 +34,15 @@ std::string Describe(const Tally& tally) {
 }
 
 }  // namespace
+
+void DataCheck::Newcomer::OnLate(absl::Duration now) {
+  lease.reset();
+  pause = std::clamp(2 * pause, kShortestPause, kLongestPause);
+  next_try = now + pause;
+  if (!pulls_rows) return;
+  if (awaited_until > absl::ZeroDuration()) next_try += kPausePerWait * patience;
+  patience = std::clamp(2 * std::max(patience, now - given_at), kLeastPatience, kMostPatience);
+}
 
 bool DataCheck::WantsStep(absl::Duration now) const {
   return std::ranges::any_of(newcomers_,
@@ -47,6 +61,10 @@ std::vector<PeerId> DataCheck::Assign(const Lease& step, int64_t grain, absl::Du
     const bool in_time = just_opened || newcomer.pause == absl::ZeroDuration();
     if (!newcomer.Idle(now) || !in_time || newcomer.last_lease == check) continue;
     newcomer.last_lease = newcomer.lease = check;
+    newcomer.given_at = now;
+    newcomer.holds_step =
+        std::exchange(newcomer.responsive, false) && newcomer.patience > absl::ZeroDuration();
+    newcomer.awaited_until = absl::ZeroDuration();
     newcomer.own.reset();
     newcomer.reference.reset();
     if (reference_term_and_version_ == std::pair(check.term, check.step)) {
@@ -62,6 +80,24 @@ std::optional<Lease> DataCheck::LeaseOf(PeerId worker) const {
   return found == newcomers_.end() || found->second.own ? std::nullopt : found->second.lease;
 }
 
+bool DataCheck::HoldsUp(const Lease& round, absl::Duration now) {
+  bool waits = false;
+  for (auto& [id, newcomer] : newcomers_) {
+    if (round.kind != LeaseKind::kTrain || !newcomer.lease ||
+        newcomer.lease->step != round.newest_version()) {
+      continue;
+    }
+    if (std::exchange(newcomer.holds_step, false)) newcomer.awaited_until = now + newcomer.patience;
+    waits = waits || newcomer.Awaited(now);
+  }
+  return waits;
+}
+
+bool DataCheck::Awaits(PeerId worker, absl::Duration now) const {
+  const auto found = newcomers_.find(worker);
+  return found != newcomers_.end() && found->second.Awaited(now);
+}
+
 void DataCheck::Clear() {
   for (auto& [id, newcomer] : newcomers_) newcomer.lease.reset();
 }
@@ -71,13 +107,9 @@ void DataCheck::OnResult(PeerId worker, const LeaseResult& result, absl::Duratio
   if (const auto found = newcomers_.find(worker); found != newcomers_.end()) {
     Newcomer& newcomer = found->second;
     if (LeaseOf(worker) != lease) return;
-    if (!result.abandoned) {
-      newcomer.own = result.tally;
-      return;
-    }
-    newcomer.lease.reset();
-    newcomer.pause = std::clamp(2 * newcomer.pause, kShortestPause, kLongestPause);
-    newcomer.next_try = now + newcomer.pause;
+    newcomer.responsive = true;
+    if (result.abandoned) return newcomer.OnLate(now);
+    newcomer.own = result.tally;
   } else if (lease.kind == LeaseKind::kTrain && lease.begin == 0 && !result.abandoned) {
     const std::pair version(lease.term, lease.newest_version());
     if (version > reference_term_and_version_) {

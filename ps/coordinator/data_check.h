@@ -16,11 +16,17 @@ namespace shoal::ps {
 
 // Decides whether new workers have the job's data, where Shoal cannot read that. A newcomer
 // computes the first micro-batch of a step, as a trusted worker does anyway, and their tallies must
-// agree. No step waits for a check. Times are Node::awake.
+// agree. Times are Node::awake.
+//
+// A check must read the very version that its step reads. Weights are pulled at once, so no step
+// waits for that. But rows are pulled in the middle of the forward pass, which a slow newcomer
+// would never reach in time. So once such a one has been late, the steps of its checks wait for it.
 class DataCheck {
  public:
   // `tolerance` is relative, for rounding between this worker's losses and the others'.
-  void Add(PeerId worker, double tolerance) { newcomers_[worker].tolerance = tolerance; }
+  void Add(PeerId worker, double tolerance, bool pulls_rows = false) {
+    newcomers_[worker] = {.tolerance = tolerance, .pulls_rows = pulls_rows};
+  }
   void Remove(PeerId worker) { newcomers_.erase(worker); }
   bool Has(PeerId worker) const { return newcomers_.contains(worker); }
   int size() const { return static_cast<int>(newcomers_.size()); }
@@ -33,6 +39,11 @@ class DataCheck {
   // open round whose leases all read the version before it.
   std::vector<PeerId> Assign(const Lease& step, int64_t grain, absl::Duration now);
   std::optional<Lease> LeaseOf(PeerId worker) const;
+  // Whether `round`, all of whose leases have results, is to wait for a check. The wait has a
+  // limit, which counts from the first call, and only a newcomer's answer can earn it another.
+  bool HoldsUp(const Lease& round, absl::Duration now);
+  // Whether a step is waiting for this worker's check.
+  bool Awaits(PeerId worker, absl::Duration now) const;
   // Forgets every lease, when their steps will never be computed.
   void Clear();
 
@@ -44,8 +55,11 @@ class DataCheck {
  private:
   struct Newcomer {
     bool Idle(absl::Duration now) const { return !lease && now >= next_try; }
+    bool Awaited(absl::Duration now) const { return lease && !own && now < awaited_until; }
+    void OnLate(absl::Duration now);
 
     double tolerance = 0;
+    bool pulls_rows = false;
     int agreements = 0;
     std::optional<Lease> lease;
     std::optional<Lease> last_lease;  // A worker does not run one lease twice in a row.
@@ -53,6 +67,11 @@ class DataCheck {
     std::optional<Tally> reference;
     absl::Duration next_try;
     absl::Duration pause;
+    absl::Duration given_at;
+    absl::Duration patience;       // How long a step may wait for a check. Zero until one was late.
+    bool responsive = false;       // The newcomer has answered its last check.
+    bool holds_step = false;       // The step of `lease` is to wait, and has not begun to.
+    absl::Duration awaited_until;  // Zero unless the step of `lease` has begun to wait.
   };
 
   // Returns nothing if the newcomer needs another check.

@@ -13,7 +13,7 @@ namespace {
 
 constexpr double kClipEpsilon = 1e-6;  // PyTorch's clip_grad_norm_ adds the same.
 
-// Adds in the order of the chunks, which does not depend on the number of shards.
+// Adds in the order of the chunks, and the rows exactly, so the number of shards does not matter.
 double TotalSquaredNorm(absl::Span<const ShardSum> sums) {
   double total = 0;
   for (size_t index = 0; index < sums[0].squared_norms.size(); ++index) {
@@ -21,7 +21,19 @@ double TotalSquaredNorm(absl::Span<const ShardSum> sums) {
       if (index < sum.squared_norms.size()) total += sum.squared_norms[index];
     }
   }
-  return total;
+  ExactSum rows;
+  for (const ShardSum& sum : sums) rows += sum.row_norms;
+  return total + rows.value();
+}
+
+// tables.lr under the job's schedule, whose floor is the same share of it as of optimizer.lr.
+double TableRate(const Config& config, int64_t step, int64_t total_steps) {
+  OptimizerConfig scaled = config.optimizer;
+  if (config.tables.lr) {
+    scaled.lr_end = scaled.lr > 0 ? FinalRate(scaled) / scaled.lr * *config.tables.lr : 0;
+    scaled.lr = *config.tables.lr;
+  }
+  return LearningRate(scaled, step, total_steps);
 }
 
 // Moves the scale in `position` on past a step that was computed with `used`. True if the step
@@ -85,7 +97,11 @@ StepRecord Decide(const Config& config, int64_t total_steps, const Position& pos
   const double clip = limit > 0 ? std::min(1.0, limit / (record.grad_norm + kClipEpsilon)) : 1;
   commit.gradient_scale = clip / count;
   commit.lr = LearningRate(config.optimizer, commit.position.step, total_steps);
-  if (config.cluster.scale_lr_by_staleness) commit.lr /= static_cast<double>(1 + record.staleness);
+  commit.table_lr = TableRate(config, commit.position.step, total_steps);
+  if (config.cluster.scale_lr_by_staleness) {
+    commit.lr /= static_cast<double>(1 + record.staleness);
+    commit.table_lr /= static_cast<double>(1 + record.staleness);
+  }
   return record;
 }
 

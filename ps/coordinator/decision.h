@@ -31,8 +31,8 @@ StepRecord Decide(const Config& config, int64_t total_steps, const Position& pos
                   int64_t samples, const Tally& tally, absl::Span<const ShardSum> sums,
                   double loss_scale = 1);
 
-// Commit::idle for the commit after `before`. `unused` are the tensors that its update leaves out,
-// rising.
+// Commit::idle for the commit after `before`. `unused` are the tensors and tables that its update
+// leaves out, rising.
 std::vector<Idleness> CountIdleness(const Commit& before, absl::Span<const int> unused);
 
 // Completes a commit that Decide gave, if it applies LAMB. False, changing nothing, until every

@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "common/base/text.h"
+#include "common/config/file/table_keys.h"
 
 namespace shoal::ps {
 namespace {
@@ -29,6 +30,18 @@ std::string DescribeBest(const TrainConfig& train) {
       train.patience ? absl::StrCat("; the job ends after ", Counted(*train.patience, "evaluation"),
                                     " without a better one")
                      : "");
+}
+
+std::string DescribeTables(const Job& job) {
+  const std::vector<TableSpec>& tables = job.manifest.parameters.tables();
+  const Config& config = job.config;
+  const int64_t frozen = std::ranges::count_if(tables, &TableSpec::frozen);
+  std::string line = absl::StrCat("Tables: ", Counted(std::ssize(tables), "table"), " in ",
+                                  Counted(job.layout.buckets().size(), "bucket"),
+                                  frozen > 0 ? absl::StrCat(", ", frozen, " frozen") : "");
+  if (frozen == std::ssize(tables)) return line;
+  return absl::StrCat(line, "; ", NameOf(config.tables.OptimizerBeside(config.optimizer)),
+                      " at a rate of ", config.tables.lr.value_or(config.optimizer.lr));
 }
 
 }  // namespace
@@ -59,6 +72,9 @@ std::vector<std::string> DescribeJob(const Job& job) {
       absl::StrCat("Plan: ", job.plan.description(), "; a checkpoint every ",
                    checkpoint.every_steps ? Counted(*checkpoint.every_steps, "step")
                                           : absl::StrCat(checkpoint.every_seconds, " s"))};
+  if (!job.manifest.parameters.tables().empty()) {
+    lines.insert(lines.begin() + 1, DescribeTables(job));
+  }
   if (!config.train.best_metric.empty()) lines.push_back(DescribeBest(config.train));
   return lines;
 }
@@ -110,6 +126,11 @@ absl::Status OutcomeOfStop(Purpose purpose, int64_t step, int64_t saved_step,
   return absl::UnavailableError(
       absl::StrCat("stopped after step ", step, ", but the last checkpoint is of step ", saved_step,
                    ": ", save_failure.ok() ? "a shard was lost" : save_failure.message()));
+}
+
+std::string DescribeActivity(const Activity& activity) {
+  if (activity.total == 0) return activity.name;
+  return absl::StrCat(activity.name, " (", int64_t{100} * activity.done / activity.total, "%)");
 }
 
 }  // namespace shoal::ps

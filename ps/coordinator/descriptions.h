@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
+#include "ps/coordinator/activity.h"
 #include "ps/coordinator/job.h"
 
 namespace shoal::ps {
@@ -22,6 +23,9 @@ std::string DescribeSamples(const Job& job, const Lease& lease);
 // Cancelled unless steps were lost. `save_failure` says why the last checkpoint failed, if it did.
 absl::Status OutcomeOfStop(Purpose purpose, int64_t step, int64_t saved_step,
                            const absl::Status& save_failure);
+
+// Returns text such as "saving the checkpoint of step 5 (40%)".
+std::string DescribeActivity(const Activity& activity);
 
 }  // namespace shoal::ps
 

@@ -1,5 +1,9 @@
 #include "ps/coordinator/exporter.h"
 
+#include "absl/strings/str_cat.h"
+#include "common/tables/row_forms.h"
+#include "ps/coordinator/table_usage.h"
+
 namespace shoal::ps {
 
 void Exporter::StartIfWanted(bool last) {
@@ -9,27 +13,48 @@ void Exporter::StartIfWanted(bool last) {
 void Exporter::Start() {
   pulling_.emplace(context_.job->layout.all(), context_.placement->slots.size(), kPeerCreditBytes,
                    context_.awake);
+  pulling_->Add(SizedBuckets(context_), context_.awake);
+  pulled_ = 0;
+}
+
+std::optional<Activity> Exporter::activity() const {
+  if (!busy()) return std::nullopt;
+  if (writing_) return Activity{absl::StrCat("writing the model of step ", context_.step())};
+  return Activity{absl::StrCat("fetching the model of step ", context_.step()), pulled_,
+                  context_.job->layout.buckets().end};
 }
 
 bool Exporter::Continue() {
-  if (!pulling_) return !context_.conclusion;
-  context_.SendDue(*pulling_, context_.placement->slots,
-                   [this](int chunk) { return Pull{chunk, context_.step()}; });
-  if (!pulling_->done()) return false;
-  pulling_.reset();
-  if (!context_.Check(context_.recorder.OnAllWeights())) Start();
+  if (!busy()) return !context_.conclusion;
+  if (pulling_) {
+    context_.SendDue(*pulling_, context_.placement->slots,
+                     [this](int chunk) { return Pull{chunk, context_.step()}; });
+    if (!pulling_->done()) return false;
+    pulling_.reset();
+  }
+  const absl::Status written = context_.recorder.OnAllWeights();
+  writing_ = written == StillWriting();
+  if (!writing_ && !context_.Check(written)) Start();
   return !busy();
 }
 
 void Exporter::OnWeights(const Weights& weights) {
-  const ChunkLayout& layout = context_.job->layout;
+  const int chunk = weights.chunk;
   if (!pulling_ || context_.conclusion || weights.version != context_.step() ||
-      !layout.Fits(weights.chunk, weights.values.size(), sizeof(float)) ||
-      !pulling_->Answer(weights.chunk, context_.awake)) {
+      !pulling_->Awaits(chunk)) {
     return;
   }
+  const Job& job = *context_.job;
+  if (!job.layout.Fits(chunk, weights.values.size(), sizeof(float)) &&
+      !job.FitsBucket(chunk, weights.values, WeightsForm(job.manifest.parameters.tables()))) {
+    return;
+  }
+  pulling_->Answer(chunk, context_.awake);
+  ++pulled_;
   const absl::Status written =
-      context_.recorder.OnWeights(layout.Offset(weights.chunk), weights.values);
+      job.layout.Contains(chunk)
+          ? context_.recorder.OnWeights(job.layout.Offset(chunk), weights.values)
+          : context_.recorder.OnBucket(chunk - job.layout.buckets().begin, weights.values);
   // Only a whole export ends a wait for room, since each try may get some way.
   if (!written.ok() && !context_.Check(written)) Start();
 }
@@ -40,6 +65,7 @@ void Exporter::OnReply(const InquiryReply& reply) {
 
 void Exporter::Reset() {
   pulling_.reset();
+  writing_ = false;
   // A job that has ended still elects one of the workers that finished the final lease.
   if (!context_.conclusion) final_lease_.reset();
 }

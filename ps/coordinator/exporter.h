@@ -3,6 +3,7 @@
 
 #include <optional>
 
+#include "ps/coordinator/activity.h"
 #include "ps/coordinator/context.h"
 
 namespace shoal::ps {
@@ -15,7 +16,8 @@ class Exporter {
   // Begins an export of the current weights if the recorder wants one; see Recorder::WantsWeights.
   void StartIfWanted(bool last);
   // No step may be committed while this is true.
-  bool busy() const { return pulling_.has_value(); }
+  bool busy() const { return pulling_ || writing_; }
+  std::optional<Activity> activity() const;
   // Returns whether the job can go on: no export is under way, and none has failed.
   bool Continue();
   void OnWeights(const Weights& weights);
@@ -35,6 +37,8 @@ class Exporter {
 
   Context& context_;
   std::optional<Transfer> pulling_;
+  int pulled_ = 0;        // How many chunks and buckets of this export the recorder has.
+  bool writing_ = false;  // The recorder has them all, and has yet to say how that ended.
   std::optional<Lease> final_lease_;
   absl::Duration uncollected_at_;  // When no worker had finished final_lease_ for the last time.
 };

@@ -10,12 +10,14 @@
 #include "common/protocol/chunk_layout.h"
 #include "common/protocol/messages.h"
 #include "common/protocol/step_plan.h"
+#include "common/tables/row_block.h"
 
 namespace shoal::ps {
 
 // A config together with what the first worker found when it read the model and the data.
 struct Job {
-  Config config;  // Has the device, precision, wire and the model's revision resolved.
+  // Has the device, precision, wire, the model's revision and any tables' optimizer resolved.
+  Config config;
   Manifest manifest;
   StepPlan plan;
   ChunkLayout layout;
@@ -25,6 +27,10 @@ struct Job {
   static absl::StatusOr<Job> Resolve(Config config, const Offer& first);
 
   bool EvaluatesAfter(int64_t step) const;
+  // The StateForm of the job's tables.
+  RowForm StateOfBuckets() const;
+  // Whether `chunk` is a bucket's number, and `rows` can be that bucket in `form`.
+  bool FitsBucket(int chunk, const Payload& rows, const RowForm& form) const;
   // Leases begin at multiples of this.
   int64_t lease_grain() const {
     return std::max<int64_t>(manifest.traits.fixed_micro_batch_size, 1);

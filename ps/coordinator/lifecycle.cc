@@ -20,6 +20,7 @@ Lifecycle::Lifecycle(Context& context) : context_(context) {
 
 void Lifecycle::Advance() {
   if (!std::exchange(begun_, true)) BeginTerm();
+  if (context_.placement) memory_.Check(HasStepsToCome());
   // The retry comes first so that it covers only failures from before winding up began, and both
   // come before the phases, which go by what has been saved.
   checkpoints_.RetryIfWindingUp();
@@ -42,6 +43,7 @@ void Lifecycle::Advance() {
 void Lifecycle::BeginTerm() {
   checkpoints_.Abandon();
   exporter_.Reset();
+  writing_results_ = false;
   sequencer_.reset();
   recovery_.NextTerm();
   phase_ = Phase::kGathering;
@@ -69,12 +71,25 @@ void Lifecycle::Fill() {
   if (std::ranges::count(context_.placement->slots, 0) > 0) return BeginTerm();
   if (!recovery_.Fill()) return;
   sequencer_.emplace(context_);
+  memory_.OnStart();
   phase_ = Phase::kTraining;
+}
+
+bool Lifecycle::HasStepsToCome() const {
+  const int64_t step = context_.step();
+  return sequencer_ && step < sequencer_->ending().step &&
+         (!asked_ending_ || step < asked_ending_->step);
+}
+
+bool Lifecycle::AwaitsCheck() {
+  if (context_.data_check.size() == 0) return false;
+  const std::optional<LeaseTable::FinishedRound> round = context_.leases.Finished();
+  return round && context_.data_check.HoldsUp(round->whole, context_.awake);
 }
 
 void Lifecycle::Train() {
   checkpoints_.StartIfDue();
-  if (!exporter_.busy() && checkpoints_.LetsCommit()) CloseRound();
+  if (!exporter_.busy() && checkpoints_.LetsCommit() && !AwaitsCheck()) CloseRound();
   // Closing a round may have met a full disk, begun an export, or concluded the job.
   if (!context_.disk_wait.MayTry(context_.awake) || !exporter_.Continue()) return;
   if (asked_ending_) {
@@ -133,7 +148,18 @@ void Lifecycle::Finish() {
   if (!exporter_.Continue() || !exporter_.HandOut()) return;
   const absl::Status finished =
       context_.recorder.OnFinished(context_.last_commit.position, sequencer_->ending().cause);
-  if (context_.Check(finished)) context_.Conclude(absl::OkStatus());
+  writing_results_ = finished == StillWriting();
+  if (!writing_results_ && context_.Check(finished)) context_.Conclude(absl::OkStatus());
+}
+
+std::optional<Activity> Lifecycle::activity() const {
+  if (ended()) return std::nullopt;
+  std::optional<Activity> activity;
+  if (!context_.winding_up()) {
+    activity = sequencer_ ? exporter_.activity() : recovery_.activity();
+    if (writing_results_) activity = {"writing the exported model"};
+  }
+  return activity ? activity : checkpoints_.activity();
 }
 
 void Lifecycle::OnTransfer(const Message& message) {
@@ -163,6 +189,8 @@ void Lifecycle::Release() {
     context_.conclusion =
         OutcomeOfStop(context_.job ? context_.job->config.purpose : Purpose::kTrain,
                       context_.step(), checkpoints_.saved_step(), checkpoints_.failure());
+  } else if (auto outcome = memory_.Outcome(checkpoints_.saved_step(), checkpoints_.failure())) {
+    context_.conclusion = std::move(outcome);
   }
   phase_ = Phase::kEnded;
 }

@@ -6,6 +6,7 @@
 #include "ps/coordinator/checkpoint_schedule.h"
 #include "ps/coordinator/context.h"
 #include "ps/coordinator/exporter.h"
+#include "ps/coordinator/memory_watch.h"
 #include "ps/coordinator/recovery.h"
 #include "ps/coordinator/sequencer.h"
 
@@ -43,6 +44,8 @@ class Lifecycle {
   }
   double seconds_per_step() const { return sequencer_ ? sequencer_->seconds_per_step() : 0; }
   bool waits_for_disk() const { return context_.disk_wait.since || checkpoints_.waits_for_disk(); }
+  // Of several, this is the one that holds the job up.
+  std::optional<Activity> activity() const;
   bool awaits_hosted_servers() const { return recovery_.awaits_hosted_servers(); }
 
  private:
@@ -50,7 +53,10 @@ class Lifecycle {
   void SaveTerm();
   void Gather();
   void Fill();
+  bool HasStepsToCome() const;
   void Train();
+  // Whether the next commit waits for a newcomer's check of its data.
+  bool AwaitsCheck();
   void CloseRound();
   void OpenRounds();
   void Finish();
@@ -61,9 +67,11 @@ class Lifecycle {
   CheckpointSchedule checkpoints_{context_};
   Recovery recovery_{context_, checkpoints_};
   Exporter exporter_{context_};
+  MemoryWatch memory_{context_};
   std::optional<Sequencer> sequencer_;  // Set from kTraining on.
   Phase phase_ = Phase::kGathering;
   bool begun_ = false;
+  bool writing_results_ = false;  // Recorder::OnFinished has yet to say how it ended.
   // The ending of `shoal stop --finish`, or of the finished run that this one repeats.
   std::optional<Ending> asked_ending_;
 };

@@ -48,7 +48,8 @@ void Membership::Admit(PeerId id, Peer& worker, const Offer& offer) {
   worker.hardware = offer.hardware;
   if (offer.manifest.traits.answers_data_checks && context_.config().cluster.check_data &&
       context_.leases.workers() > 0) {
-    context_.data_check.Add(id, LossTolerance(*context_.job, offer));
+    context_.data_check.Add(id, LossTolerance(*context_.job, offer),
+                            /*pulls_rows=*/!offer.manifest.parameters.tables().empty());
   } else {
     context_.leases.AddWorker(id);
   }
@@ -75,11 +76,10 @@ std::optional<Lease> Membership::LeaseOf(PeerId worker) const {
 }
 
 bool Membership::TakeResult(PeerId id, Peer& worker, const LeaseResult& result) {
-  if (!context_.job || result.lease != LeaseOf(id) ||
-      (!result.unused_tensors.empty() &&
-       result.unused_tensors.back() >= std::ssize(context_.job->manifest.parameters.tensors()))) {
-    return false;
-  }
+  if (!context_.job || result.lease != LeaseOf(id)) return false;
+  const ParameterList& parameters = context_.job->manifest.parameters;
+  const int64_t numbered = std::ssize(parameters.tensors()) + std::ssize(parameters.tables());
+  if (!result.unused_tensors.empty() && result.unused_tensors.back() >= numbered) return false;
   if (result.lease == lifecycle_.final_lease()) {
     if (!result.abandoned) worker.collected = result.lease;
     return true;

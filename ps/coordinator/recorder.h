@@ -7,6 +7,7 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "common/base/monitor/table_metrics.h"
 #include "common/config/config.h"
 #include "common/protocol/messages.h"
 #include "common/protocol/transport/cluster_file.h"
@@ -33,7 +34,8 @@ struct Ending {
   int64_t step = 0;
 };
 
-// See Recorder::OnAllWeights.
+// What a Recorder or an Archive answers while it does more in the background than a heartbeat
+// allows. It is no failure: the call is repeated until it returns something else.
 inline absl::Status StillWriting() { return absl::UnavailableError("still writing"); }
 
 // Where the coordinator's results go: the seam between it and the files. After a ResourceExhausted,
@@ -45,13 +47,16 @@ class Recorder {
 
   virtual void OnMembers(const std::vector<ProcessEntry>& servers,
                          const std::vector<ProcessEntry>& workers) = 0;
+  // Comes with every heartbeat of a job that has tables, while its shards are placed.
+  virtual void OnTables(const TableMetrics& /*metrics*/) {}
   // The job is about to fail by cluster.max_lease_failures. `cause` says how the last worker ended.
   virtual void OnLeaseFailures(std::string_view /*cause*/) {}
   // The first worker has told what the job is. `config` now has its device, precision and revision.
   virtual absl::Status OnResolved(const Config& config, const Manifest& manifest,
                                   int64_t total_steps) = 0;
   // Training starts, or goes on after a failure, from `position`. Later steps, and the evaluation
-  // after this one, are void and will come again.
+  // after this one, are void and will come again. Returns StillWriting() while it verifies a large
+  // best model.
   virtual absl::Status OnStart(const Position& position) = 0;
   virtual void OnStep(const StepRecord& /*record*/) {}
   // The evaluation under way has got to row `end`. `predictions` follow those of the last call.
@@ -69,9 +74,8 @@ class Recorder {
   // Takes the stored rows of a bucket, which counts from 0, in WeightsForm. Buckets come as ranges
   // do.
   virtual absl::Status OnBucket(int /*bucket*/, const Payload& /*rows*/) { return {}; }
-  // OnAllWeights and OnFinished may have to write more than a heartbeat allows. They then go on in
-  // the background and return StillWriting(), and are called again until they return something else
-  // or OnStart cuts in.
+  // OnAllWeights and OnFinished may return StillWriting(). OnStart, or the job's end, may then cut
+  // in before they are called again.
   virtual absl::Status OnAllWeights() { return {}; }
 
   // Whether the job's export will be a best model that was kept, rather than the current weights.

@@ -16,6 +16,21 @@ constexpr absl::Duration kStartGrace = absl::Seconds(3);
 constexpr absl::Duration kSurvivorGrace = absl::Seconds(3);
 // Another worker sends the initial weights too only if the first is slower than this.
 constexpr double kLeastInitialBytesPerSecond = 1e6;
+// A manifest does not say how many initial rows a table has: all its rows at most, and often none.
+constexpr absl::Duration kInitialTimeOfAnyIds = absl::Seconds(30);
+constexpr absl::Duration kLongestInitialTimeOfTables = absl::Minutes(10);
+
+// How long the first worker is left to send the initial weights alone.
+absl::Duration InitialPatience(const ParameterList& parameters) {
+  auto time_of = [](int64_t values) {
+    return absl::Seconds(static_cast<double>(values) * sizeof(float) / kLeastInitialBytesPerSecond);
+  };
+  absl::Duration of_tables;
+  for (const TableSpec& table : parameters.tables()) {
+    of_tables += table.rows ? time_of(*table.rows * table.width) : kInitialTimeOfAnyIds;
+  }
+  return time_of(parameters.total_size()) + std::min(of_tables, kLongestInitialTimeOfTables);
+}
 
 }  // namespace
 
@@ -24,6 +39,8 @@ void Recovery::NextTerm() {
   context_.leases.Clear();
   context_.data_check.Clear();
   hosting_wait_ = {};
+  starting_ = false;
+  restored_.clear();
   ++terms_.newest;
 }
 
@@ -34,7 +51,7 @@ bool Recovery::SaveTerm() {
 }
 
 Recovery::Gathered Recovery::Gather(bool finishing) {
-  awaits_hosted_servers_ = false;
+  awaits_hosted_servers_ = verifying_ = false;
   // A checkpoint that is being published may be the one to go back to.
   if (checkpoints_.busy()) return Gathered::kNotYet;
   const Config& config = context_.config();
@@ -72,7 +89,8 @@ Recovery::Gathered Recovery::Gather(bool finishing) {
 
 bool Recovery::PlaceFromArchive(absl::Span<const Candidate> candidates) {
   absl::StatusOr<std::optional<Commit>> newest = context_.archive.OpenNewest();
-  if (!context_.Check(newest.status())) return false;
+  verifying_ = newest.status() == StillWriting();
+  if (verifying_ || !context_.Check(newest.status())) return false;
   std::optional<Commit>& checkpoint = *newest;
   // A job whose keys were changed goes on even from where its script had stopped it.
   if (checkpoint && !context_.options.allowed_changes.empty()) checkpoint->position.last = false;
@@ -92,9 +110,8 @@ bool Recovery::PlaceFromArchive(absl::Span<const Candidate> candidates) {
   }
   Place(PlaceAfresh(context_.config().cluster, candidates, checkpoint), candidates);
   if (checkpoint) return true;
-  const size_t bytes = context_.job->manifest.parameters.total_size() * sizeof(float);
   context_.leases.Open({terms_.newest, LeaseKind::kInitialize, 0, 0, 1, 1}, 1,
-                       absl::Seconds(static_cast<double>(bytes) / kLeastInitialBytesPerSecond));
+                       InitialPatience(context_.job->manifest.parameters));
   return true;
 }
 
@@ -144,21 +161,45 @@ bool Recovery::Fill() {
 
   if (!leases.empty()) leases.CloseOldest();
   terms_.live = terms_.newest;
-  absl::Status started = context_.archive.SaveTerms(terms_);
+  absl::Status started = starting_ ? absl::OkStatus() : context_.archive.SaveTerms(terms_);
   if (started.ok()) started = context_.recorder.OnStart(context_.last_commit.position);
-  if (!context_.Check(started)) return false;
+  starting_ = started == StillWriting();
+  if (starting_ || !context_.Check(started)) return false;
   if (!std::exchange(has_trained_, true)) checkpoints_.StartClock();
   context_.placement->holders = slots;
   return true;
 }
 
+bool Recovery::FillsFromCheckpoint() const {
+  return context_.placement->holders.empty() && context_.step() > 0;
+}
+
 void Recovery::OnFetch(PeerId server, const FetchState& fetch) {
-  const int64_t step = context_.step();
-  const bool from_checkpoint = context_.placement->holders.empty() && step > 0;
-  if (!from_checkpoint || !context_.job->layout.Contains(fetch.chunk)) return;
+  const ChunkLayout& layout = context_.job->layout;
+  const bool exists = layout.Contains(fetch.chunk) || layout.buckets().Contains(fetch.chunk);
+  if (!FillsFromCheckpoint() || !exists) return;
   const absl::StatusOr<Payload> values = context_.archive.Read(fetch.chunk);
   if (!context_.Check(values.status())) return;
-  context_.messenger.Send(server, ChunkState{fetch.chunk, step, *values});
+  restored_.insert(fetch.chunk);
+  context_.messenger.Send(server, ChunkState{fetch.chunk, context_.step(), *values});
+}
+
+std::optional<Activity> Recovery::activity() const {
+  if (verifying_) return Activity{"verifying the newest checkpoint"};
+  if (starting_) return Activity{"verifying the best model so far"};
+  if (!context_.placement) return std::nullopt;
+  const std::vector<PeerId>& slots = context_.placement->slots;
+  if (std::ranges::count(slots, 0) > 0 ||
+      context_.roster.AllReached(slots, terms_.newest, context_.step())) {
+    return std::nullopt;
+  }
+  if (FillsFromCheckpoint()) {
+    return Activity{absl::StrCat("loading the checkpoint of step ", context_.step()),
+                    static_cast<int>(restored_.size()), context_.job->layout.buckets().end};
+  }
+  if (!context_.placement->holders.empty()) return Activity{"copying shards between servers"};
+  if (context_.leases.workers() == 0) return std::nullopt;
+  return Activity{"sending the initial weights to the servers"};
 }
 
 }  // namespace shoal::ps

@@ -1,6 +1,10 @@
 #ifndef PS_COORDINATOR_RECOVERY_H_
 #define PS_COORDINATOR_RECOVERY_H_
 
+#include <optional>
+#include <set>
+
+#include "ps/coordinator/activity.h"
 #include "ps/coordinator/checkpoint_schedule.h"
 #include "ps/coordinator/context.h"
 #include "ps/coordinator/hosting_wait.h"
@@ -32,17 +36,23 @@ class Recovery {
   bool Fill();
   // Answers a server that fills a copy from the checkpoint.
   void OnFetch(PeerId server, const FetchState& fetch);
+  // Only for a term that is gathering or filling.
+  std::optional<Activity> activity() const;
 
  private:
   bool PlaceFromArchive(absl::Span<const Candidate> candidates);
   void Place(Placement placement, absl::Span<const Candidate> candidates);
   void LogWhereShardsLie() const;
+  bool FillsFromCheckpoint() const;
 
   Context& context_;
   CheckpointSchedule& checkpoints_;
   Terms terms_;
   HostingWait hosting_wait_;
   bool awaits_hosted_servers_ = false;
+  bool verifying_ = false;  // The archive has yet to say which checkpoint is whole.
+  bool starting_ = false;   // The term is saved as live, and the recorder has yet to say OK.
+  std::set<int> restored_;  // The chunks and buckets that this term has read from the checkpoint.
   absl::Duration placed_at_;
   bool has_trained_ = false;  // Some term of this coordinator has been live.
 };

@@ -3,6 +3,9 @@
 #include <array>
 #include <nlohmann/json.hpp>
 
+#include "ps/coordinator/descriptions.h"
+#include "ps/coordinator/table_usage.h"
+
 namespace shoal::ps {
 namespace {
 
@@ -16,6 +19,13 @@ Json Entry(const Peer& peer, absl::Duration now) {
           {"host", peer.hello.host},
           {"name", peer.hello.name.empty() ? Json() : Json(peer.hello.name)},
           {"silent_seconds", absl::ToDoubleSeconds(now - peer.last_heard)}};
+}
+
+Json UsageJson(const TableMetrics::Entry& usage, Json fields = Json::object()) {
+  fields["rows"] = usage.rows;
+  fields["candidates"] = usage.candidates;
+  fields["bytes"] = usage.bytes;
+  return fields;
 }
 
 Json LeaseJson(const std::optional<Lease>& lease) {
@@ -32,6 +42,13 @@ std::string StatusJson(const Context& context, const Lifecycle& lifecycle,
                        const Membership& membership, const WaitWatch& waits) {
   const int64_t step = context.step();
   const double seconds_per_step = lifecycle.seconds_per_step();
+  const TableMetrics usage = MeasureTables(context);
+  Json tables = Json::array();
+  for (const TableMetrics::Entry& table : usage.tables) {
+    // Between two placements nothing is known of the tables, which is not to say they are empty.
+    if (!usage.shards.empty()) tables.push_back(UsageJson(table, {{"name", table.name}}));
+  }
+
   Json servers = Json::array();
   for (const PeerId id : context.roster.servers()) {
     const Peer& server = context.roster.peers().at(id);
@@ -40,6 +57,7 @@ std::string StatusJson(const Context& context, const Lifecycle& lifecycle,
     Json& entry = servers.emplace_back(Entry(server, context.awake));
     entry["address"] = server.shown_address;
     entry["shard"] = slot < 0 ? Json() : Json(slot);
+    entry["tables"] = slot < 0 || usage.shards.empty() ? Json() : UsageJson(usage.shards[slot]);
   }
 
   Json workers = Json::array();
@@ -53,6 +71,7 @@ std::string StatusJson(const Context& context, const Lifecycle& lifecycle,
     entry["shard"] = slot < 0 ? Json() : Json(slot);
   }
 
+  const std::optional<Activity> activity = lifecycle.activity();
   Json status = {
       {"state", "running"},
       {"phase", context.conclusion ? kPhases.back() : kPhases[static_cast<int>(lifecycle.phase())]},
@@ -65,6 +84,8 @@ std::string StatusJson(const Context& context, const Lifecycle& lifecycle,
       {"finishing", lifecycle.finishing()},
       {"last_worker_was_lost", membership.last_worker_was_lost()},
       {"awaited", waits.Awaited()},
+      {"activity", activity ? Json(DescribeActivity(*activity)) : Json()},
+      {"tables", tables},
       {"servers", servers},
       {"workers", workers},
       {"worker_joins", membership.worker_joins()}};

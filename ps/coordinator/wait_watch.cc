@@ -1,11 +1,13 @@
 #include "ps/coordinator/wait_watch.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "common/base/text.h"
 #include "common/config/policy.h"
+#include "ps/coordinator/descriptions.h"
 
 namespace shoal::ps {
 namespace {
@@ -60,7 +62,10 @@ std::vector<std::string> WaitWatch::Awaited() const {
     if (worker.is_server()) continue;
     const bool to_collect =
         lifecycle_.final_lease() && worker.collected != lifecycle_.final_lease();
-    if (context_.leases.Awaits(id) || to_collect) awaited.push_back(worker.Name());
+    if (context_.leases.Awaits(id) || context_.data_check.Awaits(id, context_.awake) ||
+        to_collect) {
+      awaited.push_back(worker.Name());
+    }
   }
   return awaited;
 }
@@ -85,6 +90,21 @@ void WaitWatch::CheckVacancy() {
     reminded_at_ = now;
     context_.messenger.Log("waiting for " + vacancy);
   }
+}
+
+void WaitWatch::ReportLongActivity() {
+  const absl::Duration now = context_.awake;
+  const Activity before = std::exchange(activity_, lifecycle_.activity().value_or(Activity()));
+  if (activity_.name != before.name) {
+    activity_since_ = now;
+    next_activity_report_ = now + kFirstReport;
+  } else if (activity_.done > before.done) {
+    progressed_at_ = now;
+  }
+  if (activity_.name.empty() || now < next_activity_report_ || lifecycle_.waits_for_disk()) return;
+  next_activity_report_ = now + kReminderInterval;
+  context_.messenger.Log(absl::StrCat(DescribeActivity(activity_), ", for ",
+                                      absl::ToInt64Seconds(now - activity_since_), " s now"));
 }
 
 void WaitWatch::ReportLongWait() {

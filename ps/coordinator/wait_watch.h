@@ -26,14 +26,19 @@ class WaitWatch {
   // Call both regularly.
   void CheckVacancy();
   void ReportLongWait();
+  // Call regularly, before ReportLongWait: an activity that gets on is no long wait.
+  void ReportLongActivity();
 
  private:
   Context& context_;
   Lifecycle& lifecycle_;
   absl::Duration staffed_at_;  // When the job last had no vacancy.
   absl::Duration reminded_at_ = -absl::InfiniteDuration();
-  absl::Duration progressed_at_;  // When a lease that the job needed last ended.
+  absl::Duration progressed_at_;  // When a needed lease last ended, or an activity got on.
   absl::Duration next_report_;
+  Activity activity_;  // As ReportLongActivity last saw it, with no name if there was none.
+  absl::Duration activity_since_;
+  absl::Duration next_activity_report_;
 };
 
 }  // namespace shoal::ps

@@ -11,6 +11,7 @@
 #include "common/base/text.h"
 #include "common/protocol/transport/join_target.h"
 #include "ps/checkpoint/checkpoint.h"
+#include "ps/coordinator/table_usage.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/launch/status_client.h"
 
@@ -21,7 +22,7 @@ using Json = nlohmann::ordered_json;
 
 constexpr std::string_view kUsage = R"(RUN_DIR|HOST:PORT [--json]
 
-Shows a job's step, rate and time left, each server and worker, and who is being waited for.)";
+Shows a job's step, rate and time left, each table, server and worker, and who is being waited for.)";
 
 constexpr absl::Duration kAnswerTimeout = absl::Seconds(5);
 
@@ -37,6 +38,7 @@ Json StatusOfEndedJob(const std::string& run_dir, JobState state) {
           {"step", std::max(saved, line.is_object() ? line.value("step", saved) : saved)},
           {"checkpoint_step", saved},
           {"awaited", Json::array()},
+          {"tables", Json::array()},
           {"servers", Json::array()},
           {"workers", Json::array()}};
 }
@@ -94,6 +96,29 @@ std::string WorkerLine(const Json& worker) {
                                                 "sample")));
 }
 
+std::string UsageText(const Json& usage) {
+  const int64_t candidates = usage.at("candidates");
+  return absl::StrCat(Counted(usage.at("rows"), "row"),
+                      candidates > 0 ? " and " + Counted(candidates, "candidate") : "", " in ",
+                      ps::InBinaryUnits(usage.at("bytes")));
+}
+
+// `table_bytes` is what all servers' tables take together.
+std::string ServerLine(const Json& server, double table_bytes) {
+  const Json& shard = server.at("shard");
+  std::string line = absl::StrCat(Name("server", server),
+                                  shard.is_null() ? "standing by" : "shard " + shard.dump(),
+                                  ", at ", server.at("address").get<std::string>());
+  const Json usage = server.value("tables", Json());
+  if (usage.is_null()) return line;
+  absl::StrAppend(&line, "; ", UsageText(usage));
+  if (table_bytes > 0) {
+    absl::StrAppendFormat(&line, ", %.0f%% of the tables",
+                          100 * usage.at("bytes").get<double>() / table_bytes);
+  }
+  return line;
+}
+
 std::vector<std::string> Lines(const Json& status) {
   std::string headline = absl::StrCat(status.value("phase", status.at("state").get<std::string>()),
                                       ": step ", status.at("step").dump());
@@ -111,12 +136,16 @@ std::vector<std::string> Lines(const Json& status) {
   if (const std::vector<std::string> awaited = status.at("awaited"); !awaited.empty()) {
     lines.push_back("waiting for " + absl::StrJoin(awaited, ", "));
   }
-  for (const Json& server : status.at("servers")) {
-    const Json& shard = server.at("shard");
-    lines.push_back(absl::StrCat(Name("server", server),
-                                 shard.is_null() ? "standing by" : "shard " + shard.dump(), ", at ",
-                                 server.at("address").get<std::string>()));
+  if (const Json activity = status.value("activity", Json()); !activity.is_null()) {
+    lines.push_back(activity);
   }
+  double table_bytes = 0;
+  for (const Json& table : status.value("tables", Json::array())) {
+    lines.push_back(
+        absl::StrCat("table ", table.at("name").get<std::string>(), ": ", UsageText(table)));
+    table_bytes += table.at("bytes").get<double>();
+  }
+  for (const Json& server : status.at("servers")) lines.push_back(ServerLine(server, table_bytes));
   for (const Json& worker : status.at("workers")) lines.push_back(WorkerLine(worker));
   return lines;
 }

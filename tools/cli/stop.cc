@@ -69,7 +69,9 @@ absl::StatusOr<std::optional<std::string>> Awaited(const std::string& json, bool
     const bool ending = status.at("phase") == "ending";
     if (!ending && !(finish && status.value("finishing", false))) return std::nullopt;
     const std::vector<std::string> whom = status.at("awaited");
+    const nlohmann::ordered_json activity = status.value("activity", nlohmann::ordered_json());
     return absl::StrCat(finish && !ending ? "the job to evaluate and export" : "the job to end",
+                        activity.is_null() ? "" : "; it is " + activity.get<std::string>(),
                         whom.empty() ? "" : "; it waits for ", absl::StrJoin(whom, ", "));
   } catch (const nlohmann::json::exception& error) {
     return absl::DataLossError(absl::StrCat("cannot read the job's status: ", error.what()));

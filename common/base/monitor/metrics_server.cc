@@ -13,6 +13,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "common/base/monitor/process_metrics.h"
+#include "common/base/monitor/table_metrics.h"
 #include "common/base/process/process.h"
 #include "common/base/status_macros.h"
 #include "common/base/text.h"
@@ -64,6 +65,25 @@ prometheus::ClientMetric& AddValue(MetricFamily& family, double value) {
   return metric;
 }
 
+// Adds the families PREFIXrows, PREFIXcandidates and PREFIXbytes, whose `label` names the entries.
+void AddUsage(std::string_view prefix, const std::string& label,
+              const std::vector<TableMetrics::Entry>& entries,
+              std::vector<MetricFamily>& families) {
+  if (entries.empty()) return;
+  auto add = [&](std::string_view name, std::string_view help,
+                 int64_t TableMetrics::Entry::* field) {
+    MetricFamily& family = families.emplace_back(
+        Family(absl::StrCat(prefix, name), absl::StrCat(help, ", for each ", label, ".")));
+    for (const TableMetrics::Entry& entry : entries) {
+      // A scraper refuses the whole page if a label is not UTF-8.
+      AddValue(family, static_cast<double>(entry.*field)).label = {{label, Printable(entry.name)}};
+    }
+  };
+  add("rows", "Stored rows", &TableMetrics::Entry::rows);
+  add("candidates", "Ids that are counted and have no row yet", &TableMetrics::Entry::candidates);
+  add("bytes", "The memory of rows and candidates", &TableMetrics::Entry::bytes);
+}
+
 class Metrics : public prometheus::Collectable {
  public:
   std::vector<MetricFamily> Collect() const override {
@@ -80,6 +100,9 @@ class Metrics : public prometheus::Collectable {
       AddValue(phases, seconds).label = {{"phase", phase}};
     }
     if (!phases.metric.empty()) families.push_back(std::move(phases));
+    const TableMetrics usage = ReadTableMetrics();
+    AddUsage("table_", "table", usage.tables, families);
+    AddUsage("shard_table_", "shard", usage.shards, families);
     return families;
   }
 };

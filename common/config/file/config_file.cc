@@ -13,6 +13,7 @@
 #include "common/config/file/key_effects.h"
 #include "common/config/file/keys.h"
 #include "common/config/file/settings.h"
+#include "common/config/file/table_keys.h"
 #include "common/config/file/values.h"
 #include "common/config/policy.h"
 
@@ -98,6 +99,15 @@ Config Canonical(Config config) {
   return WithoutIdleKeys(std::move(config));
 }
 
+// Whether `key` is written differently in two configs only in that one spells out its default.
+bool SameOnceResolved(std::string_view key, const Config& a, const Config& b) {
+  if (key == "tables.optimizer") {
+    return a.tables.OptimizerBeside(a.optimizer) == b.tables.OptimizerBeside(b.optimizer);
+  }
+  return key == "tables.lr" &&
+         a.tables.lr.value_or(a.optimizer.lr) == b.tables.lr.value_or(b.optimizer.lr);
+}
+
 // The run's own YAML may still have what the run has ignored from the start.
 void ContinueRunOfEarlierRelease(const Config& earlier, Config& config) {
   for (const char* field : kIgnoredModelFields) config.model.config.erase(field);
@@ -161,6 +171,7 @@ std::string ConfigYaml(const Config& config) {
   for (const ConfigKey& key : ConfigKeys()) {
     const size_t dot = key.name.find('.');
     const std::string_view section = dot == std::string::npos ? "" : key.name.substr(0, dot);
+    if (section == "tables" && FirstTableKey(effective).empty()) continue;
     if (section != open_section) absl::StrAppend(&yaml, section, ":\n");
     open_section = section;
     const std::string value = key.write(effective);
@@ -186,6 +197,7 @@ std::vector<ConfigDifference> ResultDifferences(const Config& before, const Conf
   const auto shapes_result = [&](const ConfigKey& key) {
     // A key that only follows the change of another is no difference of its own.
     if (IsIdle(new_job, key.name) || (key.name == "train.best_is" && !same_metric)) return false;
+    if (SameOnceResolved(key.name, old_job, new_job)) return false;
     if (key.name == "cluster.wire" && !new_job.cluster.wire) return false;
     return key.effect == KeyEffect::kResult || (same_metric && DecidesBestModel(old_job, key.name));
   };

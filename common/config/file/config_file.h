@@ -32,7 +32,8 @@ absl::StatusOr<Config> ParseStoredConfig(std::string_view yaml, std::string_view
 
 absl::Status CheckKeyName(std::string_view name);
 
-// Every key with its value, defaults included. ParseConfig gives `config` back, but for origins.
+// Every key with its value, defaults included, except that the section `tables` is left out if none
+// of it is set. ParseConfig gives `config` back, but for origins.
 std::string ConfigYaml(const Config& config);
 
 // `config`, with the precision and the wire that an `earlier` run of it had where it says `auto`.

@@ -55,7 +55,14 @@ std::vector<KeyCondition> GeneralConditions() {
          return c.train.precision ? c.train.precision == Precision::kFp16 : !c.model.is_external();
        }},
 
-      {{"optimizer.betas", "optimizer.eps", "optimizer.bias_correction"},
+      {{"optimizer.betas", "optimizer.eps"},
+       "optimizer.type",
+       "optimizer.type adamw or lamb",
+       [](const Config& c) {
+         return c.optimizer.type != OptimizerType::kSgd ||
+                c.tables.optimizer == TableOptimizer::kSparseAdam;
+       }},
+      {{"optimizer.bias_correction"},
        "optimizer.type",
        "optimizer.type adamw or lamb",
        [](const Config& c) { return c.optimizer.type != OptimizerType::kSgd; }},
@@ -73,6 +80,17 @@ std::vector<KeyCondition> GeneralConditions() {
        [](const Config& c) {
          return c.optimizer.schedule == Schedule::kCosine ||
                 c.optimizer.schedule == Schedule::kPolynomial;
+       }},
+
+      {{"tables.optimizer", "tables.lr", "tables.eps"},
+       "model.type",
+       "model.type external, since only a script's model has tables",
+       [](const Config& c) { return c.model.is_external(); }},
+      {{"tables.eps"},
+       "tables.optimizer",
+       "tables.optimizer sparse_adam, adagrad or rowwise_adagrad",
+       [](const Config& c) {
+         return c.tables.OptimizerBeside(c.optimizer) != TableOptimizer::kSgd;
        }},
 
       {{"cluster.max_staleness", "cluster.scale_lr_by_staleness"},

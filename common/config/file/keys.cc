@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "common/base/files.h"
 #include "common/base/text.h"
+#include "common/config/file/table_keys.h"
 
 namespace shoal {
 namespace {
@@ -305,6 +306,12 @@ std::vector<ConfigKey> MakeKeys() {
       KEY(optimizer.warmup_ratio, kResult, Optional(Number(0, 1))),
       KEY(optimizer.power, kResult, amount),
       KEY(optimizer.lr_end, kResult, Optional(amount)),
+
+      KEY(tables.optimizer, kResult,
+          Optional(
+              Choice<TableOptimizer>({kTableOptimizerNames.begin(), kTableOptimizerNames.end()}))),
+      KEY(tables.lr, kResult, Optional(amount)),
+      KEY(tables.eps, kResult, Optional(Number(1e-30, 1))),
 
       KEY(cluster.mode, kResult, Choice<Mode>({"sync", "async"})),
       KEY(cluster.max_staleness, kResult, Integer(0, 1024)),

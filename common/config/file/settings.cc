@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <numeric>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -142,7 +143,10 @@ std::string NearestKey(std::string_view name, bool is_mapping) {
     const bool partial = std::min(ours.size(), theirs.size()) >= 5 &&
                          (absl::StrContains(ours, theirs) || absl::StrContains(theirs, ours));
     const size_t whole = EditDistance(shown(key), wanted);
-    return std::pair(std::min({whole, EditDistance(ours, theirs) + 1, partial ? 3 : whole}), whole);
+    // The keys of `tables` have namesakes in `optimizer`, which are far more often meant.
+    const bool unlikely = IsInside(key.name, "tables") && !absl::StrContains(wanted, "tab");
+    return std::tuple(
+        unlikely, std::min({whole, EditDistance(ours, theirs) + 1, partial ? 3 : whole}), whole);
   };
   return std::string(shown(std::ranges::min(ConfigKeys(), {}, distance)));
 }

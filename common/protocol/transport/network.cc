@@ -18,6 +18,7 @@
 #include "common/protocol/transport/connection.h"
 #include "common/protocol/transport/inbox.h"
 #include "common/protocol/transport/listener.h"
+#include "common/protocol/transport/payload_frames.h"
 #include "common/protocol/transport/shared_links.h"
 #include "common/protocol/transport/throttled_log.h"
 #include "common/protocol/wire/codec.h"
@@ -38,23 +39,6 @@ constexpr absl::Duration kForgetCallerAfter = absl::Minutes(10);
 std::string RoutingId(PeerId peer, int connection = 0) {
   return connection == 0 ? absl::StrCat(absl::Hex(peer))
                          : absl::StrCat(absl::Hex(peer), ".", connection);
-}
-
-zmq::message_t Lend(const Payload& payload) {
-  auto release = [](void* /*data*/, void* held) { delete static_cast<Payload*>(held); };
-  return {const_cast<char*>(payload.bytes().data()), payload.size(), release, new Payload(payload)};
-}
-
-Payload Adopt(zmq::message_t frame) {
-  const auto owner = std::make_shared<zmq::message_t>(std::move(frame));
-  const size_t size = owner->size();
-  if (reinterpret_cast<uintptr_t>(owner->data()) % alignof(int64_t) == 0) {
-    return {owner, absl::MakeConstSpan(owner->data<char>(), size)};
-  }
-  // Only small frames are unaligned: they share ZeroMQ's receive buffer.
-  const auto copy =
-      std::make_shared<std::vector<char>>(owner->data<char>(), owner->data<char>() + size);
-  return {copy, absl::MakeConstSpan(*copy)};
 }
 
 bool IsOnDevices(const Body& body) {
@@ -137,10 +121,8 @@ struct Network::Sockets {
   absl::StatusOr<Message> Unpack(std::vector<zmq::message_t> frames, PeerId route, absl::Time now,
                                  Sharing& sharing) {
     const size_t header = route == 0 ? 1 : 0;  // After the routing id.
-    if (frames.size() <= header || frames.size() > header + 2) {
-      return absl::DataLossError("bad message: too many frames");
-    }
-    Payload payload = frames.size() > header + 1 ? Adopt(std::move(frames.back())) : Payload();
+    if (frames.size() <= header) return absl::DataLossError("bad message: no header");
+    ASSIGN_OR_RETURN(Payload payload, JoinFrames(absl::MakeSpan(frames).subspan(header + 1)));
     AddToProcessMetric(ProcessMetric::kReceivedBytes,
                        static_cast<double>(frames[header].size() + payload.size()));
     ASSIGN_OR_RETURN(Message message,
@@ -322,9 +304,9 @@ bool Network::Send(const Message& message) {
   if (socket == nullptr) return true;
   // Once a message's first frame is queued, so are the rest.
   const Frames frames = Encode(message, sockets_->shared_links.Describe(message));
-  const bool has_payload = frames.payload.size() > 0;
-  if (SendFrame(*socket, zmq::message_t(frames.header), has_payload) != 0) return true;
-  if (has_payload) SendFrame(*socket, Lend(frames.payload), false);
+  std::vector<zmq::message_t> rest = LendAsFrames(frames.payload);
+  if (SendFrame(*socket, zmq::message_t(frames.header), !rest.empty()) != 0) return true;
+  for (zmq::message_t& frame : rest) SendFrame(*socket, std::move(frame), &frame != &rest.back());
   AddToProcessMetric(ProcessMetric::kSentBytes,
                      static_cast<double>(frames.header.size() + frames.payload.size()));
   return true;
