@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstring>
 
+#include "common/optimizer/flush_subnormals.h"
 #include "common/tensors/fixed_point.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -12,92 +13,10 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+#include "common/optimizer/vector_loops-inl.h"
+
 HWY_BEFORE_NAMESPACE();
 namespace shoal::HWY_NAMESPACE {  // NOLINT(google-readability-namespace-comments)
-
-namespace hn = hwy::HWY_NAMESPACE;
-
-// A norm is taken in this many interleaved sums, whatever the width of the machine's vectors.
-constexpr size_t kPartialSums = 16;
-using PartialSums = std::array<float, kPartialSums>;
-
-#if HWY_NATIVE_FMA
-using Floats = hn::CappedTag<float, kPartialSums>;
-
-// a * b + c, rounded once.
-HWY_INLINE hn::Vec<Floats> Fma(hn::Vec<Floats> a, hn::Vec<Floats> b, hn::Vec<Floats> c) {
-  return hn::MulAdd(a, b, c);
-}
-#else
-using Doubles = hn::CappedTag<double, kPartialSums>;
-using Floats = hn::Rebind<float, Doubles>;
-
-// a * b + c, rounded once, on a machine that has no such instruction. The product of two floats is
-// exact as a double. An inexact sum is moved to its odd neighbour, from which the rounding to a
-// float goes the way that it would go from the exact sum.
-HWY_INLINE hn::Vec<Floats> Fma(hn::Vec<Floats> a, hn::Vec<Floats> b, hn::Vec<Floats> c) {
-  const Doubles d;
-  const hn::RebindToUnsigned<Doubles> bits;
-  const auto product = hn::Mul(hn::PromoteTo(d, a), hn::PromoteTo(d, b));
-  const auto addend = hn::PromoteTo(d, c);
-  const auto sum = hn::Add(product, addend);
-  const auto of_addend = hn::Sub(sum, product);
-  const auto error = hn::Add(hn::Sub(product, hn::Sub(sum, of_addend)), hn::Sub(addend, of_addend));
-  const auto overshoots = hn::ShiftRight<63>(hn::BitCast(bits, hn::Xor(sum, error)));
-  const auto odd = hn::Or(hn::Sub(hn::BitCast(bits, sum), overshoots), hn::Set(bits, 1));
-  const auto inexact = hn::Gt(hn::Abs(error), hn::Zero(d));  // False if the sum is not finite.
-  return hn::DemoteTo(Floats(), hn::IfThenElse(inexact, hn::BitCast(d, odd), sum));
-}
-#endif
-
-// Calls body(load, store) for each vector of `count` elements, the partial last one included, so
-// that every element takes the same arithmetic. Lanes past the end read as zero.
-template <typename Tag, typename Body>
-HWY_INLINE void ForEachVector(Tag d, size_t count, const Body& body) {
-  const size_t lanes = hn::Lanes(d);
-  size_t i = 0;
-  for (; i + lanes <= count; i += lanes) {
-    body([&](const float* from) HWY_ATTR { return hn::LoadU(d, from + i); },
-         [&](auto vector, float* to) HWY_ATTR { hn::StoreU(vector, d, to + i); });
-  }
-  if (i == count) return;
-  body([&](const float* from) HWY_ATTR { return hn::LoadN(d, from + i, count - i); },
-       [&](auto vector, float* to) HWY_ATTR { hn::StoreN(vector, d, to + i, count - i); });
-}
-
-// Calls body(load, lane) for each vector, where `lane` is the first of the partial sums that its
-// elements belong to: element i belongs to sum i % kPartialSums.
-template <typename Body>
-HWY_INLINE void ForEachVectorOfNorm(size_t count, const Body& body) {
-  const Floats d;
-  size_t i = 0;
-  for (; i + kPartialSums <= count; i += kPartialSums) {
-    HWY_UNROLL(4)
-    for (size_t lane = 0; lane < kPartialSums; lane += hn::Lanes(d)) {
-      body([&](const float* from) HWY_ATTR { return hn::LoadU(d, from + i + lane); }, lane);
-    }
-  }
-  HWY_UNROLL(4)
-  for (size_t lane = 0; lane < kPartialSums; lane += hn::Lanes(d)) {
-    if (i + lane >= count) continue;
-    body([&](const float* from)
-             HWY_ATTR { return hn::LoadN(d, from + i + lane, count - i - lane); },
-         lane);
-  }
-}
-
-HWY_INLINE void AddSquares(hn::Vec<Floats> x, size_t lane, PartialSums& sums) {
-  const Floats d;
-  hn::StoreU(Fma(x, x, hn::LoadU(d, &sums[lane])), d, &sums[lane]);
-}
-
-// The order of these additions is part of every run's result. It is that in which Highway adds the
-// lanes of a 512-bit vector.
-HWY_INLINE float Total(const PartialSums& sums) {
-  std::array<float, 4> across;
-  for (size_t i = 0; i < 4; ++i) across[i] = (sums[i] + sums[i + 4]) + (sums[i + 8] + sums[i + 12]);
-  return (across[0] + across[3]) + (across[1] + across[2]);
-}
 
 void AddInto(absl::Span<const float> values, absl::Span<float> sum) {
   ForEachVector(hn::ScalableTag<float>(), sum.size(), [&](auto load, auto store) HWY_ATTR {
@@ -128,15 +47,8 @@ void FixedPointToFloats(std::byte* values, size_t count) {
 }
 
 double SquaredNorm(absl::Span<const float> values) {
-  double total = 0;
-  for (size_t first = 0; first < values.size(); first += kNormBlock) {
-    PartialSums squares = {};
-    ForEachVectorOfNorm(std::min<size_t>(kNormBlock, values.size() - first),
-                        [&](auto load, size_t lane)
-                            HWY_ATTR { AddSquares(load(values.data() + first), lane, squares); });
-    total += Total(squares);
-  }
-  return total;
+  return SumOfSquares(
+      values.size(), [&](auto load, size_t first) HWY_ATTR { return load(values.data() + first); });
 }
 
 // Moves the moments `m` and `v` on by a gradient, and returns their quotient.
@@ -207,27 +119,7 @@ SquaredNorms MeasureUpdate(AdamwCoefficients c, absl::Span<const float> gradient
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-#if HWY_ARCH_X86
-#include <pmmintrin.h>
-#endif
-
 namespace shoal {
-namespace {
-
-// The moments of a rarely used embedding row decay into subnormal numbers, on which x86 cores are
-// many times slower. While a FlushSubnormals lives, they count as zero.
-class FlushSubnormals {
-#if HWY_ARCH_X86
- public:
-  FlushSubnormals() { _mm_setcsr(saved_ | _MM_FLUSH_ZERO_ON | _MM_DENORMALS_ZERO_ON); }
-  ~FlushSubnormals() { _mm_setcsr(saved_); }
-
- private:
-  unsigned saved_ = _mm_getcsr();
-#endif
-};
-
-}  // namespace
 
 HWY_EXPORT(AddInto);
 HWY_EXPORT(AddIntegers);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "common/base/status_macros.h"
@@ -12,10 +13,14 @@
 namespace shoal {
 namespace {
 
+constexpr double kAdagradEps = 1e-10;        // The default of torch.optim.Adagrad.
+constexpr double kRowwiseAdagradEps = 1e-8;  // The default of FBGEMM.
+
 // What a group has been found to apply to.
 struct GroupReach {
   bool any_tensor = false;
-  bool trained_tensor = false;
+  bool any_table = false;
+  bool trained = false;
   bool decaying_tensor = false;
 };
 
@@ -27,13 +32,17 @@ absl::Status CheckGroupHasEffect(const Config& config, const ParameterGroup& gro
   };
   // A run of an earlier release had its groups accepted when it began, and none had a clamp.
   if (BeganUnderEarlierRelease(config) && !group.clamp) return absl::OkStatus();
-  if (!reach.any_tensor) {
+  if (!reach.any_tensor && !reach.any_table) {
     return refuse("the group ",
                   "because a tensor belongs to the first group that matches it, and "
                   "earlier groups match all of its tensors; put it before them");
   }
-  if (group.clamp && !reach.trained_tensor) {
+  if (group.clamp && !reach.trained) {
     return refuse("the clamp of ", "because its tensors are frozen or are buffers; remove it");
+  }
+  if (group.weight_decay > 0 && !reach.any_tensor) {
+    return refuse("the weight_decay of ",
+                  "because the group has only tables, whose rows never decay; remove it");
   }
   if (group.weight_decay > 0 && !reach.decaying_tensor) {
     return refuse("the weight_decay of ",
@@ -41,6 +50,27 @@ absl::Status CheckGroupHasEffect(const Config& config, const ParameterGroup& gro
                   "the weights of norms, covers its tensors; set optimizer.no_decay without them");
   }
   return absl::OkStatus();
+}
+
+absl::Status CheckTableKeysHaveEffect(const Config& config, const ParameterList& parameters) {
+  if (!parameters.tables().empty()) return absl::OkStatus();
+  const TablesConfig& tables = config.tables;
+  for (const auto& [key, is_set] : {std::pair("tables.optimizer", tables.optimizer.has_value()),
+                                    {"tables.lr", tables.lr.has_value()},
+                                    {"tables.eps", tables.eps.has_value()}}) {
+    if (!is_set) continue;
+    return absl::InvalidArgumentError(absl::StrCat(
+        config.Place(key), ": has no effect, because the model has no table",
+        BeganUnderEarlierRelease(config)
+            ? " in a run that began under an earlier release; remove it"
+            : "; remove it, or use shoal.Embedding or an embedding with sparse=True in a script"));
+  }
+  return absl::OkStatus();
+}
+
+std::optional<std::array<float, 2>> AsFloats(const std::optional<std::array<double, 2>>& clamp) {
+  if (!clamp) return std::nullopt;
+  return std::array{static_cast<float>(clamp->front()), static_cast<float>(clamp->back())};
 }
 
 Idleness IdlenessOf(const Commit& commit, size_t index) {
@@ -60,6 +90,7 @@ absl::StatusOr<Optimizer> Optimizer::Create(const Config& config, const Paramete
   for (const ParameterGroup& group : settings.groups) {
     RETURN_IF_ERROR(CheckPattern(group.match, config.Place("optimizer.groups"), parameters));
   }
+  RETURN_IF_ERROR(CheckTableKeysHaveEffect(config, parameters));
 
   Optimizer optimizer;
   optimizer.config_ = settings;
@@ -77,8 +108,20 @@ absl::StatusOr<Optimizer> Optimizer::Create(const Config& config, const Paramete
     if (found == settings.groups.end()) continue;
     GroupReach& reach = reaches[found - settings.groups.begin()];
     reach.any_tensor = true;
-    reach.trained_tensor |= !tensor.frozen && !tensor.is_statistic();
+    reach.trained |= !tensor.frozen && !tensor.is_statistic();
     reach.decaying_tensor |= decays;
+  }
+  optimizer.table_optimizer_ = config.tables.OptimizerBeside(settings);
+  optimizer.table_eps_ = config.tables.eps;
+  for (const TableSpec& table : parameters.tables()) {
+    const auto found = std::ranges::find_if(
+        settings.groups, [&](const ParameterGroup& group) { return Matches(group.match, table); });
+    const ParameterGroup group = found == settings.groups.end() ? ParameterGroup() : *found;
+    optimizer.tables_.push_back({group.lr_scale, table.frozen, group.clamp});
+    if (found == settings.groups.end()) continue;
+    GroupReach& reach = reaches[found - settings.groups.begin()];
+    reach.any_table = true;
+    reach.trained |= !table.frozen;
   }
   for (size_t i = 0; i < reaches.size(); ++i) {
     RETURN_IF_ERROR(CheckGroupHasEffect(config, settings.groups[i], reaches[i]));
@@ -86,13 +129,15 @@ absl::StatusOr<Optimizer> Optimizer::Create(const Config& config, const Paramete
   return optimizer;
 }
 
+double Optimizer::BiasCorrection(const Commit& commit, size_t index, double beta) const {
+  const int64_t updates = commit.position.updates - IdlenessOf(commit, index).missed_updates;
+  return config_.bias_correction ? 1 - std::pow(beta, updates) : 1;
+}
+
 AdamwCoefficients Optimizer::Adamw(const Commit& commit, double lr, size_t index) const {
   const Tensor& tensor = tensors_[index];
-  const int64_t updates = commit.position.updates - IdlenessOf(commit, index).missed_updates;
   const auto [beta1, beta2] = config_.betas;
-  auto correction = [&](double beta) {
-    return config_.bias_correction ? 1 - std::pow(beta, updates) : 1;
-  };
+  auto correction = [&](double beta) { return BiasCorrection(commit, index, beta); };
   return {.gradient_scale = static_cast<float>(commit.gradient_scale),
           .decay = static_cast<float>(1 - lr * tensor.weight_decay),
           .one_minus_beta1 = static_cast<float>(1 - beta1),
@@ -110,10 +155,7 @@ TensorUpdate Optimizer::PlanTensor(const Commit& commit, size_t index) const {
   if (tensor.update == UpdateRule::kMovingAverage) {
     return {tensor.end, StatisticCoefficients{1 - average_momentum_, average_momentum_}};
   }
-  TensorUpdate update{tensor.end, NoUpdate()};
-  if (const auto& clamp = tensor.clamp) {
-    update.clamp = {static_cast<float>(clamp->front()), static_cast<float>(clamp->back())};
-  }
+  TensorUpdate update{tensor.end, NoUpdate(), AsFloats(tensor.clamp)};
   if (IdlenessOf(commit, index).now) return update;
   const double trust = index < commit.trust_ratios.size() ? commit.trust_ratios[index] : 1;
   const double lr = commit.lr * tensor.lr_scale * trust;
@@ -135,6 +177,40 @@ TensorUpdate Optimizer::PlanTensor(const Commit& commit, size_t index) const {
 UpdatePlan Optimizer::Plan(const Commit& commit) const {
   UpdatePlan plan(tensors_.size());
   for (size_t index = 0; index < plan.size(); ++index) plan[index] = PlanTensor(commit, index);
+  return plan;
+}
+
+RowRule Optimizer::PlanRowRule(const Commit& commit, size_t table) const {
+  const size_t index = tensors_.size() + table;
+  if (!commit.apply || tables_[table].frozen || IdlenessOf(commit, index).now) return NoUpdate();
+  const double lr = commit.table_lr * tables_[table].lr_scale;
+  const auto eps_or = [&](double eps) { return static_cast<float>(table_eps_.value_or(eps)); };
+  switch (table_optimizer_) {
+    case TableOptimizer::kSparseAdam: {
+      const auto [beta1, beta2] = config_.betas;
+      return SparseAdamCoefficients{
+          .one_minus_beta1 = static_cast<float>(1 - beta1),
+          .one_minus_beta2 = static_cast<float>(1 - beta2),
+          .step_size = static_cast<float>(lr * std::sqrt(BiasCorrection(commit, index, beta2)) /
+                                          BiasCorrection(commit, index, beta1)),
+          .eps = eps_or(config_.eps)};
+    }
+    case TableOptimizer::kAdagrad:
+      return AdagradCoefficients{static_cast<float>(lr), eps_or(kAdagradEps)};
+    case TableOptimizer::kRowwiseAdagrad:
+      return RowwiseAdagradCoefficients{static_cast<float>(lr), eps_or(kRowwiseAdagradEps)};
+    case TableOptimizer::kSgd:
+      break;
+  }
+  return RowSgdCoefficients{static_cast<float>(lr)};
+}
+
+RowPlan Optimizer::PlanRows(const Commit& commit) const {
+  RowPlan plan(tables_.size());
+  for (size_t table = 0; table < plan.size(); ++table) {
+    plan[table] = {PlanRowRule(commit, table), static_cast<float>(commit.gradient_scale),
+                   AsFloats(tables_[table].clamp)};
+  }
   return plan;
 }
 
