@@ -6,6 +6,8 @@
 #include <filesystem>
 #include <functional>
 #include <random>
+#include <thread>
+#include <utility>
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
@@ -20,10 +22,33 @@ namespace {
 
 namespace fs = std::filesystem;
 
+// Removes a file, or a folder with its content. Freeing gigabytes takes seconds, and happens when a
+// removed file is last closed, so large files are held open and then closed by another thread.
+void RemoveWithoutWaiting(const fs::path& path) {
+  constexpr uintmax_t kLargeFileBytes = 256 << 20;
+  std::vector<FileDescriptor> large_files;
+  const auto hold_if_large = [&large_files](const fs::path& file) {
+    std::error_code error;
+    if (fs::file_size(file, error) < kLargeFileBytes || error) return;
+    absl::StatusOr<FileDescriptor> opened = FileDescriptor::Open(file, O_RDONLY);
+    if (opened.ok()) large_files.push_back(*std::move(opened));
+  };
+  hold_if_large(path);
+  for (const std::string& name : ListFolder(path).value_or(std::vector<std::string>())) {
+    hold_if_large(path / name);
+  }
+  std::error_code error;
+  fs::remove_all(path, error);
+  if (large_files.empty()) return;
+  if (!error) return std::thread([held = std::move(large_files)] {}).detach();
+  // NFS keeps the folder of a file that is open.
+  large_files.clear();
+  fs::remove_all(path, error);
+}
+
 void RemoveStartingWith(const fs::path& folder, std::string_view prefix) {
   for (const std::string& name : ListFolder(folder).value_or(std::vector<std::string>())) {
-    std::error_code ignored;
-    if (name.starts_with(prefix)) fs::remove_all(folder / name, ignored);
+    if (name.starts_with(prefix)) RemoveWithoutWaiting(folder / name);
   }
 }
 
@@ -78,10 +103,10 @@ absl::Status PublishFolder(const std::string& staging, const std::string& path) 
 
 void RetireFolder(const std::string& path) {
   const fs::path trash = fs::path(path).replace_filename(".removing");
+  RemoveWithoutWaiting(trash);
   std::error_code ignored;
-  fs::remove_all(trash, ignored);
   fs::rename(path, trash, ignored);
-  fs::remove_all(trash, ignored);
+  RemoveWithoutWaiting(trash);
 }
 
 void RemovePartialFiles(const std::string& path) {

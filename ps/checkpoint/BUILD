@@ -6,6 +6,7 @@ folder_library(
         "//common/config",
         "//common/config/file",
         "//common/protocol",
+        "//common/tables",
         "//common/tensors",
         "//ps/coordinator",
         "@conda//:json",

@@ -7,6 +7,7 @@
 #include "common/base/files.h"
 #include "common/base/folders.h"
 #include "common/base/status_macros.h"
+#include "common/tables/row_forms.h"
 #include "common/tensors/safetensors_writer.h"
 
 namespace shoal::ps {
@@ -77,9 +78,21 @@ absl::Status CheckpointWriter::Write(const std::string& folder) {
     ASSIGN_OR_RETURN(AtomicFile file, AtomicFile::Create(absl::StrCat(folder, "/", name)));
     RETURN_IF_ERROR(files.emplace_back(std::move(file)).Append(header));
   }
+  std::optional<BucketFile> buckets;
+  Checksum buckets_checksum;
+  if (!parameters.tables().empty()) {
+    ASSIGN_OR_RETURN(BulkFile file, BulkFile::Create(absl::StrCat(folder, "/", kBucketsFile)));
+    buckets.emplace(std::move(file), parameters,
+                    StateForm(parameters.tables(), index_.table_optimizer()));
+  }
   const ChunkLayout layout(parameters);
   while (const auto next = Next()) {
     const auto& [chunk, state] = *next;
+    if (layout.buckets().Contains(chunk)) {
+      RETURN_IF_ERROR(buckets->Append(chunk - layout.buckets().begin, state));
+      buckets_checksum.Add(state.bytes());
+      continue;
+    }
     const size_t size = layout.Size(chunk) * sizeof(float);
     for (int array = 0; array < layout.StateArrays(chunk); ++array) {
       RETURN_IF_ERROR(files[array].WriteAt(
@@ -89,9 +102,15 @@ absl::Status CheckpointWriter::Write(const std::string& folder) {
   }
   if (const MutexLock lock(mutex_); !*whole_) return absl::CancelledError("abandoned");
 
-  RETURN_IF_ERROR(WriteFileAtomically(absl::StrCat(folder, "/", kIndexFile), IndexJson(index_)));
+  Index index = index_;
+  if (buckets) {
+    RETURN_IF_ERROR(buckets->CheckWhole());
+    RETURN_IF_ERROR(buckets->file().Publish());
+    index.bucket_ranges = buckets->ranges();
+  }
+  RETURN_IF_ERROR(WriteFileAtomically(absl::StrCat(folder, "/", kIndexFile), IndexJson(index)));
   for (AtomicFile& file : files) RETURN_IF_ERROR(file.Publish());
-  return WriteChecksums(folder);
+  return WriteChecksums(folder, {{kBucketsFile, buckets_checksum.Line(kBucketsFile)}});
 }
 
 absl::Status CheckpointWriter::Publish(const std::string& folder) const {

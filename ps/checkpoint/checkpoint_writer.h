@@ -25,6 +25,7 @@ class CheckpointWriter {
   // Gives up, unless End has been called, and waits for the thread.
   ~CheckpointWriter() { End(/*whole=*/false); }
 
+  // `chunk` may be a bucket's number.
   void Add(int chunk, Payload state);
   // Only the first call counts. Unless `whole`, the outcome is Cancelled.
   void End(bool whole);

@@ -2,6 +2,9 @@
 #ifndef PS_CHECKPOINT_CHECKSUMS_H_
 #define PS_CHECKPOINT_CHECKSUMS_H_
 
+#include <map>
+#include <memory>
+#include <stop_token>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -10,21 +13,56 @@
 #include "absl/status/statusor.h"
 #include "common/base/file_descriptor.h"
 
+struct XXH3_state_s;
+
 namespace shoal::ps {
 
 inline constexpr std::string_view kChecksumFile = "checksums.txt";
 
+// The checksum of a file whose bytes pass by in order.
+class Checksum {
+ public:
+  Checksum();
+
+  void Add(std::string_view bytes);
+  // Adds all of `file`. Cancelled says that `stop` was requested.
+  absl::Status AddFile(const FileDescriptor& file, const std::stop_token& stop = {});
+
+  // The line of kChecksumFile for a file `name` that has the bytes so far.
+  std::string Line(std::string_view name) const;
+
+ private:
+  std::unique_ptr<XXH3_state_s, void (*)(XXH3_state_s*)> state_;
+};
+
 // The line of kChecksumFile for the file `name` in `folder`, as that is now.
 absl::StatusOr<std::string> ChecksumLine(const std::string& folder, std::string_view name);
 
-// Writes a kChecksumFile that covers the other visible files in `folder`.
-absl::Status WriteChecksums(const std::string& folder);
+// Writes a kChecksumFile that covers the other visible files in `folder`. Those whose names are in
+// `known_lines` are not read.
+absl::Status WriteChecksums(const std::string& folder,
+                            const std::map<std::string_view, std::string>& known_lines = {});
 
-// Opens all the files `names` of `folder` and then checks them, so the folder may be removed during
-// the check. Only a missing file or a wrong checksum is DataLoss, since a file that cannot be read
-// now may be whole.
-absl::StatusOr<std::vector<FileDescriptor>> OpenChecked(const std::string& folder,
-                                                        const std::vector<std::string_view>& names);
+// A folder's kChecksumFile. Only a missing file or a wrong checksum is DataLoss, since a file that
+// cannot be read now may be whole.
+class ChecksumList {
+ public:
+  static absl::StatusOr<ChecksumList> Read(const std::string& folder);
+
+  // Checks the folder's file `name`, whose checksum has been taken, or which is open as `file`.
+  absl::Status CheckLine(std::string_view name, std::string_view line) const;
+  absl::Status CheckFile(std::string_view name, const FileDescriptor& file,
+                         const std::stop_token& stop = {}) const;
+
+ private:
+  std::string folder_;
+  std::string lines_;
+};
+
+// Opens the files `names` of `folder`, which may then be removed while they are checked. A file
+// that is missing is DataLoss.
+absl::StatusOr<std::vector<FileDescriptor>> OpenNeeded(const std::string& folder,
+                                                       const std::vector<std::string_view>& names);
 
 // All the bytes of a file that describes others, and so is small beside them.
 absl::StatusOr<std::string> ReadAll(const FileDescriptor& file);

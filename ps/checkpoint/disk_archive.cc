@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include <algorithm>
 #include <memory>
 #include <sstream>
 
@@ -50,14 +51,32 @@ absl::Status DiskArchive::SaveTerms(const Terms& terms) {
   return file.Sync();
 }
 
+absl::StatusOr<Checkpoint> DiskArchive::Open(const std::string& path) {
+  if (path != checked_path_) {
+    checking_.Cancel();
+    checked_path_.clear();
+    ASSIGN_OR_RETURN(const Index index, ReadIndex(path));
+    if (!MayHaveLargeFiles(index.manifest.parameters)) return Checkpoint::Open(path);
+  }
+  absl::StatusOr<Checkpoint> checkpoint =
+      checking_.Poll([path](const std::stop_token& stop) { return Checkpoint::Open(path, stop); });
+  checked_path_ = checkpoint.status() == StillWriting() ? path : "";
+  return checkpoint;
+}
+
 absl::StatusOr<std::optional<Commit>> DiskArchive::OpenNewest() {
   opened_.reset();
   ASSIGN_OR_RETURN(const std::string run_dir, options_.locate());
   ASSIGN_OR_RETURN(const std::vector<int64_t> steps, ListSteps(CheckpointsFolder(run_dir)));
+  // Any checkpoints that are newer than the one being checked have been passed over already.
+  const auto checked = std::ranges::find(
+      steps, checked_path_, [&run_dir](int64_t step) { return CheckpointPath(run_dir, step); });
   for (const int64_t step : steps) {
+    if (checked != steps.end() && step > *checked) continue;
     const std::string path = CheckpointPath(run_dir, step);
-    absl::StatusOr<Checkpoint> checkpoint = Checkpoint::Open(path);
+    absl::StatusOr<Checkpoint> checkpoint = Open(path);
     absl::Status status = checkpoint.status();
+    if (status == StillWriting()) return status;
     if (status.ok() && AreOfOneRun(checkpoint->index().runs, options_.runs)) {
       return opened_.emplace(*std::move(checkpoint)).index().commit;
     }
@@ -78,6 +97,9 @@ absl::StatusOr<std::optional<Commit>> DiskArchive::OpenNewest() {
 
 absl::StatusOr<Payload> DiskArchive::Read(int chunk) {
   if (!opened_) return absl::InternalError("no checkpoint is open");
+  if (const ChunkRange buckets = opened_->layout().buckets(); buckets.Contains(chunk)) {
+    return opened_->buckets()->Read(chunk - buckets.begin);
+  }
   const int64_t size = opened_->layout().Size(chunk);
   const int arrays = opened_->layout().StateArrays(chunk);
   const auto values = std::make_shared_for_overwrite<float[]>(arrays * size);
@@ -89,6 +111,8 @@ absl::StatusOr<Payload> DiskArchive::Read(int chunk) {
 
 void DiskArchive::BeginSave(const Config& config, const Manifest& manifest, const Commit& commit) {
   opened_.reset();  // An open checkpoint's space could not be freed.
+  checking_.Cancel();
+  checked_path_.clear();
   Index index{config, manifest, commit, options_.runs};
   if (options_.name_best) index.best = options_.name_best(commit.position.step);
   writer_.emplace(std::move(index), options_.locate);

@@ -4,9 +4,11 @@
 #include <cstdint>
 #include <functional>
 #include <optional>
+#include <string>
 #include <string_view>
 #include <utility>
 
+#include "ps/checkpoint/background.h"
 #include "ps/checkpoint/checkpoint.h"
 #include "ps/checkpoint/checkpoint_writer.h"
 #include "ps/coordinator/archive.h"
@@ -41,7 +43,12 @@ class DiskArchive : public Archive {
   std::optional<absl::Status> SaveOutcome() override { return writer_->outcome(); }
 
  private:
+  // Returns StillWriting() while a large checkpoint is checked in the background.
+  absl::StatusOr<Checkpoint> Open(const std::string& path);
+
   Options options_;
+  std::string checked_path_;  // The checkpoint that checking_ is at work on, if any.
+  Background<absl::StatusOr<Checkpoint>> checking_;
   std::optional<Checkpoint> opened_;
   std::optional<CheckpointWriter> writer_;
 };

@@ -169,11 +169,11 @@ TEST_F(DiskArchiveTest, ANewerFormatIsRefusedRatherThanPassedOver) {
   ASSERT_TRUE(Save(1).ok());
   const std::string json = *ReadFile(Path(1, kIndexFile), 1 << 20);
   ASSERT_TRUE(WriteFileAtomically(Path(1, kIndexFile),
-                                  absl::StrReplaceAll(json, {{"\"format\": 1", "\"format\": 2"}}))
+                                  absl::StrReplaceAll(json, {{"\"format\": 1", "\"format\": 3"}}))
                   .ok());
   ASSERT_TRUE(
       WriteFileAtomically(Path(1, kChecksumFile), *ChecksumLine(Path(1, ""), kIndexFile)).ok());
-  EXPECT_THAT(archive_->OpenNewest().status().message(), HasSubstr("has format 2"));
+  EXPECT_THAT(archive_->OpenNewest().status().message(), HasSubstr("has format 3"));
   EXPECT_THAT(CheckpointSteps(config_.output_dir), ElementsAre(1));
 }
 

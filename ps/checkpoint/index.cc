@@ -11,6 +11,8 @@
 #include "common/config/file/config_file.h"
 #include "common/config/policy.h"
 #include "common/protocol/limits.h"
+#include "common/tensors/table_names.h"
+#include "ps/checkpoint/table_json.h"
 
 namespace shoal::ps {
 namespace {
@@ -45,7 +47,6 @@ Manifest ReadManifest(const Json& json, UpdateRule statistic_rule) {
     if (!type) throw std::invalid_argument("bad export type");
     manifest.parameters.ExportAs(last, *type, tensor.value("aliases", std::vector<std::string>()));
   }
-  if (manifest.parameters.total_size() == 0) throw std::invalid_argument("no parameters");
   if (manifest.parameters.total_size() > kMaxModelParameters) {
     throw std::invalid_argument("too many parameters");
   }
@@ -54,6 +55,46 @@ Manifest ReadManifest(const Json& json, UpdateRule statistic_rule) {
     manifest.export_files[name] = FromBase64(content);
   }
   return manifest;
+}
+
+// Adds what only kFormatWithTables has.
+void ReadTables(const Json& json, Index& index) {
+  std::vector<TableSpec> tables;
+  for (const Json& table : json.at("tables")) tables.push_back(TableFromJson(table));
+  const int64_t buckets = std::clamp<int64_t>(WholeNumber(json.at("buckets")), 0, INT32_MAX);
+  ParameterList& parameters = index.manifest.parameters;
+  parameters.SetTables(std::move(tables), static_cast<int>(buckets));
+  if (parameters.tables().empty() || !HasPossibleTables(parameters) ||
+      RepeatedTableName(parameters)) {
+    throw std::invalid_argument("bad tables");
+  }
+  if (json.at("table_optimizer").get<std::string>() != StoredName(index.table_optimizer())) {
+    throw std::invalid_argument("the tables' optimizer is not the config's");
+  }
+  index.commit.table_lr = json.at("table_lr");
+  const Json& offsets = json.at("bucket_offsets");
+  const Json& sizes = json.at("bucket_bytes");
+  if (offsets.size() != sizes.size()) throw std::invalid_argument("bad places of buckets");
+  for (size_t bucket = 0; bucket < offsets.size(); ++bucket) {
+    index.bucket_ranges.push_back({WholeNumber(offsets.at(bucket)), WholeNumber(sizes.at(bucket))});
+  }
+}
+
+void WriteTables(const Index& index, OrderedJson& json) {
+  const ParameterList& parameters = index.manifest.parameters;
+  json["format"] = kFormatWithTables;
+  for (const TableSpec& table : parameters.tables()) json["tables"].push_back(TableJson(table));
+  json["table_optimizer"] = StoredName(index.table_optimizer());
+  json["table_lr"] = index.commit.table_lr;
+  json["buckets"] = parameters.buckets();
+  OrderedJson offsets = OrderedJson::array();
+  OrderedJson sizes = OrderedJson::array();
+  for (const auto [offset, bytes] : index.bucket_ranges) {
+    offsets.push_back(offset);
+    sizes.push_back(bytes);
+  }
+  json["bucket_offsets"] = std::move(offsets);
+  json["bucket_bytes"] = std::move(sizes);
 }
 
 BestSoFar ReadBestSoFar(const Json& json) {
@@ -79,7 +120,7 @@ bool AreOfOneRun(const RunIds& a, const RunIds& b) {
 }
 
 std::string IndexJson(const Index& index) {
-  const auto& [config, manifest, commit, run_ids, best_so_far] = index;
+  const auto& [config, manifest, commit, run_ids, best_so_far, bucket_ranges] = index;
   OrderedJson runs = OrderedJson::array();
   for (const uint64_t id : run_ids) runs.push_back(Hex(id));
   OrderedJson best;
@@ -108,41 +149,43 @@ std::string IndexJson(const Index& index) {
   for (const auto& [name, content] : manifest.export_files) {
     files[name] = absl::Base64Escape(content);
   }
-  const OrderedJson json = {{"format", kCheckpointFormat},
-                            {"step", commit.position.step},
-                            {"updates", commit.position.updates},
-                            {"skipped_in_a_row", commit.position.skipped_in_a_row},
-                            {"samples", commit.position.samples},
-                            {"seconds", commit.position.seconds},
-                            {"loss_scale", commit.position.loss_scale},
-                            {"steps_at_loss_scale", commit.position.steps_at_loss_scale},
-                            {"non_finite_steps", commit.position.non_finite_steps},
-                            {"last", commit.position.last},
-                            {"runs", runs},
-                            {"best", best},
-                            {"applied", commit.apply},
-                            {"gradient_scale", commit.gradient_scale},
-                            {"lr", commit.lr},
-                            {"trust_ratios", commit.trust_ratios},
-                            {"idle", idle},
-                            {"train_samples", manifest.train_samples},
-                            {"eval_samples", manifest.eval_samples},
-                            {"train_fingerprint", Hex(manifest.train_fingerprint)},
-                            {"eval_fingerprint", Hex(manifest.eval_fingerprint)},
-                            {"revision", manifest.revision},
-                            {"parameters", parameters},
-                            {"config", absl::Base64Escape(ConfigYaml(config))},
-                            {"export_files", files}};
+  OrderedJson json = {{"format", kFormatWithoutTables},
+                      {"step", commit.position.step},
+                      {"updates", commit.position.updates},
+                      {"skipped_in_a_row", commit.position.skipped_in_a_row},
+                      {"samples", commit.position.samples},
+                      {"seconds", commit.position.seconds},
+                      {"loss_scale", commit.position.loss_scale},
+                      {"steps_at_loss_scale", commit.position.steps_at_loss_scale},
+                      {"non_finite_steps", commit.position.non_finite_steps},
+                      {"last", commit.position.last},
+                      {"runs", runs},
+                      {"best", best},
+                      {"applied", commit.apply},
+                      {"gradient_scale", commit.gradient_scale},
+                      {"lr", commit.lr},
+                      {"trust_ratios", commit.trust_ratios},
+                      {"idle", idle},
+                      {"train_samples", manifest.train_samples},
+                      {"eval_samples", manifest.eval_samples},
+                      {"train_fingerprint", Hex(manifest.train_fingerprint)},
+                      {"eval_fingerprint", Hex(manifest.eval_fingerprint)},
+                      {"revision", manifest.revision},
+                      {"parameters", parameters},
+                      {"config", absl::Base64Escape(ConfigYaml(config))},
+                      {"export_files", files}};
+  if (!manifest.parameters.tables().empty()) WriteTables(index, json);
   return json.dump(1, ' ', false, OrderedJson::error_handler_t::replace) + "\n";
 }
 
 absl::StatusOr<Index> ParseIndex(std::string_view text, const std::string& path) {
   try {
     const Json json = Json::parse(text);
-    if (const int format = json.at("format"); format != kCheckpointFormat) {
-      return absl::UnimplementedError(
-          absl::StrCat(path, ": has format ", format, ", and this Shoal reads ", kCheckpointFormat,
-                       "; use the release that wrote it, or a later one"));
+    const int format = json.at("format");
+    if (format != kFormatWithoutTables && format != kFormatWithTables) {
+      return absl::UnimplementedError(absl::StrCat(
+          path, ": has format ", format, ", and this Shoal reads ", kFormatWithoutTables, " and ",
+          kFormatWithTables, "; use the release that wrote it, or a later one"));
     }
     absl::StatusOr<Config> config = ParseStoredConfig(FromBase64(json.at("config")), path);
     if (!config.ok()) return absl::DataLossError(config.status().message());
@@ -166,6 +209,11 @@ absl::StatusOr<Index> ParseIndex(std::string_view text, const std::string& path)
     const UpdateRule statistic_rule =
         AveragesStatistics(*config) ? UpdateRule::kMovingAverage : UpdateRule::kAdd;
     Index index{*std::move(config), ReadManifest(json, statistic_rule), std::move(commit)};
+    if (format == kFormatWithTables) {
+      ReadTables(json, index);
+    } else if (index.manifest.parameters.total_size() == 0) {
+      throw std::invalid_argument("no parameters");
+    }
     if (json.contains("runs")) {
       index.runs.clear();
       for (const Json& id : json.at("runs")) index.runs.insert(FromHex(id));

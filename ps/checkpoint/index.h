@@ -7,6 +7,7 @@
 #include <set>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "common/config/config.h"
@@ -14,7 +15,9 @@
 
 namespace shoal::ps {
 
-inline constexpr int kCheckpointFormat = 1;
+// A job without tables writes the older format, which earlier releases can read.
+inline constexpr int kFormatWithoutTables = 1;
+inline constexpr int kFormatWithTables = 2;
 
 // Random numbers that tell the files of a run from those of others. A new run draws one, and a run
 // that goes on with others has theirs. The files of release 0.2.0 state none, and count as run 0.
@@ -35,13 +38,22 @@ struct BestSoFar {
   int64_t evaluations_since = 0;
 };
 
-// All that is needed to go on with a job, or to export it, but for the tensors' values.
+struct ByteRange {
+  int64_t offset = 0;
+  int64_t bytes = 0;
+};
+
+// All that is needed to go on with a job, or to export it, but for the values of tensors and rows.
 struct Index {
   Config config;
   Manifest manifest;
   Commit commit;  // The commit that led to the tensors' values.
   RunIds runs = {0};
   std::optional<BestSoFar> best;  // Unset if the job has no best_metric, or if it was not known.
+  // Where each bucket lies in a checkpoint's file of buckets. A run's record of its job has none.
+  std::vector<ByteRange> bucket_ranges;
+
+  TableOptimizer table_optimizer() const { return config.tables.OptimizerBeside(config.optimizer); }
 };
 
 std::string IndexJson(const Index& index);

@@ -10,6 +10,7 @@ folder_library(
         "//common/protocol",
         "//common/protocol/transport",
         "//common/scoring",
+        "//common/tables",
         "//common/tensors",
         "//ps/checkpoint",
         "//ps/coordinator",

@@ -9,7 +9,7 @@
 #include "common/base/folders.h"
 #include "common/base/json_depth.h"
 #include "common/base/status_macros.h"
-#include "ps/checkpoint/checksums.h"
+#include "ps/run/model_writer.h"
 
 namespace shoal::ps {
 namespace {
@@ -73,7 +73,7 @@ std::string BestPath(const std::string& run_dir, int64_t step) {
   return absl::StrCat(BestsFolder(run_dir), "/step-", step);
 }
 
-absl::Status PublishBest(const std::string& staging, const std::string& run_dir,
+absl::Status PublishBest(const StagedModel& model, const std::string& run_dir,
                          const BestRecord& record) {
   Json runs = Json::array();
   for (const uint64_t id : record.runs) runs.push_back(Hex(id));
@@ -84,9 +84,10 @@ absl::Status PublishBest(const std::string& staging, const std::string& run_dir,
                      {"runs", runs},
                      {"eval", record.evaluation}};
   RETURN_IF_ERROR(
-      WriteFileAtomically(absl::StrCat(staging, "/", kRecordFile), json.dump(2) + "\n"));
-  RETURN_IF_ERROR(WriteChecksums(staging));
-  return PublishFolder(staging, BestPath(run_dir, record.step));
+      WriteFileAtomically(absl::StrCat(model.folder, "/", kRecordFile), json.dump(2) + "\n"));
+  RETURN_IF_ERROR(
+      WriteChecksums(model.folder, {{ModelWriter::kWeightsFile, model.weights_checksum_line}}));
+  return PublishFolder(model.folder, BestPath(run_dir, record.step));
 }
 
 absl::StatusOr<BestFolder> BestFolder::Open(const std::string& run_dir, int64_t step,
@@ -94,7 +95,9 @@ absl::StatusOr<BestFolder> BestFolder::Open(const std::string& run_dir, int64_t 
   const std::string folder = BestPath(run_dir, step);
   RETURN_IF_ERROR(AddChecksumsIfOld(folder));
   ASSIGN_OR_RETURN(std::vector<FileDescriptor> files,
-                   OpenChecked(folder, {ModelWriter::kWeightsFile, kRecordFile}));
+                   OpenNeeded(folder, {ModelWriter::kWeightsFile, kRecordFile}));
+  ASSIGN_OR_RETURN(ChecksumList checksums, ChecksumList::Read(folder));
+  RETURN_IF_ERROR(checksums.CheckFile(kRecordFile, files.back()));
   ASSIGN_OR_RETURN(const std::string json, ReadAll(files.back()));
   std::optional<BestRecord> record = ParseBestRecord(json);
   if (!record || record->step != step) {
@@ -105,7 +108,11 @@ absl::StatusOr<BestFolder> BestFolder::Open(const std::string& run_dir, int64_t 
       ModelReader weights,
       ModelReader::Open(std::move(files.front()),
                         absl::StrCat(folder, "/", ModelWriter::kWeightsFile), parameters));
-  return BestFolder{*std::move(record), std::move(weights)};
+  return BestFolder{*std::move(record), std::move(weights), std::move(checksums)};
+}
+
+absl::Status BestFolder::CheckWeights(const std::stop_token& stop) const {
+  return checksums.CheckFile(ModelWriter::kWeightsFile, weights.file(), stop);
 }
 
 }  // namespace shoal::ps

@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <stop_token>
 #include <string>
 #include <string_view>
 
@@ -12,9 +13,10 @@
 #include "absl/status/statusor.h"
 #include "common/config/config.h"
 #include "common/protocol/messages.h"
+#include "ps/checkpoint/checksums.h"
 #include "ps/checkpoint/index.h"
 #include "ps/run/evaluation.h"
-#include "ps/run/model_file.h"
+#include "ps/run/model_reader.h"
 
 namespace shoal::ps {
 
@@ -50,18 +52,28 @@ std::optional<BestRecord> ParseBestRecord(std::string_view json);
 std::string BestsFolder(const std::string& run_dir);
 std::string BestPath(const std::string& run_dir, int64_t step);
 
-// Completes the model folder `staging`, and puts it in its place in `run_dir`.
-absl::Status PublishBest(const std::string& staging, const std::string& run_dir,
+// A whole model in a folder from MakeStagingFolder.
+struct StagedModel {
+  std::string folder;
+  std::string weights_checksum_line;
+};
+
+// Adds the record and the checksums to `model`, and puts it in its place in `run_dir`.
+absl::Status PublishBest(const StagedModel& model, const std::string& run_dir,
                          const BestRecord& record);
 
 struct BestFolder {
-  // Checks the record and every byte of the weights. Only damage and absence are DataLoss. A folder
-  // of release 0.2.0 has no checksums, and gets them now.
+  // Checks the record and the weights' header. Only damage and absence are DataLoss. A folder of
+  // release 0.2.0 has no checksums, and gets them now.
   static absl::StatusOr<BestFolder> Open(const std::string& run_dir, int64_t step,
                                          const ParameterList& parameters);
 
+  // Checks every byte of the weights. Cancelled says that `stop` was requested.
+  absl::Status CheckWeights(const std::stop_token& stop = {}) const;
+
   BestRecord record;
   ModelReader weights;
+  ChecksumList checksums;
 };
 
 }  // namespace shoal::ps

@@ -14,6 +14,9 @@ namespace {
 constexpr std::string_view kWayToGoOn =
     "put it back from a copy, or give --allow-change train.best_metric to choose among the models "
     "that are left and those to come";
+constexpr std::string_view kWayToExportAgain =
+    "the run had finished, and its model/ is as it was; put the best model back from a copy, or "
+    "choose another output_dir to train anew";
 
 }  // namespace
 
@@ -37,8 +40,22 @@ absl::StatusOr<BestModel::Origin> BestModel::FindOrigin(const std::string& run_d
 absl::StatusOr<BestFolder> BestModel::Open(int64_t step) const {
   ASSIGN_OR_RETURN(const std::string run_dir, options_.locate());
   ASSIGN_OR_RETURN(BestFolder folder, BestFolder::Open(run_dir, step, options_.parameters));
+  if (!MayHaveLargeFiles(options_.parameters)) RETURN_IF_ERROR(folder.CheckWeights());
   if (AreOfOneRun(folder.record.runs, options_.runs)) return folder;
   return absl::DataLossError(BestPath(run_dir, step) + " is another run's");
+}
+
+absl::StatusOr<BestRecord> BestModel::Check(int64_t step) {
+  if (!MayHaveLargeFiles(options_.parameters) || step == trusted_step_) {
+    ASSIGN_OR_RETURN(BestFolder folder, Open(step));
+    return std::move(folder.record);
+  }
+  if (std::exchange(checked_step_, step) != step) checking_.Cancel();
+  return checking_.Poll([this, step](const std::stop_token& stop) -> absl::StatusOr<BestRecord> {
+    ASSIGN_OR_RETURN(BestFolder folder, Open(step));
+    RETURN_IF_ERROR(folder.CheckWeights(stop));
+    return std::move(folder.record);
+  });
 }
 
 absl::Status BestModel::GoBackTo(int64_t step, const LineFile& evaluations, int64_t exported_step) {
@@ -48,18 +65,30 @@ absl::Status BestModel::GoBackTo(int64_t step, const LineFile& evaluations, int6
   const int64_t last = origin.best ? std::max(step, origin.best->step) : options_.total_steps;
   ASSIGN_OR_RETURN(const std::vector<int64_t> kept, ListSteps(BestsFolder(run_dir)));
   best_.reset();
-  weights_.reset();
+  folder_.reset();
+  was_exported_ = false;
   for (const int64_t candidate : kept) {
-    if (candidate > last || best_) continue;
-    absl::StatusOr<BestFolder> folder = Open(candidate);
-    if (absl::IsDataLoss(folder.status())) continue;
-    RETURN_IF_ERROR(folder.status());
-    if (folder->record.criterion == options_.criterion) best_ = std::move(folder->record);
+    if (candidate > last || best_ || passed_over_.contains(candidate)) continue;
+    absl::StatusOr<BestRecord> record = Check(candidate);
+    if (!record.ok() && !absl::IsDataLoss(record.status())) return record.status();
+    if (record.ok() && record->criterion == options_.criterion) {
+      best_ = *std::move(record);
+    } else {
+      passed_over_[candidate] = record.status();
+    }
   }
+  checking_.Cancel();
+  trusted_step_ = best_ ? best_->step : 0;
+  std::map<int64_t, absl::Status> faults = std::exchange(passed_over_, {});
 
   ASSIGN_OR_RETURN(std::optional<int64_t> lost, FindLostStep(origin, step, evaluations));
   if (origin.same_criterion && exported_step > (best_ ? best_->step : 0)) lost = exported_step;
-  if (lost && !options_.accepts_loss) return Loss(*lost, kWayToGoOn);
+  if (lost && !options_.accepts_loss) {
+    absl::Status fault = faults[*lost];
+    if (fault.ok() && *lost > 0) fault = Open(*lost).status();
+    return Loss(*lost, absl::IsDataLoss(fault) ? std::string(fault.message())
+                                               : BestsFolder(run_dir) + " does not have it");
+  }
   if (lost || (!origin.same_criterion && !best_)) {
     options_.print(absl::StrCat(lost ? "the best model is lost"
                                      : "train.best_metric, its settings or its data have changed",
@@ -102,28 +131,23 @@ absl::StatusOr<std::optional<int64_t>> BestModel::FindLostStep(const Origin& ori
   return lost;
 }
 
-absl::Status BestModel::Loss(int64_t step, std::string_view way_out) const {
-  ASSIGN_OR_RETURN(const std::string run_dir, options_.locate());
-  std::string reason = BestsFolder(run_dir) + " does not have it";
-  if (step > 0) {
-    const absl::Status opened = Open(step).status();
-    if (absl::IsDataLoss(opened)) reason = opened.message();
-  }
-  return absl::InvalidArgumentError(
-      absl::StrCat("the run's best model", step > 0 ? absl::StrCat(", of step ", step, ",") : "",
-                   " is lost or damaged (", reason, "); ", way_out));
+absl::Status BestModel::Loss(int64_t step, std::string_view reason) const {
+  return absl::InvalidArgumentError(absl::StrCat(
+      "the run's best model", step > 0 ? absl::StrCat(", of step ", step, ",") : "",
+      " is lost or damaged (", reason, "); ", was_exported_ ? kWayToExportAgain : kWayToGoOn));
+}
+
+absl::Status BestModel::Damaged(const absl::Status& damage) const {
+  return Loss(best_->step, damage.message());
 }
 
 absl::Status BestModel::TakeExported(int64_t step) {
+  was_exported_ = true;
   absl::StatusOr<BestFolder> folder = Open(step);
-  if (absl::IsDataLoss(folder.status())) {
-    return Loss(step,
-                "the run had finished, and its model/ is as it was; put the best model back from a "
-                "copy, or choose another output_dir to train anew");
-  }
+  if (absl::IsDataLoss(folder.status())) return Loss(step, folder.status().message());
   RETURN_IF_ERROR(folder.status());
-  best_ = std::move(folder->record);
-  weights_ = std::move(folder->weights);
+  best_ = folder->record;
+  folder_ = *std::move(folder);
   return absl::OkStatus();
 }
 
@@ -142,26 +166,26 @@ int64_t BestModel::EvaluationsSinceBest(int64_t step) const {
   return origin_.best->evaluations_since + planned_after(origin_.step - 1);
 }
 
-absl::Status BestModel::Accept(const std::string& staging, int64_t step,
+absl::Status BestModel::Accept(const StagedModel& model, int64_t step,
                                const Evaluation& evaluation) {
   ASSIGN_OR_RETURN(const std::string run_dir, options_.locate());
   BestRecord record{step, options_.criterion, evaluation, options_.runs};
-  RETURN_IF_ERROR(PublishBest(staging, run_dir, record));
+  RETURN_IF_ERROR(PublishBest(model, run_dir, record));
   best_ = std::move(record);
-  weights_.reset();
+  trusted_step_ = step;
+  folder_.reset();
   Prune();
   return absl::OkStatus();
 }
 
-absl::StatusOr<const ModelReader*> BestModel::Weights() {
+absl::StatusOr<const BestFolder*> BestModel::Folder() {
   if (!best_) return absl::InternalError("no best model is kept");
-  if (!weights_) {
+  if (!folder_) {
     absl::StatusOr<BestFolder> folder = Open(best_->step);
-    if (absl::IsDataLoss(folder.status())) return Loss(best_->step, kWayToGoOn);
-    RETURN_IF_ERROR(folder.status());
-    weights_ = std::move(folder->weights);
+    if (absl::IsDataLoss(folder.status())) return Damaged(folder.status());
+    ASSIGN_OR_RETURN(folder_, std::move(folder));
   }
-  return &*weights_;
+  return &*folder_;
 }
 
 BestSoFar BestModel::NameForCheckpoint(int64_t step) {

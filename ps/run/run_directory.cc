@@ -12,7 +12,8 @@
 #include "common/base/status_macros.h"
 #include "common/config/file/config_file.h"
 #include "common/config/file/keys.h"
-#include "ps/run/model_file.h"
+#include "ps/checkpoint/table_json.h"
+#include "ps/run/model_writer.h"
 
 namespace shoal::ps {
 namespace {
@@ -130,6 +131,26 @@ absl::Status CheckChanges(Config earlier, const Config& config,
                                       "; choose another folder, or go on with", flags));
 }
 
+// What a checkpoint holds of a table has a meaning only with the seed and the optimizer that it was
+// written under, so no flag allows a change of these.
+absl::Status CheckTablesCanGoOn(const Index& earlier, const Config& config) {
+  if (earlier.manifest.parameters.tables().empty()) return absl::OkStatus();
+  const TableOptimizer optimizer = config.tables.OptimizerBeside(config.optimizer);
+  std::string reason;
+  if (config.seed != earlier.config.seed) {
+    reason = absl::StrCat("whose untrained rows follow from seed ", earlier.config.seed,
+                          " rather than ", config.seed, "; keep that seed");
+  } else if (optimizer != earlier.table_optimizer()) {
+    const std::string_view name = StoredName(earlier.table_optimizer());
+    reason = absl::StrCat("whose rows have the state of ", name, " rather than ",
+                          StoredName(optimizer), "; set tables.optimizer to ", name);
+  } else {
+    return absl::OkStatus();
+  }
+  return Refusal(config, absl::StrCat(config.output_dir, " holds a job with tables, ", reason,
+                                      ", or choose another folder"));
+}
+
 }  // namespace
 
 absl::StatusOr<std::optional<Index>> EarlierJob(const std::string& run_dir) {
@@ -181,6 +202,7 @@ absl::StatusOr<RunDirectory> RunDirectory::Claim(const Config& config,
 absl::Status RunDirectory::GoOnWith(Index earlier, const Config& config) {
   ASSIGN_OR_RETURN(runs_, RunsOfCheckpoints(earlier, config));
   config_ = WithResolvedKeysOf(earlier.config, config);
+  RETURN_IF_ERROR(CheckTablesCanGoOn(earlier, config_));
   RETURN_IF_ERROR(CheckChanges(earlier.config, config_, allowed_changes_));
   for (const auto& [key, before, after] : ResultDifferences(earlier.config, config_)) {
     changed_keys_.push_back(key);

@@ -2,7 +2,6 @@
 
 #include <array>
 #include <cstdio>
-#include <filesystem>
 #include <memory>
 #include <nlohmann/json.hpp>
 #include <utility>
@@ -10,12 +9,12 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "common/base/files.h"
-#include "common/base/folders.h"
 #include "common/base/monitor/process_metrics.h"
 #include "common/base/process/process.h"
 #include "common/base/status_macros.h"
 #include "common/base/text.h"
 #include "common/protocol/step_plan.h"
+#include "ps/run/export_room.h"
 #include "ps/run/summary.h"
 
 namespace shoal::ps {
@@ -23,19 +22,13 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-absl::StatusOr<ModelWriter> BeginExport(const std::string& run_dir, const Manifest& manifest) {
-  const std::string folder = run_dir + "/model";
-  RemovePartialFiles(absl::StrCat(folder, "/", ModelWriter::kWeightsFile));
-  for (const auto& [name, content] : manifest.export_files) {
-    RemovePartialFiles(absl::StrCat(folder, "/", name));
-  }
-  return ModelWriter::Create(folder, manifest);
-}
-
 }  // namespace
 
 absl::Status RunRecorder::OnResolved(const Config& config, const Manifest& manifest,
                                      int64_t total_steps) {
+  // A job that could never be exported is refused before any training is spent on it.
+  const int copies = config.train.best_metric.empty() ? 1 : 2;
+  RETURN_IF_ERROR(CheckExportCanFit(directory_.path(), manifest.parameters, copies));
   config_ = config;
   manifest_ = manifest;
   total_steps_ = total_steps;
@@ -77,7 +70,7 @@ absl::Status RunRecorder::OnStart(const Position& position) {
         " of this config; `shoal export --step` gives the model of an earlier checkpoint"));
   }
   ASSIGN_OR_RETURN(const std::string run_dir, directory_.Locate());
-  DiscardModel();
+  export_.reset();
   awaits_best_weights_ = best_is_exported_ = false;
   const bool at_earlier_end = has_summary_ && directory_.finished()->ending.step == step;
   is_rerun_ = at_earlier_end && (step == total_steps_ || directory_.earlier_ending());
@@ -200,60 +193,56 @@ bool RunRecorder::WantsWeights(bool last) const {
   return last ? !HasBest() && !chooses_best() : awaits_best_weights_;
 }
 
-absl::Status RunRecorder::BeginModel() {
-  ASSIGN_OR_RETURN(const std::string run_dir, directory_.Locate());
-  if (awaits_best_weights_) {
-    ASSIGN_OR_RETURN(staging_, MakeStagingFolder(BestsFolder(run_dir)));
-  }
-  ASSIGN_OR_RETURN(ModelWriter model, awaits_best_weights_
-                                          ? ModelWriter::Create(staging_, manifest_)
-                                          : BeginExport(run_dir, manifest_));
-  model_.emplace(std::move(model));
+absl::Status RunRecorder::BeginExport() {
+  if (export_) return absl::OkStatus();
+  using enum ModelExport::Destination;
+  ASSIGN_OR_RETURN(export_, ModelExport::Begin(awaits_best_weights_ ? kStagedBest : kModelFolder,
+                                               directory_.Locator(), manifest_, config_.seed));
   return absl::OkStatus();
 }
 
-absl::Status RunRecorder::PublishModel() {
-  RETURN_IF_ERROR(directory_.Locate().status());
-  RETURN_IF_ERROR(model_->Publish());
+absl::Status RunRecorder::CompleteExport(const BestFolder* best) {
+  absl::Status status = export_->Complete(best);
+  if (status == StillWriting()) return status;
+  const std::unique_ptr<ModelExport> ended = std::move(export_);
+  RETURN_IF_ERROR(status);
+  exported_rows_ = ended->writer().exported_rows();
   if (!awaits_best_weights_) return absl::OkStatus();
-  RETURN_IF_ERROR(best_model_->Accept(staging_, evaluated_step_, last_evaluation_));
+  RETURN_IF_ERROR(best_model_->Accept(ended->staged(), evaluated_step_, last_evaluation_));
   awaits_best_weights_ = false;
   return absl::OkStatus();
 }
 
-void RunRecorder::DiscardModel() {
-  model_.reset();
-  std::error_code ignored;
-  if (!staging_.empty()) std::filesystem::remove_all(std::exchange(staging_, ""), ignored);
+absl::Status RunRecorder::OnWeights(int64_t offset, const Payload& values) {
+  RETURN_IF_ERROR(BeginExport());
+  absl::Status status = export_->writer().Write(offset, values.As<float>());
+  if (!status.ok()) export_.reset();
+  return status;
 }
 
-absl::Status RunRecorder::OnWeights(int64_t offset, const Payload& values) {
-  absl::Status status = model_ ? absl::OkStatus() : BeginModel();
-  if (status.ok()) status = model_->Write(offset, values.As<float>());
-  if (!status.ok()) DiscardModel();
+absl::Status RunRecorder::OnBucket(int bucket, const Payload& rows) {
+  RETURN_IF_ERROR(BeginExport());
+  absl::Status status = export_->writer().WriteBucket(bucket, rows);
+  if (!status.ok()) export_.reset();
   return status;
 }
 
 absl::Status RunRecorder::OnAllWeights() {
-  absl::Status status = model_ ? PublishModel() : absl::InternalError("no weights have come");
-  DiscardModel();
-  return status;
+  return export_ ? CompleteExport(/*best=*/nullptr) : absl::InternalError("no weights have come");
 }
 
 absl::StatusOr<Payload> RunRecorder::ReadBest(int64_t offset, int64_t count) {
-  ASSIGN_OR_RETURN(const ModelReader* weights, best_model_->Weights());
+  ASSIGN_OR_RETURN(const BestFolder* folder, best_model_->Folder());
   const auto values = std::make_shared_for_overwrite<float[]>(count);
-  RETURN_IF_ERROR(weights->Read(offset, absl::MakeSpan(values.get(), count)));
+  RETURN_IF_ERROR(folder->weights.Read(offset, absl::MakeSpan(values.get(), count)));
   return Payload(values, absl::MakeConstSpan(values.get(), count));
 }
 
 absl::Status RunRecorder::ExportBest() {
-  ASSIGN_OR_RETURN(const ModelReader* weights, best_model_->Weights());
-  ASSIGN_OR_RETURN(const std::string run_dir, directory_.Locate());
-  ASSIGN_OR_RETURN(ModelWriter model, BeginExport(run_dir, manifest_));
-  RETURN_IF_ERROR(model.CopyWeightsFrom(*weights));
-  RETURN_IF_ERROR(directory_.Locate().status());
-  RETURN_IF_ERROR(model.Publish());
+  ASSIGN_OR_RETURN(const BestFolder* folder, best_model_->Folder());
+  RETURN_IF_ERROR(BeginExport());
+  const absl::Status copied = CompleteExport(folder);
+  RETURN_IF_ERROR(absl::IsDataLoss(copied) ? best_model_->Damaged(copied) : copied);
   best_is_exported_ = true;
   const BestRecord& best = *best_model_->best();
   console_.Print(absl::StrCat("exporting the model of step ", best.step, ", the best by ",
@@ -282,7 +271,7 @@ absl::Status RunRecorder::OnFinished(const Position& position, Ending::Cause cau
 }
 
 void RunRecorder::OnEnd(const absl::Status& outcome) {
-  DiscardModel();
+  export_.reset();
   if (best_is_restored_) best_model_->Prune();
   if (made_a_step_ && directory_.lock().IsHeld()) history_->Flush().IgnoreError();
   FolderRecorder::OnEnd(outcome);
@@ -310,7 +299,7 @@ std::string RunRecorder::LastLine(const Position& position, Ending::Cause cause)
 absl::Status RunRecorder::WriteSummary(const Position& position, Ending::Cause cause) const {
   ASSIGN_OR_RETURN(const Json histogram, history_->StalenessHistogram());
   const std::optional<BestRecord>& best = best_model_->best();
-  const Json summary = {
+  Json summary = {
       {"steps", position.updates},
       {"skipped_steps", position.step - position.updates},
       {"ended_by", CauseName(cause)},
@@ -325,6 +314,11 @@ absl::Status RunRecorder::WriteSummary(const Position& position, Ending::Cause c
       {"versions", {{"shoal", kVersion}, {"compiler", __VERSION__}}},
       {"best_step", best ? Json(best->step) : Json()},
       {"eval", best ? best->evaluation : last_evaluation_}};
+  for (size_t index = 0; index < exported_rows_.size(); ++index) {
+    const TableSpec& table = manifest_.parameters.tables()[index];
+    summary["tables"].push_back(
+        {{"name", table.name}, {"rows", exported_rows_[index]}, {"width", table.width}});
+  }
   ASSIGN_OR_RETURN(const std::string run_dir, directory_.Locate());
   return WriteFileAtomically(absl::StrCat(run_dir, "/", kSummaryFile),
                              summary.dump(2, ' ', false, Json::error_handler_t::replace) + "\n");

@@ -2,15 +2,17 @@
 #define PS_RUN_RUN_RECORDER_H_
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "ps/run/best_model.h"
 #include "ps/run/evaluation.h"
 #include "ps/run/folder_recorder.h"
-#include "ps/run/model_file.h"
+#include "ps/run/model_export.h"
 #include "ps/run/run_history.h"
 
 namespace shoal::ps {
@@ -30,6 +32,7 @@ class RunRecorder : public FolderRecorder {
   bool OutOfPatience() const override;
   bool WantsWeights(bool last) const override;
   absl::Status OnWeights(int64_t offset, const Payload& values) override;
+  absl::Status OnBucket(int bucket, const Payload& rows) override;
   absl::Status OnAllWeights() override;
   bool HasBest() const override { return best_model_ && best_model_->best(); }
   absl::StatusOr<Payload> ReadBest(int64_t offset, int64_t count) override;
@@ -51,9 +54,9 @@ class RunRecorder : public FolderRecorder {
   absl::Status RecordJob();
   void RemoveSummary();
   void ReportProcessMetrics(const StepRecord& record);
-  absl::Status BeginModel();
-  absl::Status PublishModel();
-  void DiscardModel();
+  // Does nothing if an export is under way.
+  absl::Status BeginExport();
+  absl::Status CompleteExport(const BestFolder* best);
   absl::Status ExportBest();
   absl::Status BestMetricFailure() const;
   absl::Status WriteSummary(const Position& position, Ending::Cause cause) const;
@@ -75,8 +78,8 @@ class RunRecorder : public FolderRecorder {
   bool best_is_restored_ = false;
   bool awaits_best_weights_ = false;  // The last evaluation is the best, and has no model yet.
   bool best_is_exported_ = false;
-  std::optional<ModelWriter> model_;
-  std::string staging_;  // The folder of model_, if that is a best model.
+  std::vector<int64_t> exported_rows_;   // By table, of the model that was last completed.
+  std::unique_ptr<ModelExport> export_;  // It may read the folder of best_model_.
 };
 
 }  // namespace shoal::ps

@@ -9,10 +9,9 @@
 #include "common/base/process/process.h"
 #include "common/base/status_macros.h"
 #include "common/base/text.h"
-#include "common/protocol/chunk_layout.h"
 #include "ps/checkpoint/checkpoint.h"
 #include "ps/run/best_folder.h"
-#include "ps/run/model_file.h"
+#include "ps/run/model_writer.h"
 #include "tools/cli/commands.h"
 
 namespace shoal::cli {
@@ -83,14 +82,9 @@ absl::Status Write(const ps::Checkpoint& checkpoint, const std::string& folder) 
           absl::StrCat(folder, " already has a ", name, "; choose another --output"));
     }
   }
-  ASSIGN_OR_RETURN(ps::ModelWriter model, ps::ModelWriter::Create(folder, manifest));
-  const ChunkLayout& layout = checkpoint.layout();
-  std::vector<float> values;
-  for (int chunk = 0; chunk < layout.chunks(); ++chunk) {
-    values.resize(layout.Size(chunk));
-    RETURN_IF_ERROR(checkpoint.Read(chunk, 0, absl::MakeSpan(values)));
-    RETURN_IF_ERROR(model.Write(layout.Offset(chunk), values));
-  }
+  ASSIGN_OR_RETURN(ps::ModelWriter model,
+                   ps::ModelWriter::Create(folder, manifest, checkpoint.index().config.seed));
+  RETURN_IF_ERROR(model.CopyFrom(checkpoint));
   return model.Publish();
 }
 

@@ -1,0 +1,58 @@
+// Keeps long work on files off the coordinator's thread, whose silence would look like death.
+#ifndef PS_CHECKPOINT_BACKGROUND_H_
+#define PS_CHECKPOINT_BACKGROUND_H_
+
+#include <chrono>
+#include <cstdint>
+#include <future>
+#include <stop_token>
+#include <thread>
+#include <utility>
+
+#include "common/tensors/parameters.h"
+#include "ps/coordinator/recorder.h"
+
+namespace shoal::ps {
+
+// Whether the files of a model may take longer to check or to write than a heartbeat allows.
+inline bool MayHaveLargeFiles(const ParameterList& parameters) {
+  constexpr int64_t kMostParametersOfSmallFiles = 8 << 20;
+  return !parameters.tables().empty() || parameters.total_size() > kMostParametersOfSmallFiles;
+}
+
+// Runs one piece of work at a time on a thread of its own. `Result` is a Status or a StatusOr.
+// Destruction cancels, so declare this after whatever the work uses.
+template <typename Result>
+class Background {
+ public:
+  // Starts `work`, which takes a std::stop_token, unless earlier work has yet to give its result.
+  // Returns StillWriting() then and until the work has ended, and after that its result, once.
+  template <typename Work>
+  Result Poll(Work work) {
+    if (!result_.valid()) {
+      std::packaged_task<Result(std::stop_token)> task(std::move(work));
+      result_ = task.get_future();
+      thread_ = std::jthread(std::move(task));
+      return StillWriting();
+    }
+    if (result_.wait_for(std::chrono::seconds(0)) != std::future_status::ready) {
+      return StillWriting();
+    }
+    thread_.join();
+    return result_.get();
+  }
+
+  // Asks any work to stop, waits until it has, and drops its result.
+  void Cancel() {
+    thread_ = {};
+    result_ = {};
+  }
+
+ private:
+  std::future<Result> result_;
+  std::jthread thread_;
+};
+
+}  // namespace shoal::ps
+
+#endif  // PS_CHECKPOINT_BACKGROUND_H_
