@@ -56,6 +56,7 @@ class Client final : public NodeHandle {
   // nothing, if the worker has ended already.
   bool Host(PeerId shard, Network& network, std::function<absl::Status(absl::Status)> end_shard);
 
+  uint64_t job() const { return node_.job(); }
   const Access& access() const { return node_.access(); }
   // Member::stop, which may be read once the client has ended.
   const std::optional<Stop>& stop() const { return node_.stop(); }

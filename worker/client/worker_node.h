@@ -67,8 +67,8 @@ class WorkerNode : public Member {
   // The next methods are for a model with tables. Rows are placed by the shards of the lease's
   // term.
   int shards() const { return work_ ? work_->shards : static_cast<int>(servers_.size()); }
-  // Asks each shard for the rows of its entry in `ids`, a row block in IdsForm, or for nothing if
-  // that is an empty payload. Call after PullWeights, and not while another such pull is under way.
+  // Asks each shard for the rows of its entry in `ids`, a row block in IdsForm, unless that has
+  // no ids or no bytes. Call after PullWeights, and not while another such pull is under way.
   void RequestRows(std::vector<Payload> ids);
   // Returns nothing until the pull has ended, and the owner counts as waiting until then. The
   // result is each shard's PulledRows::values, of the right size. It is an empty list if the lease
@@ -95,6 +95,9 @@ class WorkerNode : public Member {
 
   // The oldest version that the current lease has read, or 0 if a new term has voided its weights.
   int64_t oldest_read() const;
+
+  // The job's id, once there is a config.
+  uint64_t job() const { return job_; }
 
   // The totals of weights, rows and gradients, without headers.
   int64_t bytes_pulled() const { return bytes_pulled_; }
