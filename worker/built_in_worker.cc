@@ -179,8 +179,8 @@ class BuiltInWorker : private Flow {
 
   absl::Status Load() {
     ASSIGN_OR_RETURN(task_, LoadTask(config_));
-    ASSIGN_OR_RETURN(StepPlan plan,
-                     StepPlan::Create(config_, task_.train ? task_.train->size() : 0));
+    ASSIGN_OR_RETURN(StepPlan plan, StepPlan::Create(config_, task_.train ? task_.train->size() : 0,
+                                                     StepPlan::kMaxDatasetSamples));
     loop_.emplace(client_, std::move(plan));
     if (const std::optional<LookupTable> table = task_.model->lookup_table()) {
       unused_rows_.emplace(table->range, table->row_size);

@@ -7,12 +7,15 @@ folder_library(
         "//common/config/file",
         "//common/scoring",
         "//common/tensors",
+        "@conda//:hwy",
     ],
 )
 
 folder_test(
     deps = [
+        "//common/base",
         "//common/config",
         "//common/tensors",
+        "@conda//:hwy",
     ],
 )

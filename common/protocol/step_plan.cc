@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "absl/strings/str_cat.h"
-#include "common/base/permutation.h"
 #include "common/base/text.h"
 #include "common/config/config.h"
 
@@ -13,11 +13,12 @@ namespace {
 constexpr double kDefaultEpochs = 3;
 }  // namespace
 
-absl::StatusOr<StepPlan> StepPlan::Create(const Config& config, int64_t samples) {
+absl::StatusOr<StepPlan> StepPlan::Create(const Config& config, int64_t samples,
+                                          int64_t most_samples) {
   if (config.purpose != Purpose::kTrain) return StepPlan();
-  if (samples < 1 || samples > kMaxSamples) {
+  if (samples < 1 || samples > most_samples) {
     return absl::InvalidArgumentError(absl::StrCat(config.Place("data.train"), ": has ", samples,
-                                                   " samples; it may have 1 to ", kMaxSamples));
+                                                   " samples; it may have 1 to ", most_samples));
   }
   const TrainConfig& train = config.train;
   StepPlan plan;
@@ -67,13 +68,9 @@ int64_t StepPlan::StepSize(int64_t step) const {
 }
 
 std::vector<int64_t> StepPlan::Samples(int64_t step, int64_t begin, int64_t end) const {
-  const Permutation order(key_, static_cast<uint32_t>(Epoch(step)), samples_);
-  std::vector<int64_t> samples;
-  samples.reserve(end - begin);
-  for (int64_t i = begin; i < end; ++i) {
-    const int64_t position = FirstPosition(step) + i;
-    samples.push_back(shuffle_ ? order.At(position) : position);
-  }
+  std::vector<int64_t> samples(end - begin);
+  std::iota(samples.begin(), samples.end(), FirstPosition(step) + begin);
+  if (shuffle_) Shuffle(Epoch(step), samples);
   return samples;
 }
 

@@ -19,10 +19,13 @@ struct Config;
 class StepPlan {
  public:
   static constexpr int64_t kMaxSamples = int64_t{1} << 62;
+  // Built-in data sets number their samples in 32 bits.
+  static constexpr int64_t kMaxDatasetSamples = INT32_MAX;
   static constexpr int64_t kMaxSteps = INT32_MAX;
 
   // A job that does not train has no steps.
-  static absl::StatusOr<StepPlan> Create(const Config& config, int64_t samples);
+  static absl::StatusOr<StepPlan> Create(const Config& config, int64_t samples,
+                                         int64_t most_samples = kMaxSamples);
 
   int64_t total_steps() const { return total_steps_; }
   int64_t steps_per_epoch() const { return steps_per_epoch_; }
@@ -40,6 +43,8 @@ class StepPlan {
   StepPlan() = default;
 
   int64_t FirstPosition(int64_t step) const;
+  // Replaces each position with what the epoch's Permutation has there.
+  void Shuffle(int64_t epoch, std::vector<int64_t>& positions) const;
 
   int64_t samples_ = 0;
   int64_t batch_size_ = 0;

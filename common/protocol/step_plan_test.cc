@@ -2,21 +2,23 @@
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
+#include <hwy/targets.h>
 
 #include <algorithm>
 #include <numeric>
 #include <random>
 
+#include "common/base/permutation.h"
 #include "common/config/config.h"
 
 namespace shoal {
 namespace {
 
-std::vector<int32_t> Epoch(const StepPlan& plan, int64_t epoch) {
-  std::vector<int32_t> order;
+std::vector<int64_t> Epoch(const StepPlan& plan, int64_t epoch) {
+  std::vector<int64_t> order;
   for (int64_t i = 1; i <= plan.steps_per_epoch(); ++i) {
     const int64_t step = epoch * plan.steps_per_epoch() + i;
-    for (const int32_t sample : plan.Samples(step, 0, plan.StepSize(step))) order.push_back(sample);
+    for (const int64_t sample : plan.Samples(step, 0, plan.StepSize(step))) order.push_back(sample);
   }
   return order;
 }
@@ -42,12 +44,49 @@ TEST(StepPlan, EveryEpochUsesEverySampleOnce) {
     config.seed = trial;
     config.train.global_batch_size = 1 + random() % 70;
     const int samples = trial < 5 ? trial + 1 : 1 + static_cast<int>(random() % 1200);
-    std::vector<int32_t> order = Epoch(*StepPlan::Create(config, samples), trial % 3);
+    std::vector<int64_t> order = Epoch(*StepPlan::Create(config, samples), trial % 3);
     std::ranges::sort(order);
-    std::vector<int32_t> expected(samples);
+    std::vector<int64_t> expected(samples);
     std::iota(expected.begin(), expected.end(), 0);
     ASSERT_EQ(order, expected);
   }
+}
+
+TEST(StepPlan, ShufflesAsPermutationDoesWithEveryInstructionSet) {
+  for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
+    hwy::SetSupportedTargetsForTest(target);
+    std::mt19937_64 random(2);
+    for (int bits = 0; bits <= 62; ++bits) {
+      const int64_t most = int64_t{1} << bits;
+      const int64_t samples = bits % 3 == 2 ? most : 1 + static_cast<int64_t>(random() % most);
+      Config config;
+      config.seed = bits;
+      config.train = {.global_batch_size = 37, .max_steps = StepPlan::kMaxSteps};
+      const StepPlan plan = *StepPlan::Create(config, samples);
+      const auto step = static_cast<int64_t>(1 + random() % StepPlan::kMaxSteps);
+      const Permutation order(KeyFor(config.seed, RandomPurpose::kShuffle), plan.Epoch(step),
+                              samples);
+      const int64_t begin = plan.StepSize(step) / 5;
+      std::vector<int64_t> expected;
+      for (int64_t i = begin; i < plan.StepSize(step); ++i) {
+        expected.push_back(order.At((step - 1) % plan.steps_per_epoch() * 37 + i));
+      }
+      EXPECT_EQ(plan.Samples(step, begin, plan.StepSize(step)), expected)
+          << hwy::TargetName(target) << ", " << samples << " samples";
+    }
+  }
+  hwy::SetSupportedTargetsForTest(0);
+}
+
+TEST(StepPlan, LimitsTheSamplesOfScriptsAndOfDatasets) {
+  Config config;
+  config.train.max_steps = 1;
+  constexpr int64_t kLimit = StepPlan::kMaxDatasetSamples;
+  EXPECT_TRUE(StepPlan::Create(config, StepPlan::kMaxSamples).ok());
+  EXPECT_FALSE(StepPlan::Create(config, StepPlan::kMaxSamples + 1).ok());
+  EXPECT_TRUE(StepPlan::Create(config, kLimit, kLimit).ok());
+  EXPECT_THAT(StepPlan::Create(config, kLimit + 1, kLimit).status().message(),
+              testing::HasSubstr("has 2147483648 samples; it may have 1 to 2147483647"));
 }
 
 TEST(StepPlan, DropLastLeavesOutTheShortStepOfEachEpoch) {
@@ -58,7 +97,7 @@ TEST(StepPlan, DropLastLeavesOutTheShortStepOfEachEpoch) {
   const StepPlan plan = *StepPlan::Create(config, 33);
   EXPECT_EQ(plan.total_steps(), 3 * 4);
   for (int epoch = 0; epoch < 3; ++epoch) {
-    std::vector<int32_t> expected = Epoch(whole, epoch);
+    std::vector<int64_t> expected = Epoch(whole, epoch);
     expected.pop_back();
     EXPECT_EQ(Epoch(plan, epoch), expected);
   }

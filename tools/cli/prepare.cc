@@ -20,7 +20,8 @@ absl::Status Prepare(const Arguments& arguments) {
   ASSIGN_OR_RETURN(Config config, ConfigOf(arguments.positional));
   RETURN_IF_ERROR(FetchForJob(config).status());
   ASSIGN_OR_RETURN(const Task task, LoadTask(config));
-  ASSIGN_OR_RETURN(const StepPlan plan, StepPlan::Create(config, task.train->size()));
+  ASSIGN_OR_RETURN(const StepPlan plan,
+                   StepPlan::Create(config, task.train->size(), StepPlan::kMaxDatasetSamples));
   for (const std::string& note : task.notes) std::cout << Printable(note) << "\n";
   std::cout << "Plan: " << plan.description() << "\n";
   return absl::OkStatus();
