@@ -62,6 +62,7 @@ absl::StatusOr<std::optional<Lease>> LeaseLoop::Next() {
     finished_ = false;
     began_ = absl::Now();
     weights_ready_ = 0;
+    awaited_ids_.clear();
     collected_.reset();
     RETURN_IF_ERROR(CheckLease());
     if (lease_.kind == LeaseKind::kTrain) return lease;
@@ -142,16 +143,32 @@ bool LeaseLoop::AwaitWeights(int64_t end) {
   return !lost();
 }
 
-std::optional<std::vector<Payload>> LeaseLoop::PullRows(std::vector<Payload> ids) {
-  if (lost()) return std::nullopt;
+std::optional<std::vector<Payload>> LeaseLoop::PullRows(const std::vector<Payload>& ids,
+                                                        absl::Duration patience) {
   std::optional<TraceSpan> span;
   if (lease_.kind == LeaseKind::kTrain) span.emplace("pull", lease_.step);
-  node_.Call([&](WorkerNode& node) { node.RequestRows(std::move(ids)); });
+  const bool resumes = std::ranges::equal(ids, awaited_ids_, {}, &Payload::bytes, &Payload::bytes);
+  if (!resumes && !awaited_ids_.empty() && !AwaitRows(patience)) return std::nullopt;
+  if (lost()) return std::vector<Payload>();
+  if (!resumes) {
+    awaited_ids_ = ids;
+    node_.Call([&](WorkerNode& node) { node.RequestRows(ids); });
+  }
+  return AwaitRows(patience);
+}
+
+std::optional<std::vector<Payload>> LeaseLoop::AwaitRows(absl::Duration patience) {
+  const absl::Time deadline = absl::Now() + patience;
   std::optional<std::vector<Payload>> rows;
-  node_.Await([&](WorkerNode& node) { return (rows = node.TakeRows()).has_value(); });
-  if (rows && !rows->empty()) return rows;
-  weights_ready_ = WorkerNode::kLost;
-  return std::nullopt;
+  const auto has_waited = [&](WorkerNode& node) {
+    rows = node.TakeRows();
+    return rows || absl::Now() >= deadline;
+  };
+  if (node_.Await(has_waited)) rows.emplace();
+  if (!rows) return std::nullopt;
+  awaited_ids_.clear();
+  if (rows->empty()) weights_ready_ = WorkerNode::kLost;
+  return rows;
 }
 
 void LeaseLoop::SetRowGradients(std::vector<Payload> rows) {

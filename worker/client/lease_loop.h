@@ -102,8 +102,10 @@ class LeaseLoop {
   // The number of shards among which the lease's rows are placed.
   int shards() const { return shards_; }
   // Pulls rows, in one round trip, after PullWeights: see WorkerNode::RequestRows and TakeRows.
-  // Returns nothing if the lease is lost.
-  std::optional<std::vector<Payload>> PullRows(std::vector<Payload> ids);
+  // Returns an empty list if the lease is lost. Returns nothing if `patience` runs out; the pull
+  // then goes on, and a call with the same ids resumes the wait.
+  std::optional<std::vector<Payload>> PullRows(const std::vector<Payload>& ids,
+                                               absl::Duration patience = absl::InfiniteDuration());
   // Whether the lease was found to have ended before all its weights, or some of its rows, came.
   bool lost() const { return weights_ready_ == WorkerNode::kLost; }
   // Gives up the weights of a lease on devices, which all come at once. Nothing if they have not.
@@ -124,6 +126,7 @@ class LeaseLoop {
   const Config& config() const { return node_.config(); }
   absl::Status CheckLease() const;
   absl::Status PushInitialWeights();
+  std::optional<std::vector<Payload>> AwaitRows(absl::Duration patience);
   void RecordFinish(const Tally& tally);
 
   NodeHandle& node_;
@@ -142,7 +145,8 @@ class LeaseLoop {
   bool on_devices_ = false;
   bool finished_ = true;
   absl::Time began_;
-  int64_t weights_ready_ = 0;  // The node's last answer, which spares most calls its lock.
+  std::vector<Payload> awaited_ids_;  // Empty unless a pull of rows is under way.
+  int64_t weights_ready_ = 0;         // The node's last answer, which spares most calls its lock.
 };
 
 }  // namespace shoal::worker

@@ -12,8 +12,10 @@ folder_library(
         "//common/config/file",
         "//common/protocol",
         "//common/protocol/transport",
+        "//common/tables",
         "//common/tensors",
         "//worker/client",
+        "//worker/tables",
         "@conda//:json",
     ],
 )

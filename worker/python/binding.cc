@@ -4,6 +4,7 @@
 
 #include <array>
 #include <exception>
+#include <new>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -34,11 +35,23 @@ Answer Call(ExternalWorker& worker, std::string_view method, const char* request
       {"finish_evaluation", &ExternalWorker::FinishEvaluation},
       {"leave", &ExternalWorker::Leave},
   }};
+  using TableMethod = Answer (ScriptTables::*)(const Json&);
+  constexpr std::array<std::pair<std::string_view, TableMethod>, 4> kTableMethods = {{
+      {"look_up", &ScriptTables::LookUp},
+      {"add_row_gradients", &ScriptTables::AddRowGradients},
+      {"end_batch", &ScriptTables::EndBatch},
+      {"open_rows", &ScriptTables::OpenRows},
+  }};
   try {
+    for (const auto& [name, run] : kTableMethods) {
+      if (name == method) return (worker.tables().*run)(Json::parse(request));
+    }
     for (const auto& [name, run] : kMethods) {
       if (name == method) return (worker.*run)(Json::parse(request));
     }
     return absl::InternalError(absl::StrCat("no method ", method));
+  } catch (const std::bad_alloc&) {
+    return absl::ResourceExhaustedError("out of memory");
   } catch (const std::exception& error) {
     return absl::InternalError(error.what());
   }
@@ -62,8 +75,8 @@ void ShoalInterrupt(void* session) {
 const char* ShoalCall(void* handle, const char* method, const char* request) {
   using shoal::python::Json;
   auto& session = *static_cast<shoal::python::Session*>(handle);
-  const shoal::python::Answer answer = shoal::python::Call(session.worker, method, request);
-  const Json json = answer.ok() ? Json{{"value", *answer}}
+  shoal::python::Answer answer = shoal::python::Call(session.worker, method, request);
+  const Json json = answer.ok() ? Json{{"value", *std::move(answer)}}
                                 : Json{{"error", answer.status().message()},
                                        {"refused", absl::IsInvalidArgument(answer.status())}};
   session.answer = json.dump(-1, ' ', false, Json::error_handler_t::replace);

@@ -1,12 +1,15 @@
 #include "worker/python/external_worker.h"
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <cerrno>
 #include <cmath>
+#include <filesystem>
 #include <string>
+#include <system_error>
 #include <utility>
 #include <vector>
 
@@ -17,11 +20,11 @@
 #include "common/base/monitor/metrics_server.h"
 #include "common/base/philox.h"
 #include "common/base/status_macros.h"
-#include "common/base/text.h"
 #include "common/config/file/config_file.h"
-#include "common/protocol/limits.h"
+#include "common/config/file/earlier_release.h"
+#include "common/protocol/transport/cluster_file.h"
 #include "common/tensors/fixed_point.h"
-#include "common/tensors/name_pattern.h"
+#include "worker/python/offered_model.h"
 
 namespace shoal::python {
 namespace {
@@ -39,48 +42,6 @@ double NumberIn(const Json& text) {
 std::string PathIn(const Json& text) {
   std::string path;
   return absl::HexStringToBytes(text.get<std::string>(), &path) ? path : "";
-}
-
-absl::StatusOr<ParameterList> ParametersIn(const Json& tensors) {
-  ParameterList parameters;
-  for (size_t index = 0; const Json& tensor : tensors) {
-    const std::optional<ExportType> type = ExportTypeNamed(tensor.at("type").get<std::string>());
-    if (!type || !parameters.HasRoomFor(tensor.at("shape"))) {
-      return absl::InvalidArgumentError(absl::StrCat(
-          "tensor ", tensor.at("name").dump(), " has a shape or a type that a job cannot hold"));
-    }
-    parameters.Add(tensor.at("name"), tensor.at("shape"), tensor.at("decays"));
-    parameters.ExportAs(index, *type, tensor.at("aliases"));
-    if (tensor.at("buffer")) parameters.SetUpdateRule(index, UpdateRule::kAdd);
-    if (tensor.at("frozen")) parameters.Freeze(index);
-    ++index;
-  }
-  if (parameters.total_size() <= kMaxModelParameters) return parameters;
-  return absl::InvalidArgumentError(absl::StrCat("the model is too large; the limit is ",
-                                                 Counted(kMaxModelParameters, "parameter")));
-}
-
-absl::Status Freeze(const Config& config, ParameterList& parameters) {
-  ASSIGN_OR_RETURN(const std::vector<size_t> frozen,
-                   FindMatches(config.model.freeze, config.Place("model.freeze"), parameters));
-  for (const size_t tensor : frozen) parameters.Freeze(tensor);
-  const auto trains = [](const Parameter& tensor) {
-    return !tensor.frozen && !tensor.is_statistic();
-  };
-  if (std::ranges::any_of(parameters.tensors(), trains)) return absl::OkStatus();
-  return absl::InvalidArgumentError("the model has no parameter to train: all are frozen");
-}
-
-std::string Describe(const ParameterList& parameters, int64_t samples) {
-  int64_t trained = 0;
-  int64_t frozen = 0;
-  int64_t buffers = 0;
-  for (const Parameter& tensor : parameters.tensors()) {
-    (tensor.is_statistic() ? buffers : tensor.frozen ? frozen : trained) += tensor.size;
-  }
-  return absl::StrCat("Model: external; ", Counted(trained, "trained parameter"), ", ",
-                      Counted(frozen, "frozen one"), ", ", Counted(buffers, "value"),
-                      " in buffers; ", Counted(samples, "sample"));
 }
 
 // Both defaults are part of the job, and so cannot follow the device.
@@ -122,8 +83,12 @@ Answer ExternalWorker::Join(const Json& request) {
         new absl::StatusOr<std::string>(ServeMetricsIfAsked({.flags = {{"metrics", metrics}}}));
     ASSIGN_OR_RETURN(labels.metrics, *served);
   }
-  ASSIGN_OR_RETURN(const JoinTarget target, JoinTarget::Parse(PathIn(request.at("address")),
-                                                              PathIn(request.at("key_file"))));
+  const std::string address = PathIn(request.at("address"));
+  ASSIGN_OR_RETURN(const JoinTarget target,
+                   JoinTarget::Parse(address, PathIn(request.at("key_file"))));
+  // The script may change its working folder later.
+  if (std::error_code error; target.is_folder())
+    joined_folder_ = std::filesystem::absolute(address, error);
   worker::Client::Options options{
       .join_timeout = absl::Seconds(request.at("timeout").get<double>()),
       .labels = labels,
@@ -145,24 +110,27 @@ Answer ExternalWorker::Join(const Json& request) {
               {"global_batch_size", config.train.global_batch_size},
               {"best_metric", config.train.best_metric},
               {"output_dir", absl::BytesToHexString(config.output_dir)},
+              {"seed", config.seed},
+              {"keeps_sparse_dense", BeganUnderEarlierRelease(config)},
               {"load_timeout", config.cluster.wait_timeout_s}};
 }
 
 Answer ExternalWorker::MakeOffer(const Json& request) {
-  ASSIGN_OR_RETURN(parameters_, ParametersIn(request.at("tensors")));
+  const Json tables = request.value("tables", Json::array());
+  ASSIGN_OR_RETURN(parameters_, ParametersIn(request.at("tensors"), tables));
   if (absl::Status status = Freeze(config(), parameters_); !status.ok()) {
     LeaveWith(status, Departure::kBadJobFiles);
     return status;
   }
   const int64_t samples = request.at("samples");
   ASSIGN_OR_RETURN(StepPlan steps, StepPlan::Create(config(), samples));
+  RETURN_IF_ERROR(tables_.Prepare(config(), parameters_, RowArraysIn(tables)));
   loop_.emplace(*client_, std::move(steps));
-  // NOLINTNEXTLINE(performance-no-int-to-ptr): Python passes an address as an integer.
-  auto* start = reinterpret_cast<float*>(request.at("weights").get<uintptr_t>());
-  weights_ = absl::MakeSpan(start, parameters_.total_size());
+  weights_ = absl::MakeSpan(ArrayAt<float>(request.at("weights")), parameters_.total_size());
+  prefetches_ = request.value("prefetches", false);
   const bool cuda = request.at("cuda");
   gradient_ = loop_->SharePushMemory(parameters_);
-  if (gradient_ == nullptr) {
+  if (gradient_ == nullptr && !weights_.empty()) {
     ASSIGN_OR_RETURN(private_gradient_, MapGradient(loop_->GradientBytes(parameters_), cuda));
     gradient_ = private_gradient_.get();
   }
@@ -178,7 +146,7 @@ Answer ExternalWorker::MakeOffer(const Json& request) {
                                       .collects_final_weights = true}},
               .device = cuda ? DeviceKind::kCuda : DeviceKind::kCpu,
               .hardware = request.at("hardware"),
-              .notes = {Describe(parameters_, samples)},
+              .notes = {DescribeModel(parameters_, samples)},
               .precision = config().train.precision.value_or(Precision::kFp32),
               .kernels = request.at("kernels")};
   if (const auto warning = WarningOfSlowDefaults(config()); warning && cuda) {
@@ -188,10 +156,14 @@ Answer ExternalWorker::MakeOffer(const Json& request) {
     return overwritten ? initial_weights_->Restore() : absl::OkStatus();
   };
   // A shard's pages cannot be mapped into weights that the script has pinned or writes to.
-  loop_->MakeOffer(std::move(offer), weights_, worker::WeightsAccess::kCopy, restore);
+  loop_->MakeOffer(std::move(offer), weights_, worker::WeightsAccess::kCopy, restore,
+                   [this](int bucket) { return tables_.InitialBucket(bucket); });
   Json frozen = Json::array();
   for (const Parameter& tensor : parameters_.tensors()) frozen.push_back(tensor.frozen);
+  Json frozen_tables = Json::array();
+  for (const TableSpec& table : parameters_.tables()) frozen_tables.push_back(table.frozen);
   return Json{{"frozen", frozen},
+              {"frozen_tables", frozen_tables},
               {"gradient", reinterpret_cast<uintptr_t>(gradient_)},
               {"total_steps", plan().total_steps()}};
 }
@@ -199,8 +171,11 @@ Answer ExternalWorker::MakeOffer(const Json& request) {
 Answer ExternalWorker::Next(const Json& request) {
   if (!initial_weights_) initial_weights_.emplace(parameters_, weights_);
   while (true) {
+    compute_span_.reset();
+    tables_.EndLease();
     ASSIGN_OR_RETURN(const std::optional<Lease> lease, loop_->Next());
     if (!lease) return End();
+    tables_.BeginLease(*loop_, FixedPointLimitIn(*lease));
     const int64_t step = lease->step;
     if (lease->kind == LeaseKind::kEvaluate) {
       return Assignment("evaluate", *lease, {{"seed", SeedOf(step, kOutsideSteps)}});
@@ -222,10 +197,11 @@ Answer ExternalWorker::AwaitWeights(const Json& request) {
 Answer ExternalWorker::BeginTraining(const Json& /*request*/) {
   compute_span_.emplace("compute", lease_.step);
   compute_span_->Count("samples", static_cast<double>(lease_.size()));
-  return Assignment("train", lease_,
-                    {{"staleness", loop_->Staleness()},
-                     {"batches", BatchesIn(lease_, lease_.step)},
-                     {"likely_next", BatchesIn(lease_, lease_.step + 1)}});
+  return Assignment(
+      "train", lease_,
+      {{"staleness", loop_->Staleness()},
+       {"batches", BatchesIn(lease_, lease_.step)},
+       {"likely_next", prefetches_ ? BatchesIn(lease_, lease_.step + 1) : Json::array()}});
 }
 
 Answer ExternalWorker::Release(const Json& request) {
@@ -240,15 +216,18 @@ worker::FlatValues ExternalWorker::Gradient() const {
   return absl::MakeConstSpan(reinterpret_cast<float*>(gradient_), weights_.size());
 }
 
+float ExternalWorker::FixedPointLimitIn(const Lease& lease) const {
+  return FixedPointLimit(std::max<int64_t>(1, (lease.total + grain() - 1) / grain()));
+}
+
 Json ExternalWorker::Assignment(std::string_view kind, const Lease& lease, Json fields) const {
-  const int64_t batches_in_step = std::max<int64_t>(1, (lease.total + grain() - 1) / grain());
   fields.update(Json{{"kind", kind},
                      {"term", lease.term},
                      {"step", lease.step},
                      {"step_size", lease.total},
                      {"loss_scale", lease.loss_scale},
                      {"fixed_point_unit", 1 / kFixedPointUnitsPerOne},
-                     {"fixed_point_limit", FixedPointLimit(batches_in_step)}});
+                     {"fixed_point_limit", FixedPointLimitIn(lease)}});
   return fields;
 }
 
@@ -257,9 +236,23 @@ Json ExternalWorker::End() {
   const std::optional<Stop>& stop = client_->stop();
   const std::optional<Lease>& collected = loop_->collected();
   if (!collected || !stop || !stop->outcome.ok()) return {{"kind", "stopped"}};
-  return Assignment(
-      "finished", *collected,
-      {{"seed", SeedOf(collected->step + 1, kOutsideSteps)}, {"elected", stop->elected}});
+  return Assignment("finished", *collected,
+                    {{"seed", SeedOf(collected->step + 1, kOutsideSteps)},
+                     {"elected", stop->elected},
+                     {"export", ExportPath()}});
+}
+
+// On another machine the same path may lead to the folder of another job, or of an earlier run.
+Json ExternalWorker::ExportPath() const {
+  for (const std::string& folder : {joined_folder_, config().output_dir}) {
+    if (folder.empty()) continue;
+    const std::optional<ClusterFile> cluster = ReadClusterFile(folder);
+    const std::string path = absl::StrCat(folder, "/model.safetensors");
+    if (cluster && cluster->job == client_->job() && access(path.c_str(), R_OK) == 0) {
+      return absl::BytesToHexString(path);
+    }
+  }
+  return nullptr;
 }
 
 uint64_t ExternalWorker::SeedOf(int64_t step, int64_t position) const {
@@ -306,12 +299,17 @@ Answer ExternalWorker::FinishTraining(const Json& request) {
                      .ends_job = request.at("ends_job")};
   for (const Json& batch : batches) result.tally += TallyIn(batch);
   if (request.at("overflowed")) result.tally.loss_sum = NAN;
+  // The tensors' gradients travel while those of the rows are put into messages.
+  if (!parameters_.tables().empty()) loop_->Release(Gradient(), 0);
+  RETURN_IF_ERROR(tables_.FinishTraining(result));
   loop_->Finish(std::move(result), Gradient());
+  tables_.EndLease();
   return Json();
 }
 
 Answer ExternalWorker::FinishCheck(const Json& request) {
   loop_->Finish({.tally = TallyIn(request.at("batch"))});
+  tables_.EndLease();
   return Json();
 }
 
@@ -321,6 +319,7 @@ Answer ExternalWorker::FinishEvaluation(const Json& request) {
     result.scores.means[name] = {NumberIn(value), 1};
   }
   loop_->Finish(std::move(result));
+  tables_.EndLease();
   return Json();
 }
 
@@ -341,6 +340,7 @@ void ExternalWorker::LeaveWith(const absl::Status& reason, Departure departure) 
   compute_span_.reset();
   if (client_) client_->Leave(reason, departure);
   initial_weights_.reset();
+  tables_.EndJob();
 }
 
 }  // namespace shoal::python

@@ -5,8 +5,8 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <nlohmann/json.hpp>
 #include <optional>
+#include <string>
 #include <string_view>
 
 #include "absl/status/statusor.h"
@@ -16,16 +16,16 @@
 #include "worker/client/client.h"
 #include "worker/client/lease_loop.h"
 #include "worker/python/initial_weights.h"
+#include "worker/python/requests.h"
+#include "worker/python/script_tables.h"
 
 namespace shoal::python {
-
-using Json = nlohmann::json;
-using Answer = absl::StatusOr<Json>;
 
 // Drives a LeaseLoop for a script, which computes the micro-batches. It cuts each lease into those,
 // with their samples and seeds. One thread uses it at a time.
 //
 // The script calls Join, MakeOffer, and then Next and the matching Finish until Next gives an end.
+// A lease that a lookup has found to be lost needs no Finish.
 // The methods throw if a request lacks a field; shoal/_joining.py and _leases.py write them.
 class ExternalWorker {
  public:
@@ -35,11 +35,13 @@ class ExternalWorker {
   // `weights` is the address of the flat space, with its initial values, and must stay good until
   // Leave. The script may change what is not frozen until the first Next. The answer's `gradient`
   // lasts as long as the worker, and may be written between Next and FinishTraining. With `cuda`,
-  // the script may pin both.
+  // the script may pin both. Both are 0 in a model that has only `tables`. Leases name the batches
+  // that are `likely_next` only if the script `prefetches`.
   Answer MakeOffer(const Json& request);
 
   // Waits until there is something to do and the weights for it are in place. The answer's `kind`
-  // is train, check or evaluate; or finished, with the final weights; or stopped, without them.
+  // is train, check or evaluate; or finished, with the final weights and the path of the `export`,
+  // if this worker can see that; or stopped, without them.
   // With `in_parts`, a lease for training comes as `pulling` once its pull has begun. The script
   // then calls AwaitWeights up to the end of the flat space, and BeginTraining.
   Answer Next(const Json& request);
@@ -60,6 +62,8 @@ class ExternalWorker {
   // Any lease goes to another worker. A `reason` that is not empty counts against that lease.
   Answer Leave(const Json& request);
 
+  ScriptTables& tables() { return tables_; }
+
   // Leaves as on a stop signal, which soon ends any wait. Any thread may call it at any time.
   void Interrupt() { interrupted_ = true; }
 
@@ -71,7 +75,9 @@ class ExternalWorker {
   void LeaveWith(const absl::Status& reason, Departure departure = Departure::kOrdinary);
   // Returns the answer of Next for `lease`, with the fields of all kinds added to `fields`.
   Json Assignment(std::string_view kind, const Lease& lease, Json fields) const;
+  float FixedPointLimitIn(const Lease& lease) const;
   Json End();
+  Json ExportPath() const;
   uint64_t SeedOf(int64_t step, int64_t position) const;
   Json BatchAt(int64_t step, int64_t position) const;
   // Returns the micro-batches at the positions of `lease` in `step`.
@@ -80,7 +86,10 @@ class ExternalWorker {
   worker::FlatValues Gradient() const;
 
   std::atomic<bool> interrupted_ = false;
+  std::string joined_folder_;  // The run's folder, if the script has joined by that.
+  bool prefetches_ = false;
   ParameterList parameters_;
+  ScriptTables tables_;
   absl::Span<float> weights_;
   std::optional<InitialWeights> initial_weights_;
   std::optional<worker::LeaseLoop> loop_;

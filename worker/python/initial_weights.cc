@@ -1,14 +1,8 @@
 #include "worker/python/initial_weights.h"
 
-#include <fcntl.h>
-#include <unistd.h>
-
-#include <string>
-
 #include "absl/strings/str_cat.h"
-#include "common/base/process/process.h"
 #include "common/base/status_macros.h"
-#include "common/protocol/transport/network.h"
+#include "worker/tables/temporary_file.h"
 
 namespace shoal::python {
 
@@ -22,12 +16,7 @@ InitialWeights::InitialWeights(const ParameterList& parameters, absl::Span<float
 }
 
 absl::StatusOr<FileDescriptor> InitialWeights::Save() const {
-  const std::string folder = EnvironmentVariable("TMPDIR");
-  // Not every file system has O_TMPFILE.
-  const std::string path = absl::StrCat(folder.empty() ? "/tmp" : folder, "/shoal-", RandomId());
-  ASSIGN_OR_RETURN(FileDescriptor file,
-                   FileDescriptor::Open(path, O_RDWR | O_CREAT | O_EXCL, "", 0600));
-  unlink(path.c_str());
+  ASSIGN_OR_RETURN(FileDescriptor file, worker::OpenTemporaryFile());
   for (int64_t offset = 0; const absl::Span<char> tensor : tensors_) {
     RETURN_IF_ERROR(file.WriteAt(offset, {tensor.data(), tensor.size()}));
     offset += std::ssize(tensor);
@@ -36,7 +25,7 @@ absl::StatusOr<FileDescriptor> InitialWeights::Save() const {
 }
 
 absl::Status InitialWeights::Restore() const {
-  if (!file_.ok()) {
+  if (!file_.ok() && !tensors_.empty()) {
     return absl::UnavailableError(absl::StrCat(
         "the job must start again from the initial weights, which this worker could not keep (",
         file_.status().message(), "); start it again"));

@@ -141,8 +141,9 @@ absl::StatusOr<int64_t> LeaseRows::PullNewRows(Pull pull) {
     for (const int64_t id : new_ids(table)) *next_id[ShardOf(id)]++ = id;
   }
 
+  ASSIGN_OR_RETURN(std::vector<Payload> answers, pull(Finished(blocks)));
   std::vector<const float*> next_row;
-  for (Payload& answer : pull(Finished(blocks))) {
+  for (Payload& answer : answers) {
     next_row.push_back(answer.As<float>().data());
     if (answer.size() > 0) answers_.push_back(std::move(answer));
   }

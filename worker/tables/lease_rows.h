@@ -40,7 +40,8 @@ class LeaseRows {
     float* out;  // [lookup.outputs(), width]
   };
   // Takes each shard's row block in IdsForm, and returns each shard's PulledRows::values.
-  using Pull = absl::FunctionRef<std::vector<Payload>(std::vector<Payload> ids)>;
+  using Pull =
+      absl::FunctionRef<absl::StatusOr<std::vector<Payload>>(const std::vector<Payload>& ids)>;
 
   // `tables` must outlive the object.
   LeaseRows(absl::Span<const TableSpec> tables, const Options& options);
@@ -52,7 +53,8 @@ class LeaseRows {
 
   // Fills every `out`, and calls `pull` at most once, for the rows that the lease does not have.
   // With `keep` it returns a handle for each request, whose arrays must then stay as they are until
-  // its last backward pass. A failure is an InvalidArgument, and changes nothing.
+  // its last backward pass. A failure, which is that of `pull` or an InvalidArgument, changes
+  // nothing.
   absl::StatusOr<std::vector<int64_t>> LookUp(absl::Span<const Request> requests, bool keep,
                                               Pull pull);
 

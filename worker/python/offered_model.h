@@ -1,0 +1,33 @@
+#ifndef WORKER_PYTHON_OFFERED_MODEL_H_
+#define WORKER_PYTHON_OFFERED_MODEL_H_
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "common/config/config.h"
+#include "common/tensors/parameters.h"
+#include "worker/python/requests.h"
+#include "worker/tables/row_arrays.h"
+
+namespace shoal::python {
+
+// Reads a request's `tables`. One beyond the limits is an InvalidArgument that names it.
+absl::StatusOr<std::vector<TableSpec>> TablesIn(const Json& tables);
+// Reads the `initial` rows of each of a request's `tables`.
+std::vector<worker::RowArrays> RowArraysIn(const Json& tables);
+
+// Reads an offer's `tensors` and `tables`.
+absl::StatusOr<ParameterList> ParametersIn(const Json& tensors, const Json& tables);
+
+// Applies model.freeze, and fails if nothing is left to train.
+absl::Status Freeze(const Config& config, ParameterList& parameters);
+
+// The line that the job prints about the model at its start.
+std::string DescribeModel(const ParameterList& parameters, int64_t samples);
+
+}  // namespace shoal::python
+
+#endif  // WORKER_PYTHON_OFFERED_MODEL_H_
