@@ -238,6 +238,12 @@ class Buffers:
                 due |= buffer.changes_seen.bit_count() == 1
         return due
 
+    def uncount_changes(self, changed: Values) -> None:
+        """Undoes `count_changes_for_trial`, so that a trial that was cut short is due again."""
+        for index in changed:
+            if self._buffers[index].kind is Kind.UNCLEAR:
+                self._buffers[index].changes_seen -= 1
+
     def learn_kinds(
         self, changed: Values, run_neighbour: Callable[[], Generator[Batch, None, object]]
     ) -> Generator[Batch, None, None]:

@@ -115,7 +115,7 @@ class GradientSums:
 
     def overflowed(self) -> bool:
         """Whether a value of this lease was not finite or too large for fixed point."""
-        return self._fixed_point and not self._largest.max() < self._limit
+        return self._fixed_point and not (self._largest < self._limit).all()
 
     def finish(self) -> list[int]:
         """Completes the sums, and returns the parameters that got no gradient."""

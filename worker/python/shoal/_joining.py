@@ -15,6 +15,8 @@ from shoal._errors import Error, Refusal, Stopped
 from shoal._evaluation import Evaluate
 from shoal._gradients import GradientSums
 from shoal._job import Job
+from shoal._job_rows import JobRows
+from shoal._joined_tables import JoinedTables, forget_tables, weights_of_tables
 from shoal._leases import Leases, Parts
 from shoal._leaving import Departure, exit_with_status_2_on_refusal
 from shoal._loading import Load, Loader
@@ -22,11 +24,12 @@ from shoal._native import Client
 from shoal._signals import leaving_on_signals
 from shoal._staging import Staging
 from shoal._structure import Structure
+from shoal._takeover import future_tables, take_over, warn_of_dense_embeddings
 from shoal._tensors import find_slots, unwrapped
 from shoal._weights import Weights
 from shoal._writes import Writes
 
-_MAX_SAMPLES = 2**31 - 1
+_MAX_SAMPLES = 2**62
 
 
 def _fingerprint(data_id: str | bytes | int | None) -> int:
@@ -55,7 +58,8 @@ def join(
     """Makes this process a worker of a job whose model.type is external.
 
     The model is moved to the job's device. The job begins from the weights of one of its first
-    workers, so seed the generator before making a model with random weights.
+    workers, so seed the generator before making a model with random weights. PyTorch's embeddings
+    with sparse=True become tables, whose rows live on the servers until the loop ends.
 
     Args:
         model: The same in every worker: the same tensors, with the same shapes.
@@ -95,10 +99,10 @@ def join(
     inner = unwrapped(model)
     data_fingerprint = _fingerprint(data_id)
     # The slots and rules are made here only to raise their errors before any wait.
-    stated_rules(find_slots(inner), buffers or {})
+    stated_rules(find_slots(inner, weights_of_tables(inner, sparse_too=True)), buffers or {})
 
     with contextlib.ExitStack() as cleanup:
-        loader = None if load is None else Loader(load, loaders)
+        loader = None if load is None else Loader(load, loaders, lambda: forget_tables(inner))
         if loader:
             cleanup.callback(loader.close)
         client = Client()
@@ -120,15 +124,22 @@ def join(
             raise Refusal("train.best_metric is set, so shoal.join needs an evaluate callback")
         chosen = _devices.choose_device(device, settings["device"], inner)
         _devices.set_arithmetic(chosen, settings["precision"], settings["deterministic"])
+        if not settings["keeps_sparse_dense"]:
+            warn_of_dense_embeddings(inner)
+            take_over(future_tables(inner), chosen)
+        tables = JoinedTables(inner, settings["seed"])
+        cleanup.callback(tables.give_back)
         inner.to(chosen)
 
-        slots = find_slots(inner)
+        slots = find_slots(inner, weights_of_tables(inner, sparse_too=False))
         stream = _cuda.copy_stream_for(chosen)
         weights = Weights(slots, staged=stream is not None)
         offered = client.wait(
             "offer",
             tensors=[slot.description() for slot in slots],
             weights=weights.address,
+            tables=tables.descriptions(),
+            prefetches=loader is not None,
             samples=operator.index(num_samples),
             data_fingerprint=data_fingerprint,
             evaluates=evaluate is not None,
@@ -136,29 +147,33 @@ def join(
             hardware=_devices.describe(chosen),
             kernels=_devices.describe_kernels(chosen),
         )
-        for slot, frozen in zip(slots, offered["frozen"], strict=True):
+        all_frozen = offered["frozen"] + offered["frozen_tables"]
+        for slot, frozen in zip(slots + tables.slots, all_frozen, strict=True):
             slot.frozen = frozen
             if frozen:
                 slot.tensor.requires_grad_(False)
         exact = settings["deterministic"]
         memory = client.memory(offered["gradient"], weights.size * (8 if exact else 4))
         staging = None
-        if stream:
+        if stream and not all(slot.frozen for slot in slots):
             cleanup.callback(stream.close)
             flat_sums = torch.frombuffer(memory, dtype=torch.int64 if exact else torch.float32)
             staging = Staging(stream, slots, weights.flat, flat_sums)
             weights.read_from(staging)
         sums = GradientSums(slots, memory, exact, staging)
         cleanup.callback(sums.close)
+        rows = JobRows(client, tables.slots, tables.tables)
+        cleanup.callback(rows.close)
         rules = stated_rules(slots, buffers or {})
         parts = Parts(
             client=client,
             model=model,
             weights=weights,
             sums=sums,
+            rows=rows,
             staging=staging,
             buffers=Buffers(slots, weights.pulled, rules, staged=staging is not None),
-            structure=Structure(inner, slots),
+            structure=Structure(inner, slots, tables.slots),
             writes=Writes(slots, exact),
             loader=loader,
             evaluate=evaluate,
@@ -169,7 +184,7 @@ def join(
             load_timeout=settings["load_timeout"],
         )
         leases = Leases(parts)
-        cleanup.enter_context(leases.refusing_own_optimizers(slots))
+        cleanup.enter_context(leases.refusing_own_optimizers(slots + tables.slots))
         return Job(
             leases,
             cleanup.pop_all(),

@@ -5,6 +5,7 @@ import dataclasses
 import os
 import time
 from collections.abc import Generator, Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -15,6 +16,7 @@ from shoal._buffers import Buffers
 from shoal._errors import Refusal, Stopped
 from shoal._evaluation import Evaluate, run_evaluation
 from shoal._gradients import GradientSums
+from shoal._job_rows import EvaluationLost, JobRows
 from shoal._loading import Loader
 from shoal._means import MeanCheck
 from shoal._native import Client
@@ -36,8 +38,9 @@ class Parts:
     model: torch.nn.Module
     weights: Weights
     sums: GradientSums
+    rows: JobRows
     staging: Staging | None
-    """None on a CPU."""
+    """None on a CPU, and if only tables are trained."""
     buffers: Buffers
     structure: Structure
     writes: Writes
@@ -70,6 +73,10 @@ class _Iteration:
     """Whether no later batch of the lease counts."""
     loss: torch.Tensor | None = None
     count: int = 0
+
+
+class _LeaseLost(Exception):
+    """The lease ended before its rows came, so nothing that its batches did may count."""
 
 
 def _tallies(iterations: list[_Iteration]) -> list[dict[str, object]]:
@@ -118,20 +125,26 @@ class Leases:
         parts.structure.check()
         parts.writes.check_since_join()
         parts.weights.store()
+        parts.rows.begin_loop()
         while (lease := self._next_lease())["kind"] != "stopped":
             self._lease, self._stopping = lease, False
             self.progress.step = lease["step"]
             parts.weights.apply(lease["term"])
             parts.buffers.apply()
-            if lease["kind"] == "train":
-                yield from self._train(lease)
-            elif lease["kind"] == "check":
-                yield from self._check_data(lease)
+            parts.rows.begin_lease()
+            if lease["kind"] in ("train", "check"):
+                compute = self._train if lease["kind"] == "train" else self._check_data
+                try:
+                    yield from compute(lease)
+                except _LeaseLost:
+                    self._undo_batches()
             elif lease["kind"] == "evaluate":
                 self._evaluate(lease)
             else:
                 seed_generators(lease["seed"], parts.device)
                 self.progress.is_main = lease["elected"]
+                export = lease.get("export")
+                parts.rows.finish_loop(Path(os.fsdecode(bytes.fromhex(export))) if export else None)
                 return
         raise Stopped
 
@@ -151,7 +164,7 @@ class Leases:
     def _train(self, lease: Lease) -> Iterator[Batch]:
         parts = self._parts
         self._begin_batches(lease)
-        queue = [Batch(**fields) for fields in lease["batches"] + lease["likely_next"]]
+        queue = [Batch(**fields) for fields in lease["batches"] + lease.get("likely_next", [])]
         iterations = self._earlier_iterations = []
         for index in range(len(lease["batches"])):
             is_last = index == len(lease["batches"]) - 1
@@ -169,6 +182,15 @@ class Leases:
             unused=unused,
             ends_job=self._stopping,
         )
+
+    def _undo_batches(self) -> None:
+        """Leaves the model as a finished lease would, and refuses nothing."""
+        parts = self._parts
+        parts.buffers.reset()
+        parts.weights.move_back()
+        if parts.deterministic:
+            parts.writes.undo_rounding()
+        self._unchecked_batches = 0
 
     def _push_from_device(self) -> None:
         """Pushes each bucket that is left as soon as it is on the host."""
@@ -204,10 +226,19 @@ class Leases:
         seed_generators(lease["seed"], parts.device)
         with parts.weights.undoing_changes(), parts.structure.keeping_unset_buffers():
             self._evaluating = True
-            results = run_evaluation(parts.evaluate, parts.model, parts.best_metric)
+            parts.rows.begin_evaluation()
+            try:
+                results = run_evaluation(parts.evaluate, parts.model, parts.best_metric)
+            except (EvaluationLost, Exception):
+                # The callback, or TorchScript within it, may have raised another error instead.
+                if not parts.rows.lost:
+                    raise
+            self._refuse_in_child("return from evaluate")
+            parts.rows.end()
             self._evaluating = False
-        self._refuse_in_child("return from evaluate")
         parts.buffers.reset()
+        if parts.rows.lost:
+            return
         parts.structure.check()
         texts = {name: repr(value) for name, value in results.items()}
         parts.client.call("finish_evaluation", results=texts, ends_job=self._stopping)
@@ -228,9 +259,13 @@ class Leases:
         seed_generators(batch.seed, parts.device)
         self.progress.step = batch.step
         iteration = self._iteration = _Iteration(batch, counts, is_last)
+        parts.rows.begin_batch()
         yield batch
         self._refuse_in_child("run the job's loop")
+        parts.rows.end()
         self._iteration = None
+        if parts.rows.lost:
+            raise _LeaseLost
         if iteration.loss is None:
             raise Refusal(
                 "a batch got no job.backward; to leave one out, call "
@@ -254,10 +289,14 @@ class Leases:
                 **parts.client.call("neighbour", step=batch.step, position=batch.position)
             )
             changed = {index: values.clone() for index, values in changed.items()}
-            with self._checking():
-                yield from parts.buffers.learn_kinds(
-                    changed, lambda: self._run_batch([other], counts=False)
-                )
+            try:
+                with self._checking():
+                    yield from parts.buffers.learn_kinds(
+                        changed, lambda: self._run_batch([other], counts=False)
+                    )
+            except _LeaseLost:
+                parts.buffers.uncount_changes(changed)
+                raise
         for indices, changes in parts.buffers.changes(changed, share, lease["staleness"]):
             parts.sums.add_joined(indices, changes, only_finite=iteration.count == 0)
         parts.buffers.reset()
@@ -278,7 +317,7 @@ class Leases:
         self._unchecked_batches = 0
 
     def _refuse_stray_gradient(self, fault: str) -> None:
-        slot = self._parts.sums.stray_gradient()
+        slot = self._parts.sums.stray_gradient() or self._parts.rows.stray_gradient()
         if slot and slot.frozen:
             raise Refusal(
                 f"{slot.name} was frozen at shoal.join, by requires_grad or model.freeze, and has "
@@ -293,25 +332,32 @@ class Leases:
         parts, iteration = self._parts, self._iteration
         if iteration is None or iteration.loss is not None:
             raise Refusal("job.backward is called once for each batch; add its losses up first")
-        if not 0 <= count <= _MAX_COUNT_PER_SAMPLE * len(iteration.batch.indices):
-            raise Refusal(f"count must be from 0 to 2**24 for each sample, not {count}")
-        self._refuse_stray_gradient("has a gradient already; call job.backward, not loss.backward")
-        with self._checking():
-            self._means.check(loss, count)
+        parts.rows.fill()
+        if not parts.rows.lost:
+            self._check_loss(loss, count, len(iteration.batch.indices))
         if count == 0 and not loss.isfinite().all():  # The mean of no values is NaN.
             loss = torch.zeros(())
         # The loss is read when the lease ends, and a CUDA graph may have reused its memory by then.
         kept = loss.detach().reshape(()).to(parts.device, torch.float64, copy=True)
         pushes = iteration.is_last and self._may_push_in_backward(kept)
+        discard, scale = not iteration.counts or parts.rows.lost, self._lease["loss_scale"]
         with (
-            parts.sums.collecting(not iteration.counts, count == 0, iteration.is_last),
+            parts.rows.collecting(discard, count == 0, scale),
+            parts.sums.collecting(discard, count == 0, iteration.is_last),
             torch.autocast(parts.device.type, enabled=False),
         ):
-            if loss.requires_grad or count > 0:
-                (loss.float() * self._lease["loss_scale"]).backward()
+            if loss.requires_grad or (count > 0 and not parts.rows.lost):
+                (loss.float() * scale).backward()
         iteration.loss, iteration.count = kept, count
-        if pushes:
+        if pushes and not parts.rows.lost:
             self._push_from_device()
+
+    def _check_loss(self, loss: torch.Tensor, count: int, samples: int) -> None:
+        if not 0 <= count <= _MAX_COUNT_PER_SAMPLE * samples:
+            raise Refusal(f"count must be from 0 to 2**24 for each sample, not {count}")
+        self._refuse_stray_gradient("has a gradient already; call job.backward, not loss.backward")
+        with self._checking():
+            self._means.check(loss, count)
 
     def stop(self) -> None:
         self._refuse_in_child("call job.stop()")

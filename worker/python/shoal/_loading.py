@@ -52,7 +52,7 @@ class _SeededLoad:
 _load_of_process: _SeededLoad
 
 
-def _prepare_process(load: _SeededLoad, parent: int) -> None:
+def _prepare_process(load: _SeededLoad, prepare: Callable[[], None], parent: int) -> None:
     global _load_of_process
     _load_of_process = load
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
@@ -62,6 +62,7 @@ def _prepare_process(load: _SeededLoad, parent: int) -> None:
     for number in (signal.SIGINT, signal.SIGHUP, signal.SIGUSR1):
         signal.signal(number, signal.SIG_IGN)
     torch.set_num_threads(1)
+    prepare()
 
 
 def _load_in_process(batch: Batch) -> Any:
@@ -74,7 +75,8 @@ class Loader:
     It uses processes because threads would share the generators that augmentation draws from.
     """
 
-    def __init__(self, load: Load, processes: int) -> None:
+    def __init__(self, load: Load, processes: int, prepare: Callable[[], None]) -> None:
+        """Each of the processes first calls `prepare`."""
         self._load = _SeededLoad(load)
         self._depth = _BATCHES_PER_PROCESS * processes
         self._pending: dict[tuple[int, int], concurrent.futures.Future[Any]] = {}
@@ -86,7 +88,7 @@ class Loader:
                 processes,
                 multiprocessing.get_context("fork"),
                 _prepare_process,
-                (self._load, os.getpid()),
+                (self._load, prepare, os.getpid()),
             )
             # The first task forks them all, which must come before the client has sockets.
             self._pool.submit(int)

@@ -23,10 +23,11 @@ def _refuse_new(slot: Slot) -> Refusal:
 
 
 class Structure:
-    def __init__(self, model: torch.nn.Module, slots: list[Slot]) -> None:
+    def __init__(self, model: torch.nn.Module, slots: list[Slot], tables: list[Slot]) -> None:
         self._model = model
-        self._slots = slots
-        self._empty = [slot for slot in all_slots(model) if slot.tensor.numel() == 0]
+        self._slots = slots + tables
+        held = {id(slot.tensor) for slot in self._slots}
+        self._empty = [s for s in all_slots(model) if id(s.tensor) not in held]
         self._shapes = [(slot, slot.tensor.shape) for slot in slots if not slot.is_buffer]
         self._modules = list(model.modules())
         self._members = self._list_members()

@@ -2,7 +2,7 @@
 
 import dataclasses
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 import torch
 
@@ -123,15 +123,20 @@ def all_slots(model: torch.nn.Module) -> list[Slot]:
     return list(slots.values())
 
 
-def find_slots(model: torch.nn.Module) -> list[Slot]:
-    """Returns the job's slots: parameters and then buffers, each together in the flat space."""
+def find_slots(model: torch.nn.Module, tables: Collection[int] = ()) -> list[Slot]:
+    """Returns the job's slots: parameters and then buffers, each together in the flat space.
+
+    `tables` has the `id`s of the weights that are no part of that space.
+    """
     slots = all_slots(model)
+    trains_a_table = any(id(slot.tensor) in tables and not slot.frozen for slot in slots)
+    slots = [slot for slot in slots if id(slot.tensor) not in tables]
     for slot in slots:
         if fault := _fault(slot.tensor):
             raise ValueError(f"tensor {slot.name} {fault}")
     slots = [slot for slot in slots if slot.tensor.numel() > 0]
     parameters = [slot for slot in slots if not slot.is_buffer]
-    if all(slot.frozen for slot in parameters):
+    if all(slot.frozen for slot in parameters) and not trains_a_table:
         raise ValueError("the model has no parameter that requires a gradient")
     _check_ties(parameters)
     return parameters + [slot for slot in slots if slot.is_buffer]

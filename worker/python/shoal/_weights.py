@@ -37,10 +37,10 @@ class Weights:
         self.size = sum(slot.tensor.numel() for slot in slots)
         # After a fork, a write could move a private page away from the one that is pinned.
         sharing = mmap.MAP_SHARED if staged else mmap.MAP_PRIVATE
-        self._memory = mmap.mmap(-1, 4 * self.size, flags=sharing)
+        self._memory = mmap.mmap(-1, 4 * max(self.size, 1), flags=sharing)  # None may be empty.
         with contextlib.suppress(OSError):  # A kernel may have no huge pages.
             self._memory.madvise(mmap.MADV_HUGEPAGE)
-        self.flat = torch.frombuffer(self._memory, dtype=torch.float32)
+        self.flat = torch.frombuffer(self._memory, dtype=torch.float32)[: self.size]
         self.pulled = views_of(self._memory, torch.float32, slots)
         self._all = list(zip(slots, self.pulled, strict=True))
         self._staging: Staging | None = None
