@@ -17,4 +17,8 @@ folder_library(
     ],
 )
 
-folder_test(deps = ["//common/tables"])
+folder_test(deps = [
+    "//common/base",
+    "//common/tables",
+    "@conda//:json",
+])

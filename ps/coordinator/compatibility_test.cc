@@ -31,6 +31,48 @@ TEST_F(CompatibilityTest, AWorkerMustHaveTheTraitsAndUpdateRulesOfTheFirst) {
   EXPECT_THAT(CheckOffer(job, offer_).message(), HasSubstr("weight, which is of another kind"));
 }
 
+TEST_F(CompatibilityTest, OtherTablesAreRefusedByNameAndDifference) {
+  const TableSpec users{.name = "users.weight", .width = 4};
+  const TableSpec items{.name = "items.weight", .rows = 9, .width = 4};
+  ParameterList& parameters = offer_.manifest.parameters;
+  parameters.SetTables({users, items}, 64);
+  const Job job = Resolve();
+  EXPECT_EQ(CheckOffer(job, offer_), absl::OkStatus());
+  const auto expect_refusal = [&](std::vector<TableSpec> tables, const std::string& words) {
+    parameters.SetTables(std::move(tables), 64);
+    EXPECT_THAT(CheckOffer(job, offer_).message(), HasSubstr(words));
+    EXPECT_THAT(CheckResume(Resolve(), job.manifest, {}).message(), HasSubstr(words));
+  };
+  const auto with = [&]<typename T>(T TableSpec::* field, std::type_identity_t<T> value) {
+    std::vector tables = {users, items};
+    tables[0].*field = std::move(value);
+    return tables;
+  };
+  expect_refusal(with(&TableSpec::rows, 5),
+                 "users.weight, which has num_embeddings 5 rather than None");
+  expect_refusal(with(&TableSpec::width, 8), "embedding_dim 8 rather than 4");
+  expect_refusal(with(&TableSpec::init_std, 0.5), "init_std 0.5 rather than 0");
+  expect_refusal(with(&TableSpec::padding_id, -1), "padding_idx -1 rather than None");
+  expect_refusal(with(&TableSpec::min_count, 2), "min_count 2 rather than 1");
+  expect_refusal(with(&TableSpec::expire_after_steps, 7), "expire_after_steps 7 rather than 0");
+  expect_refusal(with(&TableSpec::frozen, true), "is frozen");
+  expect_refusal(with(&TableSpec::aliases, {"b.weight"}), "is tied otherwise");
+  expect_refusal({items, users}, "table users.weight, which comes in another place");
+  expect_refusal({items}, "table users.weight, which is missing");
+  expect_refusal({users, items, {.name = "c.weight", .width = 1}}, "table c.weight, which is new");
+  expect_refusal({users, items, {.name = "weight", .width = 1}}, "tensor weight, which is a table");
+  parameters.Add("users.weight", {9, 4}, /*decays=*/true);
+  expect_refusal({items}, "table users.weight, which is a dense tensor");
+}
+
+TEST_F(CompatibilityTest, KeysOfTablesNeedAModelThatHasOne) {
+  config_.tables.lr = 1;
+  EXPECT_THAT(Job::Resolve(config_, offer_).status().message(),
+              HasSubstr("tables.lr has no effect, since the model has no table"));
+  offer_.manifest.parameters.SetTables({{.name = "users.weight", .width = 4}}, 1);
+  EXPECT_EQ(Resolve().config.tables.optimizer, TableOptimizer::kSparseAdam);
+}
+
 TEST_F(CompatibilityTest, OnlyTheStatedFieldsOfAnExportSayWhatTheWeightsMean) {
   Manifest& now = offer_.manifest;
   now.export_files = {{"a.json", R"({"classes": 1, "note": 1})"}, {"b.json", "1"}, {"c.txt", "1"}};

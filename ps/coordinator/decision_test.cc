@@ -33,6 +33,52 @@ TEST(Decide, ClipsTheMeanGradientByItsNormOverAllShards) {
   EXPECT_EQ(DecideWith(0).commit.gradient_scale, 0.5);
 }
 
+ShardSum SumOfRows(const std::vector<float>& squared_norms) {
+  ShardSum sum{.oldest_read = kBefore.step};
+  for (const float squared_norm : squared_norms) sum.row_norms.Add(squared_norm);
+  return sum;
+}
+
+TEST(Decide, RowsCountInTheNormWhereverTheyLie) {
+  const auto norm = [](const std::vector<ShardSum>& sums) {
+    return Decide(Config(), 10, kBefore, 2, {3, 2}, sums).grad_norm;
+  };
+  EXPECT_EQ(norm({{{36}}, SumOfRows({60, 4})}), 5);
+  EXPECT_EQ(norm({SumOfRows({1e30F, 0.1F}), SumOfRows({3e14F})}),
+            norm({SumOfRows({3e14F, 1e30F, 0.1F})}));
+}
+
+TEST(Decide, ARowThatOverflowsLowersTheLossScale) {
+  Config config;
+  config.train.precision = Precision::kFp16;
+  const StepRecord record =
+      Decide(config, 10, {.loss_scale = 64}, 2, {3, 2}, {SumOfRows({1, INFINITY})}, 64);
+  EXPECT_TRUE(record.overflowed);
+  EXPECT_FALSE(record.commit.apply);
+  EXPECT_EQ(record.commit.position.loss_scale, 32);
+}
+
+TEST(Decide, TheTablesRateFollowsTheScheduleInProportion) {
+  for (const Schedule schedule :
+       {Schedule::kLinear, Schedule::kConstant, Schedule::kCosine, Schedule::kPolynomial}) {
+    for (int64_t step = 0; step < 10; ++step) {
+      Config config;
+      config.optimizer = {.lr = 0.01, .schedule = schedule, .warmup_steps = 3, .lr_end = 0.002};
+      config.cluster.scale_lr_by_staleness = true;
+      const auto commit = [&] {
+        return Decide(config, 10, {.step = step}, 2, {3, 2}, {{{1}, step / 2}}).commit;
+      };
+      EXPECT_EQ(commit().table_lr, commit().lr);
+      config.tables.lr = 0.5;
+      EXPECT_NEAR(commit().table_lr, 50 * commit().lr, 1e-15);
+      config.optimizer.lr_end = 0;
+      const double without_floor = commit().table_lr;
+      config.optimizer.lr = 0;
+      EXPECT_EQ(commit().table_lr, without_floor);
+    }
+  }
+}
+
 TEST(CountIdleness, RemembersTheUpdatesThatEachTensorHasMissed) {
   const Commit before{.idle = {{1, 2, true}, {4, 1, false}}};
   EXPECT_EQ(CountIdleness(before, {0, 4}),

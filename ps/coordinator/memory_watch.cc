@@ -91,7 +91,7 @@ std::string MemoryWatch::DescribeNeed() const {
   std::vector<std::string> terms;
   if (fills_rows) terms.emplace_back("when all rows are stored");
   if (takes_new_ids && steps_seen > 0) {
-    terms.push_back(absl::StrCat("if new ids keep coming at this rate for the last ",
+    terms.push_back(absl::StrCat("if new ids keep coming at this rate for the remaining ",
                                  Counted(steps_left, "step")));
   }
   const bool is_estimate = takes_new_ids ? steps_seen > 0 : fills_rows;

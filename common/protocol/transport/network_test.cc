@@ -6,6 +6,9 @@
 #include <numeric>
 #include <thread>
 
+#include "common/protocol/transfer.h"
+#include "common/protocol/transport/sockets.h"
+
 namespace shoal {
 namespace {
 
@@ -46,6 +49,23 @@ TEST_F(NetworkTest, PayloadsArriveWholeAndAlignedAndAreGivenBack) {
     EXPECT_EQ(received.As<float>(), absl::MakeConstSpan(*values));
     for (int i = 0; i < kPatience && IsLent(values); ++i) client_->Receive(absl::Milliseconds(10));
     EXPECT_FALSE(IsLent(values));
+  }
+}
+
+TEST_F(NetworkTest, ABucketMayBeLargerThanAFrame) {
+  const auto bytes = std::make_shared<std::string>(kMaxFrameBytes + 5, 'x');
+  for (size_t at = 0; at < bytes->size(); at += 1 << 20) (*bytes)[at] = static_cast<char>(at >> 20);
+  client_->Send(
+      {kClient, kCoordinator, 1, 1, ChunkState{0, 0, {bytes, absl::MakeConstSpan(*bytes)}}});
+  const Payload received = std::get<ChunkState>(ReceiveOne(*server_).body).values;
+  EXPECT_EQ(reinterpret_cast<uintptr_t>(received.bytes().data()) % alignof(int64_t), 0);
+  EXPECT_TRUE(received.bytes() == *bytes);
+}
+
+TEST(ChunkOf, KeepsMessagesAboutAShardsRowsOnOneConnection) {
+  for (const Body& body : {Body(PullRows{70}), Body(PulledRows{70}), Body(PushRows{{}, 70}),
+                           Body(PushAck{{}, 70}), Body(Inquiry{70}), Body(InquiryReply{70})}) {
+    EXPECT_EQ(ChunkOf(body), 70);
   }
 }
 
