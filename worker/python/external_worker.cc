@@ -247,7 +247,7 @@ Json ExternalWorker::ExportPath() const {
   for (const std::string& folder : {joined_folder_, config().output_dir}) {
     if (folder.empty()) continue;
     const std::optional<ClusterFile> cluster = ReadClusterFile(folder);
-    const std::string path = absl::StrCat(folder, "/model.safetensors");
+    const std::string path = absl::StrCat(folder, "/model/model.safetensors");
     if (cluster && cluster->job == client_->job() && access(path.c_str(), R_OK) == 0) {
       return absl::BytesToHexString(path);
     }
