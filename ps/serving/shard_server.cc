@@ -2,20 +2,27 @@
 
 #include "absl/memory/memory.h"
 #include "common/base/monitor/trace.h"
+#include "common/base/process/free_memory.h"
 #include "common/base/status_macros.h"
 
 namespace shoal::ps {
+
+ShardServer::ShardServer(PeerId id, std::unique_ptr<Network> network, Hello hello,
+                         absl::Duration join_timeout, StoreFactory make_store, int threads)
+    : network_(std::move(network)),
+      node_(id, std::move(hello), join_timeout, std::move(make_store),
+            {.threads = threads, .free_memory = [] { return FreeMemory(); }}),
+      adds_in_batches_(threads > 1) {}
 
 absl::StatusOr<std::unique_ptr<ShardServer>> ShardServer::Open(const std::string& coordinator,
                                                                Hello hello,
                                                                absl::Duration join_timeout,
                                                                StoreFactory make_store,
-                                                               bool adds_in_batches) {
+                                                               int threads) {
   const PeerId id = RandomId();
   ASSIGN_OR_RETURN(std::unique_ptr<Network> network, Network::Create(id));
   auto server = absl::WrapUnique(new ShardServer(id, std::move(network), std::move(hello),
-                                                 join_timeout, std::move(make_store)));
-  server->adds_in_batches_ = adds_in_batches;
+                                                 join_timeout, std::move(make_store), threads));
   server->node_.SetCoordinator(coordinator);
   return server;
 }

@@ -18,11 +18,11 @@ namespace shoal::ps {
 // A shard's node and its sockets, in shoal-server or beside a worker. One thread uses it at a time.
 class ShardServer {
  public:
-  // `adds_in_batches` suits stores that gain from ShardNode::AbsorbAhead.
+  // `threads` is for the tables. More than one also says that the stores gain from
+  // ShardNode::AbsorbAhead.
   static absl::StatusOr<std::unique_ptr<ShardServer>> Open(const std::string& coordinator,
                                                            Hello hello, absl::Duration join_timeout,
-                                                           StoreFactory make_store,
-                                                           bool adds_in_batches);
+                                                           StoreFactory make_store, int threads);
 
   ShardNode& node() { return node_; }
   Network& network() { return *network_; }
@@ -39,15 +39,13 @@ class ShardServer {
 
  private:
   ShardServer(PeerId id, std::unique_ptr<Network> network, Hello hello, absl::Duration join_timeout,
-              StoreFactory make_store)
-      : network_(std::move(network)),
-        node_(id, std::move(hello), join_timeout, std::move(make_store)) {}
+              StoreFactory make_store, int threads);
 
   absl::Status FollowCoordinator(const AddressFlags& flags);
 
   std::unique_ptr<Network> network_;
   ShardNode node_;
-  bool adds_in_batches_ = false;
+  bool adds_in_batches_;
   int port_ = 0;
   bool on_wildcard_ = false;
   std::string followed_;  // The coordinator's address from which ours was worked out.

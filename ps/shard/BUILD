@@ -10,10 +10,12 @@ folder_library(
     deps = [
         "//common/base",
         "//common/base/monitor",
+        "//common/base/process",
         "//common/config",
         "//common/optimizer",
         "//common/protocol",
         "//common/tensors",
+        "//ps/table",
     ],
 )
 
@@ -40,5 +42,6 @@ folder_test(
         ":store_tests",
         "//common/config",
         "//common/protocol",
+        "//common/tables",
     ],
 )

@@ -1,12 +1,11 @@
 #include "ps/shard/host_store.h"
 
 #include <algorithm>
-#include <atomic>
 #include <map>
-#include <thread>
 #include <utility>
 
 #include "absl/functional/function_ref.h"
+#include "common/base/process/parallel_for.h"
 #include "common/optimizer/host_update.h"
 #include "common/protocol/packing.h"
 #include "ps/shard/host_sum.h"
@@ -21,18 +20,6 @@ constexpr int64_t kParametersPerThread = 1 << 19;
 template <typename Float>
 HostArrays<Float> Split(Float* state, int64_t size) {
   return {state, state + size, state + 2 * size};
-}
-
-// Calls `visit` with each number below `count`, on up to `threads` threads. There is no thread
-// pool, because idle threads must leave the cores to this machine's workers.
-void ParallelFor(int count, int threads, absl::FunctionRef<void(int)> visit) {
-  std::atomic<int> next = 0;
-  auto work = [&] {
-    for (int number = next++; number < count; number = next++) visit(number);
-  };
-  std::vector<std::jthread> helpers;
-  for (int i = 1; i < std::min(threads, count); ++i) helpers.emplace_back(work);
-  work();
 }
 
 class HostStore final : public ShardStore {

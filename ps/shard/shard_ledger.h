@@ -17,7 +17,8 @@ namespace shoal::ps {
 // do with them. Not thread-safe.
 //
 // State is filled and held in parts, and a step's gradient is added up in sums, each of which needs
-// every lease once. A dense shard has a part for each chunk and a sum for each trained chunk.
+// every lease once. A shard has a part for each chunk and bucket, a sum for each trained chunk, and
+// one sum for the rows of all trained tables.
 class ShardLedger {
  public:
   struct Options {
@@ -41,6 +42,7 @@ class ShardLedger {
 
   // Records that `part` is filled. Returns false if it already was.
   bool Fill(int part);
+  bool IsFilled(int part) const { return filled_[part]; }
 
   // Whether `step` is open or committed. A push for any other step must be sent again later.
   bool Accepts(int64_t step) const {

@@ -1,14 +1,21 @@
 #include "ps/shard/shard_node.h"
 
 #include <algorithm>
+#include <functional>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "common/protocol/limits.h"
 #include "ps/shard/copy_plan.h"
+#include "ps/shard/memory_demands.h"
 
 namespace shoal::ps {
 
-ShardNode::ShardNode(PeerId id, Hello hello, absl::Duration join_timeout, StoreFactory make_store)
-    : Member(id, std::move(hello), join_timeout), make_store_(std::move(make_store)) {}
+ShardNode::ShardNode(PeerId id, Hello hello, absl::Duration join_timeout, StoreFactory make_store,
+                     TableResources resources)
+    : Member(id, std::move(hello), join_timeout),
+      make_store_(std::move(make_store)),
+      resources_(std::move(resources)) {}
 
 void ShardNode::Interrupt() {
   // A silent coordinator may only have stalled, or have a successor on its way that can save this
@@ -26,11 +33,9 @@ void ShardNode::Interrupt() {
 }
 
 void ShardNode::OutOfMemory() {
+  const bool has_tables = !copies_.empty() && copies_[0].shard.tables() != nullptr;
   copies_.clear();
-  Leave(absl::ResourceExhaustedError(
-      "out of memory; a server needs 16 bytes for each parameter that it holds, up to 24 during a "
-      "checkpoint, and 12 more of address space unless cluster.transport is tcp, so use more "
-      "machines or a smaller model"));
+  Leave(OutOfMemoryError(has_tables, forecast_.DescribeNeed()));
 }
 
 void ShardNode::AbsorbAhead(absl::Span<const Message> messages) {
@@ -59,15 +64,10 @@ void ShardNode::OnJobMessage(const Message& message) {
   } else if (const auto* order = std::get_if<ShardOrder>(&message.body)) {
     if (from_coordinator) OnShardOrder(*order);
   } else if (const auto* fetch = std::get_if<FetchState>(&message.body)) {
-    // A fetch may come before this server has been set up.
-    if (!AnswerFetch(message.from, *fetch)) {
-      waiting_fetches_[{message.from, fetch->chunk}] = *fetch;
-    }
+    OnRead(message.from, *fetch);  // A fetch may come before this server has been set up.
   } else if (const auto* inquiry = std::get_if<Inquiry>(&message.body)) {
-    const std::pair request(message.from, inquiry->chunk);
-    Send(message.from,
-         InquiryReply{inquiry->chunk, inquiry->serial,
-                      waiting_pulls_.contains(request) || waiting_fetches_.contains(request)});
+    Send(message.from, InquiryReply{inquiry->chunk, inquiry->serial,
+                                    waiting_reads_.Has(message.from, inquiry->chunk)});
   } else if (placed()) {
     OnTransferMessage(message);
   }
@@ -84,8 +84,7 @@ void ShardNode::Fence(uint64_t term) {
   term_ = term;
   order_sequence_ = 0;
   ForgetSum();
-  waiting_pulls_.clear();
-  waiting_fetches_.clear();
+  waiting_reads_.Clear();
   std::erase_if(routes_, [](const auto& route) { return route.first != kCoordinator; });
   for (Copy& copy : copies_) {
     copy.filling.reset();
@@ -101,7 +100,6 @@ void ShardNode::OnShardSetup(const ShardSetup& setup) {
   const absl::StatusOr<Optimizer> optimizer = Optimizer::Create(job, setup.parameters);
   if (!optimizer.ok()) return Leave(optimizer.status());
   const int slots = static_cast<int>(setup.servers.size());
-  const int64_t version = setup.start.position.step;
 
   // Copies that are not kept are freed first, since their memory may be all that new ones can get.
   std::vector<std::optional<Shard>> before(copies_.size());
@@ -109,24 +107,18 @@ void ShardNode::OnShardSetup(const ShardSetup& setup) {
     if (setup.sources[number] == id()) before[number].emplace(std::move(copies_[number].shard));
   }
   copies_.clear();
+  forecast_ = ShortageForecast(resources_.free_memory, MemoryDemandsOf(job, setup));
   for (int number = 0; number < std::ssize(setup.sources); ++number) {
-    const PeerId source = setup.sources[number];
-    if (source == id()) {
-      if (setup.slot != slot_ || number >= std::ssize(before)) {
-        return Leave(absl::InternalError("the coordinator counts on a copy that is not here"));
-      }
-      Shard& kept = copies_.emplace_back(*std::move(before[number])).shard;
-      kept.Apply(setup.start);
-      kept.DiscardOpenSteps();
+    if (setup.sources[number] != id()) {
+      AddCopy(setup, *optimizer);
       continue;
     }
-    const int shard = ShardOfCopy(setup.slot, number, slots);
-    CopyPlan plan = PlanCopy(job, ChunkLayout(setup.parameters), shard, /*backup=*/number > 0);
-    Copy& copy = copies_.emplace_back(
-        Shard(std::move(plan.spec), *optimizer, make_store_, version, plan.open_steps), source);
-    if (source != 0) {
-      copy.filling.emplace(copy.shard.layout().all(), slots, kPeerCreditBytes, awake(), shard);
+    if (setup.slot != slot_ || number >= std::ssize(before)) {
+      return Leave(absl::InternalError("the coordinator counts on a copy that is not here"));
     }
+    Shard& kept = copies_.emplace_back(*std::move(before[number])).shard;
+    kept.Apply(setup.start);
+    kept.DiscardOpenSteps();
   }
 
   placed_term_ = term_;
@@ -140,10 +132,28 @@ void ShardNode::OnShardSetup(const ShardSetup& setup) {
     const Endpoint& neighbour = servers_[(slot_ + distance) % slots];
     if (neighbour.id != 0) routes_[neighbour.id] = neighbour.address;
   }
-  Log(copies_.empty()
-          ? "standing by as a spare"
-          : absl::StrCat("holding shard ", slot_, " of ", slots, " from step ", version));
+  Log(copies_.empty() ? "standing by as a spare"
+                      : absl::StrCat("holding shard ", slot_, " of ", slots, " from step ",
+                                     setup.start.position.step));
   Report();
+}
+
+void ShardNode::AddCopy(const ShardSetup& setup, const Optimizer& optimizer) {
+  const Config& job = *config();
+  const auto number = static_cast<int>(copies_.size());
+  const auto slots = static_cast<int>(setup.servers.size());
+  const int shard = ShardOfCopy(setup.slot, number, slots);
+  CopyPlan plan = PlanCopy(job, ChunkLayout(setup.parameters), shard, /*backup=*/number > 0);
+  TableStoreSpec tables{setup.parameters.tables(), job.tables.OptimizerBeside(job.optimizer),
+                        job.seed, resources_.threads};
+  Copy& copy =
+      copies_.emplace_back(Shard(std::move(plan.spec), optimizer, make_store_,
+                                 setup.start.position.step, plan.open_steps, std::move(tables)),
+                           setup.sources[number]);
+  if (copy.source == 0) return;
+  const ChunkLayout& layout = copy.shard.layout();
+  copy.filling.emplace(layout.all(), slots, kPeerCreditBytes, awake(), shard);
+  copy.filling->Add(layout.buckets(), awake(), shard);
 }
 
 void ShardNode::OnShardOrder(const ShardOrder& order) {
@@ -170,15 +180,17 @@ void ShardNode::OnShardOrder(const ShardOrder& order) {
 
 void ShardNode::OnTransferMessage(const Message& message) {
   if (const auto* push = std::get_if<Push>(&message.body)) {
-    if (Copy* copy = CopyOf(push->chunk); copy != nullptr && copy->shard.Absorb(*push)) {
-      SendResult(message.from, PushAck{push->lease, push->chunk, copy->shard.version()});
+    OnPush(message.from, *push);
+  } else if (const auto* rows = std::get_if<PushRows>(&message.body)) {
+    if (Copy* copy = CopyOf(rows->chunk); copy != nullptr && copy->shard.AbsorbRows(*rows)) {
+      SendResult(message.from, PushAck{rows->lease, rows->chunk, copy->shard.version()});
     }
   } else if (const auto* pull = std::get_if<Pull>(&message.body)) {
-    if (!AnswerPull(message.from, *pull)) waiting_pulls_[{message.from, pull->chunk}] = *pull;
+    OnRead(message.from, *pull);
+  } else if (const auto* pull_rows = std::get_if<PullRows>(&message.body)) {
+    OnRead(message.from, *pull_rows);
   } else if (const auto* ack = std::get_if<PushAck>(&message.body)) {
-    if (forwarding_ && ack->lease.step == copies_[0].shard.version() + 1) {
-      forwarding_->Answer(ack->chunk, awake());
-    }
+    if (forwarding_) forwarding_->OnAck(*ack, awake());
   } else if (const auto* reply = std::get_if<InquiryReply>(&message.body)) {
     Copy* copy = CopyOf(reply->chunk);
     if (copy != nullptr && copy->filling) copy->filling->OnReply(*reply);
@@ -187,35 +199,50 @@ void ShardNode::OnTransferMessage(const Message& message) {
     Copy* copy = CopyOf(state->chunk);
     if (copy != nullptr && copy->filling && copy->shard.Restore(*state)) {
       copy->filling->Answer(state->chunk, awake());
+      WatchMemory();
     }
   }
 }
 
-bool ShardNode::AnswerPull(PeerId reader, const Pull& pull) {
-  const Copy* copy = CopyOf(pull.chunk);
-  if (copy == nullptr || !copy->shard.Serves(pull.chunk, pull.packing)) return true;
-  const int64_t version = copy->shard.version();
-  if (version < std::max<int64_t>(pull.min_version, 0)) return false;
-  SendResult(reader, Weights{pull.chunk, version, copy->shard.Weights(pull.chunk, pull.packing),
-                             pull.packing});
-  return true;
+void ShardNode::OnPush(PeerId sender, const Push& push) {
+  Copy* copy = CopyOf(push.chunk);
+  if (copy == nullptr || !copy->shard.Absorb(push)) return;
+  SendResult(sender, PushAck{push.lease, push.chunk, copy->shard.version()});
+  if (push.lease.kind == LeaseKind::kInitialize) WatchMemory();
 }
 
-bool ShardNode::AnswerFetch(PeerId reader, const FetchState& fetch) {
+void ShardNode::OnRead(PeerId reader, const ReadRequest& request) {
+  waiting_reads_.Take(reader, request, std::bind_front(&ShardNode::Answer, this));
+}
+
+bool ShardNode::Answer(PeerId reader, const ReadRequest& request) {
   if (placed_term_ != term_) return false;
-  const Copy* copy = CopyOf(fetch.chunk);
+  const Copy* copy = CopyOf(NumberOf(request));
   if (copy == nullptr) return true;
-  if (const std::optional<Payload> state = copy->shard.State(fetch.chunk, fetch.version)) {
-    SendResult(reader, ChunkState{fetch.chunk, fetch.version, *state});
-  }
-  return copy->shard.version() >= fetch.version;
+  ReadResult result = Read(copy->shard, request);
+  if (result.answer) SendResult(reader, *std::move(result.answer));
+  return !result.waits;
 }
 
 void ShardNode::SendResult(PeerId to, Body body) {
   for (const Copy& copy : copies_) {
     if (const absl::Status status = copy.shard.status(); !status.ok()) return Leave(status);
   }
+  const Payload* payload = PayloadOf(body);
+  if (payload != nullptr && std::cmp_greater(payload->size(), kMaxRowsBytes) &&
+      !copies_[0].shard.layout().Contains(*ChunkOf(body))) {
+    return Leave(TooManyRowsError(body));
+  }
   Send(to, std::move(body));
+}
+
+void ShardNode::WatchMemory() {
+  if (copies_[0].shard.tables() == nullptr) return;
+  TableMemory memory;
+  for (const Copy& copy : copies_) {
+    if (const TableStore* tables = copy.shard.tables()) memory += tables->Memory();
+  }
+  if (const absl::Status status = forecast_.Observe(memory, awake()); !status.ok()) Leave(status);
 }
 
 void ShardNode::OnTick() { Advance(); }
@@ -237,33 +264,22 @@ void ShardNode::Advance() {
   if (moved) {
     known_versions_.resize(copies_.size());
     std::ranges::transform(copies_, known_versions_.begin(), version_of);
-    std::erase_if(waiting_pulls_, [this](const auto& request) {
-      return AnswerPull(request.first.first, request.second);
-    });
-    std::erase_if(waiting_fetches_, [this](const auto& request) {
-      return AnswerFetch(request.first.first, request.second);
-    });
+    waiting_reads_.Retry(std::bind_front(&ShardNode::Answer, this));
+    WatchMemory();
   }
   if (std::exchange(known_replicated_, sum_is_replicated()) != sum_is_replicated() || moved) {
     Report();
   }
 }
 
-// Only finished sums go to the backup. Were it to add the pushes itself, in another order, the two
-// copies would drift apart.
 void ShardNode::ForwardSum() {
   const Shard& primary = copies_[0].shard;
   if (copies_.size() < 2 || !primary.summed()) return;
   const int slots = static_cast<int>(servers_.size());
-  if (!forwarding_) {
-    forwarding_.emplace(primary.layout().trained(), slots, kPeerCreditBytes, awake(), slot_);
+  if (!forwarding_) forwarding_.emplace(primary, slot_, slots, term_, awake());
+  for (Body& body : forwarding_->TakeDue(primary, awake())) {
+    SendResult(servers_[(slot_ + 1) % slots].id, std::move(body));
   }
-  const Lease whole{term_, LeaseKind::kTrain, primary.version() + 1, 0, 1, 1};
-  const PeerId backup = servers_[(slot_ + 1) % slots].id;
-  for (const int chunk : forwarding_->TakeDue(awake())) {
-    SendResult(backup, Push{whole, chunk, primary.version(), primary.Sum(chunk)});
-  }
-  for (const Inquiry& inquiry : forwarding_->TakeInquiries(awake())) Send(backup, inquiry);
 }
 
 bool ShardNode::sum_is_replicated() const {
@@ -271,9 +287,10 @@ bool ShardNode::sum_is_replicated() const {
          (copies_.size() == 1 || (forwarding_ && forwarding_->done()));
 }
 
-ShardNode::Copy* ShardNode::CopyOf(int chunk) {
-  const auto found =
-      std::ranges::find_if(copies_, [&](const Copy& copy) { return copy.shard.Holds(chunk); });
+ShardNode::Copy* ShardNode::CopyOf(int number) {
+  const auto found = std::ranges::find_if(copies_, [&](const Copy& copy) {
+    return copy.shard.Holds(number) || number == copy.shard.rows_number();
+  });
   return found == copies_.end() ? nullptr : &*found;
 }
 
@@ -287,6 +304,10 @@ void ShardNode::Report() {
     report.sum.emplace(*summary_).tensor_norms = tensor_norms_;
   }
   report.leaving = interrupted_at_.has_value();
+  if (!copies_.empty() && copies_[0].shard.tables() != nullptr) {
+    report.tables = copies_[0].shard.tables()->Usage();
+  }
+  report.shortage = forecast_.shortage();
   SendResult(kCoordinator, std::move(report));
 }
 

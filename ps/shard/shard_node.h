@@ -2,23 +2,31 @@
 #define PS_SHARD_SHARD_NODE_H_
 
 #include <cstdint>
-#include <map>
 #include <optional>
-#include <utility>
 #include <vector>
 
 #include "absl/time/time.h"
 #include "common/protocol/member.h"
 #include "common/protocol/transfer.h"
+#include "ps/shard/read_requests.h"
 #include "ps/shard/shard.h"
+#include "ps/shard/sum_forwarding.h"
+#include "ps/table/shortage_forecast.h"
 
 namespace shoal::ps {
+
+// What a server's tables may use of its machine.
+struct TableResources {
+  int threads = 1;
+  MemoryProbe free_memory;  // Without it, the server never sees a shortage coming.
+};
 
 // A server's side of the protocol: fills its copies, takes pushes, forwards sums to its backup,
 // answers readers, and follows the coordinator's commits.
 class ShardNode : public Member {
  public:
-  ShardNode(PeerId id, Hello hello, absl::Duration join_timeout, StoreFactory make_store);
+  ShardNode(PeerId id, Hello hello, absl::Duration join_timeout, StoreFactory make_store,
+            TableResources resources = {});
 
   // Asks to be let go, and serves on until the coordinator has a checkpoint.
   void Interrupt() override;
@@ -43,9 +51,6 @@ class ShardNode : public Member {
     PeerId source = 0;
     std::optional<Transfer> filling;
   };
-  // Requests for a later version. The key is the reader and the chunk.
-  template <typename Request>
-  using Waiting = std::map<std::pair<PeerId, int>, Request>;
 
   void OnJobMessage(const Message& message) override;
   void Report() override;
@@ -53,21 +58,28 @@ class ShardNode : public Member {
 
   void Fence(uint64_t term);
   void OnShardSetup(const ShardSetup& setup);
+  void AddCopy(const ShardSetup& setup, const Optimizer& optimizer);
   void OnShardOrder(const ShardOrder& order);
   void OnTransferMessage(const Message& message);
-  // AnswerPull and AnswerFetch return false if the request should wait for a later version.
-  bool AnswerPull(PeerId reader, const Pull& pull);
-  bool AnswerFetch(PeerId reader, const FetchState& fetch);
-  // Sends what a store has computed or accepted, or leaves the job if a store has failed.
+  void OnPush(PeerId sender, const Push& push);
+  void OnRead(PeerId reader, const ReadRequest& request);
+  // Returns false if the request should wait for a later version.
+  bool Answer(PeerId reader, const ReadRequest& request);
+  // Sends what a store has computed or accepted, or leaves the job if a store has failed or the
+  // rows are too many for a message.
   void SendResult(PeerId to, Body body);
+  // Call when the tables may have grown.
+  void WatchMemory();
   void Advance();
   void ForwardSum();
   void ForgetSum();
   bool placed() const { return placed_term_ == term_ && !copies_.empty(); }
   bool sum_is_replicated() const;
-  Copy* CopyOf(int chunk);
+  // Returns the copy that a chunk, a bucket or a number of rows belongs to, or null.
+  Copy* CopyOf(int number);
 
   StoreFactory make_store_;
+  TableResources resources_;
   bool enrolled_ = false;
   std::optional<absl::Duration> interrupted_at_;
   uint64_t order_sequence_ = 0;
@@ -79,15 +91,15 @@ class ShardNode : public Member {
   std::vector<Endpoint> servers_;
   std::vector<Copy> copies_;
   Commit last_commit_;
+  ShortageForecast forecast_;
 
   // The progress of copy 0's summed step: its transfer to the backup, and its norms. These are kept
   // because a store may have to wait for a device to give them, which no heartbeat may do.
-  std::optional<Transfer> forwarding_;
+  std::optional<SumForwarding> forwarding_;
   std::optional<ShardSum> summary_;
   std::optional<std::vector<TensorNorms>> tensor_norms_;
 
-  Waiting<Pull> waiting_pulls_;
-  Waiting<FetchState> waiting_fetches_;
+  WaitingReads waiting_reads_;
   // The state at the last Advance. A change makes a report or a waiting request due.
   std::vector<int64_t> known_versions_;
   bool known_replicated_ = false;
