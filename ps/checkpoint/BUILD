@@ -18,5 +18,6 @@ folder_test(
     deps = [
         "//common/base",
         "//common/config/file",
+        "//ps/checkpoint/testing",
     ],
 )

@@ -25,10 +25,10 @@ BucketFile::BucketFile(BulkFile file, const ParameterList& parameters, RowForm f
       ranges_(parameters.buckets()),
       sections_(parameters.buckets()) {}
 
-bool BucketFile::NoteSections(int bucket, const Payload& block) {
-  if (std::ssize(block.bytes()) > kMaxRowsBytes) return false;
-  const std::optional<RowBlock> parsed = ParseBucket(block, form_, tables_, bucket, buckets());
-  if (!parsed) return false;
+std::optional<RowBlock> BucketFile::NoteSections(int bucket, const Payload& block) {
+  if (std::ssize(block.bytes()) > kMaxRowsBytes) return std::nullopt;
+  std::optional<RowBlock> parsed = ParseBucket(block, form_, tables_, bucket, buckets());
+  if (!parsed) return std::nullopt;
   sections_[bucket].resize(tables_.size());
   for (size_t table = 0; table < tables_.size(); ++table) {
     const RowSection& section = parsed->sections()[table];
@@ -36,7 +36,7 @@ bool BucketFile::NoteSections(int bucket, const Payload& block) {
     sections_[bucket][table] = {static_cast<int32_t>(section.size()),
                                 static_cast<int32_t>(words_before * kIdBytes)};
   }
-  return true;
+  return parsed;
 }
 
 absl::Status BucketFile::Append(int bucket, const Payload& block) {
@@ -52,7 +52,7 @@ absl::Status BucketFile::Append(int bucket, const Payload& block) {
 }
 
 absl::Status BucketFile::Scan(const std::vector<ByteRange>& ranges, const std::string& path,
-                              Checksum& checksum, const std::stop_token& stop) {
+                              absl::FunctionRef<bool(const RowBlock&)> visit, const std::stop_token& stop) {
   const auto damage = [&path](const auto&... parts) {
     return absl::DataLossError(absl::StrCat(path, ": ", parts...));
   };
@@ -70,8 +70,8 @@ absl::Status BucketFile::Scan(const std::vector<ByteRange>& ranges, const std::s
     if (bytes > file_bytes - offset) return damage("is too short");
     ranges_[bucket] = ranges[bucket];
     ASSIGN_OR_RETURN(const Payload block, Read(bucket));
-    if (!NoteSections(bucket, block)) return damage("bucket ", bucket, " is not sound");
-    checksum.Add(block.bytes());
+    const std::optional<RowBlock> parsed = NoteSections(bucket, block);
+    if (!parsed || !visit(*parsed)) return damage("bucket ", bucket, " is not sound");
     size_ += bytes;
   }
   return size_ == file_bytes ? absl::OkStatus() : damage("is too long");

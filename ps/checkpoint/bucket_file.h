@@ -2,17 +2,18 @@
 #define PS_CHECKPOINT_BUCKET_FILE_H_
 
 #include <cstdint>
+#include <optional>
 #include <stop_token>
 #include <string>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "common/protocol/payload.h"
 #include "common/tables/row_block.h"
 #include "common/tensors/parameters.h"
 #include "ps/checkpoint/bulk_file.h"
-#include "ps/checkpoint/checksums.h"
 #include "ps/checkpoint/index.h"
 
 namespace shoal::ps {
@@ -34,10 +35,11 @@ class BucketFile {
 
   // Fails unless `block` is a sound block of `bucket`, and the first.
   absl::Status Append(int bucket, const Payload& block);
-  // Reads the whole file, one bucket at a time, and adds it to `checksum`. DataLoss says that it
-  // is not sound blocks at `ranges` and nothing else. `path` is for messages.
+  // Reads the whole file, and gives each block to `visit`, which says whether its records are
+  // sound. DataLoss says that the file is not sound blocks at `ranges` and nothing else. `path` is
+  // for messages.
   absl::Status Scan(const std::vector<ByteRange>& ranges, const std::string& path,
-                    Checksum& checksum, const std::stop_token& stop);
+                    absl::FunctionRef<bool(const RowBlock&)> visit, const std::stop_token& stop);
 
   // Fails unless every bucket has come. The methods that follow need them all.
   absl::Status CheckWhole() const;
@@ -61,8 +63,8 @@ class BucketFile {
     int32_t offset_in_block = 0;
   };
 
-  // Notes where the sections of `block` lie. Returns false if it is not a sound block of `bucket`.
-  bool NoteSections(int bucket, const Payload& block);
+  // Notes where the sections of `block` lie. Returns nothing unless it is one of `bucket`.
+  std::optional<RowBlock> NoteSections(int bucket, const Payload& block);
 
   BulkFile file_;
   std::vector<TableSpec> tables_;

@@ -9,6 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "common/base/files.h"
 #include "common/config/file/config_file.h"
+#include "common/config/file/table_keys.h"
 #include "common/config/policy.h"
 #include "common/protocol/limits.h"
 #include "common/tensors/table_names.h"
@@ -68,7 +69,7 @@ void ReadTables(const Json& json, Index& index) {
       RepeatedTableName(parameters)) {
     throw std::invalid_argument("bad tables");
   }
-  if (json.at("table_optimizer").get<std::string>() != StoredName(index.table_optimizer())) {
+  if (json.at("table_optimizer").get<std::string>() != NameOf(index.table_optimizer())) {
     throw std::invalid_argument("the tables' optimizer is not the config's");
   }
   index.commit.table_lr = json.at("table_lr");
@@ -84,7 +85,7 @@ void WriteTables(const Index& index, OrderedJson& json) {
   const ParameterList& parameters = index.manifest.parameters;
   json["format"] = kFormatWithTables;
   for (const TableSpec& table : parameters.tables()) json["tables"].push_back(TableJson(table));
-  json["table_optimizer"] = StoredName(index.table_optimizer());
+  json["table_optimizer"] = NameOf(index.table_optimizer());
   json["table_lr"] = index.commit.table_lr;
   json["buckets"] = parameters.buckets();
   OrderedJson offsets = OrderedJson::array();

@@ -1,7 +1,6 @@
 #include "ps/checkpoint/table_json.h"
 
 #include <algorithm>
-#include <array>
 #include <optional>
 #include <stdexcept>
 
@@ -49,12 +48,6 @@ int64_t WholeNumber(const nlohmann::json& json) {
     throw std::invalid_argument("expected a whole number");
   }
   return json.get<int64_t>();
-}
-
-std::string_view StoredName(TableOptimizer optimizer) {
-  constexpr std::array<std::string_view, 4> kNames = {"sparse_adam", "adagrad", "rowwise_adagrad",
-                                                      "sgd"};
-  return kNames[static_cast<int>(optimizer)];
 }
 
 }  // namespace shoal::ps

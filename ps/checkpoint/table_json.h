@@ -4,9 +4,7 @@
 
 #include <cstdint>
 #include <nlohmann/json.hpp>
-#include <string_view>
 
-#include "common/config/tables_config.h"
 #include "common/tensors/table_spec.h"
 
 namespace shoal::ps {
@@ -17,9 +15,6 @@ TableSpec TableFromJson(const nlohmann::json& json);
 
 // Throws unless `json` is a whole number that an int64 holds.
 int64_t WholeNumber(const nlohmann::json& json);
-
-// The name that an index gives to `optimizer`.
-std::string_view StoredName(TableOptimizer optimizer);
 
 }  // namespace shoal::ps
 

@@ -23,6 +23,10 @@ folder_test(
     deps = [
         "//common/base",
         "//common/config/file",
+        "//common/tables",
+        "//common/tensors",
         "//ps/checkpoint",
+        "//ps/checkpoint/testing",
+        "@conda//:json",
     ],
 )

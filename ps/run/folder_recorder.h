@@ -9,6 +9,7 @@
 
 #include "absl/status/status.h"
 #include "absl/time/time.h"
+#include "common/base/monitor/table_metrics.h"
 #include "common/protocol/transport/cluster_file.h"
 #include "ps/coordinator/recorder.h"
 #include "ps/run/console.h"
@@ -24,6 +25,7 @@ class FolderRecorder : public Recorder {
 
   void OnMembers(const std::vector<ProcessEntry>& servers,
                  const std::vector<ProcessEntry>& workers) override;
+  void OnTables(const TableMetrics& metrics) override { SetTableMetrics(metrics); }
   void OnLeaseFailures(std::string_view cause) override { cluster_.worker_failure = cause; }
 
   // Writes what could not be written earlier, as on a full disk. The caller repeats it often.

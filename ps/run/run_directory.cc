@@ -11,8 +11,8 @@
 #include "common/base/folders.h"
 #include "common/base/status_macros.h"
 #include "common/config/file/config_file.h"
+#include "common/config/file/table_keys.h"
 #include "common/config/file/keys.h"
-#include "ps/checkpoint/table_json.h"
 #include "ps/run/model_writer.h"
 
 namespace shoal::ps {
@@ -141,9 +141,9 @@ absl::Status CheckTablesCanGoOn(const Index& earlier, const Config& config) {
     reason = absl::StrCat("whose untrained rows follow from seed ", earlier.config.seed,
                           " rather than ", config.seed, "; keep that seed");
   } else if (optimizer != earlier.table_optimizer()) {
-    const std::string_view name = StoredName(earlier.table_optimizer());
+    const std::string_view name = NameOf(earlier.table_optimizer());
     reason = absl::StrCat("whose rows have the state of ", name, " rather than ",
-                          StoredName(optimizer), "; set tables.optimizer to ", name);
+                          NameOf(optimizer), "; set tables.optimizer to ", name);
   } else {
     return absl::OkStatus();
   }

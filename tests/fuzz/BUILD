@@ -52,6 +52,7 @@ fuzzer(
         "//common/tensors",
         "//ps",
         "//ps/checkpoint",
+        "//ps/checkpoint/testing",
         "//ps/run",
         "//tools/cli/slurm",
         "//worker/io/testing",

@@ -1,4 +1,6 @@
 // What describes a job: its config, and the files in its folder.
+#include <fcntl.h>
+
 #include <cmath>
 #include <optional>
 #include <string>
@@ -21,8 +23,10 @@
 #include "common/tensors/safetensors_writer.h"
 #include "ps/checkpoint/checkpoint.h"
 #include "ps/checkpoint/disk_archive.h"
+#include "ps/checkpoint/testing/table_model.h"
 #include "ps/resolved_config.h"
 #include "ps/run/best_folder.h"
+#include "ps/run/model_writer.h"
 #include "ps/run/summary.h"
 #include "tests/fuzz/parsers.h"
 #include "tools/cli/slurm/allocation.h"
@@ -94,15 +98,32 @@ ParameterList SeedParameters() {
   return parameters;
 }
 
-// With the right checksums, which would otherwise turn nearly every input away.
-absl::Status CheckpointIndex(std::string_view input) {
+// Exports `source`, and checks that the result can be read back.
+template <typename Source>
+void CheckExport(const Source& source, const Manifest& manifest, const ScratchFolder& folder) {
+  constexpr double kMostBytes = 1 << 20;
+  const ParameterList& parameters = manifest.parameters;
+  if (ps::ExportBytes(parameters, ps::ExportedRows(parameters)) > kMostBytes) return;
+  ps::ModelWriter writer =
+      ps::ModelWriter::Create(folder.path() + "/export", {.parameters = parameters}, 0).value();
+  CHECK_OK(writer.CopyFrom(source));
+  CHECK_OK(writer.Publish());
+  const std::string path = folder.path() + "/export/model.safetensors";
+  CHECK_OK(ps::ModelReader::Open(FileDescriptor::Open(path, O_RDONLY).value(), path, parameters));
+}
+
+// The parts are the index and the file of buckets. They get the right checksums, which would
+// otherwise turn nearly every input away.
+absl::Status CheckpointFiles(std::string_view input) {
   const ScratchFolder folder;
-  folder.Write(ps::kIndexFile, input);
-  std::string checksums = ps::ChecksumLine(folder.path(), ps::kIndexFile).value();
-  for (const std::string_view name : ps::kArrayFiles) {
-    folder.Write(name, std::string(1024, '\0'));
+  std::string checksums;
+  const auto add = [&](std::string_view name, std::string_view content) {
+    folder.Write(name, content);
     checksums += ps::ChecksumLine(folder.path(), name).value();
-  }
+  };
+  add(ps::kIndexFile, TakePart(input));
+  add(ps::kBucketsFile, input);
+  for (const std::string_view name : ps::kArrayFiles) add(name, std::string(1024, '\0'));
   folder.Write(ps::kChecksumFile, checksums);
   ASSIGN_OR_RETURN(const ps::Checkpoint checkpoint, ps::Checkpoint::Open(folder.path()));
   const ChunkLayout& layout = checkpoint.layout();
@@ -110,6 +131,10 @@ absl::Status CheckpointIndex(std::string_view input) {
     std::vector<float> values(layout.Size(chunk));
     CHECK_OK(checkpoint.Read(chunk, layout.StateArrays(chunk) - 1, absl::MakeSpan(values)));
   }
+  for (int bucket = 0; bucket < layout.buckets().size(); ++bucket) {
+    CHECK_OK(checkpoint.buckets()->Read(bucket));
+  }
+  if (checkpoint.buckets() != nullptr) CheckExport(checkpoint, checkpoint.index().manifest, folder);
   // A resume sends both to the servers, which would drop what is out of range for ever.
   const ps::Index& index = checkpoint.index();
   CHECK_OK(Decode(
@@ -120,17 +145,69 @@ absl::Status CheckpointIndex(std::string_view input) {
   return absl::OkStatus();
 }
 
+// Most edits of an index would otherwise fall into the config's defaults.
+std::string WithShortConfig(std::string json, std::string_view yaml) {
+  constexpr std::string_view kKey = R"("config": ")";
+  const size_t begin = json.find(kKey) + kKey.size();
+  return json.replace(begin, json.find('"', begin) - begin, absl::Base64Escape(yaml));
+}
+
 std::string IndexSeed() {
-  std::string json =
+  return WithShortConfig(
       ps::IndexJson({ParseConfig(kLeastConfig, "seed").value(),
                      {.parameters = SeedParameters(), .export_files = {{"a.txt", "a"}}},
                      {.position = {.step = 3}, .trust_ratios = {1, 2}},
                      {7},
-                     ps::BestSoFar{2, 0.5, 1}});
-  // Most edits would otherwise fall into the config's defaults.
-  constexpr std::string_view kKey = R"("config": ")";
-  const size_t begin = json.find(kKey) + kKey.size();
-  return json.replace(begin, json.find('"', begin) - begin, absl::Base64Escape(kLeastConfig));
+                     ps::BestSoFar{2, 0.5, 1}}),
+      kLeastConfig);
+}
+
+ps::TableModel SeedTables() {
+  ps::TableModel model{
+      .index = {ParseConfig(kLeastConfig, "seed").value(),
+                {.parameters = SeedParameters()},
+                {.position = {.step = 3}}},
+      .flat = std::vector<float>(8),
+      .rows = {{{-5, {{1, 2}, 2}}, {70, {{3, 4}, 3}}}, {{1, {{5}}}}},
+      .candidates = {{{9, {1, 3}}}, {}}};
+  model.index.manifest.parameters.SetTables(
+      {{.name = "any.weight", .width = 2, .min_count = 2, .expire_after_steps = 2},
+       {.name = "few.weight", .aliases = {"tied"}, .rows = 4, .width = 1, .init_std = 1}},
+      /*buckets=*/2);
+  return model;
+}
+
+std::string TableCheckpointSeed() {
+  ps::TableModel model = SeedTables();
+  const ChunkRange numbers = ChunkLayout(model.parameters()).buckets();
+  std::string buckets;
+  for (int chunk = numbers.begin; chunk < numbers.end; ++chunk) {
+    const Payload state = model.State(chunk);
+    model.index.bucket_ranges.push_back({std::ssize(buckets), std::ssize(state.bytes())});
+    buckets += state.bytes();
+  }
+  return Parts({WithShortConfig(ps::IndexJson(model.index), kLeastConfig), buckets});
+}
+
+// The weights of a best model with the tables of SeedTables.
+absl::Status BestWeights(std::string_view input) {
+  static const auto* const manifest = new Manifest(SeedTables().index.manifest);
+  const ScratchFolder folder;
+  const std::string path = folder.Write("model.safetensors", input);
+  ASSIGN_OR_RETURN(const ps::ModelReader reader,
+                   ps::ModelReader::Open(FileDescriptor::Open(path, O_RDONLY).value(), path,
+                                         manifest->parameters));
+  std::vector<float> values(manifest->parameters.total_size());
+  CHECK_OK(reader.Read(0, absl::MakeSpan(values)));
+  CheckExport(reader, *manifest, folder);
+  return absl::OkStatus();
+}
+
+std::string BestWeightsSeed() {
+  const ps::ModelLayout layout(SeedTables().parameters(), {2, 4});
+  std::string bytes = layout.header();
+  bytes.resize(layout.file_bytes());
+  return bytes;
 }
 
 absl::Status TermFile(std::string_view input) {
@@ -246,7 +323,8 @@ const std::vector<Parser>& Parsers() {
   static const auto* const parsers = new std::vector<Parser>{
       {"config", ConfigFile, ConfigSeeds()},
       {"cluster", Cluster, {ClusterSeed()}},
-      {"checkpoint", CheckpointIndex, {IndexSeed()}},
+      {"checkpoint", CheckpointFiles, {IndexSeed(), TableCheckpointSeed()}},
+      {"best weights", BestWeights, {BestWeightsSeed()}},
       {"term", TermFile, {"   7    3    2    9\n"}},
       {"best",
        BestRecordFile,

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "absl/strings/str_replace.h"
 #include "tests/fuzz/parsers.h"
@@ -11,9 +12,22 @@
 namespace shoal::fuzz {
 namespace {
 
-absl::StatusCode CodeOfIndexWith(std::string_view before, std::string_view after) {
-  const std::string& seed = std::ranges::find(Parsers(), "checkpoint", &Parser::name)->seeds[0];
-  return Parse("checkpoint", absl::StrReplaceAll(seed, {{before, after}})).code();
+// Seed 0 is a checkpoint without tables, and seed 1 one with them.
+absl::StatusCode CodeOfIndexWith(std::string_view before, std::string_view after, int seed = 0) {
+  const std::string& files = std::ranges::find(Parsers(), "checkpoint", &Parser::name)->seeds[seed];
+  return Parse("checkpoint", absl::StrReplaceAll(files, {{before, after}})).code();
+}
+
+TEST(JobFiles, TablesThatServersWouldRefuseAreDamaged) {
+  EXPECT_EQ(CodeOfIndexWith(R"("rows": 4)", R"("rows": 1099511627776)", 1), absl::StatusCode::kOk);
+  for (const auto& [before, after] : {std::pair(R"("width": 2)", R"("width": 4294967298)"),
+                                      {R"("width": 2)", R"("width": 1e300)"},
+                                      {R"("rows": 4)", R"("rows": 1)"},
+                                      {R"("buckets": 2)", R"("buckets": 4294967298)"},
+                                      {R"("tied")", R"("bias")"},
+                                      {"sparse_adam", "adagrad"}}) {
+    EXPECT_EQ(CodeOfIndexWith(before, after, 1), absl::StatusCode::kDataLoss) << after;
+  }
 }
 
 TEST(JobFiles, AnIndexThatServersWouldRefuseIsDamaged) {
