@@ -14,9 +14,11 @@ folder_library(
         "//common/optimizer",
         "//common/protocol",
         "//common/protocol/transport",
+        "//common/tables",
         "//common/tensors",
         "//ps/coordinator",
         "//ps/shard",
+        "//ps/table",
         "//worker/client",
     ],
 )

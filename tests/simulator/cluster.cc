@@ -39,6 +39,11 @@ bool IsOnDevices(const Message& message) {
       message.body);
 }
 
+bool IsShortage(const absl::Status& outcome) {
+  return absl::IsResourceExhausted(outcome) &&
+         absl::StrContains(outcome.message(), "running out of memory");
+}
+
 // A worker makes its offer only once the server that it hosts has joined, or has ended.
 bool AwaitsItsServer(const Process& worker) {
   const Node* server = worker.sibling != nullptr ? worker.sibling->node.get() : nullptr;
@@ -72,7 +77,7 @@ Cluster::Cluster(World& world, const Scenario& scenario)
       ledger_(model_, config_.train.deterministic),
       history_(world, scenario, model_, ledger_, terms_),
       inspector_(world, scenario, model_, ledger_, history_),
-      archive_(world, history_, terms_),
+      archive_(world, scenario, history_, terms_),
       wire_(world, scenario, [this](Message message) { Arrive(std::move(message)); }),
       next_servers_(config_.cluster.servers) {
   // A read in shared memory may be torn, and is then rightly asked for again.
@@ -107,6 +112,10 @@ void Cluster::StartCoordinator() {
   ps::Terms terms = terms_;
   if (!takes_over) {
     ++terms.job;
+    if (scenario_.buckets > 0 && next_servers_ != config_.cluster.servers &&
+        archive_.newest_step() > 0) {
+      world_.Count("tables: are resumed on another number of servers");
+    }
     config_.cluster.servers = next_servers_;
   }
   first_server_ = StartServer().id;
@@ -213,6 +222,11 @@ void Cluster::Transmit(Process& sender, Message message) {
   if (auto* welcome = std::get_if<Welcome>(&message.body)) {
     welcome->config_yaml = WithoutDefaults(welcome->config_yaml);
   }
+  if (auto* report = std::get_if<ShardReport>(&message.body);
+      report != nullptr && sender.id == short_of_memory_) {
+    report->shortage = {.table_bytes = 1 << 30, .free_bytes = 1 << 20};
+    was_short_of_memory_ = true;
+  }
   if (const auto* setup = std::get_if<ShardSetup>(&message.body)) {
     CheckHosting(*by_id_.at(message.to), *setup);
   }
@@ -258,29 +272,37 @@ void Cluster::OnOutcome(Process& process) {
       (absl::IsUnavailable(outcome) && scenario_.server_faults != ServerFaults::kGraceful &&
        outcome.message().starts_with("stopped after")) ||
       (absl::IsAborted(outcome) && process.kind != Kind::kCoordinator) ||
+      (was_short_of_memory_ && IsShortage(outcome)) ||
       (process.work && process.work->Explains(outcome));
   if (!outcome.ok() && !absl::IsCancelled(outcome) && !excused) {
     world_.Fail(absl::StrCat("process ", process.id, " failed: ", outcome.ToString()));
   }
   if (world_.tracing()) world_.Trace(absl::StrCat(process.id, " ends: ", outcome.ToString()));
   if (process.kind == Kind::kCoordinator) {
-    job_is_running_ = false;
-    done_ = outcome.ok();
-    if (done_ && !history_.finished()) world_.Fail("the job is done without having finished");
-    if (absl::IsCancelled(outcome) && scenario_.server_faults == ServerFaults::kGraceful &&
-        archive_.newest_step() != history_.last_step()) {
-      world_.Fail("the job stopped without a checkpoint of its last step");
-    }
-    if (absl::StrContains(outcome.message(), "no space") &&
-        archive_.failed_at() < process.told_at) {
-      world_.Fail("a stop blames the disk without having tried it");
-    }
+    OnJobEnded(process, outcome);
   } else if (process.id == first_server_) {
     first_server_ = 0;  // Only its thread has ended.
   } else if (process.kind == Kind::kWorker) {
     Interrupt(process);  // A server that it hosts stays for a checkpoint.
   }
   End(process, /*silent=*/false);
+}
+
+void Cluster::OnJobEnded(const Process& coordinator, const absl::Status& outcome) {
+  job_is_running_ = false;
+  short_of_memory_ = 0;
+  done_ = outcome.ok();
+  if (done_ && !history_.finished()) world_.Fail("the job is done without having finished");
+  if ((absl::IsCancelled(outcome) || IsShortage(outcome)) &&
+      scenario_.server_faults == ServerFaults::kGraceful &&
+      archive_.newest_step() != history_.last_step()) {
+    world_.Fail("the job stopped without a checkpoint of its last step");
+  }
+  if (IsShortage(outcome)) return world_.Count("tables: a shortage of memory ends the job");
+  if (absl::StrContains(outcome.message(), "no space") &&
+      archive_.failed_at() < coordinator.told_at) {
+    world_.Fail("a stop blames the disk without having tried it");
+  }
 }
 
 void Cluster::Crash(Process& process, bool silent) {

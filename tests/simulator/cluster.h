@@ -58,6 +58,9 @@ class Cluster {
   Process& StartWorker();
   // Does what `shoal stop --finish` does.
   void AskToFinish();
+  // Makes a server's reports say that memory is short, until the job ends. Toy tables are too small
+  // for the server to find that itself.
+  void RunShortOfMemory(const Process& server) { short_of_memory_ = server.id; }
   // Sets the number of servers for the next coordinator that starts a new job.
   void ResumeOn(int64_t servers) { next_servers_ = servers; }
 
@@ -96,6 +99,7 @@ class Cluster {
   void Transmit(Process& sender, Message message);
   void CheckHosting(const Process& server, const ShardSetup& setup);
   void OnOutcome(Process& process);
+  void OnJobEnded(const Process& coordinator, const absl::Status& outcome);
   // Ends the node, but not its sibling.
   void End(Process& process, bool silent);
   void Thaw(Process& process);
@@ -115,6 +119,8 @@ class Cluster {
   std::deque<Process> processes_;
   std::vector<Process*> by_id_ = {nullptr, nullptr};
   PeerId first_server_ = 0;
+  PeerId short_of_memory_ = 0;
+  bool was_short_of_memory_ = false;  // A server has reported that, in this job or an earlier one.
   int64_t next_servers_;
   bool job_is_running_ = false;  // The state in the run's folder, which a crash does not change.
   bool done_ = false;

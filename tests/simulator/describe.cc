@@ -54,7 +54,8 @@ std::string Text(const ShardReport& report) {
   for (const CopyState& copy : report.copies) {
     StrAppend(&text, " v", copy.version, copy.summed ? "+sum" : "");
   }
-  return StrCat(text, report.sum ? " safe" : "", report.leaving ? " leaving" : "");
+  return StrCat(text, report.sum ? " safe" : "", report.leaving ? " leaving" : "",
+                report.shortage ? " short of memory" : "");
 }
 
 std::string Text(const ShardOrder& order) {
@@ -75,6 +76,18 @@ std::string Text(const ChunkState& body) { return Chunk("ChunkState", body.chunk
 
 std::string Text(const Push& push) {
   return Chunk("Push " + Text(push.lease), push.chunk, push.read_version);
+}
+
+std::string Text(const PullRows& pull) {
+  return Chunk(StrCat("PullRows #", pull.serial), pull.chunk, pull.min_version);
+}
+
+std::string Text(const PulledRows& rows) {
+  return Chunk(StrCat("PulledRows #", rows.serial), rows.chunk, rows.version);
+}
+
+std::string Text(const PushRows& push) {
+  return Chunk("PushRows " + Text(push.lease), push.chunk, push.read_version);
 }
 
 std::string Text(const PushAck& ack) {

@@ -12,7 +12,17 @@ namespace {
 using Kind = Process::Kind;
 
 enum MemberFault { kCrash, kLeave, kFreeze, kPartition, kClose, kJoin, kMemberFaults };
-enum JobFault { kStop, kStopAll, kFullDisk, kDamage, kSplit, kFinish, kHang, kJobFaults };
+enum JobFault {
+  kStop,
+  kStopAll,
+  kFullDisk,
+  kDamage,
+  kSplit,
+  kFinish,
+  kHang,
+  kShortage,
+  kJobFaults
+};
 
 // A scenario's mask may leave only faults that are never possible.
 constexpr int kMostMisses = 200;
@@ -173,6 +183,13 @@ bool Faults::InjectIntoJob(int kind) {
     const bool may_finish = scenario_.poisoned_steps == 0 && random.Chance(0.2);
     if (!may_finish || cluster_.Find(kCoordinator) == nullptr) return false;
     cluster_.AskToFinish();
+    return true;
+  }
+  if (kind == kShortage) {
+    const Process* server = scenario_.tables.empty() ? nullptr : Pick(Kind::kServer);
+    if (server == nullptr) return false;
+    cluster_.RunShortOfMemory(*server);
+    cluster_.ResumeOn(random.Between(scenario_.config.cluster.replicas, 4));
     return true;
   }
   if (kind == kHang) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <memory>
 #include <utility>
 
@@ -19,7 +20,7 @@ History::History(World& world, const Scenario& scenario, const ToyModel& model, 
       model_(model),
       ledger_(ledger),
       terms_(terms),
-      versions_{FirstVersion(model)} {
+      versions_{FirstVersion(scenario.config, model)} {
   if (scenario.config.cluster.staleness_bound() == 0) {
     reference_ = ReferenceRun(scenario.config, model);
   }
@@ -32,8 +33,14 @@ absl::Status History::Write() const {
 }
 
 absl::Status History::WriteExport() {
-  if (full_) exported_.clear();
+  if (full_) ForgetExport();
   return Write();
+}
+
+void History::ForgetExport() {
+  exported_.clear();
+  exported_buckets_.clear();
+  exporting_.Abandon();
 }
 
 bool History::EvaluatesAfter(int64_t step) const {
@@ -64,6 +71,10 @@ absl::Status History::OnResolved(const Config&, const Manifest& manifest, int64_
 
 absl::Status History::OnStart(const Position& position) {
   RETURN_IF_ERROR(Write());
+  if (exporting_.under_way() || finishing_.under_way()) world_.Count("files: writing is cut short");
+  ForgetExport();
+  finishing_.Abandon();
+  RETURN_IF_ERROR(starting_.Continue());
   const Version* start = Find(position.step);
   if (start == nullptr || start->record.commit.position.updates != position.updates) {
     world_.Fail(StrCat("the job goes on from step ", position.step, ", which is void"));
@@ -73,11 +84,10 @@ absl::Status History::OnStart(const Position& position) {
   if (last_step() > 0) {
     world_.Count(position.step < last_step() ? "recovery: steps replayed" : "recovery: none lost");
   }
-  versions_.resize(position.step + 1);
+  versions_.erase(versions_.begin() + position.step + 1, versions_.end());
   evaluated_.erase(evaluated_.lower_bound(position.step), evaluated_.end());
   predictions_.clear();
   owed_weights_ = false;
-  exported_.clear();
   exported_step_ = -1;
   applied_.clear();
   finished_ = false;
@@ -101,16 +111,21 @@ void History::OnStep(const ps::StepRecord& record) {
   if (step != last_step() + 1) {
     return world_.Fail(StrCat("step ", step, " is recorded after step ", last_step()));
   }
+  if (starting_.under_way()) world_.Fail(StrCat("step ", step, " overtakes the start"));
   if (owed_weights_) world_.Fail(StrCat("step ", step, " overtakes an export"));
   const std::vector<float> sum = ledger_.Sum(live_term(), step);
-  CheckSamples(step, sum);
-  if (step % model_.plan().steps_per_epoch() == 0) CheckEpoch(step);
+  const RowGradients& row_sum = ledger_.RowSum(live_term(), step);
+  if (model_.layout().trained().size() > 0) {
+    CheckSamples(step, sum);
+    if (step % model_.plan().steps_per_epoch() == 0) CheckEpoch(step);
+  }
+  if (model_.tables().trained()) CheckRowSamples(step, row_sum);
 
   // A stale step's loss depends on whose result came first, so only the reference can check it.
   const Tally tally{record.loss, model_.plan().StepSize(step)};
   const Version& version =
       versions_.emplace_back(NextVersion(scenario_.config, model_, versions_.back(), tally, sum,
-                                         ledger_.OldestRead(live_term(), step)));
+                                         row_sum, ledger_.OldestRead(live_term(), step)));
   const int64_t staleness = version.record.staleness;
   if (staleness > scenario_.config.cluster.staleness_bound() || staleness != record.staleness) {
     world_.Fail(StrCat("step ", step, " is ", staleness, " stale, reported as ", record.staleness));
@@ -118,19 +133,44 @@ void History::OnStep(const ps::StepRecord& record) {
   if (!SameDecision(record.commit, version.record.commit)) {
     world_.Fail(StrCat("the commit of step ", step, " does not follow from its pushes"));
   }
-  if (!reference_.empty() && !(SameDecision(record.commit, reference_[step].record.commit) &&
-                               record.loss == reference_[step].record.loss &&
-                               SameBits(version.weights, reference_[step].weights))) {
+  if (!reference_.empty() && !MatchesReference(record, version)) {
     world_.Fail(StrCat("step ", step, " differs from that of a sync run on one worker"));
   }
   world_.Count(!record.commit.apply ? "step: skipped"
                : staleness > 0      ? "step: stale"
                                     : "step: fresh");
+  if (scenario_.buckets > 0) CountTableEvents(version);
+}
+
+bool History::MatchesReference(const ps::StepRecord& record, const Version& version) const {
+  const Version& reference = reference_[record.commit.position.step];
+  for (int bucket = 0; bucket < scenario_.buckets; ++bucket) {
+    if (version.tables.State(bucket).bytes() != reference.tables.State(bucket).bytes())
+      return false;
+  }
+  return SameDecision(record.commit, reference.record.commit) &&
+         record.loss == reference.record.loss && SameBits(version.weights, reference.weights);
+}
+
+void History::CountTableEvents(const Version& version) {
+  const ReferenceTables::Changes& changes = version.tables.changes();
+  const Commit& commit = version.record.commit;
+  if (changes.admitted_rows > 0) world_.Count("tables: a candidate is admitted");
+  if (changes.expired_candidates > 0) world_.Count("tables: a candidate expires");
+  if (changes.expired_rows > 0) {
+    world_.Count(commit.apply ? "tables: a row expires"
+                              : "tables: a row expires in a skipped step");
+  }
+  if (std::ranges::any_of(commit.idle, &Idleness::now)) world_.Count("tables: one is idle");
+  if (version.record.staleness > 0) world_.Count("tables: a step is stale");
+  if (scenario_.config.train.deterministic) world_.Count("tables: a step is in fixed point");
+  if (scenario_.parameters == 0) world_.Count("tables: a step trains nothing else");
+  if (!model_.tables().trained()) world_.Count("tables: all are frozen in a step");
 }
 
 void History::CheckSamples(int64_t step, const std::vector<float>& sum) {
   std::vector<float> planned(ToyModel::kCounters);
-  for (const int32_t sample : model_.plan().Samples(step, 0, model_.plan().StepSize(step))) {
+  for (const int64_t sample : model_.plan().Samples(step, 0, model_.plan().StepSize(step))) {
     ++planned[sample % ToyModel::kCounters];
   }
   for (int chunk = 0; chunk < model_.layout().trained().end; ++chunk) {
@@ -140,6 +180,21 @@ void History::CheckSamples(int64_t step, const std::vector<float>& sum) {
   }
   const auto first = sum.begin() + model_.layout().Offset(0);
   counters_[step].assign(first, first + ToyModel::kCounters);
+}
+
+void History::CheckRowSamples(int64_t step, const RowGradients& sum) {
+  RowGradients planned;
+  for (const int64_t sample : model_.plan().Samples(step, 0, model_.plan().StepSize(step))) {
+    model_.tables().AddGradient(sample, model_.tables().Lookups(step, sample), /*hash=*/0, planned);
+  }
+  auto same = [](const auto& a, const auto& b) {
+    const double marks = b.second.values[0];  // A poisoned step may have spoilt these.
+    return a.first == b.first && a.second.count == b.second.count &&
+           (a.second.values[0] == marks || std::isinf(marks));
+  };
+  if (!std::ranges::equal(planned, sum, same)) {
+    world_.Fail(StrCat("the rows do not have each sample of step ", step, " once"));
+  }
 }
 
 void History::CheckEpoch(int64_t last_step) {
@@ -162,8 +217,8 @@ absl::Status History::OnRows(int64_t end, std::string_view predictions) {
 
 void History::OnEvaluation(int64_t step, const Tally& tally, const Scores& scores) {
   const int64_t samples = scenario_.eval_samples;
-  const ToyModel::Result whole = model_.Compute(
-      {0, LeaseKind::kEvaluate, step, 0, samples, samples}, versions_.back().weights);
+  const ToyModel::Result whole =
+      versions_.back().Compute(model_, {0, LeaseKind::kEvaluate, step, 0, samples, samples});
   Scores recorded = scores;
   recorded.predictions = std::exchange(predictions_, "");
   owed_weights_ = !scenario_.config.train.best_metric.empty();
@@ -185,23 +240,36 @@ absl::Status History::OnWeights(int64_t offset, const Payload& values) {
   return absl::OkStatus();
 }
 
+absl::Status History::OnBucket(int bucket, const Payload& rows) {
+  RETURN_IF_ERROR(WriteExport());
+  if (bucket < 0 || bucket >= scenario_.buckets || !exported_buckets_.insert(bucket).second ||
+      rows.bytes() != versions_.back().tables.Weights(bucket).bytes()) {
+    world_.Fail(StrCat("the exported rows of bucket ", bucket, " are wrong or come twice"));
+  }
+  world_.Count("tables: a bucket is exported");
+  return absl::OkStatus();
+}
+
 absl::Status History::OnAllWeights() {
   RETURN_IF_ERROR(WriteExport());
-  if (owed_weights_ && !HasBest()) best_weights_ = versions_.back().weights;
   if (std::ssize(exported_) != model_.layout().chunks()) world_.Fail("an export lacks a chunk");
+  if (std::ssize(exported_buckets_) != scenario_.buckets) world_.Fail("an export lacks a bucket");
+  RETURN_IF_ERROR(exporting_.Continue());
+  if (owed_weights_ && !HasBest()) best_weights_ = versions_.back().weights;
   if (std::exchange(owed_weights_, false)) world_.Count("step: exported as the best");
-  exported_.clear();
+  ForgetExport();
   exported_step_ = last_step();
   return absl::OkStatus();
 }
 
 absl::StatusOr<Payload> History::ReadBest(int64_t offset, int64_t count) {
-  const auto copy = std::make_shared<std::vector<float>>(best_weights_);
+  const auto copy = std::make_shared<std::vector<float>>(exported_weights());
   return Payload(copy, absl::MakeConstSpan(*copy).subspan(offset, count));
 }
 
 absl::Status History::OnFinished(const Position& position, ps::Ending::Cause cause) {
   RETURN_IF_ERROR(Write());
+  RETURN_IF_ERROR(finishing_.Continue());
   const bool as_asked =
       may_finish_early_ && cause == ps::Ending::Cause::kCommand && position.step <= DueLastStep();
   if ((position.step != DueLastStep() && !as_asked) || last_step() != position.step ||

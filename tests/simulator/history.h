@@ -9,6 +9,7 @@
 
 #include "ps/coordinator/archive.h"
 #include "ps/coordinator/recorder.h"
+#include "tests/simulator/background_work.h"
 #include "tests/simulator/ledger.h"
 #include "tests/simulator/reference.h"
 #include "tests/simulator/scenario.h"
@@ -35,7 +36,7 @@ class History : public ps::Recorder {
   const std::optional<Manifest>& manifest() const { return manifest_; }
   bool finished() const { return finished_; }
   const std::vector<float>& exported_weights() const {
-    return HasBest() ? best_weights_ : versions_.back().weights;
+    return HasBest() ? *best_weights_ : versions_.back().weights;
   }
 
   // From now on the job may finish with any step.
@@ -60,9 +61,10 @@ class History : public ps::Recorder {
   // Wants the last weights, and with a best_metric those of every evaluation too.
   bool WantsWeights(bool last) const override { return last || owed_weights_; }
   absl::Status OnWeights(int64_t offset, const Payload& values) override;
+  absl::Status OnBucket(int bucket, const Payload& rows) override;
   absl::Status OnAllWeights() override;
   // The model of the first evaluation stays the best.
-  bool HasBest() const override { return !best_weights_.empty(); }
+  bool HasBest() const override { return best_weights_.has_value(); }
   absl::StatusOr<Payload> ReadBest(int64_t offset, int64_t count) override;
   absl::Status OnFinished(const Position& position, ps::Ending::Cause cause) override;
 
@@ -71,8 +73,12 @@ class History : public ps::Recorder {
   // The job's last step unless a command ends it, whatever the cluster does.
   int64_t DueLastStep() const;
   absl::Status WriteExport();
+  void ForgetExport();
   void CheckNothingLost(int64_t start);
   void CheckSamples(int64_t step, const std::vector<float>& sum);
+  void CheckRowSamples(int64_t step, const RowGradients& sum);
+  bool MatchesReference(const ps::StepRecord& record, const Version& version) const;
+  void CountTableEvents(const Version& version);
   void CheckEpoch(int64_t last_step);
 
   World& world_;
@@ -89,8 +95,12 @@ class History : public ps::Recorder {
   std::string predictions_;  // The lines of the evaluation under way.
   bool owed_weights_ = false;
   std::set<int64_t> exported_;  // The offsets that the export under way has got.
+  std::set<int> exported_buckets_;
   int64_t exported_step_ = -1;
-  std::vector<float> best_weights_;
+  std::optional<std::vector<float>> best_weights_;
+  BackgroundWork starting_{world_, scenario_, "files: a start takes a while"};
+  BackgroundWork exporting_{world_, scenario_, "files: an export takes a while"};
+  BackgroundWork finishing_{world_, scenario_, "files: the finish takes a while"};
   bool finished_ = false;
   bool may_finish_early_ = false;
   bool full_ = false;

@@ -22,17 +22,36 @@ void Inspector::OnSent(const Message& message, const Message* cause) {
     slots_ = setup->servers;
     CountPlacement(*setup);
   } else if (const auto* push = std::get_if<Push>(&message.body)) {
-    CheckClaim(message.from, *push);
+    if (push->lease.kind == LeaseKind::kTrain && model_.layout().frozen().Contains(push->chunk)) {
+      world_.Fail(StrCat("frozen chunk ", push->chunk, " is pushed in step ", push->lease.step));
+    }
+    CheckClaim(message.from, push->lease, push->read_version);
+  } else if (const auto* rows = std::get_if<PushRows>(&message.body)) {
+    if (!model_.tables().trained()) world_.Fail("rows are pushed, though no table is trained");
+    if (servers_.contains(message.from)) world_.Count("tables: a sum goes to a backup");
+    CheckClaim(message.from, rows->lease, rows->read_version);
+  } else if (const auto* state = std::get_if<ChunkState>(&message.body)) {
+    if (model_.layout().buckets().Contains(state->chunk) && servers_.contains(message.from) &&
+        servers_.contains(message.to)) {
+      world_.Count("tables: a bucket is copied to a neighbour");
+    }
   } else if (const auto* ack = std::get_if<PushAck>(&message.body)) {
     if (servers_.contains(message.to)) {
       backed_up_.emplace(ack->lease.term, ack->lease.step, ack->chunk);
     } else if (ack->lease.kind == LeaseKind::kTrain && ack->version < ack->lease.step) {
-      ledger_.Add(std::get<Push>(cause->body));
+      if (const auto* pushed_rows = std::get_if<PushRows>(&cause->body)) {
+        ledger_.Add(*pushed_rows);
+      } else {
+        ledger_.Add(std::get<Push>(cause->body));
+      }
     }
   }
 }
 
 void Inspector::CountPlacement(const ShardSetup& setup) {
+  if (0 < scenario_.buckets && scenario_.buckets < std::ssize(setup.servers)) {
+    world_.Count("tables: a shard has no bucket");
+  }
   if (std::ranges::count(setup.servers, 0, &Endpoint::id) > 0) {
     world_.Count("placement: on too few servers, to save");
   } else if (setup.sources[0] == 0) {
@@ -58,11 +77,31 @@ void Inspector::CheckBackedUp(PeerId server, const ShardReport& report) {
   if (!report.sum || report.copies.size() < 2) return;
   const int64_t step = report.copies[0].version + 1;
   const int slots = slot_counts_.at(report.placed_term);
-  for (int chunk = report.slot; chunk < model_.layout().trained().end; chunk += slots) {
+  auto check = [&](int chunk) {
     if (!backed_up_.contains({report.placed_term, step, chunk})) {
       world_.Fail(StrCat("server ", server, " reports step ", step, " before its backup has it"));
     }
+  };
+  for (int chunk = report.slot; chunk < model_.layout().trained().end; chunk += slots) check(chunk);
+  if (model_.tables().trained()) check(model_.layout().RowsNumber(report.slot, slots));
+}
+
+int64_t Inspector::OldestAllowed(const Lease& lease) const {
+  return lease.newest_version() -
+         (lease.kind == LeaseKind::kTrain ? scenario_.config.cluster.staleness_bound() : 0);
+}
+
+bool Inspector::Narrow(Read& read, absl::FunctionRef<bool(const Version&)> matches) const {
+  int64_t last_match = -1;
+  for (int64_t step = OldestAllowed(read.lease); step <= read.lease.newest_version(); ++step) {
+    const Version* version = history_.Find(step);
+    if (version != nullptr && matches(*version)) {
+      read.at_least = std::min(read.at_least, step);
+      last_match = step;
+    }
   }
+  read.at_most = std::min(read.at_most, last_match);
+  return last_match >= 0;
 }
 
 void Inspector::OnRead(PeerId worker, const Lease& lease, absl::Span<const float> weights) {
@@ -80,7 +119,6 @@ void Inspector::OnRead(PeerId worker, const Lease& lease, absl::Span<const float
     world_.Fail(StrCat("a lease of step ", lease.step, " cuts a micro-batch"));
   }
   const int64_t newest = lease.newest_version();
-  const int64_t oldest = trains ? newest - config.cluster.staleness_bound() : newest;
   Read read{lease, newest, newest};
   const ChunkLayout& layout = model_.layout();
   const std::vector<FlatRange> unused = model_.Unused(lease);
@@ -95,32 +133,39 @@ void Inspector::OnRead(PeerId worker, const Lease& lease, absl::Span<const float
     return same;
   };
   for (int chunk = 0; chunk < layout.chunks(); ++chunk) {
-    int64_t last_match = -1;
-    for (int64_t step = oldest; step <= newest; ++step) {
-      const Version* version = history_.Find(step);
-      if (version && same_where_used(*version, chunk)) {
-        read.at_least = std::min(read.at_least, step);
-        last_match = step;
-      }
-    }
-    if (last_match < 0) {
+    if (!Narrow(read, [&](const Version& version) { return same_where_used(version, chunk); })) {
       world_.Fail(StrCat("worker ", worker, " has read, for step ", lease.step, ", a chunk ", chunk,
-                         " of no version from ", oldest, " to ", newest));
+                         " of no version from ", OldestAllowed(lease), " to ", newest));
     }
-    read.at_most = std::min(read.at_most, last_match);
   }
   reads_.insert_or_assign(worker, read);
 }
 
-void Inspector::CheckClaim(PeerId worker, const Push& push) {
-  if (push.lease.kind == LeaseKind::kTrain && model_.layout().frozen().Contains(push.chunk)) {
-    world_.Fail(StrCat("frozen chunk ", push.chunk, " is pushed in step ", push.lease.step));
+void Inspector::OnRowsRead(PeerId worker, const Lease& lease, const RowValues& rows) {
+  if (rows.empty() || lease.term != history_.live_term()) return;
+  Read& read = reads_[worker];
+  if (read.lease != lease) read = {lease, lease.newest_version(), lease.newest_version()};
+  for (const auto& row : rows) {
+    const RowKey& key = row.first;
+    auto matches = [&](const Version& version) {
+      return SameBits(version.tables.Read(key), row.second);
+    };
+    if (!Narrow(read, matches)) {
+      world_.Fail(StrCat("worker ", worker, " has read, for step ", lease.step, ", a row ", key.id,
+                         " of table ", key.table, " of no version from ", OldestAllowed(lease),
+                         " to ", lease.newest_version()));
+    }
   }
+  if (lease.kind == LeaseKind::kEvaluate) world_.Count("tables: an evaluation reads rows");
+  if (lease.kind == LeaseKind::kCheck) world_.Count("tables: a data check reads rows");
+}
+
+void Inspector::CheckClaim(PeerId worker, const Lease& lease, int64_t read_version) {
   const auto found = reads_.find(worker);
-  if (found == reads_.end() || found->second.lease != push.lease) return;
-  if (push.read_version < found->second.at_least || push.read_version > found->second.at_most) {
-    world_.Fail(StrCat("worker ", worker, " claims version ", push.read_version, " for step ",
-                       push.lease.step, ", and has read ", found->second.at_most));
+  if (found == reads_.end() || found->second.lease != lease) return;
+  if (read_version < found->second.at_least || read_version > found->second.at_most) {
+    world_.Fail(StrCat("worker ", worker, " claims version ", read_version, " for step ",
+                       lease.step, ", and has read ", found->second.at_most));
   }
 }
 
@@ -135,6 +180,7 @@ void Inspector::Inspect(const ps::ShardNode& node) {
     if (shard->summed() &&
         (!left_behind || scenario_.config.cluster.transport == Transport::kTcp)) {
       CheckSum(node.id(), server.placed_term, *shard);
+      if (shard->sums_rows()) CheckRowSum(node.id(), server.placed_term, *shard);
     }
     if (left_behind) continue;
     CheckState(node.id(), *shard);
@@ -156,13 +202,31 @@ void Inspector::CheckSum(PeerId server, uint64_t term, const ps::Shard& shard) {
   }
 }
 
+void Inspector::CheckRowSum(PeerId server, uint64_t term, const ps::Shard& shard) {
+  const int64_t step = shard.version() + 1;
+  RowGradients expected = ledger_.RowSum(term, step);
+  std::erase_if(expected, [&](const auto& row) {
+    return !shard.Holds(shard.layout().buckets().begin + model_.tables().BucketOfRow(row.first));
+  });
+  const RowGradients found = DecodeGradients(model_.tables().specs(), /*fixed_point=*/false,
+                                             shard.Sum(*shard.rows_number()));
+  auto same = [](const auto& a, const auto& b) {
+    return a.first == b.first && a.second.count == b.second.count &&
+           SameBits(a.second.Rounded(), b.second.Rounded());
+  };
+  if (!std::ranges::equal(expected, found, same)) {
+    world_.Fail(StrCat("on server ", server, ", the sum of the rows in step ", step,
+                       " is not that of each lease once"));
+  }
+}
+
 void Inspector::CheckState(PeerId server, const ps::Shard& shard) {
   const Version* version = history_.Find(shard.version());
-  for (int chunk = 0; chunk < shard.layout().chunks(); ++chunk) {
+  for (int chunk = 0; chunk < shard.layout().buckets().end; ++chunk) {
     if (!shard.Holds(chunk)) continue;
     if (version == nullptr ||
-        !version->Has(shard.layout(), chunk, shard.State(chunk, shard.version())->As<float>())) {
-      world_.Fail(StrCat("on server ", server, ", chunk ", chunk, " is not what step ",
+        !version->Has(shard.layout(), chunk, *shard.State(chunk, shard.version()))) {
+      world_.Fail(StrCat("on server ", server, ", chunk or bucket ", chunk, " is not what step ",
                          shard.version(), " left"));
     }
   }

@@ -8,6 +8,7 @@
 #include <tuple>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/types/span.h"
 #include "common/protocol/messages.h"
 #include "ps/shard/shard_node.h"
@@ -31,6 +32,8 @@ class Inspector {
   void Inspect(const ps::ShardNode& server);
   // A worker is about to compute `lease` from `weights`.
   void OnRead(PeerId worker, const Lease& lease, absl::Span<const float> weights);
+  // The worker has also read `rows` for that lease. Call after any OnRead.
+  void OnRowsRead(PeerId worker, const Lease& lease, const RowValues& rows);
 
   // The servers of the newest placement.
   const std::vector<Endpoint>& slots() const { return slots_; }
@@ -41,8 +44,8 @@ class Inspector {
     // Each copy as last inspected: its term, its version, and whether it was summed.
     std::array<std::tuple<uint64_t, int64_t, bool>, 2> seen;
   };
-  // The bounds on the oldest version among a worker's weights. A skipped step changes no bit, so
-  // the weights alone do not always tell.
+  // The bounds on the oldest version among a worker's weights and rows. A skipped step changes no
+  // bit, so the weights alone do not always tell.
   struct Read {
     Lease lease;
     int64_t at_least;
@@ -52,8 +55,13 @@ class Inspector {
   void CountPlacement(const ShardSetup& setup);
   void CheckSources(const ShardSetup& setup);
   void CheckBackedUp(PeerId server, const ShardReport& report);
-  void CheckClaim(PeerId worker, const Push& push);
+  // The oldest version that `lease` may read.
+  int64_t OldestAllowed(const Lease& lease) const;
+  // Narrows `read` by the versions that `matches`, and returns false if there is none.
+  bool Narrow(Read& read, absl::FunctionRef<bool(const Version&)> matches) const;
+  void CheckClaim(PeerId worker, const Lease& lease, int64_t read_version);
   void CheckSum(PeerId server, uint64_t term, const ps::Shard& shard);
+  void CheckRowSum(PeerId server, uint64_t term, const ps::Shard& shard);
   void CheckState(PeerId server, const ps::Shard& shard);
 
   World& world_;

@@ -11,8 +11,8 @@ namespace shoal::simulator {
 void Ledger::Add(const Push& push) {
   if (push.packing.on_devices) {
     for (int chunk = 0; chunk < model_.layout().trained().end; ++chunk) {
-      Add({push.lease, chunk, push.read_version,
-           ChunkOfGradient(model_.layout(), chunk, push.values, fixed_point_)});
+      Add(Push{push.lease, chunk, push.read_version,
+               ChunkOfGradient(model_.layout(), chunk, push.values, fixed_point_)});
     }
     return;
   }
@@ -28,6 +28,15 @@ void Ledger::Add(const Push& push) {
                                       : push.values.As<float>()[from + i];
         }
       });
+}
+
+void Ledger::Add(const PushRows& push) {
+  Step& step = Entry(push.lease.term, push.lease.step);
+  if (!step.absorbed.emplace(push.chunk, push.lease.begin).second) return;
+  step.oldest_read = std::min(step.oldest_read, push.read_version);
+  for (const auto& [key, row] : DecodeGradients(model_.tables().specs(), fixed_point_, push.rows)) {
+    step.rows[key] += row;
+  }
 }
 
 Ledger::Step& Ledger::Entry(uint64_t term, int64_t step) {

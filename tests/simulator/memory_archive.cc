@@ -18,6 +18,7 @@ bool MemoryArchive::DamageNewest() {
 void MemoryArchive::Close() {
   if (writing_) world_.Count("checkpoint: lost with its process");
   writing_.reset();
+  opening_.Abandon();
   opened_.reset();
   failed_step_ = 0;
 }
@@ -32,6 +33,7 @@ absl::Status MemoryArchive::SaveTerms(const ps::Terms& terms) {
 absl::StatusOr<std::optional<Commit>> MemoryArchive::OpenNewest() {
   opened_.reset();
   failed_step_ = 0;
+  RETURN_IF_ERROR(opening_.Continue());
   while (!checkpoints_.empty() && checkpoints_.rbegin()->second.damaged) {
     world_.Count("checkpoint: found damaged");
     checkpoints_.erase(newest_step());
@@ -42,6 +44,7 @@ absl::StatusOr<std::optional<Commit>> MemoryArchive::OpenNewest() {
 
 absl::StatusOr<Payload> MemoryArchive::Read(int chunk) {
   if (!opened_) return absl::InternalError("no checkpoint is open");
+  if (opened_->layout.buckets().Contains(chunk)) world_.Count("tables: a bucket is restored");
   return opened_->states.at(chunk);
 }
 
@@ -90,12 +93,12 @@ void MemoryArchive::Publish() {
   const Version* version = history_.Find(step);
   bool right = version != nullptr && SameDecision(version->record.commit, writing_->commit);
   for (auto& [chunk, state] : writing_->states) {
+    right = right && version->Has(writing_->layout, chunk, state);
     const absl::Span<const float> values = state.As<float>();
-    right = right && version->Has(writing_->layout, chunk, values);
     const auto copy = std::make_shared<std::vector<float>>(values.begin(), values.end());
     state = Payload(copy, absl::MakeConstSpan(*copy));
   }
-  if (!right || std::ssize(writing_->states) != writing_->layout.chunks()) {
+  if (!right || std::ssize(writing_->states) != writing_->layout.buckets().end) {
     world_.Fail(absl::StrCat("the checkpoint of step ", step, " is not what that step left"));
   }
   checkpoints_[step] = *std::move(writing_);

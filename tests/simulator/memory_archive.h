@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "ps/coordinator/archive.h"
+#include "tests/simulator/background_work.h"
 #include "tests/simulator/history.h"
 #include "tests/simulator/world.h"
 
@@ -16,8 +17,11 @@ namespace shoal::simulator {
 class MemoryArchive : public ps::Archive {
  public:
   // The references must outlive the object. `terms` is where it keeps them.
-  MemoryArchive(World& world, const History& history, ps::Terms& terms)
-      : world_(world), history_(history), terms_(terms) {}
+  MemoryArchive(World& world, const Scenario& scenario, const History& history, ps::Terms& terms)
+      : world_(world),
+        history_(history),
+        terms_(terms),
+        opening_(world, scenario, "files: opening a checkpoint takes a while") {}
 
   // Returns false if there is no checkpoint.
   bool DamageNewest();
@@ -40,7 +44,7 @@ class MemoryArchive : public ps::Archive {
   struct Checkpoint {
     Commit commit;
     ChunkLayout layout;
-    std::map<int, Payload> states;  // Each chunk's state stays lent until it is published.
+    std::map<int, Payload> states;  // Each state stays lent until it is published.
     bool damaged = false;
   };
 
@@ -51,6 +55,7 @@ class MemoryArchive : public ps::Archive {
   World& world_;
   const History& history_;
   ps::Terms& terms_;
+  BackgroundWork opening_;
   absl::Duration failed_at_;
   int64_t failed_step_ = 0;  // The failed save's step, until the coordinator ends or goes back.
   std::map<int64_t, Checkpoint> checkpoints_;

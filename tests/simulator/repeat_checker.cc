@@ -17,7 +17,8 @@ void RepeatChecker::OnSent(const Message& message) {
                           std::holds_alternative<FetchState>(body))
                  .second;
   } else if (std::holds_alternative<Push>(body) || std::holds_alternative<Offer>(body) ||
-             has_scores) {
+             std::holds_alternative<PullRows>(body) || std::holds_alternative<PulledRows>(body) ||
+             std::holds_alternative<PushRows>(body) || has_scores) {
     is_new = sent_.insert(Describe(message)).second;
   }
   if (!is_new) world_.Fail("nothing was lost, yet this is sent twice: " + Describe(message));

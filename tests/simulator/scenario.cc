@@ -88,12 +88,50 @@ void DrawScriptAndEnd(Random& random, Scenario& scenario) {
   if (!config.train.best_metric.empty() && random.Chance(0.3)) {
     scenario.patience_step = random.Between(3, 20);
   }
-  if (!random.Chance(0.3)) return;
+  if (!random.Chance(0.5)) return;
   config.model.type = ModelType::kExternal;
   config.data = {};
   config.train.micro_batch_size = random.Between(1, 4);
   scenario.sparse = false;
   if (random.Chance(0.5)) scenario.stop_step = random.Between(3, 20);
+}
+
+TableSpec DrawTable(Random& random, int64_t number) {
+  TableSpec table{.name = absl::StrCat("table", number, ".weight")};
+  table.width = random.OneOf({1, 2, 3, 17});
+  table.init_std = random.OneOf({0.0, 0.1, 1.0});
+  if (random.Chance(0.4)) {
+    table.rows = random.Between(1, 12);
+  } else {
+    table.min_count = random.OneOf({1, 2, 4});
+    table.expire_after_steps = random.OneOf({0, 1, 2, 4});
+  }
+  if (random.Chance(0.3)) table.padding_id = table.rows.value_or(0) - 1;
+  table.frozen = random.Chance(0.15);
+  return table;
+}
+
+void DrawTables(Random& random, Scenario& scenario) {
+  for (int64_t left = random.Between(1, 3); left > 0; --left) {
+    scenario.tables.push_back(DrawTable(random, left));
+  }
+  scenario.buckets = random.OneOf({1, 2, 3, 5, 8});
+  scenario.given_rows = random.OneOf({0, 0, 2, 8});
+  scenario.rests_tables = random.Chance(0.4);
+  Config& config = scenario.config;
+  if (random.Chance(0.8)) {
+    config.tables.optimizer = random.OneOf({TableOptimizer::kSparseAdam, TableOptimizer::kAdagrad,
+                                            TableOptimizer::kRowwiseAdagrad, TableOptimizer::kSgd});
+  }
+  if (random.Chance(0.5)) config.tables.lr = 0.1;
+  const auto trained = std::ranges::find(scenario.tables, false, &TableSpec::frozen);
+  // Fewer chunks make up for the time that buckets add to a seed.
+  scenario.parameters = (scenario.parameters - 1) % 128 + 1;
+  if (trained == scenario.tables.end()) return;
+  if (random.Chance(0.3)) scenario.parameters = 0;
+  if (random.Chance(0.2)) {
+    config.optimizer.groups = {{.match = trained->name, .lr_scale = 2, .clamp = {{-0.3, 0.3}}}};
+  }
 }
 
 // A chunk takes longer than a transfer waits before it inquires, and its queue many times that.
@@ -108,6 +146,21 @@ void DrawSlowLinks(Random& random, Scenario& scenario) {
   ClusterConfig& cluster = scenario.config.cluster;
   cluster.worker_timeout_s = cluster.server_timeout_s = cluster.reconnect_timeout_s = 3600;
   cluster.transport = Transport::kTcp;
+}
+
+std::string DescribeTables(const Scenario& scenario) {
+  if (scenario.tables.empty()) return "";
+  constexpr std::array kOptimizerNames = {"sparse_adam", "adagrad", "rowwise_adagrad", "sgd"};
+  const Config& config = scenario.config;
+  std::string text = absl::StrCat(
+      ", buckets ", scenario.buckets, ", given rows ", scenario.given_rows, ", ",
+      kOptimizerNames[static_cast<int>(config.tables.OptimizerBeside(config.optimizer))]);
+  for (const TableSpec& table : scenario.tables) {
+    absl::StrAppend(&text, ", table (", table.rows ? absl::StrCat(*table.rows) : "any", " x ",
+                    table.width, ", min_count ", table.min_count, ", expiry ",
+                    table.expire_after_steps, table.frozen ? ", frozen)" : ")");
+  }
+  return text;
 }
 
 }  // namespace
@@ -128,6 +181,8 @@ Scenario Scenario::Draw(Random& random) {
                                          ServerFaults::kAnything, ServerFaults::kAnything});
   DrawJob(random, scenario);
   DrawScriptAndEnd(random, scenario);
+  if (scenario.config.model.is_external() && random.Chance(0.72)) DrawTables(random, scenario);
+  scenario.slow_files = random.Chance(scenario.tables.empty() ? 0.1 : 0.5);
   DrawCluster(random, scenario);
   // Seldom, because a model with such chunks is slow.
   if (scenario.config.cluster.staleness_bound() == 0 && random.Chance(0.02)) {
@@ -138,7 +193,7 @@ Scenario Scenario::Draw(Random& random) {
     scenario.config.train.max_steps = 5;
     scenario.config.cluster.transport = Transport::kAuto;
   }
-  if (!scenario.config.model.is_external() && !scenario.in_place && random.Chance(0.35)) {
+  if (!scenario.config.model.is_external() && !scenario.in_place && random.Chance(0.48)) {
     DrawHosting(random, scenario);
   }
   const bool harsh = scenario.server_faults == ServerFaults::kAnything;
@@ -172,7 +227,8 @@ std::string Scenario::Description() const {
       ", parameters ", parameters, " and ", frozen, " frozen", ", steps ", *config.train.max_steps,
       " of ", config.train.global_batch_size, " from ", train_samples, ", faults ", faults, " (",
       kServerFaultNames[static_cast<int>(server_faults)], "), loss ", network.loss,
-      config.model.is_external() ? ", script" : "", ", link ", link_bytes_per_second);
+      config.model.is_external() ? ", script" : "", ", link ", link_bytes_per_second,
+      slow_files ? ", slow files" : "", DescribeTables(*this));
 }
 
 }  // namespace shoal::simulator

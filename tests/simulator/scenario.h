@@ -3,9 +3,11 @@
 
 #include <cstdint>
 #include <string>
+#include <vector>
 
 #include "absl/time/time.h"
 #include "common/config/config.h"
+#include "common/tensors/table_spec.h"
 #include "tests/simulator/random.h"
 
 namespace shoal::simulator {
@@ -35,7 +37,7 @@ struct Scenario {
   }
 
   Config config;
-  int64_t parameters = 256;
+  int64_t parameters = 256;  // The trained ones. A model with tables may have none.
   int64_t train_samples = 32;
   int64_t eval_samples = 0;
   uint64_t poisoned_steps = 0;  // Bit s makes step s not finite.
@@ -48,6 +50,12 @@ struct Scenario {
   // train.patience runs out with the first evaluation from this step on; 0 is never.
   int64_t patience_step = 0;
   bool worker_with_other_data = false;  // A script's worker with other data joins late.
+
+  std::vector<TableSpec> tables;
+  int buckets = 0;
+  int given_rows = 0;         // The first worker pushes up to this many rows of each table.
+  bool rests_tables = false;  // Each table is left out of a third of the steps.
+  bool slow_files = false;    // The recorder and the archive answer StillWriting() for a while.
 
   int spares = 0;
   double hosting_share = 0;  // The chance that a worker hosts a server, where the config allows it.

@@ -3,18 +3,21 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <set>
 #include <vector>
 
 #include "absl/types/span.h"
 #include "common/protocol/chunk_layout.h"
 #include "common/protocol/messages.h"
 #include "common/protocol/step_plan.h"
+#include "tests/simulator/row_maps.h"
 #include "tests/simulator/scenario.h"
+#include "tests/simulator/toy_tables.h"
 
 namespace shoal::simulator {
 
-// A model whose loss and gradient are hashes of the sample and of every bit of the weights read.
-// Its sums are exact, so they are the same in any order.
+// A model whose loss and gradient are hashes of the sample and of every bit of the weights and
+// rows read. Its sums are exact, so they are the same in any order.
 class ToyModel {
  public:
   // The first elements of each trained chunk's gradient count samples: sample s adds 1 to element
@@ -26,6 +29,7 @@ class ToyModel {
     Scores scores;              // An evaluation gives the number of each row, and a line for it.
     std::vector<float> values;  // The gradient's sum, or the initial weights.
     std::vector<int64_t> fixed_point;  // What a deterministic job pushes in place of the gradient.
+    RowGradients rows;
   };
 
   // `scenario` must outlive the model.
@@ -34,9 +38,17 @@ class ToyModel {
   const Manifest& manifest() const { return manifest_; }
   const StepPlan& plan() const { return plan_; }
   const ChunkLayout& layout() const { return layout_; }
+  const ToyTables& tables() const { return tables_; }
+  int ShardOfRow(const RowKey& key, int shards) const {
+    return ChunkLayout::ShardOf(layout_.buckets().begin + tables_.BucketOfRow(key), shards);
+  }
 
   std::vector<float> InitialWeights() const;
-  Result Compute(const Lease& lease, absl::Span<const float> weights) const;
+  std::set<RowKey> RowsRead(const Lease& lease) const;
+  // `rows` must have all of RowsRead.
+  Result Compute(const Lease& lease, absl::Span<const float> weights, const RowValues& rows) const;
+  // LeaseResult::unused_tensors for a training lease.
+  std::vector<int> UnusedTables(const Lease& lease) const;
   // What no sample of the lease reads or trains.
   std::vector<FlatRange> Unused(const Lease& lease) const;
 
@@ -46,21 +58,19 @@ class ToyModel {
   static constexpr int kRowSize = 8;
   static constexpr int kRowKinds = 4;
 
-  bool Uses(int32_t sample, int64_t place_in_chunk) const;
-  std::vector<FlatRange> Unused(absl::Span<const int32_t> samples) const;
-  uint64_t DigestFor(int32_t sample, absl::Span<const float> weights) const;
-  void AddGradient(int32_t sample, uint64_t hash, std::vector<int64_t>& sum) const;
+  bool Uses(int64_t sample, int64_t place_in_chunk) const;
+  std::vector<FlatRange> Unused(absl::Span<const int64_t> samples) const;
+  uint64_t DigestFor(int64_t sample, absl::Span<const float> weights) const;
+  void AddGradient(int64_t sample, uint64_t hash, std::vector<int64_t>& sum) const;
+  // Makes the result of a poisoned step not finite, given the gradient of its first sample's rows.
+  void Poison(int64_t step, const RowGradients& first_rows, Result& result) const;
 
   const Scenario& scenario_;
   Manifest manifest_;
   StepPlan plan_;
   ChunkLayout layout_;
+  ToyTables tables_;
 };
-
-template <typename T>
-std::string_view BytesOf(absl::Span<const T> values) {
-  return {reinterpret_cast<const char*>(values.data()), values.size() * sizeof(T)};
-}
 
 inline void ZeroRanges(absl::Span<const FlatRange> ranges, std::vector<float>& values) {
   for (const FlatRange& range : ranges) {

@@ -23,7 +23,8 @@ ToyWorker::ToyWorker(World& world, const Scenario& scenario, const ToyModel& mod
       seconds_per_sample_(scenario.seconds_per_sample *
                           world.random().Spread(1, scenario.slowest_worker)),
       in_place_(scenario.in_place),
-      weights_memory_(model.manifest().parameters.total_size() + kPageBytes / sizeof(float)) {
+      weights_memory_(model.manifest().parameters.total_size() + kPageBytes / sizeof(float)),
+      lookups_(world, model, node) {
   const size_t skipped = -reinterpret_cast<uintptr_t>(weights_memory_.data()) % kPageBytes;
   weights_ = absl::MakeSpan(weights_memory_)
                  .subspan(skipped / sizeof(float), model.manifest().parameters.total_size());
@@ -43,20 +44,35 @@ void ToyWorker::Continue() {
                     segment_.get());
   }
   if (const std::optional<Lease> lease = node_.TakeLease()) Begin(*lease);
-  if (!pulling_) return;
-  const std::optional<int64_t> ready = node_.WeightsReady(std::ssize(read_) + 1);
-  if (!ready) return;
-  if (*ready == worker::WorkerNode::kLost) {
+  if (!pulling_ || between_pulls_) return;
+  const PullProgress progress = lookups_.requested() ? lookups_.Take() : TakeWeights();
+  if (progress == PullProgress::kWaiting) return;
+  const bool has_weights = read_.size() == weights_.size();
+  if (progress == PullProgress::kLost) {
     world_.Count("lease: lost while pulling");
     pulling_.reset();
     node_.Finish();
-  } else {
-    device_weights_ = node_.TakeDeviceWeights();
-    if (device_weights_.has_value() != node_.on_devices()) world_.Fail("the weights are elsewhere");
-    read_.insert(read_.end(), weights().begin() + std::ssize(read_), weights().begin() + *ready);
-    if (read_.size() == weights_.size()) Compute(*std::exchange(pulling_, std::nullopt));
+  } else if (has_weights && lookups_.complete()) {
+    Compute(*std::exchange(pulling_, std::nullopt));
+  } else if (has_weights) {
+    between_pulls_ = true;
+    later_(absl::Seconds(seconds_per_sample_), [this] {
+      between_pulls_ = false;
+      lookups_.Request();
+    });
   }
   later_(absl::ZeroDuration(), [] {});  // An empty action makes Continue run again.
+}
+
+PullProgress ToyWorker::TakeWeights() {
+  const std::optional<int64_t> ready =
+      node_.WeightsReady(std::min(std::ssize(read_) + 1, std::ssize(weights_)));
+  if (!ready) return PullProgress::kWaiting;
+  if (*ready == worker::WorkerNode::kLost) return PullProgress::kLost;
+  device_weights_ = node_.TakeDeviceWeights();
+  if (device_weights_.has_value() != node_.on_devices()) world_.Fail("the weights are elsewhere");
+  read_.insert(read_.end(), weights().begin() + std::ssize(read_), weights().begin() + *ready);
+  return PullProgress::kArrived;
 }
 
 bool ToyWorker::Explains(const absl::Status& outcome) {
@@ -78,13 +94,26 @@ void ToyWorker::Begin(const Lease& lease) {
   device_weights_.reset();
   read_.clear();
   written_from_ = std::ssize(weights_);
-  if (lease.kind == LeaseKind::kInitialize) return Compute(lease);
+  lookups_.Begin(lease, scenario_.config.train.micro_batch_size.value_or(1));
+  if (lease.kind == LeaseKind::kInitialize) return PushBuckets(lease, 0);
   node_.PullWeights(model_.Unused(lease));
   pulling_ = lease;
+  if (!lookups_.complete() && world_.random().Chance(0.5)) lookups_.Request();
+}
+
+void ToyWorker::PushBuckets(const Lease& lease, int first) {
+  for (int bucket = first; bucket < scenario_.buckets; ++bucket) {
+    if (!node_.HasRoomForBucket() || world_.random().Chance(0.2)) {
+      return later_(absl::Milliseconds(5), [this, lease, bucket] { PushBuckets(lease, bucket); });
+    }
+    node_.PushBucket(bucket, model_.tables().GivenBucket(bucket));
+  }
+  Compute(lease);
 }
 
 void ToyWorker::Compute(const Lease& lease) {
   if (!in_place_) inspector_.OnRead(node_.id(), lease, read_);
+  inspector_.OnRowsRead(node_.id(), lease, lookups_.rows());
   if (hangs_) return;
   const double seconds = seconds_per_sample_ * static_cast<double>(lease.size());
   const absl::Duration duration = world_.random().Seconds(seconds, 1.2 * seconds);
@@ -101,14 +130,15 @@ ToyModel::Result ToyWorker::ResultOf(const Lease& lease) {
     if (!in_place_) world_.Fail("weights changed during a computation");
     world_.Count("lease: its weights changed in place");
   }
-  return model_.Compute(lease, weights());
+  return model_.Compute(lease, weights(), lookups_.rows());
 }
 
 Tally ToyWorker::FirstBatch(const Lease& lease, int64_t step) const {
   const int64_t end = std::min(lease.end, lease.begin + LeaseGrain(scenario_.config));
-  Tally tally =
-      model_.Compute({lease.term, LeaseKind::kTrain, step, lease.begin, end, lease.total}, weights_)
-          .tally;
+  Tally tally = model_
+                    .Compute({lease.term, LeaseKind::kTrain, step, lease.begin, end, lease.total},
+                             weights_, lookups_.rows())
+                    .tally;
   if (has_other_data_) tally.loss_sum = 2 * tally.loss_sum + 1;
   return tally;
 }
@@ -130,6 +160,10 @@ void ToyWorker::Finish(const Lease& lease) {
     return node_.Finish({.tally = result.tally, .scores = result.scores});
   }
   report.tally = result.tally;
+  if (lease.kind == LeaseKind::kTrain && !scenario_.tables.empty()) {
+    report.unused_tensors = model_.UnusedTables(lease);
+    lookups_.SetGradients(result.rows, scenario_.config.train.deterministic);
+  }
   if (device_weights_) return node_.Finish(report, LendGradient(result));
   node_.Finish(report, Write(lease, result, 0));
 }

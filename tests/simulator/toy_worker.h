@@ -12,6 +12,7 @@
 #include "absl/types/span.h"
 #include "common/base/shared_segment.h"
 #include "tests/simulator/inspector.h"
+#include "tests/simulator/toy_lookups.h"
 #include "tests/simulator/toy_model.h"
 #include "tests/simulator/world.h"
 #include "worker/client/worker_node.h"
@@ -41,6 +42,9 @@ class ToyWorker {
 
  private:
   void Begin(const Lease& lease);
+  // Pushes the given rows of the buckets from `first` on, and then computes the initial weights.
+  void PushBuckets(const Lease& lease, int first);
+  PullProgress TakeWeights();
   void Compute(const Lease& lease);
   // Computes from the weights as they are now, so that one that changed unnoticed would spoil the
   // job.
@@ -79,7 +83,9 @@ class ToyWorker {
   std::shared_ptr<ToyModel::Result> device_gradient_ = std::make_shared<ToyModel::Result>();
 
   std::optional<Lease> pulling_;
-  std::vector<float> read_;  // Each weight as it was when the node first called it ready.
+  ToyLookups lookups_;
+  bool between_pulls_ = false;  // A micro-batch is being computed, after which the next pulls rows.
+  std::vector<float> read_;     // Each weight as it was when the node first called it ready.
 };
 
 }  // namespace shoal::simulator
