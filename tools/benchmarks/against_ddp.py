@@ -80,9 +80,8 @@ def run_shoal(shoal: Path, name: str, transport: str) -> Run:
 
 def run_ddp(name: str) -> Run:
     sizes, batch_size, steps = MODELS[name]
-    children = Path(f"/proc/self/task/{os.getpid()}/children")
     plan = {"batch_size": batch_size, "warm_up": WARM_UP, "steps": steps}
-    with memory_peaks(lambda: [*map(int, children.read_text().split())], MEMORY_PAUSE_S) as ranks:
+    with memory_peaks(support.children, MEMORY_PAUSE_S) as ranks:
         run = support.pytorch("train", WORKERS, (), work="gpt2", sizes=sizes, length=LENGTH, **plan)
     return run | {"worker_bytes": max(ranks.values()), "all_bytes": sum(ranks.values())}
 

@@ -235,6 +235,20 @@ def pytorch(
     return dict(json_in(run_together(commands)[0]))
 
 
+def children() -> list[int]:
+    """The processes that this one's main thread has started and not yet waited for."""
+    return [*map(int, Path(f"/proc/self/task/{os.getpid()}/children").read_text().split())]
+
+
+def is_running(pid: int) -> bool:
+    """Whether any thread is left of a process, which need not be a child of this one."""
+    try:
+        status = Path(f"/proc/{pid}/status").read_text()
+    except (FileNotFoundError, ProcessLookupError):
+        return False
+    return "State:\tZ" not in status or "Threads:\t1\n" not in status
+
+
 def memory(pid: int, field: str) -> int:
     """A field of /proc/PID/status, such as RssAnon, in bytes; 0 once the process has ended."""
     try:
@@ -332,10 +346,25 @@ class Job:
         file = write_config(config)
         self.run_dir = file.with_name("run")
         self._output = file.with_name("output.txt")
-        command = [*prefix, str(shoal), "train", str(file), *overrides]
-        file.with_name("command.txt").write_text(shlex.join(command) + "\n")
-        with self._output.open("w") as output:
-            self.process = subprocess.Popen(command, stdout=output, stderr=output)
+        self._command = [*prefix, str(shoal), "train", str(file), *overrides]
+        file.with_name("command.txt").write_text(shlex.join(self._command) + "\n")
+        self.start()
+
+    def start(self) -> None:
+        """Runs the command. The constructor does so, and a later call resumes a stopped job."""
+        with self._output.open("a") as output:
+            self.process = subprocess.Popen(self._command, stdout=output, stderr=output)
+
+    def kill(self) -> None:
+        """Ends the job with no checkpoint, and waits until its processes are gone."""
+        members = self.pids("servers") + self.pids("workers") if self.process.poll() is None else []
+        self.process.kill()  # The kernel then kills what `shoal train` started.
+        self.process.wait(DEADLINE_S)
+        deadline = time.monotonic() + DEADLINE_S
+        while running := [pid for pid in members if is_running(pid)]:
+            if time.monotonic() > deadline:
+                raise SystemExit(f"processes {running} have outlived `shoal train`")
+            time.sleep(0.05)
 
     def __enter__(self) -> "Job":
         return self
@@ -374,6 +403,11 @@ class Job:
             if self.process.poll() is not None or time.monotonic() > deadline:
                 raise SystemExit(self.output())
             time.sleep(0.2)
+
+    def wait_for_steps(self, count: int) -> None:
+        """Waits until so many steps are applied. It parses none, to leave the job the cores."""
+        file = self.run_dir / "metrics.jsonl"
+        self.wait_until(lambda: file.exists() and file.read_bytes().count(b"\n") >= count)
 
     def warm_up(self, workers: int, steps: int = 20) -> None:
         """Waits until the job has so many workers, and then for so many steps."""
