@@ -19,6 +19,8 @@ folder_library(
         "//common/protocol",
         "//common/protocol/wire:schema",
         "//common/scoring",
+        "//common/tables",
+        "//common/tensors",
         "//ps/coordinator",
         "//ps/shard",
         "//worker/client",

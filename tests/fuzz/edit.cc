@@ -103,6 +103,15 @@ void Edit(uint8_t place, uint8_t how, std::string& header, std::string& payload)
       payload.resize(how % 2 == 0 ? payload.size() + how % 8 - 1 : payload.size() * (how % 8) / 6);
     });
   }
+  if (const size_t count = payload.size() / sizeof(uint64_t); count > 0) {
+    // The counts and ids of a row block are such words.
+    edits.emplace_back([&, at = (place / 8 + how / 16 * 32) % count * sizeof(uint64_t)] {
+      uint64_t word;
+      std::memcpy(&word, &payload[at], sizeof(word));
+      word = Integer(word, how);
+      std::memcpy(&payload[at], &word, sizeof(word));
+    });
+  }
   edits[place % edits.size()]();
   words = capnp::messageToFlatArray(message);
   header.assign(words.asChars().begin(), words.asChars().size());

@@ -11,9 +11,11 @@
 #include "absl/strings/str_cat.h"
 #include "common/config/file/config_file.h"
 #include "common/scoring/metrics.h"
+#include "common/tables/row_forms.h"
 #include "ps/coordinator/coordinator.h"
 #include "ps/shard/host_store.h"
 #include "ps/shard/shard_node.h"
+#include "tests/fuzz/live_job_rows.h"
 #include "worker/client/worker_node.h"
 
 namespace shoal::fuzz {
@@ -21,14 +23,19 @@ namespace {
 
 // The config is short, because each member parses it.
 constexpr std::string_view kEveryJob =
-    "output_dir: /r\ndata: {train: /t, eval: /e}\ntrain.max_steps: 2\n"
+    "output_dir: /r\ntrain.max_steps: 2\n"
     "cluster: {servers: 2, workers: 2, transport: tcp, worker_timeout_s: 1}\n";
+constexpr std::string_view kBuiltInJob = "data: {train: /t, eval: /e}\n";
+constexpr std::string_view kScriptsJob = "model.type: external\n";
+
+enum class Holds { kTensors, kTensorsAndTables, kTables };
 
 struct Variant {
   std::string_view yaml;
   bool resumes = false;
   Purpose purpose = Purpose::kTrain;
   bool workers_host = false;
+  Holds holds = Holds::kTensors;
 };
 constexpr std::array<Variant, LiveJob::kVariants> kVariantList = {{
     {"cluster.replicas: 2\ncheckpoint.every_steps: 1\noptimizer.type: lamb"},
@@ -37,6 +44,13 @@ constexpr std::array<Variant, LiveJob::kVariants> kVariantList = {{
     {"cluster.replicas: 2", /*resumes=*/true},
     {"train.micro_batch_size: 2", /*resumes=*/false, Purpose::kEvaluate},
     {"cluster.shards_on: gpu", /*resumes=*/false, Purpose::kTrain, /*workers_host=*/true},
+    {.yaml = "cluster.replicas: 2\ncheckpoint.every_steps: 1\noptimizer.type: lamb",
+     .holds = Holds::kTensorsAndTables},
+    {.yaml = "train.deterministic: true\ntables.optimizer: rowwise_adagrad",
+     .holds = Holds::kTables},
+    {.yaml = "cluster.mode: async\ncluster.replicas: 2\ntables.optimizer: adagrad",
+     .resumes = true,
+     .holds = Holds::kTables},
 }};
 
 constexpr absl::Duration kTick = absl::Milliseconds(500);
@@ -48,8 +62,10 @@ constexpr int64_t kTrainSamples = 40;
 constexpr int64_t kEvalSamples = 4;
 
 // A frozen chunk, and two that are trained if the job trains.
-Manifest ManifestFor(Purpose purpose) {
+Manifest ManifestFor(Purpose purpose, Holds holds) {
   Manifest manifest{.train_samples = kTrainSamples, .eval_samples = kEvalSamples};
+  if (holds != Holds::kTensors) GiveTables(manifest.parameters);
+  if (holds == Holds::kTables) return manifest;
   manifest.parameters.Add("frozen", {4}, /*decays=*/true);
   manifest.parameters.Add("weight", {7, 10}, /*decays=*/true);
   manifest.parameters.Add("bias", {2}, /*decays=*/false);
@@ -66,7 +82,8 @@ Hello HelloOf(Role role, PeerId id) {
 // Keeps nothing, but CHECKs what the real recorders and archive rely on.
 class LiveJob::Disk : public ps::Recorder, public ps::Archive {
  public:
-  Disk(bool resumes, const Manifest& manifest) : parameters_(manifest.parameters) {
+  Disk(bool resumes, Config config, const Manifest& manifest)
+      : config_(std::move(config)), parameters_(manifest.parameters) {
     if (resumes) newest_ = Commit{.position = {.step = 1, .updates = 1}};
   }
 
@@ -91,6 +108,10 @@ class LiveJob::Disk : public ps::Recorder, public ps::Archive {
     CHECK(offset >= 0 && offset + std::ssize(values.As<float>()) <= parameters_.total_size());
     return absl::OkStatus();
   }
+  absl::Status OnBucket(int bucket, const Payload& rows) override {
+    CheckBucket(bucket, rows, WeightsForm(parameters_.tables()));
+    return absl::OkStatus();
+  }
   absl::Status OnAllWeights() override { return absl::OkStatus(); }
   absl::Status OnFinished(const Position& /*position*/, ps::Ending::Cause /*cause*/) override {
     return absl::OkStatus();
@@ -100,6 +121,9 @@ class LiveJob::Disk : public ps::Recorder, public ps::Archive {
   absl::StatusOr<std::optional<Commit>> OpenNewest() override { return newest_; }
   absl::StatusOr<Payload> Read(int chunk) override {
     const ChunkLayout layout(parameters_);
+    if (layout.buckets().Contains(chunk)) {
+      return BucketBlock(parameters_, StateOfBuckets(), chunk - layout.chunks());
+    }
     const auto state =
         std::make_shared<std::vector<float>>(layout.StateArrays(chunk) * layout.Size(chunk), 1);
     return Payload(state, absl::MakeConstSpan(*state));
@@ -110,7 +134,9 @@ class LiveJob::Disk : public ps::Recorder, public ps::Archive {
     outcome_.reset();
   }
   void Save(int chunk, const Payload& state) override {
-    CHECK(ChunkLayout(parameters_).FitsState(chunk, state.size()));
+    const ChunkLayout layout(parameters_);
+    if (layout.FitsState(chunk, state.size())) return;
+    CheckBucket(chunk - layout.chunks(), state, StateOfBuckets());
   }
   void EndSave(bool whole) override {
     if (whole) newest_ = saving_;
@@ -120,6 +146,14 @@ class LiveJob::Disk : public ps::Recorder, public ps::Archive {
   std::optional<absl::Status> SaveOutcome() override { return outcome_; }
 
  private:
+  RowForm StateOfBuckets() const {
+    return StateForm(parameters_.tables(), config_.tables.OptimizerBeside(config_.optimizer));
+  }
+  void CheckBucket(int bucket, const Payload& rows, const RowForm& form) const {
+    CHECK(0 <= bucket && bucket < parameters_.buckets());
+    CHECK(ParseBucket(rows, form, parameters_.tables(), bucket, parameters_.buckets()));
+  }
+
   Config config_;
   ParameterList parameters_;
   std::optional<Commit> newest_;
@@ -131,13 +165,15 @@ class LiveJob::Disk : public ps::Recorder, public ps::Archive {
 // every stage.
 class LiveJob::Worker : public worker::WorkerNode {
  public:
-  static constexpr int kStages = 3;  // The stages of a lease.
+  static constexpr int kStages = 4;  // The stages of a lease.
 
-  explicit Worker(PeerId id) : WorkerNode(id, HelloOf(Role::kWorker, id), kJoinTimeout) {}
+  Worker(PeerId id, Holds holds)
+      : WorkerNode(id, HelloOf(Role::kWorker, id), kJoinTimeout), holds_(holds) {}
 
   void Continue() {
     if (!config() || outcome()) return;
-    if (weights_.empty()) return Load();
+    if (!parameters_) return Load();
+    if (awaits_rows_) return AwaitRows();
     if (computing_) return Finish();
     if (lease_) return Pull();
     lease_ = TakeLease();
@@ -147,13 +183,14 @@ class LiveJob::Worker : public worker::WorkerNode {
     if (lease_->kind == LeaseKind::kTrain && config()->purpose != Purpose::kTrain) {
       return Leave(absl::InternalError("the lease does not fit the data"));
     }
-    PullWeights(lease_->kind == LeaseKind::kTrain ? std::vector<FlatRange>{{10, 20}}
-                                                  : std::vector<FlatRange>());
+    const bool leaves_out = lease_->kind == LeaseKind::kTrain && !weights_.empty();
+    PullWeights(leaves_out ? std::vector<FlatRange>{{10, 20}} : std::vector<FlatRange>());
   }
 
  private:
   void Load() {
-    Manifest manifest = ManifestFor(config()->purpose);
+    Manifest manifest = ManifestFor(config()->purpose, holds_);
+    parameters_ = manifest.parameters;
     manifest.traits.fixed_micro_batch_size = config()->train.micro_batch_size.value_or(0);
     manifest.traits.meaning_fields = {{"config.json", "id2label"}};
     weights_.resize(manifest.parameters.total_size());
@@ -174,10 +211,35 @@ class LiveJob::Worker : public worker::WorkerNode {
       return WorkerNode::Finish();
     }
     computing_ = ready.has_value();
-    if (computing_ && lease_->kind == LeaseKind::kTrain) Release(Values(), 60);
+    if (computing_ && holds_ != Holds::kTensors) {
+      RequestRows(IdBlocks(*parameters_, shards()));
+      awaits_rows_ = true;
+    } else if (computing_ && lease_->kind == LeaseKind::kTrain) {
+      Release(Values(), 60);
+    }
+  }
+
+  void AwaitRows() {
+    const std::optional<std::vector<Payload>> rows = TakeRows();
+    awaits_rows_ = !rows;
+    if (!rows) return;
+    if (rows->empty()) {
+      computing_ = false;
+      lease_.reset();
+      return WorkerNode::Finish();
+    }
+    if (lease_->kind != LeaseKind::kTrain) return;
+    SetRowGradients(GradientBlocks(*parameters_, config()->train.deterministic, shards()));
   }
 
   void Finish() {
+    for (; lease_->kind == LeaseKind::kInitialize && next_bucket_ < parameters_->buckets();
+         ++next_bucket_) {
+      if (!HasRoomForBucket()) return;
+      PushBucket(next_bucket_,
+                 BucketBlock(*parameters_, WeightsForm(parameters_->tables()), next_bucket_));
+    }
+    next_bucket_ = 0;
     const Tally tally{1, lease_->size()};
     if (lease_->kind == LeaseKind::kEvaluate) {
       WorkerNode::Finish({.tally = tally,
@@ -201,21 +263,26 @@ class LiveJob::Worker : public worker::WorkerNode {
     return absl::MakeConstSpan(floats_);
   }
 
+  Holds holds_;
+  std::optional<ParameterList> parameters_;  // Set once the offer is made.
   std::vector<float> weights_;
   std::vector<float> floats_;
   std::vector<int64_t> integers_;
   std::optional<Lease> lease_;
   bool computing_ = false;
+  bool awaits_rows_ = false;
+  int next_bucket_ = 0;  // The first bucket that the initial weights still lack.
 };
 
-LiveJob::LiveJob(int variant) : yaml_(absl::StrCat(kEveryJob, kVariantList[variant].yaml)) {
-  const auto& [yaml, resumes, purpose, workers_host] = kVariantList[variant];
+LiveJob::LiveJob(int variant) {
+  const auto& [yaml, resumes, purpose, workers_host, holds] = kVariantList[variant];
+  yaml_ = absl::StrCat(kEveryJob, holds == Holds::kTensors ? kBuiltInJob : kScriptsJob, yaml);
+  const Config config = ParseConfig(yaml_, "job", {}, purpose).value();
   if (workers_host) ticks_left_ += kTicksOfHostingWait;
   ps::CoordinatorOptions options{.version = "fuzz", .first_server = kFirstServer, .terms = {7}};
-  if (resumes) options.earlier_manifest = ManifestFor(purpose);
-  disk_ = std::make_unique<Disk>(resumes, ManifestFor(purpose));
-  nodes_.push_back(std::make_unique<ps::Coordinator>(ParseConfig(yaml_, "job", {}, purpose).value(),
-                                                     options, *disk_, *disk_));
+  if (resumes) options.earlier_manifest = ManifestFor(purpose, holds);
+  disk_ = std::make_unique<Disk>(resumes, config, ManifestFor(purpose, holds));
+  nodes_.push_back(std::make_unique<ps::Coordinator>(config, options, *disk_, *disk_));
   for (PeerId id = kFirstServer; id <= kLastPeer; ++id) {
     std::unique_ptr<Member> member;
     if (id < kFirstWorker) {
@@ -223,7 +290,7 @@ LiveJob::LiveJob(int variant) : yaml_(absl::StrCat(kEveryJob, kVariantList[varia
       if (workers_host && id != kFirstServer) hello.hosted_by = kFirstWorker + id % 2;
       member = std::make_unique<ps::ShardNode>(id, hello, kJoinTimeout, ps::HostStoreFactory(1));
     } else {
-      member = std::make_unique<Worker>(id);
+      member = std::make_unique<Worker>(id, holds);
     }
     member->SetCoordinator("host:1");
     if (id == kFirstWorker - 1) member->Advertise("other:4");

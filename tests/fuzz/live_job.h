@@ -19,9 +19,10 @@ namespace shoal::fuzz {
 // well spoil the result; all that is asked here is that no node crashes.
 class LiveJob {
  public:
-  // The variants between them have each mode, optimizer and form of payload, a resume, and
-  // servers that workers host.
-  static constexpr int kVariants = 6;
+  // The variants between them have each mode, optimizer and form of payload, a resume,
+  // servers that workers host, and tables with and without tensors beside them.
+  static constexpr int kVariants = 9;
+  static constexpr int kFirstVariantWithTables = 6;
   static constexpr PeerId kFirstServer = 2;
   static constexpr PeerId kFirstWorker = 5;
   static constexpr PeerId kLastPeer = 6;

@@ -140,9 +140,10 @@ std::vector<std::string> HeaderSeeds() {
         Body(Inquiry{1, 5}), Body(InquiryReply{1, 5})}) {
     add({1, 0, 7, 1, body});
   }
-  for (size_t kind = 0; kind < kKinds; ++kind) {
-    LiveJob job(0);
-    while (const std::optional<Message> message = job.Intercept(kind)) {
+  add({1, 0, 7, 1, ShardReport{.tables = {{1, 2, 3}}, .shortage = MemoryShortage{4, 5}}});
+  for (const int variant : {0, LiveJob::kFirstVariantWithTables}) {
+    LiveJob job(variant);
+    while (const std::optional<Message> message = job.Intercept(std::nullopt)) {
       add(*message);
       job.Deliver(*message);
     }

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <limits>
+#include <memory>
 #include <variant>
 
 #include "common/protocol/wire/codec.h"
@@ -42,6 +43,21 @@ TEST(Wire, ASetupThatKeepsACopyAmongAnotherNumberOfServersIsDropped) {
   setup.servers.push_back({});
   job.Deliver(message);
   EXPECT_EQ(job.Finish(), absl::OkStatus());
+}
+
+TEST(Wire, AJobWithTablesOutlivesEachMessageWhoseRowsAreCutShort) {
+  for (const Body& kind : {Body(PullRows{}), Body(PulledRows{}), Body(PushRows{}), Body(Push{}),
+                           Body(Weights{}), Body(ChunkState{})}) {
+    LiveJob job(LiveJob::kFirstVariantWithTables + 1);
+    const Message whole = job.Intercept(kind.index()).value();
+    const Payload& rows = *PayloadOf(whole.body);
+    Message cut = whole;
+    *PayloadOf(cut.body) = {std::make_shared<Payload>(rows),
+                            rows.As<char>().first(rows.size() - sizeof(int64_t))};
+    job.Deliver(cut);
+    job.Deliver(whole);
+    EXPECT_EQ(job.Finish(), absl::OkStatus()) << kind.index();
+  }
 }
 
 TEST(Wire, CountsThatWouldOverflowASumAreRefused) {
