@@ -52,7 +52,8 @@ absl::Status BucketFile::Append(int bucket, const Payload& block) {
 }
 
 absl::Status BucketFile::Scan(const std::vector<ByteRange>& ranges, const std::string& path,
-                              absl::FunctionRef<bool(const RowBlock&)> visit, const std::stop_token& stop) {
+                              absl::FunctionRef<bool(const RowBlock&)> visit,
+                              const std::stop_token& stop) {
   const auto damage = [&path](const auto&... parts) {
     return absl::DataLossError(absl::StrCat(path, ": ", parts...));
   };

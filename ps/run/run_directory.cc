@@ -11,8 +11,8 @@
 #include "common/base/folders.h"
 #include "common/base/status_macros.h"
 #include "common/config/file/config_file.h"
-#include "common/config/file/table_keys.h"
 #include "common/config/file/keys.h"
+#include "common/config/file/table_keys.h"
 #include "ps/run/model_writer.h"
 
 namespace shoal::ps {
@@ -142,8 +142,8 @@ absl::Status CheckTablesCanGoOn(const Index& earlier, const Config& config) {
                           " rather than ", config.seed, "; keep that seed");
   } else if (optimizer != earlier.table_optimizer()) {
     const std::string_view name = NameOf(earlier.table_optimizer());
-    reason = absl::StrCat("whose rows have the state of ", name, " rather than ",
-                          NameOf(optimizer), "; set tables.optimizer to ", name);
+    reason = absl::StrCat("whose rows have the state of ", name, " rather than ", NameOf(optimizer),
+                          "; set tables.optimizer to ", name);
   } else {
     return absl::OkStatus();
   }

@@ -208,8 +208,8 @@ TEST(TableExport, OneThatCannotFitIsRefusedBeforeItIsWritten) {
   EXPECT_TRUE(absl::IsInvalidArgument(refusal));
   EXPECT_THAT(refusal.message(),
               AllOf(HasSubstr(R"(table "huge.weight")"), HasSubstr("num_embeddings=None")));
-  EXPECT_TRUE(
-      absl::IsResourceExhausted(CheckRoomForExport(Folder(0), manifest.parameters, {5, 0, 1LL << 40})));
+  EXPECT_TRUE(absl::IsResourceExhausted(
+      CheckRoomForExport(Folder(0), manifest.parameters, {5, 0, 1LL << 40})));
 }
 
 }  // namespace

@@ -163,13 +163,12 @@ std::string IndexSeed() {
 }
 
 ps::TableModel SeedTables() {
-  ps::TableModel model{
-      .index = {ParseConfig(kLeastConfig, "seed").value(),
-                {.parameters = SeedParameters()},
-                {.position = {.step = 3}}},
-      .flat = std::vector<float>(8),
-      .rows = {{{-5, {{1, 2}, 2}}, {70, {{3, 4}, 3}}}, {{1, {{5}}}}},
-      .candidates = {{{9, {1, 3}}}, {}}};
+  ps::TableModel model{.index = {ParseConfig(kLeastConfig, "seed").value(),
+                                 {.parameters = SeedParameters()},
+                                 {.position = {.step = 3}}},
+                       .flat = std::vector<float>(8),
+                       .rows = {{{-5, {{1, 2}, 2}}, {70, {{3, 4}, 3}}}, {{1, {{5}}}}},
+                       .candidates = {{{9, {1, 3}}}, {}}};
   model.index.manifest.parameters.SetTables(
       {{.name = "any.weight", .width = 2, .min_count = 2, .expire_after_steps = 2},
        {.name = "few.weight", .aliases = {"tied"}, .rows = 4, .width = 1, .init_std = 1}},

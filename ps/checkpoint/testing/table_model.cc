@@ -44,7 +44,8 @@ std::vector<TableSpec> RandomTables(std::mt19937_64& random) {
   return tables;
 }
 
-void DrawRows(std::mt19937_64& random, const TableSpec& table, std::map<int64_t, TableModel::Row>& rows,
+void DrawRows(std::mt19937_64& random, const TableSpec& table,
+              std::map<int64_t, TableModel::Row>& rows,
               std::map<int64_t, CandidateRecord>& candidates) {
   const int draws = Below(random, 5) == 0 ? 0 : Below(random, 150);
   for (int draw = 0; draw < draws; ++draw) {
