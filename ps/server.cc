@@ -36,7 +36,7 @@ absl::StatusOr<std::unique_ptr<ShardServer>> OpenShard(const Address& coordinato
                                                        const ServerOptions& options) {
   return ShardServer::Open(coordinator.ToString(), MakeHello(Role::kServer, options.labels),
                            options.join_timeout, HostStoreFactory(options.threads),
-                           /*adds_in_batches=*/options.threads > 1);
+                           options.threads);
 }
 
 // The shard's thread may not use the console, so its notes wait here.
