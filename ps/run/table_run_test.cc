@@ -79,7 +79,10 @@ class TableRunTest : public testing::Test {
 
   absl::Status Finish() {
     const Position last = {.step = kSteps, .updates = kSteps};
-    return UntilWritten([&] { return recorder_->OnFinished(last, Ending::Cause::kPlan); });
+    RETURN_IF_ERROR(
+        UntilWritten([&] { return recorder_->OnFinished(last, Ending::Cause::kPlan); }));
+    recorder_->OnEnd(absl::OkStatus());
+    return absl::OkStatus();
   }
 
   Config& config() { return model_.index.config; }
