@@ -47,8 +47,13 @@ std::optional<RowBlock> RowBlock::Parse(Payload payload, const RowForm& form) {
 }
 
 RowBlockWriter::RowBlockWriter(const RowForm& form, absl::Span<const int64_t> counts)
-    : size_(RowBlockBytes(form, counts) / kWordBytes),
-      words_(std::make_shared_for_overwrite<int64_t[]>(size_)) {
+    : RowBlockWriter(
+          form, counts,
+          std::make_shared_for_overwrite<int64_t[]>(RowBlockBytes(form, counts) / kWordBytes)) {}
+
+RowBlockWriter::RowBlockWriter(const RowForm& form, absl::Span<const int64_t> counts,
+                               std::shared_ptr<int64_t[]> words)
+    : size_(RowBlockBytes(form, counts) / kWordBytes), words_(std::move(words)) {
   sections_.reserve(form.size());
   int64_t* next = std::ranges::copy(counts, words_.get()).out;
   for (size_t section = 0; section < form.size(); ++section) {

@@ -55,6 +55,9 @@ class RowBlockWriter {
  public:
   // `counts` has an entry for each section of `form`.
   RowBlockWriter(const RowForm& form, absl::Span<const int64_t> counts);
+  // Writes into `words`, which has room for RowBlockBytes and which the payload then shares.
+  RowBlockWriter(const RowForm& form, absl::Span<const int64_t> counts,
+                 std::shared_ptr<int64_t[]> words);
 
   const std::vector<WritableRowSection>& sections() const { return sections_; }
   // Nothing may be written afterwards.

@@ -245,7 +245,7 @@ TEST_F(RowsTest, NewerRowsLoseALeaseOfAnyKindOnceItsPullHasDrained) {
     node_.Finish();
     EXPECT_FALSE(LastReport().last_result);
     Answer(pulls.at(1), lease.newest_version());
-    EXPECT_TRUE(LastReport().last_result.value().abandoned);
+    EXPECT_TRUE(Sent<WorkerReport>().at(0).last_result.value().abandoned);
   }
   EXPECT_THAT(Sent<PullRows>(), IsEmpty());
   EXPECT_EQ(node_.bytes_pushed(), 0);

@@ -33,6 +33,7 @@ LeaseRows::LeaseRows(absl::Span<const TableSpec> tables, const Options& options)
 void LeaseRows::Begin(int shards, float fixed_point_limit) {
   fixed_point_limit_ = fixed_point_limit;
   if (std::exchange(shards_, shards) == shards) return;
+  push_blocks_.assign(shards, {});
   shard_of_bucket_.clear();
   for (int number = options_.buckets.begin; number < options_.buckets.end; ++number) {
     shard_of_bucket_.push_back(ChunkLayout::ShardOf(number, shards));
@@ -51,6 +52,7 @@ void LeaseRows::End() {
   DropSpareRows();
   EndBatch();
   if (lookup_slots_mark_.EndLease()) lookup_slots_ = std::vector<int32_t>();
+  for (ReusedBlock& block : push_blocks_) block.EndLease();
   overflowed_ = false;
 }
 
@@ -232,7 +234,7 @@ absl::StatusOr<std::vector<Payload>> LeaseRows::Gradients() {
                        Counted(options_.message_bytes, "byte"),
                        "; add servers, or lower train.global_batch_size"));
     }
-    blocks.emplace_back(form, of_shard);
+    blocks.push_back(push_blocks_[blocks.size()].Begin(form, of_shard));
   }
   std::vector<int64_t> written;
   for (size_t table = 0; table < tables_.size(); ++table) {

@@ -13,6 +13,7 @@
 #include "common/protocol/payload.h"
 #include "worker/tables/high_water_mark.h"
 #include "worker/tables/lookup.h"
+#include "worker/tables/reused_block.h"
 #include "worker/tables/row_slots.h"
 #include "worker/tables/row_sums.h"
 
@@ -105,6 +106,7 @@ class LeaseRows {
   std::vector<int> shard_of_bucket_;
   float fixed_point_limit_ = 0;
   bool overflowed_ = false;
+  std::vector<ReusedBlock> push_blocks_;  // One for each shard.
 
   std::vector<Payload> answers_;
   size_t kept_answers_ = 0;

@@ -410,6 +410,20 @@ TEST(LeaseRows, WorksOnAfterFreeingTheBuffersOfAHugeLease) {
   }
 }
 
+TEST(ReusedBlock, WritesOverABlockOnlyOnceNobodyReadsIt) {
+  ReusedBlock memory;
+  const auto write = [&](int64_t count, int64_t id) {
+    const RowBlockWriter block = memory.Begin({0}, {count});
+    std::ranges::fill(block.sections()[0].ids, id);
+    return block.Finish();
+  };
+  const Payload lent = write(2, 7);
+  const char* const second = write(2, 8).bytes().data();
+  EXPECT_THAT(lent.As<int64_t>(), ElementsAre(2, 7, 7));
+  EXPECT_TRUE(write(1, 9).bytes().data() == second);
+  EXPECT_THAT(write(100, 100).As<int64_t>(), Each(100));
+}
+
 TEST(HighWaterMark, FreesOnlyAfterManySmallLeasesInARow) {
   HighWaterMark mark;
   const auto run = [&](int64_t size, int leases) {
