@@ -33,7 +33,9 @@ def folder_library(exclude = [], deps = [], copts = [], **kwargs):
       copts: Flags for the compiler.
       **kwargs: Further attributes of cc_library.
     """
-    flags, inputs = _precompiled("source_headers")
+
+    # In Highway's functions, g++ takes -ffp-contract from the precompiled header, and would fuse.
+    flags, inputs = ([], []) if "-ffp-contract=off" in copts else _precompiled("source_headers")
     kwargs.setdefault("visibility", [_LAYERS.get(native.package_name().split("/")[0], "//:tools_and_up")])
     native.cc_library(
         name = _folder_name(),
