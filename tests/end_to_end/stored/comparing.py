@@ -1,4 +1,4 @@
-"""Moves a stopped run of release 0.2.0 into a test's folder, and judges how it ends."""
+"""Moves a stored run into a test's folder, and judges how it ends."""
 
 import array
 import shutil
