@@ -30,13 +30,18 @@ def evaluations(run):
     return [*map(json.loads, (run.path / "evaluations.jsonl").read_text().splitlines())]
 
 
-def refusal(name, arguments, monkeypatch, capsys):
-    """What an example prints about bad input, which it must find before it joins a job."""
-    monkeypatch.syspath_prepend(Path("tools/bin/shoal").resolve().parents[1] / "python")
-    monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])
-    with pytest.raises(SystemExit, match="2"):
-        runpy.run_path(f"examples/{name}.py")
-    return capsys.readouterr().err
+@pytest.fixture
+def refusal(programs, monkeypatch, capsys):
+    """Gives what an example prints about bad input, which it must find before it joins a job."""
+    monkeypatch.syspath_prepend(programs.parent / "python")
+
+    def run(name, argument):
+        monkeypatch.setattr(sys, "argv", [name, str(argument)])
+        with pytest.raises(SystemExit, match="2"):
+            runpy.run_path(f"examples/{name}.py")
+        return capsys.readouterr().err
+
+    return run
 
 
 def test_the_language_model_opens_in_transformers(shoal):
@@ -113,17 +118,17 @@ def test_dlrm_learns_from_files_as_people_save_them(shoal):
         (39, "a\tb", "expected 40 cells with tabs between, found 41"),
     ],
 )
-def test_dlrm_names_a_bad_line(column, cell, message, tmp_path, monkeypatch, capsys):
+def test_dlrm_names_a_bad_line(column, cell, message, tmp_path, refusal):
     rows, file = click_log(12), tmp_path / "clicks.txt"
     rows[0][column] = cell
     file.write_text("\n" + tab_separated(rows))
-    assert f"{file}:2: {message}" in refusal("dlrm", [file], monkeypatch, capsys)
+    assert f"{file}:2: {message}" in refusal("dlrm", file)
 
 
-def test_dlrm_names_a_file_that_was_cut_short(tmp_path, monkeypatch, capsys):
+def test_dlrm_names_a_file_that_was_cut_short(tmp_path, refusal):
     file = tmp_path / "day_0.gz"
     file.write_bytes(gzip.compress(tab_separated(click_log(12)).encode())[:-20])
-    assert f"{file}: Compressed file ended" in refusal("dlrm", [file], monkeypatch, capsys)
+    assert f"{file}: Compressed file ended" in refusal("dlrm", file)
 
 
 def filtered_mrr(export, triples, known):
@@ -158,7 +163,7 @@ def test_transe_prints_the_filtered_mrr_of_its_best_model(shoal):
     assert printed == f"{filtered_mrr(export, splits['test'], known):.4f}"
 
 
-def test_transe_names_a_bad_line(tmp_path, monkeypatch, capsys):
+def test_transe_names_a_bad_line(tmp_path, refusal):
     (tmp_path / "train.txt").write_text("Q1\tP1\tQ2\n\nQ1\tQ3\n")
     message = f"{tmp_path}/train.txt:3: expected head, relation and tail"
-    assert message in refusal("transe", [tmp_path], monkeypatch, capsys)
+    assert message in refusal("transe", tmp_path)
