@@ -1,13 +1,17 @@
 // Messages that once crashed a node, or overflowed in it.
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <limits>
 #include <memory>
+#include <random>
+#include <string>
 #include <variant>
 
 #include "common/protocol/wire/codec.h"
 #include "tests/fuzz/live_job.h"
+#include "tests/fuzz/parsers.h"
 
 namespace shoal::fuzz {
 namespace {
@@ -58,6 +62,19 @@ TEST(Wire, AJobWithTablesOutlivesEachMessageWhoseRowsAreCutShort) {
     job.Deliver(whole);
     EXPECT_EQ(job.Finish(), absl::OkStatus()) << kind.index();
   }
+}
+
+TEST(Wire, RandomLiesCrashNoNodeOfAJobWithTables) {
+  static std::mt19937 random(1);  // Each round of --gtest_repeat tells other lies.
+  const auto script = std::ranges::find(Parsers(), "script", &Parser::name);
+  int finished = 0;
+  for (int trial = 0; trial < 60; ++trial) {
+    const int variants = LiveJob::kVariants - LiveJob::kFirstVariantWithTables;
+    std::string input(1, static_cast<char>(LiveJob::kFirstVariantWithTables + trial % variants));
+    for (int byte = 0; byte < 10 * trial; ++byte) input += static_cast<char>(random());
+    if (script->parse(input).ok()) ++finished;
+  }
+  EXPECT_GT(finished, 0);
 }
 
 TEST(Wire, CountsThatWouldOverflowASumAreRefused) {
