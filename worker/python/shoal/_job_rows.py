@@ -21,6 +21,8 @@ IN_LOAD = (
     "rows can be looked up only in a batch or in evaluate, and only by the process that called "
     "shoal.join; let `load` return the ids"
 )
+# For so long a lookup waits on the script's thread, which is quicker but serves no signal.
+_PATIENCE_S = 0.2
 
 
 class EvaluationLost(BaseException):
@@ -157,7 +159,9 @@ class JobRows:
             requests.append(lookup.request(self._indices[lookup.table]))
             requests[-1]["out"] = outputs[-1].data_ptr()
         try:
-            answer = self._client.wait("look_up", lookups=requests, keep=keep)
+            answer = self._client.call("look_up", lookups=requests, keep=keep, patience=_PATIENCE_S)
+            if answer.get("waiting"):
+                answer = self._client.wait("look_up", lookups=requests, keep=keep)
         except Refusal:
             if not self.lost:
                 raise
