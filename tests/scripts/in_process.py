@@ -33,9 +33,10 @@ def package_module(programs, name="shoal"):
 class OwnJob:
     """A job of CONFIG. `loss(indices, step)` returns the summed loss of a micro-batch."""
 
-    def __init__(self, shoal, *overrides, config=CONFIG):
+    def __init__(self, shoal, *overrides, config=CONFIG, run=None):
+        """With the `run` of an earlier job, it resumes that."""
         self.package = package_module(shoal.programs)
-        self.run = shoal.run(f"run{len(shoal.processes)}")
+        self.run = run or shoal.run(f"run{len(shoal.processes)}")
         path = shoal.write_config(config)
         self.process = shoal.start("train", path, f"output_dir={self.run}", *overrides)
 
