@@ -6,10 +6,12 @@ import re
 import resource
 import signal
 import sys
+import time
 from pathlib import Path
 
 import pytest
 import torch
+import torch._inductor.config  # Each deterministic worker would import this after its fork.
 from torch import nn
 
 from tests.end_to_end.stored.comparing import assert_same_weights, move_here
@@ -51,7 +53,7 @@ class Clicks:
         parts = {
             "users": self._package.Embedding(None, 6, min_count=3, expire_after_steps=5),
             "tags": self._package.EmbeddingBag(None, 6, min_count=2, expire_after_steps=2),
-            "items": nn.Embedding(100, 6, sparse=True),
+            "goods": nn.Embedding(100, 6, sparse=True),
             "head": nn.Linear(6, 1),
         }
         model, targets = nn.ModuleDict(parts), torch.randn(CLICKS, 1)
@@ -60,7 +62,7 @@ class Clicks:
         def loss(indices):
             own = ids[indices]
             rows = model.users(own[:, 0] * -(3**30)) + model.tags(own[:, 2:])
-            scores = model.head(nn.functional.dropout(rows + model.items(own[:, 1]), 0.1))
+            scores = model.head(nn.functional.dropout(rows + model.goods(own[:, 1]), 0.1))
             return (scores - targets[indices]).square().sum()
 
         def evaluate(model):
@@ -179,13 +181,13 @@ def test_a_worker_that_cannot_see_the_export_says_so_at_the_lookup(shoal, packag
 
 
 def test_status_shows_rows_bytes_and_shares(shoal, package):
-    model = nn.ModuleDict({"items": package.Embedding(None, 16, min_count=2)})
+    model = nn.ModuleDict({"goods": package.Embedding(None, 16, min_count=2)})
     job = OwnJob(shoal, "cluster.servers=2", "train.max_steps=2")
 
     def usage():
         status = shoal.status(job.run)
         counts = [(table["name"], table["rows"], table["candidates"]) for table in status["tables"]]
-        return status if counts == [("items.weight", 300, 2)] else None
+        return status if counts == [("goods.weight", 300, 2)] else None
 
     def loss(indices, step):
         if (step, indices[0]) == (2, 4):
@@ -194,13 +196,14 @@ def test_status_shows_rows_bytes_and_shares(shoal, package):
             assert sum(share["rows"] for share in shares) == 300
             assert all(share["bytes"] >= 64 * share["rows"] > 0 for share in shares)
             text = shoal.start("status", job.run).wait()
-            assert "table items.weight: 300 rows and 2 candidates" in text
-        return model["items"](torch.tensor([*range(300), 1000 + indices[0]])).sum()
+            assert "table goods.weight: 300 rows and 2 candidates" in text
+        return model["goods"](torch.tensor([*range(300), 1000 + indices[0]])).sum()
 
     job.train(model, loss)
 
 
-def test_a_server_short_of_memory_saves_the_job_and_says_what_it_needs(shoal, package):
+def test_a_server_short_of_memory_saves_the_job_and_says_its_need(shoal, package, monkeypatch):
+    monkeypatch.setenv("MALLOC_ARENA_MAX", "1")  # Each arena would take 64 MB of address space.
     new_ids, width = 1000, 512  # For each sample, so a step adds 8 MB.
     settings = ["train.epochs=1", "optimizer.lr=4"]
 
@@ -218,6 +221,7 @@ def test_a_server_short_of_memory_saves_the_job_and_says_what_it_needs(shoal, pa
             (used,) = re.findall(r"VmSize:\s*(\d+)", Path(f"/proc/{server}/status").read_text())
             hard_limit = resource.prlimit(server, resource.RLIMIT_AS)[1]
             resource.prlimit(server, resource.RLIMIT_AS, (int(used) * 1024 + 2**28, hard_limit))
+            time.sleep(0.3)  # A server trusts its last reading of free memory for 0.25 s.
 
     job = OwnJob(shoal, *settings)
     with pytest.raises(package.Error, match="running out of memory"):

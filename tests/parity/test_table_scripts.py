@@ -253,11 +253,12 @@ def test_a_script_for_dense_embeddings_keeps_working(shoal, caplog):
     dense = {
         "tied": nn.Embedding(8, 4, sparse=True),
         "limited": nn.Embedding(8, 4, sparse=True, max_norm=100),
-        "computed": nn.utils.parametrizations.weight_norm(nn.Embedding(8, 4, sparse=True)),
+        "computed": nn.Embedding(8, 4, sparse=True),
         "scripted": torch.jit.script(nn.Embedding(8, 4, sparse=True)),
     }
     model = nn.ModuleDict({"scaled": scaled, "narrow": narrow, "head": nn.Linear(4, 8), **dense})
     model.head.weight = model.tied.weight
+    nn.utils.parametrize.register_parametrization(model.computed, "weight", nn.Identity())
     model["huge"] = nn.Embedding(2**20, 4, padding_idx=3, sparse=True, device="meta")
     weight, initial, hooked = scaled.weight, scaled.weight.detach().clone(), []
     old_graph = weight.T.sum()

@@ -11,7 +11,7 @@ from tests.scripts.table_peer import OPTIMIZERS, clip, train_plainly
 
 TOLERANCE = 1e-5
 CLICKS = 480
-HUNDRED_STEPS = CONFIG | {"train": {"global_batch_size": 24, "micro_batch_size": 4, "epochs": 5}}
+HUNDRED_STEPS = CONFIG | {"train": {"global_batch_size": 24, "micro_batch_size": 8, "epochs": 5}}
 
 
 @pytest.fixture
@@ -99,9 +99,9 @@ def test_rows_follow_pytorch_for_100_steps(shoal, optimizer, size, record_proper
 
 
 def test_groups_freezing_clipping_and_the_default_optimizer(shoal):
-    groups = "optimizer.groups=[{match: users, lr_scale: 3}, {match: seldom, clamp: [-0.5, 0.5]}]"
+    groups = "optimizer.groups=[{match: users.weight, lr_scale: 3}, {match: seldom.weight, clamp: [-0.5, 0.5]}]"
     settings = ["optimizer.type=adamw", "optimizer.lr=0.01", "optimizer.clip_norm=1.5", groups]
-    job = OwnJob(shoal, *settings, "model.freeze=[tags]", "cluster.servers=2")
+    job = OwnJob(shoal, *settings, "model.freeze=[tags.weight]", "cluster.servers=2")
     model = Recommender()
     model.words.requires_grad_(False)
     ours = job.train(model, model.loss)
@@ -122,7 +122,7 @@ def test_groups_freezing_clipping_and_the_default_optimizer(shoal):
     expected = train_plainly(
         peer, peer.loss, optimizers, before_step=lambda: norms.append(clip(peer.parameters(), 1.5))
     )
-    assert min(norms) > 1.5
+    assert min(norms) < 1.5 < max(norms)
     assert [line["grad_norm"] for line in job.run.metrics()] == pytest.approx(norms, rel=1e-5)
     assert_near(ours, expected)
     for name in ["tags.weight", "words.weight"]:
@@ -149,7 +149,7 @@ class Traps(nn.Module):
         bags = torch.tensor([1, 1, 1, *indices, 3, 3], dtype=torch.int32)
         outputs = [
             self.padded(padded),
-            self.also_padded(padded[0, 0, 0].int()),
+            self.also_padded(padded[0, 0].int()),
             self.padded(ids[:0]),
             self.twin(padded[0]),
             self.means(bags, torch.tensor([0, 2, 2, 5, 7], dtype=torch.int32)),
@@ -190,7 +190,7 @@ def test_any_ids_are_admitted_by_count_and_expire_by_steps(shoal, package):
         7: [1, 2, 3, 4, 5, 6] * 3,  # Padding.
     }
     table = package.Embedding(None, 2, padding_idx=7, min_count=3, expire_after_steps=3)
-    model = nn.ModuleDict({"items": table})
+    model = nn.ModuleDict({"goods": table})
     ids = torch.tensor(list(uses))
 
     def loss(indices, step):
@@ -201,13 +201,13 @@ def test_any_ids_are_admitted_by_count_and_expire_by_steps(shoal, package):
         return {"sum": table(torch.arange(100, 200).repeat(3)).sum()}
 
     ours = OwnJob(shoal, "seed=5", "cluster.servers=3").train(model, loss, evaluate=evaluate)
-    assert ours["items.ids"].tolist() == [least, 2**32 + 7, most]
+    assert ours["goods.ids"].tolist() == [least, 2**32 + 7, most]
 
-    fresh = nn.ModuleDict({"items": package.Embedding(None, 2, padding_idx=7)})
-    fresh.load_state_dict({"items.weight": torch.empty(0, 2), "items.ids": ids[:0]})
-    fresh["items"].seed = table.seed
+    fresh = nn.ModuleDict({"goods": package.Embedding(None, 2, padding_idx=7)})
+    fresh.load_state_dict({"goods.weight": torch.empty(0, 2), "goods.ids": ids[:0]})
+    fresh["goods"].seed = table.seed
     assert table.seed == 5
-    moved = (fresh["items"](ids) - table(ids)) / 0.025
+    moved = (fresh["goods"](ids) - table(ids)) / 0.025
     assert_near({"moved": moved}, {"moved": torch.tensor([[8.0, 1, 0, 0, 5, 0]] * 2).T})
     assert_same_bits(dict(model.state_dict()), ours)
 

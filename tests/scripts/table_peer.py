@@ -47,6 +47,10 @@ def train_plainly(model, loss, optimizers, config=CONFIG, samples=SAMPLES, befor
         model.zero_grad()
         for indices in rows.split(train["micro_batch_size"]):
             (loss(indices.tolist(), step) / len(rows)).backward()
+        for weight in model.parameters():
+            # SGD would add a row's terms one by one, and round the row after each.
+            if weight.grad is not None and weight.grad.is_sparse:
+                weight.grad = weight.grad.coalesce()
         if before_step:
             before_step()
         for optimizer in optimizers:

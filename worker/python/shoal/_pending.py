@@ -32,8 +32,7 @@ _VIEWS |= {"slice", "squeeze", "t", "transpose", "unsqueeze", "view"}
 _REDUCTIONS = {"amax", "linalg_vector_norm", "mean", "sum"}
 _CHEAP = _VIEWS | _REDUCTIONS | {"_to_copy", "addmm", "bmm", "clone", "masked_fill", "mm"}
 _READ_NO_VALUES = frozenset({"empty_like", "new_empty", "new_ones", "new_zeros", "zeros_like"})
-# PyTorch takes these apart before `__torch_dispatch__`, except in inference mode.
-_COMPOSITE = frozenset({"contiguous", "dropout", "flatten", "linear", "matmul", "reshape", "to"})
+_COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 
 
 @contextlib.contextmanager
@@ -46,6 +45,13 @@ def _unobserved() -> Iterator[None]:
         torch._C._DisableAutocast(),
     ):
         yield
+
+
+@functools.cache
+def _is_composite(operation: Any) -> bool:
+    """Whether it only calls other operations. Only inference mode lets such a one through whole."""
+    has_kernel = functools.partial(torch._C._dispatch_has_kernel_for_dispatch_key, operation.name())
+    return bool(has_kernel(_COMPOSITE) and not has_kernel(torch._C.DispatchKey.CPU))
 
 
 @functools.cache
@@ -171,14 +177,17 @@ def _without_values(
     backlog = unfilled[0]._backlog
     if backlog is None or any(tensor._backlog is not backlog for tensor in unfilled):
         return NotImplemented
+    if _is_composite(operation):
+        return operation._op_dk(_COMPOSITE, *args, **kwargs)
     if _can_be_put_off(operation):
         return backlog.put_off(operation, args, kwargs)
-    name = operation.overloadpacket.__name__
-    if name in _READ_NO_VALUES:  # Dropout draws its mask into such a tensor.
+    if (
+        operation.overloadpacket.__name__ in _READ_NO_VALUES
+    ):  # Dropout draws its mask into such a tensor.
         shape, strides, _, dtype, device = _layout(args[0])
         blank = torch.empty_strided(shape, strides, dtype=dtype, device=device)
         return operation(blank, *args[1:], **kwargs)
-    return operation.decompose(*args, **kwargs) if name in _COMPOSITE else NotImplemented
+    return NotImplemented
 
 
 def _plain_alias(tensor: torch.Tensor) -> torch.Tensor:
