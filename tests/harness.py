@@ -5,6 +5,7 @@ import json
 import math
 import os
 import random
+import shutil
 import signal
 import socket
 import struct
@@ -12,6 +13,7 @@ import subprocess
 import time
 import urllib.request
 import zlib
+from collections.abc import Callable
 from pathlib import Path
 
 DEADLINE_S = 240
@@ -25,6 +27,7 @@ TINY_BERT = {
     "intermediate_size": 48,
     "max_position_embeddings": 32,
 }
+_port_reservations: list[socket.socket] = []
 
 
 def wait_for(condition, what):
@@ -37,9 +40,16 @@ def wait_for(condition, what):
 
 
 def free_address():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return f"127.0.0.1:{probe.getsockname()[1]}"
+    """Returns an address that refuses connections until a program listens there by its number.
+
+    The port stays bound, so the system gives it to no test that runs beside this one. A listener
+    can share it because both sockets have SO_REUSEADDR, and this one never listens.
+    """
+    reservation = socket.socket()
+    _port_reservations.append(reservation)
+    reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    reservation.bind(("127.0.0.1", 0))
+    return f"127.0.0.1:{reservation.getsockname()[1]}"
 
 
 def fetch(address, page):
@@ -55,10 +65,13 @@ def scrape(address):
 
 
 def is_alive(pid):
+    """A zombie counts until its other threads have ended, since they keep its ports and locks."""
     try:
-        return Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()[0] != "Z"
+        fields = Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()
     except (FileNotFoundError, ProcessLookupError):
         return False
+    state, threads = fields[0], int(fields[17])
+    return state not in "ZX" or threads > 1
 
 
 def write_texts(path, rows, seed):
@@ -148,13 +161,16 @@ class Process:
         os.kill(self.pid, signal.SIGTERM)
         return self.wait(128 + signal.SIGTERM)
 
-    def wait_for_output(self, text):
+    def wait_for_output(self, *texts):
+        """Waits until any of the texts has been printed."""
+
         def seen():
             running = self.popen.poll() is None
-            assert running or text in self.output, self.output
-            return text in self.output
+            found = any(text in self.output for text in texts)
+            assert running or found, self.output
+            return found
 
-        wait_for(seen, repr(text))
+        wait_for(seen, " or ".join(map(repr, texts)))
 
 
 class Run:
@@ -191,6 +207,13 @@ class Run:
     def shared_a_step(self):
         """Whether any step was the sum of several workers. How many is up to their speed."""
         return any(line["workers"] > 1 for line in self.metrics())
+
+    def had_a_stale_step(self) -> bool:
+        return any(line["staleness"] > 0 for line in self.metrics())
+
+    def most_workers(self) -> int:
+        """How many workers a finished job had at once. A short job may end before all join."""
+        return self.json("summary.json")["hardware"]["workers"]
 
     def steps(self):
         return [line["step"] for line in self.metrics()]
@@ -247,8 +270,27 @@ class Shoal:
         self.start("train", config, f"output_dir={run}", *overrides, environment=environment).wait()
         return run
 
+    def train_until(
+        self, covers: Callable[[Run], bool], config: Path, *overrides: object, name: str = "run"
+    ) -> Run:
+        """Trains from the start, again and again, until a run `covers` the case under test.
+
+        `covers` asks only about the schedule, such as whether workers shared a step, which no job
+        of a fixed length is sure to do. The test then judges the results of that run, once.
+        """
+        run = self.run(name)
+
+        def attempt() -> bool:
+            if covers(self.train(config, *overrides, name=name)):
+                return True
+            shutil.rmtree(run.path)
+            return False
+
+        wait_for(attempt, "a run whose schedule covers the case")
+        return run
+
     def start_endless(self, *overrides, servers=2, workers=2):
-        """Starts text_job() for as long as a test wants; returns once everyone is training."""
+        """Starts text_job() for as long as a test wants; returns once everyone has joined."""
         shape = (f"cluster.servers={servers}", f"cluster.workers={workers}")
         train = self.start("train", self.text_job(), *ENDLESS, *shape, *overrides)
         run = self.run()
