@@ -7,7 +7,15 @@ import signal
 
 import pytest
 
-from tests.harness import ENDLESS, png_bytes, read_tensors, read_weights, relative_change
+from tests.harness import (
+    ENDLESS,
+    Run,
+    png_bytes,
+    read_tensors,
+    read_weights,
+    relative_change,
+    wait_for,
+)
 
 
 def test_kills_joins_and_a_resume_change_no_bit_of_mobilenet(shoal):
@@ -21,13 +29,15 @@ def test_kills_joins_and_a_resume_change_no_bit_of_mobilenet(shoal):
     train = shoal.start(
         "train", *job, "cluster.servers=2", "cluster.workers=2", "checkpoint.every_steps=4"
     )
-    for victim in ("workers", "servers", "workers"):
+    killed = []
+    for role in ("workers", "servers", "workers"):
         run.wait_for_progress(2)
-        os.kill(run.pids(victim)[-1], signal.SIGKILL)
+        killed.append([pid for pid in run.pids(role) if pid not in killed][-1])
+        os.kill(killed[-1], signal.SIGKILL)
         shoal.start("worker", "--join", run, "--threads=2").wait_for_output("joined")
     run.wait_for_progress(2)
+    wait_for(run.shared_a_step, "a step of several workers")
     train.stop()
-    assert run.shared_a_step()
 
     job.append(f"train.max_steps={run.steps()[-1] + 2}")
     shoal.train(*job, "--allow-change=train.max_steps", "cluster.servers=3")
@@ -51,15 +61,28 @@ def test_workers_and_recomputing_change_only_rounding(shoal, kind):
     assert "train.micro_batch_size" in other
 
 
+# The last model must be right whatever the schedule, so training has to settle: the rate falls to
+# 0, which also lets the running statistics catch up with the weights; no momentum adds its delay to
+# the staleness; and no step is made of an epoch's last two pictures. Even with most steps as stale
+# as they may be, each picture then gets its own class with a probability above 0.8.
+SETTLING = (
+    "train.max_steps=80",
+    "train.eval_every_steps=40",
+    "train.drop_last=true",
+    "optimizer.schedule=linear",
+    "optimizer.momentum=0",
+    "optimizer.lr=0.1",
+)
+
+
 @pytest.mark.parametrize("mode", ["sync", "async"])
 def test_it_learns_evaluates_and_predicts(shoal, mode):
     job = shoal.picture_job()
-    run = shoal.train(
-        job, "train.epochs=20", f"cluster.mode={mode}", "cluster.workers=2", "optimizer.lr=0.02"
-    )
+    covers = Run.had_a_stale_step if mode == "async" else Run.shared_a_step
+    run = shoal.train_until(covers, job, *SETTLING, f"cluster.mode={mode}", "cluster.workers=2")
     scores = run.json("summary.json")["eval"]
     assert (scores["samples"], scores["accuracy"], scores["top5_accuracy"]) == (12, 1, 1)
-    assert (max(line["staleness"] for line in run.metrics()) > 0) == (mode == "async")
+    assert run.had_a_stale_step() == (mode == "async")
 
     # The export knows its own size and depths.
     shoal.start("eval", job, "data.image_size=").wait()
@@ -117,7 +140,9 @@ def test_a_broken_picture_is_named_or_skipped_and_counted(shoal):
 def test_a_picture_that_changes_under_a_job_is_named(shoal):
     train = shoal.start("train", shoal.picture_job(), *ENDLESS)
     shoal.run().wait_for_progress(1)
-    (shoal.folder / "pictures/train/red/0.png").write_bytes(png_bytes(1, b"abc"))
+    # Written in place, the file could be read while it is empty, which is another error.
+    (shoal.folder / "new.png").write_bytes(png_bytes(1, b"abc"))
+    (shoal.folder / "new.png").replace(shoal.folder / "pictures/train/red/0.png")
     train.wait_for_output("red/0.png: has changed since it was checked")
 
 
