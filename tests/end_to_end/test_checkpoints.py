@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.harness import ENDLESS, read_weights, wait_for
+from tests.harness import ENDLESS, is_alive, read_weights, wait_for
 
 JOB = ("train.max_steps=30", "checkpoint.every_steps=10")
 
@@ -62,7 +62,9 @@ def test_a_damaged_checkpoint_falls_back_loudly(shoal):
 def test_a_killed_runs_lock_does_not_block_its_resume(shoal):
     train, run = shoal.start_endless("checkpoint.every_steps=20", "checkpoint.keep=2")
     wait_for(lambda: len(run.steps()) > 100, "several checkpoints")
+    servers = run.pids("servers")
     os.killpg(train.pid, signal.SIGKILL)
+    wait_for(lambda: not any(map(is_alive, servers)), "the servers to end")
     assert 1 <= len(run.checkpoints()) <= 3
     again = shoal.start("train", "job.yaml", *ENDLESS)
     again.wait_for_output("resuming from the checkpoint")

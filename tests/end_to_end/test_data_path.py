@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.harness import VOCABULARY, Shoal, read_weights, relative_change, wait_for
+from tests.harness import ENDLESS, VOCABULARY, Shoal, read_weights, relative_change, wait_for
 
 STEPS = 12
 TRAFFIC = re.compile(r"pulled (\d+) bytes, pushed (\d+); (\d+) went through shared memory")
@@ -158,7 +158,8 @@ def test_a_trace_holds_no_steps_of_an_earlier_run_and_says_if_it_has_none(shoal)
 def test_weights_that_are_read_in_place_survive_freezes_and_kills(shoal):
     # Chunks are read in place only if they are whole pages, as a large model's are.
     wide = ["model.config.hidden_size=256", "model.config.intermediate_size=6400"]
-    job = [shoal.text_job(), *wide, "train.deterministic=true", "train.max_steps=40", "data.eval="]
+    job = [shoal.text_job(), *wide, "train.deterministic=true", *ENDLESS, "data.eval="]
+    job += ["optimizer.schedule=constant"]
     job += ["optimizer.lr=1e-4", "train.global_batch_size=4", "train.micro_batch_size=1"]
     shape = ["cluster.servers=2", "cluster.replicas=2", "cluster.workers=2"]
     train = shoal.start("train", *job, *shape, "checkpoint.every_steps=7")
@@ -173,7 +174,12 @@ def test_weights_that_are_read_in_place_survive_freezes_and_kills(shoal):
     run.wait_for_progress(2)
     os.kill(worker, signal.SIGCONT)
     run.wait_for_progress(2)
-    os.kill(run.pids("servers")[1], signal.SIGKILL)
+    server = run.pids("servers")[1]
+    os.kill(server, signal.SIGKILL)
+    run.wait_for_members("servers", 2, without=[server])
+    run.wait_for_progress(2)
+    shoal.start("stop", run, "--finish").wait()
     train.wait()
 
-    assert run.weights() == shoal.train(*job, "cluster.transport=tcp", name="calm").weights()
+    job += [f"train.max_steps={run.steps()[-1]}", "cluster.transport=tcp"]
+    assert run.weights() == shoal.train(*job, name="calm").weights()

@@ -27,7 +27,7 @@ def test_a_follower_saves_its_shard_on_a_signal_and_outlasts_a_stop(shoal: Shoal
     worker = shoal.start("worker", "--join", run, "--follow", environment=GPU)
     run.wait_for_progress(2)
     assert f"{ON_GPU} {worker.pid}" in server.stop()
-    worker.wait_for_output("the last one has stopped")
+    worker.wait_for_output("the last one has stopped", "waiting for the coordinator")
     end = run.steps()[-1] + 2
     assert f"{ON_GPU} {worker.pid}" in shoal.start(*job, f"train.max_steps={end}").wait()
     worker.wait()

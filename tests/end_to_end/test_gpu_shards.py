@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.harness import ENDLESS, Process, Run, Shoal, is_alive, read_tensors, wait_for
+from tests.harness import ENDLESS, Process, Run, Shoal, read_tensors, wait_for
 
 PLUGIN = Path("tests/cuda_emulator/libshoal_cuda_emulated.so").absolute()
 JOB = ["cluster.device=cuda", "model.config.num_hidden_layers=1", "train.global_batch_size=3"]
@@ -116,7 +116,8 @@ def test_no_step_is_lost_to_a_signal_a_scale_a_stop_or_the_first_servers_death(
     (second,) = set(run.wait_for_members("workers", 2)) - {first}
     os.kill(first, signal.SIGTERM)
     wait_for(lambda: holders(train.output) == [first, first, second], "the shard to move")
-    wait_for(lambda: not is_alive(first), "the first worker's exit")
+    # Until `train` has collected the exit, it would count that worker as one of the next two.
+    wait_for(lambda: not Path(f"/proc/{first}").exists(), "the first worker's exit")
     run.wait_for_progress(2)
     # The new worker is named worker-0, so it would be the one to stay but for the other's shard.
     shoal.start("scale", run, "--workers=2").wait()

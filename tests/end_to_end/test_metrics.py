@@ -26,10 +26,16 @@ def test_every_process_serves_its_figures_on_loopback(shoal):
 
     shoal.start("scale", run, "--workers", 0).wait()
     wait_for(lambda: scrape(first)["shoal_workers"] == 0, "the pause")
-    wait_for(lambda: scrape(first)["shoal_step"] == run.steps()[-1], "the last step")
-    values, lines = scrape(first), run.metrics()
+
+    def agreeing_figures():
+        """A step whose workers have left may still be applied between the two readings."""
+        values, lines = scrape(first), run.metrics()
+        samples = sum(line["samples"] for line in lines)
+        agree = (values["shoal_step"], values["shoal_samples_total"]) == (len(lines), samples)
+        return agree and (values, lines)
+
+    values, lines = wait_for(agreeing_figures, "the step and the samples of metrics.jsonl")
     assert values["shoal_loss"] == pytest.approx(lines[-1]["loss"], rel=1e-12)
-    assert values["shoal_samples_total"] == sum(line["samples"] for line in lines)
     assert (values["shoal_servers"], values["shoal_staleness"]) == (2, 0)
     assert values["shoal_samples_per_second"] > 0
 
@@ -43,20 +49,22 @@ def test_nothing_is_served_unless_asked_and_a_busy_port_is_named(shoal):
     assert "expected PORT or HOST:PORT" in shoal.start("train", "job.yaml", "--metrics=x").wait(2)
 
 
-def test_each_join_leave_timeout_and_checkpoint_is_logged(shoal):
-    train, run = shoal.start_endless("cluster.worker_timeout_s=3")
-    (_, server), (leaver, frozen) = run.pids("servers"), run.pids("workers")
-    os.kill(leaver, signal.SIGTERM)
-    os.kill(frozen, signal.SIGSTOP)
-    train.wait_for_output("was silent")
+@pytest.mark.parametrize(
+    ("number", "timeout", "departure"),
+    [(signal.SIGTERM, 3600, "left"), (signal.SIGSTOP, 2, "was silent for 2 s")],
+)
+def test_each_join_departure_and_checkpoint_is_logged(shoal, number, timeout, departure):
+    train, run = shoal.start_endless(f"cluster.worker_timeout_s={timeout}")
+    server, worker = run.pids("servers")[1], run.wait_for_members("workers", 2)[0]
+    os.kill(worker, number)
+    run.wait_for_members("workers", 1, without=[worker])
     train.stop()
     host = socket.gethostname()
     log = (run.path / "logs/server-0.log").read_text()
     for line in (
         f"server {server} on {host} joined",
-        f"worker {leaver} on {host} joined",
-        f"worker {leaver} on {host} left",
-        f"worker {frozen} on {host} was silent for 3 s",
+        f"worker {worker} on {host} joined",
+        f"worker {worker} on {host} {departure}",
         f"saved the checkpoint of step {run.steps()[-1]}",
     ):
         assert line in log

@@ -29,9 +29,11 @@ def test_kills_and_a_resume_change_no_bit(shoal, next_sentence):
     run = shoal.run()
     shape = ("cluster.servers=3", "cluster.workers=3", f"cluster.replicas={1 + next_sentence}")
     train = shoal.start("train", *job, *ENDLESS, *shape, "checkpoint.every_steps=20")
+    killed = []
     for role, index in [("workers", 0), ("servers", 2), ("workers", 1), ("servers", 0)]:
         run.wait_for_progress()
-        os.kill(run.wait_for_members(role, 3)[index], signal.SIGKILL)
+        killed.append(run.wait_for_members(role, 3, without=killed)[index])
+        os.kill(killed[-1], signal.SIGKILL)
     run.wait_for_progress()
     train.stop()
 

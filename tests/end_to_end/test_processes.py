@@ -51,7 +51,8 @@ def test_followers_wait_out_a_stop_and_leave_when_the_job_is_done(shoal):
     train = shoal.start(*job, *ENDLESS)
     run.wait_for_progress()
     train.stop()
-    worker.wait_for_output("the last one has stopped")
+    # A worker that comes back before the folder tells of the stop waits at the old address.
+    worker.wait_for_output("the last one has stopped", "waiting for the coordinator")
     end = run.steps()[-1] + 5
     shoal.start(*job, f"train.max_steps={end}", "--allow-change=train.max_steps").wait()
     worker.wait()

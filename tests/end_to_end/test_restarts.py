@@ -58,9 +58,10 @@ def test_a_first_server_that_cannot_write_its_address_is_waited_for(shoal):
 
 
 def test_a_frozen_worker_is_replaced(shoal):
-    patience = ("cluster.worker_timeout_s=2", "cluster.stuck_timeout_s=3")
+    # `train` must look at the job during the second half of the worker's timeout.
+    patience = ("cluster.worker_timeout_s=5", "cluster.stuck_timeout_s=5.5")
     train, run = shoal.start_endless(*patience, servers=1, workers=1)
-    (frozen,) = run.pids("workers")
+    (frozen,) = run.wait_for_members("workers", 1)
     os.kill(frozen, signal.SIGSTOP)
     train.wait_for_output("killing worker-0")
     run.wait_for_progress()
@@ -80,12 +81,15 @@ def test_a_script_can_print_although_its_log_is_full(shoal):
     (shoal.run().path / "logs/worker-0.log").symlink_to("/dev/full")
     script = ["--", sys.executable, "-c", "print('first'); print('second')"]
     output = shoal.start("train", script_job(shoal), *script).wait(1)
-    assert "[worker-0] first\n[worker-0] second\n" in output
+    shown = [line for line in output.splitlines() if line.startswith("[worker-0]")]
+    assert shown == ["[worker-0] first", "[worker-0] second"]
 
 
 @pytest.mark.parametrize("end", ["exit 1", "wait"])
 def test_the_children_of_a_failed_or_killed_script_end_with_it(shoal, end):
-    script = ["--", "sh", "-c", f"sleep 1000 & echo $! > child; echo started; {end}"]
+    # The child blocks on the pipe. `train` would not recognise one in the midst of an exec.
+    os.mkfifo(shoal.folder / "pipe")
+    script = ["--", "sh", "-c", f"(read line < pipe) & echo $! > child; echo started; {end}"]
     train = shoal.start("train", script_job(shoal), *script)
     train.wait_for_output("[worker-0] started")
     if end == "wait":

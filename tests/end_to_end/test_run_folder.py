@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.harness import ENDLESS, read_weights, wait_for
+from tests.harness import ENDLESS, is_alive, read_weights, wait_for
 
 SHORT = ("train.max_steps=4", "train.deterministic=true")
 
@@ -67,6 +67,7 @@ def test_a_second_coordinator_is_refused_where_flock_does_not_keep_it_out(shoal)
     assert "in use by a running job" in second.output
 
     os.kill(first.pid, signal.SIGKILL)
+    wait_for(lambda: not is_alive(first.pid), "the first one's end")
     third = shoal.start("server", *job)
     third.wait_for_output("listening")
     assert "waiting for up to" not in third.output

@@ -1,5 +1,6 @@
 """shoal eval and shoal predict, and the choice of the best model."""
 
+import contextlib
 import json
 import os
 import shutil
@@ -40,18 +41,28 @@ def test_eval_repeats_the_summary_and_predictions_agree_with_it(shoal, job):
     assert right / len(rows) == run.json("eval.json")["accuracy"]
 
 
-def kill_one_at_work(shoal, folder, role):
-    """Kills the last process of a role once the first rows are done and some worker has more."""
+def score_with_a_kill(shoal, role, command, *arguments):
+    """Kills the last process of a role once the first rows are done and some worker has more.
 
-    def under_way():
-        if len(folder.pids("workers")) < 3:
-            return None
-        status = shoal.status(folder)
-        assert status["state"] == "running", "the job was too short to be disturbed"
-        busy = [w for w in status["workers"] if w["lease"] and w["lease"]["begin"] > 0]
-        return busy and (busy if role == "workers" else status["servers"])[-1]["pid"]
+    A command that ends before it has lost that process is run again.
+    """
+    folder = shoal.run(f"run/{command}")
 
-    os.kill(wait_for(under_way, "an evaluation lease"), signal.SIGKILL)
+    def killed_one():
+        workers = shoal.status(folder)["workers"] if len(folder.pids("workers")) == 3 else []
+        busy = [w["pid"] for w in workers if w["lease"] and w["lease"]["begin"] > 0]
+        if busy:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill((busy if role == "workers" else folder.pids(role))[-1], signal.SIGKILL)
+        return bool(busy)
+
+    def lost_one():
+        shutil.rmtree(folder.path, ignore_errors=True)
+        process = shoal.start(command, *arguments, *THREE)
+        wait_for(lambda: process.popen.poll() is not None or killed_one(), "an evaluation lease")
+        return "is gone" in process.wait()
+
+    wait_for(lost_one, "a kill before the command's end")
 
 
 @pytest.mark.parametrize("role", ["workers", "servers"])
@@ -63,9 +74,7 @@ def test_three_workers_and_a_kill_give_the_output_of_one(shoal, job, role):
         "predict": (["--input=many.tsv", "--output=many.jsonl"], "many.jsonl"),
     }
     for command, (arguments, result) in commands.items():
-        process = shoal.start(command, job, *arguments, *THREE)
-        kill_one_at_work(shoal, shoal.run(f"run/{command}"), role)
-        assert "is gone" in process.wait()
+        score_with_a_kill(shoal, role, command, job, *arguments)
         disturbed = (shoal.folder / result).read_bytes()
         (shoal.folder / result).unlink()
         shoal.start(command, job, *arguments).wait()

@@ -111,6 +111,6 @@ def test_a_job_that_lacks_a_server_still_checkpoints_from_the_second_copy(shoal)
     _, second = (shoal.start(role, "--join", run) for role in ("worker", "server"))
     run.wait_for_progress()
     os.kill(second.pid, signal.SIGKILL)
-    first.wait_for_output(f"server {second.pid} on ")
+    run.wait_for_members("servers", 1)
     first.stop()
     assert run.checkpoints() == run.steps()[-1:]

@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from tests.harness import ENDLESS, free_address, is_alive
+from tests.harness import ENDLESS, free_address, is_alive, wait_for
 
 
 def test_a_stop_checkpoints_and_nothing_is_restarted(shoal):
@@ -52,8 +52,13 @@ def test_a_finish_says_what_it_waits_for_and_outlasts_the_first_server(shoal):
     train, run = shoal.start_endless("cluster.replicas=2", workers=1)
     shoal.start("scale", run, "--workers", 0).wait()
     run.wait_for_members("workers", 0)
-    impatient = shoal.start("stop", run, "--finish", "--wait", 1)
-    assert "it waits for a worker to join; the request stands" in impatient.wait(1)
+
+    def answer_to_an_impatient_request():
+        output = shoal.start("stop", run, "--finish", "--wait", 1).wait(1)
+        return "the job to take the request" not in output and output
+
+    answer = wait_for(answer_to_an_impatient_request, "an answer within a second")
+    assert "it waits for a worker to join; the request stands" in answer
 
     stop = shoal.start("stop", run, "--finish")
     stop.wait_for_output("a worker to join")

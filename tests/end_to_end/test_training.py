@@ -6,13 +6,13 @@ from collections import Counter
 
 import pytest
 
-from tests.harness import is_alive, relative_change
+from tests.harness import Run, is_alive, relative_change
 
 
 def test_a_run_learns_and_leaves_its_files(shoal):
     config = shoal.text_job(train_rows=701)
-    output = shoal.start("train", config, "cluster.servers=2", "cluster.workers=2").wait()
-    run = shoal.run()
+    run = shoal.train_until(Run.shared_a_step, config, "cluster.servers=2", "cluster.workers=2")
+    output = shoal.processes[-1].output
 
     assert "132 steps, set by train.epochs" in output
     assert "step 132/132" in output
@@ -41,15 +41,12 @@ def test_with_dropout_the_cluster_changes_nothing(shoal):
     config = shoal.text_job()
     initial = shoal.train(config, "optimizer.lr=0", "train.max_steps=1", name="initial").weights()
     alone = shoal.train(config, "train.max_steps=30", name="alone")
-    shapes = [
-        ("cluster.servers=3", "cluster.workers=3"),
-        ("cluster.servers=2", "train.micro_batch_size=3"),
-    ]
-    for index, shape in enumerate(shapes):
-        run = shoal.train(config, "train.max_steps=30", *shape, name=f"shape{index}")
+    job = (config, "train.max_steps=30")
+    shared = shoal.train_until(Run.shared_a_step, *job, "cluster.servers=3", "cluster.workers=3")
+    finely_cut = shoal.train(*job, "cluster.servers=2", "train.micro_batch_size=3", name="cut")
+    for run in (shared, finely_cut):
         assert run.losses() == pytest.approx(alone.losses(), abs=1e-4)
         assert relative_change(run.weights(), alone.weights(), initial) < 1e-3
-    assert shoal.run("shape0").shared_a_step()
 
     still = shoal.train(config, "train.max_steps=30", "model.dropout=0", name="still")
     assert relative_change(still.weights(), alone.weights(), initial) > 1e-2
@@ -100,7 +97,8 @@ def test_a_run_of_steps_that_are_not_finite_stops_the_job(shoal):
 
 def test_async_steps_stay_within_their_staleness_and_zero_is_sync(shoal):
     config = shoal.text_job(train_rows=701)
-    run = shoal.train(
+    run = shoal.train_until(
+        Run.had_a_stale_step,
         config,
         "cluster.mode=async",
         "cluster.max_staleness=2",
@@ -111,7 +109,7 @@ def test_async_steps_stay_within_their_staleness_and_zero_is_sync(shoal):
     )
     assert run.steps() == list(range(1, 133))
     stalenesses = [line["staleness"] for line in run.metrics()]
-    assert 0 < max(stalenesses) <= 2
+    assert max(stalenesses) <= 2
     assert [line["lr"] for line in run.metrics()] == [0.003 / (1 + s) for s in stalenesses]
     summary = run.json("summary.json")
     assert summary["staleness_histogram"] == Counter(map(str, stalenesses))

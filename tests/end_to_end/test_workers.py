@@ -12,7 +12,6 @@ def test_a_killed_worker_is_noticed_without_its_timeout_and_replaced(shoal):
     train, run = shoal.start_endless("cluster.worker_timeout_s=100000")
     victim = run.pids("workers")[0]
     os.kill(victim, signal.SIGKILL)
-    train.wait_for_output(f"worker {victim} on ")
     run.wait_for_members("workers", 2, without=[victim])
     run.wait_for_progress()
     assert re.search(rf"worker {victim} on \S+ is gone", train.output)
@@ -27,12 +26,13 @@ def test_a_frozen_workers_lease_is_run_again_long_before_its_timeout(shoal):
 
 def test_a_worker_that_wakes_up_after_its_timeout_rejoins(shoal):
     train, run = shoal.start_endless("cluster.worker_timeout_s=2", workers=1)
-    (sleeper,) = run.pids("workers")
+    (sleeper,) = run.wait_for_members("workers", 1)
     os.kill(sleeper, signal.SIGSTOP)
+    run.wait_for_members("workers", 0)
     train.wait_for_output("was silent for 2 s")
     os.kill(sleeper, signal.SIGCONT)
     run.wait_for_progress()
-    assert run.pids("workers") == [sleeper]
+    assert run.wait_for_members("workers", 1) == [sleeper]
     steps = run.steps()
     assert steps == list(range(1, len(steps) + 1))
 
@@ -40,8 +40,9 @@ def test_a_worker_that_wakes_up_after_its_timeout_rejoins(shoal):
 def test_with_no_workers_the_job_waits_and_says_so_until_one_joins(shoal):
     train, run = shoal.start_endless(workers=1)
     os.kill(run.pids("workers")[0], signal.SIGTERM)
+    # The line may be from the job's start, and a server may be awaited for the last step.
     train.wait_for_output("waiting for a worker to join")
-    assert shoal.status(run)["awaited"] == ["a worker to join"]
+    wait_for(lambda: shoal.status(run)["awaited"] == ["a worker to join"], "the status to say so")
     worker = shoal.start("worker", "--join", run)
     run.wait_for_progress()
     os.kill(worker.pid, signal.SIGTERM)

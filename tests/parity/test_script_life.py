@@ -138,7 +138,7 @@ def test_a_worker_with_another_model_or_data_is_refused(shoal, config, join):
         assert reason in line
     assert "-- python train.py" in shoal.start("worker", "--join", run).wait(2)
     run.wait_for_progress()
-    assert len(shoal.status(run)["workers"]) == 1
+    wait_for(lambda: len(shoal.status(run)["workers"]) == 1, "the refused workers to be gone")
 
 
 def test_an_exception_or_a_signal_hands_the_lease_back(shoal, config, join):
@@ -160,7 +160,8 @@ def test_an_exception_or_a_signal_hands_the_lease_back(shoal, config, join):
     """
     cases = [(None, "ZeroDivisionError"), (signal.SIGINT, "KeyboardInterrupt")]
     for step, (number, name) in enumerate([*cases, (signal.SIGTERM, "Stopped")], 2):
-        worker = join(body.format(step, "time.sleep(3600)" if number else "1 / 0"))
+        # Python would sleep through a signal that came just before one long sleep.
+        worker = join(body.format(step, "while True: time.sleep(0.01)" if number else "1 / 0"))
         worker.wait_for_output("holding")
         if number:
             os.kill(worker.pid, number)

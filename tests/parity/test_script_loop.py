@@ -304,9 +304,9 @@ def test_a_stuck_worker_takes_its_loaders_with_it(shoal):
 import json, multiprocessing, time, torch, shoal
 from pathlib import Path
 with shoal.join(torch.nn.Linear(1, 1), 8, load=len) as job:
+    pids = [child.pid for child in multiprocessing.active_children()]
+    Path("loaders.json").write_text(json.dumps(pids))
     for batch in job:
-        pids = [child.pid for child in multiprocessing.active_children()]
-        Path("loaders.json").write_text(json.dumps(pids))
         time.sleep(3600)
 """
     (shoal.folder / "train.py").write_text(text)

@@ -1,5 +1,6 @@
 """Models that train through the Python package, against plain PyTorch on the same batches."""
 
+import signal
 import sys
 
 import pytest
@@ -18,10 +19,15 @@ WHOLE_STEPS = "train.micro_batch_size=24"
 def train(shoal, subject, *overrides, workers=1, deaths=(), name="run"):
     script = [sys.executable, SCRIPT, subject, f"--together={workers}", "--die-at", *deaths]
     config = shoal.write_config(CONFIG)
-    run = shoal.train(config, f"cluster.workers={workers}", *overrides, "--", *script, name=name)
+
+    def covers(run):
+        stale_if_async = run.had_a_stale_step() or "cluster.mode=async" not in overrides
+        return (workers == 1 or run.shared_a_step()) and stale_if_async
+
+    words = [f"cluster.workers={workers}", *overrides, "--", *script]
+    run = shoal.train_until(covers, config, *words, name=name)
     assert run.steps() == list(range(1, 22))
     assert len(list(run.path.glob("notes/*.death"))) == len(deaths)
-    assert workers == 1 or run.shared_a_step()
     return run
 
 
@@ -90,19 +96,19 @@ def test_a_deterministic_job_has_the_same_bits_after_any_kills(shoal):
 def test_async_uses_each_sample_once_and_learns(shoal):
     run = train(shoal, "medley", "cluster.mode=async", "optimizer.lr=0.03", workers=3)
     assert len(peer.noted_steps(run)) == 21
-    assert max(line["staleness"] for line in run.metrics()) > 0
     assert run.losses()[-1] < 0.8 * run.losses()[0]
     assert_scripts_end_with_the_export(run, "medley")
 
 
 def test_a_stopped_job_resumes_to_the_same_result(shoal, record_property):
-    words = ["train", shoal.write_config(CONFIG), WHOLE_STEPS, "--", sys.executable, SCRIPT]
-    first = shoal.start(*words, "medley", "--die-at", 7)
-    run = shoal.run()
-    run.wait_for_step(6)
+    job = ["train", shoal.write_config(CONFIG), WHOLE_STEPS]
+    script, run = ["--", sys.executable, SCRIPT, "medley"], shoal.run()
+    # Nothing replaces a worker that is started by hand, so the job cannot finish before its stop.
+    first = shoal.start(*job, "cluster.workers=0")
+    shoal.start("worker", "--join", run, *script, "--die-at", 7).wait(-signal.SIGKILL)
     first.stop()
-    assert 6 <= run.checkpoints()[-1] < 21
-    shoal.start(*words, "medley").wait()
+    assert run.checkpoints() == [6]
+    shoal.start(*job, *script).wait()
     difference = peer.difference(run, "medley")
     record_property("difference", difference)
     difference.assert_small()
