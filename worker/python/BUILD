@@ -1,4 +1,4 @@
-load("//tools/build:folder.bzl", "folder_library")
+load("//tools/build:folder.bzl", "folder_library", "folder_test")
 
 package(default_visibility = ["//:worker_and_up"])
 
@@ -16,6 +16,15 @@ folder_library(
         "//common/tensors",
         "//worker/client",
         "//worker/tables",
+        "@conda//:json",
+    ],
+)
+
+folder_test(
+    deps = [
+        "//common/config",
+        "//common/tables",
+        "//common/tensors",
         "@conda//:json",
     ],
 )

@@ -12,9 +12,12 @@ absl::Status RowSlots::Assign(absl::Span<const int64_t> ids, int32_t* slots) {
         absl::StrCat("table ", Printable(table_->name), ": a worker may look up at most ",
                      Counted(INT32_MAX, "id"), " in a step; lower train.global_batch_size"));
   }
-  for (const int64_t id : ids) {
+  constexpr size_t kAhead = 8;
+  for (size_t i = 0; i < ids.size(); ++i) {
+    if (i + kAhead < ids.size()) slots_.prefetch(ids[i + kAhead]);
+    const int64_t id = ids[i];
     const auto [entry, is_new] = slots_.try_emplace(id, size());
-    *slots++ = entry->second;
+    slots[i] = entry->second;
     if (!is_new) continue;
     ids_.push_back(id);
     if (!table_->Has(id)) return IdOutOfRange(*table_, id);
