@@ -6,12 +6,12 @@ import re
 import resource
 import signal
 import sys
+import threading
 import time
 from pathlib import Path
 
 import pytest
 import torch
-import torch._inductor.config  # Each deterministic worker would import this after its fork.
 from torch import nn
 
 from tests.end_to_end.stored.comparing import assert_same_weights, move_here
@@ -160,12 +160,31 @@ def test_nothing_of_a_lost_lease_counts(shoal):
                 joined.stop()
                 joined.backward(loss(batch.indices, batch.step).mean() * torch.nan, count=-1)
             else:
-                events += ["went on"] if events == ["lost"] and batch.step == 2 else []
-                events += ["began again"] if events == ["lost"] else []
+                if events == ["lost"]:
+                    events.append(f"went on with step {batch.step}")
                 joined.backward(loss(batch.indices, batch.step), count=len(batch.indices))
-    assert events == ["lost", "began again", "evaluating"]
+    assert events == ["lost", "went on with step 1", "evaluating"]
     torch.testing.assert_close(job.exported(), plain_result(*make()), rtol=0, atol=1e-5)
     assert job.run.steps() == [1, 2, 3, 4, 5, 6]
+
+
+def test_a_lookup_that_waits_for_a_server_serves_signals(shoal):
+    def make():
+        torch.manual_seed(0)
+        table = nn.Embedding(8, 2, sparse=True)
+        return table, lambda indices, step: table(torch.tensor(indices)).square().sum()
+
+    (table, loss), job = make(), OwnJob(shoal, "cluster.server_timeout_s=3600")
+
+    def stalling_loss(indices, step):
+        if (step, indices[0]) == (2, 4):
+            (server,) = job.run.wait_for_members("servers", 1)
+            signal.signal(signal.SIGUSR2, lambda *_: os.kill(server, signal.SIGCONT))
+            os.kill(server, signal.SIGSTOP)
+            threading.Timer(0.5, os.kill, [os.getpid(), signal.SIGUSR2]).start()
+        return loss(indices, step)
+
+    torch.testing.assert_close(job.train(table, stalling_loss), plain_result(*make()))
 
 
 def test_a_worker_that_cannot_see_the_export_says_so_at_the_lookup(shoal, package, monkeypatch):

@@ -10,6 +10,7 @@ import pytest
 import safetensors.torch
 import torch
 from torch import nn
+from torch.multiprocessing.reductions import StorageWeakRef
 from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
@@ -194,6 +195,7 @@ USES = {
     "indexed": lambda table, ids: table.weight[-ids] + table.weight.index_select(0, ids),
     "whole": lambda table, ids: table(ids) @ table.weight.T / 3 + table.weight[2].sum(),
     "mixed": lambda table, ids: table(ids[:1]) * table.weight / 3,
+    "strided": lambda table, ids: (torch.ones(1).expand(3, 2) * table(ids).T).contiguous().view(6),
     "unused": lambda table, ids: (table(ids + 0), table(ids))[1],
 }
 
@@ -261,7 +263,7 @@ def test_a_script_for_dense_embeddings_keeps_working(shoal, caplog):
     nn.utils.parametrize.register_parametrization(model.computed, "weight", nn.Identity())
     model["huge"] = nn.Embedding(2**20, 4, padding_idx=3, sparse=True, device="meta")
     weight, initial, hooked = scaled.weight, scaled.weight.detach().clone(), []
-    old_graph = weight.T.sum()
+    old_graph, own_memory = weight.T.sum(), StorageWeakRef(weight.untyped_storage())
     scaled.register_forward_hook(lambda module, ids, rows: hooked.append(rows.shape))
     parameters = list(model.parameters())
 
@@ -288,6 +290,7 @@ def test_a_script_for_dense_embeddings_keeps_working(shoal, caplog):
             ids = torch.tensor(batch.indices)
             assert list(map(id, model.parameters())) == list(map(id, parameters))
             assert isinstance(weight, nn.Parameter)
+            assert own_memory.expired()
             assert (weight.shape, weight.requires_grad, weight.is_cpu) == ((8, 4), True, True)
             assert all(
                 type(each) is nn.Parameter for m in dense.values() for each in m.parameters()
@@ -424,6 +427,9 @@ def test_tables_work_without_a_job(package):
         for module in (table, peer)
     )
     assert_near([ours[0].to_dense(), ours[1]], list(expected))
+
+    nested = torch.nested.nested_tensor([ids[0], ids[1, :2]], layout=torch.jagged)
+    assert_near(table(nested), peer(ids.view(-1)[:7], torch.tensor([0, 5])))
 
     table.seed = 1  # Reading all rows has not tied them to the first seed, but a write does.
     assert not torch.equal(table(ids), peer(ids))

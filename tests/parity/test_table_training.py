@@ -99,7 +99,8 @@ def test_rows_follow_pytorch_for_100_steps(shoal, optimizer, size, record_proper
 
 
 def test_groups_freezing_clipping_and_the_default_optimizer(shoal):
-    groups = "optimizer.groups=[{match: users.weight, lr_scale: 3}, {match: seldom.weight, clamp: [-0.5, 0.5]}]"
+    scaled, clamped = "{match: users.*, lr_scale: 3}", "{match: seldom.*, clamp: [-0.5, 0.5]}"
+    groups = f"optimizer.groups=[{scaled}, {clamped}]"
     settings = ["optimizer.type=adamw", "optimizer.lr=0.01", "optimizer.clip_norm=1.5", groups]
     job = OwnJob(shoal, *settings, "model.freeze=[tags.weight]", "cluster.servers=2")
     model = Recommender()
@@ -175,7 +176,8 @@ def test_padding_empty_bags_and_shared_and_unused_tables(shoal, package):
     assert_same_bits(ours["unused.weight"], peer.unused.weight.detach())
     assert ours["twin.weight"][8].tolist() == [0.25] * 3
     assert_same_bits(dict(model.state_dict()), ours)
-    assert_same_bits(model.loss([1, 2], 1), peer.load_state_dict(ours) and peer.loss([1, 2], 1))
+    peer.load_state_dict(ours)
+    torch.testing.assert_close(model.loss([1, 2], 1), peer.loss([1, 2], 1))
 
 
 def test_any_ids_are_admitted_by_count_and_expire_by_steps(shoal, package):

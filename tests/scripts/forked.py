@@ -4,6 +4,10 @@ import multiprocessing
 
 import torch
 
+# Each fork would import these anew, for a deterministic job and for its first lookup.
+import torch._inductor.config
+import torch.distributed.tensor
+
 from tests.harness import DEADLINE_S
 
 FORK = multiprocessing.get_context("fork")

@@ -238,13 +238,16 @@ class EmbeddingBag(_TableModule):
         offsets: torch.Tensor | None = None,
         per_sample_weights: torch.Tensor | None = None,
     ) -> torch.Tensor:
-        weight = self.weight
+        weight, include_last_offset = self.weight, self.include_last_offset
+        if getattr(input, "is_nested", False):  # PyTorch's code for these would read all rows.
+            input, offsets, include_last_offset = input.values(), input.offsets(), True
+            per_sample_weights = None if per_sample_weights is None else per_sample_weights.values()
         return functional.embedding_bag(
             input,
             weight,
             offsets,
             mode=self.mode,
             per_sample_weights=per_sample_weights,
-            include_last_offset=self.include_last_offset,
+            include_last_offset=include_last_offset,
             padding_idx=weight.table.spec.padding_id,
         )

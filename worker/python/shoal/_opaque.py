@@ -14,16 +14,21 @@ Result = TypeVar("Result")
 
 def uncompiled(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     """Keeps torch.compile out of `function`, without the second that it takes to import."""
-    disabled = torch._disable_dynamo(function)
 
-    @functools.wraps(function)
+    def call_beside_compiler(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        # The compiler would else compile `call` anew for each kind of its arguments.
+        torch._dynamo.eval_frame.skip_code(call.__code__)
+        return function(*args, **kwargs)
+
+    disabled = torch._disable_dynamo(call_beside_compiler)
+
     def call(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
         chosen: Callable[Arguments, Result] = function
         if "torch._dynamo" in sys.modules:
             chosen = disabled
         return chosen(*args, **kwargs)
 
-    return call
+    return functools.wraps(function)(call)
 
 
 def map_tensors(change: Callable[[Any], Any], value: Any) -> Any:

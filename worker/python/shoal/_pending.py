@@ -77,21 +77,25 @@ def _stand_in(tensor: torch.Tensor) -> torch.Tensor:
 
 
 def _signature(value: object) -> object:
-    """Returns what decides the layout of a result. Raises LookupError if it cannot be put off."""
-    if type(value) is PendingTensor:
-        return _layout(value)
+    """Returns what decides the layout of a result."""
     if isinstance(value, torch.Tensor):
-        is_plain = type(value) in (torch.Tensor, torch.nn.Parameter) and not value.is_nested
-        if not is_plain or value.layout != torch.strided or value.numel() > _MAX_COPIED_VALUES:
-            raise LookupError
         return _layout(value)
     if isinstance(value, list | tuple):
         return tuple(map(_signature, value))
     return float if type(value) is float else (type(value), value)
 
 
-def _frozen_copy(tensor: torch.Tensor) -> torch.Tensor:
-    return tensor if type(tensor) is PendingTensor else tensor.clone()
+class _CannotCopy(Exception):
+    """An argument is too large to be copied, or is no plain tensor."""
+
+
+def _kept_argument(tensor: torch.Tensor) -> torch.Tensor:
+    if type(tensor) is PendingTensor:
+        return tensor
+    is_plain = type(tensor) in (torch.Tensor, torch.nn.Parameter) and not tensor.is_nested
+    if not is_plain or tensor.layout != torch.strided or tensor.numel() > _MAX_COPIED_VALUES:
+        raise _CannotCopy
+    return tensor.clone()
 
 
 _known_layouts: dict[object, Layout | None] = {}
@@ -99,10 +103,7 @@ _known_layouts: dict[object, Layout | None] = {}
 
 def _result_layout(operation: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Layout | None:
     """Tries the operation once on stand-ins, which unlike meta tensors give the true strides."""
-    try:
-        key = (operation, _signature(args), _signature(tuple(kwargs.items())) if kwargs else ())
-    except LookupError:
-        return None
+    key = (operation, _signature(args), _signature(tuple(kwargs.items())) if kwargs else ())
     if key not in _known_layouts:
         if len(_known_layouts) >= _MAX_KNOWN_LAYOUTS:
             _known_layouts.clear()
@@ -235,15 +236,18 @@ class Backlog(Generic[Request]):
             # Another thread may have filled the arguments meanwhile.
             if not self._outputs or self._put_off_in_a_row >= _MAX_PUT_OFF_IN_A_ROW:
                 return NotImplemented
-            if (layout := _result_layout(operation, args, kwargs)) is None:
+            try:
+                kept = map_tensors(_kept_argument, args), map_tensors(_kept_argument, kwargs)
+            except _CannotCopy:
+                return NotImplemented
+            if (layout := _result_layout(operation, *kept)) is None:
                 return NotImplemented
             shape, strides, offset, dtype, device = layout
             output = PendingTensor.without_memory(
                 shape, strides=strides, storage_offset=offset, dtype=dtype, device=device
             )
             output._backlog = self
-            copies = map_tensors(_frozen_copy, args), map_tensors(_frozen_copy, kwargs)
-            self._operations.append((output, operation, *copies))
+            self._operations.append((output, operation, *kept))
             self._put_off_in_a_row += 1
             return output
 

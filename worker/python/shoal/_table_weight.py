@@ -274,9 +274,6 @@ def _embedding_bag(
     is_plain = max_norm is None and not scale_grad_by_freq and mode in ("sum", "mean")
     if not _is_whole(weight) or not is_plain or not _pads_alike(weight.table.spec, padding_idx):
         return NotImplemented
-    if getattr(ids, "is_nested", False):
-        ids, offsets, include_last_offset = ids.values(), ids.offsets(), True
-        per_sample_weights = None if per_sample_weights is None else per_sample_weights.values()
     lookup = Lookup(weight.table, ids)
     lookup.into_bags(offsets, mode, per_sample_weights, include_last_offset)
     return look_up(lookup, weight, per_sample_weights)
