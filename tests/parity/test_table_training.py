@@ -5,7 +5,8 @@ import torch
 from safetensors.torch import load_file
 from torch import nn
 
-from tests.scripts.forked import ForkedWorkers
+from tests.harness import DEADLINE_S
+from tests.scripts.forked import FORK, ForkedWorkers
 from tests.scripts.in_process import CONFIG, SAMPLES, OwnJob, package_module
 from tests.scripts.table_peer import OPTIMIZERS, clip, train_plainly
 
@@ -64,11 +65,12 @@ class Recommender(nn.Module):
 
 def train_in_forks(job, make_model, workers):
     """No step is applied before all workers have joined. Returns the export."""
+    all_joined = FORK.Barrier(workers)
 
     def work():
         model = make_model()
         with job.join(model, CLICKS) as joined:
-            job.run.wait_for_members("workers", workers)
+            all_joined.wait(DEADLINE_S)
             for batch in joined:
                 joined.backward(model.loss(batch.indices, batch.step), len(batch.indices))
 
