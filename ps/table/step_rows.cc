@@ -97,14 +97,15 @@ ExactSum StepRows::SquaredNorms() const {
   return norms;
 }
 
-Payload StepRows::Write() const {
+Payload StepRows::Write(PayloadBuffers& buffers) const {
   std::vector<int64_t> counts(spec_.tables.size());
   std::vector<int64_t> first_positions(parts_.size());
   for (size_t part = 0; part < parts_.size(); ++part) {
     first_positions[part] = counts[part / groups_];
     counts[part / groups_] += std::ssize(parts_[part].rows());
   }
-  const RowBlockWriter writer(GradientsForm(spec_.tables, /*fixed_point=*/false), counts);
+  const RowBlockWriter writer =
+      buffers.NewBlock(GradientsForm(spec_.tables, /*fixed_point=*/false), counts);
   ParallelFor(std::ssize(parts_), spec_.ThreadsFor(Work() / 2), [&](int part) {
     const TableSpec& table = spec_.tables[part / groups_];
     const WritableRowSection& section = writer.sections()[part / groups_];

@@ -8,6 +8,7 @@
 #include "common/base/exact_sum.h"
 #include "common/tables/row_block.h"
 #include "ps/table/bucket_share.h"
+#include "ps/table/payload_buffers.h"
 #include "ps/table/row_sum.h"
 #include "ps/table/table_store_spec.h"
 
@@ -42,7 +43,7 @@ class StepRows {
   int64_t Work() const;
   ExactSum SquaredNorms() const;
   // Returns the sum as one lease's gradient in floats.
-  Payload Write() const;
+  Payload Write(PayloadBuffers& buffers) const;
 
   int64_t bytes() const { return account_.bytes; }
 

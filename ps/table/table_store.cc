@@ -108,14 +108,15 @@ std::optional<Payload> TableStore::ReadRows(const Payload& ids) const {
   }
   if (values > kMaxRowsBytes / int64_t{sizeof(float)}) return std::nullopt;
 
-  const auto answer = std::make_shared_for_overwrite<float[]>(values);
+  const std::shared_ptr<int64_t[]> buffer = buffers_.Take(values * int64_t{sizeof(float)});
+  auto* const answer = reinterpret_cast<float*>(buffer.get());
   std::atomic<bool> valid = true;
   ParallelFor(std::ssize(tasks), spec_.ThreadsFor(work), [&](int number) {
     const Task& task = tasks[number];
-    if (valid && !task.table->Read(task.ids, answer.get() + task.first_value)) valid = false;
+    if (valid && !task.table->Read(task.ids, answer + task.first_value)) valid = false;
   });
   if (!valid) return std::nullopt;
-  return Payload(answer, absl::MakeConstSpan(answer.get(), values));
+  return Payload(buffer, absl::MakeConstSpan(answer, values));
 }
 
 Payload TableStore::ReadWeights(int bucket) const {
@@ -136,7 +137,7 @@ Payload TableStore::Write(int bucket, int64_t version, const RowForm& form) cons
               [&](int section) { lists[section] = sections_[section]->List(bucket, version); });
   std::vector<int64_t> counts(form.size());
   std::ranges::transform(lists, counts.begin(), std::ranges::ssize);
-  const RowBlockWriter writer(form, counts);
+  const RowBlockWriter writer = buffers_.NewBlock(form, counts);
   ParallelFor(std::ssize(form), spec_.ThreadsFor(work),
               [&](int section) { CopyRecords(lists[section], writer.sections()[section]); });
   return writer.Finish();
@@ -168,6 +169,7 @@ void TableStore::Commit(const RowPlan& plan) {
 
 void TableStore::EndStep(const StepRows* sum) {
   ++version_;
+  buffers_.EndStep();
   std::vector<std::pair<TableSection*, int>> sweeps;
   int64_t work = 0;
   for (size_t index = 0; TableSection* section : sections_) {

@@ -60,7 +60,7 @@ class TableStore {
   void Add(int64_t step, const CheckedRows& rows, bool last);
   ExactSum SquaredNorms(int64_t step) const { return sums_.at(step)->SquaredNorms(); }
   // Returns the sum in GradientsForm, as floats.
-  Payload ReadSum(int64_t step) const { return sums_.at(step)->Write(); }
+  Payload ReadSum(int64_t step) const { return sums_.at(step)->Write(buffers_); }
   void DiscardSums() { sums_.clear(); }
 
   // Moves on to the next version, by that step's sum if any table trains.
@@ -95,6 +95,7 @@ class TableStore {
   std::deque<StoredTable> tables_;
   std::vector<TableSection*> sections_;  // Those of `tables_`, in the order of StateForm.
 
+  mutable PayloadBuffers buffers_;
   std::map<int64_t, std::unique_ptr<StepRows>> sums_;  // The key is the step.
   std::vector<std::unique_ptr<StepRows>> spare_sums_;
   int64_t recent_work_ = 0;  // The work of the largest step, which fades with each later one.
