@@ -6,6 +6,7 @@ from safetensors.torch import load_file
 from torch import nn
 
 from tests.harness import DEADLINE_S
+from tests.parity.lazy_cuda import LazyCuda
 from tests.scripts.forked import FORK, ForkedWorkers
 from tests.scripts.in_process import CONFIG, SAMPLES, OwnJob, package_module
 from tests.scripts.table_peer import OPTIMIZERS, clip, train_plainly
@@ -161,7 +162,10 @@ class Traps(nn.Module):
         return sum((output + number).square().sum() for number, output in enumerate(outputs, 1))
 
 
-def test_padding_empty_bags_and_shared_and_unused_tables(shoal, package):
+@pytest.mark.parametrize("as_on_a_gpu", [False, True])
+def test_padding_empty_bags_and_shared_and_unused_tables(shoal, package, monkeypatch, as_on_a_gpu):
+    if as_on_a_gpu:
+        LazyCuda(shoal.programs, monkeypatch)
     torch.manual_seed(0)
     peer = Traps(
         lambda *sizes, **options: nn.Embedding(*sizes, **options, sparse=True),
