@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "common/base/status_macros.h"
@@ -52,22 +51,6 @@ absl::Status CheckGroupHasEffect(const Config& config, const ParameterGroup& gro
   return absl::OkStatus();
 }
 
-absl::Status CheckTableKeysHaveEffect(const Config& config, const ParameterList& parameters) {
-  if (!parameters.tables().empty()) return absl::OkStatus();
-  const TablesConfig& tables = config.tables;
-  for (const auto& [key, is_set] : {std::pair("tables.optimizer", tables.optimizer.has_value()),
-                                    {"tables.lr", tables.lr.has_value()},
-                                    {"tables.eps", tables.eps.has_value()}}) {
-    if (!is_set) continue;
-    return absl::InvalidArgumentError(absl::StrCat(
-        config.Place(key), ": has no effect, because the model has no table",
-        BeganUnderEarlierRelease(config)
-            ? " in a run that began under an earlier release; remove it"
-            : "; remove it, or use shoal.Embedding or an embedding with sparse=True in a script"));
-  }
-  return absl::OkStatus();
-}
-
 std::optional<std::array<float, 2>> AsFloats(const std::optional<std::array<double, 2>>& clamp) {
   if (!clamp) return std::nullopt;
   return std::array{static_cast<float>(clamp->front()), static_cast<float>(clamp->back())};
@@ -90,7 +73,6 @@ absl::StatusOr<Optimizer> Optimizer::Create(const Config& config, const Paramete
   for (const ParameterGroup& group : settings.groups) {
     RETURN_IF_ERROR(CheckPattern(group.match, config.Place("optimizer.groups"), parameters));
   }
-  RETURN_IF_ERROR(CheckTableKeysHaveEffect(config, parameters));
 
   Optimizer optimizer;
   optimizer.config_ = settings;

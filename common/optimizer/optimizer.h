@@ -25,7 +25,7 @@ struct Config;
 class Optimizer {
  public:
   // A name pattern of the config that matches no tensor or table is InvalidArgument, and so is a
-  // group, a setting of one, or a key of `tables` that would have no effect.
+  // group, or a setting of one, that would have no effect.
   static absl::StatusOr<Optimizer> Create(const Config& config, const ParameterList& parameters);
 
   UpdatePlan Plan(const Commit& commit) const;

@@ -169,8 +169,8 @@ TEST(RowPlan, AGroupClampsTheWeightsOfItsTablesAndNotTheirState) {
 }
 
 TEST(RowPlan, RefusesSettingsThatWouldHaveNoEffect) {
-  const auto error = [](const Config& config, const ParameterList& parameters = WithTables()) {
-    return std::string(Optimizer::Create(config, parameters).status().message());
+  const auto error = [](const Config& config) {
+    return std::string(Optimizer::Create(config, WithTables()).status().message());
   };
   EXPECT_THAT(error({.optimizer = {.groups = {{"users.*", 1, 0.1}}}}), HasSubstr("never decay"));
   EXPECT_THAT(error({.optimizer = {.groups = {{"*", 2}, {"users.*", 3}}}}), HasSubstr("before"));
@@ -180,11 +180,6 @@ TEST(RowPlan, RefusesSettingsThatWouldHaveNoEffect) {
   EXPECT_EQ(error({.optimizer = {.no_decay = std::vector<std::string>{"users.*"},
                                  .groups = {{"items.*", 2, 0}, {"*", 1, 0.1}}}}),
             "");
-
-  ParameterList dense;
-  dense.Add("bias", {3}, false);
-  EXPECT_THAT(error({.tables = {.lr = 0.1}, .origins = {{"tables.lr", "job.yaml:9"}}}, dense),
-              testing::StartsWith("job.yaml:9: tables.lr: has no effect"));
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include "common/tables/row_forms.h"
 
+#include <cstring>
 #include <utility>
 
 #include "common/tables/buckets.h"
@@ -66,6 +67,33 @@ std::optional<RowBlock> ParseBucket(Payload payload, const RowForm& form,
     }
   }
   return block;
+}
+
+bool HasPossibleRecords(const RowBlock& state, absl::Span<const TableSpec> tables,
+                        int64_t version) {
+  for (size_t number = 0; number < tables.size(); ++number) {
+    const TableSpec& table = tables[number];
+    const auto is_alive = [&](int32_t last_step) {
+      return 0 <= last_step && last_step <= version &&
+             version - last_step < table.expire_after_steps;
+    };
+    const RowSection& rows = state.sections()[number];
+    for (int64_t i = 0; table.expires() && i < rows.size(); ++i) {
+      int32_t last_step;
+      std::memcpy(&last_step, rows.record(i + 1) - sizeof(last_step), sizeof(last_step));
+      if (!is_alive(last_step)) return false;
+    }
+    const RowSection& candidates = state.sections()[tables.size() + number];
+    for (int64_t i = 0; i < candidates.size(); ++i) {
+      CandidateRecord candidate;
+      std::memcpy(&candidate, candidates.record(i), sizeof(candidate));
+      if (!table.counts() || candidate.count < 1 || candidate.count >= table.min_count ||
+          (table.expires() && !is_alive(candidate.last_step))) {
+        return false;
+      }
+    }
+  }
+  return true;
 }
 
 }  // namespace shoal

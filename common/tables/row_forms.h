@@ -42,6 +42,10 @@ struct CandidateRecord {
 std::optional<RowBlock> ParseBucket(Payload payload, const RowForm& form,
                                     absl::Span<const TableSpec> tables, int bucket, int buckets);
 
+// Whether a server could have held `state`, a bucket in StateForm, at `version`: its rows and
+// candidates are alive then, and its candidates have counts that their tables allow.
+bool HasPossibleRecords(const RowBlock& state, absl::Span<const TableSpec> tables, int64_t version);
+
 }  // namespace shoal
 
 #endif  // COMMON_TABLES_ROW_FORMS_H_

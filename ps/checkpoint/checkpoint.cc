@@ -1,6 +1,5 @@
 #include "ps/checkpoint/checkpoint.h"
 
-#include <cstring>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -9,37 +8,6 @@
 #include "common/tables/row_forms.h"
 
 namespace shoal::ps {
-namespace {
-
-// Whether a server could have held the steps and counts of `state` at the version of `index`.
-bool HasPossibleRecords(const RowBlock& state, const Index& index) {
-  const std::vector<TableSpec>& tables = index.manifest.parameters.tables();
-  const int64_t step = index.commit.position.step;
-  for (size_t number = 0; number < tables.size(); ++number) {
-    const TableSpec& table = tables[number];
-    const auto is_alive = [&](int32_t last_step) {
-      return 0 <= last_step && last_step <= step && step - last_step < table.expire_after_steps;
-    };
-    const RowSection& rows = state.sections()[number];
-    for (int64_t i = 0; table.expires() && i < rows.size(); ++i) {
-      int32_t last_step;
-      std::memcpy(&last_step, rows.record(i + 1) - sizeof(last_step), sizeof(last_step));
-      if (!is_alive(last_step)) return false;
-    }
-    const RowSection& candidates = state.sections()[tables.size() + number];
-    for (int64_t i = 0; i < candidates.size(); ++i) {
-      CandidateRecord candidate;
-      std::memcpy(&candidate, candidates.record(i), sizeof(candidate));
-      if (!table.counts() || candidate.count < 1 || candidate.count >= table.min_count ||
-          (table.expires() && !is_alive(candidate.last_step))) {
-        return false;
-      }
-    }
-  }
-  return true;
-}
-
-}  // namespace
 
 ParameterList TensorsOfArray(const ParameterList& parameters, int array) {
   return array == 0 ? parameters : parameters.Trained();
@@ -94,7 +62,7 @@ absl::StatusOr<Checkpoint> Checkpoint::Open(const std::string& folder,
   Checksum checksum;
   const auto visit = [&](const RowBlock& state) {
     checksum.Add(state.payload().bytes());
-    return HasPossibleRecords(state, index);
+    return HasPossibleRecords(state, parameters.tables(), index.commit.position.step);
   };
   RETURN_IF_ERROR(
       buckets.Scan(index.bucket_ranges, absl::StrCat(folder, "/", kBucketsFile), visit, stop));

@@ -22,7 +22,8 @@ struct CheckedRows {
                                           const TableStoreSpec& spec, const BucketShare& share);
 
   RowBlock block;
-  std::vector<std::vector<PushedRow>> parts;  // Those of table t begin at t * groups.
+  // The rows of table t in group g are parts[t * groups + g].
+  std::vector<std::vector<PushedRow>> parts;
 };
 
 // One step's gradient for all the rows of a shard: a RowSum for each table and group of buckets.
@@ -36,7 +37,7 @@ class StepRows {
   // `last` completes the sum, after which it may be read.
   void Add(const CheckedRows& rows, bool last);
 
-  // Those of table t begin at t * groups.
+  // The sum of table t in group g is parts()[t * groups + g].
   const std::vector<RowSum>& parts() const { return parts_; }
   int64_t RowsOf(size_t table) const;
   // See TableStoreSpec::Work.

@@ -124,12 +124,4 @@ StoredTable::BatchMask StoredTable::Count(absl::Span<const RowSum::Row> rows,
   return remains_candidate;
 }
 
-bool StoredTable::ArePossibleCandidates(const RowSection& state) const {
-  for (int64_t i = 0; i < state.size(); ++i) {
-    const int32_t count = ReadCandidate(state.record(i)).count;
-    if (!table_.counts() || count < 1 || count >= table_.min_count) return false;
-  }
-  return true;
-}
-
 }  // namespace shoal::ps

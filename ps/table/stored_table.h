@@ -32,9 +32,6 @@ class StoredTable {
   // different groups of buckets at once.
   void Apply(const RowSum& sum, const RowUpdate& update);
 
-  // Whether `state`, a section of StateForm, can be this table's candidates.
-  bool ArePossibleCandidates(const RowSection& state) const;
-
  private:
   using BatchMask = std::array<bool, kRecordBatchSize>;
 

@@ -127,14 +127,6 @@ void TableSection::Sweep(int bucket) {
   records_.Shrink(bucket);
 }
 
-bool TableSection::HasPossibleSteps(const RowSection& state) const {
-  for (int64_t i = 0; lifetime_ > 0 && i < state.size(); ++i) {
-    const int32_t step = LastStep(state.record(i));
-    if (step < 0 || step > version_) return false;
-  }
-  return true;
-}
-
 void TableSection::Fill(int bucket, const RowSection& section) {
   records_.Reserve(bucket, section.size());
   for (int64_t first = 0; first < section.size(); first += kRecordBatchSize) {
@@ -148,11 +140,7 @@ void TableSection::Fill(int bucket, const RowSection& section) {
       if (ref.record == nullptr) continue;
       std::fill(std::copy_n(source, section.record_bytes, ref.record), ref.record + record_bytes(),
                 std::byte{0});
-      if (!IsAlive(ref.record)) {
-        ++expired_;
-      } else if (lifetime_ > 0) {
-        ++alive_by_last_step_[LastStep(ref.record)];
-      }
+      if (lifetime_ > 0) ++alive_by_last_step_[LastStep(ref.record)];
     }
   }
 }

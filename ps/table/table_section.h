@@ -59,9 +59,8 @@ class TableSection {
   // Frees a bucket's expired records, except those that are alive in a held version.
   void Sweep(int bucket);
 
-  // Whether the last steps of `state`, a section of StateForm, are possible in this version.
-  bool HasPossibleSteps(const RowSection& state) const;
-  // Fills an empty bucket. Records of `section` that are too short are padded with zeros.
+  // Fills an empty bucket with records that are alive. Those that are too short are padded with
+  // zeros.
   void Fill(int bucket, const RowSection& section);
   // Returns the records that are alive in `version`, the current or the held one, by rising ids.
   std::vector<RecordRef> List(int bucket, int64_t version) const;

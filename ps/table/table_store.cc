@@ -67,14 +67,7 @@ bool TableStore::FillWithInitialRows(int bucket, const Payload& rows) {
 
 bool TableStore::FillWithState(int bucket, const Payload& state) {
   const std::optional<RowBlock> block = Parse(bucket, state, state_form_);
-  if (!block) return false;
-  const std::vector<RowSection>& saved = block->sections();
-  for (size_t section = 0; section < saved.size(); ++section) {
-    if (!sections_[section]->HasPossibleSteps(saved[section])) return false;
-  }
-  for (size_t table = 0; table < tables_.size(); ++table) {
-    if (!tables_[table].ArePossibleCandidates(saved[tables_.size() + table])) return false;
-  }
+  if (!block || !HasPossibleRecords(*block, spec_.tables, version_)) return false;
   Fill(bucket, *block);
   return true;
 }

@@ -93,7 +93,7 @@ class TableStore {
   // A hold has memory of its own, which goes back to the system when the hold ends.
   std::optional<RecordMemory> hold_memory_;
   std::deque<StoredTable> tables_;
-  std::vector<TableSection*> sections_;  // Those of `tables_`, in the order of StateForm.
+  std::vector<TableSection*> sections_;  // The tables' sections, in the order of StateForm.
 
   mutable PayloadBuffers buffers_;
   std::map<int64_t, std::unique_ptr<StepRows>> sums_;  // The key is the step.

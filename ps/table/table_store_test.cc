@@ -67,6 +67,7 @@ TEST(TableStore, RefusesStateThatNoJobCouldHaveLeft) {
                                               {{2, RecordOf<int32_t>({count, candidate_step})}}}));
   };
   EXPECT_FALSE(fill(8, 1, 7));
+  EXPECT_FALSE(fill(2, 1, 7));
   EXPECT_FALSE(fill(7, 1, INT32_MIN));
   EXPECT_FALSE(fill(7, 0, 7));
   EXPECT_FALSE(fill(7, INT32_MAX, 7));
