@@ -18,8 +18,8 @@ namespace shoal::ps {
 // A shard's node and its sockets, in shoal-server or beside a worker. One thread uses it at a time.
 class ShardServer {
  public:
-  // `threads` is for the tables. More than one also says that the stores gain from
-  // ShardNode::AbsorbAhead.
+  // `threads` is how many the tables and the stores of `make_store` work on. Several have enough
+  // to do only if pushes that arrive together are added together, so the server then does that.
   static absl::StatusOr<std::unique_ptr<ShardServer>> Open(const std::string& coordinator,
                                                            Hello hello, absl::Duration join_timeout,
                                                            StoreFactory make_store, int threads);

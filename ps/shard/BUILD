@@ -41,6 +41,7 @@ folder_test(
     deps = [
         ":store_tests",
         "//common/config",
+        "//common/config/file",
         "//common/protocol",
         "//common/tables",
     ],

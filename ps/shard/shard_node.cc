@@ -8,6 +8,7 @@
 #include "common/protocol/limits.h"
 #include "ps/shard/copy_plan.h"
 #include "ps/shard/memory_demands.h"
+#include "ps/shard/size_errors.h"
 
 namespace shoal::ps {
 
@@ -23,11 +24,12 @@ void ShardNode::Interrupt() {
   if (copies_.empty() || silence() > 2 * absl::Seconds(config()->cluster.server_timeout_s)) {
     return Member::Interrupt();
   }
-  if (!interrupted_at_) {
-    interrupted_at_ = awake();
+  if (!awaits_checkpoint_since_) {
+    awaits_checkpoint_since_ = awake();
     Log("asked to end; staying until the job has a checkpoint");
     Report();
-  } else if (awake() - *interrupted_at_ > absl::Seconds(config()->cluster.reconnect_timeout_s)) {
+  } else if (awake() - *awaits_checkpoint_since_ >
+             absl::Seconds(config()->cluster.reconnect_timeout_s)) {
     Member::Interrupt();
   }
 }
@@ -220,8 +222,13 @@ bool ShardNode::Answer(PeerId reader, const ReadRequest& request) {
   const Copy* copy = CopyOf(NumberOf(request));
   if (copy == nullptr) return true;
   ReadResult result = Read(copy->shard, request);
-  if (result.answer) SendResult(reader, *std::move(result.answer));
-  return !result.waits;
+  if (!result.answer) return !result.waits;
+  if (std::holds_alternative<FetchState>(request)) {
+    ++answered_fetches_;
+    if (awaits_checkpoint_since_) awaits_checkpoint_since_ = awake();
+  }
+  SendResult(reader, *std::move(result.answer));
+  return true;
 }
 
 void ShardNode::SendResult(PeerId to, Body body) {
@@ -303,7 +310,7 @@ void ShardNode::Report() {
     if (!summary_) summary_ = copies_[0].shard.Summary();
     report.sum.emplace(*summary_).tensor_norms = tensor_norms_;
   }
-  report.leaving = interrupted_at_.has_value();
+  report.leaving = awaits_checkpoint_since_.has_value();
   if (!copies_.empty() && copies_[0].shard.tables() != nullptr) {
     report.tables = copies_[0].shard.tables()->Usage();
   }

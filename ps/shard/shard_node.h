@@ -28,12 +28,15 @@ class ShardNode : public Member {
   ShardNode(PeerId id, Hello hello, absl::Duration join_timeout, StoreFactory make_store,
             TableResources resources = {});
 
-  // Asks to be let go, and serves on until the coordinator has a checkpoint.
+  // Asks to be let go, and serves on until the coordinator has a checkpoint. A checkpoint may take
+  // any time, as long as it never goes for cluster.reconnect_timeout_s without fetching from here.
   void Interrupt() override;
   void OutOfMemory() override;
 
   // Whether the coordinator has given this server an order, and so counts it as a member.
   bool enrolled() const { return enrolled_; }
+  // A count that rises while a checkpoint or a new copy is taking this server's state.
+  int64_t answered_fetches() const { return answered_fetches_; }
 
   // Adds the gradients among messages that have arrived together, so that a store can use several
   // threads. Each message must still go through Receive, which acknowledges it. To the protocol,
@@ -81,7 +84,9 @@ class ShardNode : public Member {
   StoreFactory make_store_;
   TableResources resources_;
   bool enrolled_ = false;
-  std::optional<absl::Duration> interrupted_at_;
+  // When the server was asked to end, or last gave out state after that.
+  std::optional<absl::Duration> awaits_checkpoint_since_;
+  int64_t answered_fetches_ = 0;
   uint64_t order_sequence_ = 0;
   uint64_t report_sequence_ = 0;
 

@@ -8,9 +8,11 @@
 #include <numeric>
 
 #include "absl/strings/str_cat.h"
+#include "common/config/file/config_file.h"
 #include "common/tables/row_forms.h"
 #include "ps/shard/host_store.h"
 #include "ps/shard/shard_node.h"
+#include "ps/shard/size_errors.h"
 #include "ps/shard/test_support.h"
 
 namespace shoal::ps {
@@ -209,6 +211,35 @@ TEST_F(TablesTest, FrozenTablesNeedNoPush) {
   Tell(0, kWorker, Push{WholeStep(1), 0, 0, Filled(10, 1)});
   CommitStep(0, 1);
   EXPECT_EQ(nodes_[0].copy(0)->version(), 1);
+}
+
+TEST_F(TablesTest, AServerThatIsAskedToEndStaysForAsLongAsACheckpointGoesOn) {
+  Start(1, 1, 4);
+  Initialize();
+  ShardNode& node = nodes_[0];
+  absl::Time now = absl::UnixEpoch();
+  const auto pass_most_of_the_timeout = [&] {
+    const absl::Time end = now + absl::Seconds(node.config()->cluster.reconnect_timeout_s) * 0.75;
+    while (now < end) {
+      node.Tick(now += absl::Milliseconds(500));
+      Tell(0, kCoordinator, ShardOrder{++sequence_});
+      node.Interrupt();
+    }
+  };
+  for (int bucket = 0; bucket < 4; ++bucket) {
+    pass_most_of_the_timeout();
+    ASSERT_EQ(Only<ChunkState>(Tell(0, kCoordinator, FetchState{bucket, 0})).size(), 1);
+  }
+  pass_most_of_the_timeout();
+  EXPECT_FALSE(node.outcome());
+  pass_most_of_the_timeout();
+  EXPECT_TRUE(node.outcome());
+}
+
+TEST(TooManyRowsError, NamesKeysThatExist) {
+  const std::string message(TooManyRowsError(PushRows()).message());
+  EXPECT_THAT(message, testing::HasSubstr("train.global_batch_size or raise cluster.servers"));
+  EXPECT_TRUE(CheckKeyName("train.global_batch_size").ok());
 }
 
 TEST_F(TablesTest, ReportsAShortageOnceLargeTablesGrowOnAFullMachine) {

@@ -52,6 +52,7 @@ void HostedShard::Serve(ps::ShardServer& server, const JoinTarget& target) {
   hooks.poll = [&, also = std::move(hooks.poll)] {
     also();
     FollowRequest(node);
+    answered_fetches_ = node.answered_fetches();
   };
   hooks.received = [&, also = std::move(hooks.received), announced = false]() mutable {
     also();
@@ -94,8 +95,12 @@ absl::Status HostedShard::OnWorkerEnd(absl::Status outcome) {
   // Counting pauses leaves out any time for which the process is frozen.
   constexpr absl::Duration kPause = absl::Milliseconds(100);
   const MutexLock lock(mutex_);
+  int64_t fetches = answered_fetches_;
   for (absl::Duration waited; !outcome_ && waited < timeout; waited += kPause) {
     changed_.wait_for(mutex_, absl::ToChronoMilliseconds(kPause));
+    // The node's deadline starts over with each fetch of a checkpoint, so this one must too.
+    const int64_t fetches_before = std::exchange(fetches, answered_fetches_);
+    if (fetches != fetches_before) waited = absl::ZeroDuration();
   }
   if (!outcome_) {
     failure_ = absl::DeadlineExceededError(absl::StrCat("the shard on the GPU did not end within ",

@@ -2,6 +2,7 @@
 #define WORKER_HOSTING_HOSTED_SHARD_H_
 
 #include <atomic>
+#include <cstdint>
 #include <memory>
 #include <optional>
 #include <thread>
@@ -40,6 +41,7 @@ class HostedShard {
 
   Client& client_;
   std::atomic<Request> request_ = Request::kServe;
+  std::atomic<int64_t> answered_fetches_ = 0;  // See ShardNode::answered_fetches.
 
   Mutex mutex_;
   CondVar changed_;
