@@ -105,7 +105,7 @@ void CheckpointSchedule::OnChunk(const ChunkState& state) {
   if (!fetching_ || state.version != saving_step_ || !fetching_->Awaits(state.chunk)) return;
   const Job& job = *context_.job;
   if (!job.layout.FitsState(state.chunk, state.values.size()) &&
-      !job.FitsBucket(state.chunk, state.values, job.StateOfBuckets())) {
+      !job.FitsBucket(state.chunk, state.values, job.BucketStateForm())) {
     return;
   }
   fetching_->Answer(state.chunk, context_.awake);

@@ -42,7 +42,7 @@ bool Job::EvaluatesAfter(int64_t step) const {
          ((step > 0 && step % interval == 0) || step >= plan.total_steps());
 }
 
-RowForm Job::StateOfBuckets() const {
+RowForm Job::BucketStateForm() const {
   return StateForm(manifest.parameters.tables(), config.tables.OptimizerBeside(config.optimizer));
 }
 

@@ -28,7 +28,7 @@ struct Job {
 
   bool EvaluatesAfter(int64_t step) const;
   // The StateForm of the job's tables.
-  RowForm StateOfBuckets() const;
+  RowForm BucketStateForm() const;
   // Whether `chunk` is a bucket's number, and `rows` can be that bucket in `form`.
   bool FitsBucket(int chunk, const Payload& rows, const RowForm& form) const;
   // Leases begin at multiples of this.

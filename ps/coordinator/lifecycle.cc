@@ -108,6 +108,8 @@ void Lifecycle::Train() {
   }
   OpenRounds();
   if (!sequencer_->done()) return;
+  // The export of tables may take minutes, in which a lost server would undo the unsaved steps.
+  if (!context_.job->manifest.parameters.tables().empty() && !checkpoints_.SaveLastStep()) return;
   exporter_.StartIfWanted(/*last=*/true);
   phase_ = Phase::kExporting;
 }

@@ -44,7 +44,7 @@ class Lifecycle {
   }
   double seconds_per_step() const { return sequencer_ ? sequencer_->seconds_per_step() : 0; }
   bool waits_for_disk() const { return context_.disk_wait.since || checkpoints_.waits_for_disk(); }
-  // Of several, this is the one that holds the job up.
+  // The activity under way. A checkpoint is named only if no other activity holds the job up.
   std::optional<Activity> activity() const;
   bool awaits_hosted_servers() const { return recovery_.awaits_hosted_servers(); }
 

@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "common/base/shown_size.h"
 #include "common/base/text.h"
 #include "common/tables/row_forms.h"
 #include "ps/coordinator/table_usage.h"
@@ -51,8 +52,8 @@ void MemoryWatch::Check(bool steps_to_come) {
     }
     const std::string cause =
         absl::StrCat(server->Name(), " is running out of memory: its tables hold ",
-                     InBinaryUnits(static_cast<double>(shortage->table_bytes)), ", and ",
-                     InBinaryUnits(static_cast<double>(shortage->free_bytes)), " are free");
+                     ShownSize(static_cast<double>(shortage->table_bytes)), ", and ",
+                     ShownSize(static_cast<double>(shortage->free_bytes)), " are free");
     context_.messenger.Log(cause + "; ending the job");
     context_.Conclude(absl::ResourceExhaustedError(absl::StrCat(cause, ". ", DescribeNeed())));
     concluded_ = true;
@@ -64,7 +65,7 @@ std::string MemoryWatch::DescribeNeed() const {
   const Job& job = *context_.job;
   const std::vector<TableSpec>& tables = job.manifest.parameters.tables();
   const std::vector<TableMetrics::Entry> usage = MeasureTables(context_).tables;
-  const RowForm records = job.StateOfBuckets();
+  const RowForm records = job.BucketStateForm();
   const int64_t steps_seen = context_.step() - first_step_.value_or(context_.step());
   const int64_t steps_left = job.plan.total_steps() - context_.step();
   double bytes = 0;
@@ -97,8 +98,8 @@ std::string MemoryWatch::DescribeNeed() const {
   const bool is_estimate = takes_new_ids ? steps_seen > 0 : fills_rows;
   const ClusterConfig& cluster = job.config.cluster;
   return absl::StrCat("The job's tables need ", is_estimate ? "about " : "at least ",
-                      InBinaryUnits(bytes * static_cast<double>(cluster.replicas)),
-                      " over all servers", cluster.replicas > 1 ? ", with their second copies" : "",
+                      ShownSize(bytes * static_cast<double>(cluster.replicas)), " over all servers",
+                      cluster.replicas > 1 ? ", with their second copies" : "",
                       terms.empty() ? "" : ", ", absl::StrJoin(terms, " and "));
 }
 

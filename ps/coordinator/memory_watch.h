@@ -24,12 +24,12 @@ class MemoryWatch {
   // that is still being filled can grow, and the others' shortage does no harm.
   void Check(bool steps_to_come);
 
-  // The job's outcome, with the way out, if this has concluded the job. The arguments are those of
-  // the CheckpointSchedule, once it has saved all that it can.
+  // The job's outcome, with the way out, if a shortage has concluded the job. The arguments are
+  // those of the CheckpointSchedule, once it has saved all that it can.
   std::optional<absl::Status> Outcome(int64_t saved_step, const absl::Status& save_failure) const;
 
  private:
-  // A sentence on how much memory the job needs.
+  // Returns a sentence on how much memory the job needs.
   std::string DescribeNeed() const;
 
   Context& context_;

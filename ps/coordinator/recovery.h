@@ -36,7 +36,7 @@ class Recovery {
   bool Fill();
   // Answers a server that fills a copy from the checkpoint.
   void OnFetch(PeerId server, const FetchState& fetch);
-  // Only for a term that is gathering or filling.
+  // What the term is busy with. Call only while it is gathering or filling.
   std::optional<Activity> activity() const;
 
  private:

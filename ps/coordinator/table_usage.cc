@@ -1,11 +1,9 @@
 #include "ps/coordinator/table_usage.h"
 
 #include <algorithm>
-#include <array>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_format.h"
 
 namespace shoal::ps {
 namespace {
@@ -63,13 +61,6 @@ ChunkRange SizedBuckets(const Context& context) {
     buckets.chunk_size = std::max<int64_t>(1, bytes / measured / int64_t{sizeof(float)});
   }
   return buckets;
-}
-
-std::string InBinaryUnits(double bytes) {
-  constexpr std::array kUnits = {"KiB", "MiB", "GiB", "TiB", "PiB"};
-  size_t unit = 0;
-  for (bytes /= 1024; bytes >= 1024 && unit + 1 < kUnits.size(); bytes /= 1024) ++unit;
-  return absl::StrFormat("%.1f %s", bytes, kUnits[unit]);
 }
 
 }  // namespace shoal::ps

@@ -2,9 +2,6 @@
 #ifndef PS_COORDINATOR_TABLE_USAGE_H_
 #define PS_COORDINATOR_TABLE_USAGE_H_
 
-#include <cstdint>
-#include <string>
-
 #include "common/base/monitor/table_metrics.h"
 #include "common/protocol/chunk_layout.h"
 #include "ps/coordinator/context.h"
@@ -18,9 +15,6 @@ TableMetrics MeasureTables(const Context& context);
 // ChunkLayout::buckets, with the size that buckets have by now, so that a Transfer has many small
 // ones under way but few large ones. `context` must have its job and a placement.
 ChunkRange SizedBuckets(const Context& context);
-
-// Returns text such as "3.2 GiB".
-std::string InBinaryUnits(double bytes);
 
 }  // namespace shoal::ps
 

@@ -74,8 +74,8 @@ TEST_F(TablesTest, EachBucketIsSavedAndExportedOnceWithOrWithoutTensors) {
 TEST_F(TablesTest, ABucketWithAnotherBucketsIdIsAskedForAgain) {
   ScriptedJob& job = Start();
   const int spoilt = (BucketOf(0, kBuckets) + 1) % kBuckets;
-  const std::vector<RowForm> forms = {WeightsForm(parameters_.tables()),
-                                      StateForm(parameters_.tables(), TableOptimizer::kSparseAdam)};
+  const std::vector<RowForm> forms = {StateForm(parameters_.tables(), TableOptimizer::kSparseAdam),
+                                      WeightsForm(parameters_.tables())};
   int answers = 0;
   job.on_answer = [&](int chunk, Payload& values) {
     if (chunk != spoilt || answers++ % 2 == 1) return true;
@@ -88,7 +88,7 @@ TEST_F(TablesTest, ABucketWithAnotherBucketsIdIsAskedForAgain) {
     return true;
   };
   EXPECT_EQ(job.RunToEnd(), absl::OkStatus());
-  EXPECT_EQ(answers, 4) << "the export and the checkpoint each ask twice";
+  EXPECT_EQ(answers, 4) << "the checkpoint and the export each ask twice";
 }
 
 TEST_F(TablesTest, StepsGoOnWhileACheckpointWaitsForBuckets) {
@@ -148,8 +148,7 @@ TEST_F(TablesTest, AStopDuringALongExportSavesTheLastStep) {
   }
 }
 
-TEST_F(TablesTest, AServerLostDuringALongExportIsRestoredAndTheExportBeginsAgain) {
-  config_.checkpoint.every_steps = 3;
+TEST_F(TablesTest, AServerLostDuringALongExportCostsNoStep) {
   for (const char* call : {"OnAllWeights", "OnFinished"}) {
     ScriptedJob& job = Start();
     job.disk.slow = {call};
@@ -158,8 +157,8 @@ TEST_F(TablesTest, AServerLostDuringALongExportIsRestoredAndTheExportBeginsAgain
     job.disk.slow.clear();
     job.AddServer(kSecondServer + 1);
     EXPECT_EQ(job.RunToEnd(), absl::OkStatus());
-    EXPECT_THAT(job.log, HasSubstr("replaying from the checkpoint of step 3"));
-    EXPECT_EQ(steps(), 5);
+    EXPECT_THAT(job.log, HasSubstr("no step was lost; going on from the checkpoint of step 4"));
+    EXPECT_EQ(steps(), 4);
     EXPECT_EQ(job.disk.exported, EachOnce(kBuckets));
   }
 }

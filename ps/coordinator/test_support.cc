@@ -105,7 +105,7 @@ std::optional<Payload> ScriptedJob::Answer(int chunk, bool with_state) {
     values = {zeros, absl::MakeConstSpan(*zeros)};
   } else {
     const RowForm form =
-        with_state ? job_.StateOfBuckets() : WeightsForm(job_.manifest.parameters.tables());
+        with_state ? job_.BucketStateForm() : WeightsForm(job_.manifest.parameters.tables());
     values = RowBlockWriter(form, std::vector<int64_t>(form.size())).Finish();
   }
   return !on_answer || on_answer(chunk, values) ? std::optional(values) : std::nullopt;

@@ -13,7 +13,8 @@
 
 namespace shoal::ps {
 
-// Notes what it is given. A call that is named in `slow` returns StillWriting().
+// A recorder and archive that note what they are given. A call that is named in `slow` returns
+// StillWriting().
 class NotingDisk : public Recorder, public Archive {
  public:
   void OnMembers(const std::vector<ProcessEntry>& /*servers*/,
@@ -66,7 +67,7 @@ class ScriptedJob {
   struct Server {
     ShardReport report;
     uint64_t term = 0;
-    std::set<int> awaited;  // What it has yet to get from the checkpoint.
+    std::set<int> awaited;  // The chunks and buckets that the checkpoint has yet to give.
   };
   struct Worker {
     // Computes a lease, and returns nothing for as long as that takes.

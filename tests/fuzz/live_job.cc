@@ -122,7 +122,7 @@ class LiveJob::Disk : public ps::Recorder, public ps::Archive {
   absl::StatusOr<Payload> Read(int chunk) override {
     const ChunkLayout layout(parameters_);
     if (layout.buckets().Contains(chunk)) {
-      return BucketBlock(parameters_, StateOfBuckets(), chunk - layout.chunks());
+      return BucketBlock(parameters_, BucketStateForm(), chunk - layout.chunks());
     }
     const auto state =
         std::make_shared<std::vector<float>>(layout.StateArrays(chunk) * layout.Size(chunk), 1);
@@ -136,7 +136,7 @@ class LiveJob::Disk : public ps::Recorder, public ps::Archive {
   void Save(int chunk, const Payload& state) override {
     const ChunkLayout layout(parameters_);
     if (layout.FitsState(chunk, state.size())) return;
-    CheckBucket(chunk - layout.chunks(), state, StateOfBuckets());
+    CheckBucket(chunk - layout.chunks(), state, BucketStateForm());
   }
   void EndSave(bool whole) override {
     if (whole) newest_ = saving_;
@@ -146,7 +146,7 @@ class LiveJob::Disk : public ps::Recorder, public ps::Archive {
   std::optional<absl::Status> SaveOutcome() override { return outcome_; }
 
  private:
-  RowForm StateOfBuckets() const {
+  RowForm BucketStateForm() const {
     return StateForm(parameters_.tables(), config_.tables.OptimizerBeside(config_.optimizer));
   }
   void CheckBucket(int bucket, const Payload& rows, const RowForm& form) const {

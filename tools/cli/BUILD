@@ -12,7 +12,6 @@ folder_library(
         "//common/protocol",
         "//common/protocol/transport",
         "//ps/checkpoint",
-        "//ps/coordinator",
         "//ps/run",
         "//tools/cli/bench",
         "//tools/cli/doctor",

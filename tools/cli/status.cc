@@ -7,11 +7,11 @@
 #include "absl/strings/str_join.h"
 #include "absl/time/clock.h"
 #include "common/base/json_depth.h"
+#include "common/base/shown_size.h"
 #include "common/base/status_macros.h"
 #include "common/base/text.h"
 #include "common/protocol/transport/join_target.h"
 #include "ps/checkpoint/checkpoint.h"
-#include "ps/coordinator/table_usage.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/launch/status_client.h"
 
@@ -100,7 +100,7 @@ std::string UsageText(const Json& usage) {
   const int64_t candidates = usage.at("candidates");
   return absl::StrCat(Counted(usage.at("rows"), "row"),
                       candidates > 0 ? " and " + Counted(candidates, "candidate") : "", " in ",
-                      ps::InBinaryUnits(usage.at("bytes")));
+                      ShownSize(usage.at("bytes")));
 }
 
 // `table_bytes` is what all servers' tables take together.
