@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <future>
 #include <stop_token>
+#include <string>
 #include <thread>
 #include <utility>
 
@@ -25,11 +26,14 @@ inline bool MayHaveLargeFiles(const ParameterList& parameters) {
 template <typename Result>
 class Background {
  public:
-  // Starts `work`, which takes a std::stop_token, unless earlier work has yet to give its result.
-  // Returns StillWriting() then and until the work has ended, and after that its result, once.
+  // Starts `work` on `subject`, such as a path, unless work on that is under way. Work on another
+  // subject is cancelled. Returns StillWriting() then and until the work has ended, and after that
+  // its result, once. `work` takes a std::stop_token.
   template <typename Work>
-  Result Poll(Work work) {
-    if (!result_.valid()) {
+  Result Poll(const std::string& subject, Work work) {
+    if (!IsAtWorkOn(subject)) {
+      Cancel();
+      subject_ = subject;
       std::packaged_task<Result(std::stop_token)> task(std::move(work));
       result_ = task.get_future();
       thread_ = std::jthread(std::move(task));
@@ -42,6 +46,11 @@ class Background {
     return result_.get();
   }
 
+  // Whether work on `subject` has been started and has yet to give its result.
+  bool IsAtWorkOn(const std::string& subject) const {
+    return result_.valid() && subject == subject_;
+  }
+
   // Asks any work to stop, waits until it has, and drops its result.
   void Cancel() {
     thread_ = {};
@@ -49,6 +58,7 @@ class Background {
   }
 
  private:
+  std::string subject_;
   std::future<Result> result_;
   std::jthread thread_;
 };

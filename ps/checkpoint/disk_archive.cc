@@ -52,16 +52,12 @@ absl::Status DiskArchive::SaveTerms(const Terms& terms) {
 }
 
 absl::StatusOr<Checkpoint> DiskArchive::Open(const std::string& path) {
-  if (path != checked_path_) {
-    checking_.Cancel();
-    checked_path_.clear();
+  if (!checking_.IsAtWorkOn(path)) {
     ASSIGN_OR_RETURN(const Index index, ReadIndex(path));
     if (!MayHaveLargeFiles(index.manifest.parameters)) return Checkpoint::Open(path);
   }
-  absl::StatusOr<Checkpoint> checkpoint =
-      checking_.Poll([path](const std::stop_token& stop) { return Checkpoint::Open(path, stop); });
-  checked_path_ = checkpoint.status() == StillWriting() ? path : "";
-  return checkpoint;
+  return checking_.Poll(
+      path, [path](const std::stop_token& stop) { return Checkpoint::Open(path, stop); });
 }
 
 absl::StatusOr<std::optional<Commit>> DiskArchive::OpenNewest() {
@@ -69,10 +65,10 @@ absl::StatusOr<std::optional<Commit>> DiskArchive::OpenNewest() {
   ASSIGN_OR_RETURN(const std::string run_dir, options_.locate());
   ASSIGN_OR_RETURN(const std::vector<int64_t> steps, ListSteps(CheckpointsFolder(run_dir)));
   // Any checkpoints that are newer than the one being checked have been passed over already.
-  const auto checked = std::ranges::find(
-      steps, checked_path_, [&run_dir](int64_t step) { return CheckpointPath(run_dir, step); });
+  const auto being_checked = std::ranges::find_if(
+      steps, [&](int64_t step) { return checking_.IsAtWorkOn(CheckpointPath(run_dir, step)); });
   for (const int64_t step : steps) {
-    if (checked != steps.end() && step > *checked) continue;
+    if (being_checked != steps.end() && step > *being_checked) continue;
     const std::string path = CheckpointPath(run_dir, step);
     absl::StatusOr<Checkpoint> checkpoint = Open(path);
     absl::Status status = checkpoint.status();
@@ -112,7 +108,6 @@ absl::StatusOr<Payload> DiskArchive::Read(int chunk) {
 void DiskArchive::BeginSave(const Config& config, const Manifest& manifest, const Commit& commit) {
   opened_.reset();  // An open checkpoint's space could not be freed.
   checking_.Cancel();
-  checked_path_.clear();
   Index index{config, manifest, commit, options_.runs};
   if (options_.name_best) index.best = options_.name_best(commit.position.step);
   writer_.emplace(std::move(index), options_.locate);

@@ -47,7 +47,6 @@ class DiskArchive : public Archive {
   absl::StatusOr<Checkpoint> Open(const std::string& path);
 
   Options options_;
-  std::string checked_path_;  // The checkpoint that checking_ is at work on, if any.
   Background<absl::StatusOr<Checkpoint>> checking_;
   std::optional<Checkpoint> opened_;
   std::optional<CheckpointWriter> writer_;

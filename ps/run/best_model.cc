@@ -45,17 +45,17 @@ absl::StatusOr<BestFolder> BestModel::Open(int64_t step) const {
   return absl::DataLossError(BestPath(run_dir, step) + " is another run's");
 }
 
-absl::StatusOr<BestRecord> BestModel::Check(int64_t step) {
+absl::StatusOr<BestRecord> BestModel::Check(const std::string& run_dir, int64_t step) {
   if (!MayHaveLargeFiles(options_.parameters) || step == trusted_step_) {
     ASSIGN_OR_RETURN(BestFolder folder, Open(step));
     return std::move(folder.record);
   }
-  if (std::exchange(checked_step_, step) != step) checking_.Cancel();
-  return checking_.Poll([this, step](const std::stop_token& stop) -> absl::StatusOr<BestRecord> {
+  const auto check = [this, step](const std::stop_token& stop) -> absl::StatusOr<BestRecord> {
     ASSIGN_OR_RETURN(BestFolder folder, Open(step));
     RETURN_IF_ERROR(folder.CheckWeights(stop));
     return std::move(folder.record);
-  });
+  };
+  return checking_.Poll(BestPath(run_dir, step), check);
 }
 
 absl::Status BestModel::GoBackTo(int64_t step, const LineFile& evaluations, int64_t exported_step) {
@@ -69,7 +69,7 @@ absl::Status BestModel::GoBackTo(int64_t step, const LineFile& evaluations, int6
   was_exported_ = false;
   for (const int64_t candidate : kept) {
     if (candidate > last || best_ || passed_over_.contains(candidate)) continue;
-    absl::StatusOr<BestRecord> record = Check(candidate);
+    absl::StatusOr<BestRecord> record = Check(run_dir, candidate);
     if (!record.ok() && !absl::IsDataLoss(record.status())) return record.status();
     if (record.ok() && record->criterion == options_.criterion) {
       best_ = *std::move(record);

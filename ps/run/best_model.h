@@ -81,7 +81,7 @@ class BestModel {
   // Checks the weights only if they are small.
   absl::StatusOr<BestFolder> Open(int64_t step) const;
   // Checks all of a model, and returns StillWriting() while that goes on in the background.
-  absl::StatusOr<BestRecord> Check(int64_t step);
+  absl::StatusOr<BestRecord> Check(const std::string& run_dir, int64_t step);
   // The step of a model that was better than best_ by `step`; 0 if that step is not known.
   absl::StatusOr<std::optional<int64_t>> FindLostStep(const Origin& origin, int64_t step,
                                                       const LineFile& evaluations) const;
@@ -97,7 +97,6 @@ class BestModel {
   int64_t trusted_step_ = 0;
   // The models that an unfinished GoBackTo has passed over, each with its damage if it has any.
   std::map<int64_t, absl::Status> passed_over_;
-  int64_t checked_step_ = 0;  // The model that checking_ was last given.
   Background<absl::StatusOr<BestRecord>> checking_;
   std::map<int64_t, int64_t> named_steps_;  // The best step that each checkpoint names.
   int64_t begun_checkpoint_ = 0;  // The newest checkpoint, which may not have appeared yet.

@@ -1,11 +1,12 @@
 #include "ps/run/export_room.h"
 
 #include <sys/statvfs.h>
+#include <unistd.h>
 
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_format.h"
+#include "common/base/shown_size.h"
 #include "common/base/text.h"
 #include "ps/run/model_layout.h"
 
@@ -27,13 +28,8 @@ DiskSpace SpaceAt(const std::string& folder) {
     return std::min(static_cast<double>(blocks) * static_cast<double>(info.f_frsize),
                     kLargestFileSystemBytes);
   };
-  return {bytes(info.f_blocks), bytes(info.f_bfree)};
-}
-
-std::string ShownSize(double bytes) {
-  if (bytes < 1e9) return absl::StrFormat("%.1f MB", bytes / 1e6);
-  if (bytes < 1e12) return absl::StrFormat("%.1f GB", bytes / 1e9);
-  return absl::StrFormat("%.1f TB", bytes / 1e12);
+  // Only root may use the blocks that a file system reserves.
+  return {bytes(info.f_blocks), bytes(geteuid() == 0 ? info.f_bfree : info.f_bavail)};
 }
 
 }  // namespace
@@ -57,6 +53,24 @@ absl::Status CheckExportCanFit(const std::string& folder, const ParameterList& p
                     "; with num_embeddings=None it would have only those that were trained");
   }
   return absl::InvalidArgumentError(message);
+}
+
+absl::Status CheckRoomWithSpools(const std::string& folder, const ParameterList& parameters,
+                                 const std::vector<int64_t>& stored_rows, bool are_spooled) {
+  if (parameters.tables().empty()) return absl::OkStatus();
+  auto spooled = static_cast<double>(parameters.total_size() * sizeof(float));
+  for (size_t table = 0; table < stored_rows.size(); ++table) {
+    const size_t row_bytes = sizeof(int64_t) + parameters.tables()[table].width * sizeof(float);
+    spooled += static_cast<double>(stored_rows[table]) * static_cast<double>(row_bytes);
+  }
+  const double exported = ExportBytes(parameters, ExportedRows(parameters, stored_rows));
+  // The message counts what the spools take as free, which it is again once the export has failed.
+  const double free = SpaceAt(folder).free_bytes + (are_spooled ? spooled : 0);
+  if (exported + spooled <= free) return absl::OkStatus();
+  return absl::ResourceExhaustedError(absl::StrCat(
+      Printable(folder), ": cannot write: the model takes ", ShownSize(exported),
+      ", the temporary file in which its stored rows are collected takes ", ShownSize(spooled),
+      " more until the export is done, and ", ShownSize(free), " are free"));
 }
 
 absl::Status CheckRoomForExport(const std::string& folder, const ParameterList& parameters,

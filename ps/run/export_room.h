@@ -21,6 +21,11 @@ absl::Status CheckExportCanFit(const std::string& folder, const ParameterList& p
 absl::Status CheckRoomForExport(const std::string& folder, const ParameterList& parameters,
                                 const std::vector<int64_t>& exported_rows);
 
+// The same for an export from servers, which store `stored_rows` of each table, or none if that is
+// empty. It needs room for its spools too, which they have taken already if `are_spooled`.
+absl::Status CheckRoomWithSpools(const std::string& folder, const ParameterList& parameters,
+                                 const std::vector<int64_t>& stored_rows, bool are_spooled);
+
 }  // namespace shoal::ps
 
 #endif  // PS_RUN_EXPORT_ROOM_H_

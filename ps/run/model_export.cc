@@ -28,6 +28,7 @@ absl::StatusOr<std::unique_ptr<ModelExport>> ModelExport::Begin(Destination dest
     }
   }
   ASSIGN_OR_RETURN(model->writer_, ModelWriter::Create(folder, manifest, seed));
+  model->folder_ = std::move(folder);
   return model;
 }
 
@@ -44,7 +45,7 @@ ModelExport::~ModelExport() {
 
 absl::Status ModelExport::Complete(const BestFolder* best) {
   const auto work = [this, best](const std::stop_token& stop) { return CompleteNow(best, stop); };
-  return is_large_ ? completing_.Poll(work) : work({});
+  return is_large_ ? completing_.Poll(folder_, work) : work({});
 }
 
 absl::Status ModelExport::CompleteNow(const BestFolder* best, const std::stop_token& stop) {

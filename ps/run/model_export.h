@@ -28,6 +28,7 @@ class ModelExport {
                                                             const Manifest& manifest, int64_t seed);
   ~ModelExport();
 
+  const std::string& folder() const { return folder_; }
   // Nothing may use the writer while Complete is under way.
   ModelWriter& writer() { return *writer_; }
 
@@ -45,6 +46,7 @@ class ModelExport {
   absl::Status CompleteNow(const BestFolder* best, const std::stop_token& stop);
 
   FolderLocator locate_;
+  std::string folder_;
   bool is_large_ = false;
   StagedModel staged_;  // Its folder is empty unless the destination is kStagedBest.
   std::optional<ModelWriter> writer_;

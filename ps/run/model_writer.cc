@@ -56,7 +56,6 @@ absl::StatusOr<ModelWriter> ModelWriter::Create(const std::string& folder, const
   const ParameterList& parameters = manifest.parameters;
   RETURN_IF_ERROR(CreateDirectories(folder));
   RETURN_IF_ERROR(CheckExportCanFit(folder, parameters));
-  RETURN_IF_ERROR(CheckRoomForExport(folder, parameters, ExportedRows(parameters)));
   ASSIGN_OR_RETURN(BulkFile weights, BulkFile::Create(absl::StrCat(folder, "/", kWeightsFile)));
   ModelWriter writer(folder, parameters, seed, std::move(weights));
   for (const auto& [name, content] : manifest.export_files) {
@@ -100,6 +99,8 @@ absl::Status ModelWriter::Finish(const std::stop_token& stop) {
     return absl::InternalError("not all weights have come");
   }
   RETURN_IF_ERROR(bucket_spool_->CheckWhole());
+  RETURN_IF_ERROR(
+      CheckRoomWithSpools(folder_, parameters_, bucket_spool_->CountRows(), /*are_spooled=*/true));
   const auto read_flat = [this](int64_t offset, absl::Span<float> values) {
     return flat_spool_->descriptor().ReadAt(
         offset * kFloatBytes,

@@ -31,8 +31,8 @@ class ModelWriter {
  public:
   static constexpr std::string_view kWeightsFile = "model.safetensors";
 
-  // `seed` is the job's, from which the tables' initial rows follow. Fails at once if they cannot
-  // fit: see export_room.h.
+  // `seed` is the job's, from which the tables' initial rows follow. Fails at once if they could
+  // never fit: see CheckExportCanFit.
   static absl::StatusOr<ModelWriter> Create(const std::string& folder, const Manifest& manifest,
                                             int64_t seed);
 

@@ -134,6 +134,12 @@ void RunRecorder::ReportProcessMetrics(const StepRecord& record) {
   AddToProcessMetric(ProcessMetric::kSamples, samples);
 }
 
+void RunRecorder::OnTables(const TableMetrics& metrics) {
+  FolderRecorder::OnTables(metrics);
+  stored_rows_.clear();
+  for (const TableMetrics::Entry& table : metrics.tables) stored_rows_.push_back(table.rows);
+}
+
 void RunRecorder::OnStep(const StepRecord& record) {
   if (!directory_.lock().IsHeld()) return;
   if (has_summary_) RemoveSummary();
@@ -201,6 +207,16 @@ absl::Status RunRecorder::BeginExport() {
   return absl::OkStatus();
 }
 
+absl::Status RunRecorder::BeginCollecting() {
+  if (export_) return absl::OkStatus();
+  RETURN_IF_ERROR(BeginExport());
+  // A lack of room must show with the first weights, or each new try would fetch all tables again.
+  absl::Status room = CheckRoomWithSpools(export_->folder(), manifest_.parameters, stored_rows_,
+                                          /*are_spooled=*/false);
+  if (!room.ok()) export_.reset();
+  return room;
+}
+
 absl::Status RunRecorder::CompleteExport(const BestFolder* best) {
   absl::Status status = export_->Complete(best);
   if (status == StillWriting()) return status;
@@ -214,14 +230,14 @@ absl::Status RunRecorder::CompleteExport(const BestFolder* best) {
 }
 
 absl::Status RunRecorder::OnWeights(int64_t offset, const Payload& values) {
-  RETURN_IF_ERROR(BeginExport());
+  RETURN_IF_ERROR(BeginCollecting());
   absl::Status status = export_->writer().Write(offset, values.As<float>());
   if (!status.ok()) export_.reset();
   return status;
 }
 
 absl::Status RunRecorder::OnBucket(int bucket, const Payload& rows) {
-  RETURN_IF_ERROR(BeginExport());
+  RETURN_IF_ERROR(BeginCollecting());
   absl::Status status = export_->writer().WriteBucket(bucket, rows);
   if (!status.ok()) export_.reset();
   return status;

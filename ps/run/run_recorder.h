@@ -26,6 +26,7 @@ class RunRecorder : public FolderRecorder {
   absl::Status OnResolved(const Config& config, const Manifest& manifest,
                           int64_t total_steps) override;
   absl::Status OnStart(const Position& position) override;
+  void OnTables(const TableMetrics& metrics) override;
   void OnStep(const StepRecord& record) override;
   absl::Status OnRows(int64_t end, std::string_view predictions) override;
   void OnEvaluation(int64_t step, const Tally& tally, const Scores& scores) override;
@@ -56,6 +57,8 @@ class RunRecorder : public FolderRecorder {
   void ReportProcessMetrics(const StepRecord& record);
   // Does nothing if an export is under way.
   absl::Status BeginExport();
+  // As BeginExport, for weights that come from the servers.
+  absl::Status BeginCollecting();
   absl::Status CompleteExport(const BestFolder* best);
   absl::Status ExportBest();
   absl::Status BestMetricFailure() const;
@@ -78,6 +81,7 @@ class RunRecorder : public FolderRecorder {
   bool best_is_restored_ = false;
   bool awaits_best_weights_ = false;  // The last evaluation is the best, and has no model yet.
   bool best_is_exported_ = false;
+  std::vector<int64_t> stored_rows_;     // By table, as the servers last reported them.
   std::vector<int64_t> exported_rows_;   // By table, of the model that was last completed.
   std::unique_ptr<ModelExport> export_;  // It may read the folder of best_model_.
 };

@@ -211,6 +211,21 @@ TEST_F(TableRunTest, AnExportThatLacksRoomOrDescriptorsStartsOver) {
   }
 }
 
+TEST_F(TableRunTest, ALackOfRoomForTheStoredRowsShowsWithTheFirstBucket) {
+  ASSERT_EQ(Restart(0), absl::OkStatus());
+  TableMetrics metrics{.tables = std::vector<TableMetrics::Entry>(model_.rows.size())};
+  metrics.tables[0].rows = int64_t{1} << 58;
+  recorder_->OnTables(metrics);
+  const Payload rows = model_.Weights(ChunkLayout(model_.parameters()).buckets().begin);
+  const absl::Status refusal = recorder_->OnBucket(0, rows);
+  EXPECT_TRUE(absl::IsResourceExhausted(refusal));
+  EXPECT_THAT(refusal.message(), HasSubstr("the temporary file"));
+
+  metrics.tables[0].rows = std::ssize(model_.rows[0]);
+  recorder_->OnTables(metrics);
+  EXPECT_EQ(Export(), absl::OkStatus());
+}
+
 TEST_F(TableRunTest, AJobThatCouldNeverBeExportedDoesNotStart) {
   model_.index.manifest.parameters.SetTables(
       {{.name = "huge.weight", .rows = int64_t{1} << 40, .width = 1 << 16}}, 64);
