@@ -1,6 +1,7 @@
 load("//tools/build:folder.bzl", "folder_library", "folder_test")
 
 folder_library(
+    implementation_deps = ["//common/base/simd"],
     deps = [
         "//common/base",
         "//common/config",

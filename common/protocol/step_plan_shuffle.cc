@@ -13,21 +13,16 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+#include "common/base/simd/philox-inl.h"
+
 HWY_BEFORE_NAMESPACE();
 namespace shoal::HWY_NAMESPACE {  // NOLINT(google-readability-namespace-comments)
 
-namespace hn = hwy::HWY_NAMESPACE;
-
-// Runs Permutation's Feistel network once over numbers of two halves of `half` bits. Of Philox's
-// words only the low 32 bits of a lane count.
+// Runs Permutation's Feistel network once over numbers of two halves of `half` bits.
 void RunFeistelNetwork(PhiloxKey key, uint32_t variant, int half, uint64_t* numbers, size_t count) {
   constexpr int kFeistelRounds = 8;
-  const hn::ScalableTag<uint64_t> d;
-  const hn::RepartitionToNarrow<decltype(d)> narrow;
+  const PhiloxLanes d;
   const auto mask = hn::Set(d, (uint64_t{1} << half) - 1);
-  const auto product = [&](auto word, uint32_t factor) HWY_ATTR {
-    return hn::MulEven(hn::BitCast(narrow, word), hn::Set(narrow, factor));
-  };
   // The inner loop's iterations are independent, so the processor overlaps their long chains.
   for (int round = 0; round < kFeistelRounds; ++round) {
     for (size_t i = 0; i < count; i += hn::Lanes(d)) {
@@ -37,17 +32,7 @@ void RunFeistelNetwork(PhiloxKey key, uint32_t variant, int half, uint64_t* numb
       auto word1 = hn::Set(d, round);
       auto word2 = hn::Set(d, variant);
       auto word3 = hn::Zero(d);
-      HWY_UNROLL(10)
-      for (uint32_t step = 0; step < kPhiloxRounds; ++step) {
-        const auto product0 = product(word0, kPhiloxMultiplier0);
-        const auto product1 = product(word2, kPhiloxMultiplier1);
-        word0 = hn::Xor3(hn::ShiftRight<32>(product1), word1,
-                         hn::Set(d, key[0] + step * kPhiloxKeyStep0));
-        word2 = hn::Xor3(hn::ShiftRight<32>(product0), word3,
-                         hn::Set(d, key[1] + step * kPhiloxKeyStep1));
-        word1 = product1;
-        word3 = product0;
-      }
+      PhiloxInLanes(key, word0, word1, word2, word3);
       const auto mixed = hn::Xor(hn::ShiftRightSame(number, half), hn::And(word0, mask));
       hn::StoreN(hn::Or(hn::ShiftLeftSame(right, half), mixed), d, numbers + i, count - i);
     }

@@ -13,46 +13,30 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+#include "common/base/simd/philox-inl.h"
+
 HWY_BEFORE_NAMESPACE();
 namespace shoal::HWY_NAMESPACE {  // NOLINT(google-readability-namespace-comments)
 namespace {
 
-namespace hn = hwy::HWY_NAMESPACE;
-
 using Floats = hn::ScalableTag<float>;
 using Words = hn::RebindToSigned<Floats>;
-using Blocks = hn::Repartition<uint64_t, Floats>;
 
 // Joins the low halves of the lanes of `even` and `odd`.
-HWY_INLINE hn::Vec<Words> Interleave(hn::Vec<Blocks> even, hn::Vec<Blocks> odd) {
+HWY_INLINE hn::Vec<Words> Interleave(hn::Vec<PhiloxLanes> even, hn::Vec<PhiloxLanes> odd) {
   return hn::OddEven(hn::BitCast(Words(), hn::ShiftLeft<32>(odd)), hn::BitCast(Words(), even));
 }
 
-// Philox for consecutive blocks of a row, one in each 64-bit lane. Only the low half of a lane
-// counts. `radii` gets words 0 and 2 of each block, and `angles` gets words 1 and 3.
+// Draws consecutive blocks of a row. `radii` gets words 0 and 2 of each block, and `angles` gets
+// words 1 and 3.
 HWY_INLINE void DrawWords(PhiloxKey key, uint64_t id, size_t first_block, hn::Vec<Words>& radii,
                           hn::Vec<Words>& angles) {
-  const Blocks d;
-  const hn::RepartitionToNarrow<Blocks> halves;
+  const PhiloxLanes d;
   auto word0 = hn::Iota(d, first_block);
   auto word1 = hn::Zero(d);
   auto word2 = hn::Set(d, id);
   auto word3 = hn::Set(d, id >> 32);
-  auto key0 = hn::Set(d, key[0]);
-  auto key1 = hn::Set(d, key[1]);
-  HWY_UNROLL(10)
-  for (int round = 0; round < kPhiloxRounds; ++round) {
-    const auto product0 =
-        hn::MulEven(hn::BitCast(halves, word0), hn::Set(halves, kPhiloxMultiplier0));
-    const auto product1 =
-        hn::MulEven(hn::BitCast(halves, word2), hn::Set(halves, kPhiloxMultiplier1));
-    word0 = hn::Xor3(hn::ShiftRight<32>(product1), word1, key0);
-    word2 = hn::Xor3(hn::ShiftRight<32>(product0), word3, key1);
-    word1 = product1;
-    word3 = product0;
-    key0 = hn::Add(key0, hn::Set(d, kPhiloxKeyStep0));
-    key1 = hn::Add(key1, hn::Set(d, kPhiloxKeyStep1));
-  }
+  PhiloxInLanes(key, word0, word1, word2, word3);
   radii = Interleave(word0, word2);
   angles = Interleave(word1, word3);
 }
