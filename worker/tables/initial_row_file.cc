@@ -63,8 +63,11 @@ absl::StatusOr<InitialRowFile> InitialRowFile::Create(const ParameterList& param
         if (!table.rows || !is_initial(row)) indices.push_back(row);
       }
       if (indices.empty()) break;
-      if (const absl::Status status = file.AddRun(index, rows, indices); !status.ok()) {
-        return CannotWrite(status, parameters, arrays);
+      if (const absl::Status status = file.AddRun(index, rows, indices, limits.memory_bytes);
+          !status.ok()) {
+        InitialRowFile failed(parameters);
+        failed.failure_ = CannotWrite(status, parameters, arrays);
+        return failed;
       }
       if (std::ranges::max(file.bucket_bytes_) <= limits.bucket_bytes) continue;
       return absl::InvalidArgumentError(absl::StrCat(
@@ -77,10 +80,7 @@ absl::StatusOr<InitialRowFile> InitialRowFile::Create(const ParameterList& param
 }
 
 absl::Status InitialRowFile::AddRun(int table, const RowArrays& arrays,
-                                    absl::Span<const int64_t> indices) {
-  if (!file_) {
-    ASSIGN_OR_RETURN(file_, OpenTemporaryFile());
-  }
+                                    absl::Span<const int64_t> indices, int64_t memory_limit) {
   const int64_t row_bytes = form_[table];
   Run run{table, file_bytes_, std::vector<int32_t>(buckets_ + 1)};
   for (const int64_t index : indices) ++run.begins[BucketOf(arrays.IdAt(index), buckets_) + 1];
@@ -90,7 +90,7 @@ absl::Status InitialRowFile::AddRun(int table, const RowArrays& arrays,
   std::partial_sum(run.begins.begin(), run.begins.end(), run.begins.begin());
 
   const size_t size = indices.size() * (kIdBytes + row_bytes);
-  const auto bytes = std::make_unique_for_overwrite<char[]>(size);
+  auto bytes = std::make_unique_for_overwrite<char[]>(size);
   char* const values = bytes.get() + indices.size() * kIdBytes;
   std::vector<int32_t> next = run.begins;
   for (const int64_t index : indices) {
@@ -100,30 +100,54 @@ absl::Status InitialRowFile::AddRun(int table, const RowArrays& arrays,
     std::memcpy(values + place * row_bytes,
                 reinterpret_cast<const char*>(arrays.values) + index * row_bytes, row_bytes);
   }
-  RETURN_IF_ERROR(file_->WriteAt(file_bytes_, {bytes.get(), size}));
-  file_bytes_ += static_cast<int64_t>(size);
+  if (absl::Status status = AppendToFile({bytes.get(), size}); !status.ok()) {
+    memory_bytes_ += static_cast<int64_t>(size);
+    if (memory_bytes_ > memory_limit) return status;
+    run.bytes = std::move(bytes);
+  }
   runs_.push_back(std::move(run));
   return absl::OkStatus();
 }
 
+absl::Status InitialRowFile::AppendToFile(std::string_view bytes) {
+  if (!file_) {
+    ASSIGN_OR_RETURN(file_, OpenTemporaryFile());
+  }
+  absl::Status status = file_->WriteAt(file_bytes_, bytes);
+  if (status.ok()) {
+    file_bytes_ += std::ssize(bytes);
+  } else {
+    // The part that was written would keep the folder full.
+    file_->Truncate(file_bytes_).IgnoreError();
+  }
+  return status;
+}
+
+absl::Status InitialRowFile::ReadFrom(const Run& run, int64_t offset, void* to,
+                                      int64_t size) const {
+  if (run.bytes == nullptr) {
+    return file_->ReadAt(run.offset + offset, absl::MakeSpan(static_cast<char*>(to), size));
+  }
+  std::memcpy(to, run.bytes.get() + offset, size);
+  return absl::OkStatus();
+}
+
 absl::StatusOr<Payload> InitialRowFile::Read(int bucket) const {
+  RETURN_IF_ERROR(failure_);
   std::vector<int64_t> counts(form_.size());
   for (const Run& run : runs_) counts[run.table] += run.begins[bucket + 1] - run.begins[bucket];
   const RowBlockWriter block(form_, counts);
   std::vector<int64_t> filled(form_.size());
-  const auto read = [this](int64_t offset, void* to, int64_t size) {
-    return file_->ReadAt(offset, absl::MakeSpan(static_cast<char*>(to), size));
-  };
   for (const Run& run : runs_) {
     const int64_t first = run.begins[bucket];
     const int64_t count = run.begins[bucket + 1] - first;
     if (count == 0) continue;
     const WritableRowSection& section = block.sections()[run.table];
     const int64_t place = std::exchange(filled[run.table], filled[run.table] + count);
-    const int64_t values = run.offset + run.begins.back() * kIdBytes;
-    RETURN_IF_ERROR(read(run.offset + first * kIdBytes, &section.ids[place], count * kIdBytes));
-    RETURN_IF_ERROR(read(values + first * section.record_bytes, section.record(place),
-                         count * section.record_bytes));
+    const int64_t values = run.begins.back() * kIdBytes;
+    RETURN_IF_ERROR(ReadFrom(run, first * kIdBytes, &section.ids[place], count * kIdBytes));
+    RETURN_IF_ERROR(ReadFrom(run, values + first * section.record_bytes, section.record(place),
+                             count * section.record_bytes));
   }
   return block.Finish();
 }

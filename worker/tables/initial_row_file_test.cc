@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <map>
 #include <numeric>
+#include <optional>
 #include <random>
 #include <string>
 #include <utility>
@@ -60,8 +61,20 @@ struct RandomRows {
   Rows stored;
 };
 
-TEST(InitialRowFile, GivesEachStoredRowInItsBucketAsOftenAsAsked) {
+// While one exists, $TMPDIR names a folder that does not.
+class NoTemporaryFolder {
+ public:
+  NoTemporaryFolder() { setenv("TMPDIR", (folder_ + "/absent").c_str(), /*overwrite=*/1); }
+  ~NoTemporaryFolder() { setenv("TMPDIR", folder_.c_str(), /*overwrite=*/1); }
+
+ private:
+  const std::string folder_ = testing::TempDir();
+};
+
+TEST(InitialRowFile, GivesEachStoredRowInItsBucketAsOftenAsAskedEvenWithoutAFolder) {
   for (int seed = 0; seed < 20; ++seed) {
+    std::optional<NoTemporaryFolder> no_folder;
+    if (seed % 2 == 1) no_folder.emplace();
     RandomRows rows(seed);
     const std::vector<TableSpec>& tables = rows.parameters.tables();
     const int buckets = rows.parameters.buckets();
@@ -112,33 +125,32 @@ TEST(LocalRows, GivesStoredRowsAndInitialOnesForTheRest) {
   }
 }
 
-absl::Status CreateFor(const std::vector<int64_t>& ids, int64_t count,
-                       const InitialRowFile::Limits& limits = {}) {
+absl::StatusOr<InitialRowFile> CreateFor(const std::vector<int64_t>& ids, int64_t count,
+                                         const InitialRowFile::Limits& limits = {}) {
   ParameterList parameters;
   parameters.SetTables({{.name = "items", .rows = 10, .width = 1}}, 1);
   const std::vector<float> values(count, 1);
   const RowArrays arrays{count, ids.empty() ? nullptr : ids.data(), values.data()};
-  return InitialRowFile::Create(parameters, kSeed, {arrays}, limits).status();
+  return InitialRowFile::Create(parameters, kSeed, {arrays}, limits);
 }
 
 TEST(InitialRowFile, RefusesBadIdsAndTooLargeABucket) {
   EXPECT_TRUE(CreateFor({}, 10).ok());
-  EXPECT_THAT(CreateFor({}, 11).message(), HasSubstr("table items: id 10 is out of range"));
-  EXPECT_THAT(CreateFor({-1, 2}, 2).message(), HasSubstr("id -1 is out of range"));
-  EXPECT_THAT(CreateFor({1, 2, 2}, 3).message(),
+  EXPECT_THAT(CreateFor({}, 11).status().message(),
+              HasSubstr("table items: id 10 is out of range"));
+  EXPECT_THAT(CreateFor({-1, 2}, 2).status().message(), HasSubstr("id -1 is out of range"));
+  EXPECT_THAT(CreateFor({1, 2, 2}, 3).status().message(),
               HasSubstr("must rise, and 2 at index 2 follows 2"));
-  EXPECT_THAT(CreateFor({}, 10, {.bucket_bytes = 127}).message(),
+  EXPECT_THAT(CreateFor({}, 10, {.bucket_bytes = 127}).status().message(),
               AllOf(HasSubstr("table items"), HasSubstr("the limit of 127 bytes")));
 }
 
-TEST(InitialRowFile, NeedsAFolderOnlyForRowsAndSaysHowMuchRoom) {
-  const std::string folder = testing::TempDir();
-  setenv("TMPDIR", (folder + "/absent").c_str(), /*overwrite=*/1);
-  EXPECT_TRUE(CreateFor({}, 0).ok());
+TEST(InitialRowFile, RowsThatFitNowhereFailOnlyAReadWhichSaysHowMuchRoom) {
+  const NoTemporaryFolder no_folder;
+  EXPECT_TRUE(CreateFor({}, 10, {.memory_bytes = 120}).value().Read(0).ok());
   EXPECT_THAT(
-      CreateFor({}, 10).message(),
+      CreateFor({}, 10, {.memory_bytes = 119}).value().Read(0).status().message(),
       AllOf(HasSubstr("/absent/"), HasSubstr("set TMPDIR to a folder with room for 120 bytes")));
-  setenv("TMPDIR", folder.c_str(), /*overwrite=*/1);
 }
 
 }  // namespace

@@ -30,7 +30,7 @@ namespace shoal::worker {
 class LeaseRows {
  public:
   struct Options {
-    ChunkRange buckets = {0, 1};  // ChunkLayout::buckets.
+    ChunkRange buckets = {0, 1};  // The buckets' numbers: see ChunkLayout::buckets.
     bool fixed_point = false;
     int64_t message_bytes = kMaxRowsBytes;
     // How much may stay, in case it is looked up again, of what was pulled without `keep`.
@@ -87,9 +87,9 @@ class LeaseRows {
   };
   struct KeptLookup {
     Lookup lookup;
-    size_t first_slot;  // In lookup_slots_.
+    size_t first_slot;  // The index in lookup_slots_ of the slot of the lookup's first id.
   };
-  using Counts = std::vector<std::vector<int64_t>>;  // By shard and table.
+  using Counts = std::vector<std::vector<int64_t>>;  // Numbers of ids, by shard and table.
 
   int ShardOf(int64_t id) const;
   absl::Status AssignSlots(absl::Span<const Request> requests);
@@ -106,7 +106,7 @@ class LeaseRows {
   std::vector<int> shard_of_bucket_;
   float fixed_point_limit_ = 0;
   bool overflowed_ = false;
-  std::vector<ReusedBlock> push_blocks_;  // One for each shard.
+  std::vector<ReusedBlock> push_blocks_;  // Each shard has one block.
 
   std::vector<Payload> answers_;
   size_t kept_answers_ = 0;
@@ -116,7 +116,7 @@ class LeaseRows {
   int64_t kept_spare_bytes_ = 0;
 
   std::vector<KeptLookup> lookups_;
-  int64_t first_handle_ = 0;  // That of lookups_[0]. No handle is given twice.
+  int64_t first_handle_ = 0;  // The handle of lookups_[0]. No handle is given twice.
   std::vector<int32_t> lookup_slots_;
   HighWaterMark lookup_slots_mark_;
 };

@@ -11,7 +11,7 @@ namespace shoal::worker {
 // the ids, and give the same bits with every instruction set.
 struct SlottedLookup {
   const Lookup& lookup;
-  const int32_t* slots;  // One for each id.
+  const int32_t* slots;  // Each id has one slot.
   int32_t padding_slot;  // -1 if there is none.
   int width;
 };

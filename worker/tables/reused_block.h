@@ -32,7 +32,7 @@ class ReusedBlock {
 
  private:
   std::shared_ptr<int64_t[]> words_;
-  int64_t capacity_ = 0;  // In words.
+  int64_t capacity_ = 0;  // The capacity is counted in words.
   HighWaterMark mark_;
 };
 

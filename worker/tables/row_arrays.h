@@ -31,7 +31,7 @@ class LocalRows {
   // must outlive the object.
   LocalRows(absl::Span<const TableSpec> tables, int64_t seed, std::vector<RowArrays> arrays = {});
 
-  // Is a LeaseRows::Pull.
+  // Returns the rows of each shard's `ids`, so that the object can serve as a LeaseRows::Pull.
   std::vector<Payload> operator()(const std::vector<Payload>& ids) const;
 
  private:

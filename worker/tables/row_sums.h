@@ -43,7 +43,7 @@ class RowSums {
   bool fixed_point_;
   bool reached_ = false;
   std::vector<int64_t> uses_;       // How often each slot's id has come in the lease.
-  hwy::AlignedVector<float> sums_;  // In fixed point, these are of the micro-batch alone.
+  hwy::AlignedVector<float> sums_;  // In fixed point, sums_ has only the micro-batch.
 
   // The rest serves only fixed point.
   hwy::AlignedVector<int64_t> totals_;
