@@ -26,20 +26,22 @@ size_t LeaseLoop::GradientBytes(const ParameterList& parameters) const {
 }
 
 std::byte* LeaseLoop::SharePushMemory(const ParameterList& parameters) {
-  if (config().cluster.transport != Transport::kAuto || parameters.total_size() == 0)
+  if (config().cluster.transport != Transport::kAuto || parameters.total_size() == 0) {
     return nullptr;
+  }
   push_segment_ = node_.CreateSegment(GradientBytes(parameters));
   return push_segment_ != nullptr ? push_segment_->bytes().data() : nullptr;
 }
 
 void LeaseLoop::MakeOffer(Offer offer, absl::Span<float> weights, WeightsAccess access,
                           WriteInitialWeights write_initial_weights,
-                          ReadInitialRows read_initial_rows) {
+                          ReadInitialRows read_initial_rows, CollectRows collect_rows) {
   weights_ = weights;
   eval_rows_ = offer.manifest.eval_samples;
   write_initial_weights_ = std::move(write_initial_weights);
   buckets_ = offer.manifest.parameters.buckets();
   read_initial_rows_ = std::move(read_initial_rows);
+  collect_rows_ = std::move(collect_rows);
   node_.Call(
       [&](WorkerNode& node) { node.MakeOffer(std::move(offer), weights, access, push_segment_); });
 }
@@ -73,6 +75,8 @@ absl::StatusOr<std::optional<Lease>> LeaseLoop::Next() {
     PullWeights();
     if (!AwaitWeights(std::ssize(weights_))) continue;
     if (lease_.kind != LeaseKind::kCollect) return lease;
+    if (collect_rows_) RETURN_IF_ERROR(collect_rows_());
+    if (lost()) continue;
     collected_ = lease;
     Finish({});
   }

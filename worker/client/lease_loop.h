@@ -49,6 +49,8 @@ class LeaseLoop {
   using WriteInitialWeights = std::function<absl::Status(bool overwritten)>;
   // Returns the initial rows of a bucket, counted from 0, in WeightsForm.
   using ReadInitialRows = std::function<absl::StatusOr<Payload>(int bucket)>;
+  // Runs in a lease that collects the final weights, once those have come, and may call PullRows.
+  using CollectRows = std::function<absl::Status()>;
 
   // `node` must outlive the loop.
   LeaseLoop(NodeHandle& node, StepPlan plan) : node_(node), plan_(std::move(plan)) {}
@@ -62,10 +64,10 @@ class LeaseLoop {
   std::byte* SharePushMemory(const ParameterList& parameters);
 
   // `weights` is the flat space into which the loop pulls. Only a model with tables needs
-  // `read_initial_rows`.
+  // `read_initial_rows`, and may have `collect_rows`.
   void MakeOffer(Offer offer, absl::Span<float> weights, WeightsAccess access,
                  WriteInitialWeights write_initial_weights,
-                 ReadInitialRows read_initial_rows = nullptr);
+                 ReadInitialRows read_initial_rows = nullptr, CollectRows collect_rows = nullptr);
 
   // Waits for a lease to train, evaluate or check; the last two come with all weights in place.
   // Leases that only move weights are done on the way. Returns nothing once the job is done or
@@ -137,6 +139,7 @@ class LeaseLoop {
   WriteInitialWeights write_initial_weights_;
   int buckets_ = 0;
   ReadInitialRows read_initial_rows_;
+  CollectRows collect_rows_;
   bool overwritten_ = false;
   std::optional<Lease> collected_;
 

@@ -28,7 +28,8 @@ RowPuller::RowPuller(const ChunkLayout& layout, absl::Span<const TableSpec> tabl
   const auto shards = static_cast<int>(request_.ids.size());
   for (int shard = 0; shard < shards; ++shard) {
     const size_t bytes = value_bytes_.emplace_back(ValueBytes(request_.ids[shard], tables));
-    if (bytes == 0) continue;
+    const bool always_asks = shard >= request_.always_asks_from && request_.ids[shard].size() > 0;
+    if (bytes == 0 && !always_asks) continue;
     transfer_.Add(layout.RowsNumber(shard, shards), static_cast<int64_t>(bytes), now);
   }
 }

@@ -2,6 +2,7 @@
 #define WORKER_CLIENT_ROW_PULLER_H_
 
 #include <cstdint>
+#include <limits>
 #include <vector>
 
 #include "absl/time/time.h"
@@ -19,6 +20,8 @@ class RowPuller {
     uint64_t serial;
     int64_t oldest_version;
     std::vector<Payload> ids;  // For each shard a row block in IdsForm, or an empty payload.
+    // The shards from this one on are asked even if their block has no ids.
+    int always_asks_from = std::numeric_limits<int>::max();
   };
 
   // `transfer` has no chunks yet.

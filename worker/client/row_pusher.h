@@ -36,7 +36,7 @@ class RowPusher {
   void Forget(int chunk);
 
   Transfer transfer_;
-  absl::flat_hash_map<int, Body> kept_;  // By chunk number.
+  absl::flat_hash_map<int, Body> kept_;  // The pushes, by chunk number.
   int64_t kept_bytes_ = 0;
 };
 

@@ -157,6 +157,8 @@ std::vector<Transfer*> WorkerNode::Transfers() {
 }
 
 void WorkerNode::WatchServers() {
+  // The servers of an ended term owe no answer, and a recovery may take any time to name the next.
+  if (order_term_ > term_) return;
   const std::vector<Transfer*> transfers = Transfers();
   const double timeout = config()->cluster.reconnect_timeout_s;
   auto awaited = [&](int shard) {
@@ -455,7 +457,8 @@ Transfer WorkerNode::MakeTransfer() const {
 }
 
 PeerId WorkerNode::ServerOf(int chunk) const {
-  if (pulls_export_ && layout_.trained().Contains(chunk)) return kCoordinator;
+  const bool is_of_rows = chunk >= layout_.buckets().end;
+  if (pulls_export_ && (layout_.trained().Contains(chunk) || is_of_rows)) return kCoordinator;
   return servers_[ChunkLayout::ShardOf(chunk, static_cast<int>(servers_.size()))].id;
 }
 

@@ -67,8 +67,8 @@ class WorkerNode : public Member {
   // The next methods are for a model with tables. Rows are placed by the shards of the lease's
   // term.
   int shards() const { return work_ ? work_->shards : static_cast<int>(servers_.size()); }
-  // Asks each shard for the rows of its entry in `ids`, a row block in IdsForm, unless that has
-  // no ids or no bytes. Call after PullWeights, and not while another such pull is under way.
+  // Asks each shard for the rows of its entry in `ids`, which is a row block in IdsForm or has no
+  // bytes. Call after PullWeights, and not while another such pull is under way.
   void RequestRows(std::vector<Payload> ids);
   // Returns nothing until the pull has ended, and the owner counts as waiting until then. The
   // result is each shard's PulledRows::values, of the right size. It is an empty list if the lease
@@ -109,7 +109,7 @@ class WorkerNode : public Member {
   // The state of the current lease.
   struct Work {
     LeaseResult result;
-    int shards = 0;  // Those of the lease's term.
+    int shards = 0;  // The number of shards in the lease's term.
     Stage stage = Stage::kReady;
     bool pulled = false;
     bool closed = false;      // The lease's round or term is over, so no shard needs it.
@@ -123,6 +123,7 @@ class WorkerNode : public Member {
     std::optional<DeviceExchange> exchange;  // If set, it replaces the pullers and the pusher.
 
     std::optional<RowPuller> row_puller;  // Lasts until its rows are taken, or else to the end.
+    bool requested_rows = false;
     int64_t oldest_rows_read = std::numeric_limits<int64_t>::max();
     std::vector<Payload> row_gradients;
     std::optional<RowPusher> row_pusher;
@@ -198,7 +199,7 @@ class WorkerNode : public Member {
   PeerId hosted_shard_ = 0;
   std::vector<Endpoint> servers_;  // The servers of term_, by shard.
   ServerSilence silence_;
-  bool pulls_export_ = false;  // Trained chunks come from the coordinator; see WorkerOrder.
+  bool pulls_export_ = false;  // The coordinator sends trained chunks and rows; see WorkerOrder.
 
   WorkerOrder order_;  // The newest order.
   uint64_t order_term_ = 0;

@@ -22,8 +22,13 @@ void WorkerNode::RequestRows(std::vector<Payload> ids) {
   } else {
     CHECK(!work.row_puller);
     if (work.trains()) work.row_pull_span.emplace("pulling rows", work.lease().step, "row pulls");
-    work.row_puller.emplace(layout_, offer_->manifest.parameters.tables(),
-                            RowPuller::Request{++row_pulls_, order_.min_version, std::move(ids)},
+    RowPuller::Request request{++row_pulls_, order_.min_version, std::move(ids)};
+    // A shard drops a push that comes before its step is open there, and only the answer to a pull
+    // shows that it is. The shards that have a trained chunk answer the pull of that.
+    if (!std::exchange(work.requested_rows, true) && work.trains() && TrainsTables()) {
+      request.always_asks_from = layout_.trained().size();
+    }
+    work.row_puller.emplace(layout_, offer_->manifest.parameters.tables(), std::move(request),
                             MakeTransfer(), awake());
   }
   if (!outcome()) Advance();

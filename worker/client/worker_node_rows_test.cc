@@ -60,7 +60,8 @@ class RowsTest : public testing::Test, public NodeHandle {
     loop_.emplace(*this, *StepPlan::Create(config(), 80));
     loop_->MakeOffer(
         offer, absl::MakeSpan(weights_), WeightsAccess::kCopy,
-        [](bool) { return absl::OkStatus(); }, [this](int bucket) { return read_bucket_(bucket); });
+        [](bool) { return absl::OkStatus(); }, [this](int bucket) { return read_bucket_(bucket); },
+        collect_rows_);
   }
 
   const Config& config() const override { return *node_.config(); }
@@ -145,6 +146,7 @@ class RowsTest : public testing::Test, public NodeHandle {
   std::vector<Message> sent_;
   std::function<void()> while_waiting_ = [this] { Deliver(kCoordinator, Stop{}); };
   LeaseLoop::ReadInitialRows read_bucket_;
+  LeaseLoop::CollectRows collect_rows_;
 };
 
 TEST_F(RowsTest, AStepIsReportedOnceEveryShardHasItsRows) {
@@ -206,8 +208,8 @@ TEST_F(RowsTest, IgnoresAnswersThatDoNotFitAndRepeatsWhatWasLost) {
   const auto show_loss = [&] {
     Pass(1.5);
     for (const Inquiry& inquiry : Sent<Inquiry>()) {
-      if (inquiry.chunk >= 0)
-        Deliver(ServerOf(inquiry.chunk), InquiryReply{inquiry.chunk, inquiry.serial});
+      if (inquiry.chunk < 0) continue;
+      Deliver(ServerOf(inquiry.chunk), InquiryReply{inquiry.chunk, inquiry.serial});
     }
   };
   show_loss();
@@ -228,6 +230,86 @@ TEST_F(RowsTest, GivesUpOnASilentServer) {
   Pass(21);
   EXPECT_THAT(node_.outcome().value().message(), HasSubstr("no answer from the server at second"));
   EXPECT_THAT(node_.TakeRows(), Optional(IsEmpty()));
+}
+
+class RecoveryTest : public RowsTest, public testing::WithParamInterface<bool> {};
+INSTANTIATE_TEST_SUITE_P(PullsRows, RecoveryTest, testing::Bool());
+
+TEST_P(RecoveryTest, APullFromALostServerOutlastsALongRecovery) {
+  Start(/*chunk_values=*/4, /*frozen=*/false, "{reconnect_timeout_s: 20}");
+  if (GetParam()) {
+    Begin(kStep);
+    node_.RequestRows(Ids(1));
+  } else {
+    Order(kStep, 2);
+    ASSERT_EQ(node_.TakeLease(), kStep);
+    node_.PullWeights({});
+  }
+  Lease next = kStep;
+  next.term = term_ = 2;
+  Deliver(kCoordinator, WorkerOrder{++sequence_, true});
+  node_.Finish();
+  Pass(60);
+  ASSERT_EQ(node_.outcome(), std::nullopt);
+  Order(next, 2);
+  ASSERT_EQ(node_.TakeLease(), next);
+  node_.PullWeights({});
+  Pass(21);
+  EXPECT_THAT(node_.outcome().value().message(), HasSubstr("no answer from the server at first"));
+}
+
+TEST_F(RowsTest, AStepsFirstPullAlsoAsksAShardThatHasNeitherAChunkNorItsIds) {
+  Start(/*chunk_values=*/4);
+  Begin(kStep);
+  node_.RequestRows(Ids(0));
+  const std::vector<PullRows> pulls = Sent<PullRows>();
+  ASSERT_THAT(pulls, SizeIs(1));
+  EXPECT_EQ(ServerOf(pulls[0].chunk), kFirstServer + 1);
+  EXPECT_EQ(node_.TakeRows(), std::nullopt);
+  Answer(pulls[0], 2);
+  EXPECT_THAT(node_.TakeRows(), Optional(ElementsAre(SizeIs(0), SizeIs(0))));
+  node_.RequestRows(Ids(0));
+  EXPECT_THAT(Sent<PullRows>(), IsEmpty());
+}
+
+TEST_F(RowsTest, TheFinalWeightsAreCollectedOnlyOnceTheExportsRowsHaveCome) {
+  collect_rows_ = [this] {
+    loop_->PullRows(Ids(1));
+    return absl::OkStatus();
+  };
+  Start();
+  Lease collect{1, kCollect, 9, 0, 1, 1};
+  const auto order = [&] {
+    Deliver(kCoordinator, WorkerOrder{++sequence_,
+                                      true,
+                                      collect,
+                                      9,
+                                      kCredit,
+                                      {{kFirstServer, "first"}, {kFirstServer + 1, "second"}},
+                                      /*from_export=*/true});
+  };
+  int answers = 0;
+  while_waiting_ = [&] {
+    EXPECT_EQ(loop_->collected().has_value(), answers > 0);
+    if (answers > 0) return Deliver(kCoordinator, Stop{});
+    const std::vector<Message> messages = node_.TakeMessages();
+    if (term_ == 1) {
+      collect.term = term_ = 2;
+      return order();
+    }
+    for (const Message& message : messages) {
+      const auto* pull = std::get_if<PullRows>(&message.body);
+      if (pull == nullptr) continue;
+      EXPECT_EQ(message.to, kCoordinator);
+      Deliver(kCoordinator, PulledRows{pull->chunk, pull->serial, 9, Floats(kWidth)});
+      ++answers;
+    }
+    if (answers == 0) Deliver(kCoordinator, Stop{});
+  };
+  order();
+  EXPECT_EQ(loop_->Next().value(), std::nullopt);
+  EXPECT_EQ(answers, kShards);
+  EXPECT_EQ(loop_->collected(), collect);
 }
 
 TEST_F(RowsTest, NewerRowsLoseALeaseOfAnyKindOnceItsPullHasDrained) {

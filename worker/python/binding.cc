@@ -36,11 +36,12 @@ Answer Call(ExternalWorker& worker, std::string_view method, const char* request
       {"leave", &ExternalWorker::Leave},
   }};
   using TableMethod = Answer (ScriptTables::*)(const Json&);
-  constexpr std::array<std::pair<std::string_view, TableMethod>, 4> kTableMethods = {{
+  constexpr std::array<std::pair<std::string_view, TableMethod>, 5> kTableMethods = {{
       {"look_up", &ScriptTables::LookUp},
       {"add_row_gradients", &ScriptTables::AddRowGradients},
       {"end_batch", &ScriptTables::EndBatch},
       {"open_rows", &ScriptTables::OpenRows},
+      {"take_collected", &ScriptTables::TakeCollected},
   }};
   try {
     for (const auto& [name, run] : kTableMethods) {

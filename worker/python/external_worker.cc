@@ -87,8 +87,9 @@ Answer ExternalWorker::Join(const Json& request) {
   ASSIGN_OR_RETURN(const JoinTarget target,
                    JoinTarget::Parse(address, PathIn(request.at("key_file"))));
   // The script may change its working folder later.
-  if (std::error_code error; target.is_folder())
+  if (std::error_code error; target.is_folder()) {
     joined_folder_ = std::filesystem::absolute(address, error);
+  }
   worker::Client::Options options{
       .join_timeout = absl::Seconds(request.at("timeout").get<double>()),
       .labels = labels,
@@ -124,7 +125,7 @@ Answer ExternalWorker::MakeOffer(const Json& request) {
   }
   const int64_t samples = request.at("samples");
   ASSIGN_OR_RETURN(StepPlan steps, StepPlan::Create(config(), samples));
-  RETURN_IF_ERROR(tables_.Prepare(config(), parameters_, RowArraysIn(tables)));
+  RETURN_IF_ERROR(tables_.Prepare(config(), parameters_, tables));
   loop_.emplace(*client_, std::move(steps));
   weights_ = absl::MakeSpan(ArrayAt<float>(request.at("weights")), parameters_.total_size());
   prefetches_ = request.value("prefetches", false);
@@ -155,9 +156,13 @@ Answer ExternalWorker::MakeOffer(const Json& request) {
   const auto restore = [this](bool overwritten) {
     return overwritten ? initial_weights_->Restore() : absl::OkStatus();
   };
+  const auto collect_rows = [this] {
+    return tables_.Collect(*loop_, /*sees_export=*/!VisibleFolders().empty());
+  };
   // A shard's pages cannot be mapped into weights that the script has pinned or writes to.
-  loop_->MakeOffer(std::move(offer), weights_, worker::WeightsAccess::kCopy, restore,
-                   [this](int bucket) { return tables_.InitialBucket(bucket); });
+  loop_->MakeOffer(
+      std::move(offer), weights_, worker::WeightsAccess::kCopy, restore,
+      [this](int bucket) { return tables_.InitialBucket(bucket); }, collect_rows);
   Json frozen = Json::array();
   for (const Parameter& tensor : parameters_.tensors()) frozen.push_back(tensor.frozen);
   Json frozen_tables = Json::array();
@@ -239,18 +244,25 @@ Json ExternalWorker::End() {
   return Assignment("finished", *collected,
                     {{"seed", SeedOf(collected->step + 1, kOutsideSteps)},
                      {"elected", stop->elected},
-                     {"export", ExportPath()}});
+                     {"export", ExportPath()},
+                     {"collected_tables", tables_.CollectedTables()}});
 }
 
 // On another machine the same path may lead to the folder of another job, or of an earlier run.
-Json ExternalWorker::ExportPath() const {
+std::vector<std::string> ExternalWorker::VisibleFolders() const {
+  std::vector<std::string> folders;
   for (const std::string& folder : {joined_folder_, config().output_dir}) {
     if (folder.empty()) continue;
     const std::optional<ClusterFile> cluster = ReadClusterFile(folder);
+    if (cluster && cluster->job == client_->job()) folders.push_back(folder);
+  }
+  return folders;
+}
+
+Json ExternalWorker::ExportPath() const {
+  for (const std::string& folder : VisibleFolders()) {
     const std::string path = absl::StrCat(folder, "/model/model.safetensors");
-    if (cluster && cluster->job == client_->job() && access(path.c_str(), R_OK) == 0) {
-      return absl::BytesToHexString(path);
-    }
+    if (access(path.c_str(), R_OK) == 0) return absl::BytesToHexString(path);
   }
   return nullptr;
 }

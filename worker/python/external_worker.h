@@ -8,6 +8,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
@@ -40,8 +41,8 @@ class ExternalWorker {
   Answer MakeOffer(const Json& request);
 
   // Waits until there is something to do and the weights for it are in place. The answer's `kind`
-  // is train, check or evaluate; or finished, with the final weights and the path of the `export`,
-  // if this worker can see that; or stopped, without them.
+  // is train, check or evaluate; or finished, with the final weights, the path of the `export` if
+  // this worker can see that, and the `collected_tables`; or stopped, without them.
   // With `in_parts`, a lease for training comes as `pulling` once its pull has begun. The script
   // then calls AwaitWeights up to the end of the flat space, and BeginTraining.
   Answer Next(const Json& request);
@@ -77,6 +78,8 @@ class ExternalWorker {
   Json Assignment(std::string_view kind, const Lease& lease, Json fields) const;
   float FixedPointLimitIn(const Lease& lease) const;
   Json End();
+  // Returns the paths by which this worker sees the job's output folder.
+  std::vector<std::string> VisibleFolders() const;
   Json ExportPath() const;
   uint64_t SeedOf(int64_t step, int64_t position) const;
   Json BatchAt(int64_t step, int64_t position) const;

@@ -160,8 +160,9 @@ std::string DescribeModel(const ParameterList& parameters, int64_t samples) {
   std::string line =
       absl::StrCat("Model: external; ", Counted(trained, "trained parameter"), ", ",
                    Counted(frozen, "frozen one"), ", ", Counted(buffers, "value"), " in buffers; ");
-  if (!parameters.tables().empty())
+  if (!parameters.tables().empty()) {
     absl::StrAppend(&line, DescribeTables(parameters.tables()), "; ");
+  }
   return absl::StrCat(line, Counted(samples, "sample"));
 }
 

@@ -1,6 +1,8 @@
 #include "worker/python/script_tables.h"
 
+#include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <utility>
 
 #include "common/base/status_macros.h"
@@ -11,6 +13,10 @@ namespace shoal::python {
 namespace {
 
 using worker::LeaseRows;
+
+// A whole table is pulled in pieces of about so many values, which a server sends within a
+// heartbeat.
+constexpr int64_t kCollectedValuesPerPull = 1 << 18;
 
 absl::StatusOr<std::vector<LeaseRows::Request>> RequestsIn(const Json& lookups, size_t tables) {
   std::vector<LeaseRows::Request> requests;
@@ -107,13 +113,26 @@ Answer ScriptTables::OpenRows(const Json& request) {
   return Json();
 }
 
+Answer ScriptTables::TakeCollected(const Json& request) {
+  const auto entry = collected_.extract(request.at("table").get<int>());
+  if (entry.empty()) return absl::InternalError("the table's rows were not collected");
+  std::ranges::copy(entry.mapped(), ArrayAt<float>(request.at("out")));
+  return Json();
+}
+
 absl::Status ScriptTables::Prepare(const Config& config, const ParameterList& parameters,
-                                   const std::vector<worker::RowArrays>& initial) {
+                                   const Json& tables) {
   if (parameters.tables().empty()) return absl::OkStatus();
   seed_ = config.seed;
   first_table_ = static_cast<int>(parameters.tensors().size());
   tables_ = parameters.tables();
-  ASSIGN_OR_RETURN(initial_rows_, worker::InitialRowFile::Create(parameters, seed_, initial, {}));
+  ASSIGN_OR_RETURN(initial_rows_,
+                   worker::InitialRowFile::Create(parameters, seed_, RowArraysIn(tables), {}));
+  for (int table = 0; table < std::ssize(tables_); ++table) {
+    if (tables_[table].rows && tables[table].value("collects", false)) {
+      tables_to_collect_.push_back(table);
+    }
+  }
   rows_.emplace(tables_, LeaseRows::Options{.buckets = ChunkLayout(parameters).buckets(),
                                             .fixed_point = config.train.deterministic});
   return absl::OkStatus();
@@ -139,6 +158,42 @@ absl::Status ScriptTables::FinishTraining(LeaseResult& result) {
 
 void ScriptTables::EndLease() {
   if (std::exchange(loop_, nullptr) != nullptr) rows_->End();
+}
+
+absl::Status ScriptTables::Collect(worker::LeaseLoop& loop, bool sees_export) {
+  collected_.clear();
+  if (sees_export) return absl::OkStatus();
+  const auto pull = [&](const std::vector<Payload>& ids) -> absl::StatusOr<std::vector<Payload>> {
+    std::vector<Payload> rows = loop.PullRows(ids).value_or(std::vector<Payload>());
+    if (rows.empty()) return absl::AbortedError("the lease is lost");
+    return rows;
+  };
+  std::map<int, std::vector<float>> collected;
+  std::vector<int64_t> ids;
+  for (const int table : tables_to_collect_) {
+    const int64_t rows = tables_[table].rows.value_or(0);
+    const int64_t width = tables_[table].width;
+    std::vector<float>& values = collected[table];
+    values.resize(rows * width);
+    for (int64_t first = 0; first < rows; first += std::ssize(ids)) {
+      ids.resize(std::min(rows - first, kCollectedValuesPerPull / width + 1));
+      std::iota(ids.begin(), ids.end(), first);
+      const LeaseRows::Request request{{table, ids}, &values[first * width]};
+      rows_->Begin(loop.shards(), /*fixed_point_limit=*/0);
+      const absl::Status status = rows_->LookUp({request}, /*keep=*/false, pull).status();
+      rows_->End();
+      if (!status.ok()) return loop.lost() ? absl::OkStatus() : status;
+    }
+  }
+  collected_ = std::move(collected);
+  return absl::OkStatus();
+}
+
+std::vector<int> ScriptTables::CollectedTables() const {
+  std::vector<int> tables;
+  tables.reserve(collected_.size());
+  for (const auto& [table, values] : collected_) tables.push_back(table);
+  return tables;
 }
 
 void ScriptTables::EndJob() {

@@ -2,6 +2,7 @@
 #define WORKER_PYTHON_SCRIPT_TABLES_H_
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <vector>
 
@@ -25,7 +26,7 @@ class ScriptTables {
   ScriptTables(const ScriptTables&) = delete;
   ScriptTables& operator=(const ScriptTables&) = delete;
 
-  // The next four methods are the script's calls.
+  // The next five methods are the script's calls.
 
   // Fills the `out` of all `lookups`, after at most one round trip. With `keep`, in a lease, each
   // gets a handle for AddRowGradients; any other handle is -1. If the lease is `lost`, rows that
@@ -39,13 +40,14 @@ class ScriptTables {
   // Until the next lease, lookups read the `initial` rows of `tables`, which the script keeps
   // alive.
   Answer OpenRows(const Json& request);
+  // Moves all rows of `table`, which is one of CollectedTables, to `out`.
+  Answer TakeCollected(const Json& request);
 
   // The rest is for ExternalWorker, and suits a model without tables too.
 
-  // Takes the job's tables, and copies the rows that they start from.
-  absl::Status Prepare(const Config& config, const ParameterList& parameters,
-                       const std::vector<worker::RowArrays>& initial);
-  // Is a LeaseLoop::ReadInitialRows.
+  // Takes the job's tables, and copies the rows that the offer's `tables` start from.
+  absl::Status Prepare(const Config& config, const ParameterList& parameters, const Json& tables);
+  // Returns a bucket's initial rows, as LeaseLoop::ReadInitialRows does.
   absl::StatusOr<Payload> InitialBucket(int bucket) const { return initial_rows_->Read(bucket); }
 
   // `loop` has just given a lease, and must last until EndLease.
@@ -54,7 +56,12 @@ class ScriptTables {
   // makes its loss NaN if a gradient did not fit in fixed point.
   absl::Status FinishTraining(LeaseResult& result);
   void EndLease();
-  // Frees all that served the job.
+  // Pulls all rows of the tables that the offer marks with `collects`, unless the worker can read
+  // them from the export. A LeaseLoop::CollectRows calls it.
+  absl::Status Collect(worker::LeaseLoop& loop, bool sees_export);
+  // The tables that the last Collect has pulled, rising.
+  std::vector<int> CollectedTables() const;
+  // Frees all that served the job, except for the collected rows.
   void EndJob();
 
  private:
@@ -66,6 +73,8 @@ class ScriptTables {
   std::optional<worker::InitialRowFile> initial_rows_;
   std::optional<worker::LeaseRows> rows_;
   worker::LeaseLoop* loop_ = nullptr;  // Null outside the leases of a model with tables.
+  std::vector<int> tables_to_collect_;
+  std::map<int, std::vector<float>> collected_;  // All rows of a table, by its number.
 
   std::vector<TableSpec> open_tables_;
   std::optional<worker::LocalRows> open_rows_;
