@@ -4,6 +4,9 @@ channels:
   - conda-forge
   - nodefaults
 dependencies:
+  - accelerate=1.13.0
+  - datasets=5.0.1
+  - pip
   - pytest=9.0.3
   - python=3.12
   - pytorch-cpu=2.13.0
@@ -13,3 +16,7 @@ dependencies:
   - timm=1.0.27
   - torchvision=0.28.0=cpu*
   - transformers=5.16.1
+  # conda-forge has no release of these that works with this transformers.
+  - pip:
+      - peft==0.22.0
+      - trl==1.21.0
