@@ -10,7 +10,11 @@
 namespace shoal {
 
 enum class OptimizerType { kAdamw, kLamb, kSgd };
-enum class Schedule { kLinear, kConstant, kCosine, kPolynomial };
+enum class Schedule { kLinear, kConstant, kCosine, kPolynomial, kInverseSqrt, kWarmupStableDecay };
+// The shape in which Schedule::kWarmupStableDecay rises or falls.
+enum class Ramp { kLinear, kCosine, kOneMinusSqrt };
+
+inline constexpr double kHalfCycle = 0.5;  // A cosine that falls once, from its peak to its floor.
 
 struct ParameterGroup {
   std::string match;
@@ -35,8 +39,16 @@ struct OptimizerConfig {
   std::optional<int64_t> warmup_steps;
   std::optional<double> warmup_ratio;
   double power = 1;  // The polynomial schedule's exponent.
-  // The last rate of the polynomial schedule (1e-7 if unset) and of the cosine one (0 if unset).
+  // The schedule's floor. If it is unset, the polynomial one has 1e-7 and the others have 0.
   std::optional<double> lr_end;
+  double cycles = kHalfCycle;  // How many periods a cosine decay goes through.
+  // The steps after the warm-up in which inverse_sqrt falls by the root of 2.
+  std::optional<int64_t> timescale;
+  // The phases of warmup_stable_decay. Unset stable steps are all that the other two phases leave.
+  std::optional<int64_t> stable_steps;
+  std::optional<int64_t> decay_steps;
+  Ramp warmup_type = Ramp::kLinear;
+  Ramp decay_type = Ramp::kCosine;
 };
 
 inline constexpr double kPolynomialFinalRate = 1e-7;
@@ -46,7 +58,7 @@ inline double DefaultFinalRate(Schedule schedule) {
   return schedule == Schedule::kPolynomial ? kPolynomialFinalRate : 0;
 }
 
-// The rate that the cosine or the polynomial schedule decays to.
+// The rate that a schedule with a floor decays to.
 inline double FinalRate(const OptimizerConfig& config) {
   return config.lr_end.value_or(DefaultFinalRate(config.schedule));
 }

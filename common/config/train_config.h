@@ -27,6 +27,8 @@ struct TrainConfig {
   std::optional<Direction> best_is;  // Which values of best_metric are better; set if that key is.
   // The job finishes after this many evaluations in a row without a better best_metric.
   std::optional<int64_t> patience;
+  // Patience starts anew only when best_metric beats the best so far by more than this.
+  double patience_threshold = 0;
   bool drop_last = false;              // Whether an epoch leaves out a last step that is not full.
   int64_t max_skipped_steps = 10;      // This many non-finite steps in a row stop the job.
   double max_skipped_fraction = 0.05;  // A greater share of non-finite steps fails the job.

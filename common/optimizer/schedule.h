@@ -8,7 +8,7 @@
 namespace shoal {
 
 // The learning rate of `step`, from 1, as transformers' get_scheduler gives it: during warm-up the
-// first step has rate 0.
+// first step has rate 0, or the floor under Schedule::kWarmupStableDecay.
 double LearningRate(const OptimizerConfig& config, int64_t step, int64_t total_steps);
 
 }  // namespace shoal

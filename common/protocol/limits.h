@@ -5,8 +5,11 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <string>
 #include <vector>
 
+#include "absl/strings/ascii.h"
+#include "common/base/files.h"
 #include "common/protocol/messages.h"
 
 namespace shoal {
@@ -37,6 +40,18 @@ inline bool HasPossibleTables(const ParameterList& parameters) {
   return std::ssize(tables) <= kMaxTables && 1 <= parameters.buckets() &&
          parameters.buckets() <= kMaxBuckets &&
          std::ranges::all_of(tables, [](const TableSpec& table) { return IsPossible(table); });
+}
+
+inline constexpr int kMaxBaseTextBytes = 4096;  // For a base's checksum, and for its name.
+
+// Whether the manifest's base is possible, and its weights have a file of their own.
+inline bool HasPossibleBaseAndWeightsFile(const Manifest& manifest) {
+  constexpr int kMaxFileNameBytes = 200;
+  const std::string& file = manifest.weights_file;
+  return std::ssize(manifest.base_checksum) <= kMaxBaseTextBytes &&
+         std::ssize(manifest.base_name) <= kMaxBaseTextBytes && IsPlainFileName(file) &&
+         std::ssize(file) <= kMaxFileNameBytes && file.ends_with(".safetensors") &&
+         std::ranges::all_of(file, absl::ascii_isgraph) && !manifest.export_files.contains(file);
 }
 
 // Whether `steps` can be a step, a version or a number of steps.

@@ -9,6 +9,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <variant>
 #include <vector>
 
@@ -98,6 +99,7 @@ struct Goodbye {
 // ---- Between workers and the coordinator ----
 
 inline constexpr int64_t kMaxEvalLeaseRows = 1024;
+inline constexpr std::string_view kDefaultWeightsFile = "model.safetensors";
 
 // How a job's workers work, as far as servers must know. Servers ask these properties, never what
 // kind of model, task or worker they serve. No file stores them: every worker states them anew.
@@ -117,6 +119,9 @@ struct WorkerTraits {
   // The export's files say what the weights mean, and a resumed run must keep that. Of a file that
   // is named here only the given JSON field counts, or nothing if the field's name is empty.
   std::map<std::string, std::string> meaning_fields;
+  // With evaluates_by_callback: the callback is given runs of the Manifest::eval_samples rows, so
+  // all workers share an evaluation, and its results are the values of Scores::means.
+  bool evaluates_by_rows = false;
 
   bool operator==(const WorkerTraits&) const = default;
 };
@@ -132,6 +137,11 @@ struct Manifest {
   std::map<std::string, std::string> export_files;
   int64_t eval_lease_rows = kMaxEvalLeaseRows;  // The limit that keeps a result in one message.
   WorkerTraits traits;
+  // The base is the frozen tensors that every worker loads for itself, and which are not among
+  // `parameters`. Both of these are empty without one. Only messages use the name.
+  std::string base_checksum;
+  std::string base_name;
+  std::string weights_file{kDefaultWeightsFile};  // The weights' name in an exported folder.
 };
 
 struct Offer {
@@ -174,7 +184,7 @@ struct LeaseResult {
   bool abandoned = false;  // The round had closed, so the result counts only as a measurement.
   Tally tally;
   double compute_seconds = 0;  // 0 if the lease was abandoned before it was computed.
-  Scores scores;               // Only an evaluation has scores.
+  Scores scores;  // A training lease has only means, which are those of a script's job.log.
   // The tokens of the samples from lease.begin on in the step that this one's commit opens, by
   // which its leases are cut. Empty where all samples cost the same.
   std::vector<uint16_t> coming_lengths;

@@ -64,8 +64,7 @@ bool Applies(const MetricSpec& metric, const Config& config) {
 
 double MeanOf(const Scores& scores, std::string_view name) {
   const auto mean = scores.means.find(name);
-  if (mean == scores.means.end()) return NAN;
-  return mean->second.sum / static_cast<double>(mean->second.count);
+  return mean == scores.means.end() ? NAN : mean->second.value();
 }
 
 }  // namespace

@@ -8,17 +8,13 @@
 #include <string_view>
 #include <vector>
 
+#include "common/scoring/mean.h"
+
 namespace shoal {
 
 // What some rows of the evaluation data came to. Appending the scores of consecutive runs of rows
 // gives the same bits however the rows were divided. metrics.h turns them into metrics.
 struct Scores {
-  struct Mean {
-    double sum = 0;
-    int64_t count = 0;
-
-    bool operator==(const Mean&) const = default;
-  };
   // How many rows, labels or entities have a class.
   struct ClassCounts {
     int64_t actual = 0;
@@ -29,7 +25,7 @@ struct Scores {
   };
 
   // The metrics that are plain means, by name.
-  std::map<std::string, Mean, std::less<>> means;
+  Means means;
 
   // How many classes, or types of entity, there are; and by name, those that occur.
   int32_t class_count = 0;
@@ -54,10 +50,7 @@ struct Scores {
 
   // Adds the scores of the rows that follow, but for their predictions.
   void Append(const Scores& later) {
-    for (const auto& [name, mean] : later.means) {
-      means[name].sum += mean.sum;
-      means[name].count += mean.count;
-    }
+    for (const auto& [name, mean] : later.means) means[name] += mean;
     class_count = later.class_count;
     positive_class = later.positive_class;
     for (const auto& [name, counts] : later.classes) {

@@ -27,7 +27,7 @@ template <typename Result>
 class Background {
  public:
   // Starts `work` on `subject`, such as a path, unless work on that is under way. Work on another
-  // subject is cancelled. Returns StillWriting() then and until the work has ended, and after that
+  // subject is cancelled. Returns InProgress() then and until the work has ended, and after that
   // its result, once. `work` takes a std::stop_token.
   template <typename Work>
   Result Poll(const std::string& subject, Work work) {
@@ -37,10 +37,10 @@ class Background {
       std::packaged_task<Result(std::stop_token)> task(std::move(work));
       result_ = task.get_future();
       thread_ = std::jthread(std::move(task));
-      return StillWriting();
+      return InProgress();
     }
     if (result_.wait_for(std::chrono::seconds(0)) != std::future_status::ready) {
-      return StillWriting();
+      return InProgress();
     }
     thread_.join();
     return result_.get();

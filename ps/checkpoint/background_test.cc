@@ -20,8 +20,8 @@ TEST(Background, WorkOnAnotherSubjectStopsTheWorkUnderWay) {
   };
   const auto fail = [](const std::stop_token&) { return absl::DataLossError("damaged"); };
   Background<absl::Status> background;
-  EXPECT_EQ(background.Poll("a", wait_for_stop), StillWriting());
-  EXPECT_EQ(background.Poll("a", wait_for_stop), StillWriting());
+  EXPECT_EQ(background.Poll("a", wait_for_stop), InProgress());
+  EXPECT_EQ(background.Poll("a", wait_for_stop), InProgress());
   EXPECT_TRUE(background.IsAtWorkOn("a"));
   EXPECT_TRUE(absl::IsDataLoss(UntilWritten([&] { return background.Poll("b", fail); })));
   EXPECT_EQ(starts, 1);

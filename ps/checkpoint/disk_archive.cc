@@ -72,7 +72,7 @@ absl::StatusOr<std::optional<Commit>> DiskArchive::OpenNewest() {
     const std::string path = CheckpointPath(run_dir, step);
     absl::StatusOr<Checkpoint> checkpoint = Open(path);
     absl::Status status = checkpoint.status();
-    if (status == StillWriting()) return status;
+    if (status == InProgress()) return status;
     if (status.ok() && AreOfOneRun(checkpoint->index().runs, options_.runs)) {
       return opened_.emplace(*std::move(checkpoint)).index().commit;
     }

@@ -43,7 +43,7 @@ class DiskArchive : public Archive {
   std::optional<absl::Status> SaveOutcome() override { return writer_->outcome(); }
 
  private:
-  // Returns StillWriting() while a large checkpoint is checked in the background.
+  // Returns InProgress() while a large checkpoint is checked in the background.
   absl::StatusOr<Checkpoint> Open(const std::string& path);
 
   Options options_;

@@ -151,7 +151,7 @@ TEST_F(TableCheckpointTest, ACheckpointThatCouldNotBeOpenedIsNeverPublished) {
     if (!omits) archive_.Save(buckets.begin, model_.State(buckets.begin + 1));
     archive_.EndSave(/*whole=*/true);
     EXPECT_THAT(
-        UntilWritten([&] { return archive_.SaveOutcome().value_or(StillWriting()); }).message(),
+        UntilWritten([&] { return archive_.SaveOutcome().value_or(InProgress()); }).message(),
         HasSubstr("bucket 0"));
     EXPECT_THAT(ListFolder(CheckpointsFolder(run_dir_)).value(), testing::IsEmpty());
   }
@@ -159,14 +159,14 @@ TEST_F(TableCheckpointTest, ACheckpointThatCouldNotBeOpenedIsNeverPublished) {
 
 TEST_F(TableCheckpointTest, ACheckInTheBackgroundGivesWayToANewerCheckpoint) {
   ASSERT_EQ(model_.SaveCheckpoint(), absl::OkStatus());
-  EXPECT_EQ(archive_.OpenNewest().status(), StillWriting());
+  EXPECT_EQ(archive_.OpenNewest().status(), InProgress());
   model_.index.commit.position.step = 20;
   model_.rows[0].clear();
   model_.candidates[0].clear();
   archive_.BeginSave(model_.index.config, model_.index.manifest, model_.index.commit);
   for (const int chunk : model_.ShuffledChunks(1)) archive_.Save(chunk, model_.State(chunk));
   archive_.EndSave(/*whole=*/true);
-  ASSERT_EQ(UntilWritten([&] { return archive_.SaveOutcome().value_or(StillWriting()); }),
+  ASSERT_EQ(UntilWritten([&] { return archive_.SaveOutcome().value_or(InProgress()); }),
             absl::OkStatus());
   EXPECT_EQ(OpenNewest(), 20);
 

@@ -29,7 +29,7 @@ class Archive {
   virtual absl::Status SaveTerms(const Terms& terms) = 0;
 
   // Picks the newest whole checkpoint for Read, and returns the commit that led to it. While a
-  // large one is being verified this returns StillWriting(), and is to be called again.
+  // large one is being verified this returns InProgress(), and is to be called again.
   virtual absl::StatusOr<std::optional<Commit>> OpenNewest() = 0;
   virtual absl::StatusOr<Payload> Read(int chunk) = 0;
 

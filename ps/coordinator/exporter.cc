@@ -33,7 +33,7 @@ bool Exporter::Continue() {
     pulling_.reset();
   }
   const absl::Status written = context_.recorder.OnAllWeights();
-  writing_ = written == StillWriting();
+  writing_ = written == InProgress();
   if (!writing_ && !context_.Check(written)) Start();
   return !busy();
 }

@@ -150,7 +150,7 @@ void Lifecycle::Finish() {
   if (!exporter_.Continue() || !exporter_.HandOut()) return;
   const absl::Status finished =
       context_.recorder.OnFinished(context_.last_commit.position, sequencer_->ending().cause);
-  writing_results_ = finished == StillWriting();
+  writing_results_ = finished == InProgress();
   if (!writing_results_ && context_.Check(finished)) context_.Conclude(absl::OkStatus());
 }
 

@@ -24,6 +24,7 @@ struct StepRecord {
   double loss_scale = 1;    // The scale that the step was computed with.
   bool overflowed = false;  // The step was skipped, and the scale lowered.
   bool empty = false;       // The step was skipped because its counts add up to 0.
+  Means logged;             // What a script gave to job.log in the step's batches.
 };
 
 // The step with which a job finishes, and why that one.
@@ -36,7 +37,7 @@ struct Ending {
 
 // What a Recorder or an Archive answers while it does more in the background than a heartbeat
 // allows. It is no failure: the call is repeated until it returns something else.
-inline absl::Status StillWriting() { return absl::UnavailableError("still writing"); }
+inline absl::Status InProgress() { return absl::UnavailableError("in progress"); }
 
 // Where the coordinator's results go: the seam between it and the files. After a ResourceExhausted,
 // as for a full disk, the call is repeated later; OnWeights and OnAllWeights then start over from
@@ -55,7 +56,7 @@ class Recorder {
   virtual absl::Status OnResolved(const Config& config, const Manifest& manifest,
                                   int64_t total_steps) = 0;
   // Training starts, or goes on after a failure, from `position`. Later steps, and the evaluation
-  // after this one, are void and will come again. Returns StillWriting() while it verifies a large
+  // after this one, are void and will come again. Returns InProgress() while it verifies a large
   // best model.
   virtual absl::Status OnStart(const Position& position) = 0;
   virtual void OnStep(const StepRecord& /*record*/) {}
@@ -74,7 +75,7 @@ class Recorder {
   // Takes the stored rows of a bucket, which counts from 0, in WeightsForm. Buckets come as ranges
   // do.
   virtual absl::Status OnBucket(int /*bucket*/, const Payload& /*rows*/) { return {}; }
-  // OnAllWeights and OnFinished may return StillWriting(). OnStart, or the job's end, may then cut
+  // OnAllWeights and OnFinished may return InProgress(). OnStart, or the job's end, may then cut
   // in before they are called again.
   virtual absl::Status OnAllWeights() { return {}; }
 

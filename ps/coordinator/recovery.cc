@@ -89,7 +89,7 @@ Recovery::Gathered Recovery::Gather(bool finishing) {
 
 bool Recovery::PlaceFromArchive(absl::Span<const Candidate> candidates) {
   absl::StatusOr<std::optional<Commit>> newest = context_.archive.OpenNewest();
-  verifying_ = newest.status() == StillWriting();
+  verifying_ = newest.status() == InProgress();
   if (verifying_ || !context_.Check(newest.status())) return false;
   std::optional<Commit>& checkpoint = *newest;
   // A job whose keys were changed goes on even from where its script had stopped it.
@@ -163,7 +163,7 @@ bool Recovery::Fill() {
   terms_.live = terms_.newest;
   absl::Status started = starting_ ? absl::OkStatus() : context_.archive.SaveTerms(terms_);
   if (started.ok()) started = context_.recorder.OnStart(context_.last_commit.position);
-  starting_ = started == StillWriting();
+  starting_ = started == InProgress();
   if (starting_ || !context_.Check(started)) return false;
   if (!std::exchange(has_trained_, true)) checkpoints_.StartClock();
   context_.placement->holders = slots;

@@ -23,7 +23,7 @@ Offer OfferOf(const ParameterList& parameters) {
 
 absl::Status NotingDisk::Call(const std::string& name) {
   ++calls[name];
-  return slow.contains(name) ? StillWriting() : absl::OkStatus();
+  return slow.contains(name) ? InProgress() : absl::OkStatus();
 }
 
 absl::Status NotingDisk::OnStart(const Position& /*position*/) {

@@ -14,7 +14,7 @@
 namespace shoal::ps {
 
 // A recorder and archive that note what they are given. A call that is named in `slow` returns
-// StillWriting().
+// InProgress().
 class NotingDisk : public Recorder, public Archive {
  public:
   void OnMembers(const std::vector<ProcessEntry>& /*servers*/,

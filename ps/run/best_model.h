@@ -42,7 +42,7 @@ class BestModel {
   // Sets the choice to what it was at `step`, and removes the models of later steps. If the best
   // model is lost or damaged the result is InvalidArgument. `evaluations` is evaluations.jsonl.
   // `exported_step` is the best step of a run that finished at `step`, and is otherwise 0. Large
-  // models are checked in the background, so call again while the result is StillWriting().
+  // models are checked in the background, so call again while the result is InProgress().
   absl::Status GoBackTo(int64_t step, const LineFile& evaluations, int64_t exported_step);
   // Takes the model that a finished run exported as the best, whatever it was judged by.
   absl::Status TakeExported(int64_t step);
@@ -80,7 +80,7 @@ class BestModel {
   absl::StatusOr<Origin> FindOrigin(const std::string& run_dir, int64_t step) const;
   // Checks the weights only if they are small.
   absl::StatusOr<BestFolder> Open(int64_t step) const;
-  // Checks all of a model, and returns StillWriting() while that goes on in the background.
+  // Checks all of a model, and returns InProgress() while that goes on in the background.
   absl::StatusOr<BestRecord> Check(const std::string& run_dir, int64_t step);
   // The step of a model that was better than best_ by `step`; 0 if that step is not known.
   absl::StatusOr<std::optional<int64_t>> FindLostStep(const Origin& origin, int64_t step,

@@ -34,7 +34,7 @@ class ModelExport {
 
   // Completes the model's folder, with the weights that the writer has been given, or with a copy
   // of `best`, which must outlive this. DataLoss says that `best` is damaged. A large model is
-  // completed in the background, so call again for as long as the result is StillWriting().
+  // completed in the background, so call again for as long as the result is InProgress().
   absl::Status Complete(const BestFolder* best = nullptr);
 
   // What PublishBest needs of a completed kStagedBest.

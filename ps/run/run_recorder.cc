@@ -219,7 +219,7 @@ absl::Status RunRecorder::BeginCollecting() {
 
 absl::Status RunRecorder::CompleteExport(const BestFolder* best) {
   absl::Status status = export_->Complete(best);
-  if (status == StillWriting()) return status;
+  if (status == InProgress()) return status;
   const std::unique_ptr<ModelExport> ended = std::move(export_);
   RETURN_IF_ERROR(status);
   exported_rows_ = ended->writer().exported_rows();

@@ -170,7 +170,7 @@ TEST_F(TableRunTest, ANewStartOrTheEndGivesUpABestModelThatIsBeingWritten) {
   for (const bool ends : {false, true}) {
     Score(1, 5);
     ASSERT_EQ(SendAll(), absl::OkStatus());
-    ASSERT_EQ(recorder_->OnAllWeights(), StillWriting());
+    ASSERT_EQ(recorder_->OnAllWeights(), InProgress());
     if (ends) {
       recorder_->OnEnd(absl::CancelledError("stopped"));
     } else {

@@ -11,7 +11,7 @@
 
 namespace shoal::simulator {
 
-// Makes one call of the recorder or the archive answer StillWriting() for a while, in a scenario
+// Makes one call of the recorder or the archive answer InProgress() for a while, in a scenario
 // with slow files. That may outlast the timeouts of servers and workers.
 class BackgroundWork {
  public:
@@ -26,7 +26,7 @@ class BackgroundWork {
       world_.Count(name_);
       ends_at_ = world_.now() + world_.random().Seconds(0.001, 3);
     }
-    if (world_.now() < *ends_at_) return ps::StillWriting();
+    if (world_.now() < *ends_at_) return ps::InProgress();
     Abandon();
     return absl::OkStatus();
   }

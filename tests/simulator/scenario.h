@@ -55,7 +55,7 @@ struct Scenario {
   int buckets = 0;
   int given_rows = 0;         // The first worker pushes up to this many rows of each table.
   bool rests_tables = false;  // Each table is left out of a third of the steps.
-  bool slow_files = false;    // The recorder and the archive answer StillWriting() for a while.
+  bool slow_files = false;    // The recorder and the archive answer InProgress() for a while.
 
   int spares = 0;
   double hosting_share = 0;  // The chance that a worker hosts a server, where the config allows it.

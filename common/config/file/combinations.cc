@@ -89,6 +89,10 @@ absl::Status CheckOptimizer(const Config& config) {
     return Invalid(config.Place("optimizer.warmup_steps"), " and ",
                    config.Place("optimizer.warmup_ratio"), " are both set; set one to 0");
   }
+  if (optimizer.schedule == Schedule::kWarmupStableDecay && !optimizer.decay_steps) {
+    return Invalid(config.Place("optimizer.schedule"),
+                   " warmup_stable_decay needs optimizer.decay_steps, the length of its decay");
+  }
   if (optimizer.nesterov && optimizer.momentum == 0) {
     return Invalid(config.Place("optimizer.nesterov"), " needs optimizer.momentum, such as 0.9");
   }

@@ -47,6 +47,10 @@ std::vector<KeyCondition> GeneralConditions() {
        "train.best_metric",
        "train.best_metric",
        [](const Config& c) { return !c.train.best_metric.empty(); }},
+      {{"train.patience_threshold"},
+       "train.patience",
+       "train.patience",
+       [](const Config& c) { return c.train.patience.has_value(); }},
       // For a built-in model, `auto` is fp16 on some GPUs.
       {{"train.loss_scale", "train.loss_scale_growth_steps"},
        "train.precision",
@@ -76,10 +80,34 @@ std::vector<KeyCondition> GeneralConditions() {
        [](const Config& c) { return c.optimizer.schedule == Schedule::kPolynomial; }},
       {{"optimizer.lr_end"},
        "optimizer.schedule",
-       "optimizer.schedule cosine or polynomial",
+       "optimizer.schedule cosine, polynomial or warmup_stable_decay",
        [](const Config& c) {
          return c.optimizer.schedule == Schedule::kCosine ||
-                c.optimizer.schedule == Schedule::kPolynomial;
+                c.optimizer.schedule == Schedule::kPolynomial ||
+                c.optimizer.schedule == Schedule::kWarmupStableDecay;
+       }},
+      {{"optimizer.timescale"},
+       "optimizer.schedule",
+       "optimizer.schedule inverse_sqrt",
+       [](const Config& c) { return c.optimizer.schedule == Schedule::kInverseSqrt; }},
+      {{"optimizer.stable_steps", "optimizer.decay_steps", "optimizer.warmup_type",
+        "optimizer.decay_type"},
+       "optimizer.schedule",
+       "optimizer.schedule warmup_stable_decay",
+       [](const Config& c) { return c.optimizer.schedule == Schedule::kWarmupStableDecay; }},
+      {{"optimizer.cycles"},
+       "optimizer.schedule",
+       "optimizer.schedule cosine or warmup_stable_decay",
+       [](const Config& c) {
+         return c.optimizer.schedule == Schedule::kCosine ||
+                c.optimizer.schedule == Schedule::kWarmupStableDecay;
+       }},
+      {{"optimizer.cycles"},
+       "optimizer.decay_type",
+       "optimizer.decay_type cosine",
+       [](const Config& c) {
+         return c.optimizer.schedule != Schedule::kWarmupStableDecay ||
+                c.optimizer.decay_type == Ramp::kCosine;
        }},
 
       {{"tables.optimizer", "tables.lr", "tables.eps"},

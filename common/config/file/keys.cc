@@ -232,6 +232,7 @@ std::vector<ConfigKey> MakeKeys() {
   const auto count = Integer(1, kMaxCount);
   const auto amount = Number(0, kLarge);
   const auto seconds = Number(1, kLarge);
+  const auto ramp = Choice<Ramp>({"linear", "cosine", "1-sqrt"});
   std::vector<ConfigKey> keys = {
       KEY(output_dir, kSpeed, Path()),
       Scoped(KEY(seed, kResult, Integer(0, std::numeric_limits<int64_t>::max())), {.split = true}),
@@ -285,6 +286,7 @@ std::vector<ConfigKey> MakeKeys() {
       Scoped(KEY(train.best_metric, kResult, Text()), {.evaluation = true}),
       KEY(train.best_is, kResult, Optional(Choice<Direction>({"lower", "higher"}))),
       Scoped(KEY(train.patience, kResult, Optional(count)), {.length = true}),
+      Scoped(KEY(train.patience_threshold, kResult, amount), {.length = true}),
       KEY(train.drop_last, kResult, Flag()),
       KEY(train.max_skipped_steps, kSpeed, count),
       KEY(train.max_skipped_fraction, kSpeed, Number(0, 1)),
@@ -301,11 +303,18 @@ std::vector<ConfigKey> MakeKeys() {
       KEY(optimizer.bias_correction, kResult, Flag()),
       KEY(optimizer.clip_norm, kResult, amount),
       KEY(optimizer.schedule, kResult,
-          Choice<Schedule>({"linear", "constant", "cosine", "polynomial"})),
+          Choice<Schedule>({"linear", "constant", "cosine", "polynomial", "inverse_sqrt",
+                            "warmup_stable_decay"})),
       KEY(optimizer.warmup_steps, kResult, Optional(Integer(0, kMaxCount))),
       KEY(optimizer.warmup_ratio, kResult, Optional(Number(0, 1))),
       KEY(optimizer.power, kResult, amount),
       KEY(optimizer.lr_end, kResult, Optional(amount)),
+      KEY(optimizer.cycles, kResult, amount),
+      KEY(optimizer.timescale, kResult, Optional(count)),
+      KEY(optimizer.stable_steps, kResult, Optional(Integer(0, kMaxCount))),
+      KEY(optimizer.decay_steps, kResult, Optional(Integer(0, kMaxCount))),
+      KEY(optimizer.warmup_type, kResult, ramp),
+      KEY(optimizer.decay_type, kResult, ramp),
 
       KEY(tables.optimizer, kResult,
           Optional(

@@ -23,19 +23,23 @@ namespace {
 using config_value::Invalid;
 
 // What other trainers call our keys.
-constexpr std::array<std::pair<std::string_view, std::string_view>, 16> kForeignNames = {{
+constexpr std::array<std::pair<std::string_view, std::string_view>, 20> kForeignNames = {{
     {"batch_size", "train.global_batch_size"},
     {"bf16", "train.precision"},
     {"dataloader_drop_last", "train.drop_last"},
     {"early_stopping_patience", "train.patience"},
+    {"early_stopping_threshold", "train.patience_threshold"},
     {"fp16", "train.precision"},
     {"gradient_checkpointing", "train.recompute_activations"},
     {"greater_is_better", "train.best_is"},
     {"label_smoothing_factor", "train.label_smoothing"},
     {"learning_rate", "optimizer.lr"},
+    {"lr_scheduler_type", "optimizer.schedule"},
     {"max_grad_norm", "optimizer.clip_norm"},
     {"max_seq_length", "data.max_length"},
     {"metric_for_best_model", "train.best_metric"},
+    {"min_lr", "optimizer.lr_end"},
+    {"min_lr_ratio", "optimizer.lr_end"},
     {"mixed_precision", "train.precision"},
     {"num_train_epochs", "train.epochs"},
     {"per_device_train_batch_size", "train.global_batch_size"},

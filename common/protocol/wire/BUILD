@@ -14,6 +14,7 @@ folder_library(
         ":schema",
         "//common/base",
         "//common/protocol",
+        "//common/scoring",
         "//common/tensors",
         "@conda//:capnp",
     ],

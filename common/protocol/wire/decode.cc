@@ -10,6 +10,7 @@
 #include "common/protocol/limits.h"
 #include "common/protocol/wire/codec.h"
 #include "common/protocol/wire/wire.capnp.h"
+#include "common/scoring/logged_names.h"
 #include "common/tensors/table_names.h"
 
 namespace shoal {
@@ -116,7 +117,8 @@ WorkerTraits Read(wire::WorkerTraits::Reader in) {
           in.getEvaluatesByCallback(),
           in.getCollectsFinalWeights(),
           in.getFingerprintIgnoresSplit(),
-          Entries<decltype(WorkerTraits::meaning_fields)>(in.getMeaningFields())};
+          Entries<decltype(WorkerTraits::meaning_fields)>(in.getMeaningFields()),
+          in.getEvaluatesByRows()};
 }
 
 Manifest Read(wire::Manifest::Reader in) {
@@ -128,12 +130,16 @@ Manifest Read(wire::Manifest::Reader in) {
                     Read(in.getRevision()),
                     Entries<decltype(Manifest::export_files)>(in.getExportFiles()),
                     in.getEvalLeaseRows(),
-                    Read(in.getTraits())};
+                    Read(in.getTraits()),
+                    Read(in.getBaseChecksum()),
+                    Read(in.getBaseName()),
+                    Read(in.getWeightsFile())};
   Require(manifest.eval_lease_rows > 0, "bad lease size");
   Require(0 <= manifest.eval_samples && manifest.eval_samples <= INT32_MAX, "bad sample count");
   for (const auto& [name, content] : manifest.export_files) {
     Require(IsPlainFileName(name), "an export file's name is not a plain name");
   }
+  Require(HasPossibleBaseAndWeightsFile(manifest), "bad base, or bad name of the weights' file");
   return manifest;
 }
 
@@ -165,8 +171,13 @@ Scores Read(wire::Scores::Reader in) {
                 .actual = Numbers<float>(in.getActual()),
                 .predictions = Read(in.getPredictions())};
   Require(scores.predicted.size() == scores.actual.size(), "bad scores");
+  Require(in.getMeans().size() <= kMaxEvaluationNames, "too many means");
   for (const auto mean : in.getMeans()) {
-    scores.means[Read(mean.getName())] = {mean.getSum(), mean.getCount()};
+    Require(mean.getName().size() <= kMaxMeanNameBytes &&
+                mean.getRemainder().size() <= Mean::kMaxRemainderParts,
+            "bad mean");
+    scores.means[Read(mean.getName())] = {mean.getSum(), mean.getCount(),
+                                          Numbers<double>(mean.getRemainder())};
   }
   for (const auto counts : in.getClasses()) {
     scores.classes[Read(counts.getName())] = {counts.getActual(), counts.getPredicted(),
@@ -195,6 +206,13 @@ void CheckMeasures(const LeaseResult& result) {
   Require(seconds == 0 || (1e-10 <= seconds && seconds <= 1e10), "bad time");
 }
 
+void CheckLoggedNames(const Means& logged) {
+  Require(std::ssize(logged) <= kMaxLoggedNames, "too many logged names");
+  for (const auto& [name, mean] : logged) {
+    Require(!name.empty() && !ReservedLogName(name), "bad logged name");
+  }
+}
+
 WorkerReport Read(wire::WorkerReport::Reader in) {
   WorkerReport report{in.getPlacementTerm(), std::nullopt, in.getTransferring()};
   if (!in.hasLastResult()) return report;
@@ -213,6 +231,9 @@ WorkerReport Read(wire::WorkerReport::Reader in) {
               (unused.empty() || unused.front() >= 0),
           "bad tensor numbers");
   CheckMeasures(*report.last_result);
+  if (report.last_result->lease.kind == LeaseKind::kTrain) {
+    CheckLoggedNames(report.last_result->scores.means);
+  }
   return report;
 }
 

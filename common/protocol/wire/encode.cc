@@ -79,6 +79,7 @@ void Fill(wire::WorkerTraits::Builder out, const WorkerTraits& traits) {
   out.setCollectsFinalWeights(traits.collects_final_weights);
   out.setFingerprintIgnoresSplit(traits.fingerprint_ignores_split);
   Fill(out.initMeaningFields(traits.meaning_fields.size()), traits.meaning_fields);
+  out.setEvaluatesByRows(traits.evaluates_by_rows);
 }
 
 void Fill(wire::Manifest::Builder out, const Manifest& manifest) {
@@ -91,6 +92,9 @@ void Fill(wire::Manifest::Builder out, const Manifest& manifest) {
   out.setRevision(Text(manifest.revision));
   Fill(out.initExportFiles(manifest.export_files.size()), manifest.export_files);
   Fill(out.initTraits(), manifest.traits);
+  out.setBaseChecksum(Text(manifest.base_checksum));
+  out.setBaseName(Text(manifest.base_name));
+  out.setWeightsFile(Text(manifest.weights_file));
 }
 
 void Fill(wire::Lease::Builder out, const Lease& lease) {
@@ -108,6 +112,7 @@ void Fill(wire::Scores::Builder out, const Scores& scores) {
   for (unsigned i = 0; const auto& [name, mean] : scores.means) {
     means[i].setName(Text(name));
     means[i].setSum(mean.sum);
+    means[i].setRemainder(Numbers(mean.remainder));
     means[i++].setCount(mean.count);
   }
   out.setClassCount(scores.class_count);
@@ -128,7 +133,9 @@ void Fill(wire::LeaseResult::Builder out, const LeaseResult& result) {
   Fill(out.initLease(), result.lease);
   out.setLossSum(result.tally.loss_sum);
   out.setCount(result.tally.count);
-  if (result.lease.kind == LeaseKind::kEvaluate) Fill(out.initScores(), result.scores);
+  if (result.lease.kind == LeaseKind::kEvaluate || !result.scores.means.empty()) {
+    Fill(out.initScores(), result.scores);
+  }
   out.setComputeSeconds(result.compute_seconds);
   out.setAbandoned(result.abandoned);
   out.setComingLengths(Numbers(result.coming_lengths));

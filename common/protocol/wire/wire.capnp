@@ -144,6 +144,7 @@ struct WorkerTraits {
   collectsFinalWeights @4 :Bool;
   fingerprintIgnoresSplit @5 :Bool;
   meaningFields @6 :List(Entry);
+  evaluatesByRows @7 :Bool;
 }
 
 struct Manifest {
@@ -158,6 +159,9 @@ struct Manifest {
   traits @8 :WorkerTraits;
   tables @9 :List(Table);
   buckets @10 :Int32;
+  baseChecksum @11 :Text;
+  baseName @12 :Text;
+  weightsFile @13 :Text = "model.safetensors";
 }
 
 struct Offer {
@@ -183,6 +187,7 @@ struct Mean {
   name @0 :Text;
   sum @1 :Float64;
   count @2 :Int64;
+  remainder @3 :List(Float64);
 }
 
 struct ClassCounts {

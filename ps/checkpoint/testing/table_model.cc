@@ -170,13 +170,13 @@ absl::Status TableModel::SaveCheckpoint() const {
   CheckpointWriter writer(index, [this] { return index.config.output_dir; });
   for (const int chunk : ShuffledChunks(index.config.seed)) writer.Add(chunk, State(chunk));
   writer.End(/*whole=*/true);
-  return UntilWritten([&writer] { return writer.outcome().value_or(StillWriting()); });
+  return UntilWritten([&writer] { return writer.outcome().value_or(InProgress()); });
 }
 
 absl::Status UntilWritten(absl::FunctionRef<absl::Status()> call) {
   for (int waited_ms = 0; waited_ms < 60'000; ++waited_ms) {
     absl::Status status = call();
-    if (status != StillWriting()) return status;
+    if (status != InProgress()) return status;
     absl::SleepFor(absl::Milliseconds(1));
   }
   return absl::DeadlineExceededError("the work in the background never ended");

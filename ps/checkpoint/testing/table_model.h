@@ -43,7 +43,7 @@ struct TableModel {
   std::vector<std::map<int64_t, CandidateRecord>> candidates;  // By table.
 };
 
-// Repeats `call` for as long as it returns StillWriting(), but for at most a minute.
+// Repeats `call` for as long as it returns InProgress(), but for at most a minute.
 absl::Status UntilWritten(absl::FunctionRef<absl::Status()> call);
 
 }  // namespace shoal::ps
