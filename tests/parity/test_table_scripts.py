@@ -167,6 +167,14 @@ def in_a_thread(table, ids):
     return sum(found) / 3
 
 
+def written_after_a_later_lookup(table, ids):
+    first = table(ids)
+    first += table(ids.flip(0))
+    skip = first + table(ids)
+    first.relu_()
+    return skip * first
+
+
 def checkpointed(reentrant):
     def run(table, ids):
         scale = torch.ones((), requires_grad=True)
@@ -182,6 +190,7 @@ def scripted(rows: torch.Tensor, weight: torch.Tensor, ids: torch.Tensor) -> tor
 USES = {
     "overwritten": overwritten,
     "in_place": in_place,
+    "written_later": written_after_a_later_lookup,
     "assigned_as_data": assigned_as_data,
     "read_outside_pytorch": read_outside_pytorch,
     "autocast": with_autocast,

@@ -90,9 +90,11 @@ class _CannotCopy(Exception):
 
 
 def _kept_argument(tensor: torch.Tensor) -> torch.Tensor:
-    if type(tensor) is PendingTensor:
+    # A write to an unfilled tensor fills the backlog first. One to a filled tensor does not.
+    if type(tensor) is PendingTensor and tensor._backlog:
         return tensor
-    is_plain = type(tensor) in (torch.Tensor, torch.nn.Parameter) and not tensor.is_nested
+    is_plain = type(tensor) in (torch.Tensor, torch.nn.Parameter, PendingTensor)
+    is_plain = is_plain and not tensor.is_nested
     if not is_plain or tensor.layout != torch.strided or tensor.numel() > _MAX_COPIED_VALUES:
         raise _CannotCopy
     return tensor.clone()

@@ -118,7 +118,9 @@ def give_back(weight: TableWeight) -> None:
     if not (table.replaces_parameter and table.stored):
         return
     if needs_no_copy or table.spec.can_be_read_whole:
-        values = table.stored.values.to(weight.device, weight.dtype)
+        # A small one is copied out of the export, which the script may go on to overwrite.
+        copy = table.spec.can_be_read_whole
+        values = table.stored.values.to(weight.device, weight.dtype, copy=copy)
         _become(weight, torch.nn.Parameter(values, weight.requires_grad))
         for name in ("table", "_is_param", "_pointed_to"):
             weight.__dict__.pop(name, None)
