@@ -187,16 +187,31 @@ def test_a_lookup_that_waits_for_a_server_serves_signals(shoal):
     torch.testing.assert_close(job.train(table, stalling_loss), plain_result(*make()))
 
 
-def test_a_worker_that_cannot_see_the_export_says_so_at_the_lookup(shoal, package, monkeypatch):
-    rows = package_module(shoal.programs, "shoal._job_rows").JobRows
-    finish_loop = rows.finish_loop
-    monkeypatch.setattr(rows, "finish_loop", lambda self, export: finish_loop(self, None))
-    table = nn.Embedding(8, 2, sparse=True)
-    exported = OwnJob(shoal).train(table, lambda indices, step: table(torch.tensor(indices)).sum())
+def test_a_worker_that_cannot_see_the_export_gets_only_the_small_tables(shoal, package):
+    model = nn.ModuleDict(
+        {
+            "sparse": nn.Embedding(300_000, 2, sparse=True),
+            "small": package.Embedding(8, 2),
+            "any": package.Embedding(None, 2),
+        }
+    )
+    ids = torch.arange(8)
+    # This path leads to the run's folder only from the servers' working folder.
+    own = OwnJob(shoal, "output_dir=/proc/self/cwd/run0", "cluster.servers=2")
+    cluster = own.run.path / "cluster.json"
+    address = wait_for(lambda: cluster.exists() and own.run.json("cluster.json"), "the job")["address"]
+    with package.join(model, 8, address=address, key_file=own.run.path / "job.key") as job:
+        for batch in job:
+            loss = sum(table(ids[batch.indices]).square().sum() for table in model.values())
+            job.backward(loss, count=len(batch.indices))
+    exported = own.exported()
+    assert job.run_folder is None
+    assert torch.equal(model["sparse"].weight, exported["sparse.weight"])
+    assert torch.equal(model["small"](ids), exported["small.weight"])
     with pytest.raises(package.Refusal, match="cannot see the job's output_dir"):
-        table(torch.arange(8))
-    table.load_state_dict(exported)
-    assert torch.equal(table(torch.arange(8)), exported["weight"])
+        model["any"](ids)
+    model.load_state_dict(exported)
+    assert torch.equal(model["any"](ids), exported["any.weight"])
 
 
 def test_status_shows_rows_bytes_and_shares(shoal, package):

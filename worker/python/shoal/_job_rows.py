@@ -14,7 +14,7 @@ from shoal._exported_rows import open_export
 from shoal._lookup import Lookup
 from shoal._native import Client
 from shoal._pending import Backlog
-from shoal._table import Table
+from shoal._table import StoredRows, Table
 from shoal._tensors import Slot
 
 IN_LOAD = (
@@ -99,10 +99,18 @@ class JobRows:
             self._read_whole.clear()
             JobRows._with_a_batch = None
 
-    def finish_loop(self, export: Path | None) -> None:
-        """`export` is the job's model.safetensors, if this worker can see it."""
+    def finish_loop(self, export: Path | None, collected: list[int]) -> None:
+        """`export` is the job's file of weights, if this worker can see it.
+
+        Without it, the client has pulled all rows of the `collected` tables.
+        """
         self.close()
         open_export(export, self._tables)
+        for index in collected:
+            spec = self._tables[index].spec
+            values = torch.empty((spec.rows, spec.width), dtype=torch.float32, device="cpu")
+            self._client.call("take_collected", table=index, out=values.data_ptr())
+            self._tables[index].store(StoredRows(values))
 
     def close(self) -> None:
         self._backlog.abandon("the worker left its job before the rows came")

@@ -6,7 +6,7 @@ import torch
 
 from shoal._errors import Refusal
 from shoal._job_rows import IN_LOAD
-from shoal._table import Table
+from shoal._table import MAX_VALUES_READ_WHOLE, Table
 from shoal._table_weight import TableWeight
 from shoal._takeover import future_tables, give_back, take_over
 from shoal._tensors import Slot, all_slots
@@ -56,10 +56,24 @@ class JoinedTables:
             table.identify(slot.name, seed)
 
     def descriptions(self) -> list[dict[str, Any]]:
+        collected = self._tables_to_collect()
         return [
-            table.description() | {"aliases": slot.names[1:], "frozen": slot.frozen}
+            table.description()
+            | {"aliases": slot.names[1:], "frozen": slot.frozen, "collects": table in collected}
             for slot, table in zip(self.slots, self.tables, strict=True)
         ]
+
+    def _tables_to_collect(self) -> set[Table]:
+        """Those that a worker pulls whole at the end if it cannot see the export."""
+        collected, room = set(), MAX_VALUES_READ_WHOLE
+        for table in (table for table in self.tables if table.spec.can_be_read_whole):
+            # A weight that was taken over with its values has fitted this worker before.
+            had_memory = table.replaces_parameter and table.stored is not None
+            values = 0 if had_memory else (table.spec.rows or 0) * table.spec.width
+            if values <= room:
+                collected.add(table)
+                room -= values
+        return collected
 
     def give_back(self) -> None:
         for slot in self.slots:
