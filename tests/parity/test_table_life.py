@@ -199,7 +199,9 @@ def test_a_worker_that_cannot_see_the_export_gets_only_the_small_tables(shoal, p
     # This path leads to the run's folder only from the servers' working folder.
     own = OwnJob(shoal, "output_dir=/proc/self/cwd/run0", "cluster.servers=2")
     cluster = own.run.path / "cluster.json"
-    address = wait_for(lambda: cluster.exists() and own.run.json("cluster.json"), "the job")["address"]
+    address = wait_for(lambda: cluster.exists() and own.run.json("cluster.json"), "the job")[
+        "address"
+    ]
     with package.join(model, 8, address=address, key_file=own.run.path / "job.key") as job:
         for batch in job:
             loss = sum(table(ids[batch.indices]).square().sum() for table in model.values())

@@ -12,6 +12,7 @@ folder_library(
         "//common/config/file",
         "//common/protocol",
         "//common/protocol/transport",
+        "//common/scoring",
         "//common/tables",
         "//common/tensors",
         "//worker/client",

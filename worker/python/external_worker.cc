@@ -14,7 +14,6 @@
 #include <vector>
 
 #include "absl/strings/escaping.h"
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "common/base/monitor/metrics_server.h"
@@ -22,27 +21,17 @@
 #include "common/base/status_macros.h"
 #include "common/config/file/config_file.h"
 #include "common/config/file/earlier_release.h"
+#include "common/config/file/script_settings.h"
 #include "common/protocol/transport/cluster_file.h"
 #include "common/tensors/fixed_point.h"
 #include "worker/python/offered_model.h"
+#include "worker/python/script_results.h"
 
 namespace shoal::python {
 namespace {
 
 // A position that no sample has in a step, for the seeds of what is no micro-batch.
 constexpr int64_t kOutsideSteps = UINT32_MAX;
-
-// JSON has no NaN or infinity, so numbers that may be either come as text.
-double NumberIn(const Json& text) {
-  double number = 0;
-  return absl::SimpleAtod(text.get<std::string>(), &number) ? number : NAN;
-}
-
-// Paths need not be UTF-8, so they come in hexadecimal.
-std::string PathIn(const Json& text) {
-  std::string path;
-  return absl::HexStringToBytes(text.get<std::string>(), &path) ? path : "";
-}
 
 // Both defaults are part of the job, and so cannot follow the device.
 std::optional<std::string> WarningOfSlowDefaults(const Config& config) {
@@ -83,9 +72,9 @@ Answer ExternalWorker::Join(const Json& request) {
         new absl::StatusOr<std::string>(ServeMetricsIfAsked({.flags = {{"metrics", metrics}}}));
     ASSIGN_OR_RETURN(labels.metrics, *served);
   }
-  const std::string address = PathIn(request.at("address"));
+  const std::string address = BytesIn(request.at("address"));
   ASSIGN_OR_RETURN(const JoinTarget target,
-                   JoinTarget::Parse(address, PathIn(request.at("key_file"))));
+                   JoinTarget::Parse(address, BytesIn(request.at("key_file"))));
   // The script may change its working folder later.
   if (std::error_code error; target.is_folder()) {
     joined_folder_ = std::filesystem::absolute(address, error);
@@ -104,15 +93,23 @@ Answer ExternalWorker::Join(const Json& request) {
     LeaveWith(other_job, Departure::kOrdinary);
     return other_job;
   }
+  if (const std::string settings = request.at("settings"); !settings.empty()) {
+    if (absl::Status other_settings = CheckScriptSettings(config, settings); !other_settings.ok()) {
+      // Only a script that the job itself has started shows that the job is wrong.
+      LeaveWith(other_settings, labels.supervised ? Departure::kBadJobFiles : Departure::kOrdinary);
+      return other_settings;
+    }
+  }
   constexpr std::array kDevices = {"auto", "cpu", "cuda"};
   return Json{{"device", kDevices[static_cast<int>(config.cluster.device)]},
               {"precision", NameOf(config.train.precision.value_or(Precision::kFp32))},
               {"deterministic", config.train.deterministic},
               {"global_batch_size", config.train.global_batch_size},
+              {"micro_batch_size", grain()},
               {"best_metric", config.train.best_metric},
               {"output_dir", absl::BytesToHexString(config.output_dir)},
               {"seed", config.seed},
-              {"keeps_sparse_dense", BeganUnderEarlierRelease(config)},
+              {"began_under_earlier_release", BeganUnderEarlierRelease(config)},
               {"load_timeout", config.cluster.wait_timeout_s}};
 }
 
@@ -129,6 +126,7 @@ Answer ExternalWorker::MakeOffer(const Json& request) {
   loop_.emplace(*client_, std::move(steps));
   weights_ = absl::MakeSpan(ArrayAt<float>(request.at("weights")), parameters_.total_size());
   prefetches_ = request.value("prefetches", false);
+  gives_lengths_ = request.value("gives_lengths", false);
   const bool cuda = request.at("cuda");
   gradient_ = loop_->SharePushMemory(parameters_);
   if (gradient_ == nullptr && !weights_.empty()) {
@@ -150,6 +148,16 @@ Answer ExternalWorker::MakeOffer(const Json& request) {
               .notes = {DescribeModel(parameters_, samples)},
               .precision = config().train.precision.value_or(Precision::kFp32),
               .kernels = request.at("kernels")};
+  if (const int64_t rows = request.value("eval_rows", int64_t{0}); rows > 0) {
+    offer.manifest.eval_samples = rows;
+    offer.manifest.traits.evaluates_by_rows = evaluates_by_rows_ = true;
+  }
+  RETURN_IF_ERROR(ReadBaseAndFiles(request, offer.manifest));
+  weights_file_ = offer.manifest.weights_file;
+  if (!offer.manifest.base_checksum.empty()) {
+    offer.notes.emplace_back(
+        "Each worker keeps its own frozen base, which is compared by checksum");
+  }
   if (const auto warning = WarningOfSlowDefaults(config()); warning && cuda) {
     offer.notes.push_back(*warning);
   }
@@ -181,14 +189,15 @@ Answer ExternalWorker::Next(const Json& request) {
     ASSIGN_OR_RETURN(const std::optional<Lease> lease, loop_->Next());
     if (!lease) return End();
     tables_.BeginLease(*loop_, FixedPointLimitIn(*lease));
+    lease_ = *lease;
     const int64_t step = lease->step;
     if (lease->kind == LeaseKind::kEvaluate) {
+      if (evaluates_by_rows_) return Assignment("evaluate", *lease, {{"batches", RowsIn(*lease)}});
       return Assignment("evaluate", *lease, {{"seed", SeedOf(step, kOutsideSteps)}});
     }
     if (lease->kind == LeaseKind::kCheck) {
       return Assignment("check", *lease, {{"batch", BatchAt(step + 1, 0)}});
     }
-    lease_ = *lease;
     loop_->PullWeights();
     if (request.value("in_parts", false)) return Json{{"kind", "pulling"}};
     if (loop_->AwaitWeights(std::ssize(weights_))) return BeginTraining(request);
@@ -202,9 +211,11 @@ Answer ExternalWorker::AwaitWeights(const Json& request) {
 Answer ExternalWorker::BeginTraining(const Json& /*request*/) {
   compute_span_.emplace("compute", lease_.step);
   compute_span_->Count("samples", static_cast<double>(lease_.size()));
+  const int64_t coming_step = lease_.step + config().cluster.staleness_bound() + 1;
   return Assignment(
       "train", lease_,
       {{"staleness", loop_->Staleness()},
+       {"coming", gives_lengths_ ? BatchesIn(lease_, coming_step) : Json::array()},
        {"batches", BatchesIn(lease_, lease_.step)},
        {"likely_next", prefetches_ ? BatchesIn(lease_, lease_.step + 1) : Json::array()}});
 }
@@ -241,9 +252,11 @@ Json ExternalWorker::End() {
   const std::optional<Stop>& stop = client_->stop();
   const std::optional<Lease>& collected = loop_->collected();
   if (!collected || !stop || !stop->outcome.ok()) return {{"kind", "stopped"}};
+  const std::vector<std::string> folders = VisibleFolders();
   return Assignment("finished", *collected,
                     {{"seed", SeedOf(collected->step + 1, kOutsideSteps)},
                      {"elected", stop->elected},
+                     {"run_folder", folders.empty() ? "" : absl::BytesToHexString(folders.front())},
                      {"export", ExportPath()},
                      {"collected_tables", tables_.CollectedTables()}});
 }
@@ -261,16 +274,16 @@ std::vector<std::string> ExternalWorker::VisibleFolders() const {
 
 Json ExternalWorker::ExportPath() const {
   for (const std::string& folder : VisibleFolders()) {
-    const std::string path = absl::StrCat(folder, "/model/model.safetensors");
+    const std::string path = absl::StrCat(folder, "/model/", weights_file_);
     if (access(path.c_str(), R_OK) == 0) return absl::BytesToHexString(path);
   }
   return nullptr;
 }
 
-uint64_t ExternalWorker::SeedOf(int64_t step, int64_t position) const {
-  const PhiloxBlock block =
-      Philox(KeyFor(config().seed, RandomPurpose::kExternalSeeds),
-             {static_cast<uint32_t>(step), static_cast<uint32_t>(position), 0, 0});
+uint64_t ExternalWorker::SeedOf(int64_t step, int64_t position, int64_t row) const {
+  const PhiloxBlock block = Philox(KeyFor(config().seed, RandomPurpose::kExternalSeeds),
+                                   {static_cast<uint32_t>(step), static_cast<uint32_t>(position),
+                                    static_cast<uint32_t>(row), 0});
   return (uint64_t{block[1]} << 32 | block[0]) >> 1;  // A seed must fit a signed integer too.
 }
 
@@ -291,6 +304,16 @@ Json ExternalWorker::BatchesIn(const Lease& lease, int64_t step) const {
   return batches;
 }
 
+Json ExternalWorker::RowsIn(const Lease& lease) const {
+  Json batches = Json::array();
+  for (int64_t begin = lease.begin; begin < lease.end; begin += grain()) {
+    batches.push_back({{"begin", begin},
+                       {"end", std::min(begin + grain(), lease.end)},
+                       {"seed", SeedOf(lease.step, kOutsideSteps, begin)}});
+  }
+  return batches;
+}
+
 Answer ExternalWorker::Neighbour(const Json& request) {
   const int64_t step = request.at("step");
   if (request.at("position").get<int64_t>() > 0) return BatchAt(step, 0);
@@ -306,9 +329,12 @@ Tally ExternalWorker::TallyIn(const Json& batch) const {
 Answer ExternalWorker::FinishTraining(const Json& request) {
   compute_span_.reset();
   const Json& batches = request.at("batches");
-  LeaseResult result{.unused_tensors = request.at("unused"),
+  LeaseResult result{.coming_lengths = request.value("coming_lengths", std::vector<uint16_t>()),
+                     .unused_tensors = request.at("unused"),
                      .first_batch = TallyIn(batches.at(0)),
                      .ends_job = request.at("ends_job")};
+  ASSIGN_OR_RETURN(result.scores.means,
+                   LoggedMeansIn(request.value("logged", Json::array()), lease_));
   for (const Json& batch : batches) result.tally += TallyIn(batch);
   if (request.at("overflowed")) result.tally.loss_sum = NAN;
   // The tensors' gradients travel while those of the rows are put into messages.
@@ -327,9 +353,7 @@ Answer ExternalWorker::FinishCheck(const Json& request) {
 
 Answer ExternalWorker::FinishEvaluation(const Json& request) {
   LeaseResult result{.ends_job = request.at("ends_job")};
-  for (const auto& [name, value] : request.at("results").items()) {
-    result.scores.means[name] = {NumberIn(value), 1};
-  }
+  ASSIGN_OR_RETURN(result.scores.means, EvaluatedMeansIn(request.at("results"), lease_));
   loop_->Finish(std::move(result));
   tables_.EndLease();
   return Json();

@@ -37,7 +37,8 @@ class ExternalWorker {
   // Leave. The script may change what is not frozen until the first Next. The answer's `gradient`
   // lasts as long as the worker, and may be written between Next and FinishTraining. With `cuda`,
   // the script may pin both. Both are 0 in a model that has only `tables`. Leases name the batches
-  // that are `likely_next` only if the script `prefetches`.
+  // that are `likely_next` only if the script `prefetches`, and the `coming` ones only if it
+  // `gives_lengths`. With `eval_rows`, a lease that evaluates has `batches` of rows.
   Answer MakeOffer(const Json& request);
 
   // Waits until there is something to do and the weights for it are in place. The answer's `kind`
@@ -81,22 +82,27 @@ class ExternalWorker {
   // Returns the paths by which this worker sees the job's output folder.
   std::vector<std::string> VisibleFolders() const;
   Json ExportPath() const;
-  uint64_t SeedOf(int64_t step, int64_t position) const;
+  uint64_t SeedOf(int64_t step, int64_t position, int64_t row = 0) const;
   Json BatchAt(int64_t step, int64_t position) const;
   // Returns the micro-batches at the positions of `lease` in `step`.
   Json BatchesIn(const Lease& lease, int64_t step) const;
+  // Returns the runs of rows in a lease that evaluates.
+  Json RowsIn(const Lease& lease) const;
   Tally TallyIn(const Json& batch) const;
   worker::FlatValues Gradient() const;
 
   std::atomic<bool> interrupted_ = false;
   std::string joined_folder_;  // The run's folder, if the script has joined by that.
+  std::string weights_file_;
   bool prefetches_ = false;
+  bool gives_lengths_ = false;
+  bool evaluates_by_rows_ = false;
   ParameterList parameters_;
   ScriptTables tables_;
   absl::Span<float> weights_;
   std::optional<InitialWeights> initial_weights_;
   std::optional<worker::LeaseLoop> loop_;
-  Lease lease_;  // The last lease for training.
+  Lease lease_;  // The last lease that Next has given.
   std::shared_ptr<std::byte> private_gradient_;
   std::byte* gradient_ = nullptr;
   std::optional<TraceSpan> compute_span_;

@@ -7,6 +7,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "common/base/files.h"
 #include "common/base/status_macros.h"
 #include "common/base/text.h"
 #include "common/protocol/limits.h"
@@ -16,6 +17,9 @@
 
 namespace shoal::python {
 namespace {
+
+// The files travel in the offer, which must fit one message.
+constexpr size_t kMaxExportFilesBytes = 32 << 20;
 
 // The messages use the names of the arguments of shoal.Embedding.
 absl::StatusOr<TableSpec> TableIn(const Json& json) {
@@ -131,6 +135,26 @@ absl::StatusOr<ParameterList> ParametersIn(const Json& tensors, const Json& tabl
                      " twice, since a table needs that name for its rows or ids; rename one"));
   }
   return parameters;
+}
+
+absl::Status ReadBaseAndFiles(const Json& offer, Manifest& manifest) {
+  manifest.base_checksum = offer.value("base_checksum", "");
+  manifest.base_name = offer.value("base_name", "").substr(0, kMaxBaseTextBytes);
+  manifest.weights_file = offer.value("weights_file", manifest.weights_file);
+  const Json meaning_fields = offer.value("meaning_fields", Json::object());
+  const Json files = offer.value("export_files", Json::object());
+  size_t bytes = 0;
+  for (const auto& [name, content] : files.items()) {
+    if (!IsPlainFileName(name) || name == manifest.weights_file) {
+      return absl::InvalidArgumentError(absl::StrCat(
+          "export_files has ", Quoted(name), ", which is the weights' file or no plain file name"));
+    }
+    bytes += (manifest.export_files[name] = BytesIn(content)).size();
+    manifest.traits.meaning_fields[name] = meaning_fields.value(name, "");
+  }
+  if (bytes <= kMaxExportFilesBytes) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      absl::StrCat("export_files has ", bytes, " bytes; the limit is ", kMaxExportFilesBytes));
 }
 
 absl::Status Freeze(const Config& config, ParameterList& parameters) {

@@ -8,6 +8,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "common/config/config.h"
+#include "common/protocol/messages.h"
 #include "common/tensors/parameters.h"
 #include "worker/python/requests.h"
 #include "worker/tables/row_arrays.h"
@@ -21,6 +22,9 @@ std::vector<worker::RowArrays> RowArraysIn(const Json& tables);
 
 // Reads an offer's `tensors` and `tables`.
 absl::StatusOr<ParameterList> ParametersIn(const Json& tensors, const Json& tables);
+
+// Reads an offer's base, and the names and contents of the export's files.
+absl::Status ReadBaseAndFiles(const Json& offer, Manifest& manifest);
 
 // Applies model.freeze, and fails if nothing is left to train.
 absl::Status Freeze(const Config& config, ParameterList& parameters);

@@ -3,8 +3,10 @@
 
 #include <cstdint>
 #include <nlohmann/json.hpp>
+#include <string>
 
 #include "absl/status/statusor.h"
+#include "absl/strings/escaping.h"
 
 namespace shoal::python {
 
@@ -16,6 +18,12 @@ using Answer = absl::StatusOr<Json>;
 template <typename T>
 T* ArrayAt(const Json& address) {
   return reinterpret_cast<T*>(address.get<uintptr_t>());  // NOLINT(performance-no-int-to-ptr)
+}
+
+// Paths and the contents of files need not be UTF-8, so they come in hexadecimal.
+inline std::string BytesIn(const Json& text) {
+  std::string bytes;
+  return absl::HexStringToBytes(text.get<std::string>(), &bytes) ? bytes : "";
 }
 
 }  // namespace shoal::python

@@ -14,6 +14,7 @@ import torch
 from shoal._batch import Batch
 from shoal._errors import Refusal
 from shoal._leases import Leases
+from shoal._sums import SumAndCount
 
 
 class Job:
@@ -25,6 +26,8 @@ class Job:
     Attributes:
         device: Where the model is, and its inputs belong.
         total_steps: How many steps the job has, if nothing ends it early.
+        global_batch_size: The samples of a full step.
+        micro_batch_size: The samples of a full batch.
         output_dir: The job's output folder, as the first server sees it.
     """
 
@@ -36,10 +39,14 @@ class Job:
         device: torch.device,
         precision: str,
         total_steps: int,
+        global_batch_size: int,
+        micro_batch_size: int,
         output_dir: Path,
     ) -> None:
         self.device = device
         self.total_steps = total_steps
+        self.global_batch_size = global_batch_size
+        self.micro_batch_size = micro_batch_size
         self.output_dir = output_dir
         self._leases: Leases | None = leases
         self._progress = leases.progress
@@ -57,6 +64,11 @@ class Job:
     def is_main(self) -> bool:
         """True in exactly one process after the loop, and in none before."""
         return self._progress.is_main
+
+    @property
+    def run_folder(self) -> Path | None:
+        """After the loop, the job's output folder as this process sees it, if it does."""
+        return self._progress.run_folder
 
     @property
     def check_seconds(self) -> float:
@@ -133,6 +145,15 @@ class Job:
         except TypeError:
             raise Refusal(f"count must be a whole number, not {count!r}") from None
         self._leases.backward(loss, count)
+
+    def log(self, /, **values: SumAndCount) -> None:
+        """Adds to means that are logged with the batch's step, as in `job.log(accuracy=(7, 8))`.
+
+        Each value is a sum and a count. Each batch counts once, however often it is computed.
+        """
+        if self._leases is None:
+            raise Refusal("job.log is called in a batch, inside the loop")
+        self._leases.log(values)
 
     def stop(self) -> None:
         """Ends the job as if it were done: after the batch's step, or at once from `evaluate`.

@@ -4,24 +4,27 @@ import contextlib
 import dataclasses
 import os
 import time
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 
+from shoal._base import Base
 from shoal._batch import Batch, seed_generators
 from shoal._buffers import Buffers
 from shoal._errors import Refusal, Stopped
-from shoal._evaluation import Evaluate, run_evaluation
+from shoal._evaluation import run_evaluation, run_evaluation_of_rows
 from shoal._gradients import GradientSums
 from shoal._job_rows import EvaluationLost, JobRows
 from shoal._loading import Loader
 from shoal._means import MeanCheck
 from shoal._native import Client
+from shoal._samples import Samples
 from shoal._staging import Staging
 from shoal._structure import Structure
+from shoal._sums import Term, encoded, terms_of
 from shoal._tensors import Slot
 from shoal._weights import Weights
 from shoal._writes import Writes
@@ -44,8 +47,10 @@ class Parts:
     buffers: Buffers
     structure: Structure
     writes: Writes
+    base: Base
+    samples: Samples
     loader: Loader | None
-    evaluate: Evaluate | None
+    evaluate: Callable[..., Any] | None
     device: torch.device
     deterministic: bool
     global_batch_size: int
@@ -60,6 +65,7 @@ class Progress:
     step: int = 0
     is_main: bool = False
     check_seconds: float = 0
+    run_folder: Path | None = None
 
 
 @dataclasses.dataclass
@@ -73,6 +79,7 @@ class _Iteration:
     """Whether no later batch of the lease counts."""
     loss: torch.Tensor | None = None
     count: int = 0
+    logged: list[Term] = dataclasses.field(default_factory=list)
 
 
 class _LeaseLost(Exception):
@@ -85,6 +92,10 @@ def _tallies(iterations: list[_Iteration]) -> list[dict[str, object]]:
         {"loss": repr(loss), "count": iteration.count}
         for loss, iteration in zip(losses, iterations, strict=True)
     ]
+
+
+def _path(text: str | None) -> Path | None:
+    return Path(os.fsdecode(bytes.fromhex(text))) if text else None
 
 
 class Leases:
@@ -124,6 +135,7 @@ class Leases:
         parts.buffers.keep_present_values()
         parts.structure.check()
         parts.writes.check_since_join()
+        parts.base.check(passes=0)
         parts.weights.store()
         parts.rows.begin_loop()
         while (lease := self._next_lease())["kind"] != "stopped":
@@ -143,8 +155,8 @@ class Leases:
             else:
                 seed_generators(lease["seed"], parts.device)
                 self.progress.is_main = lease["elected"]
-                export = lease.get("export")
-                parts.rows.finish_loop(Path(os.fsdecode(bytes.fromhex(export))) if export else None)
+                self.progress.run_folder = _path(lease["run_folder"])
+                parts.rows.finish_loop(_path(lease["export"]), lease["collected_tables"])
                 return
         raise Stopped
 
@@ -164,7 +176,7 @@ class Leases:
     def _train(self, lease: Lease) -> Iterator[Batch]:
         parts = self._parts
         self._begin_batches(lease)
-        queue = [Batch(**fields) for fields in lease["batches"] + lease.get("likely_next", [])]
+        queue = list(map(parts.samples.batch, lease["batches"] + lease["likely_next"]))
         iterations = self._earlier_iterations = []
         for index in range(len(lease["batches"])):
             is_last = index == len(lease["batches"]) - 1
@@ -180,6 +192,8 @@ class Leases:
             batches=batches,
             overflowed=overflowed,
             unused=unused,
+            logged=encoded([term for iteration in iterations for term in iteration.logged]),
+            coming_lengths=parts.samples.lengths_in(lease["coming"]),
             ends_job=self._stopping,
         )
 
@@ -214,7 +228,8 @@ class Leases:
 
     def _check_data(self, lease: Lease) -> Iterator[Batch]:
         self._begin_batches(lease)
-        iteration = yield from self._run_batch([Batch(**lease["batch"])], counts=False)
+        batch = self._parts.samples.batch(lease["batch"])
+        iteration = yield from self._run_batch([batch], counts=False)
         self._parts.buffers.read_changed()
         self._parts.buffers.reset()
         self._check_model()
@@ -222,13 +237,11 @@ class Leases:
 
     def _evaluate(self, lease: Lease) -> None:
         parts = self._parts
-        assert parts.evaluate is not None
-        seed_generators(lease["seed"], parts.device)
         with parts.weights.undoing_changes(), parts.structure.keeping_unset_buffers():
             self._evaluating = True
             parts.rows.begin_evaluation()
             try:
-                results = run_evaluation(parts.evaluate, parts.model, parts.best_metric)
+                results = encoded(self._call_evaluate(lease))
             except (EvaluationLost, Exception):
                 # The callback, or TorchScript within it, may have raised another error instead.
                 if not parts.rows.lost:
@@ -240,8 +253,18 @@ class Leases:
         if parts.rows.lost:
             return
         parts.structure.check()
-        texts = {name: repr(value) for name, value in results.items()}
-        parts.client.call("finish_evaluation", results=texts, ends_job=self._stopping)
+        parts.base.check(passes=1)
+        parts.client.call("finish_evaluation", results=results, ends_job=self._stopping)
+
+    def _call_evaluate(self, lease: Lease) -> list[Term]:
+        parts = self._parts
+        assert parts.evaluate is not None
+        if "batches" in lease:
+            return run_evaluation_of_rows(
+                parts.evaluate, parts.model, parts.best_metric, lease["batches"], parts.device
+            )
+        seed_generators(lease["seed"], parts.device)
+        return run_evaluation(parts.evaluate, parts.model, parts.best_metric)
 
     def _begin_batches(self, lease: Lease) -> None:
         sums = self._parts.sums
@@ -285,8 +308,8 @@ class Leases:
         share = len(batch.indices) / lease["step_size"]
         is_alone = share == 1 and lease["staleness"] == 0
         if not is_alone and parts.buffers.count_changes_for_trial(changed):
-            other = Batch(
-                **parts.client.call("neighbour", step=batch.step, position=batch.position)
+            other = parts.samples.batch(
+                parts.client.call("neighbour", step=batch.step, position=batch.position)
             )
             changed = {index: values.clone() for index, values in changed.items()}
             try:
@@ -311,6 +334,7 @@ class Leases:
         with self._checking():
             self._parts.structure.check_parameter_shapes()
             self._parts.writes.check(self._unchecked_batches)
+            self._parts.base.check(self._unchecked_batches)
             self._parts.weights.move_back()
             if self._parts.deterministic:
                 self._parts.writes.undo_rounding()
@@ -358,6 +382,12 @@ class Leases:
         self._refuse_stray_gradient("has a gradient already; call job.backward, not loss.backward")
         with self._checking():
             self._means.check(loss, count)
+
+    def log(self, values: Mapping[str, object]) -> None:
+        self._refuse_in_child("call job.log")
+        if self._iteration is None:
+            raise Refusal("job.log is called in a batch; evaluate returns its results instead")
+        self._iteration.logged += terms_of(values, "job.log was given")
 
     def stop(self) -> None:
         self._refuse_in_child("call job.stop()")

@@ -52,14 +52,19 @@ class Slot:
         if found is not None and found is not self.tensor:
             setattr(self.module, self.attribute, self.tensor)
 
-    def description(self) -> dict[str, object]:
+    def description(
+        self, export_names: list[str] | None, no_decay: Collection[int] | None
+    ) -> dict[str, object]:
+        """Either argument may be None for the default. `no_decay` has the `id`s of tensors."""
+        names = export_names or self.names
         normalises = re.search("Norm(?![a-z])", self.module_class)
+        decays = not normalises and "bias" not in self.attribute
         return {
-            "name": self.names[0],
-            "aliases": self.names[1:],
+            "name": names[0],
+            "aliases": names[1:],
             "shape": list(self.tensor.shape),
             "type": _INTEGER_TYPES.get(self.tensor.dtype, "F32"),
-            "decays": not normalises and "bias" not in self.attribute,
+            "decays": decays if no_decay is None else id(self.tensor) not in no_decay,
             "buffer": self.is_buffer,
             "frozen": self.frozen,
         }
@@ -123,14 +128,14 @@ def all_slots(model: torch.nn.Module) -> list[Slot]:
     return list(slots.values())
 
 
-def find_slots(model: torch.nn.Module, tables: Collection[int] = ()) -> list[Slot]:
+def find_slots(model: torch.nn.Module, outside: Collection[int] = ()) -> list[Slot]:
     """Returns the job's slots: parameters and then buffers, each together in the flat space.
 
-    `tables` has the `id`s of the weights that are no part of that space.
+    `outside` has the `id`s of the weights that are no part of that space: tables, and a base.
     """
     slots = all_slots(model)
-    trains_a_table = any(id(slot.tensor) in tables and not slot.frozen for slot in slots)
-    slots = [slot for slot in slots if id(slot.tensor) not in tables]
+    trains_a_table = any(id(slot.tensor) in outside and not slot.frozen for slot in slots)
+    slots = [slot for slot in slots if id(slot.tensor) not in outside]
     for slot in slots:
         if fault := _fault(slot.tensor):
             raise ValueError(f"tensor {slot.name} {fault}")

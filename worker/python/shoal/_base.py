@@ -1,0 +1,51 @@
+"""The frozen tensors that every worker has loaded, and that the job knows only by a checksum."""
+
+import concurrent.futures
+import ctypes
+import hashlib
+
+import torch
+
+from shoal._errors import Refusal
+from shoal._tensors import Slot
+from shoal._writes import Summary
+
+
+def _digest(slot: Slot) -> bytes:
+    values = slot.tensor.detach().as_subclass(torch.Tensor).to("cpu").contiguous()
+    digest = hashlib.sha256(f"{slot.name} {values.dtype} {list(values.shape)}".encode())
+    digest.update((ctypes.c_char * values.nbytes).from_address(values.data_ptr()))
+    return digest.digest()
+
+
+def checksum_of(slots: list[Slot]) -> str:
+    """Covers the tensors' names, types, shapes and bits."""
+    with concurrent.futures.ThreadPoolExecutor(torch.get_num_threads()) as pool:
+        digests = pool.map(_digest, sorted(slots, key=lambda slot: slot.name))
+        return hashlib.sha256(b"".join(digests)).hexdigest()
+
+
+class Base:
+    """Refuses changes to the base, which no pull would undo. With `exact`, also rounding."""
+
+    def __init__(self, slots: list[Slot], exact: bool) -> None:
+        self._slots = slots
+        self._exact = exact
+        self._summary = Summary(slots)
+        self._passes = 0
+
+    def check(self, passes: int) -> None:
+        """Call after so many more batches or evaluations."""
+        if not self._slots:
+            return
+        self._passes += passes
+        if slot := next((slot for slot in self._slots if slot.tensor.grad is not None), None):
+            raise Refusal(
+                f"{slot.name} was part of the frozen base at shoal.join, and has been unfrozen; "
+                "join with it trainable, and in the loop set its requires_grad by batch.step"
+            )
+        if slot := self._summary.first_written(0 if self._exact else self._passes):
+            raise Refusal(
+                f"the script has changed {slot.name} of the frozen base, as merging an adapter "
+                "does, which other workers would not see; do that after the loop, or on a copy"
+            )
