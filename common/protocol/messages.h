@@ -155,8 +155,8 @@ struct Offer {
   std::string kernels;
 };
 
-// A kCheck lease is the first micro-batch of step `step` + 1, computed only for its tally, which
-// shows whether a script's new worker has the data that the others have. Nothing is pushed.
+// A kCheck lease is one micro-batch of step `step` + 1, computed only for its tally, which shows
+// whether a script's new worker has the data that the others have. Nothing is pushed.
 enum class LeaseKind { kInitialize, kTrain, kEvaluate, kCollect, kCheck };
 
 // Samples [begin, end) of a round of `total`: a step, or the evaluation after a step. A lease is
