@@ -24,7 +24,8 @@ ToyWorker::ToyWorker(World& world, const Scenario& scenario, const ToyModel& mod
                           world.random().Spread(1, scenario.slowest_worker)),
       in_place_(scenario.in_place),
       weights_memory_(model.manifest().parameters.total_size() + kPageBytes / sizeof(float)),
-      lookups_(world, model, node) {
+      lookups_(world, model, node),
+      late_pulls_(world, model, node) {
   const size_t skipped = -reinterpret_cast<uintptr_t>(weights_memory_.data()) % kPageBytes;
   weights_ = absl::MakeSpan(weights_memory_)
                  .subspan(skipped / sizeof(float), model.manifest().parameters.total_size());
@@ -47,7 +48,7 @@ void ToyWorker::Continue() {
   if (!pulling_ || between_pulls_) return;
   const PullProgress progress = lookups_.requested() ? lookups_.Take() : TakeWeights();
   if (progress == PullProgress::kWaiting) return;
-  const bool has_weights = read_.size() == weights_.size();
+  const bool has_weights = read_.size() == weights_.size() && late_pulls_.complete();
   if (progress == PullProgress::kLost) {
     world_.Count("lease: lost while pulling");
     pulling_.reset();
@@ -65,6 +66,9 @@ void ToyWorker::Continue() {
 }
 
 PullProgress ToyWorker::TakeWeights() {
+  if (!late_pulls_.complete() && (late_pulls_.early() || read_.size() == weights_.size())) {
+    return late_pulls_.Continue(weights_, absl::MakeSpan(read_));
+  }
   const std::optional<int64_t> ready =
       node_.WeightsReady(std::min(std::ssize(read_) + 1, std::ssize(weights_)));
   if (!ready) return PullProgress::kWaiting;
@@ -93,10 +97,15 @@ void ToyWorker::Begin(const Lease& lease) {
   if (IsLent(device_gradient_)) world_.Fail("a lease begins while the last gradient is lent");
   device_weights_.reset();
   read_.clear();
+  late_pulls_.Clear();
   written_from_ = std::ssize(weights_);
   lookups_.Begin(lease, scenario_.config.train.micro_batch_size.value_or(1));
   if (lease.kind == LeaseKind::kInitialize) return PushBuckets(lease, 0);
-  node_.PullWeights(model_.Unused(lease));
+  const bool pulls_late = lease.kind == LeaseKind::kTrain && !in_place_ && !node_.on_devices() &&
+                          model_.layout().trained().size() > 0 && world_.random().Chance(0.25);
+  // In async mode two pulls may find different versions, and the inspector expects one in a chunk.
+  const bool cuts_chunks = scenario_.config.cluster.staleness_bound() == 0;
+  node_.PullWeights(pulls_late ? late_pulls_.Plan(lease, cuts_chunks) : model_.Unused(lease));
   pulling_ = lease;
   if (!lookups_.complete() && world_.random().Chance(0.5)) lookups_.Request();
 }
@@ -177,7 +186,12 @@ Payload ToyWorker::LendGradient(const ToyModel::Result& result) {
 
 worker::FlatValues ToyWorker::Write(const Lease& lease, const ToyModel::Result& result,
                                     int64_t begin) {
-  const std::vector<FlatRange> unused = model_.Unused(lease);
+  std::vector<FlatRange> unused = model_.Unused(lease);
+  if (late_pulls_.planned()) {
+    // A script learns which rows have no gradient only as its backward pass reaches them.
+    std::erase_if(unused, [&](const FlatRange& range) { return range.end <= begin; });
+    node_.SetUnpushed(unused);
+  }
   auto write = [&]<typename T>(std::vector<T> values) -> worker::FlatValues {
     for (const FlatRange& range : unused) {
       std::fill(values.begin() + range.begin, values.begin() + range.end, -1);

@@ -12,6 +12,7 @@
 #include "absl/types/span.h"
 #include "common/base/shared_segment.h"
 #include "tests/simulator/inspector.h"
+#include "tests/simulator/toy_late_pulls.h"
 #include "tests/simulator/toy_lookups.h"
 #include "tests/simulator/toy_model.h"
 #include "tests/simulator/world.h"
@@ -84,6 +85,7 @@ class ToyWorker {
 
   std::optional<Lease> pulling_;
   ToyLookups lookups_;
+  ToyLatePulls late_pulls_;
   bool between_pulls_ = false;  // A micro-batch is being computed, after which the next pulls rows.
   std::vector<float> read_;     // Each weight as it was when the node first called it ready.
 };

@@ -64,6 +64,7 @@ absl::StatusOr<std::optional<Lease>> LeaseLoop::Next() {
     finished_ = false;
     began_ = absl::Now();
     weights_ready_ = 0;
+    requested_weights_ = false;
     awaited_ids_.clear();
     collected_.reset();
     RETURN_IF_ERROR(CheckLease());
@@ -137,14 +138,44 @@ void LeaseLoop::PullWeights(std::vector<FlatRange> unused) {
 }
 
 bool LeaseLoop::AwaitWeights(int64_t end) {
-  if (!lost() && weights_ready_ < end) {
-    std::optional<TraceSpan> span;
-    if (lease_.kind == LeaseKind::kTrain) span.emplace("pull", lease_.step);
-    std::optional<int64_t> ready;
-    node_.Await([&](WorkerNode& node) { return (ready = node.WeightsReady(end)).has_value(); });
-    weights_ready_ = ready.value_or(WorkerNode::kLost);
-  }
+  WeightsReady(end, absl::InfiniteDuration());
   return !lost();
+}
+
+int64_t LeaseLoop::WeightsReady(int64_t end, absl::Duration patience) {
+  if (lost() || weights_ready_ >= end) return weights_ready_;
+  std::optional<TraceSpan> span;
+  if (lease_.kind == LeaseKind::kTrain) span.emplace("pull", lease_.step);
+  const absl::Time deadline = absl::Now() + patience;
+  std::optional<int64_t> ready;
+  const auto has_waited = [&](WorkerNode& node) {
+    ready = node.WeightsReady(end);
+    return ready || absl::Now() >= deadline;
+  };
+  const bool ended = node_.Await(has_waited).has_value();
+  return weights_ready_ = ready.value_or(ended ? WorkerNode::kLost : weights_ready_);
+}
+
+void LeaseLoop::RequestWeights(absl::Span<const FlatRange> wanted) {
+  if (lost()) return;
+  requested_weights_ = true;
+  node_.Call([&](WorkerNode& node) { node.RequestWeights(wanted); });
+}
+
+bool LeaseLoop::AwaitRequestedWeights(absl::Duration patience) {
+  if (lost() || !requested_weights_) return true;
+  const TraceSpan span("pull", lease_.step);
+  const absl::Time deadline = absl::Now() + patience;
+  std::optional<bool> came;
+  const auto has_waited = [&](WorkerNode& node) {
+    came = node.TakeRequestedWeights();
+    return came || absl::Now() >= deadline;
+  };
+  if (node_.Await(has_waited)) came = false;
+  if (!came) return false;
+  requested_weights_ = false;
+  if (!*came) weights_ready_ = WorkerNode::kLost;
+  return true;
 }
 
 std::optional<std::vector<Payload>> LeaseLoop::PullRows(const std::vector<Payload>& ids,
@@ -197,6 +228,10 @@ int64_t LeaseLoop::Staleness() {
   int64_t oldest = 0;
   node_.Call([&](WorkerNode& node) { oldest = node.oldest_read(); });
   return std::clamp<int64_t>(lease_.newest_version() - oldest, 0, bound);
+}
+
+void LeaseLoop::SetUnpushed(std::vector<FlatRange> unpushed) {
+  node_.Call([&](WorkerNode& node) { node.SetUnpushed(std::move(unpushed)); });
 }
 
 void LeaseLoop::Release(FlatValues gradient, int64_t begin) {

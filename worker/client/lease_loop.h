@@ -97,6 +97,13 @@ class LeaseLoop {
   // Waits until the flat space may be read up to `end`, so that computing can overlap the pull.
   // Returns false if the lease is lost.
   bool AwaitWeights(int64_t end);
+  // As AwaitWeights, but gives up after `patience`. Returns the offset up to which the flat space
+  // may be read, which tells nothing if the lease is lost.
+  int64_t WeightsReady(int64_t end, absl::Duration patience);
+  // Starts to pull `wanted`: see WorkerNode::RequestWeights. The last such pull must have ended.
+  void RequestWeights(absl::Span<const FlatRange> wanted);
+  // Waits until those weights have come or the lease is lost. False if `patience` runs out first.
+  bool AwaitRequestedWeights(absl::Duration patience);
   // Returns the chunks that overlap an awaited range and that WeightsAccess::kBorrow has left out
   // of the flat space, in rising order. What was read of them before a Release or Finish is checked
   // then, and the lease is given up if a server has changed any.
@@ -108,12 +115,15 @@ class LeaseLoop {
   // then goes on, and a call with the same ids resumes the wait.
   std::optional<std::vector<Payload>> PullRows(const std::vector<Payload>& ids,
                                                absl::Duration patience = absl::InfiniteDuration());
-  // Whether the lease was found to have ended before all its weights, or some of its rows, came.
+  // Whether the lease was found to have ended before all its weights, or some that it asked for,
+  // came.
   bool lost() const { return weights_ready_ == WorkerNode::kLost; }
   // Gives up the weights of a lease on devices, which all come at once. Nothing if they have not.
   std::optional<Payload> TakeDeviceWeights();
   // Returns how many steps the oldest of the weights lags. All weights must have come.
   int64_t Staleness();
+  // See WorkerNode::SetUnpushed.
+  void SetUnpushed(std::vector<FlatRange> unpushed);
   // Starts to push `gradient` from `begin` on, so that the push can overlap the backward pass.
   void Release(FlatValues gradient, int64_t begin);
 
@@ -148,6 +158,7 @@ class LeaseLoop {
   bool on_devices_ = false;
   bool finished_ = true;
   absl::Time began_;
+  bool requested_weights_ = false;
   std::vector<Payload> awaited_ids_;  // Empty unless a pull of rows is under way.
   int64_t weights_ready_ = 0;         // The node's last answer, which spares most calls its lock.
 };

@@ -26,19 +26,36 @@ void Puller::Begin(const Request& request, Transfer transfer, absl::Duration now
   oldest_read_ = request.newest_version;
   answered_ = false;
   cancelled_ = false;
+  std::vector<bool> shard_is_used(request.shards);
   for (int chunk = chunks_.begin; chunk < chunks_.end; ++chunk) {
     Chunk& state = At(chunk);
-    const WireFormat format = FormatOf(layout_, chunk, request.format);
-    if (state.held_version == request.newest_version && state.packing.format == format &&
-        state.in_place.Intact()) {
-      continue;
-    }
     const int64_t offset = layout_.Offset(chunk);
     const int64_t size = layout_.Size(chunk);
-    state = {{format, UsedParts({offset, offset + size}, request.unused)}};
-    const auto bytes = static_cast<int64_t>(PackedBytes(state.packing, size));
-    if (bytes > 0) transfer_->Add(chunk, bytes, now);
+    Packing packing = {FormatOf(layout_, chunk, request.format),
+                       UsedParts({offset, offset + size}, request.unused)};
+    const auto bytes = static_cast<int64_t>(PackedBytes(packing, size));
+    // An unused chunk is forgotten even if it is held, because another puller may write there.
+    if (bytes > 0) {
+      if (request.shards > 0) shard_is_used[ChunkLayout::ShardOf(chunk, request.shards)] = true;
+      if (state.held_version == request.newest_version && state.packing.format == packing.format &&
+          state.in_place.Intact()) {
+        continue;
+      }
+      transfer_->Add(chunk, bytes, now);
+    }
+    state = {std::move(packing)};
   }
+  probes_.clear();
+  for (int shard = 0; shard < request.shards; ++shard) {
+    const int chunk = chunks_.FirstOf(shard, request.shards);
+    if (shard_is_used[shard] || chunk >= chunks_.end) continue;
+    probes_.push_back(chunk);
+    transfer_->Add(chunk, 0, now);
+  }
+}
+
+bool Puller::probing() const {
+  return std::ranges::any_of(probes_, [&](int chunk) { return transfer_->Awaits(chunk); });
 }
 
 void Puller::Cancel() {

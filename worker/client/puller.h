@@ -39,6 +39,10 @@ class Puller {
     int64_t newest_version;  // A chunk that is held whole at this version is not pulled.
     WireFormat format = WireFormat::kFp32;
     absl::Span<const FlatRange> unused;  // Rising ranges that are left undefined.
+    // A shard drops a push that comes before its step is open there, and only the answer to a pull
+    // shows that it is. So if the number of shards is given, each one whose chunks are all unused
+    // gets a probe, which is a pull of no values.
+    int shards = 0;
   };
 
   // `layout` and `weights`, the flat space, must outlive the puller. Chunks that are in place
@@ -61,6 +65,8 @@ class Puller {
   // Null until the first Begin.
   Transfer* transfer() { return transfer_ ? &*transfer_ : nullptr; }
   bool done() const { return running() && transfer_->done(); }
+  // Whether a probe is unanswered. Until it is, no other puller may ask for its chunk.
+  bool probing() const;
   // Returns the offset in the flat space below which the chunks have come; they stay until the next
   // Begin. It is 0 until a first answer has shown that the lease is still open.
   int64_t ready_until() const;
@@ -89,6 +95,7 @@ class Puller {
   std::deque<Overlay> overlays_;  // One for each chunk, or none.
 
   std::optional<Transfer> transfer_;
+  std::vector<int> probes_;
   int64_t oldest_version_ = 0;
   int64_t oldest_read_ = 0;
   bool answered_ = false;

@@ -86,6 +86,24 @@ TEST_F(PullerTest, BorrowedChunksStayWithTheServerAndSayWhenTheyHaveChanged) {
   EXPECT_TRUE(puller.Borrowed({0, std::ssize(weights_)}).empty());
 }
 
+TEST_F(PullerTest, AShardWhoseChunksAreAllUnusedIsProbedAndTheyAreForgotten) {
+  Puller puller(layout_, layout_.trained(), weights_);
+  PullAll(puller, 1, /*shared=*/false);
+  const FlatRange unused = {kChunkSize, 24 * kChunkSize};
+  puller.Begin({.oldest_version = 1, .newest_version = 1, .unused = {&unused, 1}, .shards = 2},
+               Transfer(2, kPeerCreditBytes), {});
+  const std::vector<Pull> probes = puller.TakeDue({});
+  ASSERT_EQ(probes.size(), 1);
+  EXPECT_EQ(probes[0].chunk, 1);
+  EXPECT_TRUE(puller.probing());
+  puller.Take({1, 1, Payload(), probes[0].packing}, {});
+  EXPECT_FALSE(puller.probing());
+  EXPECT_TRUE(puller.done());
+
+  puller.Begin({1, 1}, Transfer(1, kPeerCreditBytes), {});
+  EXPECT_EQ(puller.TakeDue({}).size(), 23);
+}
+
 TEST_F(PullerTest, ACopyOutlastsAnUpdate) {
   Puller puller(layout_, layout_.trained(), weights_);
   PullAll(puller, 1, /*shared=*/true);

@@ -33,6 +33,8 @@ class Pusher {
   // `transfer` has no chunks yet. `layout`, and what `source` refers to, must outlive the pusher.
   Pusher(const ChunkLayout& layout, const ChunkRange& chunks, Source source, Transfer transfer);
 
+  // Replaces Source::unused. Within the chunks that are released, the ranges must be the same.
+  void SetUnused(absl::Span<const FlatRange> unused) { source_.unused = unused; }
   // The values from `begin` on are final.
   void Release(int64_t begin, absl::Duration now);
   // Sends no further chunk. Those that were sent are followed up until they are acknowledged.

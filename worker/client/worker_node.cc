@@ -129,7 +129,7 @@ void WorkerNode::OnWeights(const Weights& weights) {
     work_->pulled = !work_->lost() && work_->exchange->Accept(weights, awake());
   } else if (layout_.frozen().Contains(weights.chunk)) {
     if (frozen_) bytes_pulled_ += frozen_->Take(weights, awake());
-  } else if (work_ && !work_->pulled && trained_) {
+  } else if (!OnRequestedWeights(weights) && work_ && !work_->pulled && trained_) {
     if (weights.version > work_->lease().newest_version()) {
       work_->closed = true;
       trained_->Cancel();
@@ -151,6 +151,7 @@ std::vector<Transfer*> WorkerNode::Transfers() {
   if (!work_ || work_->lease().term != term_) return transfers;
   if (work_->pusher) transfers.push_back(&work_->pusher->transfer());
   if (work_->exchange) transfers.push_back(&work_->exchange->transfer());
+  if (work_->late_puller) transfers.push_back(work_->late_puller->transfer());
   if (work_->row_puller) transfers.push_back(&work_->row_puller->transfer());
   if (work_->row_pusher) transfers.push_back(&work_->row_pusher->transfer());
   return transfers;
@@ -193,6 +194,7 @@ void WorkerNode::Advance() {
     if (work.exchange) {
       ContinueExchange();
     } else {
+      ContinueLatePull();
       ContinueRowPull();
       if (!work.pulled) ContinuePull();
       ContinuePush();
@@ -211,7 +213,7 @@ void WorkerNode::Advance() {
 bool WorkerNode::settled() const {
   const Work& work = *work_;
   if (work.exchange) return work.exchange->idle();
-  if (work.moves_rows()) return false;
+  if (work.moves_rows() || (work.late_puller && !work.late_puller->drained())) return false;
   // A shard may read a push in shared memory for as long as it has a use for it. So even a
   // dropped lease waits for its acknowledgements before the next one writes there.
   if (work.pusher) return work.pusher->done();
@@ -278,13 +280,14 @@ void WorkerNode::PullWeights(std::vector<FlatRange> unused) {
   Work& work = *work_;
   CHECK(work.stage == Stage::kComputing && !work.pulled);
   if (work.lost()) return;
-  work.unused = std::move(unused);
+  work.unpushed = std::move(unused);
   if (work.trains()) work.pull_span.emplace("pulling", work.lease().step, "pulls");
   if (work.exchange) {
     work.exchange->BeginPull(order_.min_version, awake());
   } else {
-    trained_->Begin({order_.min_version, work.lease().newest_version(), format(), work.unused},
-                    MakeTransfer(), awake());
+    trained_->Begin(
+        {order_.min_version, work.lease().newest_version(), format(), work.unpushed, work.shards},
+        MakeTransfer(), awake());
   }
   Advance();
 }
@@ -357,6 +360,13 @@ int64_t WorkerNode::oldest_read() const {
                : trained_->oldest_read();
 }
 
+void WorkerNode::SetUnpushed(std::vector<FlatRange> unpushed) {
+  Work& work = *work_;
+  CHECK(work.stage == Stage::kComputing);
+  work.unpushed = std::move(unpushed);
+  if (work.pusher) work.pusher->SetUnused(work.unpushed);
+}
+
 void WorkerNode::Release(FlatValues values, int64_t begin) {
   CHECK(work_->lease().kind != LeaseKind::kEvaluate && !on_devices());
   CHECK_EQ(std::visit([](auto all) { return all.size(); }, values), weights_.size());
@@ -376,7 +386,7 @@ void WorkerNode::ContinuePush() {
     if (trains) work.push_span.emplace("pushing", work.lease().step, "pushes");
     work.pusher.emplace(layout_, trains ? layout_.trained() : layout_.all(),
                         Pusher::Source{work.lease(), trains ? oldest_read() : 0, *work.values,
-                                       format(), work.unused, pushed_owner_, push_segment_},
+                                       format(), work.unpushed, pushed_owner_, push_segment_},
                         MakeTransfer());
   }
   if (work.dropped || work.torn) work.pusher->DropUnsent();

@@ -56,6 +56,12 @@ class WorkerNode : public Member {
   // Returns the offset up to which the flat space may be read, or kLost. Returns nothing if that is
   // short of `wanted`; the owner then counts as waiting until a later call returns a value.
   std::optional<int64_t> WeightsReady(int64_t wanted);
+  // Pulls `wanted`, which are rising ranges in chunks that PullWeights has left out entirely,
+  // beside what is left of that pull. Only for WeightsAccess::kCopy, and one such pull at a time.
+  void RequestWeights(absl::Span<const FlatRange> wanted);
+  // Returns nothing until that pull has ended, and the owner counts as waiting until then. Returns
+  // false if the lease is over; the owner then calls Finish as for a lost lease, whenever it likes.
+  std::optional<bool> TakeRequestedWeights();
   // See LeaseLoop::Borrowed.
   std::vector<BorrowedChunk> Borrowed(FlatRange range) const {
     return trained_ ? trained_->Borrowed(range) : std::vector<BorrowedChunk>();
@@ -81,6 +87,9 @@ class WorkerNode : public Member {
   bool HasRoomForBucket() const;
   void PushBucket(int bucket, Payload rows);
 
+  // Replaces the ranges that PullWeights called unused, as those that are not pushed and count as
+  // zero. Within what has been released, they must stay the same.
+  void SetUnpushed(std::vector<FlatRange> unpushed);
   // `values` is the flat space to push: the gradient's sum, in fixed point if the job is
   // deterministic, of which frozen tensors are not read; or the initial weights. From `begin` on it
   // is final. It is sent without a copy, so it must stay as it is until the next lease.
@@ -115,13 +124,14 @@ class WorkerNode : public Member {
     bool closed = false;      // The lease's round or term is over, so no shard needs it.
     bool dropped = false;     // The coordinator has taken the lease away, and wants no result.
     bool torn = false;        // Weights changed under the lease, so its results are void.
-    bool lacks_rows = false;  // The lease was over before a pull of rows had ended.
-    std::vector<FlatRange> unused;
+    bool lacks_rows = false;  // The lease was over before requested rows or weights had come.
+    std::vector<FlatRange> unpushed;
     std::optional<FlatValues> values;
     int64_t released_from = 0;
     std::optional<Pusher> pusher;
     std::optional<DeviceExchange> exchange;  // If set, it replaces the pullers and the pusher.
 
+    std::optional<Puller> late_puller;    // Lasts from RequestWeights until its weights are taken.
     std::optional<RowPuller> row_puller;  // Lasts until its rows are taken, or else to the end.
     bool requested_rows = false;
     int64_t oldest_rows_read = std::numeric_limits<int64_t>::max();
@@ -170,6 +180,9 @@ class WorkerNode : public Member {
   void EndPullSpan();
   void ContinuePush();
   void ContinueExchange();
+  void ContinueLatePull();
+  // Returns false if the weights are not for the pull that RequestWeights began.
+  bool OnRequestedWeights(const Weights& weights);
   void ContinueRowPull();
   void ContinueRowPush();
   bool TrainsTables() const;

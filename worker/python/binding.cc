@@ -22,10 +22,16 @@ struct Session {
 
 Answer Call(ExternalWorker& worker, std::string_view method, const char* request) {
   using Method = Answer (ExternalWorker::*)(const Json&);
-  constexpr std::array<std::pair<std::string_view, Method>, 11> kMethods = {{
+  constexpr std::array<std::pair<std::string_view, Method>, 17> kMethods = {{
       {"join", &ExternalWorker::Join},
       {"offer", &ExternalWorker::MakeOffer},
       {"next", &ExternalWorker::Next},
+      {"pull_weights", &ExternalWorker::PullWeights},
+      {"weights_ready", &ExternalWorker::WeightsReady},
+      {"request_weights", &ExternalWorker::RequestWeights},
+      {"await_requested_weights", &ExternalWorker::AwaitRequestedWeights},
+      {"set_unpushed", &ExternalWorker::SetUnpushed},
+      {"free_bytes", &ExternalWorker::FreeBytes},
       {"await_weights", &ExternalWorker::AwaitWeights},
       {"begin_training", &ExternalWorker::BeginTraining},
       {"release", &ExternalWorker::Release},

@@ -18,10 +18,12 @@
 #include "absl/strings/str_join.h"
 #include "common/base/monitor/metrics_server.h"
 #include "common/base/philox.h"
+#include "common/base/process/free_memory.h"
 #include "common/base/status_macros.h"
 #include "common/config/file/config_file.h"
 #include "common/config/file/earlier_release.h"
 #include "common/config/file/script_settings.h"
+#include "common/protocol/chunk_layout.h"
 #include "common/protocol/transport/cluster_file.h"
 #include "common/tensors/fixed_point.h"
 #include "worker/python/offered_model.h"
@@ -32,6 +34,28 @@ namespace {
 
 // A position that no sample has in a step, for the seeds of what is no micro-batch.
 constexpr int64_t kOutsideSteps = UINT32_MAX;
+
+// Ranges of the flat space come as an array with the beginning and the end of each.
+std::vector<FlatRange> RangesIn(const Json& array) {
+  const int64_t* const bounds = ArrayAt<const int64_t>(array.at("address"));
+  std::vector<FlatRange> ranges(array.at("count").get<size_t>());
+  for (size_t i = 0; i < ranges.size(); ++i) ranges[i] = {bounds[2 * i], bounds[2 * i + 1]};
+  return ranges;
+}
+
+absl::Duration PatienceIn(const Json& request) {
+  return absl::Seconds(request.at("patience").get<double>());
+}
+
+Json TrainedChunksOf(const ParameterList& parameters) {
+  const ChunkLayout layout(parameters);
+  Json chunks = Json::array();
+  for (int chunk = layout.trained().begin; chunk < layout.trained().end; ++chunk) {
+    chunks.push_back(
+        Json::array({layout.Offset(chunk), layout.Offset(chunk) + layout.Size(chunk)}));
+  }
+  return chunks;
+}
 
 // Both defaults are part of the job, and so cannot follow the device.
 std::optional<std::string> WarningOfSlowDefaults(const Config& config) {
@@ -178,6 +202,7 @@ Answer ExternalWorker::MakeOffer(const Json& request) {
   return Json{{"frozen", frozen},
               {"frozen_tables", frozen_tables},
               {"gradient", reinterpret_cast<uintptr_t>(gradient_)},
+              {"trained_chunks", TrainedChunksOf(parameters_)},
               {"total_steps", plan().total_steps()}};
 }
 
@@ -198,10 +223,43 @@ Answer ExternalWorker::Next(const Json& request) {
     if (lease->kind == LeaseKind::kCheck) {
       return Assignment("check", *lease, {{"batch", BatchAt(step + 1, 0)}});
     }
+    if (request.value("postpones_pull", false)) return Json{{"kind", "pulling"}};
     loop_->PullWeights();
     if (request.value("in_parts", false)) return Json{{"kind", "pulling"}};
     if (loop_->AwaitWeights(std::ssize(weights_))) return BeginTraining(request);
   }
+}
+
+Answer ExternalWorker::PullWeights(const Json& request) {
+  loop_->PullWeights(RangesIn(request.at("deferred")));
+  loop_->SetUnpushed({});
+  return Json();
+}
+
+Answer ExternalWorker::WeightsReady(const Json& request) {
+  const int64_t ready = loop_->WeightsReady(request.at("end"), PatienceIn(request));
+  return loop_->lost() ? Json() : Json(ready);
+}
+
+Answer ExternalWorker::RequestWeights(const Json& request) {
+  loop_->RequestWeights(RangesIn(request.at("ranges")));
+  return Json();
+}
+
+Answer ExternalWorker::AwaitRequestedWeights(const Json& request) {
+  const bool has_ended = loop_->AwaitRequestedWeights(PatienceIn(request));
+  return loop_->lost() ? Json() : Json(has_ended);
+}
+
+Answer ExternalWorker::SetUnpushed(const Json& request) {
+  loop_->SetUnpushed(RangesIn(request.at("ranges")));
+  return Json();
+}
+
+// NOLINTNEXTLINE(readability-convert-member-functions-to-static): the binding calls only methods.
+Answer ExternalWorker::FreeBytes(const Json& /*request*/) {
+  const std::optional<int64_t> bytes = FreeMemory();
+  return bytes ? Json(*bytes) : Json();
 }
 
 Answer ExternalWorker::AwaitWeights(const Json& request) {

@@ -45,12 +45,27 @@ class ExternalWorker {
   // is train, check or evaluate; or finished, with the final weights, the path of the `export` if
   // this worker can see that, and the `collected_tables`; or stopped, without them.
   // With `in_parts`, a lease for training comes as `pulling` once its pull has begun. The script
-  // then calls AwaitWeights up to the end of the flat space, and BeginTraining.
+  // then calls AwaitWeights up to the end of the flat space, and BeginTraining. With
+  // `postpones_pull`, it comes as `pulling` before that, and the script first calls PullWeights.
   Answer Next(const Json& request);
+  // Starts the pull of all but the `deferred` ranges, which are whole chunks: see the offer's
+  // `trained_chunks`. The script may call BeginTraining at once, and read weights as they come.
+  Answer PullWeights(const Json& request);
+  // Waits for up to `patience` seconds for the weights before `end`. Answers with the offset up to
+  // which they are in place, or with null if the lease is lost.
+  Answer WeightsReady(const Json& request);
+  // Starts to pull `ranges` of the deferred chunks. One such pull may be under way at a time.
+  Answer RequestWeights(const Json& request);
+  // Waits for up to `patience` seconds for that pull. Answers whether it has ended, or with null if
+  // the lease is lost.
+  Answer AwaitRequestedWeights(const Json& request);
   // Waits until the weights before `end` are in place. Answers false if the lease is lost.
   Answer AwaitWeights(const Json& request);
   // Answers as Next does with the kind train.
   Answer BeginTraining(const Json& request);
+  // Names all `ranges` of the gradient that are zero and need not travel. Within what has been
+  // released, they must be those of the lease's last such call.
+  Answer SetUnpushed(const Json& request);
   // Starts to push the gradient from `begin` on, which must be final: shards keep what they get.
   Answer Release(const Json& request);
   // Answers with a micro-batch that may start from the same buffers as the one at `position` of
@@ -63,6 +78,9 @@ class ExternalWorker {
   Answer FinishEvaluation(const Json& request);
   // Any lease goes to another worker. A `reason` that is not empty counts against that lease.
   Answer Leave(const Json& request);
+
+  // Answers with the bytes that this process could still get, or with null if no bound is known.
+  Answer FreeBytes(const Json& request);
 
   ScriptTables& tables() { return tables_; }
 
