@@ -9,6 +9,7 @@ folder_library(
         "//common/base/command",
         "//common/base/process",
         "//common/config",
+        "//common/config/file",
         "//common/protocol",
         "//common/protocol/transport",
         "//ps/checkpoint",

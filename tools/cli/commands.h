@@ -7,6 +7,7 @@
 namespace shoal::cli {
 
 Command TrainCommand();
+Command RunScriptCommand();
 Command EvalCommand();
 Command PredictCommand();
 Command PrepareCommand();

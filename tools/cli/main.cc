@@ -40,6 +40,7 @@ Command ShoalCommand() {
       .usage = "COMMAND ...",
       .footer = "To begin: shoal train CONFIG [KEY=VALUE ...]. `shoal COMMAND --help` tells more.",
       .subcommands = {TrainCommand(),
+                      RunScriptCommand(),
                       EvalCommand(),
                       PredictCommand(),
                       PrepareCommand(),

@@ -12,8 +12,9 @@ namespace {
 
 constexpr std::string_view kUsage = R"(RUN_DIR --workers N
 
-Grows or shrinks the workers of a running `shoal train`. 0 pauses the job. Workers that joined by
-hand are neither counted nor touched.)";
+Grows or shrinks the workers of a running `shoal train` or `shoal run`. 0 pauses the job. Workers
+that joined by hand are neither counted nor touched. A script that has started its own job counts
+as one worker, and always stays.)";
 
 absl::Status Run(const Arguments& arguments) {
   ASSIGN_OR_RETURN(const int workers, arguments.IntegerFlag("workers", 0, 0, kMaxLocalWorkers));

@@ -21,7 +21,7 @@ If output_dir holds a checkpoint of the job, it resumes. Ctrl-C stops with a che
 
 CONFIG is a file, or the name of a shipped config, such as quickstart. With model.type external,
 COMMAND, such as `python train.py`, is started as each worker: one for each GPU, unless
-cluster.workers is set.)";
+cluster.workers is set. A script that has its own settings needs no CONFIG: see `shoal run --help`.)";
 
 // Removes the script's command from the positional words, and returns it. There may be none after a
 // `--`, which can also stand before the config or an override that begins with a dash.
@@ -60,13 +60,8 @@ Command TrainCommand() {
       .usage = kUsage,
       .operand = "CONFIG",
       .takes_more_words = true,
-      .flags = WithLaunchFlags(
-          {kAllowChangeFlag,
-           {"requeue", "",
-            "in a Slurm batch job: on SIGUSR1, checkpoint and go back into the queue"}}),
-      .footer =
-          "Exit status: 0 done; 2 bad config or input; 1 failure at run time;\n"
-          "3 stopped by `shoal stop`; 128 + N stopped by signal N.",
+      .flags = WithLaunchFlags({kAllowChangeFlag, kRequeueFlag}),
+      .footer = kTrainingExitStatuses,
       .run = Train};
 }
 

@@ -18,9 +18,13 @@ folder_library(
         "//worker/backend",
         "//worker/tasks",
         "@conda//:json",
+        "@conda//:xxhash",
     ],
 )
 
 folder_test(
-    deps = ["//tools/cli/slurm"],
+    deps = [
+        "//common/config",
+        "//tools/cli/slurm",
+    ],
 )

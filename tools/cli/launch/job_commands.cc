@@ -33,7 +33,8 @@ absl::StatusOr<Child> JobCommands::StartMember(const ProcessSpec& spec, const st
   if (allocation && !key_file.empty()) command.push_back("--key-file=" + key_file);
   if (spec.is_worker) {
     Append(command, resources.WorkerFlags(spec.index, spec.workers));
-    command.emplace_back("--supervised");
+    // The coordinator makes a supervised worker the main one, which an owner must be.
+    if (owner == nullptr) command.emplace_back("--supervised");
     if (!script.empty()) command.emplace_back("--");
     Append(command, script);
   } else {

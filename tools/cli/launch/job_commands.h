@@ -8,6 +8,7 @@
 #include "common/base/file_descriptor.h"
 #include "common/base/process/child.h"
 #include "common/config/config.h"
+#include "tools/cli/launch/job_owner.h"
 #include "tools/cli/launch/resources.h"
 #include "tools/cli/supervisor/events.h"
 
@@ -25,7 +26,9 @@ struct JobCommands {
   std::vector<std::string> member_flags;
   // If set, members serve their metrics on the address by which their node reaches this host.
   std::string metrics_peer;
-  std::vector<std::string> script;  // Empty for a built-in model.
+  // Empty for a built-in model, and if an owner cannot be started a second time.
+  std::vector<std::string> script;
+  JobOwner* owner = nullptr;  // Set if a script has started the job for itself.
 
   // `resolved_config` is a file of PackResolvedConfig's bytes, which must stay open.
   absl::StatusOr<Child> StartFirstServer(const FileDescriptor& resolved_config) const;

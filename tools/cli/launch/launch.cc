@@ -185,6 +185,13 @@ absl::StatusOr<Resources> Prepare(Config& config, Arguments& for_server,
   return Resources::Create(config, AvailableCores(), gpus, allocation);
 }
 
+// Shares out this machine between the owner and any further workers.
+absl::StatusOr<Resources> PrepareOwned(Config& config, const std::vector<std::string>& script) {
+  config.cluster.workers = std::max<int64_t>(config.cluster.workers, 1);
+  const bool uses_gpus = !script.empty() && config.cluster.device != DeviceKind::kCpu;
+  return Resources::Create(config, AvailableCores(), FirstGpus(uses_gpus ? CountGpus() : 0));
+}
+
 }  // namespace
 
 absl::StatusOr<Config> ConfigOf(const std::vector<std::string>& words, Purpose purpose) {
@@ -214,7 +221,8 @@ std::vector<FlagSpec> WithLaunchFlags(std::vector<FlagSpec> own) {
   return own;
 }
 
-absl::Status Launch(Config config, Arguments for_server, const std::vector<std::string>& script) {
+absl::Status Launch(Config config, Arguments for_server, const std::vector<std::string>& script,
+                    JobOwner* owner) {
   if (!config.model.is_external() && !script.empty()) {
     return absl::InvalidArgumentError(
         absl::StrCat("the command ", Quoted(script.front()), " needs model.type external, but ",
@@ -230,8 +238,10 @@ absl::Status Launch(Config config, Arguments for_server, const std::vector<std::
   }
   std::optional<std::jthread> early_signals;
   if (requeues) early_signals = RequeueOnEarlySignal(config.output_dir);
-  ASSIGN_OR_RETURN(const Resources resources, Prepare(config, for_server, script));
-  JobCommands commands{.config = config, .resources = resources, .script = script};
+  ASSIGN_OR_RETURN(const Resources resources, owner != nullptr
+                                                  ? PrepareOwned(config, script)
+                                                  : Prepare(config, for_server, script));
+  JobCommands commands{.config = config, .resources = resources, .script = script, .owner = owner};
   RETURN_IF_ERROR(AddFlags(for_server, commands));
   early_signals.reset();
 

@@ -137,10 +137,14 @@ class JobRunner {
     if (has_scripts) AdoptOrphans();
     // srun passes only SIGUSR1 on to its step.
     Supervisor supervisor(commands_.config,
-                          {has_scripts, commands_.resources.allocation() ? SIGUSR1 : SIGTERM});
+                          {.are_scripts = has_scripts,
+                           .leave_signal = commands_.resources.allocation() ? SIGUSR1 : SIGTERM,
+                           .has_owner = commands_.owner != nullptr});
+    const bool can_start_workers = has_scripts || commands_.owner == nullptr;
     // The clock counts steps, so that being suspended uses up no time.
     for (;; now_ += kStepInterval) {
-      for (const Action& action : supervisor.Step(Observe(supervisor.can_scale()))) {
+      const Events events = Observe(can_start_workers && supervisor.can_scale());
+      for (const Action& action : supervisor.Step(events)) {
         std::visit([this](const auto& kind) { Do(kind); }, action);
       }
       Echo(/*all=*/supervisor.outcome().has_value());
@@ -171,6 +175,10 @@ class JobRunner {
     }
     for (const auto& [id, exit] : events.exits) children_.erase(id);
     if (can_scale) events.scale_request = TakeScaleRequest(commands_.config.output_dir);
+    if (JobOwner* owner = commands_.owner) {
+      if (events.coordinator.has_address) owner->AnnounceRunning();
+      events.owner_has_left = owner->HasLeft();
+    }
     // Ctrl-C reaches the children too, so the signal is read after the exits that it causes.
     events.stop_signal = StopSignal();
     events.stop_signal_count = StopSignalCount();

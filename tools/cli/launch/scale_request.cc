@@ -22,8 +22,9 @@ absl::Status RequestScale(const std::string& run_dir, int workers) {
   if (std::remove(path.c_str()) != 0) return absl::OkStatus();
   return absl::DeadlineExceededError(
       absl::StrCat("no `shoal train` answered for ", run_dir,
-                   " within 5 s: it is suspended, or the job was started by hand, in which case "
-                   "add workers with `shoal worker --join`"));
+                   " within 5 s: it is suspended, or the job was started by hand or by Python code "
+                   "that cannot be run a second time, in which case add workers with `shoal worker "
+                   "--join`"));
 }
 
 std::optional<int> TakeScaleRequest(const std::string& run_dir) {

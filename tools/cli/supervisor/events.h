@@ -70,6 +70,7 @@ struct Events {
   std::optional<int> scale_request;
   int stop_signal = 0;  // The latest stop signal so far, or 0.
   int stop_signal_count = 0;
+  bool owner_has_left = false;  // The script that started this job has left it, or has died.
 };
 
 struct StartProcess {

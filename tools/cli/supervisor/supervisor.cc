@@ -30,6 +30,7 @@ std::vector<Action> Supervisor::Step(const Events& events) {
   job_.Apply(events);
   stop_signal_ = events.stop_signal;
   stop_signal_count_ = events.stop_signal_count;
+  owner_has_left_ = events.owner_has_left;
   if (events.scale_request) {
     scale_request_ = events.scale_request;
     reports_at_scale_request_ = job_.reports;
@@ -48,7 +49,8 @@ bool Supervisor::can_scale() const {
 }
 
 void Supervisor::Run() {
-  if (stop_signal_ == 0) {
+  // An owner also leaves a job that is done, whose first server takes no notice of the signal.
+  if (stop_signal_ == 0 && !owner_has_left_) {
     failure_ = KeepProcesses();
     if (failure_.ok() && servers_.first().running()) return;
   } else if (job_.processes.empty()) {
@@ -101,7 +103,7 @@ absl::Status Supervisor::KeepStopping() {
   }
   if (time_in_phase() < kRepeatedSignalTime) {
     stop_.tolerated_signals = stop_signal_count_;
-  } else if (!std::exchange(stop_.announced, true)) {
+  } else if (!std::exchange(stop_.announced, true) && !job_.coordinator.has_ended) {
     job_.Log("stopping with a checkpoint; another signal stops at once, without it");
   }
   if (stop_signal_count_ > stop_.tolerated_signals) {
@@ -120,13 +122,15 @@ absl::Status Supervisor::KeepStopping() {
 
 void Supervisor::AwaitMembers() {
   const ProcessExit& first = *servers_.first().exit;
-  const bool scripts_explain = has_scripts_ && stop_signal_ == 0 && first.status != 0;
+  const bool scripts_explain =
+      has_scripts_ && stop_signal_ == 0 && !owner_has_left_ && first.status != 0;
   if (time_in_phase() < (scripts_explain ? kScriptGrace : kMemberGrace) &&
       (servers_.AnyRunning() || workers_.AnyRunning())) {
     return;
   }
   if (first.killed) {
-    Finish(first.status == 128 + stop_signal_
+    const bool asked = stop_signal_ != 0 || owner_has_left_;
+    Finish(asked && first.status == 128 + stop_.signal
                ? absl::CancelledError("stopped before any new step")
                : absl::AbortedError(absl::StrCat("the first server ", first.description,
                                                  "; steps since the last checkpoint are lost")));

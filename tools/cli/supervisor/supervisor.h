@@ -59,6 +59,7 @@ class Supervisor {
   int64_t reports_at_scale_request_ = 0;
   int stop_signal_ = 0;
   int stop_signal_count_ = 0;
+  bool owner_has_left_ = false;
   // The state of the phase kStopping.
   struct {
     int signal = 0;           // What the first server is sent.

@@ -42,15 +42,17 @@ class FakeJob {
     std::vector<int> signals;
   };
 
-  explicit FakeJob(Config config, bool scripts = false)
-      : config_(std::move(config)), supervisor_(config_, {scripts, SIGTERM}) {}
+  explicit FakeJob(Config config, bool scripts = false, bool has_owner = false)
+      : config_(std::move(config)), supervisor_(config_, {scripts, SIGTERM, has_owner}) {}
 
   void Run(absl::Duration time) {
     for (const absl::Duration end = now_ + time; now_ < end && !done(); now_ += kTick) {
       events.now = now_;
       events.coordinator = News();
       const std::vector<Action> actions = supervisor_.Step(events);
-      events = {.stop_signal = events.stop_signal, .stop_signal_count = events.stop_signal_count};
+      events = {.stop_signal = events.stop_signal,
+                .stop_signal_count = events.stop_signal_count,
+                .owner_has_left = events.owner_has_left};
       for (const Action& action : actions) std::visit([&](const auto& a) { Do(a); }, action);
     }
   }
@@ -203,6 +205,60 @@ TEST(Supervisor, RestartsEndAfterEightWithoutProgress) {
     EXPECT_THAT(job.failure(),
                 HasSubstr("no worker is left: worker 1008 ended with 1, like the 7"));
   }
+}
+
+TEST(Supervisor, AnOwnerIsTheFirstWorkerAndTheOthersFollowIt) {
+  FakeJob job(MakeConfig(1, 3), /*scripts=*/true, /*has_owner=*/true);
+  job.report.anyone_joined = false;
+  job.Run(Seconds(5));
+  EXPECT_EQ(job.Running(), 1);
+  job.report.anyone_joined = true;
+  job.Run(Seconds(1));
+  EXPECT_EQ(job.Running(), 3);
+  EXPECT_EQ(job.Starts("worker-0"), 0);
+  job.events.scale_request = 0;
+  job.Run(Seconds(1));
+  EXPECT_EQ(job.Running(), 1);
+  job.events.scale_request = 2;
+  job.Run(Seconds(1));
+  EXPECT_EQ(job.Starts("worker-1"), 2);
+  job.End("worker-1", 2);
+  job.Run(Seconds(10));
+  EXPECT_FALSE(job.done());
+  EXPECT_THAT(job.logs, Contains(HasSubstr("going on without worker")));
+}
+
+TEST(Supervisor, AJobStopsWithACheckpointOnceItsOwnerHasLeft) {
+  for (const bool obeys : {true, false}) {
+    FakeJob job(MakeConfig(2, 2), /*scripts=*/true, /*has_owner=*/true);
+    job.obeys_signals = obeys;
+    job.Run(Seconds(1));
+    job.events.owner_has_left = true;
+    job.Run(Seconds(60));
+    ASSERT_TRUE(job.done());
+    EXPECT_THAT(job.processes[0].signals, ElementsAre(SIGTERM));
+    EXPECT_EQ(job.Running(), 0);
+    if (obeys) {
+      EXPECT_EQ(job.outcome().value(), 128 + SIGTERM);
+    } else {
+      EXPECT_THAT(job.failure(), HasSubstr("did not stop"));
+    }
+  }
+}
+
+TEST(Supervisor, AnOwnerThatLeavesAFinishedJobDoesNotFailIt) {
+  FakeJob job(MakeConfig(1, 2), /*scripts=*/true, /*has_owner=*/true);
+  job.obeys_signals = false;
+  job.Run(Seconds(1));
+  job.events.owner_has_left = true;
+  job.Run(kTick);
+  job.End("server-0", 0);
+  job.events.final_workers = {"worker-0", "worker-1"};
+  job.Run(Seconds(3));
+  EXPECT_FALSE(job.done());
+  job.End("worker-1", 0);
+  job.Run(kTick);
+  EXPECT_EQ(job.outcome().value(), 0);
 }
 
 TEST(Supervisor, AProcessThatCannotStartFailsTheJob) {

@@ -25,11 +25,13 @@ absl::Status NeverJoined(const Process& script) {
 }  // namespace
 
 void WorkerPool::Scale(int count) {
-  wanted_ = count;
+  const int first = settings_.has_owner ? 1 : 0;
+  if (count < first) job_.Log("the script that started this job stays, as its only worker");
+  wanted_ = std::max(count - first, 0);
   given_up_ = 0;
   failure_ = absl::OkStatus();
   reports_at_script_exit_.reset();
-  while (std::ssize(workers_) > count) {
+  while (std::ssize(workers_) > wanted_) {
     const auto chosen = std::ranges::max_element(workers_, {}, [this](const auto& entry) {
       return std::pair(!HoldsShard(entry.second), entry.first);
     });
@@ -42,7 +44,7 @@ void WorkerPool::Scale(int count) {
       leaving_holders_[leaver->id] = job_.now + absl::Seconds(cluster_.reconnect_timeout_s);
     }
   }
-  for (int index = 0; std::ssize(workers_) < count; ++index) {
+  for (int index = first; std::ssize(workers_) < wanted_; ++index) {
     workers_.try_emplace(index, Slot({.is_worker = true, .index = index, .workers = count}));
   }
 }
@@ -60,7 +62,7 @@ absl::Status WorkerPool::Keep() {
     if (!leaver->running()) KillOrphansUnlessDone(*leaver);
   }
   std::erase_if(leavers_, [](const Process* leaver) { return !leaver->running(); });
-  if (job_.report->has_workers) return absl::OkStatus();
+  if (job_.report->has_workers || settings_.has_owner) return absl::OkStatus();
   if (!failure_.ok()) {
     return {failure_.code(), absl::StrCat("no worker is left: worker ", failure_.message())};
   }
@@ -86,6 +88,8 @@ bool WorkerPool::HolderIsLeaving() const {
 }
 
 bool WorkerPool::KeepOne(Worker& worker) {
+  // The job is to begin from its owner's weights.
+  if (settings_.has_owner && !job_.anyone_joined) return true;
   if (worker.slot.process() == nullptr && HolderIsLeaving()) return true;
   if (worker.slot.running()) {
     if (job_.report_is_fresh()) KillIfFrozen(worker);
@@ -109,6 +113,9 @@ bool WorkerPool::KeepOne(Worker& worker) {
   }
   if (filled.ok()) filled = worker.slot.Fill(job_);
   if (worker.slot.running()) worker = {worker.slot};
+  if (!filled.ok() && settings_.has_owner) {
+    job_.Log(absl::StrCat("going on without worker ", filled.message()));
+  }
   if (!filled.ok() && ++given_up_ == wanted_) failure_ = filled;
   return filled.ok();
 }

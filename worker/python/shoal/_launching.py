@@ -1,0 +1,196 @@
+"""Finds the job that a script joins, and starts one if there is none.
+
+A process comes to shoal.join in one of three ways. It may have a job's address, and joins that job.
+`shoal run` may have started it only to learn its settings, which it then gives before it ends.
+Otherwise it starts a job on this machine, and is that job's owner.
+"""
+
+import contextlib
+import dataclasses
+import json
+import os
+import signal
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+import torch
+
+from shoal._errors import Error, Refusal, Stopped
+from shoal._launching_script import Script, this_script
+from shoal._launching_settings import settings_text
+from shoal._launching_supervisor import OWNER_VARIABLE, Supervisor
+
+__all__ = ["Outlook", "Target", "job_to_join", "outlook", "settings_text"]
+
+_SETTINGS_FILE_VARIABLE = "SHOAL_SETTINGS_FILE"
+_OVERRIDES_VARIABLE = "SHOAL_OVERRIDES"
+_STATUS_OF_REFUSAL = 2
+_STATUS_OF_STOP = 128 + signal.SIGTERM
+
+# The number of calls of shoal.join in this process that have come as far as looking for a job.
+_earlier_jobs = 0
+
+
+@dataclasses.dataclass(frozen=True)
+class Target:
+    """The job to join.
+
+    Attributes:
+        address: HOST:PORT, or the job's folder.
+        supervised: Whether this process owns the job, and so is to be its main worker.
+        name: What the job calls its owner. It is empty for any other process.
+    """
+
+    address: str
+    supervised: bool = False
+    name: str = ""
+
+
+@dataclasses.dataclass(frozen=True)
+class Outlook:
+    """What a process can know of its job before it joins.
+
+    Attributes:
+        begins_job: Whether the job has yet to start, and will take this process's settings. This
+            is true in one process for each command, before any of the job's processes runs.
+        output_dir: The job's folder. It is None if the job is known only by HOST:PORT, or has yet
+            to start and gets a default folder.
+        overrides: The text of each KEY=VALUE of `shoal run`, by its key.
+    """
+
+    begins_job: bool
+    output_dir: Path | None
+    overrides: dict[str, str]
+
+
+def outlook(output_dir: str | os.PathLike[str] | None) -> Outlook:
+    """`output_dir` is the one that the script's config will have."""
+    words = json.loads(os.environ.get(_OVERRIDES_VARIABLE) or "[]")
+    overrides = dict(word.split("=", 1) for word in words)
+    address = os.environ.get("SHOAL_JOIN")
+    begins_job = not address or _SETTINGS_FILE_VARIABLE in os.environ
+    folder: str | os.PathLike[str] | None
+    if begins_job and "output_dir" not in overrides:
+        folder = output_dir
+    elif begins_job:
+        folder = address if overrides["output_dir"] not in ("", "null") else None
+    else:
+        is_folder = address and ("/" in address or ":" not in address or Path(address).is_dir())
+        folder = address if is_folder else None
+    path = None if folder is None else Path(os.path.expanduser(folder)).absolute()  # noqa: PTH111
+    return Outlook(begins_job, path, overrides)
+
+
+@contextlib.contextmanager
+def job_to_join(
+    address: str | None, settings: str, key_file: str | None = None
+) -> Iterator[Target]:
+    """Gives the job to join. A job that is started here has ended when the block is left.
+
+    Args:
+        address: That of shoal.join, or else $SHOAL_JOIN.
+        settings: The result of `settings_text`.
+        key_file: That of shoal.join, which a job that is started here takes as its key.
+    """
+    global _earlier_jobs
+    earlier_jobs, _earlier_jobs = _earlier_jobs, _earlier_jobs + 1
+    is_given = bool(address) and address == os.environ.get("SHOAL_JOIN")
+    if answer_path := os.environ.get(_SETTINGS_FILE_VARIABLE):
+        if not is_given:
+            raise Refusal("`shoal run` starts the script's job, so shoal.join takes no address")
+        if earlier_jobs == 0:
+            Path(answer_path).write_text(_job_line(this_script(0), settings or "{}"))
+        raise Stopped
+    if not address:
+        _check_may_start_job(settings)
+        with _own_job(this_script(earlier_jobs), settings, key_file) as target:
+            yield target
+        return
+    if is_given and earlier_jobs and _OVERRIDES_VARIABLE in os.environ:
+        raise Refusal(
+            "`shoal run` trains one job, and this is the script's second; a script that is run "
+            "with plain `python` starts a job at each shoal.join"
+        )
+    yield Target(address)
+    if is_given and OWNER_VARIABLE in os.environ:
+        # The user has started one process, and only that one runs the code after the loop.
+        raise Stopped
+
+
+def _job_line(script: Script, settings: str) -> str:
+    """Returns a ScriptJob, as tools/cli/launch/script_job.h reads it."""
+    fields = {"name": script.name, "identity": script.identity, "why_alone": script.why_alone}
+    return json.dumps({"settings": settings, **fields}) + "\n"
+
+
+def _check_may_start_job(settings: str) -> None:
+    if (size := os.environ.get("WORLD_SIZE", "")).isdecimal() and int(size) > 1:
+        raise Refusal(
+            f"this script is one of {size} processes of torchrun or a like launcher (WORLD_SIZE), "
+            "each of which would train a job of its own; start it with `shoal run "
+            f"cluster.workers={size} -- python ...` instead"
+        )
+    if not settings:
+        raise Error(
+            "no job to join, and no settings to start one with: give shoal.join a config, such as "
+            "config={} for the defaults, or start this script with `shoal train CONFIG -- python "
+            "...`, or give address= or SHOAL_JOIN"
+        )
+
+
+@contextlib.contextmanager
+def _own_job(script: Script, settings: str, key_file: str | None) -> Iterator[Target]:
+    owner = os.getpid()
+    supervisor = Supervisor(script.command, key_file)
+    try:
+        plan = supervisor.plan(_job_line(script, settings))
+        has_run = plan is not None and supervisor.await_running()
+        if plan is not None and has_run:
+            folder = os.fsdecode(bytes.fromhex(plan["output_dir"]))
+            with _share_of_cores(plan["threads"] if plan["workers"] > 1 else None):
+                yield Target(folder, supervised=True, name="worker-0")
+    except BaseException as error:
+        if os.getpid() != owner:  # A forked child has this block, but no say in the job.
+            raise
+        status = supervisor.end()
+        if supervisor.error and supervisor.error not in str(error):
+            print(f"error: {supervisor.error}", file=sys.stderr)
+        if isinstance(error, SystemExit) and not error.code:
+            # The script stands for `shoal train`, whose status 0 means that the model is trained.
+            error.code = status if status >= 0 else 1
+        raise
+    if os.getpid() != owner:
+        return
+    status = supervisor.end()
+    if status != 0:
+        raise _failure(status, supervisor.error, has_run)
+    if not has_run:
+        raise Stopped  # The job was done already, and has no checkpoint to give the weights from.
+
+
+def _failure(status: int, cause: str, has_run: bool) -> Error:
+    if status == _STATUS_OF_REFUSAL:
+        hint = "; that is a flag of `shoal run FLAGS -- python ...`" * ("--allow-change" in cause)
+        return Refusal(cause + hint)
+    if status == _STATUS_OF_STOP and has_run:
+        return Error(
+            "the script left its loop before the job's end, so there is no model; to end early, "
+            "call job.stop() and let the loop end by itself, rather than break, return or exit"
+        )
+    ending = f"exited with status {status}" if status > 0 else f"was ended by signal {-status}"
+    return Error(cause or f"the job's supervisor {ending}")
+
+
+@contextlib.contextmanager
+def _share_of_cores(threads: int | None) -> Iterator[None]:
+    """Leaves the job's other workers their cores, unless the user has set the number of threads."""
+    before = torch.get_num_threads()
+    if threads is None or threads >= before or "OMP_NUM_THREADS" in os.environ:
+        yield
+        return
+    torch.set_num_threads(threads)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
