@@ -74,7 +74,7 @@ void MentionBest(const std::string& run_dir, const ps::Index& exported) {
 
 absl::Status Write(const ps::Checkpoint& checkpoint, const std::string& folder) {
   const Manifest& manifest = checkpoint.index().manifest;
-  std::vector<std::string> names = {std::string(ps::ModelWriter::kWeightsFile)};
+  std::vector<std::string> names = {manifest.weights_file};
   for (const auto& [name, content] : manifest.export_files) names.push_back(name);
   for (const std::string& name : names) {
     if (PathExists(absl::StrCat(folder, "/", name))) {
