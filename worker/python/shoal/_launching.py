@@ -30,6 +30,8 @@ _STATUS_OF_STOP = 128 + signal.SIGTERM
 
 # The number of calls of shoal.join in this process that have come as far as looking for a job.
 _earlier_jobs = 0
+# Whether this process has come to the end of its loop in the job of $SHOAL_JOIN.
+_given_job_is_over = False
 
 
 @dataclasses.dataclass(frozen=True)
@@ -68,17 +70,17 @@ def outlook(output_dir: str | os.PathLike[str] | None) -> Outlook:
     """`output_dir` is the one that the script's config will have."""
     words = json.loads(os.environ.get(_OVERRIDES_VARIABLE) or "[]")
     overrides = dict(word.split("=", 1) for word in words)
-    address = os.environ.get("SHOAL_JOIN")
+    address = os.environ.get("SHOAL_JOIN", "")
     begins_job = not address or _SETTINGS_FILE_VARIABLE in os.environ
-    folder: str | os.PathLike[str] | None
-    if begins_job and "output_dir" not in overrides:
-        folder = output_dir
-    elif begins_job:
-        folder = address if overrides["output_dir"] not in ("", "null") else None
-    else:
-        is_folder = address and ("/" in address or ":" not in address or Path(address).is_dir())
+    if not begins_job:
+        is_folder = "/" in address or ":" not in address or Path(address).is_dir()
         folder = address if is_folder else None
-    path = None if folder is None else Path(os.path.expanduser(folder)).absolute()  # noqa: PTH111
+    elif "output_dir" in overrides:
+        # `shoal run` has resolved the path, from its own working directory.
+        folder = None if overrides["output_dir"] in ("", "null") else address
+    else:
+        folder = None if output_dir is None else os.fspath(output_dir)
+    path = None if folder is None else Path(folder).expanduser().absolute()
     return Outlook(begins_job, path, overrides)
 
 
@@ -93,7 +95,7 @@ def job_to_join(
         settings: The result of `settings_text`.
         key_file: That of shoal.join, which a job that is started here takes as its key.
     """
-    global _earlier_jobs
+    global _earlier_jobs, _given_job_is_over
     earlier_jobs, _earlier_jobs = _earlier_jobs, _earlier_jobs + 1
     is_given = bool(address) and address == os.environ.get("SHOAL_JOIN")
     if answer_path := os.environ.get(_SETTINGS_FILE_VARIABLE):
@@ -107,12 +109,13 @@ def job_to_join(
         with _own_job(this_script(earlier_jobs), settings, key_file) as target:
             yield target
         return
-    if is_given and earlier_jobs and _OVERRIDES_VARIABLE in os.environ:
+    if is_given and _given_job_is_over and _OVERRIDES_VARIABLE in os.environ:
         raise Refusal(
             "`shoal run` trains one job, and this is the script's second; a script that is run "
             "with plain `python` starts a job at each shoal.join"
         )
     yield Target(address)
+    _given_job_is_over |= is_given
     if is_given and OWNER_VARIABLE in os.environ:
         # The user has started one process, and only that one runs the code after the loop.
         raise Stopped
@@ -154,8 +157,9 @@ def _own_job(script: Script, settings: str, key_file: str | None) -> Iterator[Ta
         if os.getpid() != owner:  # A forked child has this block, but no say in the job.
             raise
         status = supervisor.end()
-        if supervisor.error and supervisor.error not in str(error):
-            print(f"error: {supervisor.error}", file=sys.stderr)
+        cause, own = supervisor.error, str(error) if isinstance(error, Error) else ""
+        if cause and not (own and (cause in own or own in cause)):
+            print(f"error: {cause}", file=sys.stderr)
         if isinstance(error, SystemExit) and not error.code:
             # The script stands for `shoal train`, whose status 0 means that the model is trained.
             error.code = status if status >= 0 else 1

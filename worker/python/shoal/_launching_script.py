@@ -69,7 +69,12 @@ def _digest_of(path: Path) -> bytes:
 def _own_sources() -> list[bytes]:
     """Returns digests of the imported modules that are not installed, such as the model's."""
     libraries = (sysconfig.get_path("stdlib") + os.sep, str(Path(__file__).parent) + os.sep)
-    modules = [module for module in list(sys.modules.values()) if isinstance(module, ModuleType)]
+    # PyTorch's compiler generates modules, and which ones depends on the state of its cache.
+    modules = [
+        module
+        for name, module in list(sys.modules.items())
+        if isinstance(module, ModuleType) and not name.startswith("torch.")
+    ]
     # The attributes are read in this way because a lazy module would load itself otherwise.
     files = [object.__getattribute__(module, "__dict__").get("__file__") for module in modules]
     return [
