@@ -94,7 +94,8 @@ def test_workers_share_an_evaluation_by_rows(shoal):
     (result,) = lines(own, "evaluations.jsonl")
     assert result["row"] == 1000
     assert result["loss"] == pytest.approx(model(values).square().mean().item(), rel=1e-5)
-    assert all(seen) and set(seen[0] + seen[1]) == set(range(rows))
+    assert all(seen)
+    assert set(seen[0] + seen[1]) == set(range(rows))
 
 
 def test_order_lengths_decay_and_files_are_the_scripts(shoal, programs, monkeypatch):
