@@ -221,7 +221,7 @@ Answer ExternalWorker::Next(const Json& request) {
       return Assignment("evaluate", *lease, {{"seed", SeedOf(step, kOutsideSteps)}});
     }
     if (lease->kind == LeaseKind::kCheck) {
-      return Assignment("check", *lease, {{"batch", BatchAt(step + 1, 0)}});
+      return Assignment("check", *lease, {{"batch", BatchAt(step + 1, lease->begin)}});
     }
     if (request.value("postpones_pull", false)) return Json{{"kind", "pulling"}};
     loop_->PullWeights();
