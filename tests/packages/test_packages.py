@@ -120,6 +120,7 @@ def test_the_wheel_has_its_types_and_licences(wheel):
         names = files.namelist()
         notices = files.read("shoal/licenses/NOTICES.txt").decode()
     assert "shoal/py.typed" in names
+    assert "shoal/transformers/__init__.py" in names
     for library in ["zeromq", "libsodium", "capnproto", "libabseil", "libstdcxx", "cppzmq"]:
         assert f"\n{library} " in notices
         assert any(name.startswith(f"shoal/licenses/{library}/") for name in names)

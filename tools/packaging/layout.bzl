@@ -32,8 +32,13 @@ def _python_package_impl(ctx):
             ctx.files._scripts[0].path,
             ctx.file.library.path,
             package.path,
-        ] + [source.path for source in ctx.files.srcs],
-        command = 'cp "${@:5}" "$4" && "$(readlink -f "$1")" -B "$2" "$3" "$4/_libraries"',
+            ctx.attr.root,
+        ] + [source.path.removeprefix(ctx.attr.root + "/") for source in ctx.files.srcs],
+        command = """
+            package=$PWD/$4
+            (cd "$5" && cp --parents "${@:6}" "$package") &&
+                "$(readlink -f "$1")" -B "$2" "$3" "$4/_libraries"
+        """,
         use_default_shell_env = True,
     )
     return [DefaultInfo(files = depset([package]))]
@@ -43,6 +48,7 @@ python_package = rule(
     implementation = _python_package_impl,
     attrs = {
         "library": attr.label(allow_single_file = True, mandatory = True),
+        "root": attr.string(default = "worker/python/shoal", doc = "Where the paths of srcs start."),
         "srcs": attr.label_list(allow_files = True),
         "_python": attr.label(allow_single_file = True, default = "@conda//:bin/python"),
         "_scripts": attr.label_list(allow_files = True, default = [":isolate.py", ":relocate.py"]),

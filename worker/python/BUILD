@@ -47,5 +47,5 @@ cc_binary(
 
 filegroup(
     name = "sources",
-    srcs = glob(["shoal/*.py"]) + ["shoal/py.typed"],
+    srcs = glob(["shoal/**/*.py"]) + ["shoal/py.typed"],
 )
