@@ -310,7 +310,8 @@ def test_three_workers_with_kills(shoal, record_property):
     (saved,) = shoal.folder.glob("saved-*")
     for folder in (saved, run.path / "model"):
         model = peft.PeftModel.from_pretrained(cases.gpt2(), folder, is_trainable=True)
-        assert (error := weight_error(model, reference.model, initial)) < 1e-3
+        error = weight_error(model, reference.model, initial)
+        assert error < 1e-3
     record_property("weight change", error)
 
 

@@ -1,4 +1,4 @@
-"""Tiny trainers without dropout. Each is made from `wrap`, which is `elastic` or changes nothing."""
+"""Tiny trainers without dropout. Their `wrap` is `elastic`, or else changes nothing."""
 
 import random
 
