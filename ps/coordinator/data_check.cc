@@ -9,8 +9,6 @@
 namespace shoal::ps {
 namespace {
 
-// One agreement could be chance, or come from initial weights that ignore their input.
-constexpr int kAgreementsNeeded = 2;
 // The tolerance for each counted loss, since a sum near zero has no relative precision.
 constexpr double kAbsoluteTolerance = 1e-7;
 // A newcomer whose pull takes longer than a step must not keep its servers' links busy.
@@ -27,6 +25,10 @@ bool Agree(const Tally& a, const Tally& b, double tolerance) {
          std::abs(a.loss_sum - b.loss_sum) <=
              tolerance * std::max(std::abs(a.loss_sum), std::abs(b.loss_sum)) +
                  kAbsoluteTolerance * static_cast<double>(a.count);
+}
+
+bool ReadSameWeights(const Lease& a, const Lease& b) {
+  return a.term == b.term && a.newest_version() == b.newest_version();
 }
 
 std::string Describe(const Tally& tally) {
@@ -49,17 +51,33 @@ bool DataCheck::WantsStep(absl::Duration now) const {
                              [now](const auto& entry) { return entry.second.Idle(now); });
 }
 
-std::vector<PeerId> DataCheck::Assign(const Lease& step, int64_t grain, absl::Duration now) {
-  Lease check = step;
-  check.kind = LeaseKind::kCheck;
-  check.step = step.newest_version();
-  check.end = std::min(grain, step.total);
-  const bool just_opened = std::exchange(newest_check_, check) != check;
+std::optional<Lease> DataCheck::NextCheck(const Newcomer& newcomer, const Lease& first,
+                                          absl::Span<const int64_t> begins) {
+  if (!newcomer.last_lease || !ReadSameWeights(*newcomer.last_lease, first)) return first;
+  const auto next = std::ranges::upper_bound(begins, newcomer.last_lease->begin);
+  // The initial weights may ignore their input, so they serve for one check only.
+  if (first.step == 0 || next == begins.end()) return std::nullopt;
+  Lease check = first;
+  check.begin = *next;
+  check.end = std::min(*next + first.size(), first.total);
+  return check;
+}
+
+std::vector<PeerId> DataCheck::Assign(const Lease& step, int64_t grain, absl::Duration now,
+                                      absl::Span<const int64_t> begins) {
+  Lease first = step;
+  first.kind = LeaseKind::kCheck;
+  first.step = step.newest_version();
+  first.end = std::min(grain, step.total);
+  const bool just_opened = std::exchange(newest_check_, first) != first;
+  if (just_opened) references_.clear();
   std::vector<PeerId> given;
   for (auto& [id, newcomer] : newcomers_) {
     // A newcomer that has come too late once needs all of a step's time for its pull.
     const bool in_time = just_opened || newcomer.pause == absl::ZeroDuration();
-    if (!newcomer.Idle(now) || !in_time || newcomer.last_lease == check) continue;
+    if (!newcomer.Idle(now) || !in_time) continue;
+    const std::optional<Lease> check = NextCheck(newcomer, first, begins);
+    if (!check) continue;
     newcomer.last_lease = newcomer.lease = check;
     newcomer.given_at = now;
     newcomer.holds_step =
@@ -67,8 +85,8 @@ std::vector<PeerId> DataCheck::Assign(const Lease& step, int64_t grain, absl::Du
     newcomer.awaited_until = absl::ZeroDuration();
     newcomer.own.reset();
     newcomer.reference.reset();
-    if (reference_term_and_version_ == std::pair(check.term, check.step)) {
-      newcomer.reference = reference_;
+    if (const auto known = references_.find(check->begin); known != references_.end()) {
+      newcomer.reference = known->second;
     }
     given.push_back(id);
   }
@@ -110,14 +128,11 @@ void DataCheck::OnResult(PeerId worker, const LeaseResult& result, absl::Duratio
     newcomer.responsive = true;
     if (result.abandoned) return newcomer.OnLate(now);
     newcomer.own = result.tally;
-  } else if (lease.kind == LeaseKind::kTrain && lease.begin == 0 && !result.abandoned) {
-    const std::pair version(lease.term, lease.newest_version());
-    if (version > reference_term_and_version_) {
-      reference_term_and_version_ = version;
-      reference_ = result.first_batch;
-    }
+  } else if (lease.kind == LeaseKind::kTrain && !result.abandoned) {
+    if (ReadSameWeights(lease, newest_check_)) references_.emplace(lease.begin, result.first_batch);
     for (auto& [id, newcomer] : newcomers_) {
-      if (newcomer.lease && std::pair(newcomer.lease->term, newcomer.lease->step) == version) {
+      if (newcomer.lease && ReadSameWeights(*newcomer.lease, lease) &&
+          newcomer.lease->begin == lease.begin) {
         newcomer.reference = result.first_batch;
       }
     }
@@ -137,17 +152,25 @@ std::vector<std::pair<PeerId, absl::Status>> DataCheck::TakeVerdicts() {
 }
 
 std::optional<absl::Status> DataCheck::Judge(Newcomer& newcomer) {
-  const int64_t step = std::exchange(newcomer.lease, std::nullopt)->step + 1;
+  const Lease check = *std::exchange(newcomer.lease, std::nullopt);
+  const int64_t step = check.step + 1;
   const Tally& own = *newcomer.own;
   const Tally& reference = *newcomer.reference;
   if (!std::isfinite(own.loss_sum) && !std::isfinite(reference.loss_sum)) return std::nullopt;
   if (Agree(own, reference, newcomer.tolerance)) {
-    return ++newcomer.agreements < kAgreementsNeeded ? std::nullopt
-                                                     : std::optional(absl::OkStatus());
+    // One agreement could be chance, or come from weights that ignore their input. So the second
+    // needs other weights, or another loss.
+    const double loss = reference.mean_loss();
+    if (!newcomer.agreement) newcomer.agreement = {step, loss};
+    const Agreement& first = *newcomer.agreement;
+    const bool is_second = step != first.step ||
+                           std::abs(loss - first.mean_loss) > newcomer.tolerance * std::abs(loss);
+    return is_second ? std::optional(absl::OkStatus()) : std::nullopt;
   }
   return absl::InvalidArgumentError(absl::StrCat(
-      "its data or its script is not the job's: the first micro-batch of step ", step, " gave it ",
-      Describe(own), ", and another worker ", Describe(reference),
+      "its data or its script is not the job's: ", check.begin == 0 ? "the first" : "a later",
+      " micro-batch of step ", step, " gave it ", Describe(own), ", and another worker ",
+      Describe(reference),
       "; give every worker the same data in the same order, and seed all randomness from "
       "batch.seed, or else set cluster.check_data=false"));
 }

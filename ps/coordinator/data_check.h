@@ -9,14 +9,15 @@
 
 #include "absl/status/status.h"
 #include "absl/time/time.h"
+#include "absl/types/span.h"
 #include "common/protocol/messages.h"
 #include "common/scoring/tally.h"
 
 namespace shoal::ps {
 
 // Decides whether new workers have the job's data, where Shoal cannot read that. A newcomer
-// computes the first micro-batch of a step, as a trusted worker does anyway, and their tallies must
-// agree. Times are Node::awake.
+// computes the first micro-batch of a trusted worker's lease, and their tallies must agree twice.
+// Times are Node::awake.
 //
 // A check must read the very version that its step reads. Weights are pulled at once, so no step
 // waits for that. But rows are pulled in the middle of the forward pass, which a slow newcomer
@@ -35,9 +36,12 @@ class DataCheck {
 
   // Whether a newcomer is waiting for a step to check.
   bool WantsStep(absl::Duration now) const;
-  // Gives waiting newcomers the first `grain` samples of `step`, and returns them. `step` is an
-  // open round whose leases all read the version before it.
-  std::vector<PeerId> Assign(const Lease& step, int64_t grain, absl::Duration now);
+  // Gives waiting newcomers `grain` samples of `step`, and returns them. `step` is an open round
+  // whose leases all read the version before it, and the first call for it comes before any of
+  // their results. A newcomer gets the step's first samples, and later those from each of `begins`,
+  // which rise and at which leases begin.
+  std::vector<PeerId> Assign(const Lease& step, int64_t grain, absl::Duration now,
+                             absl::Span<const int64_t> begins = {});
   std::optional<Lease> LeaseOf(PeerId worker) const;
   // Whether `round`, all of whose leases have results, is to wait for a check. The wait has a
   // limit, which counts from the first call, and only a newcomer's answer can earn it another.
@@ -53,6 +57,10 @@ class DataCheck {
   std::vector<std::pair<PeerId, absl::Status>> TakeVerdicts();
 
  private:
+  struct Agreement {
+    int64_t step = 0;
+    double mean_loss = 0;
+  };
   struct Newcomer {
     bool Idle(absl::Duration now) const { return !lease && now >= next_try; }
     bool Awaited(absl::Duration now) const { return lease && !own && now < awaited_until; }
@@ -60,7 +68,7 @@ class DataCheck {
 
     double tolerance = 0;
     bool pulls_rows = false;
-    int agreements = 0;
+    std::optional<Agreement> agreement;  // The first one.
     std::optional<Lease> lease;
     std::optional<Lease> last_lease;  // A worker does not run one lease twice in a row.
     std::optional<Tally> own;
@@ -74,14 +82,16 @@ class DataCheck {
     absl::Duration awaited_until;  // Zero unless the step of `lease` has begun to wait.
   };
 
+  // Returns nothing if the step of `first` has no further check for the newcomer.
+  static std::optional<Lease> NextCheck(const Newcomer& newcomer, const Lease& first,
+                                        absl::Span<const int64_t> begins);
   // Returns nothing if the newcomer needs another check.
   static std::optional<absl::Status> Judge(Newcomer& newcomer);
 
   std::map<PeerId, Newcomer> newcomers_;
-  Lease newest_check_;  // What the last call of Assign had to give.
-  // The newest step, as its check's lease would name it, whose first micro-batch has a result.
-  std::pair<uint64_t, int64_t> reference_term_and_version_ = {0, -1};
-  Tally reference_;
+  Lease newest_check_;  // The first check of the step for which Assign was last called.
+  // The first micro-batch of each lease of that step which has a result, by the lease's begin.
+  std::map<int64_t, Tally> references_;
 };
 
 }  // namespace shoal::ps

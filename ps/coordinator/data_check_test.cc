@@ -51,6 +51,34 @@ TEST_F(DataCheckTest, AnotherLossFailsEvenAfterAnAgreement) {
                         "loss of 2 with"));
 }
 
+TEST_F(DataCheckTest, OneStepGivesBothAgreementsOnlyWithTrainedWeightsAndDifferentLosses) {
+  const std::vector<int64_t> begins = {0, 8, 16};
+  // Returns how many checks the newcomer gets in a step whose leases have begun with `losses`.
+  const auto checks_in = [&](int64_t number, const std::vector<double>& losses) {
+    const Lease step{1, LeaseKind::kTrain, number, 0, 18, 18};
+    check_.Remove(kNewcomer);
+    check_.Assign(step, 4, {});
+    for (size_t i = 0; i < begins.size(); ++i) {
+      const Lease lease{1, LeaseKind::kTrain, number, begins[i], std::min(begins[i] + 8, 18L), 18};
+      check_.OnResult(kTrusted, {.lease = lease, .first_batch = {losses[i], 1}}, {});
+    }
+    check_.Add(kNewcomer, 1e-4);
+    size_t checks = 0;
+    for (; !check_.Assign(step, 4, {}, begins).empty(); ++checks) {
+      const Lease lease = check_.LeaseOf(kNewcomer).value();
+      EXPECT_EQ(lease.begin, begins.at(checks));
+      EXPECT_EQ(lease.size(), checks < 2 ? 4 : 2);
+      check_.OnResult(kNewcomer, {.lease = lease, .tally = {losses.at(checks), 1}}, {});
+      for (const auto& [id, verdict] : check_.TakeVerdicts()) EXPECT_EQ(verdict, absl::OkStatus());
+    }
+    return std::pair(checks, /*passed=*/!check_.Has(kNewcomer));
+  };
+  EXPECT_THAT(checks_in(1, {1, 2, 3}), testing::Pair(1, false));
+  EXPECT_THAT(checks_in(2, {1, 2, 3}), testing::Pair(2, true));
+  EXPECT_THAT(checks_in(3, {1, 1, 3}), testing::Pair(3, true));
+  EXPECT_THAT(checks_in(4, {1, 1, 1}), testing::Pair(3, false));
+}
+
 TEST_F(DataCheckTest, AnotherCountFails) { EXPECT_FALSE(Compare({2, 5}, {2, 4}).value().ok()); }
 
 TEST_F(DataCheckTest, AnInfiniteLossIsNotWithinAnyTolerance) {

@@ -17,6 +17,14 @@ constexpr absl::Duration kReviewInterval = absl::Milliseconds(5);
 // Each result pays for a look at this many workers, so that sharing out work is not quadratic.
 constexpr int kWorkersPerResult = 32;
 constexpr double kOverheadSmoothing = 0.1;
+// Shares in proportion to speeds give every worker a part, and hardly follow noise. So others
+// replace them only to finish a step sooner by both this share of its time and these seconds.
+constexpr double kLeastRelativeGain = 0.05;
+constexpr double kLeastGainSeconds = 0.05;
+constexpr absl::Duration kLongestExpectation = absl::Minutes(2);
+constexpr double kShortestTurnSeconds = 1;
+// An evaluation's last leases shrink, down to this part of the largest.
+constexpr int64_t kSmallestLastLeaseDivisor = 8;
 
 // See Round::costs.
 std::vector<double> CostsOf(std::vector<uint16_t> lengths, int64_t samples) {
@@ -40,6 +48,7 @@ double WorkOf(absl::Span<const double> costs, int64_t begin, int64_t end) {
 
 void LeaseTable::AddWorker(PeerId worker, bool warm) {
   if (workers_.try_emplace(worker, Worker{.pace = Pace(warm)}).second) idle_.insert(worker);
+  if (warm) expected_.reset();
 }
 
 std::optional<LeaseTable::Suspect> LeaseTable::RemoveWorker(PeerId worker, bool failed) {
@@ -156,14 +165,20 @@ void LeaseTable::Cut(Round& round, absl::Duration now) {
   const bool trains = round.whole.kind == LeaseKind::kTrain;
   std::vector<std::pair<double, PeerId>> ranking;
   std::vector<double> speeds;
+  const bool is_sync_step = trains && options_.open_steps == 1;
+  std::vector<Taker> busy;  // The workers that will come back for more of a sync step.
   for (const auto& [id, worker] : workers_) {
     if (!serving(worker) || (trains && fastest > 0 && !worker.pace.warm())) continue;
     speeds.push_back(worker.pace.speed() > 0 ? worker.pace.speed() : fastest > 0 ? fastest : 1);
     if (!worker.lease) ranking.emplace_back(speeds.back(), id);
+    if (worker.lease && is_sync_step && fastest > 0) {
+      busy.push_back({speeds.back(), BusySeconds(worker, speeds.back(), now)});
+    }
   }
   const double total_speed = std::accumulate(speeds.begin(), speeds.end(), 0.0);
   const double slowest_useful = SlowestUsefulSpeed(std::move(speeds));
   std::erase_if(ranking, [&](const auto& entry) { return entry.first < slowest_useful; });
+  std::erase_if(busy, [&](const Taker& taker) { return taker.speed < slowest_useful; });
   if (ranking.empty()) return;
   std::ranges::sort(ranking);
 
@@ -187,19 +202,24 @@ void LeaseTable::Cut(Round& round, absl::Duration now) {
   speeds = {};
   for (const auto& [speed, id] : ranking) speeds.push_back(speed);
   const int64_t most_units = std::max<int64_t>(1, round.largest_lease / grain);
-  Piece* smallest = nullptr;
-  std::vector<int64_t> shares = Shares(units, speeds);
-  if (!round.costs.empty()) {
-    std::vector<double> costs(units);
-    for (int64_t begin = round.leased; double& cost : costs) {
-      cost = WorkOf(round.costs, begin, begin + grain);
-      begin += grain;
-    }
-    BalanceShares(costs, speeds, shares);
+  const bool is_first_cut = round.leased == 0;
+  if (round.whole.kind == LeaseKind::kEvaluate && !is_first_cut) {
+    // No speed tells when the busy workers will be back, so the idle take only their own parts.
+    const double own_parts = static_cast<double>(units) *
+                             std::accumulate(speeds.begin(), speeds.end(), 0.0) / total_speed;
+    units = std::min(units, std::max(static_cast<int64_t>(std::ceil(own_parts)),
+                                     most_units / kSmallestLastLeaseDivisor));
   }
-  for (size_t i = 0; const int64_t share : shares) {
-    const PeerId id = ranking[i++].second;
+  Piece* smallest = nullptr;
+  const bool is_timed = is_sync_step && fastest > 0;
+  for (size_t i = 0; int64_t share : Divide(round, units, speeds, busy, is_timed)) {
+    const auto [speed, id] = ranking[i++];
     if (share == 0) continue;
+    if (is_timed) {
+      const int64_t turns = Turns(static_cast<double>(share * grain) / speed, now);
+      round.in_turns |= turns > 1 && share > 1;
+      share = (share + turns - 1) / turns;
+    }
     Piece& piece = round.pieces[round.leased];
     piece.lease = round.whole;
     piece.lease.begin = round.leased;
@@ -209,15 +229,76 @@ void LeaseTable::Cut(Round& round, absl::Duration now) {
     Give(id, piece, /*probe=*/false, now);
     if (smallest == nullptr) smallest = &piece;
   }
-  if (!trains) return;
+  if (!trains || smallest == nullptr) return;
   for (const PeerId id : std::vector(idle_.begin(), idle_.end())) {
     Pace& pace = workers_[id].pace;
-    // With several steps open, a worker that was merely not needed here is needed for the next.
+    // With several steps open, or late in a step, a worker that was merely not needed here is soon
+    // needed for the next.
     const bool left_out = fastest > 0 && (!pace.warm() || pace.speed() < slowest_useful);
-    if ((left_out || options_.open_steps == 1) && pace.TakeProbe(now)) {
+    if ((left_out || (is_sync_step && is_first_cut)) && pace.TakeProbe(now)) {
       Give(id, *smallest, /*probe=*/true, now);
     }
   }
+}
+
+std::vector<int64_t> LeaseTable::Divide(const Round& round, int64_t units,
+                                        absl::Span<const double> speeds,
+                                        absl::Span<const Taker> busy, bool measured) const {
+  const int64_t grain = options_.grain;
+  std::vector<int64_t> shares = Shares(units, speeds);
+  std::vector<double> sums;  // The costs of the first unit, the first two, and so on.
+  if (!round.costs.empty()) {
+    sums.resize(units);
+    for (int64_t begin = round.leased; double& cost : sums) {
+      cost = WorkOf(round.costs, begin, begin + grain);
+      begin += grain;
+    }
+    BalanceShares(sums, speeds, shares);
+    std::partial_sum(sums.begin(), sums.end(), sums.begin());
+  }
+  if (!measured) return shares;
+
+  const auto work_before = [&](int64_t count) {
+    if (!sums.empty()) return count == 0 ? 0 : sums[count - 1];
+    return static_cast<double>(std::min(count * grain, round.whole.total - round.leased));
+  };
+  std::vector<Taker> takers;
+  takers.reserve(speeds.size() + busy.size());
+  for (const double speed : speeds) takers.push_back({speed});
+  const double seconds = SecondsUntilDone(shares, takers, work_before);
+  const double to_beat = seconds - std::max(kLeastRelativeGain * seconds, kLeastGainSeconds);
+  const double idle_speed = std::accumulate(speeds.begin(), speeds.end(), 0.0);
+  if (busy.empty() && work_before(units) / idle_speed >= to_beat) return shares;
+  takers.insert(takers.end(), busy.begin(), busy.end());
+  std::vector<int64_t> soonest = SoonestShares(units, takers, work_before);
+  if (SecondsUntilDone(soonest, takers, work_before) >= to_beat) return shares;
+  soonest.resize(speeds.size());
+  return soonest;
+}
+
+// A worker that is late is taken to need as long again, so that no work waits for it for ever.
+double LeaseTable::BusySeconds(const Worker& worker, double speed, absl::Duration now) const {
+  return std::abs(worker.work / speed +
+                  absl::ToDoubleSeconds(usual_overhead_ - (now - worker.given_at)));
+}
+
+// Each turn costs its worker the overhead of a lease, and the new worker is idle for about half a
+// turn. This length makes the sum of both least, over all workers and the whole wait.
+int64_t LeaseTable::Turns(double seconds, absl::Duration now) const {
+  if (!expected_ || now - expected_->since > kLongestExpectation) return 1;
+  const double wait = absl::ToDoubleSeconds(std::max(expected_->wait, now - expected_->since));
+  const double turn = std::sqrt(2 * absl::ToDoubleSeconds(usual_overhead_) * wait * workers());
+  const double turns = seconds / std::max(turn, kShortestTurnSeconds);
+  return std::llround(std::clamp<double>(turns, 1, INT32_MAX));
+}
+
+std::vector<int64_t> LeaseTable::TurnBegins() const {
+  std::vector<int64_t> begins;
+  if (rounds_.empty()) return begins;
+  const Round& round = rounds_.front();
+  if (!round.in_turns || round.finished == round.whole.total) return begins;
+  for (const auto& [begin, piece] : round.pieces) begins.push_back(begin);
+  return begins;
 }
 
 std::optional<Lease> LeaseTable::LeaseOf(PeerId worker) const {
@@ -238,6 +319,7 @@ void LeaseTable::Finish(PeerId id, const LeaseResult& result, absl::Duration now
   idle_.insert(id);
   ++results_;
   const absl::Duration turnaround = now - worker.given_at;
+  if (worker.probing && !worker.pace.warm()) expected_.reset();
   worker.pace.Measure(result, worker.work, turnaround, usual_overhead_);
 
   Piece* piece = OpenPiece(result.lease);
@@ -245,7 +327,7 @@ void LeaseTable::Finish(PeerId id, const LeaseResult& result, absl::Duration now
   if (!worker.probing) --piece->holders;
   if (result.abandoned) return;
   piece->tally = result.tally;
-  piece->scores = result.scores;
+  if (result.lease.kind == LeaseKind::kEvaluate) piece->scores = result.scores;
   auto& round = const_cast<Round&>(*RoundOf(result.lease));
   if (round.finished == 0) round.unused_tensors = result.unused_tensors;
   std::erase_if(round.unused_tensors, [&](int tensor) {
@@ -255,6 +337,7 @@ void LeaseTable::Finish(PeerId id, const LeaseResult& result, absl::Duration now
   round.finishers.insert(id);
   round.ends_job |= result.ends_job;
   if (result.lease.kind != LeaseKind::kTrain) return;
+  for (const auto& [name, mean] : result.scores.means) round.logged[name] += mean;
   NoteLengths(result);
   const absl::Duration overhead = std::clamp(turnaround - absl::Seconds(result.compute_seconds),
                                              absl::ZeroDuration(), turnaround);
@@ -285,11 +368,9 @@ std::optional<LeaseTable::FinishedRound> LeaseTable::Finished() const {
     return std::nullopt;
   }
   const Round& round = rounds_.front();
-  FinishedRound finished{round.whole,
-                         {},
-                         static_cast<int>(round.finishers.size()),
-                         round.unused_tensors,
-                         round.ends_job};
+  FinishedRound finished{
+      round.whole,    {},          static_cast<int>(round.finishers.size()), round.unused_tensors,
+      round.ends_job, round.logged};
   for (const auto& [begin, piece] : round.pieces) finished.tally += *piece.tally;
   return finished;
 }

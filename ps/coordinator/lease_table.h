@@ -9,9 +9,11 @@
 #include <vector>
 
 #include "absl/time/time.h"
+#include "absl/types/span.h"
 #include "common/protocol/messages.h"
 #include "common/scoring/tally.h"
 #include "ps/coordinator/pace.h"
+#include "ps/coordinator/soonest_shares.h"
 
 namespace shoal::ps {
 
@@ -30,6 +32,7 @@ class LeaseTable {
     int workers;                      // How many workers' results counted.
     std::vector<int> unused_tensors;  // The tensors that none of the leases used.
     bool ends_job;                    // A lease's result has asked that the job end.
+    Means logged;                     // The means of a step's leases.
   };
   struct Suspect {
     Lease lease;
@@ -48,6 +51,13 @@ class LeaseTable {
   // needed, returns that, with the number of workers that have.
   std::optional<Suspect> RemoveWorker(PeerId worker, bool failed = false);
   int workers() const { return static_cast<int>(workers_.size()); }
+
+  // Says that another worker is likely to be ready for a share after about `wait`. Until one is,
+  // and for two minutes at most, long sync steps are leased *in turns*: a worker gets its share as
+  // several short leases, so that work is left for the new worker whenever it comes.
+  void ExpectWorker(absl::Duration now, absl::Duration wait) { expected_ = {now, wait}; }
+  // Where the leases of the oldest round begin, if it is leased in turns and is not finished.
+  std::vector<int64_t> TurnBegins() const;
 
   // `whole` covers all samples of the round. No lease has more than `largest_lease`, or one grain.
   // A lease is left to its holder for `patience`, however slow that looks.
@@ -108,6 +118,12 @@ class LeaseTable {
     std::set<PeerId> finishers;
     std::vector<int> unused_tensors;  // The tensors that no finished lease used.
     bool ends_job = false;
+    Means logged;
+    bool in_turns = false;  // See ExpectWorker.
+  };
+  struct Expectation {
+    absl::Duration since;
+    absl::Duration wait;
   };
 
   const Round* RoundOf(const Lease& lease) const;
@@ -115,6 +131,14 @@ class LeaseTable {
   Piece* OpenPiece(const Lease& lease);
   void Give(PeerId id, Piece& piece, bool probe, absl::Duration now);
   void Cut(Round& round, absl::Duration now);
+  // Divides the next `units` of `round` among idle workers with `speeds`, which rise. It may leave
+  // some for the `busy` ones. Speeds that are not `measured` are only ratios.
+  std::vector<int64_t> Divide(const Round& round, int64_t units, absl::Span<const double> speeds,
+                              absl::Span<const Taker> busy, bool measured) const;
+  // How long it will be before a worker of that `speed` is likely to have finished its lease.
+  double BusySeconds(const Worker& worker, double speed, absl::Duration now) const;
+  // Into how many leases a share of a step is split that takes its worker `seconds`.
+  int64_t Turns(double seconds, absl::Duration now) const;
   void NoteLengths(const LeaseResult& result);
   void RunAgain(absl::Duration now);
 
@@ -124,6 +148,7 @@ class LeaseTable {
   std::deque<Round> rounds_;
   // The samples' lengths in each step that is not open yet, with 0 where nobody has told.
   std::map<int64_t, std::vector<uint16_t>> coming_lengths_;
+  std::optional<Expectation> expected_;
   absl::Duration usual_overhead_;
   absl::Duration next_review_;
   // What has happened since Assign last looked at all workers.

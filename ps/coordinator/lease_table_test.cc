@@ -4,6 +4,7 @@
 #include <gtest/gtest.h>
 
 #include <random>
+#include <tuple>
 
 namespace shoal::ps {
 namespace {
@@ -19,8 +20,13 @@ class LeaseTableTest : public testing::Test {
   // Reports the worker's lease as if it had been computed at `speed`.
   void Finish(PeerId worker, double speed) {
     const Lease lease = *table_.LeaseOf(worker);
-    table_.Finish(
-        worker, {lease, false, {1, lease.size()}, static_cast<double>(lease.size()) / speed}, now_);
+    table_.Finish(worker,
+                  {lease,
+                   false,
+                   {1, lease.size()},
+                   static_cast<double>(lease.size()) / speed,
+                   {.means = {{"size", {1, lease.size()}}}}},
+                  now_);
   }
 
   // One step that measures workers 2, 3, ... at `speeds`.
@@ -74,6 +80,91 @@ TEST_F(LeaseTableTest, LeasesAreCutByTheTokensThatWorkersAnnounced) {
   table_.Assign(now_);
   EXPECT_THAT(std::vector({table_.LeaseOf(2)->end, table_.LeaseOf(3)->end}),
               testing::UnorderedElementsAre(20, 120));
+}
+
+TEST_F(LeaseTableTest, FewMicroBatchesAreSplitBySpeedAndNotByNoise) {
+  std::mt19937 random(1);
+  std::uniform_real_distribution<double> noise(0.9, 1.1);
+  for (const auto& [micro_batches, second_speed, second_share] :
+       {std::tuple(6, 5.0, 2), {12, 5.0, 4}, {6, 10.0, 3}, {12, 10.0, 6}}) {
+    table_ = LeaseTable({.grain = 4});
+    Measure({10, second_speed});
+    for (int step = 0; step < 300; ++step) {
+      Open(int64_t{4} * micro_batches);
+      table_.Assign(now_);
+      ASSERT_EQ(table_.LeaseOf(3)->size(), 4 * second_share) << micro_batches << " " << step;
+      Finish(2, 10 * noise(random));
+      Finish(3, second_speed * noise(random));
+      table_.CloseOldest();
+    }
+  }
+}
+
+TEST_F(LeaseTableTest, ASlowWorkersShareIsNotRoundedUpIfTheStepWouldWaitForIt) {
+  Measure({3.5, 10});
+  Open(6);
+  table_.Assign(now_);
+  EXPECT_EQ(table_.LeaseOf(2)->size(), 1);
+  EXPECT_EQ(table_.LeaseOf(3)->size(), 5);
+}
+
+TEST_F(LeaseTableTest, FixedMicroBatchesAreCutByTheirTokensToo) {
+  table_ = LeaseTable({.grain = 4});
+  Measure({10, 10});
+  Open(24);
+  table_.Assign(now_);
+  for (const PeerId worker : {2, 3}) {
+    const Lease lease = *table_.LeaseOf(worker);
+    LeaseResult result{lease, false, {1, lease.size()}, static_cast<double>(lease.size()) / 10};
+    for (int64_t i = lease.begin; i < lease.end; ++i) {
+      result.coming_lengths.push_back(i < 8 ? 20 : 10);
+    }
+    table_.Finish(worker, result, now_);
+  }
+  table_.CloseOldest();
+  Open(24);
+  table_.Assign(now_);
+  EXPECT_THAT(std::vector({table_.LeaseOf(2)->end, table_.LeaseOf(3)->end}),
+              testing::UnorderedElementsAre(8, 24));
+}
+
+TEST_F(LeaseTableTest, ADeadWorkersLeaseGoesToTheNextIdleWorkerWithoutAWait) {
+  Measure({10, 10});
+  Open(120);
+  table_.Assign(now_);
+  const std::optional<Lease> orphan = table_.LeaseOf(3);
+  Finish(2, 10);
+  EXPECT_THAT(table_.Assign(now_), IsEmpty());
+  table_.RemoveWorker(3, /*failed=*/true);
+  EXPECT_THAT(table_.Assign(now_), ElementsAre(2));
+  EXPECT_EQ(table_.LeaseOf(2), orphan);
+}
+
+TEST_F(LeaseTableTest, AnExpectedWorkerFindsPartOfALongStepLeftAndNoPartWaitsForAFrozenOne) {
+  Measure({10});
+  table_.ExpectWorker(now_, absl::Seconds(10));
+  Open(120);
+  table_.Assign(now_);
+  EXPECT_EQ(table_.LeaseOf(2)->size(), 10);
+  EXPECT_THAT(table_.TurnBegins(), ElementsAre(0));
+  table_.AddWorker(3, /*warm=*/true);
+  table_.Assign(now_);
+  EXPECT_EQ(table_.LeaseOf(3)->size(), 60);
+  for (int lease = 0; lease < 3 && !table_.Finished(); ++lease) {
+    now_ += absl::Seconds(static_cast<double>(table_.LeaseOf(3).value().size()) / 10);
+    Finish(3, 10);
+    table_.Assign(now_);
+  }
+  EXPECT_EQ(table_.Finished().value().tally.count, 120);
+}
+
+TEST_F(LeaseTableTest, TheLastRowsOfAnEvaluationAreSharedToo) {
+  for (const PeerId worker : {2, 3}) table_.AddWorker(worker);
+  table_.Open({1, LeaseKind::kEvaluate, 0, 0, 300, 300}, /*largest_lease=*/100);
+  table_.Assign(now_);
+  Finish(2, 1);
+  table_.Assign(now_);
+  EXPECT_EQ(table_.LeaseOf(2)->size(), 50);
 }
 
 TEST_F(LeaseTableTest, AnEvaluationHasBoundedLeasesWhoseScoresComeInOrder) {
@@ -187,6 +278,7 @@ TEST_F(LeaseTableTest, EachSampleCountsOnceWhileWorkersComeAndGo) {
   for (int trial = 0; trial < 200; ++trial) {
     if (trial % 20 == 0) table_ = LeaseTable({1 + trial % 3, 1 + trial / 20 % 4});
     const int64_t samples = 1 + static_cast<int64_t>(random() % 40);
+    if (trial % 7 == 0) table_.ExpectWorker(now_, absl::Seconds(1));
     Open(samples);
     std::set<std::pair<int64_t, int64_t>> ranges;
     while (!table_.Finished()) {
@@ -208,6 +300,7 @@ TEST_F(LeaseTableTest, EachSampleCountsOnceWhileWorkersComeAndGo) {
     }
     ASSERT_THAT(counted, Each(1));
     ASSERT_EQ(table_.Finished()->tally.count, samples);
+    ASSERT_EQ(table_.Finished()->logged.at("size").count, samples);
     table_.CloseOldest();
   }
 }

@@ -141,7 +141,9 @@ void Lifecycle::OpenRounds() {
   for (const PeerId worker : context_.leases.Assign(awake)) context_.messenger.SendOrder(worker);
   const std::optional<Lease>& fresh = sequencer_->fresh_step();
   if (!fresh) return;
-  for (const PeerId worker : check.Assign(*fresh, context_.job->lease_grain(), awake)) {
+  const std::vector<int64_t> begins =
+      check.size() > 0 ? context_.leases.TurnBegins() : std::vector<int64_t>();
+  for (const PeerId worker : check.Assign(*fresh, context_.job->lease_grain(), awake, begins)) {
     context_.messenger.SendOrder(worker);
   }
 }

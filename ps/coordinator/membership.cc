@@ -12,6 +12,9 @@ namespace shoal::ps {
 namespace {
 
 constexpr absl::Duration kTrainingWorthKeeping = absl::Minutes(1);
+// About how long a lost worker's replacement takes to start, and a newcomer to be checked.
+constexpr absl::Duration kReplacementTime = absl::Seconds(10);
+constexpr absl::Duration kCheckTime = absl::Seconds(2);
 
 std::optional<absl::Duration> StuckTimeout(const ClusterConfig& cluster) {
   if (!cluster.stuck_timeout_s) return std::nullopt;
@@ -50,6 +53,7 @@ void Membership::Admit(PeerId id, Peer& worker, const Offer& offer) {
       context_.leases.workers() > 0) {
     context_.data_check.Add(id, LossTolerance(*context_.job, offer),
                             /*pulls_rows=*/!offer.manifest.parameters.tables().empty());
+    context_.leases.ExpectWorker(context_.awake, kCheckTime);
   } else {
     context_.leases.AddWorker(id);
   }
@@ -93,6 +97,7 @@ bool Membership::TakeResult(PeerId id, Peer& worker, const LeaseResult& result) 
   for (const auto& [newcomer, verdict] : context_.data_check.TakeVerdicts()) {
     if (verdict.ok()) {
       context_.leases.AddWorker(newcomer, /*warm=*/true);
+      if (context_.data_check.size() > 0) context_.leases.ExpectWorker(context_.awake, kCheckTime);
     } else {
       OnOtherData(newcomer, verdict);
     }
@@ -214,6 +219,9 @@ void Membership::Remove(PeerId id, const std::string& what_happened, Blame blame
       !peer->is_server() && context_.roster.SlotHostedBy(id, context_.placement) >= 0;
   const std::optional<Lease> shard_work =
       holds_shard ? WorkAtHand(id, *peer) : peer->lease_at_shard_loss;
+  if (blame != Blame::kNone && !peer->is_server()) {
+    context_.leases.ExpectWorker(context_.awake, kReplacementTime);
+  }
   auto suspect = Forget(id, blame != Blame::kNone && !peer->transferring);
   if (blame != Blame::kNone) suspect = CountAcrossTerms(suspect, shard_work);
   lifecycle_.OnMemberLost(id);

@@ -30,9 +30,10 @@ void Pace::Measure(const LeaseResult& result, double work, absl::Duration turnar
   if (!(speed > 0 && std::isfinite(speed))) return;
   // A lease that was abandoned before it was computed shows only that the worker is no faster.
   if (result.compute_seconds == 0 && speed_ > 0 && speed > speed_) return;
-  speed_ = speed_ == 0
-               ? speed
-               : std::lerp(speed_, speed, result.abandoned ? kOvertakenSmoothing : kSmoothing);
+  // The first few measurements count equally, so that a slow first lease is soon forgotten.
+  const double weight = std::max(1 / static_cast<double>(++measurements_),
+                                 result.abandoned ? kOvertakenSmoothing : kSmoothing);
+  speed_ = std::lerp(speed_, speed, weight);
 }
 
 bool Pace::TakeProbe(absl::Duration now) {

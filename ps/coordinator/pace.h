@@ -35,6 +35,7 @@ class Pace {
 
  private:
   double speed_ = 0;
+  int64_t measurements_ = 0;
   bool warm_ = false;
   absl::Duration next_probe_;
   absl::Duration probe_interval_;

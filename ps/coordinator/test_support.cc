@@ -13,10 +13,14 @@ namespace {
 constexpr uint64_t kJobId = 7;
 constexpr PeerId kCommand = 999;
 
-Offer OfferOf(const ParameterList& parameters) {
+Offer OfferOf(const ParameterList& parameters, int64_t eval_rows) {
   return {.manifest = {.parameters = parameters,
                        .train_samples = 1000,
-                       .traits = {.answers_data_checks = true, .collects_final_weights = true}}};
+                       .eval_samples = eval_rows,
+                       .traits = {.answers_data_checks = true,
+                                  .evaluates_by_callback = true,
+                                  .collects_final_weights = true,
+                                  .evaluates_by_rows = eval_rows > 0}}};
 }
 
 }  // namespace
@@ -53,9 +57,9 @@ void NotingDisk::EndSave(bool whole) {
   outcome_ = whole ? absl::OkStatus() : absl::CancelledError();
 }
 
-ScriptedJob::ScriptedJob(const Config& config, const ParameterList& parameters)
+ScriptedJob::ScriptedJob(const Config& config, const ParameterList& parameters, int64_t eval_rows)
     : coordinator(config, {.first_server = kFirstServer, .terms = {kJobId}}, disk, disk),
-      offer_(OfferOf(parameters)),
+      offer_(OfferOf(parameters, eval_rows)),
       job_(Job::Resolve(config, offer_).value()) {
   coordinator.Tick(now_);
   for (int slot = 0; slot < config.cluster.servers; ++slot) AddServer(kFirstServer + slot);
@@ -77,9 +81,10 @@ void ScriptedJob::AddWorker(PeerId id) {
   Deliver(id, offer_);
 }
 
-void ScriptedJob::Kill(PeerId server) {
-  servers.erase(server);
-  coordinator.PeerLost(server);
+void ScriptedJob::Kill(PeerId member) {
+  servers.erase(member);
+  workers.erase(member);
+  coordinator.PeerLost(member);
 }
 
 void ScriptedJob::Deliver(PeerId from, Body body) {

@@ -79,13 +79,14 @@ class ScriptedJob {
   static constexpr PeerId kFirstWorker = 100;
 
   // The job has cluster.servers servers and one worker.
-  ScriptedJob(const Config& config, const ParameterList& parameters);
+  // With `eval_rows`, its workers evaluate that many by rows.
+  ScriptedJob(const Config& config, const ParameterList& parameters, int64_t eval_rows = 0);
 
   static LeaseResult ResultOf(const Lease& lease);
 
   void AddServer(PeerId id);
   void AddWorker(PeerId id);
-  void Kill(PeerId server);
+  void Kill(PeerId member);
 
   void Tick(int times = 1);
   // Returns false if `condition` does not come true within ten minutes of the job's time.

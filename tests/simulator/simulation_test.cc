@@ -48,6 +48,7 @@ TEST(SimulationTest, EveryInvariantHoldsThroughEveryKindOfFault) {
                            "holder: leaves",
                            "holder: loses its connections",
                            "job: is stopped",
+                           "lease: checks a later micro-batch",
                            "lease: checks the data",
                            "lease: collects the best model",
                            "lease: evaluates on the devices",
