@@ -93,7 +93,7 @@ TEST(ConfigFile, BadValuesNameTheirPlace) {
             "job.yaml:5: cluster.servers: expected a whole number from 1 to 512, not \"0\"");
   EXPECT_EQ(Error("", {"optimizer.schedule=step"}),
             "command line: optimizer.schedule: expected one of linear, constant, cosine, "
-            "polynomial, not \"step\"");
+            "polynomial, inverse_sqrt, warmup_stable_decay, not \"step\"");
   EXPECT_THAT(Error("optimizer: {lr: .nan}"), HasSubstr("job.yaml:4: optimizer.lr: expected a"));
   EXPECT_THAT(Error("train: {max_steps: 1.5}"), HasSubstr("whole number"));
   EXPECT_THAT(Error("seed: 1\nseed: 2\n"),

@@ -14,6 +14,7 @@
 #include "common/base/text.h"
 #include "common/config/file/config_file.h"
 #include "common/config/file/keys.h"
+#include "common/config/file/script_settings.h"
 #include "common/config/file/values.h"
 #include "common/config/file/yaml_text.h"
 
@@ -110,7 +111,8 @@ class SettingCollector {
   }
 
   std::string Origin(const YAML::Mark& mark) const {
-    return source_ == kCommandLine ? source_ : absl::StrCat(source_, ":", mark.line + 1);
+    if (source_ == kCommandLine || source_ == kScriptConfig) return source_;
+    return absl::StrCat(source_, ":", mark.line + 1);
   }
 
   Settings& settings() { return settings_; }

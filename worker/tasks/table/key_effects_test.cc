@@ -45,6 +45,10 @@ TEST(KeyEffects, EachKeyWorksOrIsRefused) {
   constexpr std::string_view kImages = "model.type=convnet";
   constexpr std::string_view kAnswers = "task=question_answering";
   constexpr std::string_view kCorpus = "task=pretraining";
+  constexpr std::string_view kDecay =
+      "optimizer.schedule=warmup_stable_decay optimizer.decay_steps=5";
+  constexpr std::string_view kLinearDecay =
+      "optimizer.schedule=warmup_stable_decay optimizer.decay_steps=5 optimizer.decay_type=linear";
   const std::vector<Case> cases = {
       {"model.revision=v1", "model.pretrained=/folder", "model.pretrained=owner/name"},
       {"model.lowercase=true", kImages, ""},
@@ -92,6 +96,16 @@ TEST(KeyEffects, EachKeyWorksOrIsRefused) {
       {"optimizer.nesterov=true", "", "optimizer.type=sgd optimizer.momentum=0.9"},
       {"optimizer.power=2", "optimizer.schedule=cosine", "optimizer.schedule=polynomial"},
       {"optimizer.lr_end=1e-6", "", "optimizer.schedule=cosine"},
+      {"optimizer.lr_end=1e-6", "optimizer.schedule=inverse_sqrt", kDecay},
+      {"optimizer.cycles=1", "", "optimizer.schedule=cosine"},
+      {"optimizer.cycles=1", kLinearDecay, kDecay},
+      {"optimizer.timescale=5", kDecay, "optimizer.schedule=inverse_sqrt"},
+      {"optimizer.decay_steps=5", "", "optimizer.schedule=warmup_stable_decay"},
+      {"optimizer.stable_steps=5", "", kDecay},
+      {"optimizer.warmup_type=1-sqrt", "", kDecay},
+      {"optimizer.decay_type=linear", "", kDecay},
+      {"train.patience_threshold=0.1", "train.best_metric=loss",
+       "train.best_metric=loss train.patience=2"},
       {"cluster.max_staleness=2", "", "cluster.mode=async"},
       {"cluster.scale_lr_by_staleness=true", "", "cluster.mode=async"},
   };
@@ -109,6 +123,8 @@ TEST(KeyEffects, EachKeyWorksOrIsRefused) {
             "job.yaml:3: optimizer.power has no effect with optimizer.schedule linear; it needs "
             "optimizer.schedule polynomial, or else remove it");
   EXPECT_THAT(Refusal("optimizer.schedule=cosine optimizer.lr_end=1"), HasSubstr("is above"));
+  EXPECT_THAT(Refusal("optimizer.schedule=warmup_stable_decay"),
+              HasSubstr("needs optimizer.decay_steps"));
 }
 
 TEST(KeyEffects, HarmlessValuesAndKeysOfSpeedAreAccepted) {
