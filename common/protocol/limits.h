@@ -49,6 +49,7 @@ inline bool HasPossibleBaseAndWeightsFile(const Manifest& manifest) {
   constexpr int kMaxFileNameBytes = 200;
   const std::string& file = manifest.weights_file;
   return std::ssize(manifest.base_checksum) <= kMaxBaseTextBytes &&
+         std::ranges::all_of(manifest.base_checksum, absl::ascii_isprint) &&
          std::ssize(manifest.base_name) <= kMaxBaseTextBytes && IsPlainFileName(file) &&
          std::ssize(file) <= kMaxFileNameBytes && file.ends_with(".safetensors") &&
          std::ranges::all_of(file, absl::ascii_isgraph) && !manifest.export_files.contains(file);

@@ -47,6 +47,7 @@ double Rounded(const Expansion& parts) {
 }  // namespace
 
 Mean& Mean::operator+=(const Mean& other) {
+  if (other.count == 0 && !std::isfinite(other.sum)) return *this;
   count += other.count;
   const double plain_sum = sum + other.sum;
   Expansion parts;

@@ -20,6 +20,7 @@ struct Mean {
   // What `sum` leaves out of the exact sum, the largest part first. Empty if `sum` is not finite.
   std::vector<double> remainder;
 
+  // Ignores a sum that is not finite if its count is 0, since the mean of no values is NaN.
   Mean& operator+=(const Mean& other);
 
   // Returns NaN if the count is 0.

@@ -55,6 +55,13 @@ Manifest ReadManifest(const Json& json, UpdateRule statistic_rule) {
     if (!IsPlainFileName(name)) throw std::invalid_argument("bad file name");
     manifest.export_files[name] = FromBase64(content);
   }
+  manifest.base_checksum = json.value("base_checksum", "");
+  // A name that was not UTF-8 has grown by the characters that replace its bad bytes.
+  manifest.base_name = json.value("base_name", "").substr(0, kMaxBaseTextBytes);
+  manifest.weights_file = json.value("weights_file", manifest.weights_file);
+  if (!HasPossibleBaseAndWeightsFile(manifest)) {
+    throw std::invalid_argument("bad base, or bad name of the weights' file");
+  }
   return manifest;
 }
 
@@ -175,6 +182,11 @@ std::string IndexJson(const Index& index) {
                       {"parameters", parameters},
                       {"config", absl::Base64Escape(ConfigYaml(config))},
                       {"export_files", files}};
+  if (!manifest.base_checksum.empty()) {
+    json["base_checksum"] = manifest.base_checksum;
+    json["base_name"] = manifest.base_name;
+  }
+  if (manifest.weights_file != kDefaultWeightsFile) json["weights_file"] = manifest.weights_file;
   if (!manifest.parameters.tables().empty()) WriteTables(index, json);
   return json.dump(1, ' ', false, OrderedJson::error_handler_t::replace) + "\n";
 }

@@ -19,6 +19,7 @@ folder_library(
 
 folder_test(deps = [
     "//common/base",
+    "//common/scoring",
     "//common/tables",
     "@conda//:json",
 ])

@@ -88,6 +88,60 @@ TEST_F(CompatibilityTest, OnlyTheStatedFieldsOfAnExportSayWhatTheWeightsMean) {
   EXPECT_EQ(CheckResume(Resolve(), earlier, {"data.labels"}), absl::OkStatus());
 }
 
+TEST_F(CompatibilityTest, AnotherBaseIsRefusedWithBothNamesButAnotherNameAloneIsNot) {
+  Manifest& now = offer_.manifest;
+  const Job without_base = Resolve();
+  now.base_checksum = "0a";
+  now.base_name = "gpt2";
+  const Job job = Resolve();
+  EXPECT_THAT(CheckOffer(without_base, offer_).message(),
+              HasSubstr("it has gpt2 (checksum 0a), and the job none"));
+  now.base_name = "/models/gpt2";
+  EXPECT_EQ(CheckOffer(job, offer_), absl::OkStatus());
+  EXPECT_EQ(CheckResume(Resolve(), job.manifest, {}), absl::OkStatus());
+  now.weights_file = "other.safetensors";
+  EXPECT_FALSE(CheckOffer(job, offer_).ok());
+  EXPECT_THAT(CheckResume(Resolve(), job.manifest, {}).message(), HasSubstr("weights go to"));
+  now.base_checksum = "0b";
+  now.parameters.Add("more", {4}, /*decays=*/true);
+  EXPECT_THAT(CheckOffer(job, offer_).message(),
+              HasSubstr("it has /models/gpt2 (checksum 0b), and the job gpt2 (checksum 0a)"));
+  EXPECT_THAT(CheckResume(Resolve(), job.manifest, {"data.train"}).message(),
+              HasSubstr("has gpt2 (checksum 0a), and this script /models/gpt2 (checksum 0b)"));
+}
+
+TEST_F(CompatibilityTest, OfAScriptsFilesOnlyTheStatedFieldsMustStayTheSame) {
+  Manifest& now = offer_.manifest;
+  now.traits = {.supplies_data = true, .meaning_fields = {{"a.json", "alpha"}}};
+  now.export_files = {{"a.json", R"({"alpha": 8, "modules": ["q", "v"]})"}, {"notes.txt", "1"}};
+  const Job job = Resolve();
+  now.export_files = {{"a.json", R"({"modules": ["v", "q"], "alpha": 8.0})"}};
+  EXPECT_EQ(CheckOffer(job, offer_), absl::OkStatus());
+  EXPECT_EQ(CheckResume(Resolve(), job.manifest, {}), absl::OkStatus());
+  now.export_files["a.json"] = R"({"alpha": 16})";
+  for (const absl::Status& refusal :
+       {CheckOffer(job, offer_), CheckResume(Resolve(), job.manifest, {})}) {
+    EXPECT_THAT(refusal.message(), HasSubstr("its a.json has alpha 16 rather than 8"));
+  }
+  now.export_files["a.json"] = R"({"alpha": 8})";
+  now.train_fingerprint = 1;
+  EXPECT_EQ(CheckResume(Resolve(), job.manifest, {"data.train"}), absl::OkStatus());
+}
+
+TEST_F(CompatibilityTest, AWorkerMustEvaluateTheRowsThatTheFirstDoes) {
+  Manifest& now = offer_.manifest;
+  now.traits = {.evaluates_by_callback = true, .evaluates_by_rows = true};
+  now.eval_samples = 9;
+  const Job job = Resolve();
+  now.eval_samples = 1;
+  EXPECT_THAT(CheckOffer(job, offer_).message(), HasSubstr("its eval_samples is 1, and"));
+  now.traits.evaluates_by_rows = false;
+  EXPECT_THAT(CheckOffer(job, offer_).message(),
+              HasSubstr("is None, and the job's first worker had 9"));
+  now.eval_samples = 0;
+  EXPECT_THAT(CheckOffer(job, offer_).message(), HasSubstr("it has no evaluate callback"));
+}
+
 TEST_F(CompatibilityTest, AnotherSeedIsRefusedWhereTheFingerprintWouldHideAnotherSplit) {
   config_.data.eval_fraction = 0.1;
   EXPECT_EQ(CheckResume(Resolve(), offer_.manifest, {"seed"}), absl::OkStatus());

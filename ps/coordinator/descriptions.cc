@@ -29,7 +29,8 @@ std::string DescribeBest(const TrainConfig& train) {
       train.best_metric,
       train.patience ? absl::StrCat("; the job ends after ", Counted(*train.patience, "evaluation"),
                                     " without a better one")
-                     : "");
+                     : "",
+      train.patience_threshold > 0 ? absl::StrCat(" by more than ", train.patience_threshold) : "");
 }
 
 std::string DescribeTables(const Job& job) {
@@ -97,7 +98,9 @@ std::string DescribeRound(const Lease& lease) {
 
 std::string DescribeSamples(const Job& job, const Lease& lease) {
   constexpr int64_t kMostListed = 64;
-  if (lease.kind == LeaseKind::kEvaluate && !job.manifest.traits.evaluates_by_callback) {
+  const WorkerTraits& traits = job.manifest.traits;
+  if (lease.kind == LeaseKind::kEvaluate &&
+      (!traits.evaluates_by_callback || traits.evaluates_by_rows)) {
     return absl::StrCat(
         "rows ", lease.begin, " to ", lease.end - 1,
         job.config.purpose == Purpose::kPredict ? " of the input" : " of the evaluation data",
@@ -108,8 +111,8 @@ std::string DescribeSamples(const Job& job, const Lease& lease) {
       job.plan.Samples(lease.step, lease.begin, std::min(lease.end, lease.begin + kMostListed));
   std::ranges::sort(samples);
   return absl::StrCat(
-      "these samples", job.manifest.traits.supplies_data ? "" : " of data.train", " in step ",
-      lease.step, ", counted from 0: ", absl::StrJoin(samples, ", "),
+      "these samples", traits.supplies_data ? "" : " of data.train", " in step ", lease.step,
+      ", counted from 0: ", absl::StrJoin(samples, ", "),
       lease.size() > kMostListed ? absl::StrCat(" and ", lease.size() - kMostListed, " more") : "");
 }
 

@@ -4,16 +4,19 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "common/base/status_macros.h"
 #include "common/base/text.h"
+#include "common/scoring/logged_names.h"
 #include "ps/coordinator/decision.h"
+#include "ps/coordinator/descriptions.h"
 
 namespace shoal::ps {
 namespace {
 
 constexpr double kRecentDecay = 0.95;
-// An evaluation by callback is one lease of any length, and may write files. So another worker runs
-// it too only once it has taken much longer than the earlier ones.
+// A lease of an evaluation by callback may take any time, and may write files. So another worker
+// runs it too only once it has taken much longer than the earlier evaluations.
 constexpr absl::Duration kFirstEvaluationPatience = absl::Minutes(1);
 constexpr absl::Duration kLeastEvaluationPatience = absl::Seconds(10);
 constexpr int kTimesLongestEvaluation = 3;
@@ -55,12 +58,37 @@ absl::Status Sequencer::CloseRound() {
   RETURN_IF_ERROR(RecordRows());
   const std::optional<LeaseTable::FinishedRound> round = leases_.Finished();
   if (!round) return absl::OkStatus();
+  // The weights are sound, so the job ends with a checkpoint.
+  if (absl::Status names = CheckNames(*round); !names.ok()) {
+    context_.Conclude(std::move(names));
+    return absl::OkStatus();
+  }
   if (round->whole.kind == LeaseKind::kEvaluate) {
     CloseEvaluation(*round);
   } else if (const auto sums = context_.roster.Sums(context_.placement->slots, step())) {
     return CloseStep(*round, *sums);
   }
   return absl::OkStatus();
+}
+
+absl::Status Sequencer::CheckNames(const LeaseTable::FinishedRound& round) const {
+  const bool trains = round.whole.kind == LeaseKind::kTrain;
+  const Means& means = trains ? round.logged : scores_.means;
+  if (const int most = trains ? kMaxLoggedNames : kMaxEvaluationNames; std::ssize(means) > most) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        trains ? "job.log was given " : "evaluate returned ", Counted(std::ssize(means), "name"),
+        " in ", DescribeRound(round.whole), "; the limit is ", most));
+  }
+  const std::string& metric = job_.config.train.best_metric;
+  if (trains || !job_.manifest.traits.evaluates_by_rows || metric.empty() ||
+      means.contains(metric)) {
+    return absl::OkStatus();
+  }
+  const auto quote_name = [](std::string* out, const auto& mean) { *out += Quoted(mean.first); };
+  return absl::InvalidArgumentError(
+      absl::StrCat(job_.config.Place("train.best_metric"), ": ", Quoted(metric),
+                   " is not among the results of evaluate: ",
+                   means.empty() ? "it has none" : absl::StrJoin(means, ", ", quote_name)));
 }
 
 void Sequencer::CloseEvaluation(const LeaseTable::FinishedRound& round) {
@@ -78,6 +106,7 @@ absl::Status Sequencer::CloseStep(const LeaseTable::FinishedRound& round,
   StepRecord record = Decide(job_.config, job_.plan.total_steps(), last_commit_.position,
                              round.whole.total, round.tally, sums, round.whole.loss_scale);
   record.workers = round.workers;
+  record.logged = round.logged;
   record.commit.position.last = round.ends_job;
   record.commit.idle =
       CountIdleness(last_commit_, record.commit.apply ? round.unused_tensors : std::vector<int>());

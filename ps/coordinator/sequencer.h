@@ -50,6 +50,8 @@ class Sequencer {
   bool EvaluationDue() const;
   absl::Duration EvaluationPatience() const;
   absl::Status RecordRows();
+  // Checks what no single lease can show of the names that a script has given in `round`.
+  absl::Status CheckNames(const LeaseTable::FinishedRound& round) const;
   void CloseEvaluation(const LeaseTable::FinishedRound& round);
   absl::Status CloseStep(const LeaseTable::FinishedRound& round, absl::Span<const ShardSum> sums);
   absl::Status CommitStep(StepRecord record);

@@ -9,7 +9,7 @@
 #include "common/base/folders.h"
 #include "common/base/json_depth.h"
 #include "common/base/status_macros.h"
-#include "ps/run/model_writer.h"
+#include "common/protocol/limits.h"
 
 namespace shoal::ps {
 namespace {
@@ -61,6 +61,10 @@ std::optional<BestRecord> ParseBestRecord(std::string_view json) {
     for (const std::string& id : stored.value("runs", std::vector<std::string>{"0"})) {
       record.runs.insert(FromHex(id));
     }
+    const Json without_gain = stored.value("evaluations_without_gain", Json(0));
+    if (!without_gain.is_number_integer()) return std::nullopt;
+    record.evaluations_without_gain = without_gain;
+    if (!IsStepCount(record.evaluations_without_gain)) return std::nullopt;
     return record;
   } catch (const std::exception&) {
     return std::nullopt;
@@ -82,20 +86,22 @@ absl::Status PublishBest(const StagedModel& model, const std::string& run_dir,
                      {"best_is", record.criterion.lower_is_better ? "lower" : "higher"},
                      {"data", Hex(record.criterion.data)},
                      {"runs", runs},
+                     {"evaluations_without_gain", record.evaluations_without_gain},
                      {"eval", record.evaluation}};
   RETURN_IF_ERROR(
       WriteFileAtomically(absl::StrCat(model.folder, "/", kRecordFile), json.dump(2) + "\n"));
   RETURN_IF_ERROR(
-      WriteChecksums(model.folder, {{ModelWriter::kWeightsFile, model.weights_checksum_line}}));
+      WriteChecksums(model.folder, {{model.weights_file, model.weights_checksum_line}}));
   return PublishFolder(model.folder, BestPath(run_dir, record.step));
 }
 
 absl::StatusOr<BestFolder> BestFolder::Open(const std::string& run_dir, int64_t step,
-                                            const ParameterList& parameters) {
+                                            const ParameterList& parameters,
+                                            const std::string& weights_file) {
   const std::string folder = BestPath(run_dir, step);
   RETURN_IF_ERROR(AddChecksumsIfOld(folder));
   ASSIGN_OR_RETURN(std::vector<FileDescriptor> files,
-                   OpenNeeded(folder, {ModelWriter::kWeightsFile, kRecordFile}));
+                   OpenNeeded(folder, {weights_file, kRecordFile}));
   ASSIGN_OR_RETURN(ChecksumList checksums, ChecksumList::Read(folder));
   RETURN_IF_ERROR(checksums.CheckFile(kRecordFile, files.back()));
   ASSIGN_OR_RETURN(const std::string json, ReadAll(files.back()));
@@ -104,15 +110,14 @@ absl::StatusOr<BestFolder> BestFolder::Open(const std::string& run_dir, int64_t 
     return absl::DataLossError(
         absl::StrCat(folder, "/", kRecordFile, " is not that step's record"));
   }
-  ASSIGN_OR_RETURN(
-      ModelReader weights,
-      ModelReader::Open(std::move(files.front()),
-                        absl::StrCat(folder, "/", ModelWriter::kWeightsFile), parameters));
-  return BestFolder{*std::move(record), std::move(weights), std::move(checksums)};
+  ASSIGN_OR_RETURN(ModelReader weights,
+                   ModelReader::Open(std::move(files.front()),
+                                     absl::StrCat(folder, "/", weights_file), parameters));
+  return BestFolder{*std::move(record), std::move(weights), std::move(checksums), weights_file};
 }
 
 absl::Status BestFolder::CheckWeights(const std::stop_token& stop) const {
-  return checksums.CheckFile(ModelWriter::kWeightsFile, weights.file(), stop);
+  return checksums.CheckFile(weights_file, weights.file(), stop);
 }
 
 }  // namespace shoal::ps

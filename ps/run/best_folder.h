@@ -42,6 +42,8 @@ struct BestRecord {
   Criterion criterion;
   Evaluation evaluation;  // Always has a value for the criterion.
   RunIds runs;
+  // The evaluations in a row, up to this one, that were no gain by train.patience_threshold.
+  int64_t evaluations_without_gain = 0;
 
   double value() const { return *criterion.ValueIn(evaluation); }
 };
@@ -55,6 +57,7 @@ std::string BestPath(const std::string& run_dir, int64_t step);
 // A whole model in a folder from MakeStagingFolder.
 struct StagedModel {
   std::string folder;
+  std::string weights_file;
   std::string weights_checksum_line;
 };
 
@@ -66,7 +69,8 @@ struct BestFolder {
   // Checks the record and the weights' header. Only damage and absence are DataLoss. A folder of
   // release 0.2.0 has no checksums, and gets them now.
   static absl::StatusOr<BestFolder> Open(const std::string& run_dir, int64_t step,
-                                         const ParameterList& parameters);
+                                         const ParameterList& parameters,
+                                         const std::string& weights_file);
 
   // Checks every byte of the weights. Cancelled says that `stop` was requested.
   absl::Status CheckWeights(const std::stop_token& stop = {}) const;
@@ -74,6 +78,7 @@ struct BestFolder {
   BestRecord record;
   ModelReader weights;
   ChecksumList checksums;
+  std::string weights_file;
 };
 
 }  // namespace shoal::ps

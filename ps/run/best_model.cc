@@ -1,6 +1,7 @@
 #include "ps/run/best_model.h"
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 
 #include "absl/strings/str_cat.h"
@@ -39,7 +40,8 @@ absl::StatusOr<BestModel::Origin> BestModel::FindOrigin(const std::string& run_d
 
 absl::StatusOr<BestFolder> BestModel::Open(int64_t step) const {
   ASSIGN_OR_RETURN(const std::string run_dir, options_.locate());
-  ASSIGN_OR_RETURN(BestFolder folder, BestFolder::Open(run_dir, step, options_.parameters));
+  ASSIGN_OR_RETURN(BestFolder folder,
+                   BestFolder::Open(run_dir, step, options_.parameters, options_.weights_file));
   if (!MayHaveLargeFiles(options_.parameters)) RETURN_IF_ERROR(folder.CheckWeights());
   if (AreOfOneRun(folder.record.runs, options_.runs)) return folder;
   return absl::DataLossError(BestPath(run_dir, step) + " is another run's");
@@ -166,10 +168,19 @@ int64_t BestModel::EvaluationsSinceBest(int64_t step) const {
   return origin_.best->evaluations_since + planned_after(origin_.step - 1);
 }
 
+int64_t BestModel::EvaluationsWithoutGain(int64_t step, const Evaluation& evaluation) const {
+  if (!best_) return IsBeatenBy(evaluation) ? 0 : EvaluationsSinceBest(step);
+  const bool gains =
+      IsBeatenBy(evaluation) && std::abs(*options_.criterion.ValueIn(evaluation) - best_->value()) >
+                                    options_.patience_threshold;
+  return gains ? 0 : best_->evaluations_without_gain + EvaluationsSinceBest(step);
+}
+
 absl::Status BestModel::Accept(const StagedModel& model, int64_t step,
                                const Evaluation& evaluation) {
   ASSIGN_OR_RETURN(const std::string run_dir, options_.locate());
-  BestRecord record{step, options_.criterion, evaluation, options_.runs};
+  BestRecord record{step, options_.criterion, evaluation, options_.runs,
+                    EvaluationsWithoutGain(step, evaluation)};
   RETURN_IF_ERROR(PublishBest(model, run_dir, record));
   best_ = std::move(record);
   trusted_step_ = step;

@@ -30,7 +30,9 @@ class BestModel {
     FolderLocator locate;
     RunIds runs;
     ParameterList parameters;
+    std::string weights_file;
     Criterion criterion;
+    double patience_threshold = 0;
     int64_t total_steps = 0;
     int64_t eval_interval = 1;
     bool accepts_loss = false;  // The user has allowed the choice to go on without a lost model.
@@ -50,9 +52,9 @@ class BestModel {
   const std::optional<BestRecord>& best() const { return best_; }
   // An evaluation whose metric is not a number beats nothing.
   bool IsBeatenBy(const Evaluation& evaluation) const;
-  // Counts the evaluations after the best one, up to that after `step`. It counts by the plan, so
-  // that no evaluation which comes again counts twice.
-  int64_t EvaluationsSinceBest(int64_t step) const;
+  // Counts the evaluations in a row, up to `evaluation` after `step`, that were no gain. A gain
+  // beats the best before it by more than the threshold.
+  int64_t EvaluationsWithoutGain(int64_t step, const Evaluation& evaluation) const;
 
   // Makes `model` the best.
   absl::Status Accept(const StagedModel& model, int64_t step, const Evaluation& evaluation);
@@ -76,6 +78,9 @@ class BestModel {
     std::optional<BestSoFar> best = BestSoFar();
   };
 
+  // Counts the evaluations after the best one, up to that after `step`. It counts by the plan, so
+  // that no evaluation which comes again counts twice.
+  int64_t EvaluationsSinceBest(int64_t step) const;
   // Reads the newest checkpoint up to `step`. Without one, the origin is the job's start.
   absl::StatusOr<Origin> FindOrigin(const std::string& run_dir, int64_t step) const;
   // Checks the weights only if they are small.

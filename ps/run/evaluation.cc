@@ -10,7 +10,9 @@ Evaluation MakeEvaluation(const Config& config, const Manifest& manifest, const 
                           const Scores& scores) {
   if (manifest.traits.evaluates_by_callback) {
     Evaluation evaluation = Evaluation::object();
-    for (const auto& [name, mean] : scores.means) evaluation[Printable(name)] = mean.sum;
+    for (const auto& [name, mean] : scores.means) {
+      evaluation[Printable(name)] = manifest.traits.evaluates_by_rows ? mean.value() : mean.sum;
+    }
     return evaluation;
   }
   Evaluation evaluation = {{"samples", manifest.eval_samples}, {"loss", tally.mean_loss()}};

@@ -20,9 +20,9 @@ absl::StatusOr<std::unique_ptr<ModelExport>> ModelExport::Begin(Destination dest
   std::string folder = run_dir + "/model";
   if (destination == Destination::kStagedBest) {
     ASSIGN_OR_RETURN(folder, MakeStagingFolder(BestsFolder(run_dir)));
-    model->staged_.folder = folder;
+    model->staged_ = {folder, manifest.weights_file};
   } else {
-    RemovePartialFiles(absl::StrCat(folder, "/", ModelWriter::kWeightsFile));
+    RemovePartialFiles(absl::StrCat(folder, "/", manifest.weights_file));
     for (const auto& [name, content] : manifest.export_files) {
       RemovePartialFiles(absl::StrCat(folder, "/", name));
     }
@@ -52,7 +52,7 @@ absl::Status ModelExport::CompleteNow(const BestFolder* best, const std::stop_to
   RETURN_IF_ERROR(best != nullptr ? writer_->CopyFrom(best->weights, stop) : writer_->Finish(stop));
   if (best != nullptr) {
     ASSIGN_OR_RETURN(const std::string line, writer_->WeightsChecksumLine(stop));
-    RETURN_IF_ERROR(best->checksums.CheckLine(ModelWriter::kWeightsFile, line));
+    RETURN_IF_ERROR(best->checksums.CheckLine(writer_->weights_file(), line));
   } else if (!staged_.folder.empty()) {
     ASSIGN_OR_RETURN(staged_.weights_checksum_line, writer_->WeightsChecksumLine(stop));
   }

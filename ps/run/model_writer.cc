@@ -42,10 +42,11 @@ std::string_view BytesAs(ExportType type, absl::Span<const float> values, std::s
 
 }  // namespace
 
-ModelWriter::ModelWriter(std::string folder, ParameterList parameters, int64_t seed,
+ModelWriter::ModelWriter(std::string folder, const Manifest& manifest, int64_t seed,
                          BulkFile weights)
     : folder_(std::move(folder)),
-      parameters_(std::move(parameters)),
+      weights_file_(manifest.weights_file),
+      parameters_(manifest.parameters),
       seed_(seed),
       weights_(std::move(weights)) {
   if (parameters_.tables().empty()) layout_.emplace(parameters_, std::vector<int64_t>());
@@ -53,11 +54,11 @@ ModelWriter::ModelWriter(std::string folder, ParameterList parameters, int64_t s
 
 absl::StatusOr<ModelWriter> ModelWriter::Create(const std::string& folder, const Manifest& manifest,
                                                 int64_t seed) {
-  const ParameterList& parameters = manifest.parameters;
   RETURN_IF_ERROR(CreateDirectories(folder));
-  RETURN_IF_ERROR(CheckExportCanFit(folder, parameters));
-  ASSIGN_OR_RETURN(BulkFile weights, BulkFile::Create(absl::StrCat(folder, "/", kWeightsFile)));
-  ModelWriter writer(folder, parameters, seed, std::move(weights));
+  RETURN_IF_ERROR(CheckExportCanFit(folder, manifest.parameters));
+  ASSIGN_OR_RETURN(BulkFile weights,
+                   BulkFile::Create(absl::StrCat(folder, "/", manifest.weights_file)));
+  ModelWriter writer(folder, manifest, seed, std::move(weights));
   for (const auto& [name, content] : manifest.export_files) {
     ASSIGN_OR_RETURN(AtomicFile file, AtomicFile::Create(absl::StrCat(folder, "/", name)));
     RETURN_IF_ERROR(writer.other_files_.emplace_back(std::move(file)).Append(content));
@@ -66,7 +67,7 @@ absl::StatusOr<ModelWriter> ModelWriter::Create(const std::string& folder, const
 }
 
 absl::StatusOr<BulkFile> ModelWriter::CreateSpool() const {
-  return BulkFile::CreateSpool(absl::StrCat(folder_, "/", kWeightsFile));
+  return BulkFile::CreateSpool(absl::StrCat(folder_, "/", weights_file_));
 }
 
 absl::Status ModelWriter::Write(int64_t offset, absl::Span<const float> values) {
@@ -174,10 +175,10 @@ absl::Status ModelWriter::Append(std::string_view bytes, const std::stop_token& 
 }
 
 absl::StatusOr<std::string> ModelWriter::WeightsChecksumLine(const std::stop_token& stop) {
-  if (appended_bytes_ > 0) return appended_checksum_.Line(kWeightsFile);
+  if (appended_bytes_ > 0) return appended_checksum_.Line(weights_file_);
   Checksum checksum;
   RETURN_IF_ERROR(checksum.AddFile(weights_.descriptor(), stop));
-  return checksum.Line(kWeightsFile);
+  return checksum.Line(weights_file_);
 }
 
 absl::Status ModelWriter::Publish() {

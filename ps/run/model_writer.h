@@ -29,8 +29,6 @@ namespace shoal::ps {
 // follows. The methods that take `stop` may take minutes, and are Cancelled once it is requested.
 class ModelWriter {
  public:
-  static constexpr std::string_view kWeightsFile = "model.safetensors";
-
   // `seed` is the job's, from which the tables' initial rows follow. Fails at once if they could
   // never fit: see CheckExportCanFit.
   static absl::StatusOr<ModelWriter> Create(const std::string& folder, const Manifest& manifest,
@@ -47,9 +45,11 @@ class ModelWriter {
   absl::Status CopyFrom(const Checkpoint& source, const std::stop_token& stop = {});
   absl::Status CopyFrom(const ModelReader& source, const std::stop_token& stop = {});
 
-  // These two need the weights to have come. The line is kWeightsFile's in a kChecksumFile.
+  // These two need the weights to have come. The line is their file's in a kChecksumFile.
   const std::vector<int64_t>& exported_rows() const { return layout_->exported_rows(); }
   absl::StatusOr<std::string> WeightsChecksumLine(const std::stop_token& stop = {});
+
+  const std::string& weights_file() const { return weights_file_; }
 
   absl::Status Publish();
 
@@ -57,7 +57,7 @@ class ModelWriter {
   // Fills `values` with the range of the flat space that starts at `offset`.
   using FlatReader = std::function<absl::Status(int64_t offset, absl::Span<float> values)>;
 
-  ModelWriter(std::string folder, ParameterList parameters, int64_t seed, BulkFile weights);
+  ModelWriter(std::string folder, const Manifest& manifest, int64_t seed, BulkFile weights);
 
   absl::StatusOr<BulkFile> CreateSpool() const;
   // Writes the weights file from its first byte to its last. `buckets` is null without tables.
@@ -68,6 +68,7 @@ class ModelWriter {
   absl::Status Append(std::string_view bytes, const std::stop_token& stop);
 
   std::string folder_;
+  std::string weights_file_;
   ParameterList parameters_;
   int64_t seed_;
   std::vector<AtomicFile> other_files_;

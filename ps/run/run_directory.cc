@@ -13,7 +13,6 @@
 #include "common/config/file/config_file.h"
 #include "common/config/file/keys.h"
 #include "common/config/file/table_keys.h"
-#include "ps/run/model_writer.h"
 
 namespace shoal::ps {
 namespace {
@@ -33,10 +32,6 @@ bool HasContent(const std::string& path) {
   return !names.ok() || std::ranges::any_of(*names, [](const std::string& name) {
     return !name.starts_with(".writing") && !absl::StrContains(name, ".partial-");
   });
-}
-
-bool HasModel(const std::string& run_dir) {
-  return PathExists(absl::StrCat(run_dir, "/model/", ModelWriter::kWeightsFile));
 }
 
 // A file that is absent or unreadable counts as empty, unless that may pass.
@@ -93,6 +88,7 @@ absl::StatusOr<RunIds> RunsOfCheckpoints(const Index& job, const Config& config)
     if (!saved.ok() || AreOfOneRun(saved->runs, runs)) continue;
     const std::vector<ConfigDifference> differences = ResultDifferences(saved->config, job.config);
     if (differences.empty() && saved->manifest.parameters == job.manifest.parameters &&
+        saved->manifest.base_checksum == job.manifest.base_checksum &&
         saved->manifest.train_samples == job.manifest.train_samples &&
         saved->manifest.train_fingerprint == job.manifest.train_fingerprint) {
       runs.insert(saved->runs.begin(), saved->runs.end());
@@ -209,17 +205,17 @@ absl::Status RunDirectory::GoOnWith(Index earlier, const Config& config) {
   }
   ASSIGN_OR_RETURN(const std::string summary, ContentOf(Path(kSummaryFile)));
   finished_ = ParseSummary(summary);
-  if (HasModel(path()) && CheckpointSteps(path()).empty() && earlier_state_ != JobState::kRunning &&
-      !IsDone()) {
-    return Refusal(config, path() +
-                               " holds a model but no checkpoint to go on from; choose another "
-                               "folder, and give that model as model.pretrained");
-  }
   if (config.model.pretrained != earlier.config.model.pretrained ||
       config.model.revision.size() == kCommitDigits) {
     earlier.manifest.revision.clear();
   }
   earlier_manifest_ = std::move(earlier.manifest);
+  if (HasModel() && CheckpointSteps(path()).empty() && earlier_state_ != JobState::kRunning &&
+      !IsDone()) {
+    return Refusal(config, path() +
+                               " holds a model but no checkpoint to go on from; choose another "
+                               "folder, and give that model as model.pretrained");
+  }
   return absl::OkStatus();
 }
 
@@ -241,7 +237,11 @@ bool RunDirectory::Changes(std::string_view key) const {
 }
 
 bool RunDirectory::IsDone() const {
-  return earlier_state_ == JobState::kFinished && !changes_job() && HasModel(path());
+  return earlier_state_ == JobState::kFinished && !changes_job() && HasModel();
+}
+
+bool RunDirectory::HasModel() const {
+  return earlier_manifest_ && PathExists(Path("model/" + earlier_manifest_->weights_file));
 }
 
 std::string RunDirectory::Path(std::string_view name) const {

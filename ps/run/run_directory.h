@@ -73,6 +73,8 @@ class RunDirectory {
       : config_(std::move(config)), lock_(std::move(lock)) {}
 
   absl::Status GoOnWith(Index earlier, const Config& config);
+  // Whether the earlier run has exported its weights.
+  bool HasModel() const;
 
   Config config_;
   std::unique_ptr<FolderLock> lock_;

@@ -37,7 +37,9 @@ absl::Status RunRecorder::OnResolved(const Config& config, const Manifest& manif
       .locate = directory_.Locator(),
       .runs = directory_.runs(),
       .parameters = manifest.parameters,
+      .weights_file = manifest.weights_file,
       .criterion = Criterion::Of(config, manifest),
+      .patience_threshold = config.train.patience_threshold,
       .total_steps = total_steps,
       .eval_interval = config.train.eval_every_steps.value_or(plan.steps_per_epoch()),
       .accepts_loss = directory_.MayChange("train.best_metric"),
@@ -165,12 +167,15 @@ void RunRecorder::OnStep(const StepRecord& record) {
                {"staleness", record.staleness},
                {"time", UnixSeconds()}};
   if (config_.train.precision == Precision::kFp16) line["loss_scale"] = record.loss_scale;
+  for (const auto& [name, mean] : record.logged) {
+    if (mean.count > 0) line.emplace(Printable(name), mean.value());
+  }
   WarnOnFailure(history_->AddStep(line));
   ReportProcessMetrics(record);
 }
 
 absl::Status RunRecorder::OnRows(int64_t end, std::string_view /*predictions*/) {
-  if (!manifest_.traits.evaluates_by_callback) console_.ShowRows(end, manifest_.eval_samples);
+  console_.ShowRows(end, manifest_.eval_samples);
   return absl::OkStatus();
 }
 
@@ -191,8 +196,8 @@ void RunRecorder::OnEvaluation(int64_t step, const Tally& tally, const Scores& s
 
 bool RunRecorder::OutOfPatience() const {
   const std::optional<int64_t> patience = config_.train.patience;
-  return patience && chooses_best() && !awaits_best_weights_ &&
-         best_model_->EvaluationsSinceBest(evaluated_step_) >= *patience;
+  return patience && chooses_best() &&
+         best_model_->EvaluationsWithoutGain(evaluated_step_, last_evaluation_) >= *patience;
 }
 
 bool RunRecorder::WantsWeights(bool last) const {

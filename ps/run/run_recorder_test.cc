@@ -8,6 +8,7 @@
 #include <csignal>
 #include <filesystem>
 #include <memory>
+#include <nlohmann/json.hpp>
 #include <random>
 #include <vector>
 
@@ -42,11 +43,12 @@ class RunRecorderTest : public testing::Test {
   absl::Status Restart(int64_t step, const std::vector<std::string>& allowed_changes = {}) {
     recorder_.reset();
     directory_.reset();
-    config_ = ParseConfig("model: {type: external}", "job.yaml",
-                          {"output_dir=" + path_, "train.best_metric=wer", "train.best_is=lower",
-                           "train.patience=3", "train.eval_every_steps=1", "train.precision=fp32",
-                           "train.max_steps=30"})
-                  .value();
+    config_ =
+        ParseConfig("model: {type: external}", "job.yaml",
+                    {"output_dir=" + path_, "train.best_metric=wer", "train.best_is=lower",
+                     "train.patience=3", "train.eval_every_steps=1", "train.precision=fp32",
+                     "train.max_steps=30", absl::StrCat("train.patience_threshold=", threshold_)})
+            .value();
     directory_.emplace(RunDirectory::Claim(config_, allowed_changes).value());
     recorder_.emplace(*directory_, console_, ClusterFile());
     EXPECT_EQ(recorder_->OnResolved(config_, manifest_, kSteps), absl::OkStatus());
@@ -94,6 +96,7 @@ class RunRecorderTest : public testing::Test {
 
   std::string path_ =
       testing::TempDir() + testing::UnitTest::GetInstance()->current_test_info()->name();
+  double threshold_ = 0;
   Config config_;
   Manifest manifest_;
   Console console_{LineFile::Open("/dev/null").value()};
@@ -101,10 +104,21 @@ class RunRecorderTest : public testing::Test {
   std::optional<RunRecorder> recorder_;
 };
 
+// Counts as transformers' EarlyStoppingCallback does, for scores of which lower is better.
+int64_t EvaluationsWithoutGain(const std::vector<double>& scores, double threshold) {
+  int64_t count = 0;
+  for (double best = INFINITY; const double score : scores) {
+    count = best - score > threshold ? 0 : count + 1;
+    best = std::min(best, score);
+  }
+  return count;
+}
+
 // A step that is made again may score otherwise, as it does in a job that is not deterministic.
 TEST_F(RunRecorderTest, TheBestAndPatienceFollowTheEvaluationsThatStandThroughAnyFailures) {
-  for (int seed = 0; seed < 6; ++seed) {
+  for (int seed = 0; seed < 12; ++seed) {
     SCOPED_TRACE(seed);
+    threshold_ = seed < 6 ? 0 : 4;
     std::mt19937 random(seed);
     path_ += "x";
     ASSERT_EQ(Restart(0), absl::OkStatus());
@@ -116,7 +130,8 @@ TEST_F(RunRecorderTest, TheBestAndPatienceFollowTheEvaluationsThatStandThroughAn
       scores.push_back(static_cast<double>(random() % 20) - static_cast<double>(step));
       for (bool again = true; again && step > 0;) {
         const int64_t best = std::ranges::min_element(scores) - scores.begin() + 1;
-        ASSERT_EQ(Evaluate(step, scores.back()), step - best >= 3) << step;
+        ASSERT_EQ(Evaluate(step, scores.back()), EvaluationsWithoutGain(scores, threshold_) >= 3)
+            << step;
         ASSERT_EQ(Best()[0], best) << step;
         again = random() % 5 == 0;
         if (!again) break;
@@ -132,6 +147,64 @@ TEST_F(RunRecorderTest, TheBestAndPatienceFollowTheEvaluationsThatStandThroughAn
       }
     }
   }
+}
+
+TEST_F(RunRecorderTest, ASmallImprovementMakesTheBestModelButDoesNotRenewPatience) {
+  threshold_ = 1;
+  ASSERT_EQ(Restart(0), absl::OkStatus());
+  for (int64_t step = 1; step <= 4; ++step) {
+    EXPECT_EQ(Evaluate(step, -static_cast<double>(step)), step == 4);
+  }
+  EXPECT_EQ(Best()[0], 4);
+}
+
+TEST_F(RunRecorderTest, AnAdapterIsKeptResumedAndExportedUnderItsOwnName) {
+  manifest_.weights_file = "adapter_model.safetensors";
+  manifest_.export_files = {{"adapter_config.json", "{}"}};
+  ASSERT_EQ(Restart(0), absl::OkStatus());
+  Evaluate(1, 9);
+  Checkpoint(2);
+  ASSERT_EQ(Restart(2), absl::OkStatus());
+  EXPECT_EQ(Best()[0], 1);
+  ASSERT_EQ(recorder_->OnFinished({.step = 2}, Ending::Cause::kPlan), absl::OkStatus());
+  EXPECT_THAT(ListFolder(path_ + "/model").value(),
+              testing::UnorderedElementsAre("adapter_config.json", "adapter_model.safetensors"));
+  EXPECT_EQ(ReadFile(path_ + "/model/adapter_model.safetensors", 1 << 20).value(),
+            ReadFile(path_ + "/best/step-1/adapter_model.safetensors", 1 << 20).value());
+}
+
+TEST_F(RunRecorderTest, LoggedMeansAreWrittenOnceAndAnEvaluationByRowsGivesMeans) {
+  manifest_.traits.evaluates_by_rows = true;
+  ASSERT_EQ(Restart(0), absl::OkStatus());
+  const auto log = [this](int64_t step, const Means& means) {
+    recorder_->OnStep({.commit = {{.step = step}, /*apply=*/true}, .loss = 7, .logged = means});
+  };
+  log(1, {{"a \"%s\"\n\xff", {1, 4}}, {"empty", {1, 0}}, {"nan", {NAN, 1}}, {"loss", {1, 1}}});
+  log(2, {{"undone", {1, 1}}});
+  ASSERT_EQ(Restart(1), absl::OkStatus());
+  log(2, {{"again", {1, 2}}});
+  recorder_->OnEvaluation(2, {}, {.means = {{"wer", {3, 4}}, {"empty", {}}}});
+
+  const auto lines_of = [this](const char* file) {
+    std::vector<nlohmann::json> lines;
+    const auto add = [&lines](std::string_view line) {
+      lines.push_back(nlohmann::json::parse(line));
+    };
+    EXPECT_EQ(LineFile::Open(path_ + file).value().ForEachLine(add), absl::OkStatus());
+    return lines;
+  };
+  const std::vector<nlohmann::json> steps = lines_of("/metrics.jsonl");
+  ASSERT_EQ(steps.size(), 2U);
+  EXPECT_EQ(steps[0].at(R"(a "%s"\n\xff)"), 0.25);
+  EXPECT_EQ(steps[0].at("loss"), 7);
+  EXPECT_TRUE(steps[0].at("nan").is_null());
+  EXPECT_FALSE(steps[0].contains("empty") || steps[1].contains("undone"));
+  EXPECT_EQ(steps[1].at("again"), 0.5);
+  const nlohmann::json evaluation = lines_of("/evaluations.jsonl").at(0);
+  EXPECT_EQ(evaluation.at("wer"), 0.75);
+  EXPECT_TRUE(evaluation.at("empty").is_null());
+  EXPECT_THAT(ReadFile(path_ + "/tensorboard/events.out.tfevents.000002", 1 << 20).value(),
+              testing::AllOf(HasSubstr("train/again"), testing::Not(HasSubstr("undone"))));
 }
 
 TEST_F(RunRecorderTest, OnlyModelsThatAreTheBestOrNamedByACheckpointAreKept) {

@@ -69,9 +69,9 @@ std::string Export(const TableModel& model, const std::string& folder) {
   for (const int chunk : model.ShuffledChunks(folder.size())) Send(model, chunk, writer);
   EXPECT_EQ(writer.Finish(), absl::OkStatus());
   EXPECT_EQ(writer.Publish(), absl::OkStatus());
-  EXPECT_THAT(ListFolder(folder).value(), ElementsAre(ModelWriter::kWeightsFile));
-  EXPECT_EQ(writer.WeightsChecksumLine(), ChecksumLine(folder, ModelWriter::kWeightsFile));
-  return absl::StrCat(folder, "/", ModelWriter::kWeightsFile);
+  EXPECT_THAT(ListFolder(folder).value(), ElementsAre(kDefaultWeightsFile));
+  EXPECT_EQ(writer.WeightsChecksumLine(), ChecksumLine(folder, kDefaultWeightsFile));
+  return absl::StrCat(folder, "/", kDefaultWeightsFile);
 }
 
 std::string Content(const std::string& path) { return ReadFile(path, 1 << 24).value(); }

@@ -16,6 +16,7 @@
 #include "common/base/process/cpu_quota.h"
 #include "common/base/status_macros.h"
 #include "common/config/file/config_file.h"
+#include "common/config/file/script_settings.h"
 #include "common/protocol/transport/cluster_file.h"
 #include "common/protocol/transport/job_key.h"
 #include "common/protocol/wire/codec.h"
@@ -66,7 +67,20 @@ std::vector<std::string> ConfigSeeds() {
       train + Utf16(u"\uFEFFoutput_dir: é\ndata.train: \"\\u00e9\"\n---\nseed: 65,536\n"),
       absl::StrCat(train, kLeastConfig, "model.config: {hidden_size: 8, a: [true, ~, 1e-3, 'x']}\n",
                    "optimizer:\n  betas: [0.9, 0.99]\n  groups:\n  - {match: '*', lr_scale: 2}\n"),
+      absl::StrCat(train, kLeastConfig,
+                   "optimizer: {schedule: warmup_stable_decay, decay_steps: 5, ",
+                   "stable_steps: 2, warmup_type: 1-sqrt, cycles: 1, lr_end: 1e-6}\n"),
   };
+}
+
+// A script's settings, then an override in each further part.
+absl::Status ScriptSettings(std::string_view input) {
+  const std::string_view settings = TakePart(input);
+  std::vector<std::string> overrides;
+  while (!input.empty()) overrides.emplace_back(TakePart(input));
+  const absl::StatusOr<Config> config = ParseScriptConfig(settings, overrides, "/run");
+  RETURN_IF_ERROR(BlamesInput(config.status()));
+  return BlamesInput(CheckScriptSettings(*config, settings));
 }
 
 absl::Status Cluster(std::string_view input) {
@@ -153,13 +167,16 @@ std::string WithShortConfig(std::string json, std::string_view yaml) {
 }
 
 std::string IndexSeed() {
-  return WithShortConfig(
-      ps::IndexJson({ParseConfig(kLeastConfig, "seed").value(),
-                     {.parameters = SeedParameters(), .export_files = {{"a.txt", "a"}}},
-                     {.position = {.step = 3}, .trust_ratios = {1, 2}},
-                     {7},
-                     ps::BestSoFar{2, 0.5, 1}}),
-      kLeastConfig);
+  return WithShortConfig(ps::IndexJson({ParseConfig(kLeastConfig, "seed").value(),
+                                        {.parameters = SeedParameters(),
+                                         .export_files = {{"a.txt", "a"}},
+                                         .base_checksum = "0a",
+                                         .base_name = "base",
+                                         .weights_file = "adapter_model.safetensors"},
+                                        {.position = {.step = 3}, .trust_ratios = {1, 2}},
+                                        {7},
+                                        ps::BestSoFar{2, 0.5, 1}}),
+                         kLeastConfig);
 }
 
 ps::TableModel SeedTables() {
@@ -321,6 +338,9 @@ absl::Status ControlGroups(std::string_view input) {
 const std::vector<Parser>& Parsers() {
   static const auto* const parsers = new std::vector<Parser>{
       {"config", ConfigFile, ConfigSeeds()},
+      {"script settings",
+       ScriptSettings,
+       {Parts({R"({"train": {"max_steps": 5}, "optimizer.lr": 0.001})", "optimizer.lr=0.1"})}},
       {"cluster", Cluster, {ClusterSeed()}},
       {"checkpoint", CheckpointFiles, {IndexSeed(), TableCheckpointSeed()}},
       {"best weights", BestWeights, {BestWeightsSeed()}},
@@ -328,7 +348,8 @@ const std::vector<Parser>& Parsers() {
       {"best",
        BestRecordFile,
        {R"({"step": 2, "metric": "f1", "data": "0000000000000000", "eval": {"f1": 0.5}})",
-        R"({"step": 2, "metric": "e", "best_is": "lower", "data": "a", "runs": ["b"], "eval": {"e": 1}})"}},
+        R"({"step": 2, "metric": "e", "best_is": "lower", "data": "a", "runs": ["b"], )"
+        R"("evaluations_without_gain": 1, "eval": {"e": 1}})"}},
       {"summary",
        SummaryFile,
        {R"({"steps": 7, "skipped_steps": 1, "ended_by": "script", "best_step": 4})"}},

@@ -10,6 +10,7 @@
 #include "absl/log/check.h"
 #include "absl/strings/str_cat.h"
 #include "common/config/file/config_file.h"
+#include "common/scoring/logged_names.h"
 #include "common/scoring/metrics.h"
 #include "common/tables/row_forms.h"
 #include "ps/coordinator/coordinator.h"
@@ -64,7 +65,14 @@ constexpr int64_t kEvalSamples = 4;
 // A frozen chunk, and two that are trained if the job trains.
 Manifest ManifestFor(Purpose purpose, Holds holds) {
   Manifest manifest{.train_samples = kTrainSamples, .eval_samples = kEvalSamples};
-  if (holds != Holds::kTensors) GiveTables(manifest.parameters);
+  if (holds != Holds::kTensors) {
+    GiveTables(manifest.parameters);
+    manifest.traits = {.evaluates_by_callback = true, .evaluates_by_rows = true};
+    manifest.base_checksum = "0a";
+    manifest.base_name = "base";
+    manifest.weights_file = "adapter_model.safetensors";
+    manifest.export_files = {{"config.json", R"({"id2label": 1})"}};
+  }
   if (holds == Holds::kTables) return manifest;
   manifest.parameters.Add("frozen", {4}, /*decays=*/true);
   manifest.parameters.Add("weight", {7, 10}, /*decays=*/true);
@@ -96,7 +104,12 @@ class LiveJob::Disk : public ps::Recorder, public ps::Archive {
     return absl::OkStatus();
   }
   absl::Status OnStart(const Position& /*position*/) override { return absl::OkStatus(); }
-  void OnStep(const ps::StepRecord& /*record*/) override {}
+  void OnStep(const ps::StepRecord& record) override {
+    CHECK_LE(std::ssize(record.logged), kMaxLoggedNames);
+    for (const auto& [name, mean] : record.logged) {
+      CHECK(!ReservedLogName(name) && mean.count >= 0);
+    }
+  }
   absl::Status OnRows(int64_t /*end*/, std::string_view /*predictions*/) override {
     return absl::OkStatus();
   }
@@ -250,7 +263,10 @@ class LiveJob::Worker : public worker::WorkerNode {
                                      .predicted = {1, 2},
                                      .actual = {1, 3}}});
     } else {
-      WorkerNode::Finish({.tally = tally, .coming_lengths = {3, 9}}, Values());
+      WorkerNode::Finish({.tally = tally,
+                          .scores = {.means = {{"logged", {1, 2, {1e-20}}}}},
+                          .coming_lengths = {3, 9}},
+                         Values());
     }
     computing_ = false;
     lease_.reset();

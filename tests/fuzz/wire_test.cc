@@ -10,6 +10,7 @@
 #include <variant>
 
 #include "common/protocol/wire/codec.h"
+#include "common/scoring/logged_names.h"
 #include "tests/fuzz/live_job.h"
 #include "tests/fuzz/parsers.h"
 
@@ -92,6 +93,34 @@ TEST(Wire, CountsThatWouldOverflowASumAreRefused) {
       report.last_commit.position.*field = count;
       EXPECT_FALSE(Decodes(report));
     }
+  }
+}
+
+TEST(Wire, MeansBeyondTheLimitsOfTheirRoundAreRefused) {
+  const auto decodes = [](const Lease& lease, const Means& means) {
+    return Decodes(LeaseResult{.lease = lease, .scores = {.means = means}});
+  };
+  for (const auto& [lease, most] :
+       {std::pair(kLease, kMaxLoggedNames), {kScored, kMaxEvaluationNames}}) {
+    Means means;
+    while (std::ssize(means) < most) means.emplace(std::to_string(means.size()), Mean{1, 1});
+    EXPECT_TRUE(decodes(lease, means));
+    means["more"] = {};
+    EXPECT_FALSE(decodes(lease, means));
+    EXPECT_FALSE(decodes(lease, {{std::string(kMaxMeanNameBytes + 1, 'a'), {}}}));
+    EXPECT_FALSE(
+        decodes(lease, {{"a", {1, 1, std::vector<double>(Mean::kMaxRemainderParts + 1)}}}));
+    EXPECT_EQ(decodes(lease, {{"loss", {1, 1}}}), lease == kScored);
+  }
+}
+
+TEST(Wire, TheWeightsNeedAPlainFileNameOfTheirOwn) {
+  Manifest manifest{.export_files = {{"taken.safetensors", ""}}};
+  manifest.parameters.Add("weight", {1}, /*decays=*/true);
+  for (const char* name : {"", "../a.safetensors", "/a.safetensors", ".safetensors", "config.json",
+                           "a\n.safetensors", "taken.safetensors", "a.safetensors"}) {
+    manifest.weights_file = name;
+    EXPECT_EQ(Decodes(Offer{manifest}), manifest.weights_file == "a.safetensors") << name;
   }
 }
 

@@ -120,6 +120,7 @@ void History::OnStep(const ps::StepRecord& record) {
     if (step % model_.plan().steps_per_epoch() == 0) CheckEpoch(step);
   }
   if (model_.tables().trained()) CheckRowSamples(step, row_sum);
+  if (model_.manifest().traits.supplies_data) CheckLoggedSamples(record);
 
   // A stale step's loss depends on whose result came first, so only the reference can check it.
   const Tally tally{record.loss, model_.plan().StepSize(step)};
@@ -149,7 +150,8 @@ bool History::MatchesReference(const ps::StepRecord& record, const Version& vers
       return false;
   }
   return SameDecision(record.commit, reference.record.commit) &&
-         record.loss == reference.record.loss && SameBits(version.weights, reference.weights);
+         record.loss == reference.record.loss && record.logged == reference.record.logged &&
+         SameBits(version.weights, reference.weights);
 }
 
 void History::CountTableEvents(const Version& version) {
@@ -180,6 +182,18 @@ void History::CheckSamples(int64_t step, const std::vector<float>& sum) {
   }
   const auto first = sum.begin() + model_.layout().Offset(0);
   counters_[step].assign(first, first + ToyModel::kCounters);
+}
+
+void History::CheckLoggedSamples(const ps::StepRecord& record) {
+  const int64_t step = record.commit.position.step;
+  Mean planned;
+  for (const int64_t sample : model_.plan().Samples(step, 0, model_.plan().StepSize(step))) {
+    planned += {static_cast<double>(sample), 1};
+  }
+  const auto logged = record.logged.find("sample");
+  if (logged == record.logged.end() || logged->second != planned) {
+    world_.Fail(StrCat("the logged means do not have each sample of step ", step, " once"));
+  }
 }
 
 void History::CheckRowSamples(int64_t step, const RowGradients& sum) {

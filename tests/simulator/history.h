@@ -76,6 +76,7 @@ class History : public ps::Recorder {
   void ForgetExport();
   void CheckNothingLost(int64_t start);
   void CheckSamples(int64_t step, const std::vector<float>& sum);
+  void CheckLoggedSamples(const ps::StepRecord& record);
   void CheckRowSamples(int64_t step, const RowGradients& sum);
   bool MatchesReference(const ps::StepRecord& record, const Version& version) const;
   void CountTableEvents(const Version& version);

@@ -97,6 +97,7 @@ std::vector<Version> ReferenceRun(Config config, const ToyModel& model) {
         versions.back().Compute(model, {0, LeaseKind::kTrain, step, 0, size, size});
     versions.push_back(NextVersion(config, model, versions.back(), result.tally, result.values,
                                    result.rows, step - 1));
+    versions.back().record.logged = result.scores.means;
   }
   return versions;
 }

@@ -1,6 +1,7 @@
 #include "tests/simulator/toy_model.h"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 
 #include "common/config/policy.h"
@@ -13,6 +14,11 @@ constexpr auto kOne = static_cast<int64_t>(kFixedPointUnitsPerOne);
 
 void AddLoss(uint64_t hash, Tally& tally) {
   tally += {static_cast<double>(hash % (1 << 20)) / 1024, 1};
+}
+
+// A term of a mean. Doubles would not add such terms to the same bits in another order.
+Mean TermOf(uint64_t hash) {
+  return {std::ldexp(static_cast<double>(hash % 1999) - 999, static_cast<int>(hash % 121) - 60), 1};
 }
 
 uint64_t MixRows(uint64_t hash, absl::Span<const RowKey> lookups, const RowValues& rows) {
@@ -35,7 +41,8 @@ ToyModel::ToyModel(const Scenario& scenario)
                       .supplies_data = script,
                       .answers_data_checks = script,
                       .evaluates_by_callback = script,
-                      .collects_final_weights = script};
+                      .collects_final_weights = script,
+                      .evaluates_by_rows = script};
   if (scenario.frozen > 0) {
     manifest_.parameters.Add("frozen", {scenario.frozen}, /*decays=*/true);
     manifest_.parameters.Freeze(0);
@@ -87,6 +94,7 @@ ToyModel::Result ToyModel::Compute(const Lease& lease, absl::Span<const float> w
     for (int64_t i = lease.begin; i < lease.end; ++i) {
       const uint64_t hash = MixRows(Mix(digest + i), tables_.Lookups(0, i), rows);
       AddLoss(hash, result.tally);
+      if (manifest_.traits.evaluates_by_rows) result.scores.means["loss"] += TermOf(hash);
       result.scores.actual.push_back(static_cast<float>(i));
       result.scores.predicted.push_back(static_cast<float>(hash % 1000));
       result.scores.predictions += std::to_string(hash) + "\n";
@@ -102,6 +110,10 @@ ToyModel::Result ToyModel::Compute(const Lease& lease, absl::Span<const float> w
     const uint64_t hash = MixRows(
         Mix((scenario_.sparse ? DigestFor(sample, weights) : digest) + sample), lookups, rows);
     AddLoss(hash, result.tally);
+    if (manifest_.traits.supplies_data) {
+      result.scores.means["sample"] += {static_cast<double>(sample), 1};
+      if (sample % 3 == 0) result.scores.means["hash"] += TermOf(hash);
+    }
     AddGradient(sample, hash, sum);
     tables_.AddGradient(sample, lookups, hash, result.rows);
     if (poisoned && result.tally.count == 1) first_rows = result.rows;

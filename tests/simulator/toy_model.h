@@ -26,8 +26,10 @@ class ToyModel {
 
   struct Result {
     Tally tally;
-    Scores scores;              // An evaluation gives the number of each row, and a line for it.
-    std::vector<float> values;  // The gradient's sum, or the initial weights.
+    // An evaluation gives the number of each row, and a line for it. A script's training logs the
+    // mean "sample" of its samples' numbers, and for some samples a mean that follows the weights.
+    Scores scores;
+    std::vector<float> values;         // The gradient's sum, or the initial weights.
     std::vector<int64_t> fixed_point;  // What a deterministic job pushes in place of the gradient.
     RowGradients rows;
   };

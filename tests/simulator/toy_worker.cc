@@ -155,7 +155,7 @@ Tally ToyWorker::FirstBatch(const Lease& lease, int64_t step) const {
 void ToyWorker::Finish(const Lease& lease) {
   if (lease.kind == LeaseKind::kCollect) return node_.Finish();
   if (lease.kind == LeaseKind::kCheck) {
-    world_.Count("lease: checks the data");
+    world_.Count(lease.begin == 0 ? "lease: checks the data" : "lease: checks a later micro-batch");
     return node_.Finish({.tally = FirstBatch(lease, lease.step + 1)});
   }
   LeaseResult report;
@@ -169,6 +169,7 @@ void ToyWorker::Finish(const Lease& lease) {
     return node_.Finish({.tally = result.tally, .scores = result.scores});
   }
   report.tally = result.tally;
+  report.scores = result.scores;
   if (lease.kind == LeaseKind::kTrain && !scenario_.tables.empty()) {
     report.unused_tensors = model_.UnusedTables(lease);
     lookups_.SetGradients(result.rows, scenario_.config.train.deterministic);

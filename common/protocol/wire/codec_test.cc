@@ -26,7 +26,8 @@ std::vector<Body> Bodies() {
   parameters.ExportAs(1, ExportType::kI64, {"b.bias"});
   parameters.SetTables(Tables(), 64);
   const Commit commit{{5, 4, 1, 64, 2.5, 512, 3}, true, 0.5, 0.001, {0.5, 1}, {{1, 2, true}}, 0.1};
-  const Scores scores{{{"f1", {0.5, 2}}}, 3, {{"yes", {3, 2, 1}}}, "yes", {1}, {2}, "{}\n"};
+  const Scores scores{
+      {{"f1", {0.5, 2, {1e-20}}}}, 3, {{"yes", {3, 2, 1}}}, "yes", {1}, {2}, "{}\n"};
   const ShardSum sum{{1.0, 2.0}, 3, std::vector<TensorNorms>{{1, 2, 3, 4}}, {{5, 0, 6}}};
   const auto values = std::make_shared<std::vector<float>>(3, 1.5F);
   const Payload payload(values, absl::MakeConstSpan(*values));
@@ -38,7 +39,10 @@ std::vector<Body> Bodies() {
                           "rev",
                           {{"vocab.txt", std::string("a\0b", 3)}},
                           11,
-                          {4, true, true, true, true, true, {{"config.json", "id2label"}}}};
+                          {4, true, true, true, true, true, {{"config.json", "id2label"}}, true},
+                          "0a",
+                          "base",
+                          "adapter.safetensors"};
   return {
       Hello{Role::kServer, "1.0", "host", 7, "host:1", true, "server-1", "host:2", true, 9},
       Welcome{"seed: 1",
@@ -99,6 +103,9 @@ TEST(Codec, AManifestKeepsItsUpdateRulesAndTraits) {
   ASSERT_TRUE(message.ok()) << message.status();
   EXPECT_EQ(std::get<Offer>(message->body).manifest.parameters, offer.manifest.parameters);
   EXPECT_EQ(std::get<Offer>(message->body).manifest.traits, offer.manifest.traits);
+  const Manifest& decoded = std::get<Offer>(message->body).manifest;
+  EXPECT_EQ(std::tuple(decoded.base_checksum, decoded.base_name, decoded.weights_file),
+            std::tuple("0a", "base", "adapter.safetensors"));
   offer.manifest.traits.fixed_micro_batch_size = -1;
   EXPECT_FALSE(Decode(Encode({1, 2, 3, 4, offer}).header, {}).ok());
 }
