@@ -119,8 +119,7 @@ Answer ExternalWorker::Join(const Json& request) {
   }
   if (const std::string settings = request.at("settings"); !settings.empty()) {
     if (absl::Status other_settings = CheckScriptSettings(config, settings); !other_settings.ok()) {
-      // Only a script that the job itself has started shows that the job is wrong.
-      LeaveWith(other_settings, labels.supervised ? Departure::kBadJobFiles : Departure::kOrdinary);
+      LeaveWith(other_settings, Departure::kOrdinary);
       return other_settings;
     }
   }
@@ -174,6 +173,7 @@ Answer ExternalWorker::MakeOffer(const Json& request) {
               .kernels = request.at("kernels")};
   if (const int64_t rows = request.value("eval_rows", int64_t{0}); rows > 0) {
     offer.manifest.eval_samples = rows;
+    offer.manifest.eval_fingerprint = rows;
     offer.manifest.traits.evaluates_by_rows = evaluates_by_rows_ = true;
   }
   RETURN_IF_ERROR(ReadBaseAndFiles(request, offer.manifest));

@@ -145,7 +145,11 @@ def join(
         if loader:
             cleanup.callback(loader.close)
         target = cleanup.enter_context(
-            job_to_join(os.fsdecode(address) if address else None, script_settings)
+            job_to_join(
+                os.fsdecode(address) if address else None,
+                script_settings,
+                os.fsdecode(key_file) if key_file else None,
+            )
         )
         client = Client()
         departure = Departure(client)
@@ -155,11 +159,11 @@ def join(
             "join",
             address=os.fsencode(target.address).hex(),
             key_file=os.fsencode(key_file or os.environ.get("SHOAL_KEY_FILE", "")).hex(),
-            name=os.environ.get("SHOAL_NAME", ""),
+            name=target.name or os.environ.get("SHOAL_NAME", ""),
             supervised=target.supervised or bool(os.environ.get("SHOAL_SUPERVISED")),
             settings=script_settings,
             metrics=os.environ.get("SHOAL_METRICS", ""),
-            timeout=timeout,
+            timeout=min(timeout, 60) if target.supervised else timeout,
         )
         if settings is None:
             raise Stopped
