@@ -157,27 +157,15 @@ Answer ExternalWorker::MakeOffer(const Json& request) {
     gradient_ = private_gradient_.get();
   }
 
-  Offer offer{.manifest = {.parameters = parameters_,
-                           .train_samples = samples,
-                           .eval_samples = request.at("evaluates") ? 1 : 0,
-                           .train_fingerprint = request.at("data_fingerprint"),
-                           .traits = {.fixed_micro_batch_size = grain(),
-                                      .supplies_data = true,
-                                      .answers_data_checks = true,
-                                      .evaluates_by_callback = true,
-                                      .collects_final_weights = true}},
+  ASSIGN_OR_RETURN(Manifest manifest, ManifestIn(request, parameters_, grain()));
+  evaluates_by_rows_ = manifest.traits.evaluates_by_rows;
+  weights_file_ = manifest.weights_file;
+  Offer offer{.manifest = std::move(manifest),
               .device = cuda ? DeviceKind::kCuda : DeviceKind::kCpu,
               .hardware = request.at("hardware"),
               .notes = {DescribeModel(parameters_, samples)},
               .precision = config().train.precision.value_or(Precision::kFp32),
               .kernels = request.at("kernels")};
-  if (const int64_t rows = request.value("eval_rows", int64_t{0}); rows > 0) {
-    offer.manifest.eval_samples = rows;
-    offer.manifest.eval_fingerprint = rows;
-    offer.manifest.traits.evaluates_by_rows = evaluates_by_rows_ = true;
-  }
-  RETURN_IF_ERROR(ReadBaseAndFiles(request, offer.manifest));
-  weights_file_ = offer.manifest.weights_file;
   if (!offer.manifest.base_checksum.empty()) {
     offer.notes.emplace_back(
         "Each worker keeps its own frozen base, which is compared by checksum");

@@ -80,6 +80,26 @@ std::string DescribeTables(const std::vector<TableSpec>& tables) {
   return absl::StrCat(Counted(std::ssize(tables), "table"), " (", absl::StrJoin(facts, ", "), ")");
 }
 
+absl::Status ReadBaseAndFiles(const Json& offer, Manifest& manifest) {
+  manifest.base_checksum = offer.value("base_checksum", "");
+  manifest.base_name = offer.value("base_name", "").substr(0, kMaxBaseTextBytes);
+  manifest.weights_file = offer.value("weights_file", manifest.weights_file);
+  const Json meaning_fields = offer.value("meaning_fields", Json::object());
+  const Json files = offer.value("export_files", Json::object());
+  size_t bytes = 0;
+  for (const auto& [name, content] : files.items()) {
+    if (!IsPlainFileName(name) || name == manifest.weights_file) {
+      return absl::InvalidArgumentError(absl::StrCat(
+          "export_files has ", Quoted(name), ", which is the weights' file or no plain file name"));
+    }
+    bytes += (manifest.export_files[name] = BytesIn(content)).size();
+    manifest.traits.meaning_fields[name] = meaning_fields.value(name, "");
+  }
+  if (bytes <= kMaxExportFilesBytes) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      absl::StrCat("export_files has ", bytes, " bytes; the limit is ", kMaxExportFilesBytes));
+}
+
 }  // namespace
 
 absl::StatusOr<std::vector<TableSpec>> TablesIn(const Json& tables) {
@@ -137,24 +157,23 @@ absl::StatusOr<ParameterList> ParametersIn(const Json& tensors, const Json& tabl
   return parameters;
 }
 
-absl::Status ReadBaseAndFiles(const Json& offer, Manifest& manifest) {
-  manifest.base_checksum = offer.value("base_checksum", "");
-  manifest.base_name = offer.value("base_name", "").substr(0, kMaxBaseTextBytes);
-  manifest.weights_file = offer.value("weights_file", manifest.weights_file);
-  const Json meaning_fields = offer.value("meaning_fields", Json::object());
-  const Json files = offer.value("export_files", Json::object());
-  size_t bytes = 0;
-  for (const auto& [name, content] : files.items()) {
-    if (!IsPlainFileName(name) || name == manifest.weights_file) {
-      return absl::InvalidArgumentError(absl::StrCat(
-          "export_files has ", Quoted(name), ", which is the weights' file or no plain file name"));
-    }
-    bytes += (manifest.export_files[name] = BytesIn(content)).size();
-    manifest.traits.meaning_fields[name] = meaning_fields.value(name, "");
-  }
-  if (bytes <= kMaxExportFilesBytes) return absl::OkStatus();
-  return absl::InvalidArgumentError(
-      absl::StrCat("export_files has ", bytes, " bytes; the limit is ", kMaxExportFilesBytes));
+absl::StatusOr<Manifest> ManifestIn(const Json& offer, const ParameterList& parameters,
+                                    int64_t micro_batch_size) {
+  const int64_t eval_rows = offer.value("eval_rows", int64_t{0});
+  Manifest manifest;
+  manifest.parameters = parameters;
+  manifest.train_samples = offer.at("samples");
+  manifest.eval_samples = offer.at("evaluates") ? std::max<int64_t>(eval_rows, 1) : 0;
+  manifest.train_fingerprint = offer.at("data_fingerprint");
+  manifest.eval_fingerprint = eval_rows;
+  manifest.traits = {.fixed_micro_batch_size = micro_batch_size,
+                     .supplies_data = true,
+                     .answers_data_checks = true,
+                     .evaluates_by_callback = true,
+                     .collects_final_weights = true};
+  manifest.traits.evaluates_by_rows = eval_rows > 0;
+  RETURN_IF_ERROR(ReadBaseAndFiles(offer, manifest));
+  return manifest;
 }
 
 absl::Status Freeze(const Config& config, ParameterList& parameters) {

@@ -23,8 +23,9 @@ std::vector<worker::RowArrays> RowArraysIn(const Json& tables);
 // Reads an offer's `tensors` and `tables`.
 absl::StatusOr<ParameterList> ParametersIn(const Json& tensors, const Json& tables);
 
-// Reads an offer's base, and the names and contents of the export's files.
-absl::Status ReadBaseAndFiles(const Json& offer, Manifest& manifest);
+// Reads what an offer says of the data, the base and the export's files.
+absl::StatusOr<Manifest> ManifestIn(const Json& offer, const ParameterList& parameters,
+                                    int64_t micro_batch_size);
 
 // Applies model.freeze, and fails if nothing is left to train.
 absl::Status Freeze(const Config& config, ParameterList& parameters);
