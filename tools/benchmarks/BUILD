@@ -1,3 +1,5 @@
+load("//tools/build:pytest.bzl", "pytest_test")
+
 package(default_visibility = ["//:tools_and_up"])
 
 cc_binary(
@@ -28,4 +30,11 @@ cc_binary(
         "//worker/client",
         "@conda//:absl",
     ],
+)
+
+pytest_test(
+    name = "trainer_journal_test",
+    size = "small",
+    src = "test_trainer_journal.py",
+    data = ["trainer_journal.py"],
 )
