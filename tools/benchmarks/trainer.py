@@ -3,9 +3,9 @@
   "$(tools/environment pytorch)/bin/python" tools/benchmarks/trainer.py
 
 The scenarios are `well`, with no fault; `kills`, in which one worker is killed again and again; and
-`slow`, in which it has half of its cores' time. --only takes systems, scenarios or both. `tcp` is
-Shoal without shared memory, and runs only in `well`. `kills` brings `well` with it, because its
-shares are of that rate. docs/benchmarking.md defines the figures.
+`slow`, in which it has half of its cores' time. `tuned` is DDP with glibc's allocator set as Shoal
+sets it, and `tcp` is Shoal without shared memory. --only takes systems, scenarios or both. `kills`
+brings `well` with it, because its shares are of that rate. docs/benchmarking.md has the method.
 """
 
 import argparse
@@ -18,7 +18,7 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import support
@@ -39,8 +39,20 @@ from trainer_journal import (
 )
 
 MODEL = "distilbert/distilgpt2"
-SYSTEMS = {"ddp": "DDP", "torchft": "torchft", "shoal": "Shoal", "tcp": "Shoal over TCP"}
-SCENARIOS = ["well", "kills", "slow"]
+SYSTEMS = {
+    "ddp": "DDP",
+    "tuned": "tuned DDP",
+    "shoal": "Shoal",
+    "tcp": "Shoal over TCP",
+    "torchft": "torchft",
+}
+# The systems that a scenario runs unless --only names some. To save time, that is not all of them.
+SCENARIOS = {
+    "well": list(SYSTEMS),
+    "kills": ["tuned", "shoal", "torchft"],
+    "slow": ["ddp", "tuned", "shoal", "torchft"],
+}
+DDP_SYSTEMS = ["ddp", "tuned"]
 
 
 def prepare(options: argparse.Namespace) -> Work:
@@ -64,8 +76,8 @@ def prepare(options: argparse.Namespace) -> Work:
 
 def start(job: TrainerJob, system: str, scenario: str, options: argparse.Namespace) -> None:
     restarts = options.kills if scenario == "kills" else 0
-    if system == "ddp":
-        job.start_ddp(restarts, options.save_steps if restarts else None)
+    if system in DDP_SYSTEMS:
+        job.start_ddp(restarts, options.save_steps if restarts else None, tuned=system == "tuned")
     elif system == "torchft":
         printed = support.output_of(support.ROOT / "tools/environment", "torchft")
         job.start_torchft(Path(printed.splitlines()[-1]), restarts)
@@ -172,7 +184,7 @@ def measure(
                     kill_faulty_worker(job)
                 seconds += half_step
             steps = steps_until(job, first, first.time + seconds)
-        run = figures(job, first, steps, ddp=system == "ddp")
+        run = figures(job, first, steps, ddp=system in DDP_SYSTEMS)
     if scenario != "well" and well:
         healthy = statistics.median(each["samples_per_second"] for each in well)
         run["share_of_healthy"] = run["samples_per_second"] / healthy
@@ -182,8 +194,9 @@ def measure(
 
 def report(scenario: str, runs: dict[str, list[Run]]) -> None:
     table = functools.partial(print_table, runs=runs)
+    over = [SYSTEMS[system] for system in DDP_SYSTEMS if SYSTEMS[system] in runs]
     print(f"\nScenario `{scenario}`")
-    table("Samples a second", figure="samples_per_second", over=["DDP"] if "DDP" in runs else [])
+    table("Samples a second", figure="samples_per_second", over=over)
     table("Seconds a step", figure="step_seconds")
     table("Timed steps", figure="steps")
     if any("share_of_healthy" in own[0] for own in runs.values()):
@@ -202,10 +215,19 @@ def report(scenario: str, runs: dict[str, list[Run]]) -> None:
                 print(f"  {name}: {line}", flush=True)
 
 
+def plan(names: Sequence[str]) -> dict[str, list[str]]:
+    """The systems to run in each scenario, if --only has `names`."""
+    systems = [system for system in SYSTEMS if system in names]
+    chosen = {*names, "well"} if "kills" in names else {*names}
+    scenarios = [scenario for scenario in SCENARIOS if scenario in chosen] or list(SCENARIOS)
+    return {scenario: systems or SCENARIOS[scenario] for scenario in scenarios}
+
+
 def parse_options() -> argparse.Namespace:
-    counts = {"length": 128, "micro_batch_size": 1, "micro_batches": 6, "warm_up": 2, "seconds": 25}
+    counts = {"length": 128, "micro_batch_size": 1, "micro_batches": 6, "warm_up": 2, "seconds": 20}
     counts |= {"kills": 3, "kill_every": 30, "save_steps": 1, "repeats": 1}
     parser = support.command_line(__doc__, [*SYSTEMS, *SCENARIOS], **counts)
+    parser.set_defaults(only=[])
     add = parser.add_argument
     manual = sorted(support.ROOT.glob("docs/*.md"))
     add("--text", nargs="+", type=Path, default=manual, help="(default: Shoal's manual)")
@@ -217,16 +239,13 @@ def parse_options() -> argparse.Namespace:
         parser.error(f"--micro-batches must be a multiple of {WORKERS}, for DDP to share them")
     if support.cores() % WORKERS:
         parser.error(f"the cores must be a multiple of {WORKERS}; choose some with taskset")
-    options.systems = [name for name in SYSTEMS if name in options.only] or list(SYSTEMS)
-    named = {*options.only, *(["well"] if {"kills", "tcp"} & {*options.only} else [])}
-    has_scenario = any(name in options.only for name in SCENARIOS)
-    options.scenarios = [name for name in SCENARIOS if name in named or not has_scenario]
+    options.plan = plan(options.only)
     return options
 
 
 def main() -> None:
     options = parse_options()
-    if options.shoal or not {"shoal", "tcp"} & {*options.systems}:
+    if options.shoal or not any({"shoal", "tcp"} & {*each} for each in options.plan.values()):
         print(support.describe_host())
         options.shoal = options.shoal and options.shoal.absolute()
     else:
@@ -239,16 +258,16 @@ def main() -> None:
         flush=True,
     )
     well: dict[str, list[Run]] = {}
-    for scenario in options.scenarios:
+    for scenario, systems in options.plan.items():
         contenders = {
             name: functools.partial(measure, system, scenario, work, options, well.get(name, []))
             for system, name in SYSTEMS.items()
-            if system in options.systems and (system != "tcp" or scenario == "well")
+            if system in systems
         }
-        if contenders:
-            runs = support.alternate(options.repeats, contenders)
-            report(scenario, runs)
-            well = runs if scenario == "well" else well
+        runs = support.alternate(options.repeats, contenders)
+        report(scenario, runs)
+        if scenario == "well":
+            well = runs
 
 
 if __name__ == "__main__":

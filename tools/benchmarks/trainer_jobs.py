@@ -20,6 +20,12 @@ from trainer_journal import WORKERS, Journal, Step, Work, cores_of, of_kind, pee
 PATIENCE_S = 120
 # A lighthouse would by default wait five seconds before it gives a replica up.
 HEARTBEAT_TIMEOUT_MS = 1000
+# With these, glibc keeps freed memory and asks for huge pages, as Shoal's workers have it do.
+TUNED_ALLOCATOR = {
+    "MALLOC_MMAP_MAX_": "0",
+    "MALLOC_TRIM_THRESHOLD_": str(2**36),
+    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
+}
 
 
 def free_port() -> int:
@@ -59,11 +65,12 @@ class TrainerJob:
         for checkpoint in list(self._folder.glob("output/checkpoint-*")):
             shutil.rmtree(checkpoint)
 
-    def start_ddp(self, restarts: int, save_steps: int | None) -> None:
+    def start_ddp(self, restarts: int, save_steps: int | None, *, tuned: bool) -> None:
         command = [*self._torchrun(WORKERS, restarts), *self._worker("ddp", save_steps)]
         # Neither setting changes a step, and a restart fails without them. Ranks that meet again in
         # torchrun's own store hang, and Trainer cannot load an optimizer onto the device `cpu:0`.
-        self._launch(command, TORCH_DISABLE_SHARE_RDZV_TCP_STORE="1", ACCELERATE_TORCH_DEVICE="cpu")
+        repairs = {"TORCH_DISABLE_SHARE_RDZV_TCP_STORE": "1", "ACCELERATE_TORCH_DEVICE": "cpu"}
+        self._launch(command, **repairs, **(TUNED_ALLOCATOR if tuned else {}))
 
     def start_torchft(self, packages: Path, restarts: int) -> None:
         address = f"127.0.0.1:{free_port()}"
@@ -72,7 +79,8 @@ class TrainerJob:
         lighthouse += ["--min_replicas=1", f"--heartbeat_timeout_ms={HEARTBEAT_TIMEOUT_MS}"]
         self._launch(lighthouse, **variables)
         for _ in range(WORKERS):
-            self._launch([*self._torchrun(1, restarts), *self._worker("torchft")], **variables)
+            command = [*self._torchrun(1, restarts), *self._worker("torchft")]
+            self._launch(command, **variables, **TUNED_ALLOCATOR)
 
     def start_shoal(self, shoal: Path, overrides: Sequence[str]) -> None:
         self._is_shoal = True
