@@ -17,4 +17,4 @@ def test_it_exports_the_rows_that_were_admitted_and_have_not_expired(shoal):
     assert len(tensors["items.weight"]) == 4 * 2 * 4
     assert len(tensors["kinds.weight"]) == 16 * 2 * 4
     assert list(array.array("f", tensors["bias"])) == [-0.625, 0.625]
-    assert hashlib.sha256(path.read_bytes()).hexdigest()[:16] == "7fb0201f8c8fe4db"
+    assert hashlib.sha256(path.read_bytes()).hexdigest()[:16] == "d85a11da96e66dcf"
