@@ -95,7 +95,7 @@ def test_a_resume_needs_the_same_base_and_scale_but_not_the_same_new_head(shoal,
         refused = OwnJob(shoal, run=first.run)
         with pytest.raises(package.Error, match=cause):
             refused.train(*other)
-        refused.process.kill()
+        refused.process.wait(2)
     resumed, (model, loss) = OwnJob(shoal, run=first.run), adapted(head_seed=1)
     with resumed.join(model) as job:
         for batch in job:

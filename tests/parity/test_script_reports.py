@@ -64,7 +64,9 @@ def test_what_cannot_be_logged_is_refused(shoal, package, values, message):
 
 
 def test_workers_share_an_evaluation_by_rows(shoal):
-    own = OwnJob(shoal, "train.best_metric=loss", "cluster.check_data=false")
+    own = OwnJob(
+        shoal, "train.best_metric=loss", "train.eval_every_steps=6", "cluster.check_data=false"
+    )
     rows, values = 2001, torch.randn(2001, 3, generator=torch.Generator().manual_seed(1))
     both_evaluate, seen = threading.Barrier(2, timeout=120), [[], []]
     both_joined = threading.Barrier(2, timeout=120)
