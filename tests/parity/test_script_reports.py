@@ -55,10 +55,15 @@ def test_logged_means_are_those_of_the_step(shoal):
 )
 def test_what_cannot_be_logged_is_refused(shoal, package, values, message):
     own, (model, loss) = OwnJob(shoal), linear()
-    with pytest.raises(package.Refusal) as refusal, own.join(model) as job:
-        for batch in job:
-            job.log(**values)
-            job.backward(loss(batch.indices, batch.step), count=len(batch.indices))
+
+    def train():
+        with own.join(model) as job:
+            for batch in job:
+                job.log(**values)
+                job.backward(loss(batch.indices, batch.step), count=len(batch.indices))
+
+    with pytest.raises(package.Refusal) as refusal:
+        train()
     assert message in str(refusal.value)
     assert message in own.process.wait(2)
 
@@ -73,7 +78,8 @@ def test_workers_share_an_evaluation_by_rows(shoal):
 
     def work(number, model, loss):
         def evaluate(model, indices):
-            assert not model.training and not torch.is_grad_enabled()
+            assert not model.training
+            assert not torch.is_grad_enabled()
             if not seen[number]:
                 both_evaluate.wait()
             seen[number] += indices
