@@ -16,20 +16,20 @@ from tests.harness import Run, is_alive, wait_for
 PACKAGE = str(Path("tools/python").absolute())
 sys.path.insert(0, PACKAGE)
 
-from shoal import Error, Refusal  # noqa: E402
+from shoal import Error, Refusal, Stopped  # noqa: E402
 from shoal._launching import job_to_join, outlook, settings_text  # noqa: E402
 from shoal._launching_folder import earlier_run, set_aside_earlier_run  # noqa: E402
 
 # While the file `hold` exists, the steps from the third on wait, and then do what `then` says.
 SCRIPT = """\
-import json, os, sys, time
+import json, os, signal, sys, time
 from pathlib import Path
 import torch, shoal
 
 def train(config):
     torch.manual_seed(0)
     model, x = torch.nn.Linear(3, 2), torch.randn(16, 3)
-    steps = {"global_batch_size": 8, "micro_batch_size": 4, "max_steps": 6, "deterministic": True}
+    steps = {"global_batch_size": 8, "micro_batch_size": 4, "max_steps": 6}
     config = {"train": steps, "optimizer": {"lr": 0.125}, "cluster.device": "cpu", **config}
     with shoal.join(model, 16, config=config, load=lambda rows: x[rows], loaders=1) as job:
         for batch in job:
@@ -44,6 +44,7 @@ def train(config):
     print("result", json.dumps(result | {"weight": model.weight.flatten().tolist()}), flush=True)
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A test's runner may ignore it.
     for text in sys.argv[1:]:
         train(json.loads(text))
 """
@@ -227,6 +228,20 @@ def test_no_job_is_started_without_settings_or_under_torchrun(monkeypatch):
         pass
     monkeypatch.setenv("WORLD_SIZE", "2")
     with pytest.raises(Refusal, match=r"shoal run cluster\.workers=2"), job_to_join(None, "{}"):
+        pass
+
+
+def test_a_script_answers_run_with_a_folder_as_it_sees_it(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("SHOAL_JOIN", "/runs")
+    monkeypatch.setenv("SHOAL_SETTINGS_FILE", "answer")
+    monkeypatch.setattr("shoal._launching._earlier_jobs", 0)
+    for config in [{"output_dir": "first"}, {"output_dir": "second"}]:
+        with pytest.raises(Stopped), job_to_join("/runs", settings_text(config)):
+            pass
+    settings = json.loads(json.loads(Path("answer").read_text())["settings"])
+    assert settings == {"output_dir": str(Path.cwd() / "first")}
+    with pytest.raises(Refusal, match="takes no address"), job_to_join("/other", "{}"):
         pass
 
 

@@ -18,7 +18,7 @@ import torch
 
 from shoal._errors import Error, Refusal, Stopped
 from shoal._launching_script import Script, this_script
-from shoal._launching_settings import settings_text
+from shoal._launching_settings import settings_text, with_absolute_output_dir
 from shoal._launching_supervisor import OWNER_VARIABLE, Supervisor
 
 __all__ = ["Outlook", "Target", "job_to_join", "outlook", "settings_text"]
@@ -102,7 +102,8 @@ def job_to_join(
         if not is_given:
             raise Refusal("`shoal run` starts the script's job, so shoal.join takes no address")
         if earlier_jobs == 0:
-            Path(answer_path).write_text(_job_line(this_script(0), settings or "{}"))
+            line = _job_line(this_script(0), with_absolute_output_dir(settings or "{}"))
+            Path(answer_path).write_text(line)
         raise Stopped
     if not address:
         _check_may_start_job(settings)

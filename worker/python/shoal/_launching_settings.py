@@ -5,6 +5,7 @@ import json
 import math
 import os
 from collections.abc import Mapping, Sequence, Set
+from pathlib import Path
 from typing import Any
 
 from shoal._errors import Refusal
@@ -26,6 +27,18 @@ def settings_text(config: Mapping[str, Any] | None) -> str:
         )
     # The reader is one for YAML, which does not join the escapes of a surrogate pair.
     return json.dumps(_plain(config, []), ensure_ascii=False)
+
+
+def with_absolute_output_dir(settings: str) -> str:
+    """Returns `settings` for a reader that may have another working directory than this process."""
+    config = json.loads(settings)
+    folder = config.get("output_dir")
+    if not isinstance(folder, str) or not folder or folder.startswith("~"):
+        return settings
+    absolute = str(Path(folder).absolute())
+    # JSON cannot hold a name that is not UTF-8, which the reader may still find by itself.
+    is_text = absolute == absolute.encode(errors="ignore").decode()
+    return settings_text(config | {"output_dir": absolute}) if is_text else settings
 
 
 def _refusal(keys: list[str], cause: str) -> Refusal:
