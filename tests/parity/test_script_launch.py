@@ -30,7 +30,8 @@ def train(config):
     torch.manual_seed(0)
     model, x = torch.nn.Linear(3, 2), torch.randn(16, 3)
     steps = {"global_batch_size": 8, "micro_batch_size": 4, "max_steps": 6}
-    config = {"train": steps, "optimizer": {"lr": 0.125}, "cluster.device": "cpu", **config}
+    cluster = {"device": "cpu", "stuck_timeout_s": 1000}
+    config = {"train": steps, "optimizer": {"lr": 0.125}, "cluster": cluster, **config}
     with shoal.join(model, 16, config=config, load=lambda rows: x[rows], loaders=1) as job:
         for batch in job:
             if batch.step >= 3 and Path("hold").exists():
