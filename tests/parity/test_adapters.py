@@ -90,6 +90,7 @@ def test_a_resume_needs_the_same_base_and_scale_but_not_the_same_new_head(shoal,
     first.process.wait(1)
     for other, cause in [
         (adapted(seed=1), "base"),
+        (adapted(lora(use_rslora=True)), "use_rslora"),
         (adapted(lora(lora_alpha=8)), "adapter_config"),
     ]:
         refused = OwnJob(shoal, run=first.run)
@@ -109,7 +110,8 @@ def test_a_resume_needs_the_same_base_and_scale_but_not_the_same_new_head(shoal,
 
 @pytest.mark.parametrize("change", ["merge", "unfreeze", "merge_in_evaluate"])
 def test_a_change_of_the_base_is_refused(shoal, change):
-    model, loss = adapted(lora(init_lora_weights=False))
+    # In bf16, merging changes a value by no more than rounding could.
+    model, loss = with_loss(peft.get_peft_model(base_model().bfloat16(), lora()))
 
     def changing_loss(indices, step):
         if change == "merge" and step == 2:

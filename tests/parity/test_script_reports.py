@@ -116,7 +116,7 @@ def test_order_lengths_decay_and_files_are_the_scripts(shoal, programs, monkeypa
 
     monkeypatch.setattr(client, "call", noting)
     orders = [random.Random(epoch).sample(range(SAMPLES), SAMPLES) for epoch in range(3)]
-    own, (model, _) = OwnJob(shoal, "optimizer.weight_decay=0.5"), linear()
+    own, (model, _) = OwnJob(shoal, "optimizer.weight_decay=0.5", "data.shuffle=true"), linear()
     start, seen = {name: value.clone() for name, value in model.state_dict().items()}, []
     options = {
         "order": orders.__getitem__,

@@ -144,7 +144,10 @@ Answer ExternalWorker::MakeOffer(const Json& request) {
     return status;
   }
   const int64_t samples = request.at("samples");
-  ASSIGN_OR_RETURN(StepPlan steps, StepPlan::Create(config(), samples));
+  Config planned = config();
+  // A script's own order takes the place of the shuffle.
+  if (request.value("gives_order", false)) planned.data.shuffle = false;
+  ASSIGN_OR_RETURN(StepPlan steps, StepPlan::Create(planned, samples));
   RETURN_IF_ERROR(tables_.Prepare(config(), parameters_, tables));
   loop_.emplace(*client_, std::move(steps));
   weights_ = absl::MakeSpan(ArrayAt<float>(request.at("weights")), parameters_.total_size());

@@ -30,6 +30,8 @@ class Adapter:
     """The names in the adapter's file, by a tensor's first name in the model."""
     files: dict[str, str] = dataclasses.field(default_factory=dict)
     """It is empty unless the export is an adapter folder."""
+    scaling: str = ""
+    """The settings beside lora_alpha that change what the adapter's values mean, if any is set."""
 
     @property
     def base_ids(self) -> set[int]:
@@ -43,13 +45,21 @@ class Adapter:
             fields = {"weights_file": _WEIGHTS_FILE, "meaning_fields": {_CONFIG_FILE: "lora_alpha"}}
         if self.base:
             compared = [slot for slot in self.base if not _is_replaced(slot)]
-            fields |= {"base_checksum": checksum_of(compared), "base_name": self.base_name}
+            fields["base_checksum"] = checksum_of(compared, self.scaling)
+            fields["base_name"] = self.base_name + (self.scaling and f" with {self.scaling}")
         return fields
 
 
 def _is_replaced(slot: Slot) -> bool:
     """Whether a trained copy takes its place. A new head is random, and differs among workers."""
     return all(".original_module." in name for name in slot.names)
+
+
+def _scaling_of(config: Any) -> str:
+    settings = {name: getattr(config, name, None) for name in ("use_rslora", "alpha_pattern")}
+    return ", ".join(
+        f"{name}={json.dumps(value, sort_keys=True)}" for name, value in settings.items() if value
+    )
 
 
 def _config_text(config: Any, base_name: str) -> str:
@@ -102,4 +112,4 @@ def find_adapter(model: torch.nn.Module, tables: Collection[int]) -> Adapter:
     if slot := next((slot for slot in base if slot.tensor.is_meta), None):
         raise ValueError(f"tensor {slot.name} is on the meta device, and so has no values")
     files = {} if names is None else {_CONFIG_FILE: _config_text(config, base_name)}
-    return Adapter(base, base_name, names or {}, files)
+    return Adapter(base, base_name, names or {}, files, _scaling_of(config))

@@ -18,33 +18,29 @@ def _digest(slot: Slot) -> bytes:
     return digest.digest()
 
 
-def checksum_of(slots: list[Slot]) -> str:
-    """Covers the tensors' names, types, shapes and bits."""
+def checksum_of(slots: list[Slot], settings: str) -> str:
+    """Covers the tensors' names, types, shapes and bits, and `settings`."""
     with concurrent.futures.ThreadPoolExecutor(torch.get_num_threads()) as pool:
         digests = pool.map(_digest, sorted(slots, key=lambda slot: slot.name))
-        return hashlib.sha256(b"".join(digests)).hexdigest()
+        return hashlib.sha256(b"".join(digests) + settings.encode()).hexdigest()
 
 
 class Base:
-    """Refuses changes to the base, which no pull would undo. With `exact`, also rounding."""
+    """Refuses changes to the base. No pull undoes them, so even rounding would add up."""
 
-    def __init__(self, slots: list[Slot], exact: bool) -> None:
+    def __init__(self, slots: list[Slot]) -> None:
         self._slots = slots
-        self._exact = exact
         self._summary = Summary(slots)
-        self._passes = 0
 
-    def check(self, passes: int) -> None:
-        """Call after so many more batches or evaluations."""
+    def check(self) -> None:
         if not self._slots:
             return
-        self._passes += passes
         if slot := next((slot for slot in self._slots if slot.tensor.grad is not None), None):
             raise Refusal(
                 f"{slot.name} was part of the frozen base at shoal.join, and has been unfrozen; "
                 "join with it trainable, and in the loop set its requires_grad by batch.step"
             )
-        if slot := self._summary.first_written(0 if self._exact else self._passes):
+        if slot := self._summary.first_written(batches=0):
             raise Refusal(
                 f"the script has changed {slot.name} of the frozen base, as merging an adapter "
                 "does, which other workers would not see; do that after the loop, or on a copy"

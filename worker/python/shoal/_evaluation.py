@@ -62,15 +62,17 @@ def run_evaluation(evaluate: Evaluate, model: torch.nn.Module, best_metric: str)
 def run_evaluation_of_rows(
     evaluate: EvaluateRows,
     model: torch.nn.Module,
-    best_metric: str,
     batches: Sequence[Mapping[str, Any]],
     device: torch.device,
 ) -> list[Term]:
-    """Calls `evaluate` in the same way for each of the `batches`, with that batch's seed."""
+    """Calls `evaluate` in the same way for each of the `batches`, with that batch's seed.
+
+    A call need not give every name, so it is the coordinator that looks for train.best_metric.
+    """
     terms = []
     with _evaluation_mode(model), torch.no_grad():
         for batch in batches:
             seed_generators(batch["seed"], device)
             results = evaluate(model, list(range(batch["begin"], batch["end"])))
-            terms += terms_of(_check_names(results, best_metric), "evaluate returned")
+            terms += terms_of(_check_names(results, best_metric=""), "evaluate returned")
     return terms

@@ -99,8 +99,8 @@ def join(
         load: Called with a batch's indices, ahead of time. Its result is the batch's `data`.
             If it requires an argument named `seed`, that is the batch's seed for loading.
         loaders: The processes that run `load`; with 0 it runs in this one, when it is needed.
-        order: Called with an epoch, it gives a permutation of the samples, through which that
-            epoch's indices are taken. With data.shuffle false, it is the order of training.
+        order: Called with an epoch, it gives the permutation of the samples in which that epoch
+            trains on them. It takes the place of data.shuffle.
         lengths: Each sample's number of tokens, by which steps are divided among workers.
         buffers: For buffers' names or patterns, whether a step applies the "sum" or the "mean" of
             the changes that its micro-batches make. Default: found by trial, or refused.
@@ -195,6 +195,7 @@ def join(
             data_fingerprint=data_fingerprint,
             evaluates=evaluate is not None,
             eval_rows=operator.index(eval_samples or 0),
+            gives_order=order is not None,
             gives_lengths=lengths is not None,
             export_files=_in_hexadecimal({**(export_files or {}), **adapter.files}),
             cuda=stream is not None,
@@ -230,7 +231,7 @@ def join(
             buffers=Buffers(slots, weights.pulled, rules, staged=staging is not None),
             structure=Structure(inner, slots + adapter.base, tables.slots),
             writes=Writes(slots, exact),
-            base=Base(adapter.base, exact),
+            base=Base(adapter.base),
             samples=Samples(operator.index(num_samples), settings["seed"], order, lengths),
             loader=loader,
             evaluate=evaluate,

@@ -135,7 +135,7 @@ class Leases:
         parts.buffers.keep_present_values()
         parts.structure.check()
         parts.writes.check_since_join()
-        parts.base.check(passes=0)
+        parts.base.check()
         parts.weights.store()
         parts.rows.begin_loop()
         while (lease := self._next_lease())["kind"] != "stopped":
@@ -253,7 +253,7 @@ class Leases:
         if parts.rows.lost:
             return
         parts.structure.check()
-        parts.base.check(passes=1)
+        parts.base.check()
         parts.client.call("finish_evaluation", results=results, ends_job=self._stopping)
 
     def _call_evaluate(self, lease: Lease) -> list[Term]:
@@ -261,7 +261,7 @@ class Leases:
         assert parts.evaluate is not None
         if "batches" in lease:
             return run_evaluation_of_rows(
-                parts.evaluate, parts.model, parts.best_metric, lease["batches"], parts.device
+                parts.evaluate, parts.model, lease["batches"], parts.device
             )
         seed_generators(lease["seed"], parts.device)
         return run_evaluation(parts.evaluate, parts.model, parts.best_metric)
@@ -334,7 +334,7 @@ class Leases:
         with self._checking():
             self._parts.structure.check_parameter_shapes()
             self._parts.writes.check(self._unchecked_batches)
-            self._parts.base.check(self._unchecked_batches)
+            self._parts.base.check()
             self._parts.weights.move_back()
             if self._parts.deterministic:
                 self._parts.writes.undo_rounding()
