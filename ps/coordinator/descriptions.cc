@@ -33,6 +33,15 @@ std::string DescribeBest(const TrainConfig& train) {
       train.patience_threshold > 0 ? absl::StrCat(" by more than ", train.patience_threshold) : "");
 }
 
+// A script may take the samples in an order of its own, which the servers do not know.
+std::string DescribePlacesInEpoch(const Job& job, const Lease& lease) {
+  const int64_t first =
+      (lease.step - 1) % job.plan.steps_per_epoch() * job.config.train.global_batch_size;
+  return absl::StrCat("; with a Trainer or a script's own `order`, they are instead entries ",
+                      first + lease.begin, " to ", first + lease.end - 1,
+                      " of its order for epoch ", job.plan.Epoch(lease.step));
+}
+
 std::string DescribeTables(const Job& job) {
   const std::vector<TableSpec>& tables = job.manifest.parameters.tables();
   const Config& config = job.config;
@@ -113,7 +122,8 @@ std::string DescribeSamples(const Job& job, const Lease& lease) {
   return absl::StrCat(
       "these samples", traits.supplies_data ? "" : " of data.train", " in step ", lease.step,
       ", counted from 0: ", absl::StrJoin(samples, ", "),
-      lease.size() > kMostListed ? absl::StrCat(" and ", lease.size() - kMostListed, " more") : "");
+      lease.size() > kMostListed ? absl::StrCat(" and ", lease.size() - kMostListed, " more") : "",
+      traits.supplies_data ? DescribePlacesInEpoch(job, lease) : "");
 }
 
 absl::Status OutcomeOfStop(Purpose purpose, int64_t step, int64_t saved_step,

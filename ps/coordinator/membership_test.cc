@@ -87,6 +87,12 @@ TEST_F(MembershipTest, AFatalLeaseIsNamedByItsSamplesWhateverTheFailureSays) {
               HasSubstr("died on these samples of data.train in step 1"));
 }
 
+TEST_F(MembershipTest, AScriptsFatalLeaseIsAlsoNamedByItsPlacesInTheEpoch) {
+  context_.job->manifest.traits.supplies_data = true;
+  EXPECT_THAT(FailOnALease(absl::InternalError("bad sample")),
+              HasSubstr("entries 0 to 3 of its order for epoch 0"));
+}
+
 TEST_F(MembershipTest, ALackOfMemoryIsKnownByItsCodeAndBlamesNoSamples) {
   EXPECT_THAT(FailOnALease(absl::ResourceExhaustedError("too big")), HasSubstr("died on step 1 ("));
   EXPECT_EQ(outside_.lease_failure, "a worker failed: too big");
