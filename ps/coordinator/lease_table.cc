@@ -21,8 +21,6 @@ constexpr double kOverheadSmoothing = 0.1;
 // replace them only to finish a step sooner by both this share of its time and these seconds.
 constexpr double kLeastRelativeGain = 0.05;
 constexpr double kLeastGainSeconds = 0.05;
-constexpr absl::Duration kLongestExpectation = absl::Minutes(2);
-constexpr double kShortestTurnSeconds = 1;
 // An evaluation's last leases shrink, down to this part of the largest.
 constexpr int64_t kSmallestLastLeaseDivisor = 8;
 
@@ -48,7 +46,7 @@ double WorkOf(absl::Span<const double> costs, int64_t begin, int64_t end) {
 
 void LeaseTable::AddWorker(PeerId worker, bool warm) {
   if (workers_.try_emplace(worker, Worker{.pace = Pace(warm)}).second) idle_.insert(worker);
-  if (warm) expected_.reset();
+  if (warm) turns_.OnWorkerReady();
 }
 
 std::optional<LeaseTable::Suspect> LeaseTable::RemoveWorker(PeerId worker, bool failed) {
@@ -151,7 +149,7 @@ void LeaseTable::RunAgain(absl::Duration now) {
   }
 }
 
-void LeaseTable::Cut(Round& round, absl::Duration now) {
+LeaseTable::Ranking LeaseTable::Rank(const Round& round, absl::Duration now) {
   // Only workers count that are not busy with a lease that nobody needs.
   auto serving = [this](const Worker& worker) {
     return !worker.lease || (!worker.probing && OpenPiece(*worker.lease) != nullptr);
@@ -163,60 +161,66 @@ void LeaseTable::Cut(Round& round, absl::Duration now) {
   // Once some have been measured, a newcomer warms up on a probe. Until it has been measured
   // itself, it is taken to be as fast as the fastest.
   const bool trains = round.whole.kind == LeaseKind::kTrain;
-  std::vector<std::pair<double, PeerId>> ranking;
+  Ranking ranking{.measured = fastest > 0};
   std::vector<double> speeds;
-  const bool is_sync_step = trains && options_.open_steps == 1;
-  std::vector<Taker> busy;  // The workers that will come back for more of a sync step.
   for (const auto& [id, worker] : workers_) {
     if (!serving(worker) || (trains && fastest > 0 && !worker.pace.warm())) continue;
     speeds.push_back(worker.pace.speed() > 0 ? worker.pace.speed() : fastest > 0 ? fastest : 1);
-    if (!worker.lease) ranking.emplace_back(speeds.back(), id);
-    if (worker.lease && is_sync_step && fastest > 0) {
-      busy.push_back({speeds.back(), BusySeconds(worker, speeds.back(), now)});
+    if (!worker.lease) ranking.idle.emplace_back(speeds.back(), id);
+    if (worker.lease && IsSyncStep(round) && ranking.measured) {
+      ranking.busy.push_back({speeds.back(), BusySeconds(worker, speeds.back(), now)});
     }
   }
-  const double total_speed = std::accumulate(speeds.begin(), speeds.end(), 0.0);
-  const double slowest_useful = SlowestUsefulSpeed(std::move(speeds));
-  std::erase_if(ranking, [&](const auto& entry) { return entry.first < slowest_useful; });
-  std::erase_if(busy, [&](const Taker& taker) { return taker.speed < slowest_useful; });
-  if (ranking.empty()) return;
-  std::ranges::sort(ranking);
+  ranking.total_speed = std::accumulate(speeds.begin(), speeds.end(), 0.0);
+  const double slowest = ranking.slowest_useful = SlowestUsefulSpeed(std::move(speeds));
+  std::erase_if(ranking.idle, [slowest](const auto& entry) { return entry.first < slowest; });
+  std::erase_if(ranking.busy, [slowest](const Taker& taker) { return taker.speed < slowest; });
+  std::ranges::sort(ranking.idle);
+  return ranking;
+}
 
+int64_t LeaseTable::UnitsToCut(const Round& round, Ranking& ranking) const {
   const int64_t grain = options_.grain;
-  int64_t units = (round.whole.total - round.leased + grain - 1) / grain;
-  if (trains && options_.open_steps > 1) {
-    // Busy workers will come back for their parts of this step, so the idle take only their own.
-    // Whole steps would mean fewer pushes, but as many steps of staleness as there are workers.
-    const double parts_per_speed =
-        static_cast<double>(round.whole.total) / static_cast<double>(grain) / total_speed;
-    double parts = 0;
-    auto first = ranking.end();
-    while (first != ranking.begin() && parts < static_cast<double>(units)) {
-      parts += (--first)->first * parts_per_speed;
-    }
-    ranking.erase(ranking.begin(), first);
-    // A sliver would cost a whole pull and push of its own.
-    if (parts < 0.75 * static_cast<double>(units)) units = static_cast<int64_t>(std::ceil(parts));
-  }
-
-  speeds = {};
-  for (const auto& [speed, id] : ranking) speeds.push_back(speed);
-  const int64_t most_units = std::max<int64_t>(1, round.largest_lease / grain);
-  const bool is_first_cut = round.leased == 0;
-  if (round.whole.kind == LeaseKind::kEvaluate && !is_first_cut) {
+  const int64_t units = (round.whole.total - round.leased + grain - 1) / grain;
+  auto& idle = ranking.idle;
+  if (round.whole.kind == LeaseKind::kEvaluate && round.leased > 0) {
     // No speed tells when the busy workers will be back, so the idle take only their own parts.
-    const double own_parts = static_cast<double>(units) *
-                             std::accumulate(speeds.begin(), speeds.end(), 0.0) / total_speed;
-    units = std::min(units, std::max(static_cast<int64_t>(std::ceil(own_parts)),
-                                     most_units / kSmallestLastLeaseDivisor));
+    double parts = 0;
+    for (const auto& [speed, id] : idle) parts += static_cast<double>(units) * speed;
+    const auto own = static_cast<int64_t>(std::ceil(parts / ranking.total_speed));
+    return std::min(units, std::max(own, round.largest_lease / grain / kSmallestLastLeaseDivisor));
   }
+  if (round.whole.kind != LeaseKind::kTrain || IsSyncStep(round)) return units;
+  // Busy workers will come back for their parts of this step, so the idle take only their own.
+  // Whole steps would mean fewer pushes, but as many steps of staleness as there are workers.
+  const double parts_per_speed =
+      static_cast<double>(round.whole.total) / static_cast<double>(grain) / ranking.total_speed;
+  double parts = 0;
+  auto first = idle.end();
+  while (first != idle.begin() && parts < static_cast<double>(units)) {
+    parts += (--first)->first * parts_per_speed;
+  }
+  idle.erase(idle.begin(), first);
+  // A sliver would cost a whole pull and push of its own.
+  return parts < 0.75 * static_cast<double>(units) ? static_cast<int64_t>(std::ceil(parts)) : units;
+}
+
+void LeaseTable::Cut(Round& round, absl::Duration now) {
+  Ranking ranking = Rank(round, now);
+  if (ranking.idle.empty()) return;
+  const int64_t units = UnitsToCut(round, ranking);
+  const int64_t grain = options_.grain;
+  const int64_t most_units = std::max<int64_t>(1, round.largest_lease / grain);
+  // With several steps open, or late in a step, a worker that was merely not needed here is soon
+  // needed for the next.
+  const bool probes_all = IsSyncStep(round) && round.leased == 0;
   Piece* smallest = nullptr;
-  const bool is_timed = is_sync_step && fastest > 0;
-  for (size_t i = 0; int64_t share : Divide(round, units, speeds, busy, is_timed)) {
-    const auto [speed, id] = ranking[i++];
+  for (size_t i = 0; int64_t share : Divide(round, units, ranking)) {
+    const auto [speed, id] = ranking.idle[i++];
     if (share == 0) continue;
-    if (is_timed) {
-      const int64_t turns = Turns(static_cast<double>(share * grain) / speed, now);
+    if (IsSyncStep(round) && ranking.measured) {
+      const int64_t turns =
+          turns_.Count(static_cast<double>(share * grain) / speed, workers(), usual_overhead_, now);
       round.in_turns |= turns > 1 && share > 1;
       share = (share + turns - 1) / turns;
     }
@@ -229,21 +233,20 @@ void LeaseTable::Cut(Round& round, absl::Duration now) {
     Give(id, piece, /*probe=*/false, now);
     if (smallest == nullptr) smallest = &piece;
   }
-  if (!trains || smallest == nullptr) return;
+  if (round.whole.kind != LeaseKind::kTrain || smallest == nullptr) return;
   for (const PeerId id : std::vector(idle_.begin(), idle_.end())) {
     Pace& pace = workers_[id].pace;
-    // With several steps open, or late in a step, a worker that was merely not needed here is soon
-    // needed for the next.
-    const bool left_out = fastest > 0 && (!pace.warm() || pace.speed() < slowest_useful);
-    if ((left_out || (is_sync_step && is_first_cut)) && pace.TakeProbe(now)) {
-      Give(id, *smallest, /*probe=*/true, now);
-    }
+    const bool left_out =
+        ranking.measured && (!pace.warm() || pace.speed() < ranking.slowest_useful);
+    if ((left_out || probes_all) && pace.TakeProbe(now)) Give(id, *smallest, /*probe=*/true, now);
   }
 }
 
 std::vector<int64_t> LeaseTable::Divide(const Round& round, int64_t units,
-                                        absl::Span<const double> speeds,
-                                        absl::Span<const Taker> busy, bool measured) const {
+                                        const Ranking& ranking) const {
+  std::vector<double> speeds;
+  speeds.reserve(ranking.idle.size());
+  for (const auto& [speed, id] : ranking.idle) speeds.push_back(speed);
   const int64_t grain = options_.grain;
   std::vector<int64_t> shares = Shares(units, speeds);
   std::vector<double> sums;  // The costs of the first unit, the first two, and so on.
@@ -256,8 +259,9 @@ std::vector<int64_t> LeaseTable::Divide(const Round& round, int64_t units,
     BalanceShares(sums, speeds, shares);
     std::partial_sum(sums.begin(), sums.end(), sums.begin());
   }
-  if (!measured) return shares;
+  if (!IsSyncStep(round) || !ranking.measured) return shares;
 
+  const std::vector<Taker>& busy = ranking.busy;
   const auto work_before = [&](int64_t count) {
     if (!sums.empty()) return count == 0 ? 0 : sums[count - 1];
     return static_cast<double>(std::min(count * grain, round.whole.total - round.leased));
@@ -280,16 +284,6 @@ std::vector<int64_t> LeaseTable::Divide(const Round& round, int64_t units,
 double LeaseTable::BusySeconds(const Worker& worker, double speed, absl::Duration now) const {
   return std::abs(worker.work / speed +
                   absl::ToDoubleSeconds(usual_overhead_ - (now - worker.given_at)));
-}
-
-// Each turn costs its worker the overhead of a lease, and the new worker is idle for about half a
-// turn. This length makes the sum of both least, over all workers and the whole wait.
-int64_t LeaseTable::Turns(double seconds, absl::Duration now) const {
-  if (!expected_ || now - expected_->since > kLongestExpectation) return 1;
-  const double wait = absl::ToDoubleSeconds(std::max(expected_->wait, now - expected_->since));
-  const double turn = std::sqrt(2 * absl::ToDoubleSeconds(usual_overhead_) * wait * workers());
-  const double turns = seconds / std::max(turn, kShortestTurnSeconds);
-  return std::llround(std::clamp<double>(turns, 1, INT32_MAX));
 }
 
 std::vector<int64_t> LeaseTable::TurnBegins() const {
@@ -319,7 +313,7 @@ void LeaseTable::Finish(PeerId id, const LeaseResult& result, absl::Duration now
   idle_.insert(id);
   ++results_;
   const absl::Duration turnaround = now - worker.given_at;
-  if (worker.probing && !worker.pace.warm()) expected_.reset();
+  if (worker.probing && !worker.pace.warm()) turns_.OnWorkerReady();
   worker.pace.Measure(result, worker.work, turnaround, usual_overhead_);
 
   Piece* piece = OpenPiece(result.lease);

@@ -6,14 +6,15 @@
 #include <map>
 #include <optional>
 #include <set>
+#include <utility>
 #include <vector>
 
 #include "absl/time/time.h"
-#include "absl/types/span.h"
 #include "common/protocol/messages.h"
 #include "common/scoring/tally.h"
 #include "ps/coordinator/pace.h"
 #include "ps/coordinator/soonest_shares.h"
+#include "ps/coordinator/turns.h"
 
 namespace shoal::ps {
 
@@ -52,10 +53,8 @@ class LeaseTable {
   std::optional<Suspect> RemoveWorker(PeerId worker, bool failed = false);
   int workers() const { return static_cast<int>(workers_.size()); }
 
-  // Says that another worker is likely to be ready for a share after about `wait`. Until one is,
-  // and for two minutes at most, long sync steps are leased *in turns*: a worker gets its share as
-  // several short leases, so that work is left for the new worker whenever it comes.
-  void ExpectWorker(absl::Duration now, absl::Duration wait) { expected_ = {now, wait}; }
+  // See Turns.
+  void ExpectWorker(absl::Duration now, absl::Duration wait) { turns_.ExpectWorker(now, wait); }
   // Where the leases of the oldest round begin, if it is leased in turns and is not finished.
   std::vector<int64_t> TurnBegins() const;
 
@@ -119,11 +118,15 @@ class LeaseTable {
     std::vector<int> unused_tensors;  // The tensors that no finished lease used.
     bool ends_job = false;
     Means logged;
-    bool in_turns = false;  // See ExpectWorker.
+    bool in_turns = false;  // See Turns.
   };
-  struct Expectation {
-    absl::Duration since;
-    absl::Duration wait;
+  // The workers that may get a share of a round.
+  struct Ranking {
+    std::vector<std::pair<double, PeerId>> idle;  // With their speeds, which rise.
+    std::vector<Taker> busy;  // Those that will come back for more of a sync step.
+    bool measured = false;    // Until a worker has been measured, all speeds are 1.
+    double total_speed = 0;
+    double slowest_useful = 0;
   };
 
   const Round* RoundOf(const Lease& lease) const;
@@ -131,14 +134,17 @@ class LeaseTable {
   Piece* OpenPiece(const Lease& lease);
   void Give(PeerId id, Piece& piece, bool probe, absl::Duration now);
   void Cut(Round& round, absl::Duration now);
-  // Divides the next `units` of `round` among idle workers with `speeds`, which rise. It may leave
-  // some for the `busy` ones. Speeds that are not `measured` are only ratios.
-  std::vector<int64_t> Divide(const Round& round, int64_t units, absl::Span<const double> speeds,
-                              absl::Span<const Taker> busy, bool measured) const;
+  bool IsSyncStep(const Round& round) const {
+    return round.whole.kind == LeaseKind::kTrain && options_.open_steps == 1;
+  }
+  Ranking Rank(const Round& round, absl::Duration now);
+  // How many grains of `round` the idle workers are to divide now. Drops those that are not needed.
+  int64_t UnitsToCut(const Round& round, Ranking& ranking) const;
+  // The shares of the idle workers in the next `units` of `round`, which may leave some for the
+  // busy.
+  std::vector<int64_t> Divide(const Round& round, int64_t units, const Ranking& ranking) const;
   // How long it will be before a worker of that `speed` is likely to have finished its lease.
   double BusySeconds(const Worker& worker, double speed, absl::Duration now) const;
-  // Into how many leases a share of a step is split that takes its worker `seconds`.
-  int64_t Turns(double seconds, absl::Duration now) const;
   void NoteLengths(const LeaseResult& result);
   void RunAgain(absl::Duration now);
 
@@ -148,7 +154,7 @@ class LeaseTable {
   std::deque<Round> rounds_;
   // The samples' lengths in each step that is not open yet, with 0 where nobody has told.
   std::map<int64_t, std::vector<uint16_t>> coming_lengths_;
-  std::optional<Expectation> expected_;
+  Turns turns_;
   absl::Duration usual_overhead_;
   absl::Duration next_review_;
   // What has happened since Assign last looked at all workers.
