@@ -99,6 +99,11 @@ def at_half_speed() -> Iterator[None]:
         yield
 
 
+def are_both_ready(job: TrainerJob) -> bool:
+    """Slots are counted, because `shoal run` first runs the script once for its settings."""
+    return len({event["slot"] for event in of_kind("ready", job.journal.read())}) == WORKERS
+
+
 def warm_up(job: TrainerJob, count: int) -> Step:
     """Waits until both workers have shared `count` steps, and returns the latest step."""
     job.wait_for(
@@ -169,9 +174,7 @@ def measure(
     """One run. `well` holds this system's runs without a fault, which `kills` needs."""
     with TrainerJob(work) as job:
         start(job, system, scenario, options)
-        job.wait_for(
-            "both workers' start", lambda: len(of_kind("ready", job.journal.read())) >= WORKERS
-        )
+        job.wait_for("both workers' start", lambda: are_both_ready(job))
         with at_half_speed() if scenario == "slow" else contextlib.nullcontext():
             first = warm_up(job, options.warm_up)
             seconds = options.seconds
