@@ -9,6 +9,7 @@ import shoal
 import torch
 from torch import Tensor, nn
 
+HEADERS = ("head relation tail", "subject predicate object")
 WIDTH = 128
 NEGATIVES = 128  # Random entities, which all samples of a micro-batch share.
 
@@ -29,7 +30,9 @@ def read(file: Path) -> Tensor:
     for number, line in enumerate(lines, 1):
         if not line.strip():
             continue
-        names = [name.strip() for name in line.strip().split("\t")]
+        names = [name.strip().strip('"') for name in line.strip().split("\t")]
+        if " ".join(names).lower() in HEADERS:
+            continue
         if len(names) != 3 or not all(names):
             parser.error(f"{file}:{number}: expected head, relation and tail, with tabs between")
         head, tail = (entities.setdefault(name, len(entities)) for name in names[::2])

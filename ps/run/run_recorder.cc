@@ -339,6 +339,9 @@ absl::Status RunRecorder::WriteSummary(const Position& position, Ending::Cause c
     const TableSpec& table = manifest_.parameters.tables()[index];
     summary["tables"].push_back(
         {{"name", table.name}, {"rows", exported_rows_[index]}, {"width", table.width}});
+    if (exported_rows_[index] > 0 || table.frozen) continue;
+    console_.Print(absl::StrCat("WARNING: table ", Printable(table.name), " has no row: its ids ",
+                                "were not trained on, stayed below min_count, or have expired"));
   }
   ASSIGN_OR_RETURN(const std::string run_dir, directory_.Locate());
   return WriteFileAtomically(absl::StrCat(run_dir, "/", kSummaryFile),

@@ -153,7 +153,8 @@ def test_transe_prints_the_filtered_mrr_of_its_best_model(shoal):
     known += random.Random(0).sample(others, 70)
     splits = {"train": known[:60], "valid": known[60:70], "test": known[70:]}
     for name, triples in splits.items():
-        text = tab_separated([[f"Q{h}", f"P{r}", f"Q{t}"] for h, r, t in triples] + [[]], "\r\n")
+        rows = [[f'"Q{h}"', f"P{r}", f"Q{t}"] for h, r, t in triples]
+        text = tab_separated([["Head", "Relation", "Tail"], *rows, []], "\r\n")
         (shoal.folder / f"{name}.txt").write_bytes(text.encode("utf-8-sig"))
     run = train(shoal, "transe", ".")
     export = load_file(run.path / "model/model.safetensors")

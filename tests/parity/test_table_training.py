@@ -309,6 +309,13 @@ def test_async_steps_apply_each_sample_once(shoal, package):
     assert_near({"rows": ours["table.weight"]}, {"rows": torch.full((CLICKS // 2, 2), -1.5 / 24)})
 
 
+def test_a_table_that_ends_without_a_row_is_reported(shoal, package):
+    table, own = package.Embedding(None, 2, min_count=100), OwnJob(shoal)
+    exported = own.train(table, lambda indices, step: table(torch.tensor(indices)).sum())
+    assert exported["weight"].shape == (0, 2)
+    assert "WARNING: table weight has no row" in own.process.output
+
+
 def test_sample_numbers_go_beyond_32_bits(shoal, package):
     table, seen = package.Embedding(None, 1), set()
 

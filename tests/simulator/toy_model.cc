@@ -30,13 +30,13 @@ uint64_t MixRows(uint64_t hash, absl::Span<const RowKey> lookups, const RowValue
 
 ToyModel::ToyModel(const Scenario& scenario)
     : scenario_(scenario),
-      manifest_{.train_samples = scenario.train_samples,
-                .eval_samples = scenario.eval_samples,
-                .eval_lease_rows = scenario.eval_lease_rows},
       plan_(StepPlan::Create(scenario.config, scenario.train_samples).value()),
       tables_(scenario) {
   const Config& config = scenario.config;
   const bool script = config.model.is_external();
+  manifest_.train_samples = scenario.train_samples;
+  manifest_.eval_samples = scenario.eval_samples;
+  manifest_.eval_lease_rows = scenario.eval_lease_rows;
   manifest_.traits = {.fixed_micro_batch_size = FixesMicroBatches(config) ? LeaseGrain(config) : 0,
                       .supplies_data = script,
                       .answers_data_checks = script,

@@ -70,7 +70,10 @@ class JobRows:
     def begin_loop(self) -> None:
         self._phase = _Phase.BETWEEN
         for table in self._tables:
-            table.drop_rows("its rows were on the servers, and the job's loop did not finish")
+            table.drop_rows(
+                "its rows were on the servers, and the job's loop did not finish; "
+                "`shoal export RUN_DIR --output DIR` writes those of the last checkpoint"
+            )
 
     def begin_lease(self) -> None:
         self.lost = False

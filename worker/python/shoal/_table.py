@@ -129,7 +129,8 @@ class Table:
         if self.spec.rows is None:
             raise Refusal(
                 f"table {self.name} takes any ids, so it can only be read by looking ids up; "
-                "after the loop, state_dict() has the rows that were stored, and their ids"
+                "init_std sets its initial values, and after the loop state_dict() has the rows "
+                "that were stored, and their ids"
             )
         if not self.spec.can_be_read_whole:
             raise Refusal(
