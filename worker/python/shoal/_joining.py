@@ -17,6 +17,7 @@ from shoal._buffers import Buffers, stated_rules
 from shoal._errors import Refusal, Stopped
 from shoal._evaluation import Evaluate, EvaluateRows
 from shoal._gradients import GradientSums
+from shoal._guards import accept_outdated
 from shoal._job import Job
 from shoal._job_rows import JobRows
 from shoal._joined_tables import JoinedTables, forget_tables, weights_of_tables
@@ -26,6 +27,7 @@ from shoal._leaving import Departure, exit_with_status_2_on_refusal
 from shoal._loading import Load, Loader
 from shoal._native import Client
 from shoal._samples import Lengths, Order, Samples
+from shoal._shortcuts import Shortcuts
 from shoal._signals import leaving_on_signals
 from shoal._staging import Staging
 from shoal._structure import Structure
@@ -133,6 +135,7 @@ def join(
     if not 0 < timeout <= 1e9:
         raise ValueError(f"timeout must be above 0 and at most 1e9 seconds, not {timeout}")
     inner = unwrapped(model)
+    accept_outdated(inner)
     data_fingerprint = _fingerprint(data_id)
     undecayed = None if no_decay is None else _ids_of_parameters(no_decay, inner)
     all_tables = weights_of_tables(inner, sparse_too=True)
@@ -221,6 +224,19 @@ def join(
         rows = JobRows(client, tables.slots, tables.tables)
         cleanup.callback(rows.close)
         rules = stated_rules(slots, buffers or {})
+        writes = Writes(slots, exact)
+        shortcuts = Shortcuts(slots, sums, exact)
+        cleanup.push(lambda kind, error, trace: shortcuts.close(error))
+        if chosen.type == "cpu" and stream is None:
+            shortcuts.choose_for_cpu(
+                client,
+                inner,
+                writes,
+                in_flat_space=weights.moved,
+                chunks=[(begin, end) for begin, end in offered["trained_chunks"]],
+                has_base=bool(adapter.base),
+                has_tables=bool(tables.slots),
+            )
         parts = Parts(
             client=client,
             model=model,
@@ -230,7 +246,8 @@ def join(
             staging=staging,
             buffers=Buffers(slots, weights.pulled, rules, staged=staging is not None),
             structure=Structure(inner, slots + adapter.base, tables.slots),
-            writes=Writes(slots, exact),
+            writes=writes,
+            shortcuts=shortcuts,
             base=Base(adapter.base),
             samples=Samples(operator.index(num_samples), settings["seed"], order, lengths),
             loader=loader,

@@ -14,14 +14,17 @@ from torch.optim.optimizer import register_optimizer_step_pre_hook
 from shoal._base import Base
 from shoal._batch import Batch, seed_generators
 from shoal._buffers import Buffers
+from shoal._early_push import send_unpushed
 from shoal._errors import Refusal, Stopped
 from shoal._evaluation import run_evaluation, run_evaluation_of_rows
 from shoal._gradients import GradientSums
 from shoal._job_rows import EvaluationLost, JobRows
+from shoal._late_pull import LatePull
 from shoal._loading import Loader
 from shoal._means import MeanCheck
 from shoal._native import Client
 from shoal._samples import Samples
+from shoal._shortcuts import Shortcuts
 from shoal._staging import Staging
 from shoal._structure import Structure
 from shoal._sums import Term, encoded, terms_of
@@ -47,6 +50,7 @@ class Parts:
     buffers: Buffers
     structure: Structure
     writes: Writes
+    shortcuts: Shortcuts
     base: Base
     samples: Samples
     loader: Loader | None
@@ -83,7 +87,7 @@ class _Iteration:
 
 
 class _LeaseLost(Exception):
-    """The lease ended before its rows came, so nothing that its batches did may count."""
+    """The lease ended before its weights or rows came, so none of its batches may count."""
 
 
 def _tallies(iterations: list[_Iteration]) -> list[dict[str, object]]:
@@ -128,6 +132,16 @@ class Leases:
         yield
         self.progress.check_seconds += time.perf_counter() - began
 
+    def _own_use(self) -> contextlib.AbstractContextManager[None]:
+        """Surrounds code that looks at all parameters, so that it awaits none of them."""
+        pull = self._parts.shortcuts.pull
+        return pull.own_use() if pull else contextlib.nullcontext()
+
+    @property
+    def _lost(self) -> bool:
+        pull = self._parts.shortcuts.pull
+        return self._parts.rows.lost or bool(pull and pull.lost)
+
     def run(self) -> Iterator[Batch]:
         """Ends when the job is done, and raises Stopped if this worker's part ends before."""
         parts = self._parts
@@ -141,7 +155,8 @@ class Leases:
         while (lease := self._next_lease())["kind"] != "stopped":
             self._lease, self._stopping = lease, False
             self.progress.step = lease["step"]
-            parts.weights.apply(lease["term"])
+            with self._own_use():
+                parts.weights.apply(lease["term"])
             parts.buffers.apply()
             parts.rows.begin_lease()
             if lease["kind"] in ("train", "check"):
@@ -163,6 +178,8 @@ class Leases:
     def _next_lease(self) -> Lease:
         """Waits for a lease and its weights, whose copies to a GPU are then queued."""
         client, staging = self._parts.client, self._parts.staging
+        if pull := self._parts.shortcuts.pull:
+            return self._next_lease_before_its_weights(pull)
         while True:
             lease: Lease = client.wait("next", in_parts=staging is not None)
             if staging is None or lease["kind"] == "stopped":
@@ -172,6 +189,15 @@ class Leases:
                 return lease
             if staging.upload(lambda end: client.wait("await_weights", end=end)):
                 return dict(client.call("begin_training"))
+
+    def _next_lease_before_its_weights(self, pull: LatePull) -> Lease:
+        client = self._parts.client
+        while (lease := client.wait("next", postpones_pull=True))["kind"] == "pulling":
+            if pull.begin():
+                return dict(client.call("begin_training"))
+        if lease["kind"] != "stopped":
+            pull.note_whole_pull()
+        return dict(lease)
 
     def _train(self, lease: Lease) -> Iterator[Batch]:
         parts = self._parts
@@ -183,8 +209,15 @@ class Leases:
             iteration = yield from self._run_batch(queue[index:], counts=True, is_last=is_last)
             iterations.append(iteration)
             yield from self._add_buffer_changes(iteration, lease)
+        coming_lengths = parts.samples.lengths_in(lease["coming"])
+        if parts.shortcuts.pull:
+            parts.shortcuts.pull.end()
+            self.progress.check_seconds += parts.shortcuts.pull.check_seconds
+        if self._lost:
+            raise _LeaseLost
         self._check_model()
         unused = parts.sums.finish()
+        send_unpushed(parts.client, parts.sums)
         batches, overflowed = _tallies(iterations), parts.sums.overflowed()
         self._push_from_device()
         parts.client.call(
@@ -193,17 +226,22 @@ class Leases:
             overflowed=overflowed,
             unused=unused,
             logged=encoded([term for iteration in iterations for term in iteration.logged]),
-            coming_lengths=parts.samples.lengths_in(lease["coming"]),
+            coming_lengths=coming_lengths,
             ends_job=self._stopping,
         )
+        if parts.shortcuts.heap:
+            parts.shortcuts.heap.review()
 
     def _undo_batches(self) -> None:
         """Leaves the model as a finished lease would, and refuses nothing."""
         parts = self._parts
+        if parts.shortcuts.pull:
+            parts.shortcuts.pull.end()
         parts.buffers.reset()
-        parts.weights.move_back()
-        if parts.deterministic:
-            parts.writes.undo_rounding()
+        with self._own_use():
+            parts.weights.move_back()
+            if parts.deterministic:
+                parts.writes.undo_rounding()
         self._unchecked_batches = 0
 
     def _push_from_device(self) -> None:
@@ -212,19 +250,22 @@ class Leases:
             for begin in self._parts.staging.arrivals():
                 self._parts.client.call("release", begin=begin)
 
-    def _may_push_in_backward(self, loss: torch.Tensor) -> bool:
-        """Whether the lease's last backward pass, which is about to begin, may push what it sums.
-
-        Shards keep what is pushed, so any doubt leaves the push until after the lease's checks.
-        """
+    def _may_push_from_device(self, loss: torch.Tensor) -> bool:
         parts = self._parts
         # A push runs from the end of the flat space, where the buffers lie, and the rest of the
         # batch may change those. An overflow in fixed point is known only after the pass.
         if parts.staging is None or parts.staging.has_buffers or parts.deterministic:
             return False
-        with self._checking():
+        return self._may_push_in_backward(loss)
+
+    def _may_push_in_backward(self, loss: torch.Tensor) -> bool:
+        """Whether the lease's last backward pass, which is about to begin, may push what it sums.
+
+        Shards keep what is pushed, so any doubt leaves the push until after the lease's checks.
+        """
+        with self._own_use(), self._checking():
             losses = torch.stack([loss, *(earlier.loss for earlier in self._earlier_iterations)])
-            return parts.writes.none_so_far() and bool(losses.isfinite().all())
+            return self._parts.writes.none_so_far() and bool(losses.isfinite().all())
 
     def _check_data(self, lease: Lease) -> Iterator[Batch]:
         self._begin_batches(lease)
@@ -267,10 +308,11 @@ class Leases:
         return run_evaluation(parts.evaluate, parts.model, parts.best_metric)
 
     def _begin_batches(self, lease: Lease) -> None:
-        sums = self._parts.sums
-        sums.begin(lease["loss_scale"], lease["fixed_point_unit"], lease["fixed_point_limit"])
-        with self._checking():
-            self._parts.writes.begin(lease["term"])
+        sums, pull = self._parts.sums, self._parts.shortcuts.pull
+        with self._own_use():
+            sums.begin(lease["loss_scale"], lease["fixed_point_unit"], lease["fixed_point_limit"])
+            with self._checking():
+                self._parts.writes.begin(lease["term"], later=pull.guarded if pull else ())
 
     def _run_batch(
         self, queue: Sequence[Batch], counts: bool, is_last: bool = False
@@ -283,11 +325,13 @@ class Leases:
         self.progress.step = batch.step
         iteration = self._iteration = _Iteration(batch, counts, is_last)
         parts.rows.begin_batch()
+        if parts.shortcuts.push:
+            parts.shortcuts.push.begin_batch()
         yield batch
         self._refuse_in_child("run the job's loop")
         parts.rows.end()
         self._iteration = None
-        if parts.rows.lost:
+        if self._lost:
             raise _LeaseLost
         if iteration.loss is None:
             raise Refusal(
@@ -325,13 +369,13 @@ class Leases:
         parts.buffers.reset()
 
     def _check_model(self) -> None:
-        with self._checking():
+        with self._own_use(), self._checking():
             self._parts.structure.check()
         if self._unchecked_batches:
             self._check_writes()
 
     def _check_writes(self) -> None:
-        with self._checking():
+        with self._own_use(), self._checking():
             self._parts.structure.check_parameter_shapes()
             self._parts.writes.check(self._unchecked_batches)
             self._parts.base.check()
@@ -357,20 +401,24 @@ class Leases:
         if iteration is None or iteration.loss is not None:
             raise Refusal("job.backward is called once for each batch; add its losses up first")
         parts.rows.fill()
-        if not parts.rows.lost:
+        if not self._lost:
             self._check_loss(loss, count, len(iteration.batch.indices))
         if count == 0 and not loss.isfinite().all():  # The mean of no values is NaN.
             loss = torch.zeros(())
         # The loss is read when the lease ends, and a CUDA graph may have reused its memory by then.
         kept = loss.detach().reshape(()).to(parts.device, torch.float64, copy=True)
-        pushes = iteration.is_last and self._may_push_in_backward(kept)
-        discard, scale = not iteration.counts or parts.rows.lost, self._lease["loss_scale"]
+        pushes = iteration.is_last and self._may_push_from_device(kept)
+        discard, scale = not iteration.counts or self._lost, self._lease["loss_scale"]
+        shortcuts = parts.shortcuts.in_backward(
+            loss, iteration.is_last, lambda: self._may_push_in_backward(kept)
+        )
         with (
             parts.rows.collecting(discard, count == 0, scale),
             parts.sums.collecting(discard, count == 0, iteration.is_last),
             torch.autocast(parts.device.type, enabled=False),
+            contextlib.nullcontext() if discard or count == 0 else shortcuts,
         ):
-            if loss.requires_grad or (count > 0 and not parts.rows.lost):
+            if loss.requires_grad or (count > 0 and not self._lost):
                 (loss.float() * scale).backward()
         iteration.loss, iteration.count = kept, count
         if pushes and not parts.rows.lost:

@@ -4,6 +4,7 @@ import concurrent.futures
 import ctypes
 import functools
 import json
+import threading
 import weakref
 from pathlib import Path
 from typing import Any
@@ -30,6 +31,8 @@ class Client:
     def __init__(self) -> None:
         self._handle = _library().ShoalOpen()
         self._caller = concurrent.futures.ThreadPoolExecutor(1, "shoal")
+        # Any thread of the script may come to wait for weights.
+        self._one_call = threading.RLock()
         # At exit, tensors may still use the worker's memory.
         closer: Any = weakref.finalize(self, _library().ShoalClose, self._handle)
         closer.atexit = False
@@ -37,7 +40,8 @@ class Client:
     def call(self, method: str, **request: object) -> Any:
         """Calls a method that does not wait."""
         text = json.dumps(request).encode()
-        answer = json.loads(_library().ShoalCall(self._handle, method.encode(), text))
+        with self._one_call:
+            answer = json.loads(_library().ShoalCall(self._handle, method.encode(), text))
         if "error" in answer:
             raise (Refusal if answer["refused"] else Error)(answer["error"])
         return answer["value"]

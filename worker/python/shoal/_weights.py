@@ -30,6 +30,7 @@ class Weights:
     Attributes:
         flat: The flat space.
         pulled: Each slot's pulled values in fp32. Those of buffers are on the model's device.
+        moved: The indices of the slots that have moved into the flat space.
     """
 
     def __init__(self, slots: list[Slot], staged: bool) -> None:
@@ -46,11 +47,13 @@ class Weights:
         self._staging: Staging | None = None
         self._moved: list[tuple[Slot, torch.Tensor]] = []
         self._term = 0
-        for slot, view in self._all:
+        self.moved: list[int] = []
+        for index, (slot, view) in enumerate(self._all):
             view.copy_(slot.tensor.detach())
             if not staged and not slot.is_buffer and _can_alias(slot.tensor, view):
                 slot.tensor.data = view
                 self._moved.append((slot, view))
+                self.moved.append(index)
 
     @property
     def address(self) -> int:

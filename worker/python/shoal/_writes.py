@@ -6,6 +6,7 @@ unlike a hash they tell the rounding that an undone write leaves from a write th
 """
 
 import math
+from collections.abc import Container
 
 import torch
 
@@ -144,12 +145,13 @@ class Writes:
 
     def __init__(self, slots: list[Slot], exact: bool) -> None:
         self._exact = exact
-        self._trained = [slot for slot in slots if not slot.is_buffer and not slot.frozen]
+        self._trained = {i: s for i, s in enumerate(slots) if not s.is_buffer and not s.frozen}
         self._frozen = [slot for slot in slots if not slot.is_buffer and slot.frozen]
         self._versions_at_join = [_version(slot) for slot in self._frozen]
         self._term: int | None = None
-        self._trained_summary = self._frozen_summary = Summary([])
-        self._copies: list[torch.Tensor] = []
+        self._frozen_summary = Summary([])
+        self._trained_summaries: list[Summary] = []
+        self._copies: list[tuple[Slot, torch.Tensor]] = []
         self._batches_in_term = 0
 
     def check_since_join(self) -> None:
@@ -158,24 +160,31 @@ class Writes:
             if _version(slot) != version:
                 raise _refuse_frozen(slot)
 
-    def begin(self, term: int) -> None:
-        """Call once the model has the weights of a lease."""
+    def begin(self, term: int, later: Container[int] = ()) -> None:
+        """Call once the model has a lease's weights, but for the slots with the `later` indices."""
         if term != self._term:
             self._term, self._batches_in_term = term, 0
             self._frozen_summary = Summary(self._frozen)
-        self._trained_summary = Summary(self._trained)
+        self._trained_summaries.clear()
+        self._copies.clear()
+        self.watch([slot for index, slot in self._trained.items() if index not in later])
+
+    def watch(self, slots: list[Slot]) -> None:
+        """Call for each of the `later` slots once it has its weights, before the script gets it."""
+        self._trained_summaries.append(Summary(slots))
         if self._exact:
-            self._copies.clear()
-            self._copies += (slot.tensor.detach().clone() for slot in self._trained)
+            self._copies += ((slot, slot.tensor.detach().clone()) for slot in slots)
 
     def none_so_far(self) -> bool:
         """Whether the parameters show no write at all, not even one that may yet be undone."""
-        return self._trained_summary.is_unchanged() and self._frozen_summary.is_unchanged()
+        summaries = (*self._trained_summaries, self._frozen_summary)
+        return all(summary.is_unchanged() for summary in summaries)
 
     def check(self, batches: int) -> None:
         """Call after so many batches: each one if `exact`, and else those of a lease."""
-        if slot := self._trained_summary.first_written(batches):
-            raise _refuse_trained(slot)
+        for summary in self._trained_summaries:
+            if slot := summary.first_written(batches):
+                raise _refuse_trained(slot)
         # Frozen parameters are not pulled again, so their rounding adds up over a term.
         self._batches_in_term += batches
         if slot := self._frozen_summary.first_written(0 if self._exact else self._batches_in_term):
@@ -183,4 +192,4 @@ class Writes:
 
     def undo_rounding(self) -> None:
         """Restores the lease's weights. Call after `check`, if `exact`."""
-        copy_all(zip((slot.tensor.detach() for slot in self._trained), self._copies, strict=True))
+        copy_all((slot.tensor.detach(), copy) for slot, copy in self._copies)
