@@ -4,6 +4,7 @@ import collections
 import contextlib
 import ctypes
 import gc
+import os
 import random
 import re
 import threading
@@ -14,6 +15,7 @@ from torch import nn
 
 from tests.parity.overlap_hazards import HAZARDS, Net
 from tests.parity.test_table_life import lose_a_server
+from tests.scripts.forked import ForkedWorkers
 from tests.scripts.in_process import OwnJob, package_module
 
 # The decay changes every weight in every step, so none that is a step old can pass for new.
@@ -287,12 +289,45 @@ def test_nothing_counts_of_a_lease_that_is_lost_in_its_pull(shoal):
             if len(steps) == 5:
                 lose_a_server(own.run)
                 job.stop()
-                job.backward(plain_loss(model)(batch.indices, 40) * torch.nan, count=2)
+                job.backward(model(torch.arange(0, 400, 20)) * torch.nan, count=2)
             else:
                 job.backward(plain_loss(model)(batch.indices, batch.step), count=2)
     assert steps[:6] == [1, 1, 2, 2, 3, 1]
     peer = Net()
     assert_same(own.exported(), plain_run(peer, plain_loss(peer), 4)[1])
+
+
+@pytest.mark.usefixtures("tiny_models_count")
+def test_others_finish_the_step_of_a_worker_that_dies_in_its_early_push(shoal, programs):
+    own, client = (
+        job_of(shoal, 30, "cluster.servers=2"),
+        package_module(programs, "shoal._native").Client,
+    )
+
+    def work(dies):
+        model, call = Net(), client.call
+
+        def call_and_die(self, method, **request):
+            answer = call(self, method, **request)
+            if method == "release" and job.step == 3:
+                call(self, "leave", departure="ordinary", reason="")  # This sends what is queued.
+                os._exit(0)
+            return answer
+
+        if dies:
+            client.call = call_and_die
+        # A worker may come too late for the job.
+        with contextlib.suppress(own.package.Stopped), own.join(model) as job:
+            for batch in job:
+                job.backward(plain_loss(model)(batch.indices, batch.step), count=2)
+
+    with ForkedWorkers(lambda: work(dies=True), 1) as first:
+        first.wait()
+    assert own.run.steps() in ([], [1], [1, 2])
+    with ForkedWorkers(lambda: work(dies=False), 2):
+        exported = own.exported()
+    peer = Net()
+    assert_same(exported, plain_run(peer, plain_loss(peer), 30)[1])
 
 
 @pytest.mark.usefixtures("tiny_models_count")
@@ -305,17 +340,25 @@ def test_a_model_is_whole_after_a_break_and_refuses_its_old_rows_after_a_stop(sh
             job.backward(plain_loss(model)(batch.indices, batch.step), count=2)
     assert_same(dict(model.state_dict()), plain_run(peer, plain_loss(peer), 3)[1])
 
-    def stopped_loss(indices, step):
-        if step == 3:
-            raise own.package.Stopped
-        return model(ids_of(indices, step))
+    def stop_in_step(stopping, own):
+        def loss(indices, step):
+            if step >= stopping:
+                raise own.package.Stopped
+            return model(ids_of(indices, step))
 
-    for _ in range(2):  # The model can join again.
         gc.collect()  # An exception's frames refer to the last job's parameters.
         with pytest.raises(own.package.Stopped):
-            job_of(shoal, 50).train(model, stopped_loss)
+            own.train(model, loss)
         with pytest.raises(own.package.Error, match="only those rows"):
             model.state_dict()
+
+    # The model may join again a job that has its own weights, but cannot begin a new one.
+    running = job_of(shoal, 50)
+    stop_in_step(3, running)
+    stop_in_step(6, running)
+    assert "would begin from table.weight" in job_of(shoal, 50).refusal(model, plain_loss(model))
+    model.load_state_dict(peer.state_dict())
+    stop_in_step(3, job_of(shoal, 50))
     model.load_state_dict(peer.state_dict())
     assert_same(model.state_dict(), peer.state_dict())
 

@@ -32,7 +32,7 @@ class EarlyPush:
         self._hooks_before_batch, self._first_node = RemovableHandle.next_id, next_node_number()
 
     def allows(self, graph: Graph) -> bool:
-        """Whether no code of the script's can begin another backward pass within this one."""
+        """True only if the graph holds no code of the script's, which could begin another pass."""
         # A hook on an inner tensor cannot be seen, but PyTorch counts all that are registered.
         if RemovableHandle.next_id != self._hooks_before_batch or self._sums.may_nest:
             return False

@@ -17,7 +17,6 @@ from shoal._buffers import Buffers, stated_rules
 from shoal._errors import Refusal, Stopped
 from shoal._evaluation import Evaluate, EvaluateRows
 from shoal._gradients import GradientSums
-from shoal._guards import accept_outdated
 from shoal._job import Job
 from shoal._job_rows import JobRows
 from shoal._joined_tables import JoinedTables, forget_tables, weights_of_tables
@@ -26,6 +25,7 @@ from shoal._leases import Leases, Parts
 from shoal._leaving import Departure, exit_with_status_2_on_refusal
 from shoal._loading import Load, Loader
 from shoal._native import Client
+from shoal._outdated import Rejoining
 from shoal._samples import Lengths, Order, Samples
 from shoal._shortcuts import Shortcuts
 from shoal._signals import leaving_on_signals
@@ -135,7 +135,7 @@ def join(
     if not 0 < timeout <= 1e9:
         raise ValueError(f"timeout must be above 0 and at most 1e9 seconds, not {timeout}")
     inner = unwrapped(model)
-    accept_outdated(inner)
+    rejoining = Rejoining(inner)
     data_fingerprint = _fingerprint(data_id)
     undecayed = None if no_decay is None else _ids_of_parameters(no_decay, inner)
     all_tables = weights_of_tables(inner, sparse_too=True)
@@ -248,6 +248,7 @@ def join(
             structure=Structure(inner, slots + adapter.base, tables.slots),
             writes=writes,
             shortcuts=shortcuts,
+            rejoining=rejoining,
             base=Base(adapter.base),
             samples=Samples(operator.index(num_samples), settings["seed"], order, lengths),
             loader=loader,

@@ -16,17 +16,11 @@ from collections.abc import Iterator
 import torch
 from torch import nn
 
+from shoal._aliases import Aliases, Owner, find_owners
 from shoal._errors import Refusal, Stopped
-from shoal._guards import (
-    Aliases,
-    GuardedParameters,
-    Outdated,
-    Owner,
-    find_owners,
-    guarding_class,
-    refuse_outdated,
-)
+from shoal._guards import GuardedParameters, guarding_class
 from shoal._native import Client
+from shoal._outdated import Outdated, outdated_error
 from shoal._pulled_rows import PulledRows
 from shoal._ranges import Ranges, as_ranges, for_client, offsets_of
 from shoal._tensors import Slot
@@ -130,7 +124,7 @@ class LatePull:
         # Only the garbage collector frees a class, and the job's memory should not wait for that.
         this = weakref.proxy(self)
         self._class = guarding_class(
-            lambda weight, ids: this._before_lookup(weight, ids),
+            lambda weight, ids: this._await_rows(weight, ids),
             lambda: this.complete(),
             lambda: this._is_own_use(),
         )
@@ -211,7 +205,7 @@ class LatePull:
     def complete(self) -> None:
         """Awaits all weights, and takes all guards away."""
         with self._changed:
-            self._before_use(set(self._guarded))
+            self._await_slots(set(self._guarded))
             self._unguard_modules()
 
     def close(self, error: BaseException | None) -> None:
@@ -274,8 +268,8 @@ class LatePull:
             table.allows_lookups = self._by_rows.issuperset(owner.indices.values())
 
     def _guard_module(self, owner: Owner) -> None:
-        before_use = functools.partial(self._before_use_of, owner)
-        table = GuardedParameters(owner.module._parameters, before_use)
+        await_values = functools.partial(self._await_module, owner)
+        table = GuardedParameters(owner.module._parameters, await_values)
         vars(owner.module)["_parameters"] = table
         self._tables[id(owner)] = owner, table
 
@@ -343,11 +337,11 @@ class LatePull:
         """Returns those of `indices` that are guarded, once there is a lease to pull them in."""
         while not self._is_open and indices & self._guarded:
             if threading.get_ident() == self._loop_thread:
-                raise refuse_outdated()
+                raise outdated_error()
             self._changed.wait()  # The loop's own waits have deadlines, and `close` ends this one.
         return indices & self._guarded
 
-    def _before_use(self, indices: set[int]) -> None:
+    def _await_slots(self, indices: set[int]) -> None:
         if self._is_own_use() or not (indices := self._await_lease(indices)):
             return
         with _apart_from_script():
@@ -363,13 +357,13 @@ class LatePull:
             self.check_seconds += time.perf_counter() - began
             self._unguard(indices)
 
-    def _before_use_of(self, owner: Owner) -> None:
+    def _await_module(self, owner: Owner) -> None:
         with self._changed:
-            self._before_use(set(owner.indices.values()))
+            self._await_slots(set(owner.indices.values()))
             if not self._is_own_use():
                 self._unguard_module(owner)
 
-    def _before_lookup(self, weight: torch.Tensor, ids: torch.Tensor) -> None:
+    def _await_rows(self, weight: torch.Tensor, ids: torch.Tensor) -> None:
         with self._changed:
             index = self._indices[id(weight)]
             if self._await_lease({index}) & self._by_rows:
@@ -378,4 +372,4 @@ class LatePull:
                         self._pull(missing)
                         self._await(self._offsets[index + 1])  # It may share its outer chunks.
                         return
-            self._before_use({index})
+            self._await_slots({index})

@@ -23,6 +23,7 @@ from shoal._late_pull import LatePull
 from shoal._loading import Loader
 from shoal._means import MeanCheck
 from shoal._native import Client
+from shoal._outdated import Rejoining
 from shoal._samples import Samples
 from shoal._shortcuts import Shortcuts
 from shoal._staging import Staging
@@ -51,6 +52,7 @@ class Parts:
     structure: Structure
     writes: Writes
     shortcuts: Shortcuts
+    rejoining: Rejoining
     base: Base
     samples: Samples
     loader: Loader | None
@@ -157,6 +159,7 @@ class Leases:
             self.progress.step = lease["step"]
             with self._own_use():
                 parts.weights.apply(lease["term"])
+            parts.rejoining.check()
             parts.buffers.apply()
             parts.rows.begin_lease()
             if lease["kind"] in ("train", "check"):

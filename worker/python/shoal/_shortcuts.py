@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator
 
 import torch
 
+from shoal._aliases import Aliases
 from shoal._early_push import EarlyPush
 from shoal._gradients import GradientSums
 from shoal._graph import read_graph
-from shoal._guards import Aliases
 from shoal._heap import KeptHeap
 from shoal._late_pull import LatePull
 from shoal._native import Client
