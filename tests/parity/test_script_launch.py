@@ -19,6 +19,7 @@ sys.path.insert(0, PACKAGE)
 from shoal import Error, Refusal, Stopped  # noqa: E402
 from shoal._launching import job_to_join, outlook, settings_text  # noqa: E402
 from shoal._launching_folder import earlier_run, set_aside_earlier_run  # noqa: E402
+from shoal._launching_script import digest_of_inputs  # noqa: E402
 
 # While the file `hold` exists, the steps from the third on wait, and then do what `then` says.
 SCRIPT = """\
@@ -164,11 +165,12 @@ def test_every_way_of_ending_the_script_checkpoints_and_the_same_command_resumes
     assert resumed["weight"] == whole["weight"]
     assert run.steps() == [1, 2, 3, 4, 5, 6]
     assert "holds another job, whose seed is 0 rather than 1" in output
+    assert f"`shoal run --allow-change seed -- {sys.executable} t.py " in output
 
     (run.path / "notes.txt").touch()
     earlier = Run(set_aside_earlier_run(run.path))
     assert earlier.steps() == [1, 2, 3, 4, 5, 6]
-    assert {path.name for path in run.path.glob("[!.]*")} == {"notes.txt", "job.key", "earlier-1"}
+    assert {path.name for path in run.path.glob("[!.]*")} == {"notes.txt", "earlier-1"}
     assert earlier_run(run.path) is None
 
 
@@ -177,9 +179,11 @@ def test_others_join_a_scripts_own_job_unless_their_settings_differ(shoal, pytho
     (shoal.folder / "hold").touch()
     owner = python(config)
     run.wait_for_members("workers", 2)
+    twin = python(config)
     guest = python({"output_dir": "elsewhere"}, SHOAL_JOIN=str(run))
     stranger = python({"seed": 5}, SHOAL_JOIN=str(run))
     assert "seed is 5 in the script's config, but 0 in the job" in stranger.wait(2)
+    assert f"SHOAL_JOIN={run} {sys.executable} t.py" in twin.wait(2)
     wait_for(lambda: guest.pid in run.pids("workers"), "the guest")
     (shoal.folder / "hold").unlink()
 
@@ -246,6 +250,18 @@ def test_a_script_answers_run_with_a_folder_as_it_sees_it(monkeypatch, tmp_path)
         pass
 
 
+def test_the_default_folder_follows_the_weights_only_where_they_can_be_the_same_again():
+    weights = torch.arange(6000.0).reshape(3, -1).t()
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        digest = digest_of_inputs([weights], 16)
+        assert digest_of_inputs([weights.contiguous()], 16) == digest
+        assert digest_of_inputs([weights + 1], 16) != digest != digest_of_inputs([weights], 17)
+        torch.manual_seed(2**63)  # A script that sets no seed has one of this size.
+        assert digest_of_inputs([weights], 16) == digest_of_inputs([weights + 1], 16)
+        assert digest_of_inputs([weights], 16) != digest_of_inputs([weights.t()], 16)
+
+
 def test_the_outlook_knows_the_jobs_folder(monkeypatch):
     assert vars(outlook("a")) == {
         "begins_job": True,
@@ -285,6 +301,8 @@ def test_settings_take_pythons_and_numpys_values():
     assert (settings_text(None), settings_text({})) == ("", "{}")
     with pytest.raises(Refusal, match=r"the script's config: optimizer\.type: .* not type"):
         settings_text({"optimizer": {"type": torch.optim.SGD}})
+    with pytest.raises(Refusal, match=r"optimizer\.lr: is given twice"):
+        settings_text({"optimizer": optimizer, "optimizer.lr": 1})
     optimizer["groups"] = optimizer
     with pytest.raises(Refusal, match="holds itself"):
         settings_text(optimizer)

@@ -1,3 +1,4 @@
+#include <cstdio>
 #include <cstdlib>
 #include <limits>
 #include <nlohmann/json.hpp>
@@ -5,10 +6,12 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "common/base/files.h"
 #include "common/base/process/process.h"
 #include "common/base/status_macros.h"
 #include "common/base/text.h"
 #include "common/config/file/script_settings.h"
+#include "common/protocol/transport/cluster_file.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/launch/job_owner.h"
 #include "tools/cli/launch/launch.h"
@@ -29,13 +32,25 @@ script, its code, its arguments and its settings.)";
 
 constexpr std::string_view kExample = "shoal run [KEY=VALUE ...] -- python train.py";
 
+// A finished script's folder is often uploaded whole. Its key has no further use, and would let
+// whoever has it into a later job there.
+void RemoveOwnKey(const std::string& run_dir) {
+  const ClusterFile cluster = ReadClusterFile(run_dir).value_or(ClusterFile());
+  // A key that was given has an absolute path.
+  if (cluster.state != JobState::kFinished || !IsPlainFileName(cluster.key_file)) return;
+  std::remove(absl::StrCat(run_dir, "/", cluster.key_file).c_str());
+}
+
 absl::Status Start(Config config, Arguments arguments, const std::vector<std::string>& script,
                    JobOwner* owner) {
   if (!config.origins.contains("output_dir")) {
     Log(absl::StrCat("Folder: ", config.output_dir, ", since output_dir is not set"));
   }
   RETURN_IF_ERROR(AwaitAbandonedJob(config));
-  return Launch(std::move(config), std::move(arguments), script, owner);
+  const std::string run_dir = config.output_dir;
+  RETURN_IF_ERROR(Launch(std::move(config), std::move(arguments), script, owner));
+  RemoveOwnKey(run_dir);
+  return absl::OkStatus();
 }
 
 // `script` starts a further worker like the owner, unless it is empty.
@@ -46,6 +61,12 @@ absl::Status RunForOwner(Arguments arguments, const std::vector<std::string>& sc
   ASSIGN_OR_RETURN(JobOwner owner, JobOwner::AtStandardInput(process));
   ASSIGN_OR_RETURN(const ScriptJob job, owner.ReadJob());
   ASSIGN_OR_RETURN(Config config, job.ConfigWith(arguments.positional));
+  if (config.cluster.workers == 0) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        config.Place("cluster.workers"),
+        " is 0, but a script that starts its own job is a worker; remove the key, or write ",
+        kExample));
+  }
   if (script.empty() && config.cluster.workers > 1) {
     return absl::InvalidArgumentError(absl::StrCat(
         config.Place("cluster.workers"), " is ", config.cluster.workers,

@@ -62,7 +62,7 @@ absl::StatusOr<ScriptJob> JobOwner::ReadJob() {
 
 void JobOwner::AnnouncePlan(const Config& config) {
   output_dir_ = config.output_dir;
-  const int64_t workers = std::max<int64_t>(config.cluster.workers, 1);
+  const int64_t workers = config.cluster.workers;
   // A path need not be UTF-8, so it goes in hexadecimal.
   Send(nlohmann::json{{"output_dir", absl::BytesToHexString(output_dir_)},
                       {"workers", workers},

@@ -25,6 +25,7 @@ class JobOwner {
   static absl::StatusOr<JobOwner> AtStandardInput(pid_t process);
 
   absl::StatusOr<ScriptJob> ReadJob();
+  // `config` has at least one worker.
   void AnnouncePlan(const Config& config);
   // Lets the owner join. Only the first call has an effect.
   void AnnounceRunning();

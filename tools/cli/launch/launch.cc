@@ -186,8 +186,8 @@ absl::StatusOr<Resources> Prepare(Config& config, Arguments& for_server,
 }
 
 // Shares out this machine between the owner and any further workers.
-absl::StatusOr<Resources> PrepareOwned(Config& config, const std::vector<std::string>& script) {
-  config.cluster.workers = std::max<int64_t>(config.cluster.workers, 1);
+absl::StatusOr<Resources> PrepareOwned(const Config& config,
+                                       const std::vector<std::string>& script) {
   const bool uses_gpus = !script.empty() && config.cluster.device != DeviceKind::kCpu;
   return Resources::Create(config, AvailableCores(), FirstGpus(uses_gpus ? CountGpus() : 0));
 }

@@ -9,15 +9,18 @@ import contextlib
 import dataclasses
 import json
 import os
+import re
+import shlex
 import signal
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import torch
 
 from shoal._errors import Error, Refusal, Stopped
-from shoal._launching_script import Script, this_script
+from shoal._launching_folder import earlier_run
+from shoal._launching_script import Script, digest_of_inputs, this_script
 from shoal._launching_settings import settings_text, with_absolute_output_dir
 from shoal._launching_supervisor import OWNER_VARIABLE, Supervisor
 
@@ -86,7 +89,11 @@ def outlook(output_dir: str | os.PathLike[str] | None) -> Outlook:
 
 @contextlib.contextmanager
 def job_to_join(
-    address: str | None, settings: str, key_file: str | None = None
+    address: str | None,
+    settings: str,
+    key_file: str | None = None,
+    tensors: Iterable[torch.Tensor] = (),
+    data: object = None,
 ) -> Iterator[Target]:
     """Gives the job to join. A job that is started here has ended when the block is left.
 
@@ -94,20 +101,27 @@ def job_to_join(
         address: That of shoal.join, or else $SHOAL_JOIN.
         settings: The result of `settings_text`.
         key_file: That of shoal.join, which a job that is started here takes as its key.
+        tensors: The model's initial tensors. A job's default folder follows from them.
+        data: What is known of the training data, from which that folder follows too.
     """
     global _earlier_jobs, _given_job_is_over
     earlier_jobs, _earlier_jobs = _earlier_jobs, _earlier_jobs + 1
     is_given = bool(address) and address == os.environ.get("SHOAL_JOIN")
+
+    def script() -> Script:
+        found = this_script(earlier_jobs)
+        return dataclasses.replace(found, identity=found.identity + digest_of_inputs(tensors, data))
+
     if answer_path := os.environ.get(_SETTINGS_FILE_VARIABLE):
         if not is_given:
             raise Refusal("`shoal run` starts the script's job, so shoal.join takes no address")
         if earlier_jobs == 0:
-            line = _job_line(this_script(0), with_absolute_output_dir(settings or "{}"))
+            line = _job_line(script(), with_absolute_output_dir(settings or "{}"))
             Path(answer_path).write_text(line)
         raise Stopped
     if not address:
         _check_may_start_job(settings)
-        with _own_job(this_script(earlier_jobs), settings, key_file) as target:
+        with _own_job(script(), settings, key_file) as target:
             yield target
         return
     if is_given and _given_job_is_over and _OVERRIDES_VARIABLE in os.environ:
@@ -150,8 +164,8 @@ def _own_job(script: Script, settings: str, key_file: str | None) -> Iterator[Ta
     try:
         plan = supervisor.plan(_job_line(script, settings))
         has_run = plan is not None and supervisor.await_running()
+        folder = os.fsdecode(bytes.fromhex(plan["output_dir"])) if plan else ""
         if plan is not None and has_run:
-            folder = os.fsdecode(bytes.fromhex(plan["output_dir"]))
             with _share_of_cores(plan["threads"] if plan["workers"] > 1 else None):
                 yield Target(folder, supervised=True, name="worker-0")
     except BaseException as error:
@@ -168,16 +182,28 @@ def _own_job(script: Script, settings: str, key_file: str | None) -> Iterator[Ta
     if os.getpid() != owner:
         return
     status = supervisor.end()
+    if status == _STATUS_OF_REFUSAL:
+        way_out = "" if has_run else _way_out(supervisor.error, folder, script)
+        raise Refusal(supervisor.error + way_out)
     if status != 0:
         raise _failure(status, supervisor.error, has_run)
     if not has_run:
         raise Stopped  # The job was done already, and has no checkpoint to give the weights from.
 
 
+def _way_out(cause: str, folder: str, script: Script) -> str:
+    """Returns what a script adds to the `cause` for which it could not have its folder."""
+    command = shlex.join(script.command) or "python train.py"
+    if folder and earlier_run(Path(folder)) == "running":
+        return (
+            f"; to add a worker to that job, run `SHOAL_JOIN={shlex.quote(folder)} {command}`, "
+            f"and to end it, `shoal stop {shlex.quote(folder)}`"
+        )
+    flags = " ".join(re.findall(r"--allow-change [\w.]+", cause))
+    return f", as in `shoal run {flags} -- {command}`" if flags else ""
+
+
 def _failure(status: int, cause: str, has_run: bool) -> Error:
-    if status == _STATUS_OF_REFUSAL:
-        hint = "; that is a flag of `shoal run FLAGS -- python ...`" * ("--allow-change" in cause)
-        return Refusal(cause + hint)
     if status == _STATUS_OF_STOP and has_run:
         return Error(
             "the script left its loop before the job's end, so there is no model; to end early, "

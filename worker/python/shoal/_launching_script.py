@@ -8,10 +8,14 @@ import re
 import sys
 import sysconfig
 import uuid
+from collections.abc import Iterable
 from pathlib import Path
 from types import ModuleType
 
+import torch
+
 _MAX_NAME_LENGTH = 40
+_SAMPLED_VALUES = 257
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,6 +61,23 @@ def this_script(earlier_jobs: int) -> Script:
     elif multiprocessing.parent_process() is not None:
         why_alone = "this process was started by multiprocessing, and has no command of its own"
     return Script(name, digest.hexdigest(), [] if why_alone else _command(path), why_alone)
+
+
+def digest_of_inputs(tensors: Iterable[torch.Tensor], data: object) -> str:
+    """Tells apart the jobs that one script makes of other files or environment variables.
+
+    Args:
+        tensors: The model's initial tensors, of which a sample of the values is read.
+        data: What is known of the training data. Its `repr` is the same in every process.
+    """
+    # PyTorch's own seed has 64 random bits, and gives a script other weights in every process.
+    is_seeded = torch.initial_seed() < 2**32
+    digest = hashlib.sha256(ascii(data).encode())
+    for tensor in tensors:
+        stride = max(tensor.numel() // _SAMPLED_VALUES, 1)
+        values = tensor.detach().reshape(-1)[::stride].tolist() if is_seeded else []
+        digest.update(ascii((tuple(tensor.shape), values)).encode())
+    return digest.hexdigest()
 
 
 def _digest_of(path: Path) -> bytes:

@@ -1,5 +1,6 @@
 """Turns a script's config into the JSON that Shoal's programs read."""
 
+import collections
 import enum
 import json
 import math
@@ -25,8 +26,12 @@ def settings_text(config: Mapping[str, Any] | None) -> str:
             f"config must be a mapping, not {type(config).__name__}; a config's file is for "
             "`shoal train CONFIG -- python ...`"
         )
+    plain = _plain(config, [])
+    for key, count in collections.Counter(_dotted_keys(plain, [])).items():
+        if count > 1:
+            raise _refusal([key], "is given twice, in its section and with a dot; remove one")
     # The reader is one for YAML, which does not join the escapes of a surrogate pair.
-    return json.dumps(_plain(config, []), ensure_ascii=False)
+    return json.dumps(plain, ensure_ascii=False)
 
 
 def with_absolute_output_dir(settings: str) -> str:
@@ -39,6 +44,12 @@ def with_absolute_output_dir(settings: str) -> str:
     # JSON cannot hold a name that is not UTF-8, which the reader may still find by itself.
     is_text = absolute == absolute.encode(errors="ignore").decode()
     return settings_text(config | {"output_dir": absolute}) if is_text else settings
+
+
+def _dotted_keys(value: object, keys: list[str]) -> list[str]:
+    if not isinstance(value, dict):
+        return [".".join(keys)]
+    return [name for key, item in value.items() for name in _dotted_keys(item, [*keys, key])]
 
 
 def _refusal(keys: list[str], cause: str) -> Refusal:
