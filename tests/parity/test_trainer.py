@@ -2,6 +2,7 @@
 
 import importlib
 import json
+import runpy
 import sys
 import textwrap
 import types
@@ -13,7 +14,7 @@ import torch
 import transformers
 from safetensors.torch import load_file
 
-from tests.harness import Run
+from tests.harness import WORDS, Run
 from tests.parity import trainer_cases as cases
 
 TIMES = ("runtime", "per_second", "preparation_time")
@@ -263,6 +264,48 @@ def test_losses_are_weighted_as_in_trainer(name, compare):
 def test_sft_with_lora(compare):
     trainer, _ = compare(cases.fine_tuner)
     assert {"entropy", "mean_token_accuracy", "num_tokens"} < trainer.state.log_history[0].keys()
+
+
+def test_the_example_writes_an_adapter(elastic, tmp_path, monkeypatch):
+    script = Path("examples/sft_lora.py").absolute()
+    monkeypatch.chdir(tmp_path)
+    for part in (cases.gpt2(), cases.tokenizer()):
+        part.save_pretrained("tiny")
+    Path("text.txt").write_text("\n".join(" ".join(WORDS[n : n + 9]) for n in range(20)))
+    monkeypatch.setattr(sys, "argv", [str(script), "text.txt", "--model=tiny", "--steps=3"])
+    trainer = runpy.run_path(str(script))["trainer"]
+    losses = [entry["eval_loss"] for entry in trainer.state.log_history if "eval_loss" in entry]
+    assert losses[1] < losses[0]
+    assert_same_logits(
+        peft.AutoPeftModelForCausalLM.from_pretrained("runs/sft_lora/model"), trainer.model
+    )
+
+
+class Reporting(transformers.Trainer):
+    def compute_loss(self, model, inputs, **options):
+        self.log({"rows": len(inputs["labels"]), "note": "no number"})
+        return super().compute_loss(model, inputs, **options)
+
+
+def test_the_jobs_own_batch_size_outranks_the_trainers(elastic, tmp_path, monkeypatch):
+    training = importlib.import_module("shoal.transformers._training")
+    join = training.join
+
+    def join_with_override(*arguments, config, **options):
+        config["train"]["global_batch_size"] = 12
+        return join(*arguments, config=config, **options)
+
+    monkeypatch.setattr(training, "join", join_with_override)
+    arguments = {"num_train_epochs": 1.5, "warmup_steps": 0.3, "logging_strategy": "epoch"}
+    reference = cases.language_model(unchanged, tmp_path / "reference", **arguments)
+    reference.train()
+    trainer = cases.language_model(
+        elastic, tmp_path / "run", Reporting, gradient_accumulation_steps=1, **arguments
+    )
+    trainer.train()
+    history = trainer.state.log_history
+    assert [entry.pop("rows") for entry in history[:-1]] == [pytest.approx(53 / 14), 4]
+    assert_same_history(history, reference.state.log_history)
 
 
 KILLED_SCRIPT = """

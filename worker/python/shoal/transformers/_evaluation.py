@@ -91,7 +91,7 @@ class Evaluation:
         loss, _, _ = self._trainer.prediction_step(
             model, set_.collate(batch), True, ignore_keys=self._ignore_keys
         )
-        sums = self._extras.take()
+        sums = self._extras.take_of_evaluation()
         if loss is not None:
             sums["loss"] = float(loss.mean()) * len(batch), len(batch)
         sums["runtime"] = (time.perf_counter() - began) * len(set_.batches), 1
@@ -101,8 +101,8 @@ class Evaluation:
         prefixes = _prefixes(self._trainer).values()
         return max(filter(metric.startswith, prefixes), key=len, default=None)
 
-    def metrics_by_set(self, results: Mapping[str, Any]) -> list[dict[str, float]]:
-        """Returns the entries that Trainer would log for one evaluation's results."""
+    def metrics_by_set(self, results: Mapping[str, Any]) -> dict[str, dict[str, float]]:
+        """Returns the entries that Trainer would log for one evaluation, by their prefixes."""
         prefixes = list(_prefixes(self._trainer).values())
         entries: dict[str, dict[str, float]] = {prefix: {} for prefix in prefixes}
         for name, value in results.items():
@@ -113,4 +113,4 @@ class Evaluation:
             if seconds and f"{set_.prefix}samples_per_second" not in entry:
                 entry[f"{set_.prefix}samples_per_second"] = round(set_.samples / seconds, 3)
                 entry[f"{set_.prefix}steps_per_second"] = round(len(set_.batches) / seconds, 3)
-        return [entry for entry in entries.values() if entry]
+        return {prefix: entry for prefix, entry in entries.items() if entry}

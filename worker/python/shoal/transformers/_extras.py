@@ -43,11 +43,15 @@ class Extras:
         runtimes = [name for name in logs if name.endswith("_runtime")]
         if runtimes:
             prefix = min(runtimes, key=len).removesuffix("runtime")
-            for name, (total, count) in self.take().items():
+            for name, (total, count) in self.take_of_evaluation().items():
                 logs.setdefault(prefix + name, total / count)
         else:
             for name, value in numbers_in(logs).items():
                 self._logged[name].append(value)
+
+    def take_of_evaluation(self) -> Sums:
+        """Leaves out TRL's count of the tokens trained so far, which no worker knows."""
+        return {name: value for name, value in self.take().items() if name != TRL_TOKENS}
 
     def take(self) -> Sums:
         """Returns what has been logged since the last call."""

@@ -137,10 +137,9 @@ class History:
                 state.best_model_checkpoint = str(self._job.run_folder / "best" / f"step-{step}")
 
     def _log_evaluation(self, results: Mapping[str, float]) -> None:
-        for metrics in self._evaluation.metrics_by_set(results):
-            if self._steps.get(1, {}).get(TRL_TOKENS):
-                counts = [name for name in metrics if name.endswith(TRL_TOKENS)]
-                metrics |= dict.fromkeys(counts, float(self._trl_tokens))
+        for prefix, metrics in self._evaluation.metrics_by_set(results).items():
+            if TRL_TOKENS in next(iter(self._steps.values()), {}):
+                metrics[prefix + TRL_TOKENS] = float(self._trl_tokens)
             self._trainer.log(metrics)
             self._call("on_evaluate", metrics)
 

@@ -13,7 +13,7 @@ from transformers.trainer_utils import TrainOutput
 from shoal._batch import seed_generators
 from shoal._job import Job
 from shoal._joining import join
-from shoal.transformers._batches import train_on
+from shoal.transformers._batches import Batches
 from shoal.transformers._data import Collate, EpochOrders
 from shoal.transformers._earlier_runs import Resume, prepare_output_dir
 from shoal.transformers._evaluation import Evaluation
@@ -52,6 +52,7 @@ class _Run:
         self._loader = trainer.get_train_dataloader()
         self._orders = EpochOrders(self._loader)
         self._extras = Extras(trainer)
+        self._batches = Batches(trainer, self._extras)
         self._evaluation = Evaluation(trainer, self._extras, ignore_keys)
         _, steps_per_epoch, *_, steps = trainer.set_initial_training_values(
             trainer.args, self._loader
@@ -123,7 +124,7 @@ class _Run:
                 self._trainer.model.train()
             inputs = steps.take(batch, job, self._layout)
             seed_generators(batch.seed, job.device)
-            train_on(inputs, self._trainer, self._extras, job)
+            self._batches.train_on(inputs, job)
         return first_step
 
     def _show_progress(self, steps_done: int) -> None:
