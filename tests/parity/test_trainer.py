@@ -1,6 +1,7 @@
 """Trainers against the same ones with only the import changed."""
 
 import importlib
+import itertools
 import json
 import runpy
 import sys
@@ -319,7 +320,7 @@ KILLED_SCRIPT = """
         class Mortal(cls):
             def training_step(self, *arguments):
                 step = self.state.global_step
-                if step == 1:
+                if step in (1, 35):  # The second wait is for the restarted workers.
                     wait_for(lambda: Run(Path("run")).pids("workers")[2:], "three workers")
                 loss = super().training_step(*arguments)
                 try:
@@ -334,6 +335,7 @@ KILLED_SCRIPT = """
     trainer = trainer_cases.fine_tuner(with_kills, "run")
     trainer.train()
     trainer.save_state()
+    trainer_cases.TrainingArguments("other")  # This resets accelerate's ranks.
     trainer.save_model(f"saved-{os.getpid()}")
     assert trainer.is_world_process_zero() == Path(f"saved-{os.getpid()}").exists()
 """
@@ -371,10 +373,11 @@ class Interrupted(transformers.Trainer):
 def test_an_earlier_run_is_continued_or_kept(elastic, tmp_path, monkeypatch):
     folder = tmp_path / "run"
 
-    def train(resume=None, interrupted_at=None, script="one"):
+    def train(resume=None, interrupted_at=None, script="one", shift=0):
         """Returns the steps that were computed, and the losses. The masks are random."""
         identity = types.SimpleNamespace(identity=script)
         monkeypatch.setattr("shoal.transformers._earlier_runs.this_script", lambda _: identity)
+        monkeypatch.setattr("shoal.transformers._earlier_runs._calls", itertools.count())
         trainer = elastic(Interrupted)(
             cases.distilbert(transformers.DistilBertForMaskedLM),
             transformers.TrainingArguments(str(folder), max_steps=8, **cases.COMMON),
@@ -382,6 +385,7 @@ def test_an_earlier_run_is_continued_or_kept(elastic, tmp_path, monkeypatch):
             cases.sentences(53, seed=1).remove_columns("label"),
         )
         trainer.interrupted_at, trainer.steps_seen = interrupted_at, set()
+        trainer.model.vocab_transform.bias.data += shift
         trainer.train(resume)
         return sorted(trainer.steps_seen), [e["loss"] for e in trainer.state.log_history[:-1]]
 
@@ -394,6 +398,8 @@ def test_an_earlier_run_is_continued_or_kept(elastic, tmp_path, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         train(interrupted_at=6, script="edited")
     assert Run(folder / "earlier-2").checkpoints() == [3]
+    with pytest.raises(RuntimeError, match="began from other weights"):
+        train(script="edited", shift=1)
     assert train(script="edited") == ([7, 8], pytest.approx(losses))
 
 
@@ -412,10 +418,11 @@ def test_an_upload_leaves_out_the_jobs_files(elastic, tmp_path, monkeypatch):
     monkeypatch.setattr("transformers.trainer.hf_api", Hub)
     trainer = cases.classifier(elastic, tmp_path / "mine", max_steps=2, push_to_hub=True)
     trainer.save_metrics("train", trainer.train().metrics)
+    (tmp_path / "mine/notes.txt").touch()
     trainer.push_to_hub()
     model = {"config.json", "model.safetensors", "training_args.bin", "README.md"}
     model |= {"tokenizer.json", "tokenizer_config.json"}
-    results = {"train_results.json", "all_results.json"}
+    results = {"train_results.json", "all_results.json", "notes.txt"}
     assert [upload[:2] for upload in uploads] == [("me/mine", model), ("me/mine", model | results)]
     torch.testing.assert_close(uploads[0][2], dict(trainer.model.state_dict()))
     assert json.loads((tmp_path / "mine/all_results.json").read_text())["train_loss"] > 0

@@ -80,6 +80,19 @@ class Freezer(transformers.TrainerCallback):
         options["model"].lm_head.requires_grad_(False)
 
 
+class Sampling(transformers.TrainerCallback):
+    def __init__(self, net):
+        self.net = net
+
+    def on_log(self, *arguments, **options):
+        print(self.net.lm_head.weight)
+
+
+class LoggingTheRate(transformers.Trainer):
+    def log(self, logs, start_time=None):
+        super().log(logs | {"rate": self.optimizer.param_groups[1]["lr"]})
+
+
 class OwnOptimizer(transformers.Trainer):
     def create_optimizer(self):
         pass
@@ -129,6 +142,7 @@ EVALUATING = {"eval_strategy": "epoch", "save_strategy": "epoch"}
             "load_best_model_at_end=True",
         ),
         ({"cls": OwnOptimizer}, "OwnOptimizer.create_optimizer"),
+        ({"cls": LoggingTheRate}, "LoggingTheRate.log uses `optimizer`"),
         ({"cls": OwnLoop}, "OwnLoop._inner_training_loop"),
         ({"cls": SelfTaught}, "SelfTaught generates"),
         ({"cls": MaskingGradients}, "MaskingGradients.training_step"),
@@ -138,6 +152,25 @@ EVALUATING = {"eval_strategy": "epoch", "save_strategy": "epoch"}
 def test_what_cannot_be_kept_is_named(arguments, message, make, tmp_path):
     assert message in refusal_of(make(**arguments))
     assert not any((tmp_path / "run").iterdir())
+
+
+def test_a_callback_may_not_reach_the_model_or_upload_the_key(make, monkeypatch):
+    trainer = make()
+    trainer.add_callback(Sampling(trainer.model))
+    trainer.add_callback(object.__new__(transformers.integrations.CometCallback))
+    monkeypatch.setenv("COMET_LOG_ASSETS", "true")
+    message = refusal_of(trainer)
+    assert "Sampling.on_log uses `net`" in message
+    assert "with COMET_LOG_ASSETS" in message
+
+
+def test_intervals_follow_the_command_line(make, monkeypatch):
+    monkeypatch.setenv("SHOAL_OVERRIDES", '["train.global_batch_size=24", "train.epochs=10"]')
+    config = joining_of(make(eval_strategy="steps", eval_steps=0.2, save_strategy="epoch"))[
+        "config"
+    ]
+    assert (config["train"]["eval_every_steps"], config["checkpoint"]["every_steps"]) == (6, 3)
+    assert (config["train"]["global_batch_size"], config["train"]["epochs"]) == (12, 3)
 
 
 def test_only_those_of_trls_trainers_that_generate_are_refused(elastic):
@@ -164,7 +197,7 @@ def test_an_override_of_train_runs_or_is_refused(make, elastic):
         elastic(make())
 
 
-def test_a_resume_needs_the_jobs_own_newest_checkpoint(make, tmp_path):
+def test_a_resume_needs_the_jobs_own_newest_checkpoint(make, tmp_path, monkeypatch):
     assert "holds no run" in refusal_of(make(), resume_from_checkpoint=True)
     foreign, older = tmp_path / "run/checkpoint-5", tmp_path / "run/checkpoints/step-9"
     foreign.mkdir()
@@ -174,6 +207,10 @@ def test_a_resume_needs_the_jobs_own_newest_checkpoint(make, tmp_path):
     older.mkdir(parents=True)
     older.with_name("step-10").mkdir()
     assert "only from the newest" in refusal_of(make(), resume_from_checkpoint=older)
+    monkeypatch.setenv("SHOAL_JOIN", str(tmp_path / "run"))  # Now it is a restarted worker.
+    assert "transformers' Trainer" in refusal_of(make(), resume_from_checkpoint=foreign)
+    with pytest.raises(Joined):
+        make().train(resume_from_checkpoint=older)
 
 
 def test_other_data_and_another_order_are_another_job(make):

@@ -1,12 +1,19 @@
 """Decides which callbacks can be served after training, from its records."""
 
+import os
 from collections.abc import Iterator
 
 import transformers
 from transformers import EarlyStoppingCallback, TrainerCallback
-from transformers.integrations import CodeCarbonCallback
+from transformers.integrations import (
+    CodeCarbonCallback,
+    CometCallback,
+    DagsHubCallback,
+    MLflowCallback,
+    WandbCallback,
+)
 
-from shoal.transformers._code import names_used, overrides
+from shoal.transformers._code import live_state_in, names_used, overrides
 
 _REPLAYED_EVENTS = ("on_train_begin", "on_log", "on_evaluate")
 _TIMELY_EVENTS = (
@@ -16,7 +23,16 @@ _TIMELY_EVENTS = (
     "on_prediction_step",
     "on_push_begin",
 )
-_NAMES_OF_LIVE_STATE = {"model", "optimizer", "lr_scheduler", "trainer", "_trainer"}
+_TRUE = ("TRUE", "1", "ON", "YES")
+_LEAKS_THE_KEY = "would upload all of output_dir, with the job's key"
+_NEEDS_CHECKPOINTS = "would upload nothing, since only the servers write checkpoints"
+# Each is an integration, a variable of its environment, the refused values, and the reason.
+_REFUSED_UPLOADS = (
+    (CometCallback, "COMET_LOG_ASSETS", _TRUE, _LEAKS_THE_KEY),
+    (DagsHubCallback, "HF_DAGSHUB_LOG_ARTIFACTS", _TRUE, _LEAKS_THE_KEY),
+    (MLflowCallback, "HF_MLFLOW_LOG_ARTIFACTS", _TRUE, _NEEDS_CHECKPOINTS),
+    (WandbCallback, "WANDB_LOG_MODEL", ("CHECKPOINT",), _NEEDS_CHECKPOINTS),
+)
 
 
 def early_stoppers(trainer: transformers.Trainer) -> list[EarlyStoppingCallback]:
@@ -24,8 +40,12 @@ def early_stoppers(trainer: transformers.Trainer) -> list[EarlyStoppingCallback]
     return [callback for callback in callbacks if isinstance(callback, EarlyStoppingCallback)]
 
 
-def _faults_of_callback(callback: TrainerCallback, evaluates: bool) -> Iterator[str]:
+def _faults_of_callback(callback: TrainerCallback, trainer: transformers.Trainer) -> Iterator[str]:
     name = type(callback).__name__
+    evaluates = trainer.args.eval_strategy != "no" or trainer.args.eval_on_start
+    for integration, variable, values, reason in _REFUSED_UPLOADS:
+        if isinstance(callback, integration) and os.environ.get(variable, "").upper() in values:
+            yield f"with {variable}, {name} {reason}; unset it"
     if isinstance(callback, CodeCarbonCallback):
         yield f"{name} would measure none of the training; remove it from report_to"
     for event in vars(TrainerCallback):
@@ -37,8 +57,7 @@ def _faults_of_callback(callback: TrainerCallback, evaluates: bool) -> Iterator[
                 "epoch or checkpoint of a job; remove it, or use on_log"
             )
         elif event != "on_evaluate" or evaluates:
-            used = names_used(callback, [event])
-            live = sorted(n for n in used if n in _NAMES_OF_LIVE_STATE or n.startswith("should_"))
+            live = live_state_in(names_used(callback, [event]), trainer.model)
             if live:
                 yield (
                     f"the callback {name}.{event} uses `{live[0]}`, but is called only once "
@@ -63,7 +82,6 @@ def _faults_of_early_stopping(trainer: transformers.Trainer) -> Iterator[str]:
 
 
 def faults_of_callbacks(trainer: transformers.Trainer) -> Iterator[str]:
-    evaluates = trainer.args.eval_strategy != "no" or trainer.args.eval_on_start
     for callback in trainer.callback_handler.callbacks:
-        yield from _faults_of_callback(callback, evaluates)
+        yield from _faults_of_callback(callback, trainer)
     yield from _faults_of_early_stopping(trainer)

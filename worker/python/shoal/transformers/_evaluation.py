@@ -12,7 +12,6 @@ import transformers
 from shoal.transformers._code import overrides, package_of
 from shoal.transformers._data import Collate, takes_indices
 from shoal.transformers._extras import Extras, Sums, numbers_in
-from shoal.transformers._settings import best_metric_of
 
 
 @dataclasses.dataclass(frozen=True)
@@ -78,11 +77,6 @@ class Evaluation:
             for name, (total, count) in self._evaluate_batch(model, set_, batch).items():
                 earlier_total, earlier_count = sums.get(set_.prefix + name, (0, 0))
                 sums[set_.prefix + name] = earlier_total + total, earlier_count + count
-        # Every result must have the best metric, so that one which does not exist is noticed.
-        best = best_metric_of(self._trainer.args) or ""
-        prefixes_here = {set_.prefix for set_, _ in self._batches[begin:end]}
-        if (prefix := self._prefix_of(best)) and prefix not in prefixes_here:
-            sums[best] = 0, 0
         return sums
 
     def _evaluate_batch(self, model: torch.nn.Module, set_: _Set, batch: list[int]) -> Sums:
@@ -105,7 +99,8 @@ class Evaluation:
         """Returns the entries that Trainer would log for one evaluation, by their prefixes."""
         prefixes = list(_prefixes(self._trainer).values())
         entries: dict[str, dict[str, float]] = {prefix: {} for prefix in prefixes}
-        for name, value in results.items():
+        # The model card's columns follow this order, and Trainer has the loss first.
+        for name, value in sorted(results.items(), key=lambda item: not item[0].endswith("_loss")):
             entries[self._prefix_of(name) or prefixes[0]][name] = value
         for set_ in self._sets:
             entry = entries[set_.prefix]

@@ -10,17 +10,21 @@ from typing import Any
 
 import transformers
 
+from shoal._launching_folder import _ENTRIES_OF_RUN
 from shoal.transformers._replacing import replaced
 
-# What Trainer's other methods write into output_dir, beside the model.
-_RESULTS = ("README.md", "*_results.json", "trainer_state.json", "runs")
+# Beside the job's own, these are the folders of `shoal eval` and `shoal predict`, earlier runs, and
+# what Trainer leaves out.
+_LEFT_OUT = (*_ENTRIES_OF_RUN, "*.key", ".*", "eval", "predict", "earlier-*", "_*", "checkpoint-*")
 
 
-def _copy(source: Path, folder: Path) -> None:
-    if source.is_dir():
-        shutil.copytree(source, folder / source.name)
-    else:
-        shutil.copy(source, folder)
+def _copy_users_files(output_dir: Path, folder: Path) -> None:
+    left_out = shutil.ignore_patterns(*_LEFT_OUT)
+    shutil.copytree(
+        output_dir,
+        folder,
+        ignore=lambda parent, names: left_out(parent, names) if Path(parent) == output_dir else (),
+    )
 
 
 def push_without_the_run(trainer: transformers.Trainer, push: Callable[[], Any]) -> Any:
@@ -32,10 +36,7 @@ def push_without_the_run(trainer: transformers.Trainer, push: Callable[[], Any])
     with contextlib.ExitStack() as cleanup:
         scratch = tempfile.TemporaryDirectory(prefix="_upload-", dir=output_dir)
         folder = Path(cleanup.enter_context(scratch)) / output_dir.name
-        folder.mkdir()
-        for pattern in _RESULTS:
-            for path in output_dir.glob(pattern):
-                _copy(path, folder)
+        _copy_users_files(output_dir, folder)
         # Trainer's push also leaves the model in output_dir, where scripts expect it.
         trainer.save_model(_internal_call=True)
         with replaced(trainer.args, "output_dir", str(folder)):

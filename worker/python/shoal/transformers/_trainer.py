@@ -15,6 +15,7 @@ from shoal.transformers._hub import push_without_the_run
 from shoal.transformers._replacing import replaced
 from shoal.transformers._subclasses import check_train_method, faults_of_subclass
 from shoal.transformers._training import train_in_job
+from shoal.transformers._writing import restore_rank
 
 _Class = TypeVar("_Class", bound=type)
 
@@ -56,6 +57,14 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
             self.is_in_train = False
             if noise := self.__dict__.pop("neftune_hook_handle", None):
                 noise.remove()
+
+    def is_world_process_zero(self) -> bool:
+        restore_rank()
+        return bool(super().is_world_process_zero())
+
+    def save_model(self, output_dir: str | None = None, _internal_call: bool = False) -> None:
+        restore_rank()
+        super().save_model(output_dir, _internal_call)
 
     def push_to_hub(self, *arguments: Any, **options: Any) -> Any:
         """Uploads what Trainer would, but not the job's key, logs and checkpoints."""

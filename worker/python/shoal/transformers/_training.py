@@ -54,11 +54,7 @@ class _Run:
         self._extras = Extras(trainer)
         self._batches = Batches(trainer, self._extras)
         self._evaluation = Evaluation(trainer, self._extras, ignore_keys)
-        _, steps_per_epoch, *_, steps = trainer.set_initial_training_values(
-            trainer.args, self._loader
-        )
-        _start_state(trainer, steps, steps_per_epoch)
-        self._settings = job_settings(trainer, self._orders.batch_size, steps_per_epoch)
+        self._settings = job_settings(trainer, self._orders.samples, self._orders.batch_size)
         self._job: Job
         self._layout: Layout
 
@@ -85,7 +81,14 @@ class _Run:
         _start_state(trainer, job.total_steps, self._layout.steps_per_epoch)
         trainer.callback_handler.model = trainer.model
         trainer.callback_handler.train_dataloader = self._loader
-        return History(trainer, job, self._layout, self._evaluation).replay(first_step, seconds)
+        try:
+            return History(trainer, job, self._layout, self._evaluation).replay(first_step, seconds)
+        except Exception as error:
+            error.add_note(
+                f"Training is done, and the model is in {job.output_dir / 'model'}. "
+                "train(resume_from_checkpoint=True) loads it without training again."
+            )
+            raise
 
     def _join(self, steps: Steps, resume: Resume) -> Job:
         trainer, options = self._trainer, dict[str, Any]()
@@ -99,7 +102,10 @@ class _Run:
             options |= {"order": self._orders, "lengths": lengths}
         noise = f"{args.label_smoothing_factor:g} {args.neftune_noise_alpha or 0:g}"
         data_id = steps.fingerprint() + noise.encode()
-        prepare_output_dir(args.output_dir, resume)
+        description = (
+            data_id + repr([self._settings[key] for key in ("train", "optimizer")]).encode()
+        )
+        prepare_output_dir(args.output_dir, resume, trainer.model, description)
         return join(
             trainer.model,
             self._orders.samples,

@@ -10,6 +10,9 @@ from accelerate.state import AcceleratorState, PartialState
 from shoal._job import Job
 from shoal._tensors import unwrapped
 
+# Whether this process was in a job whose main process was another one.
+_is_replica = False
+
 
 def export_files(model: torch.nn.Module) -> dict[str, str]:
     """Returns what `from_pretrained` needs beside the weights. An adapter has its own file."""
@@ -18,6 +21,7 @@ def export_files(model: torch.nn.Module) -> dict[str, str]:
         return {}
     config = copy.deepcopy(model.config)
     config.architectures = [type(model).__name__]
+    config.dtype = model.dtype
     files = {"config.json": config.to_json_string()}
     if model.can_generate():
         files["generation_config.json"] = model.generation_config.to_json_string()
@@ -31,9 +35,17 @@ def _set_rank(rank: int) -> None:
         state.process_index = state.local_process_index = rank
 
 
+def restore_rank() -> None:
+    """Each new TrainingArguments makes its process rank 0 again."""
+    if _is_replica:
+        _set_rank(1)
+
+
 def take_role_after(job: Job, trainer: transformers.Trainer) -> None:
     """Makes this process rank 0 if it is the job's main one, and another rank if not."""
-    _set_rank(0 if job.is_main else 1)
+    global _is_replica
+    _is_replica = not job.is_main
+    _set_rank(int(_is_replica))
     if job.run_folder is None:
         return
     # The command line may have given the job another output_dir.
