@@ -41,7 +41,9 @@ absl::Status Run(const Arguments& arguments) {
   ASSIGN_OR_RETURN(const std::unique_ptr<worker::Client> client,
                    worker::Client::Join(target, {absl::Minutes(1)}));
   if (client == nullptr) return absl::OkStatus();
-  Offer offer{{.train_samples = 1 << 20}, DeviceKind::kCpu, "no device"};
+  Offer offer;
+  offer.hardware = "no device";
+  offer.manifest.train_samples = 1 << 20;
   offer.manifest.parameters.Add("weight", {count}, /*decays=*/true);
   ASSIGN_OR_RETURN(const StepPlan plan,
                    StepPlan::Create(client->config(), offer.manifest.train_samples));
