@@ -5,7 +5,7 @@ from pathlib import Path
 
 import torch
 import transformers
-from accelerate.state import AcceleratorState, PartialState
+from accelerate.state import AcceleratorState, PartialState, is_initialized
 
 from shoal._job import Job
 from shoal._tensors import unwrapped
@@ -31,7 +31,8 @@ def export_files(model: torch.nn.Module) -> dict[str, str]:
 def _set_rank(rank: int) -> None:
     # TrainingArguments.should_save, Trainer.is_world_process_zero and Accelerator.is_main_process
     # all read these, so the guards in Trainer and in scripts work as they do under DDP.
-    for state in (PartialState(), AcceleratorState()):
+    # Where there is no AcceleratorState, the next one will copy PartialState.
+    for state in [PartialState(), AcceleratorState()] if is_initialized() else [PartialState()]:
         state.process_index = state.local_process_index = rank
 
 
