@@ -140,8 +140,9 @@ def join(
     undecayed = None if no_decay is None else _ids_of_parameters(no_decay, inner)
     all_tables = weights_of_tables(inner, sparse_too=True)
     adapter = find_adapter(inner, all_tables)
-    # The slots and rules are made here only to raise their errors before any wait.
-    stated_rules(find_slots(inner, all_tables | adapter.base_ids), buffers or {})
+    first_slots = find_slots(inner, all_tables | adapter.base_ids)
+    # The rules are made here only to raise their errors before any wait.
+    stated_rules(first_slots, buffers or {})
 
     with contextlib.ExitStack() as cleanup:
         loader = None if load is None else Loader(load, loaders, lambda: forget_tables(inner))
@@ -152,8 +153,11 @@ def join(
                 os.fsdecode(address) if address else None,
                 script_settings,
                 os.fsdecode(key_file) if key_file else None,
+                tensors=(slot.tensor for slot in first_slots),
+                data=(operator.index(num_samples), data_fingerprint),
             )
         )
+        first_slots.clear()  # A parameter that anything else refers to cannot be guarded.
         client = Client()
         departure = Departure(client)
         cleanup.enter_context(leaving_on_signals(departure.note_signal))
