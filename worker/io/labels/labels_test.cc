@@ -54,7 +54,7 @@ TEST(RowScorerTest, ScoresAndPredictsClasses) {
   for (const int32_t label : {0, 1, 1}) labels.AddClass(label);
   const auto scorer = MakeRowScorer({labels, {"no", "\"yes\""}, {"1", "2", "\"c\""}});
   const Scores scores = scorer->Score(0, 3, {.logits = {1, 0, 0, 1, 2, 2}});
-  EXPECT_THAT(scores.means, ElementsAre(Pair("accuracy", FieldsAre(2, 3))));
+  EXPECT_THAT(scores.means, ElementsAre(Pair("accuracy", (Mean{.sum = 2, .count = 3}))));
   EXPECT_THAT(scores.classes,
               ElementsAre(Pair("\"yes\"", FieldsAre(2, 1, 1)), Pair("no", FieldsAre(1, 2, 1))));
   EXPECT_EQ(scores.positive_class, "\"yes\"");
@@ -74,7 +74,8 @@ TEST(RowScorerTest, PredictsTheLabelsAboveTheThreshold) {
   EXPECT_EQ(scorer->Predict(0, 2, outputs), R"({"labels": ["a"], "scores": {"a": 1.0, "b": 0.5}}
 {"labels": [], "scores": {"a": 0.5, "b": 0.0}}
 )");
-  EXPECT_THAT(scorer->Score(0, 2, outputs).means, ElementsAre(Pair("accuracy", FieldsAre(1, 2))));
+  EXPECT_THAT(scorer->Score(0, 2, outputs).means,
+              ElementsAre(Pair("accuracy", (Mean{.sum = 1, .count = 2}))));
   EXPECT_THAT(MakeRowScorer({labels, {"a", "b"}, {}, 0.4})->Score(0, 2, outputs).classes,
               ElementsAre(Pair("a", FieldsAre(1, 2, 1)), Pair("b", FieldsAre(1, 1, 1))));
 }

@@ -82,7 +82,7 @@ TEST_F(TaggingTest, CountsWholeEntitiesAcrossSamples) {
   EXPECT_EQ(scores.class_count, 2);
   EXPECT_THAT(scores.classes.at("x"), FieldsAre(2, 3, 1));
   EXPECT_THAT(scores.classes.at("y"), FieldsAre(1, 0, 0));
-  EXPECT_THAT(scores.means.at("accuracy"), FieldsAre(3, 5));
+  EXPECT_THAT(scores.means.at("accuracy"), (Mean{.sum = 3, .count = 5}));
 }
 
 TEST_F(TaggingTest, EveryRowGivesALine) {
@@ -128,7 +128,7 @@ TEST_F(TaggingTest, NoWordIsLostHoweverRowsAreDivided) {
                 scorer.PredictionBytes());
       all_labels.insert(all_labels.end(), labels.begin(), labels.end());
     }
-    EXPECT_THAT(scores.means.at("accuracy"), FieldsAre(words, words));
+    EXPECT_THAT(scores.means.at("accuracy"), (Mean{.sum = 1.0 * words, .count = words}));
     EXPECT_EQ(scores.classes.at("x").correct, scores.classes.at("x").actual);
     EXPECT_EQ(scorer.Score(0, scorer.rows(), Choosing(all_labels)), scores);
   }
