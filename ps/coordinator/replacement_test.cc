@@ -1,8 +1,10 @@
 // What it costs a job with long steps to lose a script's worker and to take in its replacement.
 #include <gtest/gtest.h>
 
-#include <algorithm>
+#include <functional>
 #include <map>
+#include <optional>
+#include <utility>
 
 #include "ps/coordinator/test_support.h"
 
@@ -133,10 +135,10 @@ TEST_F(ReplacementTest, AReplacementGetsAShareWithinAStepAndLittleElseIsLost) {
   }
   const double healthy_step = kMicroBatchTicks * kMicroBatches + 2 * kPushTicks;
   const double efficiency = static_cast<double>(steps() - before) * healthy_step / living_ticks_;
-  std::cout << "MEASURE " << waited / 4.0 / kKills << " " << idle / 4.0 / kKills << " "
-            << efficiency << "\n";
-  EXPECT_LT(waited / kKills, kMicroBatchTicks * kMicroBatches / 2);
-  EXPECT_GT(efficiency, 0.8);
+  // The checks take two micro-batches. The victim's unfinished lease is most of the other loss.
+  EXPECT_LT(waited, kKills * 4 * kMicroBatchTicks);
+  EXPECT_LT(idle, kKills) << "a worker that has had a share hardly ever waits";
+  EXPECT_GT(efficiency, 0.88);
 }
 
 }  // namespace
