@@ -7,6 +7,7 @@ The argument is a JSON object with the arguments of `main`. The packages are tho
 import datetime
 import functools
 import json
+import os
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -156,7 +157,9 @@ def main(peer: str, rank: int, ranks: int, rendezvous: str, fields: dict[str, An
     distributed.all_reduce(losses)
     # The line break keeps the result apart from a library's unfinished line.
     print("\n" + json.dumps({"seconds": seconds, "losses": losses.tolist()}), flush=True)
-    distributed.destroy_process_group()
+    distributed.barrier()
+    # A thread of TorchRec's process group sometimes aborts Python's ordinary exit.
+    os._exit(0)
 
 
 if __name__ == "__main__":
