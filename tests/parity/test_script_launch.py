@@ -165,7 +165,7 @@ def test_every_way_of_ending_the_script_checkpoints_and_the_same_command_resumes
     assert resumed["weight"] == whole["weight"]
     assert run.steps() == [1, 2, 3, 4, 5, 6]
     assert "holds another job, whose seed is 0 rather than 1" in output
-    assert f"`shoal run --allow-change seed -- {sys.executable} t.py " in output
+    assert "`shoal run --allow-change seed -- python train.py`" in output
 
     (run.path / "notes.txt").touch()
     earlier = Run(set_aside_earlier_run(run.path))
