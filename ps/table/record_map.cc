@@ -11,6 +11,12 @@ namespace {
 // that work and its memory, each map grows as if it had up to this share more records than it has.
 constexpr double kMostEarlyGrowth = 0.125;
 
+// A processor drops prefetches when too many are under way, so they are spread among the lookups.
+constexpr int64_t kPrefetchDistance = 8;
+constexpr int kCacheLineBytes = 64;
+// The processor follows a longer record by itself.
+constexpr int kMostPrefetchedBytes = 8 * kCacheLineBytes;
+
 using Numbers = std::array<uint32_t, kRecordBatchSize>;
 
 }  // namespace
@@ -37,39 +43,52 @@ void RecordMap::MakeRoom(int bucket, size_t records) {
   if (records + early > map.capacity() - map.capacity() / 8) map.reserve(records + early);
 }
 
-void RecordMap::PrefetchEntries(absl::Span<const RecordRef> batch) const {
-  for (const RecordRef& ref : batch) absl::PrefetchToLocalCache(&maps_[ref.bucket]);
-  for (const RecordRef& ref : batch) maps_[ref.bucket].prefetch(PackedId(ref.id));
+template <typename Visit>
+void RecordMap::VisitPrefetching(absl::Span<RecordRef> batch, Visit visit) const {
+  const int64_t size = std::ssize(batch);
+  for (int64_t now = -2 * kPrefetchDistance; now < size; ++now) {
+    if (const int64_t far = now + 2 * kPrefetchDistance; far < size) {
+      absl::PrefetchToLocalCache(&maps_[batch[far].bucket]);
+    }
+    if (const int64_t near = now + kPrefetchDistance; 0 <= near && near < size) {
+      maps_[batch[near].bucket].prefetch(PackedId(batch[near].id));
+    }
+    if (now >= 0) visit(batch[now]);
+  }
 }
 
-void RecordMap::Find(absl::Span<RecordRef> batch) const {
+void RecordMap::Find(absl::Span<RecordRef> batch, int bytes) const {
   if (size_ == 0) {
     for (RecordRef& ref : batch) ref.record = nullptr;
     return;
   }
-  PrefetchEntries(batch);
-  for (RecordRef& ref : batch) {
+  const int last_byte = std::min(bytes, kMostPrefetchedBytes) - 1;
+  VisitPrefetching(batch, [&](RecordRef& ref) {
     const IdMap& map = maps_[ref.bucket];
     const auto entry = map.find(PackedId(ref.id));
     ref.record = entry == map.end() ? nullptr : pool_.At(entry->second);
-  }
+    if (ref.record == nullptr || bytes == 0) return;
+    for (int offset = 0; offset < last_byte; offset += kCacheLineBytes) {
+      absl::PrefetchToLocalCache(ref.record + offset);
+    }
+    absl::PrefetchToLocalCache(ref.record + last_byte);
+  });
 }
 
 void RecordMap::Insert(absl::Span<RecordRef> batch) {
   if (batch.empty()) return;
   CreateMaps();
-  PrefetchEntries(batch);
   Numbers storage;
   absl::Span<uint32_t> unused(storage.data(), batch.size());
   pool_.Allocate(unused);
-  for (RecordRef& ref : batch) {
+  VisitPrefetching(batch, [&](RecordRef& ref) {
     IdMap& map = maps_[ref.bucket];
     MakeRoom(ref.bucket, map.size() + 1);
     ref.record = nullptr;
-    if (!map.try_emplace(PackedId(ref.id), unused.front()).second) continue;
+    if (!map.try_emplace(PackedId(ref.id), unused.front()).second) return;
     ref.record = pool_.At(unused.front());
     unused.remove_prefix(1);
-  }
+  });
   pool_.Free(unused);
   size_ += std::ssize(batch) - std::ssize(unused);
 }

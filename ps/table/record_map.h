@@ -41,8 +41,8 @@ class RecordMap {
  public:
   RecordMap(int buckets, int record_bytes, RecordMemory& memory);
 
-  // Sets the record of each id, or null if it has none.
-  void Find(absl::Span<RecordRef> batch) const;
+  // Sets the record of each id, or null if it has none, and starts to load its first `bytes`.
+  void Find(absl::Span<RecordRef> batch, int bytes = 0) const;
   // Gives each id a new, uninitialised record. An id that has one already gets null.
   void Insert(absl::Span<RecordRef> batch);
   // Each id must have a record.
@@ -64,7 +64,9 @@ class RecordMap {
  private:
   void CreateMaps();
   void MakeRoom(int bucket, size_t records);
-  void PrefetchEntries(absl::Span<const RecordRef> batch) const;
+  // Calls `visit` with each reference, while the entries of later ones are being loaded.
+  template <typename Visit>
+  void VisitPrefetching(absl::Span<RecordRef> batch, Visit visit) const;
 
   int buckets_;
   int record_bytes_;

@@ -7,10 +7,6 @@
 namespace shoal::ps {
 namespace {
 
-constexpr int kCacheLineBytes = 64;
-// The processor follows a longer record by itself.
-constexpr int kMostPrefetchedBytes = 8 * kCacheLineBytes;
-
 // Sweeps begin when more than one in this many records has expired. A step that then visits this
 // many for each record that it creates frees at least as many as it creates.
 constexpr int64_t kRecordsPerExpired = 20;
@@ -26,16 +22,8 @@ void TableSection::PrefetchLastSteps(absl::Span<const RecordRef> batch) const {
 }
 
 void TableSection::Find(absl::Span<RecordRef> batch, int bytes) const {
-  records_.Find(batch);
+  records_.Find(batch, bytes);
   PrefetchLastSteps(batch);
-  const int last_byte = std::min(bytes, kMostPrefetchedBytes) - 1;
-  for (const RecordRef& ref : batch) {
-    if (ref.record == nullptr) continue;
-    for (int offset = 0; offset < last_byte; offset += kCacheLineBytes) {
-      absl::PrefetchToLocalCache(ref.record + offset);
-    }
-    absl::PrefetchToLocalCache(ref.record + last_byte);
-  }
 }
 
 void TableSection::Uncount(absl::Span<const RecordRef> batch) {
