@@ -17,7 +17,7 @@ from tests.harness import Run
 SCRIPT = """\
 import torch, shoal
 model, x = torch.nn.Linear(3, 1), torch.randn(64, 3)
-with shoal.join(model, len(x)) as job:
+with shoal.join(model, len(x), config={"output_dir": "alone"}) as job:
     for batch in job:
         job.backward(model(x[batch.indices]).square().sum(), count=len(batch.indices))
 print("done with", shoal.__file__)
@@ -102,6 +102,8 @@ def test_the_wheel_runs_the_quickstart(elsewhere, wheel, tmp_path):
 def test_the_wheel_runs_a_script(elsewhere, wheel, tmp_path):
     programs = install(wheel, tmp_path, "pytorch", "--system-site-packages")
     assert_runs_a_script(elsewhere, programs, programs / "python", tmp_path, tmp_path / "venv")
+    assert "done with" in elsewhere(programs / "python", "train.py", folder=tmp_path)
+    assert Run(tmp_path / "alone").steps() == [1, 2, 3, 4, 5, 6]
 
 
 def test_the_archive_runs_the_quickstart_and_a_script(elsewhere, unpacked, tmp_path):

@@ -271,16 +271,20 @@ with shoal.join(model, 8) as job:
             for batch in job:
                 job.stop()
                 rows = torch.ones(2, 3) * (batch.indices[0] + offset) / 8
-                job.backward(model(rows).square().sum(), count=2)
+                loss = model(rows).square().sum()
+                job.backward(loss if batch.needs_gradient else loss.detach(), count=2)
                 steps.append(batch.step)
+                needs.append(batch.needs_gradient)
 
-    steps = []
+    steps, needs = [], []
     with pytest.raises(own.package.Error, match="its data or its script is not the job's"):
         train(offset=1)
     own.run.wait_for_progress(2)
+    assert not any(needs)
     steps = []
     train(offset=0)
     own.process.wait()
+    assert needs[-1]
     assert own.run.steps()[-1] > steps[0]
 
 

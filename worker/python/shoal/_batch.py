@@ -10,7 +10,7 @@ import torch
 
 @dataclasses.dataclass(frozen=True)
 class Batch:
-    """One micro-batch. All but `data` follows from the job alone, whoever computes it."""
+    """One micro-batch. Its samples and its seed follow from the job alone, whoever computes it."""
 
     indices: list[int]
     """The batch's samples, each below `num_samples`."""
@@ -24,6 +24,8 @@ class Batch:
     """What the generators were seeded with, as by `torch.manual_seed(seed)`."""
     data: Any = None
     """What `load` returned for `indices`, if `shoal.join` was given one."""
+    needs_gradient: bool = True
+    """If false, only the loss is compared, and `job.backward` may be given `loss.detach()`."""
 
 
 def seed_generators(seed: int, device: torch.device | None = None) -> None:

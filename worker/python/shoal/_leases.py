@@ -272,7 +272,7 @@ class Leases:
 
     def _check_data(self, lease: Lease) -> Iterator[Batch]:
         self._begin_batches(lease)
-        batch = self._parts.samples.batch(lease["batch"])
+        batch = self._parts.samples.batch(lease["batch"] | {"needs_gradient": False})
         iteration = yield from self._run_batch([batch], counts=False)
         self._parts.buffers.read_changed()
         self._parts.buffers.reset()
@@ -421,7 +421,8 @@ class Leases:
             torch.autocast(parts.device.type, enabled=False),
             contextlib.nullcontext() if discard or count == 0 else shortcuts,
         ):
-            if loss.requires_grad or (count > 0 and not self._lost):
+            is_needed = count > 0 and not self._lost and iteration.batch.needs_gradient
+            if loss.requires_grad or is_needed:
                 (loss.float() * scale).backward()
         iteration.loss, iteration.count = kept, count
         if pushes and not parts.rows.lost:

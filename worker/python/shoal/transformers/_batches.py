@@ -33,7 +33,7 @@ class Batches:
         if not overrides(trainer, "floating_point_ops"):
             self._flos_per_value = trainer.floating_point_ops({self._main_input: torch.zeros(1)})
 
-    def train_on(self, inputs: Inputs, job: Job) -> None:
+    def train_on(self, inputs: Inputs, job: Job, needs_gradient: bool) -> None:
         """Trainer adds up the losses of a step's batches, which `training_step` has scaled already.
 
         The job divides their sum by the total count, so each counts as 1 and is multiplied by their
@@ -53,7 +53,7 @@ class Batches:
             # The mean of no labels is NaN with a gradient of 0, and Trainer's step goes on. Any
             # other NaN is also in the gradient, where the servers see it.
             share.data.nan_to_num_(0, math.inf, -math.inf)
-            job.backward(share, count=1)
+            job.backward(share if needs_gradient else share.detach(), count=1)
 
         trainer.current_gradient_accumulation_steps = inputs.batches_in_step
         self._extras.take()

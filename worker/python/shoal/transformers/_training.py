@@ -130,7 +130,7 @@ class _Run:
                 self._trainer.model.train()
             inputs = steps.take(batch, job, self._layout)
             seed_generators(batch.seed, job.device)
-            self._batches.train_on(inputs, job)
+            self._batches.train_on(inputs, job, batch.needs_gradient)
         return first_step
 
     def _show_progress(self, steps_done: int) -> None:
