@@ -2,7 +2,9 @@
 
 #include <gtest/gtest.h>
 
+#include <set>
 #include <sstream>
+#include <string>
 
 namespace shoal::simulator {
 namespace {
@@ -48,11 +50,9 @@ TEST(SimulationTest, EveryInvariantHoldsThroughEveryKindOfFault) {
                            "holder: leaves",
                            "holder: loses its connections",
                            "job: is stopped",
-                           "lease: checks a later micro-batch",
                            "lease: checks the data",
                            "lease: collects the best model",
                            "lease: evaluates on the devices",
-                           "lease: its weights changed in place",
                            "lease: lost in a late pull",
                            "lease: lost while pulling",
                            "lease: pulls weights late",
@@ -93,6 +93,19 @@ TEST(SimulationTest, EveryInvariantHoldsThroughEveryKindOfFault) {
                            "worker: is refused for its data"}) {
     EXPECT_GT(counts[what], 0) << what;
   }
+}
+
+// About one seed in a thousand has each of these, so any thousand seeds may well lack one.
+TEST(SimulationTest, EveryInvariantHoldsThroughTheRarestEventsToo) {
+  std::set<std::string> missing = {"lease: checks a later micro-batch",
+                                   "lease: its weights changed in place"};
+  for (uint64_t seed = 2000; seed < (kFewerSeeds ? 2200 : 20'000) && !missing.empty(); ++seed) {
+    const Verdict verdict = Simulate(seed);
+    ASSERT_EQ(verdict.failure, "");
+    for (const auto& [what, times] : verdict.counts) missing.erase(std::string(what));
+  }
+  if (kFewerSeeds) return;
+  EXPECT_EQ(missing, std::set<std::string>());
 }
 
 // It is rare for a job to be stopped at the very step whose checkpoint has failed, and rarer while
