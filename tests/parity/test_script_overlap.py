@@ -14,9 +14,8 @@ import torch
 from torch import nn
 
 from tests.parity.overlap_hazards import HAZARDS, Net
-from tests.parity.test_table_life import lose_a_server
 from tests.scripts.forked import ForkedWorkers
-from tests.scripts.in_process import OwnJob, package_module
+from tests.scripts.in_process import OwnJob, lose_a_server, package_module
 
 # The decay changes every weight in every step, so none that is a step old can pass for new.
 LR, DECAY = 0.05, 0.5

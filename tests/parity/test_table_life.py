@@ -17,7 +17,7 @@ from torch import nn
 from tests.end_to_end.stored.comparing import assert_same_weights, move_here
 from tests.harness import Shoal, read_tensors, wait_for
 from tests.scripts.forked import FORK, ForkedWorkers
-from tests.scripts.in_process import CONFIG, OwnJob, package_module, plain_result
+from tests.scripts.in_process import CONFIG, OwnJob, lose_a_server, package_module, plain_result
 
 KILLS = 20
 STEPS = 3 * KILLS + 10
@@ -118,13 +118,6 @@ def test_the_same_bits_come_through_20_kills_and_a_resume(shoal, package, calm_o
         workers.wait()
     assert f"resuming from the checkpoint of step {3 * KILLS}" in resumed.process.output
     assert outcome(resumed) == calm_outcome
-
-
-def lose_a_server(run):
-    """Without a checkpoint, the job then starts again from its initial rows."""
-    victim = run.wait_for_members("servers", 2)[1]
-    os.kill(victim, signal.SIGKILL)
-    run.wait_for_members("servers", 2, without=[victim])
 
 
 def test_nothing_of_a_lost_lease_counts(shoal):

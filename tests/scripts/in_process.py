@@ -1,6 +1,8 @@
 """Makes the test's own process the worker of a job, which saves importing PyTorch for each case."""
 
 import importlib
+import os
+import signal
 import sys
 
 import torch
@@ -64,6 +66,13 @@ class OwnJob:
             raise AssertionError("the script was not refused")
         assert message in self.process.wait(2)
         return message
+
+
+def lose_a_server(run):
+    """Without a checkpoint, the job then starts again from its initial weights."""
+    victim = run.wait_for_members("servers", 2)[1]
+    os.kill(victim, signal.SIGKILL)
+    run.wait_for_members("servers", 2, without=[victim])
 
 
 def plain_result(model, loss, micro_batch_size=2):

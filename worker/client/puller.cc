@@ -94,7 +94,8 @@ int64_t Puller::Take(const Weights& weights, absl::Duration now) {
   }
   transfer_->Answer(weights.chunk, now);
   answered_ = true;
-  oldest_read_ = std::min(oldest_read_, weights.version);
+  // An answer without values only shows that the step is open, and makes no gradient stale.
+  if (weights.values.size() > 0) oldest_read_ = std::min(oldest_read_, weights.version);
   if (!state.packing.parts) state.held_version = weights.version;
   return static_cast<int64_t>(weights.values.size());
 }
