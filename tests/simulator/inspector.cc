@@ -133,7 +133,13 @@ void Inspector::OnRead(PeerId worker, const Lease& lease, absl::Span<const float
     return same;
   };
   for (int chunk = 0; chunk < layout.chunks(); ++chunk) {
-    if (!Narrow(read, [&](const Version& version) { return same_where_used(version, chunk); })) {
+    // A frozen or unused chunk is the same in every version, also in one that is yet to come.
+    const int64_t offset = layout.Offset(chunk);
+    const auto parts = UsedParts({offset, offset + layout.Size(chunk)}, unused);
+    const bool shows_version = chunk < layout.trained().end && !(parts && parts->empty());
+    Read unnarrowed = read;
+    if (!Narrow(shows_version ? read : unnarrowed,
+                [&](const Version& version) { return same_where_used(version, chunk); })) {
       world_.Fail(StrCat("worker ", worker, " has read, for step ", lease.step, ", a chunk ", chunk,
                          " of no version from ", OldestAllowed(lease), " to ", newest));
     }
