@@ -37,7 +37,8 @@ def is_first_at(step):
 with shoal.join(subject.model, num_samples=SAMPLES) as job, log.open("a", buffering=1) as lines:
     for batch in job:
         assert (job.step, job.device.type, job.is_main) == (batch.step, "cpu", False)
-        print(json.dumps(vars(batch)), file=lines)
+        # A data check has the same batch as the worker that trains on it, but needs no gradient.
+        print(json.dumps(vars(batch) | {"needs_gradient": None}), file=lines)
         with job.autocast():
             loss, count = subject.loss(batch.indices, batch.step)
         job.backward(loss, count=count)
