@@ -73,7 +73,9 @@ def test_every_socket_refuses_no_key_a_wrong_key_and_the_public_key(shoal, secur
         line = f"refused a connection to port {address.split(':')[1]}: 127.0.0.1 showed a"
         path = run.path / f"logs/{log}.log"
         wait_for(lambda line=line, path=path: line in path.read_text(), line)
-    assert scrape(cluster["servers"][1]["metrics"])["shoal_refused_connections_total"] >= 3
+    # A server counts a refusal only after the stranger has learnt of it.
+    metrics = cluster["servers"][1]["metrics"]
+    wait_for(lambda: scrape(metrics)["shoal_refused_connections_total"] >= 3, "three refusals")
     run.wait_for_progress()
     assert run.json("cluster.json") == cluster
     train.stop()
