@@ -9,7 +9,8 @@ namespace shoal {
 std::string ShownSize(double bytes) {
   constexpr std::array kUnits = {"KiB", "MiB", "GiB", "TiB", "PiB"};
   size_t unit = 0;
-  for (bytes /= 1024; bytes >= 1024 && unit + 1 < kUnits.size(); bytes /= 1024) ++unit;
+  bytes /= 1024;
+  for (; bytes >= 1024 && unit + 1 < kUnits.size(); ++unit) bytes /= 1024;
   return absl::StrFormat("%.1f %s", bytes, kUnits[unit]);
 }
 

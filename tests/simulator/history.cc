@@ -146,8 +146,9 @@ void History::OnStep(const ps::StepRecord& record) {
 bool History::MatchesReference(const ps::StepRecord& record, const Version& version) const {
   const Version& reference = reference_[record.commit.position.step];
   for (int bucket = 0; bucket < scenario_.buckets; ++bucket) {
-    if (version.tables.State(bucket).bytes() != reference.tables.State(bucket).bytes())
+    if (version.tables.State(bucket).bytes() != reference.tables.State(bucket).bytes()) {
       return false;
+    }
   }
   return SameDecision(record.commit, reference.record.commit) &&
          record.loss == reference.record.loss && record.logged == reference.record.logged &&

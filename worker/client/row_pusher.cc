@@ -12,7 +12,8 @@ int64_t BytesOf(const Body& push) { return static_cast<int64_t>(PayloadOf(push)-
 void RowPusher::Add(Body push, absl::Duration now) {
   const int chunk = *ChunkOf(push);
   const int64_t bytes = BytesOf(push);
-  CHECK(kept_.emplace(chunk, std::move(push)).second);
+  const bool is_new = kept_.emplace(chunk, std::move(push)).second;
+  CHECK(is_new);
   kept_bytes_ += bytes;
   transfer_.Add(chunk, bytes, now);
 }

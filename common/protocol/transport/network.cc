@@ -306,7 +306,9 @@ bool Network::Send(const Message& message) {
   const Frames frames = Encode(message, sockets_->shared_links.Describe(message));
   std::vector<zmq::message_t> rest = LendAsFrames(frames.payload);
   if (SendFrame(*socket, zmq::message_t(frames.header), !rest.empty()) != 0) return true;
-  for (zmq::message_t& frame : rest) SendFrame(*socket, std::move(frame), &frame != &rest.back());
+  for (size_t index = 0; index < rest.size(); ++index) {
+    SendFrame(*socket, std::move(rest[index]), index + 1 < rest.size());
+  }
   AddToProcessMetric(ProcessMetric::kSentBytes,
                      static_cast<double>(frames.header.size() + frames.payload.size()));
   return true;

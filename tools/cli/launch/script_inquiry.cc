@@ -117,7 +117,7 @@ absl::StatusOr<ScriptJob> AskScriptForJob(const std::vector<std::string>& script
   Log("running the script as far as shoal.join, for its settings");
   ASSIGN_OR_RETURN(const Inquiry inquiry, InquireAsWorker(script, given));
   if (!inquiry.answer.empty()) return ScriptJob::Parse(inquiry.answer);
-  const absl::Status failure = absl::AbortedError(
+  absl::Status failure = absl::AbortedError(
       absl::StrCat(Quoted(absl::StrJoin(script, " ")), " ", inquiry.ending,
                    " before it had given its settings to shoal.join, so nothing was trained"));
   if (inquiry.exit_status == 0) return failure;

@@ -14,7 +14,7 @@
 namespace shoal::cli {
 
 absl::StatusOr<ScriptJob> ScriptJob::Parse(std::string_view json) {
-  const absl::Status unreadable = absl::InvalidArgumentError(
+  absl::Status unreadable = absl::InvalidArgumentError(
       "the script's settings cannot be read; use the `shoal` package that came with this program");
   try {
     const nlohmann::json fields = nlohmann::json::parse(json);
