@@ -9,6 +9,7 @@ int64_t BytesOf(const Body& push) { return static_cast<int64_t>(PayloadOf(push)-
 
 }  // namespace
 
+// NOLINTNEXTLINE(performance-unnecessary-value-param): `push` is moved into the map.
 void RowPusher::Add(Body push, absl::Duration now) {
   const int chunk = *ChunkOf(push);
   const int64_t bytes = BytesOf(push);
