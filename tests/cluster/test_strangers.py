@@ -73,9 +73,14 @@ def test_every_socket_refuses_no_key_a_wrong_key_and_the_public_key(shoal, secur
         line = f"refused a connection to port {address.split(':')[1]}: 127.0.0.1 showed a"
         path = run.path / f"logs/{log}.log"
         wait_for(lambda line=line, path=path: line in path.read_text(), line)
-    # A server counts a refusal only after the stranger has learnt of it.
-    metrics = cluster["servers"][1]["metrics"]
-    wait_for(lambda: scrape(metrics)["shoal_refused_connections_total"] >= 3, "three refusals")
+    # A stranger with another mechanism may hang up first, so only these are sure to be counted.
+    server, wrong_key = cluster["servers"][1], strangers[1 if security == "token" else 3]
+    before = scrape(server["metrics"])["shoal_refused_connections_total"]
+    assert not any(is_admitted(server["address"], wrong_key) for _ in range(3))
+    wait_for(
+        lambda: scrape(server["metrics"])["shoal_refused_connections_total"] >= before + 3,
+        "three more refusals",
+    )
     run.wait_for_progress()
     assert run.json("cluster.json") == cluster
     train.stop()
