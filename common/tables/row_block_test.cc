@@ -81,7 +81,7 @@ TEST(RowBlockTest, RefusesASizeThatIsNotWhatItsCountsSay) {
            {1, -2},
            {INT64_MAX, 0, 5, 6},
            {INT64_MIN, 0},
-           {int64_t{1} << 61, 0},  // Its size in bytes wraps round to 0.
+           {int64_t{1} << 61, 0},  // This count's bytes wrap round to 0.
        }) {
     EXPECT_FALSE(RowBlock::Parse(PayloadOfWords(words), form)) << testing::PrintToString(words);
   }

@@ -16,7 +16,7 @@ struct TableSpec {
   std::optional<int64_t> rows;       // Ids are below this. If it is unset, any int64 is an id.
   int width = 0;
   double init_std = 0;
-  std::optional<int64_t> padding_id;  // Its row starts as zeros, and gets no gradient.
+  std::optional<int64_t> padding_id;  // This id's row starts as zeros, with no gradient.
   // An id gets a stored row at the commit by which it has been counted this often. Until then it
   // is a candidate, whose gradient is dropped.
   int64_t min_count = 1;

@@ -123,7 +123,7 @@ class LeaseTable {
   // The workers that may get a share of a round.
   struct Ranking {
     std::vector<std::pair<double, PeerId>> idle;  // With their speeds, which rise.
-    std::vector<Taker> busy;  // Those that will come back for more of a sync step.
+    std::vector<Taker> busy;  // The workers that will come back for more of a sync step.
     bool measured = false;    // Until a worker has been measured, all speeds are 1.
     double total_speed = 0;
     double slowest_useful = 0;

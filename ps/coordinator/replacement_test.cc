@@ -27,7 +27,7 @@ class ReplacementTest : public testing::Test {
     int ticks_before_share = 0;
     int checks = 0;
     int leases = 0;
-    int idle_ticks = 0;  // Those since its first share.
+    int idle_ticks = 0;  // The ticks spent idle since the worker's first share.
   };
 
   ReplacementTest() {

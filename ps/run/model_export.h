@@ -48,7 +48,7 @@ class ModelExport {
   FolderLocator locate_;
   std::string folder_;
   bool is_large_ = false;
-  StagedModel staged_;  // Its folder is empty unless the destination is kStagedBest.
+  StagedModel staged_;  // The staged folder is empty unless the destination is kStagedBest.
   std::optional<ModelWriter> writer_;
   Background<absl::Status> completing_;
 };

@@ -76,7 +76,7 @@ class ModelWriter {
   std::optional<ModelLayout> layout_;  // With tables it is known only once their rows have come.
   std::optional<BulkFile> flat_spool_;
   std::optional<BucketFile> bucket_spool_;
-  int64_t appended_bytes_ = 0;  // It stays 0 if the file is written out of order, by Write.
+  int64_t appended_bytes_ = 0;  // The count stays 0 if Write fills the file out of order.
   Checksum appended_checksum_;
 };
 

@@ -83,7 +83,7 @@ class RunRecorder : public FolderRecorder {
   bool best_is_exported_ = false;
   std::vector<int64_t> stored_rows_;     // By table, as the servers last reported them.
   std::vector<int64_t> exported_rows_;   // By table, of the model that was last completed.
-  std::unique_ptr<ModelExport> export_;  // It may read the folder of best_model_.
+  std::unique_ptr<ModelExport> export_;  // The export may read the folder of best_model_.
 };
 
 }  // namespace shoal::ps

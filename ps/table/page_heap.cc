@@ -30,7 +30,7 @@ PageHeap::~PageHeap() {
 std::byte* PageHeap::Allocate(size_t bytes) {
   bytes = RoundUp(bytes, kAlignment);
   const MutexLock lock(mutex_);
-  const bool failed_before = std::exchange(failed_, true);  // It stays set if anything throws.
+  const bool failed_before = std::exchange(failed_, true);  // A throw leaves `failed_` set.
   if (gaps_by_size_.empty() || gaps_by_size_.rbegin()->first < bytes) MapRegion(bytes);
   const auto [gap_bytes, block] = *gaps_by_size_.lower_bound({bytes, nullptr});
   RemoveGap(block, gap_bytes);
