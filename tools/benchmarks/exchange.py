@@ -36,6 +36,8 @@ def shoal_contenders(
     """Builds Shoal and exchange_worker. Returns a function for each of `clusters` that runs it."""
     shoal = support.install("//tools/benchmarks:exchange_worker")
     built = support.ROOT / "bazel-bin/tools/benchmarks/exchange_worker"
+    if options.shoal:
+        built = shoal.with_name("exchange_worker")
     worker = [shutil.copy(built, support.new_folder()), f"--parameters={options.parameters}"]
     print(f"{options.parameters:,} parameters; {options.steps} steps timed after {options.warm_up}")
 

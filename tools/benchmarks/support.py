@@ -30,6 +30,8 @@ DEADLINE_S = 3600
 LR = 1e-4
 # Names a folder in which logs, metrics and traces outlive this process.
 KEEP_VARIABLE = "SHOAL_BENCHMARK_FILES"
+# Names a `shoal` program that `install` returns in place of a fresh build. --shoal sets it.
+PROGRAM_VARIABLE = "SHOAL_BENCHMARK_PROGRAM"
 
 Config = dict[str, Any]
 # The figures of one run by name. Both sides use the names of bench.json for what it has.
@@ -44,12 +46,24 @@ def positive(text: str) -> int:
     return int(text)
 
 
+def chosen_program(text: str) -> Path:
+    """The type of --shoal, which also tells `install` of the choice."""
+    path = Path(text).absolute()
+    if not os.access(path, os.X_OK):
+        raise argparse.ArgumentTypeError(f"{path} is not a program")
+    os.environ[PROGRAM_VARIABLE] = str(path)
+    return path
+
+
 def command_line(
     description: str | None, only: Collection[str] = (), **counts: int
 ) -> argparse.ArgumentParser:
-    """A parser with a flag for each of `counts`, and with --only to choose among `only`."""
+    """A parser with --shoal, a flag for each of `counts`, and --only to choose among `only`."""
     parser = argparse.ArgumentParser(
         description=description, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument(
+        "--shoal", type=chosen_program, help="the `shoal` program to run, in place of a fresh build"
     )
     if only:
         parser.add_argument("--only", nargs="+", choices=only, default=list(only))
@@ -81,14 +95,19 @@ def build(*targets: str) -> None:
     subprocess.run(command, check=True, timeout=DEADLINE_S)
 
 
-def install(*targets: str) -> Path:
+def build_and_copy(*targets: str) -> Path:
     """Builds the programs and `targets`. Returns a copy of `shoal`, safe from later builds."""
     build("//tools:programs", *targets)
     built, folder = ROOT / "bazel-bin/tools", new_folder()
     for name in ["bin", "lib", "python", "share"]:
         if (built / name).exists():
             shutil.copytree(built / name, folder / name)
-    shoal = folder / "bin/shoal"
+    return folder / "bin/shoal"
+
+
+def install(*targets: str) -> Path:
+    """Returns the `shoal` that --shoal names, or else that of a fresh build with `targets`."""
+    shoal = Path(os.environ.get(PROGRAM_VARIABLE) or build_and_copy(*targets))
     print(f"{describe_host()}; {output_of(shoal, '--version').strip()}")
     print("Figures are medians, with their range.", flush=True)
     return shoal

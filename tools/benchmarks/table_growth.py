@@ -210,7 +210,6 @@ def main() -> None:
     add = parser.add_argument
     add("--rows", type=positive, nargs="+", default=sizes, help="of all tables together, rising")
     add("--files", action="store_true", help="also times a checkpoint, a resume and an export")
-    add("--shoal", type=Path, help="the `shoal` program to run, in place of a fresh build")
     add("--worker", type=Path, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.worker:
@@ -218,7 +217,7 @@ def main() -> None:
     step = TABLES * BATCH_SIZE
     if any(after < before + step for before, after in itertools.pairwise([0, *options.rows])):
         parser.error(f"each of --rows must add at least the {step} rows of one step")
-    shoal = options.shoal or support.install("//tools:python")
+    shoal = support.install("//tools:python")
     with contextlib.ExitStack() as stack:
         large = GrowingJob(stack, shoal, options.workers, options.servers)
         with contextlib.ExitStack() as shorter:

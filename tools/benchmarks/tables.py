@@ -135,7 +135,6 @@ def parse_options() -> argparse.Namespace:
     add("--micro-batch-size", type=positive, help="Shoal's (default: a worker's share)")
     add("--store-all", action="store_true", help="has Shoal store every row before the warm-up")
     add("--set", nargs="+", default=[], metavar="KEY=VALUE", help="overrides of Shoal's config")
-    add("--shoal", type=Path, help="the `shoal` program to run, in place of a fresh build")
     add("--shoal-worker", type=json.loads, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.batch_size % options.ranks or options.ranks > options.tables:
@@ -150,7 +149,7 @@ def main() -> None:
     if options.shoal_worker:
         fields, storing_steps = options.shoal_worker
         return be_shoal_worker(Work(**fields), storing_steps)
-    shoal = options.shoal or support.install("//tools:python")
+    shoal = support.install("//tools:python")
     packages = support.output_of(support.ROOT / "tools/environment", "torchrec").splitlines()[-1]
     options.folder = str(support.new_folder())
     work = Work(**{field.name: getattr(options, field.name) for field in dataclasses.fields(Work)})

@@ -236,7 +236,6 @@ def parse_options() -> argparse.Namespace:
     add("--text", nargs="+", type=Path, default=manual, help="(default: Shoal's manual)")
     add("--tiny", action="store_true", help="a tiny random model, to try the benchmark itself")
     add("--set", nargs="+", default=[], metavar="KEY=VALUE", help="overrides of Shoal's config")
-    add("--shoal", type=Path, help="the `shoal` program to run, in place of a fresh build")
     options = parser.parse_args()
     if options.micro_batches % WORKERS:
         parser.error(f"--micro-batches must be a multiple of {WORKERS}, for DDP to share them")
