@@ -45,6 +45,7 @@ enum class RandomPurpose : uint32_t {
   kAugmentation = 9,
   kExternalSeeds = 10,
   kInitialRows = 11,
+  kGradientRounding = 12,
 };
 
 constexpr PhiloxKey KeyFor(uint64_t seed, RandomPurpose purpose) {

@@ -1,18 +1,27 @@
 #ifndef COMMON_CONFIG_CLUSTER_CONFIG_H_
 #define COMMON_CONFIG_CLUSTER_CONFIG_H_
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 
 namespace shoal {
 
 enum class Mode { kSync, kAsync };
 enum class DeviceKind { kAuto, kCpu, kCuda };
 enum class ShardsOn { kAuto, kCpu, kGpu };
-enum class WireFormat { kFp32, kBf16 };
+enum class WireFormat { kFp32, kBf16, kInt8 };
 enum class Transport { kAuto, kTcp };
 enum class Security { kNone, kToken, kEncrypted };
+
+// The formats as cluster.wire spells them.
+inline constexpr std::array<std::string_view, 3> kWireFormatNames = {"fp32", "bf16", "int8"};
+
+constexpr std::string_view NameOf(WireFormat format) {
+  return kWireFormatNames[static_cast<int>(format)];
+}
 
 struct ClusterConfig {
   Mode mode = Mode::kSync;

@@ -17,9 +17,9 @@ namespace shoal {
 // A worker that dies takes its shard along, and the job replays from the checkpoint. So `auto`
 // allows that only for the job that would be one process in PyTorch too.
 //
-// A bf16 wire's rounding is part of the job's result, so every lease of such a job goes through the
-// host, and `auto` leaves the shard there. The wire may follow from train.precision, so a worker
-// that has chosen the precision sets it in `config`.
+// A narrow wire's rounding is part of the job's result, so every lease of such a job goes through
+// the host, and `auto` leaves the shard there. The wire may follow from train.precision, so a
+// worker that has chosen the precision sets it in `config`.
 inline std::optional<std::string_view> WhyShardsStayOnHost(const Config& config) {
   const ClusterConfig& cluster = config.cluster;
   if (cluster.shards_on == ShardsOn::kCpu) return "cluster.shards_on is cpu";
@@ -30,9 +30,9 @@ inline std::optional<std::string_view> WhyShardsStayOnHost(const Config& config)
   if (cluster.mode != Mode::kSync) return "the job is async";
   if (cluster.workers != 1) return "cluster.workers is not 1";
   if (cluster.servers != 1) return "the job has several servers";
-  if (WireFor(config, config.train.precision.value_or(Precision::kFp32)) == WireFormat::kBf16) {
-    return "cluster.wire is bf16";
-  }
+  const WireFormat wire = WireFor(config, config.train.precision.value_or(Precision::kFp32));
+  if (wire == WireFormat::kBf16) return "cluster.wire is bf16";
+  if (wire == WireFormat::kInt8) return "cluster.wire is int8";
   return std::nullopt;
 }
 

@@ -357,13 +357,18 @@ struct Pull {
   int chunk = 0;
   int64_t min_version = 0;
   Packing packing;
+  // In int8, the version of this term at which the sender holds the whole chunk, or else -1.
+  int64_t base_version = -1;
 };
 
+// In int8 the values are the weights as the shard has rounded them for all workers. They are floats
+// if `base_version` is -1, and otherwise the change from the pull's base: see weight_changes.h.
 struct Weights {
   int chunk = 0;
   int64_t version = 0;
   Payload values;
   Packing packing;
+  int64_t base_version = -1;
 };
 
 // A lease's summed gradient, in fp32 or fixed point, or the initial weights. A shard forwards a

@@ -164,9 +164,10 @@ absl::Status CheckCombination(const Config& config, std::string_view source) {
     return Invalid(config.Place("train.deterministic"), " needs sync mode, but ",
                    config.Place("cluster.mode"), " is async");
   }
-  if (config.train.deterministic && config.cluster.wire == WireFormat::kBf16) {
+  if (config.train.deterministic &&
+      config.cluster.wire.value_or(WireFormat::kFp32) != WireFormat::kFp32) {
     return Invalid(config.Place("train.deterministic"), " needs exact sums, but ",
-                   config.Place("cluster.wire"), " is bf16");
+                   config.Place("cluster.wire"), " is ", NameOf(*config.cluster.wire));
   }
   if (config.cluster.replicas > config.cluster.servers) {
     return Invalid(config.Place("cluster.replicas"), " is 2, which needs at least 2 in ",

@@ -123,6 +123,7 @@ TEST(ConfigFile, TheMicroBatchShapesTheResultOnlyIfDeterministic) {
   EXPECT_EQ(ResultDifferences(Parsed(deterministic), Parsed(deterministic, smaller)).size(), 1);
   EXPECT_THAT(Error(deterministic, {"cluster.mode=async"}), HasSubstr("needs sync mode"));
   EXPECT_THAT(Error(deterministic, {"cluster.wire=bf16"}), HasSubstr("needs exact sums"));
+  EXPECT_THAT(Error(deterministic, {"cluster.wire=int8"}), HasSubstr(" is int8"));
 }
 
 TEST(ConfigFile, TheLossScaleIsAPowerOfTwoAndShapesOnlyFp16) {
@@ -165,6 +166,7 @@ TEST(Policy, ABf16WireKeepsShardsOnTheHostUnlessTheyAreAskedFor) {
     return WhyShardsStayOnHost(Parsed("", overrides));
   };
   EXPECT_EQ(reason({"cluster.wire=bf16"}), "cluster.wire is bf16");
+  EXPECT_EQ(reason({"cluster.wire=int8"}), "cluster.wire is int8");
   EXPECT_EQ(reason({"train.precision=bf16"}), "cluster.wire is bf16");
   EXPECT_EQ(reason({"train.precision=bf16", "cluster.wire=fp32"}), std::nullopt);
   EXPECT_EQ(reason({"cluster.wire=bf16", "cluster.shards_on=gpu"}), std::nullopt);

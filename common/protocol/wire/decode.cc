@@ -337,7 +337,7 @@ ShardOrder Read(wire::ShardOrder::Reader in) {
 }
 
 Packing Read(wire::Packing::Reader in) {
-  Packing packing{in.getBf16() ? WireFormat::kBf16 : WireFormat::kFp32};
+  Packing packing{FromWire(in.getFormat(), WireFormat::kInt8)};
   if (!in.hasParts()) return packing;
   const auto bounds = in.getParts();
   Require(bounds.size() % 2 == 0, "bad parts");
@@ -399,11 +399,12 @@ Body ReadBody(wire::Header::Reader header, Payload payload) {
       return Read(header.getShardOrder());
     case wire::Header::PULL: {
       const auto in = header.getPull();
-      return Pull{in.getChunk(), in.getVersion(), Read(in.getPacking())};
+      return Pull{in.getChunk(), in.getVersion(), Read(in.getPacking()), in.getBaseVersion()};
     }
     case wire::Header::WEIGHTS: {
       const auto in = header.getWeights();
-      return Weights{in.getChunk(), in.getVersion(), std::move(payload), Read(in.getPacking())};
+      return Weights{in.getChunk(), in.getVersion(), std::move(payload), Read(in.getPacking()),
+                     in.getBaseVersion()};
     }
     case wire::Header::PUSH: {
       const auto in = header.getPush();

@@ -192,7 +192,7 @@ void Fill(capnp::List<wire::Endpoint>::Builder out, const std::vector<Endpoint>&
 }
 
 void Fill(wire::Packing::Builder out, const Packing& packing) {
-  out.setBf16(packing.format == WireFormat::kBf16);
+  out.setFormat(ToWire(packing.format));
   if (!packing.parts) return;
   auto bounds = out.initParts(2 * packing.parts->size());
   for (unsigned i = 0; const FlatRange& part : *packing.parts) {
@@ -201,10 +201,11 @@ void Fill(wire::Packing::Builder out, const Packing& packing) {
   }
 }
 
-void Fill(wire::ChunkVersion::Builder out, int chunk, int64_t version,
-          const Packing& packing = {}) {
+void Fill(wire::ChunkVersion::Builder out, int chunk, int64_t version, const Packing& packing = {},
+          int64_t base_version = -1) {
   out.setChunk(chunk);
   out.setVersion(version);
+  out.setBaseVersion(base_version);
   if (packing != Packing()) Fill(out.initPacking(), packing);
 }
 
@@ -342,10 +343,11 @@ struct BodyWriter {
     if (order.proposal) Fill(out.initProposal(), *order.proposal);
   }
   void operator()(const Pull& pull) {
-    Fill(header.initPull(), pull.chunk, pull.min_version, pull.packing);
+    Fill(header.initPull(), pull.chunk, pull.min_version, pull.packing, pull.base_version);
   }
   void operator()(const Weights& weights) {
-    Fill(header.initWeights(), weights.chunk, weights.version, weights.packing);
+    Fill(header.initWeights(), weights.chunk, weights.version, weights.packing,
+         weights.base_version);
   }
   void operator()(const Push& push) {
     Fill(header.initPush(), push.lease, push.chunk, push.read_version, push.packing);

@@ -60,7 +60,7 @@ struct Sharing {
 }
 
 struct Packing {
-  bf16 @0 :Bool;
+  format @0 :Enum = first;
   parts @1 :List(Int32);  # The begin and end of each.
 }
 
@@ -329,6 +329,7 @@ struct ChunkVersion {
   chunk @0 :Int32;
   version @1 :Int64;
   packing @2 :Packing;
+  baseVersion @3 :Int64 = -1;
 }
 
 struct RowsPull {
