@@ -10,6 +10,12 @@ namespace shoal::ps {
 namespace {
 
 constexpr int kMostStopRequesters = 1024;
+// A busy coordinator ticks before each message, but nothing that waits for time needs it that
+// often.
+constexpr absl::Duration kShortestTick = absl::Milliseconds(1);
+// A dead worker's closed connection shows only when an order is sent to it. A job with fewer
+// workers than this can afford to find out as early as possible.
+constexpr size_t kManyWorkers = 32;
 // What all workers together may have under way with a server.
 constexpr int64_t kServerCreditBytes = 32 << 20;
 
@@ -33,9 +39,19 @@ Coordinator::Coordinator(Config config, CoordinatorOptions options, Recorder& re
 }
 
 // Every Tick comes here first, so the parts always have the node's time.
-void Coordinator::Advance() {
+void Coordinator::ShareTime() {
   context_.now = now();
   context_.awake = awake();
+}
+
+void Coordinator::OnTick() {
+  ShareTime();
+  if (awake() < next_advance_) return;
+  next_advance_ = awake() + kShortestTick;
+  Advance();
+}
+
+void Coordinator::Advance() {
   lifecycle_.Advance();
   if (!lifecycle_.ended()) return;
   const absl::Status& outcome = *context_.conclusion;
@@ -52,6 +68,7 @@ void Coordinator::Advance() {
 }
 
 void Coordinator::OnHeartbeat() {
+  ShareTime();
   Advance();
   admission_.EndProbes();
   // Each check sees the roster as the one before has left it, and the orders show the result.
@@ -60,7 +77,7 @@ void Coordinator::OnHeartbeat() {
   membership_.RemoveStuck();
   waits_.ReportLongActivity();
   waits_.ReportLongWait();
-  SendAllOrders();
+  RepeatOrders();
   if (const TableMetrics metrics = MeasureTables(context_); !metrics.shards.empty()) {
     context_.recorder.OnTables(metrics);
   }
@@ -91,7 +108,12 @@ void Coordinator::OnMessage(const Message& message) {
     admission_.OnHello(id, *hello);
   } else if (peer != nullptr) {
     peer->last_heard = awake();
-    OnMemberMessage(id, *peer, message);
+    const auto* report = peer->is_server() ? nullptr : std::get_if<WorkerReport>(&message.body);
+    if (report == nullptr) {
+      OnMemberMessage(id, *peer, message);
+    } else if (!OnWorkerReport(id, *peer, *report)) {
+      return;
+    }
   } else {
     Send(id, Rejoin{});
   }
@@ -106,6 +128,15 @@ void Coordinator::OnStopRequest(PeerId id, const StopRequest& request) {
   return request.finish ? lifecycle_.FinishEarly() : Interrupt();
 }
 
+bool Coordinator::OnWorkerReport(PeerId id, Peer& worker, const WorkerReport& report) {
+  if (lifecycle_.ended()) return false;
+  worker.term = std::max(worker.term, report.placement_term);
+  worker.transferring = report.transferring;
+  if (!report.last_result || !membership_.TakeResult(id, worker, *report.last_result)) return false;
+  waits_.OnLeaseFinished();
+  return true;
+}
+
 void Coordinator::OnMemberMessage(PeerId id, Peer& peer, const Message& message) {
   if (const auto* goodbye = std::get_if<Goodbye>(&message.body)) {
     membership_.OnGoodbye(id, *goodbye);
@@ -118,17 +149,11 @@ void Coordinator::OnMemberMessage(PeerId id, Peer& peer, const Message& message)
   } else if (!peer.is_server()) {
     if (const auto* offer = std::get_if<Offer>(&message.body)) {
       admission_.OnOffer(id, peer, *offer);
-    } else if (const auto* report = std::get_if<WorkerReport>(&message.body)) {
-      peer.term = std::max(peer.term, report->placement_term);
-      peer.transferring = report->transferring;
-      if (report->last_result && membership_.TakeResult(id, peer, *report->last_result)) {
-        waits_.OnLeaseFinished();
-      }
     } else if (const auto* pull = std::get_if<Pull>(&message.body)) {
       lifecycle_.OnPull(id, *pull);
     }
   } else if (const auto* report = std::get_if<ShardReport>(&message.body)) {
-    if (report->sequence > peer.report.sequence) peer.report = *report;
+    context_.roster.TakeReport(id, *report);
     peer.term = term_;
   } else {
     lifecycle_.OnTransfer(message);
@@ -149,12 +174,22 @@ void Coordinator::SendAllOrders() {
   for (const auto& [id, peer] : context_.roster.peers()) SendOrder(id);
 }
 
+// Among many workers, one that has had an order since the last heartbeat does without this one's.
+void Coordinator::RepeatOrders() {
+  const bool spares = context_.roster.workers() >= kManyWorkers;
+  for (const auto& [id, peer] : context_.roster.peers()) {
+    if (!spares || !peer.ordered) SendOrder(id);
+    context_.roster.Find(id)->ordered = false;
+  }
+}
+
 void Coordinator::SendOrder(PeerId member) {
   if (lifecycle_.ended()) return Send(member, Stop{*context_.conclusion, member == elected_});
   const Roster& roster = context_.roster;
-  const Peer& peer = roster.peers().at(member);
+  Peer& peer = *context_.roster.Find(member);
   const std::optional<Placement>& placement = context_.placement;
   if (!peer.is_server()) {
+    peer.ordered = true;
     WorkerOrder order{++order_sequence_, peer.hardware.has_value(), membership_.LeaseOf(member)};
     if (order.lease) {
       const int workers = context_.leases.workers() + context_.data_check.size();

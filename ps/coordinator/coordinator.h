@@ -28,7 +28,7 @@ class Coordinator : public Node, private Messenger {
  private:
   void OnMessage(const Message& message) override;
   void OnHeartbeat() override;
-  void OnTick() override { Advance(); }
+  void OnTick() override;
 
   void Send(PeerId to, Body body) override { Node::Send(to, std::move(body)); }
   void SendOrder(PeerId member) override;
@@ -36,10 +36,14 @@ class Coordinator : public Node, private Messenger {
   void Dismiss(PeerId server) override;
   void Log(std::string line) override { Node::Log(std::move(line)); }
 
+  void ShareTime();
   void Advance();
   void OnStopRequest(PeerId id, const StopRequest& request);
+  // Returns whether the result was news.
+  bool OnWorkerReport(PeerId id, Peer& worker, const WorkerReport& report);
   void OnMemberMessage(PeerId id, Peer& peer, const Message& message);
   void SendAllOrders();
+  void RepeatOrders();
 
   Context context_;
   Lifecycle lifecycle_{context_};
@@ -48,6 +52,7 @@ class Coordinator : public Node, private Messenger {
   WaitWatch waits_{context_, lifecycle_};
 
   uint64_t order_sequence_ = 0;
+  absl::Duration next_advance_;  // A tick before this time has nothing to do.
   std::optional<absl::Duration> ended_at_;
   std::optional<PeerId> elected_;     // The worker whose Stop has `elected` set.
   std::set<PeerId> stop_requesters_;  // The commands that wait to hear how the job has ended.

@@ -165,7 +165,7 @@ TEST_F(MembershipTest, ALeavingServerAndThenAStopEachRetryAFailedCheckpointOnce)
   };
   checkpoints.StartIfDue();
   EXPECT_EQ(outside_.saves, 1);
-  context_.roster.Find(kServer)->report.leaving = true;
+  context_.roster.TakeReport(kServer, {.sequence = 1, .leaving = true});
   EXPECT_EQ(wind_up(), 2);
   context_.Conclude(absl::CancelledError("stopped"));
   EXPECT_EQ(wind_up(), 3);
@@ -177,7 +177,7 @@ TEST_F(MembershipTest, TheOnlyCopyMayNotLeaveUntilItsCheckpointHasFailedForHalfT
   context_.job->config.cluster.reconnect_timeout_s = 4;
   context_.placement = {.slots = {kServer}, .holders = {kServer}};
   context_.last_commit.position.step = 1;
-  context_.roster.Find(kServer)->report.leaving = true;
+  context_.roster.TakeReport(kServer, {.sequence = 1, .leaving = true});
   for (int second = 0; second < 3; ++second) {
     context_.awake = absl::Seconds(second);
     EXPECT_FALSE(checkpoints.SaveLastStep());

@@ -42,6 +42,7 @@ void MemoryWatch::OnStart() {
 
 void MemoryWatch::Check(bool steps_to_come) {
   if (context_.conclusion || context_.job->manifest.parameters.tables().empty()) return;
+  if (!context_.roster.AnyIsShortOfMemory()) return;
   for (const PeerId id : context_.placement->slots) {
     const Peer* server = context_.roster.Find(id);
     if (server == nullptr || server->report.placed_term != context_.term) continue;

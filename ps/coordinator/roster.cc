@@ -17,17 +17,30 @@ void Roster::Add(PeerId id, Peer peer) {
   if (peer.is_server()) {
     servers_.insert(id == first_server_ ? servers_.begin() : servers_.end(), id);
   }
-  peers_.emplace(id, std::move(peer));
+  index_[id] = &peers_.emplace(id, std::move(peer)).first->second;
 }
 
 void Roster::Remove(PeerId id) {
   peers_.erase(id);
   std::erase(servers_, id);
+  index_.erase(id);
+  leaving_.erase(id);
+  short_of_memory_.erase(id);
+}
+
+void Roster::TakeReport(PeerId server, const ShardReport& report) {
+  ShardReport& kept = index_.at(server)->report;
+  if (report.sequence <= kept.sequence) return;
+  kept = report;
+  leaving_.erase(server);
+  if (report.leaving) leaving_.insert(server);
+  short_of_memory_.erase(server);
+  if (report.shortage) short_of_memory_.insert(server);
 }
 
 Peer* Roster::Find(PeerId id) {
-  const auto found = peers_.find(id);
-  return found == peers_.end() ? nullptr : &found->second;
+  const auto found = index_.find(id);
+  return found == index_.end() ? nullptr : found->second;
 }
 
 int64_t Roster::AdmittedWorkers() const {
@@ -64,8 +77,9 @@ std::vector<Candidate> Roster::Fenced(uint64_t term) const {
 
 std::vector<PeerId> Roster::LeavingServers() const {
   std::vector<PeerId> leaving;
+  if (leaving_.empty()) return leaving;
   std::ranges::copy_if(servers_, std::back_inserter(leaving),
-                       [this](PeerId id) { return peers_.at(id).report.leaving; });
+                       [this](PeerId id) { return leaving_.contains(id); });
   return leaving;
 }
 

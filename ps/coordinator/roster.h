@@ -7,6 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "absl/time/time.h"
 #include "absl/types/span.h"
 #include "common/protocol/messages.h"
@@ -21,11 +23,12 @@ struct Peer {
   // The term of a server's report, or the term whose servers a worker knows.
   uint64_t term = 0;
   // Only servers have these two.
-  ShardReport report;
+  ShardReport report;         // Set it through Roster::TakeReport.
   std::string shown_address;  // Hello::address, with a real host for a wildcard.
   // Only workers have the rest.
   std::optional<std::string> hardware;  // Set once the worker's offer has been accepted.
   bool transferring = false;
+  bool ordered = false;            // The worker has been sent an order since the last heartbeat.
   std::optional<Lease> collected;  // The last kCollect lease that the worker has finished.
   // What the worker was at when the server that it hosts lost its slot, which ended all leases. Set
   // until its next result, in case the worker turns out to have died with that server.
@@ -41,9 +44,13 @@ struct Peer {
 class Roster {
  public:
   explicit Roster(PeerId first_server) : first_server_(first_server) {}
+  Roster(const Roster&) = delete;
+  Roster& operator=(const Roster&) = delete;
 
   void Add(PeerId id, Peer peer);
   void Remove(PeerId id);
+  // Keeps the report of a server that is a member, unless a newer one has come.
+  void TakeReport(PeerId server, const ShardReport& report);
 
   Peer* Find(PeerId id);
   const std::map<PeerId, Peer>& peers() const { return peers_; }
@@ -63,6 +70,7 @@ class Roster {
   // The servers that have reported in `term`.
   std::vector<Candidate> Fenced(uint64_t term) const;
   std::vector<PeerId> LeavingServers() const;
+  bool AnyIsShortOfMemory() const { return !short_of_memory_.empty(); }
 
   // In the next three, `slots` are those of a Placement.
   std::vector<Endpoint> Endpoints(absl::Span<const PeerId> slots) const;
@@ -82,6 +90,10 @@ class Roster {
   PeerId first_server_;
   std::map<PeerId, Peer> peers_;
   std::vector<PeerId> servers_;
+  // These answer what is asked at every message, in a time that does not grow with the job.
+  absl::flat_hash_map<PeerId, Peer*> index_;
+  absl::flat_hash_set<PeerId> leaving_;
+  absl::flat_hash_set<PeerId> short_of_memory_;
 };
 
 }  // namespace shoal::ps
