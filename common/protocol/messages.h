@@ -263,6 +263,9 @@ struct ShardSetup {
   // Says who has that version of each copy: the server itself, another, or the coordinator, in a
   // checkpoint. 0 if a worker will push the initial weights.
   std::vector<PeerId> sources;
+  // Identifies the content of the checkpoint that `sources` names. A server that finds this very
+  // checkpoint in output_dir reads its copies from there. 0 if they must be fetched.
+  uint64_t checkpoint_fingerprint = 0;
 };
 
 // The squared norms that LAMB needs: of the part of a tensor that lies in a chunk, and of the
@@ -302,6 +305,28 @@ struct MemoryShortage {
   int64_t free_bytes = 0;   // What the process could still get.
 };
 
+// One array of a chunk's state, or one bucket, as it lies in a file of a checkpoint.
+struct SavedPiece {
+  int64_t offset = 0;
+  int64_t bytes = 0;
+  uint64_t checksum = 0;
+};
+
+// What has been written and synced of a shard's part of a checkpoint.
+struct PartReceipt {
+  std::vector<SavedPiece> pieces;        // In the order of the shard's chunks, arrays and buckets.
+  std::vector<uint64_t> file_checksums;  // The checksums of the part's safetensors files, if any.
+};
+
+// How far a server has come with writing its own part of a checkpoint.
+struct PartReport {
+  uint64_t token = 0;   // See ShardOrder::save_token.
+  int first_chunk = 0;  // The server needs no hold on the chunks and buckets below this any more.
+  // Set once the writing has ended. NotFound says that the server does not see output_dir.
+  std::optional<absl::Status> outcome;
+  PartReceipt receipt;  // Empty unless the outcome is OK.
+};
+
 struct ShardReport {
   uint64_t sequence = 0;  // A report with a higher one replaces this.
   uint64_t placed_term = 0;
@@ -312,6 +337,10 @@ struct ShardReport {
   bool leaving = false;            // The server was asked to end, and waits to be let go.
   std::vector<TableUsage> tables;  // The usage of copy 0, by table.
   std::optional<MemoryShortage> shortage;
+  std::optional<PartReport> part;
+  // Copy 0 knows which rows have changed since this version, and they are few. Otherwise it is 0.
+  int64_t changes_known_since = 0;
+  int loaded_chunks = 0;  // The chunks and buckets that copy 0 has read from output_dir itself.
 };
 
 // Keeps one version of the chunks and buckets from `first_chunk` on, for a checkpoint, while
@@ -319,6 +348,9 @@ struct ShardReport {
 struct Hold {
   int64_t version = 0;
   int first_chunk = 0;
+  // The step of the full checkpoint whose rows this one shares, or 0 if this is a full one. Shards
+  // note which rows change after a full one.
+  int64_t base_step = 0;
 };
 
 // A term's first ShardOrder fences the server, which takes nothing of an older term any more.
@@ -328,6 +360,9 @@ struct ShardOrder {
   std::optional<Hold> hold;
   // LAMB's next commit, but for its trust ratios. It asks for norms and changes nothing.
   std::optional<Commit> proposal;
+  // If not 0, the server is to write the held version of copy 0 into output_dir itself. The number
+  // is random and names a folder there, so a server that finds the folder has proof that it may.
+  uint64_t save_token = 0;
 };
 
 // ---- Transfers: to and from shards, one chunk a message ----
@@ -417,6 +452,7 @@ struct PushAck {
 struct FetchState {
   int chunk = 0;
   int64_t version = 0;
+  int64_t base_step = 0;  // If not 0, a bucket may leave out what has not changed since this step.
 };
 
 // The arrays of a chunk's state, as ChunkLayout gives them.
@@ -424,6 +460,7 @@ struct ChunkState {
   int chunk = 0;
   int64_t version = 0;
   Payload values;
+  int64_t base_step = 0;  // See FetchState::base_step.
 };
 
 // Follows an unanswered request for `chunk` along the same connection, so the reply comes after any

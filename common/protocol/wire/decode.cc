@@ -289,6 +289,7 @@ ShardSetup Read(wire::ShardSetup::Reader in) {
               setup.sources.empty() == (setup.slot < 0) &&
               setup.sources.size() <= std::min<size_t>(2, setup.servers.size()),
           "bad slot");
+  setup.checkpoint_fingerprint = in.getCheckpointFingerprint();
   return setup;
 }
 
@@ -308,6 +309,17 @@ void CheckUsage(const ShardReport& report) {
   }
 }
 
+PartReport Read(wire::PartReport::Reader in) {
+  PartReport part{in.getToken(), in.getFirstChunk()};
+  Require(part.first_chunk >= 0, "bad chunk");
+  if (in.hasOutcome()) part.outcome = Read(in.getOutcome());
+  for (const auto piece : in.getPieces()) {
+    part.receipt.pieces.push_back({piece.getOffset(), piece.getBytes(), piece.getChecksum()});
+  }
+  part.receipt.file_checksums = Numbers<uint64_t>(in.getFileChecksums());
+  return part;
+}
+
 ShardReport Read(wire::ShardReport::Reader in) {
   ShardReport report{.sequence = in.getSequence(),
                      .placed_term = in.getPlacedTerm(),
@@ -324,6 +336,9 @@ ShardReport Read(wire::ShardReport::Reader in) {
   if (in.hasShortage()) {
     report.shortage = {in.getShortage().getTableBytes(), in.getShortage().getFreeBytes()};
   }
+  if (in.hasPart()) report.part = Read(in.getPart());
+  report.changes_known_since = in.getChangesKnownSince();
+  report.loaded_chunks = in.getLoadedChunks();
   CheckUsage(report);
   return report;
 }
@@ -331,7 +346,10 @@ ShardReport Read(wire::ShardReport::Reader in) {
 ShardOrder Read(wire::ShardOrder::Reader in) {
   ShardOrder order{in.getSequence()};
   if (in.hasLastCommit()) order.last_commit = Read(in.getLastCommit());
-  if (in.hasHold()) order.hold = {in.getHold().getVersion(), in.getHold().getChunk()};
+  if (in.hasHold()) {
+    order.hold = {in.getHold().getVersion(), in.getHold().getChunk(), in.getHold().getBaseStep()};
+  }
+  order.save_token = in.getSaveToken();
   if (in.hasProposal()) order.proposal = Read(in.getProposal());
   return order;
 }
@@ -431,11 +449,13 @@ Body ReadBody(wire::Header::Reader header, Payload payload) {
       const auto in = header.getPushAck();
       return PushAck{Read(in.getLease()), in.getChunk(), in.getVersion()};
     }
-    case wire::Header::FETCH_STATE:
-      return FetchState{header.getFetchState().getChunk(), header.getFetchState().getVersion()};
+    case wire::Header::FETCH_STATE: {
+      const auto in = header.getFetchState();
+      return FetchState{in.getChunk(), in.getVersion(), in.getBaseStep()};
+    }
     case wire::Header::CHUNK_STATE: {
       const auto in = header.getChunkState();
-      return ChunkState{in.getChunk(), in.getVersion(), std::move(payload)};
+      return ChunkState{in.getChunk(), in.getVersion(), std::move(payload), in.getBaseStep()};
     }
     case wire::Header::INQUIRY:
       return Inquiry{header.getInquiry().getChunk(), header.getInquiry().getSerial()};

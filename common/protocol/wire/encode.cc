@@ -24,6 +24,19 @@ void Fill(wire::Status::Builder out, const absl::Status& status) {
   out.setMessage(Text(std::string(status.message())));
 }
 
+void Fill(wire::PartReport::Builder out, const PartReport& part) {
+  out.setToken(part.token);
+  out.setFirstChunk(part.first_chunk);
+  if (part.outcome) Fill(out.initOutcome(), *part.outcome);
+  auto pieces = out.initPieces(part.receipt.pieces.size());
+  for (unsigned i = 0; const SavedPiece& piece : part.receipt.pieces) {
+    pieces[i].setOffset(piece.offset);
+    pieces[i].setBytes(piece.bytes);
+    pieces[i++].setChecksum(piece.checksum);
+  }
+  out.setFileChecksums(Numbers(part.receipt.file_checksums));
+}
+
 template <typename Map>
 void Fill(capnp::List<wire::Entry>::Builder out, const Map& entries) {
   for (unsigned i = 0; const auto& [name, value] : entries) {
@@ -309,6 +322,7 @@ struct BodyWriter {
     Fill(out.initServers(setup.servers.size()), setup.servers);
     Fill(out.initStart(), setup.start);
     out.setSources(Numbers(setup.sources));
+    out.setCheckpointFingerprint(setup.checkpoint_fingerprint);
   }
   void operator()(const ShardReport& report) {
     auto out = header.initShardReport();
@@ -322,6 +336,9 @@ struct BodyWriter {
     }
     Fill(out.initLastCommit(), report.last_commit);
     out.setLeaving(report.leaving);
+    if (report.part) Fill(out.initPart(), *report.part);
+    out.setChangesKnownSince(report.changes_known_since);
+    out.setLoadedChunks(report.loaded_chunks);
     if (report.sum) Fill(out.initSum(), *report.sum);
     auto tables = out.initTables(report.tables.size());
     for (unsigned i = 0; const TableUsage& usage : report.tables) {
@@ -339,7 +356,11 @@ struct BodyWriter {
     auto out = header.initShardOrder();
     out.setSequence(order.sequence);
     if (order.last_commit) Fill(out.initLastCommit(), *order.last_commit);
-    if (order.hold) Fill(out.initHold(), order.hold->first_chunk, order.hold->version);
+    if (order.hold) {
+      Fill(out.initHold(), order.hold->first_chunk, order.hold->version);
+      out.getHold().setBaseStep(order.hold->base_step);
+    }
+    out.setSaveToken(order.save_token);
     if (order.proposal) Fill(out.initProposal(), *order.proposal);
   }
   void operator()(const Pull& pull) {
@@ -366,9 +387,11 @@ struct BodyWriter {
   }
   void operator()(const FetchState& fetch) {
     Fill(header.initFetchState(), fetch.chunk, fetch.version);
+    header.getFetchState().setBaseStep(fetch.base_step);
   }
   void operator()(const ChunkState& state) {
     Fill(header.initChunkState(), state.chunk, state.version);
+    header.getChunkState().setBaseStep(state.base_step);
   }
   void operator()(const Inquiry& inquiry) {
     auto out = header.initInquiry();

@@ -274,6 +274,7 @@ struct ShardSetup {
   sources @4 :List(UInt64);
   tables @5 :List(Table);
   buckets @6 :Int32;
+  checkpointFingerprint @7 :UInt64;
 }
 
 struct TensorNorms {
@@ -306,6 +307,20 @@ struct MemoryShortage {
   freeBytes @1 :Int64;
 }
 
+struct SavedPiece {
+  offset @0 :Int64;
+  bytes @1 :Int64;
+  checksum @2 :UInt64;
+}
+
+struct PartReport {
+  token @0 :UInt64;
+  firstChunk @1 :Int32;
+  outcome @2 :Status;
+  pieces @3 :List(SavedPiece);
+  fileChecksums @4 :List(UInt64);
+}
+
 struct ShardReport {
   sequence @0 :UInt64;
   placedTerm @1 :UInt64;
@@ -316,6 +331,9 @@ struct ShardReport {
   leaving @6 :Bool;
   tables @7 :List(TableUsage);
   shortage @8 :MemoryShortage;
+  part @9 :PartReport;
+  changesKnownSince @10 :Int64;
+  loadedChunks @11 :Int32;
 }
 
 struct ShardOrder {
@@ -323,6 +341,7 @@ struct ShardOrder {
   lastCommit @1 :Commit;
   hold @2 :ChunkVersion;
   proposal @3 :Commit;
+  saveToken @4 :UInt64;
 }
 
 struct ChunkVersion {
@@ -330,6 +349,7 @@ struct ChunkVersion {
   version @1 :Int64;
   packing @2 :Packing;
   baseVersion @3 :Int64 = -1;
+  baseStep @4 :Int64;
 }
 
 struct RowsPull {
