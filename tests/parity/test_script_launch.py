@@ -30,6 +30,7 @@ import torch, shoal
 def train(config):
     torch.manual_seed(0)
     model, x = torch.nn.Linear(3, 2), torch.randn(16, 3)
+    x *= float(os.environ.get("SCALE", 1))
     steps = {"global_batch_size": 8, "micro_batch_size": 4, "max_steps": 6}
     cluster = {"device": "cpu", "stuck_timeout_s": 1000}
     config = {"train": steps, "optimizer": {"lr": 0.125}, "cluster": cluster, **config}
@@ -95,7 +96,7 @@ def await_hold(shoal, script):
     wait_for(held, "the script's third step")
 
 
-def test_a_sweep_has_a_folder_for_each_job_and_runs_again_without_training(shoal, python):
+def test_each_job_of_a_sweep_gets_a_new_folder_every_time(shoal, python):
     sweep = [{}, {}, {"seed": 1}]
     output = python(*sweep).wait()
     assert not processes_in(shoal.folder)
@@ -107,8 +108,10 @@ def test_a_sweep_has_a_folder_for_each_job_and_runs_again_without_training(shoal
     assert first[0]["weight"] == first[1]["weight"] != first[2]["weight"]
     metrics = [run.metrics() for run in runs]
 
-    again = results(python(*sweep).wait())
-    assert [result | {"pid": 0} for result in again] == [result | {"pid": 0} for result in first]
+    # Nothing that Shoal can see shows that these are other jobs.
+    again = results(python(*sweep, SCALE="2").wait())
+    assert [each["folder"] for each in again] == [each["folder"] + "-2" for each in first]
+    assert again[0]["weight"] != first[0]["weight"]
     assert [run.metrics() for run in runs] == metrics
 
     # An edited script is another script, and code from -c can train too.
@@ -127,6 +130,22 @@ for config in [{"optimizer": {"rate": 1}}, {"cluster.workers": 2}]:
     assert edited["weight"] != first[0]["weight"]
     assert "refused: the script's config: unknown key" in output
     assert "refused: the script's config: cluster.workers is 2, but no further worker" in output
+
+
+def test_an_unfinished_run_in_a_default_folder_resumes_only_for_its_requeued_job(shoal, python):
+    (shoal.folder / "hold").touch()
+    (shoal.folder / "then").write_text("1 / 0")
+    assert "ZeroDivisionError" in python({}, SLURM_JOB_ID="7").wait(1)
+    (shoal.folder / "hold").unlink()
+    (folder,) = (shoal.folder / "runs").iterdir()
+
+    assert f"shoal run output_dir={folder} -- python" in python({}, SCALE="2").wait(2)
+    assert Run(folder).checkpoints() == [2]
+
+    output = python({}, SLURM_JOB_ID="7", SLURM_RESTART_COUNT="1").wait()
+    assert "resuming from the checkpoint of step 2" in output
+    assert list((shoal.folder / "runs").iterdir()) == [folder]
+    assert Run(folder).steps() == [1, 2, 3, 4, 5, 6]
 
 
 def test_every_way_of_ending_the_script_checkpoints_and_the_same_command_resumes(shoal, python):

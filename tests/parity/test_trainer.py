@@ -371,16 +371,18 @@ class Interrupted(transformers.Trainer):
 
 
 def test_an_earlier_run_is_continued_or_kept(elastic, tmp_path, monkeypatch):
-    folder = tmp_path / "run"
+    folder = tmp_path / "trainer_output"
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("SLURM_JOB_ID", "7")
 
-    def train(resume=None, interrupted_at=None, script="one", shift=0):
+    def train(resume=None, interrupted_at=None, script="one", shift=0, output_dir=str(folder)):
         """Returns the steps that were computed, and the losses. The masks are random."""
         identity = types.SimpleNamespace(identity=script)
         monkeypatch.setattr("shoal.transformers._earlier_runs.this_script", lambda _: identity)
         monkeypatch.setattr("shoal.transformers._earlier_runs._calls", itertools.count())
         trainer = elastic(Interrupted)(
             cases.distilbert(transformers.DistilBertForMaskedLM),
-            transformers.TrainingArguments(str(folder), max_steps=8, **cases.COMMON),
+            transformers.TrainingArguments(output_dir, max_steps=8, **cases.COMMON),
             transformers.DataCollatorForLanguageModeling(cases.tokenizer(), seed=3),
             cases.sentences(53, seed=1).remove_columns("label"),
         )
@@ -400,7 +402,12 @@ def test_an_earlier_run_is_continued_or_kept(elastic, tmp_path, monkeypatch):
     assert Run(folder / "earlier-2").checkpoints() == [3]
     with pytest.raises(RuntimeError, match="began from other weights"):
         train(script="edited", shift=1)
-    assert train(script="edited") == ([7, 8], pytest.approx(losses))
+    with pytest.raises(RuntimeError, match="since output_dir is not set"):
+        train(script="edited", output_dir=None)
+    with pytest.raises(KeyboardInterrupt):
+        train(interrupted_at=7, script="edited")
+    monkeypatch.setenv("SLURM_RESTART_COUNT", "1")
+    assert train(script="edited", output_dir=None) == ([8], pytest.approx(losses))
 
 
 def test_an_upload_leaves_out_the_jobs_files(elastic, tmp_path, monkeypatch):

@@ -13,6 +13,7 @@
 #include "common/config/file/script_settings.h"
 #include "common/protocol/transport/cluster_file.h"
 #include "tools/cli/commands.h"
+#include "tools/cli/launch/default_folder.h"
 #include "tools/cli/launch/job_owner.h"
 #include "tools/cli/launch/launch.h"
 #include "tools/cli/launch/script_inquiry.h"
@@ -27,8 +28,8 @@ shoal.transformers.Trainer. KEY=VALUE outranks them, as in cluster.workers=4.
 
 COMMAND, such as `python train.py`, is first run as far as its shoal.join, for the settings. From
 then on all is as with `shoal train`: COMMAND is started as each worker, and the same command
-resumes. Without an output_dir, the run goes into a folder under runs/ that is named after the
-script, its code, its arguments and its settings.)";
+resumes. Without an output_dir, each run goes into a new folder under runs/, and is resumed by
+setting output_dir to that.)";
 
 constexpr std::string_view kExample = "shoal run [KEY=VALUE ...] -- python train.py";
 
@@ -44,8 +45,12 @@ void RemoveOwnKey(const std::string& run_dir) {
 absl::Status Start(Config config, Arguments arguments, const std::vector<std::string>& script,
                    JobOwner* owner) {
   if (!config.origins.contains("output_dir")) {
-    Log(absl::StrCat("Folder: ", config.output_dir, ", since output_dir is not set"));
+    ASSIGN_OR_RETURN(config.output_dir,
+                     TakeDefaultFolder(config, arguments.Flag("requeue").has_value()));
+    Log(absl::StrCat("Folder: ", config.output_dir,
+                     ", since output_dir is not set; to resume this run later, set it to that"));
   }
+  if (owner != nullptr) owner->AnnouncePlan(config);
   RETURN_IF_ERROR(AwaitAbandonedJob(config));
   const std::string run_dir = config.output_dir;
   RETURN_IF_ERROR(Launch(std::move(config), std::move(arguments), script, owner));
@@ -73,7 +78,6 @@ absl::Status RunForOwner(Arguments arguments, const std::vector<std::string>& sc
         ", but no further worker can be started, because ", job.why_alone,
         "; remove the key, and add workers with `shoal worker --join RUN_DIR -- python ...`"));
   }
-  owner.AnnouncePlan(config);
   return Start(std::move(config), std::move(arguments), script, &owner);
 }
 

@@ -12,6 +12,7 @@ folder_library(
         "//common/protocol",
         "//common/protocol/transport",
         "//ps",
+        "//ps/checkpoint",
         "//ps/run",
         "//tools/cli/slurm",
         "//tools/cli/supervisor",
@@ -24,7 +25,11 @@ folder_library(
 
 folder_test(
     deps = [
+        "//common/base",
         "//common/config",
+        "//common/protocol/transport",
+        "//ps/checkpoint",
+        "//ps/run",
         "//tools/cli/slurm",
     ],
 )

@@ -20,7 +20,7 @@ struct ScriptJob {
   static absl::StatusOr<ScriptJob> Parse(std::string_view json);
 
   // Returns the job's config. Its default output_dir follows from `name`, `identity` and the keys
-  // that shape the result, so only the same script with the same settings resumes there.
+  // that shape the result. TakeDefaultFolder makes a new folder of that name.
   absl::StatusOr<Config> ConfigWith(const std::vector<std::string>& overrides) const;
 
   std::string settings;  // As ParseScriptConfig takes them.

@@ -27,11 +27,6 @@ namespace {
 
 constexpr int kMaxRequeuesWithoutCheckpoint = 8;
 
-int RequeuesSoFar() {
-  int count = 0;
-  return absl::SimpleAtoi(EnvironmentVariable("SLURM_RESTART_COUNT"), &count) ? count : 0;
-}
-
 // Whether `path` would be made on the file system from which the job was submitted, which every
 // node sees.
 bool IsBesideSubmission(const std::string& path) {
@@ -72,20 +67,30 @@ absl::StatusOr<Config> WithoutEdits(Config config, const std::vector<std::string
 
 }  // namespace
 
+int RequeuesSoFar() {
+  int count = 0;
+  return absl::SimpleAtoi(EnvironmentVariable("SLURM_RESTART_COUNT"), &count) ? count : 0;
+}
+
+absl::Status CheckMayBeginWithoutFolder(const Config& config, bool requeues) {
+  // Without --requeue this may be a later command of the batch script, which has not run yet.
+  if (RequeuesSoFar() == 0 || (!requeues && IsBesideSubmission(config.output_dir))) {
+    return absl::OkStatus();
+  }
+  return absl::InvalidArgumentError(absl::StrCat(
+      config.Place("output_dir"), ": the job was requeued, but ", MachineName(), " has no ",
+      config.output_dir,
+      ", so it would start from the beginning; put the run's folder there, on a shared file "
+      "system, or undo a change of this key. To start anew, submit the job again"));
+}
+
 absl::StatusOr<Config> ConfigForBatchJob(Config config,
                                          const std::vector<std::string>& allowed_changes,
                                          bool requeues) {
-  if (RequeuesSoFar() > 0) {
-    if (PathExists(config.output_dir)) return WithoutEdits(std::move(config), allowed_changes);
-    // Without --requeue this may be a later command of the batch script, which has not run yet.
-    if (requeues || !IsBesideSubmission(config.output_dir)) {
-      return absl::InvalidArgumentError(absl::StrCat(
-          config.Place("output_dir"), ": the job was requeued, but ", MachineName(), " has no ",
-          config.output_dir,
-          ", so it would start from the beginning; put the run's folder there, on a shared file "
-          "system, or undo a change of this key. To start anew, submit the job again"));
-    }
+  if (RequeuesSoFar() > 0 && PathExists(config.output_dir)) {
+    return WithoutEdits(std::move(config), allowed_changes);
   }
+  RETURN_IF_ERROR(CheckMayBeginWithoutFolder(config, requeues));
   // The folder shows the next start that nothing was left behind, even if nothing is trained now.
   // The first server reports a folder that cannot be made.
   CreateDirectories(config.output_dir).IgnoreError();

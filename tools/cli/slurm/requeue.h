@@ -11,6 +11,13 @@
 
 namespace shoal::cli {
 
+// How often Slurm has requeued this job. It is 0 outside Slurm.
+int RequeuesSoFar();
+
+// Refuses a requeued job that has not found its run's folder, unless this may be the first time
+// that it comes to this command. `requeues` is --requeue.
+absl::Status CheckMayBeginWithoutFolder(const Config& config, bool requeues);
+
 // Returns the config with which a training job under Slurm goes on, and makes its output_dir. Slurm
 // runs a requeued job's command again, hours later and perhaps on another node. If the config has
 // been edited so that it would train another model, other than by `allowed_changes`, the run's own

@@ -17,8 +17,11 @@ from shoal._tensors import all_slots
 
 Resume = str | os.PathLike[str] | bool | None
 
-# This file of output_dir has two digests: of the call that last began a job, and of its weights.
+# This file of output_dir describes the call that last began a job: its digest, that of its weights,
+# and the id of any Slurm job, with the word `again` if that job had made the same call before.
 _ORIGIN_FILE = ".trainer-origin"
+# TrainingArguments has this output_dir if the user gives none.
+_DEFAULT_OUTPUT_DIR = "trainer_output"
 _FOREIGN_CHECKPOINT = (
     "a job cannot take over the optimizer's state of transformers' Trainer; finish that run with "
     "it, or load the model from its checkpoint with from_pretrained and call train() without "
@@ -78,8 +81,9 @@ def prepare_output_dir(
 ) -> None:
     """Leaves in the job's folder only a run that is to be continued.
 
-    Without `resume`, Trainer starts anew. An unfinished run is continued all the same if that leads
-    to the same model: it has this script, `description` and weights. Any other is moved aside.
+    Without `resume`, Trainer starts anew. An unfinished run is continued all the same if it has
+    this script, `description` and weights, and the user has named its folder or Slurm has requeued
+    its job. A run of another script or `description` is moved aside.
     """
     job = outlook(output_dir)
     folder = job.output_dir or Path(output_dir)
@@ -90,18 +94,26 @@ def prepare_output_dir(
     call = hashlib.sha256(this_script(next(_calls)).identity.encode() + description).hexdigest()
     weights, record = _weights_digest(model), folder / _ORIGIN_FILE
     earlier = record.read_text().split() if record.exists() else []
+    batch_job = os.environ.get("SLURM_JOB_ID", "")
     if resume:
         _check_for_a_run(folder)
     elif earlier[:1] == [call] and earlier_run(folder) not in (None, "finished"):
-        _continue_run(folder, has_same_weights=earlier[1:] == [weights])
+        is_named = os.fspath(output_dir) != _DEFAULT_OUTPUT_DIR or "output_dir" in job.overrides
+        was_requeued = os.environ.get("SLURM_RESTART_COUNT", "0") not in ("", "0")
+        is_own = is_named or (was_requeued and earlier[2:] == [batch_job])
+        _continue_run(folder, is_own, has_same_weights=earlier[1:2] == [weights])
     else:
         _start_anew(folder)
+        # After a requeue, two equal calls of one batch script could not be told apart.
+        if earlier[:1] == [call] and earlier[2:] in ([batch_job], [batch_job, "again"]):
+            batch_job += " again"
     folder.mkdir(parents=True, exist_ok=True)
-    record.write_text(f"{call}\n{weights}\n")
+    record.write_text(f"{call}\n{weights}\n{batch_job}\n")
 
 
-def _continue_run(folder: Path, has_same_weights: bool) -> None:
-    if has_same_weights:
+def _continue_run(folder: Path, is_own: bool, has_same_weights: bool) -> None:
+    """`is_own` says whether more than the default output_dir has led this call to `folder`."""
+    if is_own and has_same_weights:
         print(
             f"shoal: continuing this script's unfinished run in {folder}. To start anew, choose "
             "another output_dir.",
@@ -110,9 +122,13 @@ def _continue_run(folder: Path, has_same_weights: bool) -> None:
     elif not _newest_checkpoint(folder):
         _start_anew(folder)
     else:
+        doubt = (
+            "may have had other data or another model, since output_dir is not set"
+            if has_same_weights
+            else "began from other weights, of another model or of new layers that were not seeded"
+        )
         raise Refusal(
-            f"{folder} has an unfinished run of this script that began from other weights, of "
-            "another model or of new layers that were not seeded; to continue it, call "
+            f"{folder} has an unfinished run of this script that {doubt}; to continue it, call "
             "train(resume_from_checkpoint=True), and to start anew, choose another output_dir"
         )
 
