@@ -141,6 +141,8 @@ std::vector<std::string> HeaderSeeds() {
     add({1, 0, 7, 1, body});
   }
   add({1, 0, 7, 1, ShardReport{.tables = {{1, 2, 3}}, .shortage = MemoryShortage{4, 5}}});
+  add({1, 0, 7, 1, ShardReport{.part = PartReport{9, 4, absl::OkStatus(), {{{8, 16, 5}}, {7}}}}});
+  add({1, 0, 7, 1, ShardOrder{.sequence = 99, .hold = Hold{2, 0, 1}, .save_token = 9}});
   for (const int variant : {0, LiveJob::kFirstVariantWithTables}) {
     LiveJob job(variant);
     while (const std::optional<Message> message = job.Intercept(std::nullopt)) {

@@ -162,6 +162,27 @@ TEST(Codec, TensorNumbersMustRise) {
   EXPECT_FALSE(decodes(ShardOrder{7, Commit{.position = {5, 4}, .idle = {{0, 5}}}}));
 }
 
+TEST(Codec, KeepsWhatIsSaidOfAPartOfACheckpoint) {
+  const auto again = []<typename Sent>(const Sent& sent) {
+    return std::get<Sent>(Decode(Encode({1, 2, 3, 4, sent}).header, {}).value().body);
+  };
+  const ShardOrder order = again(ShardOrder{.hold = Hold{5, 2, 3}, .save_token = 9});
+  EXPECT_EQ(std::tuple(order.hold.value_or(Hold()).base_step, order.save_token), std::tuple(3, 9));
+  EXPECT_EQ(again(FetchState{1, 5, 3}).base_step, 3);
+  EXPECT_EQ(again(ChunkState{1, 5, {}, 3}).base_step, 3);
+
+  const PartReport sent{9, 4, absl::OkStatus(), {{{8, 16, UINT64_MAX}}, {7}}};
+  const ShardReport report =
+      again(ShardReport{.part = sent, .changes_known_since = 3, .loaded_chunks = 6});
+  const PartReport part = report.part.value_or(PartReport());
+  EXPECT_EQ(std::tuple(part.token, part.first_chunk, part.outcome), std::tuple(9, 4, sent.outcome));
+  const SavedPiece& piece = part.receipt.pieces.at(0);
+  EXPECT_EQ(std::tuple(piece.offset, piece.bytes, piece.checksum), std::tuple(8, 16, UINT64_MAX));
+  EXPECT_EQ(part.receipt.file_checksums, sent.receipt.file_checksums);
+  EXPECT_EQ(std::tuple(report.changes_known_since, report.loaded_chunks), std::tuple(3, 6));
+  EXPECT_FALSE(again(ShardReport{.part = PartReport{9}}).part.value_or(sent).outcome);
+}
+
 TEST(Codec, AShardWithNoTensorsStillAnswersAProposal) {
   const ShardReport report{.sum = ShardSum{{}, 0, std::vector<TensorNorms>()}};
   const auto message = Decode(Encode({1, 2, 3, 4, report}).header, {});
