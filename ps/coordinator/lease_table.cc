@@ -5,6 +5,8 @@
 #include <numeric>
 #include <utility>
 
+#include "absl/container/flat_hash_set.h"
+
 namespace shoal::ps {
 namespace {
 
@@ -42,21 +44,34 @@ double WorkOf(absl::Span<const double> costs, int64_t begin, int64_t end) {
   return std::accumulate(part.begin(), part.end(), 0.0);
 }
 
+bool SameRound(const Lease& a, const Lease& b) { return a.kind == b.kind && a.step == b.step; }
+
 }  // namespace
 
 void LeaseTable::AddWorker(PeerId worker, bool warm) {
-  if (workers_.try_emplace(worker, Worker{.pace = Pace(warm)}).second) idle_.insert(worker);
+  if (places_.try_emplace(worker, workers_.size()).second) {
+    workers_.push_back({worker, Pace(warm)});
+    ++idle_;
+  }
   if (warm) turns_.OnWorkerReady();
 }
 
-std::optional<LeaseTable::Suspect> LeaseTable::RemoveWorker(PeerId worker, bool failed) {
-  idle_.erase(worker);
-  const auto removed = workers_.extract(worker);
-  Piece* piece = removed && removed.mapped().lease ? OpenPiece(*removed.mapped().lease) : nullptr;
-  if (piece == nullptr) return std::nullopt;
-  if (!removed.mapped().probing) --piece->holders;
-  next_review_ = absl::ZeroDuration();
-  return failed ? std::optional(Suspect{piece->lease, ++piece->failures}) : std::nullopt;
+std::optional<LeaseTable::Suspect> LeaseTable::RemoveWorker(PeerId id, bool failed) {
+  if (!Has(id)) return std::nullopt;
+  Worker& worker = At(id);
+  std::optional<Suspect> suspect;
+  if (Round* round = RoundThatNeeds(worker)) {
+    Piece& piece = round->pieces[worker.piece];
+    if (failed) suspect = {piece.lease, ++piece.failures};
+    next_review_ = absl::ZeroDuration();
+  }
+  if (worker.lease) TakeBack(worker);
+  --idle_;
+  places_.at(workers_.back().id) = places_.at(id);
+  worker = workers_.back();
+  workers_.pop_back();
+  places_.erase(id);
+  return suspect;
 }
 
 void LeaseTable::Open(const Lease& whole, int64_t largest_lease, absl::Duration patience) {
@@ -68,27 +83,24 @@ void LeaseTable::Open(const Lease& whole, int64_t largest_lease, absl::Duration 
   }
 }
 
+void LeaseTable::CloseOldest() {
+  for (Piece& piece : rounds_.front().pieces) ReleaseHolders(piece);
+  rounds_.pop_front();
+}
+
 void LeaseTable::Clear() {
   rounds_.clear();
   coming_lengths_.clear();
-  for (auto& [id, worker] : workers_) {
-    worker.lease.reset();
-    idle_.insert(id);
+  for (Worker& worker : workers_) {
+    if (worker.lease) TakeBack(worker);
   }
 }
 
-const LeaseTable::Round* LeaseTable::RoundOf(const Lease& lease) const {
-  const auto round = std::ranges::find_if(rounds_, [&](const Round& open) {
-    return open.whole.kind == lease.kind && open.whole.step == lease.step;
-  });
-  return round == rounds_.end() ? nullptr : &*round;
-}
-
-LeaseTable::Piece* LeaseTable::OpenPiece(const Lease& lease) {
-  auto* round = const_cast<Round*>(RoundOf(lease));
-  if (round == nullptr) return nullptr;
-  Piece& piece = round->pieces.at(lease.begin);
-  return piece.tally ? nullptr : &piece;
+LeaseTable::Round* LeaseTable::RoundThatNeeds(const Worker& worker) {
+  if (!worker.lease) return nullptr;
+  const auto round = std::ranges::find_if(
+      rounds_, [&](const Round& open) { return SameRound(open.whole, *worker.lease); });
+  return round == rounds_.end() || round->pieces[worker.piece].tally ? nullptr : &*round;
 }
 
 std::vector<PeerId> LeaseTable::Assign(absl::Duration now) {
@@ -96,26 +108,46 @@ std::vector<PeerId> LeaseTable::Assign(absl::Duration now) {
   opened_ = false;
   results_ = 0;
   // Leases are run again before new ones are cut, since the oldest step holds up all others.
-  if (!idle_.empty() && (now >= next_review_ || options_.open_steps > 1)) RunAgain(now);
+  if (idle_ > 0 && (now >= next_review_ || options_.open_steps > 1)) RunAgain(now);
   for (Round& round : rounds_) {
-    if (!idle_.empty() && round.leased < round.whole.total) Cut(round, now);
+    if (idle_ > 0 && round.leased < round.whole.total) Cut(round, now);
   }
   return std::exchange(given_, {});
 }
 
-void LeaseTable::Give(PeerId id, Piece& piece, bool probe, absl::Duration now) {
-  Worker& worker = workers_[id];
+void LeaseTable::Give(Worker& worker, Round& round, size_t place, bool probe, absl::Duration now) {
+  Piece& piece = round.pieces[place];
   worker.lease = piece.lease;
+  worker.piece = place;
   worker.given_at = now;
   worker.work = piece.work;
   worker.probing = probe;
-  idle_.erase(id);
-  given_.push_back(id);
+  worker.needed = !probe;
+  --idle_;
+  given_.push_back(worker.id);
   if (probe) return;
   worker.pace.GotShare();
-  ++piece.holders;
+  piece.holders.push_back(worker.id);
   piece.given_at = now;
   piece.speed = worker.pace.speed();
+  piece.review_at = now + absl::Seconds(piece.speed > 0 ? 2 * piece.work / piece.speed : 0);
+  round.review_at = std::min(round.review_at, piece.review_at);
+}
+
+void LeaseTable::TakeBack(Worker& worker) {
+  if (Round* round = worker.needed ? RoundThatNeeds(worker) : nullptr) {
+    Piece& piece = round->pieces[worker.piece];
+    piece.holders.erase(std::ranges::find(piece.holders, worker.id));
+    if (piece.holders.empty()) round->review_at = piece.review_at = absl::ZeroDuration();
+  }
+  worker.lease.reset();
+  worker.needed = false;
+  ++idle_;
+}
+
+void LeaseTable::ReleaseHolders(Piece& piece) {
+  for (const PeerId holder : piece.holders) At(holder).needed = false;
+  piece.holders.clear();
 }
 
 void LeaseTable::RunAgain(absl::Duration now) {
@@ -124,38 +156,47 @@ void LeaseTable::RunAgain(absl::Duration now) {
   std::vector<std::pair<double, PeerId>> helpers;
   auto fastest_idle = [&] {
     if (helpers.empty()) {
-      for (const PeerId id : idle_) helpers.emplace_back(SpeedOf(id), id);
+      for (const Worker& worker : workers_) {
+        if (!worker.lease) helpers.emplace_back(worker.pace.speed(), worker.id);
+      }
       std::ranges::sort(helpers);
     }
     return helpers.back().second;
   };
+  auto is_overdue = [&](const Round& round, const Piece& piece) {
+    if (now < piece.review_at) return false;
+    // Speeds are those of training, so an evaluation would often look overdue.
+    if (round.whole.kind == LeaseKind::kEvaluate && round.leased < round.whole.total) return false;
+    const absl::Duration taken = now - piece.given_at;
+    const int64_t holders = std::ssize(piece.holders);
+    if (taken < round.patience * holders) return false;
+    const double speed = piece.speed > 0 ? piece.speed : SpeedOf(fastest_idle());
+    const absl::Duration expected =
+        speed > 0 ? absl::Seconds(piece.work / speed) + usual_overhead_ : kUnmeasuredLeaseTime;
+    return taken >= (2 * expected + kPatience) * holders;
+  };
   for (Round& round : rounds_) {
-    for (auto entry = round.pieces.lower_bound(round.taken); entry != round.pieces.end(); ++entry) {
-      Piece& piece = entry->second;
+    if (now < round.review_at) continue;
+    absl::Duration soonest = absl::InfiniteDuration();
+    for (size_t place = round.taken; place < round.pieces.size(); ++place) {
+      const Piece& piece = round.pieces[place];
       if (piece.tally) continue;
-      if (piece.holders > 0) {
-        // Speeds are those of training, so an evaluation would often look overdue.
-        if (round.whole.kind == LeaseKind::kEvaluate && round.leased < round.whole.total) continue;
-        if (now - piece.given_at < round.patience * piece.holders) continue;
-        const double speed = piece.speed > 0 ? piece.speed : SpeedOf(fastest_idle());
-        const absl::Duration expected =
-            speed > 0 ? absl::Seconds(piece.work / speed) + usual_overhead_ : kUnmeasuredLeaseTime;
-        if (now - piece.given_at < (2 * expected + kPatience) * piece.holders) continue;
+      if (piece.holders.empty() || is_overdue(round, piece)) {
+        Give(At(fastest_idle()), round, place, /*probe=*/false, now);
+        helpers.pop_back();
+        if (idle_ == 0) return;
       }
-      Give(fastest_idle(), piece, /*probe=*/false, now);
-      helpers.pop_back();
-      if (idle_.empty()) return;
+      soonest = std::min(soonest, piece.review_at);
     }
+    round.review_at = soonest;
   }
 }
 
-LeaseTable::Ranking LeaseTable::Rank(const Round& round, absl::Duration now) {
+LeaseTable::Ranking LeaseTable::Rank(const Round& round, absl::Duration now) const {
   // Only workers count that are not busy with a lease that nobody needs.
-  auto serving = [this](const Worker& worker) {
-    return !worker.lease || (!worker.probing && OpenPiece(*worker.lease) != nullptr);
-  };
+  auto serving = [](const Worker& worker) { return worker.needed || !worker.lease; };
   double fastest = 0;
-  for (const auto& [id, worker] : workers_) {
+  for (const Worker& worker : workers_) {
     if (serving(worker)) fastest = std::max(fastest, worker.pace.speed());
   }
   // Once some have been measured, a newcomer warms up on a probe. Until it has been measured
@@ -163,10 +204,11 @@ LeaseTable::Ranking LeaseTable::Rank(const Round& round, absl::Duration now) {
   const bool trains = round.whole.kind == LeaseKind::kTrain;
   Ranking ranking{.measured = fastest > 0};
   std::vector<double> speeds;
-  for (const auto& [id, worker] : workers_) {
+  speeds.reserve(workers_.size());
+  for (const Worker& worker : workers_) {
     if (!serving(worker) || (trains && fastest > 0 && !worker.pace.warm())) continue;
     speeds.push_back(worker.pace.speed() > 0 ? worker.pace.speed() : fastest > 0 ? fastest : 1);
-    if (!worker.lease) ranking.idle.emplace_back(speeds.back(), id);
+    if (!worker.lease) ranking.idle.emplace_back(speeds.back(), worker.id);
     if (worker.lease && IsSyncStep(round) && ranking.measured) {
       ranking.busy.push_back({speeds.back(), BusySeconds(worker, speeds.back(), now)});
     }
@@ -214,7 +256,7 @@ void LeaseTable::Cut(Round& round, absl::Duration now) {
   // With several steps open, or late in a step, a worker that was merely not needed here is soon
   // needed for the next.
   const bool probes_all = IsSyncStep(round) && round.leased == 0;
-  Piece* smallest = nullptr;
+  const size_t smallest = round.pieces.size();
   for (size_t i = 0; int64_t share : Divide(round, units, ranking)) {
     const auto [speed, id] = ranking.idle[i++];
     if (share == 0) continue;
@@ -224,21 +266,24 @@ void LeaseTable::Cut(Round& round, absl::Duration now) {
       round.in_turns |= turns > 1 && share > 1;
       share = (share + turns - 1) / turns;
     }
-    Piece& piece = round.pieces[round.leased];
+    Piece& piece = round.pieces.emplace_back();
     piece.lease = round.whole;
     piece.lease.begin = round.leased;
     piece.lease.end = round.leased =
         std::min(round.leased + std::min(share, most_units) * grain, round.whole.total);
     piece.work = WorkOf(round.costs, piece.lease.begin, piece.lease.end);
-    Give(id, piece, /*probe=*/false, now);
-    if (smallest == nullptr) smallest = &piece;
+    Give(At(id), round, round.pieces.size() - 1, /*probe=*/false, now);
   }
-  if (round.whole.kind != LeaseKind::kTrain || smallest == nullptr) return;
-  for (const PeerId id : std::vector(idle_.begin(), idle_.end())) {
-    Pace& pace = workers_[id].pace;
+  if (round.whole.kind != LeaseKind::kTrain || smallest == round.pieces.size() || idle_ == 0)
+    return;
+  for (Worker& worker : workers_) {
+    if (worker.lease) continue;
+    Pace& pace = worker.pace;
     const bool left_out =
         ranking.measured && (!pace.warm() || pace.speed() < ranking.slowest_useful);
-    if ((left_out || probes_all) && pace.TakeProbe(now)) Give(id, *smallest, /*probe=*/true, now);
+    if ((left_out || probes_all) && pace.TakeProbe(now)) {
+      Give(worker, round, smallest, /*probe=*/true, now);
+    }
   }
 }
 
@@ -291,44 +336,43 @@ std::vector<int64_t> LeaseTable::TurnBegins() const {
   if (rounds_.empty()) return begins;
   const Round& round = rounds_.front();
   if (!round.in_turns || round.finished == round.whole.total) return begins;
-  for (const auto& [begin, piece] : round.pieces) begins.push_back(begin);
+  for (const Piece& piece : round.pieces) begins.push_back(piece.lease.begin);
   return begins;
 }
 
 std::optional<Lease> LeaseTable::LeaseOf(PeerId worker) const {
-  const auto found = workers_.find(worker);
-  return found == workers_.end() ? std::nullopt : found->second.lease;
+  const auto place = places_.find(worker);
+  return place == places_.end() ? std::nullopt : workers_[place->second].lease;
 }
 
-bool LeaseTable::Awaits(PeerId worker) const {
-  const std::optional<Lease> lease = LeaseOf(worker);
-  return lease && !rounds_.empty() && RoundOf(*lease) == &rounds_.front() &&
-         !workers_.at(worker).probing && !rounds_.front().pieces.at(lease->begin).tally;
+bool LeaseTable::Awaits(PeerId id) const {
+  if (!Has(id)) return false;
+  const Worker& worker = workers_[places_.at(id)];
+  return worker.needed && SameRound(rounds_.front().whole, *worker.lease);
 }
 
 void LeaseTable::Finish(PeerId id, const LeaseResult& result, absl::Duration now) {
   if (LeaseOf(id) != result.lease) return;
-  Worker& worker = workers_[id];
-  worker.lease.reset();
-  idle_.insert(id);
+  Worker& worker = At(id);
+  Round* const counted_in = result.abandoned ? nullptr : RoundThatNeeds(worker);
+  if (counted_in != nullptr) ReleaseHolders(counted_in->pieces[worker.piece]);
+  TakeBack(worker);
   ++results_;
   const absl::Duration turnaround = now - worker.given_at;
   if (worker.probing && !worker.pace.warm()) turns_.OnWorkerReady();
   worker.pace.Measure(result, worker.work, turnaround, usual_overhead_);
+  if (counted_in == nullptr) return;
 
-  Piece* piece = OpenPiece(result.lease);
-  if (piece == nullptr) return;
-  if (!worker.probing) --piece->holders;
-  if (result.abandoned) return;
-  piece->tally = result.tally;
-  if (result.lease.kind == LeaseKind::kEvaluate) piece->scores = result.scores;
-  auto& round = const_cast<Round&>(*RoundOf(result.lease));
+  Round& round = *counted_in;
+  Piece& piece = round.pieces[worker.piece];
+  piece.tally = result.tally;
+  piece.finisher = id;
+  if (result.lease.kind == LeaseKind::kEvaluate) round.scores[worker.piece] = result.scores;
   if (round.finished == 0) round.unused_tensors = result.unused_tensors;
   std::erase_if(round.unused_tensors, [&](int tensor) {
     return !std::ranges::binary_search(result.unused_tensors, tensor);
   });
   round.finished += result.lease.size();
-  round.finishers.insert(id);
   round.ends_job |= result.ends_job;
   if (result.lease.kind != LeaseKind::kTrain) return;
   for (const auto& [name, mean] : result.scores.means) round.logged[name] += mean;
@@ -350,23 +394,30 @@ void LeaseTable::NoteLengths(const LeaseResult& result) {
 std::optional<LeaseResult> LeaseTable::TakeNextScores() {
   if (rounds_.empty() || rounds_.front().whole.kind != LeaseKind::kEvaluate) return std::nullopt;
   Round& round = rounds_.front();
-  const auto next = round.pieces.find(round.taken);
-  if (next == round.pieces.end() || !next->second.tally) return std::nullopt;
-  Piece& piece = next->second;
-  round.taken = piece.lease.end;
-  return LeaseResult{.lease = piece.lease, .scores = std::exchange(piece.scores, {})};
+  auto next = round.scores.extract(round.taken);
+  if (!next) return std::nullopt;
+  return LeaseResult{.lease = round.pieces[round.taken++].lease,
+                     .scores = std::move(next.mapped())};
 }
 
-std::optional<LeaseTable::FinishedRound> LeaseTable::Finished() const {
+std::optional<LeaseKind> LeaseTable::FinishedKind() const {
   if (rounds_.empty() || rounds_.front().finished < rounds_.front().whole.total) {
     return std::nullopt;
   }
+  return rounds_.front().whole.kind;
+}
+
+std::optional<LeaseTable::FinishedRound> LeaseTable::Finished() const {
+  if (!FinishedKind()) return std::nullopt;
   const Round& round = rounds_.front();
-  FinishedRound finished{
-      round.whole,    {},          static_cast<int>(round.finishers.size()), round.unused_tensors,
-      round.ends_job, round.logged};
-  for (const auto& [begin, piece] : round.pieces) finished.tally += *piece.tally;
-  return finished;
+  Tally tally;
+  absl::flat_hash_set<PeerId> finishers(round.pieces.size());
+  for (const Piece& piece : round.pieces) {
+    tally += *piece.tally;
+    finishers.insert(piece.finisher);
+  }
+  return FinishedRound{round.whole,          tally,          static_cast<int>(finishers.size()),
+                       round.unused_tensors, round.ends_job, round.logged};
 }
 
 }  // namespace shoal::ps

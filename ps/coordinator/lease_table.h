@@ -5,10 +5,11 @@
 #include <deque>
 #include <map>
 #include <optional>
-#include <set>
 #include <utility>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/inlined_vector.h"
 #include "absl/time/time.h"
 #include "common/protocol/messages.h"
 #include "common/scoring/tally.h"
@@ -47,7 +48,7 @@ class LeaseTable {
 
   // A `warm` worker has computed before, so it needs no probe before it gets a share.
   void AddWorker(PeerId worker, bool warm = false);
-  bool Has(PeerId worker) const { return workers_.contains(worker); }
+  bool Has(PeerId worker) const { return places_.contains(worker); }
   // The worker's lease goes, whole, to the next idle one. If it `failed` on a lease that is still
   // needed, returns that, with the number of workers that have.
   std::optional<Suspect> RemoveWorker(PeerId worker, bool failed = false);
@@ -71,7 +72,7 @@ class LeaseTable {
 
   // A worker holds a lease until it reports on it, even if its round has closed.
   std::optional<Lease> LeaseOf(PeerId worker) const;
-  double SpeedOf(PeerId worker) const { return workers_.at(worker).pace.speed(); }
+  double SpeedOf(PeerId worker) const { return workers_[places_.at(worker)].pace.speed(); }
   // Whether the oldest round lacks a lease that the worker holds.
   bool Awaits(PeerId worker) const;
 
@@ -82,28 +83,34 @@ class LeaseTable {
   // The scores thus come in the order of the rows, each once.
   std::optional<LeaseResult> TakeNextScores();
 
-  // The oldest round, if all its leases have results.
+  // The kind of the oldest round, if all its leases have results.
+  std::optional<LeaseKind> FinishedKind() const;
+  // That round, in a time that grows with the number of its leases.
   std::optional<FinishedRound> Finished() const;
-  void CloseOldest() { rounds_.pop_front(); }
+  void CloseOldest();
 
  private:
   struct Worker {
+    PeerId id;
+    Pace pace;
+    bool probing = false;
+    bool needed = false;  // The worker is among the Piece::holders of a lease without a result.
     std::optional<Lease> lease;
+    size_t piece = 0;  // The lease's place in Round::pieces.
     absl::Duration given_at;
     double work = 0;  // The Piece::work of its lease.
-    bool probing = false;
-    Pace pace;
   };
   struct Piece {
     Lease lease;
     double work = 0;  // The lease's size in samples of the step's mean length.
     std::optional<Tally> tally;
-    Scores scores;    // Kept until TakeNextScores takes them.
-    int holders = 0;  // How many workers hold the lease, other than as a probe.
+    PeerId finisher = 0;                     // The worker whose result counted.
+    absl::InlinedVector<PeerId, 1> holders;  // Those that hold the lease, other than as a probe.
     int failures = 0;
     // When the newest holder got the lease, and that worker's speed.
     absl::Duration given_at;
     double speed = 0;
+    absl::Duration review_at;  // The lease needs no other holder before this time.
   };
   struct Round {
     Lease whole;
@@ -111,10 +118,12 @@ class LeaseTable {
     absl::Duration patience;
     std::vector<double> costs;  // Each sample's cost, with a mean of 1. Empty if not known.
     int64_t leased = 0;         // Samples before this one are in a piece.
-    int64_t taken = 0;          // TakeNextScores has given the samples before this one.
+    size_t taken = 0;           // TakeNextScores has given the pieces before this one.
     int64_t finished = 0;
-    std::map<int64_t, Piece> pieces;  // Keyed by first sample, the order in which tallies add.
-    std::set<PeerId> finishers;
+    std::vector<Piece> pieces;        // In the order of the samples, in which tallies add.
+    std::map<size_t, Scores> scores;  // Those of each piece, until TakeNextScores takes them.
+    // No later than the Piece::review_at of any piece without a result.
+    absl::Duration review_at = absl::InfiniteDuration();
     std::vector<int> unused_tensors;  // The tensors that no finished lease used.
     bool ends_job = false;
     Means logged;
@@ -129,15 +138,19 @@ class LeaseTable {
     double slowest_useful = 0;
   };
 
-  const Round* RoundOf(const Lease& lease) const;
-  // Returns null unless the lease is still needed.
-  Piece* OpenPiece(const Lease& lease);
-  void Give(PeerId id, Piece& piece, bool probe, absl::Duration now);
+  Worker& At(PeerId worker) { return workers_[places_.at(worker)]; }
+  // Returns null unless the worker holds a lease that has no result yet, and whose round is open.
+  Round* RoundThatNeeds(const Worker& worker);
+  void Give(Worker& worker, Round& round, size_t piece, bool probe, absl::Duration now);
+  // Makes a worker that holds a lease idle.
+  void TakeBack(Worker& worker);
+  // Records that nothing waits for the piece's holders any more.
+  void ReleaseHolders(Piece& piece);
   void Cut(Round& round, absl::Duration now);
   bool IsSyncStep(const Round& round) const {
     return round.whole.kind == LeaseKind::kTrain && options_.open_steps == 1;
   }
-  Ranking Rank(const Round& round, absl::Duration now);
+  Ranking Rank(const Round& round, absl::Duration now) const;
   // How many grains of `round` the idle workers are to divide now. Drops those that are not needed.
   int64_t UnitsToCut(const Round& round, Ranking& ranking) const;
   // The shares of the idle workers in the next `units` of `round`, which may leave some for the
@@ -149,8 +162,9 @@ class LeaseTable {
   void RunAgain(absl::Duration now);
 
   Options options_;
-  std::map<PeerId, Worker> workers_;
-  std::set<PeerId> idle_;
+  std::vector<Worker> workers_;
+  absl::flat_hash_map<PeerId, size_t> places_;  // Each worker's place in `workers_`.
+  int idle_ = 0;                                // How many workers hold no lease.
   std::deque<Round> rounds_;
   // The samples' lengths in each step that is not open yet, with 0 where nobody has told.
   std::map<int64_t, std::vector<uint16_t>> coming_lengths_;

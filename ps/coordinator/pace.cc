@@ -44,12 +44,14 @@ bool Pace::TakeProbe(absl::Duration now) {
 }
 
 double SlowestUsefulSpeed(std::vector<double> speeds) {
-  std::ranges::sort(speeds);
   double allowance = kNegligible * std::accumulate(speeds.begin(), speeds.end(), 0.0);
-  return *std::ranges::find_if(speeds, [&](double speed) {
-    allowance -= speed;
-    return allowance < 0 || speed >= kVerySlow * speeds.back();
-  });
+  const double very_slow = kVerySlow * std::ranges::max(speeds);
+  const auto others =
+      std::ranges::partition(speeds, [&](double speed) { return speed < very_slow; });
+  std::sort(speeds.begin(), others.begin());
+  const auto needed = std::find_if(speeds.begin(), others.begin(),
+                                   [&](double speed) { return (allowance -= speed) < 0; });
+  return needed == others.begin() ? std::ranges::min(others) : *needed;
 }
 
 std::vector<int64_t> Shares(int64_t units, absl::Span<const double> speeds) {

@@ -54,10 +54,19 @@ absl::Status Sequencer::RecordRows() {
   return absl::OkStatus();
 }
 
+bool Sequencer::ShardsAreReady() const {
+  return std::ranges::all_of(context_.placement->slots, [this](PeerId server) {
+    const ShardReport& report = context_.roster.Find(server)->report;
+    return report.last_commit.position.step == step() && report.sum &&
+           (!undecided_ || report.sum->tensor_norms);
+  });
+}
+
 absl::Status Sequencer::CloseRound() {
   RETURN_IF_ERROR(RecordRows());
+  const std::optional<LeaseKind> kind = leases_.FinishedKind();
+  if (!kind || (kind == LeaseKind::kTrain && !ShardsAreReady())) return absl::OkStatus();
   const std::optional<LeaseTable::FinishedRound> round = leases_.Finished();
-  if (!round) return absl::OkStatus();
   // The weights are sound, so the job ends with a checkpoint.
   if (absl::Status names = CheckNames(*round); !names.ok()) {
     context_.Conclude(std::move(names));

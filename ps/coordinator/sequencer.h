@@ -50,6 +50,8 @@ class Sequencer {
   bool EvaluationDue() const;
   absl::Duration EvaluationPatience() const;
   absl::Status RecordRows();
+  // Whether every shard has reported all that the next commit needs of it.
+  bool ShardsAreReady() const;
   // Checks what no single lease can show of the names that a script has given in `round`.
   absl::Status CheckNames(const LeaseTable::FinishedRound& round) const;
   void CloseEvaluation(const LeaseTable::FinishedRound& round);

@@ -17,7 +17,10 @@ std::vector<int64_t> SharesBy(double deadline, int64_t units, absl::Span<const T
   for (int64_t begin = 0; const Taker& taker : takers) {
     const double reach = work_before(begin) + (deadline - taker.busy_seconds) * taker.speed;
     int64_t end = begin;
-    for (int64_t too_far = units + 1; too_far - end > 1;) {
+    // Among many takers a share is a small part of the units, so the search begins near.
+    int64_t stride = 1;
+    for (; end + stride <= units && work_before(end + stride) <= reach; stride *= 2) end += stride;
+    for (int64_t too_far = std::min(end + stride, units + 1); too_far - end > 1;) {
       const int64_t middle = std::midpoint(end, too_far);
       (work_before(middle) <= reach ? end : too_far) = middle;
     }

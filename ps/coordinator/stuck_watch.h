@@ -4,6 +4,7 @@
 #include <map>
 #include <optional>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/time/time.h"
 #include "common/protocol/messages.h"
 
@@ -37,7 +38,7 @@ class StuckWatch {
   absl::Duration Limit(const Worker& worker, bool job_done) const;
 
   std::optional<absl::Duration> timeout_;
-  std::map<PeerId, Worker> workers_;
+  absl::flat_hash_map<PeerId, Worker> workers_;
   std::map<LeaseKind, absl::Duration> longest_per_sample_;
   absl::Duration longest_lease_;
   std::optional<Lease> last_stuck_;
