@@ -34,12 +34,12 @@ Verdict Simulate(uint64_t seed, std::ostream* trace) {
           world.counts()};
 }
 
-StepCost MeasureSteps(int workers, int max_staleness) {
+StepCost MeasureSteps(int workers, int max_staleness, int servers) {
   constexpr int64_t kWarmSteps = 10;
   constexpr int64_t kMeasuredSteps = 20;
   Scenario scenario{ToyConfig(), /*parameters=*/512};
   Config& config = scenario.config;
-  config.cluster.servers = 8;
+  config.cluster.servers = servers;
   config.cluster.workers = workers;
   config.cluster.mode = max_staleness > 0 ? Mode::kAsync : Mode::kSync;
   config.cluster.max_staleness = max_staleness;

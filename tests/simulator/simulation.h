@@ -27,9 +27,9 @@ struct StepCost {
   double virtual_seconds = 0;
 };
 
-// Runs with no faults, 8 servers, and workers of which the slowest take twice as long as the
+// Runs with no faults, and with workers of which the slowest take twice as long as the
 // fastest. Each worker has about 8 samples a step, or a quarter of a second.
-StepCost MeasureSteps(int workers, int max_staleness);
+StepCost MeasureSteps(int workers, int max_staleness, int servers = 8);
 
 }  // namespace shoal::simulator
 
