@@ -1,87 +1,130 @@
 #include "ps/shard/host_sum.h"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <cstring>
+#include <new>
+#include <utility>
 
 #include "common/protocol/packing.h"
 #include "common/tensors/bf16.h"
 
 namespace shoal::ps {
+namespace {
 
-HostSum::HostSum(const StoreSpec& spec)
-    : fixed_point_(spec.fixed_point),
-      stride_(spec.layout.trained().chunk_size * value_bytes()),
-      written_(spec.trained_chunks()),
-      squared_norms_(spec.trained_chunks()) {}
-
-void HostSum::Reuse() {
-  if (bytes_ && !IsLent(bytes_)) return;
-  bytes_.reset(new std::byte[written_.size() * stride_]);
-  for (Blocks& blocks : written_) blocks.set();
+// Every step passes over all of the block, so huge pages save misses of the TLB and waste nothing.
+std::shared_ptr<std::byte[]> AllocateBlock(size_t bytes) {
+  constexpr size_t kHugePageBytes = 2 << 20;
+  if (bytes < kHugePageBytes) return std::shared_ptr<std::byte[]>(new std::byte[bytes]);
+  void* const start =
+      mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (start == MAP_FAILED) throw std::bad_alloc();
+  madvise(start, bytes, MADV_HUGEPAGE);
+  return {static_cast<std::byte*>(start), [bytes](std::byte* block) { munmap(block, bytes); }};
 }
 
-void HostSum::Add(const ShardStore::Addend& addend, int64_t size) {
+}  // namespace
+
+std::vector<HostSum> HostSum::ForChunks(const StoreSpec& spec) {
+  const size_t stride =
+      spec.layout.trained().chunk_size * (spec.fixed_point ? sizeof(int64_t) : sizeof(float));
+  const std::shared_ptr<std::byte[]> block = AllocateBlock(spec.trained_chunks() * stride);
+  std::vector<HostSum> sums;
+  sums.reserve(spec.trained_chunks());
+  for (int index = 0; index < spec.trained_chunks(); ++index) {
+    // Each part has a count of its own, so that a payload holds up only its own chunk.
+    std::shared_ptr<std::byte[]> part(block.get() + index * stride, [block](std::byte*) {});
+    sums.push_back({std::move(part), spec.layout.Size(spec.ChunkAt(index)), spec.fixed_point});
+  }
+  return sums;
+}
+
+HostSum::HostSum(std::shared_ptr<std::byte[]> bytes, int64_t size, bool fixed_point)
+    : size_(size), fixed_point_(fixed_point), bytes_(std::move(bytes)) {
+  written_.set();
+}
+
+void HostSum::Add(const ShardStore::Addend& addend) {
+  if (addend.first) Begin();
   if (addend.first && !addend.packing.parts) {
-    Overwrite(addend, size);
+    Overwrite(addend);
   } else {
-    if (addend.first) Clear(addend.index, size);
-    Accumulate(addend, size);
+    if (addend.first) Clear();
+    Accumulate(addend);
   }
   // The norm is taken now, while the chunk is in the cache.
-  if (addend.last) Complete(addend.index, size);
+  if (addend.last) Complete();
 }
 
-void HostSum::Overwrite(const ShardStore::Addend& addend, int64_t size) {
-  const int index = addend.index;
+std::optional<Payload> HostSum::KeepInBf16(absl::Span<const float> weights) {
+  if (contents_ == Contents::kNothing && !IsLent(bytes_)) {
+    ToBf16(weights, Start<uint16_t>());
+    written_.set();
+    contents_ = Contents::kWeights;
+  }
+  if (contents_ != Contents::kWeights) return std::nullopt;
+  return Payload(bytes_, absl::MakeConstSpan(Start<uint16_t>(), size_));
+}
+
+void HostSum::Begin() {
+  contents_ = Contents::kSum;
+  if (lent_part_ != nullptr && !IsLent(lent_part_)) {
+    bytes_ = std::exchange(lent_part_, nullptr);
+    written_.set();
+  } else if (IsLent(bytes_)) {
+    if (lent_part_ == nullptr) lent_part_ = bytes_;
+    bytes_.reset(new std::byte[size_ * value_bytes()]);
+    written_.set();
+  }
+}
+
+void HostSum::Overwrite(const ShardStore::Addend& addend) {
   if (fixed_point_) {
-    std::memcpy(Start<std::byte>(index), addend.values.bytes().data(), addend.values.size());
+    std::memcpy(bytes_.get(), addend.values.bytes().data(), addend.values.size());
   } else {
-    Unpack(addend.packing, addend.values, absl::MakeSpan(Start<float>(index), size));
+    Unpack(addend.packing, addend.values, absl::MakeSpan(Start<float>(), size_));
   }
-  written_[index].set();
+  written_.set();
 }
 
-void HostSum::Clear(int index, int64_t size) {
-  Blocks& written = written_[index];
-  for (int64_t first = 0; first < size; first += kNormBlock) {
-    if (!written[first / kNormBlock]) continue;
-    std::memset(Start<std::byte>(index) + first * value_bytes(), 0,
-                std::min(kNormBlock, size - first) * value_bytes());
+void HostSum::Clear() {
+  for (int64_t first = 0; first < size_; first += kNormBlock) {
+    if (!written_[first / kNormBlock]) continue;
+    std::memset(bytes_.get() + first * value_bytes(), 0,
+                std::min(kNormBlock, size_ - first) * value_bytes());
   }
-  written.reset();
+  written_.reset();
 }
 
-void HostSum::Accumulate(const ShardStore::Addend& addend, int64_t size) {
-  const int index = addend.index;
-  Blocks& written = written_[index];
-  ForEachPart(addend.packing, size, [&](int64_t to, int64_t from, int64_t count) {
+void HostSum::Accumulate(const ShardStore::Addend& addend) {
+  ForEachPart(addend.packing, size_, [&](int64_t to, int64_t from, int64_t count) {
     if (fixed_point_) {
       AddInto(addend.values.As<int64_t>().subspan(from, count),
-              absl::MakeSpan(Start<int64_t>(index) + to, count));
+              absl::MakeSpan(Start<int64_t>() + to, count));
     } else if (addend.packing.format == WireFormat::kBf16) {
-      AddBf16(addend.values.As<uint16_t>().subspan(from, count), Start<float>(index) + to);
+      AddBf16(addend.values.As<uint16_t>().subspan(from, count), Start<float>() + to);
     } else {
       AddInto(addend.values.As<float>().subspan(from, count),
-              absl::MakeSpan(Start<float>(index) + to, count));
+              absl::MakeSpan(Start<float>() + to, count));
     }
     for (int64_t block = to / kNormBlock; block * kNormBlock < to + count; ++block) {
-      written.set(block);
+      written_.set(block);
     }
   });
 }
 
-void HostSum::Complete(int index, int64_t size) {
-  Blocks& written = written_[index];
+void HostSum::Complete() {
   if (fixed_point_) {
-    FixedPointToFloats(Start<std::byte>(index), size);
-    written.set();
+    FixedPointToFloats(bytes_.get(), size_);
+    written_.set();
   }
-  const absl::Span<const float> values(Start<float>(index), size);
-  double norm = written.all() ? SquaredNorm(values) : 0;
-  for (int64_t first = written.all() ? size : 0; first < size; first += kNormBlock) {
-    if (written[first / kNormBlock]) norm += SquaredNorm(values.subspan(first, kNormBlock));
+  const absl::Span<const float> values(Start<float>(), size_);
+  double norm = written_.all() ? SquaredNorm(values) : 0;
+  for (int64_t first = written_.all() ? size_ : 0; first < size_; first += kNormBlock) {
+    if (written_[first / kNormBlock]) norm += SquaredNorm(values.subspan(first, kNormBlock));
   }
-  squared_norms_[index] = norm;
+  squared_norm_ = norm;
 }
 
 }  // namespace shoal::ps

@@ -61,7 +61,8 @@ class ShardStore {
   virtual void Add(int64_t step, absl::Span<const Addend> addends) = 0;
 
   // These three work on all trained chunks, whose sums for `step` must be complete. Their results
-  // are in the order of the chunks.
+  // are in the order of the chunks. Update uses the sums up: only DropSums may follow for that
+  // step.
   virtual std::vector<double> SquaredNorms(int64_t step) const = 0;
   virtual std::vector<TensorNorms> Measure(int64_t step, const UpdatePlan& plan) const = 0;
   virtual void Update(int64_t step, const UpdatePlan& plan) = 0;

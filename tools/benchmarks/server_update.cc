@@ -53,7 +53,11 @@ void PushAll(ps::Shard& shard, LeaseKind kind, int64_t step) {
 double TimeUpdate(ps::Shard& shard, int64_t step) {
   PushAll(shard, LeaseKind::kTrain, step);
   const Commit commit{{.step = step, .updates = step}, true, 0.5, 1e-4};
-  const double seconds = Seconds([&] { shard.Apply(commit); });
+  const double seconds = Seconds([&] {
+    shard.Apply(commit);
+    // The update runs in the background, and a read waits for its chunk.
+    for (int chunk = 0; chunk < shard.layout().chunks(); ++chunk) shard.Weights(chunk);
+  });
   CHECK_EQ(shard.version(), step);
   return seconds;
 }
