@@ -17,6 +17,8 @@ namespace shoal {
 // Whoever receives a model's manifest builds its table of chunks, which at this size takes 6 MiB.
 inline constexpr int64_t kMaxModelParameters = int64_t{1} << 36;
 
+inline constexpr int kMaxServers = 512;  // As for cluster.servers.
+
 inline constexpr int kMaxTables = 4096;
 inline constexpr int kMaxTableWidth = 1 << 16;
 inline constexpr int64_t kMaxTableRows = int64_t{1} << 40;

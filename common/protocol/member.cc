@@ -42,7 +42,9 @@ void Member::OnMessage(const Message& message) {
     Send(kCoordinator, Goodbye{});
     // Being stopped or let go is no failure of this process.
     const bool clean = stop->outcome.ok() || absl::IsCancelled(stop->outcome);
-    if (clean) Log(stop->outcome.ok() ? "the job is done" : std::string(stop->outcome.message()));
+    const char* const done =
+        stop->released ? "the job no longer needs this server" : "the job is done";
+    if (clean) Log(stop->outcome.ok() ? done : std::string(stop->outcome.message()));
     End(clean ? absl::OkStatus() : stop->outcome);
     return;
   }
@@ -57,6 +59,7 @@ void Member::OnMessage(const Message& message) {
   if (welcome != nullptr) {
     OnWelcomeMessage(*welcome, message.job);
   } else if (std::holds_alternative<Rejoin>(message.body)) {
+    hello_.adds_shard = false;  // The job has counted this server already.
     if (std::exchange(joined_, false)) Send(kCoordinator, hello_);
   } else {
     OnJobMessage(message);

@@ -48,6 +48,8 @@ struct Hello {
   bool supervised = false;  // `shoal train` has started this worker, and waits for it to end.
   // Names the worker in whose process, and on whose GPUs, this server keeps its copies. Else 0.
   PeerId hosted_by = 0;
+  // The server joins for good: the job grows by a shard, where otherwise it would be a spare.
+  bool adds_shard = false;
 };
 
 // What a member must know to reach the servers, or to be one.
@@ -78,6 +80,7 @@ struct Stop {
   absl::Status outcome;
   bool elected = false;  // True for one of the workers that have collected the final weights.
   bool stuck = false;    // The worker's computing thread may never return, so its process must end.
+  bool released = false;  // The job goes on with fewer shards, and so without this server.
 };
 
 // What a member's leaving means for the job.
@@ -261,11 +264,22 @@ struct ShardSetup {
   std::vector<Endpoint> servers;  // The server in each slot.
   Commit start;                   // The commit that led to the version from which the term goes on.
   // Says who has that version of each copy: the server itself, another, or the coordinator, in a
-  // checkpoint. 0 if a worker will push the initial weights.
+  // checkpoint. 0 if a worker will push the initial weights, or if `givers` have that version.
   std::vector<PeerId> sources;
   // Identifies the content of the checkpoint that `sources` names. A server that finds this very
   // checkpoint in output_dir reads its copies from there. 0 if they must be fetched.
   uint64_t checkpoint_fingerprint = 0;
+
+  // The rest is for a term that moves shards, because their number changes or a server leaves.
+  //
+  // The term goes on from the server's former copies rather than from its newer ones.
+  bool from_former = false;
+  // The copies that the term goes on from are not those of `slot`. The server keeps them as its
+  // former copies until the term is live, and gives them to whoever asks.
+  bool hands_over = false;
+  // The server that has `start` of each shard of the earlier cut. Copies whose source is 0 are
+  // filled from these.
+  std::vector<Endpoint> givers;
 };
 
 // The squared norms that LAMB needs: of the part of a tensor that lies in a chunk, and of the
@@ -288,6 +302,14 @@ struct ShardSum {
 struct CopyState {
   int64_t version = -1;  // -1 until the copy has all its chunks.
   bool summed = false;   // The copy has the sum to which the next commit applies.
+};
+
+// The copies that a server got with one ShardSetup.
+struct Holding {
+  uint64_t placed_term = 0;
+  int slot = -1;
+  int shards = 0;  // The number of shards into which that term cut the model.
+  std::vector<CopyState> copies;
 };
 
 // What one copy of a shard stores of a table, or of all tables.
@@ -341,6 +363,9 @@ struct ShardReport {
   // Copy 0 knows which rows have changed since this version, and they are few. Otherwise it is 0.
   int64_t changes_known_since = 0;
   int loaded_chunks = 0;  // The chunks and buckets that copy 0 has read from output_dir itself.
+  int shards = 0;         // See Holding::shards.
+  std::optional<Holding> former;      // See ShardSetup::hands_over.
+  std::optional<int64_t> free_bytes;  // The memory that the process could lately still get.
 };
 
 // Keeps one version of the chunks and buckets from `first_chunk` on, for a checkpoint, while
@@ -363,6 +388,7 @@ struct ShardOrder {
   // If not 0, the server is to write the held version of copy 0 into output_dir itself. The number
   // is random and names a folder there, so a server that finds the folder has proof that it may.
   uint64_t save_token = 0;
+  bool live = false;  // Steps may be committed in this term, so former copies are of no more use.
 };
 
 // ---- Transfers: to and from shards, one chunk a message ----
@@ -485,6 +511,12 @@ struct StopRequest {
   bool finish = false;  // Evaluate and export as if the last step were done.
 };
 
+// Asks for another number of shards. `shoal scale` repeats this until a StatusReply shows that the
+// number is wanted or refused.
+struct ScaleRequest {
+  int servers = 0;
+};
+
 struct StatusReply {
   std::string json;  // The text that `shoal status --json` prints.
 };
@@ -492,7 +524,7 @@ struct StatusReply {
 using Body = std::variant<Hello, Welcome, Rejoin, Stop, Goodbye, Offer, WorkerReport, WorkerOrder,
                           ShardSetup, ShardReport, ShardOrder, Pull, Weights, Push, PushAck,
                           FetchState, ChunkState, StatusRequest, StatusReply, Probe, StopRequest,
-                          Inquiry, InquiryReply, PullRows, PulledRows, PushRows>;
+                          Inquiry, InquiryReply, PullRows, PulledRows, PushRows, ScaleRequest>;
 
 // Returns the message's payload, or null if it has none.
 template <typename AnyBody>

@@ -37,6 +37,8 @@ absl::StatusOr<Terms> DiskArchive::LoadTerms() const {
   Terms terms;
   uint64_t config_hash;
   if (!(text >> terms.job >> terms.newest >> terms.live >> config_hash)) return Terms();
+  // The files of releases that could not resize end before these two.
+  if (!(text >> terms.shards >> terms.wanted_shards)) terms.shards = terms.wanted_shards = 0;
   if (config_hash != options_.config_hash) terms.job = 0;
   return terms;
 }
@@ -46,8 +48,9 @@ absl::Status DiskArchive::SaveTerms(const Terms& terms) {
   // A write in place and of one length is atomic within a sector, and works on a full disk.
   ASSIGN_OR_RETURN(const FileDescriptor file,
                    FileDescriptor::Open(TermsPath(run_dir), O_WRONLY | O_CREAT));
-  RETURN_IF_ERROR(file.WriteAt(0, absl::StrFormat("%20d %20d %20d %20d\n", terms.job, terms.newest,
-                                                  terms.live, options_.config_hash)));
+  RETURN_IF_ERROR(file.WriteAt(
+      0, absl::StrFormat("%20d %20d %20d %20d %10d %10d\n", terms.job, terms.newest, terms.live,
+                         options_.config_hash, terms.shards, terms.wanted_shards)));
   return file.Sync();
 }
 

@@ -17,6 +17,8 @@ struct Terms {
   // The last term in which steps could be committed. Copies placed before it may have missed some,
   // or have some that were run again.
   uint64_t live = 0;
+  int shards = 0;         // The number of shards in the live term, or 0 if that is not known.
+  int wanted_shards = 0;  // The number that the job was last asked for, or 0.
 };
 
 // What outlasts the coordinator: the seam between it and the disk. Chunks and their state are

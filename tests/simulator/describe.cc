@@ -25,6 +25,7 @@ std::string Text(const Goodbye& goodbye) { return "Goodbye " + goodbye.reason.To
 std::string Text(const Offer&) { return "Offer"; }
 std::string Text(const StatusRequest&) { return "StatusRequest"; }
 std::string Text(const StopRequest&) { return "StopRequest"; }
+std::string Text(const ScaleRequest& body) { return StrCat("ScaleRequest ", body.servers); }
 std::string Text(const Inquiry& body) { return StrCat("Inquiry chunk ", body.chunk); }
 std::string Text(const InquiryReply& body) { return StrCat("InquiryReply chunk ", body.chunk); }
 std::string Text(const StatusReply&) { return "StatusReply"; }
@@ -45,14 +46,19 @@ std::string Text(const WorkerOrder& order) {
 std::string Text(const ShardSetup& setup) {
   std::string text = StrCat("ShardSetup slot ", setup.slot, " at ", setup.start.position.step);
   for (const PeerId source : setup.sources) StrAppend(&text, " from ", source);
-  return text;
+  for (const Endpoint& giver : setup.givers) StrAppend(&text, " giver ", giver.id);
+  return StrCat(text, setup.from_former ? " from former" : "",
+                setup.hands_over ? " hands over" : "");
 }
 
 std::string Text(const ShardReport& report) {
   std::string text = StrCat("ShardReport #", report.sequence, " placed ", report.placed_term,
-                            " slot ", report.slot);
+                            " slot ", report.slot, " of ", report.shards);
   for (const CopyState& copy : report.copies) {
     StrAppend(&text, " v", copy.version, copy.summed ? "+sum" : "");
+  }
+  if (report.former) {
+    StrAppend(&text, " former ", report.former->slot, " of ", report.former->shards);
   }
   return StrCat(text, report.sum ? " safe" : "", report.leaving ? " leaving" : "",
                 report.shortage ? " short of memory" : "");

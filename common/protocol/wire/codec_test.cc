@@ -75,6 +75,7 @@ std::vector<Body> Bodies() {
       StatusRequest{},
       StatusReply{"{}"},
       StopRequest{true},
+      ScaleRequest{4},
       Inquiry{3, 9},
       InquiryReply{3, 9, true},
       Probe{5}};
@@ -123,6 +124,33 @@ TEST(Codec, AShardsReportKeepsWhatItSaysOfTables) {
   for (const int64_t bytes : {int64_t{-1}, INT64_MAX}) {
     sent.tables[0].bytes = bytes;
     EXPECT_FALSE(Decode(Encode({1, 2, 3, 4, sent}).header, {}).ok());
+  }
+}
+
+template <typename Kind>
+Kind Carried(Kind body) {
+  return std::get<Kind>(Decode(Encode({1, 2, 3, 4, std::move(body)}).header, {}).value().body);
+}
+
+TEST(Codec, MessagesKeepWhatTheySayOfAResize) {
+  EXPECT_TRUE(Carried(Hello{.adds_shard = true}).adds_shard);
+  EXPECT_TRUE(Carried(Stop{.released = true}).released);
+  EXPECT_TRUE(Carried(ShardOrder{.live = true}).live);
+  ShardSetup setup = std::get<ShardSetup>(Bodies()[8]);
+  setup.from_former = setup.hands_over = true;
+  setup.givers = {{7, "c:3"}};
+  setup = Carried(setup);
+  EXPECT_TRUE(setup.from_former && setup.hands_over && setup.givers.at(0).address == "c:3");
+  const ShardReport report =
+      Carried(ShardReport{.shards = 4, .former = Holding{5, 1, 2, {{9, true}}}, .free_bytes = 0});
+  const Holding former = report.former.value_or(Holding());
+  EXPECT_EQ(std::tuple(report.shards, report.free_bytes), std::tuple(4, std::optional(0L)));
+  EXPECT_EQ(std::tuple(former.placed_term, former.slot, former.shards, former.copies.at(0).version),
+            std::tuple(5, 1, 2, 9));
+  EXPECT_EQ(Carried(ShardReport()).free_bytes, std::nullopt);
+  for (const int servers : {-1, 0, 1, 512, 513}) {
+    EXPECT_EQ(Decode(Encode({1, 2, 3, 4, ScaleRequest{servers}}).header, {}).ok(),
+              servers == 1 || servers == 512);
   }
 }
 

@@ -289,6 +289,11 @@ ShardSetup Read(wire::ShardSetup::Reader in) {
               setup.sources.empty() == (setup.slot < 0) &&
               setup.sources.size() <= std::min<size_t>(2, setup.servers.size()),
           "bad slot");
+  setup.from_former = in.getFromFormer();
+  setup.hands_over = in.getHandsOver();
+  setup.givers = Read(in.getGivers());
+  Require(std::ssize(setup.servers) <= kMaxServers && std::ssize(setup.givers) <= kMaxServers,
+          "too many servers");
   setup.checkpoint_fingerprint = in.getCheckpointFingerprint();
   return setup;
 }
@@ -304,7 +309,8 @@ void CheckUsage(const ShardReport& report) {
     }
   }
   const MemoryShortage shortage = report.shortage.value_or(MemoryShortage());
-  for (const int64_t bytes : {shortage.table_bytes, shortage.free_bytes}) {
+  for (const int64_t bytes :
+       {shortage.table_bytes, shortage.free_bytes, report.free_bytes.value_or(0)}) {
     Require(0 <= bytes && bytes <= kMost, "bad usage");
   }
 }
@@ -320,15 +326,28 @@ PartReport Read(wire::PartReport::Reader in) {
   return part;
 }
 
+// `in` reads a Holding or a ShardReport.
+template <typename Reader>
+Holding ReadHolding(Reader in) {
+  Holding holding{in.getPlacedTerm(), in.getSlot(), in.getShards()};
+  Require(0 <= holding.shards && holding.shards <= kMaxServers, "bad number of shards");
+  for (const auto copy : in.getCopies()) {
+    holding.copies.push_back({copy.getVersion(), copy.getSummed()});
+  }
+  return holding;
+}
+
 ShardReport Read(wire::ShardReport::Reader in) {
+  Holding holding = ReadHolding(in);
   ShardReport report{.sequence = in.getSequence(),
-                     .placed_term = in.getPlacedTerm(),
-                     .slot = in.getSlot(),
+                     .placed_term = holding.placed_term,
+                     .slot = holding.slot,
+                     .copies = std::move(holding.copies),
                      .last_commit = Read(in.getLastCommit()),
                      .leaving = in.getLeaving()};
-  for (const auto copy : in.getCopies()) {
-    report.copies.push_back({copy.getVersion(), copy.getSummed()});
-  }
+  report.shards = holding.shards;
+  if (in.hasFormer()) report.former = ReadHolding(in.getFormer());
+  if (in.getFreeBytes() != -1) report.free_bytes = in.getFreeBytes();
   if (in.hasSum()) report.sum = Read(in.getSum());
   for (const auto usage : in.getTables()) {
     report.tables.push_back({usage.getRows(), usage.getCandidates(), usage.getBytes()});
@@ -350,6 +369,7 @@ ShardOrder Read(wire::ShardOrder::Reader in) {
     order.hold = {in.getHold().getVersion(), in.getHold().getChunk(), in.getHold().getBaseStep()};
   }
   order.save_token = in.getSaveToken();
+  order.live = in.getLive();
   if (in.hasProposal()) order.proposal = Read(in.getProposal());
   return order;
 }
@@ -386,7 +406,8 @@ Body ReadBody(wire::Header::Reader header, Payload payload) {
                    Read(in.getName()),
                    Read(in.getMetrics()),
                    in.getSupervised(),
-                   in.getHostedBy()};
+                   in.getHostedBy(),
+                   in.getAddsShard()};
     }
     case wire::Header::WELCOME: {
       const auto in = header.getWelcome();
@@ -399,7 +420,7 @@ Body ReadBody(wire::Header::Reader header, Payload payload) {
       return Rejoin{};
     case wire::Header::STOP:
       return Stop{Read(header.getStop().getOutcome()), header.getStop().getElected(),
-                  header.getStop().getStuck()};
+                  header.getStop().getStuck(), header.getStop().getReleased()};
     case wire::Header::GOODBYE:
       return Goodbye{Read(header.getGoodbye().getReason()),
                      FromWire(header.getGoodbye().getDeparture(), Departure::kLeftLoop)};
@@ -465,6 +486,10 @@ Body ReadBody(wire::Header::Reader header, Payload payload) {
     }
     case wire::Header::STOP_REQUEST:
       return StopRequest{header.getStopRequest()};
+    case wire::Header::SCALE_REQUEST:
+      Require(1 <= header.getScaleRequest() && header.getScaleRequest() <= kMaxServers,
+              "bad number of servers");
+      return ScaleRequest{header.getScaleRequest()};
     case wire::Header::STATUS_REQUEST:
       return StatusRequest{};
     case wire::Header::STATUS_REPLY:

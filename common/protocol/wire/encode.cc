@@ -84,6 +84,19 @@ void FillParameters(Builder out, const ParameterList& parameters) {
   out.setBuckets(parameters.buckets());
 }
 
+// `holding` is a Holding or a ShardReport, and `out` builds the same.
+template <typename Builder, typename AnyHolding>
+void FillHolding(Builder out, const AnyHolding& holding) {
+  out.setPlacedTerm(holding.placed_term);
+  out.setSlot(holding.slot);
+  out.setShards(holding.shards);
+  auto copies = out.initCopies(holding.copies.size());
+  for (unsigned i = 0; const CopyState& copy : holding.copies) {
+    copies[i].setVersion(copy.version);
+    copies[i++].setSummed(copy.summed);
+  }
+}
+
 void Fill(wire::WorkerTraits::Builder out, const WorkerTraits& traits) {
   out.setFixedMicroBatchSize(static_cast<int32_t>(traits.fixed_micro_batch_size));
   out.setSuppliesData(traits.supplies_data);
@@ -265,6 +278,7 @@ struct BodyWriter {
     out.setMetrics(Text(hello.metrics));
     out.setSupervised(hello.supervised);
     out.setHostedBy(hello.hosted_by);
+    out.setAddsShard(hello.adds_shard);
   }
   void operator()(const Welcome& welcome) {
     auto out = header.initWelcome();
@@ -283,6 +297,7 @@ struct BodyWriter {
     auto out = header.initStop();
     Fill(out.initOutcome(), stop.outcome);
     out.setElected(stop.elected);
+    out.setReleased(stop.released);
     out.setStuck(stop.stuck);
   }
   void operator()(const Goodbye& goodbye) {
@@ -322,18 +337,17 @@ struct BodyWriter {
     Fill(out.initServers(setup.servers.size()), setup.servers);
     Fill(out.initStart(), setup.start);
     out.setSources(Numbers(setup.sources));
+    out.setFromFormer(setup.from_former);
+    out.setHandsOver(setup.hands_over);
+    Fill(out.initGivers(setup.givers.size()), setup.givers);
     out.setCheckpointFingerprint(setup.checkpoint_fingerprint);
   }
   void operator()(const ShardReport& report) {
     auto out = header.initShardReport();
     out.setSequence(report.sequence);
-    out.setPlacedTerm(report.placed_term);
-    out.setSlot(report.slot);
-    auto copies = out.initCopies(report.copies.size());
-    for (unsigned i = 0; const CopyState& copy : report.copies) {
-      copies[i].setVersion(copy.version);
-      copies[i++].setSummed(copy.summed);
-    }
+    FillHolding(out, report);
+    if (report.former) FillHolding(out.initFormer(), *report.former);
+    out.setFreeBytes(report.free_bytes.value_or(-1));
     Fill(out.initLastCommit(), report.last_commit);
     out.setLeaving(report.leaving);
     if (report.part) Fill(out.initPart(), *report.part);
@@ -355,6 +369,7 @@ struct BodyWriter {
   void operator()(const ShardOrder& order) {
     auto out = header.initShardOrder();
     out.setSequence(order.sequence);
+    out.setLive(order.live);
     if (order.last_commit) Fill(out.initLastCommit(), *order.last_commit);
     if (order.hold) {
       Fill(out.initHold(), order.hold->first_chunk, order.hold->version);
@@ -405,6 +420,7 @@ struct BodyWriter {
     out.setPullWaits(reply.pull_waits);
   }
   void operator()(const StopRequest& request) { header.setStopRequest(request.finish); }
+  void operator()(const ScaleRequest& request) { header.setScaleRequest(request.servers); }
   void operator()(const StatusRequest& /*request*/) { header.setStatusRequest(); }
   void operator()(const StatusReply& reply) { header.setStatusReply(Text(reply.json)); }
 };

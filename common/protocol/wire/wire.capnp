@@ -43,6 +43,7 @@ struct Header {
     pullRows @28 :RowsPull;    # Followed by a payload frame.
     pulledRows @29 :RowsPull;  # Followed by a payload frame.
     pushRows @30 :LeaseChunk;  # Followed by a payload frame.
+    scaleRequest @31 :Int32;
   }
   sharing @23 :Sharing;
 }
@@ -109,6 +110,7 @@ struct Hello {
   metrics @7 :Text;
   supervised @8 :Bool;
   hostedBy @9 :UInt64;
+  addsShard @10 :Bool;
 }
 
 struct Access {
@@ -129,6 +131,7 @@ struct Stop {
   outcome @0 :Status;
   elected @1 :Bool;
   stuck @2 :Bool;
+  released @3 :Bool;
 }
 
 struct Goodbye {
@@ -275,6 +278,9 @@ struct ShardSetup {
   tables @5 :List(Table);
   buckets @6 :Int32;
   checkpointFingerprint @7 :UInt64;
+  fromFormer @8 :Bool;
+  handsOver @9 :Bool;
+  givers @10 :List(Endpoint);
 }
 
 struct TensorNorms {
@@ -294,6 +300,13 @@ struct ShardSum {
 struct CopyState {
   version @0 :Int64;
   summed @1 :Bool;
+}
+
+struct Holding {
+  placedTerm @0 :UInt64;
+  slot @1 :Int32;
+  shards @2 :Int32;
+  copies @3 :List(CopyState);
 }
 
 struct TableUsage {
@@ -334,6 +347,9 @@ struct ShardReport {
   part @9 :PartReport;
   changesKnownSince @10 :Int64;
   loadedChunks @11 :Int32;
+  shards @12 :Int32;
+  former @13 :Holding;
+  freeBytes @14 :Int64 = -1;  # -1 if it is not known.
 }
 
 struct ShardOrder {
@@ -342,6 +358,7 @@ struct ShardOrder {
   hold @2 :ChunkVersion;
   proposal @3 :Commit;
   saveToken @4 :UInt64;
+  live @5 :Bool;
 }
 
 struct ChunkVersion {
