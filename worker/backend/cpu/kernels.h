@@ -95,8 +95,7 @@ extern void (*const AveragePoolForward)(Threads threads, ImageShape input, const
 extern void (*const AveragePoolBackward)(Threads threads, ImageShape input, const float* d_y,
                                          float* d_x);
 
-// linear.cc runs on oneDNN's SGEMM. That is as fast here as a matmul primitive, and needs nothing
-// built for each shape, which matters because every batch has its own number of tokens.
+// linear.cc
 absl::Status LinearForward(Threads threads, LinearShape shape, const float* x, Affine layer,
                            float* y);
 absl::Status LinearBackwardInput(Threads threads, LinearShape shape, const float* d_y,

@@ -47,6 +47,7 @@ TEST_P(MatrixTest, LinearLayerMatchesItsDefinition) {
                                                           {7, 19, 1},
                                                           {32, 64, 48},
                                                           {261, 13, 197},
+                                                          {59, 281, 107},
                                                           {9, 1101, 1043},
                                                           {1030, 70, 7}}) {
     const auto [rows, inputs, outputs] = shape;
