@@ -48,7 +48,10 @@ absl::Status Run(const Arguments& arguments) {
     std::_Exit(Conclude(exit_policy.Proceed(outcome, was_member)));
   };
   ASSIGN_OR_RETURN(const std::unique_ptr<worker::Client> client,
-                   worker::Client::Join(target, {join_timeout, exit_at_once, labels}));
+                   worker::Client::Join(target, {.join_timeout = join_timeout,
+                                                 .on_end = exit_at_once,
+                                                 .labels = labels,
+                                                 .network_threads = threads}));
   return client ? worker::RunBuiltInWorker(*client, request, threads)
                 : exit_policy.Proceed(absl::OkStatus(), /*was_member=*/false);
 }
@@ -60,7 +63,7 @@ Command WorkerCommand() {
           .flags = {{"join", "HOST:PORT|RUN_DIR", "the job's first server, or its folder"},
                     {"device", "DEVICE",
                      "auto, cpu, cuda or cuda:0,1 (default: auto, which follows the job)"},
-                    {"threads", "N", "for the CPU (default: all cores that this process may use)"},
+                    {"threads", "N", "for computing and sending (default: all cores)"},
                     {"wait", "SECONDS", "how long to wait for the coordinator (default: 600)"},
                     kKeyFileFlag,
                     kMetricsFlag,

@@ -18,6 +18,8 @@ constexpr absl::Duration kShortestTick = absl::Milliseconds(1);
 constexpr size_t kManyWorkers = 32;
 // What all workers together may have under way with a server.
 constexpr int64_t kServerCreditBytes = 32 << 20;
+// A thread encrypts one chunk at a time, so a worker needs a chunk under way for each thread.
+constexpr int64_t kEncryptedCreditBytes = 16 << 20;
 
 // A gradient in shared memory fills no queue, so its worker may use its whole share. The more
 // chunks reach a server together, the more threads can add them.
@@ -26,7 +28,9 @@ int64_t CreditOf(const Context& context, const Peer& worker, const Lease& lease,
   const bool in_place = context.options.shares_memory && lease.kind == LeaseKind::kTrain &&
                         worker.hello.host == context.options.access.machine &&
                         context.config().cluster.wire == WireFormat::kFp32;
-  return in_place ? share : std::min(kPeerCreditBytes, share);
+  if (in_place) return share;
+  const bool encrypted = context.options.access.security == Security::kEncrypted;
+  return std::min(encrypted ? kEncryptedCreditBytes : kPeerCreditBytes, share);
 }
 
 }  // namespace

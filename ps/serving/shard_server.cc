@@ -17,10 +17,11 @@ ShardServer::ShardServer(PeerId id, std::unique_ptr<Network> network, Hello hell
 absl::StatusOr<std::unique_ptr<ShardServer>> ShardServer::Open(const std::string& coordinator,
                                                                Hello hello,
                                                                absl::Duration join_timeout,
-                                                               StoreFactory make_store,
-                                                               int threads) {
+                                                               StoreFactory make_store, int threads,
+                                                               std::optional<int> network_threads) {
   const PeerId id = RandomId();
-  ASSIGN_OR_RETURN(std::unique_ptr<Network> network, Network::Create(id));
+  ASSIGN_OR_RETURN(std::unique_ptr<Network> network,
+                   Network::Create(id, network_threads.value_or(threads)));
   auto server = absl::WrapUnique(new ShardServer(id, std::move(network), std::move(hello),
                                                  join_timeout, std::move(make_store), threads));
   server->node_.SetCoordinator(coordinator);

@@ -2,6 +2,7 @@
 #define PS_SERVING_SHARD_SERVER_H_
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
 
@@ -20,9 +21,10 @@ class ShardServer {
  public:
   // `threads` is how many the tables and the stores of `make_store` work on. Several have enough
   // to do only if pushes that arrive together are added together, so the server then does that.
-  static absl::StatusOr<std::unique_ptr<ShardServer>> Open(const std::string& coordinator,
-                                                           Hello hello, absl::Duration join_timeout,
-                                                           StoreFactory make_store, int threads);
+  // The network has as many threads again, or `network_threads`.
+  static absl::StatusOr<std::unique_ptr<ShardServer>> Open(
+      const std::string& coordinator, Hello hello, absl::Duration join_timeout,
+      StoreFactory make_store, int threads, std::optional<int> network_threads = std::nullopt);
 
   ShardNode& node() { return node_; }
   Network& network() { return *network_; }

@@ -41,18 +41,16 @@ void ShardNode::OutOfMemory() {
 }
 
 void ShardNode::AbsorbAhead(absl::Span<const Message> messages) {
-  // A smaller batch is not worth a second thread, and would only delay the first acknowledgement.
-  constexpr size_t kLeastBatchBytes = 4 << 20;
+  // Fewer chunks are not worth a second thread, and would only delay the first acknowledgement.
+  constexpr size_t kLeastBatch = 4;
   if (outcome() || !placed()) return;
   std::vector<const Push*> pushes;
-  size_t bytes = 0;
   for (const Message& message : messages) {
     const auto* push = std::get_if<Push>(&message.body);
     if (push == nullptr || message.job != job_ || message.term != term_) continue;
     pushes.push_back(push);
-    bytes += push->values.size();
   }
-  if (bytes < kLeastBatchBytes) return;
+  if (pushes.size() < kLeastBatch) return;
   for (Copy& copy : copies_) copy.shard.AbsorbTogether(pushes);
 }
 

@@ -15,7 +15,7 @@ absl::StatusOr<std::unique_ptr<Client>> Client::Join(const JoinTarget& target, O
                    target.Await(options.join_timeout, options.interrupted));
   if (!coordinator) return nullptr;
   const PeerId id = RandomId();
-  ASSIGN_OR_RETURN(std::unique_ptr<Network> network, Network::Create(id));
+  ASSIGN_OR_RETURN(std::unique_ptr<Network> network, Network::Create(id, options.network_threads));
   std::unique_ptr<Client> client(
       new Client(id, std::move(network), target, *coordinator, std::move(options)));
   const std::optional<absl::Status> outcome =

@@ -32,6 +32,7 @@ class Client final : public NodeHandle {
     Labels labels;
     // An owner that handles signals itself sets this. Any thread polls it; true is a stop signal.
     std::function<bool()> interrupted;
+    std::optional<int> network_threads;  // See Network::Create.
   };
 
   // Waits for the job's config. Null if the job is done already, or a stop signal came.

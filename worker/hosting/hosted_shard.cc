@@ -28,7 +28,8 @@ absl::Status HostedShard::Join(ps::StoreFactory make_store) {
   });
   ASSIGN_OR_RETURN(std::unique_ptr<ps::ShardServer> server,
                    ps::ShardServer::Open(coordinator, std::move(hello), client_.join_timeout(),
-                                         std::move(make_store), /*threads=*/1));
+                                         std::move(make_store), /*threads=*/1,
+                                         /*network_threads=*/AvailableCores()));
   if (!client_.Host(server->node().id(), server->network(),
                     std::bind_front(&HostedShard::OnWorkerEnd, this))) {
     return absl::CancelledError("the worker has ended");

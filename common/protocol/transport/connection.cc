@@ -1,6 +1,7 @@
 #include "common/protocol/transport/connection.h"
 
 #include <chrono>
+#include <cstdint>
 #include <thread>
 #include <utility>
 
@@ -57,6 +58,7 @@ void Connection::Connect(const Address& address) {
         std::make_unique<WatchedSocket>(*context_, zmq::socket_type::dealer, address.IsIpv6());
     zmq::socket_t& socket = dealer->socket();
     socket.set(zmq::sockopt::routing_id, options_.routing_id);
+    socket.set(zmq::sockopt::affinity, uint64_t{1} << options_.io_thread);
     socket.set(zmq::sockopt::connect_timeout, kConnectTimeoutMs);
     socket.set(zmq::sockopt::tcp_maxrt, kUnacknowledgedTimeoutMs);
     if (const std::optional<JobKey>& key = options_.credential.key) {

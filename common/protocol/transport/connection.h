@@ -20,6 +20,9 @@ class Connection {
     std::string address;
     std::string routing_id;
     Credential credential;
+    // The context's thread that serves the connection. ZeroMQ's own choice goes by a load that it
+    // counts later, and so gives one thread all the connections that are opened together.
+    int io_thread = 0;
   };
 
   // `context` must outlive the connection.

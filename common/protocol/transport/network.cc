@@ -28,9 +28,9 @@ namespace {
 
 constexpr int kMaxSockets = 32768;
 // One Receive takes this many messages at most from a socket, so that a busy one starves no other.
-constexpr int kMaxBurst = 16;
+constexpr int kMaxBurst = 32;
 constexpr int kRemoteConnections = 4;
-constexpr int kMaxIoThreads = 4;
+constexpr int kMaxIoThreads = 16;
 constexpr absl::Duration kMaintainInterval = absl::Milliseconds(100);
 constexpr absl::Duration kSweepInterval = absl::Seconds(1);
 constexpr absl::Duration kForgetCallerAfter = absl::Minutes(10);
@@ -94,6 +94,17 @@ struct Network::Sockets {
   Credential CredentialOf(PeerId listener_id) const {
     if (listener_id == kCoordinator || access.security == Security::kEncrypted) return {key};
     return {std::nullopt, access.token};
+  }
+
+  // Returns the number of connections to a peer at `address`, where routes lead to `servers`.
+  int ConnectionsTo(PeerId peer, const std::string& address, int servers) const {
+    if (peer == kCoordinator || self == kCoordinator) return 1;
+    const int usual =
+        Address::Parse(address).value_or(Address()).IsLoopback() ? 1 : kRemoteConnections;
+    // One thread encrypts all of a connection's bytes, at a fraction of a fast link's rate.
+    const int for_threads =
+        access.security == Security::kEncrypted ? (io_threads + servers - 1) / servers : 1;
+    return connections_wanted.value_or(std::max(usual, for_threads));
   }
 
   // Remembers the connection on which an answer to `message` belongs.
@@ -188,10 +199,12 @@ struct Network::Sockets {
   }
 
   PeerId self;
+  int io_threads;
+  int next_io_thread = 0;
   const std::shared_ptr<Inbox> inbox = std::make_shared<Inbox>();
   PeerId linked_peer = 0;
   std::shared_ptr<Inbox> linked_inbox;  // Null unless there is a linked peer.
-  zmq::context_t context{std::clamp(AvailableCores() / 2, 1, kMaxIoThreads), kMaxSockets};
+  zmq::context_t context{io_threads, kMaxSockets};
   std::optional<JobKey> key;
   Access access;
   std::optional<Listener> listener;
@@ -206,9 +219,10 @@ struct Network::Sockets {
   absl::Time swept_at;
 };
 
-absl::StatusOr<std::unique_ptr<Network>> Network::Create(PeerId self) {
+absl::StatusOr<std::unique_ptr<Network>> Network::Create(PeerId self, std::optional<int> threads) {
   try {
-    auto sockets = std::make_unique<Sockets>(self);
+    auto sockets = std::make_unique<Sockets>(
+        self, std::clamp(threads.value_or(AvailableCores()), 1, kMaxIoThreads));
     if (sockets->inbox->descriptor() < 0) throw zmq::error_t();
     return std::unique_ptr<Network>(new Network(std::move(sockets)));
   } catch (const zmq::error_t& error) {
@@ -271,6 +285,9 @@ void Network::SetRoutes(const Routes& routes) {
     for (Connection& connection : route.connections) connection.Discard();
     return true;
   });
+  const auto servers = static_cast<int>(std::ranges::count_if(routes, [&](const auto& route) {
+    return route.first != kCoordinator && !sockets_->IsLinked(route.first);
+  }));
   for (const auto& [peer, address] : routes) {
     if (sockets_->IsLinked(peer)) continue;
     const auto [entry, is_new] = sockets_->routes.try_emplace(peer);
@@ -278,13 +295,12 @@ void Network::SetRoutes(const Routes& routes) {
     Sockets::Route& route = entry->second;
     route.address = WithoutWildcard(address, routes);
     route.credential = sockets_->CredentialOf(peer);
-    const int usual =
-        Address::Parse(route.address).value_or(Address()).IsLoopback() ? 1 : kRemoteConnections;
-    const bool control = peer == kCoordinator || sockets_->self == kCoordinator;
-    for (int i = 0; i < (control ? 1 : sockets_->connections_wanted.value_or(usual)); ++i) {
+    for (int i = 0; i < sockets_->ConnectionsTo(peer, route.address, servers); ++i) {
+      const int io_thread = sockets_->next_io_thread++ % sockets_->io_threads;
       route.connections.emplace_back(
           sockets_->context,
-          Connection::Options{route.address, RoutingId(sockets_->self, i), route.credential},
+          Connection::Options{route.address, RoutingId(sockets_->self, i), route.credential,
+                              io_thread},
           absl::Now());
     }
   }

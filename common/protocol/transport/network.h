@@ -23,7 +23,10 @@ PeerId RandomId();
 // stays there if its receiver can map it. One thread uses a network, but for Wake.
 class Network {
  public:
-  static absl::StatusOr<std::unique_ptr<Network>> Create(PeerId self);
+  // Up to `threads` threads copy and encrypt, each for its own connections. By default there is one
+  // for each core.
+  static absl::StatusOr<std::unique_ptr<Network>> Create(PeerId self,
+                                                         std::optional<int> threads = std::nullopt);
 
   ~Network();
 
@@ -40,7 +43,8 @@ class Network {
   absl::StatusOr<Address> Listen(const Address& address);
 
   // How many connections each later route to a server gets; its messages take them in turn. By
-  // default four, since one seldom fills a fast link, and one over loopback.
+  // default four, since one seldom fills a fast link, and one over loopback. Encrypted routes get
+  // more if that leaves a thread without a connection.
   void SetConnections(int count);
 
   // From now on, messages between the two networks' nodes pass in memory, whatever the routes say:

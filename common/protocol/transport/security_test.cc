@@ -3,12 +3,15 @@
 #include <gtest/gtest.h>
 #include <sys/stat.h>
 
+#include <set>
+#include <tuple>
 #include <zmq.hpp>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "common/base/files.h"
 #include "common/base/monitor/process_metrics.h"
+#include "common/protocol/transport/listener.h"
 #include "common/protocol/transport/network.h"
 #include "common/protocol/transport/sockets.h"
 #include "common/protocol/wire/codec.h"
@@ -60,6 +63,37 @@ class SecurityTest : public testing::Test {
   Access encrypted_ = {Security::kEncrypted};
   Access token_ = {Security::kToken, key_.Token(1)};
 };
+
+TEST_F(SecurityTest, OnlyAnEncryptedRouteHasAConnectionForEachThread) {
+  constexpr int kChunks = 12;
+  for (const auto& [access, threads, connections] :
+       {std::tuple(encrypted_, 3, 3), {encrypted_, 1, 1}, {token_, 3, 1}}) {
+    zmq::context_t context;
+    Listener listener(context, {"127.0.0.1", 0},
+                      access.token.empty() ? Credential{key_} : Credential{{}, access.token});
+    const std::unique_ptr<Network> caller = *Network::Create(kCaller, threads);
+    caller->SetKey(key_);
+    caller->SetAccess(access);
+    caller->SetRoutes({{kServer, listener.address().ToString()}});
+    for (int chunk = 0; chunk < kChunks; ++chunk) {
+      caller->Send({kCaller, kServer, 1, 1, Pull{chunk}});
+    }
+    std::multiset<std::string> routing_ids;
+    for (int i = 0; i < kPatience && routing_ids.size() < kChunks; ++i) {
+      listener.Authenticate();
+      const std::vector<zmq::message_t> frames = ReceiveFrames(listener.socket());
+      if (frames.empty()) {
+        caller->Receive(absl::Milliseconds(10));
+      } else {
+        routing_ids.insert(frames[0].to_string());
+      }
+    }
+    ASSERT_EQ(routing_ids.size(), kChunks);
+    for (const std::string& id : routing_ids) {
+      EXPECT_EQ(routing_ids.count(id), kChunks / connections) << threads << " threads";
+    }
+  }
+}
 
 TEST_F(SecurityTest, EverySocketRefusesWhatIsNotItsCredentialAndAdmitsWhatIs) {
   struct Case {
