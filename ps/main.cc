@@ -29,7 +29,8 @@ constexpr int64_t kMaxResolvedConfigBytes = 64 << 20;
 absl::StatusOr<ps::ServerOptions> ReadOptions(const Arguments& arguments) {
   ps::ServerOptions options{.key = {KeyFileFlag(arguments), arguments.Flag("make-key").has_value()},
                             .labels = {arguments.Flag("name").value_or("")},
-                            .idle_when_done = arguments.Flag("idle-when-done").has_value()};
+                            .idle_when_done = arguments.Flag("idle-when-done").has_value(),
+                            .adds_shard = arguments.Flag("add-shard").has_value()};
   if (const std::string host = arguments.Flag("advertise").value_or(""); !host.empty()) {
     const absl::StatusOr<Address> address =
         Address::Parse(host.starts_with('[') ? host + ":0" : Address{host}.ToString());
@@ -81,9 +82,9 @@ absl::Status Run(const Arguments& arguments) {
   if (join.has_value() != words.empty()) {
     return absl::InvalidArgumentError("give either a CONFIG or --join; see shoal-server --help");
   }
-  if (arguments.Flag(join ? "make-key" : "follow")) {
+  if (join ? options.key.make : (arguments.Flag("follow") || options.adds_shard)) {
     return absl::InvalidArgumentError(
-        "--make-key is for the first server, and --follow for those that join");
+        "--make-key is for the first server, and --follow and --add-shard for those that join");
   }
   CatchStopSignals();
   ASSIGN_OR_RETURN(options.labels.metrics, ServeMetricsIfAsked(arguments));
@@ -110,6 +111,9 @@ Command ServerCommand() {
       .usage = kUsage,
       .takes_more_words = true,
       .flags = {{"join", "HOST:PORT|RUN_DIR", "the job's first server, or its folder"},
+                {"add-shard", "",
+                 "with --join: rather than stand by as a spare, make the job grow by one shard, "
+                 "and on SIGTERM shrink again"},
                 {"listen", "HOST:PORT",
                  "where to listen; port 0 picks a free one. Default: 127.0.0.1:0, or with --join, "
                  "this machine's address on the way to the coordinator"},

@@ -34,9 +34,10 @@ namespace {
 
 absl::StatusOr<std::unique_ptr<ShardServer>> OpenShard(const Address& coordinator,
                                                        const ServerOptions& options) {
-  return ShardServer::Open(coordinator.ToString(), MakeHello(Role::kServer, options.labels),
-                           options.join_timeout, HostStoreFactory(options.threads),
-                           options.threads);
+  Hello hello = MakeHello(Role::kServer, options.labels);
+  hello.adds_shard = options.adds_shard;
+  return ShardServer::Open(coordinator.ToString(), std::move(hello), options.join_timeout,
+                           HostStoreFactory(options.threads), options.threads);
 }
 
 // The shard's thread may not use the console, so its notes wait here.
@@ -232,8 +233,13 @@ absl::Status Coordinate(const Config& config, const ServerOptions& options) {
   return outcome;
 }
 
-// Sets `was_member` once the coordinator has answered.
-absl::Status Serve(const JoinTarget& target, const ServerOptions& options, bool& was_member) {
+// How far a joining server's part in the job went.
+struct Service {
+  bool was_member = false;    // The coordinator has answered.
+  bool was_released = false;  // The job goes on without this server.
+};
+
+absl::Status Serve(const JoinTarget& target, const ServerOptions& options, Service& service) {
   ASSIGN_OR_RETURN(const std::optional<Address> coordinator, target.Await(options.join_timeout));
   if (!coordinator) return absl::OkStatus();
   ASSIGN_OR_RETURN(const std::unique_ptr<ShardServer> shard, OpenShard(*coordinator, options));
@@ -245,7 +251,8 @@ absl::Status Serve(const JoinTarget& target, const ServerOptions& options, bool&
     }
   };
   absl::Status outcome = shard->Run(std::move(hooks));
-  was_member = shard->node().config().has_value();
+  const std::optional<Stop>& stop = shard->node().stop();
+  service = {shard->node().config().has_value(), stop && stop->released};
   return outcome;
 }
 
@@ -259,9 +266,12 @@ absl::Status RunFirstServer(const Config& config, const ServerOptions& options) 
 
 absl::Status RunJoiningServer(const JoinTarget& target, const ServerOptions& options,
                               const ExitPolicy& exit_policy) {
-  bool was_member = false;
-  absl::Status outcome = Serve(target, options, was_member);
-  return exit_policy.Proceed(std::move(outcome), was_member);
+  Service service;
+  absl::Status outcome = Serve(target, options, service);
+  if (!service.was_released) return exit_policy.Proceed(std::move(outcome), service.was_member);
+  // A released server that started again would undo the shrinking.
+  if (options.idle_when_done && StopSignal() == 0) IdleUntilSignal([] { return false; });
+  return outcome;
 }
 
 }  // namespace shoal::ps

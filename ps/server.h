@@ -19,7 +19,8 @@ struct ServerOptions {
   AddressFlags addresses;
   KeyFlags key;  // Only the first server uses it.
   Labels labels;
-  bool idle_when_done = false;  // A joining server has an ExitPolicy instead.
+  bool idle_when_done = false;  // A joining server needs it only if the job releases it.
+  bool adds_shard = false;      // As Hello::adds_shard.
   bool supervised = false;      // `shoal train` has started this first server.
   int threads = 1;
   absl::Duration join_timeout;

@@ -120,6 +120,51 @@ def test_the_same_bits_come_through_20_kills_and_a_resume(shoal, package, calm_o
     assert outcome(resumed) == calm_outcome
 
 
+@pytest.mark.parametrize("replicas", [1, 2])
+def test_the_same_bits_come_through_resizes_and_kills(shoal, package, calm_outcome, replicas):
+    """A job goes from as few servers as it can have to 4 and to 2."""
+    shape = [f"cluster.servers={replicas}", f"cluster.replicas={replicas}"]
+    job = OwnJob(shoal, *shape, config=DETERMINISTIC)
+    script, run = Clicks(package, job), job.run
+
+    def train_to(step):
+        script.allowed.value = step
+        run.wait_for_step(step)
+
+    def kill_server(index, servers):
+        victim = run.wait_for_members("servers", servers)[index]
+        os.kill(victim, signal.SIGKILL)
+        run.wait_for_members("servers", servers, without=[victim])
+
+    def resize(servers, step):
+        """The last checkpoint is older than `step`, so a replay would write its line anew."""
+        applied = run.metrics()[:step]
+        scale = shoal.start("scale", run, "--servers", servers)
+        workers.replace(0)
+        scale.wait()
+        train_to(step + 2)
+        assert run.metrics()[:step] == applied
+        assert shoal.status(run)["shards"] == servers
+
+    script.allowed.value = 0
+    with ForkedWorkers(script, 2) as workers:
+        train_to(10)
+        resize(4, step=10)
+        kill_server(3, servers=4)
+        train_to(20)
+        kill_server(0, servers=4)
+        train_to(31)
+        resize(2, step=31)
+        # With one copy, these go back to a checkpoint of four servers.
+        kill_server(1, servers=2)
+        kill_server(0, servers=2)
+        train_to(40)
+        assert shoal.status(run)["shards"] == len(run.wait_for_members("servers", 2)) == 2
+        script.allowed.value = STEPS
+        workers.wait()
+    assert outcome(job) == calm_outcome
+
+
 def test_nothing_of_a_lost_lease_counts(shoal):
     def make():
         torch.manual_seed(0)

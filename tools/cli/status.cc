@@ -22,7 +22,8 @@ using Json = nlohmann::ordered_json;
 
 constexpr std::string_view kUsage = R"(RUN_DIR|HOST:PORT [--json]
 
-Shows a job's step, rate and time left, each table, server and worker, and who is being waited for.)";
+Shows a job's step, rate and time left, its shards, each table, server and worker, and who is
+being waited for.)";
 
 constexpr absl::Duration kAnswerTimeout = absl::Seconds(5);
 
@@ -119,6 +120,14 @@ std::string ServerLine(const Json& server, double table_bytes) {
   return line;
 }
 
+std::string ShardsLine(const Json& status) {
+  const Json& refusal = status.at("scale_refusal");
+  return absl::StrCat("shards: ", status.at("shards").dump(), " present, ",
+                      status.at("wanted_shards").dump(), " wanted",
+                      status.at("resizing").get<bool>() ? "; resizing" : "",
+                      refusal.is_null() ? "" : "; " + refusal.at("cause").get<std::string>());
+}
+
 std::vector<std::string> Lines(const Json& status) {
   std::string headline = absl::StrCat(status.value("phase", status.at("state").get<std::string>()),
                                       ": step ", status.at("step").dump());
@@ -145,6 +154,7 @@ std::vector<std::string> Lines(const Json& status) {
         absl::StrCat("table ", table.at("name").get<std::string>(), ": ", UsageText(table)));
     table_bytes += table.at("bytes").get<double>();
   }
+  if (status.contains("wanted_shards")) lines.push_back(ShardsLine(status));
   for (const Json& server : status.at("servers")) lines.push_back(ServerLine(server, table_bytes));
   for (const Json& worker : status.at("workers")) lines.push_back(WorkerLine(worker));
   return lines;

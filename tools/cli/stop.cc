@@ -2,18 +2,18 @@
 #include <nlohmann/json.hpp>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "absl/time/clock.h"
 #include "common/base/json_depth.h"
-#include "common/base/process/process.h"
 #include "common/base/status_macros.h"
 #include "common/base/text.h"
 #include "common/protocol/transport/join_target.h"
 #include "ps/checkpoint/checkpoint.h"
 #include "tools/cli/commands.h"
+#include "tools/cli/launch/request_wait.h"
 #include "tools/cli/launch/status_client.h"
 
 namespace shoal::cli {
@@ -23,13 +23,10 @@ constexpr std::string_view kUsage = R"(RUN_DIR|HOST:PORT [--finish]
 
 Stops a job with a checkpoint, from which the same `shoal train` resumes, and waits for its end.)";
 
-constexpr absl::Duration kAskInterval = absl::Milliseconds(100);
-constexpr absl::Duration kFirstAnswerTime = absl::Seconds(5);
-// Within this time `train` has replaced a first server that died or froze.
-constexpr absl::Duration kLongestSilence = absl::Minutes(1);
+// Within this time after a coordinator's last answer, its folder has the job's end.
+constexpr absl::Duration kRecordingTime = absl::Seconds(5);
 // A coordinator that has told its outcome and is then silent for so long has exited.
 constexpr absl::Duration kExitTime = absl::Milliseconds(500);
-constexpr absl::Duration kReminderInterval = absl::Seconds(15);
 
 absl::Status Succeed(std::string_view line) {
   std::cout << Printable(line) << "\n";
@@ -83,10 +80,7 @@ absl::Status StopJob(const std::string& name, const JoinTarget& target, bool fin
                      absl::Duration timeout) {
   ASSIGN_OR_RETURN(StatusClient client, StatusClient::Create());
   client.StopWith({finish});
-  const absl::Time began = absl::Now();
-  absl::Time answered_at = began;
-  absl::Time reminded_at = absl::InfinitePast();
-  std::optional<std::string> awaited;
+  RequestWait wait(name, timeout);
   for (;;) {
     const JoinTarget::Location location = target.Locate();
     if (location.state.value_or(JobState::kRunning) != JobState::kRunning) {
@@ -95,40 +89,19 @@ absl::Status StopJob(const std::string& name, const JoinTarget& target, bool fin
     if (location.addresses.empty() && client.job() == 0) {
       return absl::InvalidArgumentError(name + " is not a run's folder: it has no cluster.json");
     }
-    const absl::Time asked_at = absl::Now();
     if (!location.addresses.empty()) {
       RETURN_IF_ERROR(location.key.status());
-      if (const std::optional<std::string> answer = client.Ask(location, kAskInterval)) {
-        answered_at = absl::Now();
-        ASSIGN_OR_RETURN(awaited, Awaited(*answer, finish));
+      if (const auto answer = client.Ask(location, RequestWait::kAskInterval)) {
+        ASSIGN_OR_RETURN(std::optional<std::string> awaited, Awaited(*answer, finish));
+        wait.NoteAnswer(std::move(awaited));
       }
     }
     if (client.job() == 0 && !target.knows_key()) RETURN_IF_ERROR(client.Refusal());
-    absl::SleepFor(asked_at + kAskInterval - absl::Now());
-
-    const absl::Duration silence = absl::Now() - answered_at;
     // A folder tells of the end itself, unless its disk is full or it has passed to a new run.
-    if (client.outcome() && silence > (target.is_folder() ? kFirstAnswerTime : kExitTime)) {
+    if (client.outcome() && wait.silence() > (target.is_folder() ? kRecordingTime : kExitTime)) {
       return ReportOutcome(*client.outcome(), finish);
     }
-    const absl::Duration longest_silence =
-        client.job() == 0
-            ? kFirstAnswerTime + kTimePerAddress * (std::ssize(location.addresses) - 1)
-            : kLongestSilence;
-    if (silence > longest_silence) {
-      return absl::DeadlineExceededError(absl::StrCat(
-          "no answer from the coordinator of ", name, " for ",
-          absl::ToInt64Seconds(longest_silence), " s; it has died, is frozen, or is out of reach"));
-    }
-    if (absl::Now() - began > timeout) {
-      return absl::DeadlineExceededError(absl::StrCat(
-          "waited ", absl::FormatDuration(timeout), " (--wait) for ",
-          awaited.value_or("the job to take the request"), awaited ? "; the request stands" : ""));
-    }
-    if (awaited && absl::Now() - reminded_at > kReminderInterval) {
-      reminded_at = absl::Now();
-      Log("waiting for " + *awaited);
-    }
+    RETURN_IF_ERROR(wait.Pause(location));
   }
 }
 

@@ -14,7 +14,7 @@ void Append(std::vector<std::string>& words, const std::vector<std::string>& mor
 
 absl::StatusOr<Child> JobCommands::StartFirstServer(const FileDescriptor& resolved_config) const {
   std::vector<std::string> command = {ProgramPath("shoal-server"), "--make-key", "--name=server-0"};
-  Append(command, resources.ServerFlags(0));
+  Append(command, resources.ServerFlags(0, static_cast<int>(config.cluster.servers)));
   Append(command, first_server_flags);
   Append(command, {"--resolved", PathOf(resolved_config)});
   return Child::Start(command, "", {.inherited = resolved_config.number()});
@@ -38,7 +38,7 @@ absl::StatusOr<Child> JobCommands::StartMember(const ProcessSpec& spec, const st
     if (!script.empty()) command.emplace_back("--");
     Append(command, script);
   } else {
-    Append(command, resources.ServerFlags(spec.index));
+    Append(command, resources.ServerFlags(spec.index, spec.servers));
   }
   if (allocation) {
     const int node =

@@ -16,6 +16,7 @@
 #include "common/base/status_macros.h"
 #include "common/base/text.h"
 #include "common/config/file/config_file.h"
+#include "common/protocol/limits.h"
 #include "ps/run/run_directory.h"
 #include "tools/cli/launch/job_commands.h"
 #include "tools/cli/launch/resources.h"
@@ -44,6 +45,15 @@ void SpreadOverNodes(const Allocation& allocation, Config& config, Arguments& fo
                                            ? "[::]:0"
                                            : "0.0.0.0:0");
   }
+}
+
+// A server's link carries every worker's bytes, so by default each node that trains has a server.
+void ChooseServers(const Resources& resources, Config& config) {
+  if (config.purpose == Purpose::kTrain && !config.origins.contains("cluster.servers")) {
+    config.cluster.servers =
+        std::min(resources.ServersBeside(static_cast<int>(config.cluster.workers)), kMaxServers);
+  }
+  const Allocation& allocation = *resources.allocation();
   Log(absl::StrCat("Slurm: ", Counted(config.cluster.servers, "server"), " and ",
                    Counted(config.cluster.workers, "worker"), " on the ",
                    Counted(allocation.nodes(), "node"), " of job ", allocation.job,
@@ -182,7 +192,10 @@ absl::StatusOr<Resources> Prepare(Config& config, Arguments& for_server,
   if (!config.model.is_external()) {
     ASSIGN_OR_RETURN(gpus, PrepareBuiltIn(config, allocation));
   }
-  return Resources::Create(config, AvailableCores(), gpus, allocation);
+  ASSIGN_OR_RETURN(Resources resources,
+                   Resources::Create(config, AvailableCores(), gpus, allocation));
+  if (allocation) ChooseServers(resources, config);
+  return resources;
 }
 
 // Shares out this machine between the owner and any further workers.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <set>
 #include <utility>
 
 #include "absl/functional/function_ref.h"
@@ -73,13 +74,32 @@ absl::StatusOr<Resources> Resources::Create(const Config& config, int cores,
                              : "this machine has " + Counted(std::ssize(gpus), "GPU")));
   }
   resources.allocation_ = std::move(allocation);
+  resources.server_nodes_.resize(turns.size());
+  std::iota(resources.server_nodes_.begin(), resources.server_nodes_.end(), 0);
+  std::ranges::stable_partition(resources.server_nodes_, [&](int node) {
+    return turns[node] > 0 || (node == 0 && !resources.on_login_node());
+  });
   return resources;
 }
 
-std::vector<std::string> Resources::ServerFlags(int index) const {
-  const Place place = PlaceOf(index, cluster_.servers, [this](int i) { return NodeOfServer(i); });
-  return {absl::StrCat("--threads=",
-                       ShareSize(cores_[NodeOfServer(index)], place.processes, place.index))};
+int Resources::NodeOfServer(int index) const {
+  const int turn = on_login_node() ? index - 1 : index;
+  return turn < 0 ? kLoginNode : server_nodes_[turn % server_nodes_.size()];
+}
+
+int Resources::ServersBeside(int workers) const {
+  std::set<int> nodes;
+  for (int index = 0; index < workers; ++index) nodes.insert(NodeOfWorker(index));
+  if (nodes.size() <= 1) return 1;
+  nodes.insert(NodeOfServer(0));
+  return static_cast<int>(nodes.size());
+}
+
+std::vector<std::string> Resources::ServerFlags(int index, int servers) const {
+  const Place place = PlaceOf(index, servers, [this](int i) { return NodeOfServer(i); });
+  // A first server on a login node takes no more threads than it would on the job's first node.
+  const int cores = cores_[std::max(NodeOfServer(index), 0)];
+  return {absl::StrCat("--threads=", ShareSize(cores, place.processes, place.index))};
 }
 
 std::vector<std::string> Resources::WorkerFlags(int index, int workers) const {

@@ -12,7 +12,7 @@ using ::testing::ElementsAre;
 
 Config Cluster(std::optional<int64_t> gpus_per_worker = {}) {
   Config config;
-  config.cluster = {.servers = 3, .gpus_per_worker = gpus_per_worker};
+  config.cluster = {.gpus_per_worker = gpus_per_worker};
   return config;
 }
 
@@ -20,7 +20,7 @@ TEST(Resources, EachKindOfProcessSharesAllCores) {
   const Resources resources = *Resources::Create(Cluster(), 5, {});
   EXPECT_THAT(resources.WorkerFlags(0, 2), ElementsAre("--threads=2"));
   EXPECT_THAT(resources.WorkerFlags(1, 2), ElementsAre("--threads=3"));
-  EXPECT_THAT(Resources::Create(Cluster(), 2, {})->ServerFlags(0), ElementsAre("--threads=1"));
+  EXPECT_THAT(Resources::Create(Cluster(), 2, {})->ServerFlags(0, 3), ElementsAre("--threads=1"));
 }
 
 TEST(Resources, WorkersSplitTheGpus) {
@@ -36,8 +36,8 @@ TEST(Resources, WorkersSplitTheGpus) {
 TEST(Resources, ProcessesTakeTheNodesInTurnAndShareTheirOwn) {
   const Resources resources = *Resources::Create(Cluster(), 1, {0, 1}, Allocation{"7", {8, 6}});
   EXPECT_EQ(resources.NodeOfWorker(2), 0);
-  EXPECT_THAT(resources.ServerFlags(1), ElementsAre("--threads=6"));
-  EXPECT_THAT(resources.ServerFlags(2), ElementsAre("--threads=4"));
+  EXPECT_THAT(resources.ServerFlags(1, 3), ElementsAre("--threads=6"));
+  EXPECT_THAT(resources.ServerFlags(2, 3), ElementsAre("--threads=4"));
   EXPECT_THAT(resources.WorkerFlags(1, 3), ElementsAre("--threads=6"));
   EXPECT_THAT(resources.WorkerFlags(2, 3), ElementsAre("--threads=4", "--device=cuda:1"));
 }
@@ -52,6 +52,23 @@ TEST(Resources, EachGpuOfUnevenNodesGetsOneOfAsManyWorkers) {
   }
   EXPECT_THAT(places, ElementsAre("0--device=cuda:0", "2--device=cuda:0", "0--device=cuda:1",
                                   "2--device=cuda:1", "0--device=cuda:2"));
+}
+
+TEST(Resources, ServersGoToTheNodesOfTheWorkersFirst) {
+  const auto nodes_of_servers = [](std::vector<int> gpus, bool on_a_node, int workers) {
+    const Allocation allocation = {"7", {4, 4, 4, 4}, on_a_node, std::move(gpus)};
+    const Resources resources = *Resources::Create(Cluster(), 1, {0}, allocation);
+    std::vector<int> nodes(resources.ServersBeside(workers));
+    for (int index = 0; int& node : nodes) node = resources.NodeOfServer(index++);
+    return nodes;
+  };
+  EXPECT_THAT(nodes_of_servers({1, 1, 1, 1}, true, 9), ElementsAre(0, 1, 2, 3));
+  EXPECT_THAT(nodes_of_servers({1, 1, 1, 1}, true, 2), ElementsAre(0, 1));
+  EXPECT_THAT(nodes_of_servers({1, 1, 1, 1}, true, 0), ElementsAre(0));
+  EXPECT_THAT(nodes_of_servers({0, 1, 0, 1}, true, 4), ElementsAre(0, 1, 3));
+  EXPECT_THAT(nodes_of_servers({0, 1, 0, 1}, false, 4), ElementsAre(Resources::kLoginNode, 1, 3));
+  EXPECT_THAT(nodes_of_servers({1, 1, 1, 1}, false, 2), ElementsAre(Resources::kLoginNode, 0, 1));
+  EXPECT_THAT(nodes_of_servers({1, 1, 1, 1}, false, 1), ElementsAre(Resources::kLoginNode));
 }
 
 TEST(Allocation, ReadsTheGpusOfEachGroupOfNodes) {

@@ -1,5 +1,6 @@
 #include "tools/cli/launch/run_job.h"
 
+#include <algorithm>
 #include <csignal>
 #include <filesystem>
 #include <iostream>
@@ -11,6 +12,7 @@
 #include "common/base/process/memory_file.h"
 #include "common/base/process/process.h"
 #include "common/base/status_macros.h"
+#include "common/protocol/limits.h"
 #include "ps/resolved_config.h"
 #include "ps/run/console.h"
 #include "tools/cli/launch/log_echo.h"
@@ -43,9 +45,17 @@ std::optional<JobReport> ParseReport(const std::string& json) {
       report.worker_silences[name] = absl::Seconds(worker.at("silent_seconds").get<double>());
       if (!worker.at("shard").is_null()) report.shard_holders.insert(name);
     }
+    const bool shards_are_settled =
+        status.at("phase") == "training" && !status.value("resizing", false);
     for (const nlohmann::json& server : status.at("servers")) {
+      ++report.server_count;
       if (!server.at("name").is_string()) continue;
-      report.servers.insert(server.at("name").get<std::string>());
+      const auto name = server.at("name").get<std::string>();
+      report.servers.insert(name);
+      if (shards_are_settled && server.at("shard").is_null()) report.spares.insert(name);
+    }
+    if (const int wanted = status.value("wanted_shards", 0); wanted > 0) {
+      report.wanted_shards = std::min(wanted, kMaxServers);
     }
     return report;
   } catch (const nlohmann::json::exception&) {

@@ -15,6 +15,20 @@ absl::StatusOr<StatusClient> StatusClient::Create() {
 
 std::optional<std::string> StatusClient::Ask(const JoinTarget::Location& location,
                                              absl::Duration timeout) {
+  if (stop_request_ && job_answers_ && addresses_ == location.addresses) {
+    return Exchange(location, job_, *stop_request_, timeout);
+  }
+  return Exchange(location, /*job=*/0, StatusRequest{}, timeout);
+}
+
+std::optional<std::string> StatusClient::Scale(const JoinTarget::Location& location,
+                                               ScaleRequest request, absl::Duration timeout) {
+  return Exchange(location, location.job, request, timeout);
+}
+
+std::optional<std::string> StatusClient::Exchange(const JoinTarget::Location& location,
+                                                  uint64_t job, Body request,
+                                                  absl::Duration timeout) {
   if (std::exchange(addresses_, location.addresses) != location.addresses) {
     since_ = absl::Now();
     proven_.reset();
@@ -23,16 +37,12 @@ std::optional<std::string> StatusClient::Ask(const JoinTarget::Location& locatio
   const Address address = proven_.value_or(location.AddressAfter(absl::Now() - since_));
   network_->SetKey(*location.key);
   network_->SetRoutes({{kCoordinator, address.ToString()}});
-  if (stop_request_ && job_answers_) {
-    network_->Send({id_, kCoordinator, job_, 0, *stop_request_});
-  } else {
-    network_->Send({id_, kCoordinator, 0, 0, StatusRequest{}});
-  }
+  network_->Send({id_, kCoordinator, job, 0, std::move(request)});
   std::optional<std::string> answer;
   for (Message& message : network_->Receive(timeout)) {
     if (location.job != 0 && message.job != location.job) continue;
+    if (job_ == 0) job_ = message.job;
     if (stop_request_) {
-      if (job_ == 0) job_ = message.job;
       job_answers_ = message.job == job_;
       if (!job_answers_) continue;
     }

@@ -23,18 +23,24 @@ class StatusClient {
   // Asks the job of `location`, which has an address and a key that could be read, and waits up to
   // `timeout` for an answer to this or an earlier question. Repeated calls try each address.
   std::optional<std::string> Ask(const JoinTarget::Location& location, absl::Duration timeout);
+  // Does as Ask, with a request that only the job location.job takes.
+  std::optional<std::string> Scale(const JoinTarget::Location& location, ScaleRequest request,
+                                   absl::Duration timeout);
 
   // From now on Ask sends `request`, but only to the job that answers first: an address may have
   // passed to another job, which must not be stopped.
   void StopWith(StopRequest request) { stop_request_ = request; }
   // How the job has ended, which its coordinator tells those who have asked it to stop.
   const std::optional<absl::Status>& outcome() const { return outcome_; }
-  // The id of the job that is being stopped, or 0 before its first answer.
+  // The id of the job that answered first, or 0 before that.
   uint64_t job() const { return job_; }
 
   absl::Status Refusal() const { return network_->Refusal(); }
 
  private:
+  std::optional<std::string> Exchange(const JoinTarget::Location& location, uint64_t job,
+                                      Body request, absl::Duration timeout);
+
   PeerId id_ = RandomId();
   std::unique_ptr<Network> network_;
   std::vector<Address> addresses_;

@@ -23,6 +23,7 @@ struct ProcessSpec {
   bool is_worker = false;
   int index = 0;    // Server 0 is the first server, which runs the coordinator.
   int workers = 0;  // In a worker's spec, the number of workers that share the cores and GPUs.
+  int servers = 0;  // In a server's spec, the number of servers that share the cores.
 
   bool is_first_server() const { return !is_worker && index == 0; }
   std::string role() const { return is_worker ? "worker" : "server"; }
@@ -45,7 +46,11 @@ struct JobReport {
   bool anyone_joined = false;
   bool has_workers = false;
   bool last_worker_was_lost = false;  // The latest worker to go did not announce that it left.
-  std::set<std::string> servers;
+  std::set<std::string> servers;      // The names of the servers that have one.
+  int server_count = 0;               // Counts those without a name too.
+  // The named servers without a shard. It is empty while shards are being placed or moved.
+  std::set<std::string> spares;
+  std::optional<int> wanted_shards;
   std::map<std::string, absl::Duration> worker_silences;  // The key is the worker's name.
   std::set<std::string> shard_holders;  // The workers that have a shard on their GPUs.
 };

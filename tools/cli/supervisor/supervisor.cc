@@ -23,7 +23,7 @@ constexpr absl::Duration kFirstReminder = absl::Seconds(30);
 Supervisor::Supervisor(const Config& config, const WorkerSettings& settings)
     : config_(config),
       has_scripts_(settings.are_scripts),
-      servers_(config, job_),
+      servers_(config, settings.leave_signal, job_),
       workers_(config.cluster, settings, job_) {}
 
 std::vector<Action> Supervisor::Step(const Events& events) {

@@ -88,6 +88,7 @@ class FakeJob {
   std::string failure() const { return outcome().status().ToString(); }
 
   Events events;
+  // The servers that run are added to `servers` and `server_count`.
   JobReport report = {.anyone_joined = true};
   bool trains = true;
   bool gives_address = true;
@@ -115,6 +116,7 @@ class FakeJob {
         news.report->has_workers = true;
       } else {
         news.report->servers.insert(process.spec.name());
+        ++news.report->server_count;
       }
     }
     return news;
@@ -146,7 +148,7 @@ class FakeJob {
     }
     process.leaving = true;
     if (!obeys_signals || process.frozen_at) return;
-    End(signal.id, process.spec.is_worker ? 0 : 128 + signal.number);
+    End(signal.id, process.spec.is_first_server() ? 128 + signal.number : 0);
     events.exits[signal.id].killed = false;
   }
   void Do(const KillAll& /*all*/) {
@@ -415,6 +417,77 @@ TEST(Supervisor, TheScriptsOfAFinishedJobAreAwaitedAndDecideItsOutcome) {
   }
 }
 
+TEST(Supervisor, WantedServersAreStartedAndReleasedOnesStayAwayAlsoUnderANewFirstServer) {
+  FakeJob job(MakeConfig(1, 0));
+  job.report.wanted_shards = 4;
+  job.Run(Seconds(3));
+  ASSERT_EQ(job.Running(), 4);
+  EXPECT_EQ(job.processes.back().spec.servers, 4);
+
+  // Whichever servers the coordinator releases, it may do so before it has been heard to want less.
+  job.End("server-1", 0);
+  job.Run(kTick);
+  job.report.wanted_shards = 2;
+  job.Run(Seconds(10));
+  EXPECT_THAT(job.processes[job.Find("server-3")].signals, ElementsAre());
+  job.End("server-2", 0);
+  job.End("server-0", 128 + SIGKILL);
+  job.report.wanted_shards.reset();
+  job.Run(Seconds(10));
+  EXPECT_EQ(job.Running(), 2);
+  EXPECT_EQ(job.processes.size(), 5U);
+
+  // A server that is still wanted comes back, whether it was killed or asked to end.
+  job.report.wanted_shards = 2;
+  for (const int status : {128 + SIGKILL, 0}) {
+    job.End("server-3", status);
+    job.Run(Seconds(2));
+    EXPECT_GE(job.Find("server-3"), 0);
+  }
+  job.report.wanted_shards = 3;
+  job.Run(Seconds(1));
+  EXPECT_GE(job.Find("server-1"), 0);
+  EXPECT_EQ(job.Running(), 3);
+}
+
+TEST(Supervisor, OnlySparesBeyondTheWantedNumberAreDismissed) {
+  FakeJob job(MakeConfig(4, 0));
+  job.obeys_signals = false;
+  job.report.wanted_shards = 4;
+  job.report.spares = {"server-0", "server-1", "server-2"};
+  job.Run(Seconds(5));
+  job.report.wanted_shards = 3;
+  job.Run(Seconds(5));
+  for (const FakeJob::FakeProcess& server : job.processes) {
+    EXPECT_EQ(server.signals, server.spec.index == 2 ? std::vector{SIGTERM} : std::vector<int>());
+  }
+  job.End("server-2", 0);
+  job.Run(Seconds(5));
+  EXPECT_EQ(job.Running(), 3);
+}
+
+TEST(Supervisor, AServerFromElsewhereCountsForAsLongAsItIsThere) {
+  FakeJob job(MakeConfig(2, 0));
+  job.report.server_count = 1;
+  job.report.wanted_shards = 2;
+  job.Run(Seconds(3));
+  job.End("server-1", 128 + SIGKILL);
+  job.Run(Seconds(1));
+  EXPECT_EQ(job.Running(), 2) << "a spare is no reason to do without a server of our own";
+
+  job.report.wanted_shards = 3;
+  job.End("server-0", 128 + SIGKILL);
+  job.report.server_count = 0;
+  job.Run(Seconds(1));
+  job.report.server_count = 1;
+  job.Run(Seconds(5));
+  EXPECT_EQ(job.Starts("server-2"), 0);
+
+  job.report.server_count = 0;
+  job.Run(Seconds(1));
+  EXPECT_EQ(job.Running(), 3);
+}
+
 // FakeJob checks each action: no process runs twice, none that is healthy is killed, and only a
 // first server starts after a stop signal. This test adds that the job heals, and that it ends.
 TEST(Supervisor, AfterRandomFaultsTheJobHealsAndEveryEndingLeavesNoProcess) {
@@ -422,7 +495,7 @@ TEST(Supervisor, AfterRandomFaultsTheJobHealsAndEveryEndingLeavesNoProcess) {
     SCOPED_TRACE(seed);
     std::mt19937 random(seed);
     const auto below = [&](size_t limit) { return static_cast<int>(random() % limit); };
-    const int servers = 1 + below(3);
+    int servers = 1 + below(3);
     int workers = 1 + below(4);
     const int replicas = std::min(servers, 1 + below(2));
     FakeJob job(MakeConfig(servers, workers, replicas), /*scripts=*/below(2) == 0);
@@ -454,7 +527,13 @@ TEST(Supervisor, AfterRandomFaultsTheJobHealsAndEveryEndingLeavesNoProcess) {
       ASSERT_TRUE(job.can_scale());
       EXPECT_EQ(job.Running(), servers + workers);
       job.events.scale_request = workers = below(5);
+      job.report.wanted_shards = servers = replicas + below(4);
       job.Run(kTick);
+      // The coordinator releases the surplus.
+      for (int kept = 1, index = 1; index < 8; ++index) {
+        const ProcessId id = job.Find(absl::StrCat("server-", index));
+        if (id >= 0 && ++kept > servers) job.End(id, 0);
+      }
     }
 
     const int status = below(4);

@@ -16,7 +16,7 @@ namespace shoal::cli {
 
 struct WorkerSettings {
   bool are_scripts = false;
-  int leave_signal = 0;  // Asks a worker to leave the job.
+  int leave_signal = 0;  // Asks a worker or a server to leave the job.
   // Whether worker 0 is the job's owner: a script that has started the supervisor. The owner counts
   // as one of the workers, but is never started, signalled or killed.
   bool has_owner = false;
