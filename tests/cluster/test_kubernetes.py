@@ -152,12 +152,10 @@ def test_deleting_the_job_leaves_the_volume(shoal, kubectl):
     assert "deletionTimestamp" not in claim["metadata"]
 
 
-@pytest.mark.parametrize(("family", "network"), [(4, "10.0.0."), (6, "fd00::")])
-def test_the_containers_train_survive_termination_and_idle_when_done(
-    shoal, kubectl, family, network
-):
+def apply_tiny_job(shoal, kubectl, steps):
+    """Returns the objects by their names, and their specs by their kinds."""
     tiny = json.loads(shoal.text_job().read_text())
-    tiny["train"] |= {"max_steps": 1500, "eval_every_steps": 1500}
+    tiny["train"] |= {"max_steps": steps, "eval_every_steps": steps}
 
     def with_tiny_model(text):
         kept = re.search(r"^output_dir.*\n", text, re.MULTILINE)[0] + text[text.index("cluster:") :]
@@ -167,7 +165,49 @@ def test_the_containers_train_survive_termination_and_idle_when_done(
 
     items = apply_manifests(shoal, kubectl, with_tiny_model)
     objects = {item["metadata"]["name"]: item for item in items}
-    specs = {item["kind"]: item["spec"] for item in items if "spec" in item}
+    return objects, {item["kind"]: item["spec"] for item in items if "spec" in item}
+
+
+def test_the_job_grows_and_shrinks_with_the_servers_set(shoal, kubectl):
+    objects, specs = apply_tiny_job(shoal, kubectl, steps=10**6)
+    run, servers = shoal.run("shared/run"), []
+    with hosts_on_a_switch(5, (4,)) as hosts:
+
+        def start_pod(kind, name, host):
+            template = specs[kind]["template"]["spec"]
+            pod = Pod(shoal, objects, template, name, hosts[host], f"10.0.0.{host + 1}")
+            pod.start()
+            return pod
+
+        def shards():
+            status = shoal.start("status", run, "--json", prefix=hosts[0].prefix).wait()
+            return [json.loads(status)[field] for field in ("shards", "wanted_shards", "resizing")]
+
+        start_pod("Deployment", "shoal-worker-0", 4)
+        for count in (2, 4, 2):
+            scaled = kubectl("scale", "statefulset", "shoal-server", f"--replicas={count}")
+            assert scaled.returncode == 0, scaled.stderr
+            # The set's controller starts or ends these pods, all at once.
+            for index in range(len(servers), count):
+                servers.append(start_pod("StatefulSet", f"shoal-server-{index}", index))
+            leaving, servers = servers[count:], servers[:count]
+            for pod in leaving:
+                os.kill(pod.process.pid, signal.SIGTERM)
+            for pod in leaving:
+                pod.process.wait()
+            run.wait_for_progress()
+            wait_for(lambda count=count: shards() == [count, count, False], f"{count} shards")
+        assert not run.checkpoints()
+        servers[0].terminate(128 + signal.SIGTERM)
+    assert run.steps() == list(range(1, run.checkpoints()[-1] + 1))
+    assert "was lost" not in (run.path / "logs/server-0.log").read_text()
+
+
+@pytest.mark.parametrize(("family", "network"), [(4, "10.0.0."), (6, "fd00::")])
+def test_the_containers_train_survive_termination_and_idle_when_done(
+    shoal, kubectl, family, network
+):
+    objects, specs = apply_tiny_job(shoal, kubectl, steps=1500)
     run = shoal.run("shared/run")
     with hosts_on_a_switch(5, (family,)) as (*hosts, node):
         names = [

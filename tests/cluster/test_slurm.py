@@ -194,6 +194,32 @@ def test_copies_go_to_different_nodes_and_lost_processes_come_back(shoal, slurm,
     assert " left\n" in (run.path / "logs/server-0.log").read_text()
 
 
+def test_each_workers_node_has_a_shard_and_servers_come_and_go(shoal, slurm, submit):
+    options = ["--nodes=2", "--exclude=n3", "--mem=1G", f"--wrap=exec {endless(shoal)}"]
+    slurm("sbatch", *options, folder=shoal.folder)
+    run = shoal.run()
+    run.wait_for_progress()
+
+    def hosts_of_shards():
+        status = json.loads(slurm(shoal.programs / "shoal", "status", run, "--json"))
+        holders = [server["host"] for server in status["servers"] if server["shard"] is not None]
+        return status["wanted_shards"] == status["shards"] == len(holders) and sorted(holders)
+
+    assert hosts_of_shards() == ["n1", "n2"]
+    array = submit("servers", run, options=["--array=1", "--nodelist=n3"])
+    wait_for(lambda: hosts_of_shards() == ["n1", "n2", "n3"], "the array's shard")
+    slurm("scancel", array)
+    wait_for(lambda: hosts_of_shards() == ["n1", "n2"], "the array's shard to be handed over")
+
+    slurm(shoal.programs / "shoal", "scale", run, "--servers=4")
+    assert hosts_of_shards() == ["n1", "n1", "n2", "n2"]
+    slurm(shoal.programs / "shoal", "scale", run, "--servers=1")
+    run.wait_for_members("servers", 1)
+    wait_for(lambda: "shoal-server" not in slurm("squeue", "--steps", "--format=%j"), "the steps")
+    run.wait_for_progress()
+    assert "was lost" not in (run.path / "logs/server-0.log").read_text()
+
+
 @pytest.mark.parametrize("how", ["time limit", "scontrol requeue"])
 def test_array_workers_join_survive_scancel_and_follow_a_requeue(shoal, slurm, submit, how):
     config = json.loads(shoal.text_job().read_text())

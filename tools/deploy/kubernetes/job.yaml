@@ -13,5 +13,5 @@ train:
 optimizer:
   lr: 5.0e-5
 cluster:
-  servers: 2  # The StatefulSet's replicas; any more are spares.
+  servers: 2  # The least number of server pods. The job grows by each further one.
   replicas: 2

@@ -11,6 +11,7 @@ spec:
     - {name: coordinator, port: 7000}
     - {name: metrics, port: 9400}
 ---
+# kubectl scale statefulset shoal-server --replicas N
 apiVersion: apps/v1
 kind: StatefulSet
 metadata:
@@ -30,7 +31,8 @@ spec:
         prometheus.io/scrape: "true"
         prometheus.io/port: "9400"
     spec:
-      # On SIGTERM a server stays until the job has a checkpoint.
+      # On SIGTERM a server stays until the others have taken over its shard. Pod 0, and a server
+      # that the job cannot do without, stay until there is a checkpoint.
       terminationGracePeriodSeconds: 300
       automountServiceAccountToken: false
       securityContext:
@@ -51,6 +53,7 @@ spec:
         - name: server
           image: shoal
           # Pod 0 coordinates. The others find it in the run's folder, wherever it restarts.
+          # Each of them adds a shard for as long as it runs.
           # The brackets let the pod's address be of either IP family.
           command:
             - sh
@@ -58,7 +61,7 @@ spec:
             - |
               case "$POD_NAME" in
                 *-0) set -- /etc/shoal/config/job.yaml --listen "[$POD_IP]:7000" ;;
-                *) set -- --join /shared/run --wait 86400 ;;
+                *) set -- --join /shared/run --wait 86400 --add-shard ;;
               esac
               exec shoal-server "$@" --name "$POD_NAME" --metrics "[$POD_IP]:9400" --idle-when-done
           env:
