@@ -1,6 +1,7 @@
 // Converts between a chunk's values and the payload that carries some or all of them. `value_bytes`
-// is the size of a value in memory: 4, or 8 in fixed point, which has no bf16 form. Every function
-// that takes a packing needs one that Suits the chunk.
+// is the size of a value in memory: 4, or 8 in fixed point, which has no narrow form. Every
+// function that takes a packing needs one that Suits the chunk. Here int8 is a gradient's form, in
+// which each part begins a new block; weight_changes.h has that of weights.
 #ifndef COMMON_PROTOCOL_PACKING_H_
 #define COMMON_PROTOCOL_PACKING_H_
 
@@ -9,6 +10,7 @@
 
 #include "absl/types/span.h"
 #include "common/protocol/chunk_layout.h"
+#include "common/protocol/int8_blocks.h"
 #include "common/protocol/messages.h"
 
 namespace shoal {
@@ -24,13 +26,21 @@ bool Suits(const Packing& packing, int64_t size, size_t value_bytes = sizeof(flo
 
 size_t PackedBytes(const Packing& packing, int64_t size, size_t value_bytes = sizeof(float));
 
-// Returns `chunk` itself, with no copy, if the packing changes nothing.
-Payload Pack(const Packing& packing, const Payload& chunk, size_t value_bytes = sizeof(float));
+// Returns `chunk` itself, with no copy, if the packing changes nothing. Only int8 uses `noise`.
+Payload Pack(const Packing& packing, const Payload& chunk, size_t value_bytes = sizeof(float),
+             const RoundingNoise& noise = {});
 
 // Sets the values that `packed` carries, and leaves the others.
 void Unpack(const Packing& packing, const Payload& packed, absl::Span<float> chunk);
 
-// Calls visit(first in the chunk, first in the payload, count) for each run of carried values.
+// Adds the values that `packed` carries in int8.
+void AddInt8(const Packing& packing, const Payload& packed, absl::Span<float> chunk);
+
+// Returns the values that `packed` carries in int8 as the same parts in fp32.
+Payload WidenInt8(const Packing& packing, const Payload& packed, int64_t size);
+
+// Calls visit(first in the chunk, first among the carried values, count) for each run of carried
+// values.
 template <typename Visit>
 void ForEachPart(const Packing& packing, int64_t size, const Visit& visit) {
   if (!packing.parts) return visit(int64_t{0}, int64_t{0}, size);

@@ -60,11 +60,12 @@ std::vector<std::string> DescribeJob(const Job& job) {
   const Config& config = job.config;
   const ClusterConfig& cluster = config.cluster;
   const CheckpointConfig& checkpoint = config.checkpoint;
+  const WireFormat wire = cluster.wire.value_or(WireFormat::kFp32);
   const std::string servers = absl::StrCat(
       "Servers: ", Counted(job.manifest.parameters.total_size(), "parameter"), " in ",
       Counted(job.layout.chunks(), "chunk"), " on ", Counted(cluster.servers, "server"),
       cluster.replicas > 1 ? ", with a second copy" : "", "; ", NameOf(*config.train.precision),
-      cluster.wire == WireFormat::kBf16 ? ", bf16 on the wire" : "");
+      wire == WireFormat::kFp32 ? "" : absl::StrCat(", ", NameOf(wire), " on the wire"));
   if (config.purpose != Purpose::kTrain) return {servers};
   std::vector<std::string> lines = {
       absl::StrCat(
@@ -84,6 +85,11 @@ std::vector<std::string> DescribeJob(const Job& job) {
                                           : absl::StrCat(checkpoint.every_seconds, " s"))};
   if (!job.manifest.parameters.tables().empty()) {
     lines.insert(lines.begin() + 1, DescribeTables(job));
+  }
+  if (wire == WireFormat::kInt8) {
+    lines.emplace_back(
+        "Wire: int8 rounds each lease's gradient at random, so results depend on how a step is cut "
+        "among workers");
   }
   if (!config.train.best_metric.empty()) lines.push_back(DescribeBest(config.train));
   return lines;

@@ -13,8 +13,7 @@ bool HasReached(const Shard& shard, int64_t version) {
 ReadResult ResultOf(const Shard& shard, const Pull& pull) {
   if (!shard.Serves(pull.chunk, pull.packing)) return {};
   if (!HasReached(shard, pull.min_version)) return {.waits = true};
-  return {
-      Weights{pull.chunk, shard.version(), shard.Weights(pull.chunk, pull.packing), pull.packing}};
+  return {shard.Answer(pull)};
 }
 
 ReadResult ResultOf(const Shard& shard, const PullRows& pull) {

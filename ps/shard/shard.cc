@@ -40,7 +40,8 @@ Shard::Shard(StoreSpec spec, Optimizer optimizer, const StoreFactory& make_store
       sums_rows_(tables_ != nullptr && tables_->trains()),
       ledger_({PartsBelow(layout().buckets().end), spec_.trained_chunks() + (sums_rows_ ? 1 : 0),
                first_version, open_steps}),
-      store_(make_store(spec_)) {}
+      store_(make_store(spec_)),
+      rounded_(open_steps) {}
 
 bool Shard::Holds(int number) const {
   return 0 <= number && number < layout().buckets().end &&
@@ -225,6 +226,13 @@ void Shard::SetHold(const std::optional<Hold>& hold) {
 Payload Shard::Weights(int number, const Packing& packing) const {
   if (HoldsBucket(number)) return tables_->ReadWeights(BucketIndexOf(number));
   return store_->ReadWeights(spec_.IndexOf(number), packing);
+}
+
+shoal::Weights Shard::Answer(const Pull& pull) const {
+  if (pull.packing.format == WireFormat::kInt8) {
+    return rounded_.Answer(pull, version(), [&] { return Weights(pull.chunk); });
+  }
+  return {pull.chunk, version(), Weights(pull.chunk, pull.packing), pull.packing};
 }
 
 std::optional<Payload> Shard::State(int number, int64_t version) const {

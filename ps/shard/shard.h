@@ -8,6 +8,7 @@
 
 #include "absl/status/status.h"
 #include "common/optimizer/optimizer.h"
+#include "ps/shard/rounded_weights.h"
 #include "ps/shard/shard_ledger.h"
 #include "ps/shard/shard_store.h"
 #include "ps/table/table_store.h"
@@ -75,6 +76,8 @@ class Shard {
   // Weights and State need a number that the shard holds. Weights and Rows need a version. Later
   // updates leave a payload as it is, however long it is kept.
   Payload Weights(int number, const Packing& packing = {}) const;
+  // Answers a pull that the shard Serves. Only this gives weights in int8.
+  shoal::Weights Answer(const Pull& pull) const;
   // Returns nothing unless `version` is the current one or is held.
   std::optional<Payload> State(int number, int64_t version) const;
   // Needs a model with tables. See TableStore::ReadRows.
@@ -105,6 +108,7 @@ class Shard {
   bool sums_rows_;
   ShardLedger ledger_;
   std::unique_ptr<ShardStore> store_;
+  mutable RoundedWeights rounded_;
 };
 
 }  // namespace shoal::ps

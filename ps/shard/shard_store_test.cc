@@ -69,6 +69,18 @@ TEST_P(ShardStoreTest, ASumStartsFromZeroWhateverAnEarlierStepLeft) {
   EXPECT_THAT(store->SquaredNorms(2), ElementsAre(0, 14));
 }
 
+TEST_P(ShardStoreTest, SumsGradientsInInt8) {
+  const auto store = SmallStore(GetParam());
+  const Packing whole = {WireFormat::kInt8};
+  const Packing parts = {WireFormat::kInt8, {{{1, 2}, {8, 10}}}};
+  store->Add(1, {{1, Pack(whole, Filled(10, 127)), whole, true, false}});
+  store->Add(1, {{1, Pack(parts, Filled(10, -254)), parts, false, true},
+                 {0, Pack(parts, Filled(10, INFINITY)), parts, true, true}});
+  EXPECT_THAT(store->ReadSum(1, 1).As<float>(),
+              ElementsAre(127, -127, 127, 127, 127, 127, 127, 127, -127, -127));
+  EXPECT_THAT(store->SquaredNorms(1), ElementsAre(testing::IsNan(), 10 * 127 * 127));
+}
+
 TEST_P(ShardStoreTest, OpenStepsHaveSumsOfTheirOwn) {
   const auto store = SmallStore(GetParam());
   AddWholeStep(*store, 2, 3);

@@ -4,8 +4,18 @@
 #include <utility>
 
 #include "common/protocol/packing.h"
+#include "common/protocol/weight_changes.h"
 
 namespace shoal::worker {
+namespace {
+
+// Weights that are not a change travel as floats in int8 too.
+Packing PlainForm(Packing packing) {
+  if (packing.format == WireFormat::kInt8) packing.format = WireFormat::kFp32;
+  return packing;
+}
+
+}  // namespace
 
 Puller::Puller(const ChunkLayout& layout, const ChunkRange& chunks, absl::Span<float> weights,
                WeightsAccess access)
@@ -29,11 +39,11 @@ void Puller::Begin(const Request& request, Transfer transfer, absl::Duration now
   std::vector<bool> shard_is_used(request.shards);
   for (int chunk = chunks_.begin; chunk < chunks_.end; ++chunk) {
     Chunk& state = At(chunk);
-    const int64_t offset = layout_.Offset(chunk);
     const int64_t size = layout_.Size(chunk);
-    Packing packing = {FormatOf(layout_, chunk, request.format),
-                       UsedParts({offset, offset + size}, request.unused)};
-    const auto bytes = static_cast<int64_t>(PackedBytes(packing, size));
+    Packing packing = PackingFor(chunk, request);
+    const bool takes_change = packing == Packing{WireFormat::kInt8} && state.base_version >= 0;
+    const auto bytes = static_cast<int64_t>(takes_change ? ChangeBytes(size)
+                                                         : PackedBytes(PlainForm(packing), size));
     // An unused chunk is forgotten even if it is held, because another puller may write there.
     if (bytes > 0) {
       if (request.shards > 0) shard_is_used[ChunkLayout::ShardOf(chunk, request.shards)] = true;
@@ -43,7 +53,7 @@ void Puller::Begin(const Request& request, Transfer transfer, absl::Duration now
       }
       transfer_->Add(chunk, bytes, now);
     }
-    state = {std::move(packing)};
+    state = {.packing = std::move(packing), .base_version = takes_change ? state.base_version : -1};
   }
   probes_.clear();
   for (int shard = 0; shard < request.shards; ++shard) {
@@ -52,6 +62,19 @@ void Puller::Begin(const Request& request, Transfer transfer, absl::Duration now
     probes_.push_back(chunk);
     transfer_->Add(chunk, 0, now);
   }
+}
+
+Packing Puller::PackingFor(int chunk, const Request& request) {
+  const int64_t offset = layout_.Offset(chunk);
+  const int64_t size = layout_.Size(chunk);
+  Packing packing = {FormatOf(layout_, chunk, request.format),
+                     UsedParts({offset, offset + size}, request.unused)};
+  if (packing.format != WireFormat::kInt8 || request.keeps_unused) return packing;
+  // Parts take four bytes a value and a change takes one, but a change needs a base, which takes
+  // four. The gap between the two shares keeps a chunk from changing its form with every lease.
+  const auto used = static_cast<int64_t>(PackedBytes(PlainForm(packing), size) / sizeof(float));
+  if (used * (At(chunk).base_version >= 0 ? 5 : 3) >= size) packing.parts.reset();
+  return packing;
 }
 
 bool Puller::probing() const {
@@ -68,7 +91,7 @@ std::vector<Pull> Puller::TakeDue(absl::Duration now) {
   std::vector<Pull> due;
   if (!transfer_) return due;
   for (const int chunk : transfer_->TakeDue(now)) {
-    due.push_back({chunk, oldest_version_, At(chunk).packing});
+    due.push_back({chunk, oldest_version_, At(chunk).packing, At(chunk).base_version});
   }
   return due;
 }
@@ -79,15 +102,10 @@ int64_t Puller::Take(const Weights& weights, absl::Duration now) {
     transfer_->Answer(weights.chunk, now);
     return 0;
   }
+  if (!Answers(weights)) return 0;
   Chunk& state = At(weights.chunk);
-  const int64_t size = layout_.Size(weights.chunk);
-  // An older version, or other parts, answer a pull for an earlier lease.
-  if (weights.version < oldest_version_ || weights.packing != state.packing ||
-      weights.values.size() != PackedBytes(state.packing, size)) {
-    return 0;
-  }
-  Store(weights);
-  if (!weights.values.Intact()) {
+  state.base_version = -1;
+  if (!Store(weights) || !weights.values.Intact()) {
     state.in_place = {};
     transfer_->Repeat(weights.chunk);
     return 0;
@@ -97,10 +115,25 @@ int64_t Puller::Take(const Weights& weights, absl::Duration now) {
   // An answer without values only shows that the step is open, and makes no gradient stale.
   if (weights.values.size() > 0) oldest_read_ = std::min(oldest_read_, weights.version);
   if (!state.packing.parts) state.held_version = weights.version;
+  if (PlainForm(state.packing) == Packing() && state.in_place.size() == 0) {
+    state.base_version = weights.version;
+  }
   return static_cast<int64_t>(weights.values.size());
 }
 
-void Puller::Store(const Weights& weights) {
+bool Puller::Answers(const Weights& weights) {
+  const Chunk& state = At(weights.chunk);
+  if (weights.version < oldest_version_ || weights.packing != state.packing) return false;
+  if (weights.base_version >= 0) return weights.base_version == state.base_version;
+  return weights.values.size() ==
+         PackedBytes(PlainForm(state.packing), layout_.Size(weights.chunk));
+}
+
+bool Puller::Store(const Weights& weights) {
+  const absl::Span<float> target =
+      weights_.subspan(layout_.Offset(weights.chunk), layout_.Size(weights.chunk));
+  // A change fails only if something else has written to the flat space, as a script may.
+  if (weights.base_version >= 0) return ApplyChange(weights.values, target);
   // A payload that names its segment is this process's own, and its shard could not update it in
   // place for as long as it was kept.
   const Payload::Home& home = weights.values.home();
@@ -109,10 +142,10 @@ void Puller::Store(const Weights& weights) {
   if (borrowed ||
       (!overlays_.empty() && overlays_[weights.chunk - chunks_.begin].Map(weights.values))) {
     At(weights.chunk).in_place = weights.values;
-    return;
+    return true;
   }
-  Unpack(weights.packing, weights.values,
-         weights_.subspan(layout_.Offset(weights.chunk), layout_.Size(weights.chunk)));
+  Unpack(PlainForm(weights.packing), weights.values, target);
+  return true;
 }
 
 std::vector<BorrowedChunk> Puller::Borrowed(FlatRange range) const {

@@ -43,6 +43,8 @@ class Puller {
     // shows that it is. So if the number of shards is given, each one whose chunks are all unused
     // gets a probe, which is a pull of no values.
     int shards = 0;
+    // Whether `unused` must not be written. Otherwise int8 pulls a whole chunk if that is cheaper.
+    bool keeps_unused = false;
   };
 
   // `layout` and `weights`, the flat space, must outlive the puller. Chunks that are in place
@@ -81,11 +83,17 @@ class Puller {
     Packing packing;            // What the last pull asked for.
     int64_t held_version = -1;  // -1 unless the whole chunk is here.
     Payload in_place;           // Empty if the chunk was copied.
+    // The version of the last whole copy in the flat space, or -1. It outlasts the start of a pull.
+    int64_t base_version = -1;
   };
 
   bool running() const { return transfer_ && !cancelled_; }
   Chunk& At(int chunk) { return states_[chunk - chunks_.begin]; }
-  void Store(const Weights& weights);
+  Packing PackingFor(int chunk, const Request& request);
+  // Whether `weights` answer the chunk's present pull, rather than one for an earlier lease.
+  bool Answers(const Weights& weights);
+  // Returns false if the chunk is undefined afterwards, and must be pulled again.
+  bool Store(const Weights& weights);
 
   const ChunkLayout& layout_;
   ChunkRange chunks_;

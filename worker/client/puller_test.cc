@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "common/base/shared_segment.h"
+#include "common/protocol/weight_changes.h"
 
 namespace shoal::worker {
 namespace {
@@ -111,6 +112,73 @@ TEST_F(PullerTest, ACopyOutlastsAnUpdate) {
   std::ranges::fill(FloatsOf(*server_), 9);
   EXPECT_THAT(weights_, Each(1));
   EXPECT_TRUE(puller.Intact());
+}
+
+class Int8PullerTest : public PullerTest {
+ protected:
+  std::vector<Pull> Begin(int64_t version, absl::Span<const FlatRange> unused = {},
+                          bool keeps_unused = false) {
+    puller_.Begin({version, version, WireFormat::kInt8, unused, 0, keeps_unused},
+                  Transfer(1, kPeerCreditBytes), {});
+    return puller_.TakeDue({});
+  }
+
+  // Returns the change to a version whose weights are all that number.
+  static Weights ChangeTo(int64_t version, int64_t base_version) {
+    const std::vector<float> before(kChunkSize, static_cast<float>(base_version));
+    const std::vector<float> after(kChunkSize, static_cast<float>(version));
+    std::vector<float> rounded(kChunkSize);
+    const std::vector<float> reach(ChangeBlocks(kChunkSize));
+    return {0,
+            version,
+            MakeChange(after, before.data(), reach, rounded.data()).value().payload,
+            {WireFormat::kInt8},
+            base_version};
+  }
+
+  absl::Span<float> chunk_ = weights_.first(kChunkSize);
+  Puller puller_{layout_, {0, 1}, weights_, WeightsAccess::kInPlace};
+};
+
+TEST_F(Int8PullerTest, TheBaseIsTheLastWholeCopyAndOutlastsAnAbandonedPull) {
+  AnswerAll(puller_, 1, /*shared=*/true);
+  EXPECT_EQ(Begin(2)[0].base_version, -1);
+  AnswerAll(puller_, 2, /*shared=*/false);
+  EXPECT_EQ(Begin(3)[0].base_version, 2);
+  puller_.Cancel();
+  puller_.Take(ChangeTo(3, 2), {});
+  EXPECT_EQ(Begin(4)[0].base_version, 2);
+  EXPECT_EQ(puller_.Take(ChangeTo(3, 2), {}), 0);
+  EXPECT_EQ(puller_.Take(ChangeTo(4, 3), {}), 0);
+  EXPECT_THAT(chunk_, Each(2));
+  EXPECT_EQ(puller_.Take(ChangeTo(4, 2), {}), ChangeBytes(kChunkSize));
+  EXPECT_EQ(puller_.Take(ChangeTo(4, 2), {}), 0);
+  EXPECT_THAT(chunk_, Each(4));
+  EXPECT_TRUE(Begin(5, {{0, kChunkSize}}).empty());
+  EXPECT_EQ(Begin(6)[0].base_version, -1);
+}
+
+TEST_F(Int8PullerTest, AChunkThatWasWrittenToIsPulledAgainAsFloats) {
+  AnswerAll(puller_, 1, /*shared=*/false);
+  Begin(2);
+  chunk_[7] = 100;
+  EXPECT_EQ(puller_.Take(ChangeTo(2, 1), {}), 0);
+  EXPECT_EQ(puller_.ready_until(), 0);
+  const std::vector<Pull> again = puller_.TakeDue({});
+  ASSERT_EQ(again.size(), 1);
+  EXPECT_EQ(again[0].base_version, -1);
+}
+
+TEST_F(Int8PullerTest, AChunkIsPulledWholeIfItsPartsWouldTakeMoreBytes) {
+  auto pulls_whole = [&](int64_t used, bool keeps_unused = false) {
+    return !Begin(9, {{used, kChunkSize}}, keeps_unused)[0].packing.parts;
+  };
+  EXPECT_FALSE(pulls_whole(kChunkSize / 4));
+  EXPECT_TRUE(pulls_whole(kChunkSize / 2));
+  EXPECT_FALSE(pulls_whole(kChunkSize / 2, /*keeps_unused=*/true));
+  AnswerAll(puller_, 1, /*shared=*/false);
+  EXPECT_TRUE(pulls_whole(kChunkSize / 4));
+  EXPECT_FALSE(pulls_whole(kChunkSize / 8));
 }
 
 }  // namespace

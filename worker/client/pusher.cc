@@ -52,7 +52,12 @@ std::vector<Push> Pusher::TakeDue(absl::Duration now) {
                      {source_.segment});
     };
     Packing packing = PackingOf(chunk);
-    Payload values = Pack(packing, std::visit(slice, source_.values), value_bytes());
+    // The noise names neither worker nor term, so a repeated or replayed lease is rounded alike.
+    const RoundingNoise noise{KeyFor(source_.seed, RandomPurpose::kGradientRounding),
+                              static_cast<uint32_t>(source_.lease.step),
+                              static_cast<uint32_t>(source_.lease.begin),
+                              static_cast<uint32_t>(chunk)};
+    Payload values = Pack(packing, std::visit(slice, source_.values), value_bytes(), noise);
     due.push_back(
         {source_.lease, chunk, source_.read_version, std::move(values), std::move(packing)});
   }

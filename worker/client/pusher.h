@@ -28,6 +28,7 @@ class Pusher {
     absl::Span<const FlatRange> unused;      // Rising ranges that count as zero, unread.
     std::shared_ptr<const void> owner;       // The payloads that refer to `values` share it.
     const SharedSegment* segment = nullptr;  // Ignored unless `values` are its bytes.
+    int64_t seed = 0;                        // The job's seed, from which int8 draws its rounding.
   };
 
   // `transfer` has no chunks yet. `layout`, and what `source` refers to, must outlive the pusher.

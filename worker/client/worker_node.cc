@@ -221,8 +221,8 @@ bool WorkerNode::settled() const {
 }
 
 bool WorkerNode::StaysOnDevices(const Lease& lease) const {
-  // A bf16 wire's rounding is part of the job's result, and only the host's path does it.
-  if (WireFor(*config(), offer_->precision) == WireFormat::kBf16) return false;
+  // A narrow wire's rounding is part of the job's result, and only the host's path does it.
+  if (WireFor(*config(), offer_->precision) != WireFormat::kFp32) return false;
   if (layout_.buckets().size() > 0) return false;
   return hosted_shard_ != 0 && servers_.size() == 1 && servers_[0].id == hosted_shard_ &&
          (lease.kind == LeaseKind::kTrain || lease.kind == LeaseKind::kEvaluate) &&
@@ -384,10 +384,11 @@ void WorkerNode::ContinuePush() {
   if (!work.pusher) {
     const bool trains = work.trains();
     if (trains) work.push_span.emplace("pushing", work.lease().step, "pushes");
-    work.pusher.emplace(layout_, trains ? layout_.trained() : layout_.all(),
-                        Pusher::Source{work.lease(), trains ? oldest_read() : 0, *work.values,
-                                       format(), work.unpushed, pushed_owner_, push_segment_},
-                        MakeTransfer());
+    work.pusher.emplace(
+        layout_, trains ? layout_.trained() : layout_.all(),
+        Pusher::Source{work.lease(), trains ? oldest_read() : 0, *work.values, format(),
+                       work.unpushed, pushed_owner_, push_segment_, config()->seed},
+        MakeTransfer());
   }
   if (work.dropped || work.torn) work.pusher->DropUnsent();
   work.pusher->Release(work.released_from, awake());

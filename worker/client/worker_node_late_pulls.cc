@@ -33,9 +33,12 @@ void WorkerNode::RequestWeights(absl::Span<const FlatRange> wanted) {
   } else {
     CHECK(!work.late_puller);
     work.late_puller.emplace(layout_, layout_.trained(), weights_);
-    work.late_puller->Begin(
-        {order_.min_version, work.lease().newest_version(), format(), AllBut(wanted)},
-        MakeTransfer(), awake());
+    work.late_puller->Begin({.oldest_version = order_.min_version,
+                             .newest_version = work.lease().newest_version(),
+                             .format = format(),
+                             .unused = AllBut(wanted),
+                             .keeps_unused = true},
+                            MakeTransfer(), awake());
   }
   if (!outcome()) Advance();
 }

@@ -334,7 +334,10 @@ class GpuStore final : public ps::ShardStore {
     });
     const Format floats =
         addend.packing.format == WireFormat::kBf16 ? Format::kBf16 : Format::kFp32;
-    queues_[place.gpu].AddFromHost(ranges, addend.values.bytes(),
+    const Payload uploaded = addend.packing.format == WireFormat::kInt8
+                                 ? WidenInt8(addend.packing, addend.values, place.flat.size())
+                                 : addend.values;
+    queues_[place.gpu].AddFromHost(ranges, uploaded.bytes(),
                                    spec_.fixed_point ? Format::kFixedPoint : floats, values);
   }
 
