@@ -6,15 +6,18 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
+#include "tests/simulator/prediction/command.h"
 #include "tests/simulator/simulation.h"
 
 namespace shoal::simulator {
 namespace {
 
 constexpr std::string_view kUsage =
-    R"(usage: simulate seeds FIRST COUNT   run seeds, and count the faults and recoveries
-       simulate trace SEED          print every message of one seed
-       simulate scale WORKERS       measure what a step costs the coordinator (1 to 1024)
+    R"(usage: simulate seeds FIRST COUNT         run seeds, and count the faults and recoveries
+       simulate trace SEED                print every message of one seed
+       simulate scale WORKERS [SERVERS]   measure what a step costs the coordinator, with 1 to
+                                          1024 workers and 1 to 512 servers (default: 8)
+       simulate predict --help            predict a job's rate from its links and costs
 )";
 
 int RunSeeds(uint64_t first, uint64_t count) {
@@ -43,16 +46,18 @@ int TraceSeed(uint64_t seed) {
   return verdict.failure.empty() ? 0 : 1;
 }
 
-int Scale(int workers) {
+int Scale(int workers, int servers) {
   for (const int staleness : {0, 4}) {
-    const StepCost cost = MeasureSteps(workers, staleness);
+    const StepCost cost = MeasureSteps(workers, staleness, servers);
     if (!cost.failure.empty()) {
       std::cout << cost.failure << '\n';
       return 1;
     }
     absl::PrintF(
-        "%d workers, max_staleness %d: %.0f messages and %.2f ms of CPU a step of %.0f ms\n",
-        workers, staleness, cost.messages, 1e3 * cost.cpu_seconds, 1e3 * cost.virtual_seconds);
+        "%d workers, %d servers, max_staleness %d: %.0f messages and %.2f ms of CPU a step of "
+        "%.0f ms\n",
+        workers, servers, staleness, cost.messages, 1e3 * cost.cpu_seconds,
+        1e3 * cost.virtual_seconds);
   }
   return 0;
 }
@@ -66,8 +71,11 @@ int Main(const std::vector<std::string_view>& words) {
       return RunSeeds(number, count);
     }
     if (words.size() == 2 && words[0] == "trace") return TraceSeed(number);
-    if (words.size() == 2 && words[0] == "scale" && number >= 1 && number <= 1024) {
-      return Scale(static_cast<int>(number));
+    int servers = 8;
+    if (words[0] == "scale" && number >= 1 && number <= 1024 &&
+        (words.size() == 2 || (words.size() == 3 && absl::SimpleAtoi(words[2], &servers))) &&
+        servers >= 1 && servers <= 512) {
+      return Scale(static_cast<int>(number), servers);
     }
   }
   std::cerr << kUsage;
@@ -77,4 +85,9 @@ int Main(const std::vector<std::string_view>& words) {
 }  // namespace
 }  // namespace shoal::simulator
 
-int main(int argc, char** argv) { return shoal::simulator::Main({argv + 1, argv + argc}); }
+int main(int argc, char** argv) {
+  if (argc > 1 && std::string_view(argv[1]) == "predict") {
+    return shoal::simulator::RunPredictCommand(argc - 1, argv + 1);
+  }
+  return shoal::simulator::Main({argv + 1, argv + argc});
+}
