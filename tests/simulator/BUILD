@@ -28,8 +28,12 @@ cc_binary(
     srcs = ["main.cc"],
     deps = [
         ":simulator",
+        "//tests/simulator/prediction:command",
         "@conda//:absl",
     ],
 )
 
-folder_test(size = "large")
+folder_test(
+    size = "large",
+    deps = ["//tests/simulator/prediction"],
+)
