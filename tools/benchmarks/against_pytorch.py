@@ -18,8 +18,9 @@ import random
 from pathlib import Path
 from typing import Any
 
+import machines
 import support
-from shaped_links import INTERFACE, MAX_HOSTS, Host, shaped_network
+from shaped_links import MAX_HOSTS, Host, shaped_network
 from support import Config, Run, positive, print_table, pytorch
 
 LENGTH = 128
@@ -84,22 +85,15 @@ def convnet(options: argparse.Namespace) -> Comparison:
 WORK = {"sst2": sst2, "full": full, "convnet": convnet}
 
 
-def run_on_links(shoal: Path, config: Config, warm_up: int, network: list[Host]) -> Run:
-    """Runs the server on the last host, and a worker on each of the others."""
-    *hosts, last = network
-    file = support.write_config(config)
-    # Gloo neither authenticates nor encrypts.
-    server = ["cluster.transport=tcp", "cluster.security=none", f"--listen={last.address}:0"]
-    threads = max(1, support.cores() // len(hosts))
-    worker = [str(shoal), "worker", f"--join={file.with_name('run')}", f"--threads={threads}"]
-    support.run_together(
-        [[*last.prefix, shoal, "server", file, *server], *(host.prefix + worker for host in hosts)]
-    )
-    steps = support.read_metrics(file.with_name("run"), warm_up)
+def run_on_links(
+    shoal: Path, config: Config, warm_up: int, hosts: list[Host], server_hosts: list[Host]
+) -> Run:
+    worker = [str(shoal), "worker", f"--threads={machines.threads_of_each(hosts)}"]
+    steps, links = machines.run_shoal(shoal, config, worker, warm_up, hosts, server_hosts)
     if short := sum(step["workers"] < len(hosts) for step in steps):
         print(f"  ({short} of Shoal's steps lacked a worker)")
     samples, seconds = (sum(step[field] for step in steps) for field in ("samples", "seconds"))
-    return {"samples_per_second": samples / seconds}
+    return {"samples_per_second": samples / seconds, **links}
 
 
 def compare(options: argparse.Namespace, network: list[Host]) -> None:
@@ -120,19 +114,25 @@ def compare(options: argparse.Namespace, network: list[Host]) -> None:
     print(f"Workers and ranks: {cluster}; batches of {batch_size}; {steps} steps after {warm_up}")
 
     contenders = {"Shoal": functools.partial(support.bench, shoal, config, warm_up, steps)}
+    hosts = network[: options.workers]
     if network:
-        contenders["Shoal"] = functools.partial(run_on_links, shoal, config, warm_up, network)
-        print(
-            f"Every process is behind its own link of {options.link_mbit} Mb/s. Shoal has "
-            f"{len(network)} links ({options.workers} workers and a server), and DDP one fewer"
+        server_hosts = network[options.workers :] or hosts
+        contenders["Shoal"] = functools.partial(
+            run_on_links, shoal, config, warm_up, hosts, server_hosts
         )
-    prefixes = [[*host.prefix, "env", f"GLOO_SOCKET_IFNAME={INTERFACE}"] for host in network[:-1]]
+        place = "one server on a further machine" if options.server_apart else "a shard on each"
+        print(
+            f"{len(hosts)} machines with a link of {options.link_mbit} Mb/s each. Shoal has "
+            f"{place}, and so {len(network)} links; DDP has {len(hosts)}"
+        )
     plan = {"gpus": gpus, "batch_size": batch_size, "warm_up": warm_up, "steps": steps}
     for name, peer in peers.items():
-        arguments = plan | peer | {"bf16_hook": options.wire == "bf16"}
-        contenders[name] = functools.partial(
-            pytorch, "train", options.workers, prefixes, **arguments
-        )
+        # Of DDP's hooks, the one for bf16 sends the least while it keeps every value.
+        arguments = plan | peer | {"bf16_hook": options.wire != "fp32"}
+        if network:
+            contenders[name] = functools.partial(machines.run_pytorch, "train", hosts, **arguments)
+        else:
+            contenders[name] = functools.partial(pytorch, "train", options.workers, **arguments)
 
     def sgemm() -> Run:
         rate = pytorch("matmul", gpus=gpus, side=SGEMM_SIDE)["flops_per_second"]
@@ -143,7 +143,9 @@ def compare(options: argparse.Namespace, network: list[Host]) -> None:
     for name in peers:
         print(f"{name}: {runs[name][0]['parameters']:,} parameters. {runs[name][0]['note']}")
     print_table("Samples a second", runs, "samples_per_second", over=peers)
-    if not network:
+    if network:
+        print_table("MB that the busiest link sends in a step", runs, "link_bytes", 1e6)
+    else:
         print_table("GFLOP/s executed", runs, "flops_per_second", 1e9, over=extra)
         print(f"Shoal's last run: {support.describe_step(runs['Shoal'][-1])}")
 
@@ -160,8 +162,13 @@ def main() -> None:
         help="for sst2: an uncased vocab.txt, or a hub name or folder (default: %(default)s)",
     )
     add("--device", choices=["cpu", "cuda"], default="cpu", help="cuda: a GPU each, and NCCL")
-    add("--link-mbit", type=positive, help="put every process behind its own link of this rate")
-    add("--wire", choices=["fp32", "bf16"], help="for DDP, its hook (default: bf16 on such links)")
+    add("--link-mbit", type=positive, help="give each worker a machine with a link of this rate")
+    add("--server-apart", action="store_true", help="one server behind a link of its own")
+    add(
+        "--wire",
+        choices=["fp32", "bf16", "int8"],
+        help="DDP gets its bf16 hook unless this is fp32 (default: bf16 on links, else fp32)",
+    )
     for name in COUNTS:
         add("--" + name.replace("_", "-"), type=positive, help="(default: by work and model)")
     options = parser.parse_args()
@@ -179,11 +186,13 @@ def main() -> None:
         parser.error("--batch-size must be a multiple of --workers")
     if options.device == "cuda" and (seen := len(pytorch("describe")["gpus"])) < options.workers:
         parser.error(f"this PyTorch sees {seen} GPUs")
+    if options.server_apart and not options.link_mbit:
+        parser.error("--server-apart needs --link-mbit")
     if not options.link_mbit:
         return compare(options, [])
     if not (2 <= options.workers < MAX_HOSTS and options.device == "cpu"):
         parser.error(f"--link-mbit needs 2 to {MAX_HOSTS - 1} --workers on the CPU")
-    with shaped_network(options.workers + 1, options.link_mbit) as network:
+    with shaped_network(options.workers + options.server_apart, options.link_mbit) as network:
         compare(options, network)
 
 

@@ -41,6 +41,11 @@ def time_steps(plan: Plan, step: Callable[[], object]) -> list[float]:
     return [after - before for before, after in itertools.pairwise(ends[plan.warm_up - 1 :])]
 
 
+def until_now(seconds: float) -> Run:
+    """Says when steps that have just ended, and took `seconds` together, were timed."""
+    return {"timed_between": [time.time() - seconds, time.time()]}
+
+
 def make_optimizer(model: Any, lr: float, sgd: bool) -> Any:
     """Fused SGD with momentum, or fused AdamW with Shoal's defaults."""
     if sgd:
@@ -120,6 +125,7 @@ def train(
             for number, (loss, norm) in enumerate(history, 1)
         ],
         "note": note,
+        **until_now(seconds * plan.steps),
     }
 
 
@@ -137,7 +143,8 @@ def exchange(plan: Plan, parameters: int) -> Run:
         nn.utils.clip_grad_norm_(weights, 1.0)
         optimizer.step()
 
-    return {"seconds": time_steps(plan, step)}
+    seconds = time_steps(plan, step)
+    return {"seconds": seconds, **until_now(sum(seconds))}
 
 
 def matmul(plan: Plan, side: int) -> Run:

@@ -1,24 +1,70 @@
 """Hosts on slow links to one switch, made of network namespaces. Needs iproute2, and no root."""
 
+import bisect
 import contextlib
 import os
 import select
 import shutil
 import subprocess
-from collections.abc import Iterator
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
-from support import output_of
+from support import output_of, repeating
 
 MAX_HOSTS = 253
 INTERFACE = "eth0"
 
 
 class Host(NamedTuple):
-    """A network namespace behind one link. Nothing in it reaches the real network."""
+    """A network namespace behind one link. Nothing in it reaches the real network.
+
+    It has a host name and a user namespace of its own too. The latter keeps it from opening the
+    shared memory of other hosts, so their bytes can reach it only through the link.
+    """
 
     prefix: list[str]  # The start of a command that runs on this host.
     address: str
+    pid: int  # A process on this host.
+
+    def sent_bytes(self) -> int:
+        counts = Path(f"/proc/{self.pid}/net/dev").read_text().partition(f"{INTERFACE}:")[2]
+        return int(counts.split()[8])
+
+
+class Meter:
+    """Samples of what some hosts have sent through their links."""
+
+    def __init__(self, hosts: Sequence[Host]) -> None:
+        self._hosts = hosts
+        self._times: list[float] = []
+        self._sent: list[list[int]] = []
+
+    def sample(self) -> None:
+        self._times.append(time.time())
+        self._sent.append([host.sent_bytes() for host in self._hosts])
+
+    def most_sent(self, begin: float, end: float) -> float:
+        """The bytes of the busiest link between two times of the wall clock."""
+        return max(b - a for a, b in zip(self._sent_at(begin), self._sent_at(end), strict=True))
+
+    def _sent_at(self, moment: float) -> list[float]:
+        after = bisect.bisect(self._times, moment, 1, len(self._times) - 1)
+        share = (moment - self._times[after - 1]) / (self._times[after] - self._times[after - 1])
+        pairs = zip(self._sent[after - 1], self._sent[after], strict=True)
+        return [a + share * (b - a) for a, b in pairs]
+
+
+@contextlib.contextmanager
+def metering(hosts: Sequence[Host]) -> Iterator[Meter]:
+    """Yields a meter that covers the `with` block, and may be read after it."""
+    meter = Meter(hosts)
+    meter.sample()
+    with repeating(meter.sample, 0.05):
+        yield meter
+    meter.sample()
 
 
 def tool(name: str) -> str:
@@ -43,7 +89,8 @@ def namespace(unshare: list[str]) -> Iterator[int]:
 
 
 def inside(pid: int) -> list[str]:
-    return [tool("nsenter"), f"--target={pid}", "--user", "--net", "--preserve-credentials"]
+    kinds = ["--user", "--net", "--uts"]
+    return [tool("nsenter"), f"--target={pid}", *kinds, "--preserve-credentials"]
 
 
 def configure(place: list[str], *lines: str) -> None:
@@ -52,32 +99,35 @@ def configure(place: list[str], *lines: str) -> None:
 
 
 @contextlib.contextmanager
-def shaped_network(count: int, megabits: int) -> Iterator[list[Host]]:
-    """Yields `count` hosts, whose links each carry `megabits` a second each way.
+def shaped_network(count: int, megabits: int | None = None) -> Iterator[list[Host]]:
+    """Yields `count` hosts, whose links each carry `megabits` a second each way, or any rate.
 
     The switch has no address, so no process can take part without being behind a link.
     """
     # The burst holds two segments of the largest size that the kernel hands to a link.
     limit = f"root tbf rate {megabits}mbit burst 128kb latency 50ms"
     with contextlib.ExitStack() as stack:
-        switch = inside(stack.enter_context(namespace([tool("unshare"), "-rn"])))
+        switch = inside(stack.enter_context(namespace([tool("unshare"), "-rnu"])))
         configure(switch, "ip link add name switch up type bridge")
         hosts = []
         for number in range(1, count + 1):
             address = f"10.0.0.{number}"
-            pid = stack.enter_context(namespace([*switch, tool("unshare"), "-n"]))
+            pid = stack.enter_context(namespace([*switch, tool("unshare"), "-rnu"]))
             configure(
                 switch,
                 f"ip link add name port{number} type veth peer name {INTERFACE} netns {pid}",
                 f"ip link set dev port{number} master switch up",
-                f"tc qdisc add dev port{number} {limit}",
             )
             configure(
                 inside(pid),
                 "ip link set dev lo up",
                 f"ip address add {address}/24 dev {INTERFACE}",
                 f"ip link set dev {INTERFACE} up",
-                f"tc qdisc add dev {INTERFACE} {limit}",
             )
-            hosts.append(Host(inside(pid), address))
+            if megabits is not None:
+                configure(switch, f"tc qdisc add dev port{number} {limit}")
+                configure(inside(pid), f"tc qdisc add dev {INTERFACE} {limit}")
+            naming = f"import socket; socket.sethostname('host{number}')"
+            output_of(*inside(pid), sys.executable, "-S", "-c", naming)
+            hosts.append(Host(inside(pid), address, pid))
         yield hosts

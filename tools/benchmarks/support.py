@@ -167,8 +167,13 @@ def print_table(
         print(f"  {name}: {'; '.join(cells)}", flush=True)
 
 
-def run_together(commands: Sequence[Sequence[str | Path]]) -> list[str]:
-    """Returns what each printed. If one fails, ends the others and exits with what it printed."""
+def run_together(
+    commands: Sequence[Sequence[str | Path]], until: Callable[[], bool] = lambda: False
+) -> list[str]:
+    """Returns what each printed. If one fails, ends the others and exits with what it printed.
+
+    All are killed once `until` holds.
+    """
     with contextlib.ExitStack() as stack:
         logs = [
             stack.enter_context(new_log(each).open("w+", errors="replace")) for each in commands
@@ -179,6 +184,8 @@ def run_together(commands: Sequence[Sequence[str | Path]]) -> list[str]:
             stack.callback(processes[-1].kill)
         deadline = time.monotonic() + DEADLINE_S
         while None in (statuses := [process.poll() for process in processes]) and not any(statuses):
+            if until():
+                break
             if time.monotonic() > deadline:
                 raise SystemExit(f"not done after {DEADLINE_S} s: {commands}")
             time.sleep(0.2)
@@ -349,6 +356,17 @@ def read_metrics(run_dir: Path, warm_up: int = 0) -> Metrics:
     return lines[warm_up:]
 
 
+def count_steps(run_dir: Path) -> int:
+    """How many steps are applied. It parses none, to leave the job the cores."""
+    file = run_dir / "metrics.jsonl"
+    return file.read_bytes().count(b"\n") if file.exists() else 0
+
+
+def remove_weights(run_dir: Path) -> None:
+    for weights in run_dir.rglob("*.safetensors"):
+        weights.unlink()
+
+
 class Job:
     """A `shoal train`, for what `shoal bench` cannot run or observe.
 
@@ -391,8 +409,7 @@ class Job:
     def __exit__(self, *exception: object) -> None:
         self.process.terminate()
         self.process.wait(DEADLINE_S)
-        for weights in self.run_dir.rglob("*.safetensors"):
-            weights.unlink()
+        remove_weights(self.run_dir)
 
     def output(self) -> str:
         return self._output.read_text(errors="replace")
@@ -424,9 +441,7 @@ class Job:
             time.sleep(0.2)
 
     def wait_for_steps(self, count: int) -> None:
-        """Waits until so many steps are applied. It parses none, to leave the job the cores."""
-        file = self.run_dir / "metrics.jsonl"
-        self.wait_until(lambda: file.exists() and file.read_bytes().count(b"\n") >= count)
+        self.wait_until(lambda: count_steps(self.run_dir) >= count)
 
     def warm_up(self, workers: int, steps: int = 20) -> None:
         """Waits until the job has so many workers, and then for so many steps."""
