@@ -41,6 +41,7 @@ struct Variant {
 constexpr std::array<Variant, LiveJob::kVariants> kVariantList = {{
     {"cluster.replicas: 2\ncheckpoint.every_steps: 1\noptimizer.type: lamb"},
     {"cluster.mode: async\ncluster.wire: bf16\ntrain.precision: fp16\ntask: regression"},
+    {"cluster.wire: int8"},
     {"train.deterministic: true"},
     {"cluster.replicas: 2", /*resumes=*/true},
     {"train.micro_batch_size: 2", /*resumes=*/false, Purpose::kEvaluate},

@@ -21,8 +21,8 @@ class LiveJob {
  public:
   // The variants between them have each mode, optimizer and form of payload, a resume,
   // servers that workers host, and tables with and without tensors beside them.
-  static constexpr int kVariants = 9;
-  static constexpr int kFirstVariantWithTables = 6;
+  static constexpr int kVariants = 10;
+  static constexpr int kFirstVariantWithTables = 7;
   static constexpr PeerId kFirstServer = 2;
   static constexpr PeerId kFirstWorker = 5;
   static constexpr PeerId kLastPeer = 6;

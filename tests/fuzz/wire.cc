@@ -1,15 +1,20 @@
 // What a peer can send: the decoder alone, and then what it lets through in a live job.
+#include <algorithm>
 #include <array>
+#include <cmath>
+#include <cstring>
 #include <memory>
 #include <optional>
 #include <random>
 #include <set>
+#include <tuple>
 #include <variant>
 
 #include "absl/log/check.h"
 #include "common/base/status_macros.h"
 #include "common/protocol/packing.h"
 #include "common/protocol/transport/shared_links.h"
+#include "common/protocol/weight_changes.h"
 #include "common/protocol/wire/codec.h"
 #include "tests/fuzz/edit.h"
 #include "tests/fuzz/live_job.h"
@@ -58,6 +63,38 @@ absl::Status Header(std::string_view input) {
   CHECK(Encode(*again, sharing_again).header == header);
   if (const auto* pull = std::get_if<Pull>(&message.body)) CheckPacking(pull->packing);
   CheckReference(sharing, message);
+  return absl::OkStatus();
+}
+
+std::vector<float> FloatsFrom(std::string_view bytes) {
+  std::vector<float> values(bytes.size() / sizeof(float));
+  if (!values.empty()) std::memcpy(values.data(), bytes.data(), values.size() * sizeof(float));
+  return values;
+}
+
+// An input is the weights that a worker holds, the true ones, and any bytes, which are read both as
+// a change and as a gradient's blocks.
+absl::Status Int8(std::string_view input) {
+  std::vector<float> held = FloatsFrom(TakePart(input));
+  std::vector<float> weights = FloatsFrom(TakePart(input));
+  weights.resize(held.size());
+  std::string bytes(input);
+  std::vector<float> rounded = held;
+  bytes.resize(ChangeBytes(held.size()));
+  std::ignore = ApplyChange(PayloadFrom(bytes), absl::MakeSpan(rounded));
+  bytes.resize(Int8Bytes(held.size()));
+  AddInt8({WireFormat::kInt8}, PayloadFrom(bytes), absl::MakeSpan(rounded));
+
+  const Payload blocks = Pack({WireFormat::kInt8}, {nullptr, absl::MakeConstSpan(weights)});
+  Unpack({WireFormat::kInt8}, blocks, absl::MakeSpan(rounded));
+  for (size_t i = 0; i < held.size(); ++i)
+    CHECK(std::isfinite(weights[i]) || std::isnan(rounded[i]));
+
+  const std::vector<float> reach(ChangeBlocks(held.size()));
+  const std::optional<WeightChange> change =
+      MakeChange(weights, held.data(), reach, rounded.data());
+  if (!change) return absl::InvalidArgumentError("the weights have no change");
+  CHECK(ApplyChange(change->payload, absl::MakeSpan(held)) && held == rounded);
   return absl::OkStatus();
 }
 
@@ -182,6 +219,7 @@ const std::vector<Parser>& Parsers() {
   static const auto* const parsers = new std::vector<Parser>{
       {"header", Header, HeaderSeeds()},
       {"script", Script, ScriptSeeds()},
+      {"int8", Int8, {Parts({std::string(1100, '<'), std::string(1100, '>'), "sum 0123"})}},
   };
   return *parsers;
 }

@@ -21,7 +21,7 @@ History::History(World& world, const Scenario& scenario, const ToyModel& model, 
       ledger_(ledger),
       terms_(terms),
       versions_{FirstVersion(scenario.config, model)} {
-  if (scenario.config.cluster.staleness_bound() == 0) {
+  if (scenario.config.cluster.staleness_bound() == 0 && !scenario.in_int8()) {
     reference_ = ReferenceRun(scenario.config, model);
   }
 }
@@ -137,6 +137,9 @@ void History::OnStep(const ps::StepRecord& record) {
   if (!reference_.empty() && !MatchesReference(record, version)) {
     world_.Fail(StrCat("step ", step, " differs from that of a sync run on one worker"));
   }
+  if (record.commit.apply && (scenario_.poisoned_steps >> step % 64 & 1) != 0) {
+    world_.Fail(StrCat("step ", step, " is applied, though it is not finite"));
+  }
   world_.Count(!record.commit.apply ? "step: skipped"
                : staleness > 0      ? "step: stale"
                                     : "step: fresh");
@@ -176,13 +179,17 @@ void History::CheckSamples(int64_t step, const std::vector<float>& sum) {
   for (const int64_t sample : model_.plan().Samples(step, 0, model_.plan().StepSize(step))) {
     ++planned[sample % ToyModel::kCounters];
   }
+  // The errors of int8 add up to less than a fifth, and a poisoned value spoils its whole block.
+  auto same = [&](float count, float found) {
+    return scenario_.in_int8() ? std::isnan(found) || std::abs(found - count) < 0.2
+                               : found == count;
+  };
   for (int chunk = 0; chunk < model_.layout().trained().end; ++chunk) {
-    if (!SameBits(planned, {&sum[model_.layout().Offset(chunk)], planned.size()})) {
+    if (!std::equal(planned.begin(), planned.end(), &sum[model_.layout().Offset(chunk)], same)) {
       world_.Fail(StrCat("chunk ", chunk, " does not have each sample of step ", step, " once"));
     }
   }
-  const auto first = sum.begin() + model_.layout().Offset(0);
-  counters_[step].assign(first, first + ToyModel::kCounters);
+  counters_[step] = std::move(planned);
 }
 
 void History::CheckLoggedSamples(const ps::StepRecord& record) {

@@ -87,7 +87,7 @@ class History : public ps::Recorder {
   const ToyModel& model_;
   Ledger& ledger_;
   const ps::Terms& terms_;
-  std::vector<Version> reference_;  // Empty if steps may be stale.
+  std::vector<Version> reference_;  // Empty if steps may be stale or rounded.
 
   std::optional<Manifest> manifest_;
   std::vector<Version> versions_;

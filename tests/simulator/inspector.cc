@@ -11,6 +11,7 @@ namespace shoal::simulator {
 using absl::StrCat;
 
 void Inspector::OnSent(const Message& message, const Message* cause) {
+  int8_.OnSent(message);
   if (const auto* report = std::get_if<ShardReport>(&message.body)) {
     servers_[message.from].placed_term = report->placed_term;
     CheckBackedUp(message.from, *report);
@@ -128,7 +129,7 @@ void Inspector::OnRead(PeerId worker, const Lease& lease, absl::Span<const float
     bool same = true;
     ForEachPart(used, layout.Size(chunk), [&](int64_t first, int64_t /*packed*/, int64_t count) {
       same &= SameBits(weights.subspan(offset + first, count),
-                       absl::MakeConstSpan(version.weights).subspan(offset + first, count));
+                       int8_.WeightsFor(lease, version).subspan(offset + first, count));
     });
     return same;
   };

@@ -13,6 +13,7 @@
 #include "common/protocol/messages.h"
 #include "ps/shard/shard_node.h"
 #include "tests/simulator/history.h"
+#include "tests/simulator/int8_checker.h"
 #include "tests/simulator/ledger.h"
 
 namespace shoal::simulator {
@@ -69,6 +70,7 @@ class Inspector {
   const ToyModel& model_;
   Ledger& ledger_;
   History& history_;
+  Int8Checker int8_{world_, scenario_, model_, history_};
   std::map<PeerId, Server> servers_;
   std::map<PeerId, Read> reads_;
   std::set<std::tuple<uint64_t, int64_t, int>> backed_up_;  // Term, step and chunk.

@@ -16,6 +16,11 @@ void Ledger::Add(const Push& push) {
     }
     return;
   }
+  if (push.packing.format == WireFormat::kInt8) {
+    const Payload floats = WidenInt8(push.packing, push.values, model_.layout().Size(push.chunk));
+    return Add(
+        Push{push.lease, push.chunk, push.read_version, floats, {.parts = push.packing.parts}});
+  }
   Step& step = Entry(push.lease.term, push.lease.step);
   if (!step.absorbed.emplace(push.chunk, push.lease.begin).second) return;
   step.oldest_read = std::min(step.oldest_read, push.read_version);

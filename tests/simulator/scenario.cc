@@ -209,6 +209,12 @@ Scenario Scenario::Draw(Random& random) {
   } else if (!scenario.in_place && random.Chance(0.3)) {
     scenario.link_bytes_per_second = random.Spread(1e5, 1e7);
   }
+  // Under `auto`, no worker of an int8 job hosts a shard.
+  const bool hosts_by_default =
+      scenario.hosting_share > 0 && scenario.config.cluster.shards_on == ShardsOn::kAuto;
+  if (!scenario.config.train.deterministic && !hosts_by_default && random.Chance(0.15)) {
+    scenario.config.cluster.wire = WireFormat::kInt8;
+  }
   // With faults, a worker with other data could outlive every worker that has the job's data.
   scenario.worker_with_other_data = scenario.config.model.is_external() && scenario.lossless();
   return scenario;
@@ -228,7 +234,7 @@ std::string Scenario::Description() const {
       " of ", config.train.global_batch_size, " from ", train_samples, ", faults ", faults, " (",
       kServerFaultNames[static_cast<int>(server_faults)], "), loss ", network.loss,
       config.model.is_external() ? ", script" : "", ", link ", link_bytes_per_second,
-      slow_files ? ", slow files" : "", DescribeTables(*this));
+      slow_files ? ", slow files" : "", in_int8() ? ", int8" : "", DescribeTables(*this));
 }
 
 }  // namespace shoal::simulator

@@ -35,6 +35,7 @@ struct Scenario {
   bool lossless() const {
     return faults == 0 && network.loss == 0 && network.duplication == 0 && network.lateness == 0;
   }
+  bool in_int8() const { return config.cluster.wire == WireFormat::kInt8; }
 
   Config config;
   int64_t parameters = 256;  // The trained ones. A model with tables may have none.
