@@ -146,7 +146,9 @@ class BuiltInWorker : private Flow {
     // No shard has more chunks than the first.
     const ChunkLayout layout(model.parameters());
     for (int copy = 0; copy < config_.cluster.replicas; ++copy) {
-      const ps::CopyPlan plan = ps::PlanCopy(config_, layout, /*shard=*/0, /*backup=*/copy > 0);
+      const ps::CopyPlan plan =
+          ps::PlanCopy(config_, layout, /*shard=*/0, static_cast<int>(config_.cluster.servers),
+                       /*backup=*/copy > 0);
       room.stores += host.StoreBytes(plan.spec, plan.open_steps);
     }
     // A micro-batch whose size the job leaves open can shrink to one sample.

@@ -59,7 +59,6 @@ void Member::OnMessage(const Message& message) {
   if (welcome != nullptr) {
     OnWelcomeMessage(*welcome, message.job);
   } else if (std::holds_alternative<Rejoin>(message.body)) {
-    hello_.adds_shard = false;  // The job has counted this server already.
     if (std::exchange(joined_, false)) Send(kCoordinator, hello_);
   } else {
     OnJobMessage(message);

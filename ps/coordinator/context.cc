@@ -9,7 +9,7 @@ namespace shoal::ps {
 
 WindUp Context::wind_up() const {
   if (conclusion) return WindUp::kJobEnds;
-  return roster.LeavingServers().empty() ? WindUp::kNone : WindUp::kServerLeaves;
+  return hands_over || roster.LeavingServers().empty() ? WindUp::kNone : WindUp::kServerLeaves;
 }
 
 void Context::Conclude(absl::Status outcome) {

@@ -34,6 +34,9 @@ struct CoordinatorOptions {
   bool shares_memory = false;  // See BeginsInSharedMemory.
 };
 
+// How long a new coordinator waits for the old one's servers before it gives up their copies.
+inline constexpr absl::Duration kSurvivorGrace = absl::Seconds(3);
+
 // How the parts of a coordinator act on the cluster.
 class Messenger {
  public:
@@ -43,7 +46,7 @@ class Messenger {
   virtual void SendOrder(PeerId member) = 0;
   // Puts `term` on all later messages, and sends every member its order.
   virtual void EnterTerm(uint64_t term) = 0;
-  // Lets a server go that has asked to leave.
+  // Lets a server go that has asked to leave, or that the Resizer has released.
   virtual void Dismiss(PeerId server) = 0;
   // Shows a line to the job's owner.
   virtual void Log(std::string line) = 0;
@@ -105,6 +108,8 @@ struct Context {
   std::optional<Placement> placement;  // Unset while a term gathers its servers.
   Commit last_commit;
   std::optional<absl::Status> conclusion;
+  // Servers are leaving, and hand their shards over. So the job does not wind up for them.
+  bool hands_over = false;
   DiskWait disk_wait;  // Paces every file operation but the saving of checkpoints.
 };
 

@@ -98,7 +98,12 @@ void Coordinator::OnMessage(const Message& message) {
   const bool of_this_job = message.job == 0 || message.job == job_;
   const auto* stop = std::get_if<StopRequest>(&message.body);
   if (stop != nullptr && of_this_job) OnStopRequest(id, *stop);
-  if (stop != nullptr || std::holds_alternative<StatusRequest>(message.body)) {
+  const auto* scale = std::get_if<ScaleRequest>(&message.body);
+  if (scale != nullptr && of_this_job) {
+    lifecycle_.OnScaleRequest(scale->servers);
+    Advance();
+  }
+  if (stop != nullptr || scale != nullptr || std::holds_alternative<StatusRequest>(message.body)) {
     return Send(id, StatusReply{StatusJson(context_, lifecycle_, membership_, waits_)});
   }
   Peer* const peer = context_.roster.Find(id);
@@ -106,6 +111,8 @@ void Coordinator::OnMessage(const Message& message) {
   const auto* hello = std::get_if<Hello>(&message.body);
   if (!of_this_job) {
     Send(id, Stop{absl::AbortedError("another run has taken over the coordinator's address")});
+  } else if (peer == nullptr && lifecycle_.resizer().WasReleased(id)) {
+    Dismiss(id);
   } else if (hello != nullptr && lifecycle_.ended()) {
     SendOrder(id);
   } else if (hello != nullptr) {
@@ -157,14 +164,17 @@ void Coordinator::OnMemberMessage(PeerId id, Peer& peer, const Message& message)
       lifecycle_.OnPull(id, *pull);
     }
   } else if (const auto* report = std::get_if<ShardReport>(&message.body)) {
-    context_.roster.TakeReport(id, *report);
-    peer.term = term_;
+    membership_.TakeReport(id, peer, *report);
   } else {
     lifecycle_.OnTransfer(message);
   }
 }
 
 void Coordinator::Dismiss(PeerId server) {
+  if (lifecycle_.resizer().WasReleased(server)) {
+    Send(server, Stop{.released = true});
+    return membership_.Remove(server, "was released");
+  }
   Send(server, Stop{absl::CancelledError("the job has let this server go")});
   membership_.Remove(server, "left");
 }
@@ -206,14 +216,26 @@ void Coordinator::SendOrder(PeerId member) {
   } else if (!placement) {
     Send(member, ShardOrder{++order_sequence_});
   } else if (peer.report.placed_term == term_) {
-    Send(member, ShardOrder{++order_sequence_, context_.last_commit,
-                            lifecycle_.checkpoints().hold(), lifecycle_.proposal()});
+    ShardOrder order{++order_sequence_, context_.last_commit, lifecycle_.checkpoints().hold(),
+                     lifecycle_.proposal()};
+    order.live = lifecycle_.live();
+    Send(member, std::move(order));
   } else {
-    const int slot = placement->SlotOf(member);
-    Send(member,
-         ShardSetup{context_.job->manifest.parameters, slot, roster.Endpoints(placement->slots),
-                    placement->start, slot < 0 ? std::vector<PeerId>() : placement->sources[slot]});
+    Send(member, SetupOf(member));
   }
+}
+
+ShardSetup Coordinator::SetupOf(PeerId server) const {
+  const Placement& placement = *context_.placement;
+  const int slot = placement.SlotOf(server);
+  ShardSetup setup{context_.job->manifest.parameters, slot,
+                   context_.roster.Endpoints(placement.slots), placement.start};
+  setup.from_former = std::ranges::count(placement.from_former, server) > 0;
+  setup.hands_over = std::ranges::count(placement.handing_over, server) > 0;
+  if (slot < 0) return setup;
+  setup.sources = placement.sources[slot];
+  if (placement.moves) setup.givers = context_.roster.Endpoints(placement.holders);
+  return setup;
 }
 
 }  // namespace shoal::ps

@@ -43,6 +43,7 @@ class Coordinator : public Node, private Messenger {
   bool OnWorkerReport(PeerId id, Peer& worker, const WorkerReport& report);
   void OnMemberMessage(PeerId id, Peer& peer, const Message& message);
   void SendAllOrders();
+  ShardSetup SetupOf(PeerId server) const;
   void RepeatOrders();
 
   Context context_;

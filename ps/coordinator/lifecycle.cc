@@ -20,6 +20,7 @@ Lifecycle::Lifecycle(Context& context) : context_(context) {
 
 void Lifecycle::Advance() {
   if (!std::exchange(begun_, true)) BeginTerm();
+  if (!ended()) ReviewPlacement();
   if (context_.placement) memory_.Check(HasStepsToCome());
   // The retry comes first so that it covers only failures from before winding up began, and both
   // come before the phases, which go by what has been saved.
@@ -34,6 +35,7 @@ void Lifecycle::Advance() {
   if (phase_ == Phase::kTraining && may_go_on()) Train();
   if (phase_ == Phase::kExporting && may_go_on()) Finish();
   // Winding up comes last, because any phase may have concluded the job.
+  if (!ended()) ReviewPlacement();
   checkpoints_.RetryIfWindingUp();
   if (context_.placement && !ended() && context_.winding_up() && checkpoints_.SaveLastStep()) {
     Release();
@@ -43,7 +45,7 @@ void Lifecycle::Advance() {
 void Lifecycle::BeginTerm() {
   checkpoints_.Abandon();
   exporter_.Reset();
-  writing_results_ = false;
+  writing_results_ = draining_ = false;
   sequencer_.reset();
   recovery_.NextTerm();
   phase_ = Phase::kGathering;
@@ -55,7 +57,47 @@ void Lifecycle::SaveTerm() {
 }
 
 void Lifecycle::OnMemberLost(PeerId member) {
-  if (!ended() && context_.placement && context_.placement->SlotOf(member) >= 0) BeginTerm();
+  if (ended() || !context_.placement) return;
+  const Placement& placement = *context_.placement;
+  if (placement.SlotOf(member) < 0 && std::ranges::count(placement.holders, member) == 0) return;
+  if (placement.moves && !live()) resizer_.OnMoveFailed();
+  BeginTerm();
+}
+
+void Lifecycle::ReviewPlacement() {
+  resizer_.Review();
+  recovery_.SaveWantedShards();
+  if (!context_.placement) return;
+  if (context_.winding_up()) {
+    // Shards that are on the move cannot be saved, so the next term goes back to their former
+    // copies.
+    if (!live() && context_.placement->moves) BeginTerm();
+  } else if (live()) {
+    resizer_.LetServersGo();
+    if (resizer_.IsOverdue()) Resize();
+  } else if (std::ranges::any_of(context_.roster.LeavingServers(), [this](PeerId id) {
+               return context_.placement->SlotOf(id) >= 0;
+             })) {
+    BeginTerm();
+  }
+}
+
+void Lifecycle::Resize() {
+  resizer_.OnResizeBegins();
+  BeginTerm();
+}
+
+bool Lifecycle::MayResize() const {
+  if (!draining_ || !resizer_.IsDue(HasStepsToCome())) return false;
+  // A new term would evaluate its first version again, and without workers no round would close.
+  const LeaseTable& leases = context_.leases;
+  return leases.empty() ? sequencer_->evaluated() != context_.step() : leases.workers() == 0;
+}
+
+// The next term takes a checkpoint that is due at a resize, so that the resize need not wait for
+// it.
+void Lifecycle::StartCheckpointIfDue() {
+  if (!MayResize()) checkpoints_.StartIfDue();
 }
 
 void Lifecycle::Gather() {
@@ -88,7 +130,9 @@ bool Lifecycle::AwaitsCheck() {
 }
 
 void Lifecycle::Train() {
-  checkpoints_.StartIfDue();
+  // Training goes on until a checkpoint that is under way has been saved.
+  draining_ = resizer_.IsDue(HasStepsToCome()) && (draining_ || !checkpoints_.busy());
+  StartCheckpointIfDue();
   if (!exporter_.busy() && checkpoints_.LetsCommit() && !AwaitsCheck()) CloseRound();
   // Closing a round may have met a full disk, begun an export, or concluded the job.
   if (!context_.disk_wait.MayTry(context_.awake) || !exporter_.Continue()) return;
@@ -105,6 +149,10 @@ void Lifecycle::Train() {
   if (sound || context_.step() >= sequencer_->ending().step) {
     const absl::Status share = sequencer_->CheckSkippedShare();
     if (!share.ok()) return sound ? context_.Conclude(share) : Abort(share);
+  }
+  if (MayResize()) {
+    if (!checkpoints_.busy()) Resize();
+    return;
   }
   OpenRounds();
   if (!sequencer_->done()) return;
@@ -126,7 +174,7 @@ void Lifecycle::CloseRound() {
   if (sequencer_->last_commit().position.step != context_.step()) {
     context_.last_commit = sequencer_->last_commit();
     context_.SendServerOrders();
-    checkpoints_.StartIfDue();
+    StartCheckpointIfDue();
   } else if (sequencer_->evaluated() != evaluated) {
     exporter_.StartIfWanted(/*last=*/false);
   } else if (!had_proposal && proposal()) {
@@ -137,7 +185,8 @@ void Lifecycle::CloseRound() {
 void Lifecycle::OpenRounds() {
   const absl::Duration awake = context_.awake;
   DataCheck& check = context_.data_check;
-  sequencer_->OpenRounds(/*in_lockstep=*/check.WantsStep(awake));
+  const bool wants_check = check.WantsStep(awake);
+  sequencer_->OpenRounds(/*in_lockstep=*/wants_check || draining_);
   for (const PeerId worker : context_.leases.Assign(awake)) context_.messenger.SendOrder(worker);
   const std::optional<Lease>& fresh = sequencer_->fresh_step();
   if (!fresh) return;

@@ -8,12 +8,14 @@
 #include "ps/coordinator/exporter.h"
 #include "ps/coordinator/memory_watch.h"
 #include "ps/coordinator/recovery.h"
+#include "ps/coordinator/resizer.h"
 #include "ps/coordinator/sequencer.h"
 
 namespace shoal::ps {
 
 // Moves a job through its phases. Each term gathers servers, fills their copies, and trains until
-// the job ends or a server is lost. The work of each phase is a member's; this class says when.
+// the job ends, a server is lost or a resize is due. The work of each phase is a member's; this
+// class says when.
 class Lifecycle {
  public:
   enum class Phase { kGathering, kFilling, kTraining, kExporting, kEnded };
@@ -29,6 +31,10 @@ class Lifecycle {
   void OnTransfer(const Message& message);
   void OnPull(PeerId worker, const Pull& pull) { exporter_.OnPull(worker, pull); }
 
+  void OnScaleRequest(int servers) { resizer_.OnRequest(servers, sequencer_ && !HasStepsToCome()); }
+  Resizer& resizer() { return resizer_; }
+  const Resizer& resizer() const { return resizer_; }
+
   // Makes the job finish, as if it were done, with the last step that has been applied.
   void FinishEarly();
   bool finishing() const { return asked_ending_.has_value(); }
@@ -37,6 +43,8 @@ class Lifecycle {
 
   Phase phase() const { return phase_; }
   bool ended() const { return phase_ == Phase::kEnded; }
+  // Whether the term has filled its copies, and may commit steps.
+  bool live() const { return sequencer_.has_value(); }
   const CheckpointSchedule& checkpoints() const { return checkpoints_; }
   const std::optional<Lease>& final_lease() const { return exporter_.final_lease(); }
   std::optional<Commit> proposal() const {
@@ -51,6 +59,12 @@ class Lifecycle {
  private:
   void BeginTerm();
   void SaveTerm();
+  // Begins a term at once if the present one cannot do what leaving servers or the job's end need.
+  void ReviewPlacement();
+  void Resize();
+  // Whether a resize is due, and would now neither drop nor repeat any work.
+  bool MayResize() const;
+  void StartCheckpointIfDue();
   void Gather();
   void Fill();
   bool HasStepsToCome() const;
@@ -65,12 +79,14 @@ class Lifecycle {
 
   Context& context_;
   CheckpointSchedule checkpoints_{context_};
-  Recovery recovery_{context_, checkpoints_};
+  Resizer resizer_{context_};
+  Recovery recovery_{context_, checkpoints_, resizer_};
   Exporter exporter_{context_};
   MemoryWatch memory_{context_};
   std::optional<Sequencer> sequencer_;  // Set from kTraining on.
   Phase phase_ = Phase::kGathering;
   bool begun_ = false;
+  bool draining_ = false;         // A resize waits for the open rounds to close.
   bool writing_results_ = false;  // Recorder::OnFinished has yet to say how it ended.
   // The ending of `shoal stop --finish`, or of the finished run that this one repeats.
   std::optional<Ending> asked_ending_;

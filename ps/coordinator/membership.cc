@@ -38,7 +38,8 @@ void Membership::Add(PeerId id, const Peer& peer) {
   context_.roster.Add(id, peer);
   if (!peer.is_server()) return;
   if (peer.is_hosted()) return context_.messenger.SendOrder(id);
-  if (std::ssize(context_.roster.Entries(Role::kServer)) > context_.config().cluster.servers) {
+  if (std::ssize(context_.roster.Entries(Role::kServer)) > lifecycle_.resizer().wanted() &&
+      !peer.hello.adds_shard) {
     context_.messenger.Log(peer.Name() + " joined as a spare");
   } else if (id != context_.options.first_server) {
     context_.messenger.Log(absl::StrCat(peer.Name(), " joined, at ", peer.shown_address));
@@ -105,6 +106,14 @@ bool Membership::TakeResult(PeerId id, Peer& worker, const LeaseResult& result) 
   return true;
 }
 
+void Membership::TakeReport(PeerId id, Peer& server, const ShardReport& report) {
+  const bool is_first = server.report.sequence == 0;
+  context_.roster.TakeReport(id, report);
+  server.term = context_.term;
+  if (is_first && server.report.sequence > 0) lifecycle_.resizer().OnServerJoined(server);
+  if (server.report.leaving) lifecycle_.resizer().OnServerLeaves(id);
+}
+
 void Membership::OnOtherData(PeerId id, const absl::Status& verdict) {
   const Peer& worker = *context_.roster.Find(id);
   if (!worker.hello.supervised) {
@@ -133,6 +142,8 @@ void Membership::OnGoodbye(PeerId id, const Goodbye& goodbye) {
         absl::UnavailableError(absl::StrCat("the first server failed: ", reason.message())));
   }
   if (departure != Departure::kLeftLoop) {
+    if (reason.ok() && context_.roster.Find(id)->is_server())
+      lifecycle_.resizer().OnServerLeaves(id);
     if (reason.ok()) return Remove(id, "left");
     return Remove(id, absl::StrCat("failed: ", reason.message()),
                   absl::IsResourceExhausted(reason) ? Blame::kLeaseSize : Blame::kLease);

@@ -31,6 +31,9 @@ class Membership {
   // Returns false, doing nothing, unless `result` is of that lease.
   bool TakeResult(PeerId id, Peer& worker, const LeaseResult& result);
 
+  // Takes a report that a server has made in the present term.
+  void TakeReport(PeerId id, Peer& server, const ShardReport& report);
+
   void OnGoodbye(PeerId id, const Goodbye& goodbye);
   void OnConnectionLost(PeerId id);
   void RemoveSilent();

@@ -12,7 +12,6 @@ namespace {
 
 using ::testing::ElementsAre;
 
-constexpr ClusterConfig kCluster = {.servers = 3, .replicas = 2};
 constexpr uint64_t kLiveTerm = 4;
 constexpr PeerId kNew = 20;
 
@@ -22,11 +21,12 @@ Candidate Survivor(int slot, int64_t version, bool summed = false, uint64_t term
           {.placed_term = term,
            .slot = slot,
            .copies = {{version, summed}, {version, summed}},
-           .last_commit = {{version}}}};
+           .last_commit = {{version}},
+           .shards = 3}};
 }
 
 std::optional<Placement> Place(const std::vector<Candidate>& candidates) {
-  return PlaceOnSurvivors(kCluster, candidates, kLiveTerm, {});
+  return PlaceOnSurvivors(2, candidates, {kLiveTerm, 3}, {});
 }
 
 TEST(Placement, AReplacementIsFilledByItsNeighbours) {
@@ -49,10 +49,10 @@ TEST(Placement, FailsWithoutACopyOfEachShardFromTheLiveTerm) {
 
 TEST(Placement, AFreshStartFillsBackupsFromPrimariesOrAllFromTheCheckpoint) {
   const std::vector<Candidate> servers = {{5}, {6}, {7}, {8}};
-  const Placement initial = PlaceAfresh(kCluster, servers, std::nullopt);
+  const Placement initial = PlaceAfresh(3, 2, servers, std::nullopt);
   EXPECT_THAT(initial.sources[0], ElementsAre(0, 7));
   EXPECT_EQ(initial.SlotOf(8), -1);
-  EXPECT_THAT(PlaceAfresh(kCluster, servers, Commit{{9}}).sources[0],
+  EXPECT_THAT(PlaceAfresh(3, 2, servers, Commit{{9}}).sources[0],
               ElementsAre(kCoordinator, kCoordinator));
 }
 
@@ -60,17 +60,17 @@ TEST(Placement, CopiesGoToDifferentHostsWheneverThatCanBeDone) {
   std::mt19937 random(1);
   int possible = 0;
   for (int trial = 0; trial < 2000; ++trial) {
-    const ClusterConfig cluster = {.servers = 2 + trial % 11, .replicas = 2};
+    const int shards = 2 + trial % 11;
     std::vector<Candidate> servers;
     std::map<std::string, int> on_host;
     int most = 0;
-    for (PeerId id = 2; std::ssize(servers) < cluster.servers; ++id) {
+    for (PeerId id = 2; std::ssize(servers) < shards; ++id) {
       servers.push_back({id, {}, std::to_string(random() % (2 + trial % 4))});
       most = std::max(most, ++on_host[servers.back().host]);
     }
-    const bool can = 2 * int64_t{most} <= cluster.servers;
+    const bool can = 2 * int64_t{most} <= shards;
     possible += can ? 1 : 0;
-    EXPECT_EQ(CopiesShareAHost(cluster, servers, PlaceAfresh(cluster, servers, std::nullopt)),
+    EXPECT_EQ(CopiesShareAHost(2, servers, PlaceAfresh(shards, 2, servers, std::nullopt)),
               !can && on_host.size() > 1)
         << trial;
   }
@@ -87,7 +87,7 @@ TEST(Placement, TheSpareThatReplacesAServerIsNotOnANeighboursHost) {
 TEST(Placement, VacanciesGoToHostedServersOfAdmittedWorkersButSurvivorsStay) {
   const Candidate unadmitted = {.id = 21, .hosted = true, .may_fill_vacancy = false};
   const Candidate hosted = {.id = 22, .hosted = true};
-  EXPECT_THAT(PlaceAfresh({.servers = 2}, {{kNew}, unadmitted, hosted}, std::nullopt).slots,
+  EXPECT_THAT(PlaceAfresh(2, 1, {{kNew}, unadmitted, hosted}, std::nullopt).slots,
               ElementsAre(22, kNew));
   std::vector<Candidate> servers = {{kNew}, Survivor(1, 7), Survivor(2, 7), unadmitted};
   EXPECT_TRUE(FillsVacancyOnHost(servers, *Place(servers)));
@@ -98,12 +98,10 @@ TEST(Placement, VacanciesGoToHostedServersOfAdmittedWorkersButSurvivorsStay) {
 
 TEST(Placement, DifferentHostsCountForMoreThanHostedServers) {
   const std::vector<Candidate> two = {{5, {}, "b"}, {6, {}, "a", true}, {7, {}, "a", true}};
-  EXPECT_THAT(PlaceAfresh({.servers = 2, .replicas = 2}, two, std::nullopt).slots,
-              ElementsAre(6, 5));
+  EXPECT_THAT(PlaceAfresh(2, 2, two, std::nullopt).slots, ElementsAre(6, 5));
   const std::vector<Candidate> four = {
       {5, {}, "a"}, {6, {}, "a"}, {7, {}, "b", true}, {8, {}, "c", true}};
-  const ClusterConfig cluster = {.servers = 4, .replicas = 2};
-  EXPECT_FALSE(CopiesShareAHost(cluster, four, PlaceAfresh(cluster, four, std::nullopt)));
+  EXPECT_FALSE(CopiesShareAHost(2, four, PlaceAfresh(4, 2, four, std::nullopt)));
 }
 
 }  // namespace

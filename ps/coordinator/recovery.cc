@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "common/base/text.h"
 #include "common/config/shard_policy.h"
 
 namespace shoal::ps {
@@ -12,8 +13,6 @@ namespace {
 
 // How long the first step waits for the rest of cluster.workers.
 constexpr absl::Duration kStartGrace = absl::Seconds(3);
-// How long a new coordinator waits for the old one's servers before it gives up their copies.
-constexpr absl::Duration kSurvivorGrace = absl::Seconds(3);
 // Another worker sends the initial weights too only if the first is slower than this.
 constexpr double kLeastInitialBytesPerSecond = 1e6;
 // A manifest does not say how many initial rows a table has: all its rows at most, and often none.
@@ -44,10 +43,44 @@ void Recovery::NextTerm() {
   ++terms_.newest;
 }
 
+absl::Status Recovery::SaveTerms() {
+  Terms terms = terms_;
+  terms.shards = resizer_.shards();
+  terms.wanted_shards = resizer_.wanted();
+  absl::Status saved = context_.archive.SaveTerms(terms);
+  if (saved.ok()) terms_ = terms;
+  return saved;
+}
+
+void Recovery::SaveWantedShards() {
+  if (terms_.wanted_shards == resizer_.wanted() || !term_is_saved() ||
+      context_.awake < next_save_of_wanted_) {
+    return;
+  }
+  // Training need not wait for this. The next term does, and then reports the failure.
+  if (!SaveTerms().ok()) next_save_of_wanted_ = context_.awake + absl::Seconds(1);
+}
+
 bool Recovery::SaveTerm() {
-  if (!context_.Check(context_.archive.SaveTerms(terms_))) return false;
+  if (!context_.Check(SaveTerms())) return false;
   context_.messenger.EnterTerm(terms_.newest);
   return true;
+}
+
+bool Recovery::ExpectsSurvivors(absl::Span<const Candidate> candidates) const {
+  const Config& config = context_.config();
+  if (!context_.options.takes_over ||
+      (config.cluster.replicas == 1 && WhyShardsStayOnHost(config))) {
+    return false;
+  }
+  // The new servers of an interrupted resize make up the numbers, but may have nothing to go on
+  // from.
+  const bool was_resizing = std::ranges::any_of(candidates, [&](const Candidate& candidate) {
+    const ShardReport& report = candidate.report;
+    return report.placed_term > terms_.live && report.shards != resizer_.shards();
+  });
+  const double patience_s = was_resizing && !has_trained_ ? config.cluster.server_timeout_s : 0;
+  return context_.awake < kSurvivorGrace + absl::Seconds(patience_s);
 }
 
 Recovery::Gathered Recovery::Gather(bool finishing) {
@@ -55,19 +88,16 @@ Recovery::Gathered Recovery::Gather(bool finishing) {
   // A checkpoint that is being published may be the one to go back to.
   if (checkpoints_.busy()) return Gathered::kNotYet;
   const Config& config = context_.config();
-  const ClusterConfig& cluster = config.cluster;
-  const std::vector<Candidate> candidates = context_.roster.Fenced(terms_.newest);
-  if (!context_.winding_up() &&
-      std::ranges::count_if(candidates, &Candidate::may_fill_vacancy) < cluster.servers) {
-    return Gathered::kNotYet;
-  }
+  const std::vector<Candidate> candidates = resizer_.Candidates(terms_.newest);
+  const auto staying =
+      static_cast<int>(std::ranges::count_if(candidates, &Candidate::may_fill_vacancy));
+  if (!context_.winding_up() && staying < resizer_.LeastServers()) return Gathered::kNotYet;
 
   std::optional<Placement> placement =
-      PlaceOnSurvivors(cluster, candidates, terms_.live, context_.last_commit);
-  const bool copies_outlive_coordinator = cluster.replicas > 1 || !WhyShardsStayOnHost(config);
-  const bool more_may_come = candidates.size() != context_.roster.servers().size() ||
-                             (context_.options.takes_over && copies_outlive_coordinator &&
-                              context_.awake < kSurvivorGrace);
+      PlaceOnSurvivors(static_cast<int>(config.cluster.replicas), candidates,
+                       {terms_.live, resizer_.shards()}, context_.last_commit);
+  const bool more_may_come =
+      candidates.size() != context_.roster.servers().size() || ExpectsSurvivors(candidates);
   if (!placement && more_may_come) return Gathered::kNotYet;
   if (context_.winding_up() &&
       (!placement || placement->start.position.step <= checkpoints_.attempted_step())) {
@@ -80,14 +110,45 @@ Recovery::Gathered Recovery::Gather(bool finishing) {
                            (!placement || FillsVacancyOnHost(candidates, *placement)) &&
                            hosting_wait_.Lasts(config, context_.roster, candidates, context_.awake);
   if (awaits_hosted_servers_) return Gathered::kNotYet;
-  if (!placement) return PlaceFromArchive(candidates) ? Gathered::kPlaced : Gathered::kNotYet;
-  context_.messenger.Log(absl::StrCat("every shard has a copy left; going on from step ",
-                                      placement->start.position.step));
-  Place(*std::move(placement), candidates);
-  return Gathered::kPlaced;
+  const bool placed =
+      placement
+          ? PlaceOnOrFrom(*std::move(placement), candidates, staying)
+          : PlaceFromArchive(candidates, resizer_.ShardsFor(staying, /*from_survivors=*/false));
+  return placed ? Gathered::kPlaced : Gathered::kNotYet;
 }
 
-bool Recovery::PlaceFromArchive(absl::Span<const Candidate> candidates) {
+bool Recovery::PlaceOnOrFrom(Placement survivors, absl::Span<const Candidate> candidates,
+                             int staying) {
+  const int64_t step = survivors.start.position.step;
+  const auto before = static_cast<int>(survivors.slots.size());
+  // A job that is winding up saves its copies where they are.
+  const bool may_move = !context_.winding_up();
+  const int after = may_move ? resizer_.ShardsFor(staying, /*from_survivors=*/true) : before;
+  const bool moves =
+      after != before || std::ranges::any_of(candidates, [&](const Candidate& server) {
+        return server.leaves && survivors.SlotOf(server.id) >= 0;
+      });
+  // A server that has yet to report may be one to move to, or have copies that it must keep.
+  if ((moves || (may_move && resizer_.planned())) &&
+      candidates.size() != context_.roster.servers().size()) {
+    return false;
+  }
+  if (!moves) {
+    context_.messenger.Log(absl::StrCat("every shard has a copy left; going on from step ", step));
+    Place(std::move(survivors), candidates);
+    return true;
+  }
+  Placement moved = Redistribute(static_cast<int>(context_.config().cluster.replicas), candidates,
+                                 survivors, after);
+  if (!resizer_.Allows(survivors, moved)) return false;
+  context_.messenger.Log(after == before ? absl::StrCat("moving shards to spares at step ", step)
+                                         : absl::StrCat("going from ", Counted(before, "shard"),
+                                                        " to ", after, " at step ", step));
+  Place(std::move(moved), candidates);
+  return true;
+}
+
+bool Recovery::PlaceFromArchive(absl::Span<const Candidate> candidates, int shards) {
   absl::StatusOr<std::optional<Commit>> newest = context_.archive.OpenNewest();
   verifying_ = newest.status() == InProgress();
   if (verifying_ || !context_.Check(newest.status())) return false;
@@ -108,7 +169,9 @@ bool Recovery::PlaceFromArchive(absl::Span<const Candidate> candidates) {
   } else if (checkpoint) {
     context_.messenger.Log(absl::StrCat("resuming from the checkpoint of step ", step));
   }
-  Place(PlaceAfresh(context_.config().cluster, candidates, checkpoint), candidates);
+  Place(PlaceAfresh(shards, static_cast<int>(context_.config().cluster.replicas), candidates,
+                    checkpoint),
+        candidates);
   if (checkpoint) return true;
   context_.leases.Open({terms_.newest, LeaseKind::kInitialize, 0, 0, 1, 1}, 1,
                        InitialPatience(context_.job->manifest.parameters));
@@ -117,7 +180,8 @@ bool Recovery::PlaceFromArchive(absl::Span<const Candidate> candidates) {
 
 void Recovery::Place(Placement placement, absl::Span<const Candidate> candidates) {
   if (!context_.winding_up() &&
-      CopiesShareAHost(context_.config().cluster, candidates, placement)) {
+      CopiesShareAHost(static_cast<int>(context_.config().cluster.replicas), candidates,
+                       placement)) {
     context_.messenger.Log(
         "WARNING: a shard has both its copies on one host; spread the servers more evenly");
   }
@@ -161,12 +225,14 @@ bool Recovery::Fill() {
 
   if (!leases.empty()) leases.CloseOldest();
   terms_.live = terms_.newest;
-  absl::Status started = starting_ ? absl::OkStatus() : context_.archive.SaveTerms(terms_);
+  resizer_.OnFilled();
+  absl::Status started = starting_ ? absl::OkStatus() : SaveTerms();
   if (started.ok()) started = context_.recorder.OnStart(context_.last_commit.position);
   starting_ = started == InProgress();
   if (starting_ || !context_.Check(started)) return false;
   if (!std::exchange(has_trained_, true)) checkpoints_.StartClock();
   context_.placement->holders = slots;
+  resizer_.OnLive();
   return true;
 }
 

@@ -8,6 +8,7 @@
 #include "ps/coordinator/checkpoint_schedule.h"
 #include "ps/coordinator/context.h"
 #include "ps/coordinator/hosting_wait.h"
+#include "ps/coordinator/resizer.h"
 
 namespace shoal::ps {
 
@@ -17,14 +18,19 @@ class Recovery {
  public:
   enum class Gathered { kNotYet, kPlaced, kNothingToSave };
 
-  Recovery(Context& context, CheckpointSchedule& checkpoints)
-      : context_(context), checkpoints_(checkpoints), terms_(context.options.terms) {}
+  Recovery(Context& context, CheckpointSchedule& checkpoints, Resizer& resizer)
+      : context_(context),
+        checkpoints_(checkpoints),
+        resizer_(resizer),
+        terms_(context.options.terms) {}
 
   // Takes the next term's number, which SaveTerm must then announce.
   void NextTerm();
   // Saves the term before anyone hears of it, so that a later coordinator never uses the same one.
   // False if that has failed; see Context::Check.
   bool SaveTerm();
+  // Saves the wanted number of shards if it has changed, for a coordinator that takes over.
+  void SaveWantedShards();
   bool term_is_saved() const { return context_.term == terms_.newest; }
 
   // Sets Context::placement once enough servers have reported. While winding up it does so only if
@@ -40,14 +46,21 @@ class Recovery {
   std::optional<Activity> activity() const;
 
  private:
-  bool PlaceFromArchive(absl::Span<const Candidate> candidates);
+  absl::Status SaveTerms();
+  // Whether a coordinator that has taken over should still wait for the servers of the last one.
+  bool ExpectsSurvivors(absl::Span<const Candidate> candidates) const;
+  // Goes on from the copies in `survivors`, and moves them first if they are not where they belong.
+  bool PlaceOnOrFrom(Placement survivors, absl::Span<const Candidate> candidates, int staying);
+  bool PlaceFromArchive(absl::Span<const Candidate> candidates, int shards);
   void Place(Placement placement, absl::Span<const Candidate> candidates);
   void LogWhereShardsLie() const;
   bool FillsFromCheckpoint() const;
 
   Context& context_;
   CheckpointSchedule& checkpoints_;
+  Resizer& resizer_;
   Terms terms_;
+  absl::Duration next_save_of_wanted_;
   HostingWait hosting_wait_;
   bool awaits_hosted_servers_ = false;
   bool verifying_ = false;  // The archive has yet to say which checkpoint is whole.

@@ -14,6 +14,7 @@ std::string Peer::Name() const {
 }
 
 void Roster::Add(PeerId id, Peer peer) {
+  if (peer.is_hosted()) hosted_.insert(id);
   if (peer.is_server()) {
     servers_.insert(id == first_server_ ? servers_.begin() : servers_.end(), id);
   }
@@ -23,6 +24,7 @@ void Roster::Add(PeerId id, Peer peer) {
 void Roster::Remove(PeerId id) {
   peers_.erase(id);
   std::erase(servers_, id);
+  hosted_.erase(id);
   index_.erase(id);
   leaving_.erase(id);
   short_of_memory_.erase(id);

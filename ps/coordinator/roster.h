@@ -59,6 +59,7 @@ class Roster {
 
   size_t workers() const { return peers_.size() - servers_.size(); }
   int64_t AdmittedWorkers() const;
+  int64_t hosted_servers() const { return std::ssize(hosted_); }
 
   // The worker in whose process `server` lies. Null if there is none, or if that is no member.
   const Peer* WorkerOf(const Peer& server) const;
@@ -92,6 +93,7 @@ class Roster {
   std::vector<PeerId> servers_;
   // These answer what is asked at every message, in a time that does not grow with the job.
   absl::flat_hash_map<PeerId, Peer*> index_;
+  absl::flat_hash_set<PeerId> hosted_;
   absl::flat_hash_set<PeerId> leaving_;
   absl::flat_hash_set<PeerId> short_of_memory_;
 };

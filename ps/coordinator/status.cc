@@ -72,6 +72,8 @@ std::string StatusJson(const Context& context, const Lifecycle& lifecycle,
   }
 
   const std::optional<Activity> activity = lifecycle.activity();
+  const Resizer& resizer = lifecycle.resizer();
+  const std::optional<Resizer::Refusal>& refusal = resizer.refusal();
   Json status = {
       {"state", "running"},
       {"phase", context.conclusion ? kPhases.back() : kPhases[static_cast<int>(lifecycle.phase())]},
@@ -81,6 +83,11 @@ std::string StatusJson(const Context& context, const Lifecycle& lifecycle,
       {"seconds_left", {}},
       {"checkpoint_step", lifecycle.checkpoints().saved_step()},
       {"term", context.term},
+      {"shards", resizer.shards()},
+      {"wanted_shards", resizer.wanted()},
+      {"resizing", resizer.under_way()},
+      {"scale_refusal",
+       refusal ? Json{{"servers", refusal->servers}, {"cause", refusal->cause}} : Json()},
       {"finishing", lifecycle.finishing()},
       {"last_worker_was_lost", membership.last_worker_was_lost()},
       {"awaited", waits.Awaited()},

@@ -126,6 +126,7 @@ void ScriptedJob::OnServerMessage(const Message& message) {
   } else if (const auto* setup = std::get_if<ShardSetup>(&message.body)) {
     server.report.placed_term = message.term;
     server.report.slot = setup->slot;
+    server.report.shards = static_cast<int>(setup->servers.size());
     server.report.last_commit = setup->start;
     for (int chunk = setup->slot;
          setup->sources == std::vector{kCoordinator} && chunk < job_.layout.buckets().end;

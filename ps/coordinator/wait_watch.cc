@@ -27,7 +27,7 @@ std::string WaitWatch::Vacancy() const {
   if (context_.conclusion) return "";
   const Roster& roster = context_.roster;
   const int64_t missing =
-      context_.config().cluster.servers - std::ranges::count_if(roster.servers(), [&](PeerId id) {
+      lifecycle_.resizer().LeastServers() - std::ranges::count_if(roster.servers(), [&](PeerId id) {
         return roster.MayFillVacancy(roster.peers().at(id));
       });
   if (missing > 0) return Counted(missing, "more server") + " to join";

@@ -14,10 +14,11 @@ struct CopyPlan {
   int open_steps = 1;  // See ShardLedger::Options.
 };
 
-inline CopyPlan PlanCopy(const Config& job, ChunkLayout layout, int shard, bool backup) {
+inline CopyPlan PlanCopy(const Config& job, ChunkLayout layout, int shard, int shards,
+                         bool backup) {
   return {.spec = {.layout = std::move(layout),
                    .shard = shard,
-                   .shards = static_cast<int>(job.cluster.servers),
+                   .shards = shards,
                    .backup = backup,
                    .fixed_point = job.train.deterministic && !backup,
                    .shares_memory = job.cluster.transport == Transport::kAuto},

@@ -1,5 +1,7 @@
 #include "ps/shard/host_store.h"
 
+#include <sys/resource.h>
+
 #include <algorithm>
 #include <map>
 #include <memory>
@@ -26,14 +28,22 @@ HostArrays<Float> Split(Float* state, int64_t size) {
   return {state, state + size, state + 2 * size};
 }
 
+// Each chunk has a second slot, for the version that is held. A slot that is not used takes only
+// address space. So unless that is limited, the pool has room for any shard that may succeed this
+// one, whose chunks can then stay where they are.
+int SharedSlots(const StoreSpec& spec) {
+  if (!spec.shares_memory || spec.backup) return 0;
+  rlimit limit = {};
+  const bool is_unlimited = getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur == RLIM_INFINITY;
+  return 2 * (is_unlimited ? spec.layout.chunks() : spec.chunks());
+}
+
 class HostStore final : public ShardStore {
  public:
   HostStore(const StoreSpec& spec, int threads)
       : spec_(spec),
         threads_(threads),
-        // Each chunk has a second slot, for the version that is held.
-        pool_(spec.shares_memory && !spec.backup ? 2 * spec.chunks() : 0,
-              ChunkLayout::kTrainedArrays * spec.layout.all().chunk_size),
+        pool_(SharedSlots(spec), ChunkLayout::kTrainedArrays * spec.layout.all().chunk_size),
         state_(spec.chunks()),
         pulled_in_bf16_(spec.chunks()) {}
 
@@ -41,6 +51,19 @@ class HostStore final : public ShardStore {
     state_[index] = pool_.Allocate(StateSize(index));
     float* const state = state_[index].get();
     std::fill(std::ranges::copy(values.As<float>(), state).out, state + StateSize(index), 0);
+  }
+
+  bool Share(int index, const ShardStore& former, int former_index) override {
+    const auto* other = dynamic_cast<const HostStore*>(&former);
+    if (other == nullptr || other->spec_.backup != spec_.backup ||
+        SharedSlots(other->spec_) < SharedSlots(spec_)) {
+      return false;
+    }
+    other->AwaitUpdate(former_index);
+    // A reader maps one segment of each server, so the other chunks must lie in the same one.
+    pool_ = other->pool_;
+    state_[index] = other->state_[former_index];
+    return true;
   }
 
   void Add(int64_t step, absl::Span<const Addend> addends) override {

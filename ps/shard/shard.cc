@@ -71,6 +71,17 @@ bool Shard::Restore(const ChunkState& state) {
   return true;
 }
 
+bool Shard::Share(int number, const Shard& former) {
+  // A former copy has the same layout unless a setup was malformed.
+  if (!HoldsChunk(number) || !former.HoldsChunk(number) ||
+      former.layout().StateArrays(number) != layout().StateArrays(number) ||
+      former.layout().Size(number) != layout().Size(number)) {
+    return false;
+  }
+  const int index = spec_.IndexOf(number);
+  return store_->Share(index, *former.store_, former.spec_.IndexOf(number)) && ledger_.Fill(index);
+}
+
 void Shard::Fill(int chunk, const Payload& values) {
   const int index = spec_.IndexOf(chunk);
   if (ledger_.Fill(index)) store_->Fill(index, values);

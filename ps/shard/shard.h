@@ -44,6 +44,10 @@ class Shard {
   // needs.
   bool Restore(const ChunkState& state);
 
+  // Fills an empty chunk with the very memory in which `former` has it, at the version that this
+  // copy begins with. False for a bucket, or if the stores cannot: see ShardStore::Share.
+  bool Share(int number, const Shard& former);
+
   // Takes in initial weights or a gradient, at most once. True if the pusher has nothing more to do
   // for this chunk; false, changing nothing, if the push is malformed or its step is not open yet.
   // Under Packing::on_devices, each trained chunk that lacks the lease takes its part.

@@ -11,6 +11,15 @@
 #include "ps/shard/size_errors.h"
 
 namespace shoal::ps {
+namespace {
+
+constexpr absl::Duration kMemoryReadingInterval = absl::Seconds(1);
+// What a copy may have under way with all its givers together.
+constexpr int64_t kMoveCreditBytes = 4 * kPeerCreditBytes;
+// A tick copies no more than this within the server, so that heartbeats and answers go on.
+constexpr size_t kCopiedBytesPerTick = 32 << 20;
+
+}  // namespace
 
 ShardNode::ShardNode(PeerId id, Hello hello, absl::Duration join_timeout, StoreFactory make_store,
                      TableResources resources)
@@ -21,12 +30,13 @@ ShardNode::ShardNode(PeerId id, Hello hello, absl::Duration join_timeout, StoreF
 void ShardNode::Interrupt() {
   // A silent coordinator may only have stalled, or have a successor on its way that can save this
   // server's copies. Noticing and replacing it takes less than twice the timeout.
-  if (copies_.empty() || silence() > 2 * absl::Seconds(config()->cluster.server_timeout_s)) {
+  if ((copies_.empty() && !former_) ||
+      silence() > 2 * absl::Seconds(config()->cluster.server_timeout_s)) {
     return Member::Interrupt();
   }
   if (!awaits_checkpoint_since_) {
     awaits_checkpoint_since_ = awake();
-    Log("asked to end; staying until the job has a checkpoint");
+    Log("asked to end; staying until other servers or a checkpoint have its shard");
     Report();
   } else if (awake() - *awaits_checkpoint_since_ >
              absl::Seconds(config()->cluster.reconnect_timeout_s)) {
@@ -37,6 +47,7 @@ void ShardNode::Interrupt() {
 void ShardNode::OutOfMemory() {
   const bool has_tables = !copies_.empty() && copies_[0].shard.tables() != nullptr;
   copies_.clear();
+  former_.reset();
   Leave(OutOfMemoryError(has_tables, forecast_.DescribeNeed()));
 }
 
@@ -85,40 +96,69 @@ void ShardNode::Fence(uint64_t term) {
   order_sequence_ = 0;
   ForgetSum();
   waiting_reads_.Clear();
-  std::erase_if(routes_, [](const auto& route) { return route.first != kCoordinator; });
+  givers_.clear();
+  SetRoutes();
+  next_memory_reading_ = awake();
   for (Copy& copy : copies_) {
     copy.filling.reset();
+    copy.staying.clear();
     copy.shard.SetHold(std::nullopt);
   }
   Report();
 }
 
+bool ShardNode::FitsKeptCopies(const ShardSetup& setup) const {
+  if (setup.from_former && !former_) return false;
+  if (std::ranges::count(setup.sources, id()) == 0) return true;
+  const int64_t shards = setup.from_former ? former_->shards : std::ssize(servers_);
+  return !setup.hands_over && shards == std::ssize(setup.servers);
+}
+
+FormerCopies ShardNode::TakeCopies(const ShardSetup& setup) {
+  FormerCopies taken{placed_term_, slot_, static_cast<int>(servers_.size())};
+  if (setup.from_former) {
+    taken = *std::move(former_);
+  } else {
+    for (Copy& copy : copies_) taken.copies.push_back(std::move(copy.shard));
+  }
+  former_.reset();
+  copies_.clear();
+  return taken;
+}
+
 void ShardNode::OnShardSetup(const ShardSetup& setup) {
   const Config& job = *config();
-  // The number of servers decides which chunks a kept copy has, so it must not change.
-  if (std::ssize(setup.servers) != job.cluster.servers) return;
+  if (!FitsKeptCopies(setup)) return;
   const absl::StatusOr<Optimizer> optimizer = Optimizer::Create(job, setup.parameters);
   if (!optimizer.ok()) return Leave(optimizer.status());
   const int slots = static_cast<int>(setup.servers.size());
 
   // Copies that are not kept are freed first, since their memory may be all that new ones can get.
-  std::vector<std::optional<Shard>> before(copies_.size());
-  for (size_t number = 0; number < std::min(copies_.size(), setup.sources.size()); ++number) {
-    if (setup.sources[number] == id()) before[number].emplace(std::move(copies_[number].shard));
+  std::optional<FormerCopies> earlier = TakeCopies(setup);
+  const int earlier_slot = earlier->slot;
+  std::vector<std::optional<Shard>> before(earlier->copies.size());
+  for (size_t number = 0; number < before.size(); ++number) {
+    const bool stays = number < setup.sources.size() && setup.sources[number] == id();
+    if (!stays && !setup.hands_over) continue;
+    Shard& kept = earlier->copies[number];
+    kept.Apply(setup.start);
+    kept.DiscardOpenSteps();
+    if (stays) before[number].emplace(std::move(kept));
   }
-  copies_.clear();
+  if (setup.hands_over) former_ = std::move(earlier);
+  earlier.reset();
+
+  givers_ = setup.givers;
   forecast_ = ShortageForecast(resources_.free_memory, MemoryDemandsOf(job, setup));
   for (int number = 0; number < std::ssize(setup.sources); ++number) {
     if (setup.sources[number] != id()) {
       AddCopy(setup, *optimizer);
       continue;
     }
-    if (setup.slot != slot_ || number >= std::ssize(before)) {
+    if (setup.slot != earlier_slot || number >= std::ssize(before)) {
       return Leave(absl::InternalError("the coordinator counts on a copy that is not here"));
     }
-    Shard& kept = copies_.emplace_back(*std::move(before[number])).shard;
-    kept.Apply(setup.start);
-    kept.DiscardOpenSteps();
+    copies_.emplace_back(*std::move(before[number]));
   }
 
   placed_term_ = term_;
@@ -126,16 +166,26 @@ void ShardNode::OnShardSetup(const ShardSetup& setup) {
   servers_ = setup.servers;
   last_commit_ = setup.start;
   known_versions_.clear();
-  // A server's backup and the sources of its copies are its neighbours in the ring.
-  for (const int distance : {1, slots - 1}) {
-    if (copies_.size() < 2) break;
-    const Endpoint& neighbour = servers_[(slot_ + distance) % slots];
-    if (neighbour.id != 0) routes_[neighbour.id] = neighbour.address;
-  }
-  Log(copies_.empty() ? "standing by as a spare"
+  // A server that only hands over has no copy whose version would make the waiting fetches due.
+  if (copies_.empty()) waiting_reads_.Retry(std::bind_front(&ShardNode::Answer, this));
+  SetRoutes();
+  Log(copies_.empty() ? (former_ ? "handing its shard over" : "standing by as a spare")
                       : absl::StrCat("holding shard ", slot_, " of ", slots, " from step ",
                                      setup.start.position.step));
   Report();
+}
+
+void ShardNode::SetRoutes() {
+  std::erase_if(routes_, [](const auto& route) { return route.first != kCoordinator; });
+  if (!placed()) return;
+  auto reach = [this](const Endpoint& server) {
+    if (server.id > kCoordinator && server.id != id()) routes_[server.id] = server.address;
+  };
+  std::ranges::for_each(givers_, reach);
+  // A server's backup and the sources of its copies are its neighbours in the ring.
+  if (copies_.size() < 2) return;
+  const int slots = static_cast<int>(servers_.size());
+  for (const int distance : {1, slots - 1}) reach(servers_[(slot_ + distance) % slots]);
 }
 
 void ShardNode::AddCopy(const ShardSetup& setup, const Optimizer& optimizer) {
@@ -143,20 +193,63 @@ void ShardNode::AddCopy(const ShardSetup& setup, const Optimizer& optimizer) {
   const auto number = static_cast<int>(copies_.size());
   const auto slots = static_cast<int>(setup.servers.size());
   const int shard = ShardOfCopy(setup.slot, number, slots);
-  CopyPlan plan = PlanCopy(job, ChunkLayout(setup.parameters), shard, /*backup=*/number > 0);
+  CopyPlan plan = PlanCopy(job, ChunkLayout(setup.parameters), shard, slots, /*backup=*/number > 0);
   TableStoreSpec tables{setup.parameters.tables(), job.tables.OptimizerBeside(job.optimizer),
                         job.seed, resources_.threads};
   Copy& copy =
       copies_.emplace_back(Shard(std::move(plan.spec), optimizer, make_store_,
                                  setup.start.position.step, plan.open_steps, std::move(tables)),
                            setup.sources[number]);
-  if (copy.source == 0) return;
+  if (copy.source == 0) return PlanMove(copy, setup.start.position.step);
   const ChunkLayout& layout = copy.shard.layout();
   copy.filling.emplace(layout.all(), slots, kPeerCreditBytes, awake(), shard);
   copy.filling->Add(layout.buckets(), awake(), shard);
 }
 
+void ShardNode::PlanMove(Copy& copy, int64_t version) {
+  const auto givers = static_cast<int>(givers_.size());
+  if (givers == 0) return;
+  copy.filling.emplace(givers, std::min(kPeerCreditBytes, kMoveCreditBytes / givers));
+  const ChunkLayout& layout = copy.shard.layout();
+  for (const ChunkRange& range : {layout.all(), layout.buckets()}) {
+    for (int number = range.begin; number < range.end; ++number) {
+      if (!copy.shard.Holds(number)) continue;
+      const Shard* own = former_ ? former_->Find(number, version) : nullptr;
+      if (own == nullptr) {
+        copy.filling->Add(number, range.chunk_size * int64_t{sizeof(float)}, awake());
+      } else if (!copy.shard.Share(number, *own)) {
+        copy.staying.push_back(number);
+      }
+    }
+  }
+}
+
+void ShardNode::CopyWhatStays() {
+  const int64_t version = last_commit_.position.step;
+  size_t bytes = 0;
+  for (Copy& copy : copies_) {
+    while (!copy.staying.empty() && former_ && bytes < kCopiedBytesPerTick && !outcome()) {
+      const int number = copy.staying.back();
+      copy.staying.pop_back();
+      const std::optional<Payload> state = former_->Find(number, version)->State(number, version);
+      if (!state || !copy.shard.Restore({number, version, *state})) {
+        return Leave(absl::InternalError("a former copy does not fit the new one"));
+      }
+      bytes += state->size();
+      WatchMemory();
+    }
+  }
+}
+
 void ShardNode::OnShardOrder(const ShardOrder& order) {
+  // The former copies must go before any commit, since they share memory with the new ones.
+  if (order.live && placed_term_ == term_ && (former_ || !givers_.empty())) {
+    former_.reset();
+    givers_.clear();
+    for (Copy& copy : copies_) copy.filling.reset();
+    SetRoutes();
+    next_memory_reading_ = awake();
+  }
   if (order.sequence <= order_sequence_ || !placed()) return;
   order_sequence_ = order.sequence;
   const int64_t version = copies_[0].shard.version();
@@ -217,11 +310,18 @@ void ShardNode::OnRead(PeerId reader, const ReadRequest& request) {
 
 bool ShardNode::Answer(PeerId reader, const ReadRequest& request) {
   if (placed_term_ != term_) return false;
-  const Copy* copy = CopyOf(NumberOf(request));
-  if (copy == nullptr) return true;
-  ReadResult result = Read(copy->shard, request);
+  const auto* fetch = std::get_if<FetchState>(&request);
+  const Shard* former =
+      fetch != nullptr && former_ ? former_->Find(fetch->chunk, fetch->version) : nullptr;
+  Copy* copy = CopyOf(NumberOf(request));
+  if (former == nullptr && copy == nullptr) return true;
+  ReadResult result = Read(former != nullptr ? *former : copy->shard, request);
+  if (former != nullptr && !former->status().ok()) {
+    Leave(former->status());
+    return true;
+  }
   if (!result.answer) return !result.waits;
-  if (std::holds_alternative<FetchState>(request)) {
+  if (fetch != nullptr) {
     ++answered_fetches_;
     if (awaits_checkpoint_since_) awaits_checkpoint_since_ = awake();
   }
@@ -234,8 +334,10 @@ void ShardNode::SendResult(PeerId to, Body body) {
     if (const absl::Status status = copy.shard.status(); !status.ok()) return Leave(status);
   }
   const Payload* payload = PayloadOf(body);
+  const auto* weights = std::get_if<Weights>(&body);
+  // Apart from rows, only the weights of a whole model on the devices can be so large.
   if (payload != nullptr && std::cmp_greater(payload->size(), kMaxRowsBytes) &&
-      !copies_[0].shard.layout().Contains(*ChunkOf(body))) {
+      (weights == nullptr || !weights->packing.on_devices)) {
     return Leave(TooManyRowsError(body));
   }
   Send(to, std::move(body));
@@ -250,16 +352,25 @@ void ShardNode::WatchMemory() {
   if (const absl::Status status = forecast_.Observe(memory, awake()); !status.ok()) Leave(status);
 }
 
-void ShardNode::OnTick() { Advance(); }
+void ShardNode::OnTick() {
+  CopyWhatStays();
+  Advance();
+}
 
 void ShardNode::Advance() {
   if (!placed()) return;
   for (Copy& copy : copies_) {
     if (!copy.filling) continue;
+    auto source_of = [&](int chunk) {
+      if (copy.source != 0) return copy.source;
+      return givers_[ChunkLayout::ShardOf(chunk, static_cast<int>(givers_.size()))].id;
+    };
     for (const int chunk : copy.filling->TakeDue(awake())) {
-      Send(copy.source, FetchState{chunk, last_commit_.position.step});
+      Send(source_of(chunk), FetchState{chunk, last_commit_.position.step});
     }
-    for (const Inquiry& inquiry : copy.filling->TakeInquiries(awake())) Send(copy.source, inquiry);
+    for (const Inquiry& inquiry : copy.filling->TakeInquiries(awake())) {
+      Send(source_of(inquiry.chunk), inquiry);
+    }
     if (copy.filling->done()) copy.filling.reset();
   }
   ForwardSum();
@@ -313,6 +424,13 @@ void ShardNode::Report() {
     report.tables = copies_[0].shard.tables()->Usage();
   }
   report.shortage = forecast_.shortage();
+  report.shards = static_cast<int>(servers_.size());
+  if (former_) report.former = former_->Describe();
+  if (resources_.free_memory && awake() >= next_memory_reading_) {
+    next_memory_reading_ = awake() + kMemoryReadingInterval;
+    free_bytes_ = resources_.free_memory();
+  }
+  report.free_bytes = free_bytes_;
   SendResult(kCoordinator, std::move(report));
 }
 

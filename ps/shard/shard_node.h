@@ -8,6 +8,7 @@
 #include "absl/time/time.h"
 #include "common/protocol/member.h"
 #include "common/protocol/transfer.h"
+#include "ps/shard/former_copies.h"
 #include "ps/shard/read_requests.h"
 #include "ps/shard/shard.h"
 #include "ps/shard/sum_forwarding.h"
@@ -28,8 +29,9 @@ class ShardNode : public Member {
   ShardNode(PeerId id, Hello hello, absl::Duration join_timeout, StoreFactory make_store,
             TableResources resources = {});
 
-  // Asks to be let go, and serves on until the coordinator has a checkpoint. A checkpoint may take
-  // any time, as long as it never goes for cluster.reconnect_timeout_s without fetching from here.
+  // Asks to be let go, and serves on until other servers or a checkpoint have its state. That may
+  // take any time, as long as it never goes for cluster.reconnect_timeout_s without fetching from
+  // here.
   void Interrupt() override;
   void OutOfMemory() override;
 
@@ -53,6 +55,7 @@ class ShardNode : public Member {
     Shard shard;
     PeerId source = 0;
     std::optional<Transfer> filling;
+    std::vector<int> staying;  // The chunks and buckets that have yet to be copied from `former_`.
   };
 
   void OnJobMessage(const Message& message) override;
@@ -61,6 +64,15 @@ class ShardNode : public Member {
 
   void Fence(uint64_t term);
   void OnShardSetup(const ShardSetup& setup);
+  // Whether the copies that `setup` has the server keep are of the cut that it names.
+  bool FitsKeptCopies(const ShardSetup& setup) const;
+  // Takes the copies that `setup` goes on from, and frees all others.
+  FormerCopies TakeCopies(const ShardSetup& setup);
+  // Plans to fill a new copy from the former copies and from the givers.
+  void PlanMove(Copy& copy, int64_t version);
+  void CopyWhatStays();
+  // Keeps the routes to the coordinator and to the servers that this one has to reach.
+  void SetRoutes();
   void AddCopy(const ShardSetup& setup, const Optimizer& optimizer);
   void OnShardOrder(const ShardOrder& order);
   void OnTransferMessage(const Message& message);
@@ -97,6 +109,12 @@ class ShardNode : public Member {
   std::vector<Copy> copies_;
   Commit last_commit_;
   ShortageForecast forecast_;
+  // These two are set only while shards move: see ShardSetup::hands_over and givers.
+  std::optional<FormerCopies> former_;
+  std::vector<Endpoint> givers_;
+
+  std::optional<int64_t> free_bytes_;
+  absl::Duration next_memory_reading_;
 
   // The progress of copy 0's summed step: its transfer to the backup, and its norms. These are kept
   // because a store may have to wait for a device to give them, which no heartbeat may do.

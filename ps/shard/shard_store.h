@@ -58,6 +58,13 @@ class ShardStore {
   // Sets a chunk's state from all its arrays, or from its weights alone, with moments of 0.
   virtual void Fill(int index, const Payload& values) = 0;
 
+  // Sets a chunk's state to that of a chunk of `former`, in the same memory, or returns false if
+  // the two stores cannot share any. Only before the first Fill, and for one `former` that agrees.
+  // Neither store may be updated while both exist.
+  virtual bool Share(int /*index*/, const ShardStore& /*former*/, int /*former_index*/) {
+    return false;
+  }
+
   virtual void Add(int64_t step, absl::Span<const Addend> addends) = 0;
 
   // These three work on all trained chunks, whose sums for `step` must be complete. Their results
