@@ -1,5 +1,7 @@
 #include "common/tensors/bf16.h"
 
+#include <hwy/cache_control.h>
+
 #include <cstddef>
 
 #undef HWY_TARGET_INCLUDE
@@ -21,11 +23,19 @@ HWY_INLINE void VectorsThenElements(size_t count, const Body& body) {
   for (; i < count; ++i) body(hn::CappedTag<float, 1>(), i);
 }
 
+// Asks for the floats a kibibyte past `at`, since the processor's own prefetching stops at the end
+// of each page. A prefetch may name any address.
+HWY_INLINE void PrefetchAhead(const float* at) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  hwy::Prefetch(reinterpret_cast<const float*>(reinterpret_cast<uintptr_t>(at) + 1024));
+}
+
 // Rounds with integer arithmetic, because the native instructions differ on subnormal numbers.
 void ToBf16(absl::Span<const float> values, uint16_t* halves) {
   VectorsThenElements(values.size(), [from = values.data(), halves](auto d, size_t i) HWY_ATTR {
     const hn::Rebind<uint32_t, decltype(d)> words;
     const hn::Rebind<uint16_t, decltype(d)> narrow;
+    PrefetchAhead(from + i);
     const auto value = hn::LoadU(d, from + i);
     const auto bits = hn::BitCast(words, value);
     const auto odd = hn::And(hn::ShiftRight<16>(bits), hn::Set(words, 1));
@@ -44,12 +54,14 @@ HWY_INLINE hn::Vec<Tag> Widen(Tag d, const uint16_t* halves) {
 
 void FromBf16(absl::Span<const uint16_t> halves, float* values) {
   VectorsThenElements(halves.size(), [from = halves.data(), values](auto d, size_t i) HWY_ATTR {
+    PrefetchAhead(values + i);
     hn::StoreU(Widen(d, from + i), d, values + i);
   });
 }
 
 void AddBf16(absl::Span<const uint16_t> halves, float* sums) {
   VectorsThenElements(halves.size(), [from = halves.data(), sums](auto d, size_t i) HWY_ATTR {
+    PrefetchAhead(sums + i);
     hn::StoreU(hn::Add(hn::LoadU(d, sums + i), Widen(d, from + i)), d, sums + i);
   });
 }

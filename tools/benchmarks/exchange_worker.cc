@@ -1,7 +1,6 @@
 // A worker with no model, with which a step is nothing but the exchange of weights and gradients.
 
 #include <algorithm>
-#include <vector>
 
 #include "absl/strings/numbers.h"
 #include "common/base/command/command.h"
@@ -36,7 +35,7 @@ absl::Status Run(const Arguments& arguments) {
   ASSIGN_OR_RETURN(const DeviceMemory memory, cpu::MakeDevice(1)->Allocate(count * sizeof(float)));
   const absl::Span<float> weights(reinterpret_cast<float*>(memory.get()), count);
   std::ranges::fill(weights, 0.5F);
-  std::vector<float> private_gradient;
+  DeviceMemory private_gradient;
   CatchStopSignals();
   ASSIGN_OR_RETURN(const std::unique_ptr<worker::Client> client,
                    worker::Client::Join(target, {absl::Minutes(1)}));
@@ -50,8 +49,9 @@ absl::Status Run(const Arguments& arguments) {
   worker::LeaseLoop loop(*client, plan);
   auto* gradient = reinterpret_cast<float*>(loop.SharePushMemory(offer.manifest.parameters));
   if (gradient == nullptr) {
-    private_gradient.resize(count);
-    gradient = private_gradient.data();
+    // A real worker's gradient lies in its device's memory too.
+    ASSIGN_OR_RETURN(private_gradient, cpu::MakeDevice(1)->Allocate(count * sizeof(float)));
+    gradient = reinterpret_cast<float*>(private_gradient.get());
   }
   std::fill_n(gradient, count, 0.01F);
   loop.MakeOffer(offer, weights, worker::WeightsAccess::kInPlace,
