@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "common/protocol/packing.h"
+#include "common/protocol/streamed_unpack.h"
 #include "common/protocol/weight_changes.h"
 
 namespace shoal::worker {
@@ -144,7 +145,8 @@ bool Puller::Store(const Weights& weights) {
     At(weights.chunk).in_place = weights.values;
     return true;
   }
-  Unpack(PlainForm(weights.packing), weights.values, target);
+  const auto unpack = std::ssize(weights_) > kMostCachedValues ? UnpackPastCache : Unpack;
+  unpack(PlainForm(weights.packing), weights.values, target);
   return true;
 }
 
