@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <map>
 #include <random>
+#include <set>
 
 namespace shoal::ps {
 namespace {
@@ -45,6 +46,80 @@ TEST(Placement, FinishesACommitThatOneSurvivorAppliedIfTheOthersCan) {
 TEST(Placement, FailsWithoutACopyOfEachShardFromTheLiveTerm) {
   EXPECT_FALSE(Place({{kNew}, Survivor(1, 7)}));
   EXPECT_FALSE(Place({Survivor(1, 7), Survivor(2, 7, false, kLiveTerm - 1)}));
+}
+
+// Server 10 + slot, in the middle of a move from three shards to `shards`.
+Candidate Mover(int slot, int shards, int64_t new_version) {
+  Candidate server = Survivor(slot, new_version, /*summed=*/false, kLiveTerm + 1);
+  server.report.shards = shards;
+  server.report.last_commit = {{7}};
+  if (slot < 3) server.report.former = {kLiveTerm, slot, 3, {{7}, {7}}};
+  return server;
+}
+
+TEST(Placement, AnInterruptedMoveGoesBackToTheFormerCopies) {
+  for (const int64_t new_version : {-1, 7}) {
+    const auto placement =
+        Place({Mover(1, 4, new_version), Mover(2, 4, new_version), Mover(3, 4, new_version)});
+    EXPECT_THAT(placement->slots, ElementsAre(13, 11, 12));
+    EXPECT_THAT(placement->from_former, ElementsAre(11, 12));
+    EXPECT_THAT(placement->sources[0], ElementsAre(11, 12));
+  }
+}
+
+TEST(Placement, CopiesOfDifferentCutsNeverMakeUpForEachOther) {
+  // The old cut lacks shard 2, and the new one has it but lacks shards 0 and 1.
+  EXPECT_FALSE(Place({Mover(1, 4, -1), Mover(3, 4, 7)}));
+  const auto placement = Place({Mover(1, 4, 7), Mover(3, 4, 7)});
+  EXPECT_THAT(placement->slots, ElementsAre(0, 11, 0, 13));
+  EXPECT_TRUE(placement->from_former.empty());
+}
+
+TEST(Placement, ALeavingServerAloneHandsOverIfASpareCanTakeItsSlot) {
+  std::vector<Candidate> servers = {Survivor(0, 7), Survivor(1, 7), Survivor(2, 7), {kNew}};
+  servers[1].leaves = true;
+  servers[1].may_fill_vacancy = false;
+  const Placement moved = Redistribute(2, servers, *Place(servers), 3);
+  EXPECT_THAT(moved.slots, ElementsAre(10, kNew, 12));
+  EXPECT_THAT(moved.handing_over, ElementsAre(11));
+  EXPECT_THAT(moved.holders, ElementsAre(10, 11, 12));
+  EXPECT_THAT(moved.sources,
+              ElementsAre(ElementsAre(10, 10), ElementsAre(0, 0), ElementsAre(12, 12)));
+}
+
+TEST(Placement, AnotherCutKeepsTheFirstServerTakesSparesLastAndSpreadsCopiesOverHosts) {
+  std::mt19937 random(1);
+  for (int trial = 0; trial < 2000; ++trial) {
+    const int before = 2 + trial % 5;
+    const int after = 2 + static_cast<int>(random() % 7);
+    if (after == before) continue;
+    std::vector<Candidate> servers;
+    for (int slot = 0; slot < std::max(before, after) + trial % 2; ++slot) {
+      servers.push_back(Survivor(slot, 7, /*summed=*/false, slot < before ? kLiveTerm : 0));
+      servers.back().report.shards = before;
+      servers.back().host = std::to_string(random() % (1 + trial % 3));
+    }
+    std::swap(servers[0], servers[random() % before]);
+    const Placement to =
+        Redistribute(2, servers, *PlaceOnSurvivors(2, servers, {kLiveTerm, before}, {}), after);
+    std::map<std::string, int> on_host;
+    int most = 0;
+    int old_servers = 0;
+    for (const Candidate& server : servers) {
+      if (to.SlotOf(server.id) < 0) continue;
+      most = std::max(most, ++on_host[server.host]);
+      old_servers += server.report.slot < before ? 1 : 0;
+      if (trial % 3 == 0 && after > before && server.report.slot < before) {
+        EXPECT_EQ(to.SlotOf(server.id), server.report.slot);
+      }
+    }
+    EXPECT_EQ(std::set(to.slots.begin(), to.slots.end()).size(), after);
+    EXPECT_EQ(to.SlotOf(0), -1);
+    EXPECT_GE(to.SlotOf(servers[0].id), 0);
+    EXPECT_EQ(old_servers, std::min(before, after));
+    EXPECT_EQ(to.handing_over.size(), before);
+    EXPECT_FALSE(2 * most <= after && CopiesShareAHost(2, servers, to)) << trial;
+  }
 }
 
 TEST(Placement, AFreshStartFillsBackupsFromPrimariesOrAllFromTheCheckpoint) {

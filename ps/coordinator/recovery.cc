@@ -75,10 +75,12 @@ bool Recovery::ExpectsSurvivors(absl::Span<const Candidate> candidates) const {
   }
   // The new servers of an interrupted resize make up the numbers, but may have nothing to go on
   // from.
-  const bool was_resizing = std::ranges::any_of(candidates, [&](const Candidate& candidate) {
-    const ShardReport& report = candidate.report;
-    return report.placed_term > terms_.live && report.shards != resizer_.shards();
-  });
+  const bool was_resizing =
+      resizer_.wanted() != resizer_.shards() ||
+      std::ranges::any_of(candidates, [&](const Candidate& candidate) {
+        const ShardReport& report = candidate.report;
+        return report.placed_term > terms_.live && report.shards != resizer_.shards();
+      });
   const double patience_s = was_resizing && !has_trained_ ? config.cluster.server_timeout_s : 0;
   return context_.awake < kSurvivorGrace + absl::Seconds(patience_s);
 }

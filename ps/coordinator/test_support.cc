@@ -70,9 +70,11 @@ LeaseResult ScriptedJob::ResultOf(const Lease& lease) {
   return {.lease = lease, .tally = {1, 1}, .first_batch = {1, 1}};
 }
 
-void ScriptedJob::AddServer(PeerId id) {
+void ScriptedJob::AddServer(PeerId id, bool adds_shard) {
   servers[id] = {};
-  Deliver(id, Hello{Role::kServer, "", "host", static_cast<int64_t>(id), "host:1"});
+  Hello hello{Role::kServer, "", "host", static_cast<int64_t>(id), "host:1"};
+  hello.adds_shard = adds_shard;
+  Deliver(id, hello);
 }
 
 void ScriptedJob::AddWorker(PeerId id) {
@@ -186,10 +188,10 @@ absl::Status ScriptedJob::RunToEnd() {
   return coordinator.outcome().value_or(absl::DeadlineExceededError("the job has stalled"));
 }
 
-std::string ScriptedJob::Status() {
+std::string ScriptedJob::Status(Body request) {
   Settle();
-  Deliver(kCommand, StatusRequest{});
-  return std::get<StatusReply>(coordinator.TakeMessages().at(0).body).json;
+  Deliver(kCommand, std::move(request));
+  return std::get<StatusReply>(coordinator.TakeMessages().back().body).json;
 }
 
 }  // namespace shoal::ps

@@ -84,7 +84,7 @@ class ScriptedJob {
 
   static LeaseResult ResultOf(const Lease& lease);
 
-  void AddServer(PeerId id);
+  void AddServer(PeerId id, bool adds_shard = false);
   void AddWorker(PeerId id);
   void Kill(PeerId member);
 
@@ -92,7 +92,8 @@ class ScriptedJob {
   // Returns false if `condition` does not come true within ten minutes of the job's time.
   bool RunUntil(const std::function<bool()>& condition);
   absl::Status RunToEnd();
-  std::string Status();
+  // Returns the JSON with which the coordinator answers `request`.
+  std::string Status(Body request = StatusRequest{});
 
   NotingDisk disk;
   Coordinator coordinator;

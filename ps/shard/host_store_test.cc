@@ -124,5 +124,28 @@ TEST(HostStore, EveryReadShowsTheLastUpdateAndNeverChanges) {
   }
 }
 
+TEST(HostStore, AChunkThatStaysThroughAResizeKeepsItsMemoryAndItsSegment) {
+  ParameterList parameters;
+  parameters.Add("weight", {4 * 64}, true);
+  const auto make = [&](int shards, bool backup) {
+    return HostStoreFactory(1)({.layout = ChunkLayout(parameters),
+                                .shards = shards,
+                                .backup = backup,
+                                .shares_memory = true});
+  };
+  std::unique_ptr<ShardStore> former = make(/*shards=*/2, /*backup=*/false);
+  for (const int index : {0, 1}) former->Fill(index, Filled(64, 5));
+  const char* const memory = former->ReadState(1).bytes().data();
+  EXPECT_FALSE(make(/*shards=*/1, /*backup=*/true)->Share(2, *former, 1));
+
+  const std::unique_ptr<ShardStore> whole = make(/*shards=*/1, /*backup=*/false);
+  ASSERT_TRUE(whole->Share(2, *former, 1));
+  whole->Fill(3, Filled(64, 6));
+  former.reset();
+  EXPECT_EQ(whole->ReadState(2).bytes().data(), memory);
+  EXPECT_EQ(whole->ReadState(2).As<float>()[63], 5);
+  EXPECT_EQ(whole->ReadState(2).home().segment, whole->ReadState(3).home().segment);
+}
+
 }  // namespace
 }  // namespace shoal::ps

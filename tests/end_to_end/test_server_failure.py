@@ -75,8 +75,11 @@ def test_a_server_that_is_asked_to_leave_loses_no_step(shoal):
     leaver = run.pids("servers")[1]
     os.kill(leaver, signal.SIGTERM)
     run.wait_for_members("servers", 2, without=[leaver])
+    train.wait_for_output("now on 2 shards")
     run.wait_for_progress()
-    assert "no step was lost; going on from the checkpoint" in train.stop()
+    output = train.stop()
+    assert "going from 2 shards to 1" in output
+    assert "lost" not in output
 
 
 def test_by_hand_a_spare_steps_in_and_a_first_server_comes_back(shoal):

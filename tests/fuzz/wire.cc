@@ -24,6 +24,11 @@ namespace shoal::fuzz {
 namespace {
 
 constexpr size_t kKinds = std::variant_size_v<Body>;
+// A script that begins with one of these bytes, or a later one, resizes its job after the first
+// step.
+constexpr int kFirstGrowingByte = 11 * LiveJob::kVariants;
+constexpr int kFirstShrinkingByte = 15 * LiveJob::kVariants;
+static_assert(kFirstShrinkingByte + LiveJob::kVariants <= 192);
 
 Payload PayloadFrom(std::string_view bytes) {
   const auto copy = std::make_shared<std::vector<char>>(bytes.begin(), bytes.end());
@@ -128,6 +133,11 @@ absl::Status Script(std::string_view input) {
   const uint8_t variant_byte = TakeByte(input);
   const bool finishes_early = variant_byte >= 192;
   LiveJob job(variant_byte % LiveJob::kVariants);
+  if (!finishes_early && variant_byte >= kFirstGrowingByte) {
+    if (const std::optional<Message> pull = job.Intercept(Body(Pull{}).index())) job.Deliver(*pull);
+    const int servers = variant_byte >= kFirstShrinkingByte ? 1 : 3;
+    job.Deliver({LiveJob::kFirstWorker, kCoordinator, 0, 0, ScaleRequest{servers}});
+  }
   std::vector<Message> kept;
   while (!input.empty()) {
     std::optional<size_t> kind = TakeByte(input);
@@ -174,12 +184,13 @@ std::vector<std::string> HeaderSeeds() {
   add({1, 0, 7, 1, ChunkState{}}, {1, SegmentName{1, 3, 5}, Sharing::Reference{64, 256}});
   for (const Body& body :
        {Body(Rejoin{}), Body(StatusRequest{}), Body(StatusReply{"{}"}), Body(StopRequest{true}),
-        Body(Inquiry{1, 5}), Body(InquiryReply{1, 5})}) {
+        Body(ScaleRequest{3}), Body(Inquiry{1, 5}), Body(InquiryReply{1, 5})}) {
     add({1, 0, 7, 1, body});
   }
   add({1, 0, 7, 1, ShardReport{.tables = {{1, 2, 3}}, .shortage = MemoryShortage{4, 5}}});
   add({1, 0, 7, 1, ShardReport{.part = PartReport{9, 4, absl::OkStatus(), {{{8, 16, 5}}, {7}}}}});
   add({1, 0, 7, 1, ShardOrder{.sequence = 99, .hold = Hold{2, 0, 1}, .save_token = 9}});
+  add({1, 0, 7, 1, ShardReport{.shards = 3, .former = Holding{1, 0, 2, {{4}}}, .free_bytes = 5}});
   for (const int variant : {0, LiveJob::kFirstVariantWithTables}) {
     LiveJob job(variant);
     while (const std::optional<Message> message = job.Intercept(std::nullopt)) {
@@ -190,15 +201,16 @@ std::vector<std::string> HeaderSeeds() {
   return seeds;
 }
 
-// The scripts do nothing but lose a server, a worker or nobody. Their other bytes are random, so
+// The scripts do nothing but lose a server or a worker, or resize. Their other bytes are random, so
 // that a mutation which shifts them makes a whole script of edits.
 std::vector<std::string> ScriptSeeds() {
   std::mt19937 random(1);
   auto any = [&random] { return static_cast<char>(kKinds + random() % (256 - kKinds)); };
   std::vector<std::string> seeds;
   for (char variant = 0; variant < LiveJob::kVariants; ++variant) {
-    for (const char killed : {0, 3, 6}) {
-      std::string& seed = seeds.emplace_back(1, variant);
+    for (const auto& [first_byte, killed] :
+         {std::pair(0, 0), {0, 3}, {0, 6}, {kFirstGrowingByte, 0}, {kFirstShrinkingByte, 0}}) {
+      std::string& seed = seeds.emplace_back(1, static_cast<char>(first_byte + variant));
       for (int entry = 0; entry < 100; ++entry) {
         const bool kills = killed != 0 && entry == 25;
         seed += {any(),

@@ -50,6 +50,18 @@ TEST(Wire, ASetupThatKeepsACopyAmongAnotherNumberOfServersIsDropped) {
   EXPECT_EQ(job.Finish(), absl::OkStatus());
 }
 
+TEST(Wire, ASetupThatCountsOnFormerCopiesWhichAreNotThereIsDropped) {
+  LiveJob job(0);
+  job.Deliver(Catch<Pull>(job));
+  job.Deliver({LiveJob::kFirstWorker, kCoordinator, 0, 0, ScaleRequest{3}});
+  Message message = Catch<ShardSetup>(job);
+  auto& setup = std::get<ShardSetup>(message.body);
+  ASSERT_TRUE(setup.hands_over);
+  setup.from_former = true;
+  job.Deliver(message);
+  EXPECT_EQ(job.Finish(), absl::OkStatus());
+}
+
 TEST(Wire, AJobWithTablesOutlivesEachMessageWhoseRowsAreCutShort) {
   for (const Body& kind : {Body(PullRows{}), Body(PulledRows{}), Body(PushRows{}), Body(Push{}),
                            Body(Weights{}), Body(ChunkState{})}) {

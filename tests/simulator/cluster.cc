@@ -126,10 +126,11 @@ void Cluster::StartCoordinator() {
             history_, archive_));
 }
 
-Process& Cluster::StartServer(PeerId hosted_by) {
+Process& Cluster::StartServer(PeerId hosted_by, bool adds_shard) {
   const PeerId id = by_id_.size();
   Hello hello = HelloOf(Role::kServer, id);
   hello.hosted_by = hosted_by;
+  hello.adds_shard = adds_shard;
   auto node = std::make_unique<ps::ShardNode>(
       id, hello, kJoinTimeout, hosted_by != 0 ? MakeToyDeviceStore : ps::HostStoreFactory(1));
   node->SetCoordinator("coordinator");
@@ -141,6 +142,13 @@ void Cluster::AskToFinish() {
   history_.AllowEarlyFinish();
   Run(coordinator, [&coordinator] {
     coordinator.node->Receive({kCommand, kCoordinator, 0, 0, StopRequest{/*finish=*/true}});
+  });
+}
+
+void Cluster::AskToScale(int servers) {
+  Process& coordinator = *by_id_[kCoordinator];
+  Run(coordinator, [&coordinator, servers] {
+    coordinator.node->Receive({kCommand, kCoordinator, 0, 0, ScaleRequest{servers}});
   });
 }
 
@@ -196,6 +204,7 @@ void Cluster::Arrive(Message message) {
   }
   if (world_.tracing()) world_.Trace(Describe(message));
   if (message.to == kCoordinator) ++coordinator_messages_;
+  moves_.OnArrived(message);
   if (repeats_ && !IsOnDevices(message)) repeats_->OnArrived(message);
   Run(*receiver, [receiver, &message] { receiver->node->Receive(message); }, &message);
 }
@@ -206,6 +215,7 @@ void Cluster::Flush(Process& process, const Message* cause) {
     for (Message& message : messages) {
       if (message.to == kCommand) continue;
       inspector_.OnSent(message, cause);
+      moves_.OnSent(message);
       // A message on the devices moves no bytes, so a repeat costs nothing.
       if (repeats_ && !IsOnDevices(message)) repeats_->OnSent(message);
       Transmit(process, std::move(message));
@@ -364,10 +374,13 @@ Process* Cluster::Find(PeerId id) {
 }
 
 bool Cluster::HasAllCopies() {
-  return Find(kCoordinator) != nullptr && terms_.live == terms_.newest &&
-         std::ranges::all_of(inspector_.slots(), [this](const Endpoint& slot) {
-           return Find(slot.id) != nullptr && !Find(slot.id)->interrupted;
-         });
+  auto stays = [this](const Endpoint& slot) {
+    return Find(slot.id) != nullptr && !Find(slot.id)->interrupted;
+  };
+  const std::optional<std::vector<Endpoint>> givers = moves_.IntactGivers();
+  return Find(kCoordinator) != nullptr &&
+         (IsLive() || (givers && std::ranges::all_of(*givers, stays))) &&
+         std::ranges::all_of(inspector_.slots(), stays);
 }
 
 }  // namespace shoal::simulator

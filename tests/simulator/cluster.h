@@ -14,6 +14,7 @@
 #include "tests/simulator/inspector.h"
 #include "tests/simulator/ledger.h"
 #include "tests/simulator/memory_archive.h"
+#include "tests/simulator/move_checker.h"
 #include "tests/simulator/repeat_checker.h"
 #include "tests/simulator/toy_model.h"
 #include "tests/simulator/toy_worker.h"
@@ -52,12 +53,14 @@ class Cluster {
 
   // Starts a coordinator with its first server. It takes over a crashed job, or else starts anew.
   void StartCoordinator();
-  // `hosted_by` is as in Hello.
-  Process& StartServer(PeerId hosted_by = 0);
+  // The arguments are as in Hello.
+  Process& StartServer(PeerId hosted_by = 0, bool adds_shard = false);
   // Starts a worker, which may host a server.
   Process& StartWorker();
   // Does what `shoal stop --finish` does.
   void AskToFinish();
+  // Does what `shoal scale --servers` does, but for starting servers.
+  void AskToScale(int servers);
   // Makes a server's reports say that memory is short, until the job ends. Toy tables are too small
   // for the server to find that itself.
   void RunShortOfMemory(const Process& server) { short_of_memory_ = server.id; }
@@ -75,13 +78,19 @@ class Cluster {
   std::vector<Process*> Running(Process::Kind kind);
   Process* Find(PeerId id);
   Process* first_server() { return Find(first_server_); }
-  int64_t servers_wanted() const { return config_.cluster.servers; }
-  // Whether the job is training, with every copy on a server that has not ended or been asked to.
+  int64_t servers_wanted() const {
+    return terms_.wanted_shards > 0 ? terms_.wanted_shards : config_.cluster.servers;
+  }
+  bool IsLive() const { return terms_.live == terms_.newest; }
+  bool IsMoving() const { return moves_.moving(); }
+  // Whether the job is training or resizing, with every copy on a server that has not ended or been
+  // asked to.
   bool HasAllCopies();
   bool done() const { return done_; }
 
   Wire& wire() { return wire_; }
   MemoryArchive& archive() { return archive_; }
+  const MoveChecker& moves() const { return moves_; }
   History& history() { return history_; }
 
   // Called with everything that the coordinator's node does, and must do it.
@@ -115,6 +124,7 @@ class Cluster {
   MemoryArchive archive_;
   Wire wire_;
   std::optional<RepeatChecker> repeats_;
+  MoveChecker moves_{world_, scenario_, terms_};
 
   std::deque<Process> processes_;
   std::vector<Process*> by_id_ = {nullptr, nullptr};

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
@@ -56,6 +57,11 @@ void Faults::StartWorkerWithOtherData() {
 }
 
 void Faults::Inject() {
+  // A move is over within few messages, so a fault is often brought forward to fall into it.
+  if (!std::exchange(was_moving_, cluster_.IsMoving()) && was_moving_ &&
+      world_.random().Chance(0.5)) {
+    next_fault_at_ = cluster_.wire().arrivals() + world_.random().Between(0, 30);
+  }
   if (faults_left_ == 0 || cluster_.wire().arrivals() < next_fault_at_) return;
   Random& random = world_.random();
   const auto kind = static_cast<int>(random.Between(0, 3 * kMemberFaults + kJobFaults - 1));
@@ -132,6 +138,7 @@ bool Faults::InjectIntoServer(int kind, Process* server) {
   absl::Duration outage = Outage(scenario_.config.cluster.server_timeout_s);
   if (kind == kCrash) {
     world_.Count(first ? "coordinator: crashes" : "server: crashes");
+    if (first && cluster_.IsMoving()) world_.Count("resize: the coordinator crashes");
     cluster_.Crash(*server, random.Chance(0.3));
     return true;
   }
@@ -256,9 +263,10 @@ void Faults::Supervise() {
       if (now()) cluster_.StartCoordinator();
       return;
     }
+    const bool starts_servers = scenario_.replaces_leavers || !cluster_.IsLive();
     for (int64_t servers =
              std::ranges::count(cluster_.Running(Kind::kServer), false, &Process::is_hosted);
-         servers < cluster_.servers_wanted() && now(); ++servers) {
+         starts_servers && servers < cluster_.servers_wanted() && now(); ++servers) {
       cluster_.StartServer();
     }
     if (cluster_.Running(Kind::kWorker).empty() && now()) cluster_.StartWorker();

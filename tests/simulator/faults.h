@@ -43,6 +43,7 @@ class Faults {
   int misses_ = 0;
   absl::Duration quiet_at_;  // When every outage of a server will be over and forgotten.
   bool healed_ = false;
+  bool was_moving_ = false;
 };
 
 }  // namespace shoal::simulator

@@ -55,6 +55,8 @@ void Inspector::CountPlacement(const ShardSetup& setup) {
   }
   if (std::ranges::count(setup.servers, 0, &Endpoint::id) > 0) {
     world_.Count("placement: on too few servers, to save");
+  } else if (!setup.givers.empty()) {
+    world_.Count("placement: moves shards");
   } else if (setup.sources[0] == 0) {
     world_.Count("placement: from the initial weights");
   } else if (setup.sources[0] == kCoordinator) {
@@ -66,9 +68,11 @@ void Inspector::CountPlacement(const ShardSetup& setup) {
 
 void Inspector::CheckSources(const ShardSetup& setup) {
   // Such a backup is filled from a primary that has yet to be placed.
-  if (!setup.sources.empty() && setup.sources[0] == 0) return;
-  for (const PeerId source : setup.sources) {
-    if (source != kCoordinator && servers_[source].placed_term < history_.live_term()) {
+  if (setup.givers.empty() && !setup.sources.empty() && setup.sources[0] == 0) return;
+  std::vector<PeerId> sources = setup.sources;
+  for (const Endpoint& giver : setup.givers) sources.push_back(giver.id);
+  for (const PeerId source : sources) {
+    if (source > kCoordinator && servers_[source].placed_term < history_.live_term()) {
       world_.Fail(StrCat("the job goes on from server ", source, ", which has missed a term"));
     }
   }

@@ -13,7 +13,7 @@ void RepeatChecker::OnSent(const Message& message) {
   bool is_new = true;
   if (std::holds_alternative<Pull>(body) || std::holds_alternative<FetchState>(body)) {
     is_new = unanswered_
-                 .emplace(message.from, message.to, *ChunkOf(body),
+                 .emplace(message.term, message.from, message.to, *ChunkOf(body),
                           std::holds_alternative<FetchState>(body))
                  .second;
   } else if (std::holds_alternative<Push>(body) || std::holds_alternative<Offer>(body) ||
@@ -27,7 +27,8 @@ void RepeatChecker::OnSent(const Message& message) {
 void RepeatChecker::OnArrived(const Message& message) {
   const bool is_state = std::holds_alternative<ChunkState>(message.body);
   if (!is_state && !std::holds_alternative<Weights>(message.body)) return;
-  if (unanswered_.erase({message.to, message.from, *ChunkOf(message.body), is_state}) == 0) {
+  if (unanswered_.erase(
+          {message.term, message.to, message.from, *ChunkOf(message.body), is_state}) == 0) {
     world_.Fail("nothing was lost, yet this is answered twice: " + Describe(message));
   }
 }

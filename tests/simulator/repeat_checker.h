@@ -20,8 +20,8 @@ class RepeatChecker {
   void OnArrived(const Message& message);
 
  private:
-  // Who asks, whom, for which chunk, and whether for its whole state.
-  using Request = std::tuple<PeerId, PeerId, int, bool>;
+  // In which term who asks, whom, for which chunk, and whether for its whole state.
+  using Request = std::tuple<uint64_t, PeerId, PeerId, int, bool>;
 
   World& world_;
   std::set<Request> unanswered_;

@@ -215,6 +215,11 @@ Scenario Scenario::Draw(Random& random) {
   if (!scenario.config.train.deterministic && !hosts_by_default && random.Chance(0.15)) {
     scenario.config.cluster.wire = WireFormat::kInt8;
   }
+  // Hosted shards refuse a resize, which needs few seeds.
+  if (random.Chance(scenario.hosting_share > 0 ? 0.1 : 0.6)) {
+    scenario.resizes = static_cast<int>(random.Between(1, 4));
+  }
+  scenario.replaces_leavers = random.Chance(0.5);
   // With faults, a worker with other data could outlive every worker that has the job's data.
   scenario.worker_with_other_data = scenario.config.model.is_external() && scenario.lossless();
   return scenario;
@@ -225,7 +230,7 @@ std::string Scenario::Description() const {
   const ClusterConfig& cluster = config.cluster;
   return absl::StrCat(
       "servers ", cluster.servers, ", replicas ", cluster.replicas, ", spares ", spares,
-      ", workers ", cluster.workers, ", hosting ", hosting_share,
+      ", resizes ", resizes, ", workers ", cluster.workers, ", hosting ", hosting_share,
       cluster.shards_on == ShardsOn::kGpu ? " (gpu)" : "", ", staleness ",
       cluster.staleness_bound(), config.train.deterministic ? ", deterministic" : "",
       config.optimizer.type == OptimizerType::kLamb ? ", LAMB" : "", sparse ? ", sparse" : "",

@@ -69,6 +69,8 @@ struct Scenario {
   ServerFaults server_faults = ServerFaults::kGraceful;
   NetworkFaults network;
   int faults = 0;
+  int resizes = 0;  // How often the job is asked for other servers, or one joins it for good.
+  bool replaces_leavers = true;  // Otherwise servers are started only while the job waits for them.
   // Far more than the job and the longest back-off need once the faults have stopped.
   absl::Duration time_to_finish = absl::Minutes(5);
   uint64_t fault_kinds = ~uint64_t{0};  // A mask: a run with few kinds goes deeper into each.

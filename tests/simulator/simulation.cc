@@ -5,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "tests/simulator/cluster.h"
 #include "tests/simulator/faults.h"
+#include "tests/simulator/resizes.h"
 #include "tests/simulator/scenario.h"
 
 namespace shoal::simulator {
@@ -24,8 +25,10 @@ Verdict Simulate(uint64_t seed, std::ostream* trace) {
   if (world.tracing()) world.Trace(scenario.Description());
   Cluster cluster(world, scenario);
   Faults faults(world, scenario, cluster);
+  Resizes resizes(world, scenario, cluster);
   while (!cluster.done() && world.failure().empty()) {
     faults.Inject();
+    resizes.Inject();
     world.RunNext();
   }
   if (world.failure().empty()) return {"", world.counts()};
