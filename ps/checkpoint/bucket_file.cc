@@ -1,8 +1,6 @@
 #include "ps/checkpoint/bucket_file.h"
 
 #include <algorithm>
-#include <memory>
-#include <numeric>
 #include <optional>
 #include <utility>
 
@@ -51,49 +49,10 @@ absl::Status BucketFile::Append(int bucket, const Payload& block) {
   return absl::OkStatus();
 }
 
-absl::Status BucketFile::Scan(const std::vector<ByteRange>& ranges, const std::string& path,
-                              absl::FunctionRef<bool(const RowBlock&)> visit,
-                              const std::stop_token& stop) {
-  const auto damage = [&path](const auto&... parts) {
-    return absl::DataLossError(absl::StrCat(path, ": ", parts...));
-  };
-  if (ranges.size() != ranges_.size()) return damage("its index does not place every bucket");
-  ASSIGN_OR_RETURN(const int64_t file_bytes, descriptor().Size());
-  std::vector<int> order(ranges.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::sort(order, {}, [&ranges](int bucket) { return ranges[bucket].offset; });
-  for (const int bucket : order) {
-    if (stop.stop_requested()) return absl::CancelledError("the check was given up");
-    const auto [offset, bytes] = ranges[bucket];
-    if (offset != size_ || bytes <= 0 || bytes > kMaxRowsBytes) {
-      return damage("its index misplaces bucket ", bucket);
-    }
-    if (bytes > file_bytes - offset) return damage("is too short");
-    ranges_[bucket] = ranges[bucket];
-    ASSIGN_OR_RETURN(const Payload block, Read(bucket));
-    const std::optional<RowBlock> parsed = NoteSections(bucket, block);
-    if (!parsed || !visit(*parsed)) return damage("bucket ", bucket, " is not sound");
-    size_ += bytes;
-  }
-  return size_ == file_bytes ? absl::OkStatus() : damage("is too long");
-}
-
 absl::Status BucketFile::CheckWhole() const {
   const auto missing = std::ranges::find(ranges_, 0, &ByteRange::bytes);
   if (missing == ranges_.end()) return absl::OkStatus();
   return absl::InternalError(absl::StrCat("bucket ", missing - ranges_.begin(), " has not come"));
-}
-
-absl::StatusOr<Payload> BucketFile::Read(int bucket) const {
-  const auto [offset, bytes] = ranges_[bucket];
-  const auto words = std::make_shared_for_overwrite<int64_t[]>((bytes + kIdBytes - 1) / kIdBytes);
-  const absl::Span<char> block(reinterpret_cast<char*>(words.get()), bytes);
-  RETURN_IF_ERROR(descriptor().ReadAt(offset, block));
-  // The kernel keeps a run of pages that is only partly dropped, so this drops the run that the
-  // bucket shares with the one before it too.
-  constexpr int64_t kLongestRunOfPages = 2 << 20;
-  DropFromCache(descriptor(), offset - offset % kLongestRunOfPages, offset + bytes);
-  return Payload(words, absl::Span<const char>(block));
 }
 
 BucketFile::Rows BucketFile::RowsOf(int table, int bucket) const {

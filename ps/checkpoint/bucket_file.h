@@ -3,23 +3,18 @@
 
 #include <cstdint>
 #include <optional>
-#include <stop_token>
-#include <string>
 #include <vector>
 
-#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
-#include "absl/status/statusor.h"
 #include "common/protocol/payload.h"
 #include "common/tables/row_block.h"
 #include "common/tensors/parameters.h"
 #include "ps/checkpoint/bulk_file.h"
-#include "ps/checkpoint/index.h"
 
 namespace shoal::ps {
 
 // A file with the row block of every bucket of a model, back to back in the order in which they
-// came. A checkpoint has one in StateForm, and an export's spool is one in WeightsForm.
+// came. An export spools its rows in one.
 class BucketFile {
  public:
   // Where the stored rows of one table and bucket lie in the file. Their ids rise, and each record
@@ -30,33 +25,28 @@ class BucketFile {
     int64_t records_offset;
   };
 
-  // The buckets are then given by Append, or found by Scan.
   BucketFile(BulkFile file, const ParameterList& parameters, RowForm form);
 
   // Fails unless `block` is a sound block of `bucket`, and the first.
   absl::Status Append(int bucket, const Payload& block);
-  // Reads the whole file, and gives each block to `visit`, which says whether its records are
-  // sound. DataLoss says that the file is not sound blocks at `ranges` and nothing else. `path` is
-  // for messages.
-  absl::Status Scan(const std::vector<ByteRange>& ranges, const std::string& path,
-                    absl::FunctionRef<bool(const RowBlock&)> visit, const std::stop_token& stop);
 
   // Fails unless every bucket has come. The methods that follow need them all.
   absl::Status CheckWhole() const;
 
-  absl::StatusOr<Payload> Read(int bucket) const;
   Rows RowsOf(int table, int bucket) const;
   // The number of stored rows of each table.
   std::vector<int64_t> CountRows() const;
 
-  const std::vector<ByteRange>& ranges() const { return ranges_; }
   int buckets() const { return static_cast<int>(ranges_.size()); }
   const TableSpec& table(int index) const { return tables_[index]; }
   int record_bytes(int table) const { return form_[table]; }
-  BulkFile& file() { return file_; }
   const FileDescriptor& descriptor() const { return file_.descriptor(); }
 
  private:
+  struct ByteRange {
+    int64_t offset = 0;
+    int64_t bytes = 0;
+  };
   // A block has at most kMaxRowsBytes, so 32 bits will do.
   struct Section {
     int32_t count = 0;

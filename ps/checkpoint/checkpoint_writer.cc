@@ -1,44 +1,87 @@
 #include "ps/checkpoint/checkpoint_writer.h"
 
+#include <algorithm>
 #include <filesystem>
-#include <vector>
+#include <map>
+#include <random>
 
 #include "absl/strings/str_cat.h"
 #include "common/base/files.h"
 #include "common/base/folders.h"
 #include "common/base/status_macros.h"
-#include "common/tables/row_forms.h"
-#include "common/tensors/safetensors_writer.h"
 
 namespace shoal::ps {
+namespace {
 
-CheckpointWriter::CheckpointWriter(Index index, FolderLocator locate)
-    : index_(std::move(index)), locate_(std::move(locate)) {
+uint64_t NewToken() {
+  std::random_device device;
+  return std::uniform_int_distribution<uint64_t>(1)(device);
+}
+
+// Keeps the newest `keep` checkpoints up to that of `step`. If all of those may share their rows
+// with it, one damaged file would spoil them all, so the newest that does not is kept too.
+void RemoveOlder(const std::string& run_dir, int64_t step, int64_t base_step, int64_t keep,
+                 const FolderLocator& locate) {
+  bool lacks_independent = keep > 1 && base_step != 0;
+  for (int64_t kept = 0; const int64_t other : CheckpointSteps(run_dir)) {
+    if (other > step) continue;
+    const bool is_first_independent = other < base_step && std::exchange(lacks_independent, false);
+    if (++kept <= keep || is_first_independent || !locate().ok()) continue;
+    RetireFolder(CheckpointPath(run_dir, other));
+  }
+}
+
+}  // namespace
+
+CheckpointWriter::CheckpointWriter(Index index, FolderLocator locate, int shards,
+                                   std::optional<RowBase> base)
+    : index_(std::move(index)),
+      locate_(std::move(locate)),
+      layout_(index_.manifest.parameters, shards),
+      base_(std::move(base)),
+      pieces_{shards, std::vector<uint64_t>(layout_.arrays())},
+      noted_(shards) {
+  if (const absl::Status status = MakeFolders(); !status.ok()) {
+    outcome_ = CleanUp(status);
+    token_ = 0;
+    queue_.Close();
+    return;
+  }
+  if (base_ && (base_->shards() != shards || !base_->LinkInto(run_dir_, staging_))) base_.reset();
+  pieces_.base_step = base_step();
+  if (base_) pieces_.buckets = base_->buckets();
+  (base_ ? pieces_.changes : pieces_.buckets).resize(layout_.chunks().buckets().size());
   thread_ = std::jthread([this] {
-    absl::Status status = WriteAndPublish();
+    absl::Status status = CleanUp(WriteAndPublish());
+    queue_.Close();
+    queue_.Take();
     const MutexLock lock(mutex_);
-    queue_.clear();
     outcome_ = std::move(status);
   });
 }
 
-void CheckpointWriter::Add(int chunk, Payload state) {
-  const MutexLock lock(mutex_);
-  if (outcome_) return;
-  queued_bytes_ += static_cast<int64_t>(state.size());
-  queue_.emplace_back(chunk, std::move(state));
-  changed_.notify_all();
+absl::Status CheckpointWriter::MakeFolders() {
+  ASSIGN_OR_RETURN(run_dir_, locate_());
+  ASSIGN_OR_RETURN(staging_, MakeStagingFolder(CheckpointsFolder(run_dir_)));
+  token_ = NewToken();
+  return CreateDirectories(PartsFolder(run_dir_, token_));
+}
+
+absl::Status CheckpointWriter::CleanUp(absl::Status status) const {
+  std::error_code ignored;
+  if (token_ != 0) std::filesystem::remove_all(PartsFolder(run_dir_, token_), ignored);
+  if (status.ok() || run_dir_.empty()) return status;
+  if (!staging_.empty()) std::filesystem::remove_all(staging_, ignored);
+  ASSIGN_OR_RETURN(const std::string place_now, locate_());
+  // A checkpoint that is cancelled is taken again, and then goes to the folder's new place.
+  return place_now == run_dir_ ? status : absl::CancelledError("the run's folder has moved");
 }
 
 void CheckpointWriter::End(bool whole) {
-  const MutexLock lock(mutex_);
-  if (!whole_) whole_ = whole;
-  changed_.notify_all();
-}
-
-int64_t CheckpointWriter::queued_bytes() {
-  const MutexLock lock(mutex_);
-  return queued_bytes_;
+  if (ended_.exchange(true)) return;
+  whole_ = whole;
+  queue_.Close();
+  if (!whole) queue_.Take();
 }
 
 std::optional<absl::Status> CheckpointWriter::outcome() {
@@ -46,74 +89,124 @@ std::optional<absl::Status> CheckpointWriter::outcome() {
   return outcome_;
 }
 
-std::optional<std::pair<int, Payload>> CheckpointWriter::Next() {
+std::optional<RowBase> CheckpointWriter::PublishedBase() {
   const MutexLock lock(mutex_);
-  while (!whole_.has_value() && queue_.empty()) changed_.wait(mutex_);
-  if (queue_.empty() || whole_ == false) return std::nullopt;
-  std::pair<int, Payload> next = std::move(queue_.front());
-  queue_.pop_front();
-  queued_bytes_ -= static_cast<int64_t>(next.second.size());
-  return next;
+  return published_base_;
+}
+
+absl::Status CheckpointWriter::Adopt(int shard, const PartReceipt& receipt) {
+  const ParameterList& parameters = index_.manifest.parameters;
+  std::map<std::string, int64_t> sizes;
+  for (const int file : layout_.FilesOf(shard)) {
+    const auto& [name, value_bytes] = layout_.files()[file];
+    sizes[name] = value_bytes +
+                  (layout_.has_safetensors() ? std::ssize(ArrayFileHeader(parameters, file)) : 0);
+  }
+  if (!parameters.tables().empty()) {
+    const auto buckets = std::min<size_t>(
+        receipt.pieces.size(), layout_.chunks().buckets().CountOf(shard, layout_.shards()));
+    uint64_t bytes = 0;
+    for (const SavedPiece& piece : absl::MakeConstSpan(receipt.pieces).last(buckets)) {
+      bytes += piece.bytes;
+    }
+    sizes[BucketsFileOf(shard, base_.has_value())] = static_cast<int64_t>(bytes);
+  }
+  for (const auto& [name, bytes] : sizes) {
+    const std::string path = absl::StrCat(PartsFolder(run_dir_, token_), "/", name);
+    // The server may have written into a mirror of the folder rather than into the folder itself.
+    if (std::error_code error; std::cmp_not_equal(std::filesystem::file_size(path, error), bytes)) {
+      return absl::UnavailableError(path + " is not there as it was written");
+    }
+    RETURN_IF_ERROR(Rename(path, absl::StrCat(staging_, "/", name)));
+  }
+  return Note(shard, receipt);
+}
+
+absl::Status CheckpointWriter::Note(int shard, const PartReceipt& receipt) {
+  const ChunkLayout& chunks = layout_.chunks();
+  const int shards = layout_.shards();
+  const int pieces = ChunkRange{0, chunks.buckets().end}.CountOf(shard, shards) +
+                     (ChunkLayout::kTrainedArrays - 1) * chunks.trained().CountOf(shard, shards);
+  if (std::ssize(receipt.pieces) != pieces ||
+      receipt.file_checksums.size() != (layout_.has_safetensors() ? kArrayFiles.size() : 0)) {
+    return absl::InternalError("a server's list of what it wrote does not fit its part");
+  }
+  const MutexLock lock(mutex_);
+  auto piece = receipt.pieces.begin();
+  for (int chunk = shard; chunk < chunks.buckets().end; chunk += shards) {
+    if (!chunks.Contains(chunk)) {
+      (base_ ? pieces_.changes : pieces_.buckets)[chunk - chunks.buckets().begin] = *piece++;
+      continue;
+    }
+    for (int array = 0; array < chunks.StateArrays(chunk); ++array) {
+      pieces_.array_checksums[layout_.NumberOf(chunk, array)] = piece++->checksum;
+    }
+  }
+  pieces_.file_checksums = receipt.file_checksums;
+  noted_[shard] = true;
+  return absl::OkStatus();
+}
+
+absl::StatusOr<PartFiles> CheckpointWriter::CreatePart(int shard) const {
+  return PartFiles::Create(staging_, {index_.manifest.parameters, index_.table_optimizer(), shard,
+                                      layout_.shards(), base_.has_value()});
+}
+
+absl::Status CheckpointWriter::WriteOwnParts() {
+  std::map<int, PartFiles> parts;
+  const auto part_of = [&](int shard) -> absl::StatusOr<PartFiles*> {
+    if (!parts.contains(shard)) {
+      ASSIGN_OR_RETURN(PartFiles files, CreatePart(shard));
+      parts.emplace(shard, std::move(files));
+    }
+    return &parts.at(shard);
+  };
+  while (queue_.AwaitChunks()) {
+    std::map<int, std::vector<ChunkState>> by_shard;
+    for (ChunkState& state : queue_.Take()) {
+      by_shard[ChunkLayout::ShardOf(state.chunk, layout_.shards())].push_back(std::move(state));
+    }
+    for (auto& [shard, states] : by_shard) {
+      std::ranges::sort(states, {}, &ChunkState::chunk);
+      ASSIGN_OR_RETURN(PartFiles* const files, part_of(shard));
+      RETURN_IF_ERROR(files->Write(states));
+    }
+  }
+  if (!whole_) return absl::CancelledError("abandoned");
+  for (int shard = 0; shard < layout_.shards(); ++shard) {
+    if (const MutexLock lock(mutex_); noted_[shard]) continue;
+    ASSIGN_OR_RETURN(PartFiles* const files, part_of(shard));
+    ASSIGN_OR_RETURN(const PartReceipt receipt, files->Finish());
+    RETURN_IF_ERROR(Note(shard, receipt));
+  }
+  return absl::OkStatus();
 }
 
 absl::Status CheckpointWriter::WriteAndPublish() {
-  ASSIGN_OR_RETURN(const std::string run_dir, locate_());
-  const absl::StatusOr<std::string> folder = MakeStagingFolder(CheckpointsFolder(run_dir));
-  absl::Status status = folder.ok() ? Write(*folder) : folder.status();
-  if (status.ok()) status = Publish(*folder);
-  if (status.ok()) return status;
-  if (std::error_code ignored; folder.ok()) std::filesystem::remove_all(*folder, ignored);
-  ASSIGN_OR_RETURN(const std::string place_now, locate_());
-  // A checkpoint that is cancelled is taken again, and then goes to the folder's new place.
-  return place_now == run_dir ? status : absl::CancelledError("the run's folder has moved");
+  RETURN_IF_ERROR(WriteOwnParts());
+  RETURN_IF_ERROR(WriteIndex());
+  return Publish();
 }
 
-absl::Status CheckpointWriter::Write(const std::string& folder) {
-  const ParameterList& parameters = index_.manifest.parameters;
-  std::vector<AtomicFile> files;
-  std::vector<int64_t> data_offsets;
-  for (int array = 0; const std::string_view name : kArrayFiles) {
-    const std::string header = SafetensorsHeader(TensorsOfArray(parameters, array++));
-    data_offsets.push_back(std::ssize(header));
-    ASSIGN_OR_RETURN(AtomicFile file, AtomicFile::Create(absl::StrCat(folder, "/", name)));
-    RETURN_IF_ERROR(files.emplace_back(std::move(file)).Append(header));
+absl::Status CheckpointWriter::WriteIndex() {
+  {
+    const MutexLock lock(mutex_);
+    index_.pieces = pieces_;
   }
-  std::optional<BucketFile> buckets;
-  Checksum buckets_checksum;
-  if (!parameters.tables().empty()) {
-    ASSIGN_OR_RETURN(BulkFile file, BulkFile::Create(absl::StrCat(folder, "/", kBucketsFile)));
-    buckets.emplace(std::move(file), parameters,
-                    StateForm(parameters.tables(), index_.table_optimizer()));
+  PieceList& pieces = *index_.pieces;
+  std::string lines;
+  for (int array = 0; const uint64_t checksum : pieces.file_checksums) {
+    lines += ChecksumLine(kArrayFiles[array], checksum);
+    pieces.header_checksums.push_back(
+        ChecksumOf(ArrayFileHeader(index_.manifest.parameters, array++)));
   }
-  const ChunkLayout layout(parameters);
-  while (const auto next = Next()) {
-    const auto& [chunk, state] = *next;
-    if (layout.buckets().Contains(chunk)) {
-      RETURN_IF_ERROR(buckets->Append(chunk - layout.buckets().begin, state));
-      buckets_checksum.Add(state.bytes());
-      continue;
-    }
-    const size_t size = layout.Size(chunk) * sizeof(float);
-    for (int array = 0; array < layout.StateArrays(chunk); ++array) {
-      RETURN_IF_ERROR(files[array].WriteAt(
-          data_offsets[array] + layout.StateOffset(chunk, array) * int64_t{sizeof(float)},
-          state.bytes().substr(array * size, size)));
-    }
-  }
-  if (const MutexLock lock(mutex_); !*whole_) return absl::CancelledError("abandoned");
-
-  Index index = index_;
-  if (buckets) {
-    RETURN_IF_ERROR(buckets->CheckWhole());
-    RETURN_IF_ERROR(buckets->file().Publish());
-    index.bucket_ranges = buckets->ranges();
-  }
-  RETURN_IF_ERROR(WriteFileAtomically(absl::StrCat(folder, "/", kIndexFile), IndexJson(index)));
-  for (AtomicFile& file : files) RETURN_IF_ERROR(file.Publish());
-  return WriteChecksums(folder, {{kBucketsFile, buckets_checksum.Line(kBucketsFile)}});
+  const std::string json = IndexJson(index_);
+  RETURN_IF_ERROR(WriteFileAtomically(absl::StrCat(staging_, "/", kIndexFile), json));
+  return WriteFileAtomically(absl::StrCat(staging_, "/", kChecksumFile),
+                             ChecksumLine(kIndexFile, ChecksumOf(json)) + lines);
 }
 
-absl::Status CheckpointWriter::Publish(const std::string& folder) const {
+absl::Status CheckpointWriter::Publish() {
   ASSIGN_OR_RETURN(const std::string run_dir, locate_());
   const int64_t step = index_.commit.position.step;
   // A resume does not write the lines of earlier steps again, so they must be as safe as this is.
@@ -121,11 +214,13 @@ absl::Status CheckpointWriter::Publish(const std::string& folder) const {
   SyncPath(run_dir + "/evaluations.jsonl").IgnoreError();
   // The syncs may have taken long enough for another job to get the folder.
   RETURN_IF_ERROR(locate_().status());
-  RETURN_IF_ERROR(PublishFolder(folder, CheckpointPath(run_dir, step)));
-  for (int64_t kept = 0; const int64_t other : CheckpointSteps(run_dir)) {
-    if (other > step || ++kept <= index_.config.checkpoint.keep || !locate_().ok()) continue;
-    RetireFolder(CheckpointPath(run_dir, other));
+  RETURN_IF_ERROR(PublishFolder(staging_, CheckpointPath(run_dir, step)));
+  if (!index_.manifest.parameters.tables().empty()) {
+    RowBase base(run_dir, step, *index_.pieces);
+    const MutexLock lock(mutex_);
+    published_base_ = std::move(base);
   }
+  RemoveOlder(run_dir, step, base_step(), index_.config.checkpoint.keep, locate_);
   return absl::OkStatus();
 }
 

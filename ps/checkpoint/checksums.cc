@@ -13,6 +13,7 @@
 #include "common/base/folders.h"
 #include "common/base/status_macros.h"
 #include "ps/checkpoint/bulk_file.h"
+#include "ps/checkpoint/xxh3_avx2.h"
 
 namespace shoal::ps {
 namespace {
@@ -27,6 +28,9 @@ Checksum::Checksum()
 }
 
 void Checksum::Add(std::string_view bytes) {
+  if (__builtin_cpu_supports("avx2")) {
+    return UpdateXxh3WithAvx2(state_.get(), bytes.data(), bytes.size());
+  }
   XXH3_64bits_update(state_.get(), bytes.data(), bytes.size());
 }
 
@@ -44,9 +48,18 @@ absl::Status Checksum::AddFile(const FileDescriptor& file, const std::stop_token
   return absl::OkStatus();
 }
 
-std::string Checksum::Line(std::string_view name) const {
-  return absl::StrCat("XXH3 (", name,
-                      ") = ", absl::Hex(XXH3_64bits_digest(state_.get()), absl::kZeroPad16), "\n");
+uint64_t Checksum::value() const { return XXH3_64bits_digest(state_.get()); }
+
+std::string Checksum::Line(std::string_view name) const { return ChecksumLine(name, value()); }
+
+uint64_t ChecksumOf(std::string_view bytes) {
+  Checksum checksum;
+  checksum.Add(bytes);
+  return checksum.value();
+}
+
+std::string ChecksumLine(std::string_view name, uint64_t checksum) {
+  return absl::StrCat("XXH3 (", name, ") = ", absl::Hex(checksum, absl::kZeroPad16), "\n");
 }
 
 absl::StatusOr<std::string> ChecksumLine(const std::string& folder, std::string_view name) {

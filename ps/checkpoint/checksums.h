@@ -2,6 +2,7 @@
 #ifndef PS_CHECKPOINT_CHECKSUMS_H_
 #define PS_CHECKPOINT_CHECKSUMS_H_
 
+#include <cstdint>
 #include <map>
 #include <memory>
 #include <stop_token>
@@ -28,6 +29,7 @@ class Checksum {
   // Adds all of `file`. Cancelled says that `stop` was requested.
   absl::Status AddFile(const FileDescriptor& file, const std::stop_token& stop = {});
 
+  uint64_t value() const;
   // The line of kChecksumFile for a file `name` that has the bytes so far.
   std::string Line(std::string_view name) const;
 
@@ -35,6 +37,10 @@ class Checksum {
   std::unique_ptr<XXH3_state_s, void (*)(XXH3_state_s*)> state_;
 };
 
+uint64_t ChecksumOf(std::string_view bytes);
+
+// The line of kChecksumFile for a file `name` that has `checksum`.
+std::string ChecksumLine(std::string_view name, uint64_t checksum);
 // The line of kChecksumFile for the file `name` in `folder`, as that is now.
 absl::StatusOr<std::string> ChecksumLine(const std::string& folder, std::string_view name);
 

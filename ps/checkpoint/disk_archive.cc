@@ -3,7 +3,6 @@
 #include <fcntl.h>
 
 #include <algorithm>
-#include <memory>
 #include <sstream>
 
 #include "absl/strings/str_cat.h"
@@ -15,8 +14,6 @@
 
 namespace shoal::ps {
 namespace {
-
-constexpr int64_t kMaxBacklogBytes = 16 << 20;
 
 std::string TermsPath(const std::string& run_dir) { return run_dir + "/.term"; }
 
@@ -56,8 +53,12 @@ absl::Status DiskArchive::SaveTerms(const Terms& terms) {
 
 absl::StatusOr<Checkpoint> DiskArchive::Open(const std::string& path) {
   if (!checking_.IsAtWorkOn(path)) {
-    ASSIGN_OR_RETURN(const Index index, ReadIndex(path));
-    if (!MayHaveLargeFiles(index.manifest.parameters)) return Checkpoint::Open(path);
+    ASSIGN_OR_RETURN(Checkpoint checkpoint, Checkpoint::OpenIndex(path));
+    if (checkpoint.fingerprint() != 0) {
+      RETURN_IF_ERROR(checkpoint.CheckOutline());
+      return checkpoint;
+    }
+    if (!MayHaveLargeFiles(checkpoint.index().manifest.parameters)) return Checkpoint::Open(path);
   }
   return checking_.Poll(
       path, [path](const std::stop_token& stop) { return Checkpoint::Open(path, stop); });
@@ -72,6 +73,7 @@ absl::StatusOr<std::optional<Commit>> DiskArchive::OpenNewest() {
       steps, [&](int64_t step) { return checking_.IsAtWorkOn(CheckpointPath(run_dir, step)); });
   for (const int64_t step : steps) {
     if (being_checked != steps.end() && step > *being_checked) continue;
+    if (damaged_steps_.contains(step)) continue;
     const std::string path = CheckpointPath(run_dir, step);
     absl::StatusOr<Checkpoint> checkpoint = Open(path);
     absl::Status status = checkpoint.status();
@@ -79,43 +81,51 @@ absl::StatusOr<std::optional<Commit>> DiskArchive::OpenNewest() {
     if (status.ok() && AreOfOneRun(checkpoint->index().runs, options_.runs)) {
       return opened_.emplace(*std::move(checkpoint)).index().commit;
     }
-    RETURN_IF_ERROR(options_.locate().status());
-    if (absl::IsResourceExhausted(status)) return status;
-    if (!status.ok() && !absl::IsDataLoss(status)) {
-      return absl::InvalidArgumentError(status.message());
-    }
-    options_.warn(absl::StrCat(
-        "WARNING: the checkpoint of step ", step,
-        status.ok() ? " is another run's" : absl::StrCat(" is damaged (", status.message(), ")"),
-        "; it is now ", SetAside(path, status.ok() ? ".foreign" : ".damaged"),
-        ", and the job falls back to ",
-        step == steps.back() ? "its first step" : "an earlier one"));
+    RETURN_IF_ERROR(PassOver(step, status));
   }
   return std::nullopt;
 }
 
+absl::Status DiskArchive::PassOver(int64_t step, const absl::Status& status) {
+  ASSIGN_OR_RETURN(const std::string run_dir, options_.locate());
+  if (absl::IsResourceExhausted(status)) return status;
+  if (!status.ok() && !absl::IsDataLoss(status)) {
+    return absl::InvalidArgumentError(status.message());
+  }
+  const std::vector<int64_t> steps = CheckpointSteps(run_dir);
+  const std::string path = CheckpointPath(run_dir, step);
+  const std::string aside = SetAside(path, status.ok() ? ".foreign" : ".damaged");
+  if (aside == path) damaged_steps_.insert(step);
+  options_.warn(absl::StrCat(
+      "WARNING: the checkpoint of step ", step,
+      status.ok() ? " is another run's" : absl::StrCat(" is damaged (", status.message(), ")"),
+      "; it is now ", aside, ", and the job falls back to ",
+      steps.empty() || step <= steps.back() ? "its first step" : "an earlier one"));
+  return absl::OkStatus();
+}
+
 absl::StatusOr<Payload> DiskArchive::Read(int chunk) {
   if (!opened_) return absl::InternalError("no checkpoint is open");
-  if (const ChunkRange buckets = opened_->layout().buckets(); buckets.Contains(chunk)) {
-    return opened_->buckets()->Read(chunk - buckets.begin);
-  }
-  const int64_t size = opened_->layout().Size(chunk);
-  const int arrays = opened_->layout().StateArrays(chunk);
-  const auto values = std::make_shared_for_overwrite<float[]>(arrays * size);
-  for (int array = 0; array < arrays; ++array) {
-    RETURN_IF_ERROR(opened_->Read(chunk, array, absl::MakeSpan(values.get() + array * size, size)));
-  }
-  return Payload(values, absl::MakeConstSpan(values.get(), arrays * size));
+  absl::StatusOr<Payload> state = opened_->ReadState(chunk);
+  if (state.ok()) return state;
+  RETURN_IF_ERROR(PassOver(opened_->index().commit.position.step, state.status()));
+  opened_.reset();
+  return state;
 }
 
-void DiskArchive::BeginSave(const Config& config, const Manifest& manifest, const Commit& commit) {
+Archive::SaveTicket DiskArchive::BeginSave(const Config& config, const Manifest& manifest,
+                                           const Commit& commit, const SavePlan& plan) {
   opened_.reset();  // An open checkpoint's space could not be freed.
   checking_.Cancel();
+  damaged_steps_.erase(commit.position.step);
+  if (std::optional<RowBase> published = writer_ ? writer_->PublishedBase() : std::nullopt) {
+    base_ = std::move(published);
+  }
   Index index{config, manifest, commit, options_.runs};
   if (options_.name_best) index.best = options_.name_best(commit.position.step);
-  writer_.emplace(std::move(index), options_.locate);
+  writer_.emplace(std::move(index), options_.locate, plan.shards,
+                  base_ && base_->step() == plan.base_step ? base_ : std::nullopt);
+  return {writer_->token(), writer_->base_step()};
 }
-
-bool DiskArchive::Backlogged() { return writer_->queued_bytes() > kMaxBacklogBytes; }
 
 }  // namespace shoal::ps

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -35,21 +36,33 @@ class DiskArchive : public Archive {
 
   absl::Status SaveTerms(const Terms& terms) override;
   absl::StatusOr<std::optional<Commit>> OpenNewest() override;
+  uint64_t OpenedFingerprint() const override { return opened_ ? opened_->fingerprint() : 0; }
   absl::StatusOr<Payload> Read(int chunk) override;
-  void BeginSave(const Config& config, const Manifest& manifest, const Commit& commit) override;
+  SaveTicket BeginSave(const Config& config, const Manifest& manifest, const Commit& commit,
+                       const SavePlan& plan) override;
+  absl::Status AdoptPart(int shard, const PartReceipt& receipt) override {
+    return writer_->Adopt(shard, receipt);
+  }
   void Save(int chunk, const Payload& state) override { writer_->Add(chunk, state); }
   void EndSave(bool whole) override { writer_->End(whole); }
-  bool Backlogged() override;
+  bool Backlogged() override { return writer_->Backlogged(); }
   std::optional<absl::Status> SaveOutcome() override { return writer_->outcome(); }
 
  private:
-  // Returns InProgress() while a large checkpoint is checked in the background.
+  // Leaves pieces that have their own checksums to whoever reads them. An older checkpoint is
+  // checked whole, and while a large one is, in the background, this returns InProgress().
   absl::StatusOr<Checkpoint> Open(const std::string& path);
+  // Renames a checkpoint and warns of it if `status` is DataLoss, or OK for another run's. Returns
+  // any other status as the job's failure.
+  absl::Status PassOver(int64_t step, const absl::Status& status);
 
   Options options_;
   Background<absl::StatusOr<Checkpoint>> checking_;
   std::optional<Checkpoint> opened_;
+  std::optional<RowBase> base_;  // The rows of the last checkpoint that this has published.
   std::optional<CheckpointWriter> writer_;
+  // Damage is remembered, since a checkpoint that cannot be renamed would be picked again.
+  std::set<int64_t> damaged_steps_;
 };
 
 }  // namespace shoal::ps

@@ -49,9 +49,9 @@ class DiskArchiveTest : public testing::Test {
 
   // Weights are 1, 2, 9, 3; first moments 4, 5, 6; second moments 7, 8, and the step.
   absl::Status Save(int64_t step, bool whole = true) {
-    archive_->BeginSave(
-        config_, manifest_,
-        {{step, step - 1, 1, 7, 0.1, 0, 0, 3, true}, true, 0.25, 1e-3, {0.1, 1, 1}});
+    archive_->BeginSave(config_, manifest_,
+                        {{step, step - 1, 1, 7, 0.1, 0, 0, 3, true}, true, 0.25, 1e-3, {0.1, 1, 1}},
+                        {});
     for (const auto& [chunk, values] :
          {std::pair(1, std::vector<float>{3, 6, static_cast<float>(step)}),
           {2, {9}},
@@ -116,6 +116,10 @@ TEST_F(DiskArchiveTest, AnyDamageFallsBackLoudlyAndKeepsTheFiles) {
       ASSERT_TRUE(WriteFileAtomically(Path(2, name), content).ok());
       if (damage == 1) std::filesystem::remove(Path(2, name));
       warnings_.clear();
+      // Damage to a chunk shows only when that is read.
+      if (archive_->OpenNewest().value()->position.step == 2) {
+        EXPECT_FALSE(archive_->Read(0).ok() && archive_->Read(1).ok() && archive_->Read(2).ok());
+      }
       EXPECT_EQ(archive_->OpenNewest().value()->position.step, 1) << name << damage;
       EXPECT_THAT(warnings_, ElementsAre(HasSubstr("step 2 is damaged")));
     }
@@ -169,11 +173,11 @@ TEST_F(DiskArchiveTest, ANewerFormatIsRefusedRatherThanPassedOver) {
   ASSERT_TRUE(Save(1).ok());
   const std::string json = *ReadFile(Path(1, kIndexFile), 1 << 20);
   ASSERT_TRUE(WriteFileAtomically(Path(1, kIndexFile),
-                                  absl::StrReplaceAll(json, {{"\"format\": 1", "\"format\": 3"}}))
+                                  absl::StrReplaceAll(json, {{"\"format\": 1", "\"format\": 4"}}))
                   .ok());
   ASSERT_TRUE(
       WriteFileAtomically(Path(1, kChecksumFile), *ChecksumLine(Path(1, ""), kIndexFile)).ok());
-  EXPECT_THAT(archive_->OpenNewest().status().message(), HasSubstr("has format 3"));
+  EXPECT_THAT(archive_->OpenNewest().status().message(), HasSubstr("has format 4"));
   EXPECT_THAT(CheckpointSteps(config_.output_dir), ElementsAre(1));
 }
 

@@ -13,6 +13,7 @@
 #include "common/config/policy.h"
 #include "common/protocol/limits.h"
 #include "common/tensors/table_names.h"
+#include "ps/checkpoint/piece_json.h"
 #include "ps/checkpoint/table_json.h"
 
 namespace shoal::ps {
@@ -65,7 +66,6 @@ Manifest ReadManifest(const Json& json, UpdateRule statistic_rule) {
   return manifest;
 }
 
-// Adds what only kFormatWithTables has.
 void ReadTables(const Json& json, Index& index) {
   std::vector<TableSpec> tables;
   for (const Json& table : json.at("tables")) tables.push_back(TableFromJson(table));
@@ -80,6 +80,9 @@ void ReadTables(const Json& json, Index& index) {
     throw std::invalid_argument("the tables' optimizer is not the config's");
   }
   index.commit.table_lr = json.at("table_lr");
+}
+
+void ReadBucketRanges(const Json& json, Index& index) {
   const Json& offsets = json.at("bucket_offsets");
   const Json& sizes = json.at("bucket_bytes");
   if (offsets.size() != sizes.size()) throw std::invalid_argument("bad places of buckets");
@@ -95,11 +98,12 @@ void WriteTables(const Index& index, OrderedJson& json) {
   json["table_optimizer"] = NameOf(index.table_optimizer());
   json["table_lr"] = index.commit.table_lr;
   json["buckets"] = parameters.buckets();
+  if (index.pieces) return;
   OrderedJson offsets = OrderedJson::array();
   OrderedJson sizes = OrderedJson::array();
-  for (const auto [offset, bytes] : index.bucket_ranges) {
-    offsets.push_back(offset);
-    sizes.push_back(bytes);
+  for (const SavedPiece& range : index.bucket_ranges) {
+    offsets.push_back(range.offset);
+    sizes.push_back(range.bytes);
   }
   json["bucket_offsets"] = std::move(offsets);
   json["bucket_bytes"] = std::move(sizes);
@@ -128,7 +132,7 @@ bool AreOfOneRun(const RunIds& a, const RunIds& b) {
 }
 
 std::string IndexJson(const Index& index) {
-  const auto& [config, manifest, commit, run_ids, best_so_far, bucket_ranges] = index;
+  const auto& [config, manifest, commit, run_ids, best_so_far, bucket_ranges, pieces] = index;
   OrderedJson runs = OrderedJson::array();
   for (const uint64_t id : run_ids) runs.push_back(Hex(id));
   OrderedJson best;
@@ -188,6 +192,12 @@ std::string IndexJson(const Index& index) {
   }
   if (manifest.weights_file != kDefaultWeightsFile) json["weights_file"] = manifest.weights_file;
   if (!manifest.parameters.tables().empty()) WriteTables(index, json);
+  if (pieces) {
+    if (pieces->shards > 1 || !manifest.parameters.tables().empty()) {
+      json["format"] = kFormatInParts;
+    }
+    json["pieces"] = PiecesJson(*pieces);
+  }
   return json.dump(1, ' ', false, OrderedJson::error_handler_t::replace) + "\n";
 }
 
@@ -195,10 +205,10 @@ absl::StatusOr<Index> ParseIndex(std::string_view text, const std::string& path)
   try {
     const Json json = Json::parse(text);
     const int format = json.at("format");
-    if (format != kFormatWithoutTables && format != kFormatWithTables) {
+    if (format < kFormatWithoutTables || format > kFormatInParts) {
       return absl::UnimplementedError(absl::StrCat(
-          path, ": has format ", format, ", and this Shoal reads ", kFormatWithoutTables, " and ",
-          kFormatWithTables, "; use the release that wrote it, or a later one"));
+          path, ": has format ", format, ", and this Shoal reads ", kFormatWithoutTables, " to ",
+          kFormatInParts, "; use the release that wrote it, or a later one"));
     }
     absl::StatusOr<Config> config = ParseStoredConfig(FromBase64(json.at("config")), path);
     if (!config.ok()) return absl::DataLossError(config.status().message());
@@ -222,10 +232,15 @@ absl::StatusOr<Index> ParseIndex(std::string_view text, const std::string& path)
     const UpdateRule statistic_rule =
         AveragesStatistics(*config) ? UpdateRule::kMovingAverage : UpdateRule::kAdd;
     Index index{*std::move(config), ReadManifest(json, statistic_rule), std::move(commit)};
-    if (format == kFormatWithTables) {
+    if (format == kFormatWithTables || (format == kFormatInParts && json.contains("tables"))) {
       ReadTables(json, index);
     } else if (index.manifest.parameters.total_size() == 0) {
       throw std::invalid_argument("no parameters");
+    }
+    if (format == kFormatWithTables) {
+      ReadBucketRanges(json, index);
+    } else if (format == kFormatInParts || json.contains("pieces")) {
+      index.pieces = PiecesFromJson(json.at("pieces"), index);
     }
     if (json.contains("runs")) {
       index.runs.clear();

@@ -12,12 +12,15 @@
 #include "absl/status/statusor.h"
 #include "common/config/config.h"
 #include "common/protocol/messages.h"
+#include "ps/checkpoint/piece_list.h"
 
 namespace shoal::ps {
 
-// A job without tables writes the older format, which earlier releases can read.
+// A job of one shard without tables writes the oldest format, which earlier releases can read.
 inline constexpr int kFormatWithoutTables = 1;
+// Only a run's record of its job is still written in this one.
 inline constexpr int kFormatWithTables = 2;
+inline constexpr int kFormatInParts = 3;
 
 // Random numbers that tell the files of a run from those of others. A new run draws one, and a run
 // that goes on with others has theirs. The files of release 0.2.0 state none, and count as run 0.
@@ -38,11 +41,6 @@ struct BestSoFar {
   int64_t evaluations_since = 0;
 };
 
-struct ByteRange {
-  int64_t offset = 0;
-  int64_t bytes = 0;
-};
-
 // All that is needed to go on with a job, or to export it, but for the values of tensors and rows.
 struct Index {
   Config config;
@@ -50,8 +48,9 @@ struct Index {
   Commit commit;  // The commit that led to the tensors' values.
   RunIds runs = {0};
   std::optional<BestSoFar> best;  // Unset if the job has no best_metric, or if it was not known.
-  // Where each bucket lies in a checkpoint's file of buckets. A run's record of its job has none.
-  std::vector<ByteRange> bucket_ranges;
+  // Where each bucket lies in a checkpoint of format 2, which gives no checksums of pieces.
+  std::vector<SavedPiece> bucket_ranges;
+  std::optional<PieceList> pieces;  // Unset in older checkpoints, and in a run's record of its job.
 
   TableOptimizer table_optimizer() const { return config.tables.OptimizerBeside(config.optimizer); }
 };

@@ -1,4 +1,4 @@
-// Checkpoints of format 2.
+// Checkpoints with tables, above all those of format 2. parts_test.cc has format 3.
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
@@ -58,7 +58,7 @@ TEST_F(TableCheckpointTest, AnyModelComesBackAsItWasSaved) {
     SCOPED_TRACE(seed);
     model_ = TableModel::Random(seed, run_dir_);
     without_tensors += model_.flat.empty() ? 1 : 0;
-    ASSERT_EQ(model_.SaveCheckpoint(), absl::OkStatus());
+    ASSERT_EQ(model_.SaveInFormat2(), absl::OkStatus());
     ASSERT_EQ(OpenNewest(), 9);
     for (const int chunk : model_.ShuffledChunks(1)) {
       ASSERT_EQ(archive_.Read(chunk)->bytes(), model_.State(chunk).bytes()) << chunk;
@@ -84,13 +84,13 @@ TEST_F(TableCheckpointTest, AJobWithoutTablesStaysWithFormat1) {
 
 TEST_F(TableCheckpointTest, AnyDamageToTheBucketsFallsBack) {
   std::mt19937 random(1);
-  ASSERT_EQ(model_.SaveCheckpoint(), absl::OkStatus());
+  ASSERT_EQ(model_.SaveInFormat2(), absl::OkStatus());
   // Nothing may have expired by the later step.
   model_.index.commit.position.step = 10;
   for (auto& [id, row] : model_.rows[0]) row.last_step = 10;
   model_.candidates[0].clear();
   for (int damage = 0; damage < 8; ++damage) {
-    ASSERT_EQ(model_.SaveCheckpoint(), absl::OkStatus());
+    ASSERT_EQ(model_.SaveInFormat2(), absl::OkStatus());
     ASSERT_EQ(OpenNewest(), 10);
     std::string content = Read(kBucketsFile);
     if (damage == 0) content.pop_back();
@@ -105,7 +105,7 @@ TEST_F(TableCheckpointTest, AnyDamageToTheBucketsFallsBack) {
 }
 
 TEST_F(TableCheckpointTest, AnIndexThatMisdescribesTheBucketsIsDamagedDespiteItsChecksum) {
-  ASSERT_EQ(model_.SaveCheckpoint(), absl::OkStatus());
+  ASSERT_EQ(model_.SaveInFormat2(), absl::OkStatus());
   const Index whole = ReadIndex(Path("")).value();
   const auto open_with = [&](const std::function<void(Index&)>& change) {
     Index index = whole;
@@ -144,7 +144,7 @@ TEST_F(TableCheckpointTest, AnIndexThatMisdescribesTheBucketsIsDamagedDespiteIts
 TEST_F(TableCheckpointTest, ACheckpointThatCouldNotBeOpenedIsNeverPublished) {
   const ChunkRange buckets = ChunkLayout(model_.parameters()).buckets();
   for (const bool omits : {false, true}) {
-    archive_.BeginSave(model_.index.config, model_.index.manifest, model_.index.commit);
+    archive_.BeginSave(model_.index.config, model_.index.manifest, model_.index.commit, {});
     for (const int chunk : model_.ShuffledChunks(1)) {
       if (chunk != buckets.begin) archive_.Save(chunk, model_.State(chunk));
     }
@@ -158,12 +158,12 @@ TEST_F(TableCheckpointTest, ACheckpointThatCouldNotBeOpenedIsNeverPublished) {
 }
 
 TEST_F(TableCheckpointTest, ACheckInTheBackgroundGivesWayToANewerCheckpoint) {
-  ASSERT_EQ(model_.SaveCheckpoint(), absl::OkStatus());
+  ASSERT_EQ(model_.SaveInFormat2(), absl::OkStatus());
   EXPECT_EQ(archive_.OpenNewest().status(), InProgress());
   model_.index.commit.position.step = 20;
   model_.rows[0].clear();
   model_.candidates[0].clear();
-  archive_.BeginSave(model_.index.config, model_.index.manifest, model_.index.commit);
+  archive_.BeginSave(model_.index.config, model_.index.manifest, model_.index.commit, {});
   for (const int chunk : model_.ShuffledChunks(1)) archive_.Save(chunk, model_.State(chunk));
   archive_.EndSave(/*whole=*/true);
   ASSERT_EQ(UntilWritten([&] { return archive_.SaveOutcome().value_or(InProgress()); }),

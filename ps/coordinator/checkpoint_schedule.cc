@@ -4,16 +4,16 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "ps/coordinator/table_usage.h"
 
 namespace shoal::ps {
 namespace {
 
-// The credit of all shards together. A chunk's state is three times what it counts for.
-constexpr int64_t kCreditBytes = 4 << 20;
 // The share of its state, at 12 bytes a parameter, that a shard may have to keep twice. With the
-// shard's own 16 bytes, that makes under 24.
-constexpr double kMostKept = 0.6;
+// shard's own 16 bytes that makes 22, which leaves room for what is on its way to the disk.
+constexpr double kMostKept = 0.5;
+// So many checkpoints at most have the same rows, which bounds the steps that damage to those
+// costs.
+constexpr int kMostCheckpointsOnABase = 8;
 // Keeping this many parameters, 12 MiB, is never worth a wait.
 constexpr int64_t kAlwaysKept = 1 << 20;
 
@@ -36,45 +36,53 @@ void CheckpointSchedule::StartIfDue() {
   if (!busy() && Due()) Start();
 }
 
+int64_t CheckpointSchedule::ChooseBase() const {
+  if (base_.term != context_.term || base_.checkpoints >= kMostCheckpointsOnABase) return 0;
+  const bool changes_are_few = std::ranges::all_of(context_.placement->holders, [this](PeerId id) {
+    const Peer* const server = context_.roster.Find(id);
+    return server != nullptr && server->report.changes_known_since == base_.step;
+  });
+  return changes_are_few ? base_.step : 0;
+}
+
 void CheckpointSchedule::Start() {
-  const Job& job = *context_.job;
   saving_step_ = context_.step();
-  holders_ = context_.placement->holders;
-  const int shards = static_cast<int>(holders_.size());
-  fetching_.emplace(job.layout.all(), shards, kCreditBytes / shards, context_.awake);
-  fetching_->Add(SizedBuckets(context_), context_.awake);
-  fetched_ = 0;
-  context_.archive.BeginSave(job.config, job.manifest, context_.last_commit);
+  lost_part_ = absl::OkStatus();
+  const bool is_full = parts_.emplace(context_, part_history_, ChooseBase()).base_step() == 0;
+  base_once_saved_ = is_full ? Base{context_.term, *saving_step_} : base_;
+  ++base_once_saved_.checkpoints;
   context_.SendServerOrders();  // The orders carry the hold.
   Continue();
 }
 
 bool CheckpointSchedule::LetsCommit() const {
   if (!busy()) return true;
+  if (parts_ && parts_->needs_current_version()) return false;
   const ChunkRange& trained = context_.job->layout.trained();
-  const int kept = fetching_ ? std::max(0, trained.end - fetching_->FirstUnanswered()) : 0;
+  const int kept = parts_ ? std::max(0, trained.end - parts_->hold().first_chunk) : 0;
   return !Due() && (kept <= kMostKept * trained.size() || kept * trained.chunk_size <= kAlwaysKept);
 }
 
 std::optional<Hold> CheckpointSchedule::hold() const {
-  if (!fetching_) return std::nullopt;
-  return Hold{*saving_step_, fetching_->FirstUnanswered()};
+  return parts_ ? std::optional(parts_->hold()) : std::nullopt;
 }
 
 std::optional<Activity> CheckpointSchedule::activity() const {
   if (!busy()) return std::nullopt;
-  return Activity{absl::StrCat("saving the checkpoint of step ", *saving_step_), fetched_,
-                  context_.job->layout.buckets().end};
+  const int chunks = context_.job->layout.buckets().end;
+  return Activity{absl::StrCat("saving the checkpoint of step ", *saving_step_),
+                  parts_ ? parts_->progress() : chunks, chunks};
 }
 
 void CheckpointSchedule::Continue() {
   if (!busy()) return;
   const int64_t step = *saving_step_;
-  if (fetching_ && !context_.archive.Backlogged()) {
-    context_.SendDue(*fetching_, holders_, [step](int chunk) { return FetchState{chunk, step}; });
-  }
-  const std::optional<absl::Status> outcome = context_.archive.SaveOutcome();
+  if (parts_) lost_part_ = parts_->Continue();
+  if (!lost_part_.ok()) Abandon();
+  EndIfWhole();
+  std::optional<absl::Status> outcome = context_.archive.SaveOutcome();
   if (!outcome) return;
+  if (!lost_part_.ok()) outcome = lost_part_;
   Abandon();
   saving_step_.reset();
   if (absl::IsCancelled(*outcome)) return;
@@ -82,7 +90,10 @@ void CheckpointSchedule::Continue() {
   attempted_step_ = step;
   attempted_at_ = context_.awake;
   failure_ = *outcome;
-  if (outcome->ok()) saved_step_ = step;
+  if (outcome->ok()) {
+    saved_step_ = step;
+    base_ = base_once_saved_;
+  }
   context_.messenger.Log(
       outcome->ok() ? absl::StrCat("saved the checkpoint of step ", step)
                     : absl::StrCat("WARNING: the checkpoint of step ", step,
@@ -102,27 +113,23 @@ bool CheckpointSchedule::TriesAgain(const absl::Status& outcome) {
 }
 
 void CheckpointSchedule::OnChunk(const ChunkState& state) {
-  if (!fetching_ || state.version != saving_step_ || !fetching_->Awaits(state.chunk)) return;
-  const Job& job = *context_.job;
-  if (!job.layout.FitsState(state.chunk, state.values.size()) &&
-      !job.FitsBucket(state.chunk, state.values, job.BucketStateForm())) {
-    return;
-  }
-  fetching_->Answer(state.chunk, context_.awake);
-  ++fetched_;
-  context_.archive.Save(state.chunk, state.values);
-  if (!fetching_->done()) return;
-  fetching_.reset();
+  if (parts_) parts_->OnChunk(state);
+  EndIfWhole();
+}
+
+void CheckpointSchedule::EndIfWhole() {
+  if (!parts_ || !parts_->done()) return;
+  parts_.reset();
   context_.archive.EndSave(/*whole=*/true);
 }
 
 void CheckpointSchedule::OnReply(const InquiryReply& reply) {
-  if (fetching_) fetching_->OnReply(reply);
+  if (parts_) parts_->OnReply(reply);
 }
 
 void CheckpointSchedule::Abandon() {
-  if (fetching_) context_.archive.EndSave(/*whole=*/false);
-  fetching_.reset();
+  if (parts_) context_.archive.EndSave(/*whole=*/false);
+  parts_.reset();
 }
 
 void CheckpointSchedule::RetryIfWindingUp() {

@@ -219,6 +219,7 @@ void Coordinator::SendOrder(PeerId member) {
     ShardOrder order{++order_sequence_, context_.last_commit, lifecycle_.checkpoints().hold(),
                      lifecycle_.proposal()};
     order.live = lifecycle_.live();
+    order.save_token = lifecycle_.checkpoints().TokenFor(member);
     Send(member, std::move(order));
   } else {
     Send(member, SetupOf(member));
@@ -234,6 +235,7 @@ ShardSetup Coordinator::SetupOf(PeerId server) const {
   setup.hands_over = std::ranges::count(placement.handing_over, server) > 0;
   if (slot < 0) return setup;
   setup.sources = placement.sources[slot];
+  setup.checkpoint_fingerprint = context_.archive.OpenedFingerprint();
   if (placement.moves) setup.givers = context_.roster.Endpoints(placement.holders);
   return setup;
 }

@@ -225,7 +225,7 @@ void Lifecycle::OnTransfer(const Message& message) {
     checkpoints_.OnReply(*reply);
     exporter_.OnReply(*reply);
   } else if (const auto* fetch = std::get_if<FetchState>(&message.body)) {
-    recovery_.OnFetch(message.from, *fetch);
+    if (!recovery_.OnFetch(message.from, *fetch)) BeginTerm();
   }
 }
 

@@ -39,9 +39,10 @@ class Surroundings : public Messenger, public Recorder, public Archive {
   absl::Status SaveTerms(const Terms& /*terms*/) override { return {}; }
   absl::StatusOr<std::optional<Commit>> OpenNewest() override { return std::nullopt; }
   absl::StatusOr<Payload> Read(int /*chunk*/) override { return Payload(); }
-  void BeginSave(const Config& /*config*/, const Manifest& /*manifest*/,
-                 const Commit& /*commit*/) override {
+  SaveTicket BeginSave(const Config& /*config*/, const Manifest& /*manifest*/,
+                       const Commit& /*commit*/, const SavePlan& /*plan*/) override {
     ++saves;
+    return {};
   }
   void Save(int /*chunk*/, const Payload& /*state*/) override {}
   void EndSave(bool /*whole*/) override {}

@@ -242,14 +242,19 @@ bool Recovery::FillsFromCheckpoint() const {
   return context_.placement->holders.empty() && context_.step() > 0;
 }
 
-void Recovery::OnFetch(PeerId server, const FetchState& fetch) {
+bool Recovery::OnFetch(PeerId server, const FetchState& fetch) {
   const ChunkLayout& layout = context_.job->layout;
   const bool exists = layout.Contains(fetch.chunk) || layout.buckets().Contains(fetch.chunk);
-  if (!FillsFromCheckpoint() || !exists) return;
+  if (!FillsFromCheckpoint() || !exists) return true;
   const absl::StatusOr<Payload> values = context_.archive.Read(fetch.chunk);
-  if (!context_.Check(values.status())) return;
+  if (absl::IsDataLoss(values.status())) {
+    checkpoints_.GoBackTo(0);
+    return false;
+  }
+  if (!context_.Check(values.status())) return true;
   restored_.insert(fetch.chunk);
   context_.messenger.Send(server, ChunkState{fetch.chunk, context_.step(), *values});
+  return true;
 }
 
 std::optional<Activity> Recovery::activity() const {
@@ -262,8 +267,15 @@ std::optional<Activity> Recovery::activity() const {
     return std::nullopt;
   }
   if (FillsFromCheckpoint()) {
+    const int chunks = context_.job->layout.buckets().end;
+    int64_t loaded = std::ssize(restored_);
+    for (int slot = 0; const PeerId id : slots) {
+      const int own = ChunkRange{0, chunks}.CountOf(slot++, static_cast<int>(slots.size()));
+      const bool is_whole = context_.roster.AllReached({id}, terms_.newest, context_.step());
+      loaded += is_whole ? own : context_.roster.peers().at(id).report.loaded_chunks;
+    }
     return Activity{absl::StrCat("loading the checkpoint of step ", context_.step()),
-                    static_cast<int>(restored_.size()), context_.job->layout.buckets().end};
+                    static_cast<int>(std::clamp<int64_t>(loaded, 0, chunks)), chunks};
   }
   if (!context_.placement->holders.empty()) return Activity{"copying shards between servers"};
   if (context_.leases.workers() == 0) return std::nullopt;

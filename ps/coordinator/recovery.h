@@ -40,8 +40,9 @@ class Recovery {
   bool awaits_hosted_servers() const { return awaits_hosted_servers_; }
   // Returns true once all copies are filled, workers are there, and the term is saved as live.
   bool Fill();
-  // Answers a server that fills a copy from the checkpoint.
-  void OnFetch(PeerId server, const FetchState& fetch);
+  // Answers a server that fills a copy from the checkpoint. Returns false if that has turned out
+  // damaged, so that a new term must pick another.
+  bool OnFetch(PeerId server, const FetchState& fetch);
   // What the term is busy with. Call only while it is gathering or filling.
   std::optional<Activity> activity() const;
 

@@ -45,11 +45,12 @@ absl::StatusOr<std::optional<Commit>> NotingDisk::OpenNewest() {
   return checkpoint;
 }
 
-void NotingDisk::BeginSave(const Config& /*config*/, const Manifest& /*manifest*/,
-                           const Commit& commit) {
+Archive::SaveTicket NotingDisk::BeginSave(const Config& /*config*/, const Manifest& /*manifest*/,
+                                          const Commit& commit, const SavePlan& /*plan*/) {
   saved.clear();
   saving_ = commit;
   outcome_.reset();
+  return {};
 }
 
 void NotingDisk::EndSave(bool whole) {

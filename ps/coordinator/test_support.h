@@ -38,8 +38,8 @@ class NotingDisk : public Recorder, public Archive {
   absl::Status SaveTerms(const Terms& /*terms*/) override { return Call("SaveTerms"); }
   absl::StatusOr<std::optional<Commit>> OpenNewest() override;
   absl::StatusOr<Payload> Read(int /*chunk*/) override { return Payload(); }
-  void BeginSave(const Config& /*config*/, const Manifest& /*manifest*/,
-                 const Commit& commit) override;
+  SaveTicket BeginSave(const Config& /*config*/, const Manifest& /*manifest*/, const Commit& commit,
+                       const SavePlan& /*plan*/) override;
   void Save(int chunk, const Payload& /*state*/) override { saved.insert(chunk); }
   void EndSave(bool whole) override;
   bool Backlogged() override { return false; }

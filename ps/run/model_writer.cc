@@ -40,6 +40,25 @@ std::string_view BytesAs(ExportType type, absl::Span<const float> values, std::s
   return converted;
 }
 
+// Turns a sound bucket in StateForm into WeightsForm.
+Payload WeightsOfBucket(const Payload& state, const Index& index) {
+  const std::vector<TableSpec>& tables = index.manifest.parameters.tables();
+  const RowBlock block = RowBlock::Parse(state, StateForm(tables, index.table_optimizer())).value();
+  std::vector<int64_t> counts(tables.size());
+  for (size_t table = 0; table < tables.size(); ++table) {
+    counts[table] = block.sections()[table].size();
+  }
+  const RowBlockWriter writer(WeightsForm(tables), counts);
+  for (size_t table = 0; const WritableRowSection& weights : writer.sections()) {
+    const RowSection& rows = block.sections()[table++];
+    for (int64_t i = 0; i < rows.size(); ++i) {
+      weights.ids[i] = rows.ids[i];
+      std::memcpy(weights.record(i), rows.record(i), weights.record_bytes);
+    }
+  }
+  return writer.Finish();
+}
+
 }  // namespace
 
 ModelWriter::ModelWriter(std::string folder, const Manifest& manifest, int64_t seed,
@@ -114,7 +133,17 @@ absl::Status ModelWriter::Finish(const std::stop_token& stop) {
 }
 
 absl::Status ModelWriter::CopyFrom(const Checkpoint& source, const std::stop_token& stop) {
-  return WriteInOrder(std::bind_front(&Checkpoint::ReadWeights, &source), source.buckets(), stop);
+  // The merge reads each bucket's rows in place, which a checkpoint has in two files.
+  const ChunkRange buckets = source.layout().buckets();
+  for (int chunk = buckets.begin; chunk < buckets.end; ++chunk) {
+    if (stop.stop_requested()) return absl::CancelledError("the export was given up");
+    ASSIGN_OR_RETURN(const Payload state, source.ReadState(chunk));
+    RETURN_IF_ERROR(WriteBucket(chunk - buckets.begin, WeightsOfBucket(state, source.index())));
+  }
+  RETURN_IF_ERROR(WriteInOrder(std::bind_front(&Checkpoint::ReadWeights, &source),
+                               bucket_spool_ ? &*bucket_spool_ : nullptr, stop));
+  bucket_spool_.reset();
+  return absl::OkStatus();
 }
 
 absl::Status ModelWriter::CopyFrom(const ModelReader& source, const std::stop_token& stop) {

@@ -141,7 +141,9 @@ TEST(TableExport, HasTheSameBytesFromAnyBucketsFromACheckpointAndFromACopy) {
     EXPECT_EQ(flat, model.flat);
     expect_same_from(reader);
 
-    ASSERT_EQ(model.SaveCheckpoint(), absl::OkStatus());
+    ASSERT_EQ(
+        seed % 4 == 0 ? model.SaveInFormat2() : model.SaveCheckpoint(static_cast<int>(seed % 4)),
+        absl::OkStatus());
     expect_same_from(Checkpoint::Open(CheckpointPath(Folder(seed), 9)).value());
 
     model.index.manifest.parameters.SetTables(model.parameters().tables(), 13);
@@ -152,8 +154,12 @@ TEST(TableExport, HasTheSameBytesFromAnyBucketsFromACheckpointAndFromACopy) {
 TEST(TableExport, AMergeGivesTheSameWithBuffersOfAnySize) {
   for (uint64_t seed = 0; seed < 8; ++seed) {
     const TableModel model = TableModel::Random(seed, Folder(seed));
-    ASSERT_EQ(model.SaveCheckpoint(), absl::OkStatus());
-    const Checkpoint checkpoint = Checkpoint::Open(CheckpointPath(Folder(seed), 9)).value();
+    BucketFile spool(BulkFile::CreateSpool(testing::TempDir() + "spool").value(),
+                     model.parameters(), WeightsForm(model.parameters().tables()));
+    const int first = ChunkLayout(model.parameters()).buckets().begin;
+    for (int bucket = 0; bucket < spool.buckets(); ++bucket) {
+      ASSERT_EQ(spool.Append(bucket, model.Weights(first + bucket)), absl::OkStatus());
+    }
     std::string merged;
     const auto sink = [&merged](std::string_view bytes) {
       merged += bytes;
@@ -162,11 +168,9 @@ TEST(TableExport, AMergeGivesTheSameWithBuffersOfAnySize) {
     for (int table = 0; table < std::ssize(model.rows); ++table) {
       for (const int64_t buffer_bytes : {0, 100, 300, 1000, 3000}) {
         SCOPED_TRACE(absl::StrCat(seed, " ", table, " ", buffer_bytes));
-        ASSERT_TRUE(MergeIds(*checkpoint.buckets(), table, sink, buffer_bytes).ok());
+        ASSERT_TRUE(MergeIds(spool, table, sink, buffer_bytes).ok());
         EXPECT_TRUE(std::exchange(merged, "") == ExpectedIds(model, table));
-        ASSERT_TRUE(
-            MergeRows(*checkpoint.buckets(), table, model.index.config.seed, sink, buffer_bytes)
-                .ok());
+        ASSERT_TRUE(MergeRows(spool, table, model.index.config.seed, sink, buffer_bytes).ok());
         EXPECT_TRUE(std::exchange(merged, "") == ExpectedRows(model, table));
       }
     }

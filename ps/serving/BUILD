@@ -13,6 +13,7 @@ folder_library(
         "//common/config",
         "//common/protocol",
         "//common/protocol/transport",
+        "//ps/checkpoint",
         "//ps/shard",
     ],
 )

@@ -11,7 +11,7 @@ ShardServer::ShardServer(PeerId id, std::unique_ptr<Network> network, Hello hell
                          absl::Duration join_timeout, StoreFactory make_store, int threads)
     : network_(std::move(network)),
       node_(id, std::move(hello), join_timeout, std::move(make_store),
-            {.threads = threads, .free_memory = [] { return FreeMemory(); }}),
+            {.threads = threads, .free_memory = [] { return FreeMemory(); }}, &files_),
       adds_in_batches_(threads > 1) {}
 
 absl::StatusOr<std::unique_ptr<ShardServer>> ShardServer::Open(const std::string& coordinator,

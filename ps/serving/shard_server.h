@@ -11,6 +11,7 @@
 #include "common/protocol/transport/join_target.h"
 #include "common/protocol/transport/network.h"
 #include "common/protocol/transport/node_loop.h"
+#include "ps/checkpoint/disk_parts.h"
 #include "ps/serving/addresses.h"
 #include "ps/shard/shard_node.h"
 
@@ -46,6 +47,7 @@ class ShardServer {
   absl::Status FollowCoordinator(const AddressFlags& flags);
 
   std::unique_ptr<Network> network_;
+  DiskParts files_{[this] { network_->Wake(); }};
   ShardNode node_;
   bool adds_in_batches_;
   int port_ = 0;

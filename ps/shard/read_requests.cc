@@ -26,9 +26,9 @@ ReadResult ResultOf(const Shard& shard, const PullRows& pull) {
 
 ReadResult ResultOf(const Shard& shard, const FetchState& fetch) {
   if (!shard.Holds(fetch.chunk)) return {};
-  std::optional<Payload> state = shard.State(fetch.chunk, fetch.version);
+  std::optional<Payload> state = shard.State(fetch.chunk, fetch.version, fetch.base_step);
   if (!state) return {.waits = shard.version() < fetch.version};
-  return {ChunkState{fetch.chunk, fetch.version, *std::move(state)}};
+  return {ChunkState{fetch.chunk, fetch.version, *std::move(state), fetch.base_step}};
 }
 
 }  // namespace

@@ -228,6 +228,7 @@ void Shard::SetHold(const std::optional<Hold>& hold) {
   if (ledger_.SetHold(hold ? std::optional(hold->version) : std::nullopt, PartsBelow(first_held))) {
     store_->HoldState();
     if (tables_ != nullptr) tables_->BeginHold();
+    if (tables_ != nullptr && hold->base_step == 0 && !spec_.backup) tables_->BeginNotingChanges();
   }
   const int released_chunks = std::min(ledger_.first_held_part(), spec_.chunks());
   store_->ReleaseHeldState(released_chunks);
@@ -246,11 +247,11 @@ shoal::Weights Shard::Answer(const Pull& pull) const {
   return {pull.chunk, version(), Weights(pull.chunk, pull.packing), pull.packing};
 }
 
-std::optional<Payload> Shard::State(int number, int64_t version) const {
+std::optional<Payload> Shard::State(int number, int64_t version, int64_t base_step) const {
   const int index = spec_.IndexOf(number);
   const bool is_current = version >= 0 && version == ledger_.version();
   if (!is_current && !ledger_.IsHeld(index, version)) return std::nullopt;
-  if (HoldsBucket(number)) return tables_->ReadState(BucketIndexOf(number), version);
+  if (HoldsBucket(number)) return tables_->ReadState(BucketIndexOf(number), version, base_step);
   return is_current ? store_->ReadState(index) : store_->ReadHeldState(index);
 }
 

@@ -82,8 +82,9 @@ class Shard {
   Payload Weights(int number, const Packing& packing = {}) const;
   // Answers a pull that the shard Serves. Only this gives weights in int8.
   shoal::Weights Answer(const Pull& pull) const;
-  // Returns nothing unless `version` is the current one or is held.
-  std::optional<Payload> State(int number, int64_t version) const;
+  // Returns nothing unless `version` is the current one or is held. See also
+  // FetchState::base_step.
+  std::optional<Payload> State(int number, int64_t version, int64_t base_step = 0) const;
   // Needs a model with tables. See TableStore::ReadRows.
   std::optional<Payload> Rows(const Payload& ids) const;
 

@@ -22,10 +22,11 @@ constexpr size_t kCopiedBytesPerTick = 32 << 20;
 }  // namespace
 
 ShardNode::ShardNode(PeerId id, Hello hello, absl::Duration join_timeout, StoreFactory make_store,
-                     TableResources resources)
+                     TableResources resources, PartArchive* files)
     : Member(id, std::move(hello), join_timeout),
       make_store_(std::move(make_store)),
-      resources_(std::move(resources)) {}
+      resources_(std::move(resources)),
+      files_(files) {}
 
 void ShardNode::Interrupt() {
   // A silent coordinator may only have stalled, or have a successor on its way that can save this
@@ -95,6 +96,7 @@ void ShardNode::Fence(uint64_t term) {
   term_ = term;
   order_sequence_ = 0;
   ForgetSum();
+  saving_.GiveUp();
   waiting_reads_.Clear();
   givers_.clear();
   SetRoutes();
@@ -102,6 +104,7 @@ void ShardNode::Fence(uint64_t term) {
   for (Copy& copy : copies_) {
     copy.filling.reset();
     copy.staying.clear();
+    copy.loading.reset();
     copy.shard.SetHold(std::nullopt);
   }
   Report();
@@ -149,6 +152,7 @@ void ShardNode::OnShardSetup(const ShardSetup& setup) {
   earlier.reset();
 
   givers_ = setup.givers;
+  saving_.OnSetup(job, setup);
   forecast_ = ShortageForecast(resources_.free_memory, MemoryDemandsOf(job, setup));
   for (int number = 0; number < std::ssize(setup.sources); ++number) {
     if (setup.sources[number] != id()) {
@@ -201,9 +205,40 @@ void ShardNode::AddCopy(const ShardSetup& setup, const Optimizer& optimizer) {
                                  setup.start.position.step, plan.open_steps, std::move(tables)),
                            setup.sources[number]);
   if (copy.source == 0) return PlanMove(copy, setup.start.position.step);
+  if (copy.source == kCoordinator && setup.checkpoint_fingerprint != 0 && files_ != nullptr) {
+    copy.loading.emplace(*files_, job.output_dir, setup, copy.shard);
+  } else {
+    FetchWhole(copy, shard, slots);
+  }
+}
+
+void ShardNode::FetchWhole(Copy& copy, int shard, int shards) {
   const ChunkLayout& layout = copy.shard.layout();
-  copy.filling.emplace(layout.all(), slots, kPeerCreditBytes, awake(), shard);
+  copy.filling.emplace(layout.all(), shards, kPeerCreditBytes, awake(), shard);
   copy.filling->Add(layout.buckets(), awake(), shard);
+}
+
+void ShardNode::UseFiles() {
+  const int slots = static_cast<int>(servers_.size());
+  for (int number = 0; number < std::ssize(copies_); ++number) {
+    Copy& copy = copies_[number];
+    if (!copy.loading) continue;
+    const absl::Status status = copy.loading->Continue(copy.shard);
+    WatchMemory();
+    if (!status.ok()) {
+      Log(absl::StrCat("loading the checkpoint through the first server: ", status.message()));
+      FetchWhole(copy, ShardOfCopy(slot_, number, slots), slots);
+    }
+    if (!status.ok() || copy.shard.version() >= 0) copy.loading.reset();
+  }
+  if (!saving_.Continue(copies_[0].shard)) return;
+  OnStateGiven();
+  Report();
+}
+
+void ShardNode::OnStateGiven() {
+  ++answered_fetches_;
+  if (awaits_checkpoint_since_) awaits_checkpoint_since_ = awake();
 }
 
 void ShardNode::PlanMove(Copy& copy, int64_t version) {
@@ -259,6 +294,7 @@ void ShardNode::OnShardOrder(const ShardOrder& order) {
     if (order.last_commit) copy.shard.Apply(*order.last_commit);
     copy.shard.SetHold(order.hold);
   }
+  saving_.OnOrder(order);
   const Shard& primary = copies_[0].shard;
   if (primary.version() != version) {
     last_commit_ = *order.last_commit;
@@ -321,10 +357,7 @@ bool ShardNode::Answer(PeerId reader, const ReadRequest& request) {
     return true;
   }
   if (!result.answer) return !result.waits;
-  if (fetch != nullptr) {
-    ++answered_fetches_;
-    if (awaits_checkpoint_since_) awaits_checkpoint_since_ = awake();
-  }
+  if (fetch != nullptr) OnStateGiven();
   SendResult(reader, *std::move(result.answer));
   return true;
 }
@@ -359,6 +392,7 @@ void ShardNode::OnTick() {
 
 void ShardNode::Advance() {
   if (!placed()) return;
+  UseFiles();
   for (Copy& copy : copies_) {
     if (!copy.filling) continue;
     auto source_of = [&](int chunk) {
@@ -422,7 +456,11 @@ void ShardNode::Report() {
   report.leaving = awaits_checkpoint_since_.has_value();
   if (!copies_.empty() && copies_[0].shard.tables() != nullptr) {
     report.tables = copies_[0].shard.tables()->Usage();
+    report.changes_known_since = copies_[0].shard.tables()->changes_known_since();
   }
+  report.part = saving_.report();
+  if (!copies_.empty() && copies_[0].loading)
+    report.loaded_chunks = copies_[0].loading->loaded_chunks();
   report.shortage = forecast_.shortage();
   report.shards = static_cast<int>(servers_.size());
   if (former_) report.former = former_->Describe();

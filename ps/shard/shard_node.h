@@ -9,6 +9,8 @@
 #include "common/protocol/member.h"
 #include "common/protocol/transfer.h"
 #include "ps/shard/former_copies.h"
+#include "ps/shard/part_loading.h"
+#include "ps/shard/part_saving.h"
 #include "ps/shard/read_requests.h"
 #include "ps/shard/shard.h"
 #include "ps/shard/sum_forwarding.h"
@@ -26,8 +28,9 @@ struct TableResources {
 // answers readers, and follows the coordinator's commits.
 class ShardNode : public Member {
  public:
+  // Without `files`, which must outlive the node, checkpoints go through the coordinator.
   ShardNode(PeerId id, Hello hello, absl::Duration join_timeout, StoreFactory make_store,
-            TableResources resources = {});
+            TableResources resources = {}, PartArchive* files = nullptr);
 
   // Asks to be let go, and serves on until other servers or a checkpoint have its state. That may
   // take any time, as long as it never goes for cluster.reconnect_timeout_s without fetching from
@@ -56,6 +59,7 @@ class ShardNode : public Member {
     PeerId source = 0;
     std::optional<Transfer> filling;
     std::vector<int> staying;  // The chunks and buckets that have yet to be copied from `former_`.
+    std::optional<PartLoading> loading;
   };
 
   void OnJobMessage(const Message& message) override;
@@ -74,6 +78,11 @@ class ShardNode : public Member {
   // Keeps the routes to the coordinator and to the servers that this one has to reach.
   void SetRoutes();
   void AddCopy(const ShardSetup& setup, const Optimizer& optimizer);
+  void FetchWhole(Copy& copy, int shard, int shards);
+  // Goes on with the reading and the writing of checkpoints.
+  void UseFiles();
+  // Call when a checkpoint or a new copy has taken some of this server's state.
+  void OnStateGiven();
   void OnShardOrder(const ShardOrder& order);
   void OnTransferMessage(const Message& message);
   void OnPush(PeerId sender, const Push& push);
@@ -95,6 +104,8 @@ class ShardNode : public Member {
 
   StoreFactory make_store_;
   TableResources resources_;
+  PartArchive* files_;
+  PartSaving saving_{files_};
   bool enrolled_ = false;
   // When the server was asked to end, or last gave out state after that.
   std::optional<absl::Duration> awaits_checkpoint_since_;

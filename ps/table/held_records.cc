@@ -43,6 +43,18 @@ void HeldRecords::Release(int end) {
   }
 }
 
+void HeldRecords::Restore(absl::Span<RecordRef> batch) const {
+  RecordBatch changed;
+  for (const RecordRef& ref : batch) changed.Add(ref);
+  RecordBatch added = changed;
+  changed_.Find(changed.refs());
+  added_.Find(added.refs());
+  for (size_t i = 0; i < batch.size(); ++i) {
+    if (changed.refs()[i].record != nullptr) batch[i].record = changed.refs()[i].record;
+    if (added.refs()[i].record != nullptr) batch[i].record = nullptr;
+  }
+}
+
 std::vector<RecordRef> HeldRecords::List(const RecordMap& current, int bucket) const {
   std::vector<RecordRef> held = changed_.List(bucket);
   const std::vector<RecordRef> now = current.List(bucket);

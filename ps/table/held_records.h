@@ -27,6 +27,8 @@ class HeldRecords {
 
   // Returns the records that `current` had in a held bucket, in no particular order.
   std::vector<RecordRef> List(const RecordMap& current, int bucket) const;
+  // Turns the current records of `batch`, which may be null, into the held ones.
+  void Restore(absl::Span<RecordRef> batch) const;
 
  private:
   int64_t version_;

@@ -10,6 +10,7 @@
 #include "common/optimizer/row_kernels.h"
 #include "common/tables/row_forms.h"
 #include "common/tensors/fixed_point.h"
+#include "ps/table/bucket_changes.h"
 #include "ps/table/table_store.h"
 #include "ps/table/test_support.h"
 
@@ -44,6 +45,7 @@ class RandomJob {
   // Puts the job on a new number of shards, which are filled as from a checkpoint.
   void Reshard() {
     held_.reset();
+    base_.reset();
     shards_.clear();
     const int shards = 1 + Below(3);
     for (int shard = 0; shard < shards; ++shard) {
@@ -83,6 +85,27 @@ class RandomJob {
     for (TableStore& store : shards_) store.BeginHold();
   }
 
+  // Does what the hold of a full checkpoint does besides.
+  void BecomeBase() {
+    base_ = plain_;
+    for (TableStore& store : shards_) store.BeginNotingChanges();
+  }
+
+  // Checks that the base and the changes since give `expected`.
+  void CompareChanges(int bucket, const PlainTables& expected) {
+    if (!base_ || base_->version() > expected.version()) return;
+    const auto shards = static_cast<int>(shards_.size());
+    const Payload changes =
+        shards_[bucket % shards].ReadState(bucket / shards, expected.version(), base_->version());
+    const RowForm form = StateForm(tables(), shape_.spec.optimizer);
+    const Payload merged =
+        WithChanges(RowBlock::Parse(base_->State(bucket), form).value(),
+                    RowBlock::Parse(changes, form).value(), tables(), expected.version());
+    ASSERT_TRUE(merged.bytes() == expected.State(bucket).bytes());
+    spared_bytes_ += std::ssize(merged.bytes()) - std::ssize(changes.bytes());
+  }
+  int64_t spared_bytes() const { return spared_bytes_; }
+
   // Compares and releases the next held buckets, as a checkpoint does.
   void SaveHeld(int buckets) {
     for (; held_ && first_held_ < shape_.buckets && buckets-- > 0; ++first_held_) {
@@ -90,6 +113,7 @@ class RandomJob {
       const int index = first_held_ / static_cast<int>(shards_.size());
       ASSERT_TRUE(store.ReadState(index, held_->version()).bytes() ==
                   held_->State(first_held_).bytes());
+      CompareChanges(first_held_, *held_);
       store.ReleaseHeld(index + 1);
     }
   }
@@ -101,6 +125,7 @@ class RandomJob {
       ASSERT_TRUE(store.ReadState(bucket / shards, plain_.version()).bytes() ==
                   plain_.State(bucket).bytes());
       ASSERT_TRUE(store.ReadWeights(bucket / shards).bytes() == plain_.Weights(bucket).bytes());
+      CompareChanges(bucket, plain_);
     }
     for (size_t table = 0; table < tables().size(); ++table) {
       TableUsage usage;
@@ -197,9 +222,12 @@ class RandomJob {
   std::deque<TableStore> shards_;
   std::optional<PlainTables> held_;
   int first_held_ = 0;
+  std::optional<PlainTables> base_;
+  int64_t spared_bytes_ = 0;
 };
 
 TEST(TableStore, FollowsThePlainRulesThroughHoldsAndResharding) {
+  int64_t spared_bytes = 0;
   for (int seed = 0; seed < 24; ++seed) {
     const int64_t lifetime = 1 + seed % 5;
     const std::vector<TableSpec> tables = {
@@ -213,13 +241,16 @@ TEST(TableStore, FollowsThePlainRulesThroughHoldsAndResharding) {
     for (int step = 1; step <= 25; ++step) {
       SCOPED_TRACE(testing::Message() << "seed " << seed << ", step " << step);
       if (job.Below(6) == 0) job.Hold();
+      if (job.Below(6) == 0) job.BecomeBase();
       job.Step();
       job.SaveHeld(job.Below(2));
       if (job.Below(15) == 0) job.Reshard();
       job.Compare();
       if (HasFailure()) return;
     }
+    spared_bytes += job.spared_bytes();
   }
+  EXPECT_GT(spared_bytes, 0);
 }
 
 TEST(TableStore, StepsThatAreLargeEnoughForSeveralThreadsFollowThemToo) {
@@ -230,6 +261,7 @@ TEST(TableStore, StepsThatAreLargeEnoughForSeveralThreadsFollowThemToo) {
   for (int step = 1; step <= 3; ++step) {
     job.Step();
     if (step == 1) job.Hold();
+    if (step == 1) job.BecomeBase();
   }
   job.SaveHeld(6);
   job.Compare();

@@ -17,7 +17,7 @@ struct TableMemory {
   }
 
   int64_t stored_bytes = 0;  // Rows and candidates.
-  int64_t held_bytes = 0;    // Their old state, for a checkpoint.
+  int64_t held_bytes = 0;    // Their old state and the changed ids, for checkpoints.
   int64_t sum_bytes = 0;     // The sums of steps.
   int buckets = 0;
   int filled_buckets = 0;

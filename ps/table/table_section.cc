@@ -42,6 +42,11 @@ void TableSection::Uncount(absl::Span<const RecordRef> batch) {
 void TableSection::Touch(absl::Span<RecordRef> batch) {
   if (batch.empty()) return;
   if (held_) held_->Preserve(batch);
+  if (changed_ids_) {
+    RecordBatch ids;
+    for (const RecordRef& ref : batch) ids.Add(ref);
+    changed_ids_->Insert(ids.refs());
+  }
   if (lifetime_ > 0) {
     const MutexLock lock(mutex_);
     Uncount(batch);
@@ -70,6 +75,19 @@ void TableSection::Remove(absl::Span<const RecordRef> batch) {
     Uncount(batch);
   }
   records_.Erase(batch);
+  if (!held_) ForgetChanges(batch);
+}
+
+void TableSection::ForgetChanges(absl::Span<const RecordRef> batch) {
+  if (!changed_ids_) return;
+  RecordBatch found;
+  for (const RecordRef& ref : batch) found.Add(ref);
+  changed_ids_->Find(found.refs());
+  RecordBatch noted;
+  for (const RecordRef& ref : found.refs()) {
+    if (ref.record != nullptr) noted.Add(ref);
+  }
+  changed_ids_->Erase(noted.refs());
 }
 
 std::vector<int> TableSection::EndStep(int64_t step_rows) {
@@ -110,6 +128,7 @@ void TableSection::Sweep(int bucket) {
       if (!IsAliveAt(ref.record, oldest_version)) expired.Add(ref);
     }
     records_.Erase(expired.refs());
+    ForgetChanges(expired.refs());
     expired_ -= std::ssize(expired.refs());
   }
   records_.Shrink(bucket);
@@ -137,6 +156,20 @@ std::vector<RecordRef> TableSection::List(int bucket, int64_t version) const {
   std::vector<RecordRef> refs =
       version == version_ ? records_.List(bucket) : held_->List(records_, bucket);
   std::erase_if(refs, [&](const RecordRef& ref) { return !IsAliveAt(ref.record, version); });
+  std::ranges::sort(refs, {}, &RecordRef::id);
+  return refs;
+}
+
+std::vector<RecordRef> TableSection::ListChanged(int bucket, int64_t version) const {
+  std::vector<RecordRef> refs = changed_ids_->List(bucket);
+  for (size_t first = 0; first < refs.size(); first += kRecordBatchSize) {
+    const absl::Span<RecordRef> batch = absl::MakeSpan(refs).subspan(first, kRecordBatchSize);
+    records_.Find(batch);
+    if (version != version_) held_->Restore(batch);
+  }
+  std::erase_if(refs, [&](const RecordRef& ref) {
+    return ref.record == nullptr || !IsAliveAt(ref.record, version);
+  });
   std::ranges::sort(refs, {}, &RecordRef::id);
   return refs;
 }

@@ -21,8 +21,8 @@ namespace shoal::ps {
 // to version. An expired record counts for nothing from that commit on, but stays in memory until a
 // sweep finds it.
 //
-// Find, Touch, Remove, Sweep, Fill and List follow RecordMap's rules for threads and batches. The
-// other methods need the section to themselves.
+// Find, Touch, Remove, Sweep, Fill and the lists follow RecordMap's rules for threads and batches.
+// The other methods need the section to themselves.
 class TableSection {
  public:
   // If `lifetime` is not 0, a record ends with its last step as int32, and expires that many steps
@@ -38,7 +38,9 @@ class TableSection {
   // The number of records that are alive.
   int64_t size() const { return records_.size() - expired_; }
   int64_t bytes() const { return records_.bytes(); }
-  int64_t held_bytes() const { return held_ ? held_->bytes() : 0; }
+  int64_t held_bytes() const {
+    return (held_ ? held_->bytes() : 0) + (changed_ids_ ? changed_ids_->bytes() : 0);
+  }
 
   // Sets each id's record, which may be null or expired, and starts to load its first `bytes`.
   void Find(absl::Span<RecordRef> batch, int bytes) const;
@@ -72,7 +74,18 @@ class TableSection {
   void ReleaseHeld(int end_bucket) { held_->Release(end_bucket); }
   void EndHold() { held_.reset(); }
 
+  // Notes from now on, in `memory`, which records change.
+  void BeginNotingChanges(RecordMemory& memory) { changed_ids_.emplace(buckets_, 0, memory); }
+  void EndNotingChanges() { changed_ids_.reset(); }
+  // These three need changes to be noted. ListChanged is as List, but leaves out records that have
+  // not changed, and takes no time for them.
+  int64_t changed() const { return changed_ids_->size(); }
+  int64_t ChangedIn(int bucket) const { return changed_ids_->SizeOf(bucket); }
+  std::vector<RecordRef> ListChanged(int bucket, int64_t version) const;
+
  private:
+  // Takes ids whose records no version needs any more.
+  void ForgetChanges(absl::Span<const RecordRef> batch);
   int LastStepOffset() const { return record_bytes() - static_cast<int>(sizeof(int32_t)); }
   int32_t LastStep(const std::byte* record) const {
     int32_t step = 0;
@@ -91,6 +104,7 @@ class TableSection {
   int64_t version_;
   RecordMap records_;
   std::optional<HeldRecords> held_;
+  std::optional<RecordMap> changed_ids_;
 
   // These counts say how many records each commit makes expire, without a look at any of them.
   Mutex mutex_;

@@ -113,21 +113,26 @@ std::optional<Payload> TableStore::ReadRows(const Payload& ids) const {
 }
 
 Payload TableStore::ReadWeights(int bucket) const {
-  return Write(bucket, version_, WeightsForm(spec_.tables));
+  return Write(bucket, version_, WeightsForm(spec_.tables), /*only_changed=*/false);
 }
 
-Payload TableStore::ReadState(int bucket, int64_t version) const {
-  return Write(bucket, version, state_form_);
+Payload TableStore::ReadState(int bucket, int64_t version, int64_t base_step) const {
+  return Write(bucket, version, state_form_, base_step != 0 && base_step == changes_known_since_);
 }
 
-Payload TableStore::Write(int bucket, int64_t version, const RowForm& form) const {
+Payload TableStore::Write(int bucket, int64_t version, const RowForm& form,
+                          bool only_changed) const {
   int64_t work = 0;
   for (size_t table = 0; table < tables_.size(); ++table) {
-    work += spec_.Work(table, sections_[table]->SizeOf(bucket));
+    const TableSection& rows = *sections_[table];
+    work += spec_.Work(table, only_changed ? rows.ChangedIn(bucket) : rows.SizeOf(bucket));
   }
   std::vector<std::vector<RecordRef>> lists(form.size());
-  ParallelFor(std::ssize(form), spec_.ThreadsFor(work),
-              [&](int section) { lists[section] = sections_[section]->List(bucket, version); });
+  ParallelFor(std::ssize(form), spec_.ThreadsFor(work), [&](int number) {
+    const TableSection& section = *sections_[number];
+    lists[number] =
+        only_changed ? section.ListChanged(bucket, version) : section.List(bucket, version);
+  });
   std::vector<int64_t> counts(form.size());
   std::ranges::transform(lists, counts.begin(), std::ranges::ssize);
   const RowBlockWriter writer = buffers_.NewBlock(form, counts);
@@ -174,6 +179,32 @@ void TableStore::EndStep(const StepRows* sum) {
   }
   ParallelFor(std::ssize(sweeps), spec_.ThreadsFor(work),
               [&](int number) { sweeps[number].first->Sweep(sweeps[number].second); });
+  // A checkpoint of the changes may be under way during a hold.
+  if (changes_memory_ && !hold_memory_ && HasMostlyChanged()) EndNotingChanges();
+}
+
+void TableStore::BeginNotingChanges() {
+  EndNotingChanges();
+  changes_memory_.emplace();
+  for (TableSection* section : sections_) section->BeginNotingChanges(*changes_memory_);
+  changes_known_since_ = version_;
+}
+
+void TableStore::EndNotingChanges() {
+  for (TableSection* section : sections_) section->EndNotingChanges();
+  changes_memory_.reset();
+  changes_known_since_ = 0;
+}
+
+bool TableStore::HasMostlyChanged() const {
+  int64_t changed_bytes = 0;
+  int64_t stored_bytes = 0;
+  for (const TableSection* section : sections_) {
+    const int64_t bytes = section->record_bytes() + int64_t{sizeof(int64_t)};
+    changed_bytes += section->changed() * bytes;
+    stored_bytes += section->size() * bytes;
+  }
+  return 2 * changed_bytes > stored_bytes;
 }
 
 void TableStore::KeepForReuse(std::unique_ptr<StepRows> sum) {

@@ -50,8 +50,9 @@ class TableStore {
   std::optional<Payload> ReadRows(const Payload& ids) const;
   // Returns a bucket's stored rows in WeightsForm.
   Payload ReadWeights(int bucket) const;
-  // Returns a bucket in StateForm. `version` is the current one, or one in which it is held.
-  Payload ReadState(int bucket, int64_t version) const;
+  // Returns a bucket in StateForm. `version` is the current one, or one in which it is held. With a
+  // `base_step`, it may leave out the records that have not changed since: see WithChanges.
+  Payload ReadState(int bucket, int64_t version, int64_t base_step = 0) const;
 
   std::optional<CheckedRows> Check(const Payload& gradient) const {
     return CheckedRows::Check(gradient, fixed_point_, spec_, share_);
@@ -71,6 +72,11 @@ class TableStore {
   // Stops holding the buckets below `end`. The hold ends once that is all of them.
   void ReleaseHeld(int end);
 
+  // Notes which records change after the current version, until those are most of them.
+  void BeginNotingChanges();
+  // The version after which all changes have been noted, or 0.
+  int64_t changes_known_since() const { return changes_known_since_; }
+
   // These two take time in proportion to the number of tables.
   std::vector<TableUsage> Usage() const;
   TableMemory Memory() const;
@@ -78,7 +84,9 @@ class TableStore {
  private:
   std::optional<RowBlock> Parse(int bucket, const Payload& payload, const RowForm& form) const;
   void Fill(int bucket, const RowBlock& block);
-  Payload Write(int bucket, int64_t version, const RowForm& form) const;
+  Payload Write(int bucket, int64_t version, const RowForm& form, bool only_changed) const;
+  void EndNotingChanges();
+  bool HasMostlyChanged() const;
   void EndStep(const StepRows* sum);
   void KeepForReuse(std::unique_ptr<StepRows> sum);
 
@@ -92,6 +100,8 @@ class TableStore {
   RecordMemory memory_;
   // A hold has memory of its own, which goes back to the system when the hold ends.
   std::optional<RecordMemory> hold_memory_;
+  std::optional<RecordMemory> changes_memory_;
+  int64_t changes_known_since_ = 0;
   std::deque<StoredTable> tables_;
   std::vector<TableSection*> sections_;  // The tables' sections, in the order of StateForm.
 

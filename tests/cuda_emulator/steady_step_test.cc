@@ -64,9 +64,10 @@ class ExportOnlyDisk : public ps::Recorder, public ps::Archive {
   absl::Status SaveTerms(const ps::Terms& /*terms*/) override { return {}; }
   absl::StatusOr<std::optional<Commit>> OpenNewest() override { return std::nullopt; }
   absl::StatusOr<Payload> Read(int /*chunk*/) override { return absl::NotFoundError("no state"); }
-  void BeginSave(const Config& /*config*/, const Manifest& /*manifest*/,
-                 const Commit& /*commit*/) override {
+  SaveTicket BeginSave(const Config& /*config*/, const Manifest& /*manifest*/,
+                       const Commit& /*commit*/, const SavePlan& /*plan*/) override {
     saved_.reset();
+    return {};
   }
   void Save(int /*chunk*/, const Payload& /*state*/) override {}
   void EndSave(bool /*whole*/) override { saved_ = absl::OkStatus(); }

@@ -126,7 +126,38 @@ void CheckExport(const Source& source, const Manifest& manifest, const ScratchFo
   CHECK_OK(ps::ModelReader::Open(FileDescriptor::Open(path, O_RDONLY).value(), path, parameters));
 }
 
-// The parts are the index and the file of buckets. They get the right checksums, which would
+// Writes the files that `index` describes, with the buckets that `input` has, and makes the
+// checksums of its pieces right.
+void WritePieces(ps::Index& index, ps::PieceList& pieces, std::string_view input,
+                 const ScratchFolder& folder) {
+  const ps::PartLayout layout(index.manifest.parameters, pieces.shards);
+  const ChunkLayout& chunks = layout.chunks();
+  for (int file = 0; const auto& [name, value_bytes] : layout.files()) {
+    const std::string header = layout.has_safetensors() ? "header" : "";
+    folder.Write(name, header + std::string(value_bytes, '\0'));
+    if (layout.has_safetensors()) pieces.header_checksums[file++] = ps::ChecksumOf(header);
+  }
+  for (int chunk = 0; chunk < chunks.chunks(); ++chunk) {
+    for (int array = 0; array < chunks.StateArrays(chunk); ++array) {
+      pieces.array_checksums[layout.NumberOf(chunk, array)] =
+          ps::ChecksumOf(std::string(layout.PlaceOf(chunk, array).bytes, '\0'));
+    }
+  }
+  for (const bool changes : {false, true}) {
+    std::vector<SavedPiece>& buckets = changes ? pieces.changes : pieces.buckets;
+    for (int shard = 0; shard < pieces.shards && !buckets.empty(); ++shard) {
+      const std::string_view content = TakePart(input);
+      folder.Write(ps::BucketsFileOf(shard, changes), content);
+      for (int chunk = chunks.buckets().begin; SavedPiece& piece : buckets) {
+        if (chunk++ % pieces.shards != shard || static_cast<size_t>(piece.offset) > content.size())
+          continue;
+        piece.checksum = ps::ChecksumOf(content.substr(piece.offset, piece.bytes));
+      }
+    }
+  }
+}
+
+// The parts are the index and the files of buckets. They get the right checksums, which would
 // otherwise turn nearly every input away.
 absl::Status CheckpointFiles(std::string_view input) {
   const ScratchFolder folder;
@@ -135,20 +166,24 @@ absl::Status CheckpointFiles(std::string_view input) {
     folder.Write(name, content);
     checksums += ps::ChecksumLine(folder.path(), name).value();
   };
-  add(ps::kIndexFile, TakePart(input));
-  add(ps::kBucketsFile, input);
-  for (const std::string_view name : ps::kArrayFiles) add(name, std::string(1024, '\0'));
+  const std::string_view json = TakePart(input);
+  ASSIGN_OR_RETURN(ps::Index parsed, ps::ParseIndex(json, "index"));
+  if (!parsed.pieces) {
+    add(ps::kIndexFile, json);
+    add(ps::kBucketsFile, input);
+    for (const std::string_view name : ps::kArrayFiles) add(name, std::string(1024, '\0'));
+  } else if (parsed.pieces->shards <= 4 && parsed.manifest.parameters.total_size() <= 1 << 12) {
+    WritePieces(parsed, *parsed.pieces, input, folder);
+    for (int array = 0; const uint64_t checksum : parsed.pieces->file_checksums) {
+      checksums += ps::ChecksumLine(ps::kArrayFiles[array++], checksum);
+    }
+    add(ps::kIndexFile, ps::IndexJson(parsed));
+  }
   folder.Write(ps::kChecksumFile, checksums);
   ASSIGN_OR_RETURN(const ps::Checkpoint checkpoint, ps::Checkpoint::Open(folder.path()));
   const ChunkLayout& layout = checkpoint.layout();
-  for (int chunk = 0; chunk < layout.chunks(); ++chunk) {
-    std::vector<float> values(layout.Size(chunk));
-    CHECK_OK(checkpoint.Read(chunk, layout.StateArrays(chunk) - 1, absl::MakeSpan(values)));
-  }
-  for (int bucket = 0; bucket < layout.buckets().size(); ++bucket) {
-    CHECK_OK(checkpoint.buckets()->Read(bucket));
-  }
-  if (checkpoint.buckets() != nullptr) CheckExport(checkpoint, checkpoint.index().manifest, folder);
+  for (int chunk = 0; chunk < layout.buckets().end; ++chunk) CHECK_OK(checkpoint.ReadState(chunk));
+  if (layout.buckets().size() > 0) CheckExport(checkpoint, checkpoint.index().manifest, folder);
   // A resume sends both to the servers, which would drop what is out of range for ever.
   const ps::Index& index = checkpoint.index();
   CHECK_OK(Decode(
@@ -203,6 +238,26 @@ std::string TableCheckpointSeed() {
     buckets += state.bytes();
   }
   return Parts({WithShortConfig(ps::IndexJson(model.index), kLeastConfig), buckets});
+}
+
+// The changes repeat all rows, which is allowed.
+std::string PartsSeed(int shards) {
+  ps::TableModel model = SeedTables();
+  const ps::PartLayout layout(model.parameters(), shards);
+  ps::PieceList pieces{shards, std::vector<uint64_t>(layout.arrays()), {0, 0, 0}, {0, 0, 0}};
+  std::vector<std::string> files(shards);
+  const ChunkRange numbers = layout.chunks().buckets();
+  for (int chunk = numbers.begin; chunk < numbers.end; ++chunk) {
+    const Payload state = model.State(chunk);
+    pieces.buckets.push_back({std::ssize(files[chunk % shards]), std::ssize(state.bytes())});
+    files[chunk % shards] += state.bytes();
+  }
+  pieces.base_step = model.index.commit.position.step;
+  pieces.changes = pieces.buckets;
+  model.index.pieces = pieces;
+  const std::string json = WithShortConfig(ps::IndexJson(model.index), kLeastConfig);
+  return shards == 1 ? Parts({json, files[0], files[0]})
+                     : Parts({json, files[0], files[1], files[0], files[1]});
 }
 
 // The weights of a best model with the tables of SeedTables.
@@ -342,7 +397,9 @@ const std::vector<Parser>& Parsers() {
        ScriptSettings,
        {Parts({R"({"train": {"max_steps": 5}, "optimizer.lr": 0.001})", "optimizer.lr=0.1"})}},
       {"cluster", Cluster, {ClusterSeed()}},
-      {"checkpoint", CheckpointFiles, {IndexSeed(), TableCheckpointSeed()}},
+      {"checkpoint",
+       CheckpointFiles,
+       {IndexSeed(), TableCheckpointSeed(), PartsSeed(1), PartsSeed(2)}},
       {"best weights", BestWeights, {BestWeightsSeed()}},
       {"term", TermFile, {"   7    3    2    9\n"}},
       {"best",

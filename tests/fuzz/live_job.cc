@@ -142,10 +142,11 @@ class LiveJob::Disk : public ps::Recorder, public ps::Archive {
         std::make_shared<std::vector<float>>(layout.StateArrays(chunk) * layout.Size(chunk), 1);
     return Payload(state, absl::MakeConstSpan(*state));
   }
-  void BeginSave(const Config& /*config*/, const Manifest& /*manifest*/,
-                 const Commit& commit) override {
+  SaveTicket BeginSave(const Config& /*config*/, const Manifest& /*manifest*/, const Commit& commit,
+                       const SavePlan& /*plan*/) override {
     saving_ = commit;
     outcome_.reset();
+    return {};
   }
   void Save(int chunk, const Payload& state) override {
     const ChunkLayout layout(parameters_);

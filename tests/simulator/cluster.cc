@@ -132,7 +132,8 @@ Process& Cluster::StartServer(PeerId hosted_by, bool adds_shard) {
   hello.hosted_by = hosted_by;
   hello.adds_shard = adds_shard;
   auto node = std::make_unique<ps::ShardNode>(
-      id, hello, kJoinTimeout, hosted_by != 0 ? MakeToyDeviceStore : ps::HostStoreFactory(1));
+      id, hello, kJoinTimeout, hosted_by != 0 ? MakeToyDeviceStore : ps::HostStoreFactory(1),
+      ps::TableResources(), parts_.ForNewServer());
   node->SetCoordinator("coordinator");
   return Start(Kind::kServer, std::move(node));
 }

@@ -14,6 +14,7 @@
 #include "tests/simulator/inspector.h"
 #include "tests/simulator/ledger.h"
 #include "tests/simulator/memory_archive.h"
+#include "tests/simulator/memory_parts.h"
 #include "tests/simulator/move_checker.h"
 #include "tests/simulator/repeat_checker.h"
 #include "tests/simulator/toy_model.h"
@@ -122,6 +123,7 @@ class Cluster {
   History history_;
   Inspector inspector_;
   MemoryArchive archive_;
+  MemoryParts parts_{world_, scenario_, archive_};
   Wire wire_;
   std::optional<RepeatChecker> repeats_;
   MoveChecker moves_{world_, scenario_, terms_};

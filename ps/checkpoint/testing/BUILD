@@ -3,6 +3,7 @@ load("//tools/build:folder.bzl", "folder_library")
 folder_library(
     testonly = True,
     deps = [
+        "//common/base",
         "//common/config",
         "//common/config/file",
         "//common/protocol",

@@ -9,6 +9,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
+#include "common/base/files.h"
+#include "common/base/status_macros.h"
 #include "common/config/file/config_file.h"
 #include "common/protocol/chunk_layout.h"
 #include "common/tables/buckets.h"
@@ -166,11 +168,23 @@ std::vector<int> TableModel::ShuffledChunks(uint64_t seed) const {
   return chunks;
 }
 
-absl::Status TableModel::SaveCheckpoint() const {
-  CheckpointWriter writer(index, [this] { return index.config.output_dir; });
+absl::Status TableModel::SaveCheckpoint(int shards) const {
+  CheckpointWriter writer(index, [this] { return index.config.output_dir; }, shards);
   for (const int chunk : ShuffledChunks(index.config.seed)) writer.Add(chunk, State(chunk));
   writer.End(/*whole=*/true);
   return UntilWritten([&writer] { return writer.outcome().value_or(InProgress()); });
+}
+
+absl::Status TableModel::SaveInFormat2() const {
+  RETURN_IF_ERROR(SaveCheckpoint());
+  const std::string folder =
+      CheckpointPath(index.config.output_dir, index.commit.position.step) + "/";
+  ASSIGN_OR_RETURN(Index saved, ReadIndex(folder));
+  saved.bucket_ranges = std::exchange(saved.pieces, std::nullopt).value_or(PieceList()).buckets;
+  RETURN_IF_ERROR(Rename(folder + BucketsFileOf(0, /*changes_only=*/false),
+                         absl::StrCat(folder, kBucketsFile)));
+  RETURN_IF_ERROR(WriteFileAtomically(absl::StrCat(folder, kIndexFile), IndexJson(saved)));
+  return WriteChecksums(folder);
 }
 
 absl::Status UntilWritten(absl::FunctionRef<absl::Status()> call) {

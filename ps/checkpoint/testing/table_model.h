@@ -33,7 +33,9 @@ struct TableModel {
   std::vector<int> ShuffledChunks(uint64_t seed) const;
 
   // Writes the checkpoint of index.commit into the config's output_dir.
-  absl::Status SaveCheckpoint() const;
+  absl::Status SaveCheckpoint(int shards = 1) const;
+  // Does the same in format 2, which the product reads but no longer writes.
+  absl::Status SaveInFormat2() const;
 
   const ParameterList& parameters() const { return index.manifest.parameters; }
 
