@@ -2,9 +2,11 @@
 
 import hashlib
 import os
+import random
 import resource
 import shutil
 import signal
+import time
 from pathlib import Path
 
 import pytest
@@ -71,6 +73,49 @@ def test_a_killed_runs_lock_does_not_block_its_resume(shoal):
     run.wait_for_progress()
     again.stop()
     assert run.steps() == list(range(1, run.checkpoints()[-1] + 1))
+
+
+def bytes_moved(pid, counter):
+    """`counter` is rchar or wchar, which count a process's bytes of files but not of sockets."""
+    lines = Path(f"/proc/{pid}/io").read_text().splitlines()
+    return int(dict(line.split(": ") for line in lines)[counter])
+
+
+def test_servers_move_their_own_parts_and_a_kill_at_any_moment_leaves_whole_checkpoints(shoal):
+    generator = random.Random(1)
+    job = (
+        *("model.config.hidden_size=128", "model.config.intermediate_size=512"),
+        *("checkpoint.every_steps=1", "checkpoint.keep=2"),
+    )
+    train, run = shoal.start_endless(*job, servers=4, workers=1)
+    run.wait_for_progress(10)
+    first, *others = run.pids("servers")
+    # The first is read first, so the others have had at least as many checkpoints to write.
+    written = [bytes_moved(pid, "wchar") for pid in (first, *others)]
+    assert written[0] < 1.25 * max(written[1:])
+    assert "its part" not in train.output
+
+    resource.prlimit(others[0], resource.RLIMIT_FSIZE, (200_000, 200_000))
+    train.wait_for_output("could not write its part")
+    saved = run.checkpoints()[-1]
+    wait_for(lambda: run.checkpoints()[-1] > saved + 1, "checkpoints through the first server")
+
+    for servers in (3, 4):
+        pids = run.pids("servers")
+        time.sleep(generator.uniform(0, 0.05))
+        os.killpg(train.pid, signal.SIGKILL)
+        wait_for(lambda pids=pids: not any(map(is_alive, pids)), "the servers to end")
+        for step in run.checkpoints():
+            shoal.start("export", run, "--output", f"{servers}-{step}", "--step", step).wait()
+        parts = run.path.glob(f"checkpoints/step-{step}/state-*.bin")
+        share = sum(part.stat().st_size for part in parts) / servers
+
+        train, _ = shoal.start_endless(*job, servers=servers, workers=1)
+        assert f"resuming from the checkpoint of step {step}" in train.output
+        read = [bytes_moved(pid, "rchar") for pid in run.pids("servers")]
+        assert min(read) > 0.8 * share
+        assert read[0] < 1.75 * share
+    assert "damaged" not in train.stop()
 
 
 def test_a_full_disk_is_reported_and_destroys_nothing(shoal):

@@ -148,10 +148,41 @@ def time_checkpoints(shoal: Path, *, apart: bool) -> None:
     after = [seconds[step - 1 : step + 2] for step in range(interval, len(seconds), interval)]
     print(f"  a usual step: {usual:.2f} s")
     print(f"  the worst step after one: {spread([max(s) - usual for s in after], 2)} s more")
+    print(f"  that step / a usual one: {spread([max(s) / usual for s in after], 2)}")
     print(
         f"  the three after one together: {spread([sum(s) - 3 * usual for s in after], 2)} s more"
     )
 
 
+def bytes_moved(pid: int) -> int:
+    """The bytes that a process has read from and written to disks."""
+    fields = dict(line.split(": ") for line in Path(f"/proc/{pid}/io").read_text().splitlines())
+    return int(fields["read_bytes"]) + int(fields["write_bytes"])
+
+
+def checkpoint_parts(shoal: Path) -> None:
+    """the megabytes that each of 4 servers moves for a checkpoint of BERT-base, the first first"""
+    config = random_text_job({}, 8)
+    config["checkpoint"] = {"every_steps": 2, "keep": 1}
+    config["cluster"] = {"servers": 4, "workers": 1}
+    with Job(shoal, config) as job:
+
+        def show(title: str) -> None:
+            moved = ", ".join(f"{bytes_moved(pid) / 1e6:.1f}" for pid in job.pids("servers"))
+            print(f"  {title}: {moved}")
+
+        job.wait_for_steps(1)
+        (worker,) = job.pids("workers")
+        job.wait_for_steps(2)
+        os.kill(worker, signal.SIGSTOP)
+        job.wait_until((job.run_dir / "checkpoints/step-2").exists)
+        show("to save it")
+        job.kill()
+        job.start()
+        resumed = time.time()
+        job.wait_until(lambda: job.metrics()[-1]["time"] > resumed)
+        show("to resume from it")
+
+
 if __name__ == "__main__":
-    support.run_parts(__doc__, [kill, join, straggler, options, checkpoint, checkpoint_apart])
+    support.run_parts(__doc__, [kill, join, straggler, options, checkpoint, checkpoint_apart, checkpoint_parts])

@@ -10,6 +10,9 @@ Workers compute their ids, so they hold no data. The default sizes need about 13
 
 With --files, the large job then stops with a checkpoint, is exported by `shoal export`, resumes,
 and finishes with a checkpoint and an export of its own. That needs 26 GB of disk under $TMPDIR.
+
+With --changes, one job is instead filled to the last of --rows and saved, and is saved again after
+steps that change a twentieth of its rows.
 """
 
 import argparse
@@ -90,7 +93,7 @@ def be_worker(file: Path) -> None:
 class GrowingJob:
     """A job that makes steps only when it is asked to. `stack` ends it, with no checkpoint."""
 
-    def __init__(self, stack: contextlib.ExitStack, shoal: Path, workers: int, servers: int):
+    def __init__(self, stack: contextlib.ExitStack, shoal: Path, workers: int, servers: int, every_steps: int | None = None):
         self._shoal = shoal
         self._file = support.new_folder() / "order.json"
         self._order = Order(last_step=0, rows=0)
@@ -99,6 +102,8 @@ class GrowingJob:
         config = shoal_config(
             BATCH_SIZE, -(-BATCH_SIZE // workers), workers=workers, servers=servers, **waits
         )
+        if every_steps:
+            config["checkpoint"] = {"every_steps": every_steps}
         command = ["--", sys.executable, "-B", __file__, "--worker", str(self._file)]
         self.job = job = stack.enter_context(Job(shoal, config, command))
         stack.callback(job.kill)
@@ -126,6 +131,10 @@ class GrowingJob:
         stride = next(n for n in itertools.count(int(0.618 * rows)) if math.gcd(n, rows) == 1)
         timed = self._train(WARM_UP + steps, rows=rows, stride=stride)[WARM_UP:]
         return {name: statistics.mean(step[name] for step in timed) for name in ["seconds", "loss"]}
+
+    def train_until(self, step: int, all_rows: int) -> None:
+        """Goes round the first `all_rows` stored rows."""
+        self._train(step - self._order.last_step, rows=all_rows // TABLES)
 
     def run_freely(self) -> None:
         dataclasses.replace(self._order, last_step=2**31).write(self._file)
@@ -204,12 +213,31 @@ def measure_files(shoal: Path, large: GrowingJob) -> None:
     measure("The end, with a checkpoint and an export", members, finish)
 
 
+def measure_changes(shoal: Path, options: argparse.Namespace) -> None:
+    rows = options.rows[-1]
+    interval = rows // (TABLES * BATCH_SIZE) + 2
+    with contextlib.ExitStack() as stack:
+        growing = GrowingJob(stack, shoal, options.workers, options.servers, interval)
+        growing.fill(rows)
+        for step, title, name, used in [
+            (interval, f"A full checkpoint of {rows:,} rows", "rows", rows),
+            (2 * interval, "The next, with a twentieth changed", "changes", rows // 20),
+        ]:
+            growing.train_until(step, used)
+            folder = growing.job.run_dir / f"checkpoints/step-{step}"
+            growing.job.wait_until(folder.exists)
+            seconds = (folder / "checksums.txt").stat().st_mtime - growing.job.metrics()[-1]["time"]
+            size = sum(file.stat().st_size for file in folder.glob(f"{name}-*.bin"))
+            print(f"{title}: {size / 1e6:.0f} MB in {seconds:.2f} s")
+
+
 def main() -> None:
     parser = support.command_line(__doc__, steps=30, repeats=5, workers=2, servers=1)
     sizes = [1_000_000, 10_000_000, 50_000_000, 62_500_000]
     add = parser.add_argument
     add("--rows", type=positive, nargs="+", default=sizes, help="of all tables together, rising")
     add("--files", action="store_true", help="also times a checkpoint, a resume and an export")
+    add("--changes", action="store_true", help="only times a full checkpoint and one of changes")
     add("--worker", type=Path, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.worker:
@@ -218,6 +246,8 @@ def main() -> None:
     if any(after < before + step for before, after in itertools.pairwise([0, *options.rows])):
         parser.error(f"each of --rows must add at least the {step} rows of one step")
     shoal = support.install("//tools:python")
+    if options.changes:
+        return measure_changes(shoal, options)
     with contextlib.ExitStack() as stack:
         large = GrowingJob(stack, shoal, options.workers, options.servers)
         with contextlib.ExitStack() as shorter:
