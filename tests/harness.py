@@ -1,6 +1,7 @@
 """Runs Shoal's programs the way users do, on tiny jobs that it makes up. Needs only pytest."""
 
 import array
+import io
 import json
 import math
 import os
@@ -126,6 +127,27 @@ def read_tensors(path):
     header.pop("__metadata__")
     data = content[8 + header_size :]
     return {name: data[slice(*entry["data_offsets"])] for name, entry in header.items()}
+
+
+def read_state(checkpoint):
+    """Returns the bytes of a checkpoint's three arrays, by name, for any number of servers.
+
+    With several servers the model must be small, and have no frozen tensor and no statistic.
+    """
+    names = ["weights", "first_moment", "second_moment"]
+    index = json.loads((checkpoint / "checkpoint.json").read_text())
+    shards = index["pieces"]["shards"]
+    if shards == 1:
+        files = {name: read_tensors(checkpoint / f"{name}.safetensors") for name in names}
+        return {name: b"".join(tensors.values()) for name, tensors in files.items()}
+    total = 4 * sum(math.prod(tensor["shape"]) for tensor in index["parameters"])
+    chunk_bytes = 256 * math.ceil(total / (24 * 256))
+    parts = [io.BytesIO((checkpoint / f"state-{n}.bin").read_bytes()) for n in range(shards)]
+    state = dict.fromkeys(names, b"")
+    for chunk, offset in enumerate(range(0, total, chunk_bytes)):
+        for name in names:
+            state[name] += parts[chunk % shards].read(min(chunk_bytes, total - offset))
+    return state
 
 
 def relative_change(weights, reference, initial):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.harness import ENDLESS, Process, Run, Shoal, read_tensors, wait_for
+from tests.harness import ENDLESS, Process, Run, Shoal, read_state, read_tensors, wait_for
 
 PLUGIN = Path("tests/cuda_emulator/libshoal_cuda_emulated.so").absolute()
 JOB = ["cluster.device=cuda", "model.config.num_hidden_layers=1", "train.global_batch_size=3"]
@@ -44,9 +44,8 @@ def holders(output: str) -> list[int]:
 
 def result(run: Run) -> dict[str, object]:
     """Returns the losses, the export, and the weights and moments of the last checkpoint."""
-    files = (run.path / f"checkpoints/step-{run.steps()[-1]}").glob("*.safetensors")
-    state = {file.stem: read_tensors(file) for file in files}
-    assert any(map(any, state["first_moment"].values()))
+    state = read_state(run.path / f"checkpoints/step-{run.steps()[-1]}")
+    assert any(state["first_moment"])
     return {"losses": run.losses(), "export": run.weights().tobytes(), **state}
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.harness import ENDLESS, Shoal, read_tensors
+from tests.harness import ENDLESS, Shoal, read_state
 
 PLUGIN = Path("tests/cuda_emulator/libshoal_cuda_emulated.so").absolute()
 ON_GPUS = ["cluster.device=cuda", "train.global_batch_size=4", "data.eval="]
@@ -20,9 +20,7 @@ def emulated(gpus=1, **settings):
 
 def stored(run, step):
     """Weights and optimizer state, from all files of a checkpoint."""
-    folder = run.path / f"checkpoints/step-{step}"
-    names = ["weights", "first_moment", "second_moment"]
-    return {name: read_tensors(folder / f"{name}.safetensors") for name in names}
+    return read_state(run.path / f"checkpoints/step-{step}")
 
 
 @pytest.mark.parametrize("gpus", [1, 2, 3])
@@ -41,8 +39,8 @@ def test_an_overflow_skips_the_step_on_all_shards_and_halves_the_scale(shoal, gp
     ]
     assert first["loss_scale"] == 2**19 >> (first["step"] - 1)
     assert stored(run, 1) == stored(run, first["step"] - 1) != stored(run, 8)
-    assert not any(map(any, stored(run, 1)["first_moment"].values()))
-    assert any(map(any, stored(run, 8)["first_moment"].values()))
+    assert not any(stored(run, 1)["first_moment"])
+    assert any(stored(run, 8)["first_moment"])
 
 
 @pytest.mark.parametrize(("start", "end"), [(2**19, 2**16), (2**4, 2**10)])

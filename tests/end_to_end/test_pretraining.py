@@ -69,9 +69,11 @@ def test_frozen_tensors_keep_their_bits_and_stay_off_the_wire(shoal):
     after = read_tensors(frozen.path / "model/model.safetensors")
     lower = {name for name in after if "embeddings." in name or "layer.0." in name}
     assert {name for name in after if after[name] == before.get(name)} == lower
-    moments = read_tensors(frozen.path / "checkpoints/step-20/first_moment.safetensors")
-    assert set(moments) == set(after) - lower
-    share = sum(map(len, moments.values())) / sum(map(len, after.values()))
+    trained = sum(len(after[name]) for name in set(after) - lower)
+    whole = sum(map(len, after.values()))
+    parts = frozen.path.glob("checkpoints/step-20/state-*.bin")
+    assert sum(part.stat().st_size for part in parts) == whole + 2 * trained
+    share = trained / whole
     for less, more in zip(traffic(frozen), traffic(plain), strict=True):
         assert less / more == pytest.approx(share, abs=0.05)
 

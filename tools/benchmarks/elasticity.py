@@ -185,4 +185,6 @@ def checkpoint_parts(shoal: Path) -> None:
 
 
 if __name__ == "__main__":
-    support.run_parts(__doc__, [kill, join, straggler, options, checkpoint, checkpoint_apart, checkpoint_parts])
+    support.run_parts(
+        __doc__, [kill, join, straggler, options, checkpoint, checkpoint_apart, checkpoint_parts]
+    )

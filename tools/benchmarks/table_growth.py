@@ -93,7 +93,14 @@ def be_worker(file: Path) -> None:
 class GrowingJob:
     """A job that makes steps only when it is asked to. `stack` ends it, with no checkpoint."""
 
-    def __init__(self, stack: contextlib.ExitStack, shoal: Path, workers: int, servers: int, every_steps: int | None = None):
+    def __init__(
+        self,
+        stack: contextlib.ExitStack,
+        shoal: Path,
+        workers: int,
+        servers: int,
+        every_steps: int | None = None,
+    ):
         self._shoal = shoal
         self._file = support.new_folder() / "order.json"
         self._order = Order(last_step=0, rows=0)
