@@ -50,7 +50,7 @@ def test_only_the_rows_in_use_travel_and_the_others_still_decay(shoal):
     assert list(run.weights()[middle]) == pytest.approx(decayed, rel=1e-5)
 
 
-def test_bf16_halves_the_traffic_and_only_rounds(shoal):
+def test_narrow_wires_cut_the_traffic_and_only_round(shoal):
     job = [shoal.text_job(), f"train.max_steps={STEPS}", "data.eval="]
     initial = shoal.train(*job, "optimizer.lr=0", name="initial").weights()
     full = shoal.train(*job, name="fp32")
@@ -61,6 +61,19 @@ def test_bf16_halves_the_traffic_and_only_rounds(shoal):
     # 1.6% of their change, which Adam makes of roundings of 0.4%. The next test is the exact one.
     assert half.losses() == pytest.approx(full.losses(), abs=3e-4)
     assert 0 < relative_change(half.weights(), full.weights(), initial) < 0.04
+
+    settings = ["cluster.wire=int8", "cluster.servers=2", "data.eval=dev.tsv"]
+    process = shoal.start("train", *job, *settings, "train.eval_every_steps=5")
+    process.wait()
+    assert "results depend on how a step is cut" in process.output()
+    quarter = shoal.run()
+    # Three evaluations and the first step pull floats, and the initial weights are pushed so.
+    model_bytes = 4 * len(initial)
+    pulled, pushed, _ = traffic(quarter)
+    assert pulled - 4 * model_bytes < 0.3 * STEPS * model_bytes
+    assert pushed - model_bytes < 0.3 * STEPS * model_bytes
+    assert quarter.losses() == pytest.approx(full.losses(), abs=1e-3)
+    assert 0 < relative_change(quarter.weights(), full.weights(), initial) < 0.3
 
 
 def to_bf16(values, *, truncate=False):
