@@ -19,7 +19,7 @@ constexpr double kLeastLargeBytes = 16 * kMebibyte;
 // The bytes of one copy of the whole model.
 struct ModelBytes {
   double chunks = 0;   // Weights and moments.
-  double working = 0;  // The sums of the open steps, and what a checkpoint holds.
+  double working = 0;  // The sums of the open steps, a checkpoint's hold, and rounded weights.
   double tables = 0;
 };
 
@@ -42,12 +42,15 @@ ModelBytes Measure(const Context& context, const Placement& from) {
   const Config& config = context.config();
   const double sum_bytes = static_cast<double>(config.cluster.staleness_bound() + 1) *
                            (config.train.deterministic ? sizeof(int64_t) : sizeof(float));
+  // See RoundedWeights.
+  const double rounded_bytes = config.cluster.wire == WireFormat::kInt8 ? 5 : 0;
   const ChunkLayout& layout = context.job->layout;
   ModelBytes model;
   for (int chunk = 0; chunk < layout.chunks(); ++chunk) {
     const auto size = static_cast<double>(layout.Size(chunk));
     model.chunks += size * layout.StateArrays(chunk) * sizeof(float);
-    if (layout.trained().Contains(chunk)) model.working += size * (sum_bytes + kHeldBytes);
+    if (!layout.trained().Contains(chunk)) continue;
+    model.working += size * (sum_bytes + kHeldBytes + rounded_bytes);
   }
   // Ids hash evenly, so the largest shard that is reported stands for all.
   const auto shards = static_cast<int>(from.slots.size());
