@@ -112,7 +112,8 @@ absl::Status Coordinate(const Config& config, const ServerOptions& options) {
                    FirstServerAddresses::Choose(config, options.addresses));
   ASSIGN_OR_RETURN(const Protection protection,
                    Protection::Choose(config, options.key, addresses.on_loopback()));
-  ASSIGN_OR_RETURN(const std::unique_ptr<Network> network, Network::Create(kCoordinator));
+  ASSIGN_OR_RETURN(const std::unique_ptr<Network> network,
+                   Network::Create(kCoordinator, options.threads));
   network->SetKey(protection.key);
   ASSIGN_OR_RETURN(const Address bound, network->Listen(addresses.coordinator));
   const auto claim = [&] { return RunDirectory::Claim(config, options.allowed_changes); };

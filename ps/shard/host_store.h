@@ -5,9 +5,9 @@
 
 namespace shoal::ps {
 
-// Makes stores in host memory, which add and update on up to `threads` threads. A trained parameter
-// takes 12 bytes, and 4 more for each open step, or 8 in fixed point. A frozen one takes 4. A large
-// update runs in the background, and a read waits only for its own chunk's.
+// Makes stores in host memory, which add and update on up to `threads` threads. A large update runs
+// in the background; a read awaits only its own chunk's, or does that itself. A trained parameter
+// takes 12 bytes, and 4 more for each open step, or 8 in fixed point. A frozen one takes 4.
 StoreFactory HostStoreFactory(int threads);
 
 }  // namespace shoal::ps

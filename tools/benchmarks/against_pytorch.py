@@ -112,6 +112,8 @@ def compare(options: argparse.Namespace, network: list[Host]) -> None:
     shoal = support.install(*(["//tools:cuda_plugin"] if gpus else []))
     print(f"PyTorch: {pytorch('describe')}")
     print(f"Workers and ranks: {cluster}; batches of {batch_size}; {steps} steps after {warm_up}")
+    if options.workers > 1:
+        print(f"DDP all-reduces in {'fp32' if options.wire == 'fp32' else 'bf16'}")
 
     contenders = {"Shoal": functools.partial(support.bench, shoal, config, warm_up, steps)}
     hosts = network[: options.workers]

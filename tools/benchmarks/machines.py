@@ -31,11 +31,9 @@ def run_shoal(
     run_dir = file.with_name("run")
     server = [str(shoal), "server", f"--threads={threads_of_each(server_hosts)}"]
     first, *others = server_hosts
-    commands: list[list[str | Path]] = [
-        [*first.prefix, *server, file, f"--listen={first.address}:0"],
-        *([*host.prefix, *server, f"--join={run_dir}"] for host in others),
-        *([*host.prefix, *worker, f"--join={run_dir}"] for host in worker_hosts),
-    ]
+    commands = [[*first.prefix, *server, str(file), f"--listen={first.address}:0"]]
+    for hosts, command in ((others, server), (list(worker_hosts), [*map(str, worker)])):
+        commands += [[*host.prefix, *command, f"--join={run_dir}"] for host in hosts]
     last_step = config["train"]["max_steps"]
     with metering([*worker_hosts, *server_hosts]) as meter:
         support.run_together(commands, until=lambda: support.count_steps(run_dir) >= last_step)

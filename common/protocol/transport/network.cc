@@ -102,9 +102,8 @@ struct Network::Sockets {
     const int usual =
         Address::Parse(address).value_or(Address()).IsLoopback() ? 1 : kRemoteConnections;
     // One thread encrypts all of a connection's bytes, at a fraction of a fast link's rate.
-    const int for_threads =
-        access.security == Security::kEncrypted ? (io_threads + servers - 1) / servers : 1;
-    return connections_wanted.value_or(std::max(usual, for_threads));
+    const int all = std::max(usual, access.security == Security::kEncrypted ? io_threads : 1);
+    return connections_wanted.value_or((all + servers - 1) / servers);
   }
 
   // Remembers the connection on which an answer to `message` belongs.
@@ -291,11 +290,15 @@ void Network::SetRoutes(const Routes& routes) {
   for (const auto& [peer, address] : routes) {
     if (sockets_->IsLinked(peer)) continue;
     const auto [entry, is_new] = sockets_->routes.try_emplace(peer);
-    if (!is_new) continue;
     Sockets::Route& route = entry->second;
-    route.address = WithoutWildcard(address, routes);
-    route.credential = sockets_->CredentialOf(peer);
-    for (int i = 0; i < sockets_->ConnectionsTo(peer, route.address, servers); ++i) {
+    if (is_new) {
+      route.address = WithoutWildcard(address, routes);
+      route.credential = sockets_->CredentialOf(peer);
+    }
+    // A route gains connections when other servers leave. Its chunks then change connections, which
+    // at worst makes an inquiry repeat a request.
+    const int wanted = sockets_->ConnectionsTo(peer, route.address, servers);
+    for (auto i = static_cast<int>(route.connections.size()); i < wanted; ++i) {
       const int io_thread = sockets_->next_io_thread++ % sockets_->io_threads;
       route.connections.emplace_back(
           sockets_->context,

@@ -43,8 +43,8 @@ class Network {
   absl::StatusOr<Address> Listen(const Address& address);
 
   // How many connections each later route to a server gets; its messages take them in turn. By
-  // default four, since one seldom fills a fast link, and one over loopback. Encrypted routes get
-  // more if that leaves a thread without a connection.
+  // default the servers share four, since one seldom fills a fast link, or one over loopback. With
+  // encryption they share at least one for each thread.
   void SetConnections(int count);
 
   // From now on, messages between the two networks' nodes pass in memory, whatever the routes say:

@@ -74,7 +74,10 @@ TEST_F(SecurityTest, OnlyAnEncryptedRouteHasAConnectionForEachThread) {
     const std::unique_ptr<Network> caller = *Network::Create(kCaller, threads);
     caller->SetKey(key_);
     caller->SetAccess(access);
-    caller->SetRoutes({{kServer, listener.address().ToString()}});
+    // The route first shares its connections with another server, which then leaves.
+    const std::string address = listener.address().ToString();
+    caller->SetRoutes({{kServer, address}, {kServer + 1, "no address"}});
+    caller->SetRoutes({{kServer, address}});
     for (int chunk = 0; chunk < kChunks; ++chunk) {
       caller->Send({kCaller, kServer, 1, 1, Pull{chunk}});
     }

@@ -9,7 +9,7 @@ namespace shoal::cli {
 
 absl::StatusOr<StatusClient> StatusClient::Create() {
   StatusClient client;
-  ASSIGN_OR_RETURN(client.network_, Network::Create(client.id_));
+  ASSIGN_OR_RETURN(client.network_, Network::Create(client.id_, /*threads=*/1));
   return client;
 }
 
