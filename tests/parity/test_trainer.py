@@ -402,8 +402,10 @@ def test_an_earlier_run_is_continued_or_kept(elastic, tmp_path, monkeypatch):
     assert Run(folder / "earlier-2").checkpoints() == [3]
     with pytest.raises(RuntimeError, match="began from other weights"):
         train(script="edited", shift=1)
-    with pytest.raises(RuntimeError, match="since output_dir is not set"):
-        train(script="edited", output_dir=None)
+    (tmp_path / "tmp_trainer").symlink_to(folder)
+    for default in (None, "tmp_trainer"):
+        with pytest.raises(RuntimeError, match="since output_dir is not set"):
+            train(script="edited", output_dir=default)
     with pytest.raises(KeyboardInterrupt):
         train(interrupted_at=7, script="edited")
     monkeypatch.setenv("SLURM_RESTART_COUNT", "1")

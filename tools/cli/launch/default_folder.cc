@@ -2,10 +2,10 @@
 
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <filesystem>
 #include <future>
-#include <optional>
 #include <utility>
 #include <vector>
 
@@ -47,9 +47,8 @@ absl::StatusOr<std::vector<std::string>> EarlierFolders(const std::filesystem::p
   return folders;
 }
 
-// Returns the folder that this command had before Slurm requeued its job, if there is one.
-absl::StatusOr<std::optional<std::string>> FolderBeforeRequeue(
-    const std::vector<std::string>& folders) {
+// Returns those of `folders` that this Slurm job had before it was requeued.
+std::vector<std::string> FoldersBeforeRequeue(const std::vector<std::string>& folders) {
   std::vector<std::string> own;
   for (const std::string& folder : folders) {
     const std::pair<std::string, std::string> mark =
@@ -61,11 +60,11 @@ absl::StatusOr<std::optional<std::string>> FolderBeforeRequeue(
       own.push_back(folder);
     }
   }
-  if (own.empty()) return std::nullopt;
-  if (own.size() == 1) return own[0];
-  return absl::InvalidArgumentError(absl::StrCat(
-      "output_dir is not set, and before its requeue this Slurm job ran the same command in ",
-      absl::StrJoin(own, " and "), "; give each of those commands its folder as output_dir"));
+  return own;
+}
+
+bool HasFinished(const std::string& folder) {
+  return ReadClusterFile(folder).value_or(ClusterFile()).state == JobState::kFinished;
 }
 
 // Whether the folder has a checkpoint of a job that neither runs nor has finished.
@@ -107,21 +106,30 @@ absl::StatusOr<std::string> MakeNewFolder(const std::filesystem::path& stem) {
   }
 }
 
+absl::StatusOr<std::string> ChooseFolder(const Config& config, bool requeues) {
+  ASSIGN_OR_RETURN(const std::vector<std::string> earlier, EarlierFolders(config.output_dir));
+  const std::vector<std::string> own = FoldersBeforeRequeue(earlier);
+  // A finished run may be that of an earlier command of the batch script, which it now skips.
+  if (!std::ranges::all_of(own, HasFinished)) {
+    if (own.size() == 1) return own[0];
+    return absl::InvalidArgumentError(absl::StrCat(
+        "output_dir is not set, and before its requeue this Slurm job ran the same command in ",
+        absl::StrJoin(own, " and "), "; give each of those commands its folder as output_dir"));
+  }
+  RETURN_IF_ERROR(CheckNoneIsResumable(config, earlier));
+  if (own.empty()) RETURN_IF_ERROR(CheckMayBeginWithoutFolder(config, requeues));
+  return MakeNewFolder(config.output_dir);
+}
+
 }  // namespace
 
 absl::StatusOr<std::string> TakeDefaultFolder(const Config& config, bool requeues) {
-  ASSIGN_OR_RETURN(const std::vector<std::string> earlier, EarlierFolders(config.output_dir));
-  ASSIGN_OR_RETURN(std::optional<std::string> folder, FolderBeforeRequeue(earlier));
-  if (!folder) {
-    RETURN_IF_ERROR(CheckNoneIsResumable(config, earlier));
-    RETURN_IF_ERROR(CheckMayBeginWithoutFolder(config, requeues));
-    ASSIGN_OR_RETURN(folder, MakeNewFolder(config.output_dir));
-  }
+  ASSIGN_OR_RETURN(std::string folder, ChooseFolder(config, requeues));
   if (!BatchJob().empty()) {
-    RETURN_IF_ERROR(WriteFileAtomically(absl::StrCat(*folder, kBatchJobFile),
+    RETURN_IF_ERROR(WriteFileAtomically(absl::StrCat(folder, kBatchJobFile),
                                         absl::StrCat(BatchJob(), " ", RequeuesSoFar())));
   }
-  return *std::move(folder);
+  return folder;
 }
 
 }  // namespace shoal::cli

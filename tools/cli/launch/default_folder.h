@@ -11,8 +11,8 @@ namespace shoal::cli {
 
 // Makes and returns a new folder: config.output_dir, or else the first free one of that name with
 // -2, -3 and so on. A script's result may follow from any file or variable, so runs of one name
-// need not be the same job. Hence no earlier run is taken, unless Slurm has requeued the very job
-// that began it. If one of them could be resumed, this fails and asks the user to choose.
+// need not be the same job. Hence no earlier run is taken, but an unfinished one whose very job
+// Slurm has requeued. If another could be resumed, this fails and asks the user to choose.
 // `requeues` says whether --requeue was given.
 absl::StatusOr<std::string> TakeDefaultFolder(const Config& config, bool requeues);
 

@@ -87,6 +87,8 @@ TEST_F(DefaultFolder, OnlyTheRequeuedJobItselfReturnsToItsFolder) {
   EXPECT_EQ(Take(), stem_ + "-3");
   BeBatchJob("8", 2);
   EXPECT_THAT(Take(), HasSubstr("ran the same command in"));
+  LeaveRun(stem_ + "-3", JobState::kFinished);
+  EXPECT_EQ(Take(/*requeues=*/true), stem_ + "-4");
 }
 
 TEST_F(DefaultFolder, ARequeuedJobDoesNotStartAnewWithoutItsFolder) {

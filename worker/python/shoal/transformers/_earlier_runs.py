@@ -20,8 +20,8 @@ Resume = str | os.PathLike[str] | bool | None
 # This file of output_dir describes the call that last began a job: its digest, that of its weights,
 # and the id of any Slurm job, with the word `again` if that job had made the same call before.
 _ORIGIN_FILE = ".trainer-origin"
-# TrainingArguments has this output_dir if the user gives none.
-_DEFAULT_OUTPUT_DIR = "trainer_output"
+# These are the output_dir of TrainingArguments that name none, and of a Trainer without arguments.
+_DEFAULT_FOLDERS = ("trainer_output", "tmp_trainer")
 _FOREIGN_CHECKPOINT = (
     "a job cannot take over the optimizer's state of transformers' Trainer; finish that run with "
     "it, or load the model from its checkpoint with from_pretrained and call train() without "
@@ -98,7 +98,7 @@ def prepare_output_dir(
     if resume:
         _check_for_a_run(folder)
     elif earlier[:1] == [call] and earlier_run(folder) not in (None, "finished"):
-        is_named = os.fspath(output_dir) != _DEFAULT_OUTPUT_DIR or "output_dir" in job.overrides
+        is_named = os.fspath(output_dir) not in _DEFAULT_FOLDERS or "output_dir" in job.overrides
         was_requeued = os.environ.get("SLURM_RESTART_COUNT", "0") not in ("", "0")
         is_own = is_named or (was_requeued and earlier[2:] == [batch_job])
         _continue_run(folder, is_own, has_same_weights=earlier[1:2] == [weights])
