@@ -69,12 +69,13 @@ void Lifecycle::ReviewPlacement() {
   recovery_.SaveWantedShards();
   if (!context_.placement) return;
   if (context_.winding_up()) {
-    // Shards that are on the move cannot be saved, so the next term goes back to their former
-    // copies.
+    // Moving shards cannot be saved, so the next term goes back to their former copies.
     if (!live() && context_.placement->moves) BeginTerm();
   } else if (live()) {
     resizer_.LetServersGo();
-    if (resizer_.IsOverdue()) Resize();
+    if (resizer_.IsOverdue() && !checkpoints_.busy()) Resize();
+  } else if (context_.placement->moves && resizer_.GivesUpMove()) {
+    BeginTerm();
   } else if (std::ranges::any_of(context_.roster.LeavingServers(), [this](PeerId id) {
                return context_.placement->SlotOf(id) >= 0;
              })) {
@@ -94,8 +95,7 @@ bool Lifecycle::MayResize() const {
   return leases.empty() ? sequencer_->evaluated() != context_.step() : leases.workers() == 0;
 }
 
-// The next term takes a checkpoint that is due at a resize, so that the resize need not wait for
-// it.
+// A checkpoint that is due at a resize is left to the next term, so that it causes no wait.
 void Lifecycle::StartCheckpointIfDue() {
   if (!MayResize()) checkpoints_.StartIfDue();
 }

@@ -142,8 +142,9 @@ void Membership::OnGoodbye(PeerId id, const Goodbye& goodbye) {
         absl::UnavailableError(absl::StrCat("the first server failed: ", reason.message())));
   }
   if (departure != Departure::kLeftLoop) {
-    if (reason.ok() && context_.roster.Find(id)->is_server())
+    if (reason.ok() && context_.roster.Find(id)->is_server()) {
       lifecycle_.resizer().OnServerLeaves(id);
+    }
     if (reason.ok()) return Remove(id, "left");
     return Remove(id, absl::StrCat("failed: ", reason.message()),
                   absl::IsResourceExhausted(reason) ? Blame::kLeaseSize : Blame::kLease);
@@ -221,6 +222,7 @@ void Membership::Remove(PeerId id, const std::string& what_happened, Blame blame
     context_.messenger.Log(absl::StrCat(peer->Name(), " ", what_happened));
   }
   if (!peer->is_server()) last_worker_was_lost_ = false;
+  if (has_slot) lifecycle_.resizer().OnServerLost(id);
   // A worker and the server that it hosts may go in either order.
   if (has_slot && context_.roster.WorkerOf(*peer) != nullptr) {
     Peer& worker = *context_.roster.Find(peer->hello.hosted_by);

@@ -193,8 +193,9 @@ std::optional<Placement> PlaceOnSurvivors(int replicas, absl::Span<const Candida
       }
       std::vector<Survivor>& cut = cuts[{holding.shards != live.shards, holding.shards}];
       // A server has only one slot, whatever it claims.
-      if (cut.empty() || cut.back().id != candidate.id)
+      if (cut.empty() || cut.back().id != candidate.id) {
         cut.push_back({candidate.id, holding, former});
+      }
       commits.emplace(report.last_commit.position.step, report.last_commit);
     };
     if (report.former) add(*report.former, /*former=*/true);

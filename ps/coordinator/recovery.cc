@@ -73,8 +73,7 @@ bool Recovery::ExpectsSurvivors(absl::Span<const Candidate> candidates) const {
       (config.cluster.replicas == 1 && WhyShardsStayOnHost(config))) {
     return false;
   }
-  // The new servers of an interrupted resize make up the numbers, but may have nothing to go on
-  // from.
+  // The new servers of an interrupted resize make up the numbers, but may have no whole copy.
   const bool was_resizing =
       resizer_.wanted() != resizer_.shards() ||
       std::ranges::any_of(candidates, [&](const Candidate& candidate) {
@@ -101,6 +100,11 @@ Recovery::Gathered Recovery::Gather(bool finishing) {
   const bool more_may_come =
       candidates.size() != context_.roster.servers().size() || ExpectsSurvivors(candidates);
   if (!placement && more_may_come) return Gathered::kNotYet;
+  // A job that had grown may need the memory of its added servers, which may be about to join.
+  if (!placement && !context_.winding_up() && staying < context_.options.terms.shards &&
+      context_.awake < kSurvivorGrace) {
+    return Gathered::kNotYet;
+  }
   if (context_.winding_up() &&
       (!placement || placement->start.position.step <= checkpoints_.attempted_step())) {
     return Gathered::kNothingToSave;
@@ -234,6 +238,9 @@ bool Recovery::Fill() {
   if (starting_ || !context_.Check(started)) return false;
   if (!std::exchange(has_trained_, true)) checkpoints_.StartClock();
   context_.placement->holders = slots;
+  for (size_t slot = 0; slot < slots.size(); ++slot) {
+    std::ranges::fill(context_.placement->sources[slot], slots[slot]);
+  }
   resizer_.OnLive();
   return true;
 }

@@ -119,6 +119,7 @@ void Resizer::GiveUp(std::string cause) {
     Refuse(wanted_, std::move(cause));
     wanted_ = shards_;
   }
+  gave_up_ = true;
   excused_.clear();
   paused_at_.reset();
   planned_ = awaits_servers_ = false;
@@ -152,7 +153,27 @@ void Resizer::OnServerLeaves(PeerId id) {
   }
 }
 
+void Resizer::OnServerLost(PeerId id) {
+  // With one copy the job would go back to a checkpoint, on servers that may have no room for it.
+  if (!context_.roster.peers().at(id).hello.adds_shard || known_leavers_.contains(id) ||
+      replicas() == 1) {
+    return;
+  }
+  ++lost_additions_;
+  replaced_by_ = context_.awake + absl::Seconds(context_.config().cluster.server_timeout_s);
+}
+
+void Resizer::ReviewLostAdditions() {
+  const int lost = std::exchange(lost_additions_, 0);
+  const int wanted = std::max({wanted_ - lost, StayingServers(), replicas()});
+  if (wanted >= wanted_ || WhyFixed()) return;
+  wanted_ = wanted;
+  context_.messenger.Log(absl::StrCat("a server that had added its shard has not been replaced; ",
+                                      "the job now wants ", Counted(wanted_, "server")));
+}
+
 void Resizer::Review() {
+  if (lost_additions_ > 0 && context_.awake >= replaced_by_) ReviewLostAdditions();
   ReviewLeavers();
   if (awaits_servers_) ReviewGrowth();
   // A hosted server may have joined after the job was asked for another number.
@@ -193,7 +214,7 @@ int Resizer::LeastServers() const {
   const ClusterConfig& cluster = context_.config().cluster;
   int least = std::min(shards_ - static_cast<int>(excused_.size()), wanted_);
   // If the whole job was killed, the same command starts only cluster.servers again.
-  if (!has_trained_ && !lacked_room_ &&
+  if (!has_trained_ && !gave_up_ &&
       context_.awake > absl::Seconds(cluster.server_timeout_s) + kSurvivorGrace) {
     least = std::min(least, static_cast<int>(cluster.servers));
   }
@@ -256,12 +277,13 @@ int Resizer::ShardsFor(int staying, bool from_survivors) const {
 bool Resizer::Allows(const Placement& from, const Placement& to) {
   if (std::optional<std::string> cause = WhyNoRoomToMove(context_, from, to)) {
     shards_ = static_cast<int>(from.slots.size());
-    lacked_room_ = true;
     GiveUp(*std::move(cause));
     return false;
   }
   planned_ = false;
   if (!paused_at_) paused_at_ = context_.awake;
+  moved_chunks_ = 0;
+  moved_at_ = context_.awake;
   surplus_.insert(to.handing_over.begin(), to.handing_over.end());
   return true;
 }
@@ -270,6 +292,33 @@ void Resizer::OnMoveFailed() {
   if (++failed_moves_ < kMostFailedMoves) return AwaitServers();
   GiveUp(absl::StrCat("a server was lost in each of ", kMostFailedMoves,
                       " attempts to move the shards"));
+}
+
+bool Resizer::GivesUpMove() {
+  const Placement& placement = *context_.placement;
+  const Roster& roster = context_.roster;
+  std::optional<std::string> cause;
+  const Peer* unfilled = nullptr;
+  int64_t moved = 0;
+  for (const PeerId id : placement.slots) {
+    const Peer& server = roster.peers().at(id);
+    if (!roster.AllReached({id}, context_.term, context_.step())) unfilled = &server;
+    if (server.report.placed_term != context_.term) continue;
+    moved += 1 + int64_t{server.report.loaded_chunks};
+    if (server.report.shortage) cause = server.Name() + " lacks the memory for its new shard";
+  }
+  if (std::exchange(moved_chunks_, moved) != moved) moved_at_ = context_.awake;
+  // A dead server must be noticed first, and a leaving one must have time left for a checkpoint.
+  const ClusterConfig& cluster = context_.config().cluster;
+  const double patience_s = std::min(4 * cluster.server_timeout_s, cluster.reconnect_timeout_s / 2);
+  if (!cause && unfilled != nullptr && context_.awake - moved_at_ > absl::Seconds(patience_s)) {
+    cause = absl::StrCat(unfilled->Name(), " has received nothing from the other servers for ",
+                         patience_s, " s; servers must reach each other at their addresses");
+  }
+  if (!cause) return false;
+  shards_ = static_cast<int>(placement.holders.size());
+  GiveUp(*std::move(cause));
+  return true;
 }
 
 void Resizer::OnFilled() {

@@ -28,6 +28,8 @@ class Resizer {
   void OnServerJoined(const Peer& server);
   // Call when a server says that it is leaving, and before one that has said Goodbye is removed.
   void OnServerLeaves(PeerId id);
+  // Call before a server with a slot is removed for any other reason.
+  void OnServerLost(PeerId id);
   // Call after every change of the roster. Sets Context::hands_over.
   void Review();
 
@@ -42,7 +44,7 @@ class Resizer {
   // Dismisses the leaving and the surplus servers that the term does without.
   void LetServersGo();
 
-  // The next five are for a term that is not yet live.
+  // The next seven are for a term that is not yet live.
   //
   // The fenced servers, with the leaving ones marked if they are to hand their shards over.
   std::vector<Candidate> Candidates(uint64_t term) const;
@@ -52,6 +54,9 @@ class Resizer {
   bool Allows(const Placement& from, const Placement& to);
   // Call when a server that the term's moving shards need is lost.
   void OnMoveFailed();
+  // Call regularly while shards move. Returns true, having given the resize up, if a server lacks
+  // the memory for its new copies or has long received nothing.
+  bool GivesUpMove();
   // Call with Context::placement set, when the term is about to be saved as live.
   void OnFilled();
   // Call when that term starts to train.
@@ -82,13 +87,14 @@ class Resizer {
   void AwaitServers();
   void ReviewGrowth();
   void ReviewLeavers();
+  void ReviewLostAdditions();
 
   Context& context_;
   int shards_;
   int wanted_;
   std::optional<Refusal> refusal_;
   bool has_trained_ = false;
-  bool lacked_room_ = false;  // Some move was refused for lack of memory.
+  bool gave_up_ = false;  // Some move could not be done.
 
   // The job grows no earlier than `grow_at_`. While `awaits_servers_`, that is a deadline for them.
   absl::Duration grow_at_;
@@ -97,6 +103,8 @@ class Resizer {
   bool planned_ = false;
   std::optional<absl::Duration> paused_at_;  // Set from a resize's beginning until it is live.
   int failed_moves_ = 0;
+  int64_t moved_chunks_ = 0;  // The progress of the move under way, and when it was last made.
+  absl::Duration moved_at_;
 
   std::set<PeerId> known_leavers_;
   // The servers that have begun to hand their shards over. No term waits for their replacements.
@@ -105,8 +113,12 @@ class Resizer {
   // The leaving servers cannot hand over, so they stay for a checkpoint.
   bool saves_for_leavers_ = false;
 
-  std::set<PeerId>
-      surplus_;  // The servers that may have lost their slots since the last live term.
+  // The lost servers that had added their shards, and when the job stops awaiting replacements.
+  int lost_additions_ = 0;
+  absl::Duration replaced_by_;
+
+  // The servers that may have lost their slots since the last live term.
+  std::set<PeerId> surplus_;
   std::set<PeerId> released_;
 };
 

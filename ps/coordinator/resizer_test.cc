@@ -121,6 +121,20 @@ TEST_F(ResizerTest, AJobThatWaitsForALostServerCanBeAskedToDoWithoutIt) {
   EXPECT_EQ(Status()["shards"], 1);
 }
 
+TEST_F(ResizerTest, AMoveThatMakesNoProgressOrRunsShortOfMemoryIsGivenUp) {
+  for (const bool is_short : {false, true}) {
+    ScriptedJob& job = Start(1);
+    job.AddServer(kFirst + 1);
+    job.servers[kFirst + 1].awaited = {0};
+    if (is_short) job.servers[kFirst + 1].report.shortage = MemoryShortage();
+    Scale(2);
+    ASSERT_TRUE(job.RunUntil([&] { return Status()["wanted_shards"] == 1; }));
+    EXPECT_THAT(Status()["scale_refusal"].dump(),
+                HasSubstr(is_short ? "server 3 on host lacks the memory"
+                                   : "server 3 on host has received nothing"));
+  }
+}
+
 TEST_F(ResizerTest, ShardsThatWouldNotFitStayWhereTheyAre) {
   ScriptedJob& job = Start(2);
   for (auto& [id, server] : job.servers) {

@@ -27,7 +27,7 @@ ShortageForecast::Demands MemoryDemandsOf(const Config& job, const ShardSetup& s
   return {
       .servers_on_machine = neighbours,
       .open_steps = job.cluster.staleness_bound() + 1,
-      // The first server's process also receives every server's buckets, and writes them.
+      // The first server's process may have to write the buckets of every server.
       .checkpoint_buckets = kBucketsUnderWay * (neighbours + (setup.slot == 0 ? servers : 0)),
       .dense_checkpoint_bytes = parameters * ChunkLayout::kTrainedArrays * int64_t{sizeof(float)}};
 }

@@ -14,8 +14,6 @@ namespace shoal::ps {
 namespace {
 
 constexpr absl::Duration kMemoryReadingInterval = absl::Seconds(1);
-// What a copy may have under way with all its givers together.
-constexpr int64_t kMoveCreditBytes = 4 * kPeerCreditBytes;
 // A tick copies no more than this within the server, so that heartbeats and answers go on.
 constexpr size_t kCopiedBytesPerTick = 32 << 20;
 
@@ -48,8 +46,14 @@ void ShardNode::Interrupt() {
 void ShardNode::OutOfMemory() {
   const bool has_tables = !copies_.empty() && copies_[0].shard.tables() != nullptr;
   copies_.clear();
-  former_.reset();
-  Leave(OutOfMemoryError(has_tables, forecast_.DescribeNeed()));
+  OnNoRoom(OutOfMemoryError(has_tables, forecast_.DescribeNeed()));
+}
+
+void ShardNode::OnNoRoom(const absl::Status& cause) {
+  if (!former_ || placed_term_ != term_) return Leave(cause);
+  if (!std::exchange(move_failure_, cause).ok()) return;
+  Log(std::string(cause.message()));
+  Report();
 }
 
 void ShardNode::AbsorbAhead(absl::Span<const Message> messages) {
@@ -102,9 +106,7 @@ void ShardNode::Fence(uint64_t term) {
   SetRoutes();
   next_memory_reading_ = awake();
   for (Copy& copy : copies_) {
-    copy.filling.reset();
-    copy.staying.clear();
-    copy.loading.reset();
+    copy.filling = {};
     copy.shard.SetHold(std::nullopt);
   }
   Report();
@@ -152,6 +154,7 @@ void ShardNode::OnShardSetup(const ShardSetup& setup) {
   earlier.reset();
 
   givers_ = setup.givers;
+  move_failure_ = absl::OkStatus();
   saving_.OnSetup(job, setup);
   forecast_ = ShortageForecast(resources_.free_memory, MemoryDemandsOf(job, setup));
   for (int number = 0; number < std::ssize(setup.sources); ++number) {
@@ -202,34 +205,25 @@ void ShardNode::AddCopy(const ShardSetup& setup, const Optimizer& optimizer) {
                         job.seed, resources_.threads};
   Copy& copy =
       copies_.emplace_back(Shard(std::move(plan.spec), optimizer, make_store_,
-                                 setup.start.position.step, plan.open_steps, std::move(tables)),
-                           setup.sources[number]);
-  if (copy.source == 0) return PlanMove(copy, setup.start.position.step);
-  if (copy.source == kCoordinator && setup.checkpoint_fingerprint != 0 && files_ != nullptr) {
-    copy.loading.emplace(*files_, job.output_dir, setup, copy.shard);
-  } else {
-    FetchWhole(copy, shard, slots);
+                                 setup.start.position.step, plan.open_steps, std::move(tables)));
+  const PeerId source = setup.sources[number];
+  if (source == kCoordinator && setup.checkpoint_fingerprint != 0 && files_ != nullptr) {
+    copy.filling.Load({*files_, job.output_dir, setup, copy.shard});
+  } else if (source != 0) {
+    copy.filling.Fetch(source, copy.shard, awake());
+  } else if (!givers_.empty()) {
+    copy.filling.Move(givers_, former_, setup.start.position.step, copy.shard, awake());
   }
 }
 
-void ShardNode::FetchWhole(Copy& copy, int shard, int shards) {
-  const ChunkLayout& layout = copy.shard.layout();
-  copy.filling.emplace(layout.all(), shards, kPeerCreditBytes, awake(), shard);
-  copy.filling->Add(layout.buckets(), awake(), shard);
-}
-
 void ShardNode::UseFiles() {
-  const int slots = static_cast<int>(servers_.size());
-  for (int number = 0; number < std::ssize(copies_); ++number) {
-    Copy& copy = copies_[number];
-    if (!copy.loading) continue;
-    const absl::Status status = copy.loading->Continue(copy.shard);
+  for (Copy& copy : copies_) {
+    if (!copy.filling.loads()) continue;
+    const absl::Status status = copy.filling.ContinueLoading(copy.shard, awake());
     WatchMemory();
     if (!status.ok()) {
       Log(absl::StrCat("loading the checkpoint through the first server: ", status.message()));
-      FetchWhole(copy, ShardOfCopy(slot_, number, slots), slots);
     }
-    if (!status.ok() || copy.shard.version() >= 0) copy.loading.reset();
   }
   if (!saving_.Continue(copies_[0].shard)) return;
   OnStateGiven();
@@ -241,36 +235,14 @@ void ShardNode::OnStateGiven() {
   if (awaits_checkpoint_since_) awaits_checkpoint_since_ = awake();
 }
 
-void ShardNode::PlanMove(Copy& copy, int64_t version) {
-  const auto givers = static_cast<int>(givers_.size());
-  if (givers == 0) return;
-  copy.filling.emplace(givers, std::min(kPeerCreditBytes, kMoveCreditBytes / givers));
-  const ChunkLayout& layout = copy.shard.layout();
-  for (const ChunkRange& range : {layout.all(), layout.buckets()}) {
-    for (int number = range.begin; number < range.end; ++number) {
-      if (!copy.shard.Holds(number)) continue;
-      const Shard* own = former_ ? former_->Find(number, version) : nullptr;
-      if (own == nullptr) {
-        copy.filling->Add(number, range.chunk_size * int64_t{sizeof(float)}, awake());
-      } else if (!copy.shard.Share(number, *own)) {
-        copy.staying.push_back(number);
-      }
-    }
-  }
-}
-
 void ShardNode::CopyWhatStays() {
-  const int64_t version = last_commit_.position.step;
   size_t bytes = 0;
   for (Copy& copy : copies_) {
-    while (!copy.staying.empty() && former_ && bytes < kCopiedBytesPerTick && !outcome()) {
-      const int number = copy.staying.back();
-      copy.staying.pop_back();
-      const std::optional<Payload> state = former_->Find(number, version)->State(number, version);
-      if (!state || !copy.shard.Restore({number, version, *state})) {
-        return Leave(absl::InternalError("a former copy does not fit the new one"));
-      }
-      bytes += state->size();
+    while (copy.filling.copies_locally() && bytes < kCopiedBytesPerTick && move_failure_.ok()) {
+      const absl::StatusOr<size_t> copied =
+          copy.filling.CopyNext(*former_, last_commit_.position.step, copy.shard);
+      if (!copied.ok()) return Leave(copied.status());
+      bytes += *copied;
       WatchMemory();
     }
   }
@@ -279,9 +251,10 @@ void ShardNode::CopyWhatStays() {
 void ShardNode::OnShardOrder(const ShardOrder& order) {
   // The former copies must go before any commit, since they share memory with the new ones.
   if (order.live && placed_term_ == term_ && (former_ || !givers_.empty())) {
+    if (!move_failure_.ok()) return Leave(move_failure_);
     former_.reset();
     givers_.clear();
-    for (Copy& copy : copies_) copy.filling.reset();
+    for (Copy& copy : copies_) copy.filling = {};
     SetRoutes();
     next_memory_reading_ = awake();
   }
@@ -321,15 +294,11 @@ void ShardNode::OnTransferMessage(const Message& message) {
   } else if (const auto* ack = std::get_if<PushAck>(&message.body)) {
     if (forwarding_) forwarding_->OnAck(*ack, awake());
   } else if (const auto* reply = std::get_if<InquiryReply>(&message.body)) {
-    Copy* copy = CopyOf(reply->chunk);
-    if (copy != nullptr && copy->filling) copy->filling->OnReply(*reply);
+    if (Copy* copy = CopyOf(reply->chunk)) copy->filling.OnReply(*reply);
     if (forwarding_) forwarding_->OnReply(*reply);
   } else if (const auto* state = std::get_if<ChunkState>(&message.body)) {
     Copy* copy = CopyOf(state->chunk);
-    if (copy != nullptr && copy->filling && copy->shard.Restore(*state)) {
-      copy->filling->Answer(state->chunk, awake());
-      WatchMemory();
-    }
+    if (copy != nullptr && copy->filling.OnState(*state, copy->shard, awake())) WatchMemory();
   }
 }
 
@@ -382,7 +351,9 @@ void ShardNode::WatchMemory() {
   for (const Copy& copy : copies_) {
     if (const TableStore* tables = copy.shard.tables()) memory += tables->Memory();
   }
-  if (const absl::Status status = forecast_.Observe(memory, awake()); !status.ok()) Leave(status);
+  if (const absl::Status status = forecast_.Observe(memory, awake()); !status.ok()) {
+    OnNoRoom(status);
+  }
 }
 
 void ShardNode::OnTick() {
@@ -394,18 +365,10 @@ void ShardNode::Advance() {
   if (!placed()) return;
   UseFiles();
   for (Copy& copy : copies_) {
-    if (!copy.filling) continue;
-    auto source_of = [&](int chunk) {
-      if (copy.source != 0) return copy.source;
-      return givers_[ChunkLayout::ShardOf(chunk, static_cast<int>(givers_.size()))].id;
-    };
-    for (const int chunk : copy.filling->TakeDue(awake())) {
-      Send(source_of(chunk), FetchState{chunk, last_commit_.position.step});
+    if (!move_failure_.ok()) break;
+    for (auto& [source, request] : copy.filling.TakeDue(last_commit_.position.step, awake())) {
+      Send(source, std::move(request));
     }
-    for (const Inquiry& inquiry : copy.filling->TakeInquiries(awake())) {
-      Send(source_of(inquiry.chunk), inquiry);
-    }
-    if (copy.filling->done()) copy.filling.reset();
   }
   ForwardSum();
 
@@ -459,9 +422,12 @@ void ShardNode::Report() {
     report.changes_known_since = copies_[0].shard.tables()->changes_known_since();
   }
   report.part = saving_.report();
-  if (!copies_.empty() && copies_[0].loading)
-    report.loaded_chunks = copies_[0].loading->loaded_chunks();
-  report.shortage = forecast_.shortage();
+  // A backup that is loaded from a checkpoint does not count, since its primary does.
+  for (const Copy& copy : copies_) {
+    if (&copy == copies_.data() || !givers_.empty())
+      report.loaded_chunks += copy.filling.loaded_chunks();
+  }
+  report.shortage = move_failure_.ok() ? forecast_.shortage() : MemoryShortage();
   report.shards = static_cast<int>(servers_.size());
   if (former_) report.former = former_->Describe();
   if (resources_.free_memory && awake() >= next_memory_reading_) {

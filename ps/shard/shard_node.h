@@ -7,9 +7,8 @@
 
 #include "absl/time/time.h"
 #include "common/protocol/member.h"
-#include "common/protocol/transfer.h"
+#include "ps/shard/copy_filling.h"
 #include "ps/shard/former_copies.h"
-#include "ps/shard/part_loading.h"
 #include "ps/shard/part_saving.h"
 #include "ps/shard/read_requests.h"
 #include "ps/shard/shard.h"
@@ -56,10 +55,7 @@ class ShardNode : public Member {
  private:
   struct Copy {
     Shard shard;
-    PeerId source = 0;
-    std::optional<Transfer> filling;
-    std::vector<int> staying;  // The chunks and buckets that have yet to be copied from `former_`.
-    std::optional<PartLoading> loading;
+    CopyFilling filling;
   };
 
   void OnJobMessage(const Message& message) override;
@@ -72,13 +68,10 @@ class ShardNode : public Member {
   bool FitsKeptCopies(const ShardSetup& setup) const;
   // Takes the copies that `setup` goes on from, and frees all others.
   FormerCopies TakeCopies(const ShardSetup& setup);
-  // Plans to fill a new copy from the former copies and from the givers.
-  void PlanMove(Copy& copy, int64_t version);
   void CopyWhatStays();
   // Keeps the routes to the coordinator and to the servers that this one has to reach.
   void SetRoutes();
   void AddCopy(const ShardSetup& setup, const Optimizer& optimizer);
-  void FetchWhole(Copy& copy, int shard, int shards);
   // Goes on with the reading and the writing of checkpoints.
   void UseFiles();
   // Call when a checkpoint or a new copy has taken some of this server's state.
@@ -94,6 +87,8 @@ class ShardNode : public Member {
   void SendResult(PeerId to, Body body);
   // Call when the tables may have grown.
   void WatchMemory();
+  // Leaves the job, unless the memory is lacking for a move, which the job can give up instead.
+  void OnNoRoom(const absl::Status& cause);
   void Advance();
   void ForwardSum();
   void ForgetSum();
@@ -123,6 +118,7 @@ class ShardNode : public Member {
   // These two are set only while shards move: see ShardSetup::hands_over and givers.
   std::optional<FormerCopies> former_;
   std::vector<Endpoint> givers_;
+  absl::Status move_failure_;  // Why the new copies are not being filled any more, if they are not.
 
   std::optional<int64_t> free_bytes_;
   absl::Duration next_memory_reading_;

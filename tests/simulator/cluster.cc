@@ -246,6 +246,9 @@ void Cluster::Transmit(Process& sender, Message message) {
   }
   if (IsOnDevices(message)) return world_.Fail("this leaves its process: " + Describe(message));
   if (sender.node->routes().contains(message.to)) {
+    if (scenario_.servers_are_apart && sender.kind == Kind::kServer && message.to != kCoordinator) {
+      return world_.Count("resize: a server cannot reach its giver");
+    }
     if (world_.now() >= sender.closed_until) wire_.Send(std::move(message));
     return;
   }

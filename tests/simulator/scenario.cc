@@ -220,6 +220,8 @@ Scenario Scenario::Draw(Random& random) {
     scenario.resizes = static_cast<int>(random.Between(1, 4));
   }
   scenario.replaces_leavers = random.Chance(0.5);
+  scenario.servers_are_apart =
+      scenario.faults > 0 && scenario.config.cluster.replicas == 1 && random.Chance(0.05);
   // With faults, a worker with other data could outlive every worker that has the job's data.
   scenario.worker_with_other_data = scenario.config.model.is_external() && scenario.lossless();
   return scenario;
@@ -230,9 +232,10 @@ std::string Scenario::Description() const {
   const ClusterConfig& cluster = config.cluster;
   return absl::StrCat(
       "servers ", cluster.servers, ", replicas ", cluster.replicas, ", spares ", spares,
-      ", resizes ", resizes, ", workers ", cluster.workers, ", hosting ", hosting_share,
-      cluster.shards_on == ShardsOn::kGpu ? " (gpu)" : "", ", staleness ",
-      cluster.staleness_bound(), config.train.deterministic ? ", deterministic" : "",
+      ", resizes ", resizes, servers_are_apart ? " (apart)" : "", ", workers ", cluster.workers,
+      ", hosting ", hosting_share, cluster.shards_on == ShardsOn::kGpu ? " (gpu)" : "",
+      ", staleness ", cluster.staleness_bound(),
+      config.train.deterministic ? ", deterministic" : "",
       config.optimizer.type == OptimizerType::kLamb ? ", LAMB" : "", sparse ? ", sparse" : "",
       in_place ? ", in place" : "", cluster.transport == Transport::kAuto ? ", shared memory" : "",
       ", parameters ", parameters, " and ", frozen, " frozen", ", steps ", *config.train.max_steps,

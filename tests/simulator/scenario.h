@@ -69,6 +69,7 @@ struct Scenario {
   ServerFaults server_faults = ServerFaults::kGraceful;
   NetworkFaults network;
   int faults = 0;
+  bool servers_are_apart = false;  // No message between two servers arrives, so no move succeeds.
   int resizes = 0;  // How often the job is asked for other servers, or one joins it for good.
   bool replaces_leavers = true;  // Otherwise servers are started only while the job waits for them.
   // Far more than the job and the longest back-off need once the faults have stopped.

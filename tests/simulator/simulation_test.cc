@@ -78,6 +78,7 @@ TEST(SimulationTest, EveryInvariantHoldsThroughEveryKindOfFault) {
                            "recovery: none lost",
                            "recovery: steps replayed",
                            "resize: a new server crashes",
+                           "resize: a server cannot reach its giver",
                            "resize: a server goes back to its former copies",
                            "resize: a server is released",
                            "resize: a spare takes a leaving server's shard",
