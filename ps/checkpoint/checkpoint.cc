@@ -20,7 +20,6 @@ std::string CheckpointPath(const std::string& run_dir, int64_t step) {
   return absl::StrCat(CheckpointsFolder(run_dir), "/step-", step);
 }
 
-// MakeStagingFolder removes what a crash has left under such a name.
 std::string PartsFolder(const std::string& run_dir, uint64_t token) {
   return absl::StrCat(CheckpointsFolder(run_dir), "/.writing-parts-", Hex(token));
 }
@@ -54,9 +53,10 @@ absl::StatusOr<Checkpoint> Checkpoint::Open(const std::string& folder,
   ASSIGN_OR_RETURN(Checkpoint checkpoint, OpenIndex(folder));
   RETURN_IF_ERROR(checkpoint.CheckOutline());
   const bool has_pieces = checkpoint.index_.pieces.has_value();
-  for (const auto& [name, input] : checkpoint.files_) {
-    if (has_pieces) break;
-    RETURN_IF_ERROR(checkpoint.checksums_.CheckFile(name, input.file.descriptor(), stop));
+  if (!has_pieces) {
+    for (const auto& [name, input] : checkpoint.files_) {
+      RETURN_IF_ERROR(checkpoint.checksums_.CheckFile(name, input.file.descriptor(), stop));
+    }
   }
   const ChunkRange buckets = checkpoint.layout().buckets();
   for (int chunk = has_pieces ? 0 : buckets.begin; chunk < buckets.end; ++chunk) {
@@ -207,15 +207,15 @@ absl::Status Checkpoint::ReadWeights(int64_t offset, absl::Span<float> values) c
   }
   while (!values.empty()) {
     const auto [begin, chunk] = *std::prev(chunk_by_offset_.upper_bound(offset));
-    const absl::Span<float> stretch = values.subspan(0, begin + layout().Size(chunk) - offset);
+    const absl::Span<float> range = values.subspan(0, begin + layout().Size(chunk) - offset);
     const PartLayout::Place& place = parts_.PlaceOf(chunk, 0);
     ASSIGN_OR_RETURN(const int64_t header_bytes, HeaderBytes(place.file));
     ASSIGN_OR_RETURN(Input* const input, File(parts_.files()[place.file].name));
-    RETURN_IF_ERROR(input->file.ReadAt(
-        header_bytes + place.offset + (offset - begin) * int64_t{sizeof(float)},
-        {reinterpret_cast<char*>(stretch.data()), stretch.size() * sizeof(float)}));
-    values.remove_prefix(stretch.size());
-    offset += std::ssize(stretch);
+    RETURN_IF_ERROR(
+        input->file.ReadAt(header_bytes + place.offset + (offset - begin) * int64_t{sizeof(float)},
+                           {reinterpret_cast<char*>(range.data()), range.size() * sizeof(float)}));
+    values.remove_prefix(range.size());
+    offset += std::ssize(range);
   }
   return absl::OkStatus();
 }

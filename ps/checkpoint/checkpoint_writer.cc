@@ -1,5 +1,7 @@
 #include "ps/checkpoint/checkpoint_writer.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <filesystem>
 #include <map>
@@ -40,7 +42,7 @@ CheckpointWriter::CheckpointWriter(Index index, FolderLocator locate, int shards
       layout_(index_.manifest.parameters, shards),
       base_(std::move(base)),
       pieces_{shards, std::vector<uint64_t>(layout_.arrays())},
-      noted_(shards) {
+      adopted_(shards) {
   if (const absl::Status status = MakeFolders(); !status.ok()) {
     outcome_ = CleanUp(status);
     token_ = 0;
@@ -62,9 +64,32 @@ CheckpointWriter::CheckpointWriter(Index index, FolderLocator locate, int shards
 
 absl::Status CheckpointWriter::MakeFolders() {
   ASSIGN_OR_RETURN(run_dir_, locate_());
-  ASSIGN_OR_RETURN(staging_, MakeStagingFolder(CheckpointsFolder(run_dir_)));
   token_ = NewToken();
+  staging_ = absl::StrCat(CheckpointsFolder(run_dir_), "/.writing-", Hex(token_));
+  RETURN_IF_ERROR(CreateDirectories(staging_));
   return CreateDirectories(PartsFolder(run_dir_, token_));
+}
+
+void CheckpointWriter::RemoveLeftovers() const {
+  const std::string parent = CheckpointsFolder(run_dir_);
+  for (const std::string& name : ListFolder(parent).value_or(std::vector<std::string>())) {
+    if (!name.starts_with(".writing") || name.ends_with(Hex(token_)) || !locate_().ok()) continue;
+    std::error_code ignored;
+    std::filesystem::remove_all(absl::StrCat(parent, "/", name), ignored);
+  }
+}
+
+std::vector<std::string> CheckpointWriter::FilesOf(int shard) const {
+  std::vector<std::string> names;
+  for (const int file : layout_.FilesOf(shard)) names.push_back(layout_.files()[file].name);
+  if (!index_.manifest.parameters.tables().empty()) {
+    names.push_back(BucketsFileOf(shard, base_.has_value()));
+  }
+  return names;
+}
+
+std::string CheckpointWriter::ServersPath(const std::string& name) const {
+  return absl::StrCat(PartsFolder(run_dir_, token_), "/", name);
 }
 
 absl::Status CheckpointWriter::CleanUp(absl::Status status) const {
@@ -112,14 +137,16 @@ absl::Status CheckpointWriter::Adopt(int shard, const PartReceipt& receipt) {
     sizes[BucketsFileOf(shard, base_.has_value())] = static_cast<int64_t>(bytes);
   }
   for (const auto& [name, bytes] : sizes) {
-    const std::string path = absl::StrCat(PartsFolder(run_dir_, token_), "/", name);
+    const std::string path = ServersPath(name);
     // The server may have written into a mirror of the folder rather than into the folder itself.
     if (std::error_code error; std::cmp_not_equal(std::filesystem::file_size(path, error), bytes)) {
       return absl::UnavailableError(path + " is not there as it was written");
     }
-    RETURN_IF_ERROR(Rename(path, absl::StrCat(staging_, "/", name)));
   }
-  return Note(shard, receipt);
+  RETURN_IF_ERROR(Note(shard, receipt));
+  const MutexLock lock(mutex_);
+  adopted_[shard] = true;
+  return absl::OkStatus();
 }
 
 absl::Status CheckpointWriter::Note(int shard, const PartReceipt& receipt) {
@@ -143,16 +170,17 @@ absl::Status CheckpointWriter::Note(int shard, const PartReceipt& receipt) {
     }
   }
   pieces_.file_checksums = receipt.file_checksums;
-  noted_[shard] = true;
   return absl::OkStatus();
 }
 
 absl::StatusOr<PartFiles> CheckpointWriter::CreatePart(int shard) const {
+  // What a server has left of the part may take up the room for it.
+  for (const std::string& name : FilesOf(shard)) unlink(ServersPath(name).c_str());
   return PartFiles::Create(staging_, {index_.manifest.parameters, index_.table_optimizer(), shard,
                                       layout_.shards(), base_.has_value()});
 }
 
-absl::Status CheckpointWriter::WriteOwnParts() {
+absl::Status CheckpointWriter::GatherParts() {
   std::map<int, PartFiles> parts;
   const auto part_of = [&](int shard) -> absl::StatusOr<PartFiles*> {
     if (!parts.contains(shard)) {
@@ -174,7 +202,12 @@ absl::Status CheckpointWriter::WriteOwnParts() {
   }
   if (!whole_) return absl::CancelledError("abandoned");
   for (int shard = 0; shard < layout_.shards(); ++shard) {
-    if (const MutexLock lock(mutex_); noted_[shard]) continue;
+    if (IsAdopted(shard)) {
+      for (const std::string& name : FilesOf(shard)) {
+        RETURN_IF_ERROR(Rename(ServersPath(name), absl::StrCat(staging_, "/", name)));
+      }
+      continue;
+    }
     ASSIGN_OR_RETURN(PartFiles* const files, part_of(shard));
     ASSIGN_OR_RETURN(const PartReceipt receipt, files->Finish());
     RETURN_IF_ERROR(Note(shard, receipt));
@@ -182,8 +215,14 @@ absl::Status CheckpointWriter::WriteOwnParts() {
   return absl::OkStatus();
 }
 
+bool CheckpointWriter::IsAdopted(int shard) {
+  const MutexLock lock(mutex_);
+  return adopted_[shard];
+}
+
 absl::Status CheckpointWriter::WriteAndPublish() {
-  RETURN_IF_ERROR(WriteOwnParts());
+  RemoveLeftovers();
+  RETURN_IF_ERROR(GatherParts());
   RETURN_IF_ERROR(WriteIndex());
   return Publish();
 }

@@ -53,7 +53,13 @@ class CheckpointWriter {
  private:
   absl::Status MakeFolders();
   absl::Status WriteAndPublish();
-  absl::Status WriteOwnParts();
+  // Removes what coordinators that crashed have left of their checkpoints.
+  void RemoveLeftovers() const;
+  // Writes the parts that are added, and then moves the adopted ones beside them.
+  absl::Status GatherParts();
+  std::vector<std::string> FilesOf(int shard) const;
+  std::string ServersPath(const std::string& name) const;
+  bool IsAdopted(int shard);
   absl::StatusOr<PartFiles> CreatePart(int shard) const;
   // Enters a part's pieces into the list.
   absl::Status Note(int shard, const PartReceipt& receipt);
@@ -75,7 +81,7 @@ class CheckpointWriter {
 
   Mutex mutex_;
   PieceList pieces_ ABSL_GUARDED_BY(mutex_);
-  std::vector<bool> noted_ ABSL_GUARDED_BY(mutex_);  // By shard.
+  std::vector<bool> adopted_ ABSL_GUARDED_BY(mutex_);  // By shard.
   std::optional<RowBase> published_base_ ABSL_GUARDED_BY(mutex_);
   std::optional<absl::Status> outcome_ ABSL_GUARDED_BY(mutex_);
 

@@ -37,6 +37,7 @@ void Checksum::Add(std::string_view bytes) {
 // The file is read in blocks, because a mapping would count as the server's memory.
 absl::Status Checksum::AddFile(const FileDescriptor& file, const std::stop_token& stop) {
   ASSIGN_OR_RETURN(const int64_t size, file.Size());
+  posix_fadvise(file.number(), 0, 0, POSIX_FADV_NORMAL);  // A DirectFile turns reading ahead off.
   std::vector<char> block(std::min<int64_t>(size, 1 << 20));
   for (int64_t offset = 0; offset < size; offset += std::ssize(block)) {
     if (stop.stop_requested()) return absl::CancelledError("the check was given up");

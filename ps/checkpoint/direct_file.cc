@@ -56,12 +56,12 @@ absl::Status DirectFile::Transfer(int64_t offset, int64_t bytes, Cached cached, 
 }
 
 absl::Status DirectFile::WriteAt(int64_t offset, std::string_view bytes) {
-  const auto stretch = [&](int64_t at, int64_t size) { return bytes.substr(at - offset, size); };
+  const auto range = [&](int64_t at, int64_t size) { return bytes.substr(at - offset, size); };
   return Transfer(
       offset, std::ssize(bytes),
-      [&](int64_t at, int64_t size) { return file_.WriteAt(at, stretch(at, size)); },
+      [&](int64_t at, int64_t size) { return file_.WriteAt(at, range(at, size)); },
       [&](int64_t at, int64_t size) -> absl::Status {
-        const std::string_view pages = stretch(at, size);
+        const std::string_view pages = range(at, size);
         if (IsAligned(pages.data())) return descriptor().WriteAt(at, pages);
         for (int64_t done = 0; done < size; done += kAlignedBufferBytes) {
           const size_t copied = pages.copy(AlignedBuffer(), kAlignedBufferBytes, done);
@@ -72,16 +72,16 @@ absl::Status DirectFile::WriteAt(int64_t offset, std::string_view bytes) {
 }
 
 absl::Status DirectFile::ReadAt(int64_t offset, absl::Span<char> bytes) {
-  const auto stretch = [&](int64_t at, int64_t size) { return bytes.subspan(at - offset, size); };
+  const auto range = [&](int64_t at, int64_t size) { return bytes.subspan(at - offset, size); };
   return Transfer(
       offset, std::ssize(bytes),
       [&](int64_t at, int64_t size) {
-        absl::Status status = descriptor().ReadAt(at, stretch(at, size));
+        absl::Status status = descriptor().ReadAt(at, range(at, size));
         if (refuses_direct_) DropFromCache(descriptor(), 0, at);
         return status;
       },
       [&](int64_t at, int64_t size) -> absl::Status {
-        const absl::Span<char> pages = stretch(at, size);
+        const absl::Span<char> pages = range(at, size);
         if (IsAligned(pages.data())) return descriptor().ReadAt(at, pages);
         for (int64_t done = 0; done < size; done += kAlignedBufferBytes) {
           const absl::Span<char> piece = pages.subspan(done, kAlignedBufferBytes);

@@ -32,7 +32,7 @@ class DirectFile {
   const FileDescriptor& descriptor() const { return file_.descriptor(); }
 
  private:
-  // Calls `cached` and `direct` with the offset and the size of each stretch of a range.
+  // Calls `cached` and `direct` with the offset and the size of each part of a range.
   template <typename Cached, typename Direct>
   absl::Status Transfer(int64_t offset, int64_t bytes, Cached cached, Direct direct);
   char* AlignedBuffer();

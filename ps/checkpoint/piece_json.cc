@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "common/protocol/limits.h"
 #include "ps/checkpoint/part_layout.h"
 #include "ps/checkpoint/table_json.h"
 
@@ -12,8 +13,6 @@ namespace {
 
 using OrderedJson = nlohmann::ordered_json;
 using Json = nlohmann::json;
-
-constexpr int64_t kMostShards = 1 << 16;
 
 OrderedJson ChecksumsJson(const std::vector<uint64_t>& checksums) {
   OrderedJson json = OrderedJson::array();
@@ -74,7 +73,7 @@ OrderedJson PiecesJson(const PieceList& pieces) {
 PieceList PiecesFromJson(const Json& json, const Index& index) {
   const ParameterList& parameters = index.manifest.parameters;
   const int64_t shards = WholeNumber(json.at("shards"));
-  if (shards < 1 || shards > kMostShards) throw std::invalid_argument("bad number of shards");
+  if (shards < 1 || shards > kMaxServers) throw std::invalid_argument("bad number of shards");
   PieceList pieces{static_cast<int>(shards),
                    ReadChecksums(PartLayout(parameters, 1).arrays(), json.at("arrays"))};
   if (shards == 1) {

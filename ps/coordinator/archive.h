@@ -49,7 +49,7 @@ class Archive {
 
   // One checkpoint at a time is written in the background: BeginSave; for each shard, either
   // AdoptPart or Save for every chunk once; then EndSave, which publishes it if it is `whole`. None
-  // of these waits.
+  // of these waits for more than a folder's entries.
   virtual SaveTicket BeginSave(const Config& config, const Manifest& manifest, const Commit& commit,
                                const SavePlan& plan) = 0;
   // Takes in the part that a server has written. After a failure its chunks may still be saved.

@@ -13,6 +13,9 @@ namespace {
 
 // The credit of all shards together. A chunk's state is three times what it counts for.
 constexpr int64_t kCreditBytes = 4 << 20;
+// These two count the checkpoints for which a server that has failed is not asked to write.
+constexpr int kPauseGrowth = 4;
+constexpr int kLongestPause = 1 << 20;
 
 }  // namespace
 
@@ -28,10 +31,10 @@ CheckpointParts::CheckpointParts(Context& context, PartHistory& history, int64_t
   for (int shard = 0; shard < shards(); ++shard) {
     // A server writes only its copy 0, and a term that is begun to save may have only a backup.
     const PeerId server = holders_[shard];
-    if (ticket_.token == 0 || context.placement->SlotOf(server) != shard ||
-        history.failed.erase(server) > 0) {
+    int& to_fetch = history.failures[server].checkpoints_to_fetch;
+    if (ticket_.token == 0 || context.placement->SlotOf(server) != shard || to_fetch > 0)
       Fetch(shard);
-    }
+    to_fetch = std::max(0, to_fetch - 1);
   }
 }
 
@@ -81,11 +84,12 @@ absl::Status CheckpointParts::FetchInstead(int shard, const absl::Status& cause)
   const PeerId server = holders_[shard];
   const std::string name = context_.roster.peers().at(server).Name();
   const std::string failure = absl::StrCat(name, " could not write its part: ", cause.message());
+  if (!absl::IsNotFound(cause)) {
+    auto& [pause, checkpoints_to_fetch] = history_.failures[server];
+    checkpoints_to_fetch = pause = std::min(kPauseGrowth * pause, kLongestPause);
+  }
   if (parts_[shard].first_chunk > 0) {
-    if (context_.step() != step_) {
-      history_.failed.insert(server);
-      return {absl::StatusCode::kUnavailable, failure};
-    }
+    if (context_.step() != step_) return absl::UnavailableError(failure);
     needs_current_version_ = true;
   }
   if (!absl::IsNotFound(cause)) {

@@ -2,6 +2,7 @@
 #define PS_COORDINATOR_CHECKPOINT_PARTS_H_
 
 #include <cstdint>
+#include <map>
 #include <set>
 #include <vector>
 
@@ -12,7 +13,13 @@ namespace shoal::ps {
 
 // What is remembered of servers' own writing from one checkpoint to the next.
 struct PartHistory {
-  std::set<PeerId> failed;    // Their part of the next checkpoint is fetched from the start.
+  // A server that has failed is not asked to write for some checkpoints, and for more each time.
+  struct Failures {
+    int pause = 1;
+    int checkpoints_to_fetch = 0;
+  };
+
+  std::map<PeerId, Failures> failures;
   std::set<PeerId> reported;  // The log has said that these do not see output_dir.
 };
 

@@ -11,8 +11,7 @@ namespace {
 // The share of its state, at 12 bytes a parameter, that a shard may have to keep twice. With the
 // shard's own 16 bytes that makes 22, which leaves room for what is on its way to the disk.
 constexpr double kMostKept = 0.5;
-// So many checkpoints at most have the same rows, which bounds the steps that damage to those
-// costs.
+// At most this many checkpoints share one base, which limits the steps that a damaged base loses.
 constexpr int kMostCheckpointsOnABase = 8;
 // Keeping this many parameters, 12 MiB, is never worth a wait.
 constexpr int64_t kAlwaysKept = 1 << 20;
@@ -28,6 +27,8 @@ bool CheckpointSchedule::Due() const {
   const CheckpointConfig& checkpoint = context_.config().checkpoint;
   const int64_t step = context_.step();
   if (step <= attempted_step_ || saving_step_ == step) return false;
+  // The first server can write the part that another has lost, so there is no reason to wait.
+  if (!busy() && !lost_part_.ok()) return true;
   if (checkpoint.every_steps) return step % *checkpoint.every_steps == 0;
   return !busy() && context_.awake - attempted_at_ >= absl::Seconds(checkpoint.every_seconds);
 }

@@ -61,7 +61,7 @@ class CheckpointSchedule {
   Context& context_;
   std::optional<int64_t> saving_step_;
   std::optional<CheckpointParts> parts_;  // Unset once the archive has all of saving_step_.
-  absl::Status lost_part_;                // Why saving_step_ was given up, if a server has failed.
+  absl::Status lost_part_;  // Why a server has failed the last checkpoint, if one has.
   PartHistory part_history_;
 
   // A full checkpoint's rows, and how many checkpoints have them. A term begins with none.

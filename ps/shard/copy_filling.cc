@@ -44,7 +44,7 @@ void CopyFilling::Move(absl::Span<const Endpoint> givers, const std::optional<Fo
 }
 
 absl::Status CopyFilling::ContinueLoading(Shard& copy, absl::Duration now) {
-  absl::Status status = loading_->Continue(copy);
+  absl::Status status = loading_->Continue(copy, now);
   if (!status.ok()) Fetch(kCoordinator, copy, now);
   if (!status.ok() || copy.version() >= 0) loading_.reset();
   return status;

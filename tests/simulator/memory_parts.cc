@@ -71,18 +71,20 @@ class Writer : public ps::PartWriter {
 class Reader : public ps::PartReader {
  public:
   Reader(World& world, MemoryArchive& archive, int64_t step, uint64_t fingerprint,
-         std::vector<int> chunks, int64_t fails_after)
+         std::vector<int> chunks, int64_t fails_after, bool hangs)
       : world_(world),
         archive_(archive),
         step_(step),
         fingerprint_(fingerprint),
         chunks_(std::move(chunks)),
-        fails_after_(fails_after) {}
+        fails_after_(fails_after),
+        hangs_(hangs) {}
 
   absl::StatusOr<std::vector<ChunkState>> Take() override {
     std::vector<ChunkState> states;
     for (; next_ < std::ssize(chunks_) && world_.now() >= busy_until_; ++next_) {
       if (next_ == fails_after_) {
+        if (hangs_) break;
         world_.Count("part: cannot be read by its server");
         return absl::UnavailableError("input/output error");
       }
@@ -102,6 +104,7 @@ class Reader : public ps::PartReader {
   uint64_t fingerprint_;
   std::vector<int> chunks_;
   int64_t fails_after_;
+  bool hangs_;
   int64_t next_ = 0;
   absl::Duration busy_until_;
 };
@@ -120,22 +123,27 @@ int64_t MemoryParts::DrawFailure(int64_t chunks) {
   return has_faults_ && world_.random().Chance(0.05) ? world_.random().Between(0, chunks) : -1;
 }
 
+bool MemoryParts::DrawHang(int64_t fails_after) {
+  if (fails_after < 0 || !world_.random().Chance(0.1) || std::exchange(has_hung_, true))
+    return false;
+  world_.Count("part: hangs on its server");
+  return true;
+}
+
 std::unique_ptr<ps::PartWriter> MemoryParts::Write(const std::string& /*output_dir*/,
                                                    uint64_t token, ps::PartSpec part) {
   const int chunks =
       ChunkRange{0, ChunkLayout(part.parameters).buckets().end}.CountOf(part.shard, part.shards);
   const int64_t fails_after = DrawFailure(chunks);
-  const bool hangs =
-      fails_after >= 0 && world_.random().Chance(0.1) && !std::exchange(has_hung_, true);
-  if (hangs) world_.Count("part: hangs on its server");
-  return std::make_unique<Writer>(world_, archive_, token, part.shard, chunks, fails_after, hangs);
+  return std::make_unique<Writer>(world_, archive_, token, part.shard, chunks, fails_after,
+                                  DrawHang(fails_after));
 }
 
 std::unique_ptr<ps::PartReader> MemoryParts::Read(const std::string& /*output_dir*/, int64_t step,
                                                   uint64_t fingerprint, std::vector<int> chunks) {
   const int64_t fails_after = DrawFailure(std::ssize(chunks));
   return std::make_unique<Reader>(world_, archive_, step, fingerprint, std::move(chunks),
-                                  fails_after);
+                                  fails_after, DrawHang(fails_after));
 }
 
 }  // namespace shoal::simulator

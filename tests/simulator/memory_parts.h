@@ -29,6 +29,8 @@ class MemoryParts : public ps::PartArchive {
  private:
   // Returns after how many of `chunks` an access is to fail, or -1.
   int64_t DrawFailure(int64_t chunks);
+  // Returns whether such a failure is to be a hang rather than an error.
+  bool DrawHang(int64_t fails_after);
 
   World& world_;
   MemoryArchive& archive_;
