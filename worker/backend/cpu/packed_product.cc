@@ -1,6 +1,8 @@
 // A matrix product for AVX2, where oneDNN's falls to half its rate if rows are 4 KiB apart, as
 // those of BERT are. A block of b is packed to stay in the second cache, while a few rows of a at a
 // time pass over it from the first. Each sum runs in one order, however c is cut into tiles.
+#include <unistd.h>
+
 #include <algorithm>
 #include <array>
 #include <cstdint>
@@ -27,17 +29,23 @@ namespace {
 constexpr int kTileRows = 6;
 constexpr int kTileColumns = 2 * kLanes;
 constexpr int kBlockDepth = 256;
-constexpr int kBlockColumns = 256;
+constexpr int kMostBlockColumns = 256;
 // So many rows of a transposed a are three whole cache lines of each stored row.
 constexpr int kBandRows = 48;
 constexpr int kBandPanel = kBlockDepth * kTileRows + kTileColumns;
 
 struct alignas(64) Buffers {
   // One panel of [depth, kTileColumns] after the other.
-  std::array<float, kBlockDepth * kBlockColumns> block;
+  std::array<float, kBlockDepth * kMostBlockColumns> block;
   // One panel of [depth, kTileRows] after the other, each with room for a last whole vector.
   std::array<float, kBandRows / kTileRows * kBandPanel> band;
 };
+
+// A block takes half of the second cache, or of the smallest that a processor with AVX2 has.
+int BlockColumns() {
+  static const bool fits = sysconf(_SC_LEVEL2_CACHE_SIZE) >= 2 * int64_t{sizeof(Buffers::block)};
+  return fits ? kMostBlockColumns : kMostBlockColumns / 2;
+}
 
 // Columns beyond the last are packed as zeros.
 void PackBlock(Operand b, int depth, int columns, float* block) {
@@ -156,7 +164,7 @@ void MultiplyAnyStrip(Strip strip) {
 void MultiplyBlock(const Product& product, int k, int column, Buffers& buffers,
                    OnFinished on_finished) {
   const int depth = std::min(kBlockDepth, product.k - k);
-  const int columns = std::min(kBlockColumns, product.n - column);
+  const int columns = std::min(BlockColumns(), product.n - column);
   PackBlock(product.b.From(k, column), depth, columns, buffers.block.data());
   const Rows<float> c{product.c + column, product.c_stride};
   for (int row = 0; row < product.m; row += kTileRows) {
@@ -189,7 +197,7 @@ void MultiplyBlock(const Product& product, int k, int column, Buffers& buffers,
 bool MultiplyPackedKernel(const Product& product, OnFinished on_finished) {
   if (product.k == 0) return false;
   thread_local const auto buffers = std::make_unique_for_overwrite<Buffers>();
-  for (int column = 0; column < product.n; column += kBlockColumns) {
+  for (int column = 0; column < product.n; column += BlockColumns()) {
     for (int k = 0; k < product.k; k += kBlockDepth) {
       MultiplyBlock(product, k, column, *buffers, on_finished);
     }
