@@ -274,8 +274,9 @@ void LeaseTable::Cut(Round& round, absl::Duration now) {
     piece.work = WorkOf(round.costs, piece.lease.begin, piece.lease.end);
     Give(At(id), round, round.pieces.size() - 1, /*probe=*/false, now);
   }
-  if (round.whole.kind != LeaseKind::kTrain || smallest == round.pieces.size() || idle_ == 0)
+  if (round.whole.kind != LeaseKind::kTrain || smallest == round.pieces.size() || idle_ == 0) {
     return;
+  }
   for (Worker& worker : workers_) {
     if (worker.lease) continue;
     Pace& pace = worker.pace;

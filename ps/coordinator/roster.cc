@@ -103,17 +103,6 @@ bool Roster::AllReached(absl::Span<const PeerId> slots, uint64_t term, int64_t v
   });
 }
 
-std::optional<std::vector<ShardSum>> Roster::Sums(absl::Span<const PeerId> slots,
-                                                  int64_t version) const {
-  std::vector<ShardSum> sums;
-  for (const PeerId id : slots) {
-    const ShardReport& report = peers_.at(id).report;
-    if (report.last_commit.position.step != version || !report.sum) return std::nullopt;
-    sums.push_back(*report.sum);
-  }
-  return sums;
-}
-
 std::vector<PeerId> Roster::Collectors(const Lease& lease) const {
   std::vector<PeerId> collectors;
   for (const auto& [id, peer] : peers_) {

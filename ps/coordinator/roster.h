@@ -22,17 +22,17 @@ struct Peer {
   absl::Duration last_heard;  // The Node::awake of the peer's last message.
   // The term of a server's report, or the term whose servers a worker knows.
   uint64_t term = 0;
-  // Only servers have these two.
-  ShardReport report;         // Set it through Roster::TakeReport.
-  std::string shown_address;  // Hello::address, with a real host for a wildcard.
-  // Only workers have the rest.
-  std::optional<std::string> hardware;  // Set once the worker's offer has been accepted.
+  // Only workers have these five.
   bool transferring = false;
-  bool ordered = false;            // The worker has been sent an order since the last heartbeat.
-  std::optional<Lease> collected;  // The last kCollect lease that the worker has finished.
+  bool ordered = false;  // The worker has been sent an order since the last heartbeat.
+  std::optional<std::string> hardware;  // Set once the worker's offer has been accepted.
   // What the worker was at when the server that it hosts lost its slot, which ended all leases. Set
   // until its next result, in case the worker turns out to have died with that server.
   std::optional<Lease> lease_at_shard_loss;
+  std::optional<Lease> collected;  // The last kCollect lease that the worker has finished.
+  // Only servers have the rest. It comes last so that a worker's fields share few cache lines.
+  ShardReport report;         // Set it through Roster::TakeReport.
+  std::string shown_address;  // Hello::address, with a real host for a wildcard.
 
   bool is_server() const { return hello.role == Role::kServer; }
   bool is_hosted() const { return is_server() && hello.hosted_by != 0; }
@@ -73,12 +73,10 @@ class Roster {
   std::vector<PeerId> LeavingServers() const;
   bool AnyIsShortOfMemory() const { return !short_of_memory_.empty(); }
 
-  // In the next three, `slots` are those of a Placement.
+  // In the next two, `slots` are those of a Placement.
   std::vector<Endpoint> Endpoints(absl::Span<const PeerId> slots) const;
   // Whether each server has been set up in `term`, and all its copies have at least `version`.
   bool AllReached(absl::Span<const PeerId> slots, uint64_t term, int64_t version) const;
-  // The sums of the step after `version`, if each server has reported its own.
-  std::optional<std::vector<ShardSum>> Sums(absl::Span<const PeerId> slots, int64_t version) const;
 
   // The workers that have finished `lease`, which is one that collects. First come those that
   // `shoal train` has started, since it waits for them, and then those beside the first server.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <utility>
+#include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
@@ -74,10 +75,14 @@ absl::Status Sequencer::CloseRound() {
   }
   if (round->whole.kind == LeaseKind::kEvaluate) {
     CloseEvaluation(*round);
-  } else if (const auto sums = context_.roster.Sums(context_.placement->slots, step())) {
-    return CloseStep(*round, *sums);
+    return absl::OkStatus();
   }
-  return absl::OkStatus();
+  std::vector<ShardSum> sums;
+  sums.reserve(context_.placement->slots.size());
+  for (const PeerId server : context_.placement->slots) {
+    sums.push_back(*context_.roster.Find(server)->report.sum);
+  }
+  return CloseStep(*round, sums);
 }
 
 absl::Status Sequencer::CheckNames(const LeaseTable::FinishedRound& round) const {

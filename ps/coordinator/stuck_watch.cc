@@ -27,7 +27,12 @@ void StuckWatch::OnResult(PeerId worker, const LeaseResult& result) {
   absl::Duration& longest = longest_per_sample_[MeasuredAs(result.lease)];
   longest = std::max(longest, taken / result.lease.size());
   longest_lease_ = std::max(longest_lease_, taken);
-  if (MeasuredAs(result.lease) == LeaseKind::kTrain) workers_[worker].warm = true;
+  if (MeasuredAs(result.lease) == LeaseKind::kTrain) warm_.insert(worker);
+}
+
+void StuckWatch::Remove(PeerId worker) {
+  workers_.erase(worker);
+  warm_.erase(worker);
 }
 
 std::optional<absl::Duration> StuckWatch::Longest(const Lease& lease) const {
@@ -36,19 +41,19 @@ std::optional<absl::Duration> StuckWatch::Longest(const Lease& lease) const {
   return longest->second * lease.size();
 }
 
-absl::Duration StuckWatch::Limit(const Worker& worker, bool job_done) const {
+absl::Duration StuckWatch::Limit(PeerId worker, const Lease& lease, bool job_done) const {
   if (job_done) {
     return std::min(timeout_.value_or(absl::InfiniteDuration()),
                     kLeastLimitWhenDone + 2 * longest_lease_);
   }
   if (timeout_) return *timeout_;
-  const std::optional<absl::Duration> longest = Longest(*worker.lease);
-  absl::Duration least = worker.warm ? kLeastLimit : kLeastLimitWhileCold;
+  const std::optional<absl::Duration> longest = Longest(lease);
+  absl::Duration least = warm_.contains(worker) ? kLeastLimit : kLeastLimitWhileCold;
   // A script's last evaluation may well be a thorough one, after many quick ones.
-  if (!longest || worker.lease->kind == LeaseKind::kEvaluate) least = kUnmeasuredLimit;
+  if (!longest || lease.kind == LeaseKind::kEvaluate) least = kUnmeasuredLimit;
   const absl::Duration limit =
       std::max(kTimesLongest * longest.value_or(absl::ZeroDuration()), least);
-  return SameRound(*worker.lease, last_stuck_) ? limit * leniency_ : limit;
+  return SameRound(lease, last_stuck_) ? limit * leniency_ : limit;
 }
 
 std::optional<absl::Duration> StuckWatch::Review(PeerId id, const std::optional<Lease>& computing,
@@ -57,8 +62,9 @@ std::optional<absl::Duration> StuckWatch::Review(PeerId id, const std::optional<
   if (worker.lease != computing) {
     worker.lease = computing;
     worker.since = now;
+    return std::nullopt;
   }
-  if (!computing || now - worker.since <= Limit(worker, job_done)) return std::nullopt;
+  if (!computing || now - worker.since <= Limit(id, *computing, job_done)) return std::nullopt;
   leniency_ = SameRound(*computing, last_stuck_) ? 2 * leniency_ : 2;
   last_stuck_ = computing;
   return now - worker.since;

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "absl/time/time.h"
 #include "common/protocol/messages.h"
 
@@ -18,7 +19,7 @@ class StuckWatch {
   explicit StuckWatch(std::optional<absl::Duration> timeout) : timeout_(timeout) {}
 
   void OnResult(PeerId worker, const LeaseResult& result);
-  void Remove(PeerId worker) { workers_.erase(worker); }
+  void Remove(PeerId worker);
 
   // Call regularly with the lease that the worker should be computing, if any. Returns for how long
   // it has been, once that is too long; the next worker then gets twice the time. With `job_done`,
@@ -30,15 +31,16 @@ class StuckWatch {
   struct Worker {
     std::optional<Lease> lease;
     absl::Duration since;
-    bool warm = false;  // The worker has finished a training lease, so it has loaded all it needs.
   };
 
   // The longest that a lease like this one has taken, if any has finished.
   std::optional<absl::Duration> Longest(const Lease& lease) const;
-  absl::Duration Limit(const Worker& worker, bool job_done) const;
+  absl::Duration Limit(PeerId worker, const Lease& lease, bool job_done) const;
 
   std::optional<absl::Duration> timeout_;
   absl::flat_hash_map<PeerId, Worker> workers_;
+  // The workers that have finished a training lease, and so have loaded all that they need.
+  absl::flat_hash_set<PeerId> warm_;
   std::map<LeaseKind, absl::Duration> longest_per_sample_;
   absl::Duration longest_lease_;
   std::optional<Lease> last_stuck_;
