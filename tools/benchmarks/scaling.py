@@ -2,7 +2,8 @@
 
   python tools/benchmarks/scaling.py
 
-Each machine has 8 GPUs, one worker and one shard. docs/scaling.md gives the reasons for the costs.
+Each machine has 8 GPUs, one worker and one shard, and nothing is encrypted. docs/scaling.md gives
+the reasons for the costs.
 """
 
 import argparse
@@ -32,7 +33,8 @@ MICRO_BATCH = 32  # The samples in one pass of one GPU.
 
 def plan_of(model: str, machines: int, gigabits: int, samples: int) -> Plan:
     parameters, layers, width = MODELS[model]
-    forward_flops = TOKENS * (2 * parameters + 4 * layers * TOKENS * width)
+    # Only the layers' matrix products and attention count; embeddings are looked up.
+    forward_flops = TOKENS * layers * (2 * 12 * width**2 + 4 * TOKENS * width)
     forward = forward_flops / (GPUS_PER_MACHINE * GPU_FLOPS)
     return {
         **MACHINE,
@@ -60,7 +62,8 @@ def main() -> None:
     add("--samples", type=int, nargs="+", default=[32, 128], help="a GPU's samples in a step")
     options = parser.parse_args()
     simulate = predictor.program(options)
-    print("Simulated samples a second, and their share of what the GPUs' passes alone would give:")
+    print("Simulated, with assumed costs and cluster.security=token.")
+    print("Samples a second, and their share of what the GPUs' passes alone would give:")
     for model in options.models:
         for samples in options.samples:
             for gigabits in options.gigabits:

@@ -10,7 +10,7 @@
 
 namespace shoal::simulator {
 
-Miniature::Miniature(const PlannedJob& job) : layers_(job.layers) {
+Miniature::Miniature(const PlannedJob& job) : wire_(job.wire), layers_(job.layers) {
   ParameterList planned;
   planned.Add("all", {job.parameters}, /*decays=*/true);
   const ChunkLayout layout(planned);
@@ -45,8 +45,14 @@ double Miniature::ValuesOf(const Payload& payload) const {
   return scale_ * static_cast<double>(payload.As<float>().size());
 }
 
-int64_t Miniature::BytesOf(const Payload& payload) const {
-  return std::llround(ValuesOf(payload) * bytes_per_value_);
+int64_t Miniature::BytesOf(const Body& body) const {
+  const double values = ValuesOf(*PayloadOf(body));
+  const auto* weights = std::get_if<Weights>(&body);
+  if (wire_ != WireFormat::kInt8 || weights == nullptr || !weights->packing.parts) {
+    return std::llround(values * bytes_per_value_);
+  }
+  // In int8, a worker pulls parts of a chunk as floats, or else the change of the whole chunk.
+  return std::llround(std::min(values * sizeof(float), chunk_size() * bytes_per_value_));
 }
 
 int64_t Miniature::Credit(int64_t planned_bytes) const {

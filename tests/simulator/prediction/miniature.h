@@ -24,9 +24,10 @@ class Miniature {
 
   // How many of the planned model's parameters a whole chunk has.
   double chunk_size() const { return scale_ * kChunkFloats; }
-  // How many of the planned model's parameters a payload stands for, and their bytes on the wire.
+  // How many of the planned model's parameters a payload stands for.
   double ValuesOf(const Payload& payload) const;
-  int64_t BytesOf(const Payload& payload) const;
+  // What the planned job sends in place of the payload of `body`, which must have one.
+  int64_t BytesOf(const Body& body) const;
   // The credit that lets as many chunks be under way as `planned_bytes` does in the planned job.
   int64_t Credit(int64_t planned_bytes) const;
 
@@ -36,6 +37,7 @@ class Miniature {
 
   ParameterList parameters_;
   std::vector<FlatRange> unused_;
+  WireFormat wire_;
   int64_t layers_;
   int64_t embedding_floats_;
   double scale_;            // The planned parameters for each float.

@@ -27,8 +27,8 @@ namespace {
 
 // The coordinator measures the workers in these steps.
 constexpr int64_t kWarmSteps = 3;
-// These two are as in NodeLoop and Network.
-constexpr absl::Duration kTickInterval = absl::Milliseconds(20);
+constexpr absl::Duration kTickInterval = absl::Milliseconds(20);  // As in NodeLoop.
+// Network divides this many connections among a worker's servers, and gives each at least one.
 constexpr int kConnections = 4;
 constexpr absl::Duration kJoinTimeout = absl::Minutes(10);
 constexpr PeerId kFirstServer = kCoordinator + 1;
@@ -192,13 +192,12 @@ void PlannedCluster::Transmit(Message message) {
   const int from = Find(message.from).machine;
   const int to = Find(message.to).machine;
   if (from == to) return Arrive(std::move(message));
-  const int turn =
-      ChunkLayout::IndexInShard(ChunkOf(message.body).value_or(0), static_cast<int>(job_.servers));
+  const auto servers = static_cast<int>(job_.servers);
+  const int number = ChunkLayout::IndexInShard(ChunkOf(message.body).value_or(0), servers) %
+                     ((kConnections + servers - 1) / servers);
   MachineLinks::Connection& connection =
-      connections_.try_emplace({message.from, message.to, turn % kConnections}, from, to)
-          .first->second;
-  const Payload* payload = TimedPayloadOf(message);
-  const int64_t bytes = payload != nullptr ? model_.BytesOf(*payload) : 0;
+      connections_.try_emplace({message.from, message.to, number}, from, to).first->second;
+  const int64_t bytes = TimedPayloadOf(message) != nullptr ? model_.BytesOf(message.body) : 0;
   links_.Send(connection, bytes,
               [this, message = std::move(message)]() mutable { Arrive(std::move(message)); });
 }
