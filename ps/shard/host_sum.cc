@@ -98,20 +98,24 @@ void HostSum::Clear() {
 }
 
 void HostSum::Accumulate(const ShardStore::Addend& addend) {
-  const bool in_int8 = addend.packing.format == WireFormat::kInt8;
-  if (in_int8) AddInt8(addend.packing, addend.values, absl::MakeSpan(Start<float>(), size_));
+  ForEachPart(addend.packing, size_, [&](int64_t to, int64_t /*from*/, int64_t count) {
+    for (int64_t block = to / kNormBlock; block * kNormBlock < to + count; ++block) {
+      written_.set(block);
+    }
+  });
+  if (addend.packing.format == WireFormat::kInt8) {
+    AddInt8(addend.packing, addend.values, absl::MakeSpan(Start<float>(), size_));
+    return;
+  }
   ForEachPart(addend.packing, size_, [&](int64_t to, int64_t from, int64_t count) {
     if (fixed_point_) {
       AddInto(addend.values.As<int64_t>().subspan(from, count),
               absl::MakeSpan(Start<int64_t>() + to, count));
     } else if (addend.packing.format == WireFormat::kBf16) {
       AddBf16(addend.values.As<uint16_t>().subspan(from, count), Start<float>() + to);
-    } else if (!in_int8) {
+    } else {
       AddInto(addend.values.As<float>().subspan(from, count),
               absl::MakeSpan(Start<float>() + to, count));
-    }
-    for (int64_t block = to / kNormBlock; block * kNormBlock < to + count; ++block) {
-      written_.set(block);
     }
   });
 }

@@ -10,7 +10,8 @@ absl::Status OutOfMemoryError(bool has_tables, const std::string& table_need) {
   if (!table_need.empty()) absl::StrAppend(&message, table_need, "; ");
   absl::StrAppend(&message,
                   "a server needs 16 bytes for each parameter that it holds, up to 24 during a "
-                  "checkpoint, and 12 more of address space unless cluster.transport is tcp");
+                  "checkpoint, 5 more if cluster.wire is int8, and 12 more of address space unless "
+                  "cluster.transport is tcp");
   if (has_tables) {
     absl::StrAppend(&message,
                     "; a stored row needs 4 bytes for each weight, as much again under adagrad and "

@@ -62,8 +62,8 @@ def test_narrow_wires_cut_the_traffic_and_only_round(shoal):
     assert half.losses() == pytest.approx(full.losses(), abs=3e-4)
     assert 0 < relative_change(half.weights(), full.weights(), initial) < 0.04
 
-    settings = ["cluster.wire=int8", "cluster.servers=2", "data.eval=dev.tsv"]
-    process = shoal.start("train", *job, *settings, "train.eval_every_steps=5")
+    settings = ["cluster.wire=int8", "cluster.servers=2", "train.eval_every_steps=5"]
+    process = shoal.start("train", *job[:-1], *settings)
     process.wait()
     assert "results depend on how a step is cut" in process.output()
     quarter = shoal.run()

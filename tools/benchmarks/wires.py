@@ -26,8 +26,7 @@ def train(shoal: Path, config: str | Path, wire: str, seed: int) -> tuple[Scores
     run = support.new_folder() / "run"
     settings = [f"output_dir={run}", f"seed={seed}", f"cluster.wire={wire}", "cluster.device=cpu"]
     support.output_of(shoal, "train", config, *settings)
-    for weights in run.rglob("*.safetensors"):
-        weights.unlink()
+    support.remove_weights(run)
     summary = json.loads((run / "summary.json").read_text())
     return summary["eval"], [step["loss"] for step in support.read_metrics(run)]
 
@@ -56,6 +55,16 @@ def bert(shoal: Path, options: argparse.Namespace, wire: str, seed: int) -> Scor
 WORK = {"quickstart": quickstart, "bert": bert}
 
 
+def verdict(values: list[float], in_fp32: list[float]) -> str:
+    low, high = min(in_fp32), max(in_fp32)
+    place = "within" if low <= statistics.median(values) <= high else "OUTSIDE"
+    largest = max(abs(own - other) for own, other in zip(values, in_fp32, strict=True))
+    return (
+        f"The median is {place} the range of fp32. A seed differs from its run in fp32 by up to "
+        f"{largest:.4f}, and that range spans {high - low:.4f}."
+    )
+
+
 def main() -> None:
     parser = support.command_line(__doc__, WORK, seeds=3, steps=300)
     add = parser.add_argument
@@ -71,13 +80,18 @@ def main() -> None:
         parser.error("bert needs --sst2")
     shoal = support.install()
     for name in options.only:
-        for wire in options.wires:
+        in_fp32: dict[str, list[float]] = {}
+        for wire in sorted(options.wires, key=WIRES.index):
             runs = [WORK[name](shoal, options, wire, seed) for seed in range(options.seeds)]
             for figure in runs[0]:
                 values = [run[figure] for run in runs]
                 by_seed = ", ".join(f"{value:.4f}" for value in values)
                 spread = support.spread(values, 4)
                 print(f"{name} in {wire}, {figure}: {spread}; by seed {by_seed}", flush=True)
+                if wire == "fp32":
+                    in_fp32[figure] = values
+                elif figure in in_fp32:
+                    print(f"  {verdict(values, in_fp32[figure])}", flush=True)
 
 
 if __name__ == "__main__":

@@ -10,6 +10,12 @@
 namespace shoal::worker {
 namespace {
 
+// In int8, parts take four bytes a value and a whole chunk's change takes one, so a chunk goes
+// whole if about a quarter of it is used. But a change needs a base, which takes four. The gap
+// between these shares keeps a chunk from changing its form with every lease.
+constexpr double kShareToGoWhole = 0.33;
+constexpr double kShareToStayWhole = 0.2;
+
 // Weights that are not a change travel as floats in int8 too.
 Packing PlainForm(Packing packing) {
   if (packing.format == WireFormat::kInt8) packing.format = WireFormat::kFp32;
@@ -71,10 +77,11 @@ Packing Puller::PackingFor(int chunk, const Request& request) {
   Packing packing = {FormatOf(layout_, chunk, request.format),
                      UsedParts({offset, offset + size}, request.unused)};
   if (packing.format != WireFormat::kInt8 || request.keeps_unused) return packing;
-  // Parts take four bytes a value and a change takes one, but a change needs a base, which takes
-  // four. The gap between the two shares keeps a chunk from changing its form with every lease.
-  const auto used = static_cast<int64_t>(PackedBytes(PlainForm(packing), size) / sizeof(float));
-  if (used * (At(chunk).base_version >= 0 ? 5 : 3) >= size) packing.parts.reset();
+  const double share = static_cast<double>(PackedBytes(PlainForm(packing), size)) /
+                       static_cast<double>(size * sizeof(float));
+  if (share >= (At(chunk).base_version >= 0 ? kShareToStayWhole : kShareToGoWhole)) {
+    packing.parts.reset();
+  }
   return packing;
 }
 
