@@ -208,7 +208,7 @@ void ShardNode::AddCopy(const ShardSetup& setup, const Optimizer& optimizer) {
                                  setup.start.position.step, plan.open_steps, std::move(tables)));
   const PeerId source = setup.sources[number];
   if (source == kCoordinator && setup.checkpoint_fingerprint != 0 && files_ != nullptr) {
-    copy.filling.Load({*files_, job.output_dir, setup, copy.shard});
+    copy.filling.Load({*files_, job, setup, copy.shard, awake()});
   } else if (source != 0) {
     copy.filling.Fetch(source, copy.shard, awake());
   } else if (!givers_.empty()) {
