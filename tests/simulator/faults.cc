@@ -65,10 +65,13 @@ void Faults::Inject() {
   if (faults_left_ == 0 || cluster_.wire().arrivals() < next_fault_at_) return;
   Random& random = world_.random();
   const auto kind = static_cast<int>(random.Between(0, 3 * kMemberFaults + kJobFaults - 1));
-  const bool injected = (scenario_.fault_kinds >> kind & 1) != 0 &&
+  const bool crashes_first = cluster_.IsMoving() && random.Chance(0.2) &&
+                             InjectIntoServer(kCrash, cluster_.first_server());
+  const bool injected =
+      crashes_first || ((scenario_.fault_kinds >> kind & 1) != 0 &&
                         (kind < kMemberFaults       ? InjectIntoWorker(kind)
                          : kind < 3 * kMemberFaults ? InjectIntoServer(kind % kMemberFaults)
-                                                    : InjectIntoJob(kind - 3 * kMemberFaults));
+                                                    : InjectIntoJob(kind - 3 * kMemberFaults)));
   if (!injected && ++misses_ < kMostMisses) {
     next_fault_at_ = cluster_.wire().arrivals() + 1;
     return;
