@@ -205,9 +205,9 @@ void Cluster::Arrive(Message message) {
   }
   if (world_.tracing()) world_.Trace(Describe(message));
   if (message.to == kCoordinator) ++coordinator_messages_;
-  moves_.OnArrived(message);
   if (repeats_ && !IsOnDevices(message)) repeats_->OnArrived(message);
   Run(*receiver, [receiver, &message] { receiver->node->Receive(message); }, &message);
+  moves_.OnArrived(message);
 }
 
 void Cluster::Flush(Process& process, const Message* cause) {
