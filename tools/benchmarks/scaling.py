@@ -19,9 +19,9 @@ DEVICE_COPY_BYTES_PER_SECOND = 50e9
 MACHINE: Plan = {
     "wire": "bf16",
     "latency": 50e-6,
-    "copy_rate": 4e9,
+    "copy_rate": 2e9,
     "sum_rate": 4e9,
-    "update_rate": 2e9,
+    "update_rate": 4e9,
     "message": 10e-6,
     "jitter": 0.05,
     "steps": 3,
