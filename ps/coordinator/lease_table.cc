@@ -361,6 +361,13 @@ void LeaseTable::Finish(PeerId id, const LeaseResult& result, absl::Duration now
   ++results_;
   const absl::Duration turnaround = now - worker.given_at;
   if (worker.probing && !worker.pace.warm()) turns_.OnWorkerReady();
+  const absl::Duration overhead = std::clamp(turnaround - absl::Seconds(result.compute_seconds),
+                                             absl::ZeroDuration(), turnaround);
+  // Without this, the job's first result would count all its transfers as its worker's slowness.
+  if (usual_overhead_ == absl::ZeroDuration() && counted_in != nullptr &&
+      result.lease.kind == LeaseKind::kTrain) {
+    usual_overhead_ = overhead;
+  }
   worker.pace.Measure(result, worker.work, turnaround, usual_overhead_);
   if (counted_in == nullptr) return;
 
@@ -378,10 +385,7 @@ void LeaseTable::Finish(PeerId id, const LeaseResult& result, absl::Duration now
   if (result.lease.kind != LeaseKind::kTrain) return;
   for (const auto& [name, mean] : result.scores.means) round.logged[name] += mean;
   NoteLengths(result);
-  const absl::Duration overhead = std::clamp(turnaround - absl::Seconds(result.compute_seconds),
-                                             absl::ZeroDuration(), turnaround);
-  usual_overhead_ += (overhead - usual_overhead_) *
-                     (usual_overhead_ == absl::ZeroDuration() ? 1 : kOverheadSmoothing);
+  usual_overhead_ += (overhead - usual_overhead_) * kOverheadSmoothing;
 }
 
 void LeaseTable::NoteLengths(const LeaseResult& result) {

@@ -62,6 +62,18 @@ TEST_F(LeaseTableTest, LeasesFollowMeasuredSpeedInWholeGrains) {
   EXPECT_EQ(table_.LeaseOf(3)->size(), 85);
 }
 
+TEST_F(LeaseTableTest, OnSlowLinksTheFirstWorkerToFinishDoesNotLookSlow) {
+  for (const PeerId worker : {2, 3}) table_.AddWorker(worker);
+  Open(120);
+  table_.Assign(now_);
+  now_ += absl::Seconds(5);
+  for (const PeerId worker : {2, 3}) Finish(worker, 60);
+  table_.CloseOldest();
+  Open(120);
+  table_.Assign(now_);
+  EXPECT_EQ(table_.LeaseOf(2)->size(), 60);
+}
+
 TEST_F(LeaseTableTest, LeasesAreCutByTheTokensThatWorkersAnnounced) {
   Measure({10, 10});
   Open(120);

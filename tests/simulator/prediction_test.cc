@@ -61,7 +61,7 @@ TEST(PredictionTest, OneServersLinkCarriesEveryWorkersBytes) {
   // Beside each worker, a shard spares it a quarter of the model, and each link works both ways.
   job.servers = 4;
   job.separate_servers = false;
-  EXPECT_NEAR(StepOf(job), 2 * 0.75 + 0.2, 0.05);
+  EXPECT_NEAR(StepOf(job), 2 * 0.75 + 0.2, 0.01);
 }
 
 TEST(PredictionTest, TheCreditLimitsWhatCrossesALongLink) {
