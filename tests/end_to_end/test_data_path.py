@@ -65,7 +65,7 @@ def test_narrow_wires_cut_the_traffic_and_only_round(shoal):
     settings = ["cluster.wire=int8", "cluster.servers=2", "train.eval_every_steps=5"]
     process = shoal.start("train", *job[:-1], *settings)
     process.wait()
-    assert "results depend on how a step is cut" in process.output()
+    assert "results depend on how a step is cut" in process.output
     quarter = shoal.run()
     # Three evaluations and the first step pull floats, and the initial weights are pushed so.
     model_bytes = 4 * len(initial)

@@ -76,12 +76,11 @@ void Int8Checker::OnPush(const Push& push) {
   // Two computations of a stale lease may have read different versions.
   if (scenario_.config.cluster.staleness_bound() > 0) return;
   const Lease& lease = push.lease;
-  const uint64_t digest = Digest(push.values.bytes());
   const auto [first, is_new] =
-      pushes_.try_emplace({lease.term, lease.step, lease.begin, push.chunk}, digest);
+      pushes_.try_emplace({lease.term, lease.step, lease.begin, push.chunk}, push.values.bytes());
   if (is_new) return;
   world_.Count("int8: a push is repeated");
-  if (first->second != digest) {
+  if (first->second != push.values.bytes()) {
     world_.Fail(StrCat("a lease of step ", lease.step, " pushes chunk ", push.chunk, " two ways"));
   }
 }

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <map>
+#include <string>
 #include <tuple>
 #include <utility>
 #include <vector>
@@ -41,8 +42,8 @@ class Int8Checker {
   const ToyModel& model_;
   const History& history_;
   std::map<std::pair<uint64_t, int64_t>, Rounded> rounded_;  // The key is the term and the version.
-  // The digest of each push, by term, step, first sample and chunk.
-  std::map<std::tuple<uint64_t, int64_t, int64_t, int>, uint64_t> pushes_;
+  // The bytes of each push, by term, step, first sample and chunk.
+  std::map<std::tuple<uint64_t, int64_t, int64_t, int>, std::string> pushes_;
 };
 
 }  // namespace shoal::simulator
