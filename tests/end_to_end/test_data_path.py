@@ -72,6 +72,8 @@ def test_narrow_wires_cut_the_traffic_and_only_round(shoal):
     pulled, pushed, _ = traffic(quarter)
     assert pulled - 4 * model_bytes < 0.3 * STEPS * model_bytes
     assert pushed - model_bytes < 0.3 * STEPS * model_bytes
+    # The losses differ by 2.3e-4, and the weights by 17% of their change. In so small a model many
+    # blocks mix large and small gradients, and Adam magnifies the noise in the small ones.
     assert quarter.losses() == pytest.approx(full.losses(), abs=1e-3)
     assert 0 < relative_change(quarter.weights(), full.weights(), initial) < 0.3
 
