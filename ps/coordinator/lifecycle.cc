@@ -114,6 +114,7 @@ void Lifecycle::Fill() {
   if (!recovery_.Fill()) return;
   sequencer_.emplace(context_);
   memory_.OnStart();
+  resizer_.LetServersGo();
   phase_ = Phase::kTraining;
 }
 

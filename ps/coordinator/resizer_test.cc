@@ -99,6 +99,7 @@ TEST_F(ResizerTest, ALeavingServerHandsOverAndTheJobGrowsBack) {
   ScriptedJob& job = Start(3);
   job.servers[kFirst + 1].report.leaving = true;
   ExpectToTrainOn(2);
+  EXPECT_EQ(Status()["term"], 2);
   job.AddServer(kFirst + 3);
   job.AddServer(kFirst + 4);
   ExpectToTrainOn(3);
