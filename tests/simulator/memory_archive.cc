@@ -14,7 +14,7 @@ namespace shoal::simulator {
 bool MemoryArchive::DamageNewest() {
   if (checkpoints_.empty()) return false;
   Checkpoint& newest = checkpoints_.rbegin()->second;
-  if (world_.random().Chance(0.3)) {
+  if (world_.random().Chance(0.4)) {
     newest.damaged = true;
   } else {
     newest.damaged_chunk =
@@ -43,6 +43,7 @@ absl::StatusOr<std::optional<Commit>> MemoryArchive::OpenNewest() {
   opened_.reset();
   failed_step_ = 0;
   RETURN_IF_ERROR(opening_.Continue());
+  if (rots_ && world_.random().Chance(0.15)) DamageNewest();
   while (!checkpoints_.empty() && checkpoints_.rbegin()->second.damaged) {
     world_.Count("checkpoint: found damaged");
     checkpoints_.erase(newest_step());

@@ -23,6 +23,7 @@ class MemoryArchive : public ps::Archive {
       : world_(world),
         history_(history),
         terms_(terms),
+        rots_(scenario.server_faults == ServerFaults::kAnything && scenario.faults > 0),
         opening_(world, scenario, "files: opening a checkpoint takes a while") {}
 
   // Returns false if there is no checkpoint.
@@ -72,6 +73,7 @@ class MemoryArchive : public ps::Archive {
   World& world_;
   const History& history_;
   ps::Terms& terms_;
+  bool rots_;  // A checkpoint may turn out damaged just when it is needed.
   BackgroundWork opening_;
   absl::Duration failed_at_;
   int64_t failed_step_ = 0;  // The failed save's step, until the coordinator ends or goes back.
