@@ -141,20 +141,27 @@ def test_the_same_bits_come_through_resizes_and_kills(shoal, package, calm_outco
         applied = run.metrics()[:step]
         scale = shoal.start("scale", run, "--servers", servers)
         workers.replace(0)
+
+        def has_all_it_needs():
+            status = shoal.status(run)
+            return status["wanted_shards"] == servers <= len(status["servers"])
+
+        # The job first finishes the step that the workers are holding back.
+        wait_for(has_all_it_needs, f"the request for {servers} servers")
+        train_to(step + 3)
         scale.wait()
-        train_to(step + 2)
         assert run.metrics()[:step] == applied
         assert shoal.status(run)["shards"] == servers
 
     script.allowed.value = 0
     with ForkedWorkers(script, 2) as workers:
-        train_to(10)
-        resize(4, step=10)
+        train_to(9)
+        resize(4, step=9)
         kill_server(3, servers=4)
         train_to(20)
         kill_server(0, servers=4)
-        train_to(31)
-        resize(2, step=31)
+        train_to(30)
+        resize(2, step=30)
         # With one copy, these go back to a checkpoint of four servers.
         kill_server(1, servers=2)
         kill_server(0, servers=2)
