@@ -1,10 +1,12 @@
 """Jobs with tables through kills, resumes, lost leases and a shortage of memory."""
 
+import contextlib
 import os
 import random
 import re
 import resource
 import signal
+import subprocess
 import sys
 import threading
 import time
@@ -136,36 +138,36 @@ def test_the_same_bits_come_through_resizes_and_kills(shoal, package, calm_outco
         os.kill(victim, signal.SIGKILL)
         run.wait_for_members("servers", servers, without=[victim])
 
-    def resize(servers, step):
-        """The last checkpoint is older than `step`, so a replay would write its line anew."""
-        applied = run.metrics()[:step]
-        scale = shoal.start("scale", run, "--servers", servers)
+    def resize(servers):
+        """Takes at most 11 steps. A step that was replayed would get a line with another time."""
+        applied, scale = run.metrics(), shoal.start("scale", run, "--servers", servers)
         workers.replace(0)
-
-        def has_all_it_needs():
-            status = shoal.status(run)
-            return status["wanted_shards"] == servers <= len(status["servers"])
-
-        # The job first finishes the step that the workers are holding back.
-        wait_for(has_all_it_needs, f"the request for {servers} servers")
-        train_to(step + 3)
+        # The job resizes only after an open step, so steps go on, each after twice the pause.
+        for pause in (0.25 * 2**power for power in range(11)):
+            is_done = scale.popen.poll() is not None
+            train_to(len(applied) + 1)
+            *earlier, latest = run.metrics()
+            assert earlier == applied
+            applied.append(latest)
+            if is_done:
+                break
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                scale.popen.wait(pause)
         scale.wait()
-        assert run.metrics()[:step] == applied
         assert shoal.status(run)["shards"] == servers
 
     script.allowed.value = 0
     with ForkedWorkers(script, 2) as workers:
         train_to(9)
-        resize(4, step=9)
+        resize(4)
         kill_server(3, servers=4)
-        train_to(20)
+        train_to(22)
         kill_server(0, servers=4)
         train_to(30)
-        resize(2, step=30)
-        # With one copy, these go back to a checkpoint of four servers.
+        resize(2)
         kill_server(1, servers=2)
         kill_server(0, servers=2)
-        train_to(40)
+        train_to(45)
         assert shoal.status(run)["shards"] == len(run.wait_for_members("servers", 2)) == 2
         script.allowed.value = STEPS
         workers.wait()

@@ -64,20 +64,22 @@ absl::StatusOr<std::optional<std::string>> Awaited(const Json& status, int serve
     return absl::FailedPreconditionError("the job is ending, so its servers stay as they are");
   }
   const Json& refusal = status.at("scale_refusal");
-  if (!refusal.is_null() && refusal.at("servers") == servers) {
-    return absl::Status(is_first ? absl::StatusCode::kInvalidArgument : absl::StatusCode::kAborted,
-                        absl::StrCat("the job has not gone to ", Counted(servers, "server"), ": ",
-                                     Printable(refusal.at("cause").get<std::string>()),
-                                     wanted == servers ? "; the request stands" : ""));
+  const int64_t missing = servers - std::ssize(status.at("servers"));
+  // A job that has stopped waiting for servers still wants them, and they may have come since.
+  const bool stands = wanted == servers;
+  if (!refusal.is_null() && refusal.at("servers") == servers && (!stands || missing > 0)) {
+    return absl::Status(
+        is_first && !stands ? absl::StatusCode::kInvalidArgument : absl::StatusCode::kAborted,
+        absl::StrCat("the job has not gone to ", Counted(servers, "server"), ": ",
+                     Printable(refusal.at("cause").get<std::string>()),
+                     stands ? "; the request stands" : ""));
   }
-  if (wanted != servers) {
+  if (!stands) {
     return absl::AbortedError(
         absl::StrCat("the job now wants ", Counted(wanted, "server"),
                      ", after another request or a server's coming or going"));
   }
-  if (const int64_t missing = servers - std::ssize(status.at("servers")); missing > 0) {
-    return absl::StrCat(Counted(missing, "more server"), " to join");
-  }
+  if (missing > 0) return absl::StrCat(Counted(missing, "more server"), " to join");
   const std::vector<std::string> whom = status.at("awaited");
   const Json& activity = status.at("activity");
   return Printable(absl::StrCat("the job to move to ", Counted(servers, "server"),
