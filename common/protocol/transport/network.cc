@@ -199,7 +199,9 @@ struct Network::Sockets {
 
   PeerId self;
   int io_threads;
-  int next_io_thread = 0;
+  // Thread 0 gets the listener. ZeroMQ gives each caller to the thread with the fewest descriptors,
+  // so callers are dealt out evenly only if the idle descriptors are.
+  int next_io_thread = 1;
   const std::shared_ptr<Inbox> inbox = std::make_shared<Inbox>();
   PeerId linked_peer = 0;
   std::shared_ptr<Inbox> linked_inbox;  // Null unless there is a linked peer.
