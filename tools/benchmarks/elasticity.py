@@ -125,14 +125,19 @@ def checkpoint(shoal: Path) -> None:
     time_checkpoints(shoal, apart=False)
 
 
+def checkpoint_long(shoal: Path) -> None:
+    """the same at batch 64, whose steps take twice as long"""
+    time_checkpoints(shoal, apart=False, batch_size=64)
+
+
 def checkpoint_apart(shoal: Path) -> None:
-    """the same, with the server on one core and the worker on another"""
+    """the same at batch 32, with the server on one core and the worker on another"""
     time_checkpoints(shoal, apart=True)
 
 
-def time_checkpoints(shoal: Path, *, apart: bool) -> None:
+def time_checkpoints(shoal: Path, *, apart: bool, batch_size: int = 32) -> None:
     interval, count = 7, 4
-    config = random_text_job({}, 32)
+    config = random_text_job({}, batch_size)
     config["train"]["max_steps"] = interval * (count + 1) - 1
     config["checkpoint"] = {"every_steps": interval, "keep": 1}
     config["cluster"] = {"workers": 0 if apart else 1}
@@ -186,5 +191,15 @@ def checkpoint_parts(shoal: Path) -> None:
 
 if __name__ == "__main__":
     support.run_parts(
-        __doc__, [kill, join, straggler, options, checkpoint, checkpoint_apart, checkpoint_parts]
+        __doc__,
+        [
+            kill,
+            join,
+            straggler,
+            options,
+            checkpoint,
+            checkpoint_long,
+            checkpoint_apart,
+            checkpoint_parts,
+        ],
     )
