@@ -4,11 +4,12 @@
 
 A BERT of 4 layers of 256 trains on 2, 4 and 8 machines, which are network namespaces, each with a
 worker of one thread and a shard. They share two cores, which the simulator is told. Its other
-inputs are measured first: the link with plain TCP, and the passes, the sum and the update in the
+inputs are measured first: the links with plain TCP, and the passes, the sum and the update in the
 trace of a job on one machine. Nothing comes from the jobs that are predicted.
 """
 
 import argparse
+import itertools
 import json
 import os
 import statistics
@@ -33,7 +34,7 @@ SIZES = {
     "intermediate_size": 1024,
     "vocab_size": 8192,
 }
-PROBE_PORT = 7000  # The hosts are new, so every port is free.
+PROBE_SECONDS = 0.5  # What a round of the probe would take at the nominal rate.
 
 
 def job_of(workers: int, options: argparse.Namespace) -> Config:
@@ -48,14 +49,25 @@ def job_of(workers: int, options: argparse.Namespace) -> Config:
     }
 
 
-def measure_link(hosts: list[Host]) -> Plan:
-    probe = [sys.executable, "-B", str(Path(__file__).with_name("link_probe.py"))]
-    commands = [
-        [*host.prefix, *probe, role, hosts[0].address, str(PROBE_PORT)]
-        for host, role in zip(hosts, ["listen", "connect"], strict=False)
-    ]
+def measure_links(hosts: list[Host], servers: list[Host], megabits: int) -> Plan:
+    """What TCP makes of the links while each host exchanges bytes with each server's at once."""
+    peers: dict[str, set[str]] = defaultdict(set)
+    for host, server in itertools.product(hosts, servers):
+        if host != server:
+            peers[host.address].add(server.address)
+            peers[server.address].add(host.address)
+    most_peers = max(map(len, peers.values()))
+    each = round(PROBE_SECONDS * megabits * 1e6 / 8 / most_peers)
+    probe = [sys.executable, "-B", str(Path(__file__).with_name("link_probe.py")), str(each)]
+    everyone = {host.address: host for host in [*hosts, *servers]}
+    commands = [[*host.prefix, *probe, own, *peers[own]] for own, host in everyone.items()]
     ends = [support.json_in(output) for output in support.run_together(commands)]
-    return {name: statistics.mean(end[name] for end in ends) for name in ends[0]}
+    # TCP has yet to find the links' rate in the first round.
+    _, *rounds = map(max, zip(*(end["seconds"] for end in ends), strict=True))
+    return {
+        "latency": statistics.median(end["latency"] for end in ends),
+        "link_mbit": 8 * each * most_peers / statistics.mean(rounds) / 1e6,
+    }
 
 
 def measure_work(shoal: Path, options: argparse.Namespace) -> Plan:
@@ -108,7 +120,7 @@ def real_rate(
 
 
 def main() -> None:
-    parser = support.command_line(__doc__, link_mbit=100, samples=8, warm_up=4, steps=10)
+    parser = support.command_line(__doc__, link_mbit=100, samples=8, warm_up=3, steps=16)
     predictor.add_flag(parser)
     parser.add_argument("--workers", type=int, nargs="+", choices=range(2, 17), default=[2, 4, 8])
     parser.add_argument("--wire", choices=["fp32", "bf16", "int8"], default="bf16")
@@ -119,20 +131,22 @@ def main() -> None:
 
     errors = []
     with shaped_network(max(options.workers) + 1, options.link_mbit) as network:
-        plan = {**measure_link(network), **measure_work(shoal, options)}
+        plan = dict(measure_work(shoal, options))
         plan |= {"wire": options.wire, "shared_cores": support.cores()}
         if options.server_apart:
             plan |= {"servers": 1, "separate_servers": True}
         print(f"Inputs: {' '.join(predictor.flags(plan))}\nSamples a second:", flush=True)
         for workers in options.workers:
-            sized = plan | {"workers": workers, "batch": workers * options.samples}
-            predicted = predictor.samples_per_second(simulate, sized)
             hosts = network[:workers]
-            real = real_rate(shoal, hosts, network[-1:] if options.server_apart else hosts, options)
+            servers = network[-1:] if options.server_apart else hosts
+            links = measure_links(hosts, servers, options.link_mbit)
+            sized = {**plan, **links, "workers": workers, "batch": workers * options.samples}
+            predicted = predictor.samples_per_second(simulate, sized)
+            real = real_rate(shoal, hosts, servers, options)
             errors.append(predicted / real - 1)
             print(
                 f"  {workers} workers: real {real:.2f}, simulated {predicted:.2f} "
-                f"({errors[-1]:+.1%})",
+                f"({errors[-1]:+.1%}) with {' '.join(predictor.flags(links))}",
                 flush=True,
             )
     if max(map(abs, errors)) > TOLERANCE:
