@@ -85,9 +85,8 @@ std::vector<PeerId> DataCheck::Assign(const Lease& step, int64_t grain, absl::Du
     newcomer.awaited_until = absl::ZeroDuration();
     newcomer.own.reset();
     newcomer.reference.reset();
-    if (const auto known = references_.find(check->begin); known != references_.end()) {
-      newcomer.reference = known->second;
-    }
+    const auto known = std::ranges::find(references_, check->begin, &Reference::begin);
+    if (known != references_.end()) newcomer.reference = known->tally;
     given.push_back(id);
   }
   return given;
@@ -129,7 +128,9 @@ void DataCheck::OnResult(PeerId worker, const LeaseResult& result, absl::Duratio
     if (result.abandoned) return newcomer.OnLate(now);
     newcomer.own = result.tally;
   } else if (lease.kind == LeaseKind::kTrain && !result.abandoned) {
-    if (ReadSameWeights(lease, newest_check_)) references_.emplace(lease.begin, result.first_batch);
+    if (ReadSameWeights(lease, newest_check_)) {
+      references_.push_back({lease.begin, result.first_batch});
+    }
     for (auto& [id, newcomer] : newcomers_) {
       if (newcomer.lease && ReadSameWeights(*newcomer.lease, lease) &&
           newcomer.lease->begin == lease.begin) {

@@ -57,6 +57,10 @@ class DataCheck {
   std::vector<std::pair<PeerId, absl::Status>> TakeVerdicts();
 
  private:
+  struct Reference {
+    int64_t begin;
+    Tally tally;
+  };
   struct Agreement {
     int64_t step = 0;
     double mean_loss = 0;
@@ -91,7 +95,7 @@ class DataCheck {
   std::map<PeerId, Newcomer> newcomers_;
   Lease newest_check_;  // The first check of the step for which Assign was last called.
   // The first micro-batch of each lease of that step which has a result, by the lease's begin.
-  std::map<int64_t, Tally> references_;
+  std::vector<Reference> references_;
 };
 
 }  // namespace shoal::ps
