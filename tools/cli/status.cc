@@ -121,11 +121,14 @@ std::string ServerLine(const Json& server, double table_bytes) {
 }
 
 std::string ShardsLine(const Json& status) {
-  const Json& refusal = status.at("scale_refusal");
-  return absl::StrCat("shards: ", status.at("shards").dump(), " present, ",
-                      status.at("wanted_shards").dump(), " wanted",
-                      status.at("resizing").get<bool>() ? "; resizing" : "",
-                      refusal.is_null() ? "" : "; " + refusal.at("cause").get<std::string>());
+  std::string line = absl::StrCat("shards: ", status.at("shards").dump(), " present, ",
+                                  status.at("wanted_shards").dump(), " wanted",
+                                  status.at("resizing").get<bool>() ? "; resizing" : "");
+  if (const Json& refusal = status.at("scale_refusal"); !refusal.is_null()) {
+    absl::StrAppend(&line, "; could not go to ", refusal.at("servers").dump(), ": ",
+                    refusal.at("cause").get<std::string>());
+  }
+  return line;
 }
 
 std::vector<std::string> Lines(const Json& status) {
