@@ -82,7 +82,7 @@ TEST_P(ThreadedShell, TrainsWithReplicasAndCheckpointsWhileAWorkerLeaves) {
   for (const int64_t step : {3, 8}) {
     std::vector<float> weights(kParameters);
     ASSERT_EQ(ps::Checkpoint::Open(ps::CheckpointPath(config.output_dir, step))
-                  ->Read(0, 0, absl::MakeSpan(weights)),
+                  ->ReadWeights(0, absl::MakeSpan(weights)),
               absl::OkStatus());
     // With a constant gradient, each step of Adam is as long as the rate.
     const auto [least, most] = std::ranges::minmax(weights);
