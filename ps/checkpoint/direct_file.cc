@@ -1,15 +1,11 @@
 #include "ps/checkpoint/direct_file.h"
 
 #include <fcntl.h>
-#include <sys/mman.h>
 
 #include <algorithm>
 #include <cstring>
-#include <new>
 #include <utility>
-#include <vector>
 
-#include "common/base/mutex.h"
 #include "common/base/status_macros.h"
 
 namespace shoal::ps {
@@ -17,47 +13,7 @@ namespace {
 
 // A shorter transfer is not worth a wait for the disk.
 constexpr int64_t kLeastDirectBytes = 128 << 10;
-constexpr int64_t kHugePageBytes = 2 << 20;
-
-// Borrows one huge page, where the system has them. A disk takes its bytes as one segment, and the
-// hundreds of segments of ordinary pages cost a virtual disk more than the copy into it does.
-class TransferBuffer {
- public:
-  TransferBuffer() {
-    Pool& pool = SharedPool();
-    const MutexLock lock(pool.mutex);
-    if (pool.free.empty()) {
-      bytes_ = static_cast<char*>(operator new(kHugePageBytes, std::align_val_t{kHugePageBytes}));
-      madvise(bytes_, kHugePageBytes, MADV_HUGEPAGE);
-    } else {
-      bytes_ = pool.free.back();
-      pool.free.pop_back();
-    }
-  }
-  TransferBuffer(const TransferBuffer&) = delete;
-  TransferBuffer& operator=(const TransferBuffer&) = delete;
-  ~TransferBuffer() {
-    Pool& pool = SharedPool();
-    const MutexLock lock(pool.mutex);
-    pool.free.push_back(bytes_);
-  }
-
-  char* bytes() const { return bytes_; }
-
- private:
-  // The pool keeps a page for each thread that has transferred at one time.
-  struct Pool {
-    Mutex mutex;
-    std::vector<char*> free ABSL_GUARDED_BY(mutex);
-  };
-
-  static Pool& SharedPool() {
-    static auto* const pool = new Pool;
-    return *pool;
-  }
-
-  char* bytes_ = nullptr;
-};
+constexpr int64_t kAlignedBufferBytes = 1 << 20;
 
 bool IsAligned(const char* address) {
   return reinterpret_cast<uintptr_t>(address) % kDirectPageBytes == 0;
@@ -75,6 +31,11 @@ std::shared_ptr<char[]> AllocatePages(int64_t bytes) {
 DirectFile::DirectFile(FileDescriptor file) : file_(std::move(file)) {
   // Reading ahead of a range's end would fill the cache with what is then read directly.
   posix_fadvise(descriptor().number(), 0, 0, POSIX_FADV_RANDOM);
+}
+
+char* DirectFile::AlignedBuffer() {
+  if (!aligned_buffer_) aligned_buffer_ = AllocatePages(kAlignedBufferBytes);
+  return aligned_buffer_.get();
 }
 
 template <typename Cached, typename Direct>
@@ -101,10 +62,10 @@ absl::Status DirectFile::WriteAt(int64_t offset, std::string_view bytes) {
       [&](int64_t at, int64_t size) { return file_.WriteAt(at, range(at, size)); },
       [&](int64_t at, int64_t size) -> absl::Status {
         const std::string_view pages = range(at, size);
-        const TransferBuffer buffer;
-        for (int64_t done = 0; done < size; done += kHugePageBytes) {
-          const size_t copied = pages.copy(buffer.bytes(), kHugePageBytes, done);
-          RETURN_IF_ERROR(descriptor().WriteAt(at + done, {buffer.bytes(), copied}));
+        if (IsAligned(pages.data())) return descriptor().WriteAt(at, pages);
+        for (int64_t done = 0; done < size; done += kAlignedBufferBytes) {
+          const size_t copied = pages.copy(AlignedBuffer(), kAlignedBufferBytes, done);
+          RETURN_IF_ERROR(descriptor().WriteAt(at + done, {AlignedBuffer(), copied}));
         }
         return absl::OkStatus();
       });
@@ -122,11 +83,10 @@ absl::Status DirectFile::ReadAt(int64_t offset, absl::Span<char> bytes) {
       [&](int64_t at, int64_t size) -> absl::Status {
         const absl::Span<char> pages = range(at, size);
         if (IsAligned(pages.data())) return descriptor().ReadAt(at, pages);
-        const TransferBuffer buffer;
-        for (int64_t done = 0; done < size; done += kHugePageBytes) {
-          const absl::Span<char> piece = pages.subspan(done, kHugePageBytes);
-          RETURN_IF_ERROR(descriptor().ReadAt(at + done, {buffer.bytes(), piece.size()}));
-          std::memcpy(piece.data(), buffer.bytes(), piece.size());
+        for (int64_t done = 0; done < size; done += kAlignedBufferBytes) {
+          const absl::Span<char> piece = pages.subspan(done, kAlignedBufferBytes);
+          RETURN_IF_ERROR(descriptor().ReadAt(at + done, {AlignedBuffer(), piece.size()}));
+          std::memcpy(piece.data(), AlignedBuffer(), piece.size());
         }
         return absl::OkStatus();
       });

@@ -15,7 +15,7 @@ namespace shoal::ps {
 // Direct transfers need offsets, sizes and addresses that are multiples of this.
 inline constexpr int64_t kDirectPageBytes = 4096;
 
-// Returns uninitialised memory into which a DirectFile reads without a copy.
+// Returns uninitialised memory that direct transfers can use in place.
 std::shared_ptr<char[]> AllocatePages(int64_t bytes);
 
 // A file whose large transfers pass the page cache by, since filling its fresh pages costs twenty
@@ -35,9 +35,11 @@ class DirectFile {
   // Calls `cached` and `direct` with the offset and the size of each part of a range.
   template <typename Cached, typename Direct>
   absl::Status Transfer(int64_t offset, int64_t bytes, Cached cached, Direct direct);
+  char* AlignedBuffer();
 
   BulkFile file_;
   bool refuses_direct_ = false;
+  std::shared_ptr<char[]> aligned_buffer_;  // Stands in for memory that is not aligned.
 };
 
 }  // namespace shoal::ps
