@@ -82,9 +82,11 @@ absl::Status Run(const Arguments& arguments) {
   if (join.has_value() != words.empty()) {
     return absl::InvalidArgumentError("give either a CONFIG or --join; see shoal-server --help");
   }
-  if (join ? options.key.make : (arguments.Flag("follow") || options.adds_shard)) {
-    return absl::InvalidArgumentError(
-        "--make-key is for the first server, and --follow and --add-shard for those that join");
+  if (join && options.key.make) {
+    return absl::InvalidArgumentError("--make-key is for the first server, which has no --join");
+  }
+  if (!join && (arguments.Flag("follow") || options.adds_shard)) {
+    return absl::InvalidArgumentError("--follow and --add-shard need --join");
   }
   CatchStopSignals();
   ASSIGN_OR_RETURN(options.labels.metrics, ServeMetricsIfAsked(arguments));

@@ -140,7 +140,8 @@ absl::Status OutcomeOfStop(Purpose purpose, int64_t step, int64_t saved_step,
   if (step == 0) return absl::CancelledError("stopped before any new step");
   if (saved_step >= step) {
     return absl::CancelledError(
-        absl::StrCat("stopped after step ", step, ", with a checkpoint; run again to resume"));
+        absl::StrCat("stopped after step ", step,
+                     ", with a checkpoint; run again with this output_dir to resume"));
   }
   return absl::UnavailableError(
       absl::StrCat("stopped after step ", step, ", but the last checkpoint is of step ", saved_step,

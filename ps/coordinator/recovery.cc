@@ -103,6 +103,11 @@ Recovery::Gathered Recovery::Gather(bool finishing) {
   // A job that had grown may need the memory of its added servers, which may be about to join.
   if (!placement && !context_.winding_up() && staying < context_.options.terms.shards &&
       context_.awake < kSurvivorGrace) {
+    if (!std::exchange(has_awaited_added_servers_, true)) {
+      context_.messenger.Log(absl::StrCat(
+          "the job last had ", Counted(context_.options.terms.shards, "server"), "; waiting up to ",
+          absl::FormatDuration(kSurvivorGrace), " for more to join"));
+    }
     return Gathered::kNotYet;
   }
   if (context_.winding_up() &&

@@ -64,6 +64,7 @@ class Recovery {
   absl::Duration next_save_of_wanted_;
   HostingWait hosting_wait_;
   bool awaits_hosted_servers_ = false;
+  bool has_awaited_added_servers_ = false;
   bool verifying_ = false;  // The archive has yet to say which checkpoint is whole.
   bool starting_ = false;   // The term is saved as live, and the recorder has yet to say OK.
   std::set<int> restored_;  // The chunks and buckets that this term has read from the checkpoint.

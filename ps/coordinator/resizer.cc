@@ -17,6 +17,8 @@ namespace {
 constexpr absl::Duration kLongestWaitForServers = absl::Minutes(1);
 // Servers that join within this time of each other get their shards in one resize.
 constexpr absl::Duration kJoinSettleTime = absl::Seconds(1);
+// A signal that ends the whole job may reach the first server last, and should start no move.
+constexpr absl::Duration kLeaveSettleTime = absl::Milliseconds(400);
 // A leaving server may be killed soon, so the open steps are dropped if they take longer than this.
 constexpr absl::Duration kLongestWaitForBoundary = absl::Seconds(5);
 constexpr int kMostFailedMoves = 3;
@@ -222,7 +224,7 @@ int Resizer::LeastServers() const {
 }
 
 bool Resizer::IsDue(bool steps_to_come) const {
-  if (context_.hands_over) return true;
+  if (context_.hands_over) return context_.awake - *leaving_since_ >= kLeaveSettleTime;
   if (!steps_to_come || wanted_ == shards_) return false;
   return wanted_ < shards_ ||
          (!awaits_servers_ && context_.awake >= grow_at_ && StayingServers() > shards_);

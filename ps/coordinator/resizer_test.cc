@@ -111,6 +111,17 @@ TEST_F(ResizerTest, ALeavingServerHandsOverAndTheJobGrowsBack) {
   EXPECT_THAT(job.log, Not(HasSubstr("lost")));
 }
 
+TEST_F(ResizerTest, AStopThatReachesTheOtherServersFirstMovesNothing) {
+  ScriptedJob& job = Start(2);
+  job.servers[kFirst + 1].report.leaving = true;
+  job.Tick();
+  job.Status(StopRequest{});
+  ASSERT_TRUE(job.RunUntil([&] { return job.disk.checkpoint.has_value(); }));
+  EXPECT_EQ(job.disk.checkpoint->position.step, steps());
+  EXPECT_THAT(job.log, HasSubstr("is leaving"));
+  EXPECT_THAT(job.log, Not(HasSubstr("going from")));
+}
+
 TEST_F(ResizerTest, AJobThatWaitsForALostServerCanBeAskedToDoWithoutIt) {
   ScriptedJob& job = Start(2);
   job.Kill(kFirst + 1);
