@@ -30,7 +30,8 @@ void Lifecycle::Advance() {
   // while winding up, because the copies that it finds may have steps to save.
   auto may_write = [this] { return context_.disk_wait.MayTry(context_.awake); };
   auto may_go_on = [&] { return !context_.winding_up() && may_write(); };
-  if (phase_ == Phase::kGathering && (context_.conclusion || may_write())) Gather();
+  const bool hurries = context_.conclusion && !awaits_room_since_;
+  if (phase_ == Phase::kGathering && (hurries || may_write())) Gather();
   if (phase_ == Phase::kFilling && may_go_on()) Fill();
   if (phase_ == Phase::kTraining && may_go_on()) Train();
   if (phase_ == Phase::kExporting && may_go_on()) Finish();
@@ -53,7 +54,18 @@ void Lifecycle::BeginTerm() {
 }
 
 void Lifecycle::SaveTerm() {
-  if (!recovery_.SaveTerm() && context_.conclusion) Release();
+  if (recovery_.SaveTerm()) return awaits_room_since_.reset();
+  if (!context_.conclusion) return;
+  // The copies that a restarted coordinator has yet to find may be newer than any checkpoint.
+  const bool may_lose_steps =
+      context_.step() > checkpoints_.saved_step() ||
+      (context_.options.takes_over && context_.config().cluster.replicas > 1);
+  if (!context_.disk_wait.since || !may_lose_steps || context_.config().purpose != Purpose::kTrain)
+    return Release();
+  if (!awaits_room_since_) awaits_room_since_ = context_.awake;
+  // The last checkpoint itself waits as long for room.
+  const double limit_s = context_.config().cluster.reconnect_timeout_s / 2;
+  if (context_.awake - *awaits_room_since_ >= absl::Seconds(limit_s)) Release();
 }
 
 void Lifecycle::OnMemberLost(PeerId member) {
@@ -239,11 +251,14 @@ void Lifecycle::Release() {
     for (const PeerId server : context_.roster.LeavingServers()) context_.messenger.Dismiss(server);
     return;
   }
+  const absl::Status failure = awaits_room_since_
+                                   ? absl::ResourceExhaustedError("the disk has no room")
+                                   : checkpoints_.failure();
   if (absl::IsCancelled(*context_.conclusion)) {
     context_.conclusion =
         OutcomeOfStop(context_.job ? context_.job->config.purpose : Purpose::kTrain,
-                      context_.step(), checkpoints_.saved_step(), checkpoints_.failure());
-  } else if (auto outcome = memory_.Outcome(checkpoints_.saved_step(), checkpoints_.failure())) {
+                      context_.step(), checkpoints_.saved_step(), failure);
+  } else if (auto outcome = memory_.Outcome(checkpoints_.saved_step(), failure)) {
     context_.conclusion = std::move(outcome);
   }
   phase_ = Phase::kEnded;

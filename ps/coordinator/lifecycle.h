@@ -85,6 +85,9 @@ class Lifecycle {
   MemoryWatch memory_{context_};
   std::optional<Sequencer> sequencer_;  // Set from kTraining on.
   Phase phase_ = Phase::kGathering;
+  // Set once a job that is ending has found no room to save the term that its last checkpoint
+  // needs.
+  std::optional<absl::Duration> awaits_room_since_;
   bool begun_ = false;
   bool draining_ = false;         // A resize waits for the open rounds to close.
   bool writing_results_ = false;  // Recorder::OnFinished has yet to say how it ended.

@@ -122,6 +122,23 @@ TEST_F(ResizerTest, AStopThatReachesTheOtherServersFirstMovesNothing) {
   EXPECT_THAT(job.log, Not(HasSubstr("going from")));
 }
 
+TEST_F(ResizerTest, AStopInTheMiddleOfAMoveWaitsForRoomOnTheDisk) {
+  for (const bool room_comes : {true, false}) {
+    ScriptedJob& job = Start(1);
+    job.AddServer(kFirst + 1);
+    job.servers[kFirst + 1].awaited = {0};
+    Scale(2);
+    ASSERT_TRUE(job.RunUntil([&] { return job.log.find("going from") != std::string::npos; }));
+    job.disk.full = {"SaveTerms"};
+    job.Status(StopRequest{});
+    job.Tick(10 * kTicksPerSecond);
+    if (room_comes) job.disk.full.clear();
+    EXPECT_THAT(job.RunToEnd().message(),
+                HasSubstr(room_comes ? "with a checkpoint" : "the disk has no room"));
+    EXPECT_EQ(job.disk.checkpoint.value_or(Commit()).position.step, room_comes ? steps() : 0);
+  }
+}
+
 TEST_F(ResizerTest, AJobThatWaitsForALostServerCanBeAskedToDoWithoutIt) {
   ScriptedJob& job = Start(2);
   job.Kill(kFirst + 1);

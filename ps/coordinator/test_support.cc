@@ -27,6 +27,7 @@ Offer OfferOf(const ParameterList& parameters, int64_t eval_rows) {
 
 absl::Status NotingDisk::Call(const std::string& name) {
   ++calls[name];
+  if (full.contains(name)) return absl::ResourceExhaustedError("no space left on device");
   return slow.contains(name) ? InProgress() : absl::OkStatus();
 }
 

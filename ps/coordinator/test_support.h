@@ -46,6 +46,7 @@ class NotingDisk : public Recorder, public Archive {
   std::optional<absl::Status> SaveOutcome() override { return outcome_; }
 
   std::set<std::string> slow;
+  std::set<std::string> full;  // These calls find no room.
   std::map<std::string, int> calls;
   std::vector<Commit> commits;
   std::multiset<int> exported;  // The buckets that have come since OnStart.
