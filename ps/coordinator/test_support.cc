@@ -126,12 +126,19 @@ void ScriptedJob::OnServerMessage(const Message& message) {
   server.term = message.term;
   if (const auto* order = std::get_if<ShardOrder>(&message.body)) {
     if (order->last_commit) server.report.last_commit = *order->last_commit;
+    if (order->live) server.report.former.reset();
     Report(id);
   } else if (const auto* setup = std::get_if<ShardSetup>(&message.body)) {
-    server.report.placed_term = message.term;
-    server.report.slot = setup->slot;
-    server.report.shards = static_cast<int>(setup->servers.size());
-    server.report.last_commit = setup->start;
+    ShardReport& report = server.report;
+    if (!setup->hands_over) {
+      report.former.reset();
+    } else if (!setup->from_former) {
+      report.former = Holding{report.placed_term, report.slot, report.shards, report.copies};
+    }
+    report.placed_term = message.term;
+    report.slot = setup->slot;
+    report.shards = static_cast<int>(setup->servers.size());
+    report.last_commit = setup->start;
     for (int chunk = setup->slot;
          setup->sources == std::vector{kCoordinator} && chunk < job_.layout.buckets().end;
          chunk += static_cast<int>(setup->servers.size())) {
