@@ -53,7 +53,7 @@ def test_train_follows_the_wanted_number_and_a_guest_comes_and_goes(shoal):
 
 def test_a_job_that_was_started_by_hand_waits_for_its_servers(shoal):
     job, run = (shoal.text_job(), *ENDLESS), shoal.run()
-    assert "for those that join" in shoal.start("server", *job, "--add-shard").wait(2)
+    assert "need --join" in shoal.start("server", *job, "--add-shard").wait(2)
     shoal.start("server", *job, "--make-key")
     shoal.start("worker", "--join", run)
     run.wait_for_progress()
