@@ -15,15 +15,15 @@ namespace {
 constexpr int64_t kLeastDirectBytes = 128 << 10;
 constexpr int64_t kAlignedBufferBytes = 1 << 20;
 
-bool IsAligned(const char* address) {
-  return reinterpret_cast<uintptr_t>(address) % kDirectPageBytes == 0;
+bool IsAligned(absl::Span<const char> bytes) {
+  return reinterpret_cast<uintptr_t>(bytes.data()) % kDirectPageBytes == 0;
 }
 
 }  // namespace
 
 std::shared_ptr<char[]> AllocatePages(int64_t bytes) {
   // Aligned allocations fragment the heap, whereas plain blocks of one size are used again.
-  const auto block = std::make_shared_for_overwrite<char[]>(bytes + kDirectPageBytes);
+  auto block = std::make_shared_for_overwrite<char[]>(bytes + kDirectPageBytes);
   const auto address = reinterpret_cast<uintptr_t>(block.get());
   return {block, block.get() + (kDirectPageBytes - address % kDirectPageBytes)};
 }
@@ -62,7 +62,7 @@ absl::Status DirectFile::WriteAt(int64_t offset, std::string_view bytes) {
       [&](int64_t at, int64_t size) { return file_.WriteAt(at, range(at, size)); },
       [&](int64_t at, int64_t size) -> absl::Status {
         const std::string_view pages = range(at, size);
-        if (IsAligned(pages.data())) return descriptor().WriteAt(at, pages);
+        if (IsAligned(pages)) return descriptor().WriteAt(at, pages);
         for (int64_t done = 0; done < size; done += kAlignedBufferBytes) {
           const size_t copied = pages.copy(AlignedBuffer(), kAlignedBufferBytes, done);
           RETURN_IF_ERROR(descriptor().WriteAt(at + done, {AlignedBuffer(), copied}));
@@ -82,7 +82,7 @@ absl::Status DirectFile::ReadAt(int64_t offset, absl::Span<char> bytes) {
       },
       [&](int64_t at, int64_t size) -> absl::Status {
         const absl::Span<char> pages = range(at, size);
-        if (IsAligned(pages.data())) return descriptor().ReadAt(at, pages);
+        if (IsAligned(pages)) return descriptor().ReadAt(at, pages);
         for (int64_t done = 0; done < size; done += kAlignedBufferBytes) {
           const absl::Span<char> piece = pages.subspan(done, kAlignedBufferBytes);
           RETURN_IF_ERROR(descriptor().ReadAt(at + done, {AlignedBuffer(), piece.size()}));

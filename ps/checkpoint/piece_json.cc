@@ -30,11 +30,11 @@ OrderedJson BucketsJson(const std::vector<SavedPiece>& buckets) {
   return json;
 }
 
-const Json& ListOf(int64_t length, const Json& json) {
+const Json::array_t& ListOf(int64_t length, const Json& json) {
   if (!json.is_array() || std::ssize(json) != length) {
     throw std::invalid_argument("a list of pieces has the wrong length");
   }
-  return json;
+  return json.get_ref<const Json::array_t&>();
 }
 
 std::vector<uint64_t> ReadChecksums(int64_t length, const Json& json) {
@@ -44,8 +44,8 @@ std::vector<uint64_t> ReadChecksums(int64_t length, const Json& json) {
 }
 
 std::vector<SavedPiece> ReadBuckets(int count, const Json& json) {
-  const Json& offsets = ListOf(count, json.at("offsets"));
-  const Json& sizes = ListOf(count, json.at("bytes"));
+  const Json::array_t& offsets = ListOf(count, json.at("offsets"));
+  const Json::array_t& sizes = ListOf(count, json.at("bytes"));
   std::vector<SavedPiece> buckets;
   for (const uint64_t checksum : ReadChecksums(count, json.at("checksums"))) {
     const size_t bucket = buckets.size();

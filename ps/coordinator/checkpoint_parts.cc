@@ -32,8 +32,9 @@ CheckpointParts::CheckpointParts(Context& context, PartHistory& history, int64_t
     // A server writes only its copy 0, and a term that is begun to save may have only a backup.
     const PeerId server = holders_[shard];
     int& to_fetch = history.failures[server].checkpoints_to_fetch;
-    if (ticket_.token == 0 || context.placement->SlotOf(server) != shard || to_fetch > 0)
+    if (ticket_.token == 0 || context.placement->SlotOf(server) != shard || to_fetch > 0) {
       Fetch(shard);
+    }
     to_fetch = std::max(0, to_fetch - 1);
   }
 }

@@ -60,8 +60,10 @@ void Lifecycle::SaveTerm() {
   const bool may_lose_steps =
       context_.step() > checkpoints_.saved_step() ||
       (context_.options.takes_over && context_.config().cluster.replicas > 1);
-  if (!context_.disk_wait.since || !may_lose_steps || context_.config().purpose != Purpose::kTrain)
+  if (!context_.disk_wait.since || !may_lose_steps ||
+      context_.config().purpose != Purpose::kTrain) {
     return Release();
+  }
   if (!awaits_room_since_) awaits_room_since_ = context_.awake;
   // The last checkpoint itself waits as long for room.
   const double limit_s = context_.config().cluster.reconnect_timeout_s / 2;
@@ -86,9 +88,8 @@ void Lifecycle::ReviewPlacement() {
   } else if (live()) {
     resizer_.LetServersGo();
     if (resizer_.IsOverdue() && !checkpoints_.busy()) Resize();
-  } else if (context_.placement->moves && resizer_.GivesUpMove()) {
-    BeginTerm();
-  } else if (std::ranges::any_of(context_.roster.LeavingServers(), [this](PeerId id) {
+  } else if ((context_.placement->moves && resizer_.GivesUpMove()) ||
+             std::ranges::any_of(context_.roster.LeavingServers(), [this](PeerId id) {
                return context_.placement->SlotOf(id) >= 0;
              })) {
     BeginTerm();

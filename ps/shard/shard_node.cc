@@ -424,8 +424,9 @@ void ShardNode::Report() {
   report.part = saving_.report();
   // A backup that is loaded from a checkpoint does not count, since its primary does.
   for (const Copy& copy : copies_) {
-    if (&copy == copies_.data() || !givers_.empty())
+    if (&copy == copies_.data() || !givers_.empty()) {
       report.loaded_chunks += copy.filling.loaded_chunks();
+    }
   }
   report.shortage = move_failure_.ok() ? forecast_.shortage() : MemoryShortage();
   report.shards = static_cast<int>(servers_.size());

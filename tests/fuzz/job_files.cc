@@ -149,8 +149,10 @@ void WritePieces(ps::Index& index, ps::PieceList& pieces, std::string_view input
       const std::string_view content = TakePart(input);
       folder.Write(ps::BucketsFileOf(shard, changes), content);
       for (int chunk = chunks.buckets().begin; SavedPiece& piece : buckets) {
-        if (chunk++ % pieces.shards != shard || static_cast<size_t>(piece.offset) > content.size())
+        if (chunk++ % pieces.shards != shard ||
+            static_cast<size_t>(piece.offset) > content.size()) {
           continue;
+        }
         piece.checksum = ps::ChecksumOf(content.substr(piece.offset, piece.bytes));
       }
     }

@@ -92,8 +92,9 @@ absl::Status Int8(std::string_view input) {
 
   const Payload blocks = Pack({WireFormat::kInt8}, {nullptr, absl::MakeConstSpan(weights)});
   Unpack({WireFormat::kInt8}, blocks, absl::MakeSpan(rounded));
-  for (size_t i = 0; i < held.size(); ++i)
+  for (size_t i = 0; i < held.size(); ++i) {
     CHECK(std::isfinite(weights[i]) || std::isnan(rounded[i]));
+  }
 
   const std::vector<float> reach(ChangeBlocks(held.size()));
   const std::optional<WeightChange> change =

@@ -44,8 +44,9 @@ void Int8Checker::OnAnswer(uint64_t term, const Weights& answer) {
   }
 
   Rounded& rounded = rounded_[{term, answer.version}];
-  if (rounded.weights.empty())
+  if (rounded.weights.empty()) {
     rounded = {version->weights, std::vector<bool>(version->weights.size())};
+  }
   const float bound = ErrorBound(answer.version);
   ForEachPart(answer.packing, size, [&](int64_t first, int64_t /*carried*/, int64_t count) {
     for (int64_t i = offset + first; i < offset + first + count; ++i) {

@@ -124,8 +124,9 @@ int64_t MemoryParts::DrawFailure(int64_t chunks) {
 }
 
 bool MemoryParts::DrawHang(int64_t fails_after) {
-  if (fails_after < 0 || !world_.random().Chance(0.1) || std::exchange(has_hung_, true))
+  if (fails_after < 0 || !world_.random().Chance(0.1) || std::exchange(has_hung_, true)) {
     return false;
+  }
   world_.Count("part: hangs on its server");
   return true;
 }

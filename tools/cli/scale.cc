@@ -48,7 +48,7 @@ absl::Status ScaleWorkers(const std::string& run_dir, int workers) {
   if (!cluster) return NoRun(run_dir);
   RETURN_IF_ERROR(CheckRunning(run_dir, cluster->state));
   RETURN_IF_ERROR(RequestScale(run_dir, workers));
-  std::cout << "scaling to " << Counted(workers, "worker") << std::endl;
+  std::cout << "scaling to " << Counted(workers, "worker") << "\n" << std::flush;
   return absl::OkStatus();
 }
 
