@@ -358,12 +358,14 @@ struct ShardReport {
   std::optional<ShardSum> sum;     // The sum of copy 0, once any backup has it too.
   bool leaving = false;            // The server was asked to end, and waits to be let go.
   std::vector<TableUsage> tables;  // The usage of copy 0, by table.
+  // During a move, any shortage says that the new copies do not fit.
   std::optional<MemoryShortage> shortage;
   std::optional<PartReport> part;
   // Copy 0 knows which rows have changed since this version, and they are few. Otherwise it is 0.
   int64_t changes_known_since = 0;
-  int loaded_chunks = 0;  // The chunks and buckets that copy 0 has read from output_dir itself.
-  int shards = 0;         // See Holding::shards.
+  // The chunks and buckets that copy 0 has read from output_dir, or that a move has brought in.
+  int loaded_chunks = 0;
+  int shards = 0;                     // See Holding::shards.
   std::optional<Holding> former;      // See ShardSetup::hands_over.
   std::optional<int64_t> free_bytes;  // The memory that the process could lately still get.
 };
