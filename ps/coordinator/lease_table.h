@@ -85,7 +85,7 @@ class LeaseTable {
 
   // The kind of the oldest round, if all its leases have results.
   std::optional<LeaseKind> FinishedKind() const;
-  // That round, in a time that grows with the number of its leases.
+  // Returns the oldest round if it is finished, in a time that grows with its number of leases.
   std::optional<FinishedRound> Finished() const;
   void CloseOldest();
 
@@ -104,8 +104,9 @@ class LeaseTable {
     Lease lease;
     double work = 0;  // The lease's size in samples of the step's mean length.
     std::optional<Tally> tally;
-    PeerId finisher = 0;                     // The worker whose result counted.
-    absl::InlinedVector<PeerId, 1> holders;  // Those that hold the lease, other than as a probe.
+    PeerId finisher = 0;  // The worker whose result counted.
+    // The workers that hold the lease, other than as a probe.
+    absl::InlinedVector<PeerId, 1> holders;
     int failures = 0;
     // When the newest holder got the lease, and that worker's speed.
     absl::Duration given_at;
@@ -121,7 +122,7 @@ class LeaseTable {
     size_t taken = 0;           // TakeNextScores has given the pieces before this one.
     int64_t finished = 0;
     std::vector<Piece> pieces;        // In the order of the samples, in which tallies add.
-    std::map<size_t, Scores> scores;  // Those of each piece, until TakeNextScores takes them.
+    std::map<size_t, Scores> scores;  // Each piece's scores, until TakeNextScores takes them.
     // No later than the Piece::review_at of any piece without a result.
     absl::Duration review_at = absl::InfiniteDuration();
     std::vector<int> unused_tensors;  // The tensors that no finished lease used.

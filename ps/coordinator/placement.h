@@ -66,8 +66,8 @@ std::optional<Placement> PlaceOnSurvivors(int replicas, absl::Span<const Candida
                                           const LiveTerm& live, const Commit& decided);
 
 // Moves the copies that `from` goes on from to `shards` slots, and off the servers that leave.
-// Those who keep a slot are the first candidate and then the servers of the lowest slots, each
-// where most of its chunks stay if that does not put a shard's copies on one host.
+// The first candidate keeps a slot, and then the servers of the lowest slots do. Each gets the slot
+// in which most of its chunks stay, if that does not put a shard's copies on one host.
 Placement Redistribute(int replicas, absl::Span<const Candidate> candidates, const Placement& from,
                        int shards);
 

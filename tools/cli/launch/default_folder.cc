@@ -76,7 +76,7 @@ bool IsResumable(const std::string& folder) {
 }
 
 absl::Status CheckNoneIsResumable(Config config, const std::vector<std::string>& folders) {
-  // It takes a second to see that a job runs, and a sweep may have many.
+  // The folders are checked side by side, because each check of a running job takes a second.
   std::vector<std::future<bool>> answers;
   for (const std::string& folder : folders) {
     config.output_dir = folder;

@@ -47,9 +47,10 @@ class ServerPool {
   const Config& config_;
   const int leave_signal_;
   JobView& job_;
-  std::map<int, Slot> slots_;                      // By the number in the server's name.
-  int wanted_;                                     // As the latest report that told of it says.
-  std::optional<absl::Duration> first_report_at_;  // Of the present first server.
+  std::map<int, Slot> slots_;  // By the number in the server's name.
+  int wanted_;                 // As the latest report that told of it says.
+  // When the present first server first reported.
+  std::optional<absl::Duration> first_report_at_;
   std::set<ProcessId> dismissed_;
   std::map<ProcessId, Membership> memberships_;  // Under the present first server.
   std::set<ProcessId> killed_;
