@@ -52,6 +52,8 @@ void CheckpointSchedule::Start() {
   const bool is_full = parts_.emplace(context_, part_history_, ChooseBase()).base_step() == 0;
   base_once_saved_ = is_full ? Base{context_.term, *saving_step_} : base_;
   ++base_once_saved_.checkpoints;
+  // A job's first checkpoint is shared with no other, since damage to it would leave none at all.
+  if (saved_step_ == 0) base_once_saved_.checkpoints = kMostCheckpointsOnABase;
   context_.SendServerOrders();  // The orders carry the hold.
   Continue();
 }

@@ -47,7 +47,8 @@ absl::StatusOr<std::optional<Commit>> NotingDisk::OpenNewest() {
 }
 
 Archive::SaveTicket NotingDisk::BeginSave(const Config& /*config*/, const Manifest& /*manifest*/,
-                                          const Commit& commit, const SavePlan& /*plan*/) {
+                                          const Commit& commit, const SavePlan& plan) {
+  bases.push_back(plan.base_step);
   saved.clear();
   saving_ = commit;
   outcome_.reset();

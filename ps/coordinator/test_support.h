@@ -39,7 +39,7 @@ class NotingDisk : public Recorder, public Archive {
   absl::StatusOr<std::optional<Commit>> OpenNewest() override;
   absl::StatusOr<Payload> Read(int /*chunk*/) override { return Payload(); }
   SaveTicket BeginSave(const Config& /*config*/, const Manifest& /*manifest*/, const Commit& commit,
-                       const SavePlan& /*plan*/) override;
+                       const SavePlan& plan) override;
   void Save(int chunk, const Payload& /*state*/) override { saved.insert(chunk); }
   void EndSave(bool whole) override;
   bool Backlogged() override { return false; }
@@ -49,6 +49,7 @@ class NotingDisk : public Recorder, public Archive {
   std::set<std::string> full;  // These calls find no room.
   std::map<std::string, int> calls;
   std::vector<Commit> commits;
+  std::vector<int64_t> bases;   // The SavePlan::base_step of each checkpoint.
   std::multiset<int> exported;  // The buckets that have come since OnStart.
   std::multiset<int> saved;     // The chunks and buckets that have come since BeginSave.
   std::optional<Commit> checkpoint;

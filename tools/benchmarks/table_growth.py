@@ -227,8 +227,9 @@ def measure_changes(shoal: Path, options: argparse.Namespace) -> None:
         growing = GrowingJob(stack, shoal, options.workers, options.servers, interval)
         growing.fill(rows)
         for step, title, name, used in [
-            (interval, f"A full checkpoint of {rows:,} rows", "rows", rows),
-            (2 * interval, "The next, with a twentieth changed", "changes", rows // 20),
+            (interval, "The first checkpoint, which no other shares", "rows", rows),
+            (2 * interval, f"A full checkpoint of {rows:,} rows", "rows", rows),
+            (3 * interval, "The next, with a twentieth changed", "changes", rows // 20),
         ]:
             growing.train_until(step, used)
             folder = growing.job.run_dir / f"checkpoints/step-{step}"
