@@ -17,11 +17,14 @@ dependencies:
   - icu=78.3
   - libabseil=20260107.1
   - libarchive=3.8.7=lgpl_*
+  - libarrow=24.0.0=*_cpu
   - libcurl=8.23.0
   - libexif=0.6.26
   - libhwy=1.4.0
   - libjpeg-turbo=3.2.0
+  - libparquet=24.0.0=*_cpu
   - libpng=1.6.59
+  - libsentencepiece=0.2.1
   - libutf8proc=2.11.3
   - nlohmann_json=3.12.0
   - onednn=3.13.4=omp_*

@@ -13,6 +13,7 @@ filegroup(
 LIBRARIES = {
     "absl": ("absl/**", "%{absl}"),
     "archive": ("archive.h archive_entry.h", "-larchive"),
+    "arrow": ("arrow/** parquet/**", "-lparquet -larrow"),
     "capnp": ("capnp/**/*.h kj/**", "-lcapnp -lkj"),
     "cli11": ("CLI/**", ""),
     "crypto": ("openssl/**", "-lcrypto"),
@@ -26,6 +27,7 @@ LIBRARIES = {
     "json": ("nlohmann/**", ""),
     "png": ("png.h pngconf.h pnglibconf.h", "-lpng16"),
     "prometheus": ("prometheus/**", "-lprometheus-cpp-pull -lprometheus-cpp-core"),
+    "sentencepiece": ("sentencepiece_*.h", "-lsentencepiece"),
     "utf8proc": ("utf8proc.h", "-lutf8proc"),
     "xxhash": ("xxh*.h", "-lxxhash"),
     "yaml": ("yaml-cpp/**", "-lyaml-cpp"),
