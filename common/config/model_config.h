@@ -10,7 +10,11 @@
 namespace shoal {
 
 enum class ModelType {
+  kAuto,  // The text family that the pretrained model's config.json names, or else BERT.
   kBert,
+  kRoberta,
+  kXlmRoberta,
+  kDistilBert,
   kConvnet,
   kMobileNetV2,
   kResNet50,
@@ -42,12 +46,12 @@ struct ModelFamily {
 const std::vector<ModelFamily>& ModelFamilies();
 
 struct ModelConfig {
-  ModelType type = ModelType::kBert;
+  ModelType type = ModelType::kAuto;
   std::string pretrained;  // A folder, or else a hub name.
   std::string revision;    // The branch, tag or commit of a hub name.
   // Fields of a Hugging Face config.json, each as JSON text. They override the pretrained model's.
   std::map<std::string, std::string> config;
-  std::string vocab;  // A vocab.txt or a folder with a tokenizer, or else a hub name.
+  std::string vocab;  // A tokenizer's file or folder, or else a hub name.
   std::optional<bool> lowercase;
   std::optional<double> dropout;
   std::vector<std::string> freeze;   // Patterns of tensor names.
@@ -57,6 +61,10 @@ struct ModelConfig {
   // Whether the model and the data belong to the user's script.
   bool is_external() const { return type == ModelType::kExternal; }
 };
+
+// Whether `auto` in one of the two may stand for the type that the other states. Only a worker
+// knows a pretrained model's type, and it refuses a stated one that is wrong.
+bool AutoMayMeanOtherType(const ModelConfig& a, const ModelConfig& b);
 
 }  // namespace shoal
 

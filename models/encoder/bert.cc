@@ -22,6 +22,7 @@ class Bert final : public Model {
     heads_.push_back(MakeHead(config, head, classes));
     wanted_ = heads_.front()->wanted();
     if (head == BertHead::kPretraining) {
+      CHECK(config.variant == BertVariant::kBert);
       heads_.push_back(
           MakePooledHead(config, PooledLoss::kNextSentence, /*classes=*/2, parameters_));
       wanted_ = WantedTokens::kTargetsAndFirst;
@@ -118,7 +119,7 @@ class Bert final : public Model {
   }
 
   Buffers LayOut(TextSize size, Storage storage, Arena& arena) const {
-    return {.text = PackedText(size, arena),
+    return {.text = PackedText(size, encoder_.pad_position(), arena),
             .encoder = encoder_.LayOut(size, wanted_, storage.recompute, arena),
             .d_encoded = arena.TakeValues(size.Rows(wanted_), hidden_)};
   }

@@ -8,7 +8,8 @@
 
 namespace shoal {
 
-// Each head has the tensors, initialisation and loss of a class of transformers.
+// Each head has the tensors, initialisation and loss of a class of transformers: BERT's, which
+// is named here, or its counterpart for another variant.
 enum class BertHead {
   kClassification,  // BertForSequenceClassification.
   kMultiLabel,      // The same; a sample's loss is the mean over the classes.
@@ -16,7 +17,7 @@ enum class BertHead {
   kTokens,          // BertForTokenClassification.
   kSpans,           // BertForQuestionAnswering; the softmax is over the sample's own tokens.
   kMaskedLm,        // BertForMaskedLM. The decoder is the word embeddings, which are listed once.
-  kPretraining,     // BertForPreTraining: that, and next-sentence prediction.
+  kPretraining,     // BertForPreTraining: that, and next-sentence prediction. BERT alone has it.
 };
 
 // Only the first four heads read `classes`.

@@ -1,10 +1,13 @@
 #include "models/encoder/bert_encoder.h"
 
 #include <algorithm>
+#include <cmath>
 #include <functional>
 #include <string>
 
 #include "absl/log/check.h"
+#include "absl/strings/str_cat.h"
+#include "models/encoder/bert_variants.h"
 #include "models/initialization.h"
 
 namespace shoal::encoder {
@@ -30,9 +33,17 @@ int64_t OutputStride(int64_t rows, int hidden) {
   return (rows * hidden + kGrain - 1) / kGrain * kGrain;
 }
 
-TensorPlace AddEmbeddings(const std::string& kind, int rows, int hidden,
-                          ParameterList& parameters) {
-  return AddTensor("bert.embeddings." + kind + "_embeddings.weight", {rows, hidden}, parameters);
+// Each pair of columns is the sine and the cosine of the row's number at one frequency.
+void FillSinusoids(int columns, absl::Span<float> table) {
+  constexpr double kLongestWave = 10000;
+  for (int column = 0; column < columns; ++column) {
+    const double wave = std::pow(kLongestWave, static_cast<double>(column - column % 2) / columns);
+    for (int64_t row = 0; row < std::ssize(table) / columns; ++row) {
+      const double angle = static_cast<double>(row) / wave;
+      table[row * columns + column] =
+          static_cast<float>(column % 2 == 0 ? std::sin(angle) : std::cos(angle));
+    }
+  }
 }
 
 }  // namespace
@@ -42,11 +53,20 @@ BertEncoder::BertEncoder(const BertConfig& config, ParameterList& parameters) : 
   CHECK_EQ(config.hidden_size % config.num_attention_heads, 0);
   CHECK_LT(config.pad_token_id, config.vocab_size);
   const int hidden = config.hidden_size;
-  word_embeddings_ = AddEmbeddings("word", config.vocab_size, hidden, parameters);
-  position_embeddings_ =
-      AddEmbeddings("position", config.max_position_embeddings, hidden, parameters);
-  type_embeddings_ = AddEmbeddings("token_type", config.type_vocab_size, hidden, parameters);
-  embedding_norm_ = AddAffine("bert.embeddings.LayerNorm", {hidden}, parameters);
+  if (const std::optional<int32_t> pad = pad_position()) {
+    CHECK_GE(*pad, 0);
+    CHECK_LT(*pad, config.max_position_embeddings);
+  }
+  const std::string prefix = absl::StrCat(TraitsOf(config.variant).base, "embeddings.");
+  const auto add_table = [&](const char* kind, int rows) {
+    return AddTensor(prefix + kind + "_embeddings.weight", {rows, hidden}, parameters);
+  };
+  word_embeddings_ = add_table("word", config.vocab_size);
+  position_embeddings_ = add_table("position", config.max_position_embeddings);
+  if (config.type_vocab_size > 0) {
+    type_embeddings_ = add_table("token_type", config.type_vocab_size);
+  }
+  embedding_norm_ = AddAffine(prefix + "LayerNorm", {hidden}, parameters);
   layers_.reserve(config.num_hidden_layers);
   for (int i = 0; i < config.num_hidden_layers; ++i) layers_.emplace_back(config, i, parameters);
 }
@@ -57,14 +77,26 @@ void BertEncoder::InitializeWeights(const ParameterList& parameters, uint64_t se
     if (tensor.shape.size() > 1) {
       FillNormal(seed, tensor, config_.initializer_range, weights);
     } else {
-      FillConstant(tensor, tensor.name.ends_with("LayerNorm.weight") ? 1 : 0, weights);
+      // A weight with one dimension is that of a normalisation.
+      FillConstant(tensor, tensor.name.ends_with(".weight") ? 1 : 0, weights);
     }
   }
-  if (config_.pad_token_id >= 0) {
+  const auto clear_pad_row = [&](const TensorPlace& table) {
     const int64_t hidden = config_.hidden_size;
-    const int64_t row = word_embeddings_.range.begin + config_.pad_token_id * hidden;
+    const int64_t row = table.range.begin + config_.pad_token_id * hidden;
     std::ranges::fill(weights.subspan(row, hidden), 0);
+  };
+  if (config_.pad_token_id >= 0) clear_pad_row(word_embeddings_);
+  if (pad_position()) clear_pad_row(position_embeddings_);
+  if (config_.sinusoidal_pos_embds) {
+    const FlatRange table = position_embeddings_.range;
+    FillSinusoids(config_.hidden_size, weights.subspan(table.begin, table.size()));
   }
+}
+
+std::optional<int32_t> BertEncoder::pad_position() const {
+  if (!TraitsOf(config_.variant).positions_follow_pad) return std::nullopt;
+  return config_.pad_token_id;
 }
 
 BertEncoder::Buffers BertEncoder::LayOut(TextSize size, WantedTokens wanted, bool recompute,
@@ -122,6 +154,21 @@ double BertEncoder::TrainingFlops(const Batch& batch, int wanted_rows) const {
   return flops;
 }
 
+void BertEncoder::SumEmbeddings(const Call& call, Values sum) const {
+  const Pass& pass = call.pass;
+  const int rows = call.text.size().tokens;
+  const int hidden = config_.hidden_size;
+  const Lookup words = {word_embeddings_.In(pass), call.text.token_ids()};
+  const Lookup positions = {position_embeddings_.In(pass), call.text.position_rows()};
+  if (type_embeddings_) {
+    const Lookup types = {type_embeddings_->In(pass), call.text.token_types()};
+    pass.device->SumRows(rows, hidden, {words, types, positions}, sum);
+    return;
+  }
+  pass.device->GatherRows(rows, hidden, words.table, words.indices, WriteMode::kSet, sum);
+  pass.device->GatherRows(rows, hidden, positions.table, positions.indices, WriteMode::kAdd, sum);
+}
+
 void BertEncoder::EmbeddingsForward(const Call& call) const {
   const Pass& pass = call.pass;
   Device& device = *pass.device;
@@ -129,11 +176,7 @@ void BertEncoder::EmbeddingsForward(const Call& call) const {
   const TokenMatrix matrix = call.text.AllTokens(config_.hidden_size);
   const Values sum = buffers.embedding_norm.normalized;
   const ProfileRange range(device, "embeddings forward");
-  device.SumRows(matrix.rows, matrix.columns,
-                 {Lookup{word_embeddings_.In(pass), call.text.token_ids()},
-                  Lookup{type_embeddings_.In(pass), call.text.token_types()},
-                  Lookup{position_embeddings_.In(pass), matrix.positions}},
-                 sum);
+  SumEmbeddings(call, sum);
   // Here, unlike in the layers, dropout follows normalisation.
   device.LayerNormForward(matrix, sum, Dropout{}, nullptr, embedding_norm_.In(pass),
                           config_.layer_norm_eps, buffers.embedding_norm, buffers.embedded);
@@ -155,14 +198,16 @@ void BertEncoder::EmbeddingsBackward(const Call& call, Values gradient) const {
     if (!table.trains()) return;
     device.ScatterAddRows(matrix.rows, matrix.columns, gradient, indices, table.GradientIn(pass));
   };
-  scatter(position_embeddings_, matrix.positions);
-  scatter(type_embeddings_, call.text.token_types());
-  // Packed text holds the pad token only where the text itself spells it, which is rare.
+  if (!pad_position()) scatter(position_embeddings_, call.text.position_rows());
+  if (type_embeddings_) scatter(*type_embeddings_, call.text.token_types());
+  // The pad token's rows get no gradient. Packed text has that token only where the text spells it,
+  // or where the model's pad_token_id is that of another token.
   for (int64_t token = 0; token < matrix.rows; ++token) {
     if (call.batch.token_ids[token] == config_.pad_token_id) {
       device.Zero(gradient + token * matrix.columns, matrix.columns);
     }
   }
+  if (pad_position()) scatter(position_embeddings_, call.text.position_rows());
   scatter(word_embeddings_, call.text.token_ids());
 }
 

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "absl/types/span.h"
@@ -51,6 +52,8 @@ class BertEncoder {
                          absl::Span<float> weights) const;
 
   const TensorPlace& word_embeddings() const { return word_embeddings_; }
+  // What PackedText's constructor asks for.
+  std::optional<int32_t> pad_position() const;
 
   Buffers LayOut(TextSize size, WantedTokens wanted, bool recompute, Arena& arena) const;
 
@@ -66,6 +69,7 @@ class BertEncoder {
   double TrainingFlops(const Batch& batch, int wanted_rows) const;
 
  private:
+  void SumEmbeddings(const Call& call, Values sum) const;
   void EmbeddingsForward(const Call& call) const;
   void EmbeddingsBackward(const Call& call, Values gradient) const;
   BertLayer::Activations ActivationsOf(const Call& call, int layer) const;
@@ -74,7 +78,7 @@ class BertEncoder {
   BertConfig config_;
   TensorPlace word_embeddings_;
   TensorPlace position_embeddings_;
-  TensorPlace type_embeddings_;
+  std::optional<TensorPlace> type_embeddings_;
   AffinePlace embedding_norm_;
   std::vector<BertLayer> layers_;
 };

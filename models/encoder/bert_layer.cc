@@ -2,17 +2,22 @@
 
 #include <algorithm>
 #include <string>
+#include <string_view>
 #include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "models/encoder/bert_variants.h"
 
 namespace shoal::encoder {
 namespace {
 
 // The three weights lie back to back, as do the three biases, so that they are one product.
-AffinePlace AddQueryKeyValue(const std::string& prefix, int hidden, ParameterList& parameters) {
+AffinePlace AddQueryKeyValue(const std::string& prefix, const LayerNames& names, int hidden,
+                             ParameterList& parameters) {
   const auto add_three = [&](const char* suffix, const std::vector<int64_t>& shape) {
     const int64_t begin = parameters.total_size();
-    for (const char* name : {"query", "key", "value"}) {
-      AddTensor(prefix + name + suffix, shape, parameters);
+    for (const std::string_view name : names.query_key_value) {
+      AddTensor(absl::StrCat(prefix, name, suffix), shape, parameters);
     }
     return TensorPlace{&parameters, {begin, parameters.total_size()}};
   };
@@ -78,15 +83,20 @@ BertLayer::Scratch::Scratch(const BertConfig& config, int64_t tokens, int64_t wa
 
 BertLayer::BertLayer(const BertConfig& config, int index, ParameterList& parameters)
     : config_(config), index_(index) {
-  const std::string prefix = "bert.encoder.layer." + std::to_string(index) + ".";
+  const VariantTraits& traits = TraitsOf(config.variant);
+  const LayerNames& names = traits.layer;
+  const std::string prefix = absl::StrCat(traits.base, names.stack, index, ".");
+  const auto add = [&](std::string_view name, const std::vector<int64_t>& shape) {
+    return AddAffine(absl::StrCat(prefix, name), shape, parameters);
+  };
   const int hidden = config.hidden_size;
   const int intermediate = config.intermediate_size;
-  qkv_ = AddQueryKeyValue(prefix + "attention.self.", hidden, parameters);
-  attention_output_ = AddAffine(prefix + "attention.output.dense", {hidden, hidden}, parameters);
-  attention_norm_ = AddAffine(prefix + "attention.output.LayerNorm", {hidden}, parameters);
-  expansion_ = AddAffine(prefix + "intermediate.dense", {intermediate, hidden}, parameters);
-  contraction_ = AddAffine(prefix + "output.dense", {hidden, intermediate}, parameters);
-  output_norm_ = AddAffine(prefix + "output.LayerNorm", {hidden}, parameters);
+  qkv_ = AddQueryKeyValue(prefix, names, hidden, parameters);
+  attention_output_ = add(names.attention_output, {hidden, hidden});
+  attention_norm_ = add(names.attention_norm, {hidden});
+  expansion_ = add(names.expansion, {intermediate, hidden});
+  contraction_ = add(names.contraction, {hidden, intermediate});
+  output_norm_ = add(names.output_norm, {hidden});
 }
 
 void BertLayer::Forward(const Call& call) const {
@@ -211,6 +221,7 @@ AttentionShape BertLayer::AttentionOf(const Call& call) const {
 }
 
 Dropout BertLayer::DropoutAt(const Call& call, BertDropoutSite site) const {
+  if (site == kAttentionOutputSite && !TraitsOf(config_.variant).drops_attention_output) return {};
   const float rate =
       site == kProbabilitySite ? config_.attention_probs_dropout_prob : config_.hidden_dropout_prob;
   return DropoutFor(call.pass, rate, site + index_ * kSitesPerLayer);

@@ -21,6 +21,7 @@ enum BertDropoutSite : uint32_t {
   kAttentionOutputSite = 3,
   kFeedForwardOutputSite = 4,
   kSitesPerLayer = 3,
+  kPoolerInputSite = 0xFFFF,  // This lies beyond the sites of any layer.
 };
 
 // One transformer layer: self-attention, then a feed-forward network, each followed by dropout, a

@@ -46,8 +46,8 @@ class Head {
 
 enum class PooledLoss { kCrossEntropy, kBinaryCrossEntropy, kSquaredError, kNextSentence };
 
-// A dense layer and tanh on each sample's [CLS] (the pooler), dropout, and a dense layer. For
-// kNextSentence there is no dropout, and the losses are Outputs::second_losses.
+// A dense layer and an activation on each sample's [CLS] (the pooler), dropout, and a dense layer.
+// For kNextSentence there is no dropout, and the losses are Outputs::second_losses.
 std::unique_ptr<Head> MakePooledHead(const BertConfig& config, PooledLoss loss, int classes,
                                      ParameterList& parameters);
 
@@ -55,7 +55,7 @@ std::unique_ptr<Head> MakePooledHead(const BertConfig& config, PooledLoss loss, 
 std::unique_ptr<Head> MakeTokenHead(const BertConfig& config, int classes,
                                     ParameterList& parameters);
 
-// A dense layer that scores each token as the start and as the end of an answer.
+// Any qa_dropout, and a dense layer that scores each token as the start and as the end of an answer.
 std::unique_ptr<Head> MakeSpanHead(const BertConfig& config, ParameterList& parameters);
 
 // On each target token: a dense layer, the activation and normalisation (the transform), then a

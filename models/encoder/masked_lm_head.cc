@@ -1,5 +1,9 @@
 #include <algorithm>
+#include <string>
+#include <string_view>
 
+#include "absl/strings/str_cat.h"
+#include "models/encoder/bert_variants.h"
 #include "models/encoder/head.h"
 
 namespace shoal::encoder {
@@ -10,11 +14,13 @@ class MaskedLmHead final : public Head {
   MaskedLmHead(const BertConfig& config, const TensorPlace& word_embeddings,
                ParameterList& parameters)
       : config_(config),
-        dense_(AddAffine("cls.predictions.transform.dense",
-                         {config.hidden_size, config.hidden_size}, parameters)),
-        norm_(AddAffine("cls.predictions.transform.LayerNorm", {config.hidden_size}, parameters)),
+        traits_(TraitsOf(config.variant).masked_lm),
+        activation_(traits_.activation.value_or(config.hidden_act)),
+        dense_(
+            AddAffine(Name(traits_.dense), {config.hidden_size, config.hidden_size}, parameters)),
+        norm_(AddAffine(Name(traits_.norm), {config.hidden_size}, parameters)),
         decoder_{word_embeddings,
-                 AddTensor("cls.predictions.bias", {config.vocab_size}, parameters)} {}
+                 AddTensor(Name(traits_.decoder_bias), {config.vocab_size}, parameters)} {}
 
   WantedTokens wanted() const override { return WantedTokens::kTargets; }
   void Measure(TextSize size, Arena& arena) const override { LayOut(size, arena); }
@@ -38,7 +44,7 @@ class MaskedLmHead final : public Head {
 
     Upload(pass, call.batch.labels, rows, buffers.labels);
     device.LinearForward(shape, call.x, dense_.LinearIn(pass), buffers.projected);
-    device.ActivationForward(config_.hidden_act, count, buffers.projected, buffers.norm.normalized);
+    device.ActivationForward(activation_, count, buffers.projected, buffers.norm.normalized);
     device.LayerNormForward(call.matrix, buffers.norm.normalized, Dropout{}, nullptr,
                             norm_.In(pass), config_.layer_norm_eps, buffers.norm,
                             buffers.transformed);
@@ -52,7 +58,7 @@ class MaskedLmHead final : public Head {
     if (!norm_.trains_here_or_before()) return;
     device.LayerNormBackward(call.matrix, Dropout{}, norm_.weight.In(pass), buffers.norm,
                              buffers.transformed, nullptr, norm_.GradientIn(pass), nullptr);
-    device.ActivationBackward(config_.hidden_act, count, buffers.projected, buffers.transformed);
+    device.ActivationBackward(activation_, count, buffers.projected, buffers.transformed);
     LinearBackward(pass, shape, dense_, call.x, buffers.transformed, WriteMode::kSet, call.d_x);
   }
 
@@ -66,6 +72,8 @@ class MaskedLmHead final : public Head {
     float* losses;
     int32_t* choices;
   };
+
+  std::string Name(std::string_view part) const { return absl::StrCat(traits_.prefix, part); }
 
   // A block's logits take as much memory as the word embeddings, which each block has to read.
   // Tensor cores do so much more for each byte read that they need longer blocks.
@@ -100,6 +108,8 @@ class MaskedLmHead final : public Head {
   }
 
   BertConfig config_;
+  MaskedLmTraits traits_;
+  Activation activation_;
   AffinePlace dense_;
   AffinePlace norm_;
   AffinePlace decoder_;

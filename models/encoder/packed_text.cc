@@ -43,13 +43,15 @@ int64_t TextSize::Rows(WantedTokens wanted) const {
          (wanted == WantedTokens::kTargets ? 0 : samples);
 }
 
-PackedText::PackedText(TextSize size, Arena& arena)
+PackedText::PackedText(TextSize size, std::optional<int32_t> pad_position, Arena& arena)
     : size_(size),
+      pad_position_(pad_position),
       offsets_(arena.Take<int32_t>(size.samples + 1)),
       token_ids_(arena.Take<int32_t>(size.tokens)),
       token_types_(arena.Take<int32_t>(size.tokens)),
       token_samples_(arena.Take<int32_t>(size.tokens)),
       positions_(arena.Take<int32_t>(size.tokens)),
+      position_rows_(pad_position ? arena.Take<int32_t>(size.tokens) : positions_),
       chosen_tokens_(arena.Take<int32_t>(size.Rows(WantedTokens::kTargetsAndFirst))),
       chosen_samples_(arena.Take<int32_t>(size.Rows(WantedTokens::kTargetsAndFirst))),
       chosen_positions_(arena.Take<int32_t>(size.Rows(WantedTokens::kTargetsAndFirst))) {}
@@ -59,6 +61,7 @@ void PackedText::Load(const Batch& batch, const Pass& pass) {
   Upload(pass, batch.token_ids, size_.tokens, token_ids_);
   Upload(pass, batch.token_types, size_.tokens, token_types_);
   LoadPositions(batch, *pass.device);
+  if (pad_position_) LoadPositionRows(batch, *pad_position_, *pass.device);
   LoadChosen(batch, *pass.device);
 }
 
@@ -80,6 +83,16 @@ void PackedText::LoadPositions(const Batch& batch, Device& device) {
     for (int position = 0; position < length; ++position) {
       samples.Append(batch.samples[i]);
       positions.Append(position);
+    }
+  }
+}
+
+void PackedText::LoadPositionRows(const Batch& batch, int32_t pad, Device& device) {
+  IndexWriter rows(device, position_rows_);
+  for (int i = 0; i < size_.samples; ++i) {
+    int32_t row = pad;
+    for (int token = batch.offsets[i]; token < batch.offsets[i + 1]; ++token) {
+      rows.Append(batch.token_ids[token] == pad ? pad : ++row);
     }
   }
 }

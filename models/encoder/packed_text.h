@@ -2,6 +2,7 @@
 #define MODELS_ENCODER_PACKED_TEXT_H_
 
 #include <cstdint>
+#include <optional>
 
 #include "models/arena.h"
 #include "models/batch.h"
@@ -36,7 +37,9 @@ struct TextSize {
 // A Batch's text in a device's memory.
 class PackedText {
  public:
-  PackedText(TextSize size, Arena& arena);
+  // If `pad_position` is set, it is both the pad token's id and its row of the position embeddings,
+  // and the other tokens of a sample take the rows after it.
+  PackedText(TextSize size, std::optional<int32_t> pad_position, Arena& arena);
 
   // `batch` has the size that the constructor was told.
   void Load(const Batch& batch, const Pass& pass);
@@ -45,6 +48,8 @@ class PackedText {
   const int32_t* offsets() const { return offsets_; }
   const int32_t* token_ids() const { return token_ids_; }
   const int32_t* token_types() const { return token_types_; }
+  // Each token's row of the position embeddings.
+  const int32_t* position_rows() const { return position_rows_; }
 
   TokenMatrix AllTokens(int columns) const {
     return {size_.tokens, columns, token_samples_, positions_};
@@ -64,15 +69,18 @@ class PackedText {
 
  private:
   void LoadPositions(const Batch& batch, Device& device);
+  void LoadPositionRows(const Batch& batch, int32_t pad, Device& device);
   void LoadChosen(const Batch& batch, Device& device);
 
   TextSize size_;
+  std::optional<int32_t> pad_position_;
   int max_length_ = 0;
   int32_t* offsets_;    // [samples + 1]
-  int32_t* token_ids_;  // [tokens], like the next three.
+  int32_t* token_ids_;  // [tokens], like the next four.
   int32_t* token_types_;
   int32_t* token_samples_;
   int32_t* positions_;
+  int32_t* position_rows_;  // The same array as `positions_`, unless `pad_position_` is set.
   int32_t* chosen_tokens_;  // [targets + samples] kTargetsAndFirst's rows, like the next two.
   int32_t* chosen_samples_;
   int32_t* chosen_positions_;

@@ -1,4 +1,7 @@
+#include <string>
+
 #include "models/encoder/bert_layer.h"
+#include "models/encoder/bert_variants.h"
 #include "models/encoder/head.h"
 #include "models/layers.h"
 
@@ -8,13 +11,15 @@ namespace {
 class PooledHead final : public Head {
  public:
   PooledHead(const BertConfig& config, PooledLoss loss, int classes, ParameterList& parameters)
-      : loss_(loss),
+      : traits_(TraitsOf(config.variant).pooled),
+        loss_(loss),
         hidden_(config.hidden_size),
         classes_(classes),
         dropout_rate_(next_sentence() ? 0 : config.classifier_dropout),
-        pooler_(AddAffine("bert.pooler.dense", {hidden_, hidden_}, parameters)),
-        classifier_(AddAffine(next_sentence() ? "cls.seq_relationship" : "classifier",
-                              {classes, hidden_}, parameters)) {}
+        pooler_(AddAffine(std::string(traits_.pooler), {hidden_, hidden_}, parameters)),
+        classifier_(
+            AddAffine(next_sentence() ? "cls.seq_relationship" : std::string(traits_.classifier),
+                      {classes, hidden_}, parameters)) {}
 
   WantedTokens wanted() const override { return WantedTokens::kFirst; }
   void Measure(TextSize size, Arena& arena) const override { LayOut(size, arena); }
@@ -38,8 +43,15 @@ class PooledHead final : public Head {
       if (dropout.rate > 0) device.ApplyDropout(call.matrix, dropout, x, x);
     };
 
-    device.LinearForward(pooler_shape, call.x, pooler_.LinearIn(pass), buffers.projected);
-    device.ActivationForward(Activation::kTanh, pooled_size, buffers.projected, buffers.pooled);
+    const Dropout input_dropout =
+        DropoutFor(pass, traits_.drops_input ? dropout_rate_ : 0, kPoolerInputSite);
+    ConstValues x = call.x;
+    if (input_dropout.rate > 0) {
+      device.ApplyDropout(call.matrix, input_dropout, x, buffers.dropped);
+      x = buffers.dropped;
+    }
+    device.LinearForward(pooler_shape, x, pooler_.LinearIn(pass), buffers.projected);
+    device.ActivationForward(traits_.activation, pooled_size, buffers.projected, buffers.pooled);
     apply_dropout(buffers.pooled);
     device.LinearForward(classifier_shape, buffers.pooled, classifier_.ClassifierIn(pass),
                          buffers.logits);
@@ -53,15 +65,19 @@ class PooledHead final : public Head {
       return;
     }
     apply_dropout(buffers.d_pooled);
-    device.ActivationBackward(Activation::kTanh, pooled_size, buffers.projected, buffers.d_pooled);
-    LinearBackward(pass, pooler_shape, pooler_, call.x, buffers.d_pooled, WriteMode::kSet,
-                   call.d_x);
+    device.ActivationBackward(traits_.activation, pooled_size, buffers.projected, buffers.d_pooled);
+    const bool has_d_x =
+        LinearBackward(pass, pooler_shape, pooler_, x, buffers.d_pooled, WriteMode::kSet, call.d_x);
+    if (has_d_x && input_dropout.rate > 0) {
+      device.ApplyDropout(call.matrix, input_dropout, call.d_x, call.d_x);
+    }
   }
 
  private:
   struct Buffers {
     int32_t* labels;
     float* values;
+    Values dropped;
     Values projected;
     Values pooled;
     Values d_pooled;
@@ -75,6 +91,7 @@ class PooledHead final : public Head {
   Buffers LayOut(TextSize size, Arena& arena) const {
     return {.labels = arena.Take<int32_t>(size.samples),
             .values = arena.Take<float>(size.samples, classes_),
+            .dropped = traits_.drops_input ? arena.TakeValues(size.samples, hidden_) : Values(),
             .projected = arena.TakeValues(size.samples, hidden_),
             .pooled = arena.TakeValues(size.samples, hidden_),
             .d_pooled = arena.TakeValues(size.samples, hidden_),
@@ -102,6 +119,7 @@ class PooledHead final : public Head {
                                d_logits);
   }
 
+  PooledHeadTraits traits_;
   PooledLoss loss_;
   int hidden_;
   int classes_;

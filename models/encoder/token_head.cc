@@ -1,4 +1,5 @@
 #include "models/encoder/bert_layer.h"
+#include "models/encoder/bert_variants.h"
 #include "models/encoder/head.h"
 #include "models/layers.h"
 
@@ -10,7 +11,9 @@ class TokenHead final : public Head {
   TokenHead(const BertConfig& config, int classes, ParameterList& parameters)
       : hidden_(config.hidden_size),
         classes_(classes),
-        dropout_rate_(config.classifier_dropout),
+        dropout_rate_(TraitsOf(config.variant).tags_with_classifier_dropout
+                          ? config.classifier_dropout
+                          : config.hidden_dropout_prob),
         classifier_(AddAffine("classifier", {classes, hidden_}, parameters)) {}
 
   WantedTokens wanted() const override { return WantedTokens::kTargets; }
