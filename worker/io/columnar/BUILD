@@ -1,0 +1,10 @@
+load("//tools/build:folder.bzl", "folder_library")
+
+folder_library(
+    linkopts = ["-ldl"],
+    deps = [
+        "//common/base",
+        "//common/config",
+        "//worker/io/files",
+    ],
+)
