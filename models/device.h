@@ -55,15 +55,16 @@ struct Lookup {
 struct LossGradient {
   // NOLINTBEGIN(google-explicit-constructor)
   LossGradient(float* floats) : d_logits(floats) {}
-  LossGradient(Values values, float times, float smoothed = 0)
-      : d_logits(values), factor(times), smoothing(smoothed) {}
+  LossGradient(Values values, float times, float smoothed = 0, const float* weights = nullptr)
+      : d_logits(values), factor(times), smoothing(smoothed), class_weights(weights) {}
   // NOLINTEND(google-explicit-constructor)
 
   Values d_logits;
   float factor = 1;
-  // The share of each label that is spread over all classes. Only CrossEntropy reads it, and
-  // applies it to the losses too.
-  float smoothing = 0;
+  // Only CrossEntropy reads the next two, and applies them to the losses too.
+  float smoothing = 0;  // The share of each label that is spread over all classes.
+  // [classes] Multiplies each class's share of a label. Null means 1 for all.
+  const float* class_weights = nullptr;
 };
 
 // A [rows, columns] matrix of which each row is one token of one sample.
@@ -282,7 +283,8 @@ class Device {
 
   // The next three set a loss for each row or sequence. An fp32 gradient may overwrite `logits`.
 
-  // losses = -log softmax(logits)[label]
+  // losses = -log softmax(logits)[label]. With smoothing or class weights, it is PyTorch's
+  // cross_entropy before the reduction.
   virtual void CrossEntropy(int rows, int classes, const float* logits, const int32_t* labels,
                             float* losses, LossGradient gradient) = 0;
   // The mean of the cross-entropies of the two columns of `logits`, [tokens, 2], each over one

@@ -95,7 +95,7 @@ Dropout DropoutFor(const Pass& pass, float rate, uint32_t site);
 // Where a loss that counts `weight` times is to write its gradient. Nowhere if the pass evaluates.
 inline LossGradient LossGradientFor(const Pass& pass, Values d_logits, float weight = 1) {
   return {pass.trains() ? d_logits : Values(), weight * pass.loss_scale,
-          pass.trains() ? pass.label_smoothing : 0};
+          pass.trains() ? pass.label_smoothing : 0, pass.class_weights};
 }
 
 // `host` must have `count` elements.

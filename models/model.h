@@ -38,6 +38,7 @@ struct Pass {
   float loss_scale = 1;                   // Multiplies the gradient, but not the losses.
   float label_smoothing = 0;              // Applies to a classifier's loss in training.
   float share_of_step = 1;                // The batch's weight in the running statistics.
+  const float* class_weights = nullptr;   // See LossGradient. Null in evaluation.
 
   bool trains() const { return gradient != nullptr; }
 };

@@ -23,6 +23,7 @@
 #include "worker/backend/plugin/shard_host.h"
 #include "worker/client/lease_loop.h"
 #include "worker/client/unused_rows.h"
+#include "worker/engine/class_weights.h"
 #include "worker/engine/engine.h"
 #include "worker/engine/micro_batches.h"
 #include "worker/hosting/hosted_shard.h"
@@ -202,7 +203,8 @@ class BuiltInWorker : private Flow {
             .recompute = config_.train.recompute_activations,
             .frozen_weights_stay = true,
             .max_tokens = reads_images() ? 1 : static_cast<int>(config_.data.max_length),
-            .label_smoothing = static_cast<float>(config_.train.label_smoothing)};
+            .label_smoothing = static_cast<float>(config_.train.label_smoothing),
+            .class_weights = task_.class_weights};
   }
 
   const StepPlan& plan() const { return loop_->plan(); }
@@ -282,6 +284,16 @@ class BuiltInWorker : private Flow {
     return targets;
   }
 
+  // Counts the targets of each class in the whole step, if the job has class weights.
+  absl::StatusOr<std::vector<int64_t>> ClassCountsOfStep(const Lease& lease) {
+    std::vector<int64_t> counts(task_.class_weights.size());
+    if (counts.empty()) return counts;
+    const std::vector<int64_t> planned = plan().Samples(lease.step, 0, lease.total);
+    const std::vector<int32_t> samples(planned.begin(), planned.end());
+    RETURN_IF_ERROR(CountClasses(*task_.train, samples, batch_, absl::MakeSpan(counts)));
+    return counts;
+  }
+
   std::vector<FlatRange> FindUnusedRows(absl::Span<const int32_t> samples, int64_t epoch) {
     if (!unused_rows_ || loop_->on_devices()) return {};
     for (size_t first = 0; first < samples.size(); first += kSamplesAtOnce) {
@@ -308,8 +320,9 @@ class BuiltInWorker : private Flow {
     } else {
       result.coming_lengths = loop_->ComingLengths(std::bind_front(&Dataset::Tokens, &data));
     }
+    ASSIGN_OR_RETURN(const std::vector<int64_t> class_counts, ClassCountsOfStep(lease));
     const RoundTotals totals{lease.total, TargetsOfStep(lease),
-                             static_cast<float>(lease.loss_scale)};
+                             static_cast<float>(lease.loss_scale), class_counts};
     preparing.reset();
 
     if (!loop_->AwaitWeights(1)) return absl::OkStatus();
@@ -341,7 +354,7 @@ class BuiltInWorker : private Flow {
   std::unique_ptr<DeviceGroup> devices_;
   std::unique_ptr<Engine> engine_;
   std::optional<UnusedRows> unused_rows_;  // Unset if the model has no lookup table.
-  Batch batch_;                            // FindUnusedRows reuses this batch's memory.
+  Batch batch_;                            // Lends its memory to what reads samples ahead.
   HostedShard shard_{client_};             // Declared last, so that the devices outlive its thread.
 };
 

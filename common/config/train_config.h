@@ -2,6 +2,7 @@
 #define COMMON_CONFIG_TRAIN_CONFIG_H_
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 
@@ -10,6 +11,14 @@
 namespace shoal {
 
 enum class Direction { kLower, kHigher };
+
+// How much each class counts in the training loss. At most one of the members is set.
+struct ClassWeights {
+  bool balanced = false;                   // Whether weights are inverse to the classes' counts.
+  std::map<std::string, double> by_class;  // A class that is left out weighs 1.
+
+  bool is_set() const { return balanced || !by_class.empty(); }
+};
 
 struct TrainConfig {
   int64_t global_batch_size = 32;
@@ -20,6 +29,7 @@ struct TrainConfig {
   bool recompute_activations = false;
   bool deterministic = false;
   double label_smoothing = 0;
+  ClassWeights class_weights;
   std::optional<double> epochs;
   std::optional<int64_t> max_steps;
   std::optional<int64_t> eval_every_steps;

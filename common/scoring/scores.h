@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "common/scoring/confusion.h"
 #include "common/scoring/mean.h"
 
 namespace shoal {
@@ -39,6 +40,8 @@ struct Scores {
   // When predicting, a line of JSON for each row, and all else is empty.
   std::string predictions;
 
+  ConfusionMatrix confusion;  // Empty unless each target has one class.
+
   // Counts one term of the mean `name`. It is rounded to a multiple of 2^-30, so that sums are
   // exact up to 2^23, and those of whole numbers up to 2^53.
   void AddTerm(std::string_view name, double value) {
@@ -61,6 +64,7 @@ struct Scores {
     }
     predicted.insert(predicted.end(), later.predicted.begin(), later.predicted.end());
     actual.insert(actual.end(), later.actual.begin(), later.actual.end());
+    confusion += later.confusion;
   }
 
   bool operator==(const Scores&) const = default;

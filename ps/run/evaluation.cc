@@ -1,6 +1,12 @@
 #include "ps/run/evaluation.h"
 
+#include <cstdint>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/strip.h"
 #include "common/base/text.h"
 #include "common/scoring/metrics.h"
 
@@ -18,6 +24,33 @@ Evaluation MakeEvaluation(const Config& config, const Manifest& manifest, const 
   Evaluation evaluation = {{"samples", manifest.eval_samples}, {"loss", tally.mean_loss()}};
   for (const auto& [name, value] : ComputeMetrics(config, scores)) evaluation[name] = value;
   return evaluation;
+}
+
+std::string EvaluationFileText(const Evaluation& evaluation, const ConfusionMatrix& confusion) {
+  const std::string metrics = evaluation.dump(2);
+  if (confusion.classes.empty()) return metrics + "\n";
+  const size_t size = confusion.classes.size();
+  std::vector rows(size, std::vector<int64_t>(size));
+  for (const auto& [cell, count] : confusion.counts) rows[cell.first][cell.second] = count;
+  // The library would give each number a line, where a reader wants a line for each row.
+  const auto add_row = [](std::string* text, const std::vector<int64_t>& row) {
+    absl::StrAppend(text, "      [", absl::StrJoin(row, ", "), "]");
+  };
+  const std::string names =
+      Evaluation(confusion.classes).dump(-1, ' ', false, Evaluation::error_handler_t::replace);
+  return absl::StrFormat(R"(%s,
+  "confusion_matrix": {
+    "rows": "actual",
+    "columns": "predicted",
+    "classes": %s,
+    "counts": [
+%s
+    ]
+  }
+}
+)",
+                         absl::StripSuffix(metrics, "\n}"), names,
+                         absl::StrJoin(rows, ",\n", add_row));
 }
 
 std::string Describe(const Config& config, const Manifest& manifest, const Evaluation& evaluation) {

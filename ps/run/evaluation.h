@@ -6,6 +6,7 @@
 
 #include "common/config/config.h"
 #include "common/protocol/messages.h"
+#include "common/scoring/confusion.h"
 #include "common/scoring/scores.h"
 #include "common/scoring/tally.h"
 
@@ -17,6 +18,9 @@ using Evaluation = nlohmann::ordered_json;
 
 Evaluation MakeEvaluation(const Config& config, const Manifest& manifest, const Tally& tally,
                           const Scores& scores);
+
+// The text of eval.json: `evaluation`, which is not empty, and then the matrix if there is one.
+std::string EvaluationFileText(const Evaluation& evaluation, const ConfusionMatrix& confusion);
 
 // One line with the most telling metrics, the job's best_metric and the loss.
 std::string Describe(const Config& config, const Manifest& manifest, const Evaluation& evaluation);

@@ -63,6 +63,8 @@ std::vector<std::string> ConfigSeeds() {
       train + ConfigYaml(ParseConfig(kLeastConfig, "seed").value()),
       train + Parts({kLeastConfig, "optimizer.lr=1e-3", "data.text=[a, b]", "data.id=#"}),
       evaluate + Parts({kLeastConfig, "data={eval_fraction: '0,1'}", "model.config.x=[1, {a: b}]"}),
+      train + Parts({kLeastConfig, "train.class_weights=balanced"}),
+      absl::StrCat(train, kLeastConfig, "train.class_weights: {a: 2.5, 0: 0, 'b, c': 1e-9}\n"),
       train + "output_dir: ~/r\r\ndata:\r\n\ttrain: &a t\r\n\teval: *a # note\r\n\tlabels: [x, y]",
       train + Utf16(u"\uFEFFoutput_dir: é\ndata.train: \"\\u00e9\"\n---\nseed: 65,536\n"),
       absl::StrCat(train, kLeastConfig, "model.config: {hidden_size: 8, a: [true, ~, 1e-3, 'x']}\n",

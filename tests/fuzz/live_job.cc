@@ -116,6 +116,10 @@ class LiveJob::Disk : public ps::Recorder, public ps::Archive {
   }
   void OnEvaluation(int64_t /*step*/, const Tally& /*tally*/, const Scores& scores) override {
     CHECK(!ComputeMetrics(config_, scores).empty());
+    for (const auto& [cell, count] : scores.confusion.counts) {
+      CHECK(count >= 0 && std::min(cell.first, cell.second) >= 0);
+      CHECK_LT(std::max(cell.first, cell.second), std::ssize(scores.confusion.classes));
+    }
   }
   bool WantsWeights(bool last) const override { return last; }
   absl::Status OnWeights(int64_t offset, const Payload& values) override {
@@ -263,7 +267,8 @@ class LiveJob::Worker : public worker::WorkerNode {
                                      .classes = {{"no", {1, 2, 1}}, {"yes", {1, 0, 0}}},
                                      .positive_class = "yes",
                                      .predicted = {1, 2},
-                                     .actual = {1, 3}}});
+                                     .actual = {1, 3},
+                                     .confusion = {{"no", "yes"}, {{{0, 0}, 1}, {{1, 0}, 1}}}}});
     } else {
       WorkerNode::Finish({.tally = tally,
                           .scores = {.means = {{"logged", {1, 2, {1e-20}}}}},

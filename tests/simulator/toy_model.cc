@@ -91,12 +91,14 @@ ToyModel::Result ToyModel::Compute(const Lease& lease, absl::Span<const float> w
   const uint64_t digest = Digest(BytesOf(weights));
   Result result;
   if (lease.kind == LeaseKind::kEvaluate) {
+    result.scores.confusion = ConfusionMatrix::Of({"even", "odd"});
     for (int64_t i = lease.begin; i < lease.end; ++i) {
       const uint64_t hash = MixRows(Mix(digest + i), tables_.Lookups(0, i), rows);
       AddLoss(hash, result.tally);
       if (manifest_.traits.evaluates_by_rows) result.scores.means["loss"] += TermOf(hash);
       result.scores.actual.push_back(static_cast<float>(i));
       result.scores.predicted.push_back(static_cast<float>(hash % 1000));
+      result.scores.confusion.Count(static_cast<int32_t>(i % 2), static_cast<int32_t>(hash % 2));
       result.scores.predictions += std::to_string(hash) + "\n";
     }
     return result;

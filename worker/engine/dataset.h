@@ -33,6 +33,12 @@ class Dataset {
   // Replaces the content of `batch` with `samples`, in that order.
   virtual void Fill(absl::Span<const int32_t> samples, int64_t epoch, Batch& batch) const = 0;
 
+  // As Fill, for data whose classes are the same in every epoch, but it may leave everything except
+  // Batch::labels and Batch::failure undefined.
+  virtual void FillLabels(absl::Span<const int32_t> samples, Batch& batch) const {
+    Fill(samples, /*epoch=*/0, batch);
+  }
+
   // Lets the data set prepare the `coming` samples on up to `threads` of its own, and drop any
   // others that it has prepared. The call changes nothing but the speed of Fill.
   virtual void ReadAhead(absl::Span<const SampleRun> /*coming*/, int /*threads*/) const {}

@@ -81,7 +81,12 @@ absl::StatusOr<std::unique_ptr<Engine>> Engine::Create(const Model& model, Devic
                         absl::StrCat("no room for a model of ", Counted(count, "parameter"), ": ",
                                      status.message()));
   }
-  return absl::WrapUnique(new Engine(model, devices, options, trained, std::move(sum)));
+  auto engine = absl::WrapUnique(new Engine(model, devices, options, trained, std::move(sum)));
+  for (int i = 0; i < devices.size() && !options.class_weights.empty(); ++i) {
+    ASSIGN_OR_RETURN(engine->states_[i].class_weights,
+                     devices.device(i).Allocate(options.class_weights.size() * sizeof(float)));
+  }
+  return engine;
 }
 
 Engine::Engine(const Model& model, DeviceGroup& devices, const Options& options, FlatRange trained,
@@ -115,12 +120,19 @@ absl::StatusOr<Tally> Engine::Train(const Dataset& data, absl::Span<const int32_
                                     int64_t step, int64_t epoch, RoundTotals totals,
                                     const Transfers& transfers) {
   CHECK(!samples.empty() && trained_.size() > 0);
-  return Run({.data = data,
-              .samples = samples,
-              .step = step,
-              .epoch = epoch,
-              .totals = totals,
-              .transfers = transfers});
+  const bool weighted = !options_.class_weights.empty();
+  if (weighted) step_weights_.Update(options_.class_weights, totals.class_counts);
+  if (weighted && storage_.dtype == Dtype::kFp16) {
+    totals.loss_scale = step_weights_.SafeLossScale(totals.loss_scale, options_.label_smoothing);
+  }
+  absl::StatusOr<Tally> tally = Run({.data = data,
+                                     .samples = samples,
+                                     .step = step,
+                                     .epoch = epoch,
+                                     .totals = totals,
+                                     .transfers = transfers});
+  if (tally.ok() && weighted && step_weights_.weighs_nothing()) return Tally();
+  return tally;
 }
 
 double Engine::tokens() const { return std::accumulate(lengths_.begin(), lengths_.end(), 0.0); }
@@ -328,8 +340,17 @@ void Engine::Queue(const Work& work, size_t index, bool releases) {
               .loss_scale = work.totals.loss_scale,
               .label_smoothing = options_.label_smoothing,
               .share_of_step = static_cast<float>(micro_batch.samples) /
-                               static_cast<float>(work.totals.samples)},
+                               static_cast<float>(work.totals.samples),
+              .class_weights = UploadClassWeights(work, device)},
              parts_[index]);
+}
+
+const float* Engine::UploadClassWeights(const Work& work, int device) {
+  std::byte* const memory = states_[device].class_weights.get();
+  if (!work.step || memory == nullptr) return nullptr;
+  const absl::Span<const float> weights = step_weights_.values();
+  devices_.device(device).CopyToDevice(weights.data(), weights.size() * sizeof(float), memory);
+  return reinterpret_cast<const float*>(memory);
 }
 
 Tally Engine::Count(const Work& work) const {

@@ -16,6 +16,7 @@
 #include "models/flow.h"
 #include "models/model.h"
 #include "models/outputs.h"
+#include "worker/engine/class_weights.h"
 #include "worker/engine/dataset.h"
 #include "worker/engine/micro_batches.h"
 #include "worker/engine/workspace.h"
@@ -27,6 +28,8 @@ struct RoundTotals {
   int64_t samples = 0;
   int64_t targets = 0;   // Only next-sentence prediction needs this count.
   float loss_scale = 1;  // The gradient is scaled only within the devices.
+  // How many targets each class has. Only training with class weights needs these counts.
+  absl::Span<const int64_t> class_counts;
 };
 
 // Computes leases: cuts their samples into micro-batches and spreads these over a worker's devices.
@@ -51,6 +54,9 @@ class Engine {
     bool frozen_weights_stay = false;  // Devices copy frozen weights in the first lease only.
     int max_tokens = 1;                // The longest sample, for advice on memory.
     float label_smoothing = 0;
+    // A weight for each class, or none; see class_weights.h. They must outlive the engine. If all
+    // targets of a step weigh 0, its tallies count none. Evaluation is never weighted.
+    absl::Span<const double> class_weights;
   };
 
   // The pull and the push that overlap a call of Train.
@@ -104,6 +110,7 @@ class Engine {
     Workspace workspace;
     Batch batch;
     double flops = 0;
+    DeviceMemory class_weights;  // Null unless the job has class weights.
   };
 
   struct Work {
@@ -144,6 +151,8 @@ class Engine {
   // Queues the pass of plan_[index]. Calls for different devices may overlap. If the batch cannot
   // be read it queues nothing, and nothing more may be queued: that could release a partial sum.
   void Queue(const Work& work, size_t index, bool releases = false);
+  // Copies the step's class weights to the device. Returns null if the work has none.
+  const float* UploadClassWeights(const Work& work, int device);
   Tally Count(const Work& work) const;
   void JoinParts();
 
@@ -159,6 +168,7 @@ class Engine {
   Outputs outputs_;
 
   // The current lease's arrays, which are members so that a steady step allocates nothing.
+  StepWeights step_weights_;
   std::vector<int> lengths_;
   std::vector<MicroBatch> plan_;
   std::vector<Outputs> parts_;  // One for each micro-batch in the plan, or more.

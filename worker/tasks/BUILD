@@ -21,6 +21,7 @@ folder_test(
         "//common/tensors",
         "//worker/io/files",
         "//worker/io/testing",
+        "//worker/tasks/base",
         "//worker/tasks/image/spec",
         "//worker/tasks/testing",
     ],

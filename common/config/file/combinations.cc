@@ -61,7 +61,8 @@ absl::Status CheckData(const Config& config, std::string_view source) {
 bool NeedsBuiltInModel(std::string_view key) {
   if (key.starts_with("model.")) return key != "model.type" && key != "model.freeze";
   if (key.starts_with("data.")) return key != "data.shuffle";
-  return key == "task" || key == "train.label_smoothing" || key == "train.recompute_activations";
+  return key == "task" || key == "train.label_smoothing" || key == "train.class_weights" ||
+         key == "train.recompute_activations";
 }
 
 absl::Status CheckExternal(const Config& config) {

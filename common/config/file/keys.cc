@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "common/base/files.h"
 #include "common/base/text.h"
+#include "common/config/file/class_weights_key.h"
 #include "common/config/file/table_keys.h"
 
 namespace shoal {
@@ -282,6 +283,7 @@ std::vector<ConfigKey> MakeKeys() {
       KEY(train.recompute_activations, kSpeed, Flag()),
       KEY(train.deterministic, kResult, Flag()),
       KEY(train.label_smoothing, kResult, Number(0, 1, Ends::kBelowMax)),
+      KEY(train.class_weights, kResult, WeightsOfClasses()),
       KEY(train.eval_every_steps, kSpeed, Optional(count)),
       Scoped(KEY(train.best_metric, kResult, Text()), {.evaluation = true}),
       KEY(train.best_is, kResult, Optional(Choice<Direction>({"lower", "higher"}))),

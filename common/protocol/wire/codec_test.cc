@@ -132,6 +132,23 @@ Kind Carried(Kind body) {
   return std::get<Kind>(Decode(Encode({1, 2, 3, 4, std::move(body)}).header, {}).value().body);
 }
 
+TEST(Codec, AConfusionMatrixStaysWithinItsClasses) {
+  const auto report = [](const ConfusionMatrix& matrix) {
+    return WorkerReport{4, LeaseResult{.lease = kLease, .scores = {.confusion = matrix}}};
+  };
+  const ConfusionMatrix good = {{"no", "yes"}, {{{0, 1}, 3}, {{1, 1}, 5}}};
+  EXPECT_EQ(Carried(report(good)).last_result.value_or(LeaseResult()).scores.confusion, good);
+  std::vector<ConfusionMatrix> bad(5, good);
+  bad[0].counts[{2, 0}] = 1;
+  bad[1].counts[{0, -1}] = 1;
+  bad[2].counts[{0, 0}] = -1;
+  bad[3].counts[{0, 0}] = INT64_MAX;
+  bad[4].classes.resize(ConfusionMatrix::kMaxClasses + 1);
+  for (const ConfusionMatrix& matrix : bad) {
+    EXPECT_FALSE(Decode(Encode({1, 2, 3, 4, report(matrix)}).header, {}).ok());
+  }
+}
+
 TEST(Codec, MessagesKeepWhatTheySayOfAResize) {
   EXPECT_TRUE(Carried(Hello{.adds_shard = true}).adds_shard);
   EXPECT_TRUE(Carried(Stop{.released = true}).released);

@@ -164,12 +164,26 @@ Offer Read(wire::Offer::Reader in) {
   return offer;
 }
 
+ConfusionMatrix ReadConfusion(wire::Scores::Reader in) {
+  Require(in.getConfusionClasses().size() <= ConfusionMatrix::kMaxClasses, "too many classes");
+  ConfusionMatrix matrix{.classes = Read(in.getConfusionClasses())};
+  const auto is_class = [&](int32_t index) {
+    return 0 <= index && index < std::ssize(matrix.classes);
+  };
+  for (const auto cell : in.getConfusionCells()) {
+    Require(is_class(cell.getActual()) && is_class(cell.getPredicted()), "bad confusion matrix");
+    matrix.counts[{cell.getActual(), cell.getPredicted()}] = cell.getCount();
+  }
+  return matrix;
+}
+
 Scores Read(wire::Scores::Reader in) {
   Scores scores{.class_count = in.getClassCount(),
                 .positive_class = Read(in.getPositiveClass()),
                 .predicted = Numbers<float>(in.getPredicted()),
                 .actual = Numbers<float>(in.getActual()),
-                .predictions = Read(in.getPredictions())};
+                .predictions = Read(in.getPredictions()),
+                .confusion = ReadConfusion(in)};
   Require(scores.predicted.size() == scores.actual.size(), "bad scores");
   Require(in.getMeans().size() <= kMaxEvaluationNames, "too many means");
   for (const auto mean : in.getMeans()) {
@@ -201,6 +215,10 @@ void CheckMeasures(const LeaseResult& result) {
       require_count(count, left);
       left -= count;
     }
+  }
+  for (int64_t left = most; const auto& [cell, count] : result.scores.confusion.counts) {
+    require_count(count, left);
+    left -= count;
   }
   const double seconds = result.compute_seconds;
   Require(seconds == 0 || (1e-10 <= seconds && seconds <= 1e10), "bad time");

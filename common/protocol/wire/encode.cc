@@ -153,6 +153,13 @@ void Fill(wire::Scores::Builder out, const Scores& scores) {
   out.setPredicted(Numbers(scores.predicted));
   out.setActual(Numbers(scores.actual));
   out.setPredictions(Text(scores.predictions));
+  Fill(out.initConfusionClasses(scores.confusion.classes.size()), scores.confusion.classes);
+  auto cells = out.initConfusionCells(scores.confusion.counts.size());
+  for (unsigned i = 0; const auto& [cell, count] : scores.confusion.counts) {
+    cells[i].setActual(cell.first);
+    cells[i].setPredicted(cell.second);
+    cells[i++].setCount(count);
+  }
 }
 
 void Fill(wire::LeaseResult::Builder out, const LeaseResult& result) {

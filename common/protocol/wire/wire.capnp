@@ -200,6 +200,12 @@ struct ClassCounts {
   correct @3 :Int64;
 }
 
+struct ConfusionCell {
+  actual @0 :Int32;
+  predicted @1 :Int32;
+  count @2 :Int64;
+}
+
 struct Scores {
   means @0 :List(Mean);
   classCount @1 :Int32;
@@ -208,6 +214,8 @@ struct Scores {
   predicted @4 :List(Float32);
   actual @5 :List(Float32);
   predictions @6 :Text;
+  confusionClasses @7 :List(Text);
+  confusionCells @8 :List(ConfusionCell);
 }
 
 struct LeaseResult {

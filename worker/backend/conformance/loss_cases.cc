@@ -45,6 +45,15 @@ Case CrossEntropyCase(int rows, int classes) {
             [&](Device& device, const float* logits, float* losses, LossGradient gradient) {
               device.CrossEntropy(rows, classes, logits, labels, losses, gradient);
             });
+    // A third of the classes weigh nothing.
+    std::vector<float> host_weights = fixture.Random(classes, 4);
+    for (int c = 0; c < classes; ++c) host_weights[c] = c % 3 == 1 ? 0 : std::abs(host_weights[c]);
+    const float* weights = fixture.FloatInput(std::move(host_weights));
+    TryLoss(fixture, "CrossEntropy with class weights", rows, rows * classes,
+            [&](Device& device, const float* logits, float* losses, LossGradient gradient) {
+              gradient.class_weights = weights;
+              device.CrossEntropy(rows, classes, logits, labels, losses, gradient);
+            });
   };
   return {absl::StrFormat("cross-entropy of %dx%d", rows, classes), run};
 }

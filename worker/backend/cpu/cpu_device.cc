@@ -183,6 +183,10 @@ class CpuDevice final : public Device {
 
   void CrossEntropy(int rows, int classes, const float* logits, const int32_t* labels,
                     float* losses, LossGradient gradient) override {
+    if (gradient.class_weights != nullptr) {
+      cpu::WeightedCrossEntropy(threads_, rows, classes, logits, labels, losses, gradient);
+      return;
+    }
     cpu::CrossEntropy(threads_, rows, classes, logits, labels, gradient.smoothing, losses,
                       gradient.d_logits.floats());
     ApplyFactor(int64_t{rows} * classes, gradient);

@@ -110,6 +110,8 @@ absl::Status LinearBackwardWeights(Threads threads, LinearShape shape, const flo
                                    const float* d_y, AffineGradient d_layer);
 
 // losses.cc has operations that take too little of a pass to need vectors.
+void WeightedCrossEntropy(Threads threads, int rows, int classes, const float* logits,
+                          const int32_t* labels, float* losses, LossGradient gradient);
 void SpanCrossEntropy(int sequences, const int32_t* offsets, const float* logits,
                       const int32_t* labels, float* losses, float* d_logits);
 void MeanValueLoss(ValueLoss loss, int rows, int columns, const float* logits, const float* values,

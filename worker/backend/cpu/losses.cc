@@ -10,6 +10,30 @@ namespace {
 constexpr int64_t kSpanEnds = 2;
 constexpr float kLowest = -std::numeric_limits<float>::infinity();
 
+// Returns one row's loss. A class's target is its share of the smoothed label times its weight, so
+// the targets need not add up to 1.
+double WeightedRowLoss(int classes, const float* logits, int label, const LossGradient& gradient,
+                       float* d_logits) {
+  const double spread = double{gradient.smoothing} / classes;
+  const auto target = [&](int c) {
+    return gradient.class_weights[c] * (c == label ? 1.0 - gradient.smoothing + spread : spread);
+  };
+  const double largest = *std::max_element(logits, logits + classes);
+  double sum = 0;
+  double targets = 0;
+  double lags = 0;
+  for (int c = 0; c < classes; ++c) {
+    sum += std::exp(logits[c] - largest);
+    targets += target(c);
+    lags += target(c) * (largest - logits[c]);
+  }
+  for (int c = 0; d_logits != nullptr && c < classes; ++c) {
+    const double probability = std::exp(logits[c] - largest) / sum;
+    d_logits[c] = static_cast<float>(gradient.factor * (targets * probability - target(c)));
+  }
+  return targets * std::log(sum) + lags;
+}
+
 // One column's share of a span's loss.
 double SpanEndLoss(int length, const float* logits, int label, float* d_logits) {
   double largest = kLowest;
@@ -37,6 +61,18 @@ LossAndSlope LossOf(ValueLoss loss, double x, double y) {
 }
 
 }  // namespace
+
+void WeightedCrossEntropy(Threads threads, int rows, int classes, const float* logits,
+                          const int32_t* labels, float* losses, LossGradient gradient) {
+  float* const d_logits = gradient.d_logits.floats();
+  threads.Split(rows, 1, int64_t{rows} * classes, [&](int64_t begin, int64_t end) {
+    for (int64_t r = begin; r < end; ++r) {
+      float* const d_row = d_logits == nullptr ? nullptr : d_logits + r * classes;
+      losses[r] = static_cast<float>(
+          WeightedRowLoss(classes, logits + r * classes, labels[r], gradient, d_row));
+    }
+  });
+}
 
 void SpanCrossEntropy(int sequences, const int32_t* offsets, const float* logits,
                       const int32_t* labels, float* losses, float* d_logits) {

@@ -14,6 +14,29 @@ INSTANTIATE_TEST_SUITE_P(Cpu, LossesTest, testing::ValuesIn(AllSettings()), Sett
 
 constexpr float kNan = std::numeric_limits<float>::quiet_NaN();
 
+TEST_P(LossesTest, AWeightedLossAddsUpTheCrossEntropiesOfAllClasses) {
+  constexpr int kClasses = 4;
+  const Floats weights = {0.5, 0, 7, 1};
+  for (int32_t label = 0; label < kClasses; ++label) {
+    Floats logits = Random(kClasses, 5);
+    double expected_loss = 0;
+    Doubles expected_gradient(kClasses);
+    for (int32_t other = 0; other < kClasses; ++other) {
+      float loss = 0;
+      Floats gradient(kClasses);
+      device().CrossEntropy(1, kClasses, logits.data(), &other, &loss, gradient.data());
+      const double share = weights[other] * ((other == label ? 0.75 : 0) + 0.25 / kClasses);
+      expected_loss += share * loss;
+      for (int c = 0; c < kClasses; ++c) expected_gradient[c] += 3 * share * gradient[c];
+    }
+    Floats losses = Unset(1);
+    device().CrossEntropy(1, kClasses, logits.data(), &label, losses.data(),
+                          {logits.data(), 3, /*smoothed=*/0.25F, weights.data()});
+    EXPECT_TRUE(Close(losses, Doubles{expected_loss}));
+    EXPECT_TRUE(Close(logits, expected_gradient));
+  }
+}
+
 TEST_P(LossesTest, ASpansLossIsTheMeanOfTwoCrossEntropies) {
   const std::vector<int32_t> offsets = {0, 5, 6, 43};
   const std::vector<int32_t> labels = {4, 1, 0, 0, 7, 36};

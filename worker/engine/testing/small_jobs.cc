@@ -227,11 +227,14 @@ Tally Trainer::Train(absl::Span<const int32_t> samples, int64_t step, RoundTotal
 }
 
 SummedLeases Trainer::TrainInLeases(absl::Span<const int32_t> samples,
-                                    absl::Span<const int> leases) {
+                                    absl::Span<const int> leases,
+                                    absl::Span<const int64_t> class_counts) {
   SummedLeases sum = {.gradient = std::vector<int64_t>(weights().size())};
+  RoundTotals totals = problem_.data.TotalsOf(samples);
+  totals.class_counts = class_counts;
   int first = 0;
   for (const int size : leases) {
-    sum.tally += Train(samples.subspan(first, size), /*step=*/1, problem_.data.TotalsOf(samples));
+    sum.tally += Train(samples.subspan(first, size), /*step=*/1, totals);
     AddTrained(*problem_.model, engine_->fixed_point_gradient(), sum.gradient);
     first += size;
   }

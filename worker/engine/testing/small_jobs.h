@@ -97,7 +97,8 @@ class Trainer {
   // Without `totals`, here and in Evaluate, the samples are the whole round.
   Tally Train(absl::Span<const int32_t> samples, int64_t step = 1, RoundTotals totals = {});
   // Trains step 1 in leases of the given sizes. The engine must be deterministic.
-  SummedLeases TrainInLeases(absl::Span<const int32_t> samples, absl::Span<const int> leases);
+  SummedLeases TrainInLeases(absl::Span<const int32_t> samples, absl::Span<const int> leases,
+                             absl::Span<const int64_t> class_counts = {});
   Tally Evaluate(absl::Span<const int32_t> samples, absl::Span<const int64_t> runs = {},
                  RoundTotals totals = {});
   const Outputs& outputs() const { return engine_->outputs(); }

@@ -74,6 +74,7 @@ class RowScorer : public Scorer {
   double threshold() const { return rows_.threshold; }
   bool counts_top5() const { return rows_.counts_top5; }
   int width() const { return static_cast<int>(json_names_.size()); }
+  const std::vector<std::string>& names() const { return rows_.class_names; }
   const std::string& Name(int index) const { return rows_.class_names[index]; }
   const std::string& JsonName(int index) const { return json_names_[index]; }
 
@@ -120,7 +121,9 @@ class ClassScorer final : public RowScorer {
   }
 
   Scores NoScores() const override {
-    return {.class_count = width(), .positive_class = width() == 2 ? Name(1) : ""};
+    return {.class_count = width(),
+            .positive_class = width() == 2 ? Name(1) : "",
+            .confusion = ConfusionMatrix::Of(names())};
   }
 
   void Add(int64_t row, Logits logits, Scores& scores) const override {
@@ -133,6 +136,7 @@ class ClassScorer final : public RowScorer {
     ++scores.classes[Name(actual)].actual;
     ++scores.classes[Name(predicted)].predicted;
     if (predicted == actual) ++scores.classes[Name(actual)].correct;
+    scores.confusion.Count(actual, predicted);
   }
 
   std::string Members(Logits logits) const override {

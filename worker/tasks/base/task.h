@@ -48,6 +48,9 @@ struct Task {
 
   // Reads the samples' keys, in any order. If it is null, they are the hashes of their tokens.
   absl::StatusOr<SampleKeys> (*read_sample_keys)(const Config&, const Task&) = nullptr;
+
+  // Each class's weight in the training loss. Empty without train.class_weights.
+  std::vector<double> class_weights;
 };
 
 // The half of a task that reads files and builds a model. Its TaskSpec is the other half.

@@ -98,9 +98,15 @@ void ImageDataset::ReadAhead(absl::Span<const SampleRun> coming, int threads) co
   queue_->Expect(keys, threads);
 }
 
+void ImageDataset::FillLabels(absl::Span<const int32_t> samples, Batch& batch) const {
+  batch.failure = absl::OkStatus();
+  batch.labels.clear();
+  for (const int32_t sample : samples) batch.labels.push_back(labels_[sample]);
+}
+
 void ImageDataset::Fill(absl::Span<const int32_t> samples, int64_t epoch, Batch& batch) const {
   batch.samples.assign(samples.begin(), samples.end());
-  batch.labels.clear();
+  FillLabels(samples, batch);
   batch.values.clear();
   batch.target_tokens.clear();
   batch.next_sentence.clear();
@@ -111,7 +117,6 @@ void ImageDataset::Fill(absl::Span<const int32_t> samples, int64_t epoch, Batch&
   batch.pixel_scale = transform_.Scale();
   char* next = reinterpret_cast<char*>(batch.pixels.data());
   for (const int32_t sample : samples) {
-    batch.labels.push_back(labels_[sample]);
     const absl::StatusOr<Image> image =
         queue_ ? queue_->Take({sample, epoch}) : Make({sample, epoch});
     batch.failure = image.status();

@@ -62,6 +62,7 @@ class ImageDataset final : public Dataset {
   int64_t size() const override { return std::ssize(labels_); }
   int Tokens(int32_t /*sample*/, int64_t /*epoch*/) const override { return 1; }
   void Fill(absl::Span<const int32_t> samples, int64_t epoch, Batch& batch) const override;
+  void FillLabels(absl::Span<const int32_t> samples, Batch& batch) const override;
   void ReadAhead(absl::Span<const SampleRun> coming, int threads) const override;
   uint64_t Fingerprint() const override;
 

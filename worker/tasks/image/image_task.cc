@@ -13,6 +13,7 @@
 #include "models/vision/convnet.h"
 #include "worker/io/files/input_error.h"
 #include "worker/io/labels/classes.h"
+#include "worker/tasks/base/class_balance.h"
 #include "worker/tasks/base/holdout.h"
 #include "worker/tasks/base/pretrained_weights.h"
 #include "worker/tasks/base/row_scorer.h"
@@ -212,6 +213,7 @@ absl::StatusOr<Task> LoadImageTask(const Config& config) {
     RETURN_IF_ERROR(data.Add(eval, Split::kTest));
   }
   task.notes.push_back(classes.Note());
+  RETURN_IF_ERROR(AddClassBalance(config, classes, task));
   task.notes.push_back(DescribeImageInput(input));
   RETURN_IF_ERROR(
       AddImageNetwork(config, source, input, classes, !first.published_classes.empty(), task));

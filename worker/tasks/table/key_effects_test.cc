@@ -86,6 +86,8 @@ TEST(KeyEffects, EachKeyWorksOrIsRefused) {
       {"data.flip=true", "", kImages},
       {"data.skip_broken_images=true", "", kImages},
       {"train.label_smoothing=0.1", kCorpus, ""},
+      {"train.class_weights=balanced", "task=multi_label", kImages},
+      {"train.class_weights=balanced", "task=regression", "task=token_classification"},
       {"train.best_is=lower", "", "train.best_metric=loss"},
       {"train.loss_scale=8", "train.precision=bf16", ""},
       {"train.loss_scale_growth_steps=8", "train.precision=fp32", "train.precision=fp16"},

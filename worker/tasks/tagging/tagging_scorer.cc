@@ -13,7 +13,7 @@ namespace shoal::tagging {
 
 TaggingScorer::TaggingScorer(std::shared_ptr<const EncodedSentences> data,
                              const std::vector<std::string>& tags)
-    : data_(std::move(data)), entities_(tags) {
+    : data_(std::move(data)), tags_(tags), entities_(tags) {
   json_tags_.reserve(tags.size());
   for (const std::string& tag : tags) json_tags_.push_back(JsonText(tag));
 }
@@ -34,12 +34,14 @@ std::vector<int32_t> TaggingScorer::Choose(int64_t row, int64_t begin,
 
 Scores TaggingScorer::Score(int64_t begin, int64_t end, const Outputs& outputs) const {
   const std::vector<std::string>& types = entities_.types();
-  Scores scores = {.class_count = static_cast<int32_t>(types.size())};
+  Scores scores = {.class_count = static_cast<int32_t>(types.size()),
+                   .confusion = ConfusionMatrix::Of(tags_)};
   for (int64_t row = begin; row < end; ++row) {
     const std::vector<int32_t> chosen = Choose(row, begin, outputs);
     const absl::Span<const int32_t> right(&data_->labels[data_->FirstTarget(row)], chosen.size());
     for (size_t word = 0; word < chosen.size(); ++word) {
       scores.AddTerm("accuracy", chosen[word] == right[word] ? 1 : 0);
+      scores.confusion.Count(right[word], chosen[word]);
     }
     const std::vector<Entity> actual = entities_.Read(right);
     for (const Entity& entity : actual) ++scores.classes[types[entity.type]].actual;

@@ -30,6 +30,7 @@ class TaggingScorer final : public Scorer {
   std::vector<int32_t> Choose(int64_t row, int64_t begin, const Outputs& outputs) const;
 
   std::shared_ptr<const EncodedSentences> data_;
+  std::vector<std::string> tags_;
   std::vector<std::string> json_tags_;
   EntityReader entities_;
 };

@@ -8,6 +8,7 @@
 #include "common/base/status_macros.h"
 #include "worker/io/files/input_error.h"
 #include "worker/io/labels/classes.h"
+#include "worker/tasks/base/class_balance.h"
 #include "worker/tasks/base/holdout.h"
 #include "worker/tasks/base/task.h"
 #include "worker/tasks/encoder/bert_source.h"
@@ -91,6 +92,7 @@ absl::StatusOr<Task> LoadTaggingTask(const Config& config) {
     task.scorer = std::make_unique<TaggingScorer>(eval, classes.names());
   }
   task.notes.push_back(classes.Note());
+  RETURN_IF_ERROR(AddClassBalance(config, classes, task));
   RETURN_IF_ERROR(AddBert(config, std::move(source), BertHead::kTokens, classes.names(), task));
   return task;
 }

@@ -7,7 +7,7 @@
 namespace shoal::cuda::kernels {
 namespace {
 
-// In both cross-entropy kernels a block takes a row or a sequence, since a row may be as wide as a
+// In the cross-entropy kernels a block takes a row or a sequence, since a row may be as wide as a
 // vocabulary. The gradient may overwrite the logits: all threads read the label's before the first
 // barrier, and each of the others has one reader, which is its writer.
 
@@ -51,6 +51,42 @@ __global__ void CrossEntropyKernel(int classes, int64_t stride, ConstValues logi
                                               : probability - spread);
     }
     Store(octet, d_logits + (start + first), classes - first);
+  }
+}
+
+// A class's target is its share of the smoothed label times its weight, so the targets need not add
+// up to 1.
+__global__ void WeightedCrossEntropyKernel(int classes, int64_t stride, ConstValues logits,
+                                           const int32_t* labels, const float* weights,
+                                           float* losses, Values d_logits, float factor,
+                                           float smoothing) {
+  const int64_t start = blockIdx.x * stride;
+  const int label = labels[blockIdx.x];
+  const float spread = smoothing / static_cast<float>(classes);
+  const auto target = [&](int c) {
+    return weights[c] * (c == label ? 1 - smoothing + spread : spread);
+  };
+  float largest = -INFINITY;
+  for (int c = Thread(); c < classes; c += kThreads) {
+    largest = fmaxf(largest, Get(logits, start + c));
+  }
+  largest = BlockMax(largest);
+  float sum = 0;
+  float targets = 0;
+  float lags = 0;
+  for (int c = Thread(); c < classes; c += kThreads) {
+    const float lag = largest - Get(logits, start + c);
+    sum += expf(-lag);
+    targets += target(c);
+    lags += target(c) * lag;
+  }
+  sum = BlockSum(sum);
+  targets = BlockSum(targets);
+  lags = BlockSum(lags);
+  if (Thread() == 0) losses[blockIdx.x] = targets * logf(sum) + lags;
+  for (int c = Thread(); d_logits && c < classes; c += kThreads) {
+    const float probability = expf(Get(logits, start + c) - largest) / sum;
+    Set(d_logits, start + c, factor * (targets * probability - target(c)));
   }
 }
 
@@ -135,6 +171,11 @@ __global__ void ArgMaxKernel(int columns, int64_t stride, ConstValues x, int32_t
 cudaError_t CrossEntropy(cudaStream_t stream, int rows, int classes, int64_t stride,
                          ConstValues logits, const int32_t* labels, float* losses,
                          LossGradient gradient) {
+  if (gradient.class_weights != nullptr) {
+    return Launch(WeightedCrossEntropyKernel, {dim3(rows), sizeof(WarpResults)}, stream, classes,
+                  stride, logits, labels, gradient.class_weights, losses, gradient.d_logits,
+                  gradient.factor, gradient.smoothing);
+  }
   return Launch(CrossEntropyKernel, {dim3(rows), sizeof(WarpResults)}, stream, classes, stride,
                 logits, labels, losses, gradient.d_logits, gradient.factor, gradient.smoothing);
 }

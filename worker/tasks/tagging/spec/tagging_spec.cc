@@ -10,8 +10,8 @@ const TaskSpec& Spec() {
       .formats = {"conll", "conllu", "jsonl"},
       .data_kind = "sentences",
       .shared_keys = {"data.max_length", "data.encoding", "data.text", "data.label", "data.id",
-                      "data.labels", "data.first_label", "data.skip_lines",
-                      "train.label_smoothing"},
+                      "data.labels", "data.first_label", "data.skip_lines", "train.label_smoothing",
+                      "train.class_weights"},
       // The accuracy counts words, and the others count entities.
       .metrics = {{"f1", [](const Scores& s) { return MicroAverage(s).f1; }},
                   {"precision", [](const Scores& s) { return MicroAverage(s).precision; }},

@@ -36,7 +36,8 @@ const TaskSpec* NewTableTask(TaskSpec spec) {
 const TaskSpec& ClassificationSpec() {
   static const auto* const spec = NewTableTask({
       .name = "classification",
-      .shared_keys = {"data.labels", "data.first_label", "train.label_smoothing"},
+      .shared_keys = {"data.labels", "data.first_label", "train.label_smoothing",
+                      "train.class_weights"},
       .metrics = {{"accuracy"},
                   {"f1", [](const Scores& s) { return Headline(s).f1; }},
                   {"matthews", Matthews},
