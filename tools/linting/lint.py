@@ -1,7 +1,7 @@
-"""Runs the formatters, the linters and the type checker. Warnings are errors.
+"""Runs the formatters, the linters, the type checker and the check of links.
 
-clang-tidy is slow, so it skips a file that it has passed on this machine with the same content,
-project headers, flags and checks.
+Warnings are errors. clang-tidy is slow, so it skips a file that it has passed on this machine with
+the same content, project headers, flags and checks.
 """
 
 import argparse
@@ -11,6 +11,7 @@ import sys
 from pathlib import Path
 
 from clang_tidy import LINTERS, output_of, passes_clang_tidy
+from links import has_no_dead_link
 from type_names import has_distinct_type_names
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -67,6 +68,7 @@ def main() -> int:
             "shellcheck", ["--external-sources"], [file for file in files if is_shell_script(file)]
         ),
         has_distinct_type_names(cpp),
+        has_no_dead_link(files, ROOT),
         options.quick or passes_clang_tidy(files, options.all),
     ]
     if options.quick:
