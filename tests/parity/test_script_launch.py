@@ -139,7 +139,10 @@ def test_an_unfinished_run_in_a_default_folder_resumes_only_for_its_requeued_job
     (shoal.folder / "hold").unlink()
     (folder,) = (shoal.folder / "runs").iterdir()
 
-    assert f"shoal run output_dir={folder} -- python" in python({}, SCALE="2").wait(2)
+    refusal = python({}, SCALE="2").wait(2)
+    assert f"shoal run output_dir={folder} -- python" in refusal
+    assert "error: output_dir is not set" in refusal
+    assert "Traceback" not in refusal
     assert Run(folder).checkpoints() == [2]
 
     output = python({}, SLURM_JOB_ID="7", SLURM_RESTART_COUNT="1").wait()

@@ -12,6 +12,13 @@ class Refusal(Error):
     """
 
 
+class SetupRefusal(Refusal):
+    """A refusal of the job's settings, folder or launch, which no line of the script explains.
+
+    Uncaught, it is shown without a traceback.
+    """
+
+
 class Stopped(SystemExit):
     """This process's part in the job is over, and the model does not hold the final weights.
 

@@ -18,7 +18,7 @@ from pathlib import Path
 
 import torch
 
-from shoal._errors import Error, Refusal, Stopped
+from shoal._errors import Error, SetupRefusal, Stopped
 from shoal._launching_folder import earlier_run
 from shoal._launching_script import Script, digest_of_inputs, this_script
 from shoal._launching_settings import settings_text, with_absolute_output_dir
@@ -114,7 +114,9 @@ def job_to_join(
 
     if answer_path := os.environ.get(_SETTINGS_FILE_VARIABLE):
         if not is_given:
-            raise Refusal("`shoal run` starts the script's job, so shoal.join takes no address")
+            raise SetupRefusal(
+                "`shoal run` starts the script's job, so shoal.join takes no address"
+            )
         if earlier_jobs == 0:
             line = _job_line(script(), with_absolute_output_dir(settings or "{}"))
             Path(answer_path).write_text(line)
@@ -125,7 +127,7 @@ def job_to_join(
             yield target
         return
     if is_given and _given_job_is_over and _OVERRIDES_VARIABLE in os.environ:
-        raise Refusal(
+        raise SetupRefusal(
             "`shoal run` trains one job, and this is the script's second; a script that is run "
             "with plain `python` starts a job at each shoal.join"
         )
@@ -144,7 +146,7 @@ def _job_line(script: Script, settings: str) -> str:
 
 def _check_may_start_job(settings: str) -> None:
     if (size := os.environ.get("WORLD_SIZE", "")).isdecimal() and int(size) > 1:
-        raise Refusal(
+        raise SetupRefusal(
             f"this script is one of {size} processes of torchrun or a like launcher (WORLD_SIZE), "
             "each of which would train a job of its own; start it with `shoal run "
             f"cluster.workers={size} -- python ...` instead"
@@ -184,7 +186,7 @@ def _own_job(script: Script, settings: str, key_file: str | None) -> Iterator[Ta
     status = supervisor.end()
     if status == _STATUS_OF_REFUSAL:
         way_out = "" if has_run else _way_out(supervisor.error, folder, script)
-        raise Refusal(supervisor.error + way_out)
+        raise SetupRefusal(supervisor.error + way_out)
     if status != 0:
         raise _failure(status, supervisor.error, has_run)
     if not has_run:

@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from shoal._errors import Refusal
+from shoal._errors import SetupRefusal
 
 # These entries belong to one run. The two that show that there is a run come last, so that a move
 # that was cut short is completed by the next one.
@@ -56,14 +56,14 @@ def set_aside_earlier_run(folder: Path) -> Path | None:
     """Moves the run in `folder` into a new subfolder, which is returned, and leaves other files.
 
     Raises:
-        Refusal: A job runs in the folder.
+        SetupRefusal: A job runs in the folder.
     """
     if earlier_run(folder) is None:
         return None
     _await_abandoned_job(folder)
     with _hold(folder) as is_free:
         if not is_free:
-            raise Refusal(
+            raise SetupRefusal(
                 f"a job is running in {folder}; stop it with `shoal stop`, join it with "
                 "SHOAL_JOIN, or choose another output_dir"
             )
@@ -117,7 +117,7 @@ def _await_abandoned_job(folder: Path) -> None:
             if is_free:
                 return
         time.sleep(0.05)
-    raise Refusal(
+    raise SetupRefusal(
         f"waited {_SECONDS_TO_CHECKPOINT:g} s for the earlier job in {folder} to write its "
         "checkpoint and end; try again later, or choose another output_dir"
     )

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence, Set
 from pathlib import Path
 from typing import Any
 
-from shoal._errors import Refusal
+from shoal._errors import SetupRefusal
 
 _MAX_DEPTH = 16
 
@@ -52,9 +52,9 @@ def _dotted_keys(value: object, keys: list[str]) -> list[str]:
     return [name for key, item in value.items() for name in _dotted_keys(item, [*keys, key])]
 
 
-def _refusal(keys: list[str], cause: str) -> Refusal:
+def _refusal(keys: list[str], cause: str) -> SetupRefusal:
     place = ".".join(key for key in keys if key)
-    return Refusal(f"the script's config: {place}{': ' if place else ''}{cause}")
+    return SetupRefusal(f"the script's config: {place}{': ' if place else ''}{cause}")
 
 
 def _text(text: str, keys: list[str]) -> str:

@@ -4,7 +4,7 @@ import functools
 import sys
 from types import TracebackType
 
-from shoal._errors import Refusal, Stopped
+from shoal._errors import Refusal, SetupRefusal, Stopped
 from shoal._native import Client
 
 _MAX_REASON_LENGTH = 1000
@@ -46,7 +46,10 @@ def exit_with_status_2_on_refusal() -> None:
     earlier_hook = sys.excepthook
 
     def hook(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
-        earlier_hook(kind, error, trace)
+        if isinstance(error, SetupRefusal):
+            print(f"error: {error}", file=sys.stderr)
+        else:
+            earlier_hook(kind, error, trace)
         interactive = hasattr(sys, "ps1") or sys.flags.inspect
         if isinstance(error, Refusal) and not interactive:
             sys.exit(_STATUS_OF_REFUSAL)

@@ -9,7 +9,7 @@ from pathlib import Path
 import torch
 
 from shoal._base import checksum_of
-from shoal._errors import Refusal
+from shoal._errors import SetupRefusal
 from shoal._launching import outlook
 from shoal._launching_folder import earlier_run, set_aside_earlier_run
 from shoal._launching_script import this_script
@@ -41,10 +41,10 @@ def _newest_checkpoint(folder: Path) -> Path | None:
     return numbered[max(numbered)].resolve() if numbered else None
 
 
-def _refusal_of_path(resume: str | os.PathLike[str], folder: Path) -> Refusal:
+def _refusal_of_path(resume: str | os.PathLike[str], folder: Path) -> SetupRefusal:
     if (Path(resume) / "trainer_state.json").exists():
-        return Refusal(f"resume_from_checkpoint is {resume}, but {_FOREIGN_CHECKPOINT}")
-    return Refusal(
+        return SetupRefusal(f"resume_from_checkpoint is {resume}, but {_FOREIGN_CHECKPOINT}")
+    return SetupRefusal(
         f"resume_from_checkpoint is {resume}, but a job resumes only from the newest checkpoint "
         f"of its output_dir, {folder}; give True, or start a new run from the model that "
         "`shoal export` writes"
@@ -66,8 +66,8 @@ def _check_for_a_run(folder: Path) -> None:
     if earlier_run(folder) is not None or _newest_checkpoint(folder):
         return
     if foreign := sorted(folder.glob("checkpoint-*")):
-        raise Refusal(f"resume_from_checkpoint found {foreign[-1]}, but {_FOREIGN_CHECKPOINT}")
-    raise Refusal(f"resume_from_checkpoint is set, but {folder} holds no run; leave it out")
+        raise SetupRefusal(f"resume_from_checkpoint found {foreign[-1]}, but {_FOREIGN_CHECKPOINT}")
+    raise SetupRefusal(f"resume_from_checkpoint is set, but {folder} holds no run; leave it out")
 
 
 def _weights_digest(model: torch.nn.Module) -> str:
@@ -127,7 +127,7 @@ def _continue_run(folder: Path, is_own: bool, has_same_weights: bool) -> None:
             if has_same_weights
             else "began from other weights, of another model or of new layers that were not seeded"
         )
-        raise Refusal(
+        raise SetupRefusal(
             f"{folder} has an unfinished run of this script that {doubt}; to continue it, call "
             "train(resume_from_checkpoint=True), and to start anew, choose another output_dir"
         )

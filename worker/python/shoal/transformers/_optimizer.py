@@ -5,7 +5,7 @@ from typing import Any
 import torch
 import transformers
 
-from shoal._errors import Refusal
+from shoal._errors import SetupRefusal
 
 _OPTIMIZERS = ("adamw_torch", "adamw_torch_fused", "sgd")
 # These choose among PyTorch's kernels, or are replaced by the groups that Trainer makes.
@@ -46,19 +46,19 @@ def _update_rule(trainer: transformers.Trainer) -> dict[str, Any]:
     # Asking for another optimizer's class could fail for lack of its library.
     if not trainer.optimizer_cls_and_kwargs and args.optim not in _OPTIMIZERS:
         name = getattr(args.optim, "value", args.optim)
-        raise Refusal(f"the servers do not have optim={name!r}; use one of {_OPTIMIZERS}")
+        raise SetupRefusal(f"the servers do not have optim={name!r}; use one of {_OPTIMIZERS}")
     cls, options = trainer.optimizer_cls_and_kwargs or trainer.get_optimizer_cls_and_kwargs(
         args, trainer.model
     )
     if cls not in _KINDS:
-        raise Refusal(
+        raise SetupRefusal(
             f"the servers do not have the optimizer {cls.__name__}; let optimizer_cls_and_kwargs "
             "name PyTorch's AdamW or SGD"
         )
     kind, keys = _KINDS[cls]
     for name, value in options.items():
         if value and name not in (*keys, *_IDLE_OPTIONS):
-            raise Refusal(f"the servers' {cls.__name__} has no option {name!r}; remove it")
+            raise SetupRefusal(f"the servers' {cls.__name__} has no option {name!r}; remove it")
     # PyTorch supplies the defaults, and refuses values that are out of range.
     given = {key: options[key] for key in keys if key in options}
     resolved = cls([torch.zeros(())], **given).defaults
@@ -68,18 +68,18 @@ def _update_rule(trainer: transformers.Trainer) -> dict[str, Any]:
 def _schedule(args: transformers.TrainingArguments, rate: float) -> dict[str, Any]:
     name = transformers.SchedulerType(args.lr_scheduler_type).value
     if name not in _SCHEDULES:
-        raise Refusal(
+        raise SetupRefusal(
             f"the servers do not have lr_scheduler_type={name!r}; use one of {tuple(_SCHEDULES)}"
         )
     schedule, keys = _SCHEDULES[name]
     settings: dict[str, Any] = {"schedule": schedule}
     for option, value in (args.lr_scheduler_kwargs or {}).items():
         if option not in keys:
-            raise Refusal(f"lr_scheduler_kwargs has {option!r}, which {name} does not take")
+            raise SetupRefusal(f"lr_scheduler_kwargs has {option!r}, which {name} does not take")
         if value is not None:
             settings[keys[option]] = value * rate if option in _SHARES_OF_THE_RATE else value
     if name == "cosine_with_min_lr" and "lr_end" not in settings:
-        raise Refusal("cosine_with_min_lr needs min_lr or min_lr_rate in lr_scheduler_kwargs")
+        raise SetupRefusal("cosine_with_min_lr needs min_lr or min_lr_rate in lr_scheduler_kwargs")
     if name == "constant" or not args.warmup_steps:
         return settings
     if args.warmup_steps < 1:

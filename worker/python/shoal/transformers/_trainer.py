@@ -6,7 +6,7 @@ from typing import Any, TypeVar, cast
 import transformers
 from transformers.trainer_utils import TrainOutput
 
-from shoal._errors import Refusal
+from shoal._errors import SetupRefusal
 from shoal._leaving import exit_with_status_2_on_refusal
 from shoal.transformers._arguments import faults_of_arguments
 from shoal.transformers._callbacks import faults_of_callbacks
@@ -44,7 +44,7 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
         if trial is not None:
             faults.append("hyperparameter_search needs a job for each trial; run a script for each")
         if faults:
-            raise Refusal("; and ".join(faults))
+            raise SetupRefusal("; and ".join(faults))
 
         def loop(*arguments: object, **options: object) -> TrainOutput:
             return train_in_job(self, resume_from_checkpoint, ignore_keys_for_eval)
