@@ -169,10 +169,10 @@ bool Recovery::PlaceFromArchive(absl::Span<const Candidate> candidates, int shar
   const int64_t step = checkpoint ? checkpoint->position.step : 0;
   checkpoints_.GoBackTo(step);
   if (has_trained_ && context_.config().purpose != Purpose::kTrain) {
-    context_.messenger.Log("a shard was lost; starting again from the first row");
-  } else if (has_trained_ && checkpoint && step == context_.step()) {
-    context_.messenger.Log(
-        absl::StrCat("no step was lost; going on from the checkpoint of step ", step));
+    context_.messenger.Log("the servers have changed; starting again from the first row");
+  } else if (has_trained_ && step == context_.step()) {
+    context_.messenger.Log(absl::StrCat("no step was lost; going on from ",
+                                        checkpoint ? "the checkpoint of step " : "step ", step));
   } else if (has_trained_) {
     context_.messenger.Log(absl::StrCat("a shard was lost at step ", context_.step(),
                                         "; replaying from ",

@@ -337,10 +337,12 @@ void Resizer::OnLive() {
   if (context_.placement->moves) failed_moves_ = 0;
   if (refusal_ && refusal_->servers == shards_) refusal_.reset();
   if (const auto paused_at = std::exchange(paused_at_, std::nullopt)) {
-    context_.messenger.Log(absl::StrFormat("now on %s, after a pause of %.1f s",
-                                           Counted(shards_, "shard"),
-                                           absl::ToDoubleSeconds(context_.awake - *paused_at)));
+    const bool is_done = context_.placement->moves || shards_ != live_shards_;
+    context_.messenger.Log(absl::StrFormat(
+        "%s on %s, after a pause of %.1f s", is_done ? "now" : "the move was abandoned; still",
+        Counted(shards_, "shard"), absl::ToDoubleSeconds(context_.awake - *paused_at)));
   }
+  live_shards_ = shards_;
 }
 
 bool Resizer::under_way() const {

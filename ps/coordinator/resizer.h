@@ -102,6 +102,7 @@ class Resizer {
 
   bool planned_ = false;
   std::optional<absl::Duration> paused_at_;  // Set from a resize's beginning until it is live.
+  int live_shards_ = 0;                      // The number of shards when training last began.
   int failed_moves_ = 0;
   int64_t moved_chunks_ = 0;  // The progress of the move under way, and when it was last made.
   absl::Duration moved_at_;

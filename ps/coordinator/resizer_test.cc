@@ -161,7 +161,24 @@ TEST_F(ResizerTest, AMoveThatMakesNoProgressOrRunsShortOfMemoryIsGivenUp) {
     EXPECT_THAT(Status()["scale_refusal"].dump(),
                 HasSubstr(is_short ? "server 3 on host lacks the memory"
                                    : "server 3 on host has received nothing"));
+    job.Tick(2 * kTicksPerSecond);
+    EXPECT_THAT(job.log, Not(HasSubstr("now on")));
   }
+}
+
+TEST_F(ResizerTest, AMoveThatLosesItsNewServerIsNotReportedAsDone) {
+  ScriptedJob& job = Start(1);
+  job.AddServer(kFirst + 1);
+  job.servers[kFirst + 1].awaited = {0};
+  Scale(2);
+  ASSERT_TRUE(job.RunUntil([&] { return job.log.find("going from") != std::string::npos; }));
+  job.Kill(kFirst + 1);
+  ExpectToTrainOn(1);
+  EXPECT_THAT(job.log, HasSubstr("the move was abandoned; still on 1 shard"));
+  EXPECT_THAT(job.log, Not(HasSubstr("now on")));
+  job.AddServer(kFirst + 2);
+  ExpectToTrainOn(2);
+  EXPECT_THAT(job.log, HasSubstr("now on 2 shards"));
 }
 
 TEST_F(ResizerTest, ShardsThatWouldNotFitStayWhereTheyAre) {
@@ -181,6 +198,10 @@ TEST_F(ResizerTest, ShardsThatWouldNotFitStayWhereTheyAre) {
   EXPECT_THAT(job.log, HasSubstr("the leaving servers stay for a checkpoint"));
   EXPECT_EQ(job.disk.checkpoint.value_or(Commit()).position.step, steps());
   EXPECT_EQ(Status()["awaited"][0], "1 more server to join");
+  job.AddServer(kFirst + 2);
+  job.Tick(2 * kTicksPerSecond);
+  EXPECT_THAT(job.log, HasSubstr("no step was lost"));
+  EXPECT_THAT(job.log, Not(HasSubstr("a shard was lost")));
 }
 
 }  // namespace

@@ -74,9 +74,12 @@ std::string StatusJson(const Context& context, const Lifecycle& lifecycle,
   const std::optional<Activity> activity = lifecycle.activity();
   const Resizer& resizer = lifecycle.resizer();
   const std::optional<Resizer::Refusal>& refusal = resizer.refusal();
+  const bool paused = context.roster.workers() == 0 && membership.worker_joins() > 0 &&
+                      !context.conclusion && lifecycle.phase() != Lifecycle::Phase::kExporting;
   Json status = {
       {"state", "running"},
       {"phase", context.conclusion ? kPhases.back() : kPhases[static_cast<int>(lifecycle.phase())]},
+      {"paused", paused},
       {"step", step},
       {"total_steps", {}},
       {"samples_per_second", {}},

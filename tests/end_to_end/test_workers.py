@@ -55,6 +55,7 @@ def test_scale_grows_shrinks_and_pauses(shoal):
     for count in (3, 0, 2):
         shoal.start("scale", run, "--workers", count).wait()
         seen.update(pids := run.wait_for_members("workers", count))
+        assert shoal.start("status", run).wait().startswith("paused: step ") == (count == 0)
         wait_for(lambda pids=pids: set(filter(is_alive, seen)) == set(pids), "leavers to exit")
     run.wait_for_progress()
     train.stop()

@@ -132,8 +132,9 @@ std::string ShardsLine(const Json& status) {
 }
 
 std::vector<std::string> Lines(const Json& status) {
-  std::string headline = absl::StrCat(status.value("phase", status.at("state").get<std::string>()),
-                                      ": step ", status.at("step").dump());
+  const std::string phase = status.value("phase", status.at("state").get<std::string>());
+  std::string headline = absl::StrCat(status.value("paused", false) ? "paused" : phase, ": step ",
+                                      status.at("step").dump());
   if (const Json total = status.value("total_steps", Json()); !total.is_null()) {
     headline += "/" + total.dump();
   }
