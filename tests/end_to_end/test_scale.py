@@ -20,6 +20,7 @@ def test_train_follows_the_wanted_number_and_a_guest_comes_and_goes(shoal):
         ([], "give --workers N, --servers N or both"),
         (["--servers=0"], "from 1 to 512"),
         (["--servers=513"], "from 1 to 512"),
+        (["--servers=1", "--wait=0"], "cluster.replicas"),
         (["--servers=1"], "cluster.replicas"),
     ]:
         assert cause in shoal.start("scale", run, *words).wait(2)
@@ -54,10 +55,13 @@ def test_train_follows_the_wanted_number_and_a_guest_comes_and_goes(shoal):
 def test_a_job_that_was_started_by_hand_waits_for_its_servers(shoal):
     job, run = (shoal.text_job(), *ENDLESS), shoal.run()
     assert "need --join" in shoal.start("server", *job, "--add-shard").wait(2)
-    shoal.start("server", *job, "--make-key")
+    first = shoal.start("server", *job, "--make-key")
     shoal.start("worker", "--join", run)
     run.wait_for_progress()
 
+    assert "was started by hand" in shoal.start("scale", run, "--workers=2").wait(1)
+    assert "scaling to 2 servers" in shoal.start("scale", run, "--servers=2", "--wait=0").wait()
+    assert shoal.status(run)["wanted_shards"] == 2
     scale = shoal.start("scale", run, "--servers=2")
     scale.wait_for_output("waiting for 1 more server to join")
     other = shoal.start("server", "--join", run, "--follow")
@@ -65,3 +69,5 @@ def test_a_job_that_was_started_by_hand_waits_for_its_servers(shoal):
     shoal.start("scale", run, "--servers=1").wait()
     assert "no longer needs this server" in other.wait()
     run.wait_for_progress()
+    shoal.start("stop", run, "--wait=0").wait()
+    first.wait(3)

@@ -19,6 +19,7 @@ folder_library(
         "//tools/cli/fetch",
         "//tools/cli/launch",
         "//tools/cli/slurm",
+        "//tools/cli/supervisor",
         "//worker/backend",
         "//worker/io/files",
         "//worker/io/hub",

@@ -17,6 +17,7 @@
 #include "tools/cli/launch/request_wait.h"
 #include "tools/cli/launch/scale_request.h"
 #include "tools/cli/launch/status_client.h"
+#include "tools/cli/supervisor/events.h"
 
 namespace shoal::cli {
 namespace {
@@ -47,6 +48,12 @@ absl::Status ScaleWorkers(const std::string& run_dir, int workers) {
   const std::optional<ClusterFile> cluster = ReadClusterFile(run_dir);
   if (!cluster) return NoRun(run_dir);
   RETURN_IF_ERROR(CheckRunning(run_dir, cluster->state));
+  // A supervisor gives its first server this name, so a job without it has nobody to ask.
+  if (!cluster->servers.empty() && cluster->servers.front().name != ProcessSpec().name()) {
+    return absl::FailedPreconditionError(absl::StrCat(
+        "the job in ", run_dir, " was started by hand, and so are its workers: add one with ",
+        "`shoal worker --join`, or remove one by sending it SIGTERM"));
+  }
   RETURN_IF_ERROR(RequestScale(run_dir, workers));
   std::cout << "scaling to " << Counted(workers, "worker") << "\n" << std::flush;
   return absl::OkStatus();
@@ -129,6 +136,10 @@ absl::Status ScaleServers(const std::string& name, const JoinTarget& target, int
                        Awaited(ParseOrderedJson(*answer), servers, is_first));
       if (!awaited) break;
       wait.NoteAnswer(std::move(awaited));
+      if (wait.is_over()) {
+        std::cout << "scaling to " << Counted(servers, "server") << "\n";
+        return absl::OkStatus();
+      }
     }
     RETURN_IF_ERROR(wait.Pause(location));
   }
@@ -143,7 +154,7 @@ absl::Status Run(const Arguments& arguments) {
   }
   ASSIGN_OR_RETURN(const int workers, arguments.IntegerFlag("workers", 0, 0, kMaxLocalWorkers));
   ASSIGN_OR_RETURN(const int servers, arguments.IntegerFlag("servers", 1, 1, kMaxServers));
-  ASSIGN_OR_RETURN(const absl::Duration timeout, WaitFlag(arguments));
+  ASSIGN_OR_RETURN(const absl::Duration timeout, RequestWaitFlag(arguments));
   if (arguments.Flag("workers")) RETURN_IF_ERROR(ScaleWorkers(name, workers));
   if (!arguments.Flag("servers")) return absl::OkStatus();
   ASSIGN_OR_RETURN(const JoinTarget target, JoinTarget::Parse(name, KeyFileFlag(arguments)));
@@ -164,7 +175,8 @@ Command ScaleCommand() {
       .operand = "RUN_DIR or HOST:PORT",
       .flags = {{"workers", "N", "the new number of workers"},
                 {"servers", "N", "the new number of servers"},
-                {"wait", "SECONDS", "how long to wait for the servers (default: 600)"},
+                {"wait", "SECONDS",
+                 "how long to wait for the servers (default: 600); 0 only hands the request over"},
                 kKeyFileFlag},
       .footer = "Exit status: 0 done; 2 bad input or key, or a refused number; 1 anything else.",
       .run = Run};

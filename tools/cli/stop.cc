@@ -94,6 +94,7 @@ absl::Status StopJob(const std::string& name, const JoinTarget& target, bool fin
       if (const auto answer = client.Ask(location, RequestWait::kAskInterval)) {
         ASSIGN_OR_RETURN(std::optional<std::string> awaited, Awaited(*answer, finish));
         wait.NoteAnswer(std::move(awaited));
+        if (wait.is_over()) return Succeed("the job has taken the request");
       }
     }
     if (client.job() == 0 && !target.knows_key()) RETURN_IF_ERROR(client.Refusal());
@@ -107,7 +108,7 @@ absl::Status StopJob(const std::string& name, const JoinTarget& target, bool fin
 
 absl::Status Run(const Arguments& arguments) {
   const std::string& name = arguments.positional[0];
-  ASSIGN_OR_RETURN(const absl::Duration timeout, WaitFlag(arguments));
+  ASSIGN_OR_RETURN(const absl::Duration timeout, RequestWaitFlag(arguments));
   ASSIGN_OR_RETURN(const JoinTarget target, JoinTarget::Parse(name, KeyFileFlag(arguments)));
   return StopJob(name, target, arguments.Flag("finish").has_value(), timeout);
 }
@@ -121,11 +122,12 @@ Command StopCommand() {
       .usage = kUsage,
       .operand = "RUN_DIR or HOST:PORT",
       .flags = {{"finish", "", "end the job as if its last step were done: evaluate and export"},
-                {"wait", "SECONDS", "how long to wait for the end (default: 600)"},
+                {"wait", "SECONDS",
+                 "how long to wait for the end (default: 600); 0 only hands the request over"},
                 kKeyFileFlag},
       .footer =
-          "Exit status: 0 the checkpoint or the model is there; 2 bad input or key; 1 anything "
-          "else.",
+          "Exit status: 0 the checkpoint or the model is there, or with --wait 0 the request is "
+          "taken;\n2 bad input or key; 1 anything else.",
       .run = Run};
 }
 

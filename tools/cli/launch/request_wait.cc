@@ -2,6 +2,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "common/base/process/process.h"
+#include "common/base/status_macros.h"
 
 namespace shoal::cli {
 namespace {
@@ -12,6 +13,11 @@ constexpr absl::Duration kLongestSilence = absl::Minutes(1);
 constexpr absl::Duration kReminderInterval = absl::Seconds(15);
 
 }  // namespace
+
+absl::StatusOr<absl::Duration> RequestWaitFlag(const Arguments& arguments) {
+  ASSIGN_OR_RETURN(const int seconds, arguments.IntegerFlag("wait", 600, 0, 1'000'000'000));
+  return absl::Seconds(seconds);
+}
 
 void RequestWait::NoteAnswer(std::optional<std::string> awaited) {
   answered_at_ = absl::Now();
@@ -27,9 +33,10 @@ absl::Status RequestWait::Pause(const JoinTarget::Location& location) {
         "no answer from the coordinator of ", job_, " for ", absl::ToInt64Seconds(longest_silence),
         " s; it has died, is frozen, or is out of reach"));
   }
-  if (absl::Now() - began_ > timeout_) {
+  const absl::Duration limit = timeout_ == absl::ZeroDuration() ? kLongestSilence : timeout_;
+  if (absl::Now() - began_ > limit) {
     return absl::DeadlineExceededError(absl::StrCat(
-        "waited ", absl::FormatDuration(timeout_), " (--wait) for ",
+        "waited ", absl::FormatDuration(limit), " (--wait) for ",
         awaited_.value_or("the job to take the request"), awaited_ ? "; the request stands" : ""));
   }
   if (awaited_ && absl::Now() - reminded_at_ > kReminderInterval) {

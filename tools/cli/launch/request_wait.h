@@ -6,10 +6,15 @@
 #include <utility>
 
 #include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "absl/time/clock.h"
+#include "common/base/process/arguments.h"
 #include "common/protocol/transport/join_target.h"
 
 namespace shoal::cli {
+
+// Reads --wait, for which 0 means: only until the job has taken the request.
+absl::StatusOr<absl::Duration> RequestWaitFlag(const Arguments& arguments);
 
 // The pace, deadlines and reminders of a command that waits for a job to carry out its request.
 class RequestWait {
@@ -21,6 +26,8 @@ class RequestWait {
 
   // `awaited` describes what the job is doing about the request, once it has taken it.
   void NoteAnswer(std::optional<std::string> awaited);
+  // Whether the job has taken the request, and --wait asks for no more than that.
+  bool is_over() const { return timeout_ == absl::ZeroDuration() && awaited_.has_value(); }
   absl::Duration silence() const { return absl::Now() - answered_at_.value_or(began_); }
 
   // Sleeps until the next question is due, and now and then says what is awaited. Fails if the job

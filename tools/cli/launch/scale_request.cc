@@ -20,11 +20,10 @@ absl::Status RequestScale(const std::string& run_dir, int workers) {
   RETURN_IF_ERROR(WriteFileAtomically(path, absl::StrCat(workers), /*sync=*/false));
   for (int i = 0; i < 500 && PathExists(path); ++i) absl::SleepFor(absl::Milliseconds(10));
   if (std::remove(path.c_str()) != 0) return absl::OkStatus();
-  return absl::DeadlineExceededError(
-      absl::StrCat("no `shoal train` answered for ", run_dir,
-                   " within 5 s: it is suspended, or the job was started by hand or by Python code "
-                   "that cannot be run a second time, in which case add workers with `shoal worker "
-                   "--join`"));
+  return absl::DeadlineExceededError(absl::StrCat(
+      "the job in ", run_dir, " did not take the request within 5 s. If its `shoal train` or ",
+      "`shoal run` is suspended, continue that; if it has none that can start workers, as in a ",
+      "notebook, add them with `shoal worker --join`"));
 }
 
 std::optional<int> TakeScaleRequest(const std::string& run_dir) {
