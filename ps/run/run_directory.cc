@@ -12,12 +12,12 @@
 #include "common/base/status_macros.h"
 #include "common/config/file/config_file.h"
 #include "common/config/file/keys.h"
+#include "common/config/file/run_config.h"
 #include "common/config/file/table_keys.h"
 
 namespace shoal::ps {
 namespace {
 
-constexpr std::string_view kConfigHeading = "# The config that Shoal resolved for this run.\n";
 constexpr std::string_view kJobFile = ".job.json";
 constexpr std::array<std::string_view, 5> kResults = {"metrics.jsonl", "summary.json", "model",
                                                       "checkpoints", "best"};
@@ -176,7 +176,7 @@ absl::StatusOr<RunDirectory> RunDirectory::Claim(const Config& config,
   }
   std::string_view foreign = earlier ? "" : FirstResult(path);
   ASSIGN_OR_RETURN(const std::string yaml, ContentOf(directory.Path("config.yaml")));
-  if (PathExists(directory.Path("config.yaml")) && !yaml.starts_with(kConfigHeading)) {
+  if (PathExists(directory.Path("config.yaml")) && !yaml.starts_with(kRunConfigHeading)) {
     foreign = "config.yaml";
   }
   if (!foreign.empty()) {
@@ -252,7 +252,8 @@ absl::Status RunDirectory::WriteJob(const Config& config, const Manifest& manife
   ASSIGN_OR_RETURN(const std::string folder, Locate());
   RETURN_IF_ERROR(WriteIfChanged(absl::StrCat(folder, "/", kJobFile),
                                  IndexJson({config, manifest, Commit(), runs_})));
-  return WriteIfChanged(folder + "/config.yaml", absl::StrCat(kConfigHeading, ConfigYaml(config)));
+  return WriteIfChanged(folder + "/config.yaml",
+                        absl::StrCat(kRunConfigHeading, "\n", ConfigYaml(config)));
 }
 
 }  // namespace shoal::ps

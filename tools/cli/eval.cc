@@ -6,7 +6,7 @@
 namespace shoal::cli {
 namespace {
 
-constexpr std::string_view kUsage = R"(CONFIG [KEY=VALUE ...]
+constexpr std::string_view kUsage = R"(CONFIG|RUN_DIR [KEY=VALUE ...]
 
 Scores a trained model on data.eval, or on the part that data.eval_fraction holds out, over all the
 job's workers, and writes output_dir/eval.json.)";

@@ -12,16 +12,17 @@
 namespace shoal::cli {
 namespace {
 
-constexpr std::string_view kUsage = R"(CONFIG [KEY=VALUE ...] [-- COMMAND ...]
+constexpr std::string_view kUsage = R"(CONFIG|RUN_DIR [KEY=VALUE ...] [-- COMMAND ...]
 
 Starts the job's servers and workers, shows progress, evaluates, and exports the model to
 output_dir/model. They run on this machine, or in a Slurm allocation on all its nodes. KEY=VALUE
 overrides any key of the config, such as train.max_steps=20.
 If output_dir holds a checkpoint of the job, it resumes. Ctrl-C stops with a checkpoint.
 
-CONFIG is a file, or the name of a shipped config, such as quickstart. With model.type external,
-COMMAND, such as `python train.py`, is started as each worker: one for each GPU, unless
-cluster.workers is set. A script that has its own settings needs no CONFIG: see `shoal run --help`.)";
+CONFIG is a file, or the name of a shipped config, such as quickstart. RUN_DIR, the output_dir of an
+earlier run, stands for that run with all its settings. With model.type external, COMMAND, such as
+`python train.py`, is started as each worker: one for each GPU, unless cluster.workers is set. A
+script that has its own settings needs no CONFIG: see `shoal run --help`.)";
 
 // Removes the script's command from the positional words, and returns it. There may be none after a
 // `--`, which can also stand before the config or an override that begins with a dash.

@@ -163,12 +163,14 @@ absl::Status CheckCombination(const Config& config, std::string_view source) {
   RETURN_IF_ERROR(CheckShardsOn(config));
   if (config.train.deterministic && config.cluster.staleness_bound() > 0) {
     return Invalid(config.Place("train.deterministic"), " needs sync mode, but ",
-                   config.Place("cluster.mode"), " is async");
+                   config.Place("cluster.mode"),
+                   " is async; set cluster.mode to sync, or train.deterministic to false");
   }
   if (config.train.deterministic &&
       config.cluster.wire.value_or(WireFormat::kFp32) != WireFormat::kFp32) {
     return Invalid(config.Place("train.deterministic"), " needs exact sums, but ",
-                   config.Place("cluster.wire"), " is ", NameOf(*config.cluster.wire));
+                   config.Place("cluster.wire"), " is ", NameOf(*config.cluster.wire),
+                   "; set cluster.wire to auto, or train.deterministic to false");
   }
   if (config.cluster.replicas > config.cluster.servers) {
     return Invalid(config.Place("cluster.replicas"), " is 2, which needs at least 2 in ",

@@ -12,8 +12,10 @@
 #include "common/config/file/earlier_release.h"
 #include "common/config/file/key_effects.h"
 #include "common/config/file/keys.h"
+#include "common/config/file/run_config.h"
 #include "common/config/file/settings.h"
 #include "common/config/file/table_keys.h"
+#include "common/config/file/unknown_key.h"
 #include "common/config/file/values.h"
 #include "common/config/policy.h"
 
@@ -82,11 +84,6 @@ void ResetKeysThatEarlierReleaseIgnored(Config& config) {
     }
   }
   ResetIdleKeys(config, [&](std::string_view key) { return IsSetInFile(config, key); });
-}
-
-bool IsConfigOfRun(std::string_view yaml, std::string_view source) {
-  return yaml.starts_with("# The config that Shoal resolved for this run.") &&
-         (source == "config.yaml" || source.ends_with("/config.yaml"));
 }
 
 // `config` with one spelling for all the values of a key that give the same result.
@@ -160,7 +157,7 @@ absl::StatusOr<Config> ParseStoredConfig(std::string_view yaml, std::string_view
 
 absl::Status CheckKeyName(std::string_view name) {
   if (FindKey(name) != nullptr) return absl::OkStatus();
-  return Invalid("unknown key ", Quoted(name), "; the nearest is ", NearestKey(name, false));
+  return Invalid(DescribeUnknownKey(name, /*is_mapping=*/false));
 }
 
 std::string ConfigYaml(const Config& config) {

@@ -14,9 +14,10 @@ namespace shoal {
 // The origin of an override.
 inline constexpr std::string_view kCommandLine = "command line";
 
-// Reads the file `name`, or else the shipped config of that name, and then `overrides`, each of
-// which is KEY=VALUE. The file may have any encoding that TextDecoder knows. For a purpose other
-// than training, the keys that only training reads take the values that suit it.
+// Reads the file, the run's folder or the shipped config that is called `name`, and then
+// `overrides`, each of which is KEY=VALUE. A run's folder is its own output_dir, wherever it now
+// lies. The file may have any encoding that TextDecoder knows. For a purpose other than training,
+// the keys that only training reads take the values that suit it.
 absl::StatusOr<Config> LoadConfig(const std::string& name,
                                   const std::vector<std::string>& overrides = {},
                                   Purpose purpose = Purpose::kTrain);

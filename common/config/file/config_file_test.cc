@@ -7,6 +7,7 @@
 #include <random>
 
 #include "common/base/files.h"
+#include "common/config/file/run_config.h"
 #include "common/config/file/testing/parsing.h"
 #include "common/config/policy.h"
 #include "common/config/shard_policy.h"
@@ -88,7 +89,33 @@ TEST(ConfigFile, UnknownKeysGiveLineAndNearestKey) {
   EXPECT_THAT(Error("", {"optimizer.learning_rate=1"}), testing::EndsWith("optimizer.lr"));
 }
 
+TEST(ConfigFile, OnlyAKeyThatIsCloseIsSuggested) {
+  const std::vector<std::pair<std::string, std::string>> close = {
+      {"sede", "seed"},
+      {"epoch", "train.epochs"},
+      {"Output-Dir", "output_dir"},
+      {"optimiser.type", "optimizer.type"},
+      {"optimizer.warmup", "optimizer.warmup_steps"},
+      {"train.num_epochs", "train.epochs"},
+      {"train.eval_steps", "train.eval_every_steps"},
+      {"train.steps", "train.max_steps"},
+      {"data.text_column", "data.text"},
+      {"data.test", "data.eval"},
+      {"model.name", "model.pretrained"}};
+  for (const auto& [typed, meant] : close) {
+    EXPECT_THAT(Error("", {typed + "=1"}), testing::EndsWith("the nearest is " + meant));
+  }
+  for (const std::string typed :
+       {"banana", "x", "train.logging_steps", "train.gradient_accumulation_steps", "data.mask",
+        "train.report_to", "model.size", "data.eval_batch_size", "wandb.project", "a."}) {
+    EXPECT_THAT(Error("", {typed + "=1"}), testing::EndsWith("configuration.md lists the keys"));
+  }
+  EXPECT_THAT(Error("training: {epochs: 1}"), testing::EndsWith("the nearest is train"));
+  EXPECT_THAT(Error("logging: {level: 1}"), testing::EndsWith("lists the keys"));
+}
+
 TEST(ConfigFile, BadValuesNameTheirPlace) {
+  EXPECT_THAT(Error("", {"cluster.wire=fp8"}), HasSubstr("one of auto, fp32, bf16, int8, not"));
   EXPECT_EQ(Error("cluster:\n  servers: 0\n"),
             "job.yaml:5: cluster.servers: expected a whole number from 1 to 512, not \"0\"");
   EXPECT_EQ(Error("", {"optimizer.schedule=step"}),
@@ -123,7 +150,8 @@ TEST(ConfigFile, TheMicroBatchShapesTheResultOnlyIfDeterministic) {
   EXPECT_EQ(ResultDifferences(Parsed(deterministic), Parsed(deterministic, smaller)).size(), 1);
   EXPECT_THAT(Error(deterministic, {"cluster.mode=async"}), HasSubstr("needs sync mode"));
   EXPECT_THAT(Error(deterministic, {"cluster.wire=bf16"}), HasSubstr("needs exact sums"));
-  EXPECT_THAT(Error(deterministic, {"cluster.wire=int8"}), HasSubstr(" is int8"));
+  EXPECT_THAT(Error(deterministic, {"cluster.wire=int8"}),
+              HasSubstr(" is int8; set cluster.wire to auto, or train.deterministic to false"));
 }
 
 TEST(ConfigFile, TheLossScaleIsAPowerOfTwoAndShapesOnlyFp16) {
@@ -211,6 +239,28 @@ absl::StatusOr<Config> Loaded(std::string_view bytes) {
   const std::string path = testing::TempDir() + "saved.yaml";
   EXPECT_EQ(WriteFileAtomically(path, bytes, /*sync=*/false), absl::OkStatus());
   return LoadConfig(path);
+}
+
+TEST(ConfigFile, ARunsFolderIsItsOutputDirWhereverItWasBegun) {
+  const std::string run = std::filesystem::path(testing::TempDir()) / "moved $HOME";
+  const std::string file = run + "/config.yaml";
+  const std::string yaml = ConfigYaml(Parsed("seed: 5", {"data.eval=/dev.tsv"}));
+  ASSERT_EQ(CreateDirectories(run), absl::OkStatus());
+  ASSERT_EQ(WriteFileAtomically(file, yaml, /*sync=*/false), absl::OkStatus());
+  EXPECT_THAT(LoadConfig(run).status().message(), HasSubstr("without a config.yaml that Shoal"));
+
+  const std::string stored = std::string(kRunConfigHeading) + "\n" + yaml;
+  ASSERT_EQ(WriteFileAtomically(file, stored, /*sync=*/false), absl::OkStatus());
+  for (const std::string& name : {run, run + "/", run + "/."}) {
+    EXPECT_EQ(LoadConfig(name).value().output_dir, run);
+  }
+  EXPECT_EQ(LoadConfig(run).value().seed, 5);
+  EXPECT_EQ(LoadConfig(run, {"output_dir=/new"}).value().output_dir, "/new");
+  // The file stands for its folder only for scoring, and only beside a run.
+  EXPECT_EQ(LoadConfig(file, {}, Purpose::kEvaluate).value().output_dir, "/out");
+  ASSERT_EQ(WriteFileAtomically(run + "/.job.json", "", /*sync=*/false), absl::OkStatus());
+  EXPECT_EQ(LoadConfig(file, {}, Purpose::kEvaluate).value().output_dir, run);
+  EXPECT_EQ(LoadConfig(file).value().output_dir, "/out");
 }
 
 TEST(ConfigFile, ReadsFilesAsEditorsSaveThem) {

@@ -20,10 +20,13 @@
 #include "common/base/text_decoder.h"
 #include "common/config/config.h"
 #include "common/config/file/config_file.h"
+#include "common/config/file/run_config.h"
 #include "common/config/file/values.h"
 
 namespace shoal {
 namespace {
+
+constexpr int64_t kMaxConfigBytes = 1 << 20;
 
 std::set<std::string> NamesIn(const std::filesystem::path& folder) {
   std::set<std::string> names;
@@ -36,17 +39,39 @@ std::set<std::string> NamesIn(const std::filesystem::path& folder) {
   return names;
 }
 
+absl::StatusOr<std::string> ReadYaml(const std::string& path) {
+  ASSIGN_OR_RETURN(const std::string bytes, ReadFile(path, kMaxConfigBytes));
+  std::string yaml;
+  RETURN_IF_ERROR(TextDecoder(path, std::nullopt).Decode(bytes, /*last=*/true, yaml).status());
+  return yaml;
+}
+
+bool SetsOutputDir(const std::vector<std::string>& overrides) {
+  return std::ranges::any_of(
+      overrides, [](const std::string& word) { return word.starts_with("output_dir="); });
+}
+
 // The path of the config that a user calls `name`: that file if there is one, else a config that
-// came with the programs, such as "quickstart" or "study/convnet".
-absl::StatusOr<std::string> FindConfig(const std::string& name) {
+// came with the programs, such as "quickstart" or "study/convnet", else that of a run's folder.
+absl::StatusOr<std::string> FindConfig(const std::string& name,
+                                       const std::vector<std::string>& overrides) {
   if (PathExists(name) && !IsDirectory(name)) return name;
+  std::string inside = std::filesystem::path(name) / "config.yaml";
+  const bool is_run = IsDirectory(name) && IsConfigOfRun(ReadYaml(inside).value_or(""), inside);
   const std::string folder = InstalledPath("share/shoal/configs");
   const std::set<std::string> names = NamesIn(folder);
-  if (names.contains(name)) return absl::StrCat(folder, "/", name, ".yaml");
-  // What was meant as a path gets the reader's own error.
-  if (names.empty() || PathExists(name) || name.find_first_of("./") != std::string::npos) {
-    return name;
+  if (names.contains(name)) {
+    if (!is_run || SetsOutputDir(overrides)) return absl::StrCat(folder, "/", name, ".yaml");
+    return config_value::Invalid(Quoted(name), " is both a shipped config and a run's folder; ",
+                                 "write ./", name, " for the run, or set output_dir");
   }
+  if (is_run) return inside;
+  if (IsDirectory(name)) {
+    return config_value::Invalid(Printable(name), " is a folder without a config.yaml that Shoal ",
+                                 "wrote; give a config's file, or the output_dir of a run");
+  }
+  // What was meant as a path gets the reader's own error.
+  if (names.empty() || name.find_first_of("./") != std::string::npos) return name;
   return absl::InvalidArgumentError(absl::StrCat(
       Quoted(name), " is neither a file nor a shipped config: ", absl::StrJoin(names, ", ")));
 }
@@ -90,17 +115,21 @@ absl::Status CheckFoldersToCreate(const Config& config) {
   return CheckFolder(config, "data.cache_dir", config.data.cache_dir);
 }
 
-constexpr int64_t kMaxConfigBytes = 1 << 20;
-
 }  // namespace
 
 absl::StatusOr<Config> LoadConfig(const std::string& name,
                                   const std::vector<std::string>& overrides, Purpose purpose) {
-  ASSIGN_OR_RETURN(const std::string path, FindConfig(name));
-  ASSIGN_OR_RETURN(const std::string bytes, ReadFile(path, kMaxConfigBytes));
-  std::string yaml;
-  RETURN_IF_ERROR(TextDecoder(path, std::nullopt).Decode(bytes, /*last=*/true, yaml).status());
+  ASSIGN_OR_RETURN(const std::string path, FindConfig(name, overrides));
+  ASSIGN_OR_RETURN(const std::string yaml, ReadYaml(path));
   ASSIGN_OR_RETURN(Config config, ParseConfig(yaml, path, overrides, purpose));
+  // A run's config.yaml says where the run was begun. That is obeyed only by training from the file
+  // itself, whose output_dir may have been edited in order to start another run.
+  const std::filesystem::path folder = std::filesystem::path(path).replace_filename(".");
+  const bool stands_for_run =
+      path != name || (purpose != Purpose::kTrain && PathExists(folder / ".job.json"));
+  if (IsConfigOfRun(yaml, path) && stands_for_run && !SetsOutputDir(overrides)) {
+    ASSIGN_OR_RETURN(config.output_dir, config_value::Path().read(YAML::Node(folder.string())));
+  }
   RETURN_IF_ERROR(CheckFoldersToCreate(config));
   return config;
 }

@@ -1,20 +1,17 @@
 #include "common/config/file/settings.h"
 
 #include <algorithm>
-#include <array>
-#include <numeric>
-#include <tuple>
 #include <utility>
 #include <vector>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "common/base/status_macros.h"
 #include "common/base/text.h"
 #include "common/config/file/config_file.h"
 #include "common/config/file/keys.h"
 #include "common/config/file/script_settings.h"
+#include "common/config/file/unknown_key.h"
 #include "common/config/file/values.h"
 #include "common/config/file/yaml_text.h"
 
@@ -23,50 +20,11 @@ namespace {
 
 using config_value::Invalid;
 
-// What other trainers call our keys.
-constexpr std::array<std::pair<std::string_view, std::string_view>, 20> kForeignNames = {{
-    {"batch_size", "train.global_batch_size"},
-    {"bf16", "train.precision"},
-    {"dataloader_drop_last", "train.drop_last"},
-    {"early_stopping_patience", "train.patience"},
-    {"early_stopping_threshold", "train.patience_threshold"},
-    {"fp16", "train.precision"},
-    {"gradient_checkpointing", "train.recompute_activations"},
-    {"greater_is_better", "train.best_is"},
-    {"label_smoothing_factor", "train.label_smoothing"},
-    {"learning_rate", "optimizer.lr"},
-    {"lr_scheduler_type", "optimizer.schedule"},
-    {"max_grad_norm", "optimizer.clip_norm"},
-    {"max_seq_length", "data.max_length"},
-    {"metric_for_best_model", "train.best_metric"},
-    {"min_lr", "optimizer.lr_end"},
-    {"min_lr_ratio", "optimizer.lr_end"},
-    {"mixed_precision", "train.precision"},
-    {"num_train_epochs", "train.epochs"},
-    {"per_device_train_batch_size", "train.global_batch_size"},
-    {"save_steps", "checkpoint.every_steps"},
-}};
-
 bool IsSection(std::string_view name) {
   return name == kModelConfig || std::ranges::any_of(ConfigKeys(), [name](const ConfigKey& key) {
            return IsInside(key.name, name);
          });
 }
-
-size_t EditDistance(std::string_view a, std::string_view b) {
-  std::vector<size_t> row(b.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const char letter : a) {
-    size_t diagonal = row[0]++;
-    for (size_t j = 1; j < row.size(); ++j) {
-      const size_t replaced = diagonal + (letter == b[j - 1] ? 0 : 1);
-      diagonal = std::exchange(row[j], std::min({replaced, row[j] + 1, row[j - 1] + 1}));
-    }
-  }
-  return row.back();
-}
-
-std::string_view LastPart(std::string_view name) { return name.substr(name.rfind('.') + 1); }
 
 // Inside { }, YAML reads whatever stands between two commas as a key, though it has no value.
 absl::Status CheckKeyWithoutValue(const std::string& key, const std::string& origin) {
@@ -102,8 +60,7 @@ class SettingCollector {
                      config_value::Expected("a section of `key: value` lines", value).message());
     }
     if (FindKey(name) == nullptr && !IsInside(name, kModelConfig)) {
-      return Invalid(origin, ": unknown key ", Quoted(name), "; the nearest is ",
-                     NearestKey(name, value.IsMap()));
+      return Invalid(origin, ": ", DescribeUnknownKey(name, value.IsMap()));
     }
     const auto [earlier, added] = settings_.try_emplace(name, value, origin);
     if (added) return absl::OkStatus();
@@ -126,35 +83,6 @@ class SettingCollector {
 
 bool IsInside(std::string_view name, std::string_view section) {
   return name.starts_with(section) && name.substr(section.size()).starts_with('.');
-}
-
-// The search forgives a misspelling, a key in the wrong section, and a name that is part of the
-// right one.
-std::string NearestKey(std::string_view name, bool is_mapping) {
-  const std::string wanted = absl::AsciiStrToLower(name.substr(0, 100));
-  std::vector foreign(kForeignNames.begin(), kForeignNames.end());
-  for (const TaskSpec* task : RegisteredTasks()) {
-    foreign.insert(foreign.end(), task->foreign_names.begin(), task->foreign_names.end());
-  }
-  for (const auto& [theirs, ours] : foreign) {
-    if (LastPart(wanted) == theirs) return std::string(ours);
-  }
-  auto shown = [&](const ConfigKey& key) {
-    const bool wants_section = is_mapping && !absl::StrContains(wanted, '.');
-    return wants_section ? key.name.substr(0, key.name.find('.')) : key.name;
-  };
-  auto distance = [&](const ConfigKey& key) {
-    const std::string_view ours = LastPart(shown(key));
-    const std::string_view theirs = LastPart(wanted);
-    const bool partial = std::min(ours.size(), theirs.size()) >= 5 &&
-                         (absl::StrContains(ours, theirs) || absl::StrContains(theirs, ours));
-    const size_t whole = EditDistance(shown(key), wanted);
-    // The keys of `tables` have namesakes in `optimizer`, which are far more often meant.
-    const bool unlikely = IsInside(key.name, "tables") && !absl::StrContains(wanted, "tab");
-    return std::tuple(
-        unlikely, std::min({whole, EditDistance(ours, theirs) + 1, partial ? 3 : whole}), whole);
-  };
-  return std::string(shown(std::ranges::min(ConfigKeys(), {}, distance)));
 }
 
 absl::StatusOr<Settings> ReadFileSettings(std::string_view text, std::string_view source) {

@@ -26,9 +26,6 @@ using Settings = std::map<std::string, Setting, std::less<>>;
 // Whether the key `name` belongs to `section`.
 bool IsInside(std::string_view name, std::string_view section);
 
-// The known key, or for a mapping the section, that `name` most likely stands for.
-std::string NearestKey(std::string_view name, bool is_mapping);
-
 // Refuses a key that is unknown or is set twice.
 absl::StatusOr<Settings> ReadFileSettings(std::string_view text, std::string_view source);
 

@@ -131,6 +131,12 @@ std::vector<YAML::Node> Items(const YAML::Node& node) {
 
 bool IsAuto(const YAML::Node& node) { return absl::EqualsIgnoreCase(node.Scalar(), "auto"); }
 
+absl::Status WithAutoAmongChoices(const absl::Status& refusal) {
+  constexpr std::string_view kStart = "expected one of ";
+  if (!refusal.message().starts_with(kStart)) return refusal;
+  return Invalid(kStart, "auto, ", refusal.message().substr(kStart.size()));
+}
+
 Kind<bool> Flag() {
   return {[](const YAML::Node& node) -> absl::StatusOr<bool> {
             if (bool value; YAML::convert<bool>::decode(node, value)) return value;

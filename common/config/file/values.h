@@ -52,6 +52,9 @@ std::vector<YAML::Node> Items(const YAML::Node& node);
 // Whether `node` is the word `auto`.
 bool IsAuto(const YAML::Node& node);
 
+// Adds `auto` to the choices that `refusal` lists, if it lists any.
+absl::Status WithAutoAmongChoices(const absl::Status& refusal);
+
 Kind<bool> Flag();
 Kind<int64_t> Integer(int64_t min, int64_t max);
 
@@ -94,8 +97,9 @@ template <typename T>
 Kind<std::optional<T>> Optional(const Kind<T>& kind) {
   return {[kind](const YAML::Node& node) -> absl::StatusOr<std::optional<T>> {
             if (IsAuto(node)) return std::optional<T>();
-            ASSIGN_OR_RETURN(T value, kind.read(node));
-            return std::optional<T>(std::move(value));
+            absl::StatusOr<T> value = kind.read(node);
+            if (!value.ok()) return WithAutoAmongChoices(value.status());
+            return std::optional<T>(*std::move(value));
           },
           [kind](const std::optional<T>& value) { return value ? kind.write(*value) : ""; }};
 }

@@ -135,7 +135,9 @@ absl::Status CheckEveryValueRuns(const Options& options, const std::vector<Point
 // A config's file name without its extension, unless another has the same.
 std::string ShortName(const Axis& configs, const std::string& path) {
   const auto stem = [](const std::string& of) { return std::filesystem::path(of).stem().string(); };
-  return std::ranges::count(configs.values, stem(path), stem) == 1 ? stem(path) : path;
+  const bool is_telling =
+      !stem(path).empty() && std::ranges::count(configs.values, stem(path), stem) == 1;
+  return is_telling ? stem(path) : path;
 }
 
 }  // namespace
