@@ -110,6 +110,19 @@ def test_an_unknown_name_gets_the_list_and_a_file_comes_first(shoal):
     assert "own_key" in shoal.start("train", "quickstart").wait(2)
 
 
+def test_missing_data_names_the_command_that_fetches_it(shoal):
+    assert "download it with `shoal fetch sst2`" in shoal.start("train", "sst2").wait(2)
+    output = shoal.start("prepare", "rte", "data.train=my data/rte/train.tsv").wait(2)
+    assert f"`shoal fetch rte --into '{shoal.folder.resolve()}/my data'`" in output
+
+
+def test_a_run_with_the_name_of_a_shipped_config_is_not_mistaken_for_it(shoal):
+    shoal.train(shoal.text_job(), "train.max_steps=1", name="sst2")
+    assert "write ./sst2 for the run" in shoal.start("prepare", "sst2").wait(2)
+    assert "Plan: " in shoal.start("prepare", "./sst2").wait()
+    assert "shoal fetch" in shoal.start("prepare", "sst2", "output_dir=other").wait(2)
+
+
 def test_every_config_is_tested(shoal):
     recipe = {f"bert-{size}-phase{phase}" for size in SIZES for phase in [1, 2]}
     assert {path.stem for path in CONFIGS.glob("*.yaml")} == {

@@ -7,6 +7,7 @@ exports_files(["fashion-mnist"])
 folder_library(
     deps = [
         "//common/base",
+        "//common/config",
         "//worker/io/files",
         "//worker/io/hub",
     ],

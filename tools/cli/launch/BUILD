@@ -14,6 +14,7 @@ folder_library(
         "//ps",
         "//ps/checkpoint",
         "//ps/run",
+        "//tools/cli/fetch",
         "//tools/cli/slurm",
         "//tools/cli/supervisor",
         "//worker/backend",

@@ -18,6 +18,7 @@
 #include "common/config/file/config_file.h"
 #include "common/protocol/limits.h"
 #include "ps/run/run_directory.h"
+#include "tools/cli/fetch/missing_data.h"
 #include "tools/cli/launch/job_commands.h"
 #include "tools/cli/launch/resources.h"
 #include "tools/cli/launch/run_job.h"
@@ -134,7 +135,10 @@ absl::StatusOr<std::vector<int>> PrepareBuiltIn(Config& config,
   // With no workers of its own, this machine need not have the job's device or its data.
   const absl::StatusOr<DeviceChoice> device = ChooseDevice({config.cluster.device});
   if (config.cluster.workers > 0) {
-    if (computes_here) RETURN_IF_ERROR(CheckDevice(config, device));
+    if (computes_here) {
+      RETURN_IF_ERROR(fetch::CheckDataIsFetched(config));
+      RETURN_IF_ERROR(CheckDevice(config, device));
+    }
     // Inputs are fetched here and not in the workers, so that it happens once and shows progress.
     Config fetched = config;
     ASSIGN_OR_RETURN(const std::string revision, FetchForJob(fetched));
