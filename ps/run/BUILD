@@ -7,6 +7,7 @@ folder_library(
         "//common/base/process",
         "//common/config",
         "//common/config/file",
+        "//common/optimizer",
         "//common/protocol",
         "//common/protocol/transport",
         "//common/scoring",

@@ -15,6 +15,7 @@
 #include "common/base/text.h"
 #include "common/protocol/step_plan.h"
 #include "ps/run/export_room.h"
+#include "ps/run/rate_jump.h"
 #include "ps/run/summary.h"
 
 namespace shoal::ps {
@@ -93,6 +94,12 @@ absl::Status RunRecorder::OnStart(const Position& position) {
     console_.Print(
         absl::StrCat("the weights are those of step ", step,
                      "; to start from the new model.pretrained, choose another output_dir"));
+  }
+  if (!started_ && !is_rerun_ && step > 0 && directory_.changes_job()) {
+    const absl::StatusOr<Index> saved = ReadIndex(CheckpointPath(run_dir, step));
+    const std::optional<std::string> jump =
+        saved.ok() ? DescribeRateJump(*saved, config_.optimizer, total_steps_) : std::nullopt;
+    if (jump) console_.Print(*jump);
   }
   console_.StartFrom(position);
   started_ = !is_rerun_;
