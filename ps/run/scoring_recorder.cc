@@ -12,6 +12,9 @@ absl::Status ScoringRecorder::OnResolved(const Config& config, const Manifest& m
                                          int64_t /*total_steps*/) {
   config_ = config;
   manifest_ = manifest;
+  if (const std::optional<char> delimiter = TableDelimiterOf(result_path_)) {
+    table_.emplace(*delimiter, config.data.label_separator);
+  }
   return directory_.WriteJob(config, manifest);
 }
 
@@ -28,7 +31,9 @@ absl::Status ScoringRecorder::OnStart(const Position& position) {
 
 absl::Status ScoringRecorder::OnRows(int64_t end, std::string_view predictions) {
   console_.ShowRows(end, manifest_.eval_samples);
-  return result_->Append(predictions);
+  if (!table_) return result_->Append(predictions);
+  ASSIGN_OR_RETURN(const std::string lines, table_->Format(predictions, end));
+  return result_->Append(lines);
 }
 
 void ScoringRecorder::OnEvaluation(int64_t /*step*/, const Tally& tally, const Scores& scores) {

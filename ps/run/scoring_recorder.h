@@ -10,6 +10,7 @@
 #include "absl/status/status.h"
 #include "common/base/files.h"
 #include "ps/run/folder_recorder.h"
+#include "ps/run/prediction_table.h"
 
 namespace shoal::ps {
 
@@ -34,7 +35,8 @@ class ScoringRecorder : public FolderRecorder {
   Config config_;
   Manifest manifest_;
   std::optional<AtomicFile> result_;
-  std::string evaluation_;  // The scores as JSON, or empty when predicting.
+  std::optional<PredictionTable> table_;  // Set if predictions are written as CSV or TSV.
+  std::string evaluation_;                // The scores as JSON, or empty when predicting.
 };
 
 }  // namespace shoal::ps

@@ -1,6 +1,7 @@
 """shoal eval and shoal predict, and the choice of the best model."""
 
 import contextlib
+import csv
 import json
 import os
 import shutil
@@ -39,6 +40,51 @@ def test_eval_repeats_the_summary_and_predictions_agree_with_it(shoal, job):
     assert [line["id"] for line in predictions] == [f"row {i}" for i in range(len(rows))]
     right = sum(line["label"] == row[1] for line, row in zip(predictions, rows, strict=True))
     assert right / len(rows) == run.json("eval.json")["accuracy"]
+
+
+def read_table(path, delimiter=","):
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file, delimiter=delimiter))
+
+
+def test_a_moved_run_predicts_into_tables_and_trains_on_from_elsewhere(shoal):
+    config = shoal.text_job()
+    for name in ("train.tsv", "dev.tsv"):
+        data = shoal.folder / name
+        data.write_text(data.read_text().replace("low", "=bas, é"), encoding="utf-8")
+    (shoal.folder / "classes.txt").write_text("=bas, é\nhigh\n", encoding="utf-8")
+    first = shoal.train(config, "train.max_steps=4", "data.labels=classes.txt")
+    run = shoal.run("moved")
+    first.path.rename(run.path)
+    config.unlink()
+    inside = ["env", f"--chdir={run}"]
+
+    longer = ("train.max_steps=8", "--allow-change=train.max_steps")
+    output = shoal.start("train", ".", *longer, prefix=inside).wait()
+    assert "the learning rate will jump from 0.00075 to 0.0015 at step 5" in output
+    assert run.steps() == list(range(1, 9))
+    assert "Plan: " in shoal.start("prepare", "moved/").wait()
+    shoal.start("eval", "moved/config.yaml").wait()
+    assert run.json("eval.json") == pytest.approx(run.json("summary.json")["eval"], rel=1e-5)
+
+    texts = ['w1 "w2",\nw3', "=1+1", "w40 日本語"]
+    with (shoal.folder / "new.csv").open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file).writerows([["sentence", "other"], *([text, "x"] for text in texts)])
+    for name in ("train.tsv", "dev.tsv", "vocab.txt", "classes.txt"):
+        (shoal.folder / name).unlink()
+    (run.path / "p.CSV").write_text("earlier predictions")
+    for name in ("p.jsonl", "p.CSV", "p.tsv"):
+        files = ("--input=../new.csv", f"--output={name}")
+        shoal.start("predict", run, *files, "data.id=sentence", prefix=inside).wait()
+    table = read_table(run.path / "p.CSV")
+    assert table == read_table(run.path / "p.tsv", "\t")
+    assert [line.pop("id") for line in table] == [texts[0], "'=1+1", texts[2]]
+    assert [line.pop("row") for line in table] == ["1", "2", "3"]
+    for line, expected in zip(table, read_lines(run.path / "p.jsonl"), strict=True):
+        assert line.pop("label") == expected["label"].replace("=", "'=")
+        scores = {f"score_{name}": score for name, score in expected["scores"].items()}
+        assert {name: float(cell) for name, cell in line.items()} == scores
+    assert not first.path.exists()
 
 
 def score_with_a_kill(shoal, role, command, *arguments):
@@ -95,6 +141,10 @@ def test_what_cannot_be_scored_is_refused(shoal, job):
     (shoal.folder / "in").mkdir()
     for output in ("./dev.tsv", "train.tsv", "job.yaml", "run/metrics.jsonl", "in/out.jsonl"):
         assert "among the job's" in refusal("predict", job, "--input=in", f"--output={output}")
+    assert "among the job's" in refusal("predict", "run", "--input=d*.tsv", "--output=train.tsv")
+    (shoal.folder / "in/a.csv").write_text("sentence\nw1\n")
+    assert "among the job's" in refusal("predict", "run", "--input=in/*.csv", "--output=in/a.csv")
+    assert "without a config.yaml" in refusal("eval", "in")
     assert "is a run or a checkpoint" in refusal("eval", job, "--model=run")
     assert "not a regular file" in refusal("predict", job, "--input=dev.tsv", "--output=run")
     assert "absent.tsv" in refusal("predict", job, "--input=absent.tsv", "--output=old.jsonl")
@@ -156,8 +206,13 @@ def test_an_unfinished_run_gives_its_newest_checkpoint(shoal, job):
 
     output, chosen = predictions()
     assert "its newest checkpoint" in output
-    assert f"step {run.checkpoints()[-1]}" in output
-    shoal.start("export", run, "--output=newest").wait()
+    step = run.checkpoints()[-1]
+    assert f"step {step}" in output
+    assert "exported" not in output
+    shutil.copytree(run.path / f"checkpoints/step-{step}", shoal.folder / "lone")
+    other_step = shoal.start("export", "lone", "--output=newest", f"--step={step + 1}")
+    assert f"is the checkpoint of step {step}," in other_step.wait(2)
+    assert f"exported step {step}" in shoal.start("export", "lone", "--output=newest").wait()
     assert chosen == predictions("--model=newest")[1]
     assert not list(run.path.glob("predict/model*"))
 

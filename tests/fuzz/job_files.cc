@@ -1,6 +1,7 @@
 // What describes a job: its config, and the files in its folder.
 #include <fcntl.h>
 
+#include <algorithm>
 #include <cmath>
 #include <optional>
 #include <string>
@@ -10,6 +11,7 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
 #include "common/base/files.h"
 #include "common/base/monitor/trace.h"
 #include "common/base/process/address.h"
@@ -28,6 +30,7 @@
 #include "ps/resolved_config.h"
 #include "ps/run/best_folder.h"
 #include "ps/run/model_writer.h"
+#include "ps/run/prediction_table.h"
 #include "ps/run/summary.h"
 #include "tests/fuzz/parsers.h"
 #include "tools/cli/slurm/allocation.h"
@@ -83,6 +86,15 @@ absl::Status ScriptSettings(std::string_view input) {
   const absl::StatusOr<Config> config = ParseScriptConfig(settings, overrides, "/run");
   RETURN_IF_ERROR(BlamesInput(config.status()));
   return BlamesInput(CheckScriptSettings(*config, settings));
+}
+
+// The lines of JSON that workers send as their predictions.
+absl::Status Predictions(std::string_view input) {
+  const std::vector<std::string_view> lines = absl::StrSplit(input, '\n', absl::SkipEmpty());
+  ASSIGN_OR_RETURN(const std::string table,
+                   ps::PredictionTable(',', ",").Format(input, std::ssize(lines)));
+  CHECK_EQ(std::ranges::count(table, '"') % 2, 0);
+  return absl::OkStatus();
 }
 
 absl::Status Cluster(std::string_view input) {
@@ -414,6 +426,10 @@ const std::vector<Parser>& Parsers() {
       {"summary",
        SummaryFile,
        {R"({"steps": 7, "skipped_steps": 1, "ended_by": "script", "best_step": 4})"}},
+      {"predictions",
+       Predictions,
+       {R"({"id": [1], "labels": ["=a"], "scores": {"=a": 0.5, "b\"": null}})",
+        R"({"words": ["a,"], "tags": ["O"]})"}},
       {"trace", TraceEvents, {"{\"ph\":\"M\"}\n{\"ph\":\"X\",\"args\":{\"step\":5}}\n{\"ph"}},
       {"safetensors", Safetensors, SafetensorsSeeds()},
       {"address", AddressText, {"node-1.example:7000", "[fe80::1%eth0]:0"}},

@@ -1,37 +1,53 @@
+#include <algorithm>
 #include <filesystem>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "common/base/files.h"
 #include "common/base/status_macros.h"
+#include "ps/run/prediction_table.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/launch/launch.h"
 #include "tools/cli/scoring_job.h"
+#include "worker/io/files/data_files.h"
 
 namespace shoal::cli {
 namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::string_view kUsage = R"(CONFIG --input FILE --output FILE.jsonl [KEY=VALUE ...]
+constexpr std::string_view kUsage = R"(CONFIG|RUN_DIR --input FILE --output FILE [KEY=VALUE ...]
 
-Runs a trained model over all the job's workers, and writes one line of JSON for each row of the
-input, in its order. The input is read as the job's data is, and needs no labels.)";
+Runs a trained model over all the job's workers, and writes a prediction for each row of the input,
+in its order. The input is read as the job's data is, and needs no labels.
+
+An output that ends in .csv or .tsv is a table, whose column `row` counts the input's rows from 1.
+Any other gets a line of JSON for each row. data.id=COLUMN copies a column of the input into both.)";
+
+// Whether `output` is the file `used`, one that it matches as a glob, or lies in it as a folder.
+bool IsPartOf(const fs::path& output, const std::string& used) {
+  std::error_code error;
+  const auto is_output = [&](const std::string& file) {
+    return fs::equivalent(output, file, error);
+  };
+  return is_output(used) || fs::equivalent(output.parent_path(), used, error) ||
+         std::ranges::any_of(ListDataFiles(used, "").value_or(std::vector<std::string>()),
+                             is_output);
+}
 
 // Whether writing `output` would destroy, or add to, something that the job reads or has written.
 bool IsOwnFile(const fs::path& output, const std::string& config_path, const Config& config) {
-  std::error_code error;
   for (const std::string& used : {config_path, config.data.train, config.data.eval,
                                   config.data.labels_file, config.model.vocab}) {
-    if (fs::equivalent(output, used, error) || fs::equivalent(output.parent_path(), used, error)) {
-      return true;
-    }
+    if (IsPartOf(output, used)) return true;
   }
+  std::error_code error;
   const bool in_run =
       output.string().starts_with(fs::weakly_canonical(config.output_dir, error).string() + "/");
-  return in_run && PathExists(output) &&
-         (output.extension() != ".jsonl" || output.stem() == "metrics" ||
-          output.stem() == "evaluations");
+  const bool may_be_predictions = output.extension() == ".jsonl"
+                                      ? output.stem() != "metrics" && output.stem() != "evaluations"
+                                      : ps::TableDelimiterOf(output.native()).has_value();
+  return in_run && PathExists(output) && !may_be_predictions;
 }
 
 // Returns the path of `output`, after checking that it can be written and may be replaced.

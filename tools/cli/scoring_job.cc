@@ -13,12 +13,13 @@
 #include "common/base/folders.h"
 #include "common/base/process/process.h"
 #include "common/base/status_macros.h"
+#include "common/config/file/config_file.h"
 #include "common/protocol/transport/cluster_file.h"
 #include "ps/checkpoint/checkpoint.h"
 #include "ps/checkpoint/checksums.h"
 #include "ps/run/best_folder.h"
 #include "ps/run/run_directory.h"
-#include "tools/cli/commands.h"
+#include "tools/cli/checkpoint_export.h"
 #include "tools/cli/launch/launch.h"
 
 namespace shoal::cli {
@@ -168,9 +169,10 @@ absl::StatusOr<std::string> ModelOfRun(const std::string& run_dir, const std::st
         "the run in ", run_dir, " has no model and no checkpoint yet; let it train on, or name ",
         "another model with --model"));
   }
-  Log(absl::StrCat(reason, ", so this scores its newest checkpoint"));
   RemoveFolder(copy);
-  RETURN_IF_ERROR(ExportCommand().run({.positional = {run_dir}, .flags = {{"output", copy}}}));
+  ASSIGN_OR_RETURN(const ps::Index newest, ExportCheckpoint(run_dir, /*step=*/0, copy));
+  Log(absl::StrCat(reason, ", so this scores its newest checkpoint, of step ",
+                   newest.commit.position.step));
   return copy;
 }
 
@@ -199,6 +201,12 @@ absl::StatusOr<std::vector<std::string>> ChooseModel(const Arguments& arguments,
                                         "model.revision=", "model.vocab=", "model.lowercase="};
   for (const auto& [key, value] : config.model.config) {
     overrides.push_back("model.config." + key + "=");
+  }
+  // The run's model also names its classes, so it predicts where their file has been left behind.
+  const std::string& labels_file = config.data.labels_file;
+  if (config.purpose == Purpose::kPredict && !arguments.Flag("model") && !labels_file.empty() &&
+      !PathExists(labels_file) && config.origins.at("data.labels") != kCommandLine) {
+    overrides.emplace_back("data.labels=");
   }
   return overrides;
 }
