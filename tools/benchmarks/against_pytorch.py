@@ -3,7 +3,8 @@
   "$(tools/environment pytorch)/bin/python" tools/benchmarks/against_pytorch.py WORK [FLAGS]
 
   sst2      BERT on rows of SST-2 (--data), which PyTorch pads to each batch's longest; and
-            PyTorch's best case, with batches of rows of one length
+            PyTorch's best case, with batches of rows of one length. With --pretrained, both
+            fine-tune that model, of any built-in family, instead of a random BERT
   full      BERT on rows of 128 random tokens; and Shoal's FLOP/s against those of a large SGEMM
   convnet   the convnet on Fashion-MNIST
 
@@ -39,6 +40,7 @@ COUNTS = ["batch_size", "warm_up", "steps", "repeats"]
 DEFAULTS = {
     ("sst2", "4x256"): (32, 3, 20, 3),
     ("sst2", "base"): (32, 2, 2, 2),
+    ("sst2", None): (32, 2, 4, 2),
     ("full", "4x256"): (32, 2, 6, 3),
     ("full", "base"): (8, 2, 2, 2),
     ("convnet", None): (128, 10, 100, 3),
@@ -48,17 +50,27 @@ DEFAULTS = {
 Comparison = tuple[Config, Config, dict[str, dict[str, Any]]]
 
 
+def name_or_path(text: str) -> str:
+    return str(Path(text).resolve()) if Path(text).exists() else text
+
+
 def sst2(options: argparse.Namespace) -> Comparison:
     header, *pool = options.data.read_bytes().splitlines()
     count = options.batch_size * (options.warm_up + options.steps)
     if not {b"sentence", b"label"} <= set(header.split(b"\t")) or len(pool) < count:
         raise SystemExit(f"{options.data}: needs the columns sentence and label, and {count} rows")
-    table, sizes = support.new_folder() / "train.tsv", BERT_SIZES[options.model]
+    table = support.new_folder() / "train.tsv"
     table.write_bytes(b"\n".join([header, *random.Random(0).sample(pool, count), b""]))
-    vocab = Path(options.vocab).resolve() if Path(options.vocab).exists() else options.vocab
-    peer = {"work": "sst2", "sizes": sizes, "length": LENGTH, "table": table, "vocab": vocab}
+    peer = {"work": "sst2", "length": LENGTH, "table": table}
+    model: Config
+    if options.pretrained:
+        model = {"pretrained": options.pretrained}
+        peer |= {"sizes": None, "source": options.pretrained}
+    else:
+        model = {"vocab": options.vocab, "lowercase": True, "config": BERT_SIZES[options.model]}
+        peer |= {"sizes": model["config"], "source": options.vocab}
     return (
-        {"vocab": vocab, "lowercase": True, "config": sizes},
+        model,
         {"train": table, "quoting": "none", "labels": ["0", "1"], "max_length": LENGTH},
         {"PyTorch": peer, "PyTorch by length": peer | {"pool": options.data}},
     )
@@ -157,9 +169,11 @@ def main() -> None:
     add = parser.add_argument
     add("work", choices=WORK)
     add("--model", choices=BERT_SIZES, help="BERT's size (default: 4x256)")
+    add("--pretrained", type=name_or_path, help="for sst2: a hub name or folder to fine-tune")
     add("--data", type=Path, help="SST-2's train.tsv, or a folder with Fashion-MNIST")
     add(
         "--vocab",
+        type=name_or_path,
         default="google-bert/bert-base-uncased",
         help="for sst2: an uncased vocab.txt, or a hub name or folder (default: %(default)s)",
     )
@@ -175,7 +189,10 @@ def main() -> None:
         add("--" + name.replace("_", "-"), type=positive, help="(default: by work and model)")
     options = parser.parse_args()
 
-    if options.work != "convnet":
+    if options.pretrained:
+        if options.work != "sst2" or options.model:
+            parser.error("--pretrained is for sst2, in place of --model")
+    elif options.work != "convnet":
         options.model = options.model or "4x256"
     elif options.model:
         parser.error("--model is for BERT")

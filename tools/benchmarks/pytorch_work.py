@@ -72,11 +72,14 @@ def cut(items: Sequence[Any], size: int) -> list[Any]:
     return [items[start : start + size] for start in range(0, len(items), size)]
 
 
-def transformers_bert(sizes: dict[str, int], batches: list[Batch], note: str = "") -> Work:
-    """The classifier that users of PyTorch run, with a step for each of `batches`."""
+def random_bert(sizes: dict[str, int]) -> Any:
     from transformers import BertConfig, BertForSequenceClassification
 
-    model = BertForSequenceClassification(BertConfig(**sizes, attn_implementation="sdpa"))
+    return BertForSequenceClassification(BertConfig(**sizes, attn_implementation="sdpa"))
+
+
+def transformers_work(model: Any, batches: list[Batch], note: str = "") -> Work:
+    """A classifier that users of PyTorch run, with a step for each of `batches`."""
     return Work(model, [[batch] for batch in batches], lambda m, batch: m(**batch).loss, note)
 
 
@@ -86,7 +89,7 @@ def full_rows(plan: Plan, sizes: dict[str, int], length: int) -> Work:
         {"input_ids": ids, "attention_mask": torch.ones_like(ids), "labels": ids[:, 0] % 2}
         for ids in plan.random_shares(pytorch_bert.Sizes(**sizes).vocab_size, length)
     ]
-    return transformers_bert(sizes, batches)
+    return transformers_work(random_bert(sizes), batches)
 
 
 def read_sst2(path: str) -> list[Row]:
@@ -110,13 +113,22 @@ def group_by_length(plan: Plan, rows: list[Row], length: dict[Row, int], pool: l
 
 
 def sst2(
-    plan: Plan, sizes: dict[str, int], length: int, table: str, vocab: str, pool: str = ""
+    plan: Plan, sizes: dict[str, int] | None, length: int, table: str, source: str, pool: str = ""
 ) -> Work:
-    """The rows of `table`, padded to each batch's longest; or those of `pool`, by length."""
-    from transformers import AutoTokenizer, BertTokenizer
+    """The rows of `table`, padded to each batch's longest; or those of `pool`, by length.
 
-    is_file = Path(vocab).is_file()
-    tokenizer = BertTokenizer(vocab) if is_file else AutoTokenizer.from_pretrained(vocab)
+    `source` has the tokenizer and, unless there are `sizes` for a random BERT, the model.
+    """
+    from transformers import AutoModelForSequenceClassification, AutoTokenizer, BertTokenizer
+
+    is_file = Path(source).is_file()
+    tokenizer = BertTokenizer(source) if is_file else AutoTokenizer.from_pretrained(source)
+    if sizes is None:
+        model = AutoModelForSequenceClassification.from_pretrained(
+            source, num_labels=2, dtype=torch.float32, attn_implementation="sdpa"
+        )
+    else:
+        model = random_bert(sizes | {"vocab_size": len(tokenizer)})
 
     def encode(rows: list[Row], **options: Any) -> Any:
         return tokenizer([text for text, _ in rows], truncation=True, max_length=length, **options)
@@ -134,7 +146,7 @@ def sst2(
     slots = torch.cat([batch["attention_mask"].flatten() for batch in batches[plan.warm_up :]])
     samples = plan.steps * plan.batch_size / plan.ranks
     note = f"{slots.sum() / samples:.1f} tokens a sample, {len(slots) / samples:.1f} with padding"
-    return transformers_bert(sizes | {"vocab_size": len(tokenizer)}, batches, note)
+    return transformers_work(model, batches, note)
 
 
 def lean_bert(
