@@ -3,7 +3,6 @@
 output_dir: runs/bert-base-phase2
 task: pretraining
 model:
-  type: bert
   pretrained: runs/bert-base-phase1/model
 data:
   train: data/corpus

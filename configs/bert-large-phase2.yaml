@@ -3,7 +3,6 @@
 output_dir: runs/bert-large-phase2
 task: pretraining
 model:
-  type: bert
   pretrained: runs/bert-large-phase1/model
 data:
   train: data/corpus

@@ -5,7 +5,6 @@
 output_dir: runs/goemotions
 task: multi_label
 model:
-  type: bert
   pretrained: google-bert/bert-base-cased
 data:
   train: data/goemotions/train.tsv

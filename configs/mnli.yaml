@@ -5,7 +5,6 @@
 output_dir: runs/mnli
 task: classification
 model:
-  type: bert
   pretrained: google-bert/bert-base-uncased
 data:
   train: data/mnli/train.tsv

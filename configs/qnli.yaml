@@ -5,7 +5,6 @@
 output_dir: runs/qnli
 task: classification
 model:
-  type: bert
   pretrained: google-bert/bert-base-uncased
 data:
   train: data/qnli/train.tsv

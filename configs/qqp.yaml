@@ -4,7 +4,6 @@
 output_dir: runs/qqp
 task: classification
 model:
-  type: bert
   pretrained: google-bert/bert-base-uncased
 data:
   train: data/qqp/train.tsv

@@ -4,7 +4,6 @@
 output_dir: runs/squad
 task: question_answering
 model:
-  type: bert
   pretrained: google-bert/bert-base-uncased
 data:
   train: data/squad/train-v1.1.json

@@ -5,7 +5,6 @@
 output_dir: runs/squad2
 task: question_answering
 model:
-  type: bert
   pretrained: google-bert/bert-base-uncased
 data:
   train: data/squad2/train-v2.0.json

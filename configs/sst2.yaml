@@ -4,7 +4,6 @@
 output_dir: runs/sst2
 task: classification
 model:
-  type: bert
   pretrained: google-bert/bert-base-uncased
 data:
   train: data/sst2/train.tsv

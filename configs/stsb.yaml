@@ -5,7 +5,6 @@
 output_dir: runs/stsb
 task: regression
 model:
-  type: bert
   pretrained: google-bert/bert-base-uncased
 data:
   train: data/stsb/train.tsv

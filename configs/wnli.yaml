@@ -5,7 +5,6 @@
 output_dir: runs/wnli
 task: classification
 model:
-  type: bert
   pretrained: google-bert/bert-base-uncased
 data:
   train: data/wnli/train.tsv

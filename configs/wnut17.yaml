@@ -4,7 +4,6 @@
 output_dir: runs/wnut17
 task: token_classification
 model:
-  type: bert
   pretrained: google-bert/bert-base-cased
 data:
   train: data/wnut17/wnut17train.conll

@@ -1,21 +1,31 @@
 #include "worker/tasks/base/model_config.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "common/base/status_macros.h"
+#include "common/config/model_config.h"
 #include "worker/io/files/input_error.h"
 
 namespace shoal {
+namespace {
+
+bool IsBuiltIn(const Json& type) {
+  return std::ranges::any_of(ModelFamilies(),
+                             [&](const ModelFamily& family) { return type == Json(family.name); });
+}
+
+}  // namespace
 
 absl::StatusOr<ModelConfigFile> ReadModelConfig(const std::string& path,
                                                 std::string_view model_type) {
   ASSIGN_OR_RETURN(Json fields, ReadJsonObject(path));
-  // The earliest BERT configs have no type.
+  // timm's configs have no type.
   const Json& type = Member(fields, "model_type");
   if (!type.is_null() && type != Json(model_type)) {
     return InputError(path, "model_type is ", ShowJson(type), ", but this job's model.type is ",
-                      model_type);
+                      model_type, IsBuiltIn(type) ? "" : kOtherModelsAdvice);
   }
   return ModelConfigFile{path, std::move(fields)};
 }

@@ -11,6 +11,10 @@
 
 namespace shoal {
 
+// This ends the refusal of a model that Shoal has not built in.
+inline constexpr std::string_view kOtherModelsAdvice =
+    "; any other model trains on Shoal through transformers' Trainer: see docs/trainer.md";
+
 struct ModelConfigFile {
   std::string path;  // Empty if the model has none.
   Json fields = Json::object();

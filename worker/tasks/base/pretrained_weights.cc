@@ -49,11 +49,6 @@ absl::StatusOr<std::vector<std::string>> FindWeightFiles(ModelFolder& folder) {
   return paths;
 }
 
-// A file may hold either name of two tensors that are tied to each other.
-constexpr std::pair<const char*, const char*> kTiedNames[] = {
-    {"cls.predictions.bias", "cls.predictions.decoder.bias"},
-    {"embeddings.word_embeddings.weight", "cls.predictions.decoder.weight"}};
-
 // Returns the same key for every spelling of a tensor's name.
 std::string Key(std::string_view name, const LoadingRules& rules) {
   absl::ConsumePrefix(&name, rules.base);
@@ -61,8 +56,10 @@ std::string Key(std::string_view name, const LoadingRules& rules) {
   if (const auto alias = rules.layer_aliases.find(layer); alias != rules.layer_aliases.end()) {
     return absl::StrCat(alias->second, name.substr(layer.size()));
   }
-  if (absl::ConsumeSuffix(&name, "LayerNorm.gamma")) return absl::StrCat(name, "LayerNorm.weight");
-  if (absl::ConsumeSuffix(&name, "LayerNorm.beta")) return absl::StrCat(name, "LayerNorm.bias");
+  if (layer.ends_with("LayerNorm") || layer.ends_with("layer_norm")) {
+    if (name.ends_with(".gamma")) return absl::StrCat(layer, ".weight");
+    if (name.ends_with(".beta")) return absl::StrCat(layer, ".bias");
+  }
   return std::string(name);
 }
 
@@ -110,7 +107,7 @@ absl::StatusOr<PretrainedWeights> PretrainedWeights::Match(std::vector<Safetenso
                         Quoted(*other->second.name), " in ", Printable(other->second.file->path()));
     }
   }
-  for (const auto& [ours, twin] : kTiedNames) {
+  for (const auto& [ours, twin] : rules.tied) {
     if (stored.contains(ours) || !stored.contains(twin)) continue;
     stored.emplace(ours, stored.extract(twin).mapped());
   }

@@ -20,7 +20,7 @@ namespace shoal {
 // Opens model.safetensors, or else every shard that model.safetensors.index.json lists.
 absl::StatusOr<std::vector<SafetensorsFile>> OpenWeightFiles(ModelFolder& folder);
 
-// How a model's tensors may differ from the stored ones. Prefixes end with a dot.
+// How a model's tensors may differ from the stored ones.
 struct LoadingRules {
   std::string base;                   // A prefix that stored names may lack.
   std::vector<std::string> optional;  // Tensors with these prefixes may be missing.
@@ -30,6 +30,8 @@ struct LoadingRules {
   bool uses_all = false;  // Any other stored tensor that the model lacks is an error.
   // Other names for layers. A layer's name is a tensor's up to its last dot.
   std::map<std::string, std::string, std::less<>> layer_aliases;
+  // A tensor's name, without the base, and that of one tied to it, which a file may hold instead.
+  std::vector<std::pair<std::string, std::string>> tied;
 };
 
 // The stored tensor for each of a model's parameters that has one. Immutable.

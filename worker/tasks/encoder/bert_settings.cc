@@ -1,19 +1,18 @@
 #include "worker/tasks/encoder/bert_settings.h"
 
 #include <algorithm>
-#include <cmath>
-#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "common/base/status_macros.h"
 #include "common/config/task_spec.h"
+#include "models/encoder/bert_variants.h"
 #include "worker/io/files/input_error.h"
+#include "worker/tasks/encoder/config_fields.h"
 
 namespace shoal {
 namespace {
@@ -40,7 +39,7 @@ constexpr SizeField kSizes[] = {
 struct FractionField {
   const char* key;
   float BertConfig::* member;
-  double fallback;
+  std::optional<double> fallback;  // Unset if BERT has no such field.
   bool is_dropout;
 };
 
@@ -48,6 +47,7 @@ constexpr FractionField kFractions[] = {
     {"hidden_dropout_prob", &BertConfig::hidden_dropout_prob, 0.1, true},
     {"attention_probs_dropout_prob", &BertConfig::attention_probs_dropout_prob, 0.1, true},
     {"classifier_dropout", &BertConfig::classifier_dropout, 0.1, true},
+    {"qa_dropout", &BertConfig::qa_dropout, std::nullopt, true},
     {"layer_norm_eps", &BertConfig::layer_norm_eps, 1e-12, false},
     {"initializer_range", &BertConfig::initializer_range, 0.02, false},
 };
@@ -62,17 +62,24 @@ constexpr std::pair<const char*, Activation> kActivations[] = {
     {"tanh", Activation::kTanh},
 };
 
+constexpr std::string_view kSinusoids = "sinusoidal_pos_embds";
+
+// transformers takes these of BERT's names in any config.json, and ignores the others where a
+// family has its own.
+constexpr std::string_view kCommonNames[] = {"hidden_size", "num_attention_heads",
+                                             "num_hidden_layers"};
+
 // Fields that say where a config.json is from. They ask for nothing, and so may be pasted into
 // `model.config` with the rest. AddBert checks `architectures`.
-constexpr std::string_view kDescriptions[] = {"_name_or_path", "architectures",
-                                              "transformers_version"};
+constexpr std::string_view kDescriptions[] = {"_name_or_path", "architectures", "finetuning_task",
+                                              "output_past",   "tie_weights_",  "transformers_version"};
 
-// Fields that BERT's arithmetic does not use. Those of `model.config` go into the export.
+// Fields that the model's arithmetic does not use. Those of `model.config` go into the export.
 constexpr std::string_view kForExport[] = {"bos_token_id", "eos_token_id", "use_cache"};
 
 // Fields of which one value alone is supported.
-Json FixedFields() {
-  return {{"model_type", "bert"},
+Json FixedFields(const EncoderFamily& family) {
+  return {{"model_type", family.name()},
           {"position_embedding_type", "absolute"},
           {"is_decoder", false},
           {"is_causal", false},
@@ -108,134 +115,137 @@ std::optional<DecidedField> FindDecidedField(const Config& config, std::string_v
   return std::nullopt;
 }
 
-// config.json fields, each with the place that set it.
-class Fields {
- public:
-  explicit Fields(const TokenizerSpec& tokenizer) {
-    for (const SizeField& field : kSizes) values_[field.key] = BertConfig().*field.member;
-    for (const FractionField& field : kFractions) values_[field.key] = field.fallback;
-    values_["classifier_dropout"] = nullptr;
-    values_["hidden_act"] = "gelu";
-    values_["vocab_size"] = tokenizer.size();
-    values_["pad_token_id"] =
-        tokenizer.pad_token.empty() ? Json() : Json(tokenizer.AddedId(tokenizer.pad_token));
-  }
-
-  const Json& values() const { return values_; }
-  const Json& operator[](std::string_view key) const { return Member(values_, key); }
-
-  // Takes the fields that the model has, and ignores the others unless they are unsupported.
-  absl::Status Set(const std::string& key, const Json& value, const std::string& place) {
-    const Json fixed = FixedFields();
-    if (fixed.contains(key) && !value.is_null() && value != fixed[key]) {
-      return InputError(place, ShowJson(value), " is not supported",
-                        fixed[key].is_string() ? "; only " + ShowJson(fixed[key]) + " is" : "");
-    }
-    if (!values_.contains(key)) return absl::OkStatus();
-    values_[key] = value;
-    places_[key] = place;
-    // YAML 1.1 writers, and people, quote numbers such as 1e-12.
-    double number;
-    if (value.is_string() && absl::SimpleAtod(value.get<std::string>(), &number) &&
-        std::isfinite(number)) {
-      values_[key] = number;
-    }
-    return absl::OkStatus();
-  }
-
-  // Adds a field that only the export has.
-  void Keep(const std::string& key, const Json& value) { values_[key] = value; }
-
-  bool WasSet(const std::string& key) const { return places_.contains(key); }
-
-  template <typename... Parts>
-  absl::Status Error(const std::string& key, const Parts&... parts) const {
-    return InputError(WasSet(key) ? places_.at(key) : "model.config." + key, ShowJson((*this)[key]),
-                      " ", parts...);
-  }
-
-  absl::StatusOr<int> WholeNumber(const std::string& key, int min, int max) {
-    const double value = values_[key].is_number() ? values_[key].get<double>() : NAN;
-    if (!(value >= min && value <= max) || value != std::floor(value)) {
-      return Error(key, "must be a whole number from ", min, " to ", max);
-    }
-    values_[key] = static_cast<int>(value);
-    return static_cast<int>(value);
-  }
-
-  absl::StatusOr<float> Fraction(const std::string& key) {
-    const double value = values_[key].is_number() ? values_[key].get<double>() : NAN;
-    if (!(value >= 0 && value <= 1) || static_cast<float>(value) == 1) {
-      return Error(key, "must be a number from 0 to below 1");
-    }
-    values_[key] = value;  // transformers refuses an integer here.
-    return static_cast<float>(value);
-  }
-
- private:
-  Json values_;
-  std::map<std::string, std::string> places_;
-};
-
-absl::Status ApplyOverrides(const Config& config, Fields& fields) {
-  for (const auto& [key, text] : config.model.config) {
-    const std::string full_key = "model.config." + key;
-    const std::string place = config.origins.contains(full_key)
-                                  ? config.Place(full_key)
-                                  : absl::StrCat(config.Place("model.config"), ".", key);
-    if (key == "num_labels" || key == "id2label" || key == "label2id") {
-      return InputError(place, "the classes follow from the data; data.labels can list them");
-    }
-    ASSIGN_OR_RETURN(const Json value, ParseJson(text, place));
-    if (const std::optional<DecidedField> decided = FindDecidedField(config, key, value)) {
-      if (decided->agrees || value.is_null()) continue;
-      return InputError(place, ShowJson(value), " has no effect; ", decided->advice);
-    }
-    if (std::ranges::count(kForExport, key) > 0) {
-      fields.Keep(key, value);
-    } else if (fields.values().contains(key) || FixedFields().contains(key)) {
-      RETURN_IF_ERROR(fields.Set(key, value, place));
-    } else if (std::ranges::count(kDescriptions, key) == 0) {
-      std::vector<std::string> known;
-      for (const auto& field : fields.values().items()) known.push_back(field.key());
-      return InputError(place, "is not one of: ", Listed(known, known.size()));
-    }
-  }
+// The defaults of transformers' BertConfig, but for the vocabulary, which is the tokenizer's.
+Json BertDefaults(const TokenizerSpec& tokenizer) {
+  Json values;
+  for (const SizeField& field : kSizes) values[field.key] = BertConfig().*field.member;
   for (const FractionField& field : kFractions) {
-    if (!field.is_dropout || !config.model.dropout) continue;
-    RETURN_IF_ERROR(fields.Set(field.key, *config.model.dropout, config.Place("model.dropout")));
+    if (field.fallback) values[field.key] = *field.fallback;
+  }
+  values["classifier_dropout"] = nullptr;
+  values["hidden_act"] = "gelu";
+  values["vocab_size"] = tokenizer.size();
+  values["pad_token_id"] = tokenizer.pad_id() < 0 ? Json() : Json(tokenizer.pad_id());
+  return values;
+}
+
+// Refuses a value that asks for what the model cannot compute.
+absl::Status CheckSupported(const EncoderFamily& family, const std::string& key, const Json& value,
+                            const std::string& place) {
+  const Json fixed = FixedFields(family);
+  if (!fixed.contains(key) || value.is_null() || value == fixed[key]) return absl::OkStatus();
+  return InputError(place, ShowJson(value), " is not supported",
+                    fixed[key].is_string() ? "; only " + ShowJson(fixed[key]) + " is" : "",
+                    key == "model_type" ? "; model.type chooses the family" : kOtherModelsAdvice);
+}
+
+absl::Status ApplyPretrained(const ModelConfigFile& pretrained, ConfigFields& fields) {
+  const EncoderFamily& family = fields.family();
+  for (const auto& [key, value] : pretrained.fields.items()) {
+    const std::string place = absl::StrCat(pretrained.path, ": ", key);
+    RETURN_IF_ERROR(CheckSupported(family, key, value, place));
+    if (family.FieldName(key) == key || std::ranges::count(kCommonNames, key) > 0) {
+      fields.Set(key, value, place);
+    }
+  }
+  if (fields.WasSet("hidden_size")) return absl::OkStatus();
+  return InputError(pretrained.path, "has no ", family.FieldName("hidden_size"),
+                    ", so it is not a ", family.title,
+                    " config; a network for images needs model.type", kOtherModelsAdvice);
+}
+
+absl::Status ApplyOverride(const Config& config, const std::string& key, const std::string& text,
+                           ConfigFields& fields) {
+  const EncoderFamily& family = fields.family();
+  const std::string full_key = "model.config." + key;
+  const std::string place = config.origins.contains(full_key)
+                                ? config.Place(full_key)
+                                : absl::StrCat(config.Place("model.config"), ".", key);
+  if (key == "num_labels" || key == "id2label" || key == "label2id") {
+    return InputError(place, "the classes follow from the data; data.labels can list them");
+  }
+  ASSIGN_OR_RETURN(const Json value, ParseJson(text, place));
+  if (const std::optional<DecidedField> decided = FindDecidedField(config, key, value)) {
+    if (decided->agrees || value.is_null()) return absl::OkStatus();
+    return InputError(place, ShowJson(value), " has no effect; ", decided->advice);
+  }
+  if (const auto twin = config.model.config.find(family.FieldName(key));
+      twin != config.model.config.end() && twin->second != text) {
+    return InputError(place, "is ", family.title, "'s ", twin->first,
+                      ", which model.config gives another value; remove one of the two");
+  }
+  RETURN_IF_ERROR(CheckSupported(family, key, value, place));
+  if (std::ranges::count(kForExport, key) > 0) {
+    fields.Keep(key, value);
+  } else if (fields.Has(key)) {
+    fields.Set(key, value, place);
+  } else if (!FixedFields(family).contains(key) && std::ranges::count(kDescriptions, key) == 0) {
+    std::vector<std::string> known;
+    for (const auto& field : fields.values().items()) known.push_back(field.key());
+    return InputError(place, "is not one of: ", Listed(known, known.size()));
   }
   return absl::OkStatus();
 }
 
-absl::StatusOr<Activation> ReadActivation(const Fields& fields) {
+absl::Status ApplyOverrides(const Config& config, ConfigFields& fields) {
+  for (const auto& [key, text] : config.model.config) {
+    RETURN_IF_ERROR(ApplyOverride(config, key, text, fields));
+  }
+  for (const FractionField& field : kFractions) {
+    if (!field.is_dropout || !config.model.dropout) continue;
+    fields.Set(field.key, *config.model.dropout, config.Place("model.dropout"));
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Activation> ReadActivation(const ConfigFields& fields) {
   std::vector<std::string> known;
   for (const auto& [name, activation] : kActivations) {
     if (fields["hidden_act"] == name) return activation;
     known.emplace_back(name);
   }
-  return fields.Error("hidden_act", "is not one of: ", Listed(known));
+  return fields.Error("hidden_act", "is not one of: ", Listed(known), kOtherModelsAdvice);
 }
 
-absl::StatusOr<BertConfig> ReadBertConfig(Fields& fields) {
-  BertConfig bert;
+bool PositionsFollowPad(const BertConfig& bert) {
+  return encoder::TraitsOf(bert.variant).positions_follow_pad;
+}
+
+// Returns -1 if the model has no pad token. `bert` has its sizes.
+absl::StatusOr<int> ReadPadToken(const BertConfig& bert, ConfigFields& fields) {
+  if (!fields["pad_token_id"].is_null()) {
+    return fields.WholeNumber("pad_token_id", 0, bert.vocab_size - 1);
+  }
+  if (!PositionsFollowPad(bert)) return -1;
+  return fields.Error("pad_token_id", "must be a token's id, since ", fields.family().title,
+                      " counts positions from there");
+}
+
+absl::StatusOr<BertConfig> ReadBertConfig(ConfigFields& fields) {
+  BertConfig bert = {.type_vocab_size = 0, .variant = fields.family().variant};
   for (const SizeField& field : kSizes) {
+    if (!fields.Has(field.key)) continue;
     ASSIGN_OR_RETURN(bert.*field.member, fields.WholeNumber(field.key, 1, field.max));
   }
   for (const FractionField& field : kFractions) {
-    if (field.member == &BertConfig::classifier_dropout && fields[field.key].is_null()) {
+    if (!fields.Has(field.key)) continue;
+    // Only under BERT's name may the classifier's dropout be null.
+    if (field.member == &BertConfig::classifier_dropout && fields.values().contains(field.key) &&
+        fields[field.key].is_null()) {
       bert.classifier_dropout = bert.hidden_dropout_prob;
     } else {
       ASSIGN_OR_RETURN(bert.*field.member, fields.Fraction(field.key));
     }
   }
-  bert.pad_token_id = -1;
-  if (!fields["pad_token_id"].is_null()) {
-    ASSIGN_OR_RETURN(bert.pad_token_id, fields.WholeNumber("pad_token_id", 0, bert.vocab_size - 1));
+  if (fields.Has(kSinusoids) && !fields[kSinusoids].is_boolean()) {
+    return fields.Error(kSinusoids, "must be true or false");
   }
+  bert.sinusoidal_pos_embds = fields[kSinusoids] == true;
+  ASSIGN_OR_RETURN(bert.pad_token_id, ReadPadToken(bert, fields));
   ASSIGN_OR_RETURN(bert.hidden_act, ReadActivation(fields));
   if (bert.hidden_size % bert.num_attention_heads != 0) {
-    return fields.Error("hidden_size", "must be a multiple of num_attention_heads, which is ",
+    return fields.Error("hidden_size", "must be a multiple of ",
+                        fields.family().FieldName("num_attention_heads"), ", which is ",
                         bert.num_attention_heads);
   }
   const double width = bert.hidden_size;
@@ -248,52 +258,64 @@ absl::StatusOr<BertConfig> ReadBertConfig(Fields& fields) {
   return bert;
 }
 
-absl::Status CheckInputsFit(const Config& config, const TokenizerSpec& tokenizer,
-                            const BertConfig& bert, const Fields& fields) {
-  if (tokenizer.size() > bert.vocab_size) {
-    return fields.Error("vocab_size", "is too small for the tokenizer's ",
-                        Counted(tokenizer.size(), "token"));
-  }
-  const bool needs_types = config.task->joins_texts != nullptr && config.task->joins_texts(config);
-  if (needs_types && !tokenizer.has_token_types) {
-    return InputError(config.Place(config.model.vocab.empty() ? "model.pretrained" : "model.vocab"),
-                      "its tokenizer gives no token types, which this task needs; list ",
-                      "token_type_ids under model_input_names in its tokenizer_config.json");
-  }
-  const bool pair = needs_types || config.data.text.size() == 2;
-  if (pair && tokenizer.has_token_types && bert.type_vocab_size < 2) {
-    return fields.Error("type_vocab_size", "is too small for the two texts of a sample");
-  }
+absl::Status CheckLength(const Config& config, const BertConfig& bert, int least) {
   const int64_t length = config.data.max_length;
-  if (length > bert.max_position_embeddings) {
-    return InputError(config.Place("data.max_length"), length, " is more than the model's ",
-                      bert.max_position_embeddings, " positions (max_position_embeddings)");
+  if (const int most = MaxTokensOf(bert); length > most) {
+    const int unused = bert.max_position_embeddings - most;
+    return InputError(config.Place("data.max_length"), length, " is more than the model's ", most,
+                      " positions (max_position_embeddings",
+                      unused == 0 ? "" : absl::StrCat(", less the ", unused, " up to pad_token_id"),
+                      ")");
   }
-  if (const int min = pair ? 5 : 3; length < min) {
+  if (length < least) {
     return InputError(config.Place("data.max_length"), length,
-                      " leaves no room for text beside the special tokens; the least is ", min);
+                      " leaves no room for text beside the special tokens; the least is ", least);
   }
   return absl::OkStatus();
 }
 
+absl::Status CheckInputsFit(const Config& config, const TokenizerSpec& tokenizer,
+                            const BertConfig& bert, const ConfigFields& fields) {
+  if (tokenizer.size() > bert.vocab_size) {
+    return fields.Error("vocab_size", "is too small for the tokenizer's ",
+                        Counted(tokenizer.size(), "token"));
+  }
+  const TaskSpec& task = *config.task;
+  const bool joins_texts = task.joins_texts != nullptr && task.joins_texts(config);
+  if (joins_texts && task.reads_corpus && bert.variant != BertVariant::kBert) {
+    return InputError(config.Place("data.next_sentence"), "needs BERT, since ",
+                      fields.family().title,
+                      " has no head that predicts the next sentence; set it to false");
+  }
+  const bool pair = joins_texts || config.data.text.size() == 2;
+  if (pair && tokenizer.has_token_types && bert.type_vocab_size == 1) {
+    return fields.Error("type_vocab_size", "is too small for the two texts of a sample");
+  }
+  return CheckLength(config, bert, tokenizer.SpecialTokens(pair) + (pair ? 2 : 1));
+}
+
 }  // namespace
 
-absl::StatusOr<BertSettings> ResolveBertSettings(const Config& config,
+int MaxTokensOf(const BertConfig& bert) {
+  const int first_position = PositionsFollowPad(bert) ? bert.pad_token_id + 1 : 0;
+  return std::max(0, bert.max_position_embeddings - first_position);
+}
+
+absl::StatusOr<BertSettings> ResolveBertSettings(const Config& config, const EncoderFamily& family,
                                                  const ModelConfigFile& pretrained,
                                                  const TokenizerSpec& tokenizer) {
-  Fields fields(tokenizer);
-  for (const auto& [key, value] : pretrained.fields.items()) {
-    RETURN_IF_ERROR(fields.Set(key, value, absl::StrCat(pretrained.path, ": ", key)));
-  }
-  if (!pretrained.path.empty() && !fields.WasSet("hidden_size")) {
-    return InputError(pretrained.path, "has no hidden_size, so it is not a BERT config");
+  const Json defaults = BertDefaults(tokenizer);
+  ConfigFields fields(family, defaults);
+  if (pretrained.path.empty()) {
+    fields.Keep("pad_token_id", defaults["pad_token_id"]);
+  } else {
+    RETURN_IF_ERROR(ApplyPretrained(pretrained, fields));
   }
   RETURN_IF_ERROR(ApplyOverrides(config, fields));
   ASSIGN_OR_RETURN(const BertConfig bert, ReadBertConfig(fields));
   RETURN_IF_ERROR(CheckInputsFit(config, tokenizer, bert, fields));
-  BertSettings settings = {bert, fields.values()};
-  settings.fields["model_type"] = "bert";
-  return settings;
+  fields.Keep("model_type", family.name());
+  return BertSettings{&family, bert, fields.values()};
 }
 
 }  // namespace shoal

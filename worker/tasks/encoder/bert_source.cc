@@ -103,12 +103,15 @@ absl::StatusOr<BertSource> OpenBertSource(const Config& config) {
                                           config.Place("model.pretrained"), hub));
     ASSIGN_OR_RETURN(const std::optional<std::string> path, source.pretrained->Find("config.json"));
     if (!path) return source.pretrained->Missing("config.json");
-    ASSIGN_OR_RETURN(file, ReadModelConfig(*path, "bert"));
+    file.path = *path;
+    ASSIGN_OR_RETURN(file.fields, ReadJsonObject(*path));
     source.class_names =
         config.purpose == Purpose::kTrain ? ClassNamesIn(file.fields) : HeadNamesIn(file.fields);
   }
+  ASSIGN_OR_RETURN(const EncoderFamily* const family, ChooseEncoderFamily(config, file));
   ASSIGN_OR_RETURN(source.tokenizer, OpenTokenizer(config, source.pretrained.get(), hub));
-  ASSIGN_OR_RETURN(source.settings, ResolveBertSettings(config, file, source.tokenizer.spec));
+  ASSIGN_OR_RETURN(source.settings,
+                   ResolveBertSettings(config, *family, file, source.tokenizer.spec));
   RETURN_IF_ERROR(CheckGivenVocabulary(config, source));
   return source;
 }

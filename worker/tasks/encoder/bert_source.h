@@ -14,7 +14,7 @@
 
 namespace shoal {
 
-// All that the `model` section says about a BERT, whatever the task, short of its weights.
+// All that the `model` section says about an encoder, whatever the task, short of its weights.
 struct BertSource {
   std::unique_ptr<ModelFolder> pretrained;  // Null for random weights.
   // The classes that the pretrained model offers the job: its `id2label` in training, and

@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "common/base/status_macros.h"
 #include "common/base/text.h"
+#include "models/encoder/bert_variants.h"
 #include "worker/io/files/input_error.h"
 #include "worker/io/labels/classes.h"
 #include "worker/io/tokenizer/spec_writer.h"
@@ -18,24 +19,36 @@
 namespace shoal {
 namespace {
 
-// The names by which transformers knows a head of BERT.
+// The names by which transformers knows a head.
 struct BertHeadNames {
-  std::string_view architecture;
-  std::string_view prefix;  // The names of the head's tensors begin with this.
+  std::string_view class_suffix;  // The name of the model's class, after its family's prefix.
+  std::string prefix;             // The names of the head's tensors begin with this.
   std::string_view problem_type;
+  std::string architecture;  // The whole name of the model's class.
 };
 
-// Architectures without a classifier. Older versions of transformers left such a name in the
-// config.json of a fine-tuned model, where it says nothing about the classifier.
+constexpr std::string_view kSequenceClass = "ForSequenceClassification";
+constexpr std::string_view kTokenClass = "ForTokenClassification";
+
+// Classes without a classifier. Older versions of transformers left such a name in the config.json
+// of a fine-tuned model, where it says nothing about the classifier.
 constexpr std::string_view kWithoutClassifier[] = {
-    "BertModel", "BertForMaskedLM", "BertForNextSentencePrediction", "BertForPreTraining",
-    "BertForQuestionAnswering"};
+    "Model", "ForMaskedLM", "ForNextSentencePrediction", "ForPreTraining", "ForQuestionAnswering"};
+
+// Any family's prefix is taken off, since XLM-R's checkpoints may name RoBERTa's classes.
+std::string_view ClassSuffix(std::string_view name) {
+  for (const EncoderFamily& family : EncoderFamilies()) {
+    if (name.starts_with(family.class_prefix)) return name.substr(family.class_prefix.size());
+  }
+  return name;
+}
 
 // Says how the stored classifier was trained for another task; empty if nothing shows that it was.
 std::string OtherTask(const Json& fields, const BertHeadNames& names) {
   for (const Json& stored : Member(fields, "architectures")) {
-    if (!stored.is_string() || stored == Json(names.architecture) ||
-        std::ranges::count(kWithoutClassifier, stored.get<std::string>()) > 0) {
+    if (!stored.is_string()) continue;
+    const std::string_view suffix = ClassSuffix(stored.get_ref<const std::string&>());
+    if (suffix == names.class_suffix || std::ranges::count(kWithoutClassifier, suffix) > 0) {
       continue;
     }
     return absl::StrCat("the model is a ", ShowJson(stored), ", and this task needs a ",
@@ -49,37 +62,55 @@ std::string OtherTask(const Json& fields, const BertHeadNames& names) {
                       names.problem_type);
 }
 
-BertHeadNames NamesOf(BertHead head) {
-  constexpr std::string_view kSequence = "BertForSequenceClassification";
+BertHeadNames NamesOf(const EncoderFamily& family, BertHead head) {
+  const encoder::VariantTraits& traits = encoder::TraitsOf(family.variant);
+  const std::string classifier = absl::StrCat(traits.pooled.classifier, ".");
+  const auto names = [&](std::string_view suffix, std::string_view prefix,
+                         std::string_view problem_type = "") {
+    return BertHeadNames{suffix, std::string(prefix), problem_type,
+                         absl::StrCat(family.class_prefix, suffix)};
+  };
   switch (head) {
     case BertHead::kClassification:
-      return {kSequence, "classifier.", "single_label_classification"};
+      return names(kSequenceClass, classifier, "single_label_classification");
     case BertHead::kMultiLabel:
-      return {kSequence, "classifier.", "multi_label_classification"};
+      return names(kSequenceClass, classifier, "multi_label_classification");
     case BertHead::kRegression:
-      return {kSequence, "classifier.", "regression"};
+      return names(kSequenceClass, classifier, "regression");
     case BertHead::kTokens:
-      return {"BertForTokenClassification", "classifier."};
+      return names(kTokenClass, "classifier.");
     case BertHead::kSpans:
-      return {"BertForQuestionAnswering", "qa_outputs."};
+      return names("ForQuestionAnswering", "qa_outputs.");
     case BertHead::kMaskedLm:
-      return {"BertForMaskedLM", "cls.predictions."};
+      return names("ForMaskedLM", traits.masked_lm.prefix);
     case BertHead::kPretraining:
       break;
   }
-  return {"BertForPreTraining", "cls.predictions."};
+  return names("ForPreTraining", traits.masked_lm.prefix);
+}
+
+LoadingRules RulesFor(const EncoderFamily& family, const BertHeadNames& names,
+                      const HeadReuse& reuse) {
+  const encoder::VariantTraits& traits = encoder::TraitsOf(family.variant);
+  return {.base = std::string(traits.base),
+          .optional = {absl::StrCat(traits.pooled.pooler, "."), "cls.seq_relationship."},
+          .head = names.prefix,
+          .head_reuse = reuse,
+          .tied = {{"embeddings.word_embeddings.weight", std::string(family.decoder_weight)},
+                   {absl::StrCat(traits.masked_lm.prefix, traits.masked_lm.decoder_bias),
+                    std::string(family.decoder_bias)}}};
 }
 
 // Finds out from the pretrained model's `file` whether its head means what the job's does. A head
 // that does not is new in training, and an error in a job that does not train.
 absl::StatusOr<HeadReuse> ChooseHeadReuse(const Config& config, const ModelConfigFile& file,
-                                          BertHead head,
+                                          BertHead head, const BertHeadNames& names,
                                           const std::vector<std::string>& class_names) {
-  const BertHeadNames names = NamesOf(head);
-  if (names.prefix == "cls.predictions." && Member(file.fields, "tie_word_embeddings") == false) {
+  const bool has_decoder = head == BertHead::kMaskedLm || head == BertHead::kPretraining;
+  if (has_decoder && Member(file.fields, "tie_word_embeddings") == false) {
     return InputError(file.path, "tie_word_embeddings is false; pre-training needs a tied decoder");
   }
-  if (names.prefix != "classifier.") return HeadReuse();
+  if (has_decoder || head == BertHead::kSpans) return HeadReuse();
   const bool trains = config.purpose == Purpose::kTrain;
   if (const std::string other = OtherTask(file.fields, names); !other.empty()) {
     if (!trains) return InputError(file.path, other);
@@ -112,30 +143,28 @@ absl::StatusOr<std::string> FetchBert(const Config& config) {
 
 absl::Status AddBert(const Config& config, BertSource source, BertHead head,
                      const std::vector<std::string>& class_names, Task& task) {
-  const BertHeadNames names = NamesOf(head);
+  const EncoderFamily& family = *source.settings.family;
+  const BertHeadNames names = NamesOf(family, head);
   const Json architectures = Json::array({names.architecture});
   RETURN_IF_ERROR(CheckStatedArchitecture(config, architectures));
   ASSIGN_OR_RETURN(const HeadReuse reuse,
-                   ChooseHeadReuse(config, source.config_file, head, class_names));
+                   ChooseHeadReuse(config, source.config_file, head, names, class_names));
   const BertConfig& bert = source.settings.bert;
   task.notes.push_back(source.tokenizer.note);
   task.model = MakeBert(bert, head, static_cast<int>(class_names.size()));
-  task.notes.push_back(absl::StrCat("Model: BERT, ", Counted(bert.num_hidden_layers, "layer"),
+  task.notes.push_back(absl::StrCat("Model: ", family.title, ", ", Counted(bert.num_hidden_layers, "layer"),
                                     " of width ", bert.hidden_size, ", ",
                                     Counted(task.model->parameters().total_size(), "parameter")));
   RETURN_IF_ERROR(
       SetInitialWeights({.seed = static_cast<uint64_t>(config.seed),
                          .folder = source.pretrained.get(),
-                         .rules = {.base = "bert.",
-                                   .optional = {"bert.pooler.", "cls.seq_relationship."},
-                                   .head = std::string(names.prefix),
-                                   .head_reuse = reuse},
+                         .rules = RulesFor(family, names, reuse),
                          .needs_head = config.purpose != Purpose::kTrain},
                         task));
 
   Json& fields = source.settings.fields;
   fields["architectures"] = architectures;
-  task.export_files = TokenizerFiles(source.tokenizer.spec, bert.max_position_embeddings);
+  task.export_files = TokenizerFiles(source.tokenizer.spec, MaxTokensOf(bert));
   task.export_files["config.json"] =
       ClassifierConfigText(std::move(fields), class_names, names.problem_type);
   return absl::OkStatus();

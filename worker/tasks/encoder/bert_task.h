@@ -1,4 +1,4 @@
-// What all tasks on BERT have in common.
+// What all tasks on BERT and its variants have in common.
 #ifndef WORKER_TASKS_ENCODER_BERT_TASK_H_
 #define WORKER_TASKS_ENCODER_BERT_TASK_H_
 
