@@ -74,6 +74,19 @@ std::vector<ModelCase> AllModelCases() {
         "BERT with head " + std::to_string(static_cast<int>(head)),
         [head] { return MakeBert(kTinyBert, head, kClasses); }, TextFor(head), cases);
   }
+  // These two heads have dropout where BERT's have none.
+  for (const auto& [variant, head] : {std::pair(BertVariant::kRoberta, BertHead::kClassification),
+                                      std::pair(BertVariant::kDistilBert, BertHead::kSpans)}) {
+    BertConfig config = kTinyBert;
+    config.variant = variant;
+    if (variant == BertVariant::kDistilBert) {
+      config.type_vocab_size = 0;
+      config.qa_dropout = 0.1F;
+    }
+    AddCases(
+        "BERT's variant " + std::to_string(static_cast<int>(variant)),
+        [config, head] { return MakeBert(config, head, kClasses); }, TextFor(head), cases);
+  }
   constexpr ConvnetConfig kConvnet = {.height = 16, .width = 21, .channels = 2};
   AddCases("convnet", [&] { return MakeConvnet(kConvnet, kClasses); }, Images(kConvnet), cases);
   for (const ImageClassifierConfig& config : TinyImageClassifiers()) {

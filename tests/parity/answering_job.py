@@ -66,12 +66,15 @@ class AnsweringJob(TinyBertJob):
         self.config["data"] |= {
             "train": str(folder / "train.json"),
             "doc_stride": DOC_STRIDE,
-            "max_question_length": 5,
+            "max_question_length": 12,
             "max_answer_length": MAX_ANSWER_LENGTH,
         }
 
     def windows(self, question):
         return windows_of(self.tokenizer, question, MAX_LENGTH, DOC_STRIDE)
+
+    def order_in_passes(self, batch):
+        return sorted(range(len(batch)), key=lambda row: len(batch[row].inputs["input_ids"]))
 
     def loss(self, model, batch):
         return mean_loss(model, batch)

@@ -11,7 +11,9 @@ from collections import OrderedDict
 import torch
 from safetensors.torch import save_file
 from torch import nn
-from transformers import AutoModelForSequenceClassification, BertConfig, BertTokenizer
+from transformers import AutoModelForSequenceClassification
+
+from tests.parity.families import BERT
 
 CLASSES = ["first", "second", "third"]
 WORDS = [f"w{i}" for i in range(122)]
@@ -51,28 +53,37 @@ class Job:
         size = self.config["train"]["global_batch_size"]
         return itertools.cycle(itertools.batched(self.samples, size))
 
+    def order_in_passes(self, batch):
+        """The rows of `batch`, in the order in which `loss` gives them to the model."""
+        return range(len(batch))
+
 
 class TinyBertJob(Job):
-    """Width 32, no dropout. A subclass adds the data, and names its `eval_file`."""
+    """A model of families.py. A subclass adds the data, and names its `eval_file`."""
 
     vocabulary = VOCABULARY
+    positions = 32
+    add_prefix_space = False
 
-    def __init__(self, folder, task, auto_class, head, *, steps=20, batch=16, **optimizer):
+    def __init__(
+        self,
+        folder,
+        task,
+        auto_class,
+        head,
+        *,
+        family=BERT,
+        dropout=False,
+        steps=20,
+        batch=16,
+        **optimizer,
+    ):
         """`head` has the fields of config.json that shape the head."""
+        self.auto_class, self.family, self.dropout = auto_class, family, dropout
+        self.tokenizer = family.tokenizer(self.vocabulary, self.add_prefix_space)
         torch.manual_seed(1)
-        self.auto_class = auto_class
         self.model = auto_class.from_config(
-            BertConfig(
-                vocab_size=len(self.vocabulary),
-                hidden_size=32,
-                num_hidden_layers=2,
-                num_attention_heads=2,
-                intermediate_size=72,
-                max_position_embeddings=32,
-                hidden_dropout_prob=0,
-                attention_probs_dropout_prob=0,
-                **head,
-            )
+            family.config(self.tokenizer, self.positions, dropout, **head)
         )
         # As initialised, biases are 0, norm weights are 1 and attention is nearly uniform, which
         # would hide mistakes in all three. Twice this noise is too much: the key biases have a true
@@ -80,7 +91,6 @@ class TinyBertJob(Job):
         with torch.no_grad():
             for weight in self.model.parameters():
                 weight += 0.05 * torch.randn_like(weight)
-        self.tokenizer = BertTokenizer(vocab={token: i for i, token in enumerate(self.vocabulary)})
         self.model.save_pretrained(folder / "initial")
         self.tokenizer.save_pretrained(folder / "initial")
 
@@ -99,6 +109,10 @@ class TableJob(TinyBertJob):
 
     def add_tables(self, folder, samples, eval_samples, spell):
         """`spell` gives a label's cell."""
+        if self.family is not BERT:
+            # RoBERTa's positions skip a pad token that the text spells.
+            pad = f" {self.tokenizer.pad_token} "
+            samples[::5] = [(text.replace(" ", pad, 2), *rest) for text, *rest in samples[::5]]
         self.samples, self.eval_samples = samples, eval_samples
         self.eval_file = folder / "dev.tsv"
         names = ["text", "other_text"][: len(samples[0]) - 1]

@@ -48,6 +48,9 @@ def predict_tags(model, tokenizer, sentences):
 
 
 class TaggingJob(TinyBertJob):
+    positions = 64  # Every sentence fits, whatever the tokenizer.
+    add_prefix_space = True
+
     def __init__(self, folder, *, rows=211, **settings):
         head = {"id2label": dict(enumerate(TAGS))}
         auto_class = AutoModelForTokenClassification
@@ -57,7 +60,7 @@ class TaggingJob(TinyBertJob):
         for path, samples in [(train_file, self.samples), (self.eval_file, self.eval_samples)]:
             sentences = ["".join(map("{}\t{}\n".format, *sample)) for sample in samples]
             path.write_text("\n".join(sentences))
-        self.config["data"]["train"] = str(train_file)
+        self.config["data"] |= {"train": str(train_file), "max_length": self.positions}
 
     def loss(self, model, batch):
         inputs, firsts = encode_words(self.tokenizer, [words for words, _ in batch])

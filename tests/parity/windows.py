@@ -49,7 +49,8 @@ def answer_positions(offsets, answers):
         starts = [position for position, span in offsets.items() if span[0] <= begin]
         ends = [position for position, span in offsets.items() if span[1] >= end]
         if starts and ends:
-            return starts[-1], ends[0]
+            # The tokens of one character all have its offsets.
+            return starts[-1], max(starts[-1], ends[0])
     return 0, 0
 
 
@@ -67,15 +68,16 @@ def windows_of(tokenizer, question, max_length, doc_stride):
     for row, spans in enumerate(encoded["offset_mapping"]):
         texts = encoded.sequence_ids(row)
         offsets = {position: span for position, span in enumerate(spans) if texts[position] == 1}
-        inputs = {name: encoded[name][row] for name in INPUTS}
+        inputs = {name: encoded[name][row] for name in INPUTS if name in encoded}
         windows.append(Window(inputs, offsets, *answer_positions(offsets, question.answers)))
     return windows
 
 
 def run_model(model, windows):
     """The windows have one length."""
+    names = windows[0].inputs
     return model(
-        **{name: torch.tensor([window.inputs[name] for window in windows]) for name in INPUTS},
+        **{name: torch.tensor([window.inputs[name] for window in windows]) for name in names},
         start_positions=torch.tensor([window.start for window in windows]),
         end_positions=torch.tensor([window.end for window in windows]),
     )
