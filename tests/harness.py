@@ -207,6 +207,10 @@ class Run:
     def json(self, name):
         return json.loads((self.path / name).read_text())
 
+    def eval_metrics(self):
+        """The numbers in eval.json, which are the fields of `eval` in summary.json."""
+        return {name: x for name, x in self.json("eval.json").items() if name != "confusion_matrix"}
+
     def metrics(self):
         path = self.path / "metrics.jsonl"
         lines = path.read_text().split("\n")[:-1] if path.exists() else []

@@ -81,7 +81,7 @@ def test_repeats_of_training_rows_are_not_scored(shoal, job):
     trained = shoal.train(*job).json("summary.json")["eval"]
     assert 0 < trained["samples"] < 20
     assert "Left out of the evaluation" in shoal.start("eval", *job).wait()
-    assert shoal.run().json("eval.json") == pytest.approx(trained, rel=1e-5)
+    assert shoal.run().eval_metrics() == pytest.approx(trained, rel=1e-5)
 
 
 def test_a_run_without_records_is_known_by_its_fingerprints(shoal, job):
@@ -90,7 +90,7 @@ def test_a_run_without_records_is_known_by_its_fingerprints(shoal, job):
     shutil.copytree(run.path / "model", shoal.folder / "copy")
     write_rows(shoal, random_rows(1), "moved.tsv")
     shoal.start("eval", *job, "data.train=moved.tsv", "--model=copy").wait()
-    assert run.json("eval.json") == pytest.approx(run.json("summary.json")["eval"], rel=1e-5)
+    assert run.eval_metrics() == pytest.approx(run.json("summary.json")["eval"], rel=1e-5)
     assert OTHER_SPLIT in shoal.start("eval", *job, "seed=1").wait(2)
     write_rows(shoal, random_rows(2), "other.tsv")
     tuning = (*job, "data.train=other.tsv")

@@ -87,6 +87,9 @@ def test_it_learns_evaluates_and_predicts(shoal, mode):
     # The export knows its own size and depths.
     shoal.start("eval", job, "data.image_size=").wait()
     assert run.json("eval.json")["loss"] == pytest.approx(scores["loss"], rel=1e-4)
+    matrix = run.json("eval.json")["confusion_matrix"]
+    assert matrix["classes"] == ["blue", "green", "red"]
+    assert matrix["counts"] == [[4, 0, 0], [0, 4, 0], [0, 0, 4]]
     for source, count in [
         ("pictures/val", 12),
         ("pictures/val/red/*", 4),

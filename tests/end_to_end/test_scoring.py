@@ -30,7 +30,7 @@ def test_eval_repeats_the_summary_and_predictions_agree_with_it(shoal, job):
     shoal.start(
         "eval", job, "train.micro_batch_size=4", "model.config.num_attention_heads=4"
     ).wait()
-    assert run.json("eval.json") == run.json("summary.json")["eval"]
+    assert run.eval_metrics() == run.json("summary.json")["eval"]
 
     rows = [line.split("\t") for line in (shoal.folder / "dev.tsv").read_text().splitlines()[1:]]
     lines = [f"row {number},{text}\n" for number, (text, _) in enumerate(rows)]
@@ -188,7 +188,7 @@ def test_eval_fraction_holds_out_the_same_rows_for_train_and_eval(shoal):
     assert (summary["samples"], summary["eval"]["samples"]) == (80, 20)
     assert "other rows would be held out" in shoal.start("eval", *job, "seed=5").wait(2)
     shoal.start("eval", run.path / "config.yaml").wait()
-    assert run.json("eval.json") == pytest.approx(summary["eval"], rel=1e-5)
+    assert run.eval_metrics() == pytest.approx(summary["eval"], rel=1e-5)
 
 
 def test_an_unfinished_run_gives_its_newest_checkpoint(shoal, job):

@@ -147,6 +147,12 @@ class ImageJob(Job):
         buffers = [b for b in model.buffers() if b.is_floating_point()]
         for norm in norms_of(model):
             norm.momentum = 0.1
+        listed = train.get("class_weights", {})
+        weight = torch.tensor([listed.get(name, 1) for name in self.config["data"]["labels"]])
+        smoothing = train.get("label_smoothing", 0)
+        summed_loss = nn.CrossEntropyLoss(
+            weight.double(), reduction="sum", label_smoothing=smoothing
+        )
         lines = []
         for _, batch in zip(range(train["max_steps"]), self.batches(), strict=False):
             optimizer.zero_grad()
@@ -157,10 +163,7 @@ class ImageJob(Job):
             size, total = train.get("micro_batch_size", len(batch)), 0
             for some, theirs in zip(images.double().split(size), labels.split(size), strict=True):
                 share = len(some) / len(batch)
-                smoothing = train.get("label_smoothing", 0)
-                loss = share * nn.functional.cross_entropy(
-                    model(some), theirs, label_smoothing=smoothing
-                )
+                loss = summed_loss(model(some), theirs) / weight[labels].sum()
                 loss.backward()
                 total += loss.item()
                 for buffer, start, mean in zip(buffers, before, after, strict=True):

@@ -36,8 +36,11 @@ class Scored:
         self.command("predict", "--model", self.run.path / "model", *files, "output_dir=other")
         return [json.loads(line) for line in output.read_bytes().splitlines()]
 
-    def assert_metrics(self, samples, counted, computed=()):
-        """Training's last evaluation and `shoal eval` both give these, the loss, and no others."""
+    def assert_metrics(self, samples, counted, computed=(), confusion=None):
+        """Training's last evaluation and `shoal eval` both give these, the loss, and no others.
+
+        Only `shoal eval` gives the `confusion` matrix.
+        """
         loss = self.job.loss(self.model, self.job.eval_samples).item()
         computed = {"loss": loss, **dict(computed)}
         expected = {
@@ -49,4 +52,6 @@ class Scored:
             assert name.endswith("loss") or 0.05 < value < 0.95, f"{name} would show little"
         assert self.run.json("summary.json")["eval"] == expected
         self.command("eval", f"output_dir={self.run}")
+        if confusion:
+            expected["confusion_matrix"] = confusion
         assert self.run.json("eval.json") == expected

@@ -101,6 +101,8 @@ def test_every_stage_in_evaluation_mode_on_a_gpu(shoal, train_on_gpus, kind, rec
 def test_micro_batches_on_several_workers(shoal, train, kind, record_property):
     """Steps of 11, 2 and 11 images, in micro-batches of 4, with all that SGD has."""
     steps = {"global_batch_size": 11, "micro_batch_size": 4, "max_steps": 3, "label_smoothing": 0.1}
+    if kind == "resnet50":
+        steps["class_weights"] = {"a": 3, "c": 0.25, "d": 0}
     job = ImageJob(shoal.folder / "job", kind, SHALLOW[kind][:1], seed=2, side=12, rows=13, **steps)
     job.config["optimizer"] |= {
         "lr": 0.02,

@@ -1,6 +1,7 @@
 """Predictions against transformers' on the export, and metrics against their usual libraries."""
 
 import math
+from itertools import chain
 
 import pytest
 import torch
@@ -14,7 +15,7 @@ from tests.parity.jobs import encode
 from tests.parity.pretraining_job import IGNORED, PretrainingJob, pad
 from tests.parity.scoring import Scored
 from tests.parity.table_jobs import NAMES, ClassificationJob, MultiLabelJob, RegressionJob
-from tests.parity.tagging_job import TaggingJob, predict_tags
+from tests.parity.tagging_job import TAGS, TaggingJob, predict_tags
 from tests.parity.windows import best_answer
 
 OUTPUT_TOLERANCE = 1e-5
@@ -40,6 +41,12 @@ def retrieval_metrics(library, actual, predicted, average):
     }
 
 
+def confusion_matrix(actual, predicted, names):
+    counts = sklearn.confusion_matrix(list(actual), list(predicted), labels=names)
+    assert (counts != counts.T).any(), "the orientation would not show"
+    return {"rows": "actual", "columns": "predicted", "classes": names, "counts": counts.tolist()}
+
+
 def assert_scores(predictions, names, probabilities):
     assert [line["scores"] for line in predictions] == [
         pytest.approx(dict(zip(names, row, strict=True)), abs=OUTPUT_TOLERANCE)
@@ -59,7 +66,8 @@ def test_classification(shoal, classes, average):
     assert_scores(predictions, job.names, logits.softmax(-1))
     metrics = retrieval_metrics(sklearn, actual, predicted, average)
     metrics["matthews"] = sklearn.matthews_corrcoef(actual, predicted)
-    scored.assert_metrics(len(actual), metrics)
+    named = [[job.names[i] for i in classes] for classes in (actual, predicted)]
+    scored.assert_metrics(len(actual), metrics, confusion=confusion_matrix(*named, job.names))
 
 
 def test_multi_label(shoal):
@@ -97,7 +105,9 @@ def test_token_classification(shoal):
     predicted = predict_tags(scored.model, scored.tokenizer, sentences)
 
     assert [line["tags"] for line in scored.predictions()] == predicted
-    scored.assert_metrics(len(actual), retrieval_metrics(seqeval, actual, predicted, "micro"))
+    metrics = retrieval_metrics(seqeval, actual, predicted, "micro")
+    confusion = confusion_matrix(chain(*actual), chain(*predicted), TAGS)
+    scored.assert_metrics(len(actual), metrics, confusion=confusion)
 
 
 @pytest.mark.parametrize(("version", "threshold"), [("1.1", math.inf), ("v2.0", 0), ("v2.0", -1)])
