@@ -150,7 +150,11 @@ absl::Status Sequencer::CommitStep(StepRecord record) {
     return absl::OkStatus();
   }
   if (record.empty && position.skipped_in_a_row == 0) {
-    return absl::AbortedError("no step was applied; give job.backward a count above 0");
+    return absl::AbortedError(
+        job_.config.train.class_weights.is_set()
+            ? "no step was applied, because train.class_weights gives a weight of 0 to every class "
+              "in those steps; raise a weight, or train for more steps"
+            : "no step was applied; give job.backward a count above 0");
   }
   const int64_t skipped = never_applied ? position.step : position.skipped_in_a_row;
   return absl::AbortedError(absl::StrCat(

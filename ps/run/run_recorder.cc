@@ -154,7 +154,13 @@ void RunRecorder::OnStep(const StepRecord& record) {
   if (has_summary_) RemoveSummary();
   if (!std::exchange(made_a_step_, true)) WarnOnFailure(RecordJob());
   const int64_t step = record.commit.position.step;
-  if (record.empty) return console_.Print(absl::StrCat("step ", step, " skipped: its count is 0"));
+  if (record.empty) {
+    const std::string_view cause =
+        config_.train.class_weights.is_set()
+            ? "train.class_weights gives each of its classes a weight of 0"
+            : "its count is 0";
+    return console_.Print(absl::StrCat("step ", step, " skipped: ", cause));
+  }
   if (record.overflowed) {
     return console_.Print(
         absl::StrCat("step ", step, " skipped: fp16 overflowed; the loss scale is now ",

@@ -40,7 +40,7 @@ void ScoringRecorder::OnEvaluation(int64_t /*step*/, const Tally& tally, const S
   if (config_.purpose == Purpose::kPredict) return;
   const Evaluation evaluation = MakeEvaluation(config_, manifest_, tally, scores);
   console_.Print("eval: " + Describe(config_, manifest_, evaluation));
-  evaluation_ = evaluation.dump(2) + "\n";
+  evaluation_ = EvaluationFileText(evaluation, scores.confusion);
 }
 
 absl::Status ScoringRecorder::OnFinished(const Position& /*position*/, Ending::Cause /*cause*/) {

@@ -98,6 +98,7 @@ Config Canonical(Config config) {
 
 // Whether `key` is written differently in two configs only in that one spells out its default.
 bool SameOnceResolved(std::string_view key, const Config& a, const Config& b) {
+  if (key == "model.type") return AutoMayMeanOtherType(a.model, b.model);
   if (key == "tables.optimizer") {
     return a.tables.OptimizerBeside(a.optimizer) == b.tables.OptimizerBeside(b.optimizer);
   }
