@@ -8,6 +8,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "common/base/files.h"
 #include "common/base/status_macros.h"
 #include "common/base/text.h"
 
@@ -107,8 +108,8 @@ absl::StatusOr<Options> ReadOptions(const Arguments& arguments) {
   const auto first_override =
       std::find_if(words.begin() + 1, words.end(), [](const std::string& word) {
         // A shipped config's name has no dot, and most keys that lack their value have one.
-        const bool names_config =
-            word.ends_with(".yaml") || word.ends_with(".yml") || !absl::StrContains(word, '.');
+        const bool names_config = word.ends_with(".yaml") || word.ends_with(".yml") ||
+                                  !absl::StrContains(word, '.') || IsDirectory(word);
         return absl::StrContains(word, '=') || !names_config;
       });
   Options options{.config_path = words[0],
