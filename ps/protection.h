@@ -16,7 +16,7 @@ struct KeyFlags {
   bool make = false;  // Without `file`, use a key of the run's own rather than the user's.
 };
 
-// How a job keeps strangers out. docs/security.md gives the rules.
+// How a job keeps strangers out. docs/clusters.md#security gives the rules.
 struct Protection {
   Security security = Security::kNone;
   std::optional<JobKey> key;

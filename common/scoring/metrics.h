@@ -1,4 +1,5 @@
-// A job's metrics, and the statistics from which tasks build theirs. docs/tasks.md defines them.
+// A job's metrics, and the statistics from which tasks build theirs. docs/running.md#metrics
+// defines them.
 #ifndef COMMON_SCORING_METRICS_H_
 #define COMMON_SCORING_METRICS_H_
 

@@ -1,4 +1,4 @@
-// The JSON that describes a job and a checkpoint. docs/checkpoints.md gives the format.
+// The JSON that describes a job and a checkpoint. ps/checkpoint/README.md gives the format.
 #ifndef PS_CHECKPOINT_INDEX_H_
 #define PS_CHECKPOINT_INDEX_H_
 

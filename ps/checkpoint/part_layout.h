@@ -1,4 +1,4 @@
-// Says in which file of a checkpoint each piece lies. docs/checkpoints.md gives the format.
+// Says in which file of a checkpoint each piece lies. ps/checkpoint/README.md gives the format.
 #ifndef PS_CHECKPOINT_PART_LAYOUT_H_
 #define PS_CHECKPOINT_PART_LAYOUT_H_
 

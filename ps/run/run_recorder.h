@@ -17,8 +17,8 @@
 
 namespace shoal::ps {
 
-// Puts a training job's results into its folder and on its console. docs/outputs.md gives the
-// formats.
+// Puts a training job's results into its folder and on its console. docs/running.md#outputs gives
+// the formats.
 class RunRecorder : public FolderRecorder {
  public:
   using FolderRecorder::FolderRecorder;

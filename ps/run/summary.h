@@ -1,4 +1,4 @@
-// summary.json, which a run has once it has finished. docs/outputs.md gives the format.
+// summary.json, which a run has once it has finished. docs/running.md#outputs gives the format.
 #ifndef PS_RUN_SUMMARY_H_
 #define PS_RUN_SUMMARY_H_
 

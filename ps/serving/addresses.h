@@ -1,4 +1,4 @@
-// Where servers listen, and what they tell others. docs/networking.md gives the rules.
+// Where servers listen, and what they tell others. docs/clusters.md#addresses gives the rules.
 #ifndef PS_SERVING_ADDRESSES_H_
 #define PS_SERVING_ADDRESSES_H_
 

@@ -21,7 +21,7 @@ NOBODY = 65534
 
 
 def derive(run, purpose):
-    """Returns the public and the secret key, as docs/security.md describes them."""
+    """Returns the public and the secret key, as docs/architecture.md#the-protocol derives them."""
     path = run.path / run.json("cluster.json")["key_file"]
     key = bytes.fromhex(path.read_text().split(":")[1])
     secret = z85.encode(hmac.digest(key, purpose, "sha256"))

@@ -105,8 +105,9 @@ class ModelsTest : public testing::TestWithParam<Precision> {
     return RunPass(model, batch, train, cuda::MakeDeviceGroup({0}, GetParam()).value(), recompute);
   }
 
-  // Independent roundings add up as the root of their number; docs/cuda.md counts those on the way
-  // to a loss, and a gradient has twice as many.
+  // Independent roundings add up as the root of their number;
+  // worker/backend/cuda/README.md#tolerances counts those on the way to a loss, and a gradient has
+  // twice as many.
   static void ExpectSameAsCpu(const Model& model, const Batch& batch, int layers) {
     const bool exact = GetParam() == Precision::kFp32;
     const float tolerance = conformance::kComparisonTolerance +

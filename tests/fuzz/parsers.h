@@ -1,4 +1,4 @@
-// What the four fuzzers share. docs/fuzzing.md says what each covers.
+// What the four fuzzers share. tests/fuzz/README.md says what each covers.
 #ifndef TESTS_FUZZ_PARSERS_H_
 #define TESTS_FUZZ_PARSERS_H_
 

@@ -1,6 +1,6 @@
 """Every task in every precision against the CPU, with each pair of task, precision and 1 to 3 GPUs.
 
-docs/cuda.md derives the tolerances.
+worker/backend/cuda/README.md#tolerances derives the tolerances.
 """
 
 import math

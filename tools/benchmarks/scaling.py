@@ -2,8 +2,8 @@
 
   python tools/benchmarks/scaling.py
 
-Each machine has 8 GPUs, one worker and one shard, and nothing is encrypted. docs/scaling.md gives
-the reasons for the costs.
+Each machine has 8 GPUs, one worker and one shard, and nothing is encrypted.
+tests/simulator/README.md describes the model.
 """
 
 import argparse

@@ -5,7 +5,8 @@
 The scenarios are `well`, with no fault; `kills`, in which one worker is killed again and again; and
 `slow`, in which it has half of its cores' time. `tuned` is DDP with glibc's allocator set as Shoal
 sets it, and `tcp` is Shoal without shared memory. --only takes systems, scenarios or both. `kills`
-brings `well` with it, because its shares are of that rate. docs/benchmarking.md has the method.
+brings `well` with it, because its shares are of that rate.
+tools/benchmarks/README.md has the method.
 """
 
 import argparse

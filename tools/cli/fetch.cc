@@ -22,7 +22,7 @@ constexpr int kDeadlineSeconds = 3600;
 constexpr std::string_view kUsage = R"(NAME ... [FLAGS]
 
 Fetches the data of each shipped config NAME from its publisher into data/NAME/, and checks it.
-Files that are there and pass their check are kept. docs/recipes.md credits each data set.
+Files that are there and pass their check are kept. docs/text.md#recipes credits each data set.
 
 The names, and their files:)";
 

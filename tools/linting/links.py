@@ -1,4 +1,4 @@
-"""Finds links that lead nowhere: those of Markdown pages, and any file's mentions of the manual."""
+"""Finds links that lead nowhere: those of Markdown pages, and any file's mentions of a page."""
 
 import functools
 import re
@@ -16,7 +16,10 @@ LINK = re.compile(
 )
 URL = re.compile(r"\b[a-z]+://\S+")
 # A mention of a page gives its path from the checkout's root.
-MENTION = re.compile(r"(?<![\w-])(?:docs/[\w/-]+\.md(?:#[\w-]+)?|(?<!/)README\.md#[\w-]+)")
+MENTION = re.compile(
+    r"(?<![\w-])(?:common|docs|models|ps|tests|tools|worker)/[\w/-]+\.md(?:#[\w-]+)?"
+    r"|(?<![\w/-])README\.md#[\w-]+"
+)
 
 
 def blanked(pattern: re.Pattern[str], text: str) -> str:

@@ -10,7 +10,7 @@
 
 namespace shoal {
 
-// docs/monitoring.md says what each one means.
+// docs/running.md#monitoring says what each one means.
 enum class ProcessMetric {
   kStep,
   kLoss,

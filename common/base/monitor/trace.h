@@ -1,5 +1,5 @@
 // Records what a process does in the steps that `trace.first_step` and `trace.steps` name.
-// docs/benchmarking.md lists the spans. Everything here is thread-safe.
+// tools/benchmarks/README.md lists the spans. Everything here is thread-safe.
 #ifndef COMMON_BASE_MONITOR_TRACE_H_
 #define COMMON_BASE_MONITOR_TRACE_H_
 

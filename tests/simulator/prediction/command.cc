@@ -23,7 +23,7 @@ namespace {
 constexpr std::string_view kUsage = R"(FLAGS
 
 Predicts a job's rate by running Shoal's protocol on a model of its machines. A cost that is not
-given counts as none. Numbers may be written as 110e6. See docs/scaling.md.)";
+given counts as none. Numbers may be written as 110e6. See tests/simulator/README.md.)";
 
 struct NumberFlag {
   FlagSpec spec;

@@ -8,8 +8,8 @@
 
 namespace shoal::simulator {
 
-// All that a job's rate is predicted from. A cost that is not given is none. docs/scaling.md says
-// how to measure each.
+// All that a job's rate is predicted from. A cost that is not given is none.
+// tests/simulator/README.md says how to measure each.
 struct PlannedJob {
   static constexpr double kUnlimited = std::numeric_limits<double>::infinity();
 

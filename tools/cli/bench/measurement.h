@@ -20,7 +20,7 @@ struct AppliedStep {
   double time = 0;
 };
 
-// An event of trace.json; docs/benchmarking.md lists them.
+// An event of trace.json; tools/benchmarks/README.md lists them.
 struct Span {
   std::string name;
   int64_t process = 0;

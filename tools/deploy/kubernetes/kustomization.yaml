@@ -1,4 +1,4 @@
-# kubectl apply -k FOLDER, after `shoal keygen FOLDER/job.key`. See docs/kubernetes.md.
+# kubectl apply -k FOLDER, after `shoal keygen FOLDER/job.key`. See docs/clusters.md#kubernetes.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 # volume.yaml is applied by itself, so that `kubectl delete -k` leaves the data and the run.

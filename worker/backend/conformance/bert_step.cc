@@ -108,7 +108,8 @@ absl::Status CompareBertStep(const BertConfig& config, const std::vector<int>& l
   ASSIGN_OR_RETURN(const StepResult expected,
                    RunStep(*model, weights, batch, reference, Dtype::kFp32));
 
-  // docs/cuda.md counts the roundings on the way to a loss. A gradient has twice as many.
+  // worker/backend/cuda/README.md#tolerances counts the roundings on the way to a loss. A gradient
+  // has twice as many.
   const float roundings = 14.0F * static_cast<float>(config.num_hidden_layers) + 8;
   const auto tolerance = [&](float count) {
     return std::max(kFp32StepTolerance, std::sqrt(count) * RoundoffOf(precision));

@@ -1,4 +1,5 @@
-// The file in which an export says what its weights were trained on. docs/tasks.md describes it.
+// The file in which an export says what its weights were trained on. docs/data.md#held-out-rows
+// describes it.
 #ifndef WORKER_TASKS_HOLDOUT_TRAINING_RECORD_H_
 #define WORKER_TASKS_HOLDOUT_TRAINING_RECORD_H_
 

@@ -1,4 +1,6 @@
-// The file that holds a tokenised corpus. docs/pretraining.md gives its layout.
+// The file that holds a tokenised corpus. It has a TokenFileHeader, then the ids, with the
+// separator's id between documents, and then a hash for each 256 KiB of ids. Numbers are
+// little-endian, and hashes are 64-bit XXH3.
 #ifndef WORKER_TASKS_PRETRAINING_TOKEN_FILE_H_
 #define WORKER_TASKS_PRETRAINING_TOKEN_FILE_H_
 
