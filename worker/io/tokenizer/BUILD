@@ -4,6 +4,7 @@ folder_library(
     deps = [
         "//common/base",
         "//worker/io/files",
+        "@conda//:icu",
         "@conda//:utf8proc",
     ],
 )

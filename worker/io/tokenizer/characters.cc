@@ -6,6 +6,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/types/span.h"
+#include "worker/io/files/utf8.h"
 
 namespace shoal {
 namespace {
@@ -60,6 +61,38 @@ utf8proc_category_t Category(int32_t code_point) {
 }
 
 }  // namespace
+
+std::string_view FirstCharacter(std::string_view text) {
+  std::string_view rest = text;
+  PopCodePoint(rest);
+  return text.substr(0, text.size() - rest.size());
+}
+
+std::string_view LastCharacter(std::string_view text) {
+  if (text.empty()) return text;
+  size_t length = 1;
+  while (length < std::min<size_t>(text.size(), 4) && IsContinuationByte(text[text.size() - length])) {
+    ++length;
+  }
+  const std::string_view last = text.substr(text.size() - length);
+  return FirstCharacter(last).size() == length ? last : last.substr(length - 1);
+}
+
+std::string_view LeadingSpaces(std::string_view text) {
+  size_t length = 0;
+  for (std::string_view rest = text; !rest.empty() && IsUnicodeSpace(PopCodePoint(rest));) {
+    length = text.size() - rest.size();
+  }
+  return text.substr(0, length);
+}
+
+std::string_view TrailingSpaces(std::string_view text) {
+  std::string_view rest = text;
+  while (const size_t length = LeadingSpaces(LastCharacter(rest)).size()) {
+    rest.remove_suffix(length);
+  }
+  return text.substr(rest.size());
+}
 
 bool IsControlCharacter(int32_t code_point) {
   if (code_point == '\t' || code_point == '\n' || code_point == '\r') return false;

@@ -1,12 +1,24 @@
-// What BERT's tokenizer makes of single characters, as Hugging Face's `tokenizers` library has it.
+// What tokenizers make of single characters, as Hugging Face's `tokenizers` library has it.
 #ifndef WORKER_IO_TOKENIZER_CHARACTERS_H_
 #define WORKER_IO_TOKENIZER_CHARACTERS_H_
 
 #include <cstdint>
+#include <string_view>
 
 namespace shoal {
 
-// Each function takes a valid code point.
+// The functions on text take any bytes. A byte that starts no valid character counts as one.
+
+// `text` is not empty.
+std::string_view FirstCharacter(std::string_view text);
+// The result is empty if `text` is.
+std::string_view LastCharacter(std::string_view text);
+
+// Spaces are the characters with Unicode's White_Space property.
+std::string_view LeadingSpaces(std::string_view text);
+std::string_view TrailingSpaces(std::string_view text);
+
+// Each function below takes a valid code point.
 
 bool IsControlCharacter(int32_t code_point);  // Tab, LF and CR do not count.
 bool IsPunctuation(int32_t code_point);       // All of ASCII's symbols count.

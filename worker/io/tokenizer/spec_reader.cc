@@ -1,356 +1,109 @@
 #include "worker/io/tokenizer/spec_reader.h"
 
-#include <algorithm>
-#include <map>
-#include <string_view>
+#include <cstdint>
 #include <utility>
-#include <vector>
 
-#include "absl/strings/ascii.h"
-#include "absl/strings/numbers.h"
 #include "common/base/status_macros.h"
 #include "worker/io/files/input_error.h"
-#include "worker/io/files/json_file.h"
 #include "worker/io/files/text_file.h"
-#include "worker/io/tokenizer/spec_writer.h"
-#include "worker/io/tokenizer/tokenizer.h"
-#include "worker/io/tokenizer/tokenizer_class.h"
+#include "worker/io/tokenizer/bpe_reader.h"
+#include "worker/io/tokenizer/tokenizer_source.h"
+#include "worker/io/tokenizer/unigram_reader.h"
+#include "worker/io/tokenizer/word_piece_reader.h"
 
 namespace shoal {
 namespace {
 
-using Rules = TokenizerClass::Rules;
-
-constexpr int64_t kMaxVocabBytes = 16 << 20;
-
-bool IsTokenId(const Json& id) {
-  return id.is_number_unsigned() && id.get<uint64_t>() < TokenizerSpec::kMaxTokens;
+std::string_view NameOf(TokenizerKind kind) {
+  if (kind == TokenizerKind::kWordPiece) return "WordPiece";
+  return kind == TokenizerKind::kUnigram ? "Unigram" : "byte-level BPE";
 }
 
-// A token is written as its text, or as an object with that as its "content".
-std::string Content(const Json& token) {
-  const Json& text = token.is_object() ? Member(token, "content") : token;
-  return text.is_string() ? text.get<std::string>() : "";
+// Adds the JSON files of `source` to those that the export carries. Its tokenizer_config.json must
+// name the class, because the exported model's type may imply another.
+absl::Status KeepFiles(const TokenizerSource& source, TokenizerSpec& spec) {
+  for (const auto& [name, file] : {std::pair("tokenizer.json", &source.tokenizer_json),
+                                   std::pair("special_tokens_map.json", &source.special_tokens),
+                                   std::pair("added_tokens.json", &source.added_tokens)}) {
+    if (file->path.empty()) continue;
+    ASSIGN_OR_RETURN(TextFile read, ReadTextFile(file->path, kMaxJsonFileBytes));
+    spec.files[name] = std::move(read.text);
+  }
+  Json settings = source.settings.fields;
+  if (Member(settings, "tokenizer_class").is_null()) {
+    settings["tokenizer_class"] =
+        source.has_own_class() ? source.tokenizer_class.name : "PreTrainedTokenizerFast";
+  }
+  // The generic classes know no special token by default.
+  for (const auto& [key, token] :
+       {std::pair("cls_token", &spec.cls_token), std::pair("sep_token", &spec.sep_token),
+        std::pair("unk_token", &spec.unk_token), std::pair("pad_token", &spec.pad_token),
+        std::pair("mask_token", &spec.mask_token)}) {
+    if (!source.has_own_class() && !token->empty()) settings.emplace(key, *token);
+  }
+  spec.files["tokenizer_config.json"] = JsonFileText(settings);
+  return absl::OkStatus();
 }
 
-std::optional<bool> Flag(const Json& object, std::string_view key) {
-  const Json& value = Member(object, key);
-  return value.is_boolean() ? std::optional(value.get<bool>()) : std::nullopt;
+absl::StatusOr<TokenizerKind> KindOf(const TokenizerSource& source) {
+  const TokenizerClass& stated = source.tokenizer_class;
+  if (!source.has_tokenizer_json()) return stated.kind;
+  const TokenizerKind kind = KindOfTokenizerJson(source.tokenizer_json.fields);
+  if (!source.has_own_class() || kind == stated.kind) return kind;
+  return InputError(source.tokenizer_json.path, "its model is not ", NameOf(stated.kind),
+                    ", which the folder's class, ", stated.name,
+                    ", needs; name the right tokenizer_class in tokenizer_config.json");
 }
 
-absl::Status NotBerts(const std::string& path, std::string_view key, const Json& value,
-                      std::string_view berts) {
-  return InputError(path, key, " is ", ShowJson(value), ", but BERT's WordPiece tokenizer, the ",
-                    "only one supported, has ", berts);
+absl::StatusOr<LoadedTokenizer> Read(TokenizerSource source, std::optional<bool> lowercase) {
+  RETURN_IF_ERROR(CheckCommonSettings(source.settings, source.tokenizer_json));
+  ASSIGN_OR_RETURN(const TokenizerKind kind, KindOf(source));
+  if (kind == TokenizerKind::kWordPiece) return ReadWordPiece(source, lowercase);
+  if (lowercase.value_or(false)) {
+    return InputError(source.description, "its tokenizer is ", NameOf(kind),
+                      ", which keeps the case of letters; leave model.lowercase out");
+  }
+  if (source.folder != nullptr && !source.lists_added_tokens()) {
+    ASSIGN_OR_RETURN(source.added_tokens, ReadIfPresent(*source.folder, "added_tokens.json"));
+  }
+  TokenizerSpec spec = {.normalizer = {.lowercase = false}, .has_token_types = false, .kind = kind};
+  RETURN_IF_ERROR(kind == TokenizerKind::kUnigram ? ReadUnigram(source, spec)
+                                                  : ReadByteLevelBpe(source, spec));
+  RETURN_IF_ERROR(KeepFiles(source, spec));
+  std::string note = absl::StrCat("Tokenizer: ", source.description, ", ",
+                                  Counted(spec.size(), "token"), ", ", NameOf(kind));
+  return LoadedTokenizer{std::move(spec), std::move(note)};
 }
-
-// A key that is absent or null takes the expected value.
-absl::Status Expect(const std::string& path, const Json& object, std::string_view key,
-                    const Json& expected) {
-  const Json& value = Member(object, key);
-  if (value.is_null() || value == expected) return absl::OkStatus();
-  return NotBerts(path, key, value, ShowJson(expected));
-}
-
-// A stage of a tokenizer.json that is absent or null does nothing, and so is not BERT's.
-absl::Status ExpectStage(const std::string& path, const Json& root, std::string_view stage,
-                         std::string_view type) {
-  const Json& stated = Member(Member(root, stage), "type");
-  if (stated == Json(type)) return absl::OkStatus();
-  return NotBerts(path, stage, stated, Quoted(type));
-}
-
-absl::StatusOr<SettingsFile> ReadIfPresent(ModelFolder& folder, const std::string& name) {
-  ASSIGN_OR_RETURN(const std::optional<std::string> path, folder.Find(name));
-  if (!path) return SettingsFile();
-  ASSIGN_OR_RETURN(Json fields, ReadJsonObject(*path));
-  return SettingsFile{*path, std::move(fields)};
-}
-
-bool HasCapitals(const std::vector<std::string>& vocabulary) {
-  return std::ranges::any_of(vocabulary, [](const std::string& token) {
-    if (token.starts_with('[') || token.starts_with('<')) return false;
-    return Normalize(token, {.lowercase = true, .strip_accents = false}) !=
-           Normalize(token, {.lowercase = false});
-  });
-}
-
-// Whether `processor` is one of the two ways to write BERT's post-processor.
-bool IsBertPostProcessor(const Json& processor, const TokenizerSpec& spec) {
-  if (Member(processor, "type") == "BertProcessing") {
-    const auto with_id = [&](const std::string& token) {
-      return Json::array({token, spec.AddedId(token)});
-    };
-    return Member(processor, "cls") == with_id(spec.cls_token) &&
-           Member(processor, "sep") == with_id(spec.sep_token);
-  }
-  const Json bert = BertPostProcessor(spec);
-  for (const char* key : {"type", "single", "pair"}) {
-    if (Member(processor, key) != Member(bert, key)) return false;
-  }
-  // A template may list further special tokens that it does not use.
-  for (const std::string& token : {spec.cls_token, spec.sep_token}) {
-    const Json& ids = Member(Member(Member(processor, "special_tokens"), token), "ids");
-    if (ids != Json::array({spec.AddedId(token)})) return false;
-  }
-  return true;
-}
-
-// Gathers a spec from files, of which later ones override earlier ones, as in transformers.
-class SpecBuilder {
- public:
-  explicit SpecBuilder(TokenizerClass tokenizer_class = {}) : rules_(tokenizer_class.rules) {
-    spec_.has_token_types = tokenizer_class.has_token_types;
-  }
-
-  absl::Status ReadVocabTxt(const std::string& path) {
-    path_ = path;
-    ASSIGN_OR_RETURN(const TextFile file, ReadTextFile(path, kMaxVocabBytes));
-    const std::vector<std::string_view> lines = SplitLines(file.text);
-    if (lines.size() > TokenizerSpec::kMaxTokens) {
-      return InputError(path, "has more than the limit of ", TokenizerSpec::kMaxTokens, " tokens");
-    }
-    for (const std::string_view line : lines) {
-      spec_.vocabulary.emplace_back(absl::StripTrailingAsciiWhitespace(line));
-    }
-    return absl::OkStatus();
-  }
-
-  absl::Status ReadTokenizerJson(const std::string& path) {
-    path_ = path;
-    ASSIGN_OR_RETURN(const Json root, ReadJsonObject(path));
-    const Json& model = Member(root, "model");
-    const Json& normalizer = Member(root, "normalizer");
-    RETURN_IF_ERROR(Expect(path, model, "type", "WordPiece"));
-    RETURN_IF_ERROR(Expect(path, model, "continuing_subword_prefix", "##"));
-    RETURN_IF_ERROR(Expect(path, model, "max_input_chars_per_word", Tokenizer::kMaxWordCharacters));
-    RETURN_IF_ERROR(Expect(path, normalizer, "clean_text", true));
-    RETURN_IF_ERROR(Expect(path, Member(root, "truncation"), "direction", "Right"));
-    const Json& vocabulary = Member(model, "vocab");
-    if (!vocabulary.is_object() || model.contains("merges")) {
-      return InputError(path, "has no WordPiece vocabulary under model.vocab");
-    }
-    for (const auto& [token, id] : vocabulary.items()) {
-      if (!IsTokenId(id)) return BadId(path, token, id);
-      spec_.vocabulary.resize(std::max(spec_.vocabulary.size(), id.get<size_t>() + 1));
-      std::string& slot = spec_.vocabulary[id.get<size_t>()];
-      if (!slot.empty()) return InputError(path, "two tokens have id ", ShowJson(id));
-      slot = token;
-    }
-    for (const Json& token : Member(root, "added_tokens")) {
-      RETURN_IF_ERROR(Add(path, token, Member(token, "id")));
-    }
-    RETURN_IF_ERROR(ExpectStage(path, root, "normalizer", "BertNormalizer"));
-    RETURN_IF_ERROR(ExpectStage(path, root, "pre_tokenizer", "BertPreTokenizer"));
-    post_processor_ = Member(root, "post_processor");
-    if (const std::string unk = Content(Member(model, "unk_token")); !unk.empty()) {
-      spec_.unk_token = unk;
-    }
-    SetNormalizer(normalizer, "lowercase", "handle_chinese_chars");
-    return absl::OkStatus();
-  }
-
-  absl::Status ReadAddedTokensJson(const std::string& path) {
-    ASSIGN_OR_RETURN(const Json root, ReadJsonObject(path));
-    for (const auto& [token, id] : root.items()) RETURN_IF_ERROR(Add(path, token, id));
-    return absl::OkStatus();
-  }
-
-  // Reads tokenizer_config.json. `lowercase` is the job's own setting.
-  absl::Status ReadSettings(const SettingsFile& file, std::optional<bool> lowercase) {
-    const auto& [path, root] = file;
-    RETURN_IF_ERROR(Expect(path, root, "do_basic_tokenize", true));
-    RETURN_IF_ERROR(Expect(path, root, "word_tokenizer_type", "basic"));
-    RETURN_IF_ERROR(Expect(path, root, "subword_tokenizer_type", "wordpiece"));
-    RETURN_IF_ERROR(Expect(path, root, "truncation_side", "right"));
-    RETURN_IF_ERROR(Expect(path, root, "split_special_tokens", false));
-    if (rules_ == Rules::kSettings) RETURN_IF_ERROR(CheckDefaultsAgree(root, lowercase));
-    if (rules_ != Rules::kTokenizerJson) {
-      SetNormalizer(root, "do_lower_case", "tokenize_chinese_chars");
-    }
-    for (const auto& [key, token] : Member(root, "added_tokens_decoder").items()) {
-      uint32_t id;
-      RETURN_IF_ERROR(Add(path, token, absl::SimpleAtoi(key, &id) ? Json(id) : Json(key)));
-    }
-    ReadSpecialTokens(root);
-    for (const Json& word : Member(root, "never_split")) never_split_.push_back(Content(word));
-    settings_path_ = path;
-    return absl::OkStatus();
-  }
-
-  // Reads special_tokens_map.json, or the same keys of tokenizer_config.json.
-  void ReadSpecialTokens(const Json& root) {
-    for (const auto& [key, token] : Roles()) {
-      const bool is_fixed = token == &spec_.unk_token && rules_ == Rules::kTokenizerJson;
-      if (root.contains(key) && !is_fixed) *token = Content(Member(root, key));
-    }
-    for (const auto& [key, value] : root.items()) {
-      if (key == "additional_special_tokens" || key == "extra_special_tokens") {
-        for (const Json& token : value) more_special_.push_back(Content(token));
-      } else if (key.ends_with("_token")) {
-        named_special_[key] = Content(value);
-      }
-    }
-  }
-
-  absl::StatusOr<LoadedTokenizer> Finish(std::string_view source, std::optional<bool> lowercase) {
-    for (const std::string& token : more_special_) MakeSpecial(token);
-    for (const auto& [key, token] : named_special_) MakeSpecial(token);
-    for (const auto& [key, token] : Roles()) {
-      if (MakeSpecial(*token)) continue;
-      if (token != &spec_.pad_token && token != &spec_.mask_token) {
-        return InputError(path_, "has no token ", Quoted(*token),
-                          ", so it is not a BERT vocabulary with one token on each line");
-      }
-      token->clear();
-    }
-    for (auto& [content, token] : added_) spec_.added.push_back(std::move(token));
-    std::ranges::stable_sort(spec_.added, {}, &AddedToken::id);
-    RETURN_IF_ERROR(CheckUsesOfTokens());
-
-    const std::string_view why = lowercase    ? "model.lowercase"
-                                 : lowercase_ ? "the tokenizer's setting"
-                                              : "guessed from the tokens";
-    if (lowercase) lowercase_ = lowercase;
-    spec_.normalizer.lowercase = lowercase_ ? *lowercase_ : !HasCapitals(spec_.vocabulary);
-    std::string note =
-        absl::StrCat("Tokenizer: ", source, ", ", Counted(spec_.size(), "token"), ", ",
-                     spec_.normalizer.lowercase ? "lower-cased" : "cased", " (", why, ")");
-    return LoadedTokenizer{std::move(spec_), std::move(note)};
-  }
-
- private:
-  static absl::Status BadId(const std::string& path, std::string_view token, const Json& id) {
-    return InputError(path, "token ", Quoted(token), " has id ", ShowJson(id),
-                      "; ids are whole numbers below ", TokenizerSpec::kMaxTokens);
-  }
-
-  // Where `settings` are silent, BertTokenizer overrules tokenizer.json with its own defaults. If
-  // those differ, nothing shows which of the two the model was trained with.
-  absl::Status CheckDefaultsAgree(const Json& settings, std::optional<bool> lowercase) const {
-    const NormalizerOptions& stated = spec_.normalizer;
-    if (!lowercase) lowercase = Flag(settings, "do_lower_case");
-    std::string_view key;
-    if (!lowercase && lowercase_ == false) {
-      key = "model.lowercase, or do_lower_case";
-    } else if (!settings.contains("strip_accents") && stated.strip_accents &&
-               *stated.strip_accents != lowercase.value_or(true)) {
-      key = "strip_accents";
-    } else if (!settings.contains("tokenize_chinese_chars") && !stated.split_chinese) {
-      key = "tokenize_chinese_chars";
-    }
-    if (key.empty()) return absl::OkStatus();
-    return InputError(path_, "its normalizer differs from BertTokenizer's defaults, which ",
-                      "transformers would use; to say which is meant, set ", key,
-                      " in tokenizer_config.json");
-  }
-
-  // The checks of the post-processor need the ids of the special tokens, and so come last.
-  absl::Status CheckUsesOfTokens() const {
-    // BertTokenizer puts in its own post-processor where tokenizer.json has none.
-    if ((!post_processor_.is_null() || rules_ == Rules::kTokenizerJson) &&
-        !IsBertPostProcessor(post_processor_, spec_)) {
-      return NotBerts(path_, "post_processor", post_processor_,
-                      "[CLS] A [SEP] B [SEP], with token type 1 from B on");
-    }
-    for (const std::string& word : never_split_) {
-      if (spec_.AddedId(word) >= 0) continue;
-      return InputError(
-          settings_path_, "never_split has ", Quoted(word), ", which only some of ",
-          "transformers' tokenizers keep whole; make it an added token, or remove it");
-    }
-    return absl::OkStatus();
-  }
-
-  std::vector<std::pair<std::string_view, std::string*>> Roles() {
-    return {{"unk_token", &spec_.unk_token},
-            {"cls_token", &spec_.cls_token},
-            {"sep_token", &spec_.sep_token},
-            {"pad_token", &spec_.pad_token},
-            {"mask_token", &spec_.mask_token}};
-  }
-
-  void SetNormalizer(const Json& object, std::string_view lowercase, std::string_view chinese) {
-    NormalizerOptions& options = spec_.normalizer;
-    if (const auto flag = Flag(object, lowercase)) lowercase_ = flag;
-    if (object.contains("strip_accents")) options.strip_accents = Flag(object, "strip_accents");
-    options.split_chinese = Flag(object, chinese).value_or(options.split_chinese);
-  }
-
-  absl::Status Add(const std::string& path, const Json& token, const Json& id) {
-    const std::string content = Content(token);
-    if (content.empty()) return InputError(path, "added token ", ShowJson(token), " has no text");
-    if (!IsTokenId(id)) return BadId(path, content, id);
-    const bool special = Flag(token, "special").value_or(false);
-    added_[content] = {.content = content,
-                       .id = id.get<int32_t>(),
-                       .special = special,
-                       .normalized = Flag(token, "normalized").value_or(!special),
-                       .single_word = Flag(token, "single_word").value_or(false)};
-    return absl::OkStatus();
-  }
-
-  // Adds a special token, and returns false if the tokenizer has no such token.
-  bool MakeSpecial(const std::string& content) {
-    if (content.empty()) return false;
-    if (!added_.contains(content)) {
-      // A token that is listed twice has the later id.
-      const auto last = std::find(spec_.vocabulary.rbegin(), spec_.vocabulary.rend(), content);
-      if (last == spec_.vocabulary.rend()) return false;
-      added_[content] = {content, static_cast<int32_t>(spec_.vocabulary.rend() - last - 1)};
-    }
-    AddedToken& token = added_[content];
-    if (!std::exchange(token.special, true)) token.normalized = false;
-    return true;
-  }
-
-  Rules rules_;
-  std::string path_;  // The vocabulary's path.
-  std::string settings_path_;
-  Json post_processor_;
-  std::vector<std::string> never_split_;
-  // Further special tokens by their keys, such as eos_token.
-  std::map<std::string, std::string> named_special_;
-  TokenizerSpec spec_;
-  std::map<std::string, AddedToken> added_;
-  std::vector<std::string> more_special_;
-  std::optional<bool> lowercase_;
-};
 
 }  // namespace
 
 absl::StatusOr<LoadedTokenizer> ReadTokenizerFile(const std::string& path,
                                                   std::optional<bool> lowercase) {
-  SpecBuilder builder;
-  RETURN_IF_ERROR(path.ends_with(".json") ? builder.ReadTokenizerJson(path)
-                                          : builder.ReadVocabTxt(path));
-  return builder.Finish(Printable(path), lowercase);
+  TokenizerSource source = {.description = Printable(path)};
+  if (path.ends_with(".json")) {
+    source.tokenizer_json.path = path;
+    ASSIGN_OR_RETURN(source.tokenizer_json.fields, ReadJsonObject(path));
+  } else {
+    source.vocab_txt = path;
+  }
+  return Read(std::move(source), lowercase);
 }
 
 absl::StatusOr<LoadedTokenizer> ReadTokenizer(ModelFolder& folder, std::optional<bool> lowercase) {
-  ASSIGN_OR_RETURN(const SettingsFile settings, ReadIfPresent(folder, "tokenizer_config.json"));
+  TokenizerSource source = {.folder = &folder};
+  ASSIGN_OR_RETURN(source.settings, ReadIfPresent(folder, "tokenizer_config.json"));
   ASSIGN_OR_RETURN(const SettingsFile model, ReadIfPresent(folder, "config.json"));
-  ASSIGN_OR_RETURN(const TokenizerClass tokenizer_class, ChooseTokenizerClass(settings, model));
-  SpecBuilder builder(tokenizer_class);
-  ASSIGN_OR_RETURN(std::optional<std::string> path, folder.Find("tokenizer.json"));
-  if (path) {
-    RETURN_IF_ERROR(builder.ReadTokenizerJson(*path));
-  } else if (tokenizer_class.rules == Rules::kTokenizerJson) {
+  ASSIGN_OR_RETURN(source.tokenizer_class, ChooseTokenizerClass(source.settings, model));
+  ASSIGN_OR_RETURN(source.tokenizer_json, ReadIfPresent(folder, "tokenizer.json"));
+  if (!source.has_tokenizer_json() &&
+      source.tokenizer_class.rules == TokenizerClass::Rules::kTokenizerJson) {
     return folder.Missing("tokenizer.json, which its tokenizer_class needs");
-  } else {
-    ASSIGN_OR_RETURN(path, folder.Find("vocab.txt"));
-    if (!path) return folder.Missing("tokenizer.json or vocab.txt (model.vocab can name one)");
-    RETURN_IF_ERROR(builder.ReadVocabTxt(*path));
-    ASSIGN_OR_RETURN(path, folder.Find("added_tokens.json"));
-    if (path) RETURN_IF_ERROR(builder.ReadAddedTokensJson(*path));
   }
-  RETURN_IF_ERROR(builder.ReadSettings(settings, lowercase));
-  // transformers reads the older file only where the settings do not list the added tokens.
-  if (!settings.fields.contains("added_tokens_decoder")) {
-    ASSIGN_OR_RETURN(const SettingsFile special, ReadIfPresent(folder, "special_tokens_map.json"));
-    builder.ReadSpecialTokens(special.fields);
+  if (!source.lists_added_tokens()) {
+    ASSIGN_OR_RETURN(source.special_tokens, ReadIfPresent(folder, "special_tokens_map.json"));
   }
-  return builder.Finish(folder.Description(), lowercase);
+  source.description = folder.Description();
+  return Read(std::move(source), lowercase);
 }
 
 }  // namespace shoal

@@ -12,18 +12,19 @@ namespace shoal {
 
 struct LoadedTokenizer {
   TokenizerSpec spec;
-  std::string note;  // Tells at start-up what was read, and why it is cased or not.
+  std::string note;  // Tells at start-up what was read.
 };
 
-// In both readers, `lowercase` overrides what the files say. Where neither says, text is
-// lower-cased unless the vocabulary has capitals.
+// In both readers, `lowercase` overrides what WordPiece's files say. Where neither says, text is
+// lower-cased unless the vocabulary has capitals. The other kinds never lower-case, and refuse to.
+// Whatever the files ask for that Shoal does not implement is refused by name.
 
 // Reads a vocab.txt alone or, if its name ends in .json, a tokenizer.json.
 absl::StatusOr<LoadedTokenizer> ReadTokenizerFile(const std::string& path,
                                                   std::optional<bool> lowercase);
 
-// Reads tokenizer.json or else vocab.txt, with the files that transformers keeps beside them.
-// A tokenizer is refused unless it is known to be BERT's.
+// Reads tokenizer.json, or else vocab.txt or vocab.json and merges.txt, with the files that
+// transformers keeps beside them.
 absl::StatusOr<LoadedTokenizer> ReadTokenizer(ModelFolder& folder, std::optional<bool> lowercase);
 
 }  // namespace shoal

@@ -1,48 +1,38 @@
 #ifndef WORKER_IO_TOKENIZER_TOKENIZER_H_
 #define WORKER_IO_TOKENIZER_TOKENIZER_H_
 
-#include <array>
 #include <cstdint>
+#include <memory>
 #include <optional>
-#include <string>
 #include <string_view>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
-#include "absl/functional/function_ref.h"
 #include "worker/io/tokenizer/spec.h"
+#include "worker/io/tokenizer/text_range.h"
 
 namespace shoal {
 
-// "[CLS] first [SEP]" or "[CLS] first [SEP] second [SEP]".
+struct TokenSink;
+
+// One text or a pair with its special tokens, laid out as TokenizerSpec::SpecialTokens says.
 struct Encoding {
   std::vector<int32_t> ids;
   int first_length = 0;  // How many ids have token type 0; the rest have type 1.
   bool truncated = false;
-};
-
-// The bytes of a text from `begin` up to `end`.
-struct TextRange {
-  int32_t begin = 0;
-  int32_t end = 0;
-
-  bool operator==(const TextRange&) const = default;
+  bool has_empty_text = false;  // Whether one of the texts has no token.
 };
 
 struct TokensWithOffsets {
   std::vector<int32_t> ids;
-  // Whole characters of the original text, whose begins and ends never fall. Tokens from one
-  // character, such as the letters of a Korean syllable, share it.
+  // Whole characters of the original text, whose ends never fall. Tokens from one character, such
+  // as the bytes of an emoji, share it. A token of spaces alone may have an empty range.
   std::vector<TextRange> offsets;
 };
 
-// WordPiece, with the ids of transformers' BertTokenizer. Immutable, and so safe to share between
-// threads.
+// Gives the ids of transformers' tokenizers, for each TokenizerKind. Immutable, and so safe to
+// share between threads. A text is any bytes, under 2 GiB.
 class Tokenizer {
  public:
-  // A word with more characters than this becomes the unknown token.
-  static constexpr int kMaxWordCharacters = 100;
-
   explicit Tokenizer(const TokenizerSpec& spec);
 
   // Returns the ids of `text`, without special tokens around them.
@@ -51,7 +41,7 @@ class Tokenizer {
   // Appends the ids of `text` to `ids`.
   void AppendIds(std::string_view text, std::vector<int32_t>& ids) const;
 
-  // Returns the ids with transformers' offset_mapping, but in bytes. `text` is under 2 GiB.
+  // Returns the ids with transformers' offset_mapping, but in bytes.
   TokensWithOffsets TokenizeWithOffsets(std::string_view text) const;
 
   // Cuts the longer text first until there are `max_length` ids at most. That must leave room for
@@ -59,32 +49,25 @@ class Tokenizer {
   Encoding Encode(std::string_view first, std::optional<std::string_view> second,
                   int max_length) const;
 
+  TokenizerKind kind() const { return kind_; }
   int32_t unk_id() const { return unk_id_; }
   int32_t cls_id() const { return cls_id_; }
   int32_t sep_id() const { return sep_id_; }
+  // How many separators stand between the texts of a pair.
+  int pair_separators() const { return pair_separators_; }
+  bool has_token_types() const { return has_token_types_; }
 
  private:
-  // Added tokens by their first byte, longest first.
-  using AddedTokens = std::array<std::vector<AddedToken>, 256>;
-  struct Sink;
+  struct Stages;
 
-  // Appends the `tokens` in `text`, and calls `between` with the text around them.
-  static void SplitAt(const AddedTokens& tokens, std::string_view text, Sink& sink,
-                      absl::FunctionRef<void(std::string_view)> between);
-  void AppendText(std::string_view text, Sink& sink) const;
-  void AppendWords(std::string_view normalized, Sink& sink) const;
-  void AppendPieces(std::string_view word, Sink& sink) const;
+  void AppendText(std::string_view text, TokenSink& sink) const;
 
-  NormalizerOptions normalizer_;
-  AddedTokens raw_added_;
-  AddedTokens normalized_added_;
-  absl::flat_hash_map<std::string, int32_t> word_starts_;
-  // The pieces that continue a word, without their "##".
-  absl::flat_hash_map<std::string, int32_t> continuations_;
-  size_t longest_piece_ = 0;
+  std::shared_ptr<const Stages> stages_;
+  TokenizerKind kind_;
   int32_t unk_id_;
   int32_t cls_id_;
   int32_t sep_id_;
+  int pair_separators_;
   bool has_token_types_;
 };
 

@@ -1,7 +1,8 @@
 #include "worker/io/tokenizer/tokenizer_class.h"
 
 #include <algorithm>
-#include <string_view>
+#include <string>
+#include <utility>
 
 #include "absl/strings/strip.h"
 #include "common/base/status_macros.h"
@@ -11,38 +12,42 @@ namespace shoal {
 namespace {
 
 using enum TokenizerClass::Rules;
+using enum TokenizerKind;
 
-// A class's name may also end in "Fast".
-struct KnownClass {
-  std::string_view name;
-  TokenizerClass behaviour;
+constexpr TokenizerClass kBert = {kSettings, true, kWordPiece, "BertTokenizer"};
+constexpr TokenizerClass kRoberta = {kSettings, false, kByteLevelBpe, "RobertaTokenizer"};
+constexpr TokenizerClass kXlmRoberta = {kSettings, false, kUnigram, "XLMRobertaTokenizer"};
+
+// A class's name may also end in "Fast". A generic class takes its kind from tokenizer.json.
+constexpr TokenizerClass kClasses[] = {
+    kBert,
+    kRoberta,
+    kXlmRoberta,
+    {kSettings, false, kWordPiece, "DistilBertTokenizer"},
+    {kSettings, true, kWordPiece, "ElectraTokenizer"},
+    {kSettings, true, kWordPiece, "MobileBertTokenizer"},
+    {kSettings, true, kWordPiece, "SqueezeBertTokenizer"},
+    {kTokenizerJson, false, kWordPiece, "PreTrainedTokenizer"},
+    {kTokenizerJson, false, kWordPiece, "TokenizersBackend"},
 };
 
-constexpr KnownClass kClasses[] = {
-    {"BertTokenizer", {kSettings, true}},
-    {"DistilBertTokenizer", {kSettings, false}},
-    {"ElectraTokenizer", {kSettings, true}},
-    {"MobileBertTokenizer", {kSettings, true}},
-    {"SqueezeBertTokenizer", {kSettings, true}},
-    {"PreTrainedTokenizer", {kTokenizerJson, false}},
-    {"TokenizersBackend", {kTokenizerJson, false}},
-};
+// The class that transformers gives each model type.
+constexpr std::pair<std::string_view, TokenizerClass> kModelTypes[] = {
+    {"bert", kBert},       {"convbert", kBert},    {"distilbert", kBert},
+    {"electra", kBert},    {"ernie", kBert},       {"layoutlm", kBert},
+    {"mobilebert", kBert}, {"squeezebert", kBert}, {"megatron-bert", kBert},
+    {"roberta", kRoberta}, {"xlm-roberta", kXlmRoberta}};
 
-// transformers gives these model types BertTokenizer.
-constexpr std::string_view kModelTypes[] = {"bert",       "convbert",      "distilbert",
-                                            "electra",    "ernie",         "layoutlm",
-                                            "mobilebert", "megatron-bert", "squeezebert"};
-
-constexpr char kOnlyWordPiece[] = "; only BERT's WordPiece tokenizer is supported";
+constexpr char kSupported[] = "; Shoal implements only the tokenizers of BERT, RoBERTa and XLM-R";
 
 absl::StatusOr<TokenizerClass> NamedClass(const SettingsFile& file) {
   const Json& name = Member(file.fields, "tokenizer_class");
   const std::string text = name.is_string() ? name.get<std::string>() : "";
   const std::string_view stem = absl::StripSuffix(text, "Fast");
-  for (const KnownClass& known : kClasses) {
-    if (known.name == stem) return known.behaviour;
+  for (const TokenizerClass& known : kClasses) {
+    if (known.name == stem) return known;
   }
-  return InputError(file.path, "tokenizer_class is ", ShowJson(name), kOnlyWordPiece);
+  return InputError(file.path, "tokenizer_class is ", ShowJson(name), kSupported);
 }
 
 absl::StatusOr<TokenizerClass> ClassOf(const SettingsFile& settings, const SettingsFile& model) {
@@ -51,11 +56,11 @@ absl::StatusOr<TokenizerClass> ClassOf(const SettingsFile& settings, const Setti
   }
   const Json& type = Member(model.fields, "model_type");
   if (type.is_null()) return TokenizerClass();
-  if (type.is_string() && std::ranges::count(kModelTypes, type.get<std::string>()) > 0) {
-    return TokenizerClass{kSettings, true};
+  for (const auto& [known_type, tokenizer_class] : kModelTypes) {
+    if (type == Json(known_type)) return tokenizer_class;
   }
   return InputError(model.path, "model_type is ", ShowJson(type),
-                    ", which has a tokenizer of its own", kOnlyWordPiece);
+                    ", which has a tokenizer of its own", kSupported);
 }
 
 }  // namespace
@@ -68,13 +73,22 @@ absl::StatusOr<TokenizerClass> ChooseTokenizerClass(const SettingsFile& settings
     const Json& code = map.is_array() ? map : Member(map, "AutoTokenizer");
     if (code.empty()) continue;
     return InputError(file->path, "auto_map names the tokenizer's own code, ", ShowJson(code),
-                      kOnlyWordPiece);
+                      kSupported);
   }
   ASSIGN_OR_RETURN(TokenizerClass chosen, ClassOf(settings, model));
   if (const Json& inputs = Member(settings.fields, "model_input_names"); inputs.is_array()) {
     chosen.has_token_types = std::count(inputs.begin(), inputs.end(), Json("token_type_ids")) > 0;
   }
   return chosen;
+}
+
+TokenizerKind KindOfTokenizerJson(const Json& root) {
+  const Json& model = Member(root, "model");
+  const Json& type = Member(model, "type");
+  // Older files state no type.
+  if (type.is_null() ? model.contains("merges") : type == "BPE") return kByteLevelBpe;
+  if (type.is_null() ? Member(model, "vocab").is_array() : type == "Unigram") return kUnigram;
+  return kWordPiece;
 }
 
 }  // namespace shoal

@@ -155,7 +155,7 @@ TEST_F(TokenizerTest, RefusesOtherTokenizers) {
   folder_.Write("vocab.txt", "[UNK]\t10\n[CLS]\t9\n");
   EXPECT_THAT(Load(), IsBadInput("vocab.txt: has no token \"[UNK]\""));
   for (const auto& [json, message] : std::map<std::string, std::string>{
-           {R"({"model": {"type": "BPE"}})", "type is \"BPE\""},
+           {R"({"model": {"type": "WordLevel"}})", "type is \"WordLevel\""},
            {R"({"model": 3})", "no WordPiece vocabulary"},
            {R"({"model": {"vocab": {"a": -1}}})", "token \"a\" has id -1"},
            {R"({"model": {"vocab": {"a": 9000000000}}})", "ids are whole numbers below"},
