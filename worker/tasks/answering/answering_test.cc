@@ -54,11 +54,12 @@ TEST(WindowsTest, CoverTheContextAndFit) {
   std::mt19937 random(1);
   const auto below = [&](int limit) { return static_cast<int64_t>(random() % limit); };
   for (int round = 0; round < 5000; ++round) {
-    const int64_t max_length = Windows::kMinLength + below(40);
+    const int separators = 1 + round % 2;
+    const int64_t max_length = Windows::MinLength(separators) + below(40);
     const Settings data = {.doc_stride = below(40), .max_question_length = 1 + below(40)};
     const int64_t question = below(40);
     const int64_t context = below(100);
-    const Windows windows(data, max_length, question, context);
+    const Windows windows(data, max_length, separators, question, context);
     const int64_t last = windows.count() - 1;
     ASSERT_EQ(windows.End(last), context);
     ASSERT_LE(windows.SampleTokens(last), max_length);
@@ -69,7 +70,7 @@ TEST(WindowsTest, CoverTheContextAndFit) {
       ASSERT_LT(windows.End(window), context);
       ASSERT_EQ(windows.End(window) - windows.Begin(window + 1), windows.overlap());
       ASSERT_GE(windows.overlap(), 0);
-      if (kept + 3 + data.doc_stride < max_length) {
+      if (kept + 2 + separators + data.doc_stride < max_length) {
         ASSERT_EQ(windows.overlap(), data.doc_stride);
         ASSERT_EQ(windows.question_tokens(), kept);
       }

@@ -5,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "worker/io/files/fingerprint.h"
 #include "worker/io/files/input_error.h"
+#include "worker/io/tokenizer/characters.h"
 
 namespace shoal::answering {
 namespace {
@@ -47,10 +48,17 @@ void AddNotes(const Config& config, const EncodedQuestions& encoded, const Count
       Counted(counts.smaller_overlap, "question"), "; their windows overlap by half instead"));
 }
 
-void SetAnswer(TextRange answer, const std::vector<TextRange>& tokens, EncodedQuestion& question) {
+void SetAnswer(TextRange answer, const std::vector<TextRange>& tokens, TokenizerKind kind,
+               EncodedQuestion& question) {
   if (answer.begin == answer.end) return;
-  const auto begin = std::ranges::upper_bound(tokens, answer.begin, {}, &TextRange::end);
-  const auto end = std::ranges::lower_bound(begin, tokens.end(), answer.end, {}, &TextRange::begin);
+  auto begin = std::ranges::upper_bound(tokens, answer.begin, {}, &TextRange::end);
+  auto end = std::ranges::lower_bound(begin, tokens.end(), answer.end, {}, &TextRange::begin);
+  // BPE and Unigram often make several tokens of one character. As in transformers' run_qa.py, the
+  // answer then begins at the last of them and ends at the first, but never before it begins.
+  if (kind != TokenizerKind::kWordPiece) {
+    while (end - begin > 1 && begin[1].begin <= answer.begin) ++begin;
+    while (end - begin > 1 && end[-2].end >= answer.end) --end;
+  }
   question.answer_begin = static_cast<int32_t>(begin - tokens.begin());
   question.answer_end = static_cast<int32_t>(end - tokens.begin());
 }
@@ -60,12 +68,16 @@ void SetAnswer(TextRange answer, const std::vector<TextRange>& tokens, EncodedQu
 absl::StatusOr<std::shared_ptr<const EncodedQuestions>> EncodeQuestions(
     const Config& config, const Tokenizer& tokenizer, QuestionSet set, std::string_view title,
     std::vector<std::string>& notes) {
-  if (config.data.max_length < Windows::kMinLength) {
+  const int separators = tokenizer.pair_separators();
+  if (config.data.max_length < Windows::MinLength(separators)) {
     return InputError(config.Place("data.max_length"), config.data.max_length,
                       " leaves no room for a question and a context; the least is ",
-                      Windows::kMinLength);
+                      Windows::MinLength(separators));
   }
-  EncodedQuestions encoded = {.cls_id = tokenizer.cls_id(), .sep_id = tokenizer.sep_id()};
+  EncodedQuestions encoded = {.cls_id = tokenizer.cls_id(),
+                              .sep_id = tokenizer.sep_id(),
+                              .separators = separators,
+                              .context_type = tokenizer.has_token_types() ? 1 : 0};
   encoded.contexts.reserve(set.contexts.size());
   for (const std::string& context : set.contexts) {
     encoded.contexts.push_back(tokenizer.TokenizeWithOffsets(context));
@@ -75,8 +87,10 @@ absl::StatusOr<std::shared_ptr<const EncodedQuestions>> EncodeQuestions(
   encoded.questions.reserve(set.questions.size());
   for (const Question& source : set.questions) {
     const TokensWithOffsets& context = encoded.contexts[source.context];
-    std::vector<int32_t> ids = tokenizer.Tokenize(source.text);
-    const Windows windows(settings, config.data.max_length, std::ssize(ids),
+    // As in run_qa.py, spaces before a question make no tokens.
+    const std::string_view text = source.text;
+    std::vector<int32_t> ids = tokenizer.Tokenize(text.substr(LeadingSpaces(text).size()));
+    const Windows windows(settings, config.data.max_length, separators, std::ssize(ids),
                           std::ssize(context.ids));
     if (windows.count() > EncodedQuestions::kMaxWindows) {
       return InputError(config.Place("data.doc_stride"), "question ", Quoted(source.text),
@@ -87,7 +101,7 @@ absl::StatusOr<std::shared_ptr<const EncodedQuestions>> EncodeQuestions(
     if (windows.question_tokens() < std::ssize(ids)) ++counts.cut;
     ids.resize(windows.question_tokens());
     EncodedQuestion question = {std::move(ids), windows};
-    SetAnswer(source.first_answer, context.offsets, question);
+    SetAnswer(source.first_answer, context.offsets, tokenizer.kind(), question);
     counts.Add(settings, source, question);
     encoded.questions.push_back(std::move(question));
     encoded.first_samples.push_back(encoded.first_samples.back() + windows.count());
@@ -125,11 +139,11 @@ void AnsweringDataset::Fill(absl::Span<const int32_t> samples, int64_t /*epoch*/
     const auto context = data_->contexts[data_->source.questions[index].context].ids.begin();
     ids.push_back(data_->cls_id);
     ids.insert(ids.end(), question.ids.begin(), question.ids.end());
-    ids.push_back(data_->sep_id);
+    ids.resize(ids.size() + data_->separators, data_->sep_id);
     batch.token_types.resize(ids.size(), 0);
     ids.insert(ids.end(), context + windows.Begin(window), context + windows.End(window));
     ids.push_back(data_->sep_id);
-    batch.token_types.resize(ids.size(), 1);
+    batch.token_types.resize(ids.size(), data_->context_type);
     batch.offsets.push_back(static_cast<int32_t>(ids.size()));
 
     const bool held = question.HoldsAnswer(window);
@@ -154,7 +168,10 @@ uint64_t AnsweringDataset::Fingerprint() const {
     const std::array<uint64_t, 1> context = {contexts[data_->source.questions[index].context]};
     questions.push_back(FingerprintOf(question.ids, context, places));
   }
-  return FingerprintOf(questions, std::array{data_->cls_id, data_->sep_id});
+  std::vector<int32_t> frame = {data_->cls_id};
+  frame.resize(1 + data_->separators, data_->sep_id);
+  if (data_->context_type != 1) frame.push_back(data_->context_type);
+  return FingerprintOf(questions, frame);
 }
 
 }  // namespace shoal::answering

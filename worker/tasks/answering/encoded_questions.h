@@ -19,18 +19,19 @@
 namespace shoal::answering {
 
 // How a question and a context become samples, "[CLS] question [SEP] window [SEP]". They are those
-// of transformers' tokenizers wherever these accept the stride.
+// of transformers' tokenizers wherever these accept the stride. Some tokenizers put two
+// `separators` after the question.
 class Windows {
  public:
-  static constexpr int kSpecialTokens = 3;
-  static constexpr int kMinLength = kSpecialTokens + 2;
+  // The least `max_length`, which has room for one token of each text.
+  static int MinLength(int separators) { return separators + 4; }
 
-  // `max_length` is at least kMinLength.
-  Windows(const Settings& settings, int64_t max_length, int64_t question_tokens,
+  Windows(const Settings& settings, int64_t max_length, int separators, int64_t question_tokens,
           int64_t context_tokens)
-      : question_tokens_(std::min(question_tokens, settings.max_question_length)),
+      : separators_(separators),
+        question_tokens_(std::min(question_tokens, settings.max_question_length)),
         context_tokens_(context_tokens) {
-    const int64_t capacity = max_length - kSpecialTokens;
+    const int64_t capacity = max_length - 2 - separators;
     room_ = capacity - question_tokens_;
     if (context_tokens <= room_) return;
     int64_t overlap = settings.doc_stride;
@@ -49,17 +50,18 @@ class Windows {
   // How many tokens neighbours share, if there are several windows.
   int64_t overlap() const { return room_ - step_; }
   // The position of a window's first token in its sample.
-  int64_t first_position() const { return question_tokens_ + 2; }
+  int64_t first_position() const { return 1 + question_tokens_ + separators_; }
 
   // A window is the context's tokens from Begin up to End.
   int64_t Begin(int64_t window) const { return window * step_; }
   int64_t End(int64_t window) const { return std::min(Begin(window) + room_, context_tokens_); }
 
   int64_t SampleTokens(int64_t window) const {
-    return kSpecialTokens + question_tokens_ + End(window) - Begin(window);
+    return first_position() + End(window) - Begin(window) + 1;
   }
 
  private:
+  int64_t separators_;
   int64_t question_tokens_;
   int64_t context_tokens_;
   int64_t room_;
@@ -70,7 +72,7 @@ class Windows {
 struct EncodedQuestion {
   std::vector<int32_t> ids;  // The question's tokens that are kept.
   Windows windows;
-  // The context's tokens that the first answer touches, up to the end; none if they are equal.
+  // The context's tokens that hold the first answer, up to the end; none if they are equal.
   int32_t answer_begin = 0;
   int32_t answer_end = 0;
 
@@ -92,6 +94,8 @@ struct EncodedQuestions {
   std::vector<int64_t> first_samples = {0};  // Each question's first sample, then the total.
   int32_t cls_id = 0;
   int32_t sep_id = 0;
+  int32_t separators = 1;    // How many separators follow the question.
+  int32_t context_type = 1;  // The token type of a window.
 };
 
 // Adds lines to `notes` that begin with `title`, on what there is and what did not fit.

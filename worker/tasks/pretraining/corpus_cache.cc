@@ -102,8 +102,8 @@ constexpr size_t kChunkBytes = 512 << 10;
 absl::StatusOr<uint64_t> KeyOf(const Corpus& corpus, const TokenizerSpec& tokenizer) {
   // The tokenizer counts as exported, so that a job that starts from an export finds the same
   // cache.
-  uint64_t key = FingerprintOf(
-      TokenizerFiles(tokenizer, 0).at("tokenizer.json"),
+  uint64_t key = FingerprintAfter(
+      TokenizerFingerprint(tokenizer),
       std::array<int64_t, 2>{kTokenFileVersion, tokenizer.AddedId(tokenizer.sep_token)},
       corpus.encoding.name);
   for (const std::string& path : corpus.paths) {

@@ -25,7 +25,13 @@ absl::Status CorpusDataset::Check(const Config& config, const TokenizerSpec& tok
   const std::string place =
       config.Place(config.model.vocab.empty() ? "model.pretrained" : "model.vocab");
   if (tokenizer.AddedId(tokenizer.mask_token) < 0) {
-    return InputError(place, "the vocabulary has no [MASK], which pre-training needs");
+    return InputError(place, "the vocabulary has no ",
+                      tokenizer.kind == TokenizerKind::kWordPiece ? "[MASK]" : "<mask>",
+                      ", which pre-training needs");
+  }
+  if (PredictsNextSentence(config) && !tokenizer.has_token_types) {
+    return InputError(config.Place("data.next_sentence"),
+                      "needs token types, which the model's tokenizer does not give");
   }
   if (OrdinaryIds(tokenizer).empty()) {
     return InputError(place, "the vocabulary has only special tokens");

@@ -20,7 +20,11 @@ CorpusTokenizer::CorpusTokenizer(const TokenizerSpec& spec, int threads, size_t 
       sink_(std::move(sink)) {}
 
 absl::Status CorpusTokenizer::Add(std::string_view text) {
-  text_.append(text);
+  if (tokenizer_.kind() == TokenizerKind::kByteLevelBpe) {
+    line_joiner_.Append(text, text_);
+  } else {
+    text_.append(text);
+  }
   if (text_.size() < chunk_bytes_) return absl::OkStatus();
   while (!running_.empty() &&
          (running_.size() == max_running_ ||

@@ -13,12 +13,13 @@
 #include "absl/types/span.h"
 #include "worker/io/tokenizer/spec.h"
 #include "worker/io/tokenizer/tokenizer.h"
+#include "worker/tasks/pretraining/line_joiner.h"
 
 namespace shoal::pretraining {
 
 // Turns a stream of text into one of ids, with [SEP] between documents. A line with no token ends
-// a document. The ids depend neither on `threads` nor on `chunk_bytes`, and memory only on those.
-// Not thread-safe.
+// a document, and any other line break counts as a space. The ids depend neither on `threads` nor
+// on `chunk_bytes`, and memory only on those. Not thread-safe.
 class CorpusTokenizer {
  public:
   // The sink is called in order, from within the methods below, which return its errors.
@@ -54,6 +55,7 @@ class CorpusTokenizer {
   const size_t chunk_bytes_;
   const Sink sink_;
 
+  LineJoiner line_joiner_;
   std::string text_;
   bool line_has_tokens_ = false;
   bool in_document_ = false;

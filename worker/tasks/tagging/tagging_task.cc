@@ -8,6 +8,7 @@
 #include "common/base/status_macros.h"
 #include "worker/io/files/input_error.h"
 #include "worker/io/labels/classes.h"
+#include "worker/io/tokenizer/spec_writer.h"
 #include "worker/tasks/base/class_balance.h"
 #include "worker/tasks/base/holdout.h"
 #include "worker/tasks/base/task.h"
@@ -77,6 +78,7 @@ absl::StatusOr<Task> LoadTaggingTask(const Config& config) {
                    Classes::Choose(config, split.train.tags, source.class_names));
   RETURN_IF_ERROR(CheckTags(config, split, classes));
 
+  AdaptToSplitWords(source.tokenizer.spec);
   const Tokenizer tokenizer(source.tokenizer.spec);
   const auto encode = [&](SentenceSet& set, std::string_view title) {
     return EncodeSentences(tokenizer, classes, config.data.max_length, std::move(set.sentences),
