@@ -181,7 +181,9 @@ class BuiltInWorker : private Flow {
   }
 
   absl::Status Load() {
-    ASSIGN_OR_RETURN(task_, LoadTask(config_));
+    Config job = config_;
+    job.loading_threads = cpu_threads_;
+    ASSIGN_OR_RETURN(task_, LoadTask(job));
     ASSIGN_OR_RETURN(StepPlan plan, StepPlan::Create(config_, task_.train ? task_.train->size() : 0,
                                                      StepPlan::kMaxDatasetSamples));
     loop_.emplace(client_, std::move(plan));

@@ -6,6 +6,7 @@
 #include <any>
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <typeindex>
@@ -60,6 +61,8 @@ struct Config {
   TraceConfig trace;
 
   Purpose purpose = Purpose::kTrain;  // Set by the command, not by a key.
+  // How many threads may tokenise a table. A worker sets it to its own; unset, it is all cores.
+  std::optional<int> loading_threads;
 
   // Where each key that was set was set: "job.yaml:12" or "command line".
   std::map<std::string, std::string, std::less<>> origins;

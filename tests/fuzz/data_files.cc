@@ -97,8 +97,9 @@ void CheckText(std::string_view text) {
   while (!text.empty()) CHECK_GT(PopCodePoint(text), 0);
 }
 
-absl::Status ReadTable(const Config& config, const std::string& path) {
-  ASSIGN_OR_RETURN(std::vector<LabeledTable> files, ReadLabeledTables(config, "data.train", path));
+absl::Status ReadTable(Config config, const std::string& path) {
+  config.data.train = path;
+  ASSIGN_OR_RETURN(std::vector<LabeledTable> files, ReadLabeledTables(config, DataKey::kTrain));
   const LabeledTable& file = files.front();
   for (int64_t row = file.first_row(); row < file.table.rows(); ++row) {
     for (const int column : file.columns.text) CheckText(file.table.Cell(row, column));

@@ -4,6 +4,7 @@ folder_library(
     deps = [
         "//common/base",
         "//common/config",
+        "//worker/io/spill",
         "@conda//:archive",
         "@conda//:json",
         "@conda//:utf8proc",

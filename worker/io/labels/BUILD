@@ -6,6 +6,7 @@ folder_library(
         "//common/config",
         "//models",
         "//worker/io/files",
+        "//worker/io/spill",
         "@conda//:utf8proc",
     ],
 )

@@ -78,9 +78,10 @@ absl::Status CheckForSlips(const SeenLabels& labels) {
 }  // namespace
 
 absl::StatusOr<Classes> Classes::Choose(const Config& config, const SeenLabels& labels,
-                                        const std::vector<std::string>& model_names) {
+                                        const std::vector<std::string>& model_names,
+                                        const std::vector<std::string>& data_names) {
   const bool trains = config.purpose == Purpose::kTrain;
-  ASSIGN_OR_RETURN(Classes classes, trains ? ForTraining(config, labels, model_names)
+  ASSIGN_OR_RETURN(Classes classes, trains ? ForTraining(config, labels, model_names, data_names)
                                            : OfModel(config, model_names));
   if (trains) RETURN_IF_ERROR(classes.CheckFirstLabel(config, labels));
   RETURN_IF_ERROR(classes.CheckSpellings(labels));
@@ -105,7 +106,7 @@ absl::StatusOr<Classes> Classes::OfModel(const Config& config,
   }
   if (!AreListed(config)) return model;
 
-  ASSIGN_OR_RETURN(Classes listed, ForTraining(config, {}, {}));
+  ASSIGN_OR_RETURN(Classes listed, ForTraining(config, {}, {}, {}));
   if (model_names.empty()) return listed;
   if (listed.size() == model.size()) {
     bool same = true;
@@ -122,7 +123,8 @@ absl::StatusOr<Classes> Classes::OfModel(const Config& config,
 }
 
 absl::StatusOr<Classes> Classes::ForTraining(const Config& config, const SeenLabels& labels,
-                                             const std::vector<std::string>& model_names) {
+                                             const std::vector<std::string>& model_names,
+                                             const std::vector<std::string>& data_names) {
   Classes classes(config);
   std::string place = config.Place("data.labels");
   if (!config.data.labels_file.empty()) {
@@ -139,9 +141,12 @@ absl::StatusOr<Classes> Classes::ForTraining(const Config& config, const SeenLab
         model_names, [&](const std::string& name) { return classes.Add(name, place).ok(); });
     if (usable && classes.size() >= 2 && classes.Match(labels)) return classes;
     classes = Classes(config);
-    classes.source_ = "the training labels, sorted";
+    classes.from_metadata_ = !data_names.empty();
+    classes.source_ =
+        classes.from_metadata_ ? "from the data's metadata" : "the training labels, sorted";
     place = config.Place("data.train");
-    RETURN_IF_ERROR(classes.AddSorted(labels));
+    for (const std::string& name : data_names) RETURN_IF_ERROR(classes.Add(name, place));
+    if (!classes.from_metadata_) RETURN_IF_ERROR(classes.AddSorted(labels));
   }
   if (classes.size() < 2) {
     return InputError(place, "needs at least two classes, and has ",
@@ -150,6 +155,24 @@ absl::StatusOr<Classes> Classes::ForTraining(const Config& config, const SeenLab
                           ? ""
                           : "; give one name on each line of the file of data.labels");
   }
+  return classes;
+}
+
+Classes Classes::ForFile(const std::vector<std::string>& data_names) const {
+  Classes classes = *this;
+  bool all_by_name = true;
+  bool by_number = listed_ || unnamed() || has_numeric_name_;
+  for (size_t number = 0; number < data_names.size(); ++number) {
+    const std::string_view name = Trimmed(data_names[number]);
+    const std::optional<int32_t> named = FindName(name);
+    const std::optional<int32_t> numbered = Find(absl::StrCat(number));
+    all_by_name &= named.has_value();
+    // A name that both have in different places shows that the orders differ.
+    by_number &= numbered && (!named || named == numbered || has_numeric_name_);
+    if (numbered) classes.aliases_.emplace(name, *numbered);
+  }
+  if (all_by_name || !by_number) classes.aliases_.clear();
+  if (!all_by_name && !by_number) classes.unmatched_names_ = data_names;
   return classes;
 }
 
@@ -169,6 +192,7 @@ std::optional<int32_t> Classes::FindName(std::string_view label) const {
 }
 
 std::optional<int32_t> Classes::Find(std::string_view label) const {
+  if (const auto alias = aliases_.find(label); alias != aliases_.end()) return alias->second;
   if (const std::optional<int32_t> named = FindName(label)) return named;
   const std::optional<int64_t> number = WholeNumber(label);
   const int64_t first = first_label_.value_or(0);
@@ -201,6 +225,10 @@ absl::Status Classes::Unknown(std::string_view label, std::string_view place) co
     advice = "; if the labels count from 1, set data.first_label: 1";
   } else if (is_index && first == 1) {
     advice = ", as data.first_label is 1";
+  }
+  if (!listed_ && std::ssize(unmatched_names_) == size()) {
+    advice = absl::StrCat("; if the file's classes (", Listed(unmatched_names_),
+                          ") are these in this order, list these in data.labels");
   }
   if (unnamed()) advice += "; list the model's classes, in order, in data.labels";
   return InputError(place, "label ", Quoted(label), " is not one of: ", Listed(names_),

@@ -23,12 +23,19 @@ class Classes {
   static constexpr int kMaxClasses = 100000;
 
   // Takes `data.labels` or its file if set; else `model_names`, a pretrained head's or a published
-  // data set's, if they match the training labels; else those labels sorted, numbers by value.
+  // data set's, if they match the training labels; else `data_names`, which the training files'
+  // metadata gives; else the training labels sorted, numbers by value.
   //
   // A job that does not train has the model's classes in the model's order, whatever `labels`.
   // `data.labels` must agree with those, or else name classes that the model only numbers.
   static absl::StatusOr<Classes> Choose(const Config& config, const SeenLabels& labels,
-                                        const std::vector<std::string>& model_names);
+                                        const std::vector<std::string>& model_names,
+                                        const std::vector<std::string>& data_names = {});
+
+  // Returns these classes for a file whose metadata calls its label numbers `data_names`. Where the
+  // two have other names, Find takes each of `data_names` as it would take its number, provided
+  // that these classes are only numbered, or that `data.labels` renames the file's.
+  Classes ForFile(const std::vector<std::string>& data_names) const;
 
   // Whether `data.labels` is set, to a list or a file.
   static bool AreListed(const Config& config);
@@ -38,6 +45,9 @@ class Classes {
 
   // Whether the classes have transformers' placeholders for names: LABEL_0 and so on.
   bool unnamed() const;
+
+  // Whether the classes are those of Choose's `data_names`.
+  bool from_metadata() const { return from_metadata_; }
 
   // The class that `label` names: by its LabelKey, else the only one with its LooseLabelKey or,
   // failing that, its NumberKey.
@@ -65,7 +75,8 @@ class Classes {
       : first_label_(config.data.first_label), listed_(AreListed(config)) {}
 
   static absl::StatusOr<Classes> ForTraining(const Config& config, const SeenLabels& labels,
-                                             const std::vector<std::string>& model_names);
+                                             const std::vector<std::string>& model_names,
+                                             const std::vector<std::string>& data_names);
   static absl::StatusOr<Classes> OfModel(const Config& config,
                                          const std::vector<std::string>& model_names);
 
@@ -83,6 +94,10 @@ class Classes {
   SeenLabels training_numbers_;  // The labels given to Choose that are numbers.
   bool has_numeric_name_ = false;
   std::string source_;
+  bool from_metadata_ = false;
+  // ForFile sets one of these two: the class of each of the file's names, or else those names.
+  std::map<std::string, int32_t, std::less<>> aliases_;
+  std::vector<std::string> unmatched_names_;
 };
 
 }  // namespace shoal

@@ -13,12 +13,13 @@ using Names = std::vector<std::string>;
 
 class ClassesTest : public testing::Test {
  protected:
-  absl::StatusOr<Classes> Choose(const Names& labels, const Names& model_names = {}) {
+  absl::StatusOr<Classes> Choose(const Names& labels, const Names& model_names = {},
+                                 const Names& data_names = {}) {
     SeenLabels seen;
     for (const std::string& label : labels) {
       seen.emplace(label, absl::StrCat("t:", seen.size() + 1));
     }
-    return Classes::Choose(config_, seen, model_names);
+    return Classes::Choose(config_, seen, model_names, data_names);
   }
 
   Config config_;
@@ -28,6 +29,36 @@ TEST_F(ClassesTest, SortsNumbersByValue) {
   EXPECT_THAT(Choose({"-1", "9.0", "0.50", "10.00"}).value().names(),
               ElementsAre("-1", "0.50", "9", "10"));
   EXPECT_THAT(Choose({"pos", "neg"}).value().names(), ElementsAre("neg", "pos"));
+}
+
+TEST_F(ClassesTest, MetadataGivesTheOrderUnlessTheModelOrTheJobDoes) {
+  const Names stated = {"pos", "unused", "neg"};
+  const Classes classes = Choose({"neg", "pos"}, {"LABEL_0", "LABEL_1"}, stated).value();
+  EXPECT_EQ(classes.names(), stated);
+  EXPECT_TRUE(classes.from_metadata());
+  EXPECT_THAT(Choose({"neg", "pos"}, {"NEG", "POS"}, stated).value().names(),
+              ElementsAre("NEG", "POS"));
+  config_.data.labels = {"neg", "pos"};
+  EXPECT_EQ(Choose({"neg", "pos"}, {}, stated).value().names(), config_.data.labels);
+}
+
+TEST_F(ClassesTest, AFilesClassesAreReadByNumberOnlyWhereThatIsSafe) {
+  const Names stated = {"neg", "pos"};
+  config_.purpose = Purpose::kEvaluate;
+  const auto class_of_pos = [&](const Names& model_names) {
+    return Choose({}, model_names).value().ForFile(stated).Find("pos");
+  };
+  EXPECT_EQ(class_of_pos({"POS", "NEG"}), 0);
+  EXPECT_EQ(class_of_pos({"0", "1"}), 1);
+  EXPECT_EQ(class_of_pos({"LABEL_0", "LABEL_1"}), 1);
+  EXPECT_EQ(class_of_pos({"1", "2"}), std::nullopt);
+  EXPECT_EQ(class_of_pos({"bad", "good"}), std::nullopt);
+  EXPECT_THAT(Choose({}, {"bad", "good"}).value().ForFile(stated).Unknown("pos", "t"),
+              IsBadInput("(neg, pos) are these in this order, list these in data.labels"));
+  config_.data.labels = {"bad", "good"};
+  EXPECT_EQ(class_of_pos(config_.data.labels), 1);
+  config_.data.labels = {"good", "neg"};
+  EXPECT_EQ(class_of_pos(config_.data.labels), std::nullopt);
 }
 
 TEST_F(ClassesTest, TwoSpellingsOfANumberAreRefusedUnlessListed) {

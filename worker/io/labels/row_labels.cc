@@ -8,7 +8,8 @@ namespace shoal {
 
 void RowLabels::AddList(std::vector<int32_t> indices) {
   std::ranges::sort(indices);
-  classes_.insert(classes_.end(), indices.begin(), std::unique(indices.begin(), indices.end()));
+  indices.erase(std::unique(indices.begin(), indices.end()), indices.end());
+  classes_.append(indices);
   list_bounds_.push_back(std::ssize(classes_));
 }
 
@@ -24,8 +25,7 @@ int64_t RowLabels::rows() const {
 }
 
 absl::Span<const int32_t> RowLabels::List(int64_t row) const {
-  return absl::MakeConstSpan(classes_).subspan(list_bounds_[row],
-                                               list_bounds_[row + 1] - list_bounds_[row]);
+  return classes_.Slice(list_bounds_[row], list_bounds_[row + 1]);
 }
 
 RowLabels RowLabels::Subset(absl::Span<const int32_t> rows) const {

@@ -7,6 +7,7 @@
 #include "absl/types/span.h"
 #include "common/config/data_config.h"
 #include "models/batch.h"
+#include "worker/io/spill/spill_array.h"
 
 namespace shoal {
 
@@ -38,9 +39,9 @@ class RowLabels {
  private:
   LabelKind kind_;
   int class_count_;
-  std::vector<int32_t> classes_;            // The rows' classes, with lists back to back.
-  std::vector<int64_t> list_bounds_ = {0};  // Where each list starts, then where the last ends.
-  std::vector<float> values_;
+  SpillArray<int32_t> classes_;            // The rows' classes, with lists back to back.
+  SpillArray<int64_t> list_bounds_ = {0};  // Where each list starts, then where the last ends.
+  SpillArray<float> values_;
 };
 
 }  // namespace shoal

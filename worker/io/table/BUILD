@@ -4,8 +4,10 @@ folder_library(
     deps = [
         "//common/base",
         "//common/config",
+        "//worker/io/columnar",
         "//worker/io/files",
         "//worker/io/labels",
+        "//worker/io/spill",
     ],
 )
 

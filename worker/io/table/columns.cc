@@ -57,7 +57,9 @@ class ColumnFinder {
                         "column's number, from 0");
     }
     return InputError(place, "there is no column ", Quoted(name), " in ", Contents(),
-                      "; if that row is no header, give the columns' numbers, from 0");
+                      first_row_ == FirstRow::kSchema
+                          ? ""
+                          : "; if that row is no header, give the columns' numbers, from 0");
   }
 
   absl::StatusOr<std::vector<int>> FindAll(const std::vector<std::string>& names,

@@ -20,8 +20,9 @@ struct Columns {
   std::optional<int> id;   // Only a prediction has an id column.
 };
 
-// What a table's first row is. Keys are a header whose order means nothing.
-enum class FirstRow { kData, kHeader, kKeys };
+// What a table's first row is. Keys are a header whose order means nothing, and a schema is one
+// that cannot be taken for data.
+enum class FirstRow { kData, kHeader, kKeys, kSchema };
 
 // Finds columns by name or by number. Without `data.text`, the text is the only column that is
 // neither a label nor the id.

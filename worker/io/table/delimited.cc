@@ -1,8 +1,10 @@
 #include "worker/io/table/delimited.h"
 
 #include <algorithm>
-#include <utility>
+#include <string>
+#include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/strings/match.h"
 #include "common/base/status_macros.h"
 #include "worker/io/files/input_error.h"
@@ -11,13 +13,16 @@
 namespace shoal {
 namespace {
 
-// The file under one kind of quoting: its rows up to the first fault.
+// How the file reads under one kind of quoting, up to the first fault.
 struct Reading {
   Quoting quoting;
-  Table table;
   absl::Status status;
+  int64_t rows = 0;
   int64_t last_line = 0;
 };
+
+using RowVisitor =
+    absl::FunctionRef<absl::Status(int64_t line, const std::vector<std::string>& cells)>;
 
 absl::Status WrongWidth(const std::string& path, const RowReader& reader, int64_t first_line,
                         int columns, char separator, Quoting quoting) {
@@ -44,52 +49,69 @@ bool HasTypedSeparator(const RowReader& reader) {
                      [](std::string_view cell) { return cell.starts_with(' '); });
 }
 
-Reading Read(const std::string& path, std::string_view text, const Layout& layout,
-             Quoting quoting) {
-  Reading reading = {quoting, Table(path)};
-  Table& table = reading.table;
+Reading Scan(const std::string& path, std::string_view text, const Layout& layout, Quoting quoting,
+             RowVisitor visit) {
+  Reading reading = {quoting};
+  const auto add = [&](int64_t line, const std::vector<std::string>& cells) {
+    ++reading.rows;
+    if (reading.status.ok()) reading.status = visit(line, cells);
+  };
   RowReader reader(path, text, layout.first_line, layout.separator, quoting);
   int64_t first_line = 0;
+  int columns = 0;
   int required = 0;
   bool spaces_are_unusual = false;
   while (reading.status.ok() && reader.Next()) {
+    const auto cells = static_cast<int>(reader.cells().size());
     if (first_line == 0) {
       first_line = reader.line();
+      columns = cells;
       required = reader.FilledCells();
       spaces_are_unusual = layout.separator != '\t' && required > 1 && !HasTypedSeparator(reader);
-    } else if (const int64_t cells = std::ssize(reader.cells());
-               cells < required || reader.FilledCells() > table.columns() ||
-               (cells > table.columns() && spaces_are_unusual && HasTypedSeparator(reader))) {
-      reading.status =
-          WrongWidth(path, reader, first_line, table.columns(), layout.separator, quoting);
+    } else if (cells < required ||
+               (cells > columns && (reader.FilledCells() > columns ||
+                                    (spaces_are_unusual && HasTypedSeparator(reader))))) {
+      reading.status = WrongWidth(path, reader, first_line, columns, layout.separator, quoting);
     } else if (layout.separator == RowReader::kNoSeparator) {
       for (int64_t above = reader.blanks_before(); above > 0; --above) {
-        table.AddRow(reader.line() - above, {""});
+        add(reader.line() - above, {""});
       }
     }
-    table.AddRow(reader.line(), reader.cells());
+    add(reader.line(), reader.cells());
   }
   reading.status.Update(reader.status());
   reading.last_line = reader.line();
   return reading;
 }
 
-// A writer that quotes cells leaves no quote inside an unquoted one.
-bool LooksQuotedByAProgram(const Table& unquoted) {
-  bool stray_quote = false;
-  for (int64_t row = 0; row < unquoted.rows(); ++row) {
-    for (int column = 0; column < unquoted.columns(); ++column) {
-      const std::string_view cell = unquoted.Cell(row, column);
-      if (cell.starts_with('"') && absl::StrContains(cell.substr(1), "\"\"")) return true;
-      stray_quote |= !cell.starts_with('"') && absl::StrContains(cell, '"');
-    }
-  }
-  return !stray_quote;
+// Replaces the rows of `table`.
+Reading Read(std::string_view text, const Layout& layout, Quoting quoting, Table& table) {
+  table.Clear();
+  return Scan(table.path(), text, layout, quoting,
+              [&table](int64_t line, const std::vector<std::string>& cells) {
+                return table.AddRow(line, cells);
+              });
 }
 
+// What the cells of a file show when its quotes are read as text.
+class QuoteEvidence {
+ public:
+  void Add(std::string_view cell) {
+    doubled_quote_ |= cell.starts_with('"') && absl::StrContains(cell.substr(1), "\"\"");
+    stray_quote_ |= !cell.starts_with('"') && absl::StrContains(cell, '"');
+  }
+
+  // A writer that quotes cells leaves no quote inside an unquoted one.
+  bool LooksQuotedByAProgram() const { return doubled_quote_ || !stray_quote_; }
+
+ private:
+  bool doubled_quote_ = false;
+  bool stray_quote_ = false;
+};
+
 // Lines that are whole rows but that quoting joins: two stray quotes met, or a cell holds a table.
-std::optional<int64_t> FirstMergedRow(const Table& unquoted, const Table& quoted) {
-  if (unquoted.rows() <= quoted.rows()) return std::nullopt;
+std::optional<int64_t> FirstMergedRow(const Reading& unquoted, const Table& quoted) {
+  if (unquoted.rows <= quoted.rows()) return std::nullopt;
   for (int64_t row = 0; row < quoted.rows(); ++row) {
     for (int column = 0; column < quoted.columns(); ++column) {
       if (absl::StrContains(quoted.Cell(row, column), '\n')) return row;
@@ -98,40 +120,48 @@ std::optional<int64_t> FirstMergedRow(const Table& unquoted, const Table& quoted
   return std::nullopt;
 }
 
-Reading GuessAndRead(const std::string& path, std::string_view text, const Layout& layout) {
-  if (!absl::StrContains(text, '"')) return Read(path, text, layout, Quoting::kNone);
-  Reading quoted = Read(path, text, layout, Quoting::kCsv);
+Reading GuessAndRead(std::string_view text, const Layout& layout, Table& table) {
+  const std::string& path = table.path();
+  if (!absl::StrContains(text, '"')) return Read(text, layout, Quoting::kNone, table);
+  Reading quoted = Read(text, layout, Quoting::kCsv, table);
   // CSV has a standard, and lines of text and tab-separated files often follow none.
   const bool is_csv = layout.separator == RowReader::kNoSeparator ? HasExtension(path, ".csv")
                                                                   : layout.separator != '\t';
-  if (is_csv && quoted.status.ok()) return quoted;
-  Reading plain = Read(path, text, layout, Quoting::kNone);
+  if ((is_csv && quoted.status.ok()) || absl::IsResourceExhausted(quoted.status)) return quoted;
+  QuoteEvidence evidence;
+  Reading plain = Scan(path, text, layout, Quoting::kNone,
+                       [&evidence](int64_t /*line*/, const std::vector<std::string>& cells) {
+                         for (const std::string& cell : cells) evidence.Add(cell);
+                         return absl::OkStatus();
+                       });
   bool use_quoted = quoted.status.ok();
   if (plain.status.ok() && quoted.status.ok()) {
-    use_quoted = LooksQuotedByAProgram(plain.table);
-    if (const std::optional<int64_t> row = FirstMergedRow(plain.table, quoted.table)) {
-      plain.status =
-          InputError(quoted.table.Place(*row), "cannot tell whether a quoted cell spans ",
-                     "several lines here; set data.quoting to csv if so, else to none");
+    use_quoted = evidence.LooksQuotedByAProgram();
+    if (const std::optional<int64_t> row = FirstMergedRow(plain, table)) {
+      plain.status = InputError(table.Place(*row), "cannot tell whether a quoted cell spans ",
+                                "several lines here; set data.quoting to csv if so, else to none");
       return plain;
     }
   } else if (plain.status.ok()) {
-    use_quoted = is_csv && LooksQuotedByAProgram(plain.table);
+    use_quoted = is_csv && evidence.LooksQuotedByAProgram();
   } else if (!quoted.status.ok()) {
     use_quoted = quoted.last_line >= plain.last_line + (is_csv ? 0 : 1);
   }
-  return use_quoted ? std::move(quoted) : std::move(plain);
+  if (use_quoted) return quoted;
+  if (!plain.status.ok()) return plain;
+  return Read(text, layout, Quoting::kNone, table);
 }
 
 }  // namespace
 
-absl::StatusOr<DelimitedTable> ReadDelimited(const std::string& path, std::string_view text,
-                                             const Layout& layout, std::optional<Quoting> quoting) {
+absl::StatusOr<Quoting> ReadDelimited(std::string_view text, const Layout& layout,
+                                      std::optional<Quoting> quoting, Table& table) {
   text = FromLine(text, layout.first_line);
-  Reading reading = quoting ? Read(path, text, layout, *quoting) : GuessAndRead(path, text, layout);
+  const Reading reading =
+      quoting ? Read(text, layout, *quoting, table) : GuessAndRead(text, layout, table);
   RETURN_IF_ERROR(reading.status);
-  if (reading.table.rows() == 0) return InputError(path, "has no rows");
-  return DelimitedTable{std::move(reading.table), reading.quoting};
+  if (table.rows() == 0) return InputError(table.path(), "has no rows");
+  return reading.quoting;
 }
 
 }  // namespace shoal

@@ -2,7 +2,6 @@
 #define WORKER_IO_TABLE_DELIMITED_H_
 
 #include <optional>
-#include <string>
 #include <string_view>
 
 #include "absl/status/statusor.h"
@@ -12,16 +11,12 @@
 
 namespace shoal {
 
-struct DelimitedTable {
-  Table table;  // The table has at least one row.
-  Quoting quoting;
-};
-
-// Reads a TextFile's `text` as rows of cells, guessing the quoting unless it is given. Every row
-// must have the first row's number of cells, apart from blank ones at the end. Blank rows are left
-// out, except between the rows of a single column, where they are empty texts.
-absl::StatusOr<DelimitedTable> ReadDelimited(const std::string& path, std::string_view text,
-                                             const Layout& layout, std::optional<Quoting> quoting);
+// Reads a DataText's `text` into the empty `table` as rows of cells, at least one, and returns the
+// quoting, which is guessed unless it is given. Every row must have the first row's number of
+// cells, apart from blank ones at the end. Blank rows are left out, except between the rows of a
+// single column, where they are empty texts.
+absl::StatusOr<Quoting> ReadDelimited(std::string_view text, const Layout& layout,
+                                      std::optional<Quoting> quoting, Table& table);
 
 }  // namespace shoal
 

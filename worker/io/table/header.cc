@@ -2,9 +2,7 @@
 
 #include <algorithm>
 #include <initializer_list>
-#include <map>
 #include <optional>
-#include <ranges>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -13,8 +11,10 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
 #include "common/config/task_spec.h"
+#include "worker/io/files/fingerprint.h"
 #include "worker/io/files/input_error.h"
 #include "worker/io/files/utf8.h"
+#include "worker/io/spill/spill_array.h"
 #include "worker/io/table/columns.h"
 
 namespace shoal {
@@ -100,6 +100,29 @@ bool FirstTextStandsOut(const Table& table, const Config& config) {
   return is_like_heading(first) && !AnyBelow(table, column, is_like_heading);
 }
 
+// What a column has below the first row, apart from blank cells and whatever the case.
+struct LabelsBelow {
+  int64_t repeats_of_first = 0;
+  int64_t distinct = 0;
+  bool are_numeric = true;
+};
+
+LabelsBelow SurveyLabels(const Table& table, int column) {
+  const std::string first = absl::AsciiStrToLower(Trimmed(table.Cell(0, column)));
+  LabelsBelow below;
+  SpillArray<uint64_t> hashes;
+  for (int64_t row = 1; row < table.rows(); ++row) {
+    const std::string label = absl::AsciiStrToLower(Trimmed(table.Cell(row, column)));
+    if (label.empty()) continue;
+    if (label == first) ++below.repeats_of_first;
+    below.are_numeric &= IsNumeric(label);
+    hashes.push_back(FingerprintOf(label));
+  }
+  SortDistinct(hashes);
+  below.distinct = std::ssize(hashes);
+  return below;
+}
+
 absl::StatusOr<bool> GuessFromLabels(const Table& table, int column, const Config& config) {
   const std::string_view first = Trimmed(table.Cell(0, column));
   const std::string_view text = Trimmed(table.Cell(0, TextColumn(config)));
@@ -113,23 +136,19 @@ absl::StatusOr<bool> GuessFromLabels(const Table& table, int column, const Confi
   if (lists && (first.starts_with('[') || absl::StrContains(first, config.data.label_separator))) {
     return false;
   }
-  std::map<std::string, int64_t> counts;
-  for (int64_t row = 1; row < table.rows(); ++row) {
-    ++counts[absl::AsciiStrToLower(Trimmed(table.Cell(row, column)))];
-  }
-  counts.erase("");
-  if (const auto again = counts.find(absl::AsciiStrToLower(first)); again != counts.end()) {
-    return IsUsualLabelHeading(first) && again->second == 1 && CouldBeHeading(text);
+  const LabelsBelow below = SurveyLabels(table, column);
+  if (below.repeats_of_first > 0) {
+    return IsUsualLabelHeading(first) && below.repeats_of_first == 1 && CouldBeHeading(text);
   }
   if (IsUsualLabelHeading(first)) return true;
-  if (counts.empty()) return false;
-  const bool numeric = std::ranges::all_of(std::views::keys(counts), IsNumeric);
+  if (below.distinct == 0) return false;
+  const bool numeric = below.are_numeric;
   if (numeric && CouldHeadNumbers(first) &&
       std::ranges::all_of(table.TrimmedRow(0), CouldBeHeading)) {
     return true;
   }
   // A label seen once is nothing special where the others are rare too.
-  if (!numeric && table.rows() < 5 * std::ssize(counts) && !IsUsualTextHeading(text) &&
+  if (!numeric && table.rows() < 5 * below.distinct && !IsUsualTextHeading(text) &&
       !FirstTextStandsOut(table, config)) {
     return false;
   }

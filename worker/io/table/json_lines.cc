@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
 #include "common/base/status_macros.h"
 #include "worker/io/files/input_error.h"
 #include "worker/io/files/json_file.h"
@@ -61,27 +62,33 @@ absl::StatusOr<std::string> CellOf(const JsonObjects& reader, const JsonColumn& 
     return "";
   }
   ASSIGN_OR_RETURN(const Json* const value, FindMember(reader, column.key));
-  if (value->is_string()) {
-    const auto& text = value->get_ref<const std::string&>();
-    return column.kind == JsonCell::kJson ? JsonText(text) : text;
-  }
-  if (column.kind == JsonCell::kJson) {
-    if (value->is_number_float() && std::abs(value->get<double>()) > 0x1p53) {
-      return InputError(reader.place(), Quoted(column.key),
-                        " has too many digits to be copied as a number; put it in quotes");
-    }
-    return value->dump(-1, ' ', /*ensure_ascii=*/true);
-  }
-  if (value->is_null()) return "";
-  if (value->is_object() || (value->is_array() && column.kind != JsonCell::kList)) {
-    return InputError(reader.place(), Quoted(column.key), " must be a string or a number",
-                      column.kind == JsonCell::kList ? ", or a list of them" : "", ", not ",
-                      ShowJson(*value));
-  }
-  return value->dump();
+  return CellText(*value, column, [&reader] { return reader.place(); });
 }
 
 }  // namespace
+
+absl::StatusOr<std::string> CellText(const Json& value, const JsonColumn& column,
+                                     absl::FunctionRef<std::string()> place) {
+  if (value.is_string()) {
+    const auto& text = value.get_ref<const std::string&>();
+    return column.kind == JsonCell::kJson ? JsonText(text) : text;
+  }
+  if (column.kind == JsonCell::kJson) {
+    if (value.is_number_float() && std::abs(value.get<double>()) > 0x1p53) {
+      return InputError(place(), Quoted(column.key),
+                        " has too many digits to be copied as a number; put it in quotes");
+    }
+    return value.dump(-1, ' ', /*ensure_ascii=*/true);
+  }
+  if (value.is_null()) return "";
+  if (value.is_object() || (value.is_array() && column.kind != JsonCell::kList)) {
+    return InputError(place(), Quoted(column.key), " must be a string or a number",
+                      column.kind == JsonCell::kList ? ", or a list of them" : "", ", not ",
+                      ShowJson(value));
+  }
+  // The library takes several times as long to print the usual label.
+  return value.is_number_unsigned() ? absl::StrCat(value.get<uint64_t>()) : value.dump();
+}
 
 absl::StatusOr<Table> ReadFirstKeys(const JsonSource& json, const std::string& wanted) {
   JsonObjects reader = Open(json);
@@ -89,32 +96,31 @@ absl::StatusOr<Table> ReadFirstKeys(const JsonSource& json, const std::string& w
   if (!found) return InputError(json.path, "has no rows");
   if (reader.object().empty()) return InputError(reader.place(), "the object has no keys");
   Table table(json.path);
-  table.AddRow(reader.line(), KeysOf(reader.object()));
+  RETURN_IF_ERROR(table.AddRow(reader.line(), KeysOf(reader.object())));
   while (!wanted.empty() && !HasKey(reader.object(), wanted)) {
     ASSIGN_OR_RETURN(const bool more, reader.Next());
     if (!more) return table;
   }
-  table = Table(json.path);
-  table.AddRow(reader.line(), KeysOf(reader.object()));
+  table.Clear();
+  RETURN_IF_ERROR(table.AddRow(reader.line(), KeysOf(reader.object())));
   return table;
 }
 
-absl::StatusOr<Table> ReadJsonLines(const JsonSource& json, const std::vector<JsonColumn>& columns,
-                                    const std::vector<std::string>& usual_keys) {
-  Table table(json.path);
+absl::Status ReadJsonLines(const JsonSource& json, const std::vector<JsonColumn>& columns,
+                           const std::vector<std::string>& usual_keys, Table& table) {
   std::vector<std::string> cells(columns.size());
   std::ranges::transform(columns, cells.begin(), &JsonColumn::key);
-  table.AddRow(json.first_line, cells);
+  RETURN_IF_ERROR(table.AddRow(json.first_line, cells));
   JsonObjects reader = Open(json);
   // An id is copied as the number that it is.
   if (std::ranges::count(columns, JsonCell::kJson, &JsonColumn::kind) == 0) reader.KeepSpellings();
   while (true) {
     ASSIGN_OR_RETURN(const bool found, reader.Next());
-    if (!found) return table;
+    if (!found) return absl::OkStatus();
     for (size_t column = 0; column < columns.size(); ++column) {
       ASSIGN_OR_RETURN(cells[column], CellOf(reader, columns[column], usual_keys));
     }
-    table.AddRow(reader.line(), cells);
+    RETURN_IF_ERROR(table.AddRow(reader.line(), cells));
   }
 }
 

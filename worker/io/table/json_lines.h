@@ -7,12 +7,15 @@
 #include <string_view>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
+#include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "worker/io/files/json_file.h"
 #include "worker/io/table/table.h"
 
 namespace shoal {
 
-// The part of a TextFile's text from `first_line` on.
+// The part of a DataText's text from `first_line` on.
 struct JsonSource {
   std::string path;
   std::string_view text;
@@ -34,10 +37,14 @@ struct JsonColumn {
   JsonCell kind;
 };
 
-// A table whose header is the keys of `columns`, with a row for each object. An absent key is
-// an error also for kList if one that is not among `usual_keys` seems to stand in its place.
-absl::StatusOr<Table> ReadJsonLines(const JsonSource& json, const std::vector<JsonColumn>& columns,
-                                    const std::vector<std::string>& usual_keys);
+// Returns `value` as a cell of `column`. `place` is called for an error.
+absl::StatusOr<std::string> CellText(const Json& value, const JsonColumn& column,
+                                     absl::FunctionRef<std::string()> place);
+
+// Gives the empty `table` the keys of `columns` as a header, and a row for each object. An absent
+// key is an error also for kList if one that is not among `usual_keys` seems to stand in its place.
+absl::Status ReadJsonLines(const JsonSource& json, const std::vector<JsonColumn>& columns,
+                           const std::vector<std::string>& usual_keys, Table& table);
 
 }  // namespace shoal
 

@@ -28,10 +28,14 @@ class LabeledTableTest : public testing::Test {
     config_.data.label = {"1"};
   }
 
+  absl::StatusOr<std::vector<LabeledTable>> Open(const std::string& pattern) {
+    config_.data.train = pattern;
+    return ReadLabeledTables(config_, DataKey::kTrain);
+  }
+
   // Each sample as "text|label", or for a prediction "text|id".
   absl::StatusOr<Rows> Read(std::string_view content) {
-    ASSIGN_OR_RETURN(const std::vector<LabeledTable> files,
-                     ReadLabeledTables(config_, "data.train", folder_.Write("t.tsv", content)));
+    ASSIGN_OR_RETURN(const std::vector<LabeledTable> files, Open(folder_.Write("t.tsv", content)));
     const LabeledTable& file = files.front();
     format_ = file.format;
     Rows rows;
@@ -57,10 +61,9 @@ class LabeledTableTest : public testing::Test {
   }
 
   absl::StatusOr<std::vector<float>> Numbers(std::string_view content) {
-    ASSIGN_OR_RETURN(const std::vector<LabeledTable> files,
-                     ReadLabeledTables(config_, "data.train", folder_.Write("t.tsv", content)));
+    ASSIGN_OR_RETURN(const std::vector<LabeledTable> files, Open(folder_.Write("t.tsv", content)));
     ASSIGN_OR_RETURN(const NumberColumn column, ReadNumbers(files.front(), config_.data.decimal));
-    return column.values;
+    return std::vector(column.values.begin(), column.values.end());
   }
 
   int times_told_ = 0;
@@ -174,7 +177,7 @@ TEST_F(LabeledTableTest, PlainLinesAreNotCutAtACommaInSilence) {
   config_.purpose = Purpose::kPredict;
   config_.data.text = {"0"};
   const auto read = [&](const char* name, const char* line) {
-    return ReadLabeledTables(config_, "data.eval", folder_.Write(name, line));
+    return Open(folder_.Write(name, line));
   };
   EXPECT_EQ(read("a.txt", "It made 1,000 cry\n").value()[0].table.Cell(0, 0), "It made 1,000 cry");
   EXPECT_THAT(read("a.csv", "Well, this is good\n"), IsBadInput("one text or several columns"));
@@ -270,7 +273,7 @@ TEST_F(LabeledTableTest, ReadsPublishedSetsAsTheyAre) {
     config_.data.label = {set.label};
     for (const auto& [split, rows] : {std::pair("train", set.train_rows), {"dev", set.dev_rows}}) {
       const std::string path = absl::StrCat(folder, "/", set.name, "/", split, ".tsv");
-      const LabeledTable file = ReadLabeledTables(config_, "data.train", path).value().front();
+      const LabeledTable file = Open(path).value().front();
       EXPECT_EQ(file.samples(), rows) << path;
       EXPECT_THAT(file.format, testing::HasSubstr(set.quoting)) << path;
     }
@@ -349,6 +352,32 @@ TEST_F(LabeledTableTest, RefusesRowsBeyondTheLimits) {
   EXPECT_THAT(Read("text\tlabel\n" + std::string(RowReader::kMaxRowBytes, 'a') + "\t0\n"),
               IsBadInput("t.tsv:2: the row is longer than the limit"));
   EXPECT_THAT(Read("a" + std::string(RowReader::kMaxColumns, '\t')), IsBadInput("16,384 columns"));
+  config_.data.quoting = Quoting::kCsv;
+  EXPECT_THAT(Read("text,label\n\"" + std::string(RowReader::kMaxRowBytes + 9, '\n') + "\",0\n"),
+              IsBadInput("t.tsv:2: the row is longer than the limit"));
+}
+
+TEST_F(LabeledTableTest, FilesKeepTheirOwnRowsWhenOneIsReadTwice) {
+  folder_.Write("parts/1.csv", "text,label,note\na,0,x\n");
+  // Its quotes turn out to be text only after some rows were read the other way.
+  folder_.Write("parts/2.tsv", "text\tlabel\n\"b\"\t1\n\"c\t0\n");
+  folder_.Write("parts/3.jsonl", R"({"label": 1, "text": "d"})");
+  const std::vector<LabeledTable> files = Open(folder_.path() + "/parts").value();
+  Rows rows;
+  ForEachSample(files, {0, 1, 2, 3}, [&](const LabeledTable& file, int64_t row) {
+    rows.push_back(absl::StrCat(file.table.Place(row).substr(folder_.path().size()), " ",
+                                file.table.Cell(row, 0), file.Label(row), file.table.Cell(row, 2)));
+  });
+  EXPECT_THAT(rows, ElementsAre("/parts/1.csv:2 a0x", "/parts/2.tsv:2 \"b\"1",
+                                "/parts/2.tsv:3 \"c0", "/parts/3.jsonl:1 d1"));
+}
+
+TEST_F(LabeledTableTest, ADamagedArchiveIsNamedBeforeTheBytesThatItYields) {
+  std::string packed = Gzipped("text,label\n\xFF,0\nb,1\n");
+  EXPECT_THAT(Read(packed), IsBadInput("t.tsv:2: byte \\xff is not UTF-8"));
+  packed = Gzipped("text,label\n\xFF" + std::string(1 << 20, 'a'));
+  packed.resize(packed.size() - 4);
+  EXPECT_THAT(Read(packed), IsBadInput("the gzip file was cut short"));
 }
 
 std::string RandomText(std::mt19937& random, std::string_view alphabet, int max_size) {

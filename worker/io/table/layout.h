@@ -19,7 +19,7 @@ struct Layout {
 // A title is looked for in this many rows.
 inline constexpr int kMaxTitleRows = 50;
 
-// Guesses what `data.format`, `data.delimiter` and `data.skip_lines` leave open in a TextFile's
+// Guesses what `data.format`, `data.delimiter` and `data.skip_lines` leave open in a DataText's
 // `text`: from the row that names the job's columns or, without one, from the shape of the first
 // rows. It is an error if a line may be a title or data, or if two separators fit equally well.
 absl::StatusOr<Layout> FindLayout(const std::string& path, std::string_view text,

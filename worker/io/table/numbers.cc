@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 #include <string>
+#include <vector>
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
@@ -66,7 +67,7 @@ absl::StatusOr<DecimalMark> ChooseBetweenFittingMarks(const LabeledTable& file,
     if (!first) first = row;
     has_final_zero |= label.ends_with('0');
   }
-  if (!first_comma && (!first_point || file.is_json)) return DecimalMark::kPoint;
+  if (!first_comma && (!first_point || file.is_typed)) return DecimalMark::kPoint;
   if (given) return *given;
   // Semicolons go with decimal commas, and a format that writes 1.250 for 1.25 writes 980.000.
   if (!(file.has_semicolons ? first_point : first_comma) && !(has_unmarked && has_final_zero)) {
@@ -131,8 +132,8 @@ std::optional<double> ParseNumber(std::string_view text, DecimalMark mark) {
 absl::StatusOr<NumberColumn> ReadNumbers(const LabeledTable& file,
                                          std::optional<DecimalMark> given) {
   NumberColumn column;
-  // JSON's own numbers have points, whatever the job's other files have.
-  if (given && !file.is_json) {
+  // A typed file's own numbers have points, whatever the job's other files have.
+  if (given && !file.is_typed) {
     column.mark = *given;
   } else {
     ASSIGN_OR_RETURN(column.mark, GuessMark(file, given));

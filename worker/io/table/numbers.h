@@ -4,11 +4,11 @@
 
 #include <optional>
 #include <string_view>
-#include <vector>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "common/config/data_config.h"
+#include "worker/io/spill/spill_array.h"
 #include "worker/io/table/labeled_table.h"
 
 namespace shoal {
@@ -18,7 +18,7 @@ namespace shoal {
 std::optional<double> ParseNumber(std::string_view text, DecimalMark mark);
 
 struct NumberColumn {
-  std::vector<float> values;  // There is a value for each sample.
+  SpillArray<float> values;  // There is a value for each sample.
   DecimalMark mark = DecimalMark::kPoint;
 };
 

@@ -72,9 +72,12 @@ absl::Status RowReader::ReadQuotedCell(std::string& cell) {
     if (close == std::string_view::npos) {
       return InputError(FileLine(path_, first_line), "a quoted cell is never closed", kQuotingHint);
     }
-    cell.append(rest_.substr(1, close - 1));
+    // A stray quote may enclose most of a file. ReadRow then refuses the row as too long.
+    if (std::ssize(cell) <= kMaxRowBytes) {
+      cell.append(rest_.substr(1, std::min<size_t>(close - 1, kMaxRowBytes)));
+    }
     rest_.remove_prefix(close + 1);
-    if (rest_.starts_with('"')) cell.push_back('"');
+    if (rest_.starts_with('"') && std::ssize(cell) <= kMaxRowBytes) cell.push_back('"');
   }
   line_ += std::ranges::count(cell, '\n');
   while (rest_.starts_with(' ')) rest_.remove_prefix(1);

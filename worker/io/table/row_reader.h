@@ -11,7 +11,7 @@
 
 namespace shoal {
 
-// Splits the text of a TextFile into rows of cells, leaving out rows that are all blank. With
+// Splits the text of a DataText into rows of cells, leaving out rows that are all blank. With
 // Quoting::kCsv, a cell that starts with a quote runs to the closing one, may hold separators and
 // line breaks, and spells a quote as two.
 class RowReader {

@@ -11,5 +11,6 @@ folder_library(
         "//worker/io/files",
         "//worker/io/hub",
         "//worker/io/labels",
+        "//worker/io/spill",
     ],
 )

@@ -14,8 +14,14 @@ absl::StatusOr<Holdout> Holdout::Create(const Config& config, int64_t units,
                       "; it takes 2 to ", INT32_MAX);
   }
   const int64_t wanted = std::llround(*config.data.eval_fraction * static_cast<double>(units));
-  return Holdout(Permutation(KeyFor(config.seed, RandomPurpose::kHoldout), 0, units),
+  return Holdout(Permutation(KeyFor(config.seed, RandomPurpose::kHoldout), 0, units), units,
                  std::clamp<int64_t>(wanted, 1, units - 1));
+}
+
+SpillArray<bool> Holdout::Flags() const {
+  SpillArray<bool> flags(units_);
+  for (int64_t index = 0; index < held_out_; ++index) flags[EvalUnit(index)] = true;
+  return flags;
 }
 
 }  // namespace shoal

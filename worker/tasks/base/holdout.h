@@ -10,6 +10,7 @@
 #include "common/base/permutation.h"
 #include "common/base/status_macros.h"
 #include "common/config/config.h"
+#include "worker/io/spill/spill_array.h"
 
 namespace shoal {
 
@@ -24,14 +25,19 @@ class Holdout {
   int64_t held_out() const { return held_out_; }
   bool HoldsOut(int64_t unit) const { return order_.PositionOf(unit) < held_out_; }
 
+  // Returns HoldsOut for every unit, much sooner than a call for each would.
+  SpillArray<bool> Flags() const;
+
   // The units of each side by number, in no useful order. They serve data too large for a list.
   int32_t EvalUnit(int64_t index) const { return order_.At(index); }
   int32_t TrainUnit(int64_t index) const { return order_.At(held_out_ + index); }
 
  private:
-  Holdout(Permutation order, int64_t held_out) : order_(order), held_out_(held_out) {}
+  Holdout(Permutation order, int64_t units, int64_t held_out)
+      : order_(order), units_(units), held_out_(held_out) {}
 
   Permutation order_;
+  int64_t units_;
   int64_t held_out_;
 };
 

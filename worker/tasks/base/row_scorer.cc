@@ -34,8 +34,8 @@ class RowScorer : public Scorer {
   explicit RowScorer(ScoredRows rows) : rows_(std::move(rows)) {
     json_names_.reserve(rows_.class_names.size());
     for (const std::string& name : rows_.class_names) json_names_.push_back(JsonText(name));
-    for (const std::string& id : rows_.ids) {
-      prediction_bytes_ = std::max(prediction_bytes_, std::ssize(id));
+    for (int64_t row = 0; row < rows_.ids.size(); ++row) {
+      prediction_bytes_ = std::max(prediction_bytes_, std::ssize(rows_.ids[row]));
     }
     prediction_bytes_ += 2 * kBytesAroundANumber;
     for (const std::string& name : json_names_) {
@@ -65,7 +65,7 @@ class RowScorer : public Scorer {
   }
 
   uint64_t Fingerprint() const final {
-    return FingerprintOf(absl::StrJoin(json_names_, ","), absl::StrJoin(rows_.ids, ","),
+    return FingerprintOf(absl::StrJoin(json_names_, ","), rows_.ids.joined(),
                          absl::StrCat(rows_.threshold));
   }
 

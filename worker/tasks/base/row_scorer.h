@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "worker/io/labels/row_labels.h"
+#include "worker/io/spill/spill_strings.h"
 #include "worker/tasks/base/scorer.h"
 
 namespace shoal {
@@ -13,7 +14,7 @@ namespace shoal {
 struct ScoredRows {
   RowLabels labels;
   std::vector<std::string> class_names;  // A name for each of the model's outputs.
-  std::vector<std::string> ids;          // The JSON of each row's id, or none at all.
+  SpillStrings ids;                      // The JSON of each row's id, or none at all.
   double threshold = 0.5;                // A list has the classes whose probability is above this.
   bool counts_top5 = false;              // Whether the scores include top5_accuracy.
 };

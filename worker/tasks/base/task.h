@@ -14,15 +14,16 @@
 #include "common/config/task_spec.h"
 #include "models/model.h"
 #include "worker/engine/dataset.h"
+#include "worker/io/spill/spill_array.h"
 #include "worker/tasks/base/scorer.h"
 
 namespace shoal {
 
 // Hashes of what a model reads of the samples. holdout/sample_keys.h defines them.
 struct SampleKeys {
-  std::vector<uint64_t> train;     // The keys of the training side, sorted and distinct.
-  double train_share = 1;          // Only part of a large corpus is read.
-  std::vector<uint64_t> held_out;  // One for each sample, but none for a corpus.
+  SpillArray<uint64_t> train;     // The keys of the training side, sorted and distinct.
+  double train_share = 1;         // Only part of a large corpus is read.
+  SpillArray<uint64_t> held_out;  // One for each sample, but none for a corpus.
 };
 
 struct Task {

@@ -7,6 +7,7 @@ folder_library(
         "//common/config/file",
         "//worker/io/files",
         "//worker/io/hub",
+        "//worker/io/spill",
         "//worker/tasks/base",
     ],
 )

@@ -6,13 +6,14 @@
 #include <utility>
 
 #include "worker/io/files/fingerprint.h"
+#include "worker/io/spill/spill_array.h"
 
 namespace shoal::holdout {
 namespace {
 
 class DatasetSubset final : public Dataset {
  public:
-  DatasetSubset(std::unique_ptr<const Dataset> whole, std::vector<int32_t> samples)
+  DatasetSubset(std::unique_ptr<const Dataset> whole, SpillArray<int32_t> samples)
       : whole_(std::move(whole)), samples_(std::move(samples)) {}
 
   int64_t size() const override { return std::ssize(samples_); }
@@ -51,7 +52,7 @@ class DatasetSubset final : public Dataset {
   }
 
   std::unique_ptr<const Dataset> whole_;
-  std::vector<int32_t> samples_;  // Each sample's number in the whole.
+  SpillArray<int32_t> samples_;  // Each sample's number in the whole.
 };
 
 // How much of each array of Outputs some rows take.
@@ -71,7 +72,7 @@ std::vector<T> Slice(const std::vector<T>& values, int64_t begin, int64_t end, i
 class ScorerSubset final : public Scorer {
  public:
   // `data` is that of `whole`.
-  ScorerSubset(std::unique_ptr<const Scorer> whole, const Dataset& data, std::vector<int64_t> rows)
+  ScorerSubset(std::unique_ptr<const Scorer> whole, const Dataset& data, SpillArray<int64_t> rows)
       : whole_(std::move(whole)), rows_(std::move(rows)) {
     Extent extent;
     for (const int64_t row : rows_) {
@@ -122,15 +123,15 @@ class ScorerSubset final : public Scorer {
   }
 
   std::unique_ptr<const Scorer> whole_;
-  std::vector<int64_t> rows_;                // Each row's number in the whole.
-  std::vector<Extent> before_ = {Extent()};  // What precedes each row, and then the total.
+  SpillArray<int64_t> rows_;                // Each row's number in the whole.
+  SpillArray<Extent> before_ = {Extent()};  // What precedes each row, and then the total.
 };
 
 }  // namespace
 
 void LeaveOutRows(const std::vector<bool>& left_out, Task& task) {
-  std::vector<int64_t> rows;
-  std::vector<int32_t> samples;
+  SpillArray<int64_t> rows;
+  SpillArray<int32_t> samples;
   for (int64_t row = 0; row < task.scorer->rows(); ++row) {
     if (left_out[row]) continue;
     rows.push_back(row);

@@ -5,6 +5,7 @@
 #include "absl/types/span.h"
 #include "common/base/status_macros.h"
 #include "worker/io/files/fingerprint.h"
+#include "worker/io/spill/spill_array.h"
 
 namespace shoal::holdout {
 namespace {
@@ -51,12 +52,12 @@ SampleKeys KeysOfCorpus(const Dataset& corpus, int64_t max_length) {
   return keys;
 }
 
-std::vector<uint64_t> KeysOfTexts(const Dataset& texts) {
-  std::vector<uint64_t> keys(texts.size());
+SpillArray<uint64_t> KeysOfTexts(const Dataset& texts) {
+  SpillArray<uint64_t> keys;
   Batch batch;
   for (int32_t sample = 0; sample < texts.size(); ++sample) {
     texts.Fill({sample}, /*epoch=*/0, batch);
-    keys[sample] = FingerprintOf(batch.token_ids);
+    keys.push_back(FingerprintOf(batch.token_ids));
   }
   return keys;
 }
@@ -73,12 +74,11 @@ absl::StatusOr<SampleKeys> ReadSampleKeys(const Config& config, const Task& task
     if (task.train) keys.train = KeysOfTexts(*task.train);
     if (config.data.eval_fraction) keys.held_out = KeysOfTexts(*task.eval);
   }
-  std::ranges::sort(keys.train);
-  keys.train.erase(std::unique(keys.train.begin(), keys.train.end()), keys.train.end());
+  SortDistinct(keys.train);
   return keys;
 }
 
-std::vector<bool> MatchRows(const Scorer& scorer, const std::vector<uint64_t>& keys,
+std::vector<bool> MatchRows(const Scorer& scorer, absl::Span<const uint64_t> keys,
                             KeyTest is_known) {
   std::vector<bool> matches(scorer.rows());
   for (int64_t row = 0; row < scorer.rows(); ++row) {

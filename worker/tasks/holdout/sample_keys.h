@@ -9,6 +9,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
+#include "absl/types/span.h"
 #include "common/config/config.h"
 #include "worker/tasks/base/task.h"
 
@@ -20,7 +21,7 @@ using KeyTest = absl::FunctionRef<bool(uint64_t)>;
 absl::StatusOr<SampleKeys> ReadSampleKeys(const Config& config, const Task& task);
 
 // Tells for each row of `scorer`, whether the keys of all its samples pass `is_known`.
-std::vector<bool> MatchRows(const Scorer& scorer, const std::vector<uint64_t>& keys,
+std::vector<bool> MatchRows(const Scorer& scorer, absl::Span<const uint64_t> keys,
                             KeyTest is_known);
 
 // Tells for each sample of `corpus`, whether about a quarter of its text or more is in passages

@@ -11,6 +11,7 @@ folder_library(
         "//worker/io/hub",
         "//worker/io/images",
         "//worker/io/labels",
+        "//worker/io/spill",
         "//worker/tasks/base",
         "//worker/tasks/image/spec",
     ],

@@ -138,7 +138,7 @@ class DataBuilder {
                const RowLabels& labels) {
     task_.scorer = MakeRowScorer({.labels = labels.Subset(images),
                                   .class_names = classes_.names(),
-                                  .ids = set.ids,
+                                  .ids = SpillStrings(set.ids),
                                   .counts_top5 = true});
     task_.eval = MakeDataset(title, set, images, labels, input_);
   }
@@ -174,7 +174,7 @@ absl::StatusOr<SampleKeys> KeysOfImages(const Config& config, const Task& task) 
     return InputError(config.Place("data.train"), "changed while it was being read");
   }
   const auto keys_of = [&set](const std::vector<int32_t>& images) {
-    std::vector<uint64_t> keys(images.size());
+    SpillArray<uint64_t> keys(images.size());
     std::ranges::transform(images, keys.begin(), [&set](int32_t image) {
       return set.store->Subset({image})->Fingerprint();
     });

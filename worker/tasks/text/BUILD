@@ -3,10 +3,12 @@ load("//tools/build:folder.bzl", "folder_library", "folder_test")
 folder_library(
     deps = [
         "//common/base",
+        "//common/base/process",
         "//common/config",
         "//worker/engine",
         "//worker/io/files",
         "//worker/io/labels",
+        "//worker/io/spill",
         "//worker/io/table",
         "//worker/io/tokenizer",
         "//worker/tasks/base",
@@ -17,6 +19,7 @@ folder_library(
 
 folder_test(
     deps = [
+        "//worker/io/files",
         "//worker/io/testing",
         "//worker/tasks/base",
         "//worker/tasks/testing",

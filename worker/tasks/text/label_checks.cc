@@ -88,7 +88,7 @@ bool CouldDescribeColumn(std::string_view cell) {
 }
 
 absl::Status CheckFirstAndLastRows(const LabeledTable& file) {
-  if (file.is_json || file.samples() < 2) return absl::OkStatus();
+  if (file.is_typed || file.samples() < 2) return absl::OkStatus();
   const int64_t first = file.first_row();
   if (std::ranges::all_of(file.table.TrimmedRow(first), CouldDescribeColumn) &&
       HasLabelOfItsOwn(file, first)) {

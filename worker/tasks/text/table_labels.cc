@@ -10,6 +10,7 @@
 #include "common/base/status_macros.h"
 #include "common/config/task_spec.h"
 #include "worker/io/files/input_error.h"
+#include "worker/io/files/utf8.h"
 #include "worker/io/labels/census.h"
 #include "worker/io/labels/label_list.h"
 #include "worker/io/labels/spelling.h"
@@ -103,6 +104,18 @@ absl::Status AddFlags(const Config& config, const LabeledTable& file, const Clas
   return absl::OkStatus();
 }
 
+// Says which of the file's class names stand for `classes` by their place alone, if any do.
+std::string DescribeRenaming(const LabeledTable& file, const Classes& classes) {
+  std::vector<std::string> renamed;
+  for (const std::string& name : file.class_names) {
+    const std::optional<int32_t> index = classes.Find(Trimmed(name));
+    if (index && index != classes.FindName(Trimmed(name))) {
+      renamed.push_back(absl::StrCat(name, " as ", classes.names()[*index]));
+    }
+  }
+  return renamed.empty() ? "" : ", with its classes read by number: " + Listed(renamed);
+}
+
 }  // namespace
 
 absl::StatusOr<TableLabels> TableLabels::Create(const Config& config,
@@ -157,8 +170,14 @@ absl::Status TableLabels::ChooseFromCells(const std::vector<LabeledTable>& train
     }
   }
   const SeenLabels seen = census.Labels();
-  if (!Classes::AreListed(*config_)) RETURN_IF_ERROR(CheckUnlistedLabels(*config_, train, seen));
-  ASSIGN_OR_RETURN(classes_, Classes::Choose(*config_, seen, model_names));
+  const auto named = std::ranges::find_if(
+      train, [](const LabeledTable& file) { return !file.class_names.empty(); });
+  const std::vector<std::string> data_names =
+      named == train.end() ? std::vector<std::string>() : named->class_names;
+  if (!Classes::AreListed(*config_) && data_names.empty()) {
+    RETURN_IF_ERROR(CheckUnlistedLabels(*config_, train, seen));
+  }
+  ASSIGN_OR_RETURN(classes_, Classes::Choose(*config_, seen, model_names, data_names));
   census.AddNotes(*classes_, notes_);
   return absl::OkStatus();
 }
@@ -168,19 +187,22 @@ std::vector<std::string> TableLabels::LabelsIn(const LabeledTable& file, int64_t
   return SplitLabelList(file.Label(row), config_->data.label_separator);
 }
 
-absl::Status TableLabels::AddClasses(const LabeledTable& file, RowLabels& labels,
+absl::Status TableLabels::AddClasses(LabeledTable& file, RowLabels& labels,
                                      SeenLabels& seen) const {
   if (config_->task->label == LabelKind::kClass) {
     RETURN_IF_ERROR(CheckForTotals(file, DecimalMark::kPoint));
   }
+  const Classes classes = classes_->ForFile(file.class_names);
+  file.format += DescribeRenaming(file, classes);
   // [0, 1] lists two classes, unless every row has two such values.
-  bool all_are_flags = file.samples() > 1;
+  const bool may_be_flags = file.class_names.empty();
+  bool all_are_flags = may_be_flags && file.samples() > 1;
   for (int64_t row = file.first_row(); all_are_flags && row < file.table.rows(); ++row) {
     all_are_flags = AreFlags(LabelsIn(file, row));
   }
   for (int64_t row = file.first_row(); row < file.table.rows(); ++row) {
     const std::vector<std::string> names = LabelsIn(file, row);
-    if (all_are_flags || (names.size() > 2 && AreFlags(names))) {
+    if (all_are_flags || (may_be_flags && names.size() > 2 && AreFlags(names))) {
       return InputError(
           file.table.Place(row), Quoted(file.Label(row)), " has a 0 or 1 for each ",
           "class; list the row's classes instead, or give each class a column in data.label");
@@ -188,8 +210,8 @@ absl::Status TableLabels::AddClasses(const LabeledTable& file, RowLabels& labels
     std::vector<int32_t> indices;
     indices.reserve(names.size());
     for (const std::string& name : names) {
-      const std::optional<int32_t> index = classes_->Find(name);
-      if (!index) return classes_->Unknown(name, file.table.Place(row));
+      const std::optional<int32_t> index = classes.Find(name);
+      if (!index) return classes.Unknown(name, file.table.Place(row));
       if (!seen.contains(name)) seen.emplace(name, file.table.Place(row));
       indices.push_back(*index);
     }

@@ -25,6 +25,9 @@ class TableLabels {
   // One for each of the head's outputs.
   std::vector<std::string> OutputNames() const;
 
+  // A regression has no classes.
+  const std::optional<Classes>& classes() const { return classes_; }
+
   // Lines for start-up on the classes.
   const std::vector<std::string>& notes() const { return notes_; }
 
@@ -37,11 +40,11 @@ class TableLabels {
   absl::Status ChooseFromCells(const std::vector<LabeledTable>& train,
                                const std::vector<std::string>& model_names);
   std::vector<std::string> LabelsIn(const LabeledTable& file, int64_t row) const;
-  absl::Status AddClasses(const LabeledTable& file, RowLabels& labels, SeenLabels& seen) const;
+  absl::Status AddClasses(LabeledTable& file, RowLabels& labels, SeenLabels& seen) const;
   absl::Status AddValues(LabeledTable& file, RowLabels& labels) const;
 
   const Config* config_;
-  std::optional<Classes> classes_;  // Unset for a regression.
+  std::optional<Classes> classes_;
   std::vector<std::string> notes_;
 };
 

@@ -1,8 +1,10 @@
 #include <gmock/gmock.h>
 
+#include <random>
 #include <set>
 
 #include "absl/strings/str_cat.h"
+#include "worker/io/files/fingerprint.h"
 #include "worker/io/testing/fixtures.h"
 #include "worker/tasks/base/holdout.h"
 #include "worker/tasks/testing/tiny_bert.h"
@@ -157,6 +159,60 @@ TEST_F(TextTaskTest, HoldsOutTheSameRowsForTrainingAndEvaluation) {
   const Task evaluation = kLoader.load(config_).value();
   EXPECT_EQ(evaluation.train, nullptr);
   EXPECT_EQ(evaluation.eval->Fingerprint(), task.eval->Fingerprint());
+}
+
+// Random rows in three formats, with the arrays that their fingerprint has always been made of.
+struct RandomTable {
+  RandomTable(int rows, uint32_t seed) {
+    constexpr int kCls = 2;
+    constexpr int kSep = 3;
+    constexpr int kFirstWord = 4;
+    std::mt19937 random(seed);
+    for (int row = 0; row < rows; ++row) {
+      std::string text;
+      token_ids.push_back(kCls);
+      for (uint32_t words = 1 + random() % 60; words > 0; --words) {
+        const auto word = static_cast<int>(random() % 2);
+        text += word == 0 ? "a " : "b ";
+        token_ids.push_back(kFirstWord + word);
+      }
+      token_ids.push_back(kSep);
+      lengths.push_back(static_cast<int32_t>(std::ssize(token_ids) - offsets.back()));
+      offsets.push_back(std::ssize(token_ids));
+      const auto label = labels.emplace_back(static_cast<int32_t>(random() % 12));
+      absl::StrAppend(&csv, row, ",\"", text, "\",", label, ".0\r\n");
+      absl::StrAppend(&json, R"({"label": )", label, R"(, "text": ")", text, "\"}\n");
+      if (row == 0 || random() % 2000 == 0) tsv_parts.emplace_back("text\tlabel\n");
+      absl::StrAppend(&tsv_parts.back(), text, "\t", label, "\n");
+    }
+  }
+
+  std::string csv = "id,text,label\r\n";
+  std::string json;
+  std::vector<std::string> tsv_parts;
+  std::vector<int32_t> token_ids;
+  std::vector<int64_t> offsets = {0};
+  std::vector<int32_t> lengths;
+  std::vector<int32_t> labels;
+};
+
+// The table is large enough for several chunks, and for its text and tokens to leave the heap.
+TEST_F(TextTaskTest, ALargeTableGivesTheSameDataInAnyFormatOnAnyThreads) {
+  const RandomTable table(20'000, /*seed=*/1);
+  for (size_t part = 0; part < table.tsv_parts.size(); ++part) {
+    folder_.Write(absl::StrCat("parts/", 100 + part), table.tsv_parts[part]);
+  }
+  config_.loading_threads = 0;
+  for (const std::string& path :
+       {folder_.Write("t.csv", table.csv), folder_.Write("t.jsonl.gz", Gzipped(table.json)),
+        folder_.path() + "/parts"}) {
+    config_.data.train = path;
+    ++*config_.loading_threads;
+    EXPECT_EQ(kLoader.load(config_).value().train->Fingerprint(),
+              FingerprintOf(table.token_ids, table.offsets, table.lengths, table.labels))
+        << path;
+  }
+  EXPECT_THAT(Train(table.csv + "7,a,\r\n"), IsBadInput("train:20002: the label is empty"));
 }
 
 TEST_F(TextTaskTest, ScoresAndPredictsWithTheModelsClasses) {

@@ -23,7 +23,7 @@ double MicroF1(const Scores& scores) { return MicroAverage(scores).f1; }
 
 // Completes `spec` with what all tasks on tables have.
 const TaskSpec* NewTableTask(TaskSpec spec) {
-  spec.formats = {"tsv", "csv", "jsonl"};
+  spec.formats = {"tsv", "csv", "jsonl", "parquet", "arrow"};
   spec.data_kind = "table";
   spec.shared_keys.insert(spec.shared_keys.end(),
                           {"data.max_length", "data.encoding", "data.text", "data.label", "data.id",
