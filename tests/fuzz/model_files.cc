@@ -131,9 +131,14 @@ absl::Status Text(std::string_view input) {
 }
 
 absl::Status ReadBertConfig(const std::string& path) {
-  ASSIGN_OR_RETURN(const ModelConfigFile file, ReadModelConfig(path, "bert"));
+  ModelConfigFile file = {.path = path};
+  ASSIGN_OR_RETURN(file.fields, ReadJsonObject(path));
+  const Config config = {.model = {.pretrained = path}};
+  ASSIGN_OR_RETURN(const EncoderFamily* const family, ChooseEncoderFamily(config, file));
   const std::vector<std::string> classes = HeadNamesIn(file.fields);
-  ASSIGN_OR_RETURN(const BertSettings settings, ResolveBertSettings({}, file, SeedSpec()));
+  ASSIGN_OR_RETURN(const BertSettings settings,
+                   ResolveBertSettings(config, *family, file, SeedSpec()));
+  CHECK_GE(MaxTokensOf(settings.bert), config.data.max_length);
   CHECK_EQ(settings.bert.hidden_size % settings.bert.num_attention_heads, 0);
   CHECK(ClassNamesIn(Json::parse(ClassifierConfigText(settings.fields, classes))) == classes);
   return absl::OkStatus();
@@ -254,7 +259,11 @@ const std::vector<Parser>& Parsers() {
        ConfigJson,
        {R"({"model_type": "bert", "hidden_size": 8, "num_attention_heads": 2, "vocab_size": 12, )"
         R"("hidden_act": "relu", "layer_norm_eps": "1e-12", "pad_token_id": 0, )"
-        R"("is_decoder": false, "id2label": {"0": "no", "1": 1}})"}},
+        R"("is_decoder": false, "id2label": {"0": "no", "1": 1}})",
+        R"({"architectures": ["XLMRobertaModel"], "hidden_size": 12, "pad_token_id": 1, )"
+        R"("max_position_embeddings": 514, "type_vocab_size": 1, "bos_token_id": 0})",
+        R"({"model_type": "distilbert", "dim": 8, "n_heads": 2, "n_layers": 1, "hidden_dim": 4, )"
+        R"("qa_dropout": 0.1, "seq_classif_dropout": 0.2, "sinusoidal_pos_embds": true})"}},
       {"timm",
        TimmConfig,
        {R"({"architecture": "resnet50", "label_names": ["b", "a"], "model_args": )"

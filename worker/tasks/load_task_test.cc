@@ -208,10 +208,10 @@ TEST_F(TextTaskTest, RefusesSettingsThatItCannotFollow) {
   config_.data.max_length = 513;
   EXPECT_THAT(LoadStatus(), IsBadInput("data.max_length: 513 is more than the model's 512"));
   config_.model.pretrained = folder_.path();
-  folder_.Write("config.json", R"({"model_type": "roberta"})");
-  EXPECT_THAT(LoadStatus(), IsBadInput("config.json: model_type is \"roberta\""));
+  folder_.Write("config.json", R"({"model_type": "electra"})");
+  EXPECT_THAT(LoadStatus(), IsBadInput("has the model_type \"electra\""));
   config_.model.type = ModelType::kConvnet;
-  EXPECT_THAT(LoadStatus(), IsBadInput("task classification needs model.type bert"));
+  EXPECT_THAT(LoadStatus(), IsBadInput("task classification needs model.type auto"));
 }
 
 TEST_F(TextTaskTest, WhatWasFetchedLoadsWithoutTheHub) {

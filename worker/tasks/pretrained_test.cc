@@ -228,12 +228,12 @@ TEST_F(PretrainedBertTest, AGivenVocabularyMustBeTheModels) {
   EXPECT_THAT(with_words("a\nb\nc\nd\n"), IsBadInput("has 8 tokens, and the pretrained model 12"));
 }
 
-TEST_F(PretrainedBertTest, QuestionsNeedTokenTypes) {
+TEST_F(PretrainedBertTest, QuestionsNeedNoTokenTypes) {
   Pretrain();
   folder_.Write("model/tokenizer_config.json", R"({"model_input_names": ["input_ids"]})");
   EXPECT_EQ(LoadStatus(), absl::OkStatus());
   config_.task = &answering::Spec();
-  EXPECT_THAT(FetchInputs(config_), IsBadInput("its tokenizer gives no token types"));
+  EXPECT_EQ(FetchInputs(config_).status(), absl::OkStatus());
 }
 
 class PretrainedImageTest : public PretrainedTest {

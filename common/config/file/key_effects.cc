@@ -27,7 +27,7 @@ std::vector<KeyCondition> GeneralConditions() {
        }},
       {{"model.lowercase"},
        "model.type",
-       "model.type bert",
+       "a model for text",
        [](const Config& c) { return c.model.family().input == Modality::kText; }},
       {{"model.dropout"},
        "model.type",

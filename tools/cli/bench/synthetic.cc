@@ -10,10 +10,11 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "absl/strings/str_split.h"
 #include "common/base/files.h"
 #include "common/base/status_macros.h"
 #include "common/base/text.h"
+#include "worker/io/tokenizer/tokenizer.h"
+#include "worker/tasks/encoder/bert_source.h"
 #include "worker/tasks/image/spec/image_spec.h"
 #include "worker/tasks/load_task.h"
 #include "worker/tasks/pretraining/spec/pretraining_spec.h"
@@ -35,29 +36,38 @@ bool MakesUpVocabulary(const ModelConfig& model) {
 }
 
 // A job with the same model that is sure to load, whatever its task and data were.
-Config Probe(const Config& config, const std::string& table) {
+Config Probe(const Config& config) {
   Config probe{.model = config.model, .origins = config.origins};
   probe.model.freeze.clear();
-  probe.data.train = table;
+  probe.data.train = config.data.train;
   probe.data.max_length = config.data.max_length;
   return probe;
 }
 
-// The tokens that stay one token when they stand between spaces.
-absl::StatusOr<Words> ReadWords(const Config& config, const std::string& folder) {
-  const std::string table = folder + "/probe.tsv";
-  RETURN_IF_ERROR(WriteFileAtomically(table, "text\tlabel\nyes\t0\nno\t1\n", /*sync=*/false));
-  ASSIGN_OR_RETURN(Task task, LoadTask(Probe(config, table)));
-  Words words = absl::StrSplit(task.export_files["vocab.txt"], '\n', absl::SkipEmpty());
-  std::erase_if(words, [](const std::string& word) {
-    return !std::ranges::all_of(
+// Each of `words` is one token, at the start of a text and after a space.
+struct Vocabulary {
+  Words words;
+  int special_tokens_of_pair = 3;
+};
+
+absl::StatusOr<Vocabulary> ReadWords(const Config& config) {
+  ASSIGN_OR_RETURN(const BertSource source, OpenBertSource(Probe(config)));
+  const TokenizerSpec& spec = source.tokenizer.spec;
+  const Tokenizer tokenizer(spec);
+  Words words;
+  for (const std::string& token : spec.vocabulary) {
+    // BPE and Unigram begin a word's first token with a character that is not ASCII.
+    const std::string word(std::ranges::find_if(token, absl::ascii_isascii), token.end());
+    const bool is_plain = std::ranges::all_of(
         word, [](char c) { return absl::ascii_islower(c) || absl::ascii_isdigit(c); });
-  });
-  if (!words.empty()) return words;
+    if (word.empty() || !is_plain) continue;
+    if (tokenizer.Tokenize(absl::StrCat(word, " ", word)).size() == 2) words.push_back(word);
+  }
+  if (!words.empty()) return Vocabulary{std::move(words), spec.SpecialTokens(/*pair=*/true)};
   return absl::InvalidArgumentError("--synthetic: the vocabulary has no word of a-z and 0-9 alone");
 }
 
-absl::StatusOr<Words> MakeUpWords(const ModelConfig& model, const std::string& path) {
+absl::StatusOr<Vocabulary> MakeUpWords(const ModelConfig& model, const std::string& path) {
   const Words special = {"[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"};
   int size = 0;
   const auto field = model.config.find("vocab_size");
@@ -69,13 +79,13 @@ absl::StatusOr<Words> MakeUpWords(const ModelConfig& model, const std::string& p
   RETURN_IF_ERROR(WriteFileAtomically(
       path, absl::StrCat(absl::StrJoin(special, "\n"), "\n", absl::StrJoin(words, "\n"), "\n"),
       /*sync=*/false));
-  return words;
+  return Vocabulary{std::move(words)};
 }
 
 class TextWriter {
  public:
-  TextWriter(const Config& config, Words words)
-      : config_(config), words_(std::move(words)), random_(config.seed) {}
+  TextWriter(const Config& config, Vocabulary vocabulary)
+      : config_(config), vocabulary_(std::move(vocabulary)), random_(config.seed) {}
 
   // Returns the file's content, and adds the keys that describe it.
   std::string Write(int64_t rows, Words& overrides) {
@@ -95,7 +105,8 @@ class TextWriter {
     } else if (kind == "questions") {
       overrides.insert(overrides.end(),
                        {"data.format=jsonl", "data.doc_stride=0", "data.max_question_length=1"});
-      for (int64_t row = 0; row < rows; ++row) text += Question(row, room - 2);
+      const int64_t context = config_.data.max_length - vocabulary_.special_tokens_of_pair - 1;
+      for (int64_t row = 0; row < rows; ++row) text += Question(row, context);
     } else {
       overrides.insert(overrides.end(), {"data.format=tsv", "data.text=text", "data.header=true"});
       if (config_.task->Reads("data.labels")) overrides.emplace_back("data.labels=[a, b]");
@@ -109,9 +120,10 @@ class TextWriter {
 
  private:
   std::string Draw(int64_t count, std::string_view separator) {
+    const Words& words = vocabulary_.words;
     std::string text;
     for (int64_t i = 0; i < count; ++i) {
-      absl::StrAppend(&text, i == 0 ? "" : separator, words_[random_() % words_.size()]);
+      absl::StrAppend(&text, i == 0 ? "" : separator, words[random_() % words.size()]);
     }
     return text;
   }
@@ -125,7 +137,7 @@ class TextWriter {
   }
 
   const Config& config_;
-  Words words_;
+  Vocabulary vocabulary_;
   std::mt19937 random_;
 };
 
@@ -165,12 +177,12 @@ absl::Status WriteImages(const Config& config, int64_t rows, const std::string& 
 absl::Status WriteTexts(const Config& config, int64_t rows, const std::string& folder,
                         Words& overrides) {
   const bool made_up = MakesUpVocabulary(config.model);
-  ASSIGN_OR_RETURN(Words words, made_up ? MakeUpWords(config.model, folder + "/vocab.txt")
-                                        : ReadWords(config, folder));
+  ASSIGN_OR_RETURN(Vocabulary vocabulary,
+                   made_up ? MakeUpWords(config.model, folder + "/vocab.txt") : ReadWords(config));
   if (made_up) overrides.push_back("model.vocab=" + folder + "/vocab.txt");
   overrides.push_back("data.train=" + folder + "/train");
   return WriteFileAtomically(folder + "/train",
-                             TextWriter(config, std::move(words)).Write(rows, overrides),
+                             TextWriter(config, std::move(vocabulary)).Write(rows, overrides),
                              /*sync=*/false);
 }
 
@@ -180,7 +192,7 @@ absl::Status FetchForSyntheticData(const Config& config) {
   if (config.model.family().input == Modality::kImages || MakesUpVocabulary(config.model)) {
     return absl::OkStatus();
   }
-  return FetchInputs(Probe(config, config.data.train)).status();
+  return FetchInputs(Probe(config)).status();
 }
 
 absl::StatusOr<Words> WriteSyntheticData(const Config& config, const std::string& folder) {

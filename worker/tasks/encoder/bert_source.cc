@@ -84,9 +84,9 @@ absl::StatusOr<LoadedTokenizer> OpenTokenizer(const Config& config, ModelFolder*
 
 absl::Status CheckGivenVocabulary(const Config& config, const BertSource& source) {
   if (source.pretrained == nullptr || UsesOwnTokenizer(config.model)) return absl::OkStatus();
-  // A missing or unsupported tokenizer is no error here, because `model.vocab` replaces it.
-  const absl::StatusOr<LoadedTokenizer> own =
-      ReadTokenizer(*source.pretrained, source.tokenizer.spec.normalizer.lowercase);
+  // A missing or unsupported tokenizer is no error here, because `model.vocab` replaces it. Letter
+  // case does not matter to a comparison of the tokens.
+  const absl::StatusOr<LoadedTokenizer> own = ReadTokenizer(*source.pretrained, /*lowercase=*/false);
   return CheckVocabularyIsModels(source.tokenizer.spec, own.ok() ? &own->spec : nullptr,
                                  source.settings.bert.vocab_size, config.Place("model.vocab"));
 }

@@ -158,7 +158,7 @@ TEST_P(HoldoutTest, KnowsItsRowsThroughAnotherTokenizer) {
   config_.seed = 1;
   std::string vocabulary = "[PAD]\n[UNK]\n[CLS]\n[SEP]\n[MASK]\n";
   for (int word = 0; word < kWords; ++word) absl::StrAppend(&vocabulary, "w", word, "\n");
-  if (config_.model.type == ModelType::kBert) {
+  if (config_.model.family().input == Modality::kText) {
     config_.model.vocab = folder_.Write("with_one_more_word.txt", vocabulary);
   }
   ExpectRefusals("data.eval_fraction: ");

@@ -117,13 +117,16 @@ std::optional<std::string_view> InputOfShoalExport(const Json& fields) {
   if (Member(fields, "dtype") != "float32" || fields.contains("transformers_version")) {
     return std::nullopt;
   }
-  if (Member(fields, "model_type") != "bert") return "images";
+  const auto is_text_family = [&](const ModelFamily& family) {
+    return family.input == Modality::kText && Member(fields, "model_type") == Json(family.name);
+  };
+  if (std::ranges::none_of(ModelFamilies(), is_text_family)) return "images";
   const Json& names = Member(fields, "architectures");
   const std::string name = names.is_array() && !names.empty() ? TextOf(names.front()) : "";
-  if (name == "BertForSequenceClassification") return "table";
-  if (name == "BertForTokenClassification") return "sentences";
-  if (name == "BertForQuestionAnswering") return "questions";
-  if (name == "BertForMaskedLM" || name == "BertForPreTraining") return "corpus";
+  if (name.ends_with("ForSequenceClassification")) return "table";
+  if (name.ends_with("ForTokenClassification")) return "sentences";
+  if (name.ends_with("ForQuestionAnswering")) return "questions";
+  if (name.ends_with("ForMaskedLM") || name.ends_with("ForPreTraining")) return "corpus";
   return std::nullopt;
 }
 

@@ -140,10 +140,6 @@ absl::StatusOr<Inputs> OpenInputs(const Config& config) {
   Inputs inputs;
   ASSIGN_OR_RETURN(inputs.source, OpenBertSource(config));
   RETURN_IF_ERROR(CorpusDataset::Check(config, inputs.source.tokenizer.spec));
-  if (PredictsNextSentence(config) && inputs.source.settings.bert.type_vocab_size < 2) {
-    return InputError(config.Place("data.next_sentence"),
-                      "needs two token types, but the model's type_vocab_size is 1");
-  }
   ASSIGN_OR_RETURN(inputs.train, Open(config, train, inputs));
   ASSIGN_OR_RETURN(inputs.eval, Open(config, eval, inputs));
   return inputs;
