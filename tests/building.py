@@ -20,7 +20,7 @@ def copy_programs(folder):
     for target in ["//tools:programs", "//tools:python"]:
         result = build(target)
         assert result.returncode == 0, result.stderr
-    for name in ["bin", "python", "share"]:
+    for name in ["bin", "lib", "python", "share"]:
         shutil.copytree(ROOT / "bazel-bin/tools" / name, folder / name)
     for copied in folder.glob("**/"):
         copied.chmod(0o755)

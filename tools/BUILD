@@ -7,6 +7,7 @@ package(default_visibility = ["//:tools_and_up"])
 filegroup(
     name = "programs",
     srcs = [
+        ":arrow_plugin",
         ":binaries",
         ":share",
     ],
@@ -49,6 +50,13 @@ genrule(
         "bin/shoal-worker",
     ],
     cmd = "cp $(SRCS) $(RULEDIR)/bin",
+)
+
+genrule(
+    name = "arrow_plugin",
+    srcs = ["//worker/io/columnar/plugin:libshoal_arrow.so"],
+    outs = ["lib/libshoal_arrow.so"],
+    cmd = "cp $< $@",
 )
 
 genrule(

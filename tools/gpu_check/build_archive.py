@@ -27,6 +27,7 @@ def revision() -> str:
 
 
 def assemble(folder: Path, plugins: list[Path]) -> None:
+    # The checks read no Parquet, and Arrow's libraries would not fit.
     for name in ["bin", "python", PLUGIN]:
         copy(BUILT / name, folder / name)
     for plugin in plugins:
@@ -39,7 +40,7 @@ def assemble(folder: Path, plugins: list[Path]) -> None:
     for script in scripts + [ROOT / "tools/benchmarks" / name for name in FROM_BENCHMARKS]:
         copy(script, folder / "python" / script.name)
     shutil.copy(here / "run", folder)
-    shutil.copy(ROOT / "docs/gpu-check.md", folder / "README.md")
+    shutil.copy(here / "README.md", folder)
     (folder / "REVISION").write_text(revision() + "\n")
     tiny_data.write(folder / "data")
 

@@ -16,9 +16,19 @@ ROOT = Path(__file__).resolve().parents[2]
 BUILT = ROOT / "bazel-bin/tools"
 BUILD_DEADLINE_S = 3 * 3600
 PLUGIN = "lib/libshoal_cuda.so"
+ARROW_PLUGIN = "lib/libshoal_arrow.so"
 # Where NVIDIA's wheels lie, seen from the plug-in in an installed wheel.
 NVIDIA_WHEELS = [f"$ORIGIN/../../nvidia/{name}/lib" for name in ["cu13", "cudnn", "nccl"]]
 SHARED_SOURCES = ["docs", "examples", "tools/deploy/kubernetes", "tools/deploy/slurm"]
+# The manual links to these folders' READMEs.
+DESCRIBED_FOLDERS = [
+    "ps/checkpoint",
+    "tests/fuzz",
+    "tests/simulator",
+    "tools/benchmarks",
+    "tools/gpu_check",
+    "worker/backend/cuda",
+]
 
 
 def build() -> bool:
@@ -65,11 +75,12 @@ def copy(source: Path, target: Path) -> None:
 def assemble(folder: Path) -> None:
     has_plugin = build()
     (folder / "lib").mkdir(parents=True)
-    for name in ["bin", "share", "python", *[PLUGIN] * has_plugin]:
+    for name in ["bin", "share", "python", ARROW_PLUGIN, *[PLUGIN] * has_plugin]:
         copy(BUILT / name, folder / name)
-    for name in [*SHARED_SOURCES, "README.md", "CHANGELOG.md"]:
+    readmes = [f"{name}/README.md" for name in DESCRIBED_FOLDERS]
+    for name in [*SHARED_SOURCES, *readmes, "README.md", "CHANGELOG.md"]:
         copy(ROOT / name, folder / "share/shoal" / name)
-    relocate.bundle(sorted((folder / "bin").iterdir()), folder / "lib")
+    relocate.bundle([*sorted((folder / "bin").iterdir()), folder / ARROW_PLUGIN], folder / "lib")
     if has_plugin:
         relocate.bundle([folder / PLUGIN], folder / "lib", NVIDIA_WHEELS)
     libraries = [*folder.glob("lib/*"), *folder.glob("python/shoal/_libraries/*")]

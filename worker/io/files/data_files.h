@@ -5,8 +5,6 @@
 #include <string_view>
 #include <vector>
 
-#include "absl/functional/function_ref.h"
-#include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "common/config/config.h"
 
@@ -23,13 +21,9 @@ absl::StatusOr<std::vector<std::string>> ListDataFiles(const std::string& patter
 
 enum class DataKey { kTrain, kEval };
 
-// Reads the `text` of the file at `path`, and returns the name of its format.
-using FileReader =
-    absl::FunctionRef<absl::StatusOr<std::string>(std::string_view text, const std::string& path)>;
-
-// Gives `read` each file that `key` names, in order, and adds a line to `notes` for each format.
-absl::Status ReadDataFiles(const Config& config, DataKey key, FileReader read,
-                           std::vector<std::string>& notes);
+// Lists the files of text data that `key` names, as above. But a folder that `save_to_disk` wrote,
+// or one of Parquet or Arrow files, gives those of the right split, as ListDatasetFolder says.
+absl::StatusOr<std::vector<std::string>> ListDataFiles(const Config& config, DataKey key);
 
 // Returns the file, glob or folder that `key` names.
 inline const std::string& DataPattern(const Config& config, DataKey key) {

@@ -41,6 +41,11 @@ absl::StatusOr<const Json*> FindField(const Record& record, const std::vector<st
   for (const std::string& name : names) {
     if (const Json& value = Member(record.fields, name); !value.is_null()) return &value;
   }
+  for (const std::string& name : names) {
+    if (record.fields.contains(name)) {
+      return InputError(record.place, Quoted(name), " is null; fill it in, or remove the row");
+    }
+  }
   std::vector<std::string> present;
   for (const auto& field : record.fields.items()) {
     if (!field.value().is_null()) present.push_back(field.key());

@@ -46,7 +46,8 @@ constexpr std::pair<std::string_view, std::string_view> kRefusedFormats[] = {
     {"\x28\xb5\x2f\xfd", "damaged or packed twice"},
     {"\xd0\xcf\x11\xe0", "an Excel workbook; save it as CSV or text"},
     {"7z\xbc\xaf", "a 7-Zip archive; unpack it"},
-    {"PAR1\x15", "a Parquet file; save it as JSON Lines or CSV"},
+    {"PAR1\x15", "a Parquet file, which can only be the data of a text task, and not packed"},
+    {{"ARROW1\0", 7}, "an Arrow file, which can only be the data of a text task, and not packed"},
     {"version https://git-lfs", "a Git LFS pointer; run `git lfs pull` in its folder"},
 };
 

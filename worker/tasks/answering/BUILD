@@ -5,6 +5,7 @@ folder_library(
         "//common/base",
         "//common/config",
         "//worker/engine",
+        "//worker/io/columnar",
         "//worker/io/files",
         "//worker/io/tokenizer",
         "//worker/tasks/answering/spec",

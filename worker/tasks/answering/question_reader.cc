@@ -9,6 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "common/base/status_macros.h"
+#include "worker/io/columnar/records.h"
 #include "worker/io/files/input_error.h"
 #include "worker/io/files/json_file.h"
 #include "worker/io/files/json_records.h"
@@ -145,7 +146,7 @@ class QuestionReader {
     if (labeled()) set_.allows_no_answer = false;
   }
 
-  absl::StatusOr<std::string> ReadFile(std::string_view text, const std::string& path) {
+  absl::StatusOr<std::string> ReadJson(std::string_view text, const std::string& path) {
     std::string format = "JSON records";
     RETURN_IF_ERROR(ForEachRecord(text, path, [&](const Record& record) {
       if (!Member(record.fields, "data").is_array()) return AddItem(record, ": ");
@@ -158,6 +159,14 @@ class QuestionReader {
                        [&](const Record& item) { return AddItem(item, "."); });
     }));
     return format;
+  }
+
+  absl::StatusOr<std::string> ReadColumnar(const ColumnarFile& file) {
+    ASSIGN_OR_RETURN(const std::vector<int> columns, ColumnsInUse(file));
+    RETURN_IF_ERROR(shards_.Add(file, columns));
+    RETURN_IF_ERROR(
+        ForEachRecord(file, columns, [this](const Record& row) { return AddItem(row, ": "); }));
+    return std::string(file.format_name());
   }
 
   QuestionSet Finish(std::vector<std::string>& notes) && {
@@ -176,6 +185,23 @@ class QuestionReader {
 
  private:
   bool labeled() const { return config_.purpose != Purpose::kPredict; }
+
+  absl::StatusOr<std::vector<int>> ColumnsInUse(const ColumnarFile& file) const {
+    if (const std::optional<int> articles = file.FindColumn("paragraphs")) {
+      return std::vector{*articles};
+    }
+    std::vector<int> columns;
+    ASSIGN_OR_RETURN(columns.emplace_back(), ChooseColumn(file, question_fields_, "data.text"));
+    ASSIGN_OR_RETURN(columns.emplace_back(), ChooseColumn(file, context_fields_, "data.text"));
+    if (labeled()) {
+      ASSIGN_OR_RETURN(columns.emplace_back(), ChooseColumn(file, answer_fields_, "data.label"));
+      if (const std::optional<int> flag = file.FindColumn("is_impossible")) {
+        columns.push_back(*flag);
+      }
+    }
+    RETURN_IF_ERROR(AddIdColumn(config_, file, columns));
+    return columns;
+  }
 
   // Adds one of SQuAD's articles, or a question with its own context.
   absl::Status AddItem(const Record& item, std::string_view separator) {
@@ -236,6 +262,7 @@ class QuestionReader {
   std::vector<std::string> question_fields_ = {"question"};
   std::vector<std::string> context_fields_ = {"context"};
   std::vector<std::string> answer_fields_;
+  ShardCheck shards_;
   QuestionSet set_;
   std::map<std::string, int32_t> contexts_;  // Maps a context's text to its index.
   int64_t moved_ = 0;
@@ -263,8 +290,8 @@ absl::StatusOr<QuestionSet> ReadQuestions(const Config& config, DataKey key,
   QuestionReader reader(config);
   RETURN_IF_ERROR(ReadDataFiles(
       config, key,
-      [&](std::string_view text, const std::string& path) { return reader.ReadFile(text, path); },
-      notes));
+      [&](std::string_view text, const std::string& path) { return reader.ReadJson(text, path); },
+      [&](const ColumnarFile& file) { return reader.ReadColumnar(file); }, notes));
   QuestionSet set = std::move(reader).Finish(notes);
   if (set.questions.empty()) return InputError(DataPattern(config, key), "has no questions");
   return set;

@@ -15,8 +15,8 @@ namespace shoal::answering {
 // The limit on the size of a question, and of a context.
 inline constexpr int64_t kMaxPassageBytes = 4 << 20;
 
-// Reads SQuAD's JSON, or records with a question, a context and answers: at least one question.
-// A prediction's answers are not looked at.
+// Reads SQuAD's JSON, or rows of JSON, Parquet or Arrow with a question, a context and answers: at
+// least one question. A prediction's answers are not looked at.
 absl::StatusOr<QuestionSet> ReadQuestions(const Config& config, DataKey key,
                                           std::vector<std::string>& notes);
 

@@ -7,6 +7,7 @@ folder_library(
         "//common/config",
         "//models",
         "//worker/engine",
+        "//worker/io/columnar",
         "//worker/io/files",
         "//worker/io/hub",
         "//worker/io/tokenizer",

@@ -22,7 +22,6 @@
 #include "common/base/status_macros.h"
 #include "worker/io/files/fingerprint.h"
 #include "worker/io/files/input_error.h"
-#include "worker/io/files/text_file.h"
 #include "worker/io/tokenizer/spec_writer.h"
 #include "worker/tasks/pretraining/build_lock.h"
 #include "worker/tasks/pretraining/corpus_tokenizer.h"
@@ -106,6 +105,7 @@ absl::StatusOr<uint64_t> KeyOf(const Corpus& corpus, const TokenizerSpec& tokeni
       TokenizerFingerprint(tokenizer),
       std::array<int64_t, 2>{kTokenFileVersion, tokenizer.AddedId(tokenizer.sep_token)},
       corpus.encoding.name);
+  if (!corpus.column.empty()) key = FingerprintAfter(key, corpus.column);
   for (const std::string& path : corpus.paths) {
     struct stat info;
     if (stat(path.c_str(), &info) != 0) {
@@ -151,7 +151,7 @@ absl::Status Build(const Corpus& corpus, const TokenizerSpec& spec, const std::s
   const auto elapsed = [&] { return Clock(absl::ToDoubleSeconds(absl::Now() - start)); };
   int64_t bytes = 0;
   for (size_t file = 0; file < corpus.paths.size(); ++file) {
-    RETURN_IF_ERROR(StreamTextFile(corpus.paths[file], corpus.encoding, [&](std::string_view text) {
+    RETURN_IF_ERROR(StreamCorpusFile(corpus, corpus.paths[file], [&](std::string_view text) {
       progress.Show(absl::StrFormat("Tokenising %s: file %d of %d, %.0f MB in %s", name, file + 1,
                                     corpus.paths.size(), bytes / 1e6, elapsed()));
       bytes += std::ssize(text);

@@ -3,21 +3,14 @@
 
 #include <iostream>
 #include <string>
-#include <vector>
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
-#include "common/base/text_decoder.h"
 #include "worker/io/tokenizer/spec.h"
+#include "worker/tasks/pretraining/corpus_files.h"  // IWYU pragma: export
 #include "worker/tasks/pretraining/token_file.h"
 
 namespace shoal::pretraining {
-
-struct Corpus {
-  std::string name;                // The file, glob or folder that messages name.
-  std::vector<std::string> paths;  // Files of plain text.
-  EncodingKey encoding;
-};
 
 struct CacheOptions {
   std::string folder;

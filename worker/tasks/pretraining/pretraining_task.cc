@@ -9,15 +9,12 @@
 
 #include "absl/log/check.h"
 #include "absl/log/log.h"
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "common/base/process/process.h"
 #include "common/base/status_macros.h"
 #include "worker/io/files/data_files.h"
 #include "worker/io/files/input_error.h"
-#include "worker/io/files/text_file.h"
-#include "worker/io/files/unpack.h"
 #include "worker/io/hub/environment.h"
 #include "worker/tasks/base/scorer.h"
 #include "worker/tasks/base/task.h"
@@ -83,29 +80,6 @@ struct Inputs {
   std::vector<std::string> notes;
 };
 
-bool IsNamedLikeTable(const std::string& path) {
-  const std::string lower = absl::AsciiStrToLower(path);
-  const std::string_view name = WithoutPackedExtension(lower);
-  return name.ends_with(".csv") || name.ends_with(".tsv") || name.ends_with(".json") ||
-         name.ends_with(".jsonl");
-}
-
-// The corpus has no files if `name` is empty.
-absl::StatusOr<Corpus> ListCorpus(const Config& config, std::string_view key,
-                                  const std::string& name) {
-  Corpus corpus = {.name = name, .encoding = DataEncoding(config)};
-  if (name.empty()) return corpus;
-  ASSIGN_OR_RETURN(corpus.paths, ListDataFiles(name, config.Place(key)));
-  for (const std::string& path : corpus.paths) {
-    if (config.data.format == "auto" && IsNamedLikeTable(path)) {
-      return InputError(path,
-                        "is named like a table, but pre-training reads plain text; write the texts "
-                        "to a file of their own, or set data.format to text to read it as it is");
-    }
-  }
-  return corpus;
-}
-
 absl::StatusOr<std::shared_ptr<const TokenFile>> Open(const Config& config, const Corpus& corpus,
                                                       Inputs& inputs) {
   if (corpus.paths.empty()) return nullptr;
@@ -116,7 +90,7 @@ absl::StatusOr<std::shared_ptr<const TokenFile>> Open(const Config& config, cons
   const TokenFileHeader& header = file.header();
   const int64_t tokens = header.ids - (header.documents - 1);
   inputs.notes.push_back(absl::StrFormat(
-      "%s: plain text, %s, %s, %s (%.2f%% unknown); cached in %s", Printable(corpus.name),
+      "%s: %s, %s, %s, %s (%.2f%% unknown); cached in %s", Printable(corpus.name), corpus.formats,
       Counted(std::ssize(corpus.paths), "file"), Counted(header.documents, "document"),
       Counted(tokens, "token"), 100.0 * header.unknown / tokens, Printable(file.path())));
   return std::make_shared<const TokenFile>(std::move(file));
@@ -134,9 +108,11 @@ absl::StatusOr<Inputs> OpenInputs(const Config& config) {
   if (reads_train && data.train.empty()) {
     return InputError(config.Place("data.train"), "is not set");
   }
+  // A corpus that the job does not read has no files.
   ASSIGN_OR_RETURN(const Corpus train,
-                   ListCorpus(config, "data.train", reads_train ? data.train : ""));
-  ASSIGN_OR_RETURN(const Corpus eval, ListCorpus(config, "data.eval", data.eval));
+                   reads_train ? ListCorpus(config, DataKey::kTrain) : Corpus());
+  ASSIGN_OR_RETURN(const Corpus eval,
+                   data.eval.empty() ? Corpus() : ListCorpus(config, DataKey::kEval));
   Inputs inputs;
   ASSIGN_OR_RETURN(inputs.source, OpenBertSource(config));
   RETURN_IF_ERROR(CorpusDataset::Check(config, inputs.source.tokenizer.spec));

@@ -56,7 +56,7 @@ TEST(KeyEffects, EachKeyWorksOrIsRefused) {
       {"model.batch_norm_momentum=0.5", kImages, "model.type=resnet50"},
       {"data.max_length=64", kImages, kCorpus},
       {"data.encoding=koi8-r", kImages, kCorpus},
-      {"data.text=a", kCorpus, kAnswers},
+      {"data.text=a", kImages, kCorpus},
       {"data.label=a", kImages, ""},
       {"data.id=a", kCorpus, ""},
       {"data.labels=[a,b]", kAnswers, kImages},

@@ -5,6 +5,7 @@ folder_library(
         "//common/base",
         "//common/config",
         "//worker/engine",
+        "//worker/io/columnar",
         "//worker/io/files",
         "//worker/io/labels",
         "//worker/io/table",

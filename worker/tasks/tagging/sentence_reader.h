@@ -11,8 +11,8 @@
 
 namespace shoal::tagging {
 
-// Reads CoNLL, or records with a list of words and one of tags: at least one sentence. A
-// prediction's tags are not looked at.
+// Reads CoNLL, or rows of JSON, Parquet or Arrow with a list of words and one of tags: at least one
+// sentence. A prediction's tags are not looked at.
 absl::StatusOr<SentenceSet> ReadSentences(const Config& config, DataKey key,
                                           std::vector<std::string>& notes);
 

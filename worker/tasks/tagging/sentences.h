@@ -18,6 +18,7 @@ struct Sentence {
 struct SentenceSet {
   std::vector<Sentence> sentences;
   SeenLabels tags;
+  std::vector<std::string> tag_names;  // All tags in order, if the files' metadata names them.
 
   // `place` is called for a new tag only.
   template <typename Place>

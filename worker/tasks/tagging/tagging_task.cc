@@ -34,6 +34,7 @@ absl::StatusOr<Split> ReadSplit(const Config& config, std::vector<std::string>& 
   }
   if (config.data.eval_fraction) {
     std::vector<Sentence> all = std::exchange(split.train.sentences, {});
+    split.eval.tag_names = split.train.tag_names;
     ASSIGN_OR_RETURN(const Holdout holdout, Holdout::Create(config, std::ssize(all), "sentence"));
     for (int64_t index = 0; index < std::ssize(all); ++index) {
       (holdout.HoldsOut(index) ? split.eval : split.train)
@@ -47,8 +48,9 @@ absl::StatusOr<Split> ReadSplit(const Config& config, std::vector<std::string>& 
 
 absl::Status CheckTags(const Config& config, const Split& split, const Classes& classes) {
   for (const SentenceSet* set : {&split.train, &split.eval}) {
+    const Classes for_set = classes.ForFile(set->tag_names);
     for (const auto& [tag, place] : set->tags) {
-      if (!classes.Find(tag)) return classes.Unknown(tag, place);
+      if (!for_set.Find(tag)) return for_set.Unknown(tag, place);
     }
   }
   RETURN_IF_ERROR(classes.CheckSpellings(split.eval.tags));
@@ -74,15 +76,16 @@ absl::StatusOr<Task> LoadTaggingTask(const Config& config) {
   Task task;
   ASSIGN_OR_RETURN(Split split, ReadSplit(config, task.notes));
   ASSIGN_OR_RETURN(BertSource source, OpenBertSource(config));
-  ASSIGN_OR_RETURN(const Classes classes,
-                   Classes::Choose(config, split.train.tags, source.class_names));
+  ASSIGN_OR_RETURN(
+      const Classes classes,
+      Classes::Choose(config, split.train.tags, source.class_names, split.train.tag_names));
   RETURN_IF_ERROR(CheckTags(config, split, classes));
 
   AdaptToSplitWords(source.tokenizer.spec);
   const Tokenizer tokenizer(source.tokenizer.spec);
   const auto encode = [&](SentenceSet& set, std::string_view title) {
-    return EncodeSentences(tokenizer, classes, config.data.max_length, std::move(set.sentences),
-                           title, task.notes);
+    return EncodeSentences(tokenizer, classes.ForFile(set.tag_names), config.data.max_length,
+                           std::move(set.sentences), title, task.notes);
   };
   if (config.purpose == Purpose::kTrain) {
     ASSIGN_OR_RETURN(auto train, encode(split.train, "Training data"));

@@ -9,7 +9,7 @@ const TaskSpec& Spec() {
   using config_value::Flag, config_value::Integer, config_value::Number, config_value::Optional;
   static const auto* const spec = new TaskSpec{
       .name = "question_answering",
-      .formats = {"squad", "jsonl"},
+      .formats = {"squad", "jsonl", "parquet", "arrow"},
       .data_kind = "questions",
       .cut_keys = {"max_question_length", "doc_stride"},
       .joins_texts = [](const Config&) { return true; },

@@ -9,12 +9,12 @@ const TaskSpec& Spec() {
   using config_value::Ends, config_value::Flag, config_value::Number;
   static const auto* const spec = new TaskSpec{
       .name = "pretraining",
-      .formats = {"text"},
+      .formats = {"text", "parquet", "arrow"},
       .data_kind = "corpus",
       .cut_keys = {"next_sentence"},
       .reads_corpus = true,
       .joins_texts = PredictsNextSentence,
-      .shared_keys = {"data.max_length", "data.encoding"},
+      .shared_keys = {"data.max_length", "data.encoding", "data.text"},
       .own_keys = {TaskKey("data.mask_probability", &Settings::mask_probability, kResult,
                            Number(0, 1, Ends::kAboveMin)),
                    TaskKey("data.next_sentence", &Settings::next_sentence, kResult, Flag())},

@@ -7,7 +7,7 @@ namespace shoal::tagging {
 const TaskSpec& Spec() {
   static const auto* const spec = new TaskSpec{
       .name = "token_classification",
-      .formats = {"conll", "conllu", "jsonl"},
+      .formats = {"conll", "conllu", "jsonl", "parquet", "arrow"},
       .data_kind = "sentences",
       .shared_keys = {"data.max_length", "data.encoding", "data.text", "data.label", "data.id",
                       "data.labels", "data.first_label", "data.skip_lines", "train.label_smoothing",
