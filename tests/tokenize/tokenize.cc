@@ -3,7 +3,8 @@
 //   tokenize TOKENIZER MAX_LENGTH [EXPORT_FOLDER]
 //
 // TOKENIZER is a vocab.txt or a model's folder. Each line of standard input is a JSON list of one
-// or two texts, and gives a line of output: [ids, how many of them have token type 0].
+// or two texts, and gives a line of output: [ids, how many of them have token type 0, offsets]. The
+// offsets are those of a single text's tokens in characters, as one flat list; a pair has none.
 #include <exception>
 #include <iostream>
 #include <optional>
@@ -16,6 +17,7 @@
 #include "common/base/files.h"
 #include "common/base/status_macros.h"
 #include "worker/io/files/json_file.h"
+#include "worker/io/files/utf8.h"
 #include "worker/io/tokenizer/spec_reader.h"
 #include "worker/io/tokenizer/spec_writer.h"
 #include "worker/io/tokenizer/tokenizer.h"
@@ -23,9 +25,22 @@
 namespace shoal {
 namespace {
 
+std::vector<int> CharacterOffsets(const Tokenizer& tokenizer, std::string_view text) {
+  std::vector<int> characters_before = {0};
+  for (const char byte : text) {
+    characters_before.push_back(characters_before.back() + (IsContinuationByte(byte) ? 0 : 1));
+  }
+  const TokensWithOffsets tokens = tokenizer.TokenizeWithOffsets(text);
+  std::vector<int> offsets;
+  for (const auto [begin, end] : tokens.offsets) {
+    offsets.insert(offsets.end(), {characters_before[begin], characters_before[end]});
+  }
+  return offsets;
+}
+
 absl::Status Run(const std::vector<std::string>& arguments) {
   int max_length;
-  if (arguments.size() < 2 || !absl::SimpleAtoi(arguments[1], &max_length) || max_length < 3) {
+  if (arguments.size() < 2 || !absl::SimpleAtoi(arguments[1], &max_length) || max_length < 4) {
     return absl::InvalidArgumentError("usage: tokenize TOKENIZER MAX_LENGTH [EXPORT_FOLDER]");
   }
   LocalFolder folder(arguments[0]);
@@ -47,7 +62,9 @@ absl::Status Run(const std::vector<std::string>& arguments) {
     if (texts.empty() || texts.size() > 2) return absl::InvalidArgumentError("give 1 or 2 texts");
     const Encoding encoding = tokenizer.Encode(
         texts[0], texts.size() == 2 ? std::optional(texts[1]) : std::nullopt, max_length);
-    std::cout << "[[" << absl::StrJoin(encoding.ids, ",") << "]," << encoding.first_length << "]\n";
+    std::cout << "[[" << absl::StrJoin(encoding.ids, ",") << "]," << encoding.first_length << ",[";
+    if (texts.size() == 1) std::cout << absl::StrJoin(CharacterOffsets(tokenizer, texts[0]), ",");
+    std::cout << "]]\n";
   }
   return absl::OkStatus();
 }

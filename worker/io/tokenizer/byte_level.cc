@@ -10,8 +10,8 @@ namespace shoal {
 namespace {
 
 // To the regular expressions of the `tokenizers` library, characters from later versions of Unicode
-// are neither letters nor numbers. tests/parity/test_tokenizer_kinds.py tries every character, and
-// so shows when the library has moved.
+// are neither letters nor numbers. tests/parity/test_tokenizer.py tries every character, and so
+// shows when the library has moved.
 constexpr int kLibraryUnicodeVersion = 16;
 
 enum class CharacterClass { kLetter, kNumber, kSpace, kOther };

@@ -14,6 +14,8 @@
 
 #include "absl/strings/match.h"
 #include "worker/io/testing/fixtures.h"
+#include "worker/io/testing/tiny_tokenizers.h"
+#include "worker/io/tokenizer/spec_reader.h"
 #include "worker/tasks/pretraining/build_lock.h"
 #include "worker/tasks/pretraining/corpus_tokenizer.h"
 #include "worker/tasks/pretraining/test_support.h"
@@ -77,6 +79,29 @@ TEST(CorpusTokenizerTest, IdsFollowNeitherThreadsNorChunks) {
     ASSERT_EQ(tokenizer.Finish(), absl::OkStatus());
     EXPECT_EQ(ids, expected.ids) << expected.text;
     EXPECT_EQ(tokenizer.documents(), documents);
+  }
+}
+
+TEST(CorpusTokenizerTest, BpeTakesALineBreakForASpace) {
+  const ScratchFolder folder;
+  const TokenizerSpec spec =
+      ReadTokenizerFile(folder.Write("tokenizer.json", TinyBpeJson()), std::nullopt).value().spec;
+  const std::vector<int32_t> expected = Tokenizer(spec).Tokenize("ab   a ab's a</s>b ab</s>a");
+  std::mt19937 random(2);
+  for (int round = 0; round < 30; ++round) {
+    std::vector<int32_t> ids;
+    CorpusTokenizer tokenizer(spec, 2, Between(random, 1, 12), [&](absl::Span<const int32_t> more) {
+      ids.insert(ids.end(), more.begin(), more.end());
+      return absl::OkStatus();
+    });
+    for (std::string_view rest = " \n  ab   a  \nab's\n a\n \n\nb ab \n\n a "; !rest.empty();) {
+      const size_t length = rest.find_first_of(" \n", Between(random, 0, 3));
+      const std::string_view block = rest.substr(0, std::min(length, rest.size()) + 1);
+      ASSERT_EQ(tokenizer.Add(block), absl::OkStatus());
+      rest.remove_prefix(block.size());
+    }
+    ASSERT_EQ(tokenizer.Finish(), absl::OkStatus());
+    EXPECT_EQ(ids, expected);
   }
 }
 
