@@ -172,7 +172,8 @@ absl::Status Questions(std::string_view input) {
       answering::ReadQuestions(config, DataKey::kTrain, notes);
   RETURN_IF_ERROR(BlamesInput(set.status()));
   for (const answering::Question& question : set->questions) {
-    const std::string_view context = set->contexts.at(question.context);
+    CHECK(0 <= question.context && question.context < set->contexts.size());
+    const std::string_view context = set->contexts[question.context];
     const auto [begin, end] = question.first_answer;
     CHECK(0 <= begin && begin <= end && end <= std::ssize(context));
     CHECK_EQ(begin == end, question.answers.empty());

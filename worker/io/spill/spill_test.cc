@@ -3,10 +3,12 @@
 
 #include <csignal>
 #include <filesystem>
+#include <map>
 #include <random>
 #include <ranges>
 
 #include "absl/strings/str_join.h"
+#include "worker/io/spill/distinct_strings.h"
 #include "worker/io/spill/spill_array.h"
 #include "worker/io/spill/spill_strings.h"
 #include "worker/io/testing/fixtures.h"
@@ -115,6 +117,19 @@ TEST_F(SpillTest, KeepsStringsAndDistinctValues) {
   SpillArray<int> values = {3, 1, 3, 2, 1};
   SortDistinct(values);
   EXPECT_THAT(values, ElementsAre(1, 2, 3));
+}
+
+TEST_F(SpillTest, NumbersStringsAsTheyFirstCome) {
+  std::mt19937 random(2);
+  DistinctStrings distinct;
+  std::map<std::string, int64_t> expected;
+  for (int round = 0; round < 3000; ++round) {
+    const std::string string = round == 5 ? "" : std::to_string(random() % 1000);
+    ASSERT_EQ(distinct.Intern(string), expected.emplace(string, expected.size()).first->second);
+  }
+  const SpillStrings strings = std::move(distinct).TakeStrings();
+  ASSERT_EQ(strings.size(), std::ssize(expected));
+  for (const auto& [string, number] : expected) EXPECT_EQ(strings[number], string);
 }
 
 }  // namespace

@@ -7,6 +7,7 @@ folder_library(
         "//worker/engine",
         "//worker/io/columnar",
         "//worker/io/files",
+        "//worker/io/spill",
         "//worker/io/tokenizer",
         "//worker/tasks/answering/spec",
         "//worker/tasks/base",

@@ -36,8 +36,8 @@ struct AnsweringScorer::Answer {
 AnsweringScorer::Answer AnsweringScorer::Choose(int64_t row,
                                                 absl::Span<const float>& logits) const {
   const Windows& windows = data_->questions[row].windows;
-  const int32_t context = data_->source.questions[row].context;
-  const std::vector<TextRange>& offsets = data_->contexts[context].offsets;
+  const int32_t context = data_->source.questions.ContextOf(row);
+  const absl::Span<const TextRange> offsets = data_->ContextOffsets(context);
   Answer answer;
   TextRange best;
   for (int64_t window = 0; window < windows.count(); ++window) {
@@ -71,7 +71,7 @@ Scores AnsweringScorer::Score(int64_t begin, int64_t end, const Outputs& outputs
   Scores scores;
   absl::Span<const float> logits = outputs.logits;
   for (int64_t row = begin; row < end; ++row) {
-    const Question& question = data_->source.questions[row];
+    const Question question = data_->source.questions[row];
     const AnswerMatch match = MatchAnswer(Choose(row, logits).text, question.answers,
                                           data_->source.contexts[question.context]);
     scores.AddTerm("exact_match", match.exact);
@@ -105,22 +105,25 @@ int64_t AnsweringScorer::PredictionBytes() const {
     id = std::max<int64_t>(id, std::ssize(question.id));
   }
   int64_t answer = 0;
-  for (const TokensWithOffsets& context : data_->contexts) {
-    const int64_t tokens = std::ssize(context.offsets);
+  for (int64_t context = 0; context < data_->source.contexts.size(); ++context) {
+    const absl::Span<const TextRange> offsets = data_->ContextOffsets(context);
+    const int64_t tokens = std::ssize(offsets);
     for (int64_t first = 0; first < tokens; ++first) {
       const int64_t last = std::min(first + options_.max_answer_length, tokens) - 1;
-      answer = std::max<int64_t>(answer, context.offsets[last].end - context.offsets[first].begin);
+      answer = std::max<int64_t>(answer, offsets[last].end - offsets[first].begin);
     }
   }
   return kFixedBytes + id + answer;
 }
 
 uint64_t AnsweringScorer::Fingerprint() const {
-  std::vector<uint64_t> parts = {
+  SpillArray<uint64_t> parts = {
       options_.no_answer_threshold.has_value(),
       FingerprintOf(
           absl::StrCat(options_.max_answer_length, " ", options_.no_answer_threshold.value_or(0)))};
-  for (const std::string& context : data_->source.contexts) parts.push_back(FingerprintOf(context));
+  for (const std::string_view context : data_->source.contexts) {
+    parts.push_back(FingerprintOf(context));
+  }
   for (const Question& question : data_->source.questions) {
     parts.push_back(FingerprintOf(question.id, std::array{std::ssize(question.answers)}));
     for (const std::string& answer : question.answers) parts.push_back(FingerprintOf(answer));

@@ -25,7 +25,7 @@ absl::StatusOr<QuestionSplit> ReadSplit(const Config& config, std::vector<std::s
   if (config.purpose == Purpose::kTrain || config.data.eval_fraction) {
     ASSIGN_OR_RETURN(split.train, ReadQuestions(config, DataKey::kTrain, notes));
   }
-  if (config.data.eval_fraction) return HoldOutQuestions(config, std::move(split.train));
+  if (config.data.eval_fraction) return HoldOutQuestions(config, split.train);
   if (!config.data.eval.empty()) {
     ASSIGN_OR_RETURN(split.eval, ReadQuestions(config, DataKey::kEval, notes));
   }

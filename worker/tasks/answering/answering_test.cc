@@ -198,7 +198,7 @@ TEST_F(AnsweringTest, LogitsAtTheLabelsGiveTheAnswersHoweverRowsAreDivided) {
   for (int64_t row = 0; row < scorer.rows(); ++row) {
     scores.Append(scorer.Score(row, row + 1, outputs_of(row, row + 1)));
     const std::string line = scorer.Predict(row, row + 1, outputs_of(row, row + 1));
-    const std::vector<std::string>& answers = set.questions[row].answers;
+    const std::vector<std::string> answers = set.questions[row].answers;
     ASSERT_EQ(Json::parse(line)["answer"], answers.empty() ? "" : answers.front());
     ASSERT_LE(std::ssize(line), scorer.PredictionBytes());
     lines += line;

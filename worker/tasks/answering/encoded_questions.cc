@@ -3,9 +3,11 @@
 #include <array>
 
 #include "absl/strings/str_cat.h"
+#include "common/base/status_macros.h"
 #include "worker/io/files/fingerprint.h"
 #include "worker/io/files/input_error.h"
 #include "worker/io/tokenizer/characters.h"
+#include "worker/tasks/base/tokenize_in_chunks.h"
 
 namespace shoal::answering {
 namespace {
@@ -48,7 +50,7 @@ void AddNotes(const Config& config, const EncodedQuestions& encoded, const Count
       Counted(counts.smaller_overlap, "question"), "; their windows overlap by half instead"));
 }
 
-void SetAnswer(TextRange answer, const std::vector<TextRange>& tokens, TokenizerKind kind,
+void SetAnswer(TextRange answer, absl::Span<const TextRange> tokens, TokenizerKind kind,
                EncodedQuestion& question) {
   if (answer.begin == answer.end) return;
   auto begin = std::ranges::upper_bound(tokens, answer.begin, {}, &TextRange::end);
@@ -61,6 +63,29 @@ void SetAnswer(TextRange answer, const std::vector<TextRange>& tokens, Tokenizer
   }
   question.answer_begin = static_cast<int32_t>(begin - tokens.begin());
   question.answer_end = static_cast<int32_t>(end - tokens.begin());
+}
+
+absl::Status EncodeContexts(const Config& config, const Tokenizer& tokenizer,
+                            const SpillStrings& contexts, std::string_view title,
+                            EncodedQuestions& encoded) {
+  constexpr int64_t kChunkContexts = 128;
+  using Chunk = std::vector<TokensWithOffsets>;
+  return TokenizeInChunks<Chunk>(
+      config, title, contexts.size(), kChunkContexts,
+      [&](int64_t begin, int64_t end) {
+        Chunk chunk(end - begin);
+        for (TokensWithOffsets& tokens : chunk) {
+          tokens = tokenizer.TokenizeWithOffsets(contexts[begin++]);
+        }
+        return chunk;
+      },
+      [&encoded](const Chunk& chunk) {
+        for (const TokensWithOffsets& tokens : chunk) {
+          encoded.context_ids.append(tokens.ids);
+          encoded.context_offsets.append(tokens.offsets);
+          encoded.context_starts.push_back(std::ssize(encoded.context_ids));
+        }
+      });
 }
 
 }  // namespace
@@ -78,20 +103,16 @@ absl::StatusOr<std::shared_ptr<const EncodedQuestions>> EncodeQuestions(
                               .sep_id = tokenizer.sep_id(),
                               .separators = separators,
                               .context_type = tokenizer.has_token_types() ? 1 : 0};
-  encoded.contexts.reserve(set.contexts.size());
-  for (const std::string& context : set.contexts) {
-    encoded.contexts.push_back(tokenizer.TokenizeWithOffsets(context));
-  }
+  RETURN_IF_ERROR(EncodeContexts(config, tokenizer, set.contexts, title, encoded));
   const Settings& settings = config.task_settings.Of<Settings>();
   Counts counts;
-  encoded.questions.reserve(set.questions.size());
   for (const Question& source : set.questions) {
-    const TokensWithOffsets& context = encoded.contexts[source.context];
+    const absl::Span<const TextRange> context = encoded.ContextOffsets(source.context);
     // As in run_qa.py, spaces before a question make no tokens.
     const std::string_view text = source.text;
     std::vector<int32_t> ids = tokenizer.Tokenize(text.substr(LeadingSpaces(text).size()));
     const Windows windows(settings, config.data.max_length, separators, std::ssize(ids),
-                          std::ssize(context.ids));
+                          std::ssize(context));
     if (windows.count() > EncodedQuestions::kMaxWindows) {
       return InputError(config.Place("data.doc_stride"), "question ", Quoted(source.text),
                         " needs ", Counted(windows.count(), "window"), ", and the limit is ",
@@ -100,10 +121,11 @@ absl::StatusOr<std::shared_ptr<const EncodedQuestions>> EncodeQuestions(
     }
     if (windows.question_tokens() < std::ssize(ids)) ++counts.cut;
     ids.resize(windows.question_tokens());
-    EncodedQuestion question = {std::move(ids), windows};
-    SetAnswer(source.first_answer, context.offsets, tokenizer.kind(), question);
+    EncodedQuestion question = {std::ssize(encoded.question_ids), windows};
+    encoded.question_ids.append(ids);
+    SetAnswer(source.first_answer, context, tokenizer.kind(), question);
     counts.Add(settings, source, question);
-    encoded.questions.push_back(std::move(question));
+    encoded.questions.push_back(question);
     encoded.first_samples.push_back(encoded.first_samples.back() + windows.count());
   }
   if (encoded.first_samples.back() > INT32_MAX) {
@@ -136,9 +158,11 @@ void AnsweringDataset::Fill(absl::Span<const int32_t> samples, int64_t /*epoch*/
     const auto [index, window] = Find(sample);
     const EncodedQuestion& question = data_->questions[index];
     const Windows& windows = question.windows;
-    const auto context = data_->contexts[data_->source.questions[index].context].ids.begin();
+    const int32_t* const context =
+        data_->ContextIds(data_->source.questions.ContextOf(index)).data();
+    const absl::Span<const int32_t> question_ids = data_->QuestionIds(question);
     ids.push_back(data_->cls_id);
-    ids.insert(ids.end(), question.ids.begin(), question.ids.end());
+    ids.insert(ids.end(), question_ids.begin(), question_ids.end());
     ids.resize(ids.size() + data_->separators, data_->sep_id);
     batch.token_types.resize(ids.size(), 0);
     ids.insert(ids.end(), context + windows.Begin(window), context + windows.End(window));
@@ -154,19 +178,17 @@ void AnsweringDataset::Fill(absl::Span<const int32_t> samples, int64_t /*epoch*/
 }
 
 uint64_t AnsweringDataset::Fingerprint() const {
-  std::vector<uint64_t> contexts;
-  contexts.reserve(data_->contexts.size());
-  for (const TokensWithOffsets& context : data_->contexts) {
-    contexts.push_back(FingerprintOf(context.ids));
+  SpillArray<uint64_t> contexts;
+  for (int64_t context = 0; context < data_->source.contexts.size(); ++context) {
+    contexts.push_back(FingerprintOf(data_->ContextIds(context)));
   }
-  std::vector<uint64_t> questions;
-  questions.reserve(data_->questions.size());
-  for (size_t index = 0; index < data_->questions.size(); ++index) {
+  SpillArray<uint64_t> questions;
+  for (int64_t index = 0; index < std::ssize(data_->questions); ++index) {
     const EncodedQuestion& question = data_->questions[index];
     const std::array<int64_t, 4> places = {question.windows.End(0), question.windows.Begin(1),
                                            question.answer_begin, question.answer_end};
-    const std::array<uint64_t, 1> context = {contexts[data_->source.questions[index].context]};
-    questions.push_back(FingerprintOf(question.ids, context, places));
+    const std::array<uint64_t, 1> context = {contexts[data_->source.questions.ContextOf(index)]};
+    questions.push_back(FingerprintOf(data_->QuestionIds(question), context, places));
   }
   std::vector<int32_t> frame = {data_->cls_id};
   frame.resize(1 + data_->separators, data_->sep_id);

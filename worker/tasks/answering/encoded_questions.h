@@ -10,8 +10,10 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "absl/types/span.h"
 #include "common/config/config.h"
 #include "worker/engine/dataset.h"
+#include "worker/io/spill/spill_array.h"
 #include "worker/io/tokenizer/tokenizer.h"
 #include "worker/tasks/answering/questions.h"
 #include "worker/tasks/answering/spec/answering_spec.h"
@@ -70,7 +72,7 @@ class Windows {
 };
 
 struct EncodedQuestion {
-  std::vector<int32_t> ids;  // The question's tokens that are kept.
+  int64_t first_id;  // Where its tokens begin in EncodedQuestions::question_ids.
   Windows windows;
   // The context's tokens that hold the first answer, up to the end; none if they are equal.
   int32_t answer_begin = 0;
@@ -89,13 +91,29 @@ struct EncodedQuestions {
   static constexpr int64_t kMaxWindows = 10'000;
 
   QuestionSet source;
-  std::vector<TokensWithOffsets> contexts;  // Contexts and questions keep the source's order.
-  std::vector<EncodedQuestion> questions;
-  std::vector<int64_t> first_samples = {0};  // Each question's first sample, then the total.
+  // Contexts and questions keep the source's order.
+  SpillArray<int64_t> context_starts = {0};  // Each context's first token, then the total.
+  SpillArray<int32_t> context_ids;
+  SpillArray<TextRange> context_offsets;
+  SpillArray<EncodedQuestion> questions;
+  SpillArray<int32_t> question_ids;
+  SpillArray<int64_t> first_samples = {0};  // Each question's first sample, then the total.
   int32_t cls_id = 0;
   int32_t sep_id = 0;
   int32_t separators = 1;    // How many separators follow the question.
   int32_t context_type = 1;  // The token type of a window.
+
+  absl::Span<const int32_t> ContextIds(int64_t context) const {
+    return context_ids.Slice(context_starts[context], context_starts[context + 1]);
+  }
+  absl::Span<const TextRange> ContextOffsets(int64_t context) const {
+    return context_offsets.Slice(context_starts[context], context_starts[context + 1]);
+  }
+  // Returns the question's tokens that are kept.
+  absl::Span<const int32_t> QuestionIds(const EncodedQuestion& question) const {
+    return {question_ids.data() + question.first_id,
+            static_cast<size_t>(question.windows.question_tokens())};
+  }
 };
 
 // Adds lines to `notes` that begin with `title`, on what there is and what did not fit.

@@ -1,7 +1,6 @@
 #include "worker/tasks/answering/question_reader.h"
 
 #include <algorithm>
-#include <map>
 #include <optional>
 #include <string_view>
 #include <utility>
@@ -14,6 +13,7 @@
 #include "worker/io/files/json_file.h"
 #include "worker/io/files/json_records.h"
 #include "worker/io/files/utf8.h"
+#include "worker/io/spill/distinct_strings.h"
 #include "worker/io/tokenizer/tokenizer.h"
 #include "worker/tasks/base/holdout.h"
 
@@ -175,11 +175,7 @@ class QuestionReader {
                                    " by text, as answer_start is missing or does not ",
                                    "point there; the first is at ", Printable(first_moved_)));
     }
-    set_.contexts.resize(contexts_.size());
-    while (!contexts_.empty()) {
-      auto context = contexts_.extract(contexts_.begin());
-      set_.contexts[context.mapped()] = std::move(context.key());
-    }
+    set_.contexts = std::move(contexts_).TakeStrings();
     return std::move(set_);
   }
 
@@ -223,9 +219,9 @@ class QuestionReader {
     });
   }
 
+  // Every context has a question, and AddQuestion bounds their number.
   int32_t Intern(std::string_view context) {
-    const auto next = static_cast<int32_t>(contexts_.size());
-    return contexts_.try_emplace(std::string(context), next).first->second;
+    return static_cast<int32_t>(contexts_.Intern(context));
   }
 
   absl::Status AddQuestion(const Record& record, const std::vector<std::string>& question_fields,
@@ -239,8 +235,11 @@ class QuestionReader {
       RETURN_IF_ERROR(AddAnswers(*answers, record.place, context, question));
     }
     if (labeled() && question.answers.empty()) set_.allows_no_answer = true;
-    set_.questions.push_back(std::move(question));
-    return absl::OkStatus();
+    if (set_.questions.size() == INT32_MAX) {
+      return InputError(record.place, "is beyond the limit of ", Counted(INT32_MAX, "question"));
+    }
+    set_.questions.push_back(question);
+    return SpillSpace::OfProcess().Check();
   }
 
   absl::Status AddAnswers(const Json& value, const std::string& place, std::string_view context,
@@ -264,19 +263,29 @@ class QuestionReader {
   std::vector<std::string> answer_fields_;
   ShardCheck shards_;
   QuestionSet set_;
-  std::map<std::string, int32_t> contexts_;  // Maps a context's text to its index.
+  DistinctStrings contexts_;
   int64_t moved_ = 0;
   std::string first_moved_;
 };
 
-// Gives `side`, whose questions still index `contexts`, the ones it uses.
-void CopyContexts(const std::vector<std::string>& contexts, QuestionSet& side) {
-  std::map<int32_t, int32_t> indices;
-  for (Question& question : side.questions) {
-    const auto [index, is_new] = indices.emplace(question.context, side.contexts.size());
-    if (is_new) side.contexts.push_back(contexts[question.context]);
-    question.context = index->second;
+// Returns the questions of `all` whose unit has `flag` in `held_out`, with their contexts.
+QuestionSet SideOf(const QuestionSet& all, const SpillArray<bool>& held_out, bool by_context,
+                   bool flag) {
+  QuestionSet side = {.allows_no_answer = all.allows_no_answer};
+  // Each context has its index on this side plus one, or 0 while no question has used it.
+  SpillArray<int32_t> places(all.contexts.size());
+  for (int64_t index = 0; index < all.questions.size(); ++index) {
+    const int32_t context = all.questions.ContextOf(index);
+    if (held_out[by_context ? context : index] != flag) continue;
+    if (places[context] == 0) {
+      side.contexts.push_back(all.contexts[context]);
+      places[context] = static_cast<int32_t>(side.contexts.size());
+    }
+    Question question = all.questions[index];
+    question.context = places[context] - 1;
+    side.questions.push_back(question);
   }
+  return side;
 }
 
 }  // namespace
@@ -297,22 +306,14 @@ absl::StatusOr<QuestionSet> ReadQuestions(const Config& config, DataKey key,
   return set;
 }
 
-absl::StatusOr<QuestionSplit> HoldOutQuestions(const Config& config, QuestionSet all) {
+absl::StatusOr<QuestionSplit> HoldOutQuestions(const Config& config, const QuestionSet& all) {
   const bool by_context = all.contexts.size() > 1;
   ASSIGN_OR_RETURN(const Holdout holdout,
-                   by_context ? Holdout::Create(config, std::ssize(all.contexts), "context")
-                              : Holdout::Create(config, std::ssize(all.questions), "question"));
-  QuestionSplit split;
-  for (int64_t index = 0; index < std::ssize(all.questions); ++index) {
-    Question& question = all.questions[index];
-    const bool held_out = holdout.HoldsOut(by_context ? question.context : index);
-    (held_out ? split.eval : split.train).questions.push_back(std::move(question));
-  }
-  for (QuestionSet* side : {&split.train, &split.eval}) {
-    CopyContexts(all.contexts, *side);
-    side->allows_no_answer = all.allows_no_answer;
-  }
-  return split;
+                   by_context ? Holdout::Create(config, all.contexts.size(), "context")
+                              : Holdout::Create(config, all.questions.size(), "question"));
+  const SpillArray<bool> held_out = holdout.Flags();
+  return QuestionSplit{.train = SideOf(all, held_out, by_context, false),
+                       .eval = SideOf(all, held_out, by_context, true)};
 }
 
 }  // namespace shoal::answering

@@ -27,7 +27,7 @@ struct QuestionSplit {
 
 // Holds out `data.eval_fraction` of the contexts, with all their questions, so that no held-out
 // answer was read in training. With only one context, it holds out questions.
-absl::StatusOr<QuestionSplit> HoldOutQuestions(const Config& config, QuestionSet all);
+absl::StatusOr<QuestionSplit> HoldOutQuestions(const Config& config, const QuestionSet& all);
 
 }  // namespace shoal::answering
 

@@ -59,7 +59,7 @@ TEST_F(QuestionReaderTest, EveryLayoutGivesTheSame) {
            kSquad, absl::StrReplaceAll(kSquad, {{"\n", ""}}), Gzipped(kSquad),
            Zipped({{"dev.json", kSquad}}), kLines, list, "{\"data\": " + list + "}"}) {
     const QuestionSet set = Read(content).value();
-    EXPECT_THAT(set.contexts, ElementsAre("é😀 b c b"));
+    EXPECT_EQ(set.contexts.joined(), "é😀 b c b");
     EXPECT_EQ(set.allows_no_answer, false);
     ASSERT_EQ(set.questions.size(), 2);
     EXPECT_EQ(set.questions[0].text, "Which?");
@@ -132,10 +132,10 @@ TEST_F(QuestionReaderTest, HoldsOutWholeContexts) {
   const QuestionSplit split = HoldOutQuestions(config_, Read(lines).value()).value();
   EXPECT_EQ(split.eval.questions.size(), 15);
   EXPECT_EQ(split.train.questions.size(), 45);
-  std::set<std::string> contexts;
+  std::set<std::string_view> contexts;
   for (const QuestionSet* side : {&split.train, &split.eval}) {
-    for (const std::string& context : side->contexts) EXPECT_TRUE(contexts.insert(context).second);
-    for (const Question& one : side->questions) EXPECT_EQ(side->contexts.at(one.context), one.text);
+    for (const std::string_view text : side->contexts) EXPECT_TRUE(contexts.insert(text).second);
+    for (const Question& one : side->questions) EXPECT_EQ(side->contexts[one.context], one.text);
   }
   EXPECT_EQ(HoldOutQuestions(config_, Read(kSquad).value()).value().eval.questions.size(), 1);
 }

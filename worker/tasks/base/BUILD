@@ -3,6 +3,7 @@ load("//tools/build:folder.bzl", "folder_library")
 folder_library(
     deps = [
         "//common/base",
+        "//common/base/process",
         "//common/config",
         "//common/scoring",
         "//common/tensors",

@@ -8,6 +8,7 @@ folder_library(
         "//worker/io/columnar",
         "//worker/io/files",
         "//worker/io/labels",
+        "//worker/io/spill",
         "//worker/io/table",
         "//worker/io/tokenizer",
         "//worker/tasks/base",

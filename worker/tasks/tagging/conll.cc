@@ -9,7 +9,6 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "absl/types/span.h"
 #include "common/base/status_macros.h"
 #include "worker/io/files/input_error.h"
 #include "worker/io/files/json_records.h"
@@ -108,15 +107,23 @@ class ConllReader {
     if (layout_.tag) RETURN_IF_ERROR(CheckTag(line, first));
     if (layout_.is_conllu && line.cells.front() == "1") in_sentence_ = false;
     if (!std::exchange(in_sentence_, true)) {
-      set_.sentences.push_back(
-          {.id = layout_.id ? JsonText(lines_.Content(line.cells[*layout_.id])) : ""});
+      EndSentence();
+      sentence_.id = layout_.id ? JsonText(lines_.Content(line.cells[*layout_.id])) : "";
     }
-    Sentence& sentence = set_.sentences.back();
-    sentence.words.push_back(lines_.Content(line.cells[layout_.word]));
+    if (std::ssize(sentence_.words) == Sentence::kMaxWords) {
+      return InputError(Place(line), "the sentence has more than the limit of ",
+                        Counted(Sentence::kMaxWords, "word"), "; a blank line ends a sentence");
+    }
+    sentence_.words.push_back(lines_.Content(line.cells[layout_.word]));
     if (layout_.tag) {
-      set_.AddTag(lines_.Content(TagOf(line)), [&] { return Place(line); }, sentence);
+      set_.AddTag(lines_.Content(TagOf(line)), [&] { return Place(line); }, sentence_);
     }
-    return absl::OkStatus();
+    return SpillSpace::OfProcess().Check();
+  }
+
+  // Adds the words since the last call, if there are any, to the set.
+  void EndSentence() {
+    if (!sentence_.words.empty()) set_.sentences.push_back(std::exchange(sentence_, {}));
   }
 
   std::string Describe() const {
@@ -200,19 +207,23 @@ class ConllReader {
   bool tags_become_classes_;
   bool at_top_ = true;
   bool in_sentence_ = false;
+  Sentence sentence_;
   absl::Status fault_if_alone_;  // The fault of the line above, should its sentence end there.
   int64_t comments_ = 0;
   int64_t ranges_ = 0;
 };
 
-// Checks that the first column, which nobody has chosen, holds the words of `sentences`.
-absl::Status CheckWords(absl::Span<const Sentence> sentences, std::string_view place) {
+// Checks that the first column, which nobody has chosen, holds the words of `sentences` from
+// `first` on.
+absl::Status CheckWords(const SentenceList& sentences, int64_t first, std::string_view place) {
   constexpr int64_t kTellingWords = 3;
   int64_t words = 0;
   bool are_tags = true;
   bool repeat = true;
   bool end_with_separator = true;
-  for (const Sentence& sentence : sentences) {
+  for (int64_t index = first; index < sentences.size(); ++index) {
+    if (!are_tags && !repeat && !end_with_separator) return absl::OkStatus();
+    const Sentence sentence = sentences[index];
     for (const std::string& word : sentence.words) {
       ++words;
       are_tags &= IsEntityTag(word);
@@ -220,7 +231,7 @@ absl::Status CheckWords(absl::Span<const Sentence> sentences, std::string_view p
       end_with_separator &= word.ends_with(',') || word.ends_with(';');
     }
   }
-  if (words < std::ssize(sentences) + kTellingWords) return absl::OkStatus();
+  if (words < sentences.size() - first + kTellingWords) return absl::OkStatus();
   if (end_with_separator) {
     return InputError(place, "every word ends with a comma or a semicolon; CoNLL has only tabs or ",
                       "spaces between its columns, so remove those, or set data.text: 0");
@@ -237,18 +248,21 @@ absl::StatusOr<std::string> ReadConll(const Config& config, std::string_view tex
                                       const std::string& path, SentenceSet& set) {
   ASSIGN_OR_RETURN(const ConllLines lines, ConllLines::Open(config.data, text, path));
   if (HoldsPlainSentences(config, lines, path)) {
-    lines.ForEach([&set](const ConllLine& line) {
-      set.sentences.emplace_back().words.assign(line.cells.begin(), line.cells.end());
-    });
+    RETURN_IF_ERROR(lines.TryEach([&set](const ConllLine& line) {
+      set.sentences.push_back(
+          {.words = std::vector<std::string>(line.cells.begin(), line.cells.end())});
+      return SpillSpace::OfProcess().Check();
+    }));
     return "a sentence on each line";
   }
   ASSIGN_OR_RETURN(const ConllLayout layout, FindConllLayout(config, lines, path));
-  const size_t earlier_sentences = set.sentences.size();
+  const int64_t earlier_sentences = set.sentences.size();
   ConllReader reader(config, lines, layout, path, set);
   RETURN_IF_ERROR(lines.TryEach([&reader](const ConllLine& line) { return reader.Add(line); }));
+  reader.EndSentence();
   if (!layout.words_are_given && layout.columns > 1) {
-    RETURN_IF_ERROR(CheckWords(absl::MakeConstSpan(set.sentences).subspan(earlier_sentences),
-                               FileLine(path, layout.example_line)));
+    RETURN_IF_ERROR(
+        CheckWords(set.sentences, earlier_sentences, FileLine(path, layout.example_line)));
   }
   return reader.Describe();
 }

@@ -4,11 +4,21 @@
 
 #include "absl/log/check.h"
 #include "absl/strings/str_cat.h"
+#include "common/base/status_macros.h"
 #include "worker/io/files/fingerprint.h"
 #include "worker/io/files/input_error.h"
+#include "worker/tasks/base/tokenize_in_chunks.h"
 
 namespace shoal::tagging {
 namespace {
+
+constexpr int64_t kChunkSentences = 1024;
+
+// Continues `bounds` with `later`, which counts from 0.
+void AppendBounds(const SpillArray<int64_t>& later, SpillArray<int64_t>& bounds) {
+  const int64_t shift = bounds.back();
+  for (const int64_t bound : later.Slice(1, later.size())) bounds.push_back(shift + bound);
+}
 
 class Encoder {
  public:
@@ -31,6 +41,20 @@ class Encoder {
     if (samples() > first_sample + 1) ++divided_;
   }
 
+  // Adds the sentences of `later`, which has the same settings.
+  void Append(const Encoder& later) {
+    const EncodedSentences& more = later.encoded_;
+    AppendBounds(more.first_samples, encoded_.first_samples);
+    AppendBounds(more.first_tokens, encoded_.first_tokens);
+    AppendBounds(more.first_targets, encoded_.first_targets);
+    encoded_.token_ids.append(more.token_ids);
+    encoded_.positions.append(more.positions);
+    encoded_.labels.append(more.labels);
+    words_ += later.words_;
+    divided_ += later.divided_;
+    cut_ += later.cut_;
+  }
+
   int64_t samples() const { return std::ssize(encoded_.first_tokens) - 1; }
 
   std::string Note(std::string_view title) const {
@@ -45,7 +69,7 @@ class Encoder {
     return note;
   }
 
-  EncodedSentences Finish(std::vector<Sentence> source) && {
+  EncodedSentences Finish(SentenceList source) && {
     encoded_.source = std::move(source);
     return std::move(encoded_);
   }
@@ -90,18 +114,24 @@ class Encoder {
 }  // namespace
 
 absl::StatusOr<std::shared_ptr<const EncodedSentences>> EncodeSentences(
-    const Tokenizer& tokenizer, const Classes& classes, int64_t max_length,
-    std::vector<Sentence> sentences, std::string_view title, std::vector<std::string>& notes) {
+    const Config& config, const Tokenizer& tokenizer, const Classes& classes,
+    SentenceList sentences, std::string_view title, std::vector<std::string>& notes) {
+  const int64_t max_length = config.data.max_length;
   CHECK_GE(max_length, 3);
-  Encoder encoder(tokenizer, classes, max_length);
-  for (const Sentence& sentence : sentences) {
-    if (std::ssize(sentence.words) > EncodedSentences::kMaxWords) {
-      return InputError(title, "the sentence that begins with ", Quoted(sentence.words.front()),
-                        " has more than the limit of ",
-                        Counted(EncodedSentences::kMaxWords, "word"));
-    }
-    encoder.Add(sentence);
+  for (int64_t index = 0; index < sentences.size(); ++index) {
+    if (sentences.CountWords(index) <= Sentence::kMaxWords) continue;
+    return InputError(title, "the sentence that begins with ", Quoted(sentences[index].words[0]),
+                      " has more than the limit of ", Counted(Sentence::kMaxWords, "word"));
   }
+  Encoder encoder(tokenizer, classes, max_length);
+  RETURN_IF_ERROR(TokenizeInChunks<Encoder>(
+      config, title, sentences.size(), kChunkSentences,
+      [&](int64_t begin, int64_t end) {
+        Encoder chunk(tokenizer, classes, max_length);
+        for (int64_t index = begin; index < end; ++index) chunk.Add(sentences[index]);
+        return chunk;
+      },
+      [&encoder](const Encoder& chunk) { encoder.Append(chunk); }));
   if (encoder.samples() > INT32_MAX) {
     return InputError(title, "has more than the limit of ", Counted(INT32_MAX, "sample"));
   }

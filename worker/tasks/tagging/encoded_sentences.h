@@ -9,8 +9,10 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "common/config/config.h"
 #include "worker/engine/dataset.h"
 #include "worker/io/labels/classes.h"
+#include "worker/io/spill/spill_array.h"
 #include "worker/io/tokenizer/tokenizer.h"
 #include "worker/tasks/tagging/sentences.h"
 
@@ -20,25 +22,22 @@ namespace shoal::tagging {
 // if it is long, and each word is a target. One with no words has a target all the same, since
 // every sample must.
 struct EncodedSentences {
-  // Bounds the outputs that one sentence needs at once.
-  static constexpr int64_t kMaxWords = 1'000'000;
-
-  std::vector<Sentence> source;
-  std::vector<int64_t> first_samples = {0};  // Each sentence's first sample, then the total.
-  std::vector<int64_t> first_tokens = {0};   // Each sample's first token, then the total.
-  std::vector<int64_t> first_targets = {0};  // Each sample's first target, then the total.
-  std::vector<int32_t> token_ids;
-  std::vector<int32_t> positions;  // Where each target's first token is in its sample.
-  std::vector<int32_t> labels;     // Each target's label.
+  SentenceList source;
+  SpillArray<int64_t> first_samples = {0};  // Each sentence's first sample, then the total.
+  SpillArray<int64_t> first_tokens = {0};   // Each sample's first token, then the total.
+  SpillArray<int64_t> first_targets = {0};  // Each sample's first target, then the total.
+  SpillArray<int32_t> token_ids;
+  SpillArray<int32_t> positions;  // Where each target's first token is in its sample.
+  SpillArray<int32_t> labels;     // Each target's label.
 
   int64_t FirstTarget(int64_t sentence) const { return first_targets[first_samples[sentence]]; }
 };
 
-// `classes` has every tag of the `sentences`, and `max_length` is at least 3. Adds a line to
+// `classes` has every tag of the `sentences`, and `data.max_length` is at least 3. Adds a line to
 // `notes` that begins with `title`.
 absl::StatusOr<std::shared_ptr<const EncodedSentences>> EncodeSentences(
-    const Tokenizer& tokenizer, const Classes& classes, int64_t max_length,
-    std::vector<Sentence> sentences, std::string_view title, std::vector<std::string>& notes);
+    const Config& config, const Tokenizer& tokenizer, const Classes& classes,
+    SentenceList sentences, std::string_view title, std::vector<std::string>& notes);
 
 // Runs of whole words, each with a class at its first token.
 class TaggingDataset final : public Dataset {

@@ -103,8 +103,8 @@ class RecordReader {
         set_.AddTag(Trimmed(tag), [&] { return record.place; }, sentence);
       }
     }
-    set_.sentences.push_back(std::move(sentence));
-    return absl::OkStatus();
+    set_.sentences.push_back(sentence);
+    return SpillSpace::OfProcess().Check();
   }
 
   // Describes the file that was just read.

@@ -6,17 +6,12 @@
 #include <vector>
 
 #include "worker/io/labels/classes.h"
+#include "worker/tasks/tagging/sentence_list.h"
 
 namespace shoal::tagging {
 
-struct Sentence {
-  std::string id;                  // The id's JSON, for a prediction; may be empty.
-  std::vector<std::string> words;  // Only a prediction's input may have none.
-  std::vector<std::string> tags;   // One for each word; none in a prediction's input.
-};
-
 struct SentenceSet {
-  std::vector<Sentence> sentences;
+  SentenceList sentences;
   SeenLabels tags;
   std::vector<std::string> tag_names;  // All tags in order, if the files' metadata names them.
 

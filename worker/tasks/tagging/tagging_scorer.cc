@@ -24,7 +24,7 @@ std::vector<int32_t> TaggingScorer::Choose(int64_t row, int64_t begin,
   const int64_t first = data_->FirstTarget(begin);
   CHECK_GE(std::ssize(outputs.logits), (data_->FirstTarget(row + 1) - first) * classes);
   const float* logits = outputs.logits.data() + (data_->FirstTarget(row) - first) * classes;
-  std::vector<int32_t> labels(data_->source[row].words.size());
+  std::vector<int32_t> labels(data_->source.CountWords(row));
   for (int32_t& label : labels) {
     label = static_cast<int32_t>(std::max_element(logits, logits + classes) - logits);
     logits += classes;
@@ -58,7 +58,7 @@ std::string TaggingScorer::Predict(int64_t begin, int64_t end, const Outputs& ou
   const auto add_tag = [this](std::string* list, int32_t label) { *list += json_tags_[label]; };
   std::string lines;
   for (int64_t row = begin; row < end; ++row) {
-    const Sentence& sentence = data_->source[row];
+    const Sentence sentence = data_->source[row];
     absl::StrAppend(&lines, OpenPrediction(sentence.id), "\"words\":", JsonText(sentence.words),
                     ",\"tags\":[", absl::StrJoin(Choose(row, begin, outputs), ",", add_tag),
                     "]}\n");
@@ -81,8 +81,7 @@ int64_t TaggingScorer::PredictionBytes() const {
 }
 
 uint64_t TaggingScorer::Fingerprint() const {
-  std::vector<uint64_t> parts;
-  parts.reserve(data_->source.size());
+  SpillArray<uint64_t> parts;
   for (const Sentence& sentence : data_->source) {
     parts.push_back(FingerprintOf(sentence.id, absl::StrJoin(sentence.words, "\n")));
   }

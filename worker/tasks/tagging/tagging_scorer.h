@@ -18,7 +18,7 @@ class TaggingScorer final : public Scorer {
  public:
   TaggingScorer(std::shared_ptr<const EncodedSentences> data, const std::vector<std::string>& tags);
 
-  int64_t rows() const override { return std::ssize(data_->source); }
+  int64_t rows() const override { return data_->source.size(); }
   int64_t FirstSample(int64_t row) const override { return data_->first_samples[row]; }
   Scores Score(int64_t begin, int64_t end, const Outputs& outputs) const override;
   std::string Predict(int64_t begin, int64_t end, const Outputs& outputs) const override;

@@ -33,12 +33,12 @@ absl::StatusOr<Split> ReadSplit(const Config& config, std::vector<std::string>& 
     ASSIGN_OR_RETURN(split.train, ReadSentences(config, DataKey::kTrain, notes));
   }
   if (config.data.eval_fraction) {
-    std::vector<Sentence> all = std::exchange(split.train.sentences, {});
+    const SentenceList all = std::exchange(split.train.sentences, {});
     split.eval.tag_names = split.train.tag_names;
-    ASSIGN_OR_RETURN(const Holdout holdout, Holdout::Create(config, std::ssize(all), "sentence"));
-    for (int64_t index = 0; index < std::ssize(all); ++index) {
-      (holdout.HoldsOut(index) ? split.eval : split.train)
-          .sentences.push_back(std::move(all[index]));
+    ASSIGN_OR_RETURN(const Holdout holdout, Holdout::Create(config, all.size(), "sentence"));
+    const SpillArray<bool> held_out = holdout.Flags();
+    for (int64_t index = 0; index < all.size(); ++index) {
+      (held_out[index] ? split.eval : split.train).sentences.push_back(all[index]);
     }
   } else if (!config.data.eval.empty()) {
     ASSIGN_OR_RETURN(split.eval, ReadSentences(config, DataKey::kEval, notes));
@@ -84,7 +84,7 @@ absl::StatusOr<Task> LoadTaggingTask(const Config& config) {
   AdaptToSplitWords(source.tokenizer.spec);
   const Tokenizer tokenizer(source.tokenizer.spec);
   const auto encode = [&](SentenceSet& set, std::string_view title) {
-    return EncodeSentences(tokenizer, classes.ForFile(set.tag_names), config.data.max_length,
+    return EncodeSentences(config, tokenizer, classes.ForFile(set.tag_names),
                            std::move(set.sentences), title, task.notes);
   };
   if (config.purpose == Purpose::kTrain) {

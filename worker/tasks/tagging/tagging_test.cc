@@ -40,12 +40,15 @@ TEST(EntitiesTest, ReadsEveryScheme) {
 
 class TaggingTest : public testing::Test {
  protected:
-  std::shared_ptr<const EncodedSentences> Encode(std::vector<Sentence> sentences, int max_length) {
+  std::shared_ptr<const EncodedSentences> Encode(const std::vector<Sentence>& sentences,
+                                                 int max_length) {
     const Tokenizer tokenizer(TokenizerSpec{.vocabulary = {"[UNK]", "[CLS]", "[SEP]", "a", "##b"},
                                             .added = {{"[UNK]", 0}, {"[CLS]", 1}, {"[SEP]", 2}}});
     const Classes classes = Classes::Choose({.data = {.labels = tags_}}, {}, {}).value();
-    return EncodeSentences(tokenizer, classes, max_length, std::move(sentences), "Data", notes_)
-        .value();
+    SentenceList list;
+    for (const Sentence& sentence : sentences) list.push_back(sentence);
+    const Config config = {.data = {.max_length = max_length}};
+    return EncodeSentences(config, tokenizer, classes, std::move(list), "Data", notes_).value();
   }
 
   Outputs Choosing(const std::vector<int32_t>& labels) const {
@@ -95,7 +98,8 @@ TEST_F(TaggingTest, EveryRowGivesALine) {
 TEST_F(TaggingTest, NoWordIsLostHoweverRowsAreDivided) {
   std::mt19937 random(1);
   for (int max_length = 3; max_length < 20; ++max_length) {
-    std::vector<Sentence> sentences(20);
+    // One of the lists is tokenised in several chunks.
+    std::vector<Sentence> sentences(max_length == 9 ? 1100 : 20);
     int64_t words = 0;
     for (Sentence& sentence : sentences) {
       for (size_t count = 1 + random() % 15; count > 0; --count, ++words) {

@@ -3,7 +3,6 @@ load("//tools/build:folder.bzl", "folder_library", "folder_test")
 folder_library(
     deps = [
         "//common/base",
-        "//common/base/process",
         "//common/config",
         "//worker/engine",
         "//worker/io/files",

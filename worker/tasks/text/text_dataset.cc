@@ -4,20 +4,16 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "absl/time/clock.h"
-#include "absl/time/time.h"
-#include "common/base/process/process.h"
 #include "common/base/status_macros.h"
 #include "common/base/text.h"
 #include "worker/io/files/fingerprint.h"
 #include "worker/io/spill/spill_array.h"
-#include "worker/tasks/base/ordered_tasks.h"
+#include "worker/tasks/base/tokenize_in_chunks.h"
 
 namespace shoal::text {
 namespace {
 
-constexpr size_t kChunkSamples = 4096;
-constexpr absl::Duration kProgressInterval = absl::Seconds(10);
+constexpr int64_t kChunkSamples = 4096;
 
 // The tokens of consecutive samples.
 struct Chunk {
@@ -112,26 +108,16 @@ absl::StatusOr<std::unique_ptr<Dataset>> EncodeTexts(const Config& config,
   auto dataset = std::make_unique<TextDataset>(std::move(labels));
   int64_t truncated = 0;
   int64_t empty = 0;
-  absl::Time logged = absl::Now();
-  const auto add = [&](const Chunk& chunk) {
-    dataset->Add(chunk);
-    truncated += chunk.truncated;
-    empty += chunk.empty;
-    if (const absl::Time now = absl::Now(); now - logged >= kProgressInterval) {
-      logged = now;
-      Log(absl::StrCat(title, ": tokenised ", 100 * dataset->size() / std::ssize(samples), "% of ",
-                       Counted(std::ssize(samples), "sample")));
-    }
-    return SpillSpace::OfProcess().Check();
-  };
-  OrderedTasks<Chunk> tasks(config.loading_threads.value_or(AvailableCores()), add);
-  for (size_t first = 0; first < samples.size(); first += kChunkSamples) {
-    RETURN_IF_ERROR(tasks.Start([&, part = samples.subspan(first, kChunkSamples)] {
-      return EncodeChunk(tokenizer, files, part, max_length);
-    }));
-  }
-  RETURN_IF_ERROR(tasks.Finish());
-
+  RETURN_IF_ERROR(TokenizeInChunks<Chunk>(
+      config, title, std::ssize(samples), kChunkSamples,
+      [&](int64_t begin, int64_t end) {
+        return EncodeChunk(tokenizer, files, samples.subspan(begin, end - begin), max_length);
+      },
+      [&](const Chunk& chunk) {
+        dataset->Add(chunk);
+        truncated += chunk.truncated;
+        empty += chunk.empty;
+      }));
   std::string note = absl::StrCat(title, ": ", Counted(dataset->size(), "sample"));
   if (truncated > 0) absl::StrAppend(&note, ", ", truncated, " cut to ", max_length, " tokens");
   if (empty > 0) absl::StrAppend(&note, ", ", empty, " with an empty text");
