@@ -1,68 +1,38 @@
-"""Shoal's token ids equal transformers'."""
+"""Shoal's token ids and offsets equal transformers'."""
 
 import json
 import os
-import random
 import string
 import subprocess
+import sys
 import unicodedata
-import zipfile
 from pathlib import Path
 
 import pytest
 from transformers import AddedToken, AutoTokenizer
 
-SPECIAL = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
-NO_LIMIT = 1_000_000
-# fmt: off
-FRAGMENTS = [
-    *SPECIAL, "[mask]", "[SEP", "##", "##ing", "unaffable", "Hello", "WORLD", "don't", "3.14",
-    "café", "cafe\u0301", "Ångström", "İstanbul", "STRAßE", "ẞ", "ΟΔΟΣ", "ǅ", "ﬁ", "Привет", "й",
-    "中文", "\uf900", "\U0002b820", "\U0002f800", "ひらがなガ", "한국어", "العَرَبِيَّة", "हिन्दी", "น้ำ",
-    "😀", "👩\u200d👩\u200d👧", "❤\ufe0f", "\u0345\u0334", "\U0001d16d\U0001d165", "\u1dfb\u1df6",
-    "\x00", "\x07", "\x0b", "\x1c", "\x7f", "\x85", "\xa0", "\xad", "\u200b", "\u2028", "\u3000",
-    "\ufeff", "\ufffd", "\ue000", "\u0378", "\t", "\n", "\r\n", " ", " ", " ", " ", "  ",
-    "«", "—", "…", "¿", "。", "$", "^", "`", "_", "€", "\u1fef", "\u2260",
-    "a" * 50, "a" * 99, "é" * 100, "b" * 101, "New York", "new york", "<url>", "<URL>", "cat",
-]
-# fmt: on
+from tests.parity.tiny_tokenizers import tiny_tokenizer
+from tests.parity.token_checks import (
+    FRAGMENTS,
+    SPECIAL,
+    all_text,
+    assert_same_ids,
+    awkward_rows,
+    every_character,
+    joined_rows,
+    shoal_ids,
+)
+
+DOWNLOAD = """
+import sys, huggingface_hub
+files = ["config.json", "tokenizer.json", "tokenizer_config.json", "special_tokens_map.json"]
+huggingface_hub.snapshot_download(sys.argv[1], local_dir=sys.argv[2], allow_patterns=files)
+"""
 
 
 @pytest.fixture(scope="module")
 def binary():
     return Path("tests/tokenize/tokenize").absolute()
-
-
-def shoal_ids(binary, source, rows, max_length=NO_LIMIT, export=None):
-    result = subprocess.run(
-        [binary, source, str(max_length), *([export] if export else [])],
-        input="".join(json.dumps(row) + "\n" for row in rows),
-        stdout=subprocess.PIPE,
-        text=True,
-        check=True,
-        timeout=120,
-    )
-    return [json.loads(line) for line in result.stdout.splitlines()]
-
-
-def assert_same_ids(ours, tokenizer, rows, max_length=NO_LIMIT):
-    theirs = tokenizer(*map(list, zip(*rows, strict=True)), truncation=True, max_length=max_length)
-    # A model that is given no token types takes them all as 0.
-    types = theirs.get("token_type_ids") or [[0] * len(ids) for ids in theirs["input_ids"]]
-    for row, (ids, first_length), their_ids, their_types in zip(
-        rows, ours, theirs["input_ids"], types, strict=True
-    ):
-        assert ids == their_ids, ascii(row)
-        assert [0] * first_length + [1] * (len(ids) - first_length) == their_types, ascii(row)
-
-
-def awkward_rows(seed, texts, count=2000):
-    generator = random.Random(seed)
-
-    def text():
-        return "".join(generator.choices(FRAGMENTS, k=generator.randrange(16)))
-
-    return [[text() for _ in range(texts)] for _ in range(count)]
 
 
 def write_tokenizer(folder, tokens, **settings):
@@ -169,14 +139,81 @@ def test_the_older_map_of_special_tokens_outranks_the_settings(binary, tmp_path)
 
 
 def test_every_character(binary, tmp_path):
-    # The other planes are empty, or hold ideographs or private characters alone.
-    planes = [*range(0xD800), *range(0xE000, 0x20000), *range(0xE0000, 0xE0200)]
-    characters = [chr(code) for code in (*planes, *range(0x20000, 0x110000, 97))]
+    characters = every_character()
     tokenizer = write_tokenizer(tmp_path, spelling_vocabulary(characters), do_lower_case=True)
     # Between two marks that are kept and out of order, a character shows its combining class.
     words = [f"a\U0001d16d{c}\U0001d165" for c in characters]
-    rows = [[" ".join(words[start : start + 32])] for start in range(0, len(words), 32)]
+    rows = joined_rows(words, " ", 32)
     assert_same_ids(shoal_ids(binary, tmp_path, rows), tokenizer, rows)
+
+
+def edit_json(path, **fields):
+    path.write_text(json.dumps(json.loads(path.read_text()) | fields))
+
+
+def assert_same_also_when_exported(binary, folder, seed):
+    """Compares single texts, and then pairs that are cut."""
+    export = folder / "export"
+    export.mkdir()
+    singles, pairs = awkward_rows(seed, texts=1, count=600), awkward_rows(seed, texts=2, count=60)
+    ours = shoal_ids(binary, folder, singles, export=export)
+    tokenizer = AutoTokenizer.from_pretrained(folder)
+    assert_same_ids(ours, tokenizer, singles)
+    assert_same_ids(ours, AutoTokenizer.from_pretrained(export), singles)
+    assert_same_ids(shoal_ids(binary, export, pairs, 48 + seed % 2), tokenizer, pairs, 48 + seed % 2)
+
+
+def awkward_tokenizer(kind, **settings):
+    texts = [text.replace("😀", "") for (text,) in awkward_rows(seed=5, texts=1, count=200)]
+    return tiny_tokenizer(kind, texts, size=700, **settings)
+
+
+@pytest.mark.parametrize("generic", [False, True], ids=["own class", "generic class"])
+@pytest.mark.parametrize(
+    ("kind", "settings"),
+    [
+        ("bpe", {}),
+        ("bpe", {"add_prefix_space": True}),
+        ("bpe", {"trim_offsets": False}),
+        ("unigram", {}),
+        ("unigram", {"add_prefix_space": False}),
+    ],
+    ids=str,
+)
+def test_bpe_and_unigram_with_added_tokens(binary, tmp_path, kind, settings, generic):
+    mask = AddedToken("<mask>", lstrip=True, special=True)
+    tokenizer = awkward_tokenizer(kind, mask_token=mask, **settings)
+    tokenizer.add_tokens(["New York", "New", AddedToken("cat", single_word=True)])
+    tokenizer.add_tokens([AddedToken("WORLD", normalized=False, lstrip=True, rstrip=True)])
+    tokenizer.add_tokens([AddedToken("<url>", rstrip=True)], special_tokens=True)
+    tokenizer.save_pretrained(tmp_path)
+    if generic:
+        edit_json(tmp_path / "tokenizer_config.json", tokenizer_class="PreTrainedTokenizerFast")
+    assert_same_also_when_exported(binary, tmp_path, seed=6 + generic)
+
+
+def test_older_files_of_bpe(binary, tmp_path):
+    tokenizer = awkward_tokenizer("bpe")
+    tokenizer.backend_tokenizer.model.save(str(tmp_path))
+    mask = {"content": "<mask>", "lstrip": True, "normalized": True}
+    for name, fields in {
+        "config.json": {"model_type": "roberta"},
+        "added_tokens.json": {"New York": len(tokenizer), "<url>": len(tokenizer) + 1},
+        "special_tokens_map.json": {"mask_token": mask, "additional_special_tokens": ["<url>"]},
+    }.items():
+        (tmp_path / name).write_text(json.dumps(fields))
+    assert_same_also_when_exported(binary, tmp_path, seed=8)
+
+
+def test_bpe_knows_the_same_letters_numbers_and_spaces(binary, tmp_path):
+    """A character joins the "a", "1" or tab before it only if the two are in one word."""
+    tokenizer = tiny_tokenizer("bpe", [], size=0)
+    vocab = tokenizer.get_vocab()
+    merges = [(left, right) for left in "a1ĉ" for right in sorted(vocab) if len(right) == 1]
+    vocab |= {"".join(merge): len(vocab) + rank for rank, merge in enumerate(merges)}
+    type(tokenizer)(vocab, merges).save_pretrained(tmp_path)
+    rows = joined_rows([f"a{c} 1{c}.\t{c}\n" for c in every_character()], ".", 64)
+    assert_same_ids(shoal_ids(binary, tmp_path, rows), AutoTokenizer.from_pretrained(tmp_path), rows)
 
 
 @pytest.fixture(scope="module")
@@ -186,26 +223,6 @@ def data():
     return Path(os.environ["SHOAL_DATA"])
 
 
-def strings_in(value):
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from strings_in(item)
-
-
-def all_text(data):
-    """Yields each line of the text files, and each string of the zipped JSON files."""
-    for path in sorted(data.rglob("*")):
-        if path.suffix == ".zip":
-            with zipfile.ZipFile(path) as archive:
-                for name in archive.namelist():
-                    if name.endswith(".json"):
-                        yield from strings_in(json.loads(archive.read(name)))
-        elif path.suffix in {".tsv", ".txt", ".conll", ".tokens"}:
-            yield from path.read_bytes().decode("utf-8", errors="replace").split("\n")
-
-
 @pytest.mark.parametrize("name", ["bert-base-uncased", "bert-base-cased"])
 def test_real_text(binary, tmp_path, data, name):
     vocab = data / "vocab" / f"{name}.txt"
@@ -213,6 +230,32 @@ def test_real_text(binary, tmp_path, data, name):
     tokenizer = write_tokenizer(tmp_path, tokens, do_lower_case=name.endswith("uncased"))
     lines = list(dict.fromkeys(all_text(data)))
     assert len(lines) > len(tokens)
-    rows = [["\n".join(lines[start : start + 8])] for start in range(0, len(lines), 8)]
+    rows = joined_rows(lines, "\n", 8)
     # The bare file, so that Shoal must also tell by itself whether it is cased.
     assert_same_ids(shoal_ids(binary, vocab, rows), tokenizer, rows)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "FacebookAI/roberta-base",
+        "FacebookAI/xlm-roberta-base",
+        "distilbert/distilbert-base-uncased",
+        "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
+    ],
+)
+def test_real_tokenizers(binary, tmp_path, data, name):
+    """Takes every 16th line of real text, or all with SHOAL_ALL_TEXT=1 in the environment."""
+    online = os.environ | {"HF_HUB_OFFLINE": "0"}
+    command = [sys.executable, "-c", DOWNLOAD, name, tmp_path]
+    download = subprocess.run(command, env=online, capture_output=True, text=True, timeout=300)
+    if download.returncode != 0:
+        pytest.skip(f"{name} cannot be downloaded: {download.stderr}")
+    step = 1 if os.environ.get("SHOAL_ALL_TEXT") else 16
+    rows = [[line] for line in list(dict.fromkeys(all_text(data)))[::step]]
+    rows += awkward_rows(seed=9, texts=1)
+    # Runs of one character can be cut in several ways with the same score.
+    rows += [[c * length] for c in string.printable for length in range(3, 20)]
+    # A character that is replaced takes with it the marks that join it, if these are short.
+    rows += joined_rows([f"ª{c}\u0301 {c}ª" for c in every_character()[::step]], " ", 32)
+    assert_same_ids(shoal_ids(binary, tmp_path, rows), AutoTokenizer.from_pretrained(tmp_path), rows)
