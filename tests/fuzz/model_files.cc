@@ -4,6 +4,7 @@
 #include <initializer_list>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/log/check.h"
@@ -18,6 +19,8 @@
 #include "worker/io/images/image_transform.h"
 #include "worker/io/testing/fixtures.h"
 #include "worker/io/testing/image_encoders.h"
+#include "worker/io/testing/tiny_tokenizers.h"
+#include "worker/io/tokenizer/character_map.h"
 #include "worker/io/tokenizer/spec_reader.h"
 #include "worker/io/tokenizer/spec_writer.h"
 #include "worker/io/tokenizer/tokenizer.h"
@@ -36,6 +39,7 @@ namespace {
 constexpr std::string_view kVocabulary =
     "[PAD]\n[UNK]\n[CLS]\n[SEP]\n[MASK]\na\n##b\ncafe\n,\n中\nᄒ\n##ᅡ\n";
 constexpr std::string_view kText = "Ab, CAFÉ\u0301 中文 하 [MASK]<new> İx\u00AD\tab";
+constexpr std::string_view kBpeText = "ab's  é <mask>\tÆ\x01 e\u0301▁aaa</s> <new>";
 constexpr uint64_t kTokenFileKey = 7;
 
 const TokenizerSpec& SeedSpec() {
@@ -53,8 +57,11 @@ void CheckTokens(const Tokenizer& tokenizer, int32_t size, std::string_view text
   CHECK_EQ(ids.size(), offsets.size());
   for (const int32_t id : ids) CHECK(0 <= id && id < size);
   for (TextRange last; const TextRange range : offsets) {
-    CHECK(last.begin <= range.begin && last.end <= range.end);
-    CHECK(range.begin < range.end && range.end <= std::ssize(text));
+    CHECK(0 <= range.begin && range.begin <= range.end && range.end <= std::ssize(text));
+    CHECK_LE(last.end, range.end);
+    // Only BPE's trimming of spaces can empty a range, or move its begin past the next one's.
+    CHECK(tokenizer.kind() == TokenizerKind::kByteLevelBpe ||
+          (last.begin <= range.begin && range.begin < range.end));
     last = range;
   }
   CHECK_LE(tokenizer.Encode(text, text.substr(text.size() / 2), 8).ids.size(), 8U);
@@ -96,6 +103,35 @@ absl::Status TokenizerJson(std::string_view input) {
   return TokenizerFolder(input, {"tokenizer.json", "tokenizer_config.json", "config.json"});
 }
 
+absl::Status MergesTxt(std::string_view input) {
+  return TokenizerFolder(input, {"vocab.json", "merges.txt", "tokenizer_config.json",
+                                 "added_tokens.json", "special_tokens_map.json"});
+}
+
+std::string MergesSeed() {
+  return Parts({kBpeText, Json::parse(TinyBpeJson())["model"]["vocab"].dump(),
+                "#version: 0.2\na b\nĠ ab\n",
+                R"({"tokenizer_class": "RobertaTokenizer", "add_prefix_space": true})",
+                R"({"<new>": 18})", R"({"mask_token": {"content": "<mask>", "rstrip": true}})"});
+}
+
+TokenizerSpec SpecOf(const std::string& tokenizer_json) {
+  const ScratchFolder folder;
+  const std::string path = folder.Write("tokenizer.json", tokenizer_json);
+  return ReadTokenizerFile(path, std::nullopt).value().spec;
+}
+
+// A text, then SentencePiece's map of characters, which tokenizer.json hides in Base64.
+absl::Status PrecompiledMap(std::string_view input) {
+  const std::string_view text = TakePart(input);
+  if (!CharacterMap::IsValid(input)) return absl::InvalidArgumentError("the map is damaged");
+  static const auto* const unigram = new TokenizerSpec(SpecOf(TinyUnigramJson()));
+  TokenizerSpec spec = *unigram;
+  spec.character_map = input;
+  CheckTokens(Tokenizer(spec), spec.size(), text);
+  return absl::OkStatus();
+}
+
 std::vector<std::string> VocabSeeds() {
   const char* config = R"({"do_lower_case": false, "strip_accents": true, "added_tokens_decoder": )"
                        R"({"13": {"content": "İx", "single_word": true, "normalized": true}}})";
@@ -113,20 +149,28 @@ std::vector<std::string> TokenizerJsonSeeds() {
                         R"("normalizer": {"type": "BertNormalizer"}, )"
                         R"("pre_tokenizer": {"type": "BertPreTokenizer"}, "post_processor": )"
                         R"({"type": "BertProcessing", "cls": ["[CLS]", 1], "sep": ["[SEP]", 2]}, )"
-                        R"("added_tokens": [{"id": 5, "content": "<new>", "special": false}]})"})};
+                        R"("added_tokens": [{"id": 5, "content": "<new>", "special": false}]})"}),
+          Parts({kBpeText, TinyBpeJson()}),
+          Parts({kBpeText, TinyBpeJson(), R"({"trim_offsets": false, "extra_special_tokens": ["a"]})",
+                 R"({"model_type": "roberta"})"}),
+          Parts({kBpeText, TinyUnigramJson()}),
+          Parts({kBpeText, TinyUnigramJson(), R"({"tokenizer_class": "XLMRobertaTokenizer"})"})};
 }
 
-// Tokenises any bytes, with and without lower-casing.
+// Tokenises any bytes with each kind of tokenizer, and with WordPiece cased and uncased.
 absl::Status Text(std::string_view input) {
   static const auto* const tokenizers = [] {
     TokenizerSpec spec = SeedSpec();
     spec.added.push_back({.content = "<new>", .id = 5, .single_word = true});
-    auto* both = new std::vector{Tokenizer(spec)};
-    spec.normalizer.lowercase = false;
-    both->emplace_back(spec);
-    return both;
+    TokenizerSpec cased = spec;
+    cased.normalizer.lowercase = false;
+    auto* with_sizes = new std::vector<std::pair<Tokenizer, int32_t>>();
+    for (const auto& each : {spec, cased, SpecOf(TinyBpeJson()), SpecOf(TinyUnigramJson())}) {
+      with_sizes->emplace_back(Tokenizer(each), each.size());
+    }
+    return with_sizes;
   }();
-  for (const Tokenizer& tokenizer : *tokenizers) CheckTokens(tokenizer, SeedSpec().size(), input);
+  for (const auto& [tokenizer, size] : *tokenizers) CheckTokens(tokenizer, size, input);
   return absl::OkStatus();
 }
 
@@ -254,7 +298,7 @@ const std::vector<Parser>& Parsers() {
   static const auto* const parsers = new std::vector<Parser>{
       {"vocab", VocabTxt, VocabSeeds()},
       {"tokenizer", TokenizerJson, TokenizerJsonSeeds()},
-      {"text", Text, {std::string(kText)}},
+      {"text", Text, {std::string(kText), std::string(kBpeText)}},
       {"config",
        ConfigJson,
        {R"({"model_type": "bert", "hidden_size": 8, "num_attention_heads": 2, "vocab_size": 12, )"
@@ -284,6 +328,10 @@ const std::vector<Parser>& Parsers() {
       {"image", EncodedImage, ImageSeeds()},
       {"cifar", Cifar, {"\1\7", "\2abc\1"}},
       {"tokens", Tokens, TokensSeeds()},
+      {"merges", MergesTxt, {MergesSeed()}},
+      {"character_map",
+       PrecompiledMap,
+       {Parts({kBpeText, SpecOf(TinyUnigramJson()).character_map})}},
   };
   return *parsers;
 }

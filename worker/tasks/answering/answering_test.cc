@@ -6,6 +6,8 @@
 
 #include "worker/io/files/json_file.h"
 #include "worker/io/testing/fixtures.h"
+#include "worker/io/testing/tiny_tokenizers.h"
+#include "worker/io/tokenizer/spec_reader.h"
 #include "worker/tasks/answering/answer_metrics.h"
 #include "worker/tasks/answering/answering_scorer.h"
 #include "worker/tasks/answering/encoded_questions.h"
@@ -121,6 +123,22 @@ TEST_F(AnsweringTest, OnlyAWindowWithTheWholeAnswerPointsAtIt) {
   EXPECT_THAT(batch.token_types, ElementsAre(0, 0, 0, 1, 1, 1, 1, 0, 0, 0, 1, 1, 1, 1, 1));
   config_.task_settings.Of<Settings>().doc_stride = 1;
   EXPECT_NE(AnsweringDataset(Example()).Fingerprint(), dataset.Fingerprint());
+}
+
+TEST_F(AnsweringTest, BpeHasTwoSeparatorsNoTypesAndSeveralTokensForACharacter) {
+  const ScratchFolder folder;
+  const std::string path = folder.Write("tokenizer.json", TinyBpeJson());
+  const Tokenizer tokenizer(ReadTokenizerFile(path, std::nullopt).value().spec);
+  config_.data.max_length = 12;
+  QuestionSet set = {{"a ébé"}, {{"", " b", 0, {"ébé"}, {2, 7}}, {"", "b", 0, {"é"}, {2, 4}}}};
+  const AnsweringDataset dataset(
+      EncodeQuestions(config_, tokenizer, std::move(set), "Data", notes_).value());
+  Batch batch;
+  dataset.Fill({0}, 0, batch);
+  EXPECT_THAT(batch.token_ids, ElementsAre(0, 6, 2, 2, 5, 9, 11, 12, 6, 11, 12, 2));
+  EXPECT_THAT(batch.token_types, testing::Each(0));
+  dataset.Fill({0, 1}, 0, batch);
+  EXPECT_THAT(batch.labels, ElementsAre(7, 9, 7, 7));
 }
 
 TEST_F(AnsweringTest, SaysWhatDoesNotFit) {
