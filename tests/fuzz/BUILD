@@ -66,6 +66,7 @@ fuzzer(
     deps = [
         ":fuzz",
         "//common/base",
+        "//worker/io/columnar",
         "//worker/io/files",
         "//worker/io/labels",
         "//worker/io/table",

@@ -8,9 +8,14 @@
 
 #include "absl/log/check.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
+#include "common/base/files.h"
 #include "common/base/status_macros.h"
 #include "common/base/text_decoder.h"
 #include "tests/fuzz/parsers.h"
+#include "worker/io/columnar/file_format.h"
+#include "worker/io/columnar/metadata.h"
+#include "worker/io/files/dataset_folder.h"
 #include "worker/io/files/json_objects.h"
 #include "worker/io/files/text_file.h"
 #include "worker/io/files/utf8.h"
@@ -255,6 +260,40 @@ absl::Status Objects(std::string_view input) {
   }
 }
 
+// The parts are a Parquet file's metadata from `datasets` and from pandas, and a cell. What lies
+// between the file's signatures is Arrow's to parse, and that project fuzzes it.
+absl::Status ColumnMetadata(std::string_view input) {
+  std::vector<Column> columns = {{.name = "label", .kind = ColumnKind::kInteger}};
+  RETURN_IF_ERROR(BlamesInput(AddClassNames("file", TakePart(input), columns)));
+  MarkIndex(TakePart(input), columns);
+  ASSIGN_OR_RETURN(Json cell, ParseJson(input, "cell"));
+  if (columns[0].class_names.empty()) return absl::OkStatus();
+  RETURN_IF_ERROR(BlamesInput(NameClasses(columns[0].class_names, cell)));
+  CHECK(!cell.is_number_integer());
+  return absl::OkStatus();
+}
+
+// The first two bytes pick the use. The other parts are the names and contents of a folder's files.
+absl::Status DatasetFolder(std::string_view input) {
+  const auto use = Choices(input).OneOf({Purpose::kTrain, Purpose::kEvaluate, Purpose::kPredict});
+  const ScratchFolder folder;
+  while (!input.empty()) {
+    std::string_view name = TakePart(input);
+    const bool nested = absl::ConsumePrefix(&name, "train/");
+    const std::string_view content = TakePart(input);
+    if (!IsPlainFileName(name) || name.size() > 100 || name == "train") continue;
+    folder.Write(absl::StrCat(nested ? "train/" : "", name), content);
+  }
+  const absl::StatusOr<std::vector<std::string>> files =
+      ListDatasetFolder(folder.path(), use, "key");
+  RETURN_IF_ERROR(BlamesInput(files.status()));
+  for (const std::string& path : *files) {
+    CHECK(path.starts_with(folder.path()) && PathExists(path)) << path;
+    RETURN_IF_ERROR(BlamesInput(FindColumnarFormat(path, "auto").status()));
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 const std::vector<Parser>& Parsers() {
@@ -286,6 +325,16 @@ const std::vector<Parser>& Parsers() {
        Objects,
        {"{\"a\": NaN, \"b\": \"}\\\"\"}\n// note\n{\n\"c\": [-Infinity, {}]\n}\n",
         "[{}, {\"a\": 1}]"}},
+      {"column_metadata",
+       ColumnMetadata,
+       {Parts({R"({"info": {"features": {"label": [{"_type": "ClassLabel", "names": ["a", 2]}]}}})",
+               R"({"index_columns": ["label", {"kind": "range"}]})", "[0, [1, -1]]"})}},
+      {"dataset_folder",
+       DatasetFolder,
+       {"\0\0"s + Parts({"dataset_dict.json", R"({"splits": ["train"]})", "train/state.json",
+                         R"({"_data_files": [{"filename": "a.arrow"}]})", "train/a.arrow",
+                         "ARROW1\0\0ARROW1"s}),
+        "\1\0"s + Parts({"dev-00000-of-00001.parquet", "PAR1\x15PAR1", "train_1.parquet", ""})}},
   };
   return *parsers;
 }

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from tests.building import BUILD_DEADLINE_S, ROOT
-from tests.harness import Run
+from tests.harness import Run, Shoal
 
 SCRIPT = """\
 import torch, shoal
@@ -80,6 +80,14 @@ def assert_runs_the_quickstart(elsewhere, programs, folder):
     assert "wikitext2" in elsewhere(programs / "shoal", "fetch", "--help", folder=folder)
 
 
+def assert_reads_parquet(elsewhere, programs, folder):
+    write = "import pandas; pandas.read_csv('train.tsv', sep='\\t').to_parquet('train.parquet')"
+    job = Shoal(programs, folder).text_job()
+    output_of(environment("pytorch") / "bin/python", "-c", write, cwd=folder)
+    command = [programs / "shoal", "prepare", job, "data.train=train.parquet"]
+    assert "train.parquet: Parquet" in elsewhere(*command, folder=folder)
+
+
 def assert_runs_a_script(elsewhere, programs, python, folder, package):
     (folder / "train.py").write_text(SCRIPT)
     (folder / "job.yaml").write_text(
@@ -95,6 +103,8 @@ def assert_runs_a_script(elsewhere, programs, python, folder, package):
 def test_the_wheel_runs_the_quickstart(elsewhere, wheel, tmp_path):
     programs = install(wheel, tmp_path)
     assert_runs_the_quickstart(elsewhere, programs, tmp_path)
+    assert_reads_parquet(elsewhere, programs, tmp_path)
+    assert wheel.stat().st_size < 100e6
     for name in ["shoal-server", "shoal-worker"]:
         assert f"{name} --join" in elsewhere(programs / name, "--help", folder=tmp_path)
 
@@ -108,6 +118,7 @@ def test_the_wheel_runs_a_script(elsewhere, wheel, tmp_path):
 
 def test_the_archive_runs_the_quickstart_and_a_script(elsewhere, unpacked, tmp_path):
     assert_runs_the_quickstart(elsewhere, unpacked / "bin", tmp_path)
+    assert_reads_parquet(elsewhere, unpacked / "bin", tmp_path)
     python = environment("pytorch") / "bin/python"
     assert_runs_a_script(elsewhere, unpacked / "bin", python, tmp_path, unpacked)
 
@@ -123,7 +134,7 @@ def test_the_wheel_has_its_types_and_licences(wheel):
         notices = files.read("shoal/licenses/NOTICES.txt").decode()
     assert "shoal/py.typed" in names
     assert "shoal/transformers/__init__.py" in names
-    for library in ["zeromq", "libsodium", "capnproto", "libabseil", "libstdcxx", "cppzmq"]:
+    for library in ["zeromq", "libsodium", "capnproto", "libabseil", "libstdcxx", "cppzmq", "libarrow"]:
         assert f"\n{library} " in notices
         assert any(name.startswith(f"shoal/licenses/{library}/") for name in names)
 

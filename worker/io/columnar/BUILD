@@ -1,4 +1,4 @@
-load("//tools/build:folder.bzl", "folder_library")
+load("//tools/build:folder.bzl", "folder_library", "folder_test")
 
 folder_library(
     linkopts = ["-ldl"],
@@ -6,5 +6,14 @@ folder_library(
         "//common/base",
         "//common/config",
         "//worker/io/files",
+    ],
+)
+
+folder_test(
+    data = ["//worker/io/columnar/plugin:libshoal_arrow.so"],
+    deps = [
+        "//common/base",
+        "//worker/io/testing",
+        "@conda//:arrow",
     ],
 )
