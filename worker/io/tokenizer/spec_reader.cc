@@ -1,6 +1,6 @@
 #include "worker/io/tokenizer/spec_reader.h"
 
-#include <cstdint>
+#include <string_view>
 #include <utility>
 
 #include "common/base/status_macros.h"

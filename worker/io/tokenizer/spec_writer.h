@@ -10,9 +10,9 @@
 
 namespace shoal {
 
-// Returns files, by name, from which transformers and ReadTokenizer get the same ids as from `spec`.
-// WordPiece's are written afresh. The other kinds keep their own files, with `max_length`, the most
-// that the model takes, in tokenizer_config.json.
+// Returns files, by name, from which transformers and ReadTokenizer get the same ids as from
+// `spec`. WordPiece's are written afresh, and the other kinds keep their own. `max_length` is the
+// most that the model takes.
 std::map<std::string, std::string> TokenizerFiles(const TokenizerSpec& spec, int max_length);
 
 // Returns a hash of all that decides the ids, which is the same for a tokenizer and its export.

@@ -79,23 +79,27 @@ std::vector<Json> UnnamedTokens(const TokenizerSource& source) {
 }
 
 // Gives added tokens their ids as transformers does, whatever the files state: the id in the
-// vocabulary, or else the next one after it.
+// vocabulary, or else the next one after the vocabulary's size and the earlier added tokens.
 class AddedTokenList {
  public:
   AddedTokenList(const TokenizerSource& source, TokenizerSpec& spec)
-      : source_(source), spec_(spec), next_id_(static_cast<int32_t>(spec.vocabulary.size())) {
+      : source_(source), spec_(spec) {
     ids_.reserve(spec.vocabulary.size());
-    for (int32_t id = 0; id < next_id_; ++id) ids_[spec.vocabulary[id]] = id;
+    for (int32_t id = 0; id < std::ssize(spec.vocabulary); ++id) {
+      ids_[spec.vocabulary[id]] = id;
+      if (!spec.vocabulary[id].empty()) ++next_id_;
+    }
   }
 
   absl::Status AddListed(const AddedToken& token) {
     const auto known = ids_.find(token.content);
-    const int32_t id = known != ids_.end() ? known->second : next_id_++;
+    const int32_t id = known != ids_.end() ? known->second : next_id_;
     if (id != token.id || !places_.try_emplace(token.content, spec_.added.size()).second) {
       return InputError(source_.description, "the added token ", Quoted(token.content), " has id ",
                         token.id, " in the tokenizer's files, but transformers gives it another");
     }
     spec_.added.push_back(token);
+    next_id_ = std::max(next_id_, id + 1);
     return absl::OkStatus();
   }
 
@@ -131,7 +135,7 @@ class AddedTokenList {
 
   const TokenizerSource& source_;
   TokenizerSpec& spec_;
-  int32_t next_id_;
+  int32_t next_id_ = 0;
   absl::flat_hash_map<std::string_view, int32_t> ids_;
   absl::flat_hash_map<std::string, size_t> places_;  // Each token's index in `spec_.added`.
 };

@@ -78,7 +78,10 @@ TokensWithOffsets Tokenizer::TokenizeWithOffsets(std::string_view text) const {
   AppendText(text, sink);
   tokens.offsets.reserve(sources.size());
   for (size_t i = 0; i < sources.size(); ++i) {
-    tokens.offsets.push_back(stages_->trimmer.RangeOf(text, tokens.ids[i], sources[i], i == 0));
+    TextRange range = stages_->trimmer.RangeOf(text, tokens.ids[i], sources[i], i == 0);
+    // Trimming could make an end fall where a vocabulary lacks some bytes of a character.
+    if (i > 0) range.end = std::max(range.end, tokens.offsets.back().end);
+    tokens.offsets.push_back(range);
   }
   return tokens;
 }

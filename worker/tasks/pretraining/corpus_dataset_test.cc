@@ -280,6 +280,9 @@ TEST_F(CorpusDatasetTest, RefusesWhatMakesNoSamples) {
   EXPECT_THAT(Create(), IsBadInput("data.train: has 3 tokens"));
   config_.data.max_length = 6;
   EXPECT_THAT(Create(), IsBadInput("the least is 7"));
+  tokenizer_.has_token_types = false;
+  EXPECT_THAT(Create(), IsBadInput("needs token types"));
+  tokenizer_.has_token_types = true;
   tokenizer_.vocabulary.resize(kSuffixId);
   EXPECT_THAT(Create(), IsBadInput("only special tokens"));
 }
