@@ -65,7 +65,7 @@ def test_a_moved_run_predicts_into_tables_and_trains_on_from_elsewhere(shoal):
     assert run.steps() == list(range(1, 9))
     assert "Plan: " in shoal.start("prepare", "moved/").wait()
     shoal.start("eval", "moved/config.yaml").wait()
-    assert run.json("eval.json") == pytest.approx(run.json("summary.json")["eval"], rel=1e-5)
+    assert run.eval_metrics() == pytest.approx(run.json("summary.json")["eval"], rel=1e-5)
 
     texts = ['w1 "w2",\nw3', "=1+1", "w40 日本語"]
     with (shoal.folder / "new.csv").open("w", encoding="utf-8", newline="") as file:
