@@ -21,18 +21,17 @@ constexpr VariantTraits kBertTraits = {
                   .norm = "transform.LayerNorm",
                   .decoder_bias = "bias"}};
 
-constexpr VariantTraits kRobertaTraits = {
-    .base = "roberta.",
-    .layer = kBertLayer,
-    .pooled = {.pooler = "classifier.dense",
-               .classifier = "classifier.out_proj",
-               .drops_input = true},
-    .masked_lm = {.prefix = "lm_head.",
-                  .dense = "dense",
-                  .norm = "layer_norm",
-                  .decoder_bias = "bias",
-                  .activation = Activation::kGelu},
-    .positions_follow_pad = true};
+constexpr VariantTraits kRobertaTraits = {.base = "roberta.",
+                                          .layer = kBertLayer,
+                                          .pooled = {.pooler = "classifier.dense",
+                                                     .classifier = "classifier.out_proj",
+                                                     .drops_input = true},
+                                          .masked_lm = {.prefix = "lm_head.",
+                                                        .dense = "dense",
+                                                        .norm = "layer_norm",
+                                                        .decoder_bias = "bias",
+                                                        .activation = Activation::kGelu},
+                                          .positions_follow_pad = true};
 
 constexpr VariantTraits kDistilBertTraits = {
     .base = "distilbert.",

@@ -55,7 +55,8 @@ std::unique_ptr<Head> MakePooledHead(const BertConfig& config, PooledLoss loss, 
 std::unique_ptr<Head> MakeTokenHead(const BertConfig& config, int classes,
                                     ParameterList& parameters);
 
-// Any qa_dropout, and a dense layer that scores each token as the start and as the end of an answer.
+// Any qa_dropout, and a dense layer that scores each token as the start and as the end of an
+// answer.
 std::unique_ptr<Head> MakeSpanHead(const BertConfig& config, ParameterList& parameters);
 
 // On each target token: a dense layer, the activation and normalisation (the transform), then a

@@ -143,18 +143,19 @@ std::vector<std::string> VocabSeeds() {
 
 std::vector<std::string> TokenizerJsonSeeds() {
   auto files = TokenizerFiles(SeedSpec(), 512);
-  return {Parts({kText, Json::parse(files["tokenizer.json"]).dump(),
-                 Json::parse(files["tokenizer_config.json"]).dump(), R"({"model_type": "bert"})"}),
-          Parts({kText, R"({"model": {"vocab": {"[UNK]": 0, "[CLS]": 1, "[SEP]": 2, "a": 4}}, )"
-                        R"("normalizer": {"type": "BertNormalizer"}, )"
-                        R"("pre_tokenizer": {"type": "BertPreTokenizer"}, "post_processor": )"
-                        R"({"type": "BertProcessing", "cls": ["[CLS]", 1], "sep": ["[SEP]", 2]}, )"
-                        R"("added_tokens": [{"id": 5, "content": "<new>", "special": false}]})"}),
-          Parts({kBpeText, TinyBpeJson()}),
-          Parts({kBpeText, TinyBpeJson(), R"({"trim_offsets": false, "extra_special_tokens": ["a"]})",
-                 R"({"model_type": "roberta"})"}),
-          Parts({kBpeText, TinyUnigramJson()}),
-          Parts({kBpeText, TinyUnigramJson(), R"({"tokenizer_class": "XLMRobertaTokenizer"})"})};
+  return {
+      Parts({kText, Json::parse(files["tokenizer.json"]).dump(),
+             Json::parse(files["tokenizer_config.json"]).dump(), R"({"model_type": "bert"})"}),
+      Parts({kText, R"({"model": {"vocab": {"[UNK]": 0, "[CLS]": 1, "[SEP]": 2, "a": 4}}, )"
+                    R"("normalizer": {"type": "BertNormalizer"}, )"
+                    R"("pre_tokenizer": {"type": "BertPreTokenizer"}, "post_processor": )"
+                    R"({"type": "BertProcessing", "cls": ["[CLS]", 1], "sep": ["[SEP]", 2]}, )"
+                    R"("added_tokens": [{"id": 5, "content": "<new>", "special": false}]})"}),
+      Parts({kBpeText, TinyBpeJson()}),
+      Parts({kBpeText, TinyBpeJson(), R"({"trim_offsets": false, "extra_special_tokens": ["a"]})",
+             R"({"model_type": "roberta"})"}),
+      Parts({kBpeText, TinyUnigramJson()}),
+      Parts({kBpeText, TinyUnigramJson(), R"({"tokenizer_class": "XLMRobertaTokenizer"})"})};
 }
 
 // Tokenises any bytes with each kind of tokenizer, and with WordPiece cased and uncased.

@@ -134,7 +134,15 @@ def test_the_wheel_has_its_types_and_licences(wheel):
         notices = files.read("shoal/licenses/NOTICES.txt").decode()
     assert "shoal/py.typed" in names
     assert "shoal/transformers/__init__.py" in names
-    for library in ["zeromq", "libsodium", "capnproto", "libabseil", "libstdcxx", "cppzmq", "libarrow"]:
+    for library in [
+        "zeromq",
+        "libsodium",
+        "capnproto",
+        "libabseil",
+        "libstdcxx",
+        "cppzmq",
+        "libarrow",
+    ]:
         assert f"\n{library} " in notices
         assert any(name.startswith(f"shoal/licenses/{library}/") for name in names)
 

@@ -160,7 +160,9 @@ def assert_same_also_when_exported(binary, folder, seed):
     tokenizer = AutoTokenizer.from_pretrained(folder)
     assert_same_ids(ours, tokenizer, singles)
     assert_same_ids(ours, AutoTokenizer.from_pretrained(export), singles)
-    assert_same_ids(shoal_ids(binary, export, pairs, 48 + seed % 2), tokenizer, pairs, 48 + seed % 2)
+    assert_same_ids(
+        shoal_ids(binary, export, pairs, 48 + seed % 2), tokenizer, pairs, 48 + seed % 2
+    )
 
 
 def awkward_tokenizer(kind, **settings):
@@ -213,7 +215,9 @@ def test_bpe_knows_the_same_letters_numbers_and_spaces(binary, tmp_path):
     vocab |= {"".join(merge): len(vocab) + rank for rank, merge in enumerate(merges)}
     type(tokenizer)(vocab, merges).save_pretrained(tmp_path)
     rows = joined_rows([f"a{c} 1{c}.\t{c}\n" for c in every_character()], ".", 64)
-    assert_same_ids(shoal_ids(binary, tmp_path, rows), AutoTokenizer.from_pretrained(tmp_path), rows)
+    assert_same_ids(
+        shoal_ids(binary, tmp_path, rows), AutoTokenizer.from_pretrained(tmp_path), rows
+    )
 
 
 @pytest.fixture(scope="module")
@@ -258,4 +262,6 @@ def test_real_tokenizers(binary, tmp_path, data, name):
     rows += [[c * length] for c in string.printable for length in range(3, 20)]
     # A character that is replaced takes with it the marks that join it, if these are short.
     rows += joined_rows([f"ª{c}\u0301 {c}ª" for c in every_character()[::step]], " ", 32)
-    assert_same_ids(shoal_ids(binary, tmp_path, rows), AutoTokenizer.from_pretrained(tmp_path), rows)
+    assert_same_ids(
+        shoal_ids(binary, tmp_path, rows), AutoTokenizer.from_pretrained(tmp_path), rows
+    )

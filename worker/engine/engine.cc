@@ -339,8 +339,8 @@ void Engine::Queue(const Work& work, size_t index, bool releases) {
               .rounded_weights = devices_.rounded_weights(device),
               .loss_scale = work.totals.loss_scale,
               .label_smoothing = options_.label_smoothing,
-              .share_of_step = static_cast<float>(micro_batch.samples) /
-                               static_cast<float>(work.totals.samples),
+              .share_of_step =
+                  static_cast<float>(micro_batch.samples) / static_cast<float>(work.totals.samples),
               .class_weights = UploadClassWeights(work, device)},
              parts_[index]);
 }

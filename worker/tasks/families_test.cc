@@ -80,10 +80,9 @@ class FamiliesTest : public testing::Test {
       stored.Add(absl::StrReplaceAll(tensor.name, renamings), tensor.shape, true);
     }
     const Floats weights = WeightsOf(task);
-    folder_.Write(
-        "model/model.safetensors",
-        SafetensorsHeader(stored).append(reinterpret_cast<const char*>(weights.data()),
-                                         weights.size() * sizeof(float)));
+    folder_.Write("model/model.safetensors",
+                  SafetensorsHeader(stored).append(reinterpret_cast<const char*>(weights.data()),
+                                                   weights.size() * sizeof(float)));
     return task;
   }
 
@@ -121,14 +120,13 @@ TEST_F(FamiliesTest, TheTypeFollowsThePretrainedModelUnlessItIsContradicted) {
 }
 
 TEST_F(FamiliesTest, ReadsBaseModelsOldNamesAndEitherOfTwoTiedTensors) {
-  const Renamings renamings = {
-      {"roberta.embeddings.word_embeddings", "lm_head.decoder"},
-      {"distilbert.embeddings.word_embeddings", "vocab_projector"},
-      {"lm_head.bias", "lm_head.decoder.bias"},
-      {"roberta.", ""},
-      {"distilbert.", ""},
-      {"orm.weight", "orm.gamma"},
-      {"orm.bias", "orm.beta"}};
+  const Renamings renamings = {{"roberta.embeddings.word_embeddings", "lm_head.decoder"},
+                               {"distilbert.embeddings.word_embeddings", "vocab_projector"},
+                               {"lm_head.bias", "lm_head.decoder.bias"},
+                               {"roberta.", ""},
+                               {"distilbert.", ""},
+                               {"orm.weight", "orm.gamma"},
+                               {"orm.bias", "orm.beta"}};
   for (const ModelType type : kNewTypes) {
     Start(type);
     UseCorpus();
@@ -209,9 +207,8 @@ TEST_F(FamiliesTest, AnotherModelIsRefusedBeforeItsWeightsAreFetched) {
   setenv("HF_HUB_OFFLINE", "0", 1);
   setenv("HF_TOKEN", "mock", 1);
   config_.model = {.pretrained = "org/other"};
-  EXPECT_THAT(FetchInputs(config_),
-              AllOf(IsBadInput("org/other has the model_type \"deberta-v2\""),
-                    IsBadInput("docs/trainer.md")));
+  EXPECT_THAT(FetchInputs(config_), AllOf(IsBadInput("org/other has the model_type \"deberta-v2\""),
+                                          IsBadInput("docs/trainer.md")));
   EXPECT_THAT(hub.TakeRequests(),
               Each(Field(&MockHttpServer::Request::path, testing::EndsWith("/config.json"))));
 }

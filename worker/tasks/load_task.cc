@@ -36,8 +36,8 @@ absl::Status CheckPartsFit(const Config& config) {
   if (task.input != family.input) {
     return InputError(
         config.Place(config.origins.contains("task") ? "task" : "model.type"), "task ", task.name,
-        " needs model.type ", images ? "convnet, or another for images" : "auto, or another for text",
-        "; model.type ",
+        " needs model.type ",
+        images ? "convnet, or another for images" : "auto, or another for text", "; model.type ",
         family.name, " needs ",
         NameTasks([&](const TaskSpec& other) { return other.input == family.input; }));
   }

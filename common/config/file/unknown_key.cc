@@ -161,9 +161,9 @@ std::string DescribeUnknownKey(std::string_view name, bool is_mapping) {
   std::optional<std::string_view> meant = KeyOfForeignName(wanted);
   if (!meant && is_mapping && !absl::StrContains(wanted, '.')) meant = NearSection(wanted);
   if (!meant) meant = NearKey(wanted);
-  return absl::StrCat("unknown key ", Quoted(name), "; ",
-                      meant ? absl::StrCat("the nearest is ", *meant)
-                            : "docs/configuration.md lists the keys");
+  return absl::StrCat(
+      "unknown key ", Quoted(name), "; ",
+      meant ? absl::StrCat("the nearest is ", *meant) : "docs/configuration.md lists the keys");
 }
 
 }  // namespace shoal

@@ -226,8 +226,7 @@ Tally Trainer::Train(absl::Span<const int32_t> samples, int64_t step, RoundTotal
   return engine_->Train(problem_.data, samples, step, /*epoch=*/0, totals).value();
 }
 
-SummedLeases Trainer::TrainInLeases(absl::Span<const int32_t> samples,
-                                    absl::Span<const int> leases,
+SummedLeases Trainer::TrainInLeases(absl::Span<const int32_t> samples, absl::Span<const int> leases,
                                     absl::Span<const int64_t> class_counts) {
   SummedLeases sum = {.gradient = std::vector<int64_t>(weights().size())};
   RoundTotals totals = problem_.data.TotalsOf(samples);

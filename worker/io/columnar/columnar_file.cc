@@ -24,8 +24,9 @@ absl::StatusOr<const ArrowPlugin*> LoadPlugin(const std::string& path) {
                                : InstalledPath("lib/libshoal_arrow.so");
   void* const library = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);
   if (library == nullptr) {
-    return InputError(path, "needs Shoal's Arrow plug-in, which cannot be loaded: ",
-                      Printable(dlerror()), "; copy lib/ along with bin/, or install Shoal again");
+    return InputError(path,
+                      "needs Shoal's Arrow plug-in, which cannot be loaded: ", Printable(dlerror()),
+                      "; copy lib/ along with bin/, or install Shoal again");
   }
   auto* const entry =
       reinterpret_cast<decltype(&ShoalArrowPlugin)>(dlsym(library, "ShoalArrowPlugin"));

@@ -48,8 +48,7 @@ class ColumnarFile {
   absl::Status ForEachRow(absl::Span<const int> columns, RowVisitor visit) const;
 
  private:
-  ColumnarFile(std::string path, ColumnarFormat format)
-      : path_(std::move(path)), format_(format) {}
+  ColumnarFile(std::string path, ColumnarFormat format) : path_(std::move(path)), format_(format) {}
 
   std::string path_;
   ColumnarFormat format_;

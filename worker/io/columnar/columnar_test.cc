@@ -71,9 +71,10 @@ class ColumnarTest : public testing::TestWithParam<ColumnarFormat> {
   static std::string Bytes(const std::shared_ptr<arrow::Table>& table) {
     const auto sink = arrow::io::BufferOutputStream::Create().ValueOrDie();
     if (GetParam() == ColumnarFormat::kParquet) {
-      CHECK(parquet::arrow::WriteTable(*table, arrow::default_memory_pool(), sink,
-                                       table->num_rows(), parquet::default_writer_properties(),
-                                       parquet::ArrowWriterProperties::Builder().store_schema()->build())
+      CHECK(parquet::arrow::WriteTable(
+                *table, arrow::default_memory_pool(), sink, table->num_rows(),
+                parquet::default_writer_properties(),
+                parquet::ArrowWriterProperties::Builder().store_schema()->build())
                 .ok());
     } else {
       const auto writer = GetParam() == ColumnarFormat::kArrowFile
@@ -115,9 +116,10 @@ TEST_P(ColumnarTest, ReadsEveryKindOfCell) {
   const std::string bytes = Bytes(TableOfEveryKind());
   EXPECT_THAT(
       Rows(bytes).value(),
-      ElementsAre(R"(["é","maybe",["B",null],0.1,true,"b",{"start":[4],"text":["a"]},"1970-01-01"])",
-                  R"([null,"no",[],null,false,"a",{"start":[],"text":[]},"1970-02-01"])",
-                  R"(["",null,null,3.0,null,"b",null,null])"));
+      ElementsAre(
+          R"(["é","maybe",["B",null],0.1,true,"b",{"start":[4],"text":["a"]},"1970-01-01"])",
+          R"([null,"no",[],null,false,"a",{"start":[],"text":[]},"1970-02-01"])",
+          R"(["",null,null,3.0,null,"b",null,null])"));
   EXPECT_EQ(Rows(bytes, {5, 1, 7, 1}).value().front(), R"(["b","maybe","1970-01-01","maybe"])");
   const ColumnarFile file = Open(bytes, "named.csv").value();
   EXPECT_THAT(file.columns()[2].class_names, ElementsAre("O", "B"));

@@ -52,7 +52,8 @@ absl::Status RefuseForeign(const std::string& path, std::string_view advice) {
   const auto refuse = [&](std::string_view start) {
     if (start.empty()) return absl::OkStatus();
     return InputError(path, "is not a Parquet or Arrow file, for it begins with ",
-                      Quoted(start.substr(0, std::min<size_t>(start.find('\n'), 40))), "; ", advice);
+                      Quoted(start.substr(0, std::min<size_t>(start.find('\n'), 40))), "; ",
+                      advice);
   };
   // StreamUnpacked knows the other formats, such as Git LFS's pointers.
   RETURN_IF_ERROR(StreamUnpacked(path, std::numeric_limits<int64_t>::max(), refuse));

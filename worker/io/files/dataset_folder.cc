@@ -142,8 +142,8 @@ class FolderReader {
   }
 
   absl::StatusOr<Names> OfShards(const std::string& folder, const Entries& entries) const {
-    const std::string all = Inside(
-        folder, "*" + std::filesystem::path(entries.columnar.front()).extension().string());
+    const std::string all =
+        Inside(folder, "*" + std::filesystem::path(entries.columnar.front()).extension().string());
     if (!entries.other_files.empty()) {
       return InputError(place_, Printable(folder), " holds both ",
                         Printable(entries.columnar.front()), " and ",

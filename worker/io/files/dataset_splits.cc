@@ -13,9 +13,9 @@ namespace {
 enum class Role { kNone, kTrain, kValidation, kTest };
 
 constexpr std::pair<std::string_view, Role> kWords[] = {
-    {"train", Role::kTrain},      {"training", Role::kTrain},  {"validation", Role::kValidation},
-    {"valid", Role::kValidation}, {"val", Role::kValidation},  {"dev", Role::kValidation},
-    {"eval", Role::kValidation},  {"test", Role::kTest},       {"testing", Role::kTest}};
+    {"train", Role::kTrain},      {"training", Role::kTrain}, {"validation", Role::kValidation},
+    {"valid", Role::kValidation}, {"val", Role::kValidation}, {"dev", Role::kValidation},
+    {"eval", Role::kValidation},  {"test", Role::kTest},      {"testing", Role::kTest}};
 
 constexpr std::string_view kBetweenWords = "-_. 0123456789";
 
@@ -38,11 +38,12 @@ bool NamesSplit(std::string_view name) { return RoleOf(name) != Role::kNone; }
 std::optional<size_t> ObviousSplit(const std::vector<std::string>& splits, Purpose use) {
   if (splits.size() == 1 && (use == Purpose::kPredict || !NamesSplit(splits.front()))) return 0;
   // Files that name no split may belong to any.
-  if (use == Purpose::kPredict || std::ranges::count(splits, std::string()) > 0) return std::nullopt;
+  if (use == Purpose::kPredict || std::ranges::count(splits, std::string()) > 0)
+    return std::nullopt;
   Role wanted = Role::kTrain;
   if (use != Purpose::kTrain) {
-    wanted = std::ranges::count(splits, Role::kValidation, RoleOf) > 0 ? Role::kValidation
-                                                                       : Role::kTest;
+    wanted =
+        std::ranges::count(splits, Role::kValidation, RoleOf) > 0 ? Role::kValidation : Role::kTest;
   }
   if (std::ranges::count(splits, wanted, RoleOf) != 1) return std::nullopt;
   return std::ranges::find(splits, wanted, RoleOf) - splits.begin();

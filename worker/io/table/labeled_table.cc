@@ -73,8 +73,7 @@ absl::StatusOr<LabeledTable> FromDelimited(const Config& config, const DataText&
       Setting(DescribeSeparator(layout.separator), data.delimiter || data.format == "tsv"), ", ",
       Printable(source.encoding), ", ",
       Setting(header ? "header" : "no header", data.header.has_value()), ", ",
-      Setting(quoting == Quoting::kCsv ? "CSV quoting" : "no quoting",
-              data.quoting.has_value()));
+      Setting(quoting == Quoting::kCsv ? "CSV quoting" : "no quoting", data.quoting.has_value()));
   if (layout.first_line > 1) {
     const std::string title = Counted(layout.first_line - 1, "line") + " of title skipped";
     absl::StrAppend(&file.format, ", ", Setting(title, data.skip_lines.has_value()));

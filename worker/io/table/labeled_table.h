@@ -23,7 +23,7 @@ namespace shoal {
 struct LabeledTable {
   Table table;
   Columns columns;
-  std::string format;  // Tells people how the file was read, and what of that was guessed.
+  std::string format;     // Tells people how the file was read, and what of that was guessed.
   bool is_typed = false;  // Whether the format tells numbers from texts, as JSON and Parquet do.
   bool has_semicolons = false;
   // The classes that the file's metadata gives its one label column, in order. The labels are then

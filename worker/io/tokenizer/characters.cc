@@ -71,7 +71,8 @@ std::string_view FirstCharacter(std::string_view text) {
 std::string_view LastCharacter(std::string_view text) {
   if (text.empty()) return text;
   size_t length = 1;
-  while (length < std::min<size_t>(text.size(), 4) && IsContinuationByte(text[text.size() - length])) {
+  while (length < std::min<size_t>(text.size(), 4) &&
+         IsContinuationByte(text[text.size() - length])) {
     ++length;
   }
   const std::string_view last = text.substr(text.size() - length);

@@ -150,7 +150,8 @@ TEST_F(TokenizerKindsTest, UnigramFindsTheBestOfAllWaysToCutAWord) {
       double best = rest.empty() ? 0 : -HUGE_VAL;
       for (size_t id = 0; id < spec.vocabulary.size(); ++id) {
         if (!rest.starts_with(spec.vocabulary[id])) continue;
-        best = std::max(best, spec.scores[id] + self(self, rest.substr(spec.vocabulary[id].size())));
+        best =
+            std::max(best, spec.scores[id] + self(self, rest.substr(spec.vocabulary[id].size())));
       }
       return best;
     };
@@ -171,8 +172,10 @@ TEST_F(TokenizerKindsTest, AnyBytesGiveOrderedOffsetsAndFillTheRoom) {
                                          "é",  "Æ",    "▁",    "\u0301", "e",   "\x01",   "\xFF",
                                          "😀", "\xC3", "\x80", "\u3000", "<s>", "<mask>", "Ġ"};
   std::mt19937 random(3);
-  for (const auto& [json, prefix] : {std::pair(TinyBpeJson(), false), {TinyBpeJson(), true},
-                                     {TinyUnigramJson(), false}, {TinyUnigramJson(), true}}) {
+  for (const auto& [json, prefix] : {std::pair(TinyBpeJson(), false),
+                                     {TinyBpeJson(), true},
+                                     {TinyUnigramJson(), false},
+                                     {TinyUnigramJson(), true}}) {
     TokenizerSpec spec = SpecOf(json);
     spec.add_prefix_space = prefix;
     const Tokenizer tokenizer(spec);
@@ -242,29 +245,29 @@ TEST_F(TokenizerKindsTest, ReadsOlderFilesOfBpeButNotOfUnigram) {
 
 TEST_F(TokenizerKindsTest, RefusesByNameWhatItDoesNotImplement) {
   using Edits = std::vector<std::tuple<const char*, const char*, const char*>>;
-  for (const auto& [pointer, value, message] : Edits{
-           {"/normalizer", R"({"type": "NFC"})", "normalizer is {\"type\":\"NFC\"}"},
-           {"/pre_tokenizer/type", R"("Whitespace")", "pre_tokenizer is"},
-           {"/pre_tokenizer/use_regex", "false", "use_regex is false"},
-           {"/post_processor/type", R"("ByteLevel")", "post_processor is"},
-           {"/post_processor/sep/1", "1", "post_processor is"},
-           {"/model/dropout", "0.1", "dropout is 0.1"},
-           {"/model/end_of_word_suffix", R"("</w>")", "end_of_word_suffix"},
-           {"/model/ignore_merges", "true", "ignore_merges"},
-           {"/model/unk_token", R"("<unk>")", "where a byte has no token"},
-           {"/model/merges/0", R"("b b")", "the merge \"b b\" does not join"},
-           {"/added_tokens/4/id", "9", "transformers gives it another"}}) {
+  for (const auto& [pointer, value, message] :
+       Edits{{"/normalizer", R"({"type": "NFC"})", "normalizer is {\"type\":\"NFC\"}"},
+             {"/pre_tokenizer/type", R"("Whitespace")", "pre_tokenizer is"},
+             {"/pre_tokenizer/use_regex", "false", "use_regex is false"},
+             {"/post_processor/type", R"("ByteLevel")", "post_processor is"},
+             {"/post_processor/sep/1", "1", "post_processor is"},
+             {"/model/dropout", "0.1", "dropout is 0.1"},
+             {"/model/end_of_word_suffix", R"("</w>")", "end_of_word_suffix"},
+             {"/model/ignore_merges", "true", "ignore_merges"},
+             {"/model/unk_token", R"("<unk>")", "where a byte has no token"},
+             {"/model/merges/0", R"("b b")", "the merge \"b b\" does not join"},
+             {"/added_tokens/4/id", "9", "transformers gives it another"}}) {
     EXPECT_THAT(LoadWith(TinyBpeJson(), pointer, value), IsBadInput(message));
   }
-  for (const auto& [pointer, value, message] : Edits{
-           {"/normalizer/type", R"("Lowercase")", "normalizer is \"Lowercase\""},
-           {"/normalizer/precompiled_charsmap", R"("CAAAAAA=")", "is damaged"},
-           {"/pre_tokenizer", R"({"type": "Metaspace"})", "pre_tokenizer is"},
-           {"/pre_tokenizer/pretokenizers/1/prepend_scheme", R"("first")", "prepend_scheme"},
-           {"/post_processor/pair/4/Sequence/type_id", "1", "post_processor is"},
-           {"/model/byte_fallback", "true", "byte_fallback"},
-           {"/model/unk_id", "0", "not the id of the unknown token"},
-           {"/model/vocab/5", R"(["a"])", "with its score"}}) {
+  for (const auto& [pointer, value, message] :
+       Edits{{"/normalizer/type", R"("Lowercase")", "normalizer is \"Lowercase\""},
+             {"/normalizer/precompiled_charsmap", R"("CAAAAAA=")", "is damaged"},
+             {"/pre_tokenizer", R"({"type": "Metaspace"})", "pre_tokenizer is"},
+             {"/pre_tokenizer/pretokenizers/1/prepend_scheme", R"("first")", "prepend_scheme"},
+             {"/post_processor/pair/4/Sequence/type_id", "1", "post_processor is"},
+             {"/model/byte_fallback", "true", "byte_fallback"},
+             {"/model/unk_id", "0", "not the id of the unknown token"},
+             {"/model/vocab/5", R"(["a"])", "with its score"}}) {
     EXPECT_THAT(LoadWith(TinyUnigramJson(), pointer, value), IsBadInput(message));
   }
   folder_.Write("tokenizer.json", TinyUnigramJson());

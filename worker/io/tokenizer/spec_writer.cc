@@ -12,12 +12,9 @@ Json OrNull(std::optional<bool> flag) { return flag ? Json(*flag) : Json(); }
 Json OrNull(const std::string& token) { return token.empty() ? Json() : Json(token); }
 
 Json AddedTokenJson(const AddedToken& token) {
-  return {{"content", token.content},
-          {"special", token.special},
-          {"normalized", token.normalized},
-          {"single_word", token.single_word},
-          {"lstrip", token.lstrip},
-          {"rstrip", token.rstrip}};
+  return {{"content", token.content},       {"special", token.special},
+          {"normalized", token.normalized}, {"single_word", token.single_word},
+          {"lstrip", token.lstrip},         {"rstrip", token.rstrip}};
 }
 
 Json TokenizerJson(const TokenizerSpec& spec) {

@@ -66,13 +66,14 @@ Json NamedTokens(const TokenizerSource& source) {
 std::vector<Json> UnnamedTokens(const TokenizerSource& source) {
   const Json& settings = source.settings.fields;
   const Json& map = source.special_tokens.fields;
-  const Json& stated = Member(settings, settings.contains("extra_special_tokens")
-                                            ? "extra_special_tokens"
-                                            : "additional_special_tokens");
+  const Json& stated =
+      Member(settings, settings.contains("extra_special_tokens") ? "extra_special_tokens"
+                                                                 : "additional_special_tokens");
   const Json& extra = Member(map, "extra_special_tokens");
   const bool is_older = !stated.is_array() && !extra.is_array();
   std::vector<Json> tokens;
-  for (const Json* list : {&stated, is_older ? &Member(map, "additional_special_tokens") : &extra}) {
+  for (const Json* list :
+       {&stated, is_older ? &Member(map, "additional_special_tokens") : &extra}) {
     if (list->is_array()) tokens.insert(tokens.end(), list->begin(), list->end());
   }
   return tokens;

@@ -33,10 +33,17 @@ constexpr TokenizerClass kClasses[] = {
 
 // The class that transformers gives each model type.
 constexpr std::pair<std::string_view, TokenizerClass> kModelTypes[] = {
-    {"bert", kBert},       {"convbert", kBert},    {"distilbert", kBert},
-    {"electra", kBert},    {"ernie", kBert},       {"layoutlm", kBert},
-    {"mobilebert", kBert}, {"squeezebert", kBert}, {"megatron-bert", kBert},
-    {"roberta", kRoberta}, {"xlm-roberta", kXlmRoberta}};
+    {"bert", kBert},
+    {"convbert", kBert},
+    {"distilbert", kBert},
+    {"electra", kBert},
+    {"ernie", kBert},
+    {"layoutlm", kBert},
+    {"mobilebert", kBert},
+    {"squeezebert", kBert},
+    {"megatron-bert", kBert},
+    {"roberta", kRoberta},
+    {"xlm-roberta", kXlmRoberta}};
 
 constexpr char kSupported[] = "; Shoal implements only the tokenizers of BERT, RoBERTa and XLM-R";
 

@@ -71,8 +71,9 @@ constexpr std::string_view kCommonNames[] = {"hidden_size", "num_attention_heads
 
 // Fields that say where a config.json is from. They ask for nothing, and so may be pasted into
 // `model.config` with the rest. AddBert checks `architectures`.
-constexpr std::string_view kDescriptions[] = {"_name_or_path", "architectures", "finetuning_task",
-                                              "output_past",   "tie_weights_",  "transformers_version"};
+constexpr std::string_view kDescriptions[] = {"_name_or_path",   "architectures",
+                                              "finetuning_task", "output_past",
+                                              "tie_weights_",    "transformers_version"};
 
 // Fields that the model's arithmetic does not use. Those of `model.config` go into the export.
 constexpr std::string_view kForExport[] = {"bos_token_id", "eos_token_id", "use_cache"};

@@ -86,7 +86,8 @@ absl::Status CheckGivenVocabulary(const Config& config, const BertSource& source
   if (source.pretrained == nullptr || UsesOwnTokenizer(config.model)) return absl::OkStatus();
   // A missing or unsupported tokenizer is no error here, because `model.vocab` replaces it. Letter
   // case does not matter to a comparison of the tokens.
-  const absl::StatusOr<LoadedTokenizer> own = ReadTokenizer(*source.pretrained, /*lowercase=*/false);
+  const absl::StatusOr<LoadedTokenizer> own =
+      ReadTokenizer(*source.pretrained, /*lowercase=*/false);
   return CheckVocabularyIsModels(source.tokenizer.spec, own.ok() ? &own->spec : nullptr,
                                  source.settings.bert.vocab_size, config.Place("model.vocab"));
 }

@@ -152,15 +152,14 @@ absl::Status AddBert(const Config& config, BertSource source, BertHead head,
   const BertConfig& bert = source.settings.bert;
   task.notes.push_back(source.tokenizer.note);
   task.model = MakeBert(bert, head, static_cast<int>(class_names.size()));
-  task.notes.push_back(absl::StrCat("Model: ", family.title, ", ", Counted(bert.num_hidden_layers, "layer"),
-                                    " of width ", bert.hidden_size, ", ",
-                                    Counted(task.model->parameters().total_size(), "parameter")));
-  RETURN_IF_ERROR(
-      SetInitialWeights({.seed = static_cast<uint64_t>(config.seed),
-                         .folder = source.pretrained.get(),
-                         .rules = RulesFor(family, names, reuse),
-                         .needs_head = config.purpose != Purpose::kTrain},
-                        task));
+  task.notes.push_back(absl::StrCat(
+      "Model: ", family.title, ", ", Counted(bert.num_hidden_layers, "layer"), " of width ",
+      bert.hidden_size, ", ", Counted(task.model->parameters().total_size(), "parameter")));
+  RETURN_IF_ERROR(SetInitialWeights({.seed = static_cast<uint64_t>(config.seed),
+                                     .folder = source.pretrained.get(),
+                                     .rules = RulesFor(family, names, reuse),
+                                     .needs_head = config.purpose != Purpose::kTrain},
+                                    task));
 
   Json& fields = source.settings.fields;
   fields["architectures"] = architectures;

@@ -32,7 +32,8 @@ absl::StatusOr<int> FindTextColumn(const ColumnarFile& file, const std::string& 
     if (HoldsText(file.columns()[index]) && !file.columns()[index].is_index) texts.push_back(index);
   }
   if (name.empty() && texts.size() == 1 && !file.FindColumn("text")) return texts.front();
-  ASSIGN_OR_RETURN(const int index, ChooseColumn(file, {name.empty() ? "text" : name}, "data.text"));
+  ASSIGN_OR_RETURN(const int index,
+                   ChooseColumn(file, {name.empty() ? "text" : name}, "data.text"));
   const Column& column = file.columns()[index];
   if (HoldsText(column) || (column.kind == ColumnKind::kNull && !column.is_list)) return index;
   return InputError(file.path(), "column ", Quoted(column.name), " has the type ",
@@ -47,8 +48,8 @@ absl::Status StreamRows(const ColumnarFile& file, const std::string& column_name
   RETURN_IF_ERROR(file.ForEachRow({column}, [&](int64_t /*row*/, absl::Span<Json> cells) {
     if (cells[0].is_null()) return absl::OkStatus();
     // Lines end as they do in a decoded text file.
-    block += absl::StrReplaceAll(cells[0].get_ref<const std::string&>(),
-                                 {{"\r\n", "\n"}, {"\r", "\n"}});
+    block +=
+        absl::StrReplaceAll(cells[0].get_ref<const std::string&>(), {{"\r\n", "\n"}, {"\r", "\n"}});
     block += "\n\n";
     if (block.size() < kTextBlockBytes) return absl::OkStatus();
     absl::Status consumed = consume(block);

@@ -33,7 +33,8 @@ arrow::MemoryPool* Pool() {
   return pool;
 }
 
-// Parquet's classes report faults by exceptions, and so may any container that a damaged size fills.
+// Parquet's classes report faults by exceptions, and so may any container that a damaged size
+// fills.
 arrow::Status WithoutExceptions(absl::FunctionRef<arrow::Status()> work) {
   try {
     return work();
@@ -78,7 +79,8 @@ class BatchedFile : public ArrowFile {
       first_row += batch.num_rows();
       return arrow::Status::OK();
     };
-    const arrow::Status read = WithoutExceptions([&] { return ForEachBatch(columns, visit_batch); });
+    const arrow::Status read =
+        WithoutExceptions([&] { return ForEachBatch(columns, visit_batch); });
     return visited.ok() ? Explain(read) : visited;
   }
 
@@ -190,7 +192,8 @@ class ParquetFile : public BatchedFile {
 
   arrow::Status ForEachBatch(const std::vector<int>& columns, BatchVisitor visit) override {
     std::vector<int> leaves;
-    for (const int column : columns) AddLeaves(reader_->manifest().schema_fields.at(column), leaves);
+    for (const int column : columns)
+      AddLeaves(reader_->manifest().schema_fields.at(column), leaves);
     const std::shared_ptr<parquet::FileMetaData> footer = reader_->parquet_reader()->metadata();
     int64_t rows = 0;
     for (int group = 0; group < footer->num_row_groups(); ++group) {
@@ -227,7 +230,8 @@ class IpcFile : public BatchedFile {
   }
 
   arrow::Result<std::shared_ptr<arrow::Schema>> ReadSchema() override {
-    ARROW_ASSIGN_OR_RAISE(file_, arrow::io::MemoryMappedFile::Open(path(), arrow::io::FileMode::READ));
+    ARROW_ASSIGN_OR_RAISE(file_,
+                          arrow::io::MemoryMappedFile::Open(path(), arrow::io::FileMode::READ));
     if (format() == ColumnarFormat::kArrowStream) {
       ARROW_ASSIGN_OR_RAISE(const auto stream,
                             arrow::ipc::RecordBatchStreamReader::Open(file_, Options({})));

@@ -211,8 +211,9 @@ Column DescribeField(const arrow::Field& field) {
   while (IsList(type->id()) || type->id() == Type::DICTIONARY) {
     const bool is_list = IsList(type->id());
     column.is_list |= is_list;
-    type = StorageOf(is_list ? type->field(0)->type() : As<arrow::DictionaryType>(*type).value_type())
-               .get();
+    type =
+        StorageOf(is_list ? type->field(0)->type() : As<arrow::DictionaryType>(*type).value_type())
+            .get();
   }
   column.kind = KindOf(type->id());
   return column;
