@@ -1,3 +1,6 @@
+// Arrow's JSON reader cannot do this job. It refuses an array of objects, comments, and a key that
+// has numbers in some rows and strings in others. It reads the labels 3.1 and 3.10 as one number,
+// and its errors count objects rather than lines.
 #ifndef WORKER_IO_FILES_JSON_OBJECTS_H_
 #define WORKER_IO_FILES_JSON_OBJECTS_H_
 
