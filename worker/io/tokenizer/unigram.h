@@ -18,7 +18,8 @@ inline constexpr std::string_view kWordMark = "▁";
 
 // XLM-R's segmenter. It cuts words at spaces, and each word into the pieces with the highest sum of
 // scores, in time that is linear in the word's length. Like transformers it sums in double
-// precision; SentencePiece sums in single precision, and so decides some ties the other way.
+// precision. SentencePiece's library sums in single precision, and so decides some ties the other
+// way: it cuts "Mmmm" into "▁M mm m", and transformers into "▁M m mm".
 class Unigram final : public Segmenter {
  public:
   explicit Unigram(const TokenizerSpec& spec);
