@@ -1,3 +1,6 @@
+// Arrow's CSV reader cannot do this job. It silently takes the rest of a file into a cell whose
+// quote is never closed, and drops the quotes of `"a" b`. It refuses short rows, separators at a
+// row's end and a space before a quote, and its errors count rows rather than lines.
 #ifndef WORKER_IO_TABLE_ROW_READER_H_
 #define WORKER_IO_TABLE_ROW_READER_H_
 

@@ -92,7 +92,7 @@ class Encoder {
     }
     encoded_.positions.push_back(static_cast<int32_t>(tokens()));
     encoded_.labels.push_back(label);
-    encoded_.token_ids.insert(encoded_.token_ids.end(), pieces_.begin(), pieces_.end());
+    encoded_.token_ids.append(pieces_);
   }
 
   void EndSample() {
