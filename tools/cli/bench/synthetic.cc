@@ -222,6 +222,8 @@ absl::StatusOr<Words> WriteSyntheticData(const Config& config, const std::string
         "decimal", "skip_lines", "header", "quoting", "encoding"}) {
     overrides.push_back(absl::StrCat("data.", key, "="));
   }
+  // The job's weights may name classes that the made-up data does not have.
+  if (config.train.class_weights.is_set()) overrides.emplace_back("train.class_weights=balanced");
   RETURN_IF_ERROR((images ? WriteImages : WriteTexts)(config, rows, folder, overrides));
   return overrides;
 }
