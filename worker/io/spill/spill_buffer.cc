@@ -1,11 +1,11 @@
 #include "worker/io/spill/spill_buffer.h"
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
-#include <cstdlib>
-#include <cstring>
+#include <cstdint>
 #include <new>
 #include <utility>
 
@@ -13,6 +13,11 @@
 #include "common/base/system_failure.h"
 
 namespace shoal {
+namespace {
+
+constexpr int kReadWrite = PROT_READ | PROT_WRITE;
+
+}  // namespace
 
 SpillBuffer& SpillBuffer::operator=(SpillBuffer&& other) noexcept {
   SpillBuffer taken(std::move(other));
@@ -20,25 +25,18 @@ SpillBuffer& SpillBuffer::operator=(SpillBuffer&& other) noexcept {
   return *this;
 }
 
-SpillBuffer::~SpillBuffer() {
-  space_->refused_bytes_ -= RefusedBytes();
-  if (on_disk()) {
-    munmap(data_, capacity_);
-  } else {
-    std::free(data_);
-  }
-}
+SpillBuffer::~SpillBuffer() { Release(); }
 
 void SpillBuffer::Grow(size_t bytes) {
   // A file grows without a copy, so it can take smaller steps and waste less of the disk.
-  bytes = std::max(bytes, capacity_ + (on_disk() ? capacity_ / 8 : capacity_ / 2));
-  if (std::cmp_greater(bytes, space_->options_.small_bytes)) {
-    if (on_disk() && GrowOwnFile(bytes)) return;
-    const absl::Status moved = MoveToNewFile(bytes);
-    if (moved.ok()) return;
-    space_->NoteRefusal(moved);
+  bytes = std::max(bytes, capacity_ + (file_ ? capacity_ / 8 : capacity_ / 2));
+  if (IsSmall(bytes)) return GrowOnHeap(bytes);
+  const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
+  bytes = (bytes + page - 1) / page * page;
+  if (const absl::Status status = GrowOnDisk(bytes); !status.ok()) {
+    space_->NoteRefusal(status);
+    GrowInMemory(bytes);
   }
-  GrowInMemory(bytes);
 }
 
 void SpillBuffer::Swap(SpillBuffer& other) noexcept {
@@ -46,46 +44,52 @@ void SpillBuffer::Swap(SpillBuffer& other) noexcept {
   std::swap(data_, other.data_);
   std::swap(capacity_, other.capacity_);
   file_.swap(other.file_);
+  std::swap(file_bytes_, other.file_bytes_);
 }
 
-bool SpillBuffer::GrowOwnFile(size_t bytes) {
-  if (!space_->Extend(*file_, /*folder=*/"", capacity_, bytes).ok()) return false;
+absl::Status SpillBuffer::GrowOnDisk(size_t bytes) {
+  if (file_) {
+    RETURN_IF_ERROR(space_->Extend(*file_, file_bytes_, bytes));
+  } else {
+    ASSIGN_OR_RETURN(file_, space_->CreateFile(bytes));
+  }
   // ThreadSanitizer does not follow mremap, so the file is mapped anew.
-  void* const data = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file_->number(), 0);
-  if (data == MAP_FAILED) return false;
-  munmap(std::exchange(data_, data), std::exchange(capacity_, bytes));
-  return true;
-}
-
-absl::Status SpillBuffer::MoveToNewFile(size_t bytes) {
-  ASSIGN_OR_RETURN(FileDescriptor file, space_->CreateFile(bytes));
-  void* const data = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file.number(), 0);
-  if (data == MAP_FAILED) return SystemFailure("a temporary file", "map", errno);
-  SpillBuffer larger(*space_);
-  larger.data_ = data;
-  larger.capacity_ = bytes;
-  larger.file_.emplace(std::move(file));
-  TakeOver(std::move(larger));
+  void* const data = mmap(nullptr, bytes, kReadWrite, MAP_SHARED, file_->descriptor.number(), 0);
+  if (data == MAP_FAILED) return SystemFailure(file_->folder, "map a file", errno);
+  MoveTo(data, bytes, bytes);
   return absl::OkStatus();
 }
 
 void SpillBuffer::GrowInMemory(size_t bytes) {
-  SpillBuffer larger(*space_);
-  larger.data_ = std::malloc(bytes);
-  if (larger.data_ == nullptr) throw std::bad_alloc();
-  larger.capacity_ = bytes;
-  space_->refused_bytes_ += larger.RefusedBytes();
-  TakeOver(std::move(larger));
+  void* data = mmap(nullptr, bytes, kReadWrite, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (data != MAP_FAILED && file_bytes_ > 0) {
+    data =
+        mmap(data, file_bytes_, kReadWrite, MAP_SHARED | MAP_FIXED, file_->descriptor.number(), 0);
+  }
+  if (data == MAP_FAILED) throw std::bad_alloc();
+  MoveTo(data, bytes, file_bytes_);
 }
 
-void SpillBuffer::TakeOver(SpillBuffer larger) {
-  if (capacity_ > 0) std::memcpy(larger.data_, data_, capacity_);
-  Swap(larger);
+void SpillBuffer::GrowOnHeap(size_t bytes) { MoveTo(operator new(bytes), bytes, 0); }
+
+void SpillBuffer::MoveTo(void* data, size_t capacity, size_t file_bytes) {
+  std::copy(static_cast<char*>(data_) + file_bytes_, static_cast<char*>(data_) + capacity_,
+            static_cast<char*>(data) + file_bytes_);
+  Release();
+  data_ = data;
+  capacity_ = capacity;
+  file_bytes_ = file_bytes;
+  if (!IsSmall(capacity_)) space_->refused_bytes_ += static_cast<int64_t>(capacity_ - file_bytes_);
 }
 
-int64_t SpillBuffer::RefusedBytes() const {
-  const auto bytes = static_cast<int64_t>(capacity_);
-  return on_disk() || bytes <= space_->options_.small_bytes ? 0 : bytes;
+void SpillBuffer::Release() {
+  if (IsSmall(capacity_)) return operator delete(data_);
+  munmap(data_, capacity_);
+  space_->refused_bytes_ -= static_cast<int64_t>(capacity_ - file_bytes_);
+}
+
+bool SpillBuffer::IsSmall(size_t bytes) const {
+  return std::cmp_less_equal(bytes, space_->options_.small_bytes);
 }
 
 }  // namespace shoal

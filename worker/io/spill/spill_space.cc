@@ -13,6 +13,7 @@
 #include "absl/strings/str_join.h"
 #include "common/base/process/process.h"
 #include "common/base/shown_size.h"
+#include "common/base/status_macros.h"
 #include "common/base/system_failure.h"
 #include "common/base/text.h"
 
@@ -61,21 +62,26 @@ absl::Status SpillSpace::Check() const {
       " of memory, as no temporary folder takes it (", refusal_, ")", kWayOut));
 }
 
-absl::StatusOr<FileDescriptor> SpillSpace::CreateFile(int64_t bytes) const {
+absl::StatusOr<SpillSpace::File> SpillSpace::CreateFile(int64_t bytes) const {
+  const auto create_in = [&](const std::string& folder) -> absl::StatusOr<File> {
+    ASSIGN_OR_RETURN(FileDescriptor descriptor, CreateUnnamed(folder));
+    File file = {std::move(descriptor), folder};
+    RETURN_IF_ERROR(Extend(file, 0, bytes));
+    return file;
+  };
   std::vector<std::string> causes;
   for (const std::string& folder : options_.folders) {
-    absl::StatusOr<FileDescriptor> file = CreateUnnamed(folder);
-    const absl::Status status = file.ok() ? Extend(*file, folder, 0, bytes) : file.status();
-    if (status.ok()) return file;
-    causes.emplace_back(status.message());
+    absl::StatusOr<File> file = create_in(folder);
+    if (file.ok()) return file;
+    causes.emplace_back(file.status().message());
   }
   return absl::ResourceExhaustedError(absl::StrJoin(causes, "; "));
 }
 
-absl::Status SpillSpace::Extend(const FileDescriptor& file, const std::string& folder, int64_t from,
-                                int64_t to) const {
+absl::Status SpillSpace::Extend(const File& file, int64_t from, int64_t to) const {
+  const auto& [descriptor, folder] = file;
   struct statfs disk = {};
-  if (fstatfs(file.number(), &disk) != 0) return SystemFailure(folder, "write", errno);
+  if (fstatfs(descriptor.number(), &disk) != 0) return SystemFailure(folder, "write", errno);
   if (disk.f_type == TMPFS_MAGIC || disk.f_type == RAMFS_MAGIC) {
     return absl::ResourceExhaustedError(folder + " is itself in memory");
   }
@@ -85,7 +91,7 @@ absl::Status SpillSpace::Extend(const FileDescriptor& file, const std::string& f
         absl::StrCat(folder, " has only ", ShownSize(free), " free"));
   }
   int error = EINTR;
-  while (error == EINTR) error = posix_fallocate(file.number(), from, to - from);
+  while (error == EINTR) error = posix_fallocate(descriptor.number(), from, to - from);
   return error == 0 ? absl::OkStatus() : SystemFailure(folder, "write", error);
 }
 

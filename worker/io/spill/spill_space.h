@@ -25,7 +25,7 @@ class SpillSpace {
     int64_t small_bytes = 1 << 20;  // An array of up to this size gets no file.
     // This much of a disk is left free, because checkpoints may need the same disk.
     int64_t disk_reserve = int64_t{1} << 30;
-    int64_t memory_limit = 0;  // How much the arrays that no disk takes may hold together.
+    int64_t memory_limit = 0;  // How many bytes that no disk takes may stay in memory.
   };
 
   explicit SpillSpace(Options options) : options_(std::move(options)) {}
@@ -40,17 +40,21 @@ class SpillSpace {
  private:
   friend class SpillBuffer;
 
-  // Returns a file of `bytes` zeros. Its blocks are allocated, because a write through a mapping
-  // would end the process on a full disk.
-  absl::StatusOr<FileDescriptor> CreateFile(int64_t bytes) const;
-  absl::Status Extend(const FileDescriptor& file, const std::string& folder, int64_t from,
-                      int64_t to) const;
+  struct File {
+    FileDescriptor descriptor;
+    std::string folder;
+  };
 
-  // Records why an array stays in memory, and logs the first such cause.
+  // These two allocate a file's blocks, because a write through a mapping would end the process on
+  // a full disk.
+  absl::StatusOr<File> CreateFile(int64_t bytes) const;
+  absl::Status Extend(const File& file, int64_t from, int64_t to) const;
+
+  // Records why bytes stay in memory, and logs the first such cause.
   void NoteRefusal(const absl::Status& cause);
 
   const Options options_;
-  std::atomic<int64_t> refused_bytes_ = 0;  // The size of the arrays that no disk has taken.
+  std::atomic<int64_t> refused_bytes_ = 0;  // The bytes of large arrays that no disk has taken.
   mutable Mutex mutex_;
   std::string refusal_ ABSL_GUARDED_BY(mutex_);
 };

@@ -103,6 +103,11 @@ TEST_F(SpillTest, LosesNothingWhenItsFileCannotGrow) {
   EXPECT_FALSE(array.on_disk());
   EXPECT_THAT(space.Check(), IsRefusedFor(folder_.path() + ": cannot write: File too large"));
   EXPECT_TRUE(std::ranges::equal(array, std::views::iota(0, 300'000)));
+
+  // Once the file can grow again, it takes the rest too.
+  for (int value = 300'000; value < 400'000; ++value) array.push_back(value);
+  EXPECT_TRUE(array.on_disk() && space.Check().ok());
+  EXPECT_TRUE(std::ranges::equal(array, std::views::iota(0, 400'000)));
 }
 
 TEST_F(SpillTest, KeepsStringsAndDistinctValues) {
