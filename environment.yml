@@ -24,7 +24,6 @@ dependencies:
   - libjpeg-turbo=3.2.0
   - libparquet=24.0.0=*_cpu
   - libpng=1.6.59
-  - libsentencepiece=0.2.1
   - libutf8proc=2.11.3
   - nlohmann_json=3.12.0
   - onednn=3.13.4=omp_*

@@ -27,7 +27,6 @@ LIBRARIES = {
     "json": ("nlohmann/**", ""),
     "png": ("png.h pngconf.h pnglibconf.h", "-lpng16"),
     "prometheus": ("prometheus/**", "-lprometheus-cpp-pull -lprometheus-cpp-core"),
-    "sentencepiece": ("sentencepiece_*.h", "-lsentencepiece"),
     "utf8proc": ("utf8proc.h", "-lutf8proc"),
     "xxhash": ("xxh*.h", "-lxxhash"),
     "yaml": ("yaml-cpp/**", "-lyaml-cpp"),
