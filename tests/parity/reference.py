@@ -15,7 +15,7 @@ DEFAULTS = {
     "betas": [0.9, 0.999],
     "eps": 1e-8,
     "weight_decay": 0.01,
-    "no_decay": ["*.bias", "*.LayerNorm.weight"],
+    "no_decay": ["*.bias", "*.LayerNorm.weight", "*layer_norm.weight"],
     "groups": [],
     "bias_correction": True,
     "clip_norm": 1.0,
