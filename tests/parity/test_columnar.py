@@ -6,7 +6,6 @@ import random
 import datasets
 import pandas as pd
 import pyarrow as pa
-import pyarrow.feather
 import pyarrow.parquet as pq
 import pytest
 from datasets import ClassLabel, Dataset, DatasetDict, List
@@ -81,7 +80,9 @@ def test_one_table_trains_to_the_same_bits_in_every_format(bits, tmp_path):
     write_shards(other, tmp_path / "hub/data", "test", 1, "zstd")
     dataset.save_to_disk(tmp_path / "saved", num_shards=4)
     DatasetDict(test=other, train=dataset).save_to_disk(tmp_path / "dict")
-    pyarrow.feather.write_feather(dataset.with_format("arrow")[:], tmp_path / "a.feather")
+    rows, packed = dataset.with_format("arrow")[:], pa.ipc.IpcWriteOptions(compression="lz4")
+    with pa.ipc.new_file(tmp_path / "a.feather", rows.schema, options=packed) as writer:
+        writer.write_table(rows)
 
     listed = f"data.labels={json.dumps(CLASSES)}"
     expected = bits("a.csv", listed)
@@ -104,7 +105,8 @@ def test_one_table_trains_to_the_same_bits_in_every_format(bits, tmp_path):
 def test_a_data_frame_trains_as_its_csv(bits, tmp_path, task, convert):
     frame = table().sample(frac=1, random_state=1)  # pandas stores an index that is shuffled.
     frame["label"] = convert(frame["label"])
-    frame.to_csv(tmp_path / "a.csv", index=False)
+    # Booleans name their classes as JSON spells them, and pandas would write "True".
+    (tmp_path / "a.csv").write_text(frame.to_csv(index=False).lower())
     frame.to_parquet(tmp_path / "parquet-by-content.csv")
     assert bits("parquet-by-content.csv", f"task={task}") == bits("a.csv", f"task={task}")
 
