@@ -67,6 +67,11 @@ def test_a_moved_run_predicts_into_tables_and_trains_on_from_elsewhere(shoal):
     shoal.start("eval", "moved/config.yaml").wait()
     assert run.eval_metrics() == pytest.approx(run.json("summary.json")["eval"], rel=1e-5)
 
+    shoal.start("eval", run, "output_dir=scores", "model.type=roberta").wait()
+    assert shoal.run("scores").json("eval.json") == run.json("eval.json")
+    onto_metrics = ("--input=dev.tsv", "--output=moved/metrics.jsonl", "output_dir=scores")
+    assert "among the job's" in shoal.start("predict", run, *onto_metrics).wait(2)
+
     texts = ['w1 "w2",\nw3', "=1+1", "w40 日本語"]
     with (shoal.folder / "new.csv").open("w", encoding="utf-8", newline="") as file:
         csv.writer(file).writerows([["sentence", "other"], *([text, "x"] for text in texts)])

@@ -60,7 +60,8 @@ absl::StatusOr<std::string> CheckOutput(const std::string& output, const Argumen
   }
   // Without the override for --input, the config names its own evaluation data in place of the
   // input.
-  const Config written = ConfigOf(arguments.positional, Purpose::kPredict).value_or(config);
+  Config written = ConfigOf(arguments.positional, Purpose::kPredict).value_or(config);
+  written.output_dir = RunToScore(arguments.positional, config);
   const std::string& named = arguments.positional.front();
   const std::string config_path = IsDirectory(named) ? named + "/config.yaml" : named;
   if (IsOwnFile(path, config_path, config) || IsOwnFile(path, config_path, written)) {

@@ -181,11 +181,12 @@ absl::StatusOr<std::vector<std::string>> ChooseModel(const Arguments& arguments,
                                                      const Config& config,
                                                      const std::string& scoring_dir) {
   std::string model = arguments.Flag("model").value_or("");
-  if (model.empty() && HoldsRun(config.output_dir)) {
-    ASSIGN_OR_RETURN(model, ModelOfRun(config.output_dir, scoring_dir));
+  const std::string run_dir = RunToScore(arguments.positional, config);
+  if (model.empty() && HoldsRun(run_dir)) {
+    ASSIGN_OR_RETURN(model, ModelOfRun(run_dir, scoring_dir));
   }
   if (model.empty()) {
-    const std::string absent = absl::StrCat("there is no model in ", config.output_dir, "/model");
+    const std::string absent = absl::StrCat("there is no model in ", run_dir, "/model");
     if (config.model.pretrained.empty()) {
       return absl::InvalidArgumentError(absent + ", and model.pretrained is not set; give --model");
     }
@@ -196,9 +197,10 @@ absl::StatusOr<std::vector<std::string>> ChooseModel(const Arguments& arguments,
     return absl::InvalidArgumentError(
         "--model: " + model + " is a run or a checkpoint; give RUN_DIR/model, or use shoal export");
   }
-  // An export has its own sizes and tokenizer.
+  // An export has its own family, sizes and tokenizer.
   std::vector<std::string> overrides = {"model.pretrained=" + model,
                                         "model.revision=", "model.vocab=", "model.lowercase="};
+  if (config.model.family().input == Modality::kText) overrides.emplace_back("model.type=");
   for (const auto& [key, value] : config.model.config) {
     overrides.push_back("model.config." + key + "=");
   }
@@ -212,6 +214,14 @@ absl::StatusOr<std::vector<std::string>> ChooseModel(const Arguments& arguments,
 }
 
 }  // namespace
+
+std::string RunToScore(std::vector<std::string> words, const Config& config) {
+  if (!IsDirectory(words.front())) return config.output_dir;
+  const auto sets_folder = [](const std::string& word) { return word.starts_with("output_dir="); };
+  words.erase(std::remove_if(words.begin() + 1, words.end(), sets_folder), words.end());
+  // This fails only for a folder that has the name of the shipped config which was meant.
+  return ConfigOf(words, config.purpose).value_or(config).output_dir;
+}
 
 absl::Status RunScoringJob(const Arguments& arguments, std::vector<std::string> words,
                            const Config& config, const std::string& result_path) {

@@ -16,7 +16,12 @@ inline constexpr FlagSpec kModelFlag = {
     "the model (default: the run's export, else its best model so far, else its newest checkpoint; "
     "model.pretrained if output_dir holds no run)"};
 
-// `words` are the CONFIG and the overrides from which `config` was read.
+// In both functions, `words` are the CONFIG and the overrides from which `config` was read.
+
+// The folder of the run whose model is meant. That is output_dir, unless a run's folder was given
+// as the CONFIG, beside which output_dir only says where the results go.
+std::string RunToScore(std::vector<std::string> words, const Config& config);
+
 absl::Status RunScoringJob(const Arguments& arguments, std::vector<std::string> words,
                            const Config& config, const std::string& result_path);
 
