@@ -209,7 +209,7 @@ def test_older_files_of_bpe(binary, tmp_path):
 
 def test_bpe_knows_the_same_letters_numbers_and_spaces(binary, tmp_path):
     """A character joins the "a", "1" or tab before it only if the two are in one word."""
-    tokenizer = tiny_tokenizer("bpe", [], size=0)
+    tokenizer = tiny_tokenizer("bpe", [])
     vocab = tokenizer.get_vocab()
     merges = [(left, right) for left in "a1ĉ" for right in sorted(vocab) if len(right) == 1]
     vocab |= {"".join(merge): len(vocab) + rank for rank, merge in enumerate(merges)}
