@@ -83,6 +83,7 @@ void ResetKeysThatEarlierReleaseIgnored(Config& config) {
       config.model.config.erase(field);
     }
   }
+  if (config.task->reads_corpus && IsSetInFile(config, "data.text")) config.data.text.clear();
   ResetIdleKeys(config, [&](std::string_view key) { return IsSetInFile(config, key); });
 }
 

@@ -98,10 +98,14 @@ class FolderReader {
       return entries.folders.empty() ? OfShards(folder, entries) : Names();
     }
     if (!entries.other_files.empty() || entries.folders.empty()) return Names();
+    // A folder that is not named as a split may be a part of any.
+    if (entries.folders.size() > 1 && !std::ranges::all_of(entries.folders, NamesSplit)) {
+      return Names();
+    }
     const std::optional<size_t> split = ObviousSplit(entries.folders, use_);
     if (split) return List(Inside(folder, entries.folders[*split]), depth + 1);
     const std::string first = Inside(folder, entries.folders.front());
-    if (!NamesSplit(entries.folders.front()) || EntriesOf(first).columnar.empty()) return Names();
+    if (EntriesOf(first).columnar.empty()) return Names();
     return NoObviousSplit(folder, entries.folders, first);
   }
 

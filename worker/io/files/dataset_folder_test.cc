@@ -55,6 +55,9 @@ TEST(DatasetFolder, NothingIsChosenInDoubt) {
               HasSubstr("has only the split train;"));
   EXPECT_THAT(Chosen("train-00000-of-00003.parquet train-00002-of-00003.parquet", kTrain),
               HasSubstr("is one of 3 shards, but . holds 2; to read just those, give the glob"));
+  EXPECT_THAT(Chosen("books-0-of-1.parquet wiki-train-0-of-1.parquet", kTrain),
+              HasSubstr("has the splits books, wiki-train;"));
+  EXPECT_EQ(Chosen("books/0.parquet train/0.parquet", kTrain), "");
   EXPECT_THAT(Chosen("a.parquet a.csv", kTrain), HasSubstr("holds both a.parquet and a.csv"));
 }
 

@@ -46,7 +46,11 @@ std::optional<size_t> ObviousSplit(const std::vector<std::string>& splits, Purpo
         std::ranges::count(splits, Role::kValidation, RoleOf) > 0 ? Role::kValidation : Role::kTest;
   }
   if (std::ranges::count(splits, wanted, RoleOf) != 1) return std::nullopt;
-  return std::ranges::find(splits, wanted, RoleOf) - splits.begin();
+  const auto found = std::ranges::find(splits, wanted, RoleOf);
+  // "train" beside "unsupervised" is a split, but "wiki-train" beside "books" may be only a part.
+  const bool is_one_word = found->find_first_of(kBetweenWords) == std::string::npos;
+  if (!is_one_word && !std::ranges::all_of(splits, NamesSplit)) return std::nullopt;
+  return found - splits.begin();
 }
 
 ShardName ParseShardName(std::string_view file_name) {

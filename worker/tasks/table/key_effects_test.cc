@@ -216,6 +216,13 @@ TEST(StoredConfig, OfTheEarlierReleaseKeepsItsMeaningOverSeveralResumes) {
   EXPECT_EQ(ParseStoredConfig(ConfigYaml(with_floor), "new").value().optimizer.lr_end, 1e-6);
 }
 
+TEST(StoredConfig, OfTheEarlierReleaseNamesNoColumnOfACorpus) {
+  const std::string yaml = "output_dir: /out\ntask: pretraining\ndata: {train: /t, text: [a]}\n";
+  EXPECT_THAT(ParseStoredConfig(yaml, ".job.json").value().data.text, IsEmpty());
+  const std::string of_today = ConfigYaml(Job("", yaml).value());
+  EXPECT_THAT(ParseStoredConfig(of_today, ".job.json").value().data.text, ElementsAre("a"));
+}
+
 TEST(StoredConfig, ListsTheDefaultFloorOfThePolynomialSchedule) {
   const std::string yaml =
       absl::StrCat(kBuiltIn, "optimizer: {schedule: polynomial, lr_end: 1.0e-07}");
