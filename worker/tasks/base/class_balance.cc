@@ -118,7 +118,10 @@ absl::Status AddClassBalance(const Config& config, const Classes& classes, Task&
     ASSIGN_OR_RETURN(task.class_weights, ListedWeights(config, classes, counts));
   }
   task.notes.push_back(DescribeCounts(classes, counts, task.class_weights));
-  if (task.class_weights.empty() && AreVeryUneven(counts)) {
+  // Tags get no hint: O outnumbers the others in nearly all data, which models learn unweighted.
+  const bool has_one_class_a_sample =
+      std::reduce(counts.begin(), counts.end()) == task.train->size();
+  if (task.class_weights.empty() && has_one_class_a_sample && AreVeryUneven(counts)) {
     task.notes.emplace_back(
         "The classes are very uneven; if the model neglects the rare ones, try "
         "train.class_weights=balanced");
