@@ -118,5 +118,7 @@ def train(job, **optimizer_changes):
         )
         optimizer.step()
         scheduler.step()
-    # Unlike state_dict, this lists a tied tensor once, as an export does.
-    return Outcome(lines, {name: weight.detach() for name, weight in model.named_parameters()})
+    # An export has a tied tensor once, under the name of the tensor that it is tied to.
+    tied = getattr(model, "all_tied_weights_keys", {})
+    weights = {tied.get(name, name): weight.detach() for name, weight in model.named_parameters()}
+    return Outcome(lines, weights)
