@@ -83,7 +83,10 @@ absl::StatusOr<Classes> Classes::Choose(const Config& config, const SeenLabels& 
   const bool trains = config.purpose == Purpose::kTrain;
   ASSIGN_OR_RETURN(Classes classes, trains ? ForTraining(config, labels, model_names, data_names)
                                            : OfModel(config, model_names));
-  if (trains) RETURN_IF_ERROR(classes.CheckFirstLabel(config, labels));
+  if (trains) {
+    RETURN_IF_ERROR(classes.CheckFirstLabel(config, labels));
+    classes.RememberTrainingNames(data_names);
+  }
   RETURN_IF_ERROR(classes.CheckSpellings(labels));
   for (const Seen& seen : labels) {
     if (NumberKey(seen.first)) classes.training_numbers_.insert(seen);
@@ -159,21 +162,39 @@ absl::StatusOr<Classes> Classes::ForTraining(const Config& config, const SeenLab
 }
 
 Classes Classes::ForFile(const std::vector<std::string>& data_names) const {
-  Classes classes = *this;
+  Aliases by_name;
+  Aliases by_number;
   bool all_by_name = true;
-  bool by_number = listed_ || unnamed() || has_numeric_name_;
+  bool may_number = (listed_ || unnamed() || has_numeric_name_) && std::ssize(data_names) == size();
   for (size_t number = 0; number < data_names.size(); ++number) {
     const std::string_view name = Trimmed(data_names[number]);
-    const std::optional<int32_t> named = FindName(name);
+    const auto trained = training_aliases_.find(name);
+    const bool was_trained = trained != training_aliases_.end();
+    const std::optional<int32_t> named = was_trained ? trained->second : FindName(name);
     const std::optional<int32_t> numbered = Find(absl::StrCat(number));
     all_by_name &= named.has_value();
     // A name that both have in different places shows that the orders differ.
-    by_number &= numbered && (!named || named == numbered || has_numeric_name_);
-    if (numbered) classes.aliases_.emplace(name, *numbered);
+    may_number &= numbered && (!named || named == numbered || (has_numeric_name_ && !was_trained));
+    if (named) by_name.emplace(name, *named);
+    if (numbered) by_number.emplace(name, *numbered);
   }
-  if (all_by_name || !by_number) classes.aliases_.clear();
-  if (!all_by_name && !by_number) classes.unmatched_names_ = data_names;
+  Classes classes = *this;
+  classes.aliases_ = all_by_name || !may_number ? std::move(by_name) : std::move(by_number);
+  if (!all_by_name && !may_number) classes.unmatched_names_ = data_names;
   return classes;
+}
+
+void Classes::RememberTrainingNames(const std::vector<std::string>& data_names) {
+  training_aliases_ = ForFile(data_names).aliases_;
+  for (int64_t number = 0; number < std::ssize(data_names); ++number) {
+    const std::string_view name = Trimmed(data_names[number]);
+    const auto alias = training_aliases_.find(name);
+    if ((alias != training_aliases_.end() && alias->second != number) ||
+        WholeNumber(name).value_or(number) != number) {
+      other_numbering_ = data_names;
+      return;
+    }
+  }
 }
 
 bool Classes::AreListed(const Config& config) {
@@ -196,7 +217,8 @@ std::optional<int32_t> Classes::Find(std::string_view label) const {
   if (const std::optional<int32_t> named = FindName(label)) return named;
   const std::optional<int64_t> number = WholeNumber(label);
   const int64_t first = first_label_.value_or(0);
-  if (has_numeric_name_ || !number || *number < first || *number >= first + size()) {
+  if (has_numeric_name_ || !other_numbering_.empty() || !number || *number < first ||
+      *number >= first + size()) {
     return std::nullopt;
   }
   return static_cast<int32_t>(*number - first);
@@ -219,6 +241,12 @@ absl::Status Classes::CheckSpellings(const SeenLabels& labels) const {
 
 absl::Status Classes::Unknown(std::string_view label, std::string_view place) const {
   const bool is_index = !has_numeric_name_ && WholeNumber(label);
+  if (is_index && !other_numbering_.empty()) {
+    return InputError(place, "cannot tell which class ", Quoted(label), " is: the training files ",
+                      "number them from 0 as ", Listed(other_numbering_), ", but the job's are ",
+                      Listed(names_), "; give the class's name, or list the classes in the ",
+                      "files' order in data.labels");
+  }
   const int64_t first = first_label_.value_or(0);
   std::string advice;
   if (is_index && first == 0 && WholeNumber(label) == size()) {

@@ -32,9 +32,10 @@ class Classes {
                                         const std::vector<std::string>& model_names,
                                         const std::vector<std::string>& data_names = {});
 
-  // Returns these classes for a file whose metadata calls its label numbers `data_names`. Where the
-  // two have other names, Find takes each of `data_names` as it would take its number, provided
-  // that these classes are only numbered, or that `data.labels` renames the file's.
+  // Returns these classes for a file whose metadata calls its label numbers `data_names`. A name
+  // that the training files have keeps the class that it has there. Find takes other unknown names
+  // as it would take their numbers, provided that the file has as many classes as these, and that
+  // these are only numbered or `data.labels` renames the file's.
   Classes ForFile(const std::vector<std::string>& data_names) const;
 
   // Whether `data.labels` is set, to a list or a file.
@@ -54,7 +55,8 @@ class Classes {
   std::optional<int32_t> FindName(std::string_view label) const;
 
   // Returns the class that `label` names or, if no name is a whole number, the one that a whole
-  // number indexes, counting from `data.first_label`.
+  // number indexes, counting from `data.first_label`. A number indexes none if the training files'
+  // metadata numbers the classes otherwise.
   std::optional<int32_t> Find(std::string_view label) const;
 
   // Fails if Find would put two spellings of a number, such as 3.1 and 3.10, into one class. Choose
@@ -82,6 +84,7 @@ class Classes {
 
   absl::Status Add(std::string_view name, std::string_view place);
   absl::Status AddSorted(const SeenLabels& labels);
+  void RememberTrainingNames(const std::vector<std::string>& data_names);
   bool Match(const SeenLabels& labels) const;
   absl::Status CheckFirstLabel(const Config& config, const SeenLabels& labels) const;
 
@@ -95,8 +98,12 @@ class Classes {
   bool has_numeric_name_ = false;
   std::string source_;
   bool from_metadata_ = false;
-  // ForFile sets one of these two: the class of each of the file's names, or else those names.
-  std::map<std::string, int32_t, std::less<>> aliases_;
+  using Aliases = std::map<std::string, int32_t, std::less<>>;
+  Aliases training_aliases_;  // The class of each of Choose's `data_names` that has one.
+  // Choose's `data_names`, if they give a number another meaning than its place in these classes.
+  std::vector<std::string> other_numbering_;
+  // ForFile sets the class of the file's names, and lists the names if some have no class.
+  Aliases aliases_;
   std::vector<std::string> unmatched_names_;
 };
 

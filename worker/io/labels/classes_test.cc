@@ -52,6 +52,7 @@ TEST_F(ClassesTest, AFilesClassesAreReadByNumberOnlyWhereThatIsSafe) {
   EXPECT_EQ(class_of_pos({"0", "1"}), 1);
   EXPECT_EQ(class_of_pos({"LABEL_0", "LABEL_1"}), 1);
   EXPECT_EQ(class_of_pos({"1", "2"}), std::nullopt);
+  EXPECT_EQ(class_of_pos({"0", "1", "2"}), std::nullopt);
   EXPECT_EQ(class_of_pos({"bad", "good"}), std::nullopt);
   EXPECT_THAT(Choose({}, {"bad", "good"}).value().ForFile(stated).Unknown("pos", "t"),
               IsBadInput("(neg, pos) are these in this order, list these in data.labels"));
@@ -59,6 +60,22 @@ TEST_F(ClassesTest, AFilesClassesAreReadByNumberOnlyWhereThatIsSafe) {
   EXPECT_EQ(class_of_pos(config_.data.labels), 1);
   config_.data.labels = {"good", "neg"};
   EXPECT_EQ(class_of_pos(config_.data.labels), std::nullopt);
+}
+
+TEST_F(ClassesTest, ALabelMeansInEveryFileWhatItDoesInTraining) {
+  const Names stated = {"neg", "pos"};
+  EXPECT_EQ(Choose(stated, {}, stated).value().Find("0"), 0);
+  const Classes reordered = Choose(stated, {"POS", "NEG"}, stated).value();
+  EXPECT_EQ(reordered.ForFile(stated).Find("neg"), 1);
+  EXPECT_EQ(reordered.Find("0"), std::nullopt);
+  EXPECT_THAT(reordered.Unknown("0", "t"), IsBadInput("as neg, pos, but the job's are POS, NEG"));
+
+  config_.data.labels = {"negative", "positive"};
+  const Classes renamed = Choose(stated, {}, stated).value();
+  EXPECT_EQ(renamed.ForFile({"pos", "neg"}).Find("pos"), 1);
+  EXPECT_EQ(renamed.ForFile({"pos", "other"}).Find("other"), std::nullopt);
+  config_.data.labels = {"negative", "neutral", "positive"};
+  EXPECT_EQ(Choose(stated, {}, stated).value().ForFile(stated).Find("pos"), std::nullopt);
 }
 
 TEST_F(ClassesTest, TwoSpellingsOfANumberAreRefusedUnlessListed) {

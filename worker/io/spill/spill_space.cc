@@ -23,14 +23,11 @@ namespace {
 constexpr std::string_view kWayOut = "; set TMPDIR to a folder on a disk that has room";
 
 SpillSpace::Options OptionsOfProcess() {
-  SpillSpace::Options options = {
-      .folders = {"/var/tmp", "/tmp"},
-      .memory_limit = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) / 2};
-  if (const std::string given = EnvironmentVariable("TMPDIR"); !given.empty()) {
-    std::erase(options.folders, given);
-    options.folders.insert(options.folders.begin(), given);
-  }
-  return options;
+  // Whoever sets TMPDIR may want private text in no other place.
+  const std::string given = EnvironmentVariable("TMPDIR");
+  using Folders = std::vector<std::string>;
+  return {.folders = given.empty() ? Folders{"/var/tmp", "/tmp"} : Folders{given},
+          .memory_limit = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) / 2};
 }
 
 absl::StatusOr<FileDescriptor> CreateUnnamed(const std::string& folder) {

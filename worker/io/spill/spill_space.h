@@ -30,7 +30,7 @@ class SpillSpace {
 
   explicit SpillSpace(Options options) : options_(std::move(options)) {}
 
-  // The space of $TMPDIR, /var/tmp and /tmp, whose limit is half of the machine's memory.
+  // The space of $TMPDIR or, without it, /var/tmp and /tmp. Its limit is half of the memory.
   static SpillSpace& OfProcess();
 
   // Fails, with the cause and the way out, while more than the limit is in memory. An array never

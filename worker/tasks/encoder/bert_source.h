@@ -23,6 +23,8 @@ struct BertSource {
   ModelConfigFile config_file;  // The pretrained model's, if there is one.
   LoadedTokenizer tokenizer;
   BertSettings settings;
+  // A task sets this if its data's metadata has put the classes in order, as `data.labels` would.
+  bool data_orders_classes = false;
 };
 
 // Fetches and checks the small files, so that a model that will not do is refused before its

@@ -101,11 +101,12 @@ LoadingRules RulesFor(const EncoderFamily& family, const BertHeadNames& names,
                     std::string(family.decoder_bias)}}};
 }
 
-// Finds out from the pretrained model's `file` whether its head means what the job's does. A head
+// Finds out from the pretrained model's config whether its head means what the job's does. A head
 // that does not is new in training, and an error in a job that does not train.
-absl::StatusOr<HeadReuse> ChooseHeadReuse(const Config& config, const ModelConfigFile& file,
+absl::StatusOr<HeadReuse> ChooseHeadReuse(const Config& config, const BertSource& source,
                                           BertHead head, const BertHeadNames& names,
                                           const std::vector<std::string>& class_names) {
+  const ModelConfigFile& file = source.config_file;
   const bool has_decoder = head == BertHead::kMaskedLm || head == BertHead::kPretraining;
   if (has_decoder && Member(file.fields, "tie_word_embeddings") == false) {
     return InputError(file.path, "tie_word_embeddings is false; pre-training needs a tied decoder");
@@ -118,7 +119,8 @@ absl::StatusOr<HeadReuse> ChooseHeadReuse(const Config& config, const ModelConfi
   }
   // A job that does not train has taken its classes from the model, in the model's order.
   if (!trains || head == BertHead::kRegression) return HeadReuse();
-  return MatchClasses(HeadNamesIn(file.fields), class_names, Classes::AreListed(config));
+  return MatchClasses(HeadNamesIn(file.fields), class_names,
+                      Classes::AreListed(config) || source.data_orders_classes);
 }
 
 // The task decides the architecture, so `model.config` may only repeat it.
@@ -148,7 +150,7 @@ absl::Status AddBert(const Config& config, BertSource source, BertHead head,
   const Json architectures = Json::array({names.architecture});
   RETURN_IF_ERROR(CheckStatedArchitecture(config, architectures));
   ASSIGN_OR_RETURN(const HeadReuse reuse,
-                   ChooseHeadReuse(config, source.config_file, head, names, class_names));
+                   ChooseHeadReuse(config, source, head, names, class_names));
   const BertConfig& bert = source.settings.bert;
   task.notes.push_back(source.tokenizer.note);
   task.model = MakeBert(bert, head, static_cast<int>(class_names.size()));

@@ -98,6 +98,7 @@ absl::StatusOr<Task> LoadTaggingTask(const Config& config) {
   }
   task.notes.push_back(classes.Note());
   RETURN_IF_ERROR(AddClassBalance(config, classes, task));
+  source.data_orders_classes = classes.from_metadata();
   RETURN_IF_ERROR(AddBert(config, std::move(source), BertHead::kTokens, classes.names(), task));
   return task;
 }

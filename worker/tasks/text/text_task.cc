@@ -154,13 +154,9 @@ absl::StatusOr<Task> LoadTextTask(const Config& config) {
   if (config.task->label == LabelKind::kClass) {
     RETURN_IF_ERROR(AddClassBalance(config, *labels.classes(), task));
   }
-  // A file's metadata puts the classes in order as data.labels does, which can keep a stored head.
-  Config ordered = config;
-  if (labels.classes() && labels.classes()->from_metadata()) {
-    ordered.data.labels = labels.OutputNames();
-  }
+  source.data_orders_classes = labels.classes() && labels.classes()->from_metadata();
   RETURN_IF_ERROR(
-      AddBert(ordered, std::move(source), HeadFor(config.task->label), labels.OutputNames(), task));
+      AddBert(config, std::move(source), HeadFor(config.task->label), labels.OutputNames(), task));
   return task;
 }
 
