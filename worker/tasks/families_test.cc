@@ -125,8 +125,10 @@ TEST_F(FamiliesTest, ReadsBaseModelsOldNamesAndEitherOfTwoTiedTensors) {
                                {"lm_head.bias", "lm_head.decoder.bias"},
                                {"roberta.", ""},
                                {"distilbert.", ""},
-                               {"orm.weight", "orm.gamma"},
-                               {"orm.bias", "orm.beta"}};
+                               {"Norm.weight", "Norm.gamma"},
+                               {"Norm.bias", "Norm.beta"},
+                               {"norm.weight", "norm.gamma"},
+                               {"norm.bias", "norm.beta"}};
   for (const ModelType type : kNewTypes) {
     Start(type);
     UseCorpus();
