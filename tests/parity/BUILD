@@ -14,6 +14,8 @@ HUB_VARIABLES = [
     "CURL_CA_BUNDLE",
     "HF_ENDPOINT",
     "HF_HUB_DISABLE_XET",
+    "HF_HUB_DOWNLOAD_TIMEOUT",
+    "HF_HUB_ETAG_TIMEOUT",
     "SSL_CERT_DIR",
     "SSL_CERT_FILE",
     "https_proxy",
