@@ -54,7 +54,7 @@ std::string EvaluationFileText(const Evaluation& evaluation, const ConfusionMatr
 }
 
 std::string Describe(const Config& config, const Manifest& manifest, const Evaluation& evaluation) {
-  constexpr int kMostShown = 3;
+  constexpr int kMostShown = 4;
   if (evaluation.empty()) return "no results";
   std::string line;
   if (manifest.traits.evaluates_by_callback) {

@@ -58,6 +58,21 @@ TEST(ClassBalanceTest, CountsClassesAndPointsOutVeryUnevenOnes) {
                           R"(5 more classes, "c1" 4, "c0" 3, "c8" 2, "c7" 0)"));
 }
 
+TEST(ClassBalanceTest, NamesTheClassesThatTheEvaluationDataLacks) {
+  Config config;
+  config.data.labels = {"common", "rare"};
+  const Classes classes = Classes::Choose(config, {}, {}).value();
+  const auto notes_on = [&](const std::vector<int>& counts) {
+    Task task;
+    task.eval = std::make_unique<LabelsOnly>(counts);
+    EXPECT_TRUE(AddClassBalance(config, classes, task).ok());
+    return task.notes;
+  };
+  EXPECT_THAT(notes_on({4, 0}),
+              ElementsAre("Classes that the evaluation data lacks, and so cannot judge: rare"));
+  EXPECT_THAT(notes_on({4, 1}), IsEmpty());
+}
+
 TEST(ClassBalanceTest, BalancesTheClassesThatOccur) {
   const Task task = Balance({80, 0, 5}, {.balanced = true}).value();
   EXPECT_THAT(task.class_weights, ElementsAre(85.0 / 160, 0, 8.5));

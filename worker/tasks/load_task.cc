@@ -73,6 +73,16 @@ absl::Status Freeze(const Config& config, Task& task) {
   return absl::OkStatus();
 }
 
+// A folder without splits is read whole under both keys, which is easy to miss.
+void NoteEvaluationOnTrainingData(Task& task) {
+  if (task.train && task.eval && task.train->size() == task.eval->size() &&
+      task.train->Fingerprint() == task.eval->Fingerprint()) {
+    task.notes.emplace_back(
+        "data.eval has the same samples as data.train, so its scores will be too good; to hold "
+        "some out, give data.eval= data.eval_fraction=0.1");
+  }
+}
+
 }  // namespace
 
 absl::StatusOr<std::string> FetchInputs(const Config& config) {
@@ -88,6 +98,7 @@ absl::StatusOr<Task> LoadTask(const Config& config) {
   ASSIGN_OR_RETURN(Task task, loader.load(config));
   RETURN_IF_ERROR(Freeze(config, task));
   RETURN_IF_ERROR(holdout::CheckHoldout(config, loader, task));
+  NoteEvaluationOnTrainingData(task);
   if (config.purpose != Purpose::kTrain) task.export_files.clear();
   int64_t bytes = 0;
   for (const auto& [name, content] : task.export_files) bytes += std::ssize(content);

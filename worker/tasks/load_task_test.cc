@@ -105,6 +105,7 @@ TEST_F(TextTaskTest, SeveralFilesAreOneDataSet) {
   config_.data.eval = folder_.path() + "/parts";
   const Task task = LoadTask(config_).value();
   EXPECT_EQ(task.eval->Fingerprint(), task.train->Fingerprint());
+  EXPECT_THAT(task.notes, Contains(HasSubstr("data.eval has the same samples as data.train")));
   folder_.Write("parts/3.tsv", "x\ty\tlabel\n\na\tb\tupp\n");
   EXPECT_THAT(LoadStatus(), IsBadInput("3.tsv:3: label \"upp\" is not one of: down, up"));
 }

@@ -52,7 +52,8 @@ absl::Status CheckData(const Config& config, std::string_view source) {
   }
   if (data.eval_fraction || !data.eval.empty()) return absl::OkStatus();
   if (config.purpose == Purpose::kEvaluate) {
-    return Invalid(Printable(source), ": neither data.eval nor data.eval_fraction is set");
+    return Invalid(Printable(source),
+                   ": neither data.eval nor data.eval_fraction is set; add data.eval=FILE");
   }
   if (config.train.best_metric.empty()) return absl::OkStatus();
   return Invalid(config.Place("train.best_metric"), " needs data.eval or data.eval_fraction");

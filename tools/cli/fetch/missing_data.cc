@@ -34,7 +34,10 @@ absl::Status CheckFile(const Config& config, std::string_view key, const fs::pat
   }
   return absl::InvalidArgumentError(Printable(absl::StrCat(
       config.Place(key), ": ", path.string(), " does not exist; download it with `shoal fetch ",
-      data_set->first, IntoFlag(path.parent_path().parent_path()), "`")));
+      data_set->first, IntoFlag(path.parent_path().parent_path()), "`",
+      key == "data.eval" ? ", or evaluate on your own data with data.eval=FILE or with "
+                           "data.eval= data.eval_fraction=0.1"
+                         : "")));
 }
 
 }  // namespace

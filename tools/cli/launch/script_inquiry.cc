@@ -114,12 +114,12 @@ absl::StatusOr<ScriptJob> AskScriptForJob(const std::vector<std::string>& script
                                           const Config& given) {
   CatchStopSignals();
   AdoptOrphans();
-  Log("running the script as far as shoal.join, for its settings");
+  Log("running the script as far as shoal.join or Trainer.train, for its settings");
   ASSIGN_OR_RETURN(const Inquiry inquiry, InquireAsWorker(script, given));
   if (!inquiry.answer.empty()) return ScriptJob::Parse(inquiry.answer);
-  absl::Status failure = absl::AbortedError(
-      absl::StrCat(Quoted(absl::StrJoin(script, " ")), " ", inquiry.ending,
-                   " before it had given its settings to shoal.join, so nothing was trained"));
+  absl::Status failure =
+      absl::AbortedError(absl::StrCat(Quoted(absl::StrJoin(script, " ")), " ", inquiry.ending,
+                                      " before it had given its settings, so nothing was trained"));
   if (inquiry.exit_status == 0) return failure;
   Conclude(failure);
   std::exit(inquiry.exit_status);

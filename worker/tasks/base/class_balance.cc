@@ -103,12 +103,29 @@ bool AreVeryUneven(Counts counts) {
   return commonest >= kUnevenRatio * rarest;
 }
 
+// A model that neglects a class loses nothing on data that lacks it, not even in macro_f1.
+absl::Status NoteUnscoredClasses(const Classes& classes, Task& task) {
+  ASSIGN_OR_RETURN(const Counts counts, CountAll(*task.eval, classes.size()));
+  std::vector<std::string> absent;
+  for (int index = 0; index < classes.size(); ++index) {
+    if (counts[index] == 0) absent.push_back(classes.names()[index]);
+  }
+  if (!absent.empty()) {
+    task.notes.push_back("Classes that the evaluation data lacks, and so cannot judge: " +
+                         Listed(absent));
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::Status AddClassBalance(const Config& config, const Classes& classes, Task& task) {
   if (config.purpose == Purpose::kEvaluate && classes.size() > ConfusionMatrix::kMaxClasses) {
     task.notes.push_back(absl::StrCat("eval.json gets no confusion matrix, whose limit is ",
                                       ConfusionMatrix::kMaxClasses, " classes"));
+  }
+  if (task.eval && config.purpose != Purpose::kPredict) {
+    RETURN_IF_ERROR(NoteUnscoredClasses(classes, task));
   }
   if (!task.train) return absl::OkStatus();
   ASSIGN_OR_RETURN(const Counts counts, CountAll(*task.train, classes.size()));
@@ -124,7 +141,7 @@ absl::Status AddClassBalance(const Config& config, const Classes& classes, Task&
   if (task.class_weights.empty() && has_one_class_a_sample && AreVeryUneven(counts)) {
     task.notes.emplace_back(
         "The classes are very uneven; if the model neglects the rare ones, try "
-        "train.class_weights=balanced");
+        "train.class_weights=balanced in a new output_dir");
   }
   return absl::OkStatus();
 }

@@ -5,11 +5,11 @@ Write `from shoal.transformers import Trainer`, or `SFTTrainer = elastic(SFTTrai
 
 import importlib.util
 
-if not all(map(importlib.util.find_spec, ["accelerate", "torch", "transformers"])):
-    raise ModuleNotFoundError(
-        "shoal.transformers needs PyTorch, transformers and accelerate; install Shoal with its "
-        "extra `transformers`"
-    )
+for _package in ["torch", "transformers", "accelerate"]:
+    if not importlib.util.find_spec(_package):
+        raise ModuleNotFoundError(
+            f"shoal.transformers needs {_package}; install Shoal with its extra `transformers`"
+        )
 
 from transformers import TrainingArguments
 

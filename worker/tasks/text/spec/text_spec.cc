@@ -40,11 +40,11 @@ const TaskSpec& ClassificationSpec() {
                       "train.class_weights"},
       .metrics = {{"accuracy"},
                   {"f1", [](const Scores& s) { return Headline(s).f1; }},
+                  {"macro_f1", [](const Scores& s) { return OverClassesSeen(s).f1; }},
                   {"matthews", Matthews},
                   {"precision", [](const Scores& s) { return Headline(s).precision; }},
                   {"recall", [](const Scores& s) { return Headline(s).recall; }},
-                  {"micro_f1", MicroF1},
-                  {"macro_f1", [](const Scores& s) { return OverClassesSeen(s).f1; }}},
+                  {"micro_f1", MicroF1}},
   });
   return *spec;
 }
