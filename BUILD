@@ -26,3 +26,8 @@ package_group(
     includes = [":worker_and_up"],
     packages = ["//models/..."],
 )
+
+exports_files([
+    "docs/performance.md",
+    "docs/performance.svg",
+])

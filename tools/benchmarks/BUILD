@@ -38,3 +38,14 @@ pytest_test(
     src = "test_trainer_journal.py",
     data = ["trainer_journal.py"],
 )
+
+pytest_test(
+    name = "plot_figures_test",
+    size = "small",
+    src = "test_plot_figures.py",
+    data = [
+        "plot_figures.py",
+        "//:docs/performance.md",
+        "//:docs/performance.svg",
+    ],
+)

@@ -5,11 +5,13 @@ Write `from shoal.transformers import Trainer`, or `SFTTrainer = elastic(SFTTrai
 
 import importlib.util
 
-for _package in ["torch", "transformers", "accelerate"]:
-    if not importlib.util.find_spec(_package):
-        raise ModuleNotFoundError(
-            f"shoal.transformers needs {_package}; install Shoal with its extra `transformers`"
-        )
+if _missing := [
+    name for name in ["torch", "transformers", "accelerate"] if not importlib.util.find_spec(name)
+]:
+    raise ModuleNotFoundError(
+        f"shoal.transformers needs {' and '.join(_missing)}; install Shoal with its extra "
+        "`transformers`"
+    )
 
 from transformers import TrainingArguments
 
