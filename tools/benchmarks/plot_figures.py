@@ -68,7 +68,7 @@ def draw(figures: list[Figure]) -> str:
     add("title", TITLE)
     add("rect", width="100%", height="100%", fill="white")
     add("text", TITLE, x=10, y=24, font_size="16", font_weight="bold")
-    legend = {"The peer as it is usually run": USUAL_COLOUR, "The peer at its best": BEST_COLOUR}
+    legend = {"Over the peer as usually run": USUAL_COLOUR, "Over it at its best": BEST_COLOUR}
     for number, (name, colour) in enumerate(legend.items()):
         add("rect", x=10 + 240 * number, y=40, width=BAR, height=BAR, fill=colour)
         add("text", name, x=27 + 240 * number, y=50)
