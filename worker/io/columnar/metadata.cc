@@ -11,10 +11,10 @@ namespace shoal {
 namespace {
 
 // Versions of `datasets` spell a list of X as [X], or as an object whose "feature" is X.
-const Json& InnermostFeature(const Json& feature) {
-  if (feature.is_array() && feature.size() == 1) return InnermostFeature(feature.front());
-  const Json& inner = Member(feature, "feature");
-  return inner.is_null() ? feature : InnermostFeature(inner);
+const Json* InnermostFeature(const Json* feature) {
+  if (feature->is_array() && feature->size() == 1) return InnermostFeature(&feature->front());
+  const Json& inner = Member(*feature, "feature");
+  return inner.is_null() ? feature : InnermostFeature(&inner);
 }
 
 }  // namespace
@@ -26,7 +26,7 @@ absl::Status AddClassNames(const std::string& path, std::string_view metadata,
   if (!parsed.ok()) return InputError(path, "its metadata from the datasets library is damaged");
   const Json& features = Member(Member(*parsed, "info"), "features");
   for (Column& column : columns) {
-    const Json& feature = InnermostFeature(Member(features, column.name));
+    const Json& feature = *InnermostFeature(&Member(features, column.name));
     const Json& names = Member(feature, "names");
     // pyarrow keeps the metadata when a program replaces the numbers by something else.
     if (Member(feature, "_type") != "ClassLabel" || !names.is_array() ||

@@ -38,8 +38,9 @@ bool NamesSplit(std::string_view name) { return RoleOf(name) != Role::kNone; }
 std::optional<size_t> ObviousSplit(const std::vector<std::string>& splits, Purpose use) {
   if (splits.size() == 1 && (use == Purpose::kPredict || !NamesSplit(splits.front()))) return 0;
   // Files that name no split may belong to any.
-  if (use == Purpose::kPredict || std::ranges::count(splits, std::string()) > 0)
+  if (use == Purpose::kPredict || std::ranges::count(splits, std::string()) > 0) {
     return std::nullopt;
+  }
   Role wanted = Role::kTrain;
   if (use != Purpose::kTrain) {
     wanted =

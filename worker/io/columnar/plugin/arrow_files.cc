@@ -192,8 +192,9 @@ class ParquetFile : public BatchedFile {
 
   arrow::Status ForEachBatch(const std::vector<int>& columns, BatchVisitor visit) override {
     std::vector<int> leaves;
-    for (const int column : columns)
+    for (const int column : columns) {
       AddLeaves(reader_->manifest().schema_fields.at(column), leaves);
+    }
     const std::shared_ptr<parquet::FileMetaData> footer = reader_->parquet_reader()->metadata();
     int64_t rows = 0;
     for (int group = 0; group < footer->num_row_groups(); ++group) {

@@ -27,7 +27,7 @@ const Derived& As(const Base& base) {
   return static_cast<const Derived&>(base);
 }
 
-const std::shared_ptr<arrow::DataType>& StorageOf(const std::shared_ptr<arrow::DataType>& type) {
+std::shared_ptr<arrow::DataType> StorageOf(const std::shared_ptr<arrow::DataType>& type) {
   return type->id() == Type::EXTENSION ? As<arrow::ExtensionType>(*type).storage_type() : type;
 }
 
