@@ -77,6 +77,9 @@ def test_a_moved_run_predicts_into_tables_and_trains_on_from_elsewhere(shoal):
         csv.writer(file).writerows([["sentence", "other"], *([text, "x"] for text in texts)])
     for name in ("train.tsv", "dev.tsv", "vocab.txt", "classes.txt"):
         (shoal.folder / name).unlink()
+    stored = (run.path / "config.yaml").read_text()
+    assert "device: cpu" in stored
+    (run.path / "config.yaml").write_text(stored.replace("device: cpu", "device: cuda"))
     (run.path / "p.CSV").write_text("earlier predictions")
     for name in ("p.jsonl", "p.CSV", "p.tsv"):
         files = ("--input=../new.csv", f"--output={name}")

@@ -231,6 +231,11 @@ absl::Status RunScoringJob(const Arguments& arguments, std::vector<std::string> 
                    ChooseModel(arguments, config, scoring_dir));
   words.insert(words.end(), model.begin(), model.end());
   words.push_back("output_dir=" + scoring_dir);
+  // A run's folder records the GPU that trained it, and is often scored where there is none.
+  if (IsDirectory(words.front()) && config.cluster.device == DeviceKind::kCuda &&
+      config.origins.at("cluster.device") != kCommandLine) {
+    words.emplace_back("cluster.device=auto");
+  }
   ASSIGN_OR_RETURN(Config job, ConfigOf(words, config.purpose));
 
   Arguments for_server{.flags = arguments.flags};
