@@ -17,7 +17,7 @@ struct BertConfig {
   int intermediate_size = 3072;
   int max_position_embeddings = 512;
   int type_vocab_size = 2;  // With 0, the model has no embeddings of types.
-  int pad_token_id = 0;     // Its embedding starts at zero and gets no gradient; -1 for none.
+  int pad_token_id = 0;     // The pad embedding starts at zero and gets no gradient; -1 for none.
   Activation hidden_act = Activation::kGelu;
   float hidden_dropout_prob = 0.1F;
   float attention_probs_dropout_prob = 0.1F;

@@ -1,4 +1,4 @@
-// Which processes the supervisor replaces, and when it gives up.
+// Tests of which processes the supervisor replaces, and of when it gives up.
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 

@@ -359,7 +359,7 @@ TEST_F(LabeledTableTest, RefusesRowsBeyondTheLimits) {
 
 TEST_F(LabeledTableTest, FilesKeepTheirOwnRowsWhenOneIsReadTwice) {
   folder_.Write("parts/1.csv", "text,label,note\na,0,x\n");
-  // Its quotes turn out to be text only after some rows were read the other way.
+  // This file's quotes turn out to be text only after some rows were read the other way.
   folder_.Write("parts/2.tsv", "text\tlabel\n\"b\"\t1\n\"c\t0\n");
   folder_.Write("parts/3.jsonl", R"({"label": 1, "text": "d"})");
   const std::vector<LabeledTable> files = Open(folder_.path() + "/parts").value();

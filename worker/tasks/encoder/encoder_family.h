@@ -30,7 +30,7 @@ struct EncoderFamily {
   std::string_view decoder_weight;
   std::string_view decoder_bias;
 
-  // Its name in model.type, which is also its model_type in a config.json.
+  // The family's name in model.type, which is also its model_type in a config.json.
   std::string_view name() const;
   // The family's name for the field that BERT calls `key`; empty if it has no such field.
   std::string FieldName(std::string_view key) const;
