@@ -1,8 +1,7 @@
 #include "worker/io/tokenizer/added_token_finder.h"
 
-#include <algorithm>
-#include <functional>
-#include <utility>
+#include <cstdint>
+#include <string>
 
 #include "worker/io/files/utf8.h"
 #include "worker/io/tokenizer/characters.h"
@@ -18,24 +17,37 @@ bool EndsWithWordCharacter(std::string_view text) {
   return StartsWithWordCharacter(LastCharacter(text));
 }
 
+std::vector<std::string> Contents(const std::vector<AddedToken>& tokens) {
+  std::vector<std::string> contents;
+  contents.reserve(tokens.size());
+  for (const AddedToken& token : tokens) contents.push_back(token.content);
+  return contents;
+}
+
 }  // namespace
 
-void AddedTokenFinder::Add(AddedToken token) {
-  if (token.content.empty()) return;
-  std::vector<AddedToken>& group = groups_[static_cast<uint8_t>(token.content.front())];
-  const auto length = [](const AddedToken& each) { return each.content.size(); };
-  const auto place = std::ranges::upper_bound(group, length(token), std::greater(), length);
-  group.insert(place, std::move(token));
+// The tokens are reversed because the trie keeps the last of equal pieces.
+AddedTokenFinder::AddedTokenFinder(const std::vector<AddedToken>& tokens)
+    : tokens_(tokens.rbegin(), tokens.rend()), trie_(Contents(tokens_)) {
+  for (const AddedToken& token : tokens_) {
+    if (!token.content.empty()) first_bytes_.set(static_cast<uint8_t>(token.content.front()));
+  }
+}
+
+const AddedToken* AddedTokenFinder::LongestPrefix(std::string_view text) const {
+  const AddedToken* longest = nullptr;
+  if (first_bytes_[static_cast<uint8_t>(text.front())]) {
+    trie_.ForEachPrefix(text, [&](int32_t place, size_t /*length*/) { longest = &tokens_[place]; });
+  }
+  return longest;
 }
 
 void AddedTokenFinder::Split(std::string_view text, TokenSink& sink,
                              absl::FunctionRef<void(std::string_view)> between) const {
   size_t done = 0;
   for (size_t at = 0; at < text.size();) {
-    const std::vector<AddedToken>& group = groups_[static_cast<uint8_t>(text[at])];
-    const auto match = std::ranges::find_if(
-        group, [&](const AddedToken& token) { return text.substr(at).starts_with(token.content); });
-    if (match == group.end()) {
+    const AddedToken* match = LongestPrefix(text.substr(at));
+    if (match == nullptr) {
       ++at;
       continue;
     }

@@ -55,16 +55,13 @@ absl::StatusOr<TokenizerKind> KindOf(const TokenizerSource& source) {
                     ", needs; name the right tokenizer_class in tokenizer_config.json");
 }
 
-absl::StatusOr<LoadedTokenizer> Read(TokenizerSource source, std::optional<bool> lowercase) {
+absl::StatusOr<LoadedTokenizer> Read(const TokenizerSource& source, std::optional<bool> lowercase) {
   RETURN_IF_ERROR(CheckCommonSettings(source.settings, source.tokenizer_json));
   ASSIGN_OR_RETURN(const TokenizerKind kind, KindOf(source));
   if (kind == TokenizerKind::kWordPiece) return ReadWordPiece(source, lowercase);
   if (lowercase.value_or(false)) {
     return InputError(source.description, "its tokenizer is ", NameOf(kind),
                       ", which keeps the case of letters; leave model.lowercase out");
-  }
-  if (source.folder != nullptr && !source.lists_added_tokens()) {
-    ASSIGN_OR_RETURN(source.added_tokens, ReadIfPresent(*source.folder, "added_tokens.json"));
   }
   TokenizerSpec spec = {.normalizer = {.lowercase = false}, .has_token_types = false, .kind = kind};
   RETURN_IF_ERROR(kind == TokenizerKind::kUnigram ? ReadUnigram(source, spec)
@@ -86,7 +83,7 @@ absl::StatusOr<LoadedTokenizer> ReadTokenizerFile(const std::string& path,
   } else {
     source.vocab_txt = path;
   }
-  return Read(std::move(source), lowercase);
+  return Read(source, lowercase);
 }
 
 absl::StatusOr<LoadedTokenizer> ReadTokenizer(ModelFolder& folder, std::optional<bool> lowercase) {
@@ -101,9 +98,10 @@ absl::StatusOr<LoadedTokenizer> ReadTokenizer(ModelFolder& folder, std::optional
   }
   if (!source.lists_added_tokens()) {
     ASSIGN_OR_RETURN(source.special_tokens, ReadIfPresent(folder, "special_tokens_map.json"));
+    ASSIGN_OR_RETURN(source.added_tokens, ReadIfPresent(folder, "added_tokens.json"));
   }
   source.description = folder.Description();
-  return Read(std::move(source), lowercase);
+  return Read(source, lowercase);
 }
 
 }  // namespace shoal

@@ -21,6 +21,18 @@ std::unique_ptr<const Segmenter> MakeSegmenter(const TokenizerSpec& spec) {
   return std::make_unique<WordPiece>(spec);
 }
 
+// Finds the added tokens that are matched after normalisation, or else those that are before it.
+AddedTokenFinder MakeFinder(const TokenizerSpec& spec, const Segmenter& segmenter,
+                            bool normalized) {
+  std::vector<AddedToken> tokens;
+  for (AddedToken token : spec.added) {
+    if (token.normalized != normalized) continue;
+    if (normalized) token.content = segmenter.Normalize(token.content, nullptr);
+    tokens.push_back(std::move(token));
+  }
+  return AddedTokenFinder(tokens);
+}
+
 // How many tokens of each text fit into `room`. The shorter text, or else the first, gets up to
 // half of it, rounded down.
 std::pair<size_t, size_t> ShareRoom(size_t first, size_t second, size_t room) {
@@ -33,17 +45,15 @@ std::pair<size_t, size_t> ShareRoom(size_t first, size_t second, size_t room) {
 }  // namespace
 
 struct Tokenizer::Stages {
-  explicit Stages(const TokenizerSpec& spec) : segmenter(MakeSegmenter(spec)), trimmer(spec) {
-    for (AddedToken token : spec.added) {
-      if (token.normalized) token.content = segmenter->Normalize(token.content, nullptr);
-      AddedTokenFinder& finder = token.normalized ? normalized_added : raw_added;
-      finder.Add(std::move(token));
-    }
-  }
+  explicit Stages(const TokenizerSpec& spec)
+      : segmenter(MakeSegmenter(spec)),
+        raw_added(MakeFinder(spec, *segmenter, /*normalized=*/false)),
+        normalized_added(MakeFinder(spec, *segmenter, /*normalized=*/true)),
+        trimmer(spec) {}
 
+  std::unique_ptr<const Segmenter> segmenter;
   AddedTokenFinder raw_added;
   AddedTokenFinder normalized_added;
-  std::unique_ptr<const Segmenter> segmenter;
   OffsetTrimmer trimmer;
 };
 

@@ -151,6 +151,30 @@ TEST_F(TokenizerTest, AddedTokensSurviveAnExport) {
   EXPECT_THAT(Tokenizer(again).Tokenize("aNEW YORK<url><URL>"), ElementsAre(5, 17, 18, 1, 1, 1));
 }
 
+TEST_F(TokenizerTest, AddedTokensComeFromTheFilesThatTransformersReads) {
+  const auto files = TokenizerFiles(Load().value().spec, 64);
+  const auto ids = [&] { return Tokenizer(Load().value().spec).Tokenize("aaa aa"); };
+  folder_.Write("tokenizer.json", files.at("tokenizer.json"));
+  folder_.Write("added_tokens.json", R"({"aa": 17, "aaa": 18})");
+  EXPECT_THAT(ids(), ElementsAre(18, 17));
+  const auto with_added = TokenizerFiles(Load().value().spec, 64);
+  folder_.Write("tokenizer.json", with_added.at("tokenizer.json"));
+  folder_.Write("tokenizer_config.json", files.at("tokenizer_config.json"));
+  EXPECT_THAT(ids(), ElementsAre(5, 7, 7, 5, 7));
+}
+
+TEST_F(TokenizerTest, RefusesAddedTokensThatTransformersWouldNumberOtherwise) {
+  for (const char* json :
+       {R"({"new": 18})", R"({"new": 5})", R"({"cafe": 17})", R"({"new": 17, "old": 17})"}) {
+    folder_.Write("added_tokens.json", json);
+    EXPECT_THAT(Load(), IsBadInput("but transformers gives it another")) << json;
+  }
+  folder_.Write("added_tokens.json", R"({"cafe": 11, "new": 17})");
+  EXPECT_EQ(Load().value().spec.size(), kSize + 1);
+  folder_.Write("special_tokens_map.json", R"({"additional_special_tokens": ["<e1>"]})");
+  EXPECT_THAT(Load(), IsBadInput("\"<e1>\" is neither in the vocabulary nor among the added"));
+}
+
 TEST_F(TokenizerTest, RefusesOtherTokenizers) {
   folder_.Write("vocab.txt", "[UNK]\t10\n[CLS]\t9\n");
   EXPECT_THAT(Load(), IsBadInput("vocab.txt: has no token \"[UNK]\""));

@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/container/flat_hash_set.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "common/base/status_macros.h"
@@ -53,8 +54,9 @@ bool IsBertPostProcessor(const Json& processor, const TokenizerSpec& spec) {
 // Gathers a spec from files, of which later ones override earlier ones, as in transformers.
 class SpecBuilder {
  public:
-  explicit SpecBuilder(const TokenizerClass& tokenizer_class) : rules_(tokenizer_class.rules) {
-    spec_.has_token_types = tokenizer_class.has_token_types;
+  explicit SpecBuilder(const TokenizerSource& source)
+      : rules_(source.tokenizer_class.rules), settings_list_added_(source.lists_added_tokens()) {
+    spec_.has_token_types = source.tokenizer_class.has_token_types;
   }
 
   absl::Status ReadVocabTxt(const std::string& path) {
@@ -86,8 +88,11 @@ class SpecBuilder {
       return InputError(path, "has no WordPiece vocabulary under model.vocab");
     }
     ASSIGN_OR_RETURN(spec_.vocabulary, ReadTokenIds(path, vocabulary));
-    for (const Json& token : Member(root, "added_tokens")) {
-      RETURN_IF_ERROR(Add(path, token, Member(token, "id")));
+    // A model's own class passes over these if the settings have a list.
+    if (rules_ != Rules::kSettings || !settings_list_added_) {
+      for (const Json& token : Member(root, "added_tokens")) {
+        RETURN_IF_ERROR(Add(path, token, Member(token, "id")));
+      }
     }
     RETURN_IF_ERROR(ExpectStage(path, root, "normalizer", "BertNormalizer"));
     RETURN_IF_ERROR(ExpectStage(path, root, "pre_tokenizer", "BertPreTokenizer"));
@@ -99,8 +104,8 @@ class SpecBuilder {
     return absl::OkStatus();
   }
 
-  absl::Status ReadAddedTokensJson(const std::string& path) {
-    ASSIGN_OR_RETURN(const Json root, ReadJsonObject(path));
+  absl::Status ReadAddedTokensJson(const SettingsFile& file) {
+    const auto& [path, root] = file;
     for (const auto& [token, id] : root.items()) RETURN_IF_ERROR(Add(path, token, id));
     return absl::OkStatus();
   }
@@ -141,7 +146,12 @@ class SpecBuilder {
   }
 
   absl::StatusOr<LoadedTokenizer> Finish(std::string_view source, std::optional<bool> lowercase) {
-    for (const std::string& token : more_special_) MakeSpecial(token);
+    for (const std::string& token : more_special_) {
+      if (MakeSpecial(token) || token.empty()) continue;
+      return InputError(source, "the special token ", Quoted(token),
+                        " is neither in the vocabulary nor among the added tokens");
+    }
+    // Published folders name roles such as eos_token for which the model has no embedding.
     for (const auto& [key, token] : named_special_) MakeSpecial(token);
     for (const auto& [key, token] : Roles()) {
       if (MakeSpecial(*token)) continue;
@@ -153,6 +163,8 @@ class SpecBuilder {
     }
     for (auto& [content, token] : added_) spec_.added.push_back(std::move(token));
     std::ranges::stable_sort(spec_.added, {}, &AddedToken::id);
+    // Only programs write the list in the settings, and they state the ids that they trained with.
+    if (!settings_list_added_) RETURN_IF_ERROR(CheckAddedIds(source));
     RETURN_IF_ERROR(CheckUsesOfTokens());
 
     const std::string_view why = lowercase    ? "model.lowercase"
@@ -185,6 +197,25 @@ class SpecBuilder {
     return InputError(path_, "its normalizer differs from BertTokenizer's defaults, which ",
                       "transformers would use; to say which is meant, set ", key,
                       " in tokenizer_config.json");
+  }
+
+  // transformers ignores a stated id, and takes the one in the vocabulary or else the next free
+  // one. Its versions differ on whether a token that the vocabulary repeats counts twice.
+  absl::Status CheckAddedIds(std::string_view source) const {
+    const std::vector<std::string>& vocabulary = spec_.vocabulary;
+    absl::flat_hash_set<std::string_view> known(vocabulary.begin(), vocabulary.end());
+    known.erase("");
+    int64_t new_tokens = 0;
+    for (const AddedToken& token : spec_.added) {
+      if (token.id < std::ssize(vocabulary) && vocabulary[token.id] == token.content) continue;
+      const int64_t first_free = token.id - new_tokens++;
+      if (known.contains(token.content) ||
+          (first_free != std::ssize(known) && first_free != std::ssize(vocabulary))) {
+        return InputError(source, "the added token ", Quoted(token.content), " has id ", token.id,
+                          " in the tokenizer's files, but transformers gives it another");
+      }
+    }
+    return absl::OkStatus();
   }
 
   // The checks of the post-processor need the ids of the special tokens, and so come last.
@@ -242,6 +273,7 @@ class SpecBuilder {
   }
 
   Rules rules_;
+  bool settings_list_added_;
   std::string path_;  // The vocabulary's path.
   std::string settings_path_;
   Json post_processor_;
@@ -258,18 +290,17 @@ class SpecBuilder {
 
 absl::StatusOr<LoadedTokenizer> ReadWordPiece(const TokenizerSource& source,
                                               std::optional<bool> lowercase) {
-  SpecBuilder builder(source.tokenizer_class);
+  SpecBuilder builder(source);
+  RETURN_IF_ERROR(builder.ReadAddedTokensJson(source.added_tokens));
   if (source.has_tokenizer_json()) {
     RETURN_IF_ERROR(builder.ReadTokenizerJson(source.tokenizer_json));
   } else if (source.folder == nullptr) {
     RETURN_IF_ERROR(builder.ReadVocabTxt(source.vocab_txt));
   } else {
     ModelFolder& folder = *source.folder;
-    ASSIGN_OR_RETURN(std::optional<std::string> path, folder.Find("vocab.txt"));
+    ASSIGN_OR_RETURN(const std::optional<std::string> path, folder.Find("vocab.txt"));
     if (!path) return folder.Missing("tokenizer.json or vocab.txt (model.vocab can name one)");
     RETURN_IF_ERROR(builder.ReadVocabTxt(*path));
-    ASSIGN_OR_RETURN(path, folder.Find("added_tokens.json"));
-    if (path) RETURN_IF_ERROR(builder.ReadAddedTokensJson(*path));
   }
   RETURN_IF_ERROR(builder.ReadSettings(source.settings, lowercase));
   builder.ReadSpecialTokens(source.special_tokens.fields);
