@@ -34,7 +34,7 @@ TEST(ExactSumTest, GivesBackTheMagnitudeOfOneFloatWithAnyExponent) {
 TEST(ExactSumTest, IsTheSameInAnyOrderAndGrouping) {
   std::mt19937 random(1);
   std::vector<float> values(2000);
-  long double expected = 0;
+  long double expected = 0;  // NOLINT(google-runtime-float): a double would round too often.
   for (float& value : values) {
     value = std::ldexp(static_cast<float>(random()), static_cast<int>(random() % 60) - 50);
     expected += value;

@@ -191,8 +191,9 @@ TEST_F(PartsTest, DamageToAnyByteIsFoundByTheServerAndDecidedByTheArchive) {
 
     warnings_.clear();
     absl::Status read;
-    for (int chunk = 0; chunk < chunks() && read.ok(); ++chunk)
+    for (int chunk = 0; chunk < chunks() && read.ok(); ++chunk) {
       read = archive_.Read(chunk).status();
+    }
     EXPECT_TRUE(absl::IsDataLoss(read));
     EXPECT_THAT(warnings_, ElementsAre(HasSubstr(absl::StrCat(name, ": its checksum"))));
     EXPECT_EQ(archive_.OpenNewest().value()->position.step, step() - 1);

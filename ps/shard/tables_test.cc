@@ -148,8 +148,9 @@ TEST_F(TablesTest, OnlyAWorkersNewestPullOfRowsWaitsForItsVersion) {
     return Only<InquiryReply>(Tell(0, kWorker, Inquiry{RowsNumber(0)})).at(0).pull_waits;
   };
   EXPECT_FALSE(waits());
-  for (const uint64_t serial : {1, 3, 2})
+  for (const uint64_t serial : {1, 3, 2}) {
     EXPECT_THAT(Tell(0, kWorker, PullOf(serial, 1, 8)), IsEmpty());
+  }
   EXPECT_TRUE(waits());
   PushOnes(0, WholeStep(1), {8});
   const std::vector<PulledRows> answers = Only<PulledRows>(CommitStep(0, 1));
