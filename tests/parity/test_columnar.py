@@ -111,6 +111,22 @@ def test_a_data_frame_trains_as_its_csv(bits, tmp_path, task, convert):
     assert bits("parquet-by-content.csv", f"task={task}") == bits("a.csv", f"task={task}")
 
 
+def test_classes_with_other_names_are_matched_only_on_request(shoal, job, refusal, tmp_path):
+    labelled(table()).save_to_disk(tmp_path / "saved")
+    labelled(table(), ["cold", "warm", "hot"]).to_parquet(tmp_path / "other.parquet")
+    assert "has no split to evaluate on" in refusal("saved", "data.eval=saved/")
+    listed = f"data.labels={json.dumps(CLASSES)}"
+    assert "the file calls its classes cold, warm, hot" in refusal("other.parquet", listed)
+
+    run = shoal.train(*job, "data.train=saved", "data.first_label=0", listed)
+    shoal.start("eval", run, "data.eval=saved/*.arrow").wait()
+    by_name = run.eval_metrics()
+    other = ("eval", run, "data.eval=other.parquet")
+    assert "add data.first_label=0 to the command" in shoal.start(*other).wait(2)
+    assert "cold as low" in shoal.start(*other, "data.first_label=0").wait()
+    assert run.eval_metrics() == pytest.approx(by_name)
+
+
 def test_sentences_train_as_their_conll_file(bits, refusal, tmp_path):
     generator = random.Random(2)
     tokens = [words(generator) for _ in range(40)]

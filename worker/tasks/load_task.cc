@@ -73,7 +73,7 @@ absl::Status Freeze(const Config& config, Task& task) {
   return absl::OkStatus();
 }
 
-// A folder without splits is read whole under both keys, which is easy to miss.
+// Whoever names the same rows under both keys may mean it, but may also have copied the wrong file.
 void NoteEvaluationOnTrainingData(Task& task) {
   if (task.train && task.eval && task.train->size() == task.eval->size() &&
       task.train->Fingerprint() == task.eval->Fingerprint()) {

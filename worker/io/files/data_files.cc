@@ -40,6 +40,14 @@ std::vector<std::string> Glob(const std::string& pattern) {
   return paths;
 }
 
+// Whether both keys name one folder, and it gives data.train the files that it gives data.eval.
+bool TrainsOn(const Config& config, const std::vector<std::string>& eval_files) {
+  std::error_code error;
+  if (!std::filesystem::equivalent(config.data.train, config.data.eval, error)) return false;
+  const auto trained = ListDatasetFolder(config.data.eval, Purpose::kTrain, "");
+  return trained.ok() && *trained == eval_files;
+}
+
 }  // namespace
 
 bool IsClutter(std::string_view file_name) {
@@ -95,8 +103,13 @@ absl::StatusOr<std::vector<std::string>> ListDataFiles(const Config& config, Dat
                                 : config.Place(use == Purpose::kTrain ? "data.train" : "data.eval");
   const std::string& pattern = DataPattern(config, key);
   ASSIGN_OR_RETURN(std::vector<std::string> paths, ListDatasetFolder(pattern, use, place));
-  if (!paths.empty()) return paths;
-  return ListDataFiles(pattern, place);
+  if (paths.empty()) return ListDataFiles(pattern, place);
+  if (use == Purpose::kEvaluate && TrainsOn(config, paths)) {
+    return InputError(place, Printable(pattern), " has no split to evaluate on but the rows of ",
+                      "data.train; to hold some out, give data.eval= data.eval_fraction=0.1, or ",
+                      "to score the training rows, name their files");
+  }
+  return paths;
 }
 
 }  // namespace shoal

@@ -23,6 +23,7 @@ enum class DataKey { kTrain, kEval };
 
 // Lists the files of text data that `key` names, as above. But a folder that `save_to_disk` wrote,
 // or one of Parquet or Arrow files, gives those of the right split, as ListDatasetFolder says.
+// Fails if both keys name one such folder and it has no splits, since the user then expects some.
 absl::StatusOr<std::vector<std::string>> ListDataFiles(const Config& config, DataKey key);
 
 // Returns the file, glob or folder that `key` names.

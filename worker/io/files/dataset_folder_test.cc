@@ -6,6 +6,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
+#include "worker/io/files/data_files.h"
 #include "worker/io/testing/fixtures.h"
 
 namespace shoal {
@@ -27,6 +28,28 @@ std::string Chosen(std::string_view names, Purpose use) {
   const ScratchFolder folder;
   for (const std::string_view name : absl::StrSplit(names, ' ')) folder.Write(name, "");
   return Chosen(folder, use);
+}
+
+TEST(DatasetFolder, OneWithoutSplitsCannotServeBothKeys) {
+  const ScratchFolder folder;
+  const std::string part = folder.Write("whole/part-0.parquet", "");
+  folder.Write("split/train.parquet", "");
+  const std::string test = folder.Write("split/test.parquet", "");
+  Config config;
+  const auto evaluated = [&](const std::string& train, const std::string& eval) {
+    config.data.train = folder.path() + train;
+    config.data.eval = folder.path() + eval;
+    return ListDataFiles(config, DataKey::kEval);
+  };
+  for (const Purpose purpose : {kTrain, kEvaluate}) {
+    config.purpose = purpose;
+    EXPECT_THAT(evaluated("/whole", "/split/../whole/"), IsBadInput("data.eval_fraction=0.1"));
+    EXPECT_EQ(evaluated("/whole", "/whole/*.parquet").value(), std::vector{part});
+    EXPECT_EQ(evaluated("/split", "/whole").value(), std::vector{part});
+    EXPECT_EQ(evaluated("/split", "/split").value(), std::vector{test});
+  }
+  config.purpose = kPredict;
+  EXPECT_EQ(evaluated("/whole", "/whole").value(), std::vector{part});
 }
 
 TEST(DatasetFolder, ARepositoryGivesTheSplitOfItsUse) {

@@ -4,6 +4,7 @@ folder_library(
     deps = [
         "//common/base",
         "//common/config",
+        "//common/config/file",
         "//models",
         "//worker/io/files",
         "//worker/io/spill",

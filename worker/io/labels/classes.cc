@@ -8,6 +8,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "common/base/status_macros.h"
+#include "common/config/file/config_file.h"
 #include "worker/io/files/input_error.h"
 #include "worker/io/files/utf8.h"
 #include "worker/io/labels/class_file.h"
@@ -29,6 +30,16 @@ std::tuple<bool, double, std::string_view> SortKey(std::string_view label) {
 }
 
 bool IsWord(std::string_view label) { return std::get<0>(SortKey(label)); }
+
+// Whether `names` only count their classes, as "0", "1" or "LABEL_0" do, and so show no order.
+bool OnlyCount(const std::vector<std::string>& names) {
+  const int64_t first = !names.empty() && WholeNumber(names.front()) == 1 ? 1 : 0;
+  for (int64_t index = 0; index < std::ssize(names); ++index) {
+    const std::string& name = names[index];
+    if (WholeNumber(name) != first + index && name != absl::StrCat("LABEL_", index)) return false;
+  }
+  return true;
+}
 
 using Seen = SeenLabels::value_type;
 
@@ -75,7 +86,20 @@ absl::Status CheckForSlips(const SeenLabels& labels) {
   return ForEachRespelledNumber(labels, TwoSpellings);
 }
 
+// A job's file may have the key for the sake of its training data, which says nothing of this data.
+bool ConfirmsOrder(const Config& config) {
+  const auto origin = config.origins.find("data.first_label");
+  return config.purpose != Purpose::kTrain && config.data.first_label == 0 &&
+         origin != config.origins.end() && origin->second == kCommandLine;
+}
+
 }  // namespace
+
+Classes::Classes(const Config& config)
+    : first_label_(config.data.first_label),
+      listed_(AreListed(config)),
+      trains_(config.purpose == Purpose::kTrain),
+      order_is_confirmed_(ConfirmsOrder(config)) {}
 
 absl::StatusOr<Classes> Classes::Choose(const Config& config, const SeenLabels& labels,
                                         const std::vector<std::string>& model_names,
@@ -165,13 +189,17 @@ Classes Classes::ForFile(const std::vector<std::string>& data_names) const {
   Aliases by_name;
   Aliases by_number;
   bool all_by_name = true;
-  bool may_number = (listed_ || unnamed() || has_numeric_name_) && std::ssize(data_names) == size();
+  const bool same_order = (!has_numeric_name_ && OnlyCount(data_names)) ||
+                          (order_is_confirmed_ && std::ranges::any_of(data_names, IsWord));
+  bool may_number =
+      std::ssize(data_names) == size() && (same_order || unnamed() || has_numeric_name_);
   for (size_t number = 0; number < data_names.size(); ++number) {
     const std::string_view name = Trimmed(data_names[number]);
     const auto trained = training_aliases_.find(name);
     const bool was_trained = trained != training_aliases_.end();
     const std::optional<int32_t> named = was_trained ? trained->second : FindName(name);
-    const std::optional<int32_t> numbered = Find(absl::StrCat(number));
+    const std::optional<int32_t> numbered =
+        same_order ? static_cast<int32_t>(number) : Find(absl::StrCat(number));
     all_by_name &= named.has_value();
     // A name that both have in different places shows that the orders differ.
     may_number &= numbered && (!named || named == numbered || (has_numeric_name_ && !was_trained));
@@ -244,8 +272,8 @@ absl::Status Classes::Unknown(std::string_view label, std::string_view place) co
   if (is_index && !other_numbering_.empty()) {
     return InputError(place, "cannot tell which class ", Quoted(label), " is: the training files ",
                       "number them from 0 as ", Listed(other_numbering_), ", but the job's are ",
-                      Listed(names_), "; give the class's name, or list the classes in the ",
-                      "files' order in data.labels");
+                      Listed(names_), "; give the class's name, or list the files' own ",
+                      "names in data.labels, in their order");
   }
   const int64_t first = first_label_.value_or(0);
   std::string advice;
@@ -254,9 +282,12 @@ absl::Status Classes::Unknown(std::string_view label, std::string_view place) co
   } else if (is_index && first == 1) {
     advice = ", as data.first_label is 1";
   }
-  if (!listed_ && std::ssize(unmatched_names_) == size()) {
+  if (trains_ && !is_index && !unmatched_names_.empty()) {
+    advice = absl::StrCat("; the file calls its classes ", Listed(unmatched_names_),
+                          ", and data.labels and all of the job's files must use the same names");
+  } else if (!trains_ && !order_is_confirmed_ && std::ssize(unmatched_names_) == size()) {
     advice = absl::StrCat("; if the file's classes (", Listed(unmatched_names_),
-                          ") are these in this order, list these in data.labels");
+                          ") are these in this order, add data.first_label=0 to the command");
   }
   if (unnamed()) advice += "; list the model's classes, in order, in data.labels";
   return InputError(place, "label ", Quoted(label), " is not one of: ", Listed(names_),

@@ -35,7 +35,8 @@ class Classes {
   // Returns these classes for a file whose metadata calls its label numbers `data_names`. A name
   // that the training files have keeps the class that it has there. Find takes other unknown names
   // as it would take their numbers, provided that the file has as many classes as these, and that
-  // these are only numbered or `data.labels` renames the file's.
+  // either side only numbers its classes. Two lists of words may be in any order, so they are
+  // matched by number only where a lone evaluation's command line has `data.first_label=0`.
   Classes ForFile(const std::vector<std::string>& data_names) const;
 
   // Whether `data.labels` is set, to a list or a file.
@@ -73,8 +74,7 @@ class Classes {
   // A class, or nothing where several have the key.
   using SharedKeys = std::map<std::string, std::optional<int32_t>>;
 
-  explicit Classes(const Config& config)
-      : first_label_(config.data.first_label), listed_(AreListed(config)) {}
+  explicit Classes(const Config& config);
 
   static absl::StatusOr<Classes> ForTraining(const Config& config, const SeenLabels& labels,
                                              const std::vector<std::string>& model_names,
@@ -94,6 +94,8 @@ class Classes {
   SharedKeys number_indices_;
   std::optional<int64_t> first_label_;
   bool listed_;
+  bool trains_;
+  bool order_is_confirmed_;
   SeenLabels training_numbers_;  // The labels given to Choose that are numbers.
   bool has_numeric_name_ = false;
   std::string source_;

@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include "absl/strings/str_cat.h"
+#include "common/config/file/config_file.h"
 #include "worker/io/testing/fixtures.h"
 
 namespace shoal {
@@ -54,12 +55,33 @@ TEST_F(ClassesTest, AFilesClassesAreReadByNumberOnlyWhereThatIsSafe) {
   EXPECT_EQ(class_of_pos({"1", "2"}), std::nullopt);
   EXPECT_EQ(class_of_pos({"0", "1", "2"}), std::nullopt);
   EXPECT_EQ(class_of_pos({"bad", "good"}), std::nullopt);
-  EXPECT_THAT(Choose({}, {"bad", "good"}).value().ForFile(stated).Unknown("pos", "t"),
-              IsBadInput("(neg, pos) are these in this order, list these in data.labels"));
   config_.data.labels = {"bad", "good"};
+  EXPECT_EQ(class_of_pos(config_.data.labels), std::nullopt);
+  EXPECT_THAT(Choose({}, {"bad", "good"}).value().ForFile(stated).Unknown("pos", "t"),
+              IsBadInput("(neg, pos) are these in this order, add data.first_label=0"));
+  config_.data.first_label = 0;
+  config_.origins["data.first_label"] = "job.yaml:3";
+  EXPECT_EQ(class_of_pos(config_.data.labels), std::nullopt);
+  config_.origins["data.first_label"] = kCommandLine;
   EXPECT_EQ(class_of_pos(config_.data.labels), 1);
+  EXPECT_EQ(Choose({}, config_.data.labels).value().ForFile({"1", "0"}).Find("1"), 1);
+  config_.data.labels = {};
+  EXPECT_EQ(class_of_pos({"1", "2"}), 1);
   config_.data.labels = {"good", "neg"};
   EXPECT_EQ(class_of_pos(config_.data.labels), std::nullopt);
+}
+
+TEST_F(ClassesTest, TrainingNamesOnlyTheClassesThatAFileCounts) {
+  config_.data.labels = {"negative", "positive"};
+  for (const Names& counted : {Names{"0", "1"}, Names{"1", "2"}, Names{"LABEL_0", "LABEL_1"}}) {
+    config_.data.first_label = counted[0] == "1" ? std::optional<int64_t>(1) : std::nullopt;
+    EXPECT_EQ(Choose(counted, {}, counted).value().ForFile(counted).Find(counted[1]), 1);
+  }
+  config_.data.first_label = 0;
+  const Names stated = {"pos", "neg"};
+  const Classes classes = Choose(stated, {}, stated).value().ForFile(stated);
+  EXPECT_EQ(classes.Find("pos"), std::nullopt);
+  EXPECT_THAT(classes.Unknown("pos", "t"), IsBadInput("the file calls its classes pos, neg, and"));
 }
 
 TEST_F(ClassesTest, ALabelMeansInEveryFileWhatItDoesInTraining) {
@@ -70,11 +92,11 @@ TEST_F(ClassesTest, ALabelMeansInEveryFileWhatItDoesInTraining) {
   EXPECT_EQ(reordered.Find("0"), std::nullopt);
   EXPECT_THAT(reordered.Unknown("0", "t"), IsBadInput("as neg, pos, but the job's are POS, NEG"));
 
-  config_.data.labels = {"negative", "positive"};
-  const Classes renamed = Choose(stated, {}, stated).value();
-  EXPECT_EQ(renamed.ForFile({"pos", "neg"}).Find("pos"), 1);
-  EXPECT_EQ(renamed.ForFile({"pos", "other"}).Find("other"), std::nullopt);
-  config_.data.labels = {"negative", "neutral", "positive"};
+  config_.data.labels = {"0", "1"};
+  const Classes numbered = Choose(stated, {}, stated).value();
+  EXPECT_EQ(numbered.ForFile({"pos", "neg"}).Find("pos"), 1);
+  EXPECT_EQ(numbered.ForFile({"pos", "other"}).Find("other"), std::nullopt);
+  config_.data.labels = {"0", "1", "2"};
   EXPECT_EQ(Choose(stated, {}, stated).value().ForFile(stated).Find("pos"), std::nullopt);
 }
 
