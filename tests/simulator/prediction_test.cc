@@ -108,6 +108,7 @@ TEST(PredictionTest, ConnectionsKeepTheirOrderAndNoLinkExceedsItsRate) {
     World world(seed, nullptr);
     MachineLinks links(world, kMachines, kBytesPerSecond, absl::Milliseconds(seed));
     std::vector<MachineLinks::Connection> connections;
+    connections.reserve(kMachines * kMachines);
     for (int pair = 0; pair < kMachines * kMachines; ++pair) {
       connections.emplace_back(pair / kMachines, pair % kMachines);
     }
