@@ -94,7 +94,8 @@ class Harness {
         for (int64_t i = 0; i < section.size(); ++i) {
           EXPECT_EQ(ShardOf(section.ids[i], blocks.size()), shard);
           const auto numbers = [&](const auto* first) {
-            return std::vector<double>(first, first + section.record_bytes / sizeof(*first));
+            const size_t count = section.record_bytes / sizeof(*first);
+            return std::vector<double>(first, first + count);
           };
           const void* record = section.record(i);
           EXPECT_TRUE(records
@@ -136,8 +137,9 @@ class Harness {
         for (const int64_t id : block.sections()[table].ids) {
           EXPECT_EQ(ShardOf(id, ids.size()), shard);
           pulled.emplace(table, id);
-          for (int at = 0; at < tables[table].width; ++at)
+          for (int at = 0; at < tables[table].width; ++at) {
             values->push_back(ValueOf({table, id}, at));
+          }
         }
       }
       values->shrink_to_fit();
@@ -160,8 +162,9 @@ struct Reference {
       for (int64_t i = lookup.Begin(output); i < lookup.Begin(output + 1); ++i) {
         if (with_padding || call.ids[i] != tables[call.table].padding_id) places.push_back(i);
       }
-      for (const int64_t i : places)
+      for (const int64_t i : places) {
         visit(output, i, call.mean ? static_cast<float>(places.size()) : 1);
+      }
     }
   }
 
@@ -232,8 +235,9 @@ class RandomLeases : public testing::TestWithParam<int64_t> {
   int Below(int end) { return static_cast<int>(random_() % end); }
   std::vector<float> Floats(size_t count) {
     std::vector<float> values(count);
-    for (float& value : values)
+    for (float& value : values) {
       value = std::ldexp(static_cast<float>(Below(2001) - 1000) / 999, -Below(24));
+    }
     return values;
   }
 
@@ -254,8 +258,9 @@ class RandomLeases : public testing::TestWithParam<int64_t> {
     }
     if (Below(3) == 0) return call;
     std::vector<int64_t>& offsets = call.offsets.emplace(1 + Below(6));
-    for (size_t bag = 1; bag < offsets.size(); ++bag)
+    for (size_t bag = 1; bag < offsets.size(); ++bag) {
       offsets[bag] = Below(static_cast<int>(call.ids.size()) + 1);
+    }
     std::ranges::sort(offsets);
     call.mean = Below(3) == 0;
     if (!call.mean && Below(2) == 0) call.weights = Floats(call.ids.size());
@@ -285,8 +290,9 @@ class RandomLeases : public testing::TestWithParam<int64_t> {
       harness.rows.AddGradient(handle, gradient);
       const std::vector<double> expected = reference.Backward(*call, gradient);
       std::vector<float> of_weights(call->weights.size(), NAN);
-      if (!of_weights.empty())
+      if (!of_weights.empty()) {
         harness.rows.WriteWeightsGradient(handle, gradient, of_weights.data());
+      }
       for (size_t i = 0; i < of_weights.size(); ++i) EXPECT_NEAR(of_weights[i], expected[i], 1e-5);
     }
     harness.rows.EndBatch();
@@ -315,8 +321,9 @@ TEST_P(RandomLeases, GiveTheBitsOfPlainLoops) {
       }
       EXPECT_EQ(harness.Pushed(), reference.Finish());
       EXPECT_FALSE(harness.rows.overflowed());
-      for (const RowKey& row : harness.pulled)
+      for (const RowKey& row : harness.pulled) {
         EXPECT_TRUE(forgets || harness.pulled.count(row) == 1);
+      }
       harness.pulled.clear();
       harness.rows.End();
       EXPECT_EQ(harness.HeldAnswers(), 0);
