@@ -36,19 +36,19 @@ def start(shoal, run, hosts, workers, *settings):
 
 
 @pytest.mark.parametrize(("workers", "megabits", "steps"), [(8, 100, 2), (1, 10, 1)])
-def test_a_slow_link_carries_no_more_than_a_free_one(shoal, workers, megabits, steps):
-    moved = {}
-    for name in ["free", "slow"]:
-        with hosts_on_a_switch(2) as hosts:
-            if name == "slow":
-                limit(hosts, megabits)
-            run = shoal.run(name)
-            start(shoal, run, hosts, workers, f"train.max_steps={steps}").wait()
-            assert run.json("summary.json")["hardware"]["workers"] == workers
-            moved[name] = bytes_moved(hosts[0])
-    print(moved)
-    assert moved["free"] > 2 * 30e6 * workers
-    assert moved["slow"] <= 1.1 * moved["free"]
+def test_a_slow_link_carries_nothing_twice(shoal, workers, megabits, steps):
+    with hosts_on_a_switch(2) as hosts:
+        limit(hosts, megabits)
+        run = shoal.run()
+        start(shoal, run, hosts, workers, f"train.max_steps={steps}").wait()
+        moved = bytes_moved(hosts[0])
+    summary = run.json("summary.json")
+    assert summary["hardware"]["workers"] == workers
+    # The initial weights travel once, and each worker pulls and pushes once in a step.
+    needed = 4 * summary["parameters"] * (1 + 2 * workers * steps)
+    print(f"moved {moved / needed:.3f} of what is needed")
+    assert moved > 2 * 30e6 * workers
+    assert moved <= 1.1 * needed  # The packets' headers take half of this margin.
 
 
 @pytest.mark.parametrize(("workers", "megabits"), [(8, 100), (1, 10)])
