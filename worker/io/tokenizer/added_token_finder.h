@@ -28,7 +28,7 @@ class AddedTokenFinder {
   const AddedToken* LongestPrefix(std::string_view text) const;
 
   std::vector<AddedToken> tokens_;
-  PieceTrie trie_;                // Its ids are places in `tokens_`.
+  PieceTrie trie_;                // The trie's ids are places in `tokens_`.
   std::bitset<256> first_bytes_;  // Most bytes begin no token, and so need no search.
 };
 

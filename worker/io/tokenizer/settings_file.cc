@@ -70,6 +70,16 @@ absl::StatusOr<AddedToken> ReadAddedToken(const std::string& path, const Json& t
                     .rstrip = Flag(token, "rstrip").value_or(false)};
 }
 
+absl::Status MisnumberedToken(std::string_view source, const AddedToken& token) {
+  return InputError(source, "the added token ", Quoted(token.content), " has id ", token.id,
+                    " in the tokenizer's files, but transformers gives it another");
+}
+
+absl::Status MissingSpecialToken(std::string_view source, std::string_view content) {
+  return InputError(source, "the special token ", Quoted(content),
+                    " is neither in the vocabulary nor among the added tokens");
+}
+
 absl::StatusOr<std::vector<std::string>> ReadTokenIds(const std::string& path, const Json& ids) {
   std::vector<std::string> tokens;
   for (const auto& [token, id] : ids.items()) {

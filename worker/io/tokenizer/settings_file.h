@@ -47,6 +47,12 @@ absl::StatusOr<AddedToken> ReadAddedToken(const std::string& path, const Json& t
 // Returns the tokens by id, from an object that gives each token's id.
 absl::StatusOr<std::vector<std::string>> ReadTokenIds(const std::string& path, const Json& ids);
 
+// The error for an added token whose stated id is not the one that transformers would use.
+absl::Status MisnumberedToken(std::string_view source, const AddedToken& token);
+
+// The error for a special token that the files name but give no id.
+absl::Status MissingSpecialToken(std::string_view source, std::string_view content);
+
 }  // namespace shoal
 
 #endif  // WORKER_IO_TOKENIZER_SETTINGS_FILE_H_

@@ -96,8 +96,7 @@ class AddedTokenList {
     const auto known = ids_.find(token.content);
     const int32_t id = known != ids_.end() ? known->second : next_id_;
     if (id != token.id || !places_.try_emplace(token.content, spec_.added.size()).second) {
-      return InputError(source_.description, "the added token ", Quoted(token.content), " has id ",
-                        token.id, " in the tokenizer's files, but transformers gives it another");
+      return MisnumberedToken(source_.description, token);
     }
     spec_.added.push_back(token);
     next_id_ = std::max(next_id_, id + 1);
@@ -115,10 +114,7 @@ class AddedTokenList {
       return absl::OkStatus();
     }
     const auto known = ids_.find(content);
-    if (known == ids_.end()) {
-      return InputError(source_.description, "the special token ", Quoted(content),
-                        " is neither in the vocabulary nor among the added tokens");
-    }
+    if (known == ids_.end()) return MissingSpecialToken(source_.description, content);
     ASSIGN_OR_RETURN(AddedToken added, ReadAddedToken(source_.description, token,
                                                       static_cast<uint32_t>(known->second)));
     added.special = true;

@@ -88,7 +88,7 @@ class SpecBuilder {
       return InputError(path, "has no WordPiece vocabulary under model.vocab");
     }
     ASSIGN_OR_RETURN(spec_.vocabulary, ReadTokenIds(path, vocabulary));
-    // A model's own class passes over these if the settings have a list.
+    // A model's own class passes over the added tokens here if the settings have a list.
     if (rules_ != Rules::kSettings || !settings_list_added_) {
       for (const Json& token : Member(root, "added_tokens")) {
         RETURN_IF_ERROR(Add(path, token, Member(token, "id")));
@@ -147,9 +147,7 @@ class SpecBuilder {
 
   absl::StatusOr<LoadedTokenizer> Finish(std::string_view source, std::optional<bool> lowercase) {
     for (const std::string& token : more_special_) {
-      if (MakeSpecial(token) || token.empty()) continue;
-      return InputError(source, "the special token ", Quoted(token),
-                        " is neither in the vocabulary nor among the added tokens");
+      if (!token.empty() && !MakeSpecial(token)) return MissingSpecialToken(source, token);
     }
     // Published folders name roles such as eos_token for which the model has no embedding.
     for (const auto& [key, token] : named_special_) MakeSpecial(token);
@@ -211,8 +209,7 @@ class SpecBuilder {
       const int64_t first_free = token.id - new_tokens++;
       if (known.contains(token.content) ||
           (first_free != std::ssize(known) && first_free != std::ssize(vocabulary))) {
-        return InputError(source, "the added token ", Quoted(token.content), " has id ", token.id,
-                          " in the tokenizer's files, but transformers gives it another");
+        return MisnumberedToken(source, token);
       }
     }
     return absl::OkStatus();
